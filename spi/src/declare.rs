@@ -1,0 +1,170 @@
+//! The macros with which a connector declares itself.
+
+/// Makes this `cdylib` a connector. Write it once, in the crate's root.
+///
+/// ```
+/// fn start() -> Result<(), unmoor_spi::HookError> {
+///     Ok(())
+/// }
+///
+/// unmoor_spi::connector!(
+///     name = "orders",
+///     parents = ["pools"],
+///     vouch = ["libz.so.1"],
+///     init = start,
+///     allocator = own,
+/// );
+/// # fn main() {}
+/// ```
+///
+/// All but `name` are optional; keep them in this order.
+///
+/// | Key | Meaning |
+/// |---|---|
+/// | `name` | Letters, digits, `-` and `_`. Reports use it. |
+/// | `parents` | Connectors that are loaded once and shared, whose services this one gets from [`shared`](crate::shared). |
+/// | `vouch` | Shared libraries that you know keep no thread, callback or pointer of this one after its hooks. Any other beyond glibc and libgcc pins the image. |
+/// | `init` | A `fn()`, or one that returns a `Result`, to run at load. If it fails so does the load, and the hooks run. |
+/// | `allocator = own` | Leaves `#[global_allocator]` to you, instead of the image's private heap. |
+#[macro_export]
+macro_rules! connector {
+    (
+        name = $name:literal
+        $(, parents = [$($parent:literal),* $(,)?])?
+        $(, vouch = [$($library:literal),* $(,)?])?
+        $(, init = $init:expr)?
+        $(, allocator = $allocator:ident)?
+        $(,)?
+    ) => {
+        const _: () = {
+            const TEXT: &str = ::core::concat!(
+                "name=", $name,
+                "\nversion=", ::core::env!("CARGO_PKG_VERSION"),
+                $($("\nparent=", $parent,)*)?
+                $($("\nvouch=", $library,)*)?
+            );
+
+            #[used]
+            #[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".unmoor"))]
+            #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__unmoor"))]
+            static MANIFEST: [u8; $crate::__private::manifest::length(TEXT)] =
+                $crate::__private::manifest::bytes($name, TEXT);
+
+            #[unsafe(no_mangle)]
+            extern "C" fn unmoor_connector() -> $crate::__private::ConnectorTable {
+                // The reference keeps the manifest through the linker's garbage collection.
+                ::core::hint::black_box(&MANIFEST);
+                $crate::__private::table(|| {
+                    $($crate::__private::Finished::finished(($init)())?;)?
+                    ::core::result::Result::Ok(())
+                })
+            }
+
+            $crate::__allocator!($($allocator)?);
+        };
+    };
+    ($($other:tt)*) => {
+        ::core::compile_error!(
+            "expected `connector!(name = \"...\")`, then any of `parents = [\"...\"]`, \
+             `vouch = [\"...\"]`, `init = function` and `allocator = own`, in that order"
+        );
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __allocator {
+    () => {
+        // If this conflicts with your own `#[global_allocator]`, add `allocator = own`.
+        #[global_allocator]
+        static HEAP: $crate::__private::PrivateHeap = $crate::__private::PrivateHeap;
+    };
+    (own) => {};
+    ($other:ident) => {
+        ::core::compile_error!("the only choice is `allocator = own`; leave it out for the private heap");
+    };
+}
+
+/// Registers a [`ReleaseHook`](crate::ReleaseHook), from any module of a connector or of a crate
+/// that it names (`use other as _;`).
+///
+/// ```
+/// # use unmoor_spi::{HookError, ReleaseContext, ReleaseHook};
+/// # struct CloseClients;
+/// # impl ReleaseHook for CloseClients {
+/// #     fn release(&self, _: &ReleaseContext) -> Result<(), HookError> { Ok(()) }
+/// # }
+/// unmoor_spi::release_hook!(CloseClients, order = -1);
+/// ```
+///
+/// A loader's hooks run one after another, sorted by `order` (0 unless given), then connector
+/// name, then the hook's type name, then the module and line that registered it.
+#[macro_export]
+macro_rules! release_hook {
+    ($hook:expr $(,)?) => {
+        $crate::release_hook!($hook, order = 0);
+    };
+    ($hook:expr, order = $order:expr $(,)?) => {
+        $crate::__private::inventory::submit! {
+            $crate::__private::Hook {
+                order: $order,
+                name: || $crate::__private::name_of(|| $hook),
+                place: (::core::module_path!(), ::core::line!()),
+                run: |context| $crate::ReleaseHook::release(&$hook, context),
+            }
+        }
+    };
+}
+
+/// Registers typical work, for `unmoor check` to run between load and release.
+///
+/// It takes a `fn()`, or one that returns `Result<(), E>` for an `E` that is `Display`.
+#[macro_export]
+macro_rules! exercise {
+    ($work:expr $(,)?) => {
+        $crate::__private::inventory::submit! {
+            $crate::__private::Exercise {
+                place: (::core::module_path!(), ::core::line!()),
+                run: || $crate::__private::Finished::finished(($work)()),
+            }
+        }
+    };
+}
+
+/// Offers an [`interface`](crate::interface) to the host and to child connectors.
+///
+/// ```
+/// #[unmoor_spi::interface]
+/// trait Greeter {
+///     fn greet(&self, name: &str) -> String;
+/// }
+///
+/// struct English;
+///
+/// impl Greeter for English {
+///     fn greet(&self, name: &str) -> String {
+///         format!("Hello, {name}")
+///     }
+/// }
+///
+/// unmoor_spi::export!(dyn Greeter = English);
+/// # fn main() {}
+/// ```
+///
+/// The expression is evaluated anew for each lookup. Keep what all callers share in statics,
+/// which are private to one image.
+#[macro_export]
+macro_rules! export {
+    ($interface:ty = $object:expr $(,)?) => {
+        const _: () = {
+            #[$crate::__private::linkme::distributed_slice($crate::__private::EXPORTS)]
+            #[linkme(crate = $crate::__private::linkme)]
+            static EXPORT: $crate::__private::Export = $crate::__private::Export::new::<$interface>(|| {
+                $crate::Handle::<$interface>::into_object($crate::Handle::new($object))
+            });
+        };
+    };
+    ($($other:tt)*) => {
+        ::core::compile_error!("expected `export!(dyn Trait = expression)`");
+    };
+}

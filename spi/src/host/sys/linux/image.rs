@@ -1,0 +1,174 @@
+//! Opening a copy, auditing its image, closing it, and confirming that it is gone.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use libloading::Library;
+
+use super::ledger::Ledger;
+use super::symbols::Symbols;
+use super::{PAGE, PrivateCopy, libraries};
+use crate::abi::{ConnectorTable, Mooring};
+use crate::host::gate::Gate;
+use crate::host::{Root, RootKind, Usage, sys};
+
+/// A mapped image. Dropping it leaks it, which is always safe.
+pub(in crate::host) struct Image {
+    library: ManuallyDrop<Library>,
+    entry: Result<usize, String>,
+    books: ManuallyDrop<Books>,
+}
+
+/// An image that the linker was told to unload. Dropping it leaks what the image left.
+pub(in crate::host) struct Closed {
+    /// An address that was in the image.
+    witness: usize,
+    books: ManuallyDrop<Books>,
+}
+
+/// All that an image's code refers to.
+struct Books {
+    copy: PrivateCopy,
+    ledger: Arc<Ledger>,
+}
+
+/// Reads an image's ledger from any thread.
+pub(in crate::host) struct Meter(Arc<Ledger>);
+
+impl PrivateCopy {
+    pub fn open(mut self, mooring: Mooring, gate: Arc<Gate>) -> Result<Image, String> {
+        let ledger = Ledger::new(&self, gate);
+        self.thunks.attach(Arc::as_ptr(&ledger));
+        self.mooring.get_mut().write(Mooring { heap: (&raw const ledger.heap).cast(), ..mooring });
+        self.rename_if_forked();
+        libraries::retain(&self.facts, &self.original);
+
+        // SAFETY: the embedder trusts the file's constructors, and the ledger is ready for them.
+        // An undefined symbol fails here, before any of them has run.
+        let opened =
+            unsafe { libloading::os::unix::Library::open(Some(&self.name), libc::RTLD_NOW | libc::RTLD_LOCAL) };
+        let spell = |error| sys::linker_message(error).replace(&format!("{}: ", self.name.display()), "");
+        let handle = opened.map_err(spell)?.into_raw();
+        ledger.linker.set_own_handle(handle);
+        // SAFETY: it is the handle that was just taken apart.
+        let library = Library::from(unsafe { libloading::os::unix::Library::from_raw(handle) });
+        let entry = sys::enter(&library).map(|(_, address)| address);
+        Ok(Image { library: ManuallyDrop::new(library), entry, books: ManuallyDrop::new(Books { copy: self, ledger }) })
+    }
+}
+
+impl Image {
+    pub fn entry(&self) -> Result<(ConnectorTable, usize), String> {
+        sys::enter(&self.library)
+    }
+
+    pub fn mooring(&self) -> *const Mooring {
+        self.books.copy.mooring.get().cast()
+    }
+
+    pub fn meter(&self) -> Meter {
+        Meter(self.books.ledger.clone())
+    }
+
+    /// Whether the kernel says that every thread it started is gone.
+    pub fn is_still(&self) -> bool {
+        self.books.ledger.threads.are_gone()
+    }
+
+    /// A root for each thread that is not gone.
+    pub fn threads(&self) -> Vec<Root> {
+        let Books { copy, ledger } = &*self.books;
+        let base = self.entry.as_ref().map_or(0, |entry| entry - copy.facts.entry as usize);
+        ledger.threads.roots(&copy.manifest.name, &Symbols::new(&copy.name, base..base + copy.facts.extent as usize))
+    }
+
+    /// The roots that are not running code.
+    pub fn ties(&self) -> Vec<Root> {
+        let mut ties = self.lasting_ties();
+        ties.extend(self.books.ledger.kept.roots(&self.books.copy.manifest.name));
+        ties
+    }
+
+    pub fn is_pinned_for_good(&self) -> bool {
+        !self.lasting_ties().is_empty()
+    }
+
+    fn lasting_ties(&self) -> Vec<Root> {
+        let Books { copy, ledger } = &*self.books;
+        let connector = &copy.manifest.name;
+        let sticky = copy.facts.stickiness.iter().chain(self.entry.as_ref().err()).map(|why| {
+            let advice = "link without `-z nodelete`, and compile C++ with `-fno-gnu-unique`";
+            Root::new(RootKind::Linker, connector, format!("the linker will not unload it, because {why}"), advice)
+        });
+        let foreign =
+            copy.foreign.iter().filter_map(|library| libraries::root(connector, &copy.manifest.vouched, library));
+        sticky.chain(foreign).chain(ledger.lasting_roots(connector)).collect()
+    }
+
+    /// Takes its signal handlers out of the process.
+    pub fn disarm(&self) {
+        self.books.ledger.signals.undo();
+    }
+
+    /// Whether it has no signal handler installed, and none running.
+    pub fn is_disarmed(&self) -> bool {
+        self.books.ledger.signals.are_quiet()
+    }
+
+    /// Runs its finalisers and unmaps it, if the linker agrees.
+    ///
+    /// # Safety
+    ///
+    /// None of its code is running, and nothing can call it.
+    pub unsafe fn close(self) -> Closed {
+        drop(ManuallyDrop::into_inner(self.library));
+        Closed { witness: self.entry.unwrap_or_default(), books: self.books }
+    }
+}
+
+impl Closed {
+    /// A root if the image is still there.
+    pub fn root(&self) -> Option<Root> {
+        self.is_mapped().then(|| {
+            let detail = "the linker kept it mapped after it was closed";
+            let advice = "close other `dlopen` handles to it, and export no symbol that another library binds to";
+            Root::new(RootKind::Linker, &self.books.copy.manifest.name, detail, advice)
+        })
+    }
+
+    fn is_mapped(&self) -> bool {
+        let page = std::ptr::without_provenance_mut(self.witness & !(PAGE - 1));
+        // SAFETY: `mincore` writes one byte for one page, and only asks about the address.
+        let is_hole = unsafe { libc::mincore(page, PAGE, &mut 0) } != 0;
+        if is_hole && std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOMEM) {
+            return false;
+        }
+        // Something is there, perhaps another thread's new mapping. The inode tells.
+        let Ok(maps) = std::fs::read("/proc/self/maps") else { return true };
+        String::from_utf8_lossy(&maps).lines().any(|line| self.is_own_mapping(line).unwrap_or(true))
+    }
+
+    fn is_own_mapping(&self, line: &str) -> Option<bool> {
+        let mut columns = line.split_ascii_whitespace();
+        let (start, end) = columns.next()?.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        Some(range.contains(&self.witness) && columns.nth(3)?.parse() == Ok(self.books.copy.inode))
+    }
+
+    /// Takes back what the image left, and returns its copy for another load.
+    ///
+    /// # Safety
+    ///
+    /// It and its siblings, which may point into its heap, have no [`root`](Self::root).
+    pub unsafe fn sweep(self) -> (Usage, PrivateCopy) {
+        let Books { copy, ledger } = ManuallyDrop::into_inner(self.books);
+        // SAFETY: the image is gone, so nothing uses what it owned.
+        (unsafe { ledger.sweep() }, copy)
+    }
+}
+
+impl Meter {
+    pub fn usage(&self) -> Usage {
+        self.0.usage()
+    }
+}

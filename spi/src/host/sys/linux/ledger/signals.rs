@@ -1,0 +1,253 @@
+//! Signal dispositions.
+//!
+//! Handlers chain: each may save the one before it and call that. So neither the kernel nor
+//! another handler ever sees an image's function, only a *relay* in the host that can be pointed
+//! elsewhere. Each installation is a *layer*, and any layer can be taken out of the middle.
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::ptr::{null, null_mut};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+
+use libc::{SIG_DFL, SIG_IGN, sighandler_t};
+
+use super::pins::Effect;
+use super::{Call, Functions, pointer, wrap};
+use crate::host::sync::Lock;
+
+pub(super) fn functions() -> Functions {
+    wrap! {
+        "sigaction __sigaction" => sigaction,
+        "signal bsd_signal ssignal" => signal::<{ libc::SA_RESTART }>,
+        "sysv_signal __sysv_signal" => signal::<{ libc::SA_RESETHAND | libc::SA_NODEFER }>,
+    }
+}
+
+type Action = libc::sigaction;
+type Handler = unsafe extern "C-unwind" fn(c_int, *mut c_void, *mut c_void);
+
+macro_rules! relays {
+    ($($depth:literal)*) => { [$(relay::<$depth>),*] };
+}
+
+/// An image that finds every relay of a signal taken gets its handler installed as it is, and pins.
+const ENTRIES: [Handler; 32] =
+    relays!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
+
+static RELAYS: [[Relay; ENTRIES.len()]; 65] = [const { [const { Relay::new() }; ENTRIES.len()] }; 65];
+
+/// Oldest first. Locked only with signals blocked, since handlers install handlers.
+static LAYERS: Mutex<Vec<Layer>> = Mutex::new(Vec::new());
+
+struct Relay {
+    is_taken: AtomicBool,
+    target: AtomicUsize,
+    running: AtomicUsize,
+}
+
+struct Layer {
+    owner: u32,
+    signal: c_int,
+    depth: usize,
+    /// What the image asked for.
+    asked: Action,
+    /// What goes back when this layer is taken out.
+    previous: Action,
+    /// The relay of a layer that was below this one and is gone. The image may still call it.
+    inherited: Option<&'static Relay>,
+}
+
+pub(in super::super) struct Signals {
+    id: u32,
+    /// Spares most images the lock.
+    is_used: AtomicBool,
+    /// Relays that led into this image, and may have a call in flight.
+    draining: Mutex<Vec<&'static Relay>>,
+}
+
+impl Relay {
+    const fn new() -> Self {
+        Self { is_taken: AtomicBool::new(false), target: AtomicUsize::new(SIG_IGN), running: AtomicUsize::new(0) }
+    }
+
+    /// Its target stays, for a signal that the kernel is already delivering.
+    fn free(&self) {
+        self.is_taken.store(false, SeqCst);
+    }
+}
+
+unsafe extern "C-unwind" fn relay<const DEPTH: usize>(signal: c_int, info: *mut c_void, context: *mut c_void) {
+    let Some(relay) = RELAYS.get(signal as usize).map(|relays| &relays[DEPTH]) else { return };
+    relay.running.fetch_add(1, SeqCst);
+    // SAFETY: an image is closed only after its relays were retargeted and then seen idle. A
+    // handler that takes one argument ignores the other two.
+    unsafe {
+        match relay.target.load(SeqCst) {
+            // Reached by a chain, there is nothing to do. Put back by the host, it stands for the default.
+            SIG_DFL if current(signal).is_some_and(|action| action.sa_sigaction == address(DEPTH)) => {
+                libc::signal(signal, SIG_DFL);
+                libc::raise(signal);
+            }
+            SIG_DFL | SIG_IGN => {}
+            target => std::mem::transmute::<*const (), Handler>(pointer(target))(signal, info, context),
+        }
+    }
+    relay.running.fetch_sub(1, SeqCst);
+}
+
+fn address(depth: usize) -> sighandler_t {
+    ENTRIES[depth] as sighandler_t
+}
+
+fn current(signal: c_int) -> Option<Action> {
+    let mut action = MaybeUninit::zeroed();
+    // SAFETY: this only reads, and zero is a valid `sigaction`.
+    unsafe { (libc::sigaction(signal, null(), action.as_mut_ptr()) == 0).then(|| action.assume_init()) }
+}
+
+fn with_layers<T>(work: impl FnOnce(&mut Vec<Layer>) -> T) -> T {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled in before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
+        let result = work(&mut LAYERS.locked());
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
+        result
+    }
+}
+
+impl Layer {
+    fn relay(&self) -> &'static Relay {
+        &RELAYS[self.signal as usize][self.depth]
+    }
+
+    /// What the kernel is given.
+    fn installed(&self) -> Action {
+        match self.asked.sa_sigaction {
+            SIG_DFL | SIG_IGN => self.asked,
+            _ => Action {
+                sa_sigaction: address(self.depth),
+                sa_flags: self.asked.sa_flags | libc::SA_SIGINFO,
+                ..self.asked
+            },
+        }
+    }
+
+    /// Whether `action` is this layer, or what a one-shot handler turns into.
+    fn shows_as(&self, action: &Action) -> bool {
+        action.sa_sigaction == self.installed().sa_sigaction
+            || (action.sa_sigaction == SIG_DFL && self.asked.sa_flags & libc::SA_RESETHAND != 0)
+    }
+
+    fn install(&self) -> c_int {
+        self.relay().target.store(self.asked.sa_sigaction, SeqCst);
+        // SAFETY: the kernel gets the host's code or none.
+        unsafe { libc::sigaction(self.signal, &self.installed(), null_mut()) }
+    }
+
+    /// Joins what was above this layer to what was below it.
+    fn remove(self, later: &mut [Layer]) {
+        let relay = self.relay();
+        relay.target.store(self.previous.sa_sigaction, SeqCst);
+        self.inherited.into_iter().for_each(Relay::free);
+
+        if let Some(above) =
+            later.iter_mut().find(|above| above.signal == self.signal && self.shows_as(&above.previous))
+        {
+            above.previous = self.previous;
+            let saved = *above.inherited.get_or_insert(relay);
+            saved.target.store(self.previous.sa_sigaction, SeqCst);
+            if !std::ptr::eq(saved, relay) {
+                relay.free();
+            }
+        } else if current(self.signal).is_some_and(|action| self.shows_as(&action)) {
+            // SAFETY: it was the disposition before, or was handed down from a layer below.
+            unsafe { libc::sigaction(self.signal, &self.previous, null_mut()) };
+            relay.free();
+        }
+        // Otherwise the host has installed a handler on top, and may call this relay for ever.
+    }
+}
+
+impl Signals {
+    pub fn new(id: u32) -> Self {
+        Self { id, is_used: false.into(), draining: Mutex::default() }
+    }
+
+    pub fn undo(&self) {
+        if !self.is_used.load(SeqCst) {
+            return;
+        }
+        with_layers(|layers| {
+            while let Some(at) = layers.iter().rposition(|layer| layer.owner == self.id) {
+                let layer = layers.remove(at);
+                self.draining.locked().push(layer.relay());
+                layer.remove(&mut layers[at..]);
+            }
+        });
+    }
+
+    pub fn are_quiet(&self) -> bool {
+        !self.is_used.load(SeqCst)
+            || with_layers(|layers| {
+                let mut draining = self.draining.locked();
+                draining.retain(|relay| relay.running.load(SeqCst) > 0);
+                draining.is_empty() && layers.iter().all(|layer| layer.owner != self.id)
+            })
+    }
+
+    /// Installs `asked`, if given, and returns the disposition before. `None` if it cannot.
+    fn exchange(&self, signal: c_int, asked: Option<Action>) -> Option<Action> {
+        self.is_used.fetch_or(asked.is_some(), SeqCst);
+        with_layers(|layers| {
+            let previous = current(signal)?;
+            let top = layers.iter_mut().rfind(|layer| layer.signal == signal);
+            if let Some(own) = top.filter(|top| top.owner == self.id && top.shows_as(&previous)) {
+                let shown = if previous.sa_sigaction == address(own.depth) { own.asked } else { previous };
+                own.asked = asked.unwrap_or(own.asked);
+                return (asked.is_none() || own.install() == 0).then_some(shown);
+            }
+            let Some(asked) = asked else { return Some(previous) };
+            let depth = RELAYS[signal as usize].iter().position(|relay| !relay.is_taken.swap(true, SeqCst))?;
+            let layer = Layer { owner: self.id, signal, depth, asked, previous, inherited: None };
+            if layer.install() != 0 {
+                layer.relay().free();
+                return None;
+            }
+            layers.push(layer);
+            Some(previous)
+        })
+    }
+}
+
+unsafe extern "C" fn sigaction(call: Call, signal: c_int, asked: *const Action, before: *mut Action) -> c_int {
+    // SAFETY: both pointers are the image's, and null or valid.
+    unsafe {
+        if let Some(ledger) = call.books() {
+            // What a finaliser installs would outlive the image.
+            let asked = asked.as_ref().copied().filter(|_| !ledger.gate.is_shut());
+            if let Some(previous) = ledger.signals.exchange(signal, asked) {
+                ledger.gate.stir();
+                before.as_mut().into_iter().for_each(|before| *before = previous);
+                return 0;
+            }
+        }
+        // A bad request gets its `errno` here. A good one has found no relay.
+        let result = libc::sigaction(signal, asked, before);
+        if result == 0 && !asked.is_null() {
+            call.keep_for_good(Effect::Callback);
+        }
+        result
+    }
+}
+
+unsafe extern "C" fn signal<const FLAGS: c_int>(call: Call, signal: c_int, handler: sighandler_t) -> sighandler_t {
+    // SAFETY: zero is a valid `sigaction`, with an empty mask.
+    unsafe {
+        let mut before: Action = std::mem::zeroed();
+        let asked = Action { sa_sigaction: handler, sa_flags: FLAGS, ..before };
+        if sigaction(call, signal, &asked, &mut before) == 0 { before.sa_sigaction } else { libc::SIG_ERR }
+    }
+}

@@ -1,0 +1,72 @@
+//! Says where in a connector's source a call stack was.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::path::Path;
+
+use addr2line::Loader;
+
+/// Reads a copy's debug information on first use, and holds it only as long as this lives.
+pub(super) struct Symbols<'a> {
+    path: &'a Path,
+    image: Range<usize>,
+    loader: OnceCell<Option<Loader>>,
+}
+
+struct Frame {
+    function: String,
+    place: Option<(String, u32)>,
+}
+
+impl<'a> Symbols<'a> {
+    pub fn new(path: &'a Path, image: Range<usize>) -> Self {
+        Self { path, image, loader: OnceCell::new() }
+    }
+
+    /// The innermost frame that the author wrote, or else the innermost outside the standard library.
+    pub fn origin(&self, return_addresses: &[usize]) -> String {
+        let own = return_addresses.iter().filter(|address| self.image.contains(address));
+        let frames: Vec<_> = own.flat_map(|address| self.frames((address - 1 - self.image.start) as u64)).collect();
+        let mut callers = frames.iter().filter(|frame| !frame.is_standard());
+        match callers.clone().find(|frame| frame.is_authors()).or_else(|| callers.next()) {
+            Some(Frame { function, place: Some((file, line)) }) => format!("at {file}:{line} in `{function}`"),
+            Some(Frame { function, place: None }) => format!("in `{function}`"),
+            None => "at an unknown place (the connector has no symbols)".to_owned(),
+        }
+    }
+
+    /// The frames at one address, inlined ones first.
+    fn frames(&self, address: u64) -> Vec<Frame> {
+        let Some(loader) = self.loader.get_or_init(|| Loader::new(self.path).ok()) else { return Vec::new() };
+        let symbol =
+            || loader.find_symbol(address).map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
+        let mut frames = Vec::new();
+        if let Ok(mut found) = loader.find_frames(address) {
+            while let Ok(Some(frame)) = found.next() {
+                let function = frame.function.and_then(|name| name.demangle().ok().map(Into::into)).or_else(symbol);
+                let place = frame.location.and_then(|location| Some((location.file?.to_owned(), location.line?)));
+                frames.extend(function.map(|function| Frame { function, place }));
+            }
+        }
+        if frames.is_empty() {
+            frames.extend(symbol().map(|function| Frame { function, place: None }));
+        }
+        frames
+    }
+}
+
+impl Frame {
+    fn is_standard(&self) -> bool {
+        let function = self.function.trim_start_matches('<');
+        self.is_in(&["/rustc/", "/rustlib/src/"])
+            || ["std::", "core::", "alloc::"].iter().any(|name| function.starts_with(name))
+    }
+
+    fn is_authors(&self) -> bool {
+        self.place.is_some() && !self.is_in(&["/registry/src/", "/git/checkouts/"])
+    }
+
+    fn is_in(&self, folders: &[&str]) -> bool {
+        self.place.as_ref().is_some_and(|(file, _)| folders.iter().any(|folder| file.contains(folder)))
+    }
+}

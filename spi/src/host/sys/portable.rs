@@ -1,0 +1,152 @@
+//! Platforms without a ledger. Each loader has its own copy, hooks run, and images stay mapped.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::convert::Infallible;
+use std::ffi::c_void;
+use std::fs::File;
+use std::io::Seek;
+use std::mem::ManuallyDrop;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use libloading::Library;
+use tempfile::TempPath;
+
+use crate::abi::{ConnectorTable, HeapTable, Mooring};
+use crate::host::gate::Gate;
+use crate::host::sync::Lock;
+use crate::host::{Manifest, Root, Unfit, Usage};
+
+pub(in crate::host) const CANNOT_UNLOAD: Option<(&str, &str)> = Some((
+    "this platform cannot prove that unmapping is safe",
+    "share loaders between jobs, or run on x86-64 Linux with glibc",
+));
+
+/// A mooring here has no heap, so images go to the system's allocator by themselves. So does this.
+pub(in crate::host) const HEAP: HeapTable = HeapTable { allocate, allocate_zeroed, free, resize };
+
+/// How many more pthread keys the process could make. Not measured on this platform.
+pub fn free_thread_keys() -> Option<usize> {
+    None
+}
+
+pub(in crate::host) struct PrivateCopy(TempPath);
+
+pub(in crate::host) struct Image {
+    library: ManuallyDrop<Library>,
+    mooring: &'static Mooring,
+}
+
+pub(in crate::host) struct Closed(Infallible);
+
+pub(in crate::host) struct Meter;
+
+// SAFETY: the mooring is never written, and what it points to is shared between threads.
+unsafe impl Send for Image {}
+
+impl PrivateCopy {
+    pub fn new(mut file: &File, _: &Path, manifest: &Manifest) -> Result<Self, Unfit> {
+        // The linker knows a library by its path even when the file is gone, so none is reused.
+        static MADE: Mutex<u64> = Mutex::new(0);
+        let mut made = MADE.locked();
+        *made += 1;
+        let prefix = format!("unmoor-{}-{made}-", manifest.name);
+        drop(made);
+        let mut copy = tempfile::Builder::new().prefix(&prefix).suffix(std::env::consts::DLL_SUFFIX).tempfile()?;
+        file.rewind()?;
+        std::io::copy(&mut file, &mut copy)?;
+        Ok(Self(copy.into_temp_path()))
+    }
+
+    pub fn open(self, mooring: Mooring, _: Arc<Gate>) -> Result<Image, String> {
+        // SAFETY: the embedder trusts the file's constructors.
+        let library = unsafe {
+            cfg_select! {
+                unix => libloading::os::unix::Library::open(Some(&*self.0), libc::RTLD_NOW | libc::RTLD_LOCAL).map(Library::from),
+                _ => Library::new(&*self.0),
+            }
+        };
+        Ok(Image {
+            library: ManuallyDrop::new(library.map_err(super::linker_message)?),
+            mooring: Box::leak(Box::new(mooring)),
+        })
+    }
+}
+
+impl Image {
+    pub fn entry(&self) -> Result<(ConnectorTable, usize), String> {
+        super::enter(&self.library)
+    }
+
+    pub fn mooring(&self) -> *const Mooring {
+        self.mooring
+    }
+
+    pub fn meter(&self) -> Meter {
+        Meter
+    }
+
+    // With no ledger, no audit can pass.
+
+    pub fn is_still(&self) -> bool {
+        false
+    }
+
+    pub fn is_pinned_for_good(&self) -> bool {
+        true
+    }
+
+    pub fn threads(&self) -> Vec<Root> {
+        Vec::new()
+    }
+
+    pub fn ties(&self) -> Vec<Root> {
+        Vec::new()
+    }
+
+    pub fn disarm(&self) {}
+
+    pub fn is_disarmed(&self) -> bool {
+        false
+    }
+
+    pub unsafe fn close(self) -> Closed {
+        unreachable!("an image is closed only after it was found still")
+    }
+}
+
+impl Closed {
+    pub fn root(&self) -> Option<Root> {
+        match self.0 {}
+    }
+
+    pub unsafe fn sweep(self) -> (Usage, PrivateCopy) {
+        match self.0 {}
+    }
+}
+
+impl Meter {
+    pub fn usage(&self) -> Usage {
+        Usage::default()
+    }
+}
+
+unsafe extern "C" fn allocate(_: *const c_void, size: usize, align: usize) -> *mut u8 {
+    // SAFETY: the arguments are `GlobalAlloc`'s.
+    unsafe { System.alloc(Layout::from_size_align_unchecked(size, align)) }
+}
+
+unsafe extern "C" fn allocate_zeroed(_: *const c_void, size: usize, align: usize) -> *mut u8 {
+    // SAFETY: the arguments are `GlobalAlloc`'s.
+    unsafe { System.alloc_zeroed(Layout::from_size_align_unchecked(size, align)) }
+}
+
+unsafe extern "C" fn free(_: *const c_void, block: *mut u8, size: usize, align: usize) {
+    // SAFETY: the arguments are `GlobalAlloc`'s.
+    unsafe { System.dealloc(block, Layout::from_size_align_unchecked(size, align)) }
+}
+
+unsafe extern "C" fn resize(_: *const c_void, block: *mut u8, size: usize, align: usize, new: usize) -> *mut u8 {
+    // SAFETY: the arguments are `GlobalAlloc`'s.
+    unsafe { System.realloc(block, Layout::from_size_align_unchecked(size, align), new) }
+}

@@ -1,0 +1,123 @@
+//! What the declaration macros register. Each image has its own lists.
+
+use std::fmt::Display;
+
+use crate::abi::{Describe, Object};
+use crate::interface::catalog::describe;
+use crate::{HookError, Interface, ReleaseContext};
+
+/// One use of `release_hook!`.
+#[allow(missing_docs)]
+pub struct Hook {
+    pub order: i32,
+    pub name: fn() -> &'static str,
+    pub place: (&'static str, u32),
+    pub run: fn(&ReleaseContext) -> Result<(), HookError>,
+}
+
+/// One use of `exercise!`.
+#[allow(missing_docs)]
+pub struct Exercise {
+    pub place: (&'static str, u32),
+    pub run: fn() -> Result<(), String>,
+}
+
+inventory::collect!(Hook);
+inventory::collect!(Exercise);
+
+/// One use of `export!`.
+pub struct Export {
+    pub(super) name: &'static str,
+    pub(super) describe: Describe,
+    pub(super) make: fn() -> Object,
+}
+
+impl Export {
+    /// An export of `I`, whose objects `make` returns.
+    pub const fn new<I: Interface + ?Sized>(make: fn() -> Object) -> Self {
+        Self { name: I::NAME, describe: describe::<I>, make }
+    }
+}
+
+/// The interfaces that this image exports.
+#[linkme::distributed_slice]
+pub static EXPORTS: [Export];
+
+/// This image's hooks, in an order that the linker has no say in.
+pub(super) fn hooks() -> Vec<&'static Hook> {
+    let mut hooks: Vec<_> = inventory::iter::<Hook>().collect();
+    hooks.sort_by_key(|hook| (hook.order, (hook.name)(), hook.place));
+    hooks
+}
+
+pub(super) fn exercises() -> Vec<&'static Exercise> {
+    let mut exercises: Vec<_> = inventory::iter::<Exercise>().collect();
+    exercises.sort_by_key(|exercise| exercise.place);
+    exercises
+}
+
+/// The bare name of the type that `_make` would return.
+pub fn name_of<T>(_make: fn() -> T) -> &'static str {
+    let full = std::any::type_name::<T>();
+    let path = full.split('<').next().unwrap_or(full);
+    path.rsplit("::").next().unwrap_or(path)
+}
+
+/// What an `init` or `exercise!` function may return.
+#[diagnostic::on_unimplemented(
+    message = "this function must return `()` or `Result<(), E>` where `E: Display`, not `{Self}`"
+)]
+pub trait Finished {
+    /// The error's text, if there is one.
+    fn finished(self) -> Result<(), String>;
+}
+
+impl Finished for () {
+    fn finished(self) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+impl<E: Display> Finished for Result<(), E> {
+    fn finished(self) -> Result<(), String> {
+        self.map_err(|error| error.to_string())
+    }
+}
+
+/// Builds, at compile time, the `key=value` lines that a host reads without running any code.
+pub mod manifest {
+    const PANIC: &str = if cfg!(panic = "unwind") { "unwind" } else { "abort" };
+    const HEAD: [&str; 7] = ["abi=", crate::abi::VERSION, "\nspi=", env!("CARGO_PKG_VERSION"), "\npanic=", PANIC, "\n"];
+
+    /// The size of the manifest that ends with `text`.
+    pub const fn length(text: &str) -> usize {
+        let (mut length, mut part) = (text.len(), 0);
+        while part < HEAD.len() {
+            length += HEAD[part].len();
+            part += 1;
+        }
+        length
+    }
+
+    /// The manifest of connector `name`, which ends with `text`.
+    pub const fn bytes<const N: usize>(name: &str, text: &str) -> [u8; N] {
+        assert!(is_name(name), "a connector's name is made of letters, digits, `-` and `_`");
+        let mut bytes = [0; N];
+        let (mut rest, mut part) = (bytes.as_mut_slice(), 0);
+        while part < HEAD.len() {
+            let (head, tail) = rest.split_at_mut(HEAD[part].len());
+            head.copy_from_slice(HEAD[part].as_bytes());
+            (rest, part) = (tail, part + 1);
+        }
+        rest.copy_from_slice(text.as_bytes());
+        bytes
+    }
+
+    const fn is_name(name: &str) -> bool {
+        let mut rest = name.as_bytes();
+        while let [b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_', tail @ ..] = rest {
+            rest = tail;
+        }
+        rest.is_empty() && !name.is_empty()
+    }
+}

@@ -1,0 +1,111 @@
+//! The typed reference to an interface object.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::panic::Location;
+
+use super::catalog::Catalog;
+use super::{ImplementedBy, Interface, Shareable, Value};
+use crate::LoaderId;
+use crate::abi::Object;
+
+/// A reference to an object behind an [`interface`](crate::interface), wherever that object lives.
+///
+/// It has the trait's methods, each returning `Result<_, CallError>`. It keeps the object's code
+/// mapped: held by the host it is a *lease*, which hooks wait for; held by another loader it is a
+/// *loan*, which pins the image if it outlasts the hooks.
+///
+/// ```
+/// use unmoor_spi::Handle;
+///
+/// #[unmoor_spi::interface]
+/// trait Counter {
+///     fn add(&mut self, amount: u32) -> u32;
+/// }
+///
+/// impl Counter for u32 {
+///     fn add(&mut self, amount: u32) -> u32 {
+///         *self += amount;
+///         *self
+///     }
+/// }
+///
+/// let mut counter = Handle::<dyn Counter>::new(40);
+/// assert_eq!(counter.add(2), Ok(42));
+/// ```
+pub struct Handle<I: Interface + ?Sized>(I::Calls);
+
+/// An [`Object`] whose methods are known to be `I`'s.
+pub struct Typed<I: ?Sized>(pub(super) Object, PhantomData<fn(&I)>);
+
+// These take no `self`, so that they hide no method of a user's trait.
+impl<I: Interface + ?Sized> Handle<I> {
+    /// Puts `value` behind a handle that can cross to the other side, as a result or a callback.
+    #[track_caller]
+    pub fn new<T: Send + Sync + 'static>(value: T) -> Self
+    where
+        I: ImplementedBy<T>,
+    {
+        Self::from_object(Object::new(value, I::NAME, I::TABLE, Location::caller()))
+    }
+
+    /// The loader whose code made the object. A registry in a parent keys its entries by this.
+    pub fn owner(this: &Self) -> LoaderId {
+        I::peek(&this.0).0.owner()
+    }
+
+    #[doc(hidden)]
+    pub fn into_object(this: Self) -> Object {
+        I::unwrap(this.0).0
+    }
+
+    fn from_object(object: Object) -> Self {
+        Self(I::wrap(Typed(object, PhantomData)))
+    }
+}
+
+impl<I: Shareable + ?Sized> Clone for Handle<I> {
+    #[track_caller]
+    fn clone(&self) -> Self {
+        Self::from_object(I::peek(&self.0).0.duplicate(Location::caller()))
+    }
+}
+
+impl<I: Interface + ?Sized> Deref for Handle<I> {
+    type Target = I::Calls;
+
+    fn deref(&self) -> &I::Calls {
+        &self.0
+    }
+}
+
+impl<I: Interface + ?Sized> DerefMut for Handle<I> {
+    fn deref_mut(&mut self) -> &mut I::Calls {
+        &mut self.0
+    }
+}
+
+impl<I: Interface + ?Sized> fmt::Debug for Handle<I> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Handle<dyn {}> of loader {}", I::NAME, Self::owner(self))
+    }
+}
+
+// SAFETY: the object keeps pointing at its maker, and its claim keeps that maker mapped.
+unsafe impl<I: Interface + ?Sized> Value for Handle<I> {
+    type Wire = Object;
+
+    fn describe(catalog: &mut Catalog) -> String {
+        format!("Handle<dyn {}>", catalog.interface::<I>())
+    }
+
+    fn lower(self) -> Object {
+        Self::into_object(self)
+    }
+
+    unsafe fn lift(mut object: Object, place: &Location<'_>) -> Self {
+        object.receive(I::METHODS, place);
+        Self::from_object(object)
+    }
+}

@@ -1,0 +1,221 @@
+//! The types that can cross between images, and their forms on the way.
+
+use std::panic::Location;
+
+use abi_stable::StableAbi;
+use abi_stable::abi_stability::GetStaticEquivalent_;
+use abi_stable::reexports::False;
+use abi_stable::std_types::{ROption, RResult, RString, RVec, Tuple2};
+use abi_stable::type_layout::TypeLayout;
+
+use super::catalog::Catalog;
+
+/// A type that an [`interface`](crate::interface) method can take or return.
+///
+/// The receiver gets its own copy, so nothing in it points into the sender. Values are numbers,
+/// `bool`, `char`, `String`, `PathBuf` (on Unix), `Duration`, [`LoaderId`](crate::LoaderId),
+/// [`Handle`](crate::Handle), and `Vec`, `Box`, `Option`, `Result`, `BTreeMap`, `HashMap`, arrays
+/// and tuples (of up to four) of values. Derive it for your own structs and enums.
+///
+/// # Safety
+///
+/// Only this crate and its derive may implement it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot cross between a host and a connector",
+    label = "it could point into an image that is gone",
+    note = "use owned data, `#[derive(unmoor_spi::Value)]` on your own types, or a `Handle<dyn Trait>`"
+)]
+pub unsafe trait Value: Sized + 'static {
+    /// The form that crosses. It may point into the sender, so no user ever holds one.
+    #[doc(hidden)]
+    type Wire: StableAbi + 'static;
+
+    /// Whether `Wire` is `Self`, so that a slice of it can be lent as it is.
+    #[doc(hidden)]
+    const PLAIN: bool = false;
+
+    /// Returns the type's name, having added to `catalog` what that name stands for.
+    #[doc(hidden)]
+    fn describe(catalog: &mut Catalog) -> String;
+
+    #[doc(hidden)]
+    fn lower(self) -> Self::Wire;
+
+    /// # Safety
+    ///
+    /// `wire` was lowered from a type with the same description, by a side that is still mapped.
+    #[doc(hidden)]
+    unsafe fn lift(wire: Self::Wire, place: &Location<'_>) -> Self;
+}
+
+macro_rules! plain {
+    ($($plain:ty)*) => {$(
+        // SAFETY: it holds no pointer, and is its own wire form.
+        unsafe impl Value for $plain {
+            type Wire = Self;
+            const PLAIN: bool = true;
+
+            fn describe(_: &mut Catalog) -> String {
+                stringify!($plain).to_owned()
+            }
+
+            #[inline]
+            fn lower(self) -> Self {
+                self
+            }
+
+            #[inline]
+            unsafe fn lift(wire: Self, _: &Location<'_>) -> Self {
+                wire
+            }
+        }
+    )*};
+}
+
+plain!(() bool u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
+
+// SAFETY: `RString` gives up its buffer only to the image that made it, and copies for any other.
+unsafe impl Value for String {
+    type Wire = RString;
+
+    fn describe(_: &mut Catalog) -> String {
+        "String".to_owned()
+    }
+
+    fn lower(self) -> RString {
+        self.into()
+    }
+
+    unsafe fn lift(wire: RString, _: &Location<'_>) -> Self {
+        wire.into()
+    }
+}
+
+// SAFETY: the elements are lifted into a new vector, and `RVec` is freed by its maker's code.
+unsafe impl<T: Value> Value for Vec<T> {
+    type Wire = RVec<T::Wire>;
+
+    fn describe(catalog: &mut Catalog) -> String {
+        format!("Vec<{}>", T::describe(catalog))
+    }
+
+    fn lower(self) -> Self::Wire {
+        self.into_iter().map(T::lower).collect::<Vec<_>>().into()
+    }
+
+    unsafe fn lift(wire: Self::Wire, place: &Location<'_>) -> Self {
+        // SAFETY: the caller's promise covers each element.
+        wire.into_vec().into_iter().map(|item| unsafe { T::lift(item, place) }).collect()
+    }
+}
+
+// SAFETY: it holds only its content.
+unsafe impl<T: Value> Value for Option<T> {
+    type Wire = ROption<T::Wire>;
+
+    fn describe(catalog: &mut Catalog) -> String {
+        format!("Option<{}>", T::describe(catalog))
+    }
+
+    fn lower(self) -> Self::Wire {
+        self.map(T::lower).into()
+    }
+
+    unsafe fn lift(wire: Self::Wire, place: &Location<'_>) -> Self {
+        // SAFETY: the caller's promise covers the content.
+        wire.into_option().map(|item| unsafe { T::lift(item, place) })
+    }
+}
+
+// SAFETY: it holds only its content.
+unsafe impl<T: Value, E: Value> Value for Result<T, E> {
+    type Wire = RResult<T::Wire, E::Wire>;
+
+    fn describe(catalog: &mut Catalog) -> String {
+        format!("Result<{}, {}>", T::describe(catalog), E::describe(catalog))
+    }
+
+    fn lower(self) -> Self::Wire {
+        self.map(T::lower).map_err(E::lower).into()
+    }
+
+    unsafe fn lift(wire: Self::Wire, place: &Location<'_>) -> Self {
+        // SAFETY: the caller's promise covers the content.
+        unsafe { wire.into_result().map(|item| T::lift(item, place)).map_err(|error| E::lift(error, place)) }
+    }
+}
+
+// SAFETY: it holds only its content.
+unsafe impl<A: Value, B: Value> Value for (A, B) {
+    type Wire = Tuple2<A::Wire, B::Wire>;
+
+    fn describe(catalog: &mut Catalog) -> String {
+        format!("({}, {})", A::describe(catalog), B::describe(catalog))
+    }
+
+    fn lower(self) -> Self::Wire {
+        Tuple2(self.0.lower(), self.1.lower())
+    }
+
+    unsafe fn lift(Tuple2(a, b): Self::Wire, place: &Location<'_>) -> Self {
+        // SAFETY: the caller's promise covers both halves.
+        unsafe { (A::lift(a, place), B::lift(b, place)) }
+    }
+}
+
+/// A type that crosses as other values: a struct as pairs, an enum as nested `Result`s.
+///
+/// This is what `#[derive(Value)]` implements, and why its output needs no `unsafe`.
+pub trait Record: Sized + 'static {
+    /// What it is made of.
+    type Parts: Value;
+
+    /// What signatures call it.
+    fn name(catalog: &mut Catalog) -> String;
+
+    /// Its fields or variants, as text that both sides must agree on.
+    fn definition(catalog: &mut Catalog) -> String {
+        Self::Parts::describe(catalog)
+    }
+
+    /// Takes it apart.
+    fn into_parts(self) -> Self::Parts;
+
+    /// Puts it together.
+    fn from_parts(parts: Self::Parts) -> Self;
+}
+
+/// A record's parts. The layout check stops here, which lets a type contain itself; the catalog
+/// has the parts' layout under the record's name.
+#[repr(transparent)]
+pub struct Sealed<T: Record>(<T::Parts as Value>::Wire);
+
+// SAFETY: abi_stable uses this only to recognise types that it has already compared.
+unsafe impl<T: Record> GetStaticEquivalent_ for Sealed<T> {
+    type StaticEquivalent = ();
+}
+
+// SAFETY: the true layout is compared separately, as the type's docs say.
+unsafe impl<T: Record> StableAbi for Sealed<T> {
+    type IsNonZeroType = False;
+    const LAYOUT: &'static TypeLayout = <()>::LAYOUT;
+}
+
+// SAFETY: it is rebuilt from lifted parts by this side's own code.
+#[diagnostic::do_not_recommend]
+unsafe impl<T: Record> Value for T {
+    type Wire = Sealed<T>;
+
+    fn describe(catalog: &mut Catalog) -> String {
+        catalog.record::<T>()
+    }
+
+    fn lower(self) -> Sealed<T> {
+        Sealed(self.into_parts().lower())
+    }
+
+    unsafe fn lift(wire: Sealed<T>, place: &Location<'_>) -> Self {
+        // SAFETY: the caller's promise covers the parts.
+        Self::from_parts(unsafe { T::Parts::lift(wire.0, place) })
+    }
+}

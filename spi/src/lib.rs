@@ -1,0 +1,60 @@
+//! Release hooks and interfaces for Rust libraries that really unload.
+//!
+//! A *connector* is a `cdylib` that calls [`connector!`]. It stops what it started in
+//! [`ReleaseHook`]s, which the host calls once, when the last lease on the connector ends:
+//!
+//! ```
+//! use unmoor_spi::{HookError, ReleaseContext, ReleaseHook};
+//!
+//! unmoor_spi::connector!(name = "demo");
+//!
+//! struct StopPruner;
+//!
+//! impl ReleaseHook for StopPruner {
+//!     fn release(&self, _context: &ReleaseContext) -> Result<(), HookError> {
+//!         // Tell the thread to stop, and join it.
+//!         Ok(())
+//!     }
+//! }
+//!
+//! unmoor_spi::release_hook!(StopPruner);
+//! # fn main() {}
+//! ```
+//!
+//! Connectors and hosts call each other through traits marked [`interface`]: a connector offers
+//! one with [`export!`], and the caller holds a [`Handle`].
+//!
+//! With the `host` feature, the `host` module loads, calls and releases connectors.
+//!
+//! Connectors are trusted native code. Nothing here is a sandbox.
+
+#![allow(unsafe_code, reason = "this crate is where the project's unsafe code lives")]
+
+mod abi;
+mod declare;
+mod hook;
+#[cfg(feature = "host")]
+pub mod host;
+mod image;
+mod interface;
+mod panic;
+
+pub use hook::{HookError, ReleaseContext, ReleaseHook};
+pub use image::{LoaderId, loader, shared};
+pub use interface::{CallError, Handle, ImplementedBy, Interface, LookupError, Shareable, Value};
+pub use unmoor_macros::{Value, interface};
+
+/// What the macros expand to. Not part of the public API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::abi::{ConnectorTable, Method, Object};
+    pub use crate::image::allocator::PrivateHeap;
+    pub use crate::image::entry::table;
+    pub use crate::image::registry::{EXPORTS, Exercise, Export, Finished, Hook, manifest, name_of};
+    pub use crate::interface::call::serve;
+    pub use crate::interface::catalog::{Catalog, Member};
+    pub use crate::interface::handle::Typed;
+    pub use crate::interface::param::{Mutable, Optional, Owned, Shared};
+    pub use crate::interface::value::Record;
+    pub use {inventory, linkme};
+}
