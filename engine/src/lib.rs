@@ -1,1 +1,42 @@
-//! .
+//! Loaders for jobs: found by name, keyed by job and plugin set, under shared parents.
+//!
+//! ```no_run
+//! use unmoor_engine::{Config, Engine};
+//!
+//! #[unmoor_spi::interface]
+//! trait Greeter {
+//!     fn greet(&self, name: &str) -> String;
+//! }
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let engine = Engine::new(Config::default().search_in("plugins"));
+//! let lease = engine.acquire("job-1", ["english"])?;
+//! println!("{}", lease.get::<dyn Greeter>()?.greet("world")?);
+//! println!("{}", engine.release(lease));
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The engine knows no connector. Each one's manifest names the parents that it needs, and its
+//! own hooks do its cleanup.
+
+#[doc(hidden)]
+pub mod cargo;
+pub mod check;
+mod config;
+mod engine;
+mod error;
+mod footprint;
+mod registry;
+mod search;
+mod status;
+
+pub use config::Config;
+pub use engine::Engine;
+pub use error::Error;
+pub use footprint::Footprint;
+pub use status::{Counters, Status};
+pub use unmoor_spi::host::{
+    ConnectorInfo, HookReport, HookResult, Lease, LeaseStatus, LoadError, Loader, LoaderState, LoaderStatus, Manifest,
+    Outcome, Released, Report, Root, RootKind, Settings, Unfit, Usage,
+};

@@ -1,1 +1,84 @@
-//! .
+//! [`Source`] and [`Sink`]: connectors that read and write tables, as Arrow batches.
+//!
+//! They are ordinary [`unmoor_spi::interface`]s. A job makes these calls, in this order:
+//!
+//! 1. [`Source::check`] and [`Sink::open`], so that a bad job fails before a row is read;
+//! 2. [`Source::open`], with the columns that the sink's table already has, if any;
+//! 3. [`Writer::begin`], after which a dry run stops;
+//! 4. [`Reader::read`] and [`Writer::write`], until the reader ends;
+//! 5. [`Writer::stage`] until it is done, and [`Writer::commit`].
+//!
+//! Dropping a writer before its commit aborts it, and leaves nothing published.
+
+mod batch;
+mod borrowed;
+mod error;
+mod options;
+mod schema;
+
+use std::collections::BTreeMap;
+
+pub use batch::Batch;
+pub use error::Error;
+pub use options::{Entry, Options, Setting};
+pub use schema::Columns;
+use unmoor_spi::{Handle, interface};
+
+/// Where a job's rows come from.
+#[interface(name = "unmoor.Source")]
+pub trait Source {
+    /// Refuses bad options, without reaching any server.
+    fn check(&self, options: &Options) -> Result<(), Error>;
+
+    /// Starts reading. `wanted` are the columns to produce if the options declare none.
+    fn open(&self, options: &Options, wanted: Option<Columns>) -> Result<Handle<dyn Reader>, Error>;
+}
+
+/// One pass over a source.
+#[interface(name = "unmoor.Reader")]
+pub trait Reader {
+    /// The columns of every batch.
+    fn columns(&self) -> Columns;
+
+    /// The next rows, or `None` at the end. While it has nothing yet it returns an empty batch now
+    /// and then, so that the job can be cancelled.
+    fn read(&mut self) -> Result<Option<Batch>, Error>;
+
+    /// What else happened so far, by name, such as the number of rows skipped.
+    fn counts(&self) -> BTreeMap<String, u64>;
+}
+
+/// Where a job's rows go.
+#[interface(name = "unmoor.Sink")]
+pub trait Sink {
+    /// Checks the options and looks at the target. Writes nothing.
+    fn open(&self, options: &Options) -> Result<Handle<dyn Writer>, Error>;
+}
+
+/// One job's output, which nobody sees before the commit.
+#[interface(name = "unmoor.Writer")]
+pub trait Writer {
+    /// The target's columns, if it exists and has some.
+    fn columns(&self) -> Option<Columns>;
+
+    /// Fixes the columns of the batches to come, and says what will be written where. Writes nothing.
+    fn begin(&mut self, columns: Columns) -> Result<Target, Error>;
+
+    /// Takes rows.
+    fn write(&mut self, batch: Batch) -> Result<(), Error>;
+
+    /// Does a short part of the work that is left, and returns whether all of it is done.
+    fn stage(&mut self) -> Result<bool, Error>;
+
+    /// Publishes the rows, and returns their number.
+    fn commit(&mut self) -> Result<u64, Error>;
+}
+
+/// What a job will write, for people to read.
+#[derive(Clone, Debug, PartialEq, Eq, unmoor_spi::Value)]
+pub struct Target {
+    /// Where, and how.
+    pub description: String,
+    /// Each column's name, and its type in the sink's own words.
+    pub columns: Vec<(String, String)>,
+}

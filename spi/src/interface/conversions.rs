@@ -45,6 +45,9 @@ convert!([] std::path::PathBuf as Vec<u8>: |_| "PathBuf",
     |path| std::os::unix::ffi::OsStringExt::into_vec(path.into_os_string()),
     |bytes| <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(bytes).into());
 
+#[cfg(not(unix))]
+convert!([] std::path::PathBuf as String: |_| "PathBuf", |path| path.to_string_lossy().into_owned(), |text| text.into());
+
 convert!([T: Value] Box<T> as Vec<T>: |catalog| format!("Box<{}>", T::describe(catalog)),
     |boxed| vec![*boxed],
     |mut items| Self::new(items.pop().expect("a box holds one item")));

@@ -13,7 +13,7 @@ use super::catalog::Catalog;
 /// A type that an [`interface`](crate::interface) method can take or return.
 ///
 /// The receiver gets its own copy, so nothing in it points into the sender. Values are numbers,
-/// `bool`, `char`, `String`, `PathBuf` (on Unix), `Duration`, [`LoaderId`](crate::LoaderId),
+/// `bool`, `char`, `String`, `PathBuf`, `Duration`, [`LoaderId`](crate::LoaderId),
 /// [`Handle`](crate::Handle), and `Vec`, `Box`, `Option`, `Result`, `BTreeMap`, `HashMap`, arrays
 /// and tuples (of up to four) of values. Derive it for your own structs and enums.
 ///

@@ -1,0 +1,51 @@
+//! `unmoor inspect`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use unmoor_engine::{ConnectorInfo, Engine};
+
+use crate::{Exit, Loading, places, terminal};
+
+#[derive(clap::Args)]
+pub struct Inspect {
+    /// The connector's library, or its name. It is loaded and released, so its hooks run
+    #[arg(value_name = "LIB.so")]
+    library: PathBuf,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    loading: Loading,
+}
+
+impl Inspect {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let engine = Engine::new(self.loading.config());
+        let connectors = engine.acquire("inspect", [places::library(&self.library)]).map(|lease| lease.connectors());
+        engine.shutdown(Duration::from_secs(30));
+        for connector in connectors? {
+            terminal::result(if self.json { serde_json::to_string(&connector)? } else { render(&connector) });
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn render(ConnectorInfo { manifest, path, hooks, interfaces, exercises, .. }: &ConnectorInfo) -> String {
+    let list = |items: &[String]| if items.is_empty() { "none".to_owned() } else { items.join(", ") };
+    let rows = [
+        ("file", path.display().to_string()),
+        ("unmoor-spi", manifest.spi_version.clone()),
+        ("hooks", list(hooks)),
+        ("interfaces", list(interfaces)),
+        ("parents", list(&manifest.parents)),
+        ("vouches for", list(&manifest.vouched)),
+        ("exercises", exercises.to_string()),
+    ];
+    format!(
+        "{} {}{}",
+        manifest.name,
+        manifest.version,
+        rows.map(|(name, value)| format!("\n  {name:12} {value}")).concat()
+    )
+}

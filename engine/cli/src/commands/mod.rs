@@ -1,0 +1,7 @@
+//! One module for each subcommand.
+
+pub mod check;
+pub mod inspect;
+pub mod install;
+pub mod new;
+pub mod run;

@@ -1,0 +1,128 @@
+//! Runs one job, from its lease to its release.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use serde::{Serialize, Serializer};
+use unmoor_engine::{Engine, Lease, LoadError, Report};
+use unmoor_records::{Error, Sink, Source, Target};
+use unmoor_spi::{Handle, Interface, LookupError};
+
+use crate::Job;
+use crate::job_file::Side;
+
+/// What passes between running jobs and whoever watches them.
+#[derive(Debug, Default)]
+pub struct Watch {
+    /// Makes jobs abort at their next batch. One that has begun its commit finishes.
+    pub is_cancelled: std::sync::Arc<AtomicBool>,
+    /// The rows that all jobs have read.
+    pub rows: AtomicU64,
+    /// Makes jobs stop before their first row.
+    pub is_dry_run: bool,
+}
+
+/// How one job ended: a line of `run --json`.
+#[derive(Debug, Default, Serialize)]
+pub struct JobResult {
+    /// Its number.
+    pub job: u64,
+    /// Whether its rows were committed.
+    pub ok: bool,
+    /// How many were.
+    pub rows: u64,
+    /// `None` if nothing was loaded.
+    pub release: Option<Report>,
+    /// Why it failed.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
+    pub error: Option<Error>,
+    /// What the source counted beside rows.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub counts: BTreeMap<String, u64>,
+    /// What a dry run would have written.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_object")]
+    pub target: Option<Target>,
+}
+
+impl Job {
+    /// Runs this as job `number`. Its loader is released however it ends.
+    pub fn run(&self, engine: &Engine, number: u64, watch: &Watch) -> JobResult {
+        let mut result = JobResult { job: number, ..JobResult::default() };
+        let label = number.to_string();
+        match engine.acquire(&label, [&self.source.connector, &self.sink.connector]) {
+            Ok(lease) => {
+                // Shared loaders log within the span of their caller.
+                let span = tracing::error_span!("job", job = label);
+                result.error = span.in_scope(|| self.transfer(&lease, watch, &mut result)).err();
+                result.release = Some(engine.release(lease));
+            }
+            Err(error) => {
+                let message = error.to_string();
+                (result.error, result.release) = match error {
+                    unmoor_engine::Error::Load(LoadError::Failed { report, .. }) => {
+                        (Some(Error::Failed(message)), Some(*report))
+                    }
+                    unmoor_engine::Error::Load(LoadError::TooManyPinned { .. }) => (Some(Error::Failed(message)), None),
+                    _ => (Some(Error::Invalid(message)), None),
+                };
+            }
+        }
+        result.ok = result.error.is_none();
+        result
+    }
+
+    /// Every handle is dropped on the way out, and dropping the writer aborts it.
+    fn transfer(&self, lease: &Lease, watch: &Watch, result: &mut JobResult) -> Result<(), Error> {
+        let go_on =
+            || if watch.is_cancelled.load(Ordering::Relaxed) { Err(Error::failed("cancelled")) } else { Ok(()) };
+        let (source, sink) = (self.source.get::<dyn Source>(lease)?, self.sink.get::<dyn Sink>(lease)?);
+        source.check(&self.source.options)??;
+        let mut writer = sink.open(&self.sink.options)??;
+        go_on()?;
+        let mut reader = source.open(&self.source.options, writer.columns()?)??;
+        let target = writer.begin(reader.columns()?)??;
+        if watch.is_dry_run {
+            result.target = Some(target);
+            return Ok(());
+        }
+
+        while let Some(batch) = go_on().and_then(|()| reader.read()?)? {
+            watch.rows.fetch_add(batch.0.num_rows() as u64, Ordering::Relaxed);
+            writer.write(batch)??;
+        }
+        result.counts = reader.counts()?;
+        drop(reader);
+        while !go_on().and_then(|()| writer.stage()?)? {}
+        go_on()?;
+        result.rows = writer.commit()??;
+        Ok(())
+    }
+}
+
+impl Side {
+    /// The export of this side's own connector, though the other may have one too.
+    #[track_caller]
+    fn get<I: Interface + ?Sized>(&self, lease: &Lease) -> Result<Handle<I>, LookupError> {
+        let path = self.connector.canonicalize().ok().filter(|_| self.connector.is_absolute());
+        let is_mine = |info: &unmoor_engine::ConnectorInfo| {
+            Some(&info.path) == path.as_ref() || self.connector == info.manifest.name
+        };
+        match lease.connectors().into_iter().find(is_mine) {
+            Some(info) => lease.get_from(&info.manifest.name),
+            None => lease.get(),
+        }
+    }
+}
+
+fn as_text<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
+    error.as_ref().map(ToString::to_string).serialize(serializer)
+}
+
+fn as_object<S: Serializer>(target: &Option<Target>, serializer: S) -> Result<S::Ok, S::Error> {
+    let object = |Target { description, columns }: &Target| {
+        let columns: Vec<_> =
+            columns.iter().map(|(name, kind)| serde_json::json!({ "name": name, "type": kind })).collect();
+        serde_json::json!({ "description": description, "columns": columns })
+    };
+    target.as_ref().map(object).serialize(serializer)
+}

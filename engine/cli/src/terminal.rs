@@ -1,0 +1,49 @@
+//! Results go to stdout; logs and progress go to stderr, and never through each other.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::EnvFilter;
+
+/// Draws only when stderr is a terminal.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+pub fn start_logging() {
+    let filter = match std::env::var("RUST_LOG") {
+        Ok(directives) => EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).parse_lossy(directives),
+        // What the host warns about is in each result already.
+        Err(_) => EnvFilter::new("warn,unmoor_spi::host=error"),
+    };
+    let has_color = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    tracing_subscriber::fmt().with_env_filter(filter).with_ansi(has_color).with_writer(|| AroundBars).init();
+}
+
+/// A closed pipe is no reason to leave a job half done, so errors are dropped.
+pub fn result(text: impl Display) {
+    _ = BARS.suspend(|| writeln!(io::stdout(), "{text}"));
+}
+
+pub fn note(text: impl Display) {
+    _ = AroundBars.write_all(format!("{text}\n").as_bytes());
+}
+
+pub fn progress(length: u64, unit: &str) -> ProgressBar {
+    let template = format!("{{spinner}} {{elapsed}} {{bar:24}} {{human_pos}}/{{human_len}} {unit} {{msg}}");
+    let style = ProgressStyle::with_template(&template).expect("the template is valid");
+    BARS.add(ProgressBar::new(length).with_style(style))
+}
+
+struct AroundBars;
+
+impl Write for AroundBars {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        BARS.suspend(|| io::stderr().write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! What a check found.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Leak;
+use crate::{HookReport, Root, Usage};
+
+/// The result of a [`Check`](super::Check).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Findings {
+    /// The conclusion.
+    pub verdict: Verdict,
+    /// How many cycles ended. A check stops at the first that is pinned or crashes.
+    pub cycles: u64,
+    /// The hooks of the last cycle.
+    pub hooks: Vec<HookReport>,
+    /// Why it is pinned.
+    pub roots: Vec<Root>,
+    /// What its statics left in the last cycle, and the host took back.
+    pub swept: Usage,
+    /// What grew.
+    pub leaks: Vec<Leak>,
+    /// How it crashed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+}
+
+/// The conclusion of a check.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// Every cycle unloaded, and the process did not grow.
+    Clean,
+    /// A root kept it mapped.
+    Pinned,
+    /// It unloaded, but the process grew.
+    Leaks,
+    /// The process died or hung, or the exercise failed.
+    #[default]
+    Crashed,
+}
+
+impl Findings {
+    /// Fails a test, with the findings as its message, unless the verdict is clean.
+    #[track_caller]
+    pub fn assert_clean(&self) {
+        assert!(self.verdict == Verdict::Clean, "{self}");
+    }
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.verdict.serialize(&mut *f)?;
+        write!(f, " after {} {}", self.cycles, if self.cycles == 1 { "cycle" } else { "cycles" })?;
+        self.failure.iter().try_for_each(|failure| write!(f, "\n  {failure}"))?;
+        self.hooks.iter().try_for_each(|hook| write!(f, "\n  {hook}"))?;
+        self.roots.iter().try_for_each(|root| write!(f, "\n  {root}"))?;
+        self.leaks.iter().try_for_each(|leak| write!(f, "\n  {leak}"))?;
+        if matches!(self.verdict, Verdict::Clean | Verdict::Leaks) {
+            write!(f, "\n  swept after the last cycle: {}", self.swept)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! Tells a leak from an allocator that is still warming up.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Footprint;
+
+/// Something that grew with the cycles.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Leak {
+    /// `threads`, `descriptors`, `images`, `pthread keys`, `mappings`, `resident bytes` or `virtual bytes`.
+    pub resource: String,
+    /// How much it grew in each cycle.
+    pub per_cycle: f64,
+}
+
+/// The process after some cycle.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Sample {
+    pub cycle: u64,
+    pub footprint: Footprint,
+    pub free_keys: u64,
+}
+
+const WINDOWS: u64 = 8;
+
+/// Whether to take a sample after `cycle` of `cycles`: past a warm-up, at even steps back from the end.
+pub(super) fn is_sampled(cycle: u64, cycles: u64) -> bool {
+    let warm_up = (cycles / 10).max(1);
+    let step = ((cycles - warm_up) / WINDOWS).max(1);
+    cycle >= warm_up && (cycles - cycle).is_multiple_of(step)
+}
+
+pub(super) fn leaks(samples: &[Sample]) -> Vec<Leak> {
+    let [first, .., last] = samples else { return Vec::new() };
+    let cycles = (last.cycle - first.cycle) as f64;
+    let leak = |resource: &str, per_cycle| Leak { resource: resource.to_owned(), per_cycle };
+    type Read = fn(&Sample) -> f64;
+
+    // These are exact, so any rise counts.
+    let counted: [(_, Read); 4] = [
+        ("threads", |sample| sample.footprint.threads as f64),
+        ("descriptors", |sample| (sample.footprint.descriptors + sample.footprint.copies) as f64),
+        ("images", |sample| sample.footprint.images as f64),
+        ("pthread keys", |sample| -(sample.free_keys as f64)),
+    ];
+    let counted = counted.into_iter().map(|(name, read)| leak(name, (read(last) - read(first)) / cycles));
+
+    // These rise in steps as glibc adds an arena or caches a stack. A leak shows in most windows,
+    // and adds up to more than such noise.
+    let measured: [(_, Read, f64); 3] = [
+        ("mappings", |sample| sample.footprint.mappings as f64, 16.0),
+        ("resident bytes", |sample| sample.footprint.resident_bytes as f64, 192.0 * 1024.0),
+        ("virtual bytes", |sample| sample.footprint.virtual_bytes as f64, 1024.0 * 1024.0),
+    ];
+    let measured = measured.into_iter().filter(|_| samples.len() > 3).filter_map(|(name, read, noise)| {
+        let mut rates: Vec<_> =
+            samples.array_windows().map(|[a, b]| (read(b) - read(a)) / (b.cycle - a.cycle) as f64).collect();
+        rates.sort_by(f64::total_cmp);
+        let median = rates[(rates.len() - 1) / 2];
+        (median * cycles > noise).then(|| leak(name, median))
+    });
+    counted.filter(|leak| leak.per_cycle > 0.0).chain(measured).collect()
+}
+
+impl fmt::Display for Leak {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let places = if self.per_cycle < 10.0 { 3 } else { 0 };
+        write!(f, "the process gains {:.places$} {} in each cycle", self.per_cycle, self.resource)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resident(bytes: impl Fn(u64) -> u64) -> Vec<Leak> {
+        let sample = |cycle| Sample {
+            cycle,
+            footprint: Footprint { resident_bytes: bytes(cycle), ..Footprint::default() },
+            free_keys: 9,
+        };
+        leaks(&(1..=1100).filter(|&cycle| is_sampled(cycle, 1100)).map(sample).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn a_steady_rise_is_a_leak_and_a_step_is_not() {
+        assert_eq!(resident(|cycle| cycle * 512), [Leak { resource: "resident bytes".to_owned(), per_cycle: 512.0 }]);
+        assert_eq!(resident(|cycle| if cycle > 600 { 64 << 20 } else { 0 }), []);
+    }
+}

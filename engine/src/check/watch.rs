@@ -1,0 +1,103 @@
+//! Follows the child process from outside, and reaches the verdict.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::child::{EVENTS, Event, REQUEST, VARIABLE};
+use super::growth::{self, Sample};
+use super::{Check, CheckError, Findings, Verdict};
+
+/// What the child has said so far.
+#[derive(Default)]
+struct Account {
+    findings: Findings,
+    samples: Vec<Sample>,
+    doing: Option<String>,
+    not_loaded: Option<String>,
+    is_finished: bool,
+}
+
+/// Ends the child however the watch ends.
+struct Reaped(Child);
+
+impl Drop for Reaped {
+    fn drop(&mut self) {
+        _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+pub(super) fn watch(
+    check: &Check,
+    mut command: Command,
+    mut on_progress: impl FnMut(u64),
+) -> Result<Findings, CheckError> {
+    let folder = tempfile::Builder::new().prefix("unmoor-check-").tempdir()?;
+    fs::write(folder.path().join(REQUEST), serde_json::to_vec(check).map_err(io::Error::from)?)?;
+    let mut events = BufReader::new(File::create_new(folder.path().join(EVENTS))?);
+    let mut child = Reaped(command.env(VARIABLE, folder.path()).stdin(Stdio::null()).stdout(io::stderr()).spawn()?);
+
+    let (mut account, mut line, mut last_heard) = (Account::default(), Vec::new(), Instant::now());
+    let status = loop {
+        // Before the read, so that everything written before the exit is seen.
+        let status = child.0.try_wait()?;
+        while events.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+            account.hear(serde_json::from_slice(&std::mem::take(&mut line)).map_err(io::Error::from)?);
+            last_heard = Instant::now();
+        }
+        on_progress(account.findings.cycles);
+        if status.is_some() || last_heard.elapsed() > check.timeout {
+            break status;
+        }
+        thread::sleep(Duration::from_millis(10));
+    };
+    account.conclude(status, check.timeout)
+}
+
+impl Account {
+    fn hear(&mut self, event: Event) {
+        let findings = &mut self.findings;
+        match event {
+            Event::Doing(what) => self.doing = Some(what),
+            Event::Released(report) => {
+                findings.cycles += 1;
+                (findings.hooks, findings.roots, findings.swept) = (report.hooks, report.roots, report.swept);
+            }
+            Event::Sampled(sample) => self.samples.push(sample),
+            Event::NotLoaded(why) => self.not_loaded = Some(why),
+            Event::ExerciseFailed(why) => findings.failure = Some(format!("the exercise failed: {why}")),
+            Event::Finished => self.is_finished = true,
+        }
+    }
+
+    /// `status` is `None` for a child that hung.
+    fn conclude(self, status: Option<ExitStatus>, timeout: Duration) -> Result<Findings, CheckError> {
+        let Self { mut findings, samples, doing, not_loaded, is_finished } = self;
+        let Some(doing) = doing else {
+            return Err(io::Error::other(
+                "the child process never began it; pass `run_in_test` the test that calls it",
+            )
+            .into());
+        };
+        let died = match (not_loaded, status) {
+            (Some(why), _) if findings.cycles == 0 => return Err(CheckError::NotLoaded(why)),
+            (Some(why), _) => Some(format!("it stopped loading: {why}")),
+            (None, None) => Some(format!("it hung for {timeout:?} while {doing}, and was killed")),
+            (None, Some(status)) if !status.success() || !is_finished => {
+                Some(format!("the process ended with {status} while {doing}"))
+            }
+            (None, Some(_)) => None,
+        };
+        findings.failure = died.or(findings.failure);
+        findings.leaks = growth::leaks(&samples);
+        findings.verdict = match &findings {
+            Findings { failure: Some(_), .. } => Verdict::Crashed,
+            Findings { roots, .. } if !roots.is_empty() => Verdict::Pinned,
+            Findings { leaks, .. } if !leaks.is_empty() => Verdict::Leaks,
+            _ => Verdict::Clean,
+        };
+        Ok(findings)
+    }
+}

@@ -1,0 +1,33 @@
+//! What an embedder may choose.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::Settings;
+
+/// How an [`Engine`](crate::Engine) finds and keeps connectors. Start from the default.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Config {
+    /// Deadlines, limits and safety checks.
+    pub settings: Settings,
+    /// Where connectors are looked for by name, in order. Listing a folder is trusting its files.
+    pub search_path: Vec<PathBuf>,
+    /// Cache mode: jobs with the same plugin set share a loader, and no job's end releases it.
+    pub cache: bool,
+    /// Evicts a cached or parent loader that nothing has used for this long.
+    pub evict_after: Option<Duration>,
+}
+
+impl Config {
+    /// Adds `folder` to the end of the search path.
+    pub fn search_in(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.search_path.push(folder.into());
+        self
+    }
+
+    /// Turns cache mode on or off.
+    pub fn cache(self, cache: bool) -> Self {
+        Self { cache, ..self }
+    }
+}

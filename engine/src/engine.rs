@@ -1,0 +1,217 @@
+//! The service that jobs lease loaders from.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use unmoor_spi::host::{Host, Plan, Trusted};
+
+use crate::registry::{Edition, Found, Key, Registry, Scope};
+use crate::search::locate;
+use crate::{Config, Counters, Error, Lease, Loader, LoaderState, Outcome, Released, Report, Status};
+
+/// Gives each job a loader of its own, or in cache mode a shared one. Clones share everything.
+///
+/// Dropping the last clone evicts the shared loaders without waiting; [`shutdown`](Self::shutdown) waits.
+#[derive(Clone)]
+pub struct Engine(Arc<Service>);
+
+struct Service {
+    config: Config,
+    host: Host,
+    registry: Registry,
+    counters: Mutex<Counters>,
+}
+
+impl Engine {
+    /// An engine with nothing loaded.
+    ///
+    /// # Panics
+    ///
+    /// If [`Config::evict_after`] is set and no thread can be started for it.
+    pub fn new(config: Config) -> Self {
+        let host = Host::new(config.settings.clone());
+        let service = Arc::new(Service { config, host, registry: Registry::default(), counters: Mutex::default() });
+        let weak = Arc::downgrade(&service);
+        service.host.on_release(move |report| {
+            if let Some(service) = weak.upgrade() {
+                service.registry.forget(report.loader);
+                service.count(|counters| counters.add(report));
+            }
+        });
+        if let Some(idle) = service.config.evict_after {
+            let weak = Arc::downgrade(&service);
+            let evictor = thread::Builder::new().name("unmoor-evict".to_owned());
+            evictor.spawn(move || evict_idle(&weak, idle)).expect("a thread for idle eviction");
+        }
+        Self(service)
+    }
+
+    /// A lease on the loader of `job` with these connectors, which it loads if need be.
+    ///
+    /// A connector is a name, looked for on the search path, or the path of a file. Either way,
+    /// giving it is the decision to trust it. Loading blocks: from async code, use `spawn_blocking`.
+    ///
+    /// If a file has been replaced, new jobs get the new one while running jobs keep the old.
+    #[track_caller]
+    pub fn acquire(&self, job: &str, connectors: impl IntoIterator<Item: AsRef<Path>>) -> Result<Lease, Error> {
+        let service = &self.0;
+        let scope = if service.config.cache { Scope::Cache } else { Scope::Job(job.to_owned()) };
+        let files =
+            connectors.into_iter().map(|connector| Ok(service.host.trust(service.locate(connector.as_ref())?)?));
+        let lease = match files.collect() {
+            Ok(files) => service.acquire(scope, files, &[]),
+            Err(error) => Err(error),
+        };
+        lease.inspect_err(|_| service.count(|counters| counters.failed_loads += 1))
+    }
+
+    /// Ends a lease and says what became of its loader. The last one blocks for the release.
+    ///
+    /// To end a lease without blocking, drop it.
+    pub fn release(&self, lease: Lease) -> Report {
+        let mut report = lease.release();
+        if report.outcome == Outcome::InUse && self.0.registry.touch_resident(report.loader) {
+            report.outcome = Outcome::Cached;
+        }
+        report
+    }
+
+    /// Evicts the cached or parent loader of these connectors, without blocking. It is released
+    /// when its last job ends. Returns `None` if there is none.
+    pub fn evict(&self, connectors: impl IntoIterator<Item: AsRef<Path>>) -> Option<Released> {
+        let path = |connector: &Path| self.0.locate(connector).ok().map(|path| canonical(&path));
+        let paths: Option<BTreeSet<_>> = connectors.into_iter().map(|connector| path(connector.as_ref())).collect();
+        self.0.registry.evict(&paths?).first().map(|lease| lease.loader().released())
+    }
+
+    /// Calls `observer` with the report of each release, and again when a pinned loader unloads.
+    ///
+    /// It runs on the releasing thread, so it should be quick.
+    pub fn on_release(&self, observer: impl Fn(&Report) + Send + Sync + 'static) {
+        self.0.host.on_release(observer);
+    }
+
+    /// Every loader that is live or pinned, and the counters.
+    pub fn status(&self) -> Status {
+        Status { loaders: self.0.host.loaders().iter().map(Loader::status).collect(), counters: self.counters() }
+    }
+
+    /// The counters alone, which is cheap enough for every scrape of a metrics exporter.
+    pub fn counters(&self) -> Counters {
+        self.0.count(|counters| *counters)
+    }
+
+    /// Refuses further jobs, releases children before their parents, and waits up to `timeout`.
+    ///
+    /// Returns a report for each loader that was left, children first. One that is still leased or
+    /// being released at the deadline is `in-use`; its hooks run when its last lease ends.
+    pub fn shutdown(&self, timeout: Duration) -> Vec<Report> {
+        let start = Instant::now();
+        let residents = self.0.registry.close();
+        let mut loaders = self.0.host.loaders();
+        loaders.reverse();
+        // Each child holds a lease on its parents, which gives the order.
+        drop(residents);
+        for loader in &loaders {
+            loader.released().wait(timeout.saturating_sub(start.elapsed()));
+        }
+        // A parent's hook may have dropped the loan that pinned its child, which in turn pinned it.
+        let mut left = usize::MAX;
+        while std::mem::replace(&mut left, self.0.host.loaders().len()) > left {
+            self.0.host.revisit_pinned();
+        }
+        loaders.iter().map(latest_report).collect()
+    }
+}
+
+impl Service {
+    fn locate(&self, connector: &Path) -> Result<PathBuf, Error> {
+        locate(connector, self.config.search_path.iter().map(PathBuf::as_path), None)
+    }
+
+    /// `descendants` are the connectors that are waiting for this one as their ancestor.
+    #[track_caller]
+    fn acquire(&self, scope: Scope, mut files: Vec<Trusted>, descendants: &[String]) -> Result<Lease, Error> {
+        files.sort_by(|a, b| a.manifest().name.cmp(&b.manifest().name));
+        let mut parents: Vec<Lease> = Vec::new();
+        for (file, name) in files.iter().flat_map(|file| file.manifest().parents.iter().map(move |name| (file, name))) {
+            let parent = self.parent(file, name, descendants)?;
+            if parents.iter().all(|other| other.loader().id() != parent.loader().id()) {
+                parents.push(parent);
+            }
+        }
+
+        let edition = Edition {
+            revisions: files.iter().map(Trusted::revision).collect(),
+            parents: parents.iter().map(|parent| parent.loader().id()).collect(),
+        };
+        let key = Key { scope: scope.clone(), paths: files.iter().map(|file| file.path().to_owned()).collect() };
+        let reservation = match self.registry.find(key, &edition)? {
+            Found::Absent(reservation) => reservation,
+            Found::Loaded(lease) => {
+                self.count(|counters| counters.cache_hits += u64::from(scope == Scope::Cache));
+                return Ok(lease);
+            }
+        };
+
+        let names = || files.iter().map(|file| &*file.manifest().name).collect::<Vec<_>>().join("+");
+        let plan = match scope {
+            Scope::Job(job) => Plan::new(job),
+            Scope::Cache => Plan::shared(format!("cache:{}", names())),
+            Scope::Parent => Plan::shared(format!("parent:{}", names())),
+        };
+        let lease = self.host.load(parents.into_iter().fold(files.into_iter().fold(plan, Plan::with), Plan::under))?;
+        self.count(|counters| counters.loads += 1);
+        reservation.fulfil(&lease, edition)?;
+        Ok(lease)
+    }
+
+    fn parent(&self, child: &Trusted, name: &str, descendants: &[String]) -> Result<Lease, Error> {
+        let chain = [descendants, std::slice::from_ref(&child.manifest().name)].concat();
+        // Beside its child first, since the two were most likely built together.
+        let folders = child.path().parent().into_iter().chain(self.config.search_path.iter().map(PathBuf::as_path));
+        let file = self.host.trust(locate(Path::new(name), folders, Some(&child.manifest().name))?)?;
+        if chain.contains(&file.manifest().name) {
+            return Err(Error::Cycle { chain: [chain, vec![file.manifest().name.clone()]].concat() });
+        }
+        self.acquire(Scope::Parent, vec![file], &chain)
+    }
+
+    fn count<T>(&self, work: impl FnOnce(&mut Counters) -> T) -> T {
+        work(&mut self.counters.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+/// Works for a file that has been deleted too, whose loader someone may well want to evict.
+fn canonical(path: &Path) -> PathBuf {
+    let in_folder = || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(in_folder).unwrap_or_else(|| path.to_owned())
+}
+
+/// The report of its release, with what has happened to a pinned loader since.
+fn latest_report(loader: &Loader) -> Report {
+    let (mut report, status) = (loader.report(), loader.status());
+    if report.outcome == Outcome::Pinned {
+        report.roots = status.roots;
+        if status.state == LoaderState::Unloaded {
+            report.outcome = Outcome::Unloaded;
+        }
+    }
+    report
+}
+
+fn evict_idle(service: &Weak<Service>, idle: Duration) {
+    while service.upgrade().map(|service| service.registry.evict_idle(idle)).is_some() {
+        thread::sleep((idle / 4).clamp(Duration::from_millis(5), Duration::from_secs(1)));
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").field("config", &self.0.config).finish_non_exhaustive()
+    }
+}

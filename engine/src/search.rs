@@ -1,0 +1,31 @@
+//! From a connector's name to its file.
+
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::path::{Path, PathBuf};
+
+use crate::Error;
+
+/// `connector` itself if it is a path, and otherwise the first file for that name in `folders`.
+pub(crate) fn locate<'a>(
+    connector: &Path,
+    folders: impl IntoIterator<Item = &'a Path>,
+    needed_by: Option<&str>,
+) -> Result<PathBuf, Error> {
+    let is_name = |text: &&str| {
+        !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter))
+    };
+    let Some(name) = connector.to_str().filter(is_name) else { return Ok(connector.to_owned()) };
+
+    // These are the names that cargo gives to crates `unmoor-NAME` and `NAME`.
+    let files = ["unmoor_", ""].map(|prefix| format!("{DLL_PREFIX}{prefix}{}{DLL_SUFFIX}", name.replace('-', "_")));
+    let mut tried = Vec::new();
+    for candidate in folders.into_iter().flat_map(|folder| files.iter().map(|file| folder.join(file))) {
+        if candidate.exists() {
+            return Ok(candidate);
+        }
+        if !tried.contains(&candidate) {
+            tried.push(candidate);
+        }
+    }
+    Err(Error::NotFound { name: name.to_owned(), needed_by: needed_by.map(str::to_owned), tried })
+}

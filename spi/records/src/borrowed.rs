@@ -1,0 +1,112 @@
+//! Remembers which buffers belong to another image.
+//!
+//! When the host passes a source's batch on to a sink, the sink must come to hold the source
+//! directly. If it held the host's arrays instead, their lease would outlive the job, and a sink
+//! that frees its buffers in a release hook would wait for that hook for ever.
+
+#![allow(unsafe_code)]
+
+use std::collections::{BTreeMap, HashSet};
+use std::panic::AssertUnwindSafe;
+use std::ptr::NonNull;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use arrow_buffer::alloc::Allocation;
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
+use arrow_data::ArrayData;
+use arrow_data::ffi::FFI_ArrowArray;
+use unmoor_spi::Handle;
+
+use crate::schema::Keeper;
+
+type Keepers = Vec<Handle<dyn Keeper>>;
+
+/// Keyed by a buffer's address and then its [`Tie`]'s, since the same memory can arrive twice.
+type Ties = BTreeMap<(usize, usize), Weak<Keepers>>;
+
+static TIES: Mutex<Ties> = Mutex::new(BTreeMap::new());
+
+fn ties() -> MutexGuard<'static, Ties> {
+    TIES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The owner of one borrowed buffer.
+struct Tie {
+    address: usize,
+    _keepers: AssertUnwindSafe<Arc<Keepers>>,
+}
+
+impl Tie {
+    fn key(&self) -> (usize, usize) {
+        (self.address, std::ptr::from_ref(self).addr())
+    }
+}
+
+impl Drop for Tie {
+    fn drop(&mut self) {
+        ties().remove(&self.key());
+    }
+}
+
+/// Makes each buffer of `data` that is still in `exported`'s memory hold `keepers`.
+pub fn hold(data: ArrayData, exported: &FFI_ArrowArray, keepers: Arc<Keepers>) -> ArrayData {
+    let mut lent = HashSet::new();
+    addresses(exported, &mut lent);
+    map_buffers(data, &mut |buffer| {
+        // Arrow copies what is misaligned.
+        if !lent.contains(&buffer.as_ptr()) {
+            return buffer.clone();
+        }
+        let tie = Arc::new(Tie { address: buffer.as_ptr().addr(), _keepers: AssertUnwindSafe(keepers.clone()) });
+        ties().insert(tie.key(), Arc::downgrade(&keepers));
+        // SAFETY: the keepers own this memory, and the tie holds them.
+        unsafe { alias(buffer, tie) }
+    })
+}
+
+fn addresses(array: &FFI_ArrowArray, found: &mut HashSet<*const u8>) {
+    found.extend((0..array.num_buffers()).map(|index| array.buffer(index)));
+    let children = (0..array.num_children()).map(|index| array.child(index));
+    children.chain(array.dictionary()).for_each(|child| addresses(child, found));
+}
+
+/// Splits `data` into arrays that hold only this side's memory, and the keepers of the rest.
+///
+/// The arrays are valid only while the keepers live.
+pub fn pass_on(data: ArrayData) -> (ArrayData, Keepers) {
+    let mut found: Vec<Arc<Keepers>> = Vec::new();
+    // The clone leaves `data` holding its keepers until they have been found.
+    let passed = map_buffers(data.clone(), &mut |buffer| {
+        let address = buffer.data_ptr().addr().get();
+        let keepers = ties().range((address, 0)..=(address, usize::MAX)).find_map(|(_, keepers)| keepers.upgrade());
+        let Some(keepers) = keepers else { return buffer.clone() };
+        if !found.iter().any(|other| Arc::ptr_eq(other, &keepers)) {
+            found.push(keepers);
+        }
+        // SAFETY: the keepers own this memory, and travel with the arrays.
+        unsafe { alias(buffer, Arc::new(())) }
+    });
+    (passed, found.iter().flat_map(|keepers| keepers.iter().cloned()).collect())
+}
+
+/// # Safety
+///
+/// The memory lives as long as the result is used.
+unsafe fn alias(buffer: &Buffer, owner: Arc<dyn Allocation>) -> Buffer {
+    // SAFETY: the caller's promise.
+    unsafe { Buffer::from_custom_allocation(NonNull::from(buffer.as_slice()).cast(), buffer.len(), owner) }
+}
+
+/// Replaces each buffer of `data`, its children and its dictionaries by one with the same bytes.
+fn map_buffers(data: ArrayData, replace: &mut dyn FnMut(&Buffer) -> Buffer) -> ArrayData {
+    let children = data.child_data().iter().map(|child| map_buffers(child.clone(), replace)).collect();
+    // An empty buffer's address means nothing, and it needs no owner.
+    let mut replace =
+        |buffer: &Buffer| if buffer.is_empty() { Buffer::from_vec(Vec::<i128>::new()) } else { replace(buffer) };
+    let buffers = data.buffers().iter().map(&mut replace).collect();
+    let nulls = data
+        .nulls()
+        .map(|nulls| NullBuffer::new(BooleanBuffer::new(replace(nulls.buffer()), nulls.offset(), nulls.len())));
+    // SAFETY: the bytes are the same, so the array is as valid as it was.
+    unsafe { data.into_builder().buffers(buffers).nulls(nulls).child_data(children).build_unchecked() }
+}

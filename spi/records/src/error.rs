@@ -1,0 +1,41 @@
+//! Why a job failed.
+
+use std::fmt::Display;
+
+use unmoor_spi::{CallError, LookupError};
+
+/// Why a source or a sink gave up.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, unmoor_spi::Value)]
+pub enum Error {
+    /// The job's options are wrong, so trying again will not help.
+    #[error("{0}")]
+    Invalid(String),
+    /// The data, a file or a server was not as it had to be.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Error {
+    /// An [`Error::Failed`] that says `message`.
+    pub fn failed(message: impl Display) -> Self {
+        Self::Failed(message.to_string())
+    }
+}
+
+impl From<CallError> for Error {
+    fn from(error: CallError) -> Self {
+        Self::failed(error)
+    }
+}
+
+impl From<LookupError> for Error {
+    fn from(error: LookupError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl From<arrow_schema::ArrowError> for Error {
+    fn from(error: arrow_schema::ArrowError) -> Self {
+        Self::failed(error)
+    }
+}
