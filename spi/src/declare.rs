@@ -37,18 +37,18 @@ macro_rules! connector {
         $(,)?
     ) => {
         const _: () = {
-            const TEXT: &str = ::core::concat!(
+            const __UNMOOR_PARTS: &[&str] = &$crate::__private::manifest::parts(::core::cfg!(panic = "unwind"), ::core::concat!(
                 "name=", $name,
                 "\nversion=", ::core::env!("CARGO_PKG_VERSION"),
                 $($("\nparent=", $parent,)*)?
                 $($("\nvouch=", $library,)*)?
-            );
+            ));
 
             #[used]
             #[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".unmoor"))]
             #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__unmoor"))]
-            static MANIFEST: [u8; $crate::__private::manifest::length(TEXT)] =
-                $crate::__private::manifest::bytes($name, TEXT);
+            static MANIFEST: [u8; $crate::__private::manifest::length(__UNMOOR_PARTS)] =
+                $crate::__private::manifest::bytes($name, __UNMOOR_PARTS);
 
             #[unsafe(no_mangle)]
             extern "C" fn unmoor_connector() -> $crate::__private::ConnectorTable {

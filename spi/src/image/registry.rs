@@ -86,30 +86,30 @@ impl<E: Display> Finished for Result<(), E> {
 
 /// Builds, at compile time, the `key=value` lines that a host reads without running any code.
 pub mod manifest {
-    const PANIC: &str = if cfg!(panic = "unwind") { "unwind" } else { "abort" };
-    const HEAD: [&str; 7] = ["abi=", crate::abi::VERSION, "\nspi=", env!("CARGO_PKG_VERSION"), "\npanic=", PANIC, "\n"];
-
-    /// The size of the manifest that ends with `text`.
-    pub const fn length(text: &str) -> usize {
-        let (mut length, mut part) = (text.len(), 0);
-        while part < HEAD.len() {
-            length += HEAD[part].len();
-            part += 1;
-        }
-        length
+    /// The manifest's parts, given whether the connector's own crate unwinds and its own lines.
+    pub const fn parts(unwinds: bool, lines: &'static str) -> [&'static str; 6] {
+        let panic = if unwinds { "\npanic=unwind\n" } else { "\npanic=abort\n" };
+        ["abi=", crate::abi::VERSION, "\nspi=", env!("CARGO_PKG_VERSION"), panic, lines]
     }
 
-    /// The manifest of connector `name`, which ends with `text`.
-    pub const fn bytes<const N: usize>(name: &str, text: &str) -> [u8; N] {
+    /// The size of `parts` together.
+    pub const fn length(parts: &[&str]) -> usize {
+        match parts {
+            [] => 0,
+            [first, rest @ ..] => first.len() + length(rest),
+        }
+    }
+
+    /// `parts` joined, as the manifest of connector `name`.
+    pub const fn bytes<const N: usize>(name: &str, mut parts: &[&str]) -> [u8; N] {
         assert!(is_name(name), "a connector's name is made of letters, digits, `-` and `_`");
         let mut bytes = [0; N];
-        let (mut rest, mut part) = (bytes.as_mut_slice(), 0);
-        while part < HEAD.len() {
-            let (head, tail) = rest.split_at_mut(HEAD[part].len());
-            head.copy_from_slice(HEAD[part].as_bytes());
-            (rest, part) = (tail, part + 1);
+        let mut room = bytes.as_mut_slice();
+        while let [part, rest @ ..] = parts {
+            let (head, tail) = room.split_at_mut(part.len());
+            head.copy_from_slice(part.as_bytes());
+            (room, parts) = (tail, rest);
         }
-        rest.copy_from_slice(text.as_bytes());
         bytes
     }
 

@@ -1,0 +1,113 @@
+//! Local folders.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read, Write};
+use std::time::{Duration, SystemTime};
+
+use unmoor_hadoop_services::{FileStatus, FileSystem, Heartbeat, Output};
+use unmoor_records::Error;
+use unmoor_spi::Handle;
+
+use crate::runtime;
+
+pub struct Local;
+
+struct LocalFile {
+    file: File,
+    path: String,
+}
+
+fn doing<T>(action: &str, path: &str, result: io::Result<T>) -> Result<T, Error> {
+    result.map_err(|error| Error::failed(format!("cannot {action} {path}: {error}")))
+}
+
+fn if_there<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+fn status(path: &str, metadata: &Metadata) -> FileStatus {
+    let age = metadata.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
+    FileStatus { name: path.rsplit('/').next().unwrap_or(path).to_owned(), is_folder: metadata.is_dir(), age }
+}
+
+impl FileSystem for Local {
+    fn status(&self, path: &str) -> Result<Option<FileStatus>, Error> {
+        Ok(doing("look at", path, if_there(fs::metadata(path)))?.map(|metadata| status(path, &metadata)))
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<FileStatus>, Error> {
+        let entry = |entry: io::Result<fs::DirEntry>| {
+            let entry = entry?;
+            let name = entry
+                .file_name()
+                .into_string()
+                .map_err(|name| io::Error::other(format!("the name {name:?} is not UTF-8")))?;
+            // Another job may delete it meanwhile.
+            Ok(if_there(entry.metadata())?.map(|metadata| status(&name, &metadata)))
+        };
+        let entries = doing("list", folder, if_there(fs::read_dir(folder)))?.into_iter().flatten();
+        doing("list", folder, entries.map(entry).filter_map(Result::transpose).collect())
+    }
+
+    fn make_folder(&self, path: &str, with_parents: bool) -> Result<(), Error> {
+        // A job that is tidying up may remove an empty parent between two steps of making them all.
+        let is_final = |made: &io::Result<()>| {
+            made.as_ref()
+                .err()
+                .is_none_or(|error| ![ErrorKind::NotFound, ErrorKind::AlreadyExists].contains(&error.kind()))
+        };
+        let with_retries = || (0..100).map(|_| fs::create_dir_all(path)).find(is_final);
+        doing("create", path, with_parents.then(with_retries).flatten().unwrap_or_else(|| fs::create_dir(path)))
+    }
+
+    fn create(&self, path: &str) -> Result<Handle<dyn Output>, Error> {
+        Ok(Handle::new(LocalFile { file: doing("create", path, File::create_new(path))?, path: path.to_owned() }))
+    }
+
+    fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        doing("read", path, File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes))).map(|_| bytes)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> Result<bool, Error> {
+        let moved = match fs::symlink_metadata(to) {
+            Ok(_) => Err(ErrorKind::AlreadyExists.into()),
+            Err(_) => fs::rename(from, to),
+        };
+        match moved {
+            Err(_) if matches!(if_there(fs::symlink_metadata(from)), Ok(None)) => Ok(false),
+            moved => doing("move", &format!("{from} to {to}"), moved).map(|()| true),
+        }
+    }
+
+    fn delete(&self, path: &str, with_contents: bool) -> Result<bool, Error> {
+        let deleted = fs::symlink_metadata(path).and_then(|metadata| match (metadata.is_dir(), with_contents) {
+            (true, true) => fs::remove_dir_all(path),
+            (true, false) => fs::remove_dir(path),
+            (false, _) => fs::remove_file(path),
+        });
+        Ok(doing("delete", path, if_there(deleted))?.is_some())
+    }
+
+    fn touch(&self, folder: &str) -> Result<(), Error> {
+        doing("touch", folder, File::open(folder).and_then(|folder| folder.set_modified(SystemTime::now())))
+    }
+
+    fn keep_fresh(&self, folder: &str, period: Duration) -> Result<Handle<dyn Heartbeat>, Error> {
+        let folder = folder.to_owned();
+        runtime::heartbeat(period, move || std::future::ready(Self.touch(&folder)))
+    }
+}
+
+impl Output for LocalFile {
+    fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        doing("write", &self.path, self.file.write_all(bytes))
+    }
+
+    fn close(&mut self) -> Result<(), Error> {
+        doing("write", &self.path, self.file.sync_data())
+    }
+}

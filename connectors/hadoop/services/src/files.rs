@@ -1,0 +1,62 @@
+//! HDFS and local folders, behind one interface.
+
+use std::time::Duration;
+
+use unmoor_records::Error;
+use unmoor_spi::{Handle, Value, interface};
+
+/// A file system. Paths are absolute, and are never decoded or expanded.
+#[interface(name = "unmoor.hadoop.FileSystem")]
+pub trait FileSystem {
+    /// `None` if nothing is there.
+    fn status(&self, path: &str) -> Result<Option<FileStatus>, Error>;
+
+    /// What a folder holds; nothing if it does not exist.
+    fn list(&self, folder: &str) -> Result<Vec<FileStatus>, Error>;
+
+    /// Makes a folder. Its parent must exist, unless `with_parents`.
+    fn make_folder(&self, path: &str, with_parents: bool) -> Result<(), Error>;
+
+    /// Makes a new file in a folder that exists.
+    fn create(&self, path: &str) -> Result<Handle<dyn Output>, Error>;
+
+    /// Up to `limit` bytes from the start of a file.
+    fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, Error>;
+
+    /// Moves a file or folder in one step, to a name that is free. Returns false if `from` does not exist.
+    fn rename(&self, from: &str, to: &str) -> Result<bool, Error>;
+
+    /// Returns false if it does not exist. A folder must be empty, unless `with_contents`.
+    fn delete(&self, path: &str, with_contents: bool) -> Result<bool, Error>;
+
+    /// Sets a folder's modification time to now.
+    fn touch(&self, folder: &str) -> Result<(), Error>;
+
+    /// Touches a folder every `period`, until the result is dropped.
+    fn keep_fresh(&self, folder: &str, period: Duration) -> Result<Handle<dyn Heartbeat>, Error>;
+}
+
+/// A file that is being written.
+#[interface(name = "unmoor.hadoop.Output")]
+pub trait Output {
+    /// Appends all of `bytes`.
+    fn write(&mut self, bytes: &[u8]) -> Result<(), Error>;
+
+    /// Returns once the file is durable.
+    fn close(&mut self) -> Result<(), Error>;
+}
+
+/// See [`FileSystem::keep_fresh`].
+#[interface(name = "unmoor.hadoop.Heartbeat")]
+pub trait Heartbeat {}
+
+/// One entry of a folder.
+#[derive(Clone, Debug, Value)]
+pub struct FileStatus {
+    /// The last part of its path.
+    pub name: String,
+    /// Whether it is a folder.
+    pub is_folder: bool,
+    /// How long ago it was modified, by this machine's clock.
+    pub age: Duration,
+}

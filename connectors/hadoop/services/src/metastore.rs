@@ -1,0 +1,73 @@
+//! The little of Hive's metastore that a sink needs.
+
+use std::collections::BTreeMap;
+
+use unmoor_records::Error;
+use unmoor_spi::{Value, interface};
+
+/// A metastore. Every method can safely be called again.
+#[interface(name = "unmoor.hadoop.Metastore")]
+pub trait Metastore {
+    /// The folder of a database, or `None` if there is no such database.
+    fn database_location(&self, database: &str) -> Result<Option<String>, Error>;
+
+    /// `None` if there is no such table.
+    fn table(&self, database: &str, name: &str) -> Result<Option<Table>, Error>;
+
+    /// Makes an external Parquet table, unless one of that name exists.
+    fn create_table(
+        &self,
+        database: &str,
+        name: &str,
+        location: &str,
+        columns: &[Column],
+        partition_keys: &[Column],
+    ) -> Result<(), Error>;
+
+    /// Those of these partitions, each named as `key=value/...`, that exist.
+    fn partitions(&self, database: &str, table: &str, names: &[String]) -> Result<Vec<Partition>, Error>;
+
+    /// Adds partitions, each given by its values and its location, where they do not exist.
+    fn add_partitions(&self, database: &str, table: &str, partitions: &[(Vec<String>, String)]) -> Result<(), Error>;
+
+    /// Drops the row counts of the table and of these partitions, which readers may answer from.
+    fn forget_statistics(&self, database: &str, table: &str, names: &[String]) -> Result<(), Error>;
+}
+
+/// A column's name and the name of its type.
+pub type Column = (String, String);
+
+/// A table or view.
+#[derive(Clone, Debug, Value)]
+pub struct Table {
+    /// Such as `EXTERNAL_TABLE` or `VIRTUAL_VIEW`.
+    pub kind: String,
+    /// The columns in its files.
+    pub columns: Vec<Column>,
+    /// The columns in its folders' names.
+    pub partition_keys: Vec<Column>,
+    /// Where and how it is stored.
+    pub storage: Storage,
+    /// Its `TBLPROPERTIES`.
+    pub parameters: BTreeMap<String, String>,
+}
+
+/// One partition of a table.
+#[derive(Clone, Debug, Value)]
+pub struct Partition {
+    /// One for each key.
+    pub values: Vec<String>,
+    /// Where and how it is stored, which may differ from its table.
+    pub storage: Storage,
+}
+
+/// Where and how rows are stored.
+#[derive(Clone, Debug, Default, Value)]
+pub struct Storage {
+    /// A folder, with its scheme.
+    pub location: String,
+    /// The Java class that reads its files.
+    pub input_format: String,
+    /// Whether rows must be in the file that their hash selects.
+    pub is_bucketed: bool,
+}

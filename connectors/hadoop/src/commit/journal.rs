@@ -1,0 +1,115 @@
+//! The record of a commit in progress. Later releases must be able to undo what this one wrote.
+
+use serde::{Deserialize, Serialize};
+use unmoor_records::Error;
+
+use super::Folder;
+
+const VERSION: u32 = 1;
+const FILE: &str = "journal.json";
+
+#[derive(Serialize, Deserialize)]
+pub struct Journal {
+    version: u32,
+    moves: Vec<Move>,
+}
+
+/// What changes in one partition's folder.
+#[derive(Serialize, Deserialize)]
+pub struct Move {
+    /// Relative to the table's folder, unless it starts with `/`.
+    folder: String,
+    /// Files that come in from the staging folder, under the same names.
+    added: Vec<String>,
+    /// Files that go to the staging folder, as `old-MOVE-POSITION`.
+    displaced: Vec<String>,
+}
+
+impl Move {
+    pub fn new(table: &Folder, folder: &str, added: Vec<String>, displaced: Vec<String>) -> Self {
+        let inside = if folder == table.path { Some("") } else { folder.strip_prefix(&format!("{}/", table.path)) };
+        Self { folder: inside.unwrap_or(folder).to_owned(), added, displaced }
+    }
+
+    fn folder(&self, table: &Folder) -> String {
+        match self.folder.as_str() {
+            "" => table.path.clone(),
+            absolute if absolute.starts_with('/') => absolute.to_owned(),
+            relative => format!("{}/{relative}", table.path),
+        }
+    }
+}
+
+impl Journal {
+    pub fn new(moves: Vec<Move>) -> Self {
+        Self { version: VERSION, moves }
+    }
+
+    pub fn is_one_step(&self) -> bool {
+        self.moves.iter().map(|step| step.added.len() + step.displaced.len()).sum::<usize>() <= 1
+    }
+
+    /// Under another name first, so that a journal that exists is whole.
+    pub fn write(&self, table: &Folder, staging: &str) -> Result<(), Error> {
+        let draft = format!("{staging}/journal.draft");
+        let mut output = table.files.create(&draft)??;
+        output.write(&serde_json::to_vec(self).map_err(Error::failed)?)??;
+        output.close()??;
+        must_move(table, &draft, &format!("{staging}/{FILE}"))
+    }
+
+    pub fn apply(&self, table: &Folder, staging: &str) -> Result<(), Error> {
+        for (number, step) in self.moves.iter().enumerate() {
+            let folder = step.folder(table);
+            table.files.make_folder(&folder, true)??;
+            for (position, name) in step.displaced.iter().enumerate() {
+                table.files.rename(&format!("{folder}/{name}"), &format!("{staging}/old-{number}-{position}"))??;
+            }
+            step.added
+                .iter()
+                .try_for_each(|name| must_move(table, &format!("{staging}/{name}"), &format!("{folder}/{name}")))?;
+        }
+        Ok(())
+    }
+
+    /// Commits.
+    pub fn discard(table: &Folder, staging: &str) -> Result<(), Error> {
+        match table.files.delete(&format!("{staging}/{FILE}"), false)? {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(Error::failed("another job took this one for dead, and has undone its commit")),
+            Err(error) => Err(Error::failed(format!(
+                "the commit may or may not have taken effect, so look before running the job again: {error}"
+            ))),
+        }
+    }
+
+    /// Puts back what the journal in `staging`, if there is one, moved. It can be interrupted and repeated.
+    pub fn undo(table: &Folder, staging: &str) -> Result<(), Error> {
+        let path = format!("{staging}/{FILE}");
+        if table.files.status(&path)??.is_none() {
+            return Ok(());
+        }
+        let journal = serde_json::from_slice::<Self>(&table.files.read(&path, u64::MAX)??)
+            .ok()
+            .filter(|journal| journal.version == VERSION);
+        let journal = journal.ok_or_else(|| {
+            Error::failed(format!("cannot undo an interrupted commit: {path} is damaged, or from a newer release"))
+        })?;
+        for (number, step) in journal.moves.iter().enumerate() {
+            let folder = step.folder(table);
+            step.added.iter().try_for_each(|name| table.files.delete(&format!("{folder}/{name}"), false)?.map(drop))?;
+            for (position, name) in step.displaced.iter().enumerate() {
+                table.files.rename(&format!("{staging}/old-{number}-{position}"), &format!("{folder}/{name}"))??;
+            }
+        }
+        table.files.delete(&path, false)?.map(drop)
+    }
+}
+
+fn must_move(table: &Folder, from: &str, to: &str) -> Result<(), Error> {
+    if table.files.rename(from, to)?? {
+        Ok(())
+    } else {
+        Err(Error::failed(format!("the staged file {from} is missing")))
+    }
+}

@@ -1,0 +1,82 @@
+//! Tells whether the job that owns a staging folder is still running.
+//!
+//! A folder is named `MACHINE.ID`. On the same machine the kernel knows: the job holds an abstract
+//! socket named after its id, which goes when the job does, however that is. From elsewhere, the
+//! folder's age has to tell.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use unmoor_records::Error;
+
+pub const HEARTBEAT: Duration = Duration::from_secs(30);
+
+/// Twenty missed heartbeats, which also allows for clocks that differ by minutes.
+const EXPIRY: Duration = Duration::from_secs(600);
+
+/// This boot and network namespace, within which abstract sockets can be seen.
+static MACHINE: LazyLock<Option<String>> = LazyLock::new(|| {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    let namespace = std::fs::read_link("/proc/thread-self/ns/net").ok()?;
+    let digits = |text: &str, radix| text.chars().filter(|digit| digit.is_digit(radix)).collect::<String>();
+    Some(format!("{}-{}", digits(&boot, 16), digits(namespace.to_str()?, 10)))
+});
+
+/// Proof of life, for as long as it is held.
+pub struct Owner {
+    pub id: String,
+    pub name: String,
+    _beacon: beacon::Beacon,
+}
+
+impl Owner {
+    pub fn new() -> Result<Self, Error> {
+        let id = uuid::Uuid::new_v4().simple().to_string();
+        let beacon =
+            beacon::light(&id).map_err(|error| Error::failed(format!("cannot mark the job as running: {error}")))?;
+        Ok(Self { name: format!("{}.{id}", MACHINE.as_deref().unwrap_or("unknown")), id, _beacon: beacon })
+    }
+
+    pub fn has_ended(name: &str, age: Duration) -> bool {
+        match name.split_once('.') {
+            Some((machine, id)) if MACHINE.as_deref() == Some(machine) => beacon::is_out(id),
+            _ => age > EXPIRY,
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod beacon {
+    use std::io;
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixDatagram};
+
+    pub type Beacon = UnixDatagram;
+
+    fn address(id: &str) -> io::Result<SocketAddr> {
+        SocketAddr::from_abstract_name(format!("unmoor-job-{id}"))
+    }
+
+    pub fn light(id: &str) -> io::Result<Beacon> {
+        UnixDatagram::bind_addr(&address(id)?)
+    }
+
+    pub fn is_out(id: &str) -> bool {
+        let reach = || UnixDatagram::unbound()?.connect_addr(&address(id)?);
+        reach().is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+    }
+}
+
+/// With no `MACHINE` either, age alone decides.
+#[cfg(not(target_os = "linux"))]
+mod beacon {
+    pub struct Beacon;
+
+    pub fn light(_: &str) -> std::io::Result<Beacon> {
+        Ok(Beacon)
+    }
+
+    pub fn is_out(_: &str) -> bool {
+        false
+    }
+}

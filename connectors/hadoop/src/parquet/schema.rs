@@ -1,0 +1,91 @@
+//! The Parquet type of each Hive type.
+
+use std::sync::Arc;
+
+use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::errors::Result;
+use parquet::schema::types::{Type, TypePtr};
+use unmoor_columns::HiveType;
+
+use super::Timestamps;
+use crate::layout::Column;
+
+pub fn message(columns: &[Column], timestamps: Timestamps) -> Result<TypePtr> {
+    let fields = columns.iter().map(|column| field(&column.name, &column.kind, Repetition::OPTIONAL, timestamps));
+    Type::group_type_builder("hive_schema").with_fields(fields.collect::<Result<_>>()?).build().map(Arc::new)
+}
+
+fn field(name: &str, kind: &HiveType, repetition: Repetition, timestamps: Timestamps) -> Result<TypePtr> {
+    let optional = |name: &str, kind| field(name, kind, Repetition::OPTIONAL, timestamps);
+    let group = |name, repetition, logical, fields| {
+        Type::group_type_builder(name)
+            .with_repetition(repetition)
+            .with_logical_type(logical)
+            .with_fields(fields)
+            .build()
+            .map(Arc::new)
+    };
+    let three_levels = |logical, middle, fields| {
+        group(name, repetition, Some(logical), vec![group(middle, Repetition::REPEATED, None, fields)?])
+    };
+    let primitive = |physical, logical| {
+        Type::primitive_type_builder(name, physical).with_repetition(repetition).with_logical_type(logical)
+    };
+
+    let builder = match (kind, timestamps) {
+        (HiveType::Array(item), _) => return three_levels(LogicalType::List, "list", vec![optional("element", item)?]),
+        (HiveType::Map(key, value), _) => {
+            return three_levels(
+                LogicalType::Map,
+                "key_value",
+                vec![field("key", key, Repetition::REQUIRED, timestamps)?, optional("value", value)?],
+            );
+        }
+        (HiveType::Struct(fields), _) => {
+            return group(
+                name,
+                repetition,
+                None,
+                fields.iter().map(|(name, kind)| optional(name, kind)).collect::<Result<_>>()?,
+            );
+        }
+        (HiveType::Boolean, _) => primitive(Physical::BOOLEAN, None),
+        (HiveType::TinyInt, _) => primitive(Physical::INT32, Some(LogicalType::integer(8, true))),
+        (HiveType::SmallInt, _) => primitive(Physical::INT32, Some(LogicalType::integer(16, true))),
+        (HiveType::Int, _) => primitive(Physical::INT32, None),
+        (HiveType::BigInt, _) => primitive(Physical::INT64, None),
+        (HiveType::Float, _) => primitive(Physical::FLOAT, None),
+        (HiveType::Double, _) => primitive(Physical::DOUBLE, None),
+        (&HiveType::Decimal { precision, scale }, _) => {
+            primitive(Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::decimal(scale.into(), precision.into())))
+                .with_precision(precision.into())
+                .with_scale(scale.into())
+                .with_length(decimal_width(precision))
+        }
+        (HiveType::String | HiveType::Varchar(_) | HiveType::Char(_), _) => {
+            primitive(Physical::BYTE_ARRAY, Some(LogicalType::String))
+        }
+        (HiveType::Binary, _) => primitive(Physical::BYTE_ARRAY, None),
+        (HiveType::Date, _) => primitive(Physical::INT32, Some(LogicalType::Date)),
+        (HiveType::Timestamp, Timestamps::Int96) => primitive(Physical::INT96, None),
+        (HiveType::Timestamp, Timestamps::Int64) => {
+            primitive(Physical::INT64, Some(LogicalType::timestamp(true, TimeUnit::MICROS)))
+        }
+    };
+    builder.build().map(Arc::new)
+}
+
+/// The fewest bytes that hold every number of `precision` digits, with its sign.
+fn decimal_width(precision: u8) -> i32 {
+    let bits = (10_u128.pow(precision.into()) - 1).ilog2() + 2;
+    bits.div_ceil(8).cast_signed()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn decimals_have_the_width_that_hive_gives_them() {
+        let widths = [1, 2, 3, 4, 5, 7, 9, 10, 18, 19, 38].map(super::decimal_width);
+        assert_eq!(widths, [1, 1, 2, 2, 3, 4, 4, 5, 8, 9, 16]);
+    }
+}

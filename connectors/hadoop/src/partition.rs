@@ -1,0 +1,173 @@
+//! Partitions, named as Hive names them.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{
+    Date32Type, Decimal128Type, Int8Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
+};
+use arrow_array::{Array, ArrayRef, UInt32Array};
+use jiff::SignedDuration;
+use jiff::civil::{DateTime, date};
+use unmoor_columns::HiveType;
+use unmoor_records::Error;
+
+use crate::layout::Column;
+use crate::location::Location;
+
+/// What NULL and the empty string are called.
+const DEFAULT: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// The longest name of one folder, on HDFS and on local file systems alike.
+const MAX_FOLDER_BYTES: usize = 255;
+
+/// A table without keys has one, with no values and an empty name.
+#[derive(Default)]
+pub struct Partition {
+    pub values: Vec<String>,
+    /// `key=value/key=value`, escaped, so that no value can lead out of the table's folder.
+    pub name: String,
+}
+
+/// The partitions met so far. A partition's number is its position here.
+pub struct Partitions {
+    keys: Vec<Column>,
+    limit: usize,
+    pub all: Vec<Partition>,
+    numbers: HashMap<Vec<String>, u32>,
+}
+
+impl Partition {
+    pub fn within(&self, table: &Location) -> Location {
+        if self.name.is_empty() { table.clone() } else { table.join(&self.name) }
+    }
+}
+
+impl Partitions {
+    pub fn new(keys: Vec<Column>, limit: usize) -> Self {
+        Self { keys, limit, all: Vec::new(), numbers: HashMap::new() }
+    }
+
+    /// The number of each row's partition.
+    pub fn assign(&mut self, arrays: &[ArrayRef], rows: usize) -> Result<UInt32Array, Error> {
+        if arrays.is_empty() {
+            self.all.resize_with(1, Partition::default);
+            return Ok(UInt32Array::from_value(0, rows));
+        }
+        let mut values = vec![String::new(); arrays.len()];
+        let number = |row| {
+            for ((value, array), key) in values.iter_mut().zip(arrays).zip(&self.keys) {
+                spell(array, &key.kind, row, value)?;
+            }
+            self.numbers.get(&values).copied().map_or_else(|| self.add(&values), Ok)
+        };
+        (0..rows).map(number).collect::<Result<Vec<_>, _>>().map(UInt32Array::from)
+    }
+
+    fn add(&mut self, values: &[String]) -> Result<u32, Error> {
+        if self.all.len() == self.limit {
+            return Err(Error::failed(format!(
+                "the rows have more than {} partitions: partition by something coarser, or raise `max_partitions`",
+                self.limit
+            )));
+        }
+        let folders: Vec<_> = self
+            .keys
+            .iter()
+            .zip(values)
+            .map(|(key, value)| format!("{}={}", escape(&key.name), escape(value)))
+            .collect();
+        if let Some(long) = folders.iter().find(|folder| folder.len() > MAX_FOLDER_BYTES) {
+            return Err(Error::failed(format!(
+                "partition {long:.60}... has a name of {} bytes, and the limit is {MAX_FOLDER_BYTES}",
+                long.len()
+            )));
+        }
+        let number = self.all.len() as u32;
+        self.numbers.insert(values.to_vec(), number);
+        self.all.push(Partition { values: values.to_vec(), name: folders.join("/") });
+        Ok(number)
+    }
+}
+
+/// Not a URL encoding: a space, `}` and everything beyond ASCII stay as they are.
+fn escape(text: &str) -> String {
+    let is_special = |letter: char| letter.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(letter);
+    text.chars()
+        .map(|letter| if is_special(letter) { format!("%{:02X}", u32::from(letter)) } else { letter.into() })
+        .collect()
+}
+
+fn spell(array: &dyn Array, kind: &HiveType, row: usize, out: &mut String) -> Result<(), Error> {
+    let moment = |since: SignedDuration| DateTime::from(date(1970, 1, 1)).checked_add(since).map_err(Error::failed);
+    out.clear();
+    // Writing to a `String` cannot fail.
+    _ = match kind {
+        _ if array.is_null(row) => Ok(()),
+        HiveType::Boolean => write!(out, "{}", array.as_boolean().value(row)),
+        HiveType::TinyInt => write!(out, "{}", array.as_primitive::<Int8Type>().value(row)),
+        HiveType::SmallInt => write!(out, "{}", array.as_primitive::<Int16Type>().value(row)),
+        HiveType::Int => write!(out, "{}", array.as_primitive::<Int32Type>().value(row)),
+        HiveType::BigInt => write!(out, "{}", array.as_primitive::<Int64Type>().value(row)),
+        HiveType::Decimal { scale, .. } => {
+            let digits = array.as_primitive::<Decimal128Type>().value_as_string(row);
+            out.write_str(if *scale > 0 { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits })
+        }
+        HiveType::Date => write!(
+            out,
+            "{}",
+            moment(SignedDuration::from_hours(24 * i64::from(array.as_primitive::<Date32Type>().value(row))))?.date()
+        ),
+        HiveType::Timestamp => {
+            let micros = array.as_primitive::<TimestampMicrosecondType>().value(row);
+            write!(out, "{}", moment(SignedDuration::from_micros(micros))?.strftime("%Y-%m-%d %H:%M:%S%.f"))
+        }
+        _ => out.write_str(array.as_string::<i32>().value(row)),
+    };
+    if out.is_empty() {
+        out.push_str(DEFAULT);
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::{StringArray, TimestampMicrosecondArray};
+
+    use super::*;
+
+    fn names(kind: HiveType, array: impl Array + 'static, limit: usize) -> Result<Vec<String>, Error> {
+        let (mut partitions, rows) = (Partitions::new(vec![Column { name: "k".to_owned(), kind }], limit), array.len());
+        partitions.assign(&[Arc::new(array)], rows)?;
+        Ok(partitions.all.into_iter().map(|partition| partition.name).collect())
+    }
+
+    #[test]
+    fn names_are_hives() {
+        let texts =
+            StringArray::from(vec![Some("../x"), Some("a b}é"), Some("\"#%'*/:=?\\{[]^\x01\x7f"), Some(""), None]);
+        let expected = [
+            "k=..%2Fx",
+            "k=a b}é",
+            "k=%22%23%25%27%2A%2F%3A%3D%3F%5C%7B%5B%5D%5E%01%7F",
+            "k=__HIVE_DEFAULT_PARTITION__",
+        ];
+        assert_eq!(names(HiveType::String, texts, 9).unwrap(), expected);
+        let moments = TimestampMicrosecondArray::from(vec![0, -1000]);
+        assert_eq!(
+            names(HiveType::Timestamp, moments, 9).unwrap(),
+            ["k=1970-01-01 00%3A00%3A00", "k=1969-12-31 23%3A59%3A59.999"]
+        );
+    }
+
+    #[test]
+    fn limits_are_named() {
+        let refusal =
+            |texts: Vec<String>| names(HiveType::String, StringArray::from(texts), 2).unwrap_err().to_string();
+        assert!(refusal(["a", "b", "c"].map(String::from).into()).contains("more than 2 partitions"));
+        assert!(refusal(vec!["/".repeat(90)]).contains("272 bytes"));
+    }
+}

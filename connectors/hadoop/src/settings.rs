@@ -1,0 +1,167 @@
+//! The `[sink]` table.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use parquet::basic::Compression;
+use unmoor_columns::is_plain_name;
+use unmoor_records::{Entry, Error, Options, Setting};
+
+use crate::cluster::JobConfiguration;
+use crate::commit::Mode;
+use crate::location::Location;
+use crate::parquet::{Format, Timestamps};
+
+const KEYS: [&str; 14] = [
+    "path",
+    "metastore",
+    "table",
+    "partition_by",
+    "sort_by",
+    "mode",
+    "compression",
+    "timestamps",
+    "max_file_bytes",
+    "max_partitions",
+    "sort_buffer_bytes",
+    "conf_dir",
+    "properties",
+    "timeout_seconds",
+];
+
+pub struct Settings {
+    /// For errors that name an option's line.
+    pub options: Options,
+    pub path: Option<Location>,
+    pub table: Option<TableName>,
+    /// In lower case, as are all names from here on.
+    pub partition_by: Vec<String>,
+    pub sort_by: Vec<String>,
+    pub mode: Mode,
+    pub format: Format,
+    pub max_file_bytes: u64,
+    pub max_partitions: usize,
+    pub sort_buffer_bytes: usize,
+    pub configuration: JobConfiguration,
+}
+
+#[derive(Clone)]
+pub struct TableName {
+    /// Each as `host:port`.
+    pub metastores: Vec<String>,
+    pub database: String,
+    pub name: String,
+}
+
+impl Settings {
+    pub fn parse(options: &Options) -> Result<Self, Error> {
+        options.allow(&KEYS)?;
+        let table = ["metastore", "table"]
+            .iter()
+            .any(|key| options.get(key).is_some())
+            .then(|| table_name(options))
+            .transpose()?;
+        if table.is_none() && options.get("path").is_none() {
+            return Err(options.invalid("path", "is missing: give a folder's `path`, or a `metastore` and a `table`"));
+        }
+        let compressions = [
+            ("snappy", Compression::SNAPPY),
+            ("zstd", Compression::ZSTD(Default::default())),
+            ("gzip", Compression::GZIP(Default::default())),
+            ("none", Compression::UNCOMPRESSED),
+        ];
+        Ok(Self {
+            options: options.clone(),
+            path: options.get("path").map(|_| path(options)).transpose()?,
+            table,
+            partition_by: names(options, "partition_by")?,
+            sort_by: names(options, "sort_by")?,
+            mode: options.choice("mode", &[("append", Mode::Append), ("overwrite", Mode::Overwrite)])?,
+            format: Format {
+                compression: options.choice("compression", &compressions)?,
+                timestamps: options
+                    .choice("timestamps", &[("int96", Timestamps::Int96), ("int64", Timestamps::Int64)])?,
+            },
+            max_file_bytes: options.number("max_file_bytes", 4096..=1 << 40)?.unwrap_or(256 << 20),
+            max_partitions: options.number("max_partitions", 1..=1_000_000)?.unwrap_or(10_000) as usize,
+            sort_buffer_bytes: options.number("sort_buffer_bytes", 4096..=1 << 30)?.unwrap_or(64 << 20) as usize,
+            configuration: configuration(options)?,
+        })
+    }
+}
+
+fn path(options: &Options) -> Result<Location, Error> {
+    let text = options.required("path")?;
+    let resolved = options.resolve(text);
+    let absolute = if Location::is_url(text) { Some(text) } else { resolved.to_str() };
+    absolute
+        .ok_or("is not UTF-8".to_owned())
+        .and_then(Location::parse)
+        .map_err(|problem| options.invalid("path", problem))
+}
+
+fn names(options: &Options, key: &str) -> Result<Vec<String>, Error> {
+    let names: Vec<_> = options.texts(key)?.into_iter().map(str::to_lowercase).collect();
+    match names.iter().enumerate().find(|(at, name)| names[..*at].contains(name)) {
+        Some((_, name)) => Err(options.invalid(key, format!("has `{name}` twice"))),
+        None => Ok(names),
+    }
+}
+
+fn table_name(options: &Options) -> Result<TableName, Error> {
+    let address = |uri: &str| {
+        let address = uri.trim().strip_prefix("thrift://")?.trim_end_matches('/');
+        let port = address.rsplit_once(':').filter(|_| !address.ends_with(']'));
+        let is_valid = !address.is_empty()
+            && !address.contains(['/', '@'])
+            && port.is_none_or(|(_, port)| port.parse::<u16>().is_ok());
+        is_valid.then(|| if port.is_some() { address.to_owned() } else { format!("{address}:9083") })
+    };
+    // Commas too, as in `hive.metastore.uris`.
+    let metastores: Option<Vec<_>> =
+        options.texts("metastore")?.into_iter().flat_map(|uris| uris.split(',')).map(address).collect();
+    let metastores = metastores.filter(|addresses| !addresses.is_empty());
+    let metastores =
+        metastores.ok_or_else(|| options.invalid("metastore", "must be one or more of thrift://host:port"))?;
+
+    let table = options.required("table")?.to_lowercase();
+    let (database, name) = table.split_once('.').unwrap_or(("default", &table));
+    if !is_plain_name(database) || !is_plain_name(name) {
+        return Err(options.invalid("table", "must be database.table, in letters, digits and `_`"));
+    }
+    Ok(TableName { metastores, database: database.to_owned(), name: name.to_owned() })
+}
+
+fn configuration(options: &Options) -> Result<JobConfiguration, Error> {
+    let folder = options.path("conf_dir")?;
+    if folder.as_ref().is_some_and(|folder| !folder.is_dir()) {
+        return Err(options.invalid("conf_dir", "is not a folder"));
+    }
+    let mut properties = BTreeMap::new();
+    if let Some(table) = options.table("properties")? {
+        flatten("", table.entries(), &mut properties)
+            .map_err(|key| table.invalid(&key, "must be a string, a number or a boolean"))?;
+    }
+    let timeout = Duration::from_secs(options.number("timeout_seconds", 1..=86_400)?.unwrap_or(60));
+    Ok(JobConfiguration { folder, properties, timeout })
+}
+
+/// TOML reads an unquoted `dfs.replication` as a table within a table.
+fn flatten(prefix: &str, entries: &[Entry], properties: &mut BTreeMap<String, String>) -> Result<(), String> {
+    for Entry { key, value, .. } in entries {
+        let name = format!("{prefix}{key}");
+        let text = match value {
+            Setting::Text(text) => text.clone(),
+            Setting::Integer(number) => number.to_string(),
+            Setting::Float(number) => number.to_string(),
+            Setting::Boolean(flag) => flag.to_string(),
+            Setting::List(_) => return Err(name),
+            Setting::Table(inner) => {
+                flatten(&format!("{name}."), inner, properties)?;
+                continue;
+            }
+        };
+        properties.insert(name, text);
+    }
+    Ok(())
+}

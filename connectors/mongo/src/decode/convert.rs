@@ -1,0 +1,96 @@
+//! Scalar conversions. Each gives `None` or `false` where it would lose something.
+
+use bson::RawBsonRef as Bson;
+use jiff::tz::TimeZone;
+use unmoor_columns::HiveType;
+
+use super::decimal::Decimal;
+use super::{Fault, text, time};
+
+/// For the integer types, and for booleans, dates (in days) and timestamps (in microseconds).
+pub fn integer(value: Bson<'_>, kind: &HiveType, zone: Option<&TimeZone>) -> Option<i64> {
+    let number = || match value {
+        Bson::Int32(number) => Some(number.into()),
+        Bson::Int64(number) => Some(number),
+        Bson::Boolean(flag) => Some(flag.into()),
+        // Its exact value, which above 2^53 is not the one that its shortest digits spell.
+        Bson::Double(number) => (number.fract() == 0.0).then(|| i64::try_from(number as i128).ok())?,
+        _ => exact(value)?.unscaled(0)?.try_into().ok(),
+    };
+    let within = |low: i64, high: i64| number().filter(|number| (low..=high).contains(number));
+    match (kind, value) {
+        (HiveType::Boolean, Bson::String(word)) if let Ok(flag) = word.parse::<bool>() => Some(flag.into()),
+        (HiveType::Boolean, _) => within(0, 1),
+        (HiveType::TinyInt, _) => within(i8::MIN.into(), i8::MAX.into()),
+        (HiveType::SmallInt, _) => within(i16::MIN.into(), i16::MAX.into()),
+        (HiveType::Int, _) => within(i32::MIN.into(), i32::MAX.into()),
+        (HiveType::Date, _) => time::day(instant(value, zone)?, zone),
+        (HiveType::Timestamp, _) => instant(value, zone),
+        (_, Bson::DateTime(moment)) => Some(moment.timestamp_millis()),
+        (_, Bson::Timestamp(stamp)) => (u64::from(stamp.time) << 32 | u64::from(stamp.increment)).try_into().ok(),
+        _ => number(),
+    }
+}
+
+fn instant(value: Bson<'_>, zone: Option<&TimeZone>) -> Option<i64> {
+    let micros = match value {
+        Bson::DateTime(moment) => moment.timestamp_millis().checked_mul(1000),
+        Bson::Timestamp(stamp) if stamp.increment == 0 => Some(i64::from(stamp.time) * 1_000_000),
+        Bson::String(text) => time::parse_instant(text, zone),
+        _ => None,
+    };
+    micros.filter(|micros| time::HIVE_RANGE.contains(micros))
+}
+
+/// A number converts if it reads back as the same digits: 0.1 does, though no float equals it.
+pub fn float(value: Bson<'_>, kind: &HiveType) -> Option<f64> {
+    let double = match value {
+        Bson::Double(number) => number,
+        Bson::Int32(number) => number.into(),
+        Bson::Int64(number) => Some(number as f64).filter(|&double| double as i128 == number.into())?,
+        Bson::Decimal128(number) if let name @ ("NaN" | "Infinity" | "-Infinity") = &*number.to_string() => {
+            name.parse().ok()?
+        }
+        _ => exact(value)
+            .and_then(|number| Some(number.to_double()).filter(|&double| Decimal::of_double(double) == Some(number)))?,
+    };
+    let single = double as f32;
+    let fits = || f64::from(single) == double || double.is_nan() || single.to_string().parse() == Ok(double);
+    (*kind == HiveType::Double || fits()).then_some(double)
+}
+
+pub fn decimal(value: Bson<'_>, kind: &HiveType) -> Option<i128> {
+    let &HiveType::Decimal { precision, scale } = kind else { return None };
+    exact(value)?.unscaled(scale).filter(|unscaled| unscaled.unsigned_abs() < 10_u128.pow(precision.into()))
+}
+
+/// The digits of a number, or of a string that spells one.
+pub fn exact(value: Bson<'_>) -> Option<Decimal> {
+    match value {
+        Bson::Int32(number) => Some(Decimal::new(number.into(), 0)),
+        Bson::Int64(number) => Some(Decimal::new(number.into(), 0)),
+        Bson::Double(number) => Decimal::of_double(number),
+        Bson::Decimal128(number) => Decimal::parse(&number.to_string()),
+        Bson::String(text) => Decimal::parse(text),
+        _ => None,
+    }
+}
+
+/// Appends a value of a string or binary column to `out`.
+pub fn bytes(value: Bson<'_>, kind: &HiveType, out: &mut Vec<u8>) -> Result<bool, Fault> {
+    let start = out.len();
+    match (kind, value) {
+        (_, Bson::String(text)) => out.extend(text.as_bytes()),
+        (HiveType::Binary, Bson::Binary(binary)) => out.extend(binary.bytes),
+        (HiveType::Binary, Bson::ObjectId(id)) => out.extend(id.bytes()),
+        (HiveType::Binary, _) => return Ok(false),
+        _ => text::write(value, out)?,
+    }
+    // Every byte that is not a continuation starts a character.
+    let characters = || out[start..].iter().filter(|&&byte| byte & 0xc0 != 0x80).count();
+    Ok(match *kind {
+        HiveType::Varchar(length) => characters() <= length.into(),
+        HiveType::Char(length) => characters() <= length.into(),
+        _ => true,
+    })
+}

@@ -1,0 +1,81 @@
+//! mongodump's format: BSON documents, one after another.
+
+use std::io::Read;
+
+use super::Place;
+use super::file::{Framer, MAX_DOCUMENT_BYTES};
+
+pub struct Dump<R> {
+    input: R,
+    offset: u64,
+}
+
+impl<R: Read> Dump<R> {
+    pub fn new(input: R) -> Self {
+        Self { input, offset: 0 }
+    }
+
+    fn document(&mut self, bson: &mut Vec<u8>) -> Result<usize, String> {
+        let start = bson.len();
+        let mut append = |bson: &mut Vec<u8>, count: usize| {
+            self.input.by_ref().take(count as u64).read_to_end(bson).map_err(|error| error.to_string())
+        };
+        append(bson, 4)?;
+        let length = match bson[start..] {
+            [] => return Ok(0),
+            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]) as usize,
+            _ => return Err("the file is truncated: it ends within a document's length".to_owned()),
+        };
+        if !(5..=MAX_DOCUMENT_BYTES).contains(&length) {
+            return Err(format!(
+                "a document claims {length} bytes, and the limit is 16 MiB: the file is corrupt, or is not BSON"
+            ));
+        }
+        match 4 + append(bson, length - 4)? {
+            found if found < length => {
+                Err(format!("the file is truncated: a document of {length} bytes has only {found}"))
+            }
+            _ if bson.last() != Some(&0) => {
+                Err("the file is corrupt: a document does not end where its length says".to_owned())
+            }
+            _ => Ok(length),
+        }
+    }
+}
+
+impl<R: Read> Framer for Dump<R> {
+    fn next(&mut self, bson: &mut Vec<u8>) -> Result<Option<Place>, (Place, String)> {
+        let place = Place::Offset(self.offset);
+        let length = self.document(bson).map_err(|problem| (place, problem))?;
+        self.offset += length as u64;
+        Ok((length > 0).then_some(place))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::decode::tests::{any_document, seeded};
+
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn a_cut_dump_yields_its_whole_documents_and_names_the_offset_of_the_rest(
+            documents in prop::collection::vec(any_document(), 1..5),
+            cut in any::<prop::sample::Index>(),
+        ) {
+            let encoded: Vec<_> = documents.iter().map(|document| document.to_vec().unwrap()).collect();
+            let all = encoded.concat();
+            let cut = cut.index(all.len() + 1);
+            let whole = encoded.iter().scan(0, |end, bytes| Some(*end + bytes.len()).inspect(|next| *end = *next)).take_while(|&end| end <= cut).last().unwrap_or(0);
+
+            let (mut dump, mut read) = (Dump::new(&all[..cut]), Vec::new());
+            let ending = std::iter::from_fn(|| dump.next(&mut read).transpose()).find_map(Result::err);
+            prop_assert_eq!(&read[..whole], &all[..whole]);
+            prop_assert_eq!(ending.map(|(place, _)| place), (whole < cut).then_some(Place::Offset(whole as u64)));
+        }
+    }
+}

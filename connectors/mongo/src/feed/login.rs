@@ -1,0 +1,77 @@
+//! How to reach a server. It holds a password, so it is neither `Debug` nor `Display`.
+
+use std::time::Duration;
+
+use mongodb::error::{Error as DriverError, ErrorKind};
+use mongodb::options::{ClientOptions, ConnectionString, Tls};
+use unmoor_records::{Error, Options};
+
+/// How long to look for a server, unless the URI says.
+const SELECTION_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, PartialEq)]
+pub struct Login(ConnectionString);
+
+impl Login {
+    pub fn parse(options: &Options) -> Result<Self, Error> {
+        let text = options.required("uri")?.trim();
+        let mut uri = ConnectionString::parse(text).map_err(|error| {
+            // The driver quotes what it could not read, which after a stray `/` or `@` is the password.
+            let may_be_secret = text.contains('@') || text.to_lowercase().contains("password");
+            let cause = match may_be_secret {
+                true => "check its options, and write `:`, `/`, `?`, `#`, `@` and `%` in a password as %XX".to_owned(),
+                false => error.kind.to_string(),
+            };
+            options.invalid("uri", format!("is not a valid connection string: {cause}"))
+        })?;
+        // `user:12/34@host` would otherwise be read as port 12 of a host called `user`.
+        if text.contains('@') && uri.credential.as_ref().is_none_or(|credential| credential.username.is_none()) {
+            return Err(
+                options.invalid("uri", "has an `@` and no user: write `/`, `?` and `@` in a password or option as %XX")
+            );
+        }
+
+        if let Some(variable) = options.text("password_env")? {
+            let credential = uri.credential.as_mut().filter(|credential| credential.password.is_none());
+            let credential = credential
+                .ok_or_else(|| options.invalid("password_env", "needs a `uri` with a user and no password"))?;
+            credential.password = Some(
+                std::env::var(variable)
+                    .map_err(|_| options.invalid("password_env", "names a variable that is not set"))?,
+            );
+        }
+        if let Some(Tls::Enabled(tls)) = &mut uri.tls {
+            for path in [&mut tls.ca_file_path, &mut tls.cert_key_file_path].into_iter().flatten() {
+                *path = options.resolve(&path.to_string_lossy());
+                if !path.is_file() {
+                    return Err(options
+                        .invalid("uri", format!("names the certificate {}, which is not a file", path.display())));
+                }
+            }
+        }
+        Ok(Self(uri))
+    }
+
+    pub fn default_database(&self) -> Option<String> {
+        self.0.default_database.clone()
+    }
+
+    pub async fn client_options(&self) -> mongodb::error::Result<ClientOptions> {
+        let mut options = ClientOptions::parse(self.0.clone()).await?;
+        options.server_selection_timeout.get_or_insert(SELECTION_TIMEOUT);
+        options.app_name.get_or_insert_with(|| "unmoor".to_owned());
+        Ok(options)
+    }
+
+    /// The driver's error, without the password even if the driver or a server has quoted it.
+    pub fn explain(&self, error: &DriverError) -> String {
+        let message = match &*error.kind {
+            ErrorKind::ServerSelection { message, .. } => format!("no server could be reached: {message}"),
+            kind => kind.to_string(),
+        };
+        match self.0.credential.as_ref().and_then(|credential| credential.password.as_deref()) {
+            Some(password) if !password.is_empty() => message.replace(password, "***"),
+            _ => message,
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What this image starts, and the hooks that stop it.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use mongodb::Client;
+use tokio::runtime::{Builder, Handle, Runtime};
+use unmoor_records::Error;
+use unmoor_spi::{HookError, ReleaseContext, ReleaseHook};
+
+use crate::feed::Login;
+
+static RUNTIME: Mutex<Option<Runtime>> = Mutex::new(None);
+
+/// In cache mode, jobs with the same login share a client and its connections.
+static CLIENTS: Mutex<Vec<(Login, Client)>> = Mutex::new(Vec::new());
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The runtime, which the first call starts.
+pub fn handle() -> Result<Handle, Error> {
+    let mut runtime = lock(&RUNTIME);
+    if let Some(runtime) = &*runtime {
+        return Ok(runtime.handle().clone());
+    }
+    // One worker is enough to move bytes, since the caller's thread decodes them.
+    let started =
+        Builder::new_multi_thread().worker_threads(1).thread_name("mongo-worker").enable_io().enable_time().build();
+    Ok(runtime
+        .insert(started.map_err(|error| Error::failed(format!("cannot start the worker thread: {error}")))?)
+        .handle()
+        .clone())
+}
+
+/// The client for `login`. Call it on the runtime.
+pub async fn client(login: &Login) -> mongodb::error::Result<Client> {
+    let known = |clients: &[(Login, Client)]| {
+        clients.iter().find(|(other, _)| other == login).map(|(_, client)| client.clone())
+    };
+    if let Some(client) = known(&lock(&CLIENTS)) {
+        return Ok(client);
+    }
+    let options = login.client_options().await?;
+    let mut clients = lock(&CLIENTS);
+    match known(&clients) {
+        Some(client) => Ok(client),
+        None => Ok(clients.push_mut((login.clone(), Client::with_options(options)?)).1.clone()),
+    }
+}
+
+/// Ends the clients' sessions and cursors on their servers, while there is still a runtime to do it.
+struct CloseClients;
+
+impl ReleaseHook for CloseClients {
+    fn release(&self, context: &ReleaseContext) -> Result<(), HookError> {
+        let clients = std::mem::take(&mut *lock(&CLIENTS));
+        if clients.is_empty() {
+            return Ok(());
+        }
+        // A plain shutdown waits for ever on a cursor that is still held.
+        let closing = clients.into_iter().map(|(_, client)| client.shutdown().immediate(true).into_future());
+        // This is a courtesy to the server, which expires them by itself. One that is down gets none.
+        let patience = context.time_left().min(std::time::Duration::from_secs(1));
+        if handle()?
+            .block_on(async { tokio::time::timeout(patience, futures::future::join_all(closing)).await })
+            .is_err()
+        {
+            tracing::debug!("the server did not answer while the client was closing");
+        }
+        Ok(())
+    }
+}
+
+struct StopRuntime;
+
+impl ReleaseHook for StopRuntime {
+    fn release(&self, context: &ReleaseContext) -> Result<(), HookError> {
+        let runtime = lock(&RUNTIME).take();
+        runtime.into_iter().for_each(|runtime| runtime.shutdown_timeout(context.time_left() / 2));
+        Ok(())
+    }
+}
+
+unmoor_spi::release_hook!(CloseClients);
+unmoor_spi::release_hook!(StopRuntime, order = 1);
