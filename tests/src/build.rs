@@ -1,0 +1,103 @@
+//! Finds the libraries and the program under test, and builds variants of fixtures.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use crate::{root, run};
+
+/// Passes what was built on to a test's own process, which need not ask cargo again.
+pub(crate) const RLIBS_VARIABLE: &str = "UNMOOR_TEST_RLIBS";
+
+/// The `--extern` arguments that a fixture needs. Finding them also brings everything up to date.
+pub(crate) static RLIBS: LazyLock<String> = LazyLock::new(|| {
+    std::env::var(RLIBS_VARIABLE).unwrap_or_else(|_| {
+        let messages = run(cargo(root()).args([
+            "build",
+            "--workspace",
+            "--lib",
+            "--bins",
+            "--examples",
+            "--message-format=json-render-diagnostics",
+        ]));
+        let external = |line: &str| {
+            let message: Value = serde_json::from_str(line).ok()?;
+            let name =
+                message["target"]["name"].as_str().filter(|name| ["unmoor_spi", "unmoor_fixtures"].contains(name))?;
+            Some(format!("--extern={name}={}\n", message["filenames"][0].as_str()?))
+        };
+        messages.lines().filter_map(external).collect()
+    })
+});
+
+/// Cargo, without what the running test's own build put in the environment, which build scripts watch.
+pub fn cargo(folder: &Path) -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| {
+        name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    }) {
+        cargo.env_remove(name);
+    }
+    cargo.current_dir(folder);
+    cargo
+}
+
+/// The folder with the `unmoor` program and the real connectors.
+pub fn output() -> PathBuf {
+    LazyLock::force(&RLIBS);
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
+}
+
+pub fn fixture(name: &str) -> PathBuf {
+    output().join(format!("examples/lib{}.so", name.replace('-', "_")))
+}
+
+/// The `unmoor` command, with none of this machine's settings.
+pub fn unmoor() -> Command {
+    let mut command = Command::new(output().join("unmoor"));
+    for name in ["HADOOP_CONF_DIR", "HADOOP_HOME", "HADOOP_USER_NAME", "UNMOOR_PATH", "RUST_LOG"] {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// Compiles a file of `fixtures/native` to `folder/output`.
+pub fn native(source: &str, folder: &Path, output: &str, flags: &[&str]) -> PathBuf {
+    let compiler = if source.ends_with(".cpp") { "c++" } else { "cc" };
+    let source = root().join("tests/fixtures/native").join(source);
+    run(Command::new(compiler)
+        .args(["-fPIC", "-g", "-Wall", "-Werror"])
+        .args(flags)
+        .arg(source)
+        .arg("-o")
+        .arg(folder.join(output)));
+    folder.join(output)
+}
+
+/// Builds a fixture again, in `folder`, with more flags for rustc.
+pub fn variant(name: &str, folder: &Path, flags: &[&str]) -> PathBuf {
+    let library = folder.join(format!("{name}.so"));
+    let mut rustc = Command::new("rustc");
+    rustc
+        .args(["--edition=2024", "--crate-type=cdylib", "-Cdebuginfo=line-tables-only"])
+        .args(RLIBS.lines())
+        .args(flags);
+    rustc.arg(format!("-Ldependency={}", output().join("deps").display())).env("CARGO_PKG_VERSION", "9.9.9");
+    run(rustc.arg(root().join(format!("tests/fixtures/connectors/{name}.rs"))).arg("-o").arg(&library));
+    library
+}
+
+/// The `native` fixture, with `source` linked in statically.
+pub fn with_static(source: &str, folder: &Path, flags: &[&str]) -> PathBuf {
+    let object = format!("-Clink-arg={}", native(source, folder, "native.o", &["-c"]).display());
+    variant("native", folder, &[&[&*object], flags].concat())
+}
+
+/// The `native` fixture, linked against `source` as a shared library that lies beside it.
+pub fn with_shared(source: &str, folder: &Path, flags: &[&str]) -> PathBuf {
+    native(source, folder, "libnative.so", &["-shared", "-Wl,-soname,libnative.so"]);
+    let search = format!("-L{}", folder.display());
+    variant("native", folder, &[&[&*search, "-lnative", "-Clink-arg=-Wl,-rpath,$ORIGIN"], flags].concat())
+}

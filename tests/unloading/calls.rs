@@ -1,0 +1,105 @@
+//! Each way that the C library has to leave something behind is undone, or pins under its name.
+
+use std::fs;
+
+use unmoor_fixtures::host;
+use unmoor_tests::build::with_static;
+use unmoor_tests::isolated;
+use unmoor_tests::process::scratch;
+
+use crate::*;
+
+/// A command of `calls.c`, and how many descriptors it leaves beside the constructor's and the finaliser's.
+const UNDONE: [(&str, u64); 25] = [
+    ("realloc", 0),
+    ("getline", 1),
+    ("open", 2),
+    ("pipe", 4),
+    ("dup", 3),
+    ("pollers", 4),
+    ("memfd", 2),
+    ("openpty", 2),
+    ("received", 3),
+    ("dlsym", 1),
+    ("streams", 4),
+    ("freopen", 1),
+    ("mmap", 0),
+    ("shmat", 0),
+    ("sem_open", 0),
+    ("unjoined", 0),
+    ("cancel", 1),
+    ("signal", 0),
+    ("ignore", 0),
+    ("one-shot", 0),
+    ("atexit", 0),
+    ("fork", 0),
+    ("undone", 0),
+    ("queries", 0),
+    ("work", 0),
+];
+
+const PINNING: [&str; 16] = [
+    "on_exit",
+    "putenv",
+    "setenv",
+    "chdir",
+    "umask",
+    "setlocale",
+    "prctl",
+    "dup2",
+    "setvbuf",
+    "sigaltstack",
+    "openlog",
+    "fopencookie",
+    "popen",
+    "timer_create",
+    "thrd_create",
+    "aio_read",
+];
+
+#[track_caller]
+fn call(engine: &Engine, library: &Path, command: &str) -> Report {
+    let lease = engine.acquire(command, [library]).unwrap();
+    assert_eq!(probe(&lease, command), "0", "{command} did not work");
+    engine.release(lease)
+}
+
+isolated! {
+    fn descriptors_streams_mappings_threads_and_dispositions_are_undone() {
+        let (engine, library) = (engine(), with_static("calls.c", &scratch(), &[]));
+        host::handle(libc::SIGUSR2);
+        let state = || {
+            let (now, maps) = (footprint(), fs::read_to_string("/proc/self/maps").unwrap());
+            (now.threads, now.descriptors, host::disposition(libc::SIGUSR2), maps.matches("SYSV").count() + maps.matches("/dev/shm").count())
+        };
+        let before = state();
+        for (command, descriptors) in UNDONE {
+            let report = call(&engine, &library, command);
+            assert_eq!((report.outcome, report.swept.descriptors, state()), (Outcome::Unloaded, descriptors + 2, before), "{command}: {report}");
+            match command {
+                "mmap" => assert_eq!(report.swept.mapped_bytes, (4 << 12) + (1 << 24)),
+                "realloc" => assert!((1 << 20..2 << 20).contains(&report.swept.malloc_bytes)),
+                "unjoined" => assert_eq!(report.swept.threads, 1),
+                _ => {}
+            }
+        }
+        // A fork handler that was left behind would run now.
+        call(&engine, &library, "fork");
+    }
+
+    fn what_cannot_be_undone_pins_under_the_calls_name() {
+        let (engine, library) = (engine(), with_static("calls.c", &scratch(), &[]));
+        for command in PINNING {
+            let report = call(&engine, &library, command);
+            assert_pinned(&report, RootKind::Call, &[&format!("`{command}`")]);
+            assert_eq!(report.roots.len(), 1, "{report}");
+        }
+        assert_pinned(&call(&engine, &library, "dlopen"), RootKind::Library, &["libstdc++.so.6"]);
+    }
+
+    fn a_finaliser_can_start_no_thread_and_install_no_handler() {
+        let (engine, library) = (engine(), with_static("calls.c", &scratch(), &[]));
+        assert_unloaded(&call(&engine, &library, "late"));
+        assert_eq!(host::disposition(libc::SIGUSR2), libc::SIG_DFL);
+    }
+}

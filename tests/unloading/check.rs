@@ -1,0 +1,96 @@
+//! `unmoor check` and `unmoor inspect`.
+
+use serde_json::{Value, json};
+use unmoor_engine::check::{Check, Verdict};
+use unmoor_tests::assert_contains;
+use unmoor_tests::build::{fixture, unmoor, with_shared, with_static};
+
+use crate::*;
+
+/// The exit status and the JSON.
+fn check(library: impl AsRef<Path>, arguments: &[&str], fault: &str) -> (Option<i32>, Value) {
+    let output = unmoor()
+        .args(["check", "--json"])
+        .arg(library.as_ref())
+        .args(arguments)
+        .env("UNMOOR_FIXTURE_FAULT", fault)
+        .output()
+        .unwrap();
+    (
+        output.status.code(),
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| String::from_utf8_lossy(&output.stderr).into()),
+    )
+}
+
+#[test]
+fn the_default_run_is_past_1024_cycles_and_the_real_connectors_are_clean() {
+    for connector in ["mongo", "hadoop", "hadoop-common"] {
+        let (status, found) = check(connector, &[], "");
+        assert_eq!((status, &found["verdict"], &found["roots"]), (Some(0), &json!("clean"), &json!([])), "{found}");
+        assert!(found["cycles"].as_u64() > Some(1024) && found["hooks"][0]["result"] == "ok", "{found}");
+    }
+}
+
+#[test]
+fn without_hooks_the_root_is_named() {
+    let (status, found) = check(fixture("pruner"), &["--no-hooks"], "");
+    assert_eq!(
+        (status, &found["verdict"], &found["hooks"], &found["roots"][0]["kind"]),
+        (Some(1), &json!("pinned"), &json!([]), &json!("thread"))
+    );
+    assert_contains(&found["roots"][0]["detail"], &["pool-pruner"]);
+}
+
+#[test]
+fn a_crash_an_exit_or_a_hang_is_survived_and_reported() {
+    let folder = tempfile::tempdir().unwrap();
+    let library = with_static("faults.c", folder.path(), &[]);
+    for (fault, cause) in [("crash", "SIGKILL"), ("exit", "exit status: 0"), ("hang", "hung for 5s")] {
+        let (status, found) = check(&library, &["--timeout", "5"], fault);
+        assert_eq!((status, &found["verdict"]), (Some(1), &json!("crashed")), "{found}");
+        assert_contains(&found["failure"], &[cause, "while exercising"]);
+    }
+}
+
+#[test]
+fn what_the_ledger_cannot_see_is_measured() {
+    let folder = tempfile::tempdir().unwrap();
+    let (status, found) = check(with_static("faults.c", folder.path(), &[]), &["--cycles", "30"], "raw");
+    assert_eq!(
+        (status, &found["verdict"], &found["leaks"]),
+        (Some(1), &json!("leaks"), &json!([{ "resource": "descriptors", "per_cycle": 1.0 }]))
+    );
+
+    let (_, found) = check(with_shared("spawner.c", folder.path(), &["--cfg=vouched"]), &["--cycles", "300"], "");
+    assert_eq!(
+        (&found["verdict"], &found["leaks"][0]["resource"]),
+        (&json!("leaks"), &json!("resident bytes")),
+        "{found}"
+    );
+    assert!((18_000.0..23_000.0).contains(&found["leaks"][0]["per_cycle"].as_f64().unwrap()), "{found}");
+}
+
+#[test]
+fn a_file_that_is_no_connector_is_bad_usage() {
+    let (status, message) = check(unmoor_tests::root().join("Cargo.toml"), &[], "");
+    assert_eq!(status, Some(2));
+    assert_contains(message, &["Cargo.toml", "not a connector"]);
+}
+
+#[test]
+fn the_same_check_runs_from_a_test() {
+    let mut check = Check::new(fixture("rayon-pool")).cycles(3);
+    check.timeout = PATIENCE;
+    assert_eq!(check.run_in_test(the_same_check_runs_from_a_test).unwrap().verdict, Verdict::Pinned);
+}
+
+#[test]
+fn inspect_lists_hooks_in_their_order_and_interfaces() {
+    let found: Value = serde_json::from_str(&unmoor_tests::run(unmoor().args(["inspect", "mongo", "--json"]))).unwrap();
+    let version = json!(env!("CARGO_PKG_VERSION"));
+    assert_eq!([&found["name"], &found["version"], &found["spi_version"]], [&json!("mongo"), &version, &version]);
+    assert_eq!(
+        [&found["hooks"], &found["interfaces"]],
+        [&json!(["CloseClients", "StopRuntime"]), &json!(["unmoor.Source"])]
+    );
+}

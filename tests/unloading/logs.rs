@@ -1,0 +1,63 @@
+//! A connector's output on the host's subscriber.
+
+use std::fs::{self, File};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tracing::subscriber::Interest;
+use tracing::{Metadata, Subscriber};
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Layer, fmt, reload};
+use unmoor_tests::isolated;
+use unmoor_tests::process::scratch;
+
+use crate::*;
+
+static CALL_SITES: AtomicUsize = AtomicUsize::new(0);
+
+struct CountCallSites;
+
+impl<S: Subscriber> Layer<S> for CountCallSites {
+    fn register_callsite(&self, _: &'static Metadata<'static>) -> Interest {
+        CALL_SITES.fetch_add(1, Ordering::SeqCst);
+        Interest::always()
+    }
+}
+
+isolated! {
+    fn events_arrive_with_level_target_fields_and_the_jobs_span() {
+        let path = scratch().join("output");
+        let printer = fmt::layer().without_time().with_ansi(false).with_span_events(FmtSpan::CLOSE).with_writer(File::create(&path).unwrap());
+        tracing_subscriber::registry().with(printer).with(LevelFilter::INFO).init();
+        let engine = engine();
+        let lease = engine.acquire("nightly", ["logs"]).unwrap();
+        probe(&lease, "");
+        assert_unloaded(&engine.release(lease));
+        let expected = [
+            r#" WARN job{job="nightly"}:query{table="orders" rows=3}: shop::db: slow query attempt=2 ratio=0.5 is_last=false name="a literal""#,
+            r#" INFO job{job="nightly"}: legacy: from a thread"#,
+            r#" INFO job{job="nightly"}:query{table="orders" rows=3}: logs: close"#,
+            r#" INFO job{job="nightly"}:never_closed: logs: close"#,
+            r#"ERROR job{job="nightly"}: unmoor_spi::host::logs: close"#,
+        ];
+        assert_eq!(fs::read_to_string(path).unwrap().lines().collect::<Vec<_>>(), expected);
+    }
+
+    fn a_disabled_level_is_not_formatted_and_loads_add_no_call_sites() {
+        let (filter, level) = reload::Layer::new(LevelFilter::INFO);
+        tracing_subscriber::registry().with(CountCallSites).with(filter).init();
+        let engine = engine();
+        let lease = engine.acquire("job", ["logs"]).unwrap();
+        assert_eq!(probe(&lease, ""), "0");
+        level.reload(LevelFilter::TRACE).unwrap();
+        assert_eq!(probe(&lease, ""), "1");
+        engine.release(lease);
+
+        let known = CALL_SITES.load(Ordering::SeqCst);
+        (0..20).for_each(|_| assert_eq!(cycle(&engine, "logs", "").outcome, Outcome::Unloaded));
+        assert_eq!(CALL_SITES.load(Ordering::SeqCst), known);
+        // This visits every call site, and would crash on one that is in an image.
+        level.reload(LevelFilter::WARN).unwrap();
+    }
+}
