@@ -20,7 +20,7 @@ pub struct Footprint {
     pub descriptors: u64,
     /// Private copies of connector files, mapped or kept for the next load. Each is a descriptor.
     pub copies: u64,
-    /// Copies that are mapped.
+    /// Copies that are mapped as code.
     pub images: u64,
     /// Memory mappings.
     pub mappings: u64,
@@ -38,8 +38,11 @@ impl Footprint {
         let (maps, status, rollup) = (read("maps")?, read("status")?, read("smaps_rollup")?);
         let targets = fs::read_dir(folder.join("fd"))?.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
         let (copies, others): (Vec<_>, Vec<_>) = targets.partition(|target| target.to_string_lossy().starts_with(COPY));
-        let inodes: BTreeSet<_> =
-            maps.lines().filter(|line| line.contains(COPY)).map(|line| line.split_ascii_whitespace().nth(4)).collect();
+        let inodes: BTreeSet<_> = maps
+            .lines()
+            .filter(|line| line.contains(COPY) && line.contains(" r-xp "))
+            .map(|line| line.split_ascii_whitespace().nth(4))
+            .collect();
         Ok(Self {
             threads: field(&status, "Threads:")?,
             descriptors: others.len() as u64,

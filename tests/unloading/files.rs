@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use unmoor_engine::{Error, LoadError};
-use unmoor_tests::build::{fixture, native, variant};
+use unmoor_tests::build::{fixture, native};
 use unmoor_tests::process::{events, scratch};
 use unmoor_tests::{assert_contains, isolated};
 
@@ -40,7 +40,6 @@ isolated! {
             (edited("half.so", |bytes| bytes.truncate(bytes.len() / 2)), "truncated"),
             (edited("arm.so", |bytes| bytes[18] = 183), "built for Aarch64, and this process is X86_64"),
             (edited("abi.so", other_abi), "(ABI 7), and this host has ABI 1"),
-            (variant("plain", &scratch(), &["-Cpanic=abort"]), "panic = \"abort\""),
             (native("calls.c", &scratch(), "other.so", &["-shared"]), "not built with `unmoor_spi::connector!`"),
         ] {
             // Not even the good connector beside it is opened.

@@ -25,6 +25,7 @@ pub struct Trusted {
 pub struct Revision {
     inode: (u64, u64),
     size: u64,
+    modified: Option<SystemTime>,
     changed: SystemTime,
 }
 
@@ -81,7 +82,9 @@ impl Trusted {
     pub(super) fn copy(&self, shelf: &Shelf) -> Result<sys::PrivateCopy, LoadError> {
         let fresh = || {
             let copy = sys::PrivateCopy::new(&self.file, self.path(), self.manifest());
-            if Revision::of(&self.file.metadata()?) == self.revision() { copy } else { Err(Unfit::Changed) }
+            // Not `changed`, which also moves when a new file is renamed over this one.
+            let now = Revision { changed: self.revision().changed, ..Revision::of(&self.file.metadata()?) };
+            if now == self.revision() { copy } else { Err(Unfit::Changed) }
         };
         let copy = shelf.take(&self.content).map_or_else(fresh, Ok);
         copy.map_err(|reason| LoadError::Refused { path: self.path().to_owned(), reason })
@@ -106,21 +109,18 @@ impl Revision {
         self.size
     }
 
-    #[cfg(unix)]
     fn of(metadata: &Metadata) -> Self {
-        use std::os::unix::fs::MetadataExt;
-        // Not the modification time, which `cp -p` and `tar` set to whatever they like.
-        let changed = Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
-        Self {
-            inode: (metadata.dev(), metadata.ino()),
-            size: metadata.len(),
-            changed: SystemTime::UNIX_EPOCH + changed,
-        }
-    }
-
-    #[cfg(not(unix))]
-    fn of(metadata: &Metadata) -> Self {
-        Self { inode: (0, 0), size: metadata.len(), changed: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH) }
+        let modified = metadata.modified().ok();
+        #[cfg(unix)]
+        let (inode, changed) = {
+            use std::os::unix::fs::MetadataExt;
+            // `cp -p` and `tar` set the modification time to whatever they like, but not this one.
+            let changed = Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
+            ((metadata.dev(), metadata.ino()), SystemTime::UNIX_EPOCH + changed)
+        };
+        #[cfg(not(unix))]
+        let (inode, changed) = ((0, 0), modified.unwrap_or(SystemTime::UNIX_EPOCH));
+        Self { inode, size: metadata.len(), modified, changed }
     }
 }
 

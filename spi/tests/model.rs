@@ -1,0 +1,147 @@
+//! Every interleaving of the lease and release state machines, compiled against loom.
+
+#![allow(dead_code, reason = "the models use only part of each module")]
+
+#[path = "../src/host/gate.rs"]
+mod gate;
+#[path = "../src/host/tenancy.rs"]
+mod tenancy;
+
+mod sync {
+    pub use loom::sync::atomic::{AtomicUsize, Ordering};
+    pub use loom::sync::{Mutex, MutexGuard};
+    pub use loom::thread::yield_now;
+
+    pub trait Lock<T> {
+        fn locked(&self) -> MutexGuard<'_, T>;
+    }
+
+    impl<T> Lock<T> for Mutex<T> {
+        fn locked(&self) -> MutexGuard<'_, T> {
+            self.lock().unwrap()
+        }
+    }
+}
+
+use std::sync::Arc;
+
+use gate::Gate;
+use loom::cell::UnsafeCell;
+use loom::thread;
+use sync::{Lock, Mutex};
+use tenancy::{Tenancy, Ticket};
+
+/// Loom fails the model if a read and a write of `code` are not ordered.
+struct Loader {
+    tenancy: Tenancy<()>,
+    gate: Gate,
+    /// How many threads each of two images has.
+    threads: [Mutex<usize>; 2],
+    hooks: Mutex<usize>,
+    code: UnsafeCell<()>,
+    is_unmapped: Mutex<bool>,
+}
+
+impl Loader {
+    fn new() -> (Arc<Self>, Ticket) {
+        let (tenancy, ticket) = Tenancy::new(());
+        let threads = [Mutex::new(0), Mutex::new(0)];
+        #[allow(clippy::arc_with_non_send_sync, reason = "loom's threads take turns on one real thread")]
+        let loader = Arc::new(Self {
+            tenancy,
+            gate: Gate::new(),
+            threads,
+            hooks: Mutex::new(0),
+            code: UnsafeCell::new(()),
+            is_unmapped: Mutex::new(false),
+        });
+        (loader, ticket)
+    }
+
+    fn run_code(&self) {
+        self.code.with(|_| assert!(!*self.is_unmapped.locked()));
+    }
+
+    fn surrender(&self, ticket: Ticket) {
+        if self.tenancy.surrender(ticket).is_some() {
+            self.run_code();
+            *self.hooks.locked() += 1;
+            self.try_unmap();
+        }
+    }
+
+    /// The proof, in the order that `release.rs` makes it.
+    fn try_unmap(&self) {
+        let Some(vacancy) = self.tenancy.vacancy() else { return };
+        if self.gate.shut_if(|| self.threads.iter().all(|count| *count.locked() == 0), || self.tenancy.close(vacancy)) {
+            self.code.with_mut(|_| *self.is_unmapped.locked() = true);
+        }
+    }
+
+    fn start_thread(self: &Arc<Self>, image: usize, body: impl FnOnce(&Arc<Self>) + 'static) {
+        *self.threads[image].locked() += 1;
+        self.gate.stir();
+        let loader = self.clone();
+        thread::spawn(move || {
+            loader.run_code();
+            body(&loader);
+            *loader.threads[image].locked() -= 1;
+        });
+    }
+}
+
+#[test]
+fn hooks_run_exactly_once_and_never_under_a_lease() {
+    loom::model(|| {
+        let (loader, first) = Loader::new();
+        let users = [loader.clone(), loader.clone()].map(|loader| {
+            thread::spawn(move || {
+                if let Ok(ticket) = loader.tenancy.lease(()) {
+                    loader.run_code();
+                    assert_eq!(*loader.hooks.locked(), 0);
+                    loader.surrender(ticket);
+                }
+            })
+        });
+        loader.surrender(first);
+        users.into_iter().for_each(|user| user.join().unwrap());
+        assert_eq!((*loader.hooks.locked(), *loader.is_unmapped.locked()), (1, true));
+    });
+}
+
+#[test]
+fn a_destructor_runs_before_the_unmapping_or_not_at_all() {
+    loom::model(|| {
+        let (loader, lease) = Loader::new();
+        let other = loader.clone();
+        let ending = thread::spawn(move || other.gate.pass(|| other.run_code()));
+        loader.surrender(lease);
+        let has_run = ending.join().unwrap().is_some();
+        assert!(has_run || *loader.is_unmapped.locked());
+    });
+}
+
+#[test]
+fn a_loan_that_comes_and_goes_cannot_hide_the_thread_that_it_started() {
+    loom::model(|| {
+        let (loader, lease) = Loader::new();
+        let other = loader.clone();
+        thread::spawn(move || {
+            if let Ok(loan) = other.tenancy.lend(()) {
+                other.run_code();
+                other.start_thread(0, |_| ());
+                other.surrender(loan);
+            }
+        });
+        loader.surrender(lease);
+    });
+}
+
+#[test]
+fn a_thread_that_hands_over_to_one_in_an_image_already_audited_is_not_missed() {
+    loom::model(|| {
+        let (loader, lease) = Loader::new();
+        loader.start_thread(1, |loader| loader.start_thread(0, |_| ()));
+        loader.surrender(lease);
+    });
+}

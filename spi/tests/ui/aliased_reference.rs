@@ -1,0 +1,8 @@
+type Name = &'static str;
+
+#[unmoor_spi::interface]
+trait Named {
+    fn name(&self) -> Name;
+}
+
+fn main() {}

@@ -1,0 +1,76 @@
+//! A thousand upgrades under load.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use unmoor_engine::Footprint;
+
+const SERVER: &str = env!("CARGO_BIN_EXE_shop-server");
+const ANSWERS: [&str; 2] = ["600 cents (regular)\n", "480 cents (sale)\n"];
+
+struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+fn plugin(features: &str) -> Vec<u8> {
+    assert!(Command::new(env!("CARGO")).args(["build", "--package=pricing", features]).status().unwrap().success());
+    fs::read(Path::new(SERVER).with_file_name("libpricing.so")).unwrap()
+}
+
+fn get(address: &str, path: &str) -> String {
+    let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+    stream.read_to_string(&mut response).unwrap();
+    assert!(response.starts_with("HTTP/1.0 200"), "{response}");
+    response.split_once("\r\n\r\n").unwrap().1.to_owned()
+}
+
+#[test]
+fn no_request_fails_and_nothing_grows() {
+    let (versions, folder) = ([plugin("--features="), plugin("--features=sale")], tempfile::tempdir().unwrap());
+    let (path, staged) = (folder.path().join("pricing.so"), folder.path().join("staged"));
+    let install = |version: usize| fs::write(&staged, &versions[version % 2]).and_then(|()| fs::rename(&staged, &path)).unwrap();
+    install(0);
+    let mut server = Server(Command::new(SERVER).arg(&path).stdout(Stdio::piped()).spawn().unwrap());
+    let address = &BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+
+    let upgrade_under_load = |versions: std::ops::Range<usize>| {
+        let (is_over, start) = (AtomicBool::new(false), Instant::now());
+        let goes_on = || !is_over.load(Ordering::Relaxed) && start.elapsed() < Duration::from_secs(600);
+        thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| {
+                    while goes_on() {
+                        assert!(ANSWERS.contains(&&*get(address, "/quote/tea/2")));
+                        thread::sleep(Duration::from_millis(3));
+                    }
+                });
+            }
+            for version in versions {
+                install(version);
+                assert_eq!(get(address, "/quote/tea/2"), ANSWERS[version % 2]);
+            }
+            is_over.store(true, Ordering::Relaxed);
+        });
+        // tokio keeps the threads of `spawn_blocking` for ten seconds.
+        thread::sleep(Duration::from_secs(12));
+        Footprint::settled(server.0.id()).unwrap()
+    };
+    let (warm, after) = (upgrade_under_load(1..201), upgrade_under_load(201..1201));
+
+    let counts = |it: Footprint| (it.threads, it.descriptors, it.images, it.copies);
+    assert_eq!((counts(after), after.images), (counts(warm), 1));
+    assert!(after.resident_bytes < warm.resident_bytes + (1 << 20), "{warm:?}\n{after:?}");
+    assert!(get(address, "/metrics").contains("unmoor_pins_total 0\n"));
+    assert_eq!(get(address, "/status").matches("\"state\":\"live\"").count(), 1);
+}

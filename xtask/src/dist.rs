@@ -1,0 +1,68 @@
+//! `cargo xtask dist`.
+
+use std::env::consts::{ARCH, DLL_PREFIX, DLL_SUFFIX, OS};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use crate::build::{Built, root, run};
+
+#[derive(clap::Args)]
+pub struct Dist {
+    /// Package an unoptimised build
+    #[arg(long)]
+    debug: bool,
+}
+
+impl Dist {
+    pub fn run(self) -> anyhow::Result<()> {
+        let (built, dist) = (Built::new(self.debug)?, root().join("target/dist"));
+        let folder = dist.join("unmoor");
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        copy(&built.0.join("unmoor"), &folder.join("bin/unmoor"))?;
+        for connector in
+            ["mongo", "hadoop", "hadoop_common"].map(|name| format!("{DLL_PREFIX}unmoor_{name}{DLL_SUFFIX}"))
+        {
+            copy(&built.0.join(&connector), &folder.join("lib/unmoor").join(&connector))?;
+        }
+        ["README.md", "LICENSE", "docs"]
+            .into_iter()
+            .try_for_each(|name| copy(&root().join(name), &folder.join(name)))?;
+
+        // The library crates, for the connectors that `unmoor new` writes.
+        let sources = folder.join("share/unmoor");
+        ["spi", "engine/src", "engine/Cargo.toml", "LICENSE"]
+            .into_iter()
+            .try_for_each(|name| copy(&root().join(name), &sources.join(name)))?;
+        let manifest = fs::read_to_string(root().join("Cargo.toml"))?;
+        let shared = &manifest[manifest.find("[workspace.package]").unwrap_or_default()..];
+        fs::write(
+            sources.join("Cargo.toml"),
+            format!(
+                "[workspace]\nresolver = \"3\"\nmembers = [\"spi\", \"spi/macros\", \"spi/records\", \"engine\"]\n\n{shared}"
+            ),
+        )?;
+
+        // The host refuses a connector that belongs to another user, or that others can write to.
+        run(Command::new("chmod").args(["-R", "go-w"]).arg(&folder))?;
+        let archive = dist.join(format!("unmoor-{}-{ARCH}-{OS}.tar.gz", env!("CARGO_PKG_VERSION")));
+        run(Command::new("tar")
+            .args(["--owner=0", "--group=0", "--numeric-owner", "-czf"])
+            .arg(&archive)
+            .arg("-C")
+            .arg(&dist)
+            .arg("unmoor"))?;
+        println!("{}", archive.display());
+        Ok(())
+    }
+}
+
+fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
+    if from.is_dir() {
+        return fs::read_dir(from)?
+            .try_for_each(|entry| entry.and_then(|entry| copy(&entry.path(), &to.join(entry.file_name()))));
+    }
+    to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::copy(from, to)).map(drop)
+}

@@ -1,0 +1,55 @@
+//! Job files over generated orders, in a temporary folder.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::build::{Built, run};
+
+/// The generated orders' own types.
+pub const COLUMNS: &str = r#"columns = { _id = "string", n = "bigint", price = "double", name = "string", day = "timestamp", active = "boolean" }"#;
+
+pub struct Jobs<'a> {
+    built: &'a Built,
+    folder: TempDir,
+}
+
+/// `key = "value"`. A JSON string is a TOML string too.
+pub fn option(key: &str, value: &str) -> String {
+    format!("{key} = {}\n", json!(value))
+}
+
+impl<'a> Jobs<'a> {
+    pub fn new(built: &'a Built) -> anyhow::Result<Self> {
+        Ok(Self { built, folder: tempfile::Builder::new().prefix("unmoor-jobs-").tempdir()? })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Writes a dump, and returns the options that read it.
+    pub fn file_source(&self, count: u64) -> anyhow::Result<String> {
+        let name = format!("orders_{count}.bson");
+        run(self.built.worker().arg("dump").arg(self.folder().join(&name)).arg(count.to_string()))?;
+        Ok(option("path", &name))
+    }
+
+    /// Fills the collection `orders_COUNT`, and returns the options that read it.
+    pub fn server_source(&self, uri: &str, count: u64) -> anyhow::Result<String> {
+        let collection = format!("orders_{count}");
+        run(self.built.worker().args(["seed", uri, &collection, &count.to_string()]))?;
+        Ok([option("uri", uri), option("database", "unmoor_soak"), option("collection", &collection)].concat())
+    }
+
+    pub fn write(&self, name: &str, source: &str, sink: &str) -> anyhow::Result<PathBuf> {
+        let path = self.folder().join(name).with_extension("toml");
+        fs::write(
+            &path,
+            format!("[source]\nconnector = \"mongo\"\n{source}\n[sink]\nconnector = \"hadoop\"\n{sink}\n"),
+        )?;
+        Ok(path)
+    }
+}

@@ -1,0 +1,40 @@
+//! `cargo xtask`: everything that the project automates.
+
+mod bench;
+mod build;
+mod demo;
+mod dist;
+mod jobs;
+mod servers;
+mod soak;
+mod test;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(name = "cargo xtask")]
+enum Task {
+    /// Run a few hundred jobs and show the process staying flat. Needs no server
+    Demo,
+    /// Start the test servers and run every test
+    Test(test::Test),
+    /// Start mongod, HDFS and a Hive metastore on loopback, until interrupted
+    Servers,
+    /// Run jobs in one worker for a long time, and fail if it grows
+    Soak(soak::Soak),
+    /// Time Unmoor and its alternatives in turn
+    Bench(bench::Bench),
+    /// Write target/dist/unmoor/ and an archive of it
+    Dist(dist::Dist),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Test(task) => task.run(),
+        Task::Servers => servers::serve(),
+        Task::Soak(task) => task.run(),
+        Task::Bench(task) => task.run(),
+        Task::Dist(task) => task.run(),
+    }
+}

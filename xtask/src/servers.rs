@@ -1,0 +1,63 @@
+//! The servers that the environment names, or else ones of our own.
+
+use std::io;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use unmoor_servers::{HDFS, METASTORE, MONGO, Server};
+
+/// Those that it started stop when it is dropped.
+#[derive(Default)]
+pub struct Servers(Vec<Server>);
+
+impl Servers {
+    pub fn mongo(&mut self) -> io::Result<String> {
+        self.named_or(MONGO, || Ok([Server::mongod()?]))
+    }
+
+    pub fn secure_mongo(&mut self) -> io::Result<String> {
+        Ok(self.0.push_mut(Server::secure_mongod()?).uri())
+    }
+
+    pub fn hdfs(&mut self) -> io::Result<String> {
+        self.named_or(HDFS, Server::hdfs)
+    }
+
+    pub fn metastore(&mut self, hdfs: &str) -> io::Result<String> {
+        self.named_or(METASTORE, || Ok([Server::metastore(hdfs)?]))
+    }
+
+    /// Each server's variable, and its address or why it could not be had.
+    pub fn all(&mut self) -> [(&'static str, io::Result<String>); 3] {
+        eprintln!("starting mongod, HDFS and a Hive metastore; the first time installs them");
+        let (mongo, hdfs) = (self.mongo(), self.hdfs());
+        let metastore =
+            hdfs.as_deref().map_err(|_| io::Error::other("it needs HDFS")).and_then(|hdfs| self.metastore(hdfs));
+        [(MONGO, mongo), (HDFS, hdfs), (METASTORE, metastore)]
+    }
+
+    fn named_or<const N: usize>(
+        &mut self,
+        variable: &str,
+        start: impl FnOnce() -> io::Result<[Server; N]>,
+    ) -> io::Result<String> {
+        std::env::var(variable).or_else(|_| {
+            let started = start()?;
+            let uri = started[0].uri();
+            self.0.extend(started);
+            Ok(uri)
+        })
+    }
+}
+
+pub fn serve() -> anyhow::Result<()> {
+    let (mut signals, mut servers) = (signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?, Servers::default());
+    for (variable, uri) in servers.all() {
+        match uri {
+            Ok(uri) => println!("export {variable}='{uri}'"),
+            Err(error) => eprintln!("no {variable}: {error}"),
+        }
+    }
+    eprintln!("press Ctrl-C to stop them and delete their data");
+    signals.forever().next();
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! What a soak's jobs do.
+
+use std::ffi::OsString;
+
+use clap::ValueEnum;
+
+use crate::build::{Built, run};
+use crate::jobs::{Jobs, option};
+use crate::servers::Servers;
+
+const ROWS: u64 = 1000;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Scenario {
+    /// A connector with a thread, a thread-local, a key, a descriptor and a leak
+    Fixtures,
+    /// mongod to a local folder
+    Mongo,
+    /// mongod to a folder on HDFS
+    Hdfs,
+    /// mongod to a partitioned Hive table on HDFS
+    Hive,
+    /// mongod with TLS and a password to a local folder
+    Tls,
+    /// mongod to a local folder, in cache mode
+    Cache,
+    /// Jobs that fail, panic or are cancelled, hooks that fail or panic, and upgrades
+    Chaos,
+}
+
+impl Scenario {
+    pub fn name(self) -> String {
+        self.to_possible_value().expect("none is hidden").get_name().to_owned()
+    }
+
+    /// How much the worker may grow.
+    pub fn bytes_per_job(self) -> f64 {
+        if self == Self::Fixtures { 16.0 } else { 100.0 }
+    }
+
+    /// Starts and fills the servers, and returns the worker's arguments.
+    pub fn prepare(self, built: &Built, jobs: &Jobs<'_>, servers: &mut Servers) -> anyhow::Result<Vec<OsString>> {
+        let source = match self {
+            Self::Fixtures => return Ok(Vec::new()),
+            Self::Chaos => jobs.file_source(ROWS)?,
+            Self::Tls => {
+                let uri = servers.secure_mongo()?;
+                run(built.worker().args(["create-user", &uri, "soak", "not-a-secret"]))?;
+                jobs.server_source(&uri.replace("://", "://soak:not-a-secret@"), ROWS)?
+            }
+            _ => jobs.server_source(&servers.mongo()?, ROWS)?,
+        };
+        let name = format!("unmoor_soak_{}", std::process::id());
+        let target = match self {
+            Self::Hdfs => option("path", &format!("{}/{name}", servers.hdfs()?)),
+            Self::Hive => {
+                let metastore = servers.hdfs().and_then(|hdfs| servers.metastore(&hdfs))?;
+                [option("metastore", &metastore), option("table", &name), option("partition_by", "active")].concat()
+            }
+            _ => option("path", "orders"),
+        };
+        let sink = target + &option("sort_by", "price");
+
+        let mut arguments =
+            vec!["--job".into(), jobs.write("job", &source, &sink)?.into(), format!("--rows={ROWS}").into()];
+        match self {
+            Self::Cache => arguments.push("--cache".into()),
+            Self::Chaos => arguments.extend([
+                "--chaos".into(),
+                jobs.write("failing", &(source + "columns = { n = \"tinyint\" }"), "path = \"never\"")?.into(),
+            ]),
+            _ => {}
+        }
+        Ok(arguments)
+    }
+}

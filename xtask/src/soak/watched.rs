@@ -1,0 +1,72 @@
+//! A worker process, seen from outside.
+
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use anyhow::{bail, ensure};
+use serde::{Deserialize, Serialize};
+use unmoor_engine::Footprint;
+
+pub struct Watched {
+    process: Child,
+    answers: Lines<BufReader<ChildStdout>>,
+    jobs: u64,
+    tally: Tally,
+}
+
+/// What only the worker can know.
+#[derive(Default, Deserialize)]
+struct Tally {
+    faults: u64,
+    first_fault: Option<String>,
+    hooks: u64,
+    free_keys: u64,
+}
+
+/// The idle worker after some number of jobs.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Sample {
+    pub jobs: u64,
+    pub hooks: u64,
+    pub free_keys: u64,
+    #[serde(flatten)]
+    pub footprint: Footprint,
+}
+
+impl Watched {
+    pub fn start(command: &mut Command) -> anyhow::Result<Self> {
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let answers = BufReader::new(process.stdout.take().expect("it is piped")).lines();
+        Ok(Self { process, answers, jobs: 0, tally: Tally::default() })
+    }
+
+    pub fn run(&mut self, jobs: u64) -> anyhow::Result<Sample> {
+        let asked = writeln!(self.process.stdin.as_ref().expect("it is piped"), "{jobs}");
+        let Some(Ok(answer)) = asked.ok().and_then(|()| self.answers.next()) else {
+            bail!("the worker crashed after {} jobs: {}", self.jobs, self.process.wait()?);
+        };
+        (self.jobs, self.tally) = (self.jobs + jobs, serde_json::from_str(&answer)?);
+        Ok(Sample {
+            jobs: self.jobs,
+            hooks: self.tally.hooks,
+            free_keys: self.tally.free_keys,
+            footprint: Footprint::settled(self.process.id())?,
+        })
+    }
+
+    /// Lets it shut down. Fails if any job went wrong, or if a loader was left.
+    pub fn finish(mut self) -> anyhow::Result<()> {
+        if let Some(first) = &self.tally.first_fault {
+            bail!("{} jobs went wrong; the first: {first}", self.tally.faults);
+        }
+        let status = self.process.wait()?;
+        ensure!(status.success(), "the worker's shutdown ended with {status}");
+        Ok(())
+    }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}

@@ -1,0 +1,38 @@
+//! `cargo xtask test`.
+
+use anyhow::bail;
+
+use crate::build::{Built, cargo, run};
+use crate::servers::Servers;
+
+#[derive(clap::Args)]
+pub struct Test {
+    /// Passed to `cargo test`
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<String>,
+}
+
+impl Test {
+    pub fn run(self) -> anyhow::Result<()> {
+        Built::new(true)?;
+        let (mut servers, mut tests, mut missing) = (Servers::default(), cargo(), Vec::new());
+        for (variable, uri) in servers.all() {
+            match uri {
+                Ok(uri) => _ = tests.env(variable, uri),
+                Err(error) => missing.push(format!("{variable}: {error}")),
+            }
+        }
+        missing.extend(unmoor_servers::install("spark").err().map(|error| format!("Spark and pyarrow: {error}")));
+        if !missing.is_empty() && std::env::var_os("CI").is_some() {
+            bail!("CI skips no test, and these are missing:\n{}", missing.join("\n"));
+        }
+        let result = run(tests.args(["test", "--locked", "--workspace", "--no-fail-fast"]).args(self.arguments));
+        if !missing.is_empty() {
+            eprintln!(
+                "The tests marked SKIPPED above did not run. Install what is missing, or set the variable to a server of your own:"
+            );
+            missing.iter().for_each(|line| eprintln!("  {line}"));
+        }
+        result
+    }
+}

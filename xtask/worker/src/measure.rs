@@ -1,0 +1,188 @@
+//! The benchmarks' work. Each figure is in seconds for one piece of it, unless it says otherwise.
+
+use std::hint::black_box;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+use std::{env, fs, process, thread};
+
+use anyhow::{Context, ensure};
+use unmoor::{Job, Watch};
+use unmoor_engine::{Engine, Lease, Outcome};
+use unmoor_fixtures::interfaces::Adder;
+use unmoor_fixtures::{Probe, churn, host};
+use unmoor_records::{Entry, Options, Setting, Source};
+use unmoor_spi::host::{Host, Plan};
+
+#[derive(clap::Subcommand)]
+pub enum Measure {
+    /// Load, call and release the trivial connector
+    Cycle {
+        /// While other loaders are stuck in their hooks
+        #[arg(long)]
+        beside_slow_hooks: bool,
+    },
+    /// The same with `dlopen` and `dlclose` alone
+    BareCycle,
+    /// Release the trivial connector among this many loaders and as many threads
+    Release {
+        others: usize,
+    },
+    Call,
+    BareCall,
+    Churn {
+        rounds: usize,
+    },
+    BareChurn {
+        rounds: usize,
+    },
+    /// Read a collection to Arrow batches
+    Read {
+        uri: String,
+        collection: String,
+        #[arg(long)]
+        cache: bool,
+    },
+    /// Start a process that drains it
+    ReadInProcess {
+        uri: String,
+        collection: String,
+    },
+    Drain {
+        uri: String,
+        collection: String,
+    },
+    Job {
+        file: PathBuf,
+    },
+    /// The most resident bytes that a job takes
+    Peak {
+        file: PathBuf,
+    },
+}
+
+/// The mean of `count` runs, after one that fills the caches.
+fn time(count: u32, mut work: impl FnMut() -> anyhow::Result<()>) -> anyhow::Result<f64> {
+    work()?;
+    let start = Instant::now();
+    (0..count).try_for_each(|_| work())?;
+    Ok(start.elapsed().as_secs_f64() / f64::from(count))
+}
+
+/// Each call needs the one before, so none overlap.
+fn time_calls(add: impl Fn(u64, u64) -> u64) -> f64 {
+    const CALLS: u64 = 100_000_000;
+    let start = Instant::now();
+    assert_eq!((0..black_box(CALLS)).fold(0, add), CALLS * (CALLS - 1) / 2);
+    start.elapsed().as_secs_f64() / CALLS as f64
+}
+
+fn unload(lease: Lease) -> anyhow::Result<()> {
+    let report = lease.release();
+    ensure!(report.outcome == Outcome::Unloaded, "{report}");
+    Ok(())
+}
+
+impl Measure {
+    pub fn take(self) -> anyhow::Result<f64> {
+        let config = crate::config()?;
+        let [trivial, busy] =
+            ["trivial", "busy"].map(|name| config.search_path[0].join(format!("libunmoor_{name}.so")));
+        let host = Host::default();
+        let load = |path| anyhow::Ok(host.load(Plan::new("bench").with(host.trust(path)?))?);
+        let called = || {
+            let lease = load(&trivial)?;
+            ensure!(lease.get::<dyn Adder>()?.add(40, 2)? == 42);
+            Ok(lease)
+        };
+        match self {
+            Self::Cycle { beside_slow_hooks } => {
+                for _ in 0..if beside_slow_hooks { 4 } else { 0 } {
+                    load(&busy)?.get::<dyn Probe>()?.run("slow-hook")?;
+                }
+                time(2000, || unload(called()?))
+            }
+            Self::BareCycle => time(2000, || Ok(host::with_bare_add(&trivial, |add| _ = add(40, 2)))),
+            Self::Release { others } => {
+                let _others = (0..others).map(|_| called()).collect::<anyhow::Result<Vec<_>>>()?;
+                (0..others).for_each(|_| drop(thread::spawn(|| thread::sleep(Duration::MAX))));
+                let mut releasing = Duration::ZERO;
+                for _ in 0..1000 {
+                    let (lease, start) = (called()?, Instant::now());
+                    unload(lease)?;
+                    releasing += start.elapsed();
+                }
+                // Releasing 500 more would only take time.
+                std::mem::forget(_others);
+                Ok(releasing.as_secs_f64() / 1000.0)
+            }
+            Self::Call => {
+                let adder = called()?.get::<dyn Adder>()?;
+                Ok(time_calls(|a, b| adder.add(a, b).expect("adding cannot fail")))
+            }
+            Self::BareCall => Ok(host::with_bare_add(&trivial, |add| time_calls(|a, b| add(a, b)))),
+            Self::Churn { rounds } => {
+                let probe = load(&busy)?.get::<dyn Probe>()?;
+                Ok(time(1, || Ok(probe.run(&format!("churn {rounds}")).map(drop)?))? / rounds as f64)
+            }
+            Self::BareChurn { rounds } => Ok(time(1, || Ok(_ = churn::churn(rounds)))? / rounds as f64),
+            Self::Read { uri, collection, cache } => {
+                let engine = Engine::new(config.cache(cache));
+                time(100, || read(&engine, &uri, &collection))
+            }
+            Self::ReadInProcess { uri, collection } => time(100, || {
+                ensure!(
+                    process::Command::new(env::current_exe()?).args(["drain", &uri, &collection]).output()?.stdout
+                        == b"1000\n"
+                );
+                Ok(())
+            }),
+            Self::Drain { uri, collection } => time(1, || crate::mongo::drain(&uri, &collection).map(drop)),
+            Self::Job { file } => {
+                let engine = Engine::new(config);
+                time(1, || run(&engine, &file))
+            }
+            Self::Peak { file } => {
+                run(&Engine::new(config), &file)?;
+                let status = fs::read_to_string("/proc/self/status")?;
+                let kibibytes = status
+                    .lines()
+                    .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
+                Ok(kibibytes.context("/proc has no VmHWM")? * 1024.0)
+            }
+        }
+    }
+}
+
+fn run(engine: &Engine, file: &std::path::Path) -> anyhow::Result<()> {
+    Ok(Job::read(file)?.run(engine, 1, &Watch::default()).error.map_or(Ok(()), Err)?)
+}
+
+fn read(engine: &Engine, uri: &str, collection: &str) -> anyhow::Result<()> {
+    let table = |entries: &[(&str, &str)]| -> Vec<_> {
+        entries
+            .iter()
+            .map(|&(key, text)| Entry { key: key.to_owned(), line: 1, value: Setting::Text(text.to_owned()) })
+            .collect()
+    };
+    let mut entries = table(&[("uri", uri), ("database", "unmoor_soak"), ("collection", collection)]);
+    let columns = table(&[
+        ("_id", "string"),
+        ("n", "bigint"),
+        ("price", "double"),
+        ("name", "string"),
+        ("day", "timestamp"),
+        ("active", "boolean"),
+    ]);
+    entries.push(Entry { key: "columns".to_owned(), line: 1, value: Setting::Table(columns) });
+
+    let lease = engine.acquire("bench", ["mongo"])?;
+    let mut reader = lease.get::<dyn Source>()?.open(&Options::new("bench", "source", entries), None)??;
+    let mut rows = 0;
+    while let Some(batch) = reader.read()?? {
+        rows += batch.0.num_rows();
+    }
+    drop(reader);
+    let report = engine.release(lease);
+    ensure!(rows == 1000 && matches!(report.outcome, Outcome::Unloaded | Outcome::Cached), "{rows} rows, {report}");
+    Ok(())
+}

@@ -1,0 +1,167 @@
+//! Runs jobs in batches, and is idle between them so that it can be measured from outside.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Barrier, Mutex};
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use anyhow::ensure;
+use unmoor::{Job, Watch};
+use unmoor_engine::{Engine, Outcome, Report};
+use unmoor_fixtures::Probe;
+use unmoor_spi::host::free_thread_keys;
+
+#[derive(clap::Args)]
+pub struct Soak {
+    /// Without one, each job is a cycle of the `busy` connector
+    #[arg(long)]
+    job: Option<PathBuf>,
+    /// How many rows that job has
+    #[arg(long, default_value_t = 0)]
+    rows: u64,
+    /// Mixes in faults, among them this job, which has to fail
+    #[arg(long, requires = "job")]
+    chaos: Option<PathBuf>,
+    #[arg(long)]
+    concurrency: usize,
+    #[arg(long)]
+    seed: u64,
+    #[arg(long)]
+    cache: bool,
+    #[arg(long)]
+    no_hooks: bool,
+}
+
+struct Worker {
+    engine: Engine,
+    job: Option<Job>,
+    failing_job: Option<Job>,
+    /// The file of the `busy` connector. Chaos replaces a copy of it.
+    busy: PathBuf,
+    original: PathBuf,
+    options: Soak,
+}
+
+impl Soak {
+    pub fn serve(self) -> anyhow::Result<()> {
+        let mut config = crate::config()?.cache(self.cache);
+        config.settings.run_hooks = !self.no_hooks;
+        config.settings.max_pinned = usize::MAX;
+        config.settings.grace = if self.no_hooks { Duration::ZERO } else { Duration::from_secs(10) };
+        let original = config.search_path[0].join("libunmoor_busy.so");
+        let busy = self.chaos.as_ref().map_or(original.clone(), |job| job.with_file_name("busy.so"));
+        if busy != original {
+            fs::copy(&original, &busy)?;
+        }
+        let read = |path: &Option<PathBuf>| path.as_deref().map(Job::read).transpose();
+        let worker = Worker {
+            engine: Engine::new(config),
+            job: read(&self.job)?,
+            failing_job: read(&self.chaos)?,
+            busy,
+            original,
+            options: self,
+        };
+
+        // The threads outlive every image, as an engine's do.
+        let (next, end, barrier) = (AtomicU64::new(0), AtomicU64::new(0), Barrier::new(worker.options.concurrency + 1));
+        let faults = Mutex::new((0, None));
+        let take = || {
+            next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |at| {
+                (at < end.load(Ordering::Relaxed)).then_some(at + 1)
+            })
+            .ok()
+        };
+        thread::scope(|scope| {
+            for _ in 0..worker.options.concurrency {
+                scope.spawn(|| {
+                    loop {
+                        barrier.wait();
+                        for error in std::iter::from_fn(take).filter_map(|number| worker.run(number + 1).err()) {
+                            let (count, first) = &mut *faults.lock().expect("nothing panics under it");
+                            *count += 1;
+                            first.get_or_insert(format!("{error:#}"));
+                        }
+                        barrier.wait();
+                    }
+                });
+            }
+            for count in io::stdin().lines().map_while(|line| line.ok()?.parse::<u64>().ok()) {
+                end.fetch_add(count, Ordering::Relaxed);
+                barrier.wait();
+                barrier.wait();
+                let ((faults, first_fault), counters) =
+                    (faults.lock().expect("nothing panics under it").clone(), worker.engine.counters());
+                let tally = serde_json::json!({ "faults": faults, "first_fault": first_fault, "hooks": counters.hooks, "free_keys": free_thread_keys() });
+                println!("{tally}");
+            }
+            let left = worker.engine.shutdown(Duration::from_secs(60));
+            std::process::exit(left.iter().any(|report| report.outcome != Outcome::Unloaded).into())
+        })
+    }
+}
+
+impl Worker {
+    fn run(&self, number: u64) -> anyhow::Result<()> {
+        let (Some(job), Some(failing)) = (&self.job, &self.failing_job) else {
+            return self.job.as_ref().map_or_else(
+                || self.cycle(number, "work"),
+                |job| self.transfer(job, number, Some(self.options.rows), false),
+            );
+        };
+        // splitmix64, so that a seed gives each job the same fate at any concurrency.
+        let mixed = (self.options.seed ^ number).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        match (mixed ^ mixed >> 31).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 59 {
+            0..8 => self.transfer(job, number, Some(self.options.rows), false),
+            8..11 => self.transfer(failing, number, None, false),
+            11..14 => self.transfer(job, number, None, true),
+            14..17 => self.cycle(number, "panic"),
+            17..20 => self.cycle(number, "failing-hook"),
+            20..23 => self.cycle(number, "panicking-hook"),
+            23 => {
+                let staged = self.busy.with_extension(number.to_string());
+                fs::copy(&self.original, &staged).and_then(|_| fs::rename(&staged, &self.busy))?;
+                self.cycle(number, "work")
+            }
+            _ => self.cycle(number, "work"),
+        }
+    }
+
+    fn cycle(&self, number: u64, command: &str) -> anyhow::Result<()> {
+        let lease = self.engine.acquire(&number.to_string(), [&self.busy])?;
+        let answer = lease.get::<dyn Probe>()?.run(command);
+        self.judge(&self.engine.release(lease), &["Finish"])?;
+        ensure!(answer.is_ok() == (command != "panic"), "job {number} answered {answer:?} to {command}");
+        Ok(())
+    }
+
+    /// `rows` is `None` for a job that has to fail.
+    fn transfer(&self, job: &Job, number: u64, rows: Option<u64>, is_cancelled: bool) -> anyhow::Result<()> {
+        let result =
+            job.run(&self.engine, number, &Watch { is_cancelled: Arc::new(is_cancelled.into()), ..Watch::default() });
+        ensure!(
+            result.ok.then_some(result.rows) == rows,
+            "job {number} should have {rows:?} rows, and has {}: {:?}",
+            result.rows,
+            result.error
+        );
+        result
+            .release
+            .iter()
+            .try_for_each(|report| self.judge(report, &["DetachFromRegistry", "CloseClients", "StopRuntime"]))
+    }
+
+    /// Each of the images' hooks ran once, or in cache mode none did.
+    fn judge(&self, report: &Report, hooks: &[&str]) -> anyhow::Result<()> {
+        let (outcome, hooks) = if self.options.cache { (Outcome::Cached, &[][..]) } else { (Outcome::Unloaded, hooks) };
+        ensure!(report.outcome == outcome, "job {} ended {report}", report.label);
+        ensure!(
+            report.hooks.iter().map(|hook| &hook.name).eq(hooks),
+            "job {} ran the hooks {:?}",
+            report.label,
+            report.hooks
+        );
+        Ok(())
+    }
+}
