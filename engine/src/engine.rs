@@ -111,7 +111,7 @@ impl Engine {
     /// being released at the deadline is `in-use`; its hooks run when its last lease ends.
     pub fn shutdown(&self, timeout: Duration) -> Vec<Report> {
         let start = Instant::now();
-        let residents = self.0.registry.close();
+        let residents = self.0.registry.close(timeout);
         let mut loaders = self.0.host.loaders();
         loaders.reverse();
         // Each child holds a lease on its parents, which gives the order.

@@ -18,6 +18,9 @@ pub enum Error {
     /// A file was refused, or failed to load.
     #[error(transparent)]
     Load(#[from] LoadError),
+    /// An observer or a connector asked for the loader whose load it was called from.
+    #[error("that loader was asked for from within its own load")]
+    Reentered,
     /// [`Engine::shutdown`](crate::Engine::shutdown) has been called.
     #[error("the engine has been shut down")]
     ShutDown,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use unmoor_spi::LoaderId;
@@ -41,7 +42,8 @@ pub(crate) struct Registry {
 struct State {
     entries: HashMap<Key, Entry>,
     keys: HashMap<LoaderId, Key>,
-    loading: HashSet<Key>,
+    /// Each with the thread that is loading it.
+    loading: HashMap<Key, ThreadId>,
     is_closed: bool,
 }
 
@@ -67,10 +69,16 @@ pub(crate) struct Reservation<'a> {
 impl Registry {
     #[track_caller]
     pub fn find(&self, key: Key, edition: &Edition) -> Result<Found<'_>, Error> {
-        let waited = self.loaded.wait_while(self.lock(), |state| state.loading.contains(&key));
+        let this_thread = thread::current().id();
+        let waited = self
+            .loaded
+            .wait_while(self.lock(), |state| state.loading.get(&key).is_some_and(|&loader| loader != this_thread));
         let mut state = waited.unwrap_or_else(PoisonError::into_inner);
         if state.is_closed {
             return Err(Error::ShutDown);
+        }
+        if state.loading.contains_key(&key) {
+            return Err(Error::Reentered);
         }
         // A running job keeps its images through an upgrade.
         if let Some(entry) =
@@ -80,7 +88,7 @@ impl Registry {
             entry.last_used = Instant::now();
             return Ok(Found::Loaded(lease));
         }
-        state.loading.insert(key.clone());
+        state.loading.insert(key.clone(), this_thread);
         Ok(Found::Absent(Reservation { registry: self, key }))
     }
 
@@ -115,11 +123,12 @@ impl Registry {
         })
     }
 
-    /// Refuses all further jobs, and returns the engine's own leases.
-    pub fn close(&self) -> Vec<Lease> {
+    /// Refuses all further jobs, waits for loads under way, and returns the engine's own leases.
+    pub fn close(&self, timeout: Duration) -> Vec<Lease> {
         let mut state = self.lock();
         state.is_closed = true;
-        state.extract(|_, _| true)
+        let waited = self.loaded.wait_timeout_while(state, timeout, |state| !state.loading.is_empty());
+        waited.unwrap_or_else(PoisonError::into_inner).0.extract(|_, _| true)
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -91,7 +91,7 @@ pub(crate) enum Ending {
 
 /// One owned reference to an interface object, in any image or in the host.
 ///
-/// `data` and `table` are valid for methods below the claim's count.
+/// Its pointers are valid for methods below the claim's count.
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct Object {
@@ -99,6 +99,9 @@ pub struct Object {
     pub(crate) data: *mut c_void,
     #[sabi(unsafe_opaque_field)]
     pub(crate) table: *const Method,
+    /// A hash for each method, of its signature and of the types in it.
+    #[sabi(unsafe_opaque_field)]
+    pub(crate) signatures: *const u64,
     #[sabi(unsafe_opaque_field)]
     pub(crate) claim: *const Claim,
 }

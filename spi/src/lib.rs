@@ -30,6 +30,10 @@
 
 #![allow(unsafe_code, reason = "this crate is where the project's unsafe code lives")]
 
+// The macros name this crate as others do.
+#[cfg(test)]
+extern crate self as unmoor_spi;
+
 mod abi;
 mod declare;
 mod hook;
@@ -52,7 +56,7 @@ pub mod __private {
     pub use crate::image::entry::table;
     pub use crate::image::registry::{EXPORTS, Exercise, Export, Finished, Hook, manifest, name_of};
     pub use crate::interface::call::serve;
-    pub use crate::interface::catalog::{Catalog, Member};
+    pub use crate::interface::catalog::{Catalog, Member, signatures};
     pub use crate::interface::handle::Typed;
     pub use crate::interface::param::{Mutable, Optional, Owned, Shared};
     pub use crate::interface::value::Record;

@@ -9,6 +9,14 @@ pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(work)).map_err(message)
 }
 
+/// `tracing::event!`, for where a subscriber's panic must not cut the work short.
+macro_rules! note {
+    ($level:ident, $($fields:tt)*) => {
+        _ = $crate::panic::contain(|| tracing::event!(tracing::Level::$level, $($fields)*))
+    };
+}
+pub(crate) use note;
+
 #[cold]
 fn message(payload: Box<dyn Any + Send>) -> String {
     let text = match (payload.downcast_ref::<&str>(), payload.downcast_ref::<String>()) {

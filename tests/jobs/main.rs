@@ -1,1 +1,179 @@
-//! .
+//! Whole jobs through the `unmoor` command, against files and real servers.
+
+mod bad_jobs;
+mod commits;
+mod faults;
+mod files;
+mod hive;
+mod mongo;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use bson::{Document, doc};
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::Field;
+use serde_json::Value;
+use tempfile::TempDir;
+use unmoor_tests::build::unmoor;
+use unmoor_tests::{assert_contains, or_skip, run};
+
+/// A folder with a job file, its input and its output.
+struct Workspace(TempDir);
+
+impl Workspace {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+        fs::write(self.path(name), bytes).map(|()| self.path(name)).unwrap()
+    }
+
+    /// Writes a dump, and returns the option that reads it.
+    fn dump(&self, name: &str, documents: impl IntoIterator<Item = Document>) -> String {
+        self.write(name, documents.into_iter().flat_map(|document| document.to_vec().unwrap()).collect::<Vec<_>>());
+        format!("path = '{name}'\n")
+    }
+
+    /// `unmoor run --json` on a new job file with these tables.
+    fn job(&self, source: &str, sink: &str) -> Command {
+        let text = format!("[source]\nconnector = 'mongo'\n{source}\n[sink]\nconnector = 'hadoop'\n{sink}\n");
+        let file = tempfile::Builder::new().suffix(".toml").disable_cleanup(true).tempfile_in(self.0.path()).unwrap();
+        fs::write(&file, text).unwrap();
+        let mut command = unmoor();
+        command.args(["run", "--json"]).arg(file.path());
+        command
+    }
+
+    /// Runs a job that has to succeed and unload, and returns its rows.
+    #[track_caller]
+    fn succeed(&self, source: &str, sink: &str) -> u64 {
+        succeeded(&mut self.job(source, sink))[0]
+    }
+}
+
+fn results(stdout: &str) -> Vec<Value> {
+    stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// The rows of each job, all of which have to succeed and unload.
+#[track_caller]
+fn succeeded(command: &mut Command) -> Vec<u64> {
+    let rows = |result: &Value| {
+        assert!(result["ok"] == true && result["release"]["outcome"] == "unloaded", "{result}");
+        result["rows"].as_u64().unwrap()
+    };
+    results(&run(command)).iter().map(rows).collect()
+}
+
+/// Asserts the status and the message, and that whatever was loaded is unloaded. Returns all that was printed.
+#[track_caller]
+fn assert_failed(output: Output, status: i32, parts: &[&str]) -> String {
+    let (stdout, stderr) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+    assert_contains(&stderr, parts);
+    assert!(output.status.code() == Some(status) && !stderr.contains("at shutdown"), "{}: {stderr}", output.status);
+    for result in results(&stdout) {
+        assert!(
+            result["ok"] == false && (result["release"].is_null() || result["release"]["outcome"] == "unloaded"),
+            "{result}"
+        );
+    }
+    stdout + &stderr
+}
+
+/// Documents with `n` in `range`, and `k` going round `partitions` values.
+fn numbered(range: std::ops::Range<i64>, partitions: i64) -> impl Iterator<Item = Document> {
+    range.map(move |n| doc! { "n": n, "k": n % partitions })
+}
+
+/// The files under `folder` that a reader would take for data, in order.
+fn data_files(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let visible = entries.filter(|path| !path.file_name().unwrap().to_string_lossy().starts_with(['.', '_']));
+    let mut files: Vec<_> =
+        visible.flat_map(|path| if path.is_dir() { data_files(&path) } else { vec![path] }).collect();
+    files.sort();
+    files
+}
+
+/// Column `n` of one file, in its order.
+fn numbers_in(file: &Path) -> Vec<i64> {
+    let reader = SerializedFileReader::new(File::open(file).unwrap()).unwrap();
+    let n = |row: parquet::record::Row| {
+        row.get_column_iter()
+            .find_map(|column| if let ("n", Field::Long(n)) = (column.0.as_str(), column.1) { Some(*n) } else { None })
+    };
+    reader.get_row_iter(None).unwrap().map(|row| n(row.unwrap()).unwrap()).collect()
+}
+
+/// Column `n` of every file, sorted.
+fn numbers(folder: &Path) -> Vec<i64> {
+    let mut numbers: Vec<_> = data_files(folder).iter().flat_map(|file| numbers_in(file)).collect();
+    numbers.sort_unstable();
+    numbers
+}
+
+/// A name that no other run of the tests uses on a shared server.
+fn unique(name: &str) -> String {
+    format!("{name}_{}", std::time::UNIX_EPOCH.elapsed().unwrap().as_micros())
+}
+
+/// The rows of each statement, from Spark SQL through a metastore.
+fn spark(metastore: &str, statements: &[String]) -> Vec<Value> {
+    let workspace = Workspace::new();
+    let input = File::open(workspace.write("statements", serde_json::to_vec(statements).unwrap())).unwrap();
+    serde_json::from_str(&run(unmoor_servers::script().args(["sql", metastore]).stdin(input))).unwrap()
+}
+
+fn has_readers() -> Option<()> {
+    or_skip(unmoor_servers::install("spark"))
+}
+
+/// A document with every BSON type, and the columns that it is read into.
+const EVERY_TYPE: &str = r#"{"_id":{"$oid":"65a0000000000000000000ff"},"flag":true,"tiny":-128,"small":32767,"int":-5,"long":{"$numberLong":"9007199254740993"},
+"float":0.5,"double":-1e300,"price":{"$numberDecimal":"-19.99"},"wide":{"$numberDecimal":"1234567890123456789012345678.123456"},"text":"né😀","code":"ab",
+"bytes":{"$binary":{"base64":"AP8=","subType":"00"}},"uuid":{"$uuid":"00112233-4455-6677-8899-aabbccddeeff"},
+"before":{"$date":{"$numberLong":"-1"}},"createdAt":{"$date":"2024-02-29T23:30:00.123Z"},"stamp":{"$timestamp":{"t":1,"i":2}},
+"regex":{"$regularExpression":{"pattern":"^a","options":"i"}},"script":{"$code":"f()"},"least":{"$minKey":1},"nothing":null,
+"matrix":[[1,null],[],null],"counts":{"a":1,"b":null},"address":{"City":"Oslo","geo":{"lat":59.9},"tags":[{"t":"x"},null]}}"#;
+
+const EVERY_COLUMN: &str = r#"
+[source.columns]
+_id = "string"
+flag = "boolean"
+tiny = "tinyint"
+small = "smallint"
+int = "int"
+long = "bigint"
+float = "float"
+double = "double"
+price = "decimal(4,2)"
+wide = "decimal(38,6)"
+text = "varchar(3)"
+code = "char(2)"
+bytes = "binary"
+uuid = "string"
+before = "timestamp"
+createdAt = "timestamp"
+day = { type = "date", path = "createdAt" }
+stamp = "bigint"
+regex = "string"
+script = "string"
+least = "string"
+nothing = "int"
+matrix = "array<array<int>>"
+counts = "map<string,int>"
+address = "struct<city:string,geo:struct<lat:double>,tags:array<struct<t:string>>>"
+"address.geo.lat" = "double"
+whole = { type = "string", path = "$" }
+"#;
+
+fn every_type() -> Document {
+    bson::Bson::try_from(serde_json::from_str::<Value>(EVERY_TYPE).unwrap()).unwrap().as_document().unwrap().clone()
+}

@@ -1,1 +1,26 @@
-//! .
+//! The project as others meet it: its examples, its installation, its own rules.
+
+mod examples;
+mod first_hour;
+mod soak;
+mod tidy;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use unmoor_tests::build::{self, output};
+
+/// Where crates outside the workspace are built, so that they share their dependencies.
+fn outside() -> PathBuf {
+    output().with_file_name("outside")
+}
+
+fn cargo(folder: &Path) -> Command {
+    let mut cargo = build::cargo(folder);
+    cargo.env("CARGO_TARGET_DIR", outside());
+    cargo
+}
+
+fn xtask() -> Command {
+    Command::new(output().join("xtask"))
+}

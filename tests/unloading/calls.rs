@@ -38,7 +38,8 @@ const UNDONE: [(&str, u64); 25] = [
     ("work", 0),
 ];
 
-const PINNING: [&str; 16] = [
+const PINNING: [&str; 17] = [
+    "__register_frame",
     "on_exit",
     "putenv",
     "setenv",
@@ -95,6 +96,15 @@ isolated! {
             assert_eq!(report.roots.len(), 1, "{report}");
         }
         assert_pinned(&call(&engine, &library, "dlopen"), RootKind::Library, &["libstdc++.so.6"]);
+    }
+
+    fn a_child_process_pins_while_it_runs_and_is_then_waited_for() {
+        let library = with_static("calls.c", &scratch(), &[]);
+        let children = || fs::read_to_string("/proc/thread-self/children").unwrap();
+        assert_unloaded(&call(&engine(), &library, "zombie"));
+        assert_eq!(children(), "");
+        assert_pinned(&call(&hasty(|config| config.settings.grace = Duration::ZERO), &library, "child"), RootKind::Process, &["child process"]);
+        unmoor_tests::eventually(|| footprint().images == 0 && children().is_empty());
     }
 
     fn a_finaliser_can_start_no_thread_and_install_no_handler() {

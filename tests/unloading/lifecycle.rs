@@ -182,6 +182,14 @@ isolated! {
         assert!(engine.counters().metrics().any(|metric| metric == ("unmoor_loads_total", 2)));
     }
 
+    fn an_observer_that_asks_for_the_loader_that_is_failing_to_load_gets_an_error() {
+        let (engine, (sender, retried)) = (engine(), mpsc::channel());
+        let same = engine.clone();
+        engine.on_release(move |_| sender.send(same.acquire("job", ["fails-to-load"])).unwrap());
+        assert!(engine.acquire("job", ["fails-to-load"]).is_err());
+        assert!(matches!(retried.recv(), Ok(Err(Error::Reentered))));
+    }
+
     fn a_missing_or_circular_parent_is_named() {
         let orphan = scratch().join("liborphan.so");
         std::fs::copy(fixture("pool-user"), &orphan).unwrap();

@@ -44,6 +44,14 @@ isolated! {
         assert_eq!(fs::read_to_string(path).unwrap().lines().collect::<Vec<_>>(), expected);
     }
 
+    fn a_subscriber_that_panics_stops_neither_a_call_nor_a_release() {
+        tracing_subscriber::fmt().with_writer(|| -> File { panic!("the pipe is closed") }).init();
+        assert_unloaded(&cycle(&engine(), "logs", ""));
+        let report = cycle(&engine(), "bad-hooks", "fail");
+        assert_unloaded(&report);
+        assert_eq!(report.hooks.len(), 3);
+    }
+
     fn a_disabled_level_is_not_formatted_and_loads_add_no_call_sites() {
         let (filter, level) = reload::Layer::new(LevelFilter::INFO);
         tracing_subscriber::registry().with(CountCallSites).with(filter).init();

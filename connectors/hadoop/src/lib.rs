@@ -5,6 +5,7 @@
 
 mod cluster;
 mod commit;
+mod existing;
 mod layout;
 mod location;
 mod parquet;

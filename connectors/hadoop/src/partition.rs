@@ -92,7 +92,7 @@ impl Partitions {
 }
 
 /// Not a URL encoding: a space, `}` and everything beyond ASCII stay as they are.
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let is_special = |letter: char| letter.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(letter);
     text.chars()
         .map(|letter| if is_special(letter) { format!("%{:02X}", u32::from(letter)) } else { letter.into() })

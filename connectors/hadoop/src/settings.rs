@@ -64,6 +64,10 @@ impl Settings {
         if table.is_none() && options.get("path").is_none() {
             return Err(options.invalid("path", "is missing: give a folder's `path`, or a `metastore` and a `table`"));
         }
+        let path = options.get("path").map(|_| path(options)).transpose()?;
+        if table.is_none() && path.as_ref().is_some_and(|path| path.root == "file:") {
+            options.forbid(&["conf_dir", "properties", "timeout_seconds"], "cannot apply to a local folder")?;
+        }
         let compressions = [
             ("snappy", Compression::SNAPPY),
             ("zstd", Compression::ZSTD(Default::default())),
@@ -72,7 +76,7 @@ impl Settings {
         ];
         Ok(Self {
             options: options.clone(),
-            path: options.get("path").map(|_| path(options)).transpose()?,
+            path,
             table,
             partition_by: names(options, "partition_by")?,
             sort_by: names(options, "sort_by")?,

@@ -9,6 +9,7 @@ use unmoor_records::{Batch, Columns, Error, Options, Target, Writer};
 
 use crate::cluster::Cluster;
 use crate::commit::{Folder, Mode, Staging};
+use crate::existing;
 use crate::layout::{Layout, Shape};
 use crate::location::Location;
 use crate::partition::Partitions;
@@ -153,6 +154,9 @@ impl Writer for Job {
         if !schema.fields().is_empty() {
             let layout = Layout::new(&schema, self.existing_shape(), &self.settings)?;
             self.table.iter().try_for_each(|table| table.check_names(&layout.shape))?;
+            if self.existing_shape().is_none() {
+                existing::check(&self.folder, &layout.shape, self.settings.mode, self.settings.format)?;
+            }
             self.rows = Some(Rows::new(layout, &self.settings, &self.cluster)?);
         }
         Ok(self.describe(self.rows.as_ref().map(|rows| &rows.layout.shape)))

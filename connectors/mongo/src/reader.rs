@@ -100,7 +100,12 @@ impl Reader for Documents {
                 })?;
             }
             Next::NotYet => {}
-            Next::End => return Ok(None),
+            Next::End => {
+                for path in self.decoder.unmatched() {
+                    tracing::warn!("no document has the field `{path}`, so its column is all NULL");
+                }
+                return Ok(None);
+            }
         }
         Ok(Some(Batch(self.decoder.finish()?)))
     }

@@ -34,6 +34,10 @@ pub enum Sample {
 impl Settings {
     pub fn parse(options: &Options) -> Result<Self, Error> {
         options.allow(&[&SERVER_ONLY[..], &ANY_INPUT].concat())?;
+        // It would be quoted as a missing file, password and all.
+        if options.text("path")?.is_some_and(|path| path.contains("://")) {
+            return Err(options.invalid("path", "must be a local file; a server goes in `uri`"));
+        }
         let input = match options.path("path")? {
             Some(path) => options
                 .forbid(&SERVER_ONLY, "cannot apply to a file: remove it, or remove `path`")
@@ -52,7 +56,12 @@ impl Settings {
         // A pipe cannot be read twice.
         let is_stream = matches!(&input, Input::File(path) if path.metadata().is_ok_and(|file| !file.is_file()));
         let sample = match (options.get("sample_size"), &input) {
-            (Some(Setting::Text(all)), _) if all == "all" && !is_stream => Sample::All,
+            (Some(Setting::Text(all)), _) if all.eq_ignore_ascii_case("all") && !is_stream => Sample::All,
+            (Some(Setting::Text(_)), _) => {
+                return Err(
+                    options.invalid("sample_size", "must be a number, or \"all\" for an input that can be read twice")
+                );
+            }
             (None, Input::File(_)) if !is_stream => Sample::All,
             _ => Sample::First(options.number("sample_size", 1..=10_000_000)?.unwrap_or(10_000)),
         };
@@ -127,6 +136,13 @@ fn gather(table: &Options, above: &[&str], found: &mut Vec<(u32, ColumnSpec)>) -
                 Some(inner) if inner.get("type").is_some() && inner.get("path").is_some() => {
                     inner.allow(&["type", "path"])?;
                     (kind(&inner, "type")?, inner.required("path")?.to_owned())
+                }
+                // TOML reads `a.type = "string"` and `a = { type = "string" }` alike.
+                Some(inner) if inner.get("type").is_some() && inner.entries().len() == 1 => {
+                    let meanings = format!(
+                        "write `{key} = \"TYPE\"`, add a `path`, or for a field called `type` write `\"{key}.type\" = \"TYPE\"`"
+                    );
+                    return Err(table.invalid(key, format!("is ambiguous: {meanings}")));
                 }
                 inner => {
                     inner.iter().try_for_each(|inner| gather(inner, &keys, found))?;

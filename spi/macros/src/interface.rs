@@ -19,7 +19,6 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
     let name = exported_name(arguments)?.unwrap_or_else(|| ident.unraw().to_string());
     let calls = format_ident!("{}Calls", ident.unraw());
     let calls_doc = format!("The methods of a `Handle<dyn {ident}>`.");
-    let count = methods.len();
     let callers = methods.iter().enumerate().map(caller);
     let callees = methods.iter().map(|method| callee(ident, method));
     let members = methods.iter().map(member);
@@ -39,11 +38,12 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
 
         unsafe impl ::unmoor_spi::Interface for dyn #ident {
             const NAME: &'static str = #name;
-            const METHODS: usize = #count;
+            const MEMBERS: &'static [fn(&mut ::unmoor_spi::__private::Catalog) -> ::unmoor_spi::__private::Member] = &[#(#members),*];
             type Calls = #calls;
 
-            fn members(_catalog: &mut ::unmoor_spi::__private::Catalog) -> ::std::vec::Vec<::unmoor_spi::__private::Member> {
-                ::std::vec![#(#members),*]
+            fn signatures() -> &'static [u64] {
+                static SIGNATURES: ::std::sync::OnceLock<::std::vec::Vec<u64>> = ::std::sync::OnceLock::new();
+                SIGNATURES.get_or_init(::unmoor_spi::__private::signatures::<Self>)
             }
             fn wrap(object: ::unmoor_spi::__private::Typed<Self>) -> #calls {
                 #calls(object)
@@ -137,5 +137,5 @@ fn callee(interface: &Ident, method: &Method) -> TokenStream {
 fn member(method: &Method) -> TokenStream {
     let Method { name, params, output, .. } = method;
     let opening = format!("fn {}(&{}self", name.unraw(), if method.is_exclusive { "mut " } else { "" });
-    quote!(_catalog.method::<#params, #output>(#opening))
+    quote!(|catalog| catalog.method::<#params, #output>(#opening))
 }

@@ -36,6 +36,9 @@ impl Record for Batch {
     }
 
     fn from_parts((Columns(schema), exported, mut keepers): Self::Parts) -> Self {
+        // The panic ends the call that brought it.
+        let is_held = keepers.iter().chain([&exported.keeper]).all(|keeper| !Handle::is_revoked(keeper));
+        assert!(is_held, "a batch cannot leave a connector that is being unloaded: send it from a release hook");
         // SAFETY: `into_parts` made the structure for this schema. The copy of its top level
         // releases nothing, and `borrowed::hold` ties every buffer to the keepers before they drop.
         let (array, data) = unsafe {

@@ -53,7 +53,7 @@ impl Record for Columns {
     }
 
     fn from_parts(exported: Exported) -> Self {
-        // SAFETY: `into_parts` made the structure, and its keeper is held until this returns.
+        // SAFETY: `into_parts` made the structure, and its sender is mapped until this returns.
         let schema = unsafe { &*std::ptr::with_exposed_provenance::<FFI_ArrowSchema>(exported.address) };
         Self(Arc::new(Schema::try_from(schema).expect("the other side's Arrow has a type that this one lacks")))
     }

@@ -198,7 +198,7 @@ unsafe extern "C" fn duplicate(claim: *const Claim, place: Place<'_>) -> *const 
 unsafe extern "C" fn receive(party: PartyRef, claim: *const Claim, methods: usize, place: Place<'_>) {
     // SAFETY: the caller owns the claim, and passes its own party.
     let (record, holder) = unsafe { (Record::behind(claim), Party::shared_behind(party)) };
-    // Only methods that every side on the way knew have been compared by all of them.
+    // It never rises again: a side that knew no `&mut self` method may have cloned it.
     record.claim.methods.fetch_min(methods, Ordering::Relaxed);
     record.hand_to(holder, place);
 }

@@ -7,6 +7,7 @@ use super::loader::Core;
 use super::release::spawn;
 use super::{HookReport, HookResult, Root, RootKind};
 use crate::abi::Ending;
+use crate::panic::note;
 
 /// The thread of a hook that was started.
 pub(super) struct HookThread {
@@ -58,7 +59,7 @@ fn run_one(core: &Arc<Core>, connector: usize, index: usize, threads: &mut Vec<H
     let hook =
         HookReport { connector: connector.name().to_owned(), name: connector.hooks[index].1.clone(), result, message };
     if result != HookResult::Ok {
-        tracing::warn!(loader = core.label, "{hook}");
+        note!(WARN, loader = core.label, "{hook}");
     }
     threads.extend(thread.map(|thread| HookThread { thread, hook: hook.clone() }));
     hook

@@ -63,7 +63,7 @@ pub use status::{LeaseStatus, LoaderState, LoaderStatus};
 pub use sys::free_thread_keys;
 
 use crate::LoaderId;
-use crate::panic::contain;
+use crate::panic::{contain, note};
 use loader::Core;
 use sync::{Lock, Mutex};
 
@@ -128,7 +128,7 @@ impl Host {
         let observers = self.0.observers.locked().clone();
         for observer in observers {
             if let Err(message) = contain(|| observer(report)) {
-                tracing::warn!("a release observer panicked: {message}");
+                note!(WARN, "a release observer panicked: {message}");
             }
         }
     }

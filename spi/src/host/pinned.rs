@@ -8,6 +8,7 @@ use super::loader::Core;
 use super::release::Remains;
 use super::sync::{Lock, Mutex};
 use super::{Host, LoadError, Outcome};
+use crate::panic::note;
 
 #[derive(Default)]
 pub(super) struct Watch(Mutex<State>);
@@ -41,7 +42,7 @@ impl Watch {
             let report = remains.unload(&core, Duration::ZERO);
             if report.outcome == Outcome::Unloaded {
                 self.0.locked().loaders.retain(|other| other.id != core.id);
-                tracing::info!(loader = core.label, "a pinned loader lost its last root and was unloaded");
+                note!(INFO, loader = core.label, "a pinned loader lost its last root and was unloaded");
                 core.host.announce(&report);
             } else {
                 *core.remains.locked() = Some(remains);

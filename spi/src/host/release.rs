@@ -11,6 +11,7 @@ use super::party::Party;
 use super::sync::{Lock, Mutex};
 use super::tenancy::LastLease;
 use super::{Outcome, Report, Root, RootKind, Usage, sys};
+use crate::panic::note;
 
 /// What a loader has in the process.
 pub(super) struct Remains {
@@ -51,7 +52,7 @@ pub(super) fn release(core: &Arc<Core>, _: LastLease) -> Report {
         std::mem::forget((remains, core.clone()));
         host.announce(&report);
     } else if report.outcome == Outcome::Pinned {
-        tracing::warn!(loader = core.label, "{report}");
+        note!(WARN, loader = core.label, "{report}");
         host.announce(&report);
         host.0.pinned.add(core.clone(), remains);
     } else {
@@ -120,14 +121,16 @@ impl Remains {
 
     fn disarm(&self, core: &Core) -> bool {
         let Some(vacancy) = core.tenancy.vacancy() else { return false };
-        self.mapped.iter().for_each(sys::Image::disarm);
-        let audit = || self.mapped.iter().all(sys::Image::is_disarmed) && self.is_still() && !self.is_tied();
+        let is_free = || self.is_still() && !self.is_tied();
+        // Handlers go last, so that an image that turns out to be pinned keeps them. One that
+        // was running as it went may have done anything, hence the look after.
+        let audit = || is_free() && self.mapped.iter().all(sys::Image::disarm) && is_free();
         core.gate.shut_if(audit, || core.tenancy.close(vacancy))
     }
 
     fn roots(&self, core: &Core) -> Vec<Root> {
         let mut roots: Vec<_> = self.hooks.iter().filter_map(HookThread::root).collect();
-        roots.extend(self.mapped.iter().flat_map(|image| image.threads().into_iter().chain(image.ties())));
+        roots.extend(self.mapped.iter().flat_map(|image| image.running().into_iter().chain(image.ties())));
         roots.extend(core.loan_roots());
         if roots.is_empty() {
             let detail = "a destructor, signal handler or thread was still running when the release looked";

@@ -88,6 +88,8 @@ pub struct Root {
 pub enum RootKind {
     /// A thread that the image started.
     Thread,
+    /// A child process that the image started, and that somebody has to wait for.
+    Process,
     /// An object of the image that another loader or the host still holds.
     Loan,
     /// A hook that has not returned.

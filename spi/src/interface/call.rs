@@ -31,9 +31,9 @@ impl<I: Interface + ?Sized> Typed<I> {
         arguments: P::Sent<'_>,
     ) -> Result<R, CallError> {
         let (object, place) = (&self.0, Location::caller());
-        // SAFETY: the object owns its claim. Claims are revoked only while no code that could
-        // reach them runs, so the count cannot go stale during the call.
-        let claim = unsafe { &*object.claim };
+        // Claims are revoked only while no code that could reach them runs, so the count cannot
+        // go stale during the call.
+        let claim = object.claim();
         if index >= claim.methods.load(Ordering::Relaxed) {
             return Err(unavailable(I::NAME, method, claim));
         }

@@ -16,6 +16,7 @@ pub use crate::abi::Member;
 pub struct Catalog {
     types: Vec<TypeId>,
     definitions: Vec<Definition>,
+    stops_at_interfaces: bool,
 }
 
 /// `I` and all that it mentions.
@@ -23,6 +24,19 @@ pub(crate) extern "C" fn describe<I: Interface + ?Sized>() -> RVec<Definition> {
     let mut catalog = Catalog::default();
     catalog.interface::<I>();
     catalog.definitions.into()
+}
+
+/// A hash of each method's signature and of the types in it. Objects within have their own.
+pub fn signatures<I: Interface + ?Sized>() -> Vec<u64> {
+    let signature = |member: &fn(&mut Catalog) -> Member| {
+        let mut catalog = Catalog { stops_at_interfaces: true, ..Catalog::default() };
+        let method = member(&mut catalog);
+        let texts = catalog.definitions.iter().flat_map(|definition| &definition.members).chain([&method]);
+        // FNV-1a, since the standard library's hash may differ between compilers.
+        let bytes = texts.flat_map(|member| member.text.bytes().chain([0]));
+        bytes.fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+    };
+    I::MEMBERS.iter().map(signature).collect()
 }
 
 impl Catalog {
@@ -35,7 +49,12 @@ impl Catalog {
     }
 
     pub(super) fn interface<I: Interface + ?Sized>(&mut self) -> String {
-        self.define(TypeId::of::<I>(), I::NAME.to_owned(), true, I::members)
+        let members = |catalog: &mut Self| I::MEMBERS.iter().map(|member| member(catalog)).collect();
+        if self.stops_at_interfaces {
+            I::NAME.to_owned()
+        } else {
+            self.define(TypeId::of::<I>(), I::NAME.to_owned(), true, members)
+        }
     }
 
     pub(super) fn record<T: Record>(&mut self) -> String {

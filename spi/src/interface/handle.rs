@@ -47,12 +47,17 @@ impl<I: Interface + ?Sized> Handle<I> {
     where
         I: ImplementedBy<T>,
     {
-        Self::from_object(Object::new(value, I::NAME, I::TABLE, Location::caller()))
+        Self::from_object(Object::new::<I, T>(value, Location::caller()))
     }
 
     /// The loader whose code made the object. A registry in a parent keys its entries by this.
     pub fn owner(this: &Self) -> LoaderId {
         I::peek(&this.0).0.owner()
+    }
+
+    /// Whether its image was closing when it was handed over, so that every call fails.
+    pub fn is_revoked(this: &Self) -> bool {
+        I::peek(&this.0).0.claim().is_revoked.load(std::sync::atomic::Ordering::Relaxed)
     }
 
     #[doc(hidden)]
@@ -105,7 +110,52 @@ unsafe impl<I: Interface + ?Sized> Value for Handle<I> {
     }
 
     unsafe fn lift(mut object: Object, place: &Location<'_>) -> Self {
-        object.receive(I::METHODS, place);
+        object.receive(I::signatures(), place);
         Self::from_object(object)
+    }
+}
+
+#[cfg(all(test, feature = "host"))]
+mod tests {
+    use super::*;
+    use crate::CallError;
+
+    macro_rules! version {
+        ($module:ident, $count:ty) => {
+            mod $module {
+                #[derive(crate::Value)]
+                pub struct Stats(pub $count);
+
+                #[crate::interface]
+                pub trait Cache {
+                    fn size(&self) -> u8;
+                    fn stats(&self) -> Stats;
+                }
+
+                impl Cache for () {
+                    fn size(&self) -> u8 {
+                        7
+                    }
+
+                    fn stats(&self) -> Stats {
+                        Stats(1)
+                    }
+                }
+            }
+        };
+    }
+
+    version!(narrow, u8);
+    version!(wide, u64);
+
+    #[test]
+    fn an_object_from_a_side_that_was_never_compared_offers_only_the_methods_that_agree() {
+        let object = Handle::<dyn wide::Cache>::new(()).lower();
+        // SAFETY: that this is sound, though the descriptions differ, is what is being tested.
+        let cache = unsafe { Handle::<dyn narrow::Cache>::lift(object, Location::caller()) };
+        assert_eq!(
+            (cache.size(), cache.stats().err()),
+            (Ok(7), Some(CallError::Missing { interface: "Cache", method: "stats" }))
+        );
     }
 }

@@ -36,9 +36,9 @@ pub unsafe trait Interface: 'static {
     /// The trait's methods as a [`Handle`] offers them, each of which can fail with a [`CallError`].
     type Calls: Send + Sync;
     #[doc(hidden)]
-    const METHODS: usize;
+    const MEMBERS: &'static [fn(&mut Catalog) -> Member];
     #[doc(hidden)]
-    fn members(catalog: &mut Catalog) -> Vec<Member>;
+    fn signatures() -> &'static [u64];
     #[doc(hidden)]
     fn wrap(object: Typed<Self>) -> Self::Calls;
     #[doc(hidden)]
@@ -75,7 +75,7 @@ pub enum CallError {
     #[error("`{interface}::{method}` panicked: {message}")]
     Panicked { interface: &'static str, method: &'static str, message: String },
     /// The object's side was built before this method was added.
-    #[error("`{interface}::{method}` is missing: the other side was built against an older `{interface}`")]
+    #[error("`{interface}::{method}` is missing: the other side was built against another version of `{interface}`")]
     Missing { interface: &'static str, method: &'static str },
     /// The object's image is being unloaded, or has been.
     #[error("`{interface}::{method}` cannot be called: its connector was released")]

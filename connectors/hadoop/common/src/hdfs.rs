@@ -109,6 +109,19 @@ impl FileSystem for Hdfs {
             .collect())
     }
 
+    fn sample(&self, folder: &str) -> Result<Vec<FileStatus>, Error> {
+        let sample = async {
+            let (entries, mut found) = (self.client.list_status_iter(folder, false), Vec::new());
+            while found.len() < FileStatus::SAMPLE
+                && let Some(entry) = entries.next().await
+            {
+                found.extend(Some(status(entry?)).filter(FileStatus::is_visible));
+            }
+            Ok(found)
+        };
+        Ok(self.ask("list", folder, if_there(sample))?.unwrap_or_default())
+    }
+
     fn make_folder(&self, path: &str, with_parents: bool) -> Result<(), Error> {
         self.ask("create", path, self.client.mkdirs(path, 0o755, with_parents))
     }
@@ -121,9 +134,13 @@ impl FileSystem for Hdfs {
 
     fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, Error> {
         self.ask("read", path, async {
-            let mut reader = self.client.read(path).await?;
+            let reader = self.client.read(path).await?;
             let length = reader.file_length().min(limit.try_into().unwrap_or(usize::MAX));
-            Ok(reader.read_bytes(length).await?.into())
+            Ok(if length == 0 {
+                Vec::new()
+            } else {
+                reader.read_range(reader.file_length() - length, length).await?.into()
+            })
         })
     }
 

@@ -1,7 +1,7 @@
 //! Local folders.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::time::{Duration, SystemTime};
 
 use unmoor_hadoop_services::{FileStatus, FileSystem, Heartbeat, Output};
@@ -33,23 +33,35 @@ fn status(path: &str, metadata: &Metadata) -> FileStatus {
     FileStatus { name: path.rsplit('/').next().unwrap_or(path).to_owned(), is_folder: metadata.is_dir(), age }
 }
 
+fn entries(folder: &str) -> io::Result<impl Iterator<Item = io::Result<FileStatus>>> {
+    let entry = |entry: io::Result<fs::DirEntry>| {
+        let entry = entry?;
+        let name = entry
+            .file_name()
+            .into_string()
+            .map_err(|name| io::Error::other(format!("the name {name:?} is not UTF-8")))?;
+        // Another job may delete it meanwhile.
+        Ok(if_there(entry.metadata())?.map(|metadata| status(&name, &metadata)))
+    };
+    Ok(if_there(fs::read_dir(folder))?.into_iter().flatten().map(entry).filter_map(Result::transpose))
+}
+
 impl FileSystem for Local {
     fn status(&self, path: &str) -> Result<Option<FileStatus>, Error> {
         Ok(doing("look at", path, if_there(fs::metadata(path)))?.map(|metadata| status(path, &metadata)))
     }
 
     fn list(&self, folder: &str) -> Result<Vec<FileStatus>, Error> {
-        let entry = |entry: io::Result<fs::DirEntry>| {
-            let entry = entry?;
-            let name = entry
-                .file_name()
-                .into_string()
-                .map_err(|name| io::Error::other(format!("the name {name:?} is not UTF-8")))?;
-            // Another job may delete it meanwhile.
-            Ok(if_there(entry.metadata())?.map(|metadata| status(&name, &metadata)))
-        };
-        let entries = doing("list", folder, if_there(fs::read_dir(folder)))?.into_iter().flatten();
-        doing("list", folder, entries.map(entry).filter_map(Result::transpose).collect())
+        doing("list", folder, entries(folder).and_then(Iterator::collect))
+    }
+
+    fn sample(&self, folder: &str) -> Result<Vec<FileStatus>, Error> {
+        let is_wanted = |entry: &io::Result<FileStatus>| entry.as_ref().map_or(true, FileStatus::is_visible);
+        doing(
+            "list",
+            folder,
+            entries(folder).and_then(|entries| entries.filter(is_wanted).take(FileStatus::SAMPLE).collect()),
+        )
     }
 
     fn make_folder(&self, path: &str, with_parents: bool) -> Result<(), Error> {
@@ -68,8 +80,12 @@ impl FileSystem for Local {
     }
 
     fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, Error> {
-        let mut bytes = Vec::new();
-        doing("read", path, File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes))).map(|_| bytes)
+        let read = |mut file: File| {
+            let mut bytes = Vec::new();
+            file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(limit)))?;
+            file.read_to_end(&mut bytes).map(|_| bytes)
+        };
+        doing("read", path, File::open(path).and_then(read))
     }
 
     fn rename(&self, from: &str, to: &str) -> Result<bool, Error> {

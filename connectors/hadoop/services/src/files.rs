@@ -14,13 +14,16 @@ pub trait FileSystem {
     /// What a folder holds; nothing if it does not exist.
     fn list(&self, folder: &str) -> Result<Vec<FileStatus>, Error>;
 
+    /// Any few of a folder's entries that readers do not skip, however many it has.
+    fn sample(&self, folder: &str) -> Result<Vec<FileStatus>, Error>;
+
     /// Makes a folder. Its parent must exist, unless `with_parents`.
     fn make_folder(&self, path: &str, with_parents: bool) -> Result<(), Error>;
 
     /// Makes a new file in a folder that exists.
     fn create(&self, path: &str) -> Result<Handle<dyn Output>, Error>;
 
-    /// Up to `limit` bytes from the start of a file.
+    /// The last `limit` bytes of a file, or all of a shorter one.
     fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, Error>;
 
     /// Moves a file or folder in one step, to a name that is free. Returns false if `from` does not exist.
@@ -59,4 +62,14 @@ pub struct FileStatus {
     pub is_folder: bool,
     /// How long ago it was modified, by this machine's clock.
     pub age: Duration,
+}
+
+impl FileStatus {
+    /// How many entries [`FileSystem::sample`] returns at most.
+    pub const SAMPLE: usize = 16;
+
+    /// Whether Hadoop's readers take it for data.
+    pub fn is_visible(&self) -> bool {
+        !self.name.starts_with(['.', '_'])
+    }
 }

@@ -6,7 +6,7 @@ use unmoor_records::Error;
 use super::Folder;
 
 const VERSION: u32 = 1;
-const FILE: &str = "journal.json";
+pub const FILE: &str = "journal.json";
 
 #[derive(Serialize, Deserialize)]
 pub struct Journal {
@@ -98,6 +98,10 @@ impl Journal {
         for (number, step) in journal.moves.iter().enumerate() {
             let folder = step.folder(table);
             step.added.iter().try_for_each(|name| table.files.delete(&format!("{folder}/{name}"), false)?.map(drop))?;
+            if !step.displaced.is_empty() {
+                // Someone may have tidied it away while it was empty.
+                table.files.make_folder(&folder, true)??;
+            }
             for (position, name) in step.displaced.iter().enumerate() {
                 table.files.rename(&format!("{staging}/old-{number}-{position}"), &format!("{folder}/{name}"))??;
             }

@@ -15,11 +15,12 @@
 mod journal;
 mod owner;
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use journal::{Journal, Move};
 use owner::Owner;
-use unmoor_hadoop_services::{FileSystem, Heartbeat, Output};
+use unmoor_hadoop_services::{FileStatus, FileSystem, Heartbeat, Output};
 use unmoor_records::Error;
 use unmoor_spi::Handle;
 
@@ -49,7 +50,7 @@ impl Mode {
 pub struct Folder {
     pub files: Handle<dyn FileSystem>,
     pub path: String,
-    /// Whether a metastore says that all in it is a table's data.
+    /// Whether a metastore has to hear of each commit.
     pub is_table: bool,
 }
 
@@ -78,7 +79,10 @@ impl Folder {
             let path = format!("{}/{}", self.area(), entry.name);
             if Owner::has_ended(&entry.name, entry.age) {
                 tracing::info!("clearing away {path}, whose job has ended");
-                self.take_over(&path)?;
+                if !self.take_over(&path)? {
+                    // Another job is undoing it, under another name.
+                    running.push(path);
+                }
             } else {
                 running.push(path);
             }
@@ -86,35 +90,38 @@ impl Folder {
         Ok(running)
     }
 
-    /// Undoes and deletes a staging folder.
-    fn take_over(&self, path: &str) -> Result<(), Error> {
+    /// Undoes and deletes a staging folder. Returns false if someone else got there first.
+    fn take_over(&self, path: &str) -> Result<bool, Error> {
         // The rename picks one winner, and fails any request of the old owner's that is still on its way.
         let owner = Owner::new()?;
         let own = format!("{}/{}", self.area(), owner.name);
         _ = self.files.touch(path)?;
-        if self.files.rename(path, &own)?? {
-            let _heartbeat = self.files.keep_fresh(&own, owner::HEARTBEAT)??;
-            Journal::undo(self, &own)?;
-            self.files.delete(&own, true)??;
+        if !self.files.rename(path, &own)?? {
+            return Ok(false);
         }
-        Ok(())
+        let _heartbeat = self.files.keep_fresh(&own, owner::HEARTBEAT)??;
+        Journal::undo(self, &own)?;
+        self.files.delete(&own, true)?
     }
 
     /// What an overwrite replaces in `folder`.
     fn data_in(&self, folder: &str) -> Result<Vec<String>, Error> {
         let mut names = Vec::new();
-        for entry in self.files.list(folder)??.into_iter().filter(|entry| !entry.name.starts_with(['.', '_'])) {
-            // A mistyped `path` must not cost someone their other files.
-            let path = format!("{folder}/{}", entry.name);
-            if !self.is_table
-                && (entry.is_folder || !(entry.name.ends_with(".parquet") || self.files.read(&path, 4)?? == b"PAR1"))
-            {
+        for FileStatus { name, is_folder, .. } in self.files.list(folder)??.into_iter().filter(FileStatus::is_visible) {
+            // A mistyped `path` must not cost someone their other files. Hive's own have no ending.
+            let is_data = match is_folder {
+                true => name.starts_with("HIVE_UNION_SUBDIR_"),
+                false => {
+                    name.ends_with(".parquet")
+                        || matches!(&self.files.read(&format!("{folder}/{name}"), 4)??[..], b"PAR1" | b"")
+                }
+            };
+            if !is_data {
                 return Err(Error::failed(format!(
-                    "will not overwrite {folder}, since {} in it is not a Parquet file",
-                    entry.name
+                    "will not overwrite {folder}, since {name} in it is not a Parquet file"
                 )));
             }
-            names.push(entry.name);
+            names.push(name);
         }
         Ok(names)
     }
@@ -156,24 +163,50 @@ impl Staging {
         if self.has_turn {
             return Ok(true);
         }
-        let (files, marker) = (&self.table.files, format!("{}/{}", self.path, mode.marker()));
         // Marking before looking means that of two rivals, at least one sees the other.
-        files.make_folder(&marker, false)??;
-        let rivals = [Mode::Overwrite].into_iter().chain((mode == Mode::Overwrite).then_some(Mode::Append));
-        for other in self.table.recover()?.iter().filter(|other| **other != self.path) {
-            for rival in rivals.clone() {
-                if files.status(&format!("{other}/{}", rival.marker()))??.is_some() {
-                    files.delete(&marker, false)??;
-                    return self.wait_for(other).map(|()| false);
+        let marker = format!("{}/{}", self.path, mode.marker());
+        self.table.files.make_folder(&marker, false)??;
+        match self.rival(mode)? {
+            Some(rival) => self.table.files.delete(&marker, false)?.and_then(|_| self.wait_for(&rival))?,
+            None => self.has_turn = true,
+        }
+        Ok(self.has_turn)
+    }
+
+    /// Another job's folder, if this job may not commit beside it.
+    fn rival(&self, mode: Mode) -> Result<Option<String>, Error> {
+        let mut seen = HashSet::from([self.path.clone()]);
+        // A folder that is being undone changes its name, and so can slip past one listing. New
+        // jobs that keep arriving are no reason to look for ever: they will see this one's marker.
+        for _ in 0..8 {
+            let unseen: Vec<_> = self.table.recover()?.into_iter().filter(|other| seen.insert(other.clone())).collect();
+            if unseen.is_empty() {
+                break;
+            }
+            for other in unseen {
+                // A job on another machine may be this one's dead predecessor, with half its rows in place.
+                let may_be_dead = !Owner::is_on_this_machine(other.rsplit('/').next().unwrap_or_default());
+                let signs = [
+                    Some(Mode::Overwrite.marker()),
+                    (mode == Mode::Overwrite).then(|| Mode::Append.marker()),
+                    may_be_dead.then_some(journal::FILE),
+                ];
+                for sign in signs.into_iter().flatten() {
+                    if self.table.files.status(&format!("{other}/{sign}"))??.is_some() {
+                        return Ok(Some(other));
+                    }
                 }
             }
         }
-        self.has_turn = true;
-        Ok(true)
+        Ok(None)
     }
 
     fn wait_for(&mut self, rival: &str) -> Result<(), Error> {
-        if self.waiting_since.get_or_insert_with(Instant::now).elapsed() > MAX_WAIT {
+        let first = || {
+            tracing::info!("waiting for the commit from {rival} to end, or its job to be found dead");
+            Instant::now()
+        };
+        if self.waiting_since.get_or_insert_with(first).elapsed() > MAX_WAIT {
             return Err(Error::failed(format!("another job has been committing for 15 minutes, from {rival}")));
         }
         // At random, so that two who both stepped back do not meet again.

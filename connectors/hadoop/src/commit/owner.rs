@@ -37,11 +37,14 @@ impl Owner {
         Ok(Self { name: format!("{}.{id}", MACHINE.as_deref().unwrap_or("unknown")), id, _beacon: beacon })
     }
 
+    pub fn is_on_this_machine(name: &str) -> bool {
+        name.split_once('.').is_some_and(|(machine, _)| MACHINE.as_deref() == Some(machine))
+    }
+
     pub fn has_ended(name: &str, age: Duration) -> bool {
-        match name.split_once('.') {
-            Some((machine, id)) if MACHINE.as_deref() == Some(machine) => beacon::is_out(id),
-            _ => age > EXPIRY,
-        }
+        name.split_once('.')
+            .filter(|_| Self::is_on_this_machine(name))
+            .map_or(age > EXPIRY, |(_, id)| beacon::is_out(id))
     }
 }
 

@@ -14,7 +14,7 @@ use arrow_array::ArrayRef;
 pub use leaf::{bytes_of, integers};
 use parquet::basic::Compression;
 use parquet::errors::Result;
-use parquet::file::metadata::KeyValue;
+use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use unmoor_hadoop_services::Output;
@@ -104,4 +104,15 @@ impl ParquetFile {
         upload.0.close().map_err(io::Error::other)?.map_err(io::Error::other)?;
         Ok(rows)
     }
+}
+
+/// A column that one of our files has with another type. `tail` reads that file's last bytes.
+pub fn conflict(tail: impl Fn(u64) -> Option<Vec<u8>>, columns: &[Column], format: Format) -> Option<String> {
+    let length = u32::from_le_bytes(*tail(8)?.strip_suffix(b"PAR1")?.as_array()?);
+    let footer = tail(u64::from(length.min(64 << 20)) + 8)?;
+    let theirs = ParquetMetaDataReader::decode_schema(footer.get(..length as usize)?)
+        .ok()
+        .filter(|theirs| theirs.name() == schema::NAME)?;
+    let ours = schema::message(columns, format.timestamps).ok()?;
+    schema::conflict(&ours, theirs.root_schema())
 }

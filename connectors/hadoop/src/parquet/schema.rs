@@ -10,9 +10,11 @@ use unmoor_columns::HiveType;
 use super::Timestamps;
 use crate::layout::Column;
 
+pub const NAME: &str = "hive_schema";
+
 pub fn message(columns: &[Column], timestamps: Timestamps) -> Result<TypePtr> {
     let fields = columns.iter().map(|column| field(&column.name, &column.kind, Repetition::OPTIONAL, timestamps));
-    Type::group_type_builder("hive_schema").with_fields(fields.collect::<Result<_>>()?).build().map(Arc::new)
+    Type::group_type_builder(NAME).with_fields(fields.collect::<Result<_>>()?).build().map(Arc::new)
 }
 
 fn field(name: &str, kind: &HiveType, repetition: Repetition, timestamps: Timestamps) -> Result<TypePtr> {
@@ -73,6 +75,20 @@ fn field(name: &str, kind: &HiveType, repetition: Repetition, timestamps: Timest
         }
     };
     builder.build().map(Arc::new)
+}
+
+/// The path of a field that both groups have, with types that differ. Readers cope with a missing one.
+pub fn conflict(ours: &Type, theirs: &Type) -> Option<String> {
+    let kind = |field: &Type| {
+        (field.is_primitive().then(|| field.get_physical_type()), field.get_basic_info().logical_type_ref().cloned())
+    };
+    ours.get_fields().iter().find_map(|field| {
+        match theirs.get_fields().iter().find(|other| other.name() == field.name())? {
+            other if kind(field) != kind(other) => Some(field.name().to_owned()),
+            other if field.is_group() => conflict(field, other).map(|inner| format!("{}.{inner}", field.name())),
+            _ => None,
+        }
+    })
 }
 
 /// The fewest bytes that hold every number of `precision` digits, with its sign.

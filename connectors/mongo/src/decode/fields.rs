@@ -64,6 +64,11 @@ impl Fields {
         self.columns.iter_mut().filter(|column| column.len() < self.rows).for_each(Column::push_null);
     }
 
+    /// The paths that no document so far has had.
+    pub fn unmatched(&self) -> Vec<String> {
+        if self.root.row == 0 { Vec::new() } else { self.root.unmatched() }
+    }
+
     pub fn truncate(&mut self, rows: usize) {
         self.rows = rows;
         self.columns.iter_mut().for_each(|column| column.truncate(rows));
@@ -83,6 +88,14 @@ impl Route {
             self.children.push(Self { key: key.to_owned(), ..Self::default() });
         }
         &mut self.children[at]
+    }
+
+    fn unmatched(&self) -> Vec<String> {
+        let within = |child: &Self| match child.row {
+            0 => vec![child.key.clone()],
+            _ => child.unmatched().iter().map(|rest| format!("{}.{rest}", child.key)).collect(),
+        };
+        self.children.iter().flat_map(within).collect()
     }
 
     fn send(&mut self, value: RawBsonRef<'_>, row: &mut Row<'_>) -> Result<(), Fault> {

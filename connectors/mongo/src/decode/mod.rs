@@ -122,6 +122,11 @@ impl Decoder {
         [("nulled_values", self.rules.nulled), ("skipped_documents", self.skipped)]
     }
 
+    /// The paths of columns that no document so far has had, which may be misspelt.
+    pub fn unmatched(&self) -> Vec<String> {
+        self.fields.unmatched()
+    }
+
     /// Adds a whole row or nothing.
     pub fn push(&mut self, document: &RawDocument) -> Result<(), String> {
         let Err(fault) = self.fields.push(document, &mut self.rules) else {

@@ -125,6 +125,8 @@ fn a_conversion_is_made_only_if_it_loses_nothing() {
         ("ISODate('1969-12-31T23:59:59.999Z')", "date", Some("-1")),
         ("ISODate('9999-12-31T23:59:59Z')", "date", Some("2932896")),
         ("Date(253402300800000)", "timestamp", None),
+        ("[Date(1700000000000000)]", "string", Some(r#"[{"$date":{"$numberLong":"1700000000000000"}}]"#)),
+        ("Date(1700000000000000)", "string", Some(r#"{"$date":{"$numberLong":"1700000000000000"}}"#)),
         ("'1970-01-01 01:00:00+01:00'", "timestamp", Some("0")),
         ("'1970-01-01T00:00:00.0000001Z'", "timestamp", None),
         ("'01/02/2024'", "date", None),

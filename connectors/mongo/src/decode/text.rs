@@ -6,6 +6,7 @@ use bson::spec::BinarySubtype;
 use bson::{Bson, RawBsonRef, RawDocument};
 
 use super::Fault;
+use super::time::HIVE_RANGE;
 
 /// MongoDB's own limit. It also bounds the recursion of turning a value into JSON.
 const MAX_NESTING: usize = 100;
@@ -25,14 +26,34 @@ pub fn write(value: RawBsonRef<'_>, out: &mut Vec<u8>) -> Result<(), Fault> {
         RawBsonRef::Double(number) if !number.is_finite() => {
             out.write_all(number.to_string().replace("inf", "Infinity").as_bytes())
         }
-        RawBsonRef::DateTime(moment) if let Ok(text) = moment.try_to_rfc3339_string() => out.write_all(text.as_bytes()),
+        RawBsonRef::DateTime(moment)
+            if has_four_digit_year(moment)
+                && let Ok(text) = moment.try_to_rfc3339_string() =>
+        {
+            out.write_all(text.as_bytes())
+        }
         _ if let Some(uuid) = uuid(value) => write!(out, "{uuid}"),
         _ => {
             check_nesting(value, 0)?;
-            write!(out, "{}", Bson::try_from(value)?.into_relaxed_extjson())
+            write!(out, "{}", relaxed(value.try_into()?))
         }
     };
     Ok(())
+}
+
+/// The `bson` crate prints any later date as the last moment of 9999.
+fn has_four_digit_year(moment: bson::DateTime) -> bool {
+    HIVE_RANGE.contains(&moment.timestamp_millis().saturating_mul(1000))
+}
+
+fn relaxed(value: Bson) -> serde_json::Value {
+    match value {
+        Bson::Document(document) => document.into_iter().map(|(key, value)| (key, relaxed(value))).collect(),
+        Bson::Array(items) => items.into_iter().map(relaxed).collect(),
+        Bson::DateTime(moment) if has_four_digit_year(moment) => value.into_relaxed_extjson(),
+        Bson::DateTime(_) | Bson::JavaScriptCodeWithScope(_) => value.into_canonical_extjson(),
+        _ => value.into_relaxed_extjson(),
+    }
 }
 
 pub fn uuid(value: RawBsonRef<'_>) -> Option<bson::Uuid> {

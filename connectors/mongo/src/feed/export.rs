@@ -3,9 +3,11 @@
 use std::io::BufRead;
 
 use bson::Bson;
+use serde_json::{Value, json};
 
 use super::Place;
 use super::file::{Framer, MAX_DOCUMENT_BYTES};
+use crate::decode::time::parse_instant;
 
 /// The text of a document is longer than its BSON: canonical numbers are up to five times so.
 const MAX_TEXT_BYTES: usize = 128 << 20;
@@ -98,7 +100,7 @@ impl<R: BufRead> Export<R> {
     }
 
     fn parse(&self, bson: &mut Vec<u8>) -> Result<(), String> {
-        let json: serde_json::Value = serde_json::from_slice(&self.text).map_err(|error| {
+        let mut json: Value = serde_json::from_slice(&self.text).map_err(|error| {
             let (message, line) = (error.to_string(), self.line + error.line() as u64 - 1);
             match message.split(" at line ").next().unwrap_or_default() {
                 _ if error.is_eof() => "the file is truncated: the document that starts here never ends".to_owned(),
@@ -108,6 +110,7 @@ impl<R: BufRead> Export<R> {
                 cause => format!("the document is not valid JSON: {cause} (line {line}, column {})", error.column()),
             }
         })?;
+        modernise(&mut json);
         let Bson::Document(document) =
             json.try_into().map_err(|error| format!("the document is not valid Extended JSON: {error}"))?
         else {
@@ -121,6 +124,32 @@ impl<R: BufRead> Export<R> {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// Respells what mongoexport wrote before 4.2, and integers that a double would round.
+fn modernise(value: &mut Value) {
+    let is_pair = value.as_object().is_some_and(|object| object.len() == 2);
+    match &*value {
+        Value::Number(number) if number.is_u64() && !number.is_i64() => {
+            *value = json!({ "$numberDecimal": number.to_string() })
+        }
+        _ if is_pair && let (Value::String(base64), Value::String(kind)) = (&value["$binary"], &value["$type"]) => {
+            *value = json!({ "$binary": { "base64": base64, "subType": kind } });
+        }
+        _ if is_pair
+            && let (Value::String(pattern), Value::String(options)) = (&value["$regex"], &value["$options"]) =>
+        {
+            *value = json!({ "$regularExpression": { "pattern": pattern, "options": options } });
+        }
+        _ if let Some(micros) = value["$date"].as_str().and_then(|text| parse_instant(text, None)) => {
+            value["$date"] = json!({ "$numberLong": micros.div_euclid(1000).to_string() });
+        }
+        _ => match value {
+            Value::Object(object) => object.values_mut().for_each(modernise),
+            Value::Array(items) => items.iter_mut().for_each(modernise),
+            _ => {}
+        },
     }
 }
 
@@ -151,6 +180,15 @@ mod tests {
         let (mut export, mut bson) = (Export::new(BufReader::with_capacity(3, text)), Vec::new());
         while export.next(&mut bson)?.is_some() {}
         Ok(bson)
+    }
+
+    #[test]
+    fn older_spellings_and_huge_integers_keep_their_values() {
+        let old = r#"{"d":{"$date":"1970-01-01T01:00:01.000+0100"},"b":[{"$binary":"AQI=","$type":"00"}],"r":{"$regex":"a","$options":"i"},"n":12345678901234567891}"#;
+        let expected = crate::query::parse(
+            "{ d: Date(1000), b: [BinData(0, 'AQI=')], r: /a/i, n: NumberDecimal('12345678901234567891') }",
+        );
+        assert_eq!(read(old.as_bytes()), Ok(expected.unwrap().to_vec().unwrap()));
     }
 
     #[test]

@@ -24,16 +24,25 @@ pub struct Collection {
     pub timeout: Duration,
 }
 
-/// From one `_id` up to but not including another. `None` is the end of the index.
-type Span<'a> = (Option<&'a Bson>, Option<&'a Bson>);
+/// What one cursor reads.
+#[derive(Clone, Copy)]
+enum Part<'a> {
+    Whole,
+    /// Of the `_id` index: from one `_id` up to but not including another.
+    Span(&'a Bson, &'a Bson),
+    /// The one `_id` that no span can include.
+    MaxKey,
+}
 
 impl Collection {
     pub async fn read(&self, sender: &Sender<Message>) -> Result<(), Error> {
         let database = self.ask(runtime::client(&self.login)).await?.database(&self.database);
         let splits = if self.parallelism > 1 { self.splits(&database).await? } else { Vec::new() };
-        let edges: Vec<_> = [None].into_iter().chain(splits.iter().map(Some)).chain([None]).collect();
+        let ends = splits.iter().chain([&Bson::MaxKey]);
+        let spans = [&Bson::MinKey].into_iter().chain(&splits).zip(ends).map(|(from, to)| Part::Span(from, to));
+        let parts: Vec<_> = if splits.is_empty() { vec![Part::Whole] } else { spans.chain([Part::MaxKey]).collect() };
         let collection = database.collection(&self.name);
-        let cursors = edges.array_windows().map(|&[from, to]| self.drain(&collection, (from, to), sender));
+        let cursors = parts.into_iter().map(|part| self.drain(&collection, part, sender));
         if futures::future::try_join_all(cursors).await?.contains(&true) {
             return Ok(());
         }
@@ -50,23 +59,24 @@ impl Collection {
     async fn drain(
         &self,
         collection: &mongodb::Collection<Document>,
-        span: Span<'_>,
+        part: Part<'_>,
         sender: &Sender<Message>,
     ) -> Result<bool, Error> {
-        let mut find = collection.find(self.filter.clone()).batch_size(CHUNK_DOCUMENTS as u32);
+        let bound = |id: &Bson| doc! { "_id": id };
+        let mut find = match part {
+            Part::Whole => collection.find(self.filter.clone()),
+            Part::MaxKey => collection.find(doc! { "$and": [bound(&Bson::MaxKey), &self.filter] }),
+            // Bounds on the index, unlike `$gte` and `$lt`, take in `_id`s of every type.
+            Part::Span(from, to) => {
+                let find = collection.find(self.filter.clone()).hint(Hint::Keys(doc! { "_id": 1 }));
+                find.min(bound(from)).max(bound(to))
+            }
+        };
         if let Some(projection) = &self.projection {
             find = find.projection(projection.clone());
         }
-        // Bounds on the index, unlike `$gte` and `$lt`, take in `_id`s of every type.
-        let bound = |id: &Bson| doc! { "_id": id };
-        if let Some(from) = span.0 {
-            find = find.hint(Hint::Keys(doc! { "_id": 1 })).min(bound(from));
-        }
-        if let Some(to) = span.1 {
-            find = find.hint(Hint::Keys(doc! { "_id": 1 })).max(bound(to));
-        }
 
-        let (mut cursor, mut has_any) = (self.ask(find.batch()).await?, false);
+        let (mut cursor, mut has_any) = (self.ask(find.batch_size(CHUNK_DOCUMENTS as u32).batch()).await?, false);
         while let Some(batch) = self.ask(cursor.try_next()).await? {
             has_any |= batch.doc_slices().is_ok_and(|documents| !documents.is_empty());
             if sender.send(Ok(Some(Chunk::Server(batch)))).await.is_err() {
@@ -83,8 +93,10 @@ impl Collection {
             .ask(listed.try_next())
             .await?
             .is_some_and(|found| found.collection_type == CollectionType::Collection && found.id_index.is_some());
-        if !has_index {
-            tracing::warn!("{self} has no `_id` index to split by, so one cursor reads it");
+        if !has_index || needs_its_own_index(&Bson::from(&self.filter)) {
+            tracing::warn!(
+                "one cursor reads {self}, since it has no `_id` index to split by or the filter needs another"
+            );
             return Ok(Vec::new());
         }
         // The server groups and sorts, so that equality and order are its own, collation included.
@@ -107,6 +119,16 @@ impl Collection {
             Err(_) => format!("the server did not answer within {:?} (`timeout_seconds`)", self.timeout),
         };
         Err(Error::failed(format!("{self}: {problem}")))
+    }
+}
+
+fn needs_its_own_index(filter: &Bson) -> bool {
+    match filter {
+        Bson::Document(conditions) => conditions.iter().any(|(key, inner)| {
+            ["$text", "$near", "$nearSphere"].contains(&key.as_str()) || needs_its_own_index(inner)
+        }),
+        Bson::Array(alternatives) => alternatives.iter().any(needs_its_own_index),
+        _ => false,
     }
 }
 

@@ -96,7 +96,7 @@ impl Image {
         true
     }
 
-    pub fn threads(&self) -> Vec<Root> {
+    pub fn running(&self) -> Vec<Root> {
         Vec::new()
     }
 
@@ -104,9 +104,7 @@ impl Image {
         Vec::new()
     }
 
-    pub fn disarm(&self) {}
-
-    pub fn is_disarmed(&self) -> bool {
+    pub fn disarm(&self) -> bool {
         false
     }
 

@@ -70,16 +70,17 @@ impl Image {
         Meter(self.books.ledger.clone())
     }
 
-    /// Whether the kernel says that every thread it started is gone.
+    /// Whether the kernel says that every thread and process that it started has ended.
     pub fn is_still(&self) -> bool {
-        self.books.ledger.threads.are_gone()
+        self.books.ledger.threads.are_gone() && self.books.ledger.children.roots("").is_empty()
     }
 
-    /// A root for each thread that is not gone.
-    pub fn threads(&self) -> Vec<Root> {
+    /// A root for each that has not.
+    pub fn running(&self) -> Vec<Root> {
         let Books { copy, ledger } = &*self.books;
         let base = self.entry.as_ref().map_or(0, |entry| entry - copy.facts.entry as usize);
-        ledger.threads.roots(&copy.manifest.name, &Symbols::new(&copy.name, base..base + copy.facts.extent as usize))
+        let symbols = Symbols::new(&copy.name, base..base + copy.facts.extent as usize);
+        [ledger.threads.roots(&copy.manifest.name, &symbols), ledger.children.roots(&copy.manifest.name)].concat()
     }
 
     /// The roots that are not running code.
@@ -105,14 +106,9 @@ impl Image {
         sticky.chain(foreign).chain(ledger.lasting_roots(connector)).collect()
     }
 
-    /// Takes its signal handlers out of the process.
-    pub fn disarm(&self) {
-        self.books.ledger.signals.undo();
-    }
-
-    /// Whether it has no signal handler installed, and none running.
-    pub fn is_disarmed(&self) -> bool {
-        self.books.ledger.signals.are_quiet()
+    /// Takes its signal handlers out of the process, and returns whether none is still running.
+    pub fn disarm(&self) -> bool {
+        self.books.ledger.signals.undo()
     }
 
     /// Runs its finalisers and unmaps it, if the linker agrees.

@@ -35,6 +35,7 @@ pub(super) fn functions() -> Functions {
 /// Sets the signal for I/O readiness. `SIGIO` is what an unmarked file sends anyway.
 const F_SETSIG: c_int = 10;
 const F_GETSIG: c_int = 11;
+const F_SETOWN_EX: c_int = 15;
 
 /// By number: the owning ledger above a hash of the inode, or zero. Only used pages cost memory.
 ///
@@ -212,6 +213,11 @@ unsafe extern "C-unwind" fn fcntl(call: Call, descriptor: Word, command: Word, a
     let result = int(unsafe { call.forward([descriptor, command, argument]) });
     match int(command) {
         libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => call.ledger().descriptors.own(result),
+        // These have the kernel send signals, whose handler goes before the descriptor does.
+        libc::F_SETOWN | F_SETOWN_EX | libc::F_SETLEASE | libc::F_NOTIFY if result != -1 => {
+            call.keep_for_good_as("fcntl(F_SETOWN or its like)", Effect::Process);
+            result
+        }
         _ => result,
     }
 }

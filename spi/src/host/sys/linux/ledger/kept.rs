@@ -13,6 +13,9 @@ pub(super) fn functions() -> Functions {
     wrap! {
         "popen fopencookie fmemopen open_memstream open_wmemstream fts_open fts64_open catopen" => open,
         "fts_close fts64_close catclose" => close,
+        "__register_frame __register_frame_info __register_frame_info_bases
+         __register_frame_table __register_frame_info_table __register_frame_info_table_bases" => register_frames,
+        "__deregister_frame __deregister_frame_info __deregister_frame_info_bases" => close,
         "setvbuf setbuf setbuffer" => set_buffer,
         "timer_create" => create_timer,
         "timer_delete" => delete_timer,
@@ -43,6 +46,10 @@ enum Subject {
 impl Kept {
     pub fn roots(&self, connector: &str) -> Vec<Root> {
         self.0.locked().iter().map(|&(_, effect, function)| effect.root(connector, function)).collect()
+    }
+
+    pub(super) fn has(&self, object: Word) -> bool {
+        self.0.locked().iter().any(|entry| entry.0 == Subject::Object(object))
     }
 
     pub(super) fn forget(&self, object: Word) {
@@ -113,10 +120,17 @@ unsafe extern "C-unwind" fn open(
     object
 }
 
-unsafe extern "C-unwind" fn close(call: Call, object: Word) -> c_int {
+/// As a compiler of code at run time does. Any unwinding in the process would read them.
+unsafe extern "C" fn register_frames(call: Call, tables: Word, b: Word, c: Word, d: Word) {
+    call.keep(tables, Effect::Until("deregister the unwind tables"));
+    // SAFETY: these are the image's arguments.
+    unsafe { call.forward([tables, b, c, d]) };
+}
+
+unsafe extern "C-unwind" fn close(call: Call, object: Word) -> Word {
     call.undo(Subject::Object(object));
     // SAFETY: it is the image's argument.
-    int(unsafe { call.forward([object]) })
+    unsafe { call.forward([object]) }
 }
 
 unsafe extern "C-unwind" fn set_buffer(call: Call, stream: Word, buffer: Word, c: Word, d: Word) -> c_int {

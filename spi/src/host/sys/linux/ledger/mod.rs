@@ -4,6 +4,7 @@
 //! calls that it wraps. `pins` lists the calls that cannot be undone.
 
 mod blocks;
+mod children;
 mod descriptors;
 mod kept;
 mod linker;
@@ -13,6 +14,7 @@ mod pins;
 mod signals;
 mod streams;
 mod syscalls;
+mod tasks;
 mod threads;
 
 use std::ffi::{CStr, CString};
@@ -32,8 +34,11 @@ pub(super) struct Ledger {
     thunks: Arc<Thunks>,
     /// Set in a child that the image forked, where another thread may have held any lock.
     is_forked: AtomicBool,
+    /// Whether it uses another shared library, which could free or keep what is its own unseen.
+    has_company: bool,
     pub heap: Heap,
     pub threads: threads::Threads,
+    pub children: children::Children,
     pub signals: signals::Signals,
     pub kept: kept::Kept,
     pub linker: linker::Linker,
@@ -49,21 +54,23 @@ impl Ledger {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         // Zero means nobody's. A number comes round again after four billion loads.
         let id = NEXT.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1;
+        let has_company = !copy.foreign.is_empty() || !copy.manifest.vouched.is_empty();
         Arc::new(Self {
+            has_company,
             locals: locals::Locals::new(gate.clone()),
             gate,
             thunks: copy.thunks.clone(),
             is_forked: false.into(),
             heap: Heap::new(),
             threads: threads::Threads::default(),
+            children: children::Children::default(),
             signals: signals::Signals::new(id),
             kept: kept::Kept::default(),
             linker: linker::Linker::new(&copy.manifest),
             descriptors: descriptors::Descriptors::new(id),
             streams: streams::Streams::default(),
             mappings: mappings::Mappings::default(),
-            // Another library could free or keep a block unseen.
-            blocks: blocks::Blocks::new(copy.foreign.is_empty() && copy.manifest.vouched.is_empty()),
+            blocks: blocks::Blocks::new(!has_company),
         })
     }
 
@@ -96,6 +103,7 @@ impl Ledger {
     ///
     /// The image is gone, and so are its threads.
     pub unsafe fn sweep(&self) -> Usage {
+        self.children.sweep();
         // SAFETY: the caller's promise.
         unsafe {
             Usage {
@@ -142,6 +150,7 @@ pub(super) fn imports() -> &'static [Import] {
     static IMPORTS: LazyLock<Vec<Import>> = LazyLock::new(|| {
         let modules = [
             blocks::functions,
+            children::functions,
             descriptors::functions,
             kept::functions,
             linker::functions,

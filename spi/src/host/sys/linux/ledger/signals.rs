@@ -176,26 +176,19 @@ impl Signals {
         Self { id, is_used: false.into(), draining: Mutex::default() }
     }
 
-    pub fn undo(&self) {
-        if !self.is_used.load(SeqCst) {
-            return;
-        }
-        with_layers(|layers| {
+    /// Takes the image's layers out, and returns whether none of their handlers is running.
+    pub fn undo(&self) -> bool {
+        let undo = |layers: &mut Vec<Layer>| {
+            let mut draining = self.draining.locked();
             while let Some(at) = layers.iter().rposition(|layer| layer.owner == self.id) {
                 let layer = layers.remove(at);
-                self.draining.locked().push(layer.relay());
+                draining.push(layer.relay());
                 layer.remove(&mut layers[at..]);
             }
-        });
-    }
-
-    pub fn are_quiet(&self) -> bool {
-        !self.is_used.load(SeqCst)
-            || with_layers(|layers| {
-                let mut draining = self.draining.locked();
-                draining.retain(|relay| relay.running.load(SeqCst) > 0);
-                draining.is_empty() && layers.iter().all(|layer| layer.owner != self.id)
-            })
+            draining.retain(|relay| relay.running.load(SeqCst) > 0);
+            draining.is_empty()
+        };
+        !self.is_used.load(SeqCst) || with_layers(undo)
     }
 
     /// Installs `asked`, if given, and returns the disposition before. `None` if it cannot.
@@ -210,7 +203,9 @@ impl Signals {
                 return (asked.is_none() || own.install() == 0).then_some(shown);
             }
             let Some(asked) = asked else { return Some(previous) };
-            let depth = RELAYS[signal as usize].iter().position(|relay| !relay.is_taken.swap(true, SeqCst))?;
+            // One whose handler jumped out and never returned would look busy to this image too.
+            let take = |relay: &Relay| relay.running.load(SeqCst) == 0 && !relay.is_taken.swap(true, SeqCst);
+            let depth = RELAYS[signal as usize].iter().position(take)?;
             let layer = Layer { owner: self.id, signal, depth, asked, previous, inherited: None };
             if layer.install() != 0 {
                 layer.relay().free();

@@ -78,8 +78,9 @@ unsafe extern "C-unwind" fn open<const KIND: u8, const ADOPTS: bool>(
     let address = unsafe { call.forward([a, b, c, d]) };
     let Some(ledger) = call.books().filter(|_| address != 0 && address != Word::MAX) else { return address };
     // A stream over a descriptor of the host's, such as standard output, is not ours to close.
-    if ADOPTS && !ledger.descriptors.is_listed(int(a)) {
-        call.keep(address, Effect::Until("close the stream"));
+    // Nor is one that another library may have closed and freed unseen.
+    if ledger.has_company || (ADOPTS && !ledger.descriptors.is_listed(int(a))) {
+        call.keep(address, Effect::Until("close it"));
         return address;
     }
     // SAFETY: it was just opened as this kind.
@@ -103,7 +104,9 @@ unsafe extern "C-unwind" fn reopen(call: Call, path: Word, mode: Word, stream: W
         // SAFETY: these are the image's arguments, and the result is a `FILE`.
         return unsafe { open::<FILE, false>(call, path, mode, stream, 0) };
     }
-    call.keep_for_good(Effect::Process);
+    if !call.books().is_some_and(|ledger| ledger.kept.has(stream)) {
+        call.keep_for_good(Effect::Process);
+    }
     // SAFETY: these are the image's arguments.
     unsafe { call.forward([path, mode, stream]) }
 }

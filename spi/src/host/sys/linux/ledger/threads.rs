@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::tasks::{name_in, started_after, ticks};
 use super::{Call, Functions, Word, int, pointer, wrap};
 use crate::host::sync::Lock;
 use crate::host::sys::linux::symbols::Symbols;
@@ -13,8 +14,6 @@ pub(super) fn functions() -> Functions {
     wrap! {
         "pthread_create" => create,
         "pthread_detach pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np" => reap,
-        "fork __fork _Fork" => fork,
-        "vfork __vfork" => vfork,
     }
 }
 
@@ -62,7 +61,7 @@ impl Threads {
 
     pub fn roots(&self, connector: &str, symbols: &Symbols<'_>) -> Vec<Root> {
         let root = |thread: &Arc<Thread>| {
-            let name = thread.read("comm").map_or("unnamed".to_owned(), |name| name.trim_end().to_owned());
+            let name = name_in(&thread.file("comm").unwrap_or_default());
             let origin = thread.origin.get_or_init(|| symbols.origin(&thread.creator));
             let detail = format!("thread `{name}`, started {origin}, is still running");
             Root::new(RootKind::Thread, connector, detail, "stop and join it in a release hook")
@@ -93,28 +92,14 @@ impl Thread {
             // SAFETY: signal 0 only asks whether the thread exists.
             let is_free = unsafe { libc::tgkill(libc::getpid(), id, 0) } != 0;
             // Ids are reused, though not within a second.
-            is_free || (ticks() > since + 100 && self.started().is_some_and(|started| started > since + 1))
+            is_free || (ticks() > since + 100 && self.file("stat").is_some_and(|stat| started_after(&stat, since)))
         };
         self.is_gone.fetch_or(is_gone, Ordering::AcqRel) || is_gone
     }
 
-    /// When the thread that now has this id started.
-    fn started(&self) -> Option<u64> {
-        self.read("stat")?.rsplit_once(')')?.1.split_ascii_whitespace().nth(19)?.parse().ok()
+    fn file(&self, name: &str) -> Option<String> {
+        Some(format!("/proc/self/task/{}/{name}", self.identity.get()?.0))
     }
-
-    fn read(&self, file: &str) -> Option<String> {
-        let bytes = std::fs::read(format!("/proc/self/task/{}/{file}", self.identity.get()?.0)).ok()?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
-    }
-}
-
-/// Now, in the unit of `/proc`'s start times, which is 10 ms on this architecture.
-fn ticks() -> u64 {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` is writable.
-    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut now) };
-    now.tv_sec as u64 * 100 + now.tv_nsec as u64 / 10_000_000
 }
 
 unsafe extern "C" fn create(call: Call, handle: Word, attributes: Word, routine: Routine, argument: Word) -> c_int {
@@ -192,20 +177,4 @@ unsafe extern "C-unwind" fn reap(call: Call, handle: libc::pthread_t, b: Word, c
         entries.push(Entry { thread, joinable: Some(handle) });
     }
     error
-}
-
-unsafe extern "C" fn fork(call: Call) -> libc::pid_t {
-    // SAFETY: it takes no arguments.
-    noting_the_child(call, int(unsafe { call.forward([]) }))
-}
-
-/// A real `vfork` child would share the ledger, and could not return through this function.
-unsafe extern "C" fn vfork(call: Call) -> libc::pid_t {
-    // SAFETY: POSIX allows `vfork` to be `fork`.
-    noting_the_child(call, unsafe { libc::fork() })
-}
-
-fn noting_the_child(call: Call, child: libc::pid_t) -> libc::pid_t {
-    call.ledger().is_forked.fetch_or(child == 0, Ordering::Relaxed);
-    child
 }

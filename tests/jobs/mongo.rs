@@ -1,0 +1,133 @@
+//! From a real mongod.
+
+use bson::{Bson, DateTime};
+use mongodb::Client;
+use unmoor_servers::{MONGO, Server};
+use unmoor_tests::server;
+
+use crate::*;
+
+const DATABASE: &str = "unmoor_tests";
+
+pub fn with_client<T>(uri: &str, work: impl AsyncFnOnce(Client) -> mongodb::error::Result<T>) -> T {
+    tokio::runtime::Runtime::new().unwrap().block_on(async { work(Client::with_uri_str(uri).await?).await }).unwrap()
+}
+
+/// Fills a new collection, and returns the options that read it.
+pub fn collection(uri: &str, documents: impl IntoIterator<Item = Document>) -> String {
+    let name = unique("orders");
+    with_client(uri, async |client| {
+        client.database(DATABASE).collection::<Document>(&name).insert_many(documents).await
+    });
+    format!("uri = '{uri}'\ndatabase = '{DATABASE}'\ncollection = '{name}'\n")
+}
+
+/// A server of the test's own that wants TLS and a password, and its URI with both.
+pub fn secured() -> Option<(Server, String)> {
+    let server = or_skip(Server::secure_mongod())?;
+    with_client(&server.uri(), async |client| {
+        client.database("admin").run_command(doc! { "createUser": "ann", "pwd": "hunter2", "roles": ["root"] }).await
+    });
+    let uri = server.uri().replace("://", "://ann:hunter2@");
+    Some((server, uri))
+}
+
+#[test]
+fn a_filter_and_a_projection_are_applied_by_the_server() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let source = collection(
+        &uri,
+        (0..10_i64).map(|n| doc! { "n": n, "secret": "x", "at": DateTime::from_millis(n * 86_400_000) }),
+    );
+    let source = source
+        + "filter = '{ n: { $gte: 4 }, at: { $lt: ISODate(\"1970-01-08\") } }'\nprojection = '{ \"n\": 1, \"_id\": 0 }'";
+    workspace.succeed(&source, "path = 'out'");
+    assert_eq!(numbers(&workspace.path("out")), [4, 5, 6]);
+    let columns = &results(&run(workspace.job(&source, "path = 'out'").arg("--dry-run")))[0]["target"]["columns"];
+    assert_eq!(columns, &serde_json::json!([{ "name": "n", "type": "bigint" }]));
+}
+
+#[test]
+fn parallel_cursors_return_each_document_once_whatever_the_ids_are() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let id = |n: i64| match (n, n % 6) {
+        (0, _) => Bson::MinKey,
+        (1, _) => Bson::MaxKey,
+        (2, _) => Bson::Null,
+        (3, _) => f64::NAN.into(),
+        (_, 0) => n.into(),
+        (_, 1) => (n as f64 + 0.5).into(),
+        (_, 2) => n.to_string().into(),
+        (_, 3) => doc! { "part": n }.into(),
+        (_, 4) => DateTime::from_millis(n).into(),
+        _ => bson::oid::ObjectId::new().into(),
+    };
+    let source = collection(&uri, (0..3000).map(|n| doc! { "_id": id(n), "n": n }));
+    for parallelism in [2, 7, 16] {
+        workspace.succeed(
+            &format!("{source}parallelism = {parallelism}\ncolumns = {{ n = 'bigint' }}"),
+            "path = 'out'\nmode = 'overwrite'",
+        );
+        assert!(numbers(&workspace.path("out")).into_iter().eq(0..3000), "{parallelism}");
+    }
+}
+
+#[test]
+fn a_missing_collection_and_a_field_after_the_sample_are_errors() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let source = collection(&uri, [doc! { "_id": 1, "n": 1 }, doc! { "_id": 2, "n": 2, "late": true }]);
+    assert_failed(
+        workspace.job(&source.replace("orders", "odrers"), "path = 'out'").output().unwrap(),
+        1,
+        &["odrers", "no such collection"],
+    );
+    assert_failed(
+        workspace.job(&format!("{source}sample_size = 1"), "path = 'out'").output().unwrap(),
+        1,
+        &["_id 2: field `late` first shows up"],
+    );
+    assert_eq!(workspace.succeed(&format!("{source}filter = '{{ n: 9 }}'"), "path = 'out'"), 0);
+}
+
+#[test]
+fn what_the_real_tools_write_gives_the_same_file_as_the_server() {
+    let (Some(uri), Some(()), workspace) =
+        (server(MONGO), or_skip(unmoor_servers::install("mongod")), Workspace::new())
+    else {
+        return;
+    };
+    // A relaxed export does not tell a small long from an int, and neither do these columns.
+    let source = collection(&uri, [every_type()]);
+    let parquet = |source: &str| {
+        workspace.succeed(&format!("{source}{EVERY_COLUMN}"), "path = 'out'\nmode = 'overwrite'");
+        fs::read(&data_files(&workspace.path("out"))[0]).unwrap()
+    };
+    let (expected, name) = (parquet(&source), source.rsplit('\'').nth(1).unwrap());
+    for (tool, flags) in [
+        ("mongodump", &["--out=-"][..]),
+        ("mongoexport", &[]),
+        ("mongoexport", &["--jsonFormat=canonical", "--pretty"]),
+        ("mongoexport", &["--jsonArray"]),
+    ] {
+        let output = unmoor_servers::script()
+            .args(["tool", tool, "--uri", &uri, "--db", DATABASE, "--collection", name])
+            .args(flags)
+            .output()
+            .unwrap();
+        workspace.write("export", output.stdout);
+        assert!(parquet("path = 'export'\n") == expected, "{tool} {flags:?}");
+    }
+}
+
+#[test]
+fn a_password_may_come_from_the_environment_and_a_wrong_one_is_not_printed() {
+    let (Some((_server, uri)), workspace) = (secured(), Workspace::new()) else { return };
+    let source = collection(&uri, numbered(0..3, 1)).replace(":hunter2", "") + "password_env = 'PASSWORD'";
+    let job = |password| {
+        let mut job = workspace.job(&source, "path = 'out'");
+        job.env("PASSWORD", password).env("RUST_LOG", "trace");
+        job
+    };
+    assert_eq!(succeeded(job("hunter2").arg("--repeat=3")), [3; 3]);
+    assert!(!assert_failed(job("hunter3").output().unwrap(), 1, &["Authentication failed"]).contains("hunter"));
+}

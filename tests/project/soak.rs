@@ -1,0 +1,74 @@
+//! The demo, and short soaks. `cargo xtask soak` is the long one.
+
+use serde_json::Value;
+use unmoor_servers::{HDFS, METASTORE, MONGO};
+use unmoor_tests::{assert_contains, or_skip, run, server};
+
+use crate::*;
+
+/// Whether it passed, and its record.
+fn soak(scenario: &str, arguments: &[&str]) -> (bool, Value) {
+    let folder = tempfile::tempdir().unwrap();
+    let output = xtask()
+        .args(["soak", "--debug", scenario])
+        .args(arguments)
+        .arg("--output")
+        .arg(folder.path())
+        .output()
+        .unwrap();
+    let read = |ending| {
+        std::fs::read_to_string(folder.path().join(scenario).with_extension(ending))
+            .unwrap_or_else(|_| panic!("{output:?}"))
+    };
+    assert_contains(read("svg"), &["<polyline"]);
+    (output.status.success(), serde_json::from_str(&read("json")).unwrap())
+}
+
+#[track_caller]
+fn assert_flat(scenario: &str, jobs: u64, concurrency: u8) {
+    let (has_passed, record) = soak(scenario, &[&format!("--jobs={jobs}"), &format!("--concurrency={concurrency}")]);
+    assert!(has_passed && record["verdict"]["jobs"] == jobs, "{scenario}: {}", record["verdict"]);
+}
+
+#[test]
+fn the_demo_is_flat_with_hooks_and_names_the_roots_without() {
+    let printed = run(xtask().arg("demo"));
+    let counts = |jobs: &str| {
+        printed
+            .lines()
+            .map(|line| line.split_whitespace().collect::<Vec<_>>())
+            .find(|row| row.first() == Some(&jobs))
+            .unwrap()[1..4]
+            .to_vec()
+    };
+    assert!(counts("50") == counts("300") && counts("1") != counts("4"), "{printed}");
+    assert_contains(&printed, &["thread `mongo-worker`", "is still held by `hadoop-common`"]);
+}
+
+#[test]
+fn fixtures_and_chaos_stay_flat() {
+    assert_flat("fixtures", 5000, 2);
+    assert_flat("chaos", 600, 4);
+}
+
+#[test]
+fn without_hooks_the_same_soak_fails() {
+    let (has_passed, record) = soak("fixtures", &["--jobs=100", "--no-hooks"]);
+    assert!(!has_passed);
+    assert_contains(
+        &record["verdict"]["failures"],
+        &["threads grow by 1.000", "images grow by 1.000", "resident bytes grow", "pool-pruner"],
+    );
+}
+
+/// One test, since the scenarios fill the same collection.
+#[test]
+fn jobs_against_real_servers_stay_flat() {
+    let Some(_) = server(MONGO).and_then(|_| or_skip(unmoor_servers::install("mongod"))) else { return };
+    [("mongo", 300, 4), ("cache", 200, 2), ("tls", 60, 1)]
+        .into_iter()
+        .for_each(|(scenario, jobs, concurrency)| assert_flat(scenario, jobs, concurrency));
+    let Some(_) = server(HDFS).and_then(|_| server(METASTORE)) else { return };
+    assert_flat("hdfs", 60, 4);
+    assert_flat("hive", 60, 4);
+}
