@@ -1,1 +1,34 @@
-//! .
+//! Compiles the code in the README and the manual, as doctests.
+
+#[doc = include_str!("../../README.md")]
+mod readme {}
+#[doc = include_str!("../../docs/architecture.md")]
+mod architecture {}
+#[doc = include_str!("../../docs/axum.md")]
+mod axum {}
+#[doc = include_str!("../../docs/cli.md")]
+mod cli {}
+#[doc = include_str!("../../docs/compatibility.md")]
+mod compatibility {}
+#[doc = include_str!("../../docs/connectors.md")]
+mod connectors {}
+#[doc = include_str!("../../docs/embedding.md")]
+mod embedding {}
+#[doc = include_str!("../../docs/guarantees.md")]
+mod guarantees {}
+#[doc = include_str!("../../docs/hadoop.md")]
+mod hadoop {}
+#[doc = include_str!("../../docs/hooks.md")]
+mod hooks {}
+#[doc = include_str!("../../docs/host.md")]
+mod host {}
+#[doc = include_str!("../../docs/interfaces.md")]
+mod interfaces {}
+#[doc = include_str!("../../docs/mongo.md")]
+mod mongo {}
+#[doc = include_str!("../../docs/performance.md")]
+mod performance {}
+#[doc = include_str!("../../docs/pinned.md")]
+mod pinned {}
+#[doc = include_str!("../../docs/testing.md")]
+mod testing {}

@@ -158,7 +158,11 @@ isolated! {
 
     fn past_the_limit_a_pinned_connector_is_refused_until_its_roots_go() {
         let engine = hasty(|config| config.settings.max_pinned = 2);
-        assert_eq!([(); 2].map(|()| cycle(&engine, "no-wait", "linger").outcome), [Outcome::Pinned; 2]);
+        for _ in 0..2 {
+            let lease = engine.acquire("job", ["no-wait", "plain"]).unwrap();
+            lease.get_from::<dyn Probe>("no-wait").unwrap().run("linger").unwrap();
+            assert_eq!(engine.release(lease).outcome, Outcome::Pinned);
+        }
         let refusal = engine.acquire("job", ["no-wait"]).unwrap_err();
         assert!(matches!(refusal, Error::Load(LoadError::TooManyPinned { count: 2, .. })));
         assert_contains(refusal, &["`no-wait`", "`lingering`"]);

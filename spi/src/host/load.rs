@@ -52,7 +52,7 @@ pub(super) fn load(host: &Host, plan: Plan) -> Result<Lease, LoadError> {
     let Plan { label, is_shared, files, parents } = plan;
     let files = plugin_set(files)?;
     for file in &files {
-        host.0.pinned.admit(&file.manifest().name, host.0.settings.max_pinned)?;
+        host.0.pinned.admit(&file.content, host.0.settings.max_pinned)?;
     }
     // Everything that can be refused is, before any code runs.
     let copies = files.iter().map(|file| file.copy(&host.0.shelf)).collect::<Result<Vec<_>, _>>()?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use super::file::Content;
 use super::loader::Core;
 use super::release::Remains;
 use super::sync::{Lock, Mutex};
@@ -50,15 +51,22 @@ impl Watch {
         }
     }
 
-    /// Refuses a connector that is part of `limit` pinned loaders, even after another look.
-    pub fn admit(&self, connector: &str, limit: usize) -> Result<(), LoadError> {
-        let check = || {
-            let state = self.0.locked();
-            let has_it = |core: &&Arc<Core>| core.connectors().iter().any(|other| other.name() == connector);
-            let pinned: Vec<_> = state.loaders.iter().filter(has_it).collect();
-            let Some(latest) = pinned.last().filter(|_| pinned.len() >= limit) else { return Ok(()) };
-            let root = latest.outbox.standing().iter().flatten().next().map(ToString::to_string).unwrap_or_default();
-            Err(LoadError::TooManyPinned { connector: connector.to_owned(), count: pinned.len(), root })
+    /// Refuses a file that has roots in `limit` pinned loaders, even after another look.
+    ///
+    /// A sibling of the connector at fault still loads, and so does a new version of its file.
+    pub fn admit(&self, file: &Content, limit: usize) -> Result<(), LoadError> {
+        let connector = &file.manifest.name;
+        let root_in = |core: &Arc<Core>| {
+            core.connectors().iter().find(|loaded| loaded.content.id == file.id)?;
+            core.outbox.standing()?.into_iter().find(|root| root.connector.split(", ").any(|name| name == connector))
+        };
+        let check = || match &self.0.locked().loaders.iter().filter_map(root_in).collect::<Vec<_>>()[..] {
+            roots @ [.., latest] if roots.len() >= limit => Err(LoadError::TooManyPinned {
+                connector: connector.clone(),
+                count: roots.len(),
+                root: latest.to_string(),
+            }),
+            _ => Ok(()),
         };
         check().or_else(|_| {
             self.revisit();

@@ -15,7 +15,7 @@ pub struct Settings {
     pub run_hooks: bool,
     /// Runs hooks but never unmaps, as on platforms that cannot. Default: false.
     pub keep_mapped: bool,
-    /// A connector that is part of this many pinned loaders is not loaded again. Default: 64.
+    /// A connector file that has roots in this many pinned loaders is not loaded again. Default: 64.
     pub max_pinned: usize,
     /// The memory for unmapped copies of connectors, kept so that a load need not copy the file.
     /// Default: 512 MiB.

@@ -23,6 +23,7 @@ pub fn drop_clients() {
 pub struct Hdfs {
     client: Client,
     root: String,
+    new_files: WriteOptions,
     timeout: Duration,
 }
 
@@ -33,7 +34,8 @@ struct HdfsFile {
 }
 
 impl Hdfs {
-    pub fn open(root: &str, Site { settings, timeout }: Site) -> Result<Self, Error> {
+    pub fn open(root: &str, site: Site) -> Result<Self, Error> {
+        let (new_files, Site { settings, timeout }) = (site.write_options()?, site);
         let mut clients = lock(&CLIENTS);
         let client = match clients.iter().find(|(other, theirs, _)| other == root && *theirs == settings) {
             Some((.., client)) => client.clone(),
@@ -42,7 +44,7 @@ impl Hdfs {
                 clients.push_mut((root.to_owned(), settings, client)).2.clone()
             }
         };
-        Ok(Self { client, root: root.to_owned(), timeout })
+        Ok(Self { client, root: root.to_owned(), new_files, timeout })
     }
 
     fn ask<T>(
@@ -127,8 +129,7 @@ impl FileSystem for Hdfs {
     }
 
     fn create(&self, path: &str) -> Result<Handle<dyn Output>, Error> {
-        let writer =
-            self.ask("create", path, self.client.create(path, WriteOptions::default().create_parent(false)))?;
+        let writer = self.ask("create", path, self.client.create(path, &self.new_files))?;
         Ok(Handle::new(HdfsFile { hdfs: self.clone(), path: path.to_owned(), writer }))
     }
 

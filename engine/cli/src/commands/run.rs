@@ -70,7 +70,8 @@ impl Run {
         let start = Instant::now();
         let mut summary = self.run_all(&job, &engine, &watch);
         let left = engine.shutdown(Duration::from_secs(30));
-        let is_shared = |label: &str| label.contains(':');
+        // A job's own loader, labelled with its number, has had its line already.
+        let is_shared = |label: &str| label.parse::<u64>().is_err();
         for report in left.iter().filter(|report| report.outcome != Outcome::Unloaded && is_shared(&report.label)) {
             terminal::note(format!("at shutdown, {} is {report}", report.label));
         }
@@ -133,7 +134,8 @@ impl Run {
                 target.columns.iter().map(|(name, kind)| format!("\n  {name:width$}  {kind}")).collect();
             return terminal::result(format!("would {}{columns}", target.description));
         }
-        let Some(release) = &result.release else { return };
+        let is_valid = !matches!(result.error, Some(Error::Invalid(_)));
+        let Some(release) = result.release.as_ref().filter(|_| is_valid) else { return };
         let ending = if result.ok { counted(result.rows, "row") } else { "failed".to_owned() };
         let counts: String =
             result.counts.iter().map(|(name, count)| format!(", {}: {count}", name.replace('_', " "))).collect();

@@ -28,7 +28,8 @@ async fn quote(State(app): State<App>, Path((item, count)): Path<(String, u32)>)
     let acquire = move || app.engine.acquire("quote", [app.plugin]);
     let lease = tokio::task::spawn_blocking(acquire).await.map_err(internal)?.map_err(internal)?;
     let pricing = lease.get::<dyn Pricing>().map_err(internal)?;
-    let quote = pricing.quote(&item, count).map_err(internal)?.map_err(|why| (StatusCode::NOT_FOUND, format!("{why:?}")))?;
+    let quote =
+        pricing.quote(&item, count).map_err(internal)?.map_err(|why| (StatusCode::NOT_FOUND, format!("{why:?}")))?;
     // If this request is the old plugin's last, returning starts its release on another thread.
     Ok(format!("{} cents ({})\n", quote.cents, quote.tariff))
 }

@@ -39,7 +39,8 @@ fn get(address: &str, path: &str) -> String {
 fn no_request_fails_and_nothing_grows() {
     let (versions, folder) = ([plugin("--features="), plugin("--features=sale")], tempfile::tempdir().unwrap());
     let (path, staged) = (folder.path().join("pricing.so"), folder.path().join("staged"));
-    let install = |version: usize| fs::write(&staged, &versions[version % 2]).and_then(|()| fs::rename(&staged, &path)).unwrap();
+    let install =
+        |version: usize| fs::write(&staged, &versions[version % 2]).and_then(|()| fs::rename(&staged, &path)).unwrap();
     install(0);
     let mut server = Server(Command::new(SERVER).arg(&path).stdout(Stdio::piped()).spawn().unwrap());
     let address = &BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();

@@ -22,7 +22,8 @@ struct Tariff;
 impl Pricing for Tariff {
     fn quote(&self, item: &str, count: u32) -> Result<Quote, NoQuote> {
         KEY.set(item.to_lowercase());
-        let each = KEY.with_borrow(|key| CENTS.get(key.as_str())).ok_or_else(|| NoQuote::UnknownItem(item.to_owned()))?;
+        let each =
+            KEY.with_borrow(|key| CENTS.get(key.as_str())).ok_or_else(|| NoQuote::UnknownItem(item.to_owned()))?;
         Ok(Quote { cents: each * u64::from(count) * TARIFF.1 / 100, tariff: TARIFF.0.to_owned() })
     }
 }
