@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 use serde::{Serialize, Serializer};
 use unmoor_engine::{Engine, Lease, LoadError, Report};
@@ -15,7 +17,7 @@ use crate::job_file::Side;
 #[derive(Debug, Default)]
 pub struct Watch {
     /// Makes jobs abort at their next batch. One that has begun its commit finishes.
-    pub is_cancelled: std::sync::Arc<AtomicBool>,
+    pub is_cancelled: Arc<AtomicBool>,
     /// The rows that all jobs have read.
     pub rows: AtomicU64,
     /// Makes jobs stop before their first row.
@@ -86,10 +88,28 @@ impl Job {
             return Ok(());
         }
 
-        while let Some(batch) = go_on().and_then(|()| reader.read()?)? {
-            watch.rows.fetch_add(batch.0.num_rows() as u64, Ordering::Relaxed);
-            writer.write(batch)??;
-        }
+        // The source works on the next batch while the sink works on this one.
+        thread::scope(|scope| {
+            let ((sender, batches), reader, span) = (mpsc::sync_channel(1), &mut reader, tracing::Span::current());
+            let read_ahead = move || {
+                let _within = span.enter();
+                while let Some(batch) = go_on().and_then(|()| reader.read()?).transpose() {
+                    let is_last = batch.is_err();
+                    if sender.send(batch).is_err() || is_last {
+                        break;
+                    }
+                }
+            };
+            thread::Builder::new()
+                .name("unmoor-read".to_owned())
+                .spawn_scoped(scope, read_ahead)
+                .map_err(Error::failed)?;
+            batches.into_iter().try_for_each(|batch| {
+                let batch = batch?;
+                watch.rows.fetch_add(batch.0.num_rows() as u64, Ordering::Relaxed);
+                writer.write(batch)?
+            })
+        })?;
         result.counts = reader.counts()?;
         drop(reader);
         while !go_on().and_then(|()| writer.stage()?)? {}

@@ -5,7 +5,7 @@
 //! 1. [`Source::check`] and [`Sink::open`], so that a bad job fails before a row is read;
 //! 2. [`Source::open`], with the columns that the sink's table already has, if any;
 //! 3. [`Writer::begin`], after which a dry run stops;
-//! 4. [`Reader::read`] and [`Writer::write`], until the reader ends;
+//! 4. [`Reader::read`] and [`Writer::write`], perhaps on two threads, until the reader ends;
 //! 5. [`Writer::stage`] until it is done, and [`Writer::commit`].
 //!
 //! Dropping a writer before its commit aborts it, and leaves nothing published.

@@ -29,6 +29,9 @@ pub(super) struct Core {
     /// What the release disposes of. It takes it from here.
     pub remains: Mutex<Option<Remains>>,
     pub outbox: Outbox,
+    /// Reached through a pointer that only a load sets. Cargo gives the `host` feature to every
+    /// connector that is built beside a host, and a direct call would link all of this into them.
+    release: fn(&Arc<Core>, LastLease) -> Report,
 }
 
 /// Who has a lease or a loan.
@@ -60,6 +63,7 @@ impl Core {
             meters: Mutex::default(),
             remains: Mutex::default(),
             outbox: Outbox::default(),
+            release: release::release,
         });
         host.0.loaders.locked().insert(core.id, core.clone());
         Hold { core, ticket: Some(ticket) }
@@ -165,7 +169,7 @@ impl Hold {
     /// Ends the hold. If it was the last lease, releases the loader on this thread.
     pub fn release(mut self) -> Report {
         match self.surrender() {
-            Some(last) => release::release(&self.core, last),
+            Some(last) => (self.core.release)(&self.core, last),
             None => self.core.report(Outcome::InUse),
         }
     }
@@ -180,7 +184,7 @@ impl Drop for Hold {
         // This may be an executor's thread, a destructor, or a callback from the image itself.
         if let Some(last) = self.surrender() {
             let core = self.core.clone();
-            release::spawn("unmoor-release", move || drop(release::release(&core, last)));
+            release::spawn("unmoor-release", move || drop((core.release)(&core, last)));
         }
     }
 }
