@@ -75,7 +75,7 @@ impl Thunks {
 impl Drop for Thunks {
     fn drop(&mut self) {
         // SAFETY: a mapped image keeps its copy, and so these thunks, from being dropped.
-        unsafe { libc::munmap(self.code.cast(), imports().len() * SIZE) };
+        unsafe { libc::munmap(self.code.cast(), self.used.len() * SIZE) };
     }
 }
 
