@@ -34,6 +34,7 @@ mod status;
 pub use config::Config;
 pub use engine::Engine;
 pub use error::Error;
+#[doc(hidden)]
 pub use footprint::Footprint;
 pub use status::{Counters, Status};
 pub use unmoor_spi::host::{

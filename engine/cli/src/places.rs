@@ -29,5 +29,5 @@ fn program_folder() -> Option<PathBuf> {
 
 /// A library named on the command line. A bare word is a connector's name unless such a file is here.
 pub fn library(argument: &Path) -> PathBuf {
-    if argument.exists() { Path::new(".").join(argument).components().collect() } else { argument.to_owned() }
+    if argument.is_file() { Path::new(".").join(argument).components().collect() } else { argument.to_owned() }
 }

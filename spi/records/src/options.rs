@@ -56,6 +56,7 @@ impl Options {
     }
 
     /// Takes `key` out.
+    #[doc(hidden)]
     pub fn remove(&mut self, key: &str) {
         self.entries.retain(|entry| entry.key != key);
     }

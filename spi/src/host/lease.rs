@@ -39,6 +39,7 @@ impl Lease {
     }
 
     /// Runs the connectors' `exercise!` functions on this thread, until one fails or panics.
+    #[doc(hidden)]
     pub fn exercise(&self) -> Result<(), String> {
         // SAFETY: this lease keeps the images mapped.
         self.0.core.connectors().iter().try_for_each(|connector| unsafe { connector.exercise() })
@@ -104,6 +105,7 @@ impl Loader {
     }
 
     /// The report of its release if that is in, and otherwise one that says it is in use.
+    #[doc(hidden)]
     pub fn report(&self) -> Report {
         self.released().wait(std::time::Duration::ZERO).unwrap_or_else(|| self.0.report(super::Outcome::InUse))
     }

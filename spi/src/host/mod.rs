@@ -60,6 +60,7 @@ pub use outbox::Released;
 pub use report::{HookReport, HookResult, Outcome, Report, Root, RootKind, Usage};
 pub use settings::Settings;
 pub use status::{LeaseStatus, LoaderState, LoaderStatus};
+#[doc(hidden)]
 pub use sys::free_thread_keys;
 
 use crate::LoaderId;
