@@ -1,6 +1,6 @@
 //! A source for MongoDB collections, and for the files that mongodump and mongoexport write.
 //!
-//! A [`feed`] yields raw documents from this image's [`runtime`], and [`decode`] turns them into
+//! A `feed` yields raw documents from this image's `runtime`, and `decode` turns them into
 //! Arrow batches on the caller's thread.
 
 mod decode;
