@@ -22,6 +22,8 @@ impl Verdict {
         let jobs = samples.last().map_or(0, |sample| sample.jobs);
         let warm = &samples[samples.partition_point(|sample| sample.jobs < jobs / 2)..];
         let (span, threads) = ((jobs - warm.first().map_or(0, |sample| sample.jobs)) as f64, concurrency as f64);
+        // Each thread's caches of free blocks take thousands of jobs to fill.
+        let settling = if span < 5000.0 { 2.0 + threads } else { 1.0 };
         // Each with the growth that is allowed for a job, and the total that is noise: clients
         // keep a connection or two for a while, and glibc adds an arena or a cached stack in one step.
         let resources: [(_, Read, f64, f64); 8] = [
@@ -31,7 +33,7 @@ impl Verdict {
             ("images", |sample| sample.footprint.images as f64, 0.0, 0.0),
             ("pthread keys", |sample| -(sample.free_keys as f64), 0.0, 0.0),
             ("mappings", |sample| sample.footprint.mappings as f64, 0.0, 16.0 * threads),
-            ("resident bytes", |sample| sample.footprint.resident_bytes as f64, bytes_per_job, threads * 524_288.0),
+            ("resident bytes", |sample| sample.footprint.resident_bytes as f64, bytes_per_job, settling * 1_048_576.0),
             ("virtual bytes", |sample| sample.footprint.virtual_bytes as f64, bytes_per_job, 268_435_456.0),
         ];
         let mut verdict = Self { jobs, growth: BTreeMap::new(), failures: fault.into_iter().collect() };
