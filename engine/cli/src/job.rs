@@ -7,11 +7,14 @@ use std::thread;
 
 use serde::{Serialize, Serializer};
 use unmoor_engine::{Engine, Lease, LoadError, Report};
-use unmoor_records::{Error, Sink, Source, Target};
-use unmoor_spi::{Handle, Interface, LookupError};
+use unmoor_records::{Error, Sink, Source, Supervisor, Target};
+use unmoor_spi::{CallError, Handle, Interface, LookupError};
 
-use crate::Job;
-use crate::job_file::Side;
+use crate::job_file::{Job, Side};
+use crate::notes::{Notes, Reported};
+use crate::placeholders;
+
+type Work = fn(&Job, &Lease, &Watch, &Notes, &mut JobResult) -> Result<(), Error>;
 
 /// What passes between running jobs and whoever watches them.
 #[derive(Debug, Default)]
@@ -38,7 +41,10 @@ pub struct JobResult {
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
     pub error: Option<Error>,
-    /// What the source counted beside rows.
+    /// What was dropped, changed or guessed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// What the connectors counted beside rows.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub counts: BTreeMap<String, u64>,
     /// What a dry run would have written.
@@ -49,13 +55,28 @@ pub struct JobResult {
 impl Job {
     /// Runs this as job `number`. Its loader is released however it ends.
     pub fn run(&self, engine: &Engine, number: u64, watch: &Watch) -> JobResult {
+        self.supervise(engine, number, watch, &[&self.source, &self.sink], Self::transfer)
+    }
+
+    /// Has the sink repair what its earlier releases wrote.
+    pub fn mend(&self, engine: &Engine, watch: &Watch) -> JobResult {
+        self.supervise(engine, 1, watch, &[&self.sink], |job, lease, watch, notes, _| {
+            job.sink.get::<dyn Sink>(lease)?.mend(&job.sink.options, watch.is_dry_run, Handle::new(notes.clone()))?
+        })
+    }
+
+    /// Does `work` in a loader with the connectors of `sides`.
+    fn supervise(&self, engine: &Engine, number: u64, watch: &Watch, sides: &[&Side], work: Work) -> JobResult {
         let mut result = JobResult { job: number, ..JobResult::default() };
-        let label = number.to_string();
-        match engine.acquire(&label, [&self.source.connector, &self.sink.connector]) {
+        let (label, notes) = (number.to_string(), Notes::new(watch.is_cancelled.clone(), self.is_strict));
+        match engine.acquire(&label, sides.iter().map(|side| &side.connector)) {
             Ok(lease) => {
                 // Shared loaders log within the span of their caller.
-                let span = tracing::error_span!("job", job = label);
-                result.error = span.in_scope(|| self.transfer(&lease, watch, &mut result)).err();
+                result.error = tracing::error_span!("job", job = label).in_scope(|| {
+                    let warnings = sides.iter().flat_map(|side| placeholders::warnings(&side.options));
+                    warnings.for_each(|warning| notes.warn(&warning));
+                    notes.go_on().and_then(|()| work(self, &lease, watch, &notes, &mut result)).err()
+                });
                 result.release = Some(engine.release(lease));
             }
             Err(error) => {
@@ -69,23 +90,29 @@ impl Job {
                 };
             }
         }
-        result.ok = result.error.is_none();
-        result
+        let Reported { warnings, counts } = std::mem::take(&mut *notes.reported());
+        JobResult { ok: result.error.is_none(), warnings, counts, ..result }
     }
 
     /// Every handle is dropped on the way out, and dropping the writer aborts it.
-    fn transfer(&self, lease: &Lease, watch: &Watch, result: &mut JobResult) -> Result<(), Error> {
-        let go_on =
-            || if watch.is_cancelled.load(Ordering::Relaxed) { Err(Error::failed("cancelled")) } else { Ok(()) };
+    fn transfer(&self, lease: &Lease, watch: &Watch, notes: &Notes, result: &mut JobResult) -> Result<(), Error> {
+        let (go_on, supervisor) = (|| notes.go_on(), || Handle::new(notes.clone()));
         let (source, sink) = (self.source.get::<dyn Source>(lease)?, self.sink.get::<dyn Sink>(lease)?);
         source.check(&self.source.options)??;
-        let mut writer = sink.open(&self.sink.options)??;
+        let mut writer = match sink.open_supervised(&self.sink.options, supervisor()) {
+            Err(CallError::Missing { .. }) => sink.open(&self.sink.options),
+            opened => opened,
+        }??;
         go_on()?;
-        let mut reader = source.open(&self.source.options, writer.columns()?)??;
+        let wanted = writer.columns()?;
+        let mut reader = match source.open_supervised(&self.source.options, wanted.clone(), supervisor()) {
+            Err(CallError::Missing { .. }) => source.open(&self.source.options, wanted),
+            opened => opened,
+        }??;
         let target = writer.begin(reader.columns()?)??;
         if watch.is_dry_run {
             result.target = Some(target);
-            return Ok(());
+            return go_on();
         }
 
         // The source works on the next batch while the sink works on this one.
@@ -110,7 +137,7 @@ impl Job {
                 writer.write(batch)?
             })
         })?;
-        result.counts = reader.counts()?;
+        reader.counts()?.iter().for_each(|(name, number)| notes.count(name, *number));
         drop(reader);
         while !go_on().and_then(|()| writer.stage()?)? {}
         go_on()?;

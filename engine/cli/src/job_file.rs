@@ -15,6 +15,8 @@ const MAX_BYTES: u64 = 4 << 20;
 pub struct Job {
     pub(crate) source: Side,
     pub(crate) sink: Side,
+    /// Whether a warning fails it.
+    pub is_strict: bool,
 }
 
 #[derive(Debug)]
@@ -55,8 +57,12 @@ impl Job {
             Error::Invalid(format!("{}:{line}: is not valid TOML: {}", path.display(), error.message()))
         })?;
         let root = Options::new(path, "", entries(table.get_ref(), text));
-        root.allow(&["source", "sink"])?;
-        Ok(Self { source: Side::take(&root, "source")?, sink: Side::take(&root, "sink")? })
+        root.allow(&["source", "sink", "strict"])?;
+        Ok(Self {
+            source: Side::take(&root, "source")?,
+            sink: Side::take(&root, "sink")?,
+            is_strict: root.flag("strict")?.unwrap_or(false),
+        })
     }
 }
 

@@ -6,6 +6,8 @@
 
 mod job;
 mod job_file;
+mod notes;
+mod placeholders;
 
 pub use job::{JobResult, Watch};
 pub use job_file::Job;

@@ -2,13 +2,14 @@
 
 mod commands;
 mod places;
+mod signals;
 mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use commands::{check, inspect, install, new, run};
+use commands::{check, inspect, install, mend, new, run};
 use unmoor_engine::Config;
 
 /// Runs jobs with connectors that really unload, and checks connectors for leaks.
@@ -23,6 +24,8 @@ struct Cli {
 enum Command {
     /// Run a job, with a new loader each time
     Run(run::Run),
+    /// Repair what an earlier release wrote at a job's sink
+    Mend(mend::Mend),
     /// Load, exercise and release a connector many times, and say what it leaves
     Check(check::Check),
     /// Show a connector's name, versions, hooks and interfaces
@@ -71,6 +74,7 @@ fn main() -> ExitCode {
     unmoor_engine::check::serve_if_child();
     let result = match Cli::parse().command {
         Command::Run(command) => command.run(),
+        Command::Mend(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Inspect(command) => command.run(),
         Command::New(command) => command.run(),

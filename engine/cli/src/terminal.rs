@@ -30,6 +30,11 @@ pub fn note(text: impl Display) {
     _ = AroundBars.write_all(format!("{text}\n").as_bytes());
 }
 
+/// One of a result's counts.
+pub fn count(name: &str, count: u64) -> String {
+    format!("{}: {count}", name.replace('_', " "))
+}
+
 pub fn progress(length: u64, unit: &str) -> ProgressBar {
     let template = format!("{{spinner}} {{elapsed}} {{bar:24}} {{human_pos}}/{{human_len}} {unit} {{msg}}");
     let style = ProgressStyle::with_template(&template).expect("the template is valid");

@@ -9,12 +9,15 @@
 //! 5. [`Writer::stage`] until it is done, and [`Writer::commit`].
 //!
 //! Dropping a writer before its commit aborts it, and leaves nothing published.
+//!
+//! An engine with a [`Supervisor`] calls `open_supervised` in place of each `open`.
 
 mod batch;
 mod borrowed;
 mod error;
 mod options;
 mod schema;
+mod supervisor;
 
 use std::collections::BTreeMap;
 
@@ -22,6 +25,7 @@ pub use batch::Batch;
 pub use error::Error;
 pub use options::{Entry, Options, Setting};
 pub use schema::Columns;
+pub use supervisor::{Supervisor, Unsupervised};
 use unmoor_spi::{Handle, interface};
 
 /// Where a job's rows come from.
@@ -32,6 +36,16 @@ pub trait Source {
 
     /// Starts reading. `wanted` are the columns to produce if the options declare none.
     fn open(&self, options: &Options, wanted: Option<Columns>) -> Result<Handle<dyn Reader>, Error>;
+
+    /// As [`open`](Source::open), for a source that warns, or that takes long to open.
+    fn open_supervised(
+        &self,
+        options: &Options,
+        wanted: Option<Columns>,
+        _supervisor: Handle<dyn Supervisor>,
+    ) -> Result<Handle<dyn Reader>, Error> {
+        self.open(options, wanted)
+    }
 }
 
 /// One pass over a source.
@@ -53,6 +67,21 @@ pub trait Reader {
 pub trait Sink {
     /// Checks the options and looks at the target. Writes nothing.
     fn open(&self, options: &Options) -> Result<Handle<dyn Writer>, Error>;
+
+    /// As [`open`](Sink::open), for a sink that warns or counts.
+    fn open_supervised(
+        &self,
+        options: &Options,
+        _supervisor: Handle<dyn Supervisor>,
+    ) -> Result<Handle<dyn Writer>, Error> {
+        self.open(options)
+    }
+
+    /// Repairs what earlier releases of this sink wrote at the target, and counts that. A dry run
+    /// only counts. Stopping at any point must lose nothing.
+    fn mend(&self, _options: &Options, _is_dry_run: bool, _supervisor: Handle<dyn Supervisor>) -> Result<(), Error> {
+        Err(Error::Invalid("this sink has no repairs to offer".to_owned()))
+    }
 }
 
 /// One job's output, which nobody sees before the commit.

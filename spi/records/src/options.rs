@@ -109,6 +109,11 @@ impl Options {
         })
     }
 
+    /// `true` or `false`.
+    pub fn flag(&self, key: &str) -> Result<Option<bool>, Error> {
+        self.typed(key, "true or false", |value| if let Setting::Boolean(flag) = value { Some(*flag) } else { None })
+    }
+
     /// One of `choices`, in any case. The first is the default.
     pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<T, Error> {
         let names: Vec<_> = choices.iter().map(|(name, _)| format!("\"{name}\"")).collect();

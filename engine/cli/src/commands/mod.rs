@@ -3,5 +3,6 @@
 pub mod check;
 pub mod inspect;
 pub mod install;
+pub mod mend;
 pub mod new;
 pub mod run;

@@ -9,12 +9,11 @@ use std::time::{Duration, Instant};
 
 use clap::value_parser;
 use indicatif::HumanCount;
-use signal_hook::consts::{SIGINT, SIGTERM};
 use unmoor::{Job, JobResult, Watch};
 use unmoor_engine::{Engine, Outcome};
 use unmoor_records::Error;
 
-use crate::{Exit, Loading, terminal};
+use crate::{Exit, Loading, signals, terminal};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -33,6 +32,9 @@ pub struct Run {
     /// Skip the release hooks, to see what they are for
     #[arg(long)]
     no_hooks: bool,
+    /// Fail, with nothing published, at the first warning
+    #[arg(long)]
+    strict: bool,
     /// Print the columns and the target, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -54,13 +56,10 @@ struct Summary {
 
 impl Run {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let job = Job::read(&self.job)?;
+        let mut job = Job::read(&self.job)?;
+        job.is_strict |= self.strict;
         let watch = Watch { is_dry_run: self.dry_run, ..Watch::default() };
-        for signal in [SIGINT, SIGTERM] {
-            // The first cancels, and a second ends the process at once.
-            signal_hook::flag::register_conditional_default(signal, watch.is_cancelled.clone())?;
-            signal_hook::flag::register(signal, watch.is_cancelled.clone())?;
-        }
+        signals::cancel_through(watch.is_cancelled.clone())?;
         let mut config = self.loading.config().cache(self.cache);
         config.settings.run_hooks = !self.no_hooks;
         // Pinned loaders are the point of `--no-hooks`, so they must not stop the run.
@@ -137,8 +136,9 @@ impl Run {
         let is_valid = !matches!(result.error, Some(Error::Invalid(_)));
         let Some(release) = result.release.as_ref().filter(|_| is_valid) else { return };
         let ending = if result.ok { counted(result.rows, "row") } else { "failed".to_owned() };
-        let counts: String =
-            result.counts.iter().map(|(name, count)| format!(", {}: {count}", name.replace('_', " "))).collect();
+        let warnings = Some(("warnings", result.warnings.len() as u64)).filter(|(_, count)| *count > 0);
+        let counts = result.counts.iter().map(|(name, count)| (name.as_str(), *count)).chain(warnings);
+        let counts: String = counts.map(|(name, count)| format!(", {}", terminal::count(name, count))).collect();
         terminal::result(format!("job {}: {ending}{counts}, {release}", result.job));
     }
 }

@@ -1,0 +1,45 @@
+//! `unmoor mend`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use unmoor::{Job, Watch};
+use unmoor_engine::Engine;
+use unmoor_records::Error;
+
+use crate::{Exit, Loading, signals, terminal};
+
+#[derive(clap::Args)]
+pub struct Mend {
+    /// A job file, whose sink names what to mend
+    #[arg(value_name = "JOB.toml")]
+    job: PathBuf,
+    /// Count what needs mending, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print one line of JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    loading: Loading,
+}
+
+impl Mend {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let job = Job::read(&self.job)?;
+        let watch = Watch { is_dry_run: self.dry_run, ..Watch::default() };
+        signals::cancel_through(watch.is_cancelled.clone())?;
+        let engine = Engine::new(self.loading.config());
+        let result = job.mend(&engine, &watch);
+        engine.shutdown(Duration::from_secs(30));
+
+        if self.json {
+            terminal::result(serde_json::json!(result));
+        } else {
+            result.counts.iter().for_each(|(name, count)| terminal::result(terminal::count(name, *count)));
+        }
+        let Some(error) = result.error else { return Ok(Exit::Success) };
+        terminal::note(format!("error: {error}"));
+        Ok(if matches!(error, Error::Invalid(_)) { Exit::Usage } else { Exit::Failure })
+    }
+}
