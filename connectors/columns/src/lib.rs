@@ -1,10 +1,12 @@
 //! Hive's column types: their names, and the Arrow types that carry them between connectors.
 
 mod arrow;
+mod names;
 mod parse;
 
 use std::fmt;
 
+pub use names::{distinct_name, is_plain_name, looks_distinct, plain_name};
 pub use parse::ParseError;
 
 /// How deep arrays, maps and structs may nest in one column.
@@ -64,11 +66,6 @@ impl HiveType {
             scalar => scalar.clone(),
         }
     }
-}
-
-/// Whether Hive takes `name` as it is, for a table, column or field.
-pub fn is_plain_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
 }
 
 impl fmt::Display for HiveType {

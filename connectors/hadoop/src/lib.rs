@@ -5,19 +5,27 @@
 
 mod cluster;
 mod commit;
+mod destination;
 mod existing;
 mod layout;
 mod location;
+mod mend;
+mod names;
+mod pack;
 mod parquet;
 mod partition;
 mod rolling;
+mod rows;
 mod settings;
+mod shape;
 mod sort;
 mod table;
 mod writer;
 
-use unmoor_records::{Error, Options, Sink, Writer};
+use unmoor_records::{Error, Options, Sink, Supervisor, Unsupervised, Writer};
 use unmoor_spi::Handle;
+
+use destination::Destination;
 
 unmoor_spi::connector!(name = "hadoop", parents = ["hadoop-common"]);
 unmoor_spi::export!(dyn Sink = Hadoop);
@@ -27,6 +35,18 @@ struct Hadoop;
 
 impl Sink for Hadoop {
     fn open(&self, options: &Options) -> Result<Handle<dyn Writer>, Error> {
-        Ok(Handle::new(writer::Job::open(options)?))
+        self.open_supervised(options, Handle::new(Unsupervised))
+    }
+
+    fn open_supervised(
+        &self,
+        options: &Options,
+        supervisor: Handle<dyn Supervisor>,
+    ) -> Result<Handle<dyn Writer>, Error> {
+        Ok(Handle::new(writer::Job::new(Destination::open(options)?, supervisor)))
+    }
+
+    fn mend(&self, options: &Options, is_dry_run: bool, supervisor: Handle<dyn Supervisor>) -> Result<(), Error> {
+        mend::Mending { is_dry_run, supervisor }.run(&Destination::open(options)?)
     }
 }

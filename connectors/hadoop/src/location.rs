@@ -31,7 +31,9 @@ impl Location {
             }
             ("file", "" | "localhost") => "file:".to_owned(),
             ("file", _) => return Err("names a host; write a local folder as file:///path".to_owned()),
-            (scheme @ ("hdfs" | "viewfs"), _) => format!("{scheme}://{}", authority.to_lowercase()),
+            // Without a port it may be a nameservice, whose name has a case.
+            (scheme @ ("hdfs" | "viewfs"), name) if !name.contains(':') => format!("{scheme}://{name}"),
+            (scheme @ ("hdfs" | "viewfs"), host) => format!("{scheme}://{}", host.to_lowercase()),
             (scheme, _) => {
                 return Err(format!("is on {scheme}://, and only hdfs://, viewfs:// and local folders are supported"));
             }
@@ -51,8 +53,8 @@ impl Location {
 
     /// Whether both are on one file system. `hdfs:///` is taken for whichever cluster the other names.
     pub fn shares_root(&self, other: &Self) -> bool {
-        let (a, b) = (&self.root, &other.root);
-        a == b || (a.ends_with("//") && b.starts_with(a)) || (b.ends_with("//") && a.starts_with(b))
+        let [a, b] = [self, other].map(|location| location.root.trim_end_matches(":8020").to_lowercase());
+        a == b || (a.ends_with("//") && b.starts_with(&a)) || (b.ends_with("//") && a.starts_with(&b))
     }
 }
 

@@ -1,20 +1,20 @@
 //! Partitions, named as Hive names them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
     Date32Type, Decimal128Type, Int8Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
 };
-use arrow_array::{Array, ArrayRef, UInt32Array};
+use arrow_array::{Array, ArrayRef};
 use jiff::SignedDuration;
 use jiff::civil::{DateTime, date};
 use unmoor_columns::HiveType;
 use unmoor_records::Error;
 
-use crate::layout::Column;
 use crate::location::Location;
+use crate::shape::Column;
 
 /// What NULL and the empty string are called.
 const DEFAULT: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -36,6 +36,8 @@ pub struct Partitions {
     limit: usize,
     pub all: Vec<Partition>,
     numbers: HashMap<Vec<String>, u32>,
+    /// For each key, how many of its values are not NULL and are named as NULL is.
+    nulled: Vec<u64>,
 }
 
 impl Partition {
@@ -46,31 +48,34 @@ impl Partition {
 
 impl Partitions {
     pub fn new(keys: Vec<Column>, limit: usize) -> Self {
-        Self { keys, limit, all: Vec::new(), numbers: HashMap::new() }
+        Self { nulled: vec![0; keys.len()], keys, limit, all: Vec::new(), numbers: HashMap::new() }
+    }
+
+    /// The keys that have had values which will read as NULL, and how many.
+    pub fn nulled(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.keys.iter().zip(&self.nulled).filter(|(_, count)| **count > 0).map(|(key, count)| (&*key.name, *count))
     }
 
     /// The number of each row's partition.
-    pub fn assign(&mut self, arrays: &[ArrayRef], rows: usize) -> Result<UInt32Array, Error> {
+    pub fn assign(&mut self, arrays: &[ArrayRef], rows: usize) -> Result<Vec<u32>, Error> {
         if arrays.is_empty() {
             self.all.resize_with(1, Partition::default);
-            return Ok(UInt32Array::from_value(0, rows));
+            return Ok(vec![0; rows]);
         }
         let mut values = vec![String::new(); arrays.len()];
         let number = |row| {
-            for ((value, array), key) in values.iter_mut().zip(arrays).zip(&self.keys) {
-                spell(array, &key.kind, row, value)?;
+            for (at, (value, array)) in values.iter_mut().zip(arrays).enumerate() {
+                spell(array, &self.keys[at].kind, row, value)?;
+                self.nulled[at] += u64::from(value == DEFAULT && array.is_valid(row));
             }
             self.numbers.get(&values).copied().map_or_else(|| self.add(&values), Ok)
         };
-        (0..rows).map(number).collect::<Result<Vec<_>, _>>().map(UInt32Array::from)
+        (0..rows).map(number).collect()
     }
 
     fn add(&mut self, values: &[String]) -> Result<u32, Error> {
         if self.all.len() == self.limit {
-            return Err(Error::failed(format!(
-                "the rows have more than {} partitions: partition by something coarser, or raise `max_partitions`",
-                self.limit
-            )));
+            return Err(self.too_many());
         }
         let folders: Vec<_> = self
             .keys
@@ -78,16 +83,31 @@ impl Partitions {
             .zip(values)
             .map(|(key, value)| format!("{}={}", escape(&key.name), escape(value)))
             .collect();
-        if let Some(long) = folders.iter().find(|folder| folder.len() > MAX_FOLDER_BYTES) {
+        if let Some((long, key)) = folders.iter().zip(&self.keys).find(|(folder, _)| folder.len() > MAX_FOLDER_BYTES) {
             return Err(Error::failed(format!(
-                "partition {long:.60}... has a name of {} bytes, and the limit is {MAX_FOLDER_BYTES}",
-                long.len()
+                "partition {long:.60}... has a name of {} bytes, and the limit is {MAX_FOLDER_BYTES}: \
+                 move `{}` from `partition_by` to `sort_by`, or declare it as a short varchar",
+                long.len(),
+                key.name
             )));
         }
         let number = self.all.len() as u32;
         self.numbers.insert(values.to_vec(), number);
         self.all.push(Partition { values: values.to_vec(), name: folders.join("/") });
         Ok(number)
+    }
+
+    /// Names the key that has the most values.
+    fn too_many(&self) -> Error {
+        let count = |at: usize| self.all.iter().map(|partition| &partition.values[at]).collect::<HashSet<_>>().len();
+        let at = (0..self.keys.len()).max_by_key(|&at| count(at)).unwrap_or(0);
+        let Column { name, kind } = &self.keys[at];
+        let cure = if *kind == HiveType::Timestamp { "declare it as a date" } else { "move it to `sort_by`" };
+        Error::failed(format!(
+            "the rows have more than {} partitions, in which `{name}` has {} values: {cure}, or raise `max_partitions`",
+            self.limit,
+            count(at)
+        ))
     }
 }
 
@@ -167,7 +187,9 @@ mod tests {
     fn limits_are_named() {
         let refusal =
             |texts: Vec<String>| names(HiveType::String, StringArray::from(texts), 2).unwrap_err().to_string();
-        assert!(refusal(["a", "b", "c"].map(String::from).into()).contains("more than 2 partitions"));
+        assert!(
+            refusal(["a", "b", "c"].map(String::from).into()).contains("more than 2 partitions, in which `k` has 2")
+        );
         assert!(refusal(vec!["/".repeat(90)]).contains("272 bytes"));
     }
 }

@@ -1,81 +1,86 @@
 //! Writes rows to staged files, and starts a new one with each partition and at a size limit.
 
-use arrow_array::ArrayRef;
-use parquet::errors::ParquetError;
+use std::collections::VecDeque;
+
 use unmoor_records::Error;
 
 use crate::commit::Staging;
-use crate::layout::Column;
-use crate::parquet::{Format, ParquetFile};
+use crate::parquet::{Closing, Format, Outliers, ParquetFile, explain};
+use crate::shape::Column;
 
-const MAX_GROUP_BYTES: u64 = 64 << 20;
+const MAX_GROUP_BYTES: u64 = 32 << 20;
+const MAX_GROUP_ROWS: usize = 1 << 20;
+
+/// A footer is in memory until its file ends, and very repetitive rows fill many groups first.
+const MAX_FOOTER_BYTES: usize = 16 << 20;
+
+/// How many files may wait for their servers at once, and how large they may be together: the
+/// driver may still hold their last bytes.
+const MAX_CLOSING_FILES: usize = 64;
+const MAX_CLOSING_BYTES: u64 = 16 << 20;
 
 pub struct Rolling {
     columns: Vec<Column>,
     format: Format,
     max_file_bytes: u64,
     open: Option<(u32, ParquetFile)>,
+    closing: VecDeque<Closing>,
     /// Each file's partition and name.
     pub files: Vec<(u32, String)>,
     /// The sum of the closed files' footers.
     pub rows: u64,
+    pub outliers: Outliers,
 }
 
 impl Rolling {
     pub fn new(columns: Vec<Column>, format: Format, max_file_bytes: u64) -> Self {
-        Self { columns, format, max_file_bytes, open: None, files: Vec::new(), rows: 0 }
+        let (closing, files, outliers) = Default::default();
+        Self { columns, format, max_file_bytes, open: None, closing, files, rows: 0, outliers }
     }
 
-    pub fn write(&mut self, staging: &Staging, partition: u32, arrays: &[ArrayRef]) -> Result<(), Error> {
-        // A file's size is known only after each row group, so it has several.
-        let group_bytes = MAX_GROUP_BYTES.min(self.max_file_bytes / 4);
-        let (rows, bytes) = (
-            arrays[0].len(),
-            arrays.iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0)).sum::<usize>(),
-        );
-        let step = (rows * (group_bytes as usize / 4) / bytes.max(1)).max(1);
-        for start in (0..rows).step_by(step) {
-            let slices: Vec<_> = arrays.iter().map(|array| array.slice(start, step.min(rows - start))).collect();
-            let limit = self.max_file_bytes;
-            let file = self.file_for(staging, partition)?;
-            file.write(&slices).map_err(explain)?;
-            if file.group_bytes() >= group_bytes {
-                file.end_group().map_err(explain)?;
-                if file.written_bytes() + group_bytes > limit {
-                    self.close()?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    pub fn close(&mut self) -> Result<(), Error> {
-        if let Some((_, file)) = self.open.take() {
-            self.rows += file.close().map_err(explain)?;
-        }
-        Ok(())
-    }
-
-    fn file_for(&mut self, staging: &Staging, partition: u32) -> Result<&mut ParquetFile, Error> {
+    /// Takes a packed row.
+    pub fn write(&mut self, staging: &Staging, partition: u32, row: &[u8]) -> Result<(), Error> {
         if self.open.as_ref().is_some_and(|(open, _)| *open != partition) {
-            self.close()?;
+            self.end_file()?;
         }
-        let open = match self.open.take() {
+        let (_, file) = match &mut self.open {
             Some(open) => open,
-            None => {
+            none => {
                 let (name, output) = staging.create(self.files.len())?;
                 self.files.push((partition, name));
-                (partition, ParquetFile::new(output, &self.columns, self.format).map_err(explain)?)
+                none.insert((partition, ParquetFile::new(output, &self.columns, self.format).map_err(explain)?))
             }
         };
-        Ok(&mut self.open.insert(open).1)
+        file.push(row).map_err(explain)?;
+        // A file's size is known only after each row group, so it has several.
+        let group_bytes = MAX_GROUP_BYTES.min(self.max_file_bytes / 4);
+        if file.group_bytes() >= group_bytes || file.group_rows() >= MAX_GROUP_ROWS {
+            file.end_group(&mut self.outliers).map_err(explain)?;
+            if file.written_bytes() + group_bytes > self.max_file_bytes || file.footer_bytes() > MAX_FOOTER_BYTES {
+                self.end_file()?;
+            }
+        }
+        Ok(())
     }
-}
 
-fn explain(error: ParquetError) -> Error {
-    match error {
-        // The file system's own message.
-        ParquetError::External(cause) => Error::failed(cause),
-        other => Error::failed(other),
+    /// Returns once every file is durable.
+    pub fn finish(&mut self) -> Result<(), Error> {
+        self.end_file()?;
+        self.closing.drain(..).try_for_each(Closing::wait)
+    }
+
+    fn end_file(&mut self) -> Result<(), Error> {
+        let Some((_, file)) = self.open.take() else { return Ok(()) };
+        let closing = file.close(&mut self.outliers).map_err(explain)?;
+        self.rows += closing.rows;
+        // The newest can always wait, while the next is being written.
+        while (self.closing.len() >= MAX_CLOSING_FILES
+            || self.closing.iter().map(|file| file.bytes).sum::<u64>() > MAX_CLOSING_BYTES)
+            && let Some(oldest) = self.closing.pop_front()
+        {
+            oldest.wait()?;
+        }
+        self.closing.push_back(closing);
+        Ok(())
     }
 }

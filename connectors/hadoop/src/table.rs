@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use unmoor_columns::{HiveType, is_plain_name};
+use unmoor_columns::{HiveType, plain_name};
 use unmoor_hadoop_services::{Metastore, Storage, Table};
 use unmoor_records::Error;
 use unmoor_spi::Handle;
 
 use crate::cluster::Cluster;
-use crate::layout::{Column, Shape};
 use crate::location::Location;
 use crate::partition::Partition;
 use crate::settings::{Settings, TableName};
+use crate::shape::{Column, Shape};
 
 pub struct HiveTable {
     metastore: Handle<dyn Metastore>,
@@ -41,31 +41,15 @@ impl HiveTable {
             return Err(options.invalid("path", format!("is not where the table is, at {location}: remove it")));
         }
         let keys = shape.as_ref().map(|shape| shape.keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>());
-        if let Some(keys) = keys.filter(|keys| options.get("partition_by").is_some() && *keys != settings.partition_by)
-        {
+        let is_named = |keys: &[&str]| {
+            let given = &settings.partition_by;
+            keys.len() == given.len()
+                && keys.iter().zip(given).all(|(key, name)| key == name || *key == plain_name(name))
+        };
+        if let Some(keys) = keys.filter(|keys| options.get("partition_by").is_some() && !is_named(keys)) {
             return Err(options.invalid("partition_by", format!("is not the table's, which is {keys:?}: remove it")));
         }
         Ok(Self { metastore, name, location, shape })
-    }
-
-    /// Refuses, before any row is read, names that the metastore would refuse at the commit.
-    pub fn check_names(&self, shape: &Shape) -> Result<(), Error> {
-        fn odd_field(kind: &HiveType) -> Option<&str> {
-            match kind {
-                HiveType::Array(inner) | HiveType::Map(_, inner) => odd_field(inner),
-                HiveType::Struct(fields) => fields.iter().find_map(|(name, kind)| odd_name(name, kind)),
-                _ => None,
-            }
-        }
-        fn odd_name<'a>(name: &'a str, kind: &'a HiveType) -> Option<&'a str> {
-            if is_plain_name(name) { odd_field(kind) } else { Some(name) }
-        }
-        match shape.all().find_map(|column| odd_name(&column.name, &column.kind)).filter(|_| self.shape.is_none()) {
-            Some(name) => Err(Error::Invalid(format!(
-                "Hive cannot have a column or field called `{name}`: declare it under a name of letters, digits and `_`"
-            ))),
-            None => Ok(()),
-        }
     }
 
     /// Creates the table if need be, and confirms that it is still what the files were written for.
@@ -109,6 +93,15 @@ impl HiveTable {
             location.map_err(|problem| Error::failed(format!("partition {} of {self} {problem}", partition.name)))
         };
         partitions.iter().map(locate).collect()
+    }
+
+    /// The folders of all of its partitions that this sink could have written to.
+    pub fn partition_folders(&self) -> Result<Vec<String>, Error> {
+        let TableName { database, name, .. } = &self.name;
+        let partitions =
+            self.metastore.partitions(database, name, &self.metastore.partition_names(database, name)??)??;
+        let locations = partitions.iter().filter_map(|partition| check_storage(&partition.storage).ok());
+        Ok(locations.filter(|location| location.shares_root(&self.location)).map(|location| location.path).collect())
     }
 
     /// Tells the metastore of files that are now in place.

@@ -5,12 +5,19 @@
 
 mod decode;
 mod feed;
+mod json;
+mod login;
 mod query;
 mod reader;
 mod runtime;
+mod sample;
 mod settings;
+#[cfg(test)]
+mod testing;
+mod uri;
+mod value;
 
-use unmoor_records::{Columns, Error, Options, Reader, Source};
+use unmoor_records::{Columns, Error, Options, Reader, Source, Supervisor, Unsupervised};
 use unmoor_spi::Handle;
 
 use settings::Settings;
@@ -27,6 +34,15 @@ impl Source for Mongo {
     }
 
     fn open(&self, options: &Options, wanted: Option<Columns>) -> Result<Handle<dyn Reader>, Error> {
-        Ok(Handle::new(reader::Documents::open(Settings::parse(options)?, wanted)?))
+        self.open_supervised(options, wanted, Handle::new(Unsupervised))
+    }
+
+    fn open_supervised(
+        &self,
+        options: &Options,
+        wanted: Option<Columns>,
+        supervisor: Handle<dyn Supervisor>,
+    ) -> Result<Handle<dyn Reader>, Error> {
+        Ok(Handle::new(reader::Documents::open(Settings::parse(options)?, wanted, supervisor)?))
     }
 }

@@ -1,166 +1,66 @@
-//! Reads a filter or projection, in Extended JSON or as the shell spells it. Nothing is evaluated.
+//! Reads a filter or projection, in Extended JSON or as the shell spells it.
 
-use bson::{Bson, Document};
-use serde_json::{Map, Value, json};
+use bson::{Bson, Document, RawBsonRef, RawDocument};
 
-use crate::decode::time::parse_instant;
+use crate::json::{Cause, Dialect, Parser, Problem};
+use crate::value::{Decimal, Value, elements, items};
 
-const MAX_DEPTH: usize = 100;
+pub struct Query {
+    pub document: Document,
+    /// Its dates that have no offset, and so were taken for UTC.
+    pub zoneless: Vec<String>,
+}
 
-type Parsed<T> = Result<T, String>;
-
-pub fn parse(text: &str) -> Parsed<Document> {
-    let mut parser = Parser { text, rest: text };
-    let value = parser.value(0)?;
-    if !parser.rest.trim().is_empty() {
-        return parser.expected("the end");
-    }
-    match Bson::try_from(value).map_err(|error| error.to_string())? {
-        Bson::Document(document) => Ok(document),
+pub fn parse(text: &str) -> Result<Query, String> {
+    let mut bson = Vec::new();
+    let mut parser = Parser::new(text.as_bytes(), Dialect::Query { zoneless: Vec::new() }, &mut bson);
+    let is_document = parser.document().and_then(|is_document| parser.end().map(|()| is_document));
+    match (is_document.map_err(|problem| explain(*problem, text))?, parser.dialect) {
+        (true, Dialect::Query { zoneless }) => {
+            let raw = RawDocument::from_bytes(&bson).map_err(|error| error.to_string())?;
+            Ok(Query { document: to_document(raw)?, zoneless })
+        }
         _ => Err("expected a document, such as { n: 1 }".to_owned()),
     }
 }
 
-/// Turns shell syntax into Extended JSON, which the `bson` crate reads.
-struct Parser<'a> {
-    text: &'a str,
-    rest: &'a str,
+fn explain(Problem { at, cause, .. }: Problem, text: &str) -> String {
+    match cause {
+        Cause::Expected(what) => {
+            format!("expected {what} at character {}", text[..text.floor_char_boundary(at)].chars().count() + 1)
+        }
+        Cause::Invalid(why) => why,
+        Cause::TooDeep => "it nests more than 100 levels deep".to_owned(),
+        Cause::TooLarge => "it is larger than 16 MiB".to_owned(),
+    }
 }
 
-impl<'a> Parser<'a> {
-    fn value(&mut self, depth: usize) -> Parsed<Value> {
-        if depth > MAX_DEPTH {
-            return Err(format!("it nests more than {MAX_DEPTH} levels deep"));
-        }
-        if self.take('{') {
-            let mut object = Map::new();
-            for (key, value) in self.list('}', |this| Ok((this.key()?, this.value(depth + 1)?)))? {
-                // The shell would keep the last, and so silently drop a condition.
-                if object.insert(key.clone(), value).is_some() {
-                    return Err(format!("it has the key `{key}` twice; join the conditions, or use $and"));
-                }
-            }
-            Ok(object.into())
-        } else if self.take('[') {
-            self.list(']', |this| this.value(depth + 1)).map(Value::Array)
-        } else if self.take('/') {
-            self.regex()
-        } else if let Some(text) = self.string()? {
-            Ok(text.into())
-        } else {
-            self.bare(depth)
+const NOT_UTF8: &str = "it has an escape for half a character";
+
+fn to_document(raw: &RawDocument) -> Result<Document, String> {
+    let mut document = Document::new();
+    for element in elements(raw) {
+        let (key, value) = element.map_err(|_| NOT_UTF8)?;
+        // The shell would keep the last, and so silently drop a condition.
+        if document.insert(key, to_bson(value)?).is_some() {
+            return Err(format!("it has the key `{key}` twice; join the conditions, or use $and"));
         }
     }
+    Ok(document)
+}
 
-    fn key(&mut self) -> Parsed<String> {
-        let key = self.string()?.or_else(|| Some(self.word().to_owned()).filter(|word| !word.is_empty()));
-        match key {
-            Some(key) if self.take(':') => Ok(key),
-            Some(_) => self.expected("`:`"),
-            None => self.expected("a key"),
+fn to_bson(value: Value<'_>) -> Result<Bson, String> {
+    match value {
+        Value::Bson(RawBsonRef::Document(document)) => to_document(document).map(Bson::Document),
+        Value::Bson(RawBsonRef::Array(array)) => {
+            elements(items(array).map_err(|_| NOT_UTF8)?).map(|item| to_bson(item.map_err(|_| NOT_UTF8)?.1)).collect()
         }
-    }
-
-    fn list<T>(&mut self, close: char, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
-        let mut items = Vec::new();
-        while !self.take(close) {
-            items.push(item(self)?);
-            if !self.take(',') && !self.rest.starts_with(close) {
-                return self.expected(&format!("`,` or `{close}`"));
-            }
-        }
-        Ok(items)
-    }
-
-    /// A number, a constant or a constructor.
-    fn bare(&mut self, depth: usize) -> Parsed<Value> {
-        let before = Self { ..*self };
-        let word = Some(self.word()).filter(|&word| word != "new").unwrap_or_else(|| self.word());
-        let arguments = if self.take('(') { Some(self.list(')', |this| this.value(depth + 1))?) } else { None };
-        let digits = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        Ok(match (word, arguments.as_deref()) {
-            ("true" | "false" | "null", None) => word.parse().map_err(|_| word)?,
-            ("NaN" | "Infinity" | "-Infinity", None) => json!({ "$numberDouble": word }),
-            ("MinKey", None | Some([])) => json!({ "$minKey": 1 }),
-            ("MaxKey", None | Some([])) => json!({ "$maxKey": 1 }),
-            ("ObjectId", Some([id])) => json!({ "$oid": id }),
-            ("UUID", Some([id])) => json!({ "$uuid": id }),
-            ("NumberInt" | "Int32", Some([number])) => json!({ "$numberInt": digits(number) }),
-            ("NumberLong" | "Long", Some([number])) => json!({ "$numberLong": digits(number) }),
-            ("NumberDecimal" | "Decimal128", Some([number])) => json!({ "$numberDecimal": digits(number) }),
-            ("Double", Some([number])) => json!({ "$numberDouble": digits(number) }),
-            ("ISODate" | "Date", Some([Value::Number(millis)])) => {
-                json!({ "$date": { "$numberLong": millis.to_string() } })
-            }
-            ("ISODate" | "Date", Some([Value::String(text)])) => {
-                let micros = parse_instant(text, None).ok_or_else(|| format!("\"{text}\" is not an ISO 8601 date"))?;
-                json!({ "$date": { "$numberLong": micros.div_euclid(1000).to_string() } })
-            }
-            ("Timestamp", Some([parts @ Value::Object(_)])) => json!({ "$timestamp": parts }),
-            ("Timestamp", Some([time, increment])) => json!({ "$timestamp": { "t": time, "i": increment } }),
-            ("BinData", Some([kind, base64])) if let Some(kind) = kind.as_u64() => {
-                json!({ "$binary": { "base64": base64, "subType": format!("{kind:02x}") } })
-            }
-            (_, None) if let Ok(integer) = word.parse::<i64>() => integer.into(),
-            (_, None) if let Some(number) = word.parse().ok().and_then(serde_json::Number::from_f64) => number.into(),
-            _ => return before.expected("a value (text needs quotes)"),
-        })
-    }
-
-    fn string(&mut self) -> Parsed<Option<String>> {
-        let Some(quote) = ['"', '\''].into_iter().find(|&quote| self.take(quote)) else { return Ok(None) };
-        // Respelt as a JSON string, so that escapes mean what they do there.
-        let (mut json, mut letters) = (String::from('"'), self.rest.chars());
-        loop {
-            match letters.next() {
-                None => return self.expected("a closing quote for the text"),
-                Some(letter) if letter == quote => break,
-                Some('"') => json.push_str("\\\""),
-                Some('\\') => match letters.next() {
-                    Some('\'') => json.push('\''),
-                    escaped => json.extend(['\\'].into_iter().chain(escaped)),
-                },
-                Some(letter) => json.push(letter),
-            }
-        }
-        let text = serde_json::from_str(&(json + "\"")).or_else(|_| self.expected("valid escapes in the text"))?;
-        self.rest = letters.as_str();
-        Ok(Some(text))
-    }
-
-    fn regex(&mut self) -> Parsed<Value> {
-        let (mut is_escaped, mut is_in_class) = (false, false);
-        let end = self.rest.find(|letter| {
-            let is_plain = !std::mem::replace(&mut is_escaped, false);
-            match letter {
-                '\\' if is_plain => is_escaped = true,
-                '[' | ']' if is_plain => is_in_class = letter == '[',
-                _ => {}
-            }
-            letter == '/' && is_plain && !is_in_class
-        });
-        let Some(end) = end else { return self.expected("a closing `/` for the pattern") };
-        let pattern = &self.rest[..end];
-        self.rest = &self.rest[end + 1..];
-        Ok(json!({ "$regularExpression": { "pattern": pattern, "options": self.word() } }))
-    }
-
-    fn word(&mut self) -> &'a str {
-        let text = self.rest.trim_start();
-        let end = text.find(|letter: char| !letter.is_alphanumeric() && !"_$.+-".contains(letter));
-        let (word, rest) = text.split_at(end.unwrap_or(text.len()));
-        self.rest = rest;
-        word
-    }
-
-    fn take(&mut self, sign: char) -> bool {
-        self.rest = self.rest.trim_start();
-        self.rest.strip_prefix(sign).map(|rest| self.rest = rest).is_some()
-    }
-
-    fn expected<T>(&self, what: &str) -> Parsed<T> {
-        let read = &self.text[..self.text.len() - self.rest.trim_start().len()];
-        Err(format!("expected {what} at character {}", read.chars().count() + 1))
+        Value::Bson(scalar) => scalar.try_into().map_err(|error: bson::error::Error| error.to_string()),
+        Value::Literal(_, digits) => match Decimal::parse(digits).and_then(Decimal::as_printed_double) {
+            Some(double) => Ok(Bson::Double(double)),
+            None => digits.parse().map(Bson::Decimal128).map_err(|_| format!("no BSON number holds {digits:.60}")),
+        },
+        Value::Garbled(_) => Err(NOT_UTF8.to_owned()),
     }
 }
 
@@ -169,8 +69,14 @@ mod tests {
     use bson::doc;
     use proptest::prelude::*;
 
+    use serde_json::Value;
+
     use super::*;
-    use crate::decode::tests::{any_document, seeded};
+    use crate::testing::{any_document, seeded};
+
+    fn parse(text: &str) -> Result<Document, String> {
+        super::parse(text).map(|query| query.document)
+    }
 
     #[test]
     fn the_shells_spelling_means_what_extended_json_does() {
@@ -183,6 +89,33 @@ mod tests {
         let expected = Bson::try_from(serde_json::from_str::<Value>(json).unwrap()).unwrap();
         assert_eq!(parse(shell).map(Bson::Document), Ok(expected));
         assert_eq!(parse("{ big: 9007199254740993 }"), Ok(doc! { "big": 9_007_199_254_740_993_i64 }));
+    }
+
+    #[test]
+    fn a_date_may_be_spelt_as_in_any_file_or_in_javascript() {
+        let expected = doc! { "d": bson::DateTime::from_millis(1_704_153_600_000) };
+        for (date, is_zoneless) in [
+            (r#"{ "$date": "2024-01-02T01:00:00.000+0100" }"#, false),
+            (r#"{ "$date": "2024-01-02T00:00Z" }"#, false),
+            (r#"{ "$date": 1704153600000 }"#, false),
+            (r#"{ "$date": "2024-01-02" }"#, true),
+            ("new\u{a0}Date(1.7041536e12)", false),
+            ("new Date('2024-01-02 00:00:00')", true),
+            ("new Date(2024, 0, 2)", true),
+            ("new Date(2023, 12, 1, 23, 59, 59, 1000)", true),
+        ] {
+            let query = super::parse(&format!("{{ d: {date} }}")).unwrap();
+            assert_eq!((&query.document, query.zoneless.len()), (&expected, usize::from(is_zoneless)), "{date}");
+        }
+        assert!(*parse("{ d: new Date() }").unwrap().get_datetime("d").unwrap() > *expected.get_datetime("d").unwrap());
+    }
+
+    #[test]
+    fn a_number_keeps_its_digits_or_is_refused() {
+        let wide = |digits: &str| Ok(doc! { "n": digits.parse::<bson::Decimal128>().unwrap() });
+        assert_eq!(parse("{ n: -9223372036854775809 }"), wide("-9223372036854775809"));
+        assert_eq!(parse("{ n: 0.10000000000000001 }"), Ok(doc! { "n": 0.1 }));
+        assert!(parse(&format!("{{ n: {} }}", "7".repeat(40))).unwrap_err().contains("no BSON number"));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use unmoor_records::Error;
 use unmoor_spi::{HookError, ReleaseContext, ReleaseHook};
 
-use crate::feed::Login;
+use crate::login::Login;
 
 static RUNTIME: Mutex<Option<Runtime>> = Mutex::new(None);
 

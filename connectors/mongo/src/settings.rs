@@ -1,19 +1,24 @@
 //! The `[source]` table.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
-use bson::Document;
 use jiff::tz::TimeZone;
 use unmoor_columns::HiveType;
 use unmoor_records::{Entry, Error, Options, Setting};
 
-use crate::decode::{ColumnSpec, OnBadValue};
-use crate::feed::{Collection, Input, Login};
-use crate::query;
+use crate::decode::{ColumnSpec, OnBadValue, Origin};
+use crate::feed::{Collection, Input};
+use crate::login::Login;
+use crate::query::{self, Query};
+use crate::sample::Sample;
+use crate::value::time;
 
 const SERVER_ONLY: [&str; 8] =
     ["uri", "database", "collection", "filter", "projection", "password_env", "parallelism", "timeout_seconds"];
 const ANY_INPUT: [&str; 5] = ["path", "columns", "sample_size", "on_bad_value", "time_zone"];
+
+const MAX_TIMEOUT: Duration = Duration::from_secs(86_400);
 
 pub struct Settings {
     pub input: Input,
@@ -21,14 +26,8 @@ pub struct Settings {
     pub sample: Sample,
     pub on_bad_value: OnBadValue,
     pub zone: Option<TimeZone>,
-}
-
-/// The documents that columns are inferred from.
-#[derive(Clone, Copy)]
-pub enum Sample {
-    First(u64),
-    /// In a pass of its own.
-    All,
+    /// About the options themselves.
+    pub warnings: Vec<String>,
 }
 
 impl Settings {
@@ -38,12 +37,22 @@ impl Settings {
         if options.text("path")?.is_some_and(|path| path.contains("://")) {
             return Err(options.invalid("path", "must be a local file; a server goes in `uri`"));
         }
+        let zone = |name| {
+            TimeZone::get(name)
+                .map_err(|_| options.invalid("time_zone", "is not a known zone, such as \"Europe/Paris\""))
+        };
+        let zone = options.text("time_zone")?.filter(|&name| name != "UTC").map(zone).transpose()?;
+        let mut warnings = Vec::new();
         let input = match options.path("path")? {
             Some(path) => options
                 .forbid(&SERVER_ONLY, "cannot apply to a file: remove it, or remove `path`")
                 .map(|()| Input::File(path))?,
-            None => Input::Server(collection(options)?.into()),
+            None => Input::Server(collection(options, zone.as_ref(), &mut warnings)?.into()),
         };
+        if options.text("path")?.is_some_and(|path| path.trim_end_matches(".gz").ends_with(".metadata.json")) {
+            let problem = "names a dump's list of indexes: its documents are in the .bson file";
+            warnings.push(options.invalid("path", problem).to_string());
+        }
         let columns = options.table("columns")?.map(|table| columns(&table)).transpose()?;
         match &columns {
             Some(columns) if columns.is_empty() => {
@@ -53,8 +62,7 @@ impl Settings {
             None => {}
         }
 
-        // A pipe cannot be read twice.
-        let is_stream = matches!(&input, Input::File(path) if path.metadata().is_ok_and(|file| !file.is_file()));
+        let is_stream = input.is_pipe();
         let sample = match (options.get("sample_size"), &input) {
             (Some(Setting::Text(all)), _) if all.eq_ignore_ascii_case("all") && !is_stream => Sample::All,
             (Some(Setting::Text(_)), _) => {
@@ -65,10 +73,6 @@ impl Settings {
             (None, Input::File(_)) if !is_stream => Sample::All,
             _ => Sample::First(options.number("sample_size", 1..=10_000_000)?.unwrap_or(10_000)),
         };
-        let zone = |name| {
-            TimeZone::get(name)
-                .map_err(|_| options.invalid("time_zone", "is not a known zone, such as \"Europe/Paris\""))
-        };
         Ok(Self {
             input,
             columns,
@@ -77,33 +81,49 @@ impl Settings {
                 "on_bad_value",
                 &[("fail", OnBadValue::Fail), ("null", OnBadValue::Null), ("skip", OnBadValue::Skip)],
             )?,
-            zone: options.text("time_zone")?.filter(|&name| name != "UTC").map(zone).transpose()?,
+            zone,
+            warnings,
         })
     }
 }
 
-fn collection(options: &Options) -> Result<Collection, Error> {
+fn collection(options: &Options, zone: Option<&TimeZone>, warnings: &mut Vec<String>) -> Result<Collection, Error> {
     if options.get("uri").is_none() {
         return Err(options.invalid("uri", "is missing: give a server's `uri`, or a file's `path`"));
     }
-    let login = Login::parse(options)?;
+    let login = Login::parse(options, warnings)?;
     let database = match options.get("database") {
         None if let Some(database) = login.default_database() => database,
         _ => options.required("database")?.to_owned(),
     };
-    let document = |key| -> Result<Option<Document>, Error> {
+    let query = |key| -> Result<Option<Query>, Error> {
         let text = options.text(key)?.filter(|text| !text.trim().is_empty());
         text.map(|text| query::parse(text).map_err(|problem| options.invalid(key, format!("is not valid: {problem}"))))
             .transpose()
+    };
+    let filter = query("filter")?;
+    for date in filter.iter().flat_map(|filter| &filter.zoneless) {
+        if let Some(local) = zone.and_then(|zone| time::with_offset(date, zone)) {
+            let problem = format!(
+                "has the date \"{date}\" with no offset, so it is in UTC, while days are in `time_zone`: \
+                 write ISODate(\"{local}\") for that time there, or end it with Z for UTC"
+            );
+            warnings.push(options.invalid("filter", problem).to_string());
+        }
+    }
+    let timeout = match (options.number("timeout_seconds", 1..=MAX_TIMEOUT.as_secs())?, login.timeout) {
+        (Some(seconds), _) => Duration::from_secs(seconds),
+        (None, Some(Duration::ZERO)) => MAX_TIMEOUT,
+        (None, given) => given.unwrap_or(Duration::from_secs(300)).min(MAX_TIMEOUT),
     };
     Ok(Collection {
         login,
         database,
         name: options.required("collection")?.to_owned(),
-        filter: document("filter")?.unwrap_or_default(),
-        projection: document("projection")?,
+        filter: filter.map(|filter| filter.document).unwrap_or_default(),
+        projection: query("projection")?.map(|projection| projection.document),
         parallelism: options.number("parallelism", 1..=16)?.unwrap_or(1) as usize,
-        timeout: Duration::from_secs(options.number("timeout_seconds", 1..=86_400)?.unwrap_or(300)),
+        timeout,
     })
 }
 
@@ -113,15 +133,15 @@ fn columns(table: &Options) -> Result<Vec<ColumnSpec>, Error> {
     // TOML groups `a.x` and `a.y` under `a`, wherever they stand.
     found.sort_by_key(|(line, _)| *line);
     let columns: Vec<ColumnSpec> = found.into_iter().map(|(_, column)| column).collect();
-    let is_repeated =
-        |at: &usize| columns[..*at].iter().any(|other| other.name.to_lowercase() == columns[*at].name.to_lowercase());
-    match (0..columns.len()).find(is_repeated) {
-        Some(at) => Err(table.invalid(&columns[at].name, "names a column twice; case makes no difference")),
+    let mut names = HashSet::new();
+    match columns.iter().find(|column| !names.insert(column.name.to_lowercase())) {
+        Some(column) => Err(table.invalid(&column.name, "names a column twice; case makes no difference")),
         None => Ok(columns),
     }
 }
 
-/// Reads `name = "type"`, `a.b = "type"` (quoted or not), and `name = { type = "...", path = "..." }`.
+/// Reads `name = "type"`, `a.b = "type"` (quoted or not), and `name = { type = "...", path = "..." }`, whose
+/// path may also be a list of keys.
 fn gather(table: &Options, above: &[&str], found: &mut Vec<(u32, ColumnSpec)>) -> Result<(), Error> {
     let kind = |table: &Options, key| {
         table
@@ -135,7 +155,11 @@ fn gather(table: &Options, above: &[&str], found: &mut Vec<(u32, ColumnSpec)>) -
             Setting::Table(_) => match table.table(key)?.into_iter().next() {
                 Some(inner) if inner.get("type").is_some() && inner.get("path").is_some() => {
                     inner.allow(&["type", "path"])?;
-                    (kind(&inner, "type")?, inner.required("path")?.to_owned())
+                    let path = match inner.get("path") {
+                        Some(Setting::List(_)) => inner.texts("path")?.into_iter().map(str::to_owned).collect(),
+                        _ => split(table, key, inner.required("path")?)?,
+                    };
+                    (kind(&inner, "type")?, path)
                 }
                 // TOML reads `a.type = "string"` and `a = { type = "string" }` alike.
                 Some(inner) if inner.get("type").is_some() && inner.entries().len() == 1 => {
@@ -149,13 +173,19 @@ fn gather(table: &Options, above: &[&str], found: &mut Vec<(u32, ColumnSpec)>) -
                     continue;
                 }
             },
-            _ => (kind(table, key)?, keys.join(".")),
+            _ => (kind(table, key)?, split(table, key, &keys.join("."))?),
         };
-        let path: Vec<_> = if path == "$" { Vec::new() } else { path.split('.').map(str::to_owned).collect() };
-        if path.iter().any(String::is_empty) {
-            return Err(table.invalid(key, "has an empty part in its path"));
-        }
-        found.push((*line, ColumnSpec::declared(keys.join("_").replace('.', "_"), path, kind)));
+        let name = keys.join("_").replace('.', "_");
+        found.push((*line, ColumnSpec { name, path, kind, origin: Origin::Declared }));
     }
     Ok(())
+}
+
+/// The keys of the dotted path of the column `key`.
+fn split(table: &Options, key: &str, path: &str) -> Result<Vec<String>, Error> {
+    let keys: Vec<_> = if path == "$" { Vec::new() } else { path.split('.').map(str::to_owned).collect() };
+    if keys.iter().any(String::is_empty) {
+        return Err(table.invalid(key, "has an empty part in its path; list its keys if one is empty or has dots"));
+    }
+    Ok(keys)
 }

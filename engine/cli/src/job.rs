@@ -14,6 +14,9 @@ use crate::job_file::{Job, Side};
 use crate::notes::{Notes, Reported};
 use crate::placeholders;
 
+/// After a batch of more bytes, the next is not read until this one is written.
+const MAX_READ_AHEAD: usize = 16 << 20;
+
 type Work = fn(&Job, &Lease, &Watch, &Notes, &mut JobResult) -> Result<(), Error>;
 
 /// What passes between running jobs and whoever watches them.
@@ -121,9 +124,13 @@ impl Job {
             let read_ahead = move || {
                 let _within = span.enter();
                 while let Some(batch) = go_on().and_then(|()| reader.read()?).transpose() {
-                    let is_last = batch.is_err();
-                    if sender.send(batch).is_err() || is_last {
+                    let (is_last, (written, wait)) = (batch.is_err(), mpsc::channel::<()>());
+                    let is_large = batch.as_ref().is_ok_and(|batch| batch.0.get_array_memory_size() > MAX_READ_AHEAD);
+                    if sender.send((batch, written)).is_err() || is_last {
                         break;
+                    }
+                    if is_large {
+                        _ = wait.recv();
                     }
                 }
             };
@@ -131,7 +138,7 @@ impl Job {
                 .name("unmoor-read".to_owned())
                 .spawn_scoped(scope, read_ahead)
                 .map_err(Error::failed)?;
-            batches.into_iter().try_for_each(|batch| {
+            batches.into_iter().try_for_each(|(batch, _written)| {
                 let batch = batch?;
                 watch.rows.fetch_add(batch.0.num_rows() as u64, Ordering::Relaxed);
                 writer.write(batch)?

@@ -4,16 +4,18 @@ use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use hdfs_native::file::FileWriter;
+use hdfs_native::file::{FileReader, FileWriter};
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
-use unmoor_hadoop_services::{FileStatus, FileSystem, Heartbeat, Output};
+use tokio::task::JoinHandle;
+use unmoor_hadoop_services::{FileStatus, FileSystem, Heartbeat, Input, Output};
 use unmoor_records::Error;
 use unmoor_spi::Handle;
 
-use crate::site::{Settings, Site};
-use crate::{lock, runtime};
+use crate::lock::lock;
+use crate::runtime;
+use crate::site::{Cluster, NewFiles, Site};
 
-static CLIENTS: Mutex<Vec<(String, Settings, Client)>> = Mutex::new(Vec::new());
+static CLIENTS: Mutex<Vec<(Cluster, Client)>> = Mutex::new(Vec::new());
 
 pub fn drop_clients() {
     lock(&CLIENTS).clear();
@@ -23,28 +25,43 @@ pub fn drop_clients() {
 pub struct Hdfs {
     client: Client,
     root: String,
-    new_files: WriteOptions,
+    new_files: NewFiles,
     timeout: Duration,
 }
 
-struct HdfsFile {
+struct NewFile {
     hdfs: Hdfs,
     path: String,
-    writer: FileWriter,
+    state: State,
+}
+
+enum State {
+    Open(Box<FileWriter>),
+    Closing(JoinHandle<hdfs_native::Result<()>>),
+    Closed,
+}
+
+struct OldFile {
+    hdfs: Hdfs,
+    path: String,
+    reader: FileReader,
 }
 
 impl Hdfs {
-    pub fn open(root: &str, site: Site) -> Result<Self, Error> {
-        let (new_files, Site { settings, timeout }) = (site.write_options()?, site);
+    pub fn open(root: &str, site: &Site) -> Result<Self, Error> {
+        let invalid = |problem| Error::Invalid(format!("cannot use {root}: {problem}"));
+        let properties = site.properties(&["core-site.xml", "hdfs-site.xml"]).map_err(invalid)?;
+        let (cluster, new_files) =
+            (Cluster::find(root, &properties).map_err(invalid)?, NewFiles::of(&properties).map_err(invalid)?);
         let mut clients = lock(&CLIENTS);
-        let client = match clients.iter().find(|(other, theirs, _)| other == root && *theirs == settings) {
-            Some((.., client)) => client.clone(),
+        let client = match clients.iter().find(|(other, _)| *other == cluster) {
+            Some((_, client)) => client.clone(),
             None => {
-                let client = connect(root, &settings)?;
-                clients.push_mut((root.to_owned(), settings, client)).2.clone()
+                let client = connect(&cluster)?.map_err(|error| invalid(error.to_string()))?;
+                clients.push_mut((cluster, client)).1.clone()
             }
         };
-        Ok(Self { client, root: root.to_owned(), new_files, timeout })
+        Ok(Self { client, root: root.to_owned(), new_files, timeout: site.timeout })
     }
 
     fn ask<T>(
@@ -54,12 +71,12 @@ impl Hdfs {
         request: impl Future<Output = hdfs_native::Result<T>>,
     ) -> Result<T, Error> {
         runtime::wait(self.timeout, request).map_err(|problem| {
-            // The rest is a Java stack trace.
-            Error::failed(format!(
-                "cannot {action} {}{path}: {}",
-                self.root,
-                problem.lines().next().unwrap_or_default()
-            ))
+            let problem = match problem.contains("encryption zone") {
+                true => "it is in an encryption zone, and those are not supported",
+                // The rest is a Java stack trace.
+                false => problem.lines().next().unwrap_or_default(),
+            };
+            Error::failed(format!("cannot {action} {}{path}: {problem}", self.root))
         })
     }
 
@@ -70,18 +87,16 @@ impl Hdfs {
     }
 }
 
-fn connect(root: &str, settings: &Settings) -> Result<Client, Error> {
+fn connect(cluster: &Cluster) -> Result<hdfs_native::Result<Client>, Error> {
     let runtime = runtime::handle()?;
     let _within = runtime.enter();
-    let mut builder = ClientBuilder::new().with_config(settings.properties.clone()).with_io_runtime(runtime.clone());
-    // `hdfs:///path` means the configuration's `fs.defaultFS`.
-    if !root.ends_with("//") {
-        builder = builder.with_url(root);
-    }
-    if let Some(folder) = &settings.folder {
-        builder = builder.with_config_dir(folder.to_string_lossy());
-    }
-    builder.build().map_err(|error| Error::Invalid(format!("cannot use {root}: {error}")))
+    Ok(ClientBuilder::new()
+        .with_url(&cluster.url)
+        .with_config(cluster.properties.clone())
+        // No folder, so that the driver reads no file by its own rules.
+        .with_config_dir("/dev/null")
+        .with_io_runtime(runtime.clone())
+        .build())
 }
 
 async fn if_there<T>(request: impl Future<Output = hdfs_native::Result<T>>) -> hdfs_native::Result<Option<T>> {
@@ -125,12 +140,20 @@ impl FileSystem for Hdfs {
     }
 
     fn make_folder(&self, path: &str, with_parents: bool) -> Result<(), Error> {
-        self.ask("create", path, self.client.mkdirs(path, 0o755, with_parents))
+        self.ask("create", path, self.client.mkdirs(path, 0o777 & !self.new_files.umask, with_parents))
     }
 
     fn create(&self, path: &str) -> Result<Handle<dyn Output>, Error> {
-        let writer = self.ask("create", path, self.client.create(path, &self.new_files))?;
-        Ok(Handle::new(HdfsFile { hdfs: self.clone(), path: path.to_owned(), writer }))
+        let NewFiles { replication, block_size, umask } = self.new_files;
+        let options = WriteOptions {
+            replication,
+            block_size,
+            permission: 0o666 & !umask,
+            overwrite: false,
+            create_parent: false,
+        };
+        let writer = self.ask("create", path, self.client.create(path, &options))?;
+        Ok(Handle::new(NewFile { hdfs: self.clone(), path: path.to_owned(), state: State::Open(writer.into()) }))
     }
 
     fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, Error> {
@@ -167,16 +190,71 @@ impl FileSystem for Hdfs {
         let (client, folder) = (self.client.clone(), folder.to_owned());
         runtime::heartbeat(period, move || Self::stamp(client.clone(), folder.clone()))
     }
+
+    fn open(&self, path: &str) -> Result<Handle<dyn Input>, Error> {
+        let reader = self.ask("read", path, self.client.read(path))?;
+        Ok(Handle::new(OldFile { hdfs: self.clone(), path: path.to_owned(), reader }))
+    }
+
+    fn replace(&self, from: &str, to: &str) -> Result<bool, Error> {
+        self.ask("replace", to, async {
+            let Some(old) = if_there(self.client.get_file_info(to)).await? else { return Ok(false) };
+            let new = self.client.get_file_info(from).await?;
+            self.client.set_permission(from, old.permission.into()).await?;
+            if (&new.owner, &new.group) != (&old.owner, &old.group) {
+                self.client.set_owner(from, Some(&old.owner), Some(&old.group)).await?;
+            }
+            self.client.rename(from, to, true).await.map(|()| true)
+        })
+    }
 }
 
-impl Output for HdfsFile {
+impl Input for OldFile {
+    fn length(&self) -> u64 {
+        self.reader.file_length() as u64
+    }
+
+    fn read_at(&self, offset: u64, length: u64) -> Result<Vec<u8>, Error> {
+        Ok(self.hdfs.ask("read", &self.path, self.reader.read_range(offset as usize, length as usize))?.into())
+    }
+}
+
+impl Output for NewFile {
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        let State::Open(writer) = &mut self.state else {
+            return Err(Error::failed(format!("{} is closed", self.path)));
+        };
         // In pieces, so that the time limit is on progress and not on size.
         let mut pieces = bytes.chunks(1 << 20).map(Bytes::copy_from_slice);
-        pieces.try_for_each(|piece| self.hdfs.ask("write", &self.path, self.writer.write_bytes(piece)).map(drop))
+        pieces.try_for_each(|piece| self.hdfs.ask("write", &self.path, writer.write_bytes(piece)).map(drop))
     }
 
     fn close(&mut self) -> Result<(), Error> {
-        self.hdfs.ask("write", &self.path, self.writer.close())
+        self.begin_close()?;
+        if let State::Closing(task) = &mut self.state {
+            let ended = async { task.await.map_err(|error| HdfsError::InternalError(error.to_string()))? };
+            self.hdfs.ask("write", &self.path, ended)?;
+        }
+        self.state = State::Closed;
+        Ok(())
+    }
+
+    /// A NameNode that has not yet heard from the DataNodes says to ask again, and the driver then
+    /// sleeps for half a second.
+    fn begin_close(&mut self) -> Result<(), Error> {
+        let runtime = runtime::handle()?;
+        self.state = match std::mem::replace(&mut self.state, State::Closed) {
+            State::Open(mut writer) => State::Closing(runtime.spawn(async move { writer.close().await })),
+            later => later,
+        };
+        Ok(())
+    }
+}
+
+impl Drop for NewFile {
+    fn drop(&mut self) {
+        if let State::Closing(task) = &self.state {
+            task.abort();
+        }
     }
 }

@@ -4,12 +4,11 @@
 
 mod hdfs;
 mod local;
+mod lock;
 mod metastore;
 mod registry;
 mod runtime;
 mod site;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use unmoor_hadoop_services::Registry;
 use unmoor_spi::{HookError, ReleaseContext, ReleaseHook};
@@ -29,8 +28,4 @@ impl ReleaseHook for StopClients {
         runtime::stop(context.time_left() / 2);
         Ok(())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,9 +2,10 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, chown};
 use std::time::{Duration, SystemTime};
 
-use unmoor_hadoop_services::{FileStatus, FileSystem, Heartbeat, Output};
+use unmoor_hadoop_services::{FileStatus, FileSystem, Heartbeat, Input, Output};
 use unmoor_records::Error;
 use unmoor_spi::Handle;
 
@@ -12,8 +13,15 @@ use crate::runtime;
 
 pub struct Local;
 
-struct LocalFile {
+struct NewFile {
+    /// `None` once it is closed.
+    file: Option<File>,
+    path: String,
+}
+
+struct OldFile {
     file: File,
+    length: u64,
     path: String,
 }
 
@@ -76,7 +84,7 @@ impl FileSystem for Local {
     }
 
     fn create(&self, path: &str) -> Result<Handle<dyn Output>, Error> {
-        Ok(Handle::new(LocalFile { file: doing("create", path, File::create_new(path))?, path: path.to_owned() }))
+        Ok(Handle::new(NewFile { file: Some(doing("create", path, File::create_new(path))?), path: path.to_owned() }))
     }
 
     fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, Error> {
@@ -116,14 +124,46 @@ impl FileSystem for Local {
         let folder = folder.to_owned();
         runtime::heartbeat(period, move || std::future::ready(Self.touch(&folder)))
     }
+
+    fn open(&self, path: &str) -> Result<Handle<dyn Input>, Error> {
+        let opened = |file: File| Ok(OldFile { length: file.metadata()?.len(), file, path: path.to_owned() });
+        Ok(Handle::new(doing("read", path, File::open(path).and_then(opened))?))
+    }
+
+    fn replace(&self, from: &str, to: &str) -> Result<bool, Error> {
+        let replace = || {
+            let Some(old) = if_there(fs::metadata(to))? else { return Ok(false) };
+            chown(from, Some(old.uid()), Some(old.gid()))?;
+            fs::set_permissions(from, old.permissions())?;
+            fs::rename(from, to).map(|()| true)
+        };
+        doing("replace", to, replace())
+    }
 }
 
-impl Output for LocalFile {
+impl Input for OldFile {
+    fn length(&self) -> u64 {
+        self.length
+    }
+
+    fn read_at(&self, offset: u64, length: u64) -> Result<Vec<u8>, Error> {
+        let mut bytes = vec![0; length as usize];
+        doing("read", &self.path, self.file.read_exact_at(&mut bytes, offset)).map(|()| bytes)
+    }
+}
+
+impl Output for NewFile {
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        doing("write", &self.path, self.file.write_all(bytes))
+        let file = self.file.as_mut().ok_or_else(|| io::Error::other("it is closed"));
+        doing("write", &self.path, file.and_then(|file| file.write_all(bytes)))
     }
 
     fn close(&mut self) -> Result<(), Error> {
-        doing("write", &self.path, self.file.sync_data())
+        doing("write", &self.path, self.file.take().map_or(Ok(()), |file| file.sync_data()))
+    }
+
+    /// There is no server to wait for, and a file that waited would hold a descriptor.
+    fn begin_close(&mut self) -> Result<(), Error> {
+        self.close()
     }
 }

@@ -9,7 +9,7 @@ use unmoor_spi::{Handle, LoaderId};
 
 use crate::hdfs::Hdfs;
 use crate::local::Local;
-use crate::lock;
+use crate::lock::lock;
 use crate::metastore::Thrift;
 use crate::site::Site;
 
@@ -76,7 +76,7 @@ impl Registry for Shared {
 
     fn file_system(&self, loader: LoaderId, configuration: &str, root: &str) -> Result<Handle<dyn FileSystem>, Error> {
         let site = site(loader, configuration)?;
-        Ok(if root == "file:" { Handle::new(Local) } else { Handle::new(Hdfs::open(root, site)?) })
+        Ok(if root == "file:" { Handle::new(Local) } else { Handle::new(Hdfs::open(root, &site)?) })
     }
 
     fn metastore(

@@ -9,7 +9,7 @@ use tokio::task::AbortHandle;
 use unmoor_hadoop_services::Heartbeat;
 use unmoor_records::Error;
 
-use crate::lock;
+use crate::lock::lock;
 
 static RUNTIME: Mutex<Option<Runtime>> = Mutex::new(None);
 

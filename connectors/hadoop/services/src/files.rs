@@ -37,6 +37,23 @@ pub trait FileSystem {
 
     /// Touches a folder every `period`, until the result is dropped.
     fn keep_fresh(&self, folder: &str, period: Duration) -> Result<Handle<dyn Heartbeat>, Error>;
+
+    /// Opens a file to read parts of it.
+    fn open(&self, path: &str) -> Result<Handle<dyn Input>, Error>;
+
+    /// Gives the file `from` the owner and permissions of `to`, and puts it in its place in one step.
+    /// Returns false if `to` does not exist.
+    fn replace(&self, from: &str, to: &str) -> Result<bool, Error>;
+}
+
+/// A file that is being read.
+#[interface(name = "unmoor.hadoop.Input")]
+pub trait Input {
+    /// Its number of bytes.
+    fn length(&self) -> u64;
+
+    /// Exactly these bytes, which must be within it.
+    fn read_at(&self, offset: u64, length: u64) -> Result<Vec<u8>, Error>;
 }
 
 /// A file that is being written.
@@ -47,6 +64,9 @@ pub trait Output {
 
     /// Returns once the file is durable.
     fn close(&mut self) -> Result<(), Error>;
+
+    /// Starts closing it, so that several files can wait for their servers at once. `close` must follow.
+    fn begin_close(&mut self) -> Result<(), Error>;
 }
 
 /// See [`FileSystem::keep_fresh`].

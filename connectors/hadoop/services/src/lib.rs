@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use files::{FileStatus, FileSystem, Heartbeat, Output};
+pub use files::{FileStatus, FileSystem, Heartbeat, Input, Output};
 pub use metastore::{Column, Metastore, Partition, Storage, Table};
 use unmoor_records::Error;
 use unmoor_spi::{Handle, LoaderId, interface};

@@ -32,6 +32,9 @@ pub trait Metastore {
 
     /// Drops the row counts of the table and of these partitions, which readers may answer from.
     fn forget_statistics(&self, database: &str, table: &str, names: &[String]) -> Result<(), Error>;
+
+    /// The names of all of a table's partitions.
+    fn partition_names(&self, database: &str, table: &str) -> Result<Vec<String>, Error>;
 }
 
 /// A column's name and the name of its type.

@@ -154,8 +154,12 @@ impl Staging {
     /// A new file, with a name that no other job's has.
     pub fn create(&self, number: usize) -> Result<(String, Handle<dyn Output>), Error> {
         let name = format!("part-{}-{number:05}.parquet", self.owner.id);
-        let output = self.table.files.create(&format!("{}/{name}", self.path))??;
+        let output = self.table.files.create(&self.path_of(&name))??;
         Ok((name, output))
+    }
+
+    pub fn path_of(&self, name: &str) -> String {
+        format!("{}/{name}", self.path)
     }
 
     /// Returns whether this job may commit now. If not, it has waited a moment and may ask again.

@@ -1,31 +1,24 @@
-//! One column of the open row group, encoded and compressed in memory as its rows arrive.
+//! One column of the open row group, encoded and compressed in memory.
 
-use std::io::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::{
-    Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
-    TimestampMicrosecondType,
-};
-use arrow_array::{Array, ArrowPrimitiveType, BinaryArray};
-use arrow_schema::DataType;
 use bytes::Bytes;
 use parquet::column::page::{CompressedPage, PageWriteSpec, PageWriter};
-use parquet::column::writer::{ColumnWriter, get_column_writer};
+use parquet::column::writer::{ColumnCloseResult, ColumnWriter, get_column_writer};
 use parquet::data_type::{ByteArray, Int96};
 use parquet::errors::Result;
 use parquet::file::properties::WriterPropertiesPtr;
-use parquet::file::writer::{SerializedPageWriter, SerializedRowGroupWriter, TrackedWrite};
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::shred::Slot;
+use super::piece::{Levels, Values};
 
 pub struct Leaf {
     /// The lock is never taken: it is here because the writer is not `Sync`, and an interface object must be.
     writer: Mutex<ColumnWriter<'static>>,
     pages: Pages,
-    raw_bytes: u64,
+    /// The number of its INT96 values that a reader in nanoseconds cannot hold.
+    pub outliers: u64,
 }
 
 #[derive(Clone)]
@@ -44,90 +37,58 @@ impl PageWriter for Pages {
 impl Leaf {
     pub fn new(column: ColumnDescPtr, properties: WriterPropertiesPtr) -> Self {
         let pages = Pages(Arc::new(Mutex::new(TrackedWrite::new(Vec::new()))));
-        Self { writer: Mutex::new(get_column_writer(column, properties, Box::new(pages.clone()))), pages, raw_bytes: 0 }
+        Self { writer: Mutex::new(get_column_writer(column, properties, Box::new(pages.clone()))), pages, outliers: 0 }
     }
 
-    pub fn raw_bytes(&self) -> u64 {
-        self.raw_bytes
-    }
-
-    /// The slots whose definition level is `defined` have values.
-    pub(super) fn write(&mut self, array: &dyn Array, slots: &[Slot], defined: i16) -> Result<()> {
-        let (definitions, repetitions): (Vec<_>, Vec<_>) =
-            slots.iter().map(|slot| (slot.definition, slot.repetition)).unzip();
-        let rows = slots.iter().filter(|slot| slot.definition == defined).map(|slot| slot.index);
-        let mut size = slots.len();
+    pub fn write(&mut self, (levels, values): (Levels, Values)) -> Result<()> {
+        let repetitions = Some(&*levels.repetitions).filter(|repetitions| !repetitions.is_empty());
         macro_rules! write {
-            ($writer:ident, $bytes:expr, $value:expr) => {{
-                let values: Vec<_> = rows.map($value).collect();
-                size += values.iter().map($bytes).sum::<usize>();
-                $writer.write_batch(&values, Some(&definitions), Some(&repetitions))?;
-            }};
+            ($writer:ident, $values:expr) => {
+                $writer.write_batch(&$values.collect::<Vec<_>>(), Some(&levels.definitions), repetitions)
+            };
         }
-
-        match self.writer.get_mut().unwrap_or_else(PoisonError::into_inner) {
-            ColumnWriter::BoolColumnWriter(writer) => write!(writer, |_| 0, |row| array.as_boolean().value(row)),
-            ColumnWriter::Int32ColumnWriter(writer) => {
-                let integer = integers(array);
-                write!(writer, |_| 4, |row| integer(row) as i32);
+        let float = |word: i64| f64::from_bits(word.cast_unsigned());
+        match (self.writer.get_mut().unwrap_or_else(PoisonError::into_inner), values) {
+            (ColumnWriter::BoolColumnWriter(writer), Values::Words(words)) => {
+                write!(writer, words.into_iter().map(|word| word != 0))
             }
-            ColumnWriter::Int64ColumnWriter(writer) => write!(writer, |_| 8, integers(array)),
-            ColumnWriter::Int96ColumnWriter(writer) => {
-                let micros = integers(array);
-                write!(writer, |_| 12, |row| julian(micros(row)));
+            (ColumnWriter::Int32ColumnWriter(writer), Values::Words(words)) => {
+                write!(writer, words.into_iter().map(|word| word as i32))
             }
-            ColumnWriter::FloatColumnWriter(writer) => write!(writer, |_| 4, values::<Float32Type>(array)),
-            ColumnWriter::DoubleColumnWriter(writer) => write!(writer, |_| 8, values::<Float64Type>(array)),
-            ColumnWriter::ByteArrayColumnWriter(writer) => {
-                let strings = bytes_of(array);
-                let (offsets, all) = (strings.value_offsets(), Bytes::from(strings.values().clone()));
-                write!(writer, ByteArray::len, |row| ByteArray::from(
-                    all.slice(offsets[row] as usize..offsets[row + 1] as usize)
-                ));
+            (ColumnWriter::Int64ColumnWriter(writer), Values::Words(words)) => write!(writer, words.into_iter()),
+            (ColumnWriter::Int96ColumnWriter(writer), Values::Words(words)) => {
+                self.outliers += words.iter().filter(|micros| micros.checked_mul(1000).is_none()).count() as u64;
+                write!(writer, words.into_iter().map(julian))
             }
-            ColumnWriter::FixedLenByteArrayColumnWriter(writer) => {
-                let (width, unscaled) =
-                    (writer.get_descriptor().type_length() as usize, values::<Decimal128Type>(array));
-                write!(writer, |_| width, |row| unscaled(row).to_be_bytes()[16 - width..].to_vec().into());
+            (ColumnWriter::FloatColumnWriter(writer), Values::Words(words)) => {
+                write!(writer, words.into_iter().map(|word| float(word) as f32))
             }
+            (ColumnWriter::DoubleColumnWriter(writer), Values::Words(words)) => {
+                write!(writer, words.into_iter().map(float))
+            }
+            (ColumnWriter::ByteArrayColumnWriter(writer), Values::Bytes { ends, bytes }) => {
+                write!(writer, slices(&ends, bytes).map(ByteArray::from))
+            }
+            (ColumnWriter::FixedLenByteArrayColumnWriter(writer), Values::Bytes { ends, bytes }) => {
+                let unused = 16 - writer.get_descriptor().type_length() as usize;
+                write!(writer, slices(&ends, bytes).map(|decimal| ByteArray::from(decimal.slice(unused..)).into()))
+            }
+            _ => unreachable!("the values and the Parquet type are both made from the column's type"),
         }
-        self.raw_bytes += size as u64;
-        Ok(())
+        .map(drop)
     }
 
-    pub fn finish<W: Write + Send>(self, group: &mut SerializedRowGroupWriter<'_, W>) -> Result<()> {
+    /// Its pages, and what the footer is to say of them.
+    pub fn finish(self) -> Result<(Bytes, ColumnCloseResult)> {
         let summary = self.writer.into_inner().unwrap_or_else(PoisonError::into_inner).close()?;
         let mut pages = self.pages.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let pages = std::mem::replace(&mut *pages, TrackedWrite::new(Vec::new())).into_inner()?;
-        group.append_column(&Bytes::from(pages), summary)
+        Ok((std::mem::replace(&mut *pages, TrackedWrite::new(Vec::new())).into_inner()?.into(), summary))
     }
 }
 
-fn values<T: ArrowPrimitiveType>(array: &dyn Array) -> impl Fn(usize) -> T::Native {
-    let values = array.as_primitive::<T>().values();
-    |row| values[row]
-}
-
-/// Reads an array of booleans, integers, dates or timestamps.
-pub fn integers(array: &dyn Array) -> Box<dyn Fn(usize) -> i64 + '_> {
-    fn widened<T: ArrowPrimitiveType<Native: Into<i64>>>(array: &dyn Array) -> Box<dyn Fn(usize) -> i64 + '_> {
-        let value = values::<T>(array);
-        Box::new(move |row| value(row).into())
-    }
-    match array.data_type() {
-        DataType::Boolean => Box::new(|row| array.as_boolean().value(row).into()),
-        DataType::Int8 => widened::<Int8Type>(array),
-        DataType::Int16 => widened::<Int16Type>(array),
-        DataType::Int32 => widened::<Int32Type>(array),
-        DataType::Date32 => widened::<Date32Type>(array),
-        DataType::Int64 => widened::<Int64Type>(array),
-        _ => widened::<TimestampMicrosecondType>(array),
-    }
-}
-
-/// An array of strings or binary values, as the latter.
-pub fn bytes_of(array: &dyn Array) -> BinaryArray {
-    array.as_string_opt::<i32>().map_or_else(|| array.as_binary().clone(), |strings| strings.clone().into())
+fn slices(ends: &[u32], bytes: Vec<u8>) -> impl Iterator<Item = Bytes> {
+    let (bytes, mut start) = (Bytes::from(bytes), 0);
+    ends.iter().map(move |&end| bytes.slice(std::mem::replace(&mut start, end as usize)..end as usize))
 }
 
 /// Nanoseconds within the day, and then the Julian day.

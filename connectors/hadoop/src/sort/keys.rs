@@ -12,7 +12,7 @@ use arrow_array::{Array, ArrayRef, BinaryArray};
 use unmoor_columns::HiveType;
 use unmoor_hadoop_services::{BYTES, Comparator};
 
-use crate::parquet::{bytes_of, integers};
+use crate::pack::{bytes_of, integers};
 
 /// The types of a job's `sort_by` columns, none of them nested.
 #[derive(Clone)]

@@ -1,71 +1,86 @@
-//! Merges runs into one.
+//! Merges runs into one. Of each it holds only the next key, since rows may be large.
 
-use arrow_array::RecordBatch;
-use arrow_select::interleave::interleave_record_batch;
+use std::io::{self, Read, Write};
+
 use unmoor_records::Error;
 
-use super::{Keys, Order, Run};
+use super::record::{self, HEADER_BYTES, Header, Order, Rank, Run};
 
-struct Cursor {
-    run: Run,
-    batch: RecordBatch,
-    keys: Keys,
-    row: usize,
-}
-
-struct Merge {
+pub struct Merge {
     order: Order,
     cursors: Vec<Cursor>,
     /// The cursors that have rows left, with the one whose row is next at the end.
     queue: Vec<usize>,
 }
 
-/// Of rows that compare equal, those of an earlier run come first.
-pub(super) fn merge(runs: Vec<Run>, order: Order) -> Result<Run, Error> {
-    let mut merge = Merge { order, cursors: Vec::new(), queue: Vec::new() };
-    for mut run in runs {
-        if let Some(batch) = run.next().transpose()? {
-            merge.cursors.push(Cursor { run, keys: Keys::of(&batch), batch, row: 0 });
-            merge.enqueue(merge.cursors.len() - 1);
-        }
+/// A run that has been read up to the values of its next row.
+struct Cursor {
+    run: Run,
+    partition: u32,
+    key: Vec<u8>,
+    value_bytes: usize,
+}
+
+impl Cursor {
+    fn rank(&self) -> Rank<'_> {
+        (self.partition, &self.key)
     }
-    Ok(Box::new(std::iter::from_fn(move || merge.next_batch().transpose())))
+}
+
+fn read_into(buffer: &mut Vec<u8>, run: &mut Run, length: usize) -> io::Result<()> {
+    buffer.resize(length, 0);
+    run.read_exact(buffer)
 }
 
 impl Merge {
-    fn enqueue(&mut self, cursor: usize) {
-        let row = |at: usize| (&self.cursors[at].keys, self.cursors[at].row);
-        let place = self
-            .queue
-            .partition_point(|&other| self.order.compare(row(other), row(cursor)).then(other.cmp(&cursor)).is_gt());
-        self.queue.insert(place, cursor);
+    /// Of rows that compare equal, those of an earlier run come first.
+    pub(super) fn new(runs: Vec<Run>, order: Order) -> io::Result<Self> {
+        let cursors =
+            runs.into_iter().map(|run| Cursor { run, partition: 0, key: Vec::new(), value_bytes: 0 }).collect();
+        let mut merge = Self { order, cursors, queue: Vec::new() };
+        (0..merge.cursors.len()).try_for_each(|at| merge.advance(at))?;
+        Ok(merge)
     }
 
-    /// The rows up to where some cursor needs its next batch.
-    fn next_batch(&mut self) -> Result<Option<RecordBatch>, Error> {
-        const MAX_ROWS: usize = 8192;
-        let (mut picked, mut emptied) = (Vec::new(), None);
-        while emptied.is_none()
-            && picked.len() < MAX_ROWS
-            && let Some(at) = self.queue.pop()
-        {
-            let cursor = &mut self.cursors[at];
-            picked.push((at, cursor.row));
-            cursor.row += 1;
-            if cursor.row < cursor.batch.num_rows() { self.enqueue(at) } else { emptied = Some(at) }
+    /// Puts the next packed row in `values`, and returns its partition.
+    pub fn next(&mut self, values: &mut Vec<u8>) -> Result<Option<u32>, Error> {
+        self.take(values, |(partition, _), _| Ok(partition)).map_err(record::failed)
+    }
+
+    pub(super) fn write_to(mut self, out: &mut impl Write) -> io::Result<()> {
+        let mut values = Vec::new();
+        while self.take(&mut values, |rank, values| record::write(out, rank, values))?.is_some() {}
+        Ok(())
+    }
+
+    fn take<T>(
+        &mut self,
+        values: &mut Vec<u8>,
+        use_it: impl FnOnce(Rank<'_>, &[u8]) -> io::Result<T>,
+    ) -> io::Result<Option<T>> {
+        let Some(at) = self.queue.pop() else { return Ok(None) };
+        let cursor = &mut self.cursors[at];
+        read_into(values, &mut cursor.run, cursor.value_bytes)?;
+        let used = use_it(cursor.rank(), values)?;
+        self.advance(at).map(|()| Some(used))
+    }
+
+    /// Reads a cursor's next key, if it has one, and queues it.
+    fn advance(&mut self, at: usize) -> io::Result<()> {
+        let cursor = &mut self.cursors[at];
+        if cursor.run.fill_buf()?.is_empty() {
+            return Ok(());
         }
-        if picked.is_empty() {
-            return Ok(None);
-        }
-        let merged =
-            interleave_record_batch(&self.cursors.iter().map(|cursor| &cursor.batch).collect::<Vec<_>>(), &picked)?;
-        if let Some(at) = emptied
-            && let Some(batch) = self.cursors[at].run.next().transpose()?
-        {
-            let cursor = &mut self.cursors[at];
-            (cursor.keys, cursor.batch, cursor.row) = (Keys::of(&batch), batch, 0);
-            self.enqueue(at);
-        }
-        Ok(Some(merged))
+        let mut header = [0; HEADER_BYTES];
+        cursor.run.read_exact(&mut header)?;
+        let Header { partition, key_bytes, value_bytes } = Header::of(&header);
+        (cursor.partition, cursor.value_bytes) = (partition, value_bytes);
+        read_into(&mut cursor.key, &mut cursor.run, key_bytes)?;
+
+        let rank = self.cursors[at].rank();
+        let is_later =
+            |&other: &usize| self.order.compare(self.cursors[other].rank(), rank).then(other.cmp(&at)).is_gt();
+        self.queue.insert(self.queue.partition_point(is_later), at);
+        Ok(())
     }
 }

@@ -1,31 +1,34 @@
-//! One column's values so far. Unlike Arrow's builders it can take a half-written row back.
+//! One column's values so far. Unlike Arrow's builders it can take a half-written row back, and a
+//! row without a value costs it nothing until the batch ends.
 
-use std::mem::{replace, take};
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::mem::take;
 use std::sync::Arc;
 
-use arrow_array::types::{
-    Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
-    TimestampMicrosecondType,
-};
-use arrow_array::{
-    ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, ListArray, MapArray, PrimitiveArray, StringArray,
-    StructArray,
-};
-use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
+use arrow_array::types::Decimal128Type;
+use arrow_array::{ArrayRef, BinaryArray, ListArray, MapArray, StringArray, StructArray};
 use arrow_schema::{ArrowError, DataType};
 use bson::RawBsonRef;
 use unmoor_columns::HiveType;
 
+use super::arrays::Spread;
+use super::convert;
+use super::family::{self, Families};
 use super::fields::Fields;
-use super::infer::Seen;
-use super::{ColumnSpec, Fault, Rules, convert, text};
+use super::losses::{Converted, Losses};
+use super::rules::Rules;
+use super::spec::{ColumnSpec, Origin};
+use crate::value::{Fault, Value, elements, items, text, time};
 
 pub struct Column {
     kind: HiveType,
-    /// The BSON types that an inferred column was chosen for.
-    admits: Option<Seen>,
-    nulls: NullBufferBuilder,
+    origin: Origin,
+    /// The rows that have values.
+    rows: Vec<u32>,
     values: Values,
+    /// The values of other types that a table's column has taken.
+    converted: (Families, u64),
 }
 
 enum Values {
@@ -39,95 +42,75 @@ enum Values {
     Struct(Box<Fields>),
 }
 
-/// Where each row's part of the data ends, after a leading zero.
-struct Ends(Vec<i32>);
+/// Where each value's part of the data ends. The limit on a row's size keeps it within 31 bits.
+#[derive(Default)]
+struct Ends(Vec<u32>);
 
 impl Ends {
-    fn new() -> Self {
-        Self(vec![0])
-    }
-
-    fn push(&mut self, end: usize) {
-        self.0.push(end.try_into().expect("a chunk of documents is far smaller than 2 GiB"));
+    fn last(&self) -> usize {
+        self.0.last().map_or(0, |&end| end as usize)
     }
 
     /// Returns the length of the data that is left.
-    fn truncate(&mut self, rows: usize) -> usize {
-        self.0.truncate(rows + 1);
-        self.0[rows] as usize
-    }
-
-    fn finish(&mut self) -> OffsetBuffer<i32> {
-        OffsetBuffer::new(replace(self, Self::new()).0.into())
+    fn truncate(&mut self, values: usize) -> usize {
+        self.0.truncate(values);
+        self.last()
     }
 }
 
 impl Column {
-    pub fn new(kind: HiveType, mut seen: Option<Seen>) -> Self {
-        let mut inner = seen.as_mut().map(Seen::take_inner).unwrap_or_default().into_iter();
+    pub fn new(kind: HiveType, mut origin: Origin) -> Self {
+        let mut inner = origin.take_inner();
         let values = match &kind {
             HiveType::Float | HiveType::Double => Values::Floats(Vec::new()),
             HiveType::Decimal { .. } => Values::Decimals(Vec::new()),
             HiveType::String | HiveType::Varchar(_) | HiveType::Char(_) | HiveType::Binary => {
-                Values::Bytes(Ends::new(), Vec::new())
+                Values::Bytes(Ends::default(), Vec::new())
             }
-            HiveType::Array(item) => Values::Array(Ends::new(), Self::new(*item.clone(), inner.next()).into()),
+            HiveType::Array(item) => Values::Array(Ends::default(), Self::new(*item.clone(), inner()).into()),
             HiveType::Map(key, value) => {
-                Values::Map(Ends::new(), [key, value].map(|kind| Self::new(*kind.clone(), None)).into())
+                let pair = [Self::new(*key.clone(), Origin::Declared), Self::new(*value.clone(), inner())];
+                Values::Map(Ends::default(), pair.into())
             }
             HiveType::Struct(fields) => {
-                let spec = |(name, kind): &(String, HiveType)| ColumnSpec {
-                    seen: inner.next(),
-                    ..ColumnSpec::declared(name.clone(), vec![name.clone()], kind.clone())
-                };
-                Values::Struct(Fields::new(fields.iter().map(spec).collect()).into())
+                let specs = fields.iter().map(|(name, kind)| ColumnSpec::named(name, kind.clone(), inner()));
+                Values::Struct(Fields::new(specs.collect()).into())
             }
             _ => Values::Integers(Vec::new()),
         };
-        Self { kind, admits: seen, nulls: NullBufferBuilder::new(0), values }
+        Self { kind, origin, rows: Vec::new(), values, converted: (0, 0) }
     }
 
-    pub fn len(&self) -> usize {
-        self.nulls.len()
-    }
-
-    pub fn push(&mut self, value: RawBsonRef<'_>, rules: &mut Rules) -> Result<(), Fault> {
-        if !matches!(value, RawBsonRef::Null | RawBsonRef::Undefined) {
-            let Err(fault) = self.push_value(value, rules) else {
-                self.nulls.append_non_null();
-                return Ok(());
-            };
-            self.truncate(self.len());
-            rules.forgive(fault)?;
+    /// The most bytes that each row takes in Arrow, with a value or without.
+    pub fn width(&self) -> usize {
+        match &self.values {
+            Values::Integers(_) | Values::Floats(_) => 8,
+            Values::Decimals(_) => 16,
+            Values::Bytes(..) | Values::Array(..) | Values::Map(..) => 4,
+            Values::Struct(fields) => 1 + fields.width(),
         }
-        self.push_null();
-        Ok(())
     }
 
-    pub fn push_null(&mut self) {
-        self.nulls.append_null();
-        match &mut self.values {
-            Values::Integers(values) => values.push(0),
-            Values::Floats(values) => values.push(0.0),
-            Values::Decimals(values) => values.push(0),
-            Values::Bytes(ends, _) | Values::Array(ends, _) | Values::Map(ends, _) => {
-                ends.0.push(ends.0[ends.0.len() - 1])
+    /// `row` is later than any that has a value.
+    pub fn push(&mut self, row: usize, value: Value<'_>, rules: &mut Rules) -> Result<(), Fault> {
+        let charged = rules.row_bytes;
+        match self.try_push(row, value, rules) {
+            Ok(()) => Ok(()),
+            Err(fault) => {
+                self.truncate(row);
+                rules.row_bytes = charged;
+                rules.forgive(fault)
             }
-            Values::Struct(fields) => fields.push_missing(),
         }
     }
 
-    fn push_value(&mut self, value: RawBsonRef<'_>, rules: &mut Rules) -> Result<(), Fault> {
-        let kind = &self.kind;
-        let misfit = |why: &str| {
-            Fault::bad(format!("has the {} {}, which {why}", text::type_name(value), text::describe(value)))
-        };
-        let lossy = || misfit(&format!("cannot be stored as {kind} without loss"));
-        if self.admits.as_ref().is_some_and(|seen| !seen.admits(value)) {
-            return Err(misfit(&format!(
-                "is a type that the sample did not have when {kind} was inferred: raise `sample_size`, or declare the columns"
-            )));
+    fn try_push(&mut self, row: usize, value: Value<'_>, rules: &mut Rules) -> Result<(), Fault> {
+        if value.is_null() {
+            return Ok(());
         }
+        let is_converted = self.admit(value, rules)?;
+        let kind = &self.kind;
+        let lossy = || misfit(value, &format!("cannot be stored as {kind} without loss"));
         match (&mut self.values, value) {
             (Values::Integers(values), _) => {
                 values.push(convert::integer(value, kind, rules.zone.as_ref()).ok_or_else(lossy)?)
@@ -136,111 +119,151 @@ impl Column {
             (Values::Decimals(values), _) => values.push(convert::decimal(value, kind).ok_or_else(lossy)?),
             (Values::Bytes(ends, bytes), _) => {
                 convert::bytes(value, kind, bytes)?.then_some(()).ok_or_else(lossy)?;
-                ends.push(bytes.len());
+                rules.charge(bytes.len() - ends.last())?;
+                ends.0.push(bytes.len() as u32);
             }
-            (Values::Array(ends, items), RawBsonRef::Array(array)) => {
-                for (index, item) in array.into_iter().enumerate() {
-                    items.push(item?, rules).map_err(|fault| fault.within(&index.to_string()))?;
+            (Values::Array(ends, column), Value::Bson(RawBsonRef::Array(array))) => {
+                let mut end = ends.last();
+                for (index, item) in elements(items(array)?).enumerate() {
+                    rules.charge(column.width())?;
+                    column.push(end, item?.1, rules).map_err(|fault| fault.within(&index.to_string()))?;
+                    end += 1;
                 }
-                ends.push(items.len());
+                ends.0.push(end as u32);
             }
-            (Values::Map(ends, pair), RawBsonRef::Document(document)) => {
-                let [keys, values] = &mut **pair;
-                for element in document {
+            (Values::Map(ends, pair), Value::Bson(RawBsonRef::Document(document))) => {
+                let ([keys, values], mut end) = (&mut **pair, ends.last());
+                for element in elements(document) {
                     let (key, value) = element?;
+                    rules.charge(keys.width() + values.width())?;
                     // A key cannot be NULL, so a bad one makes the whole map bad.
-                    keys.push_value(RawBsonRef::String(key.as_str()), rules).map_err(|_| lossy())?;
-                    keys.nulls.append_non_null();
-                    values.push(value, rules).map_err(|fault| fault.within(key.as_str()))?;
+                    keys.try_push(end, Value::Bson(RawBsonRef::String(key)), rules).map_err(|_| lossy())?;
+                    values.push(end, value, rules).map_err(|fault| fault.within(key))?;
+                    end += 1;
                 }
-                ends.push(keys.len());
+                if keys.has_repeats(ends.last()) {
+                    return Err(misfit(value, "has a key twice"));
+                }
+                ends.0.push(end as u32);
             }
-            (Values::Struct(fields), RawBsonRef::Document(document)) => fields.push(document, rules)?,
+            (Values::Struct(fields), Value::Bson(RawBsonRef::Document(document))) => {
+                fields.push(row, document, rules)?
+            }
             _ => return Err(lossy()),
+        }
+        self.rows.push(row as u32);
+        if is_converted {
+            self.converted = (self.converted.0 | family::of(value), self.converted.1 + 1);
         }
         Ok(())
     }
 
-    pub fn truncate(&mut self, rows: usize) {
-        self.nulls.truncate(rows);
-        match &mut self.values {
-            Values::Integers(values) => values.truncate(rows),
-            Values::Floats(values) => values.truncate(rows),
-            Values::Decimals(values) => values.truncate(rows),
-            Values::Bytes(ends, bytes) => bytes.truncate(ends.truncate(rows)),
-            Values::Array(ends, items) => items.truncate(ends.truncate(rows)),
-            Values::Map(ends, pair) => pair.iter_mut().for_each(|column| column.truncate(ends.truncate(rows))),
-            Values::Struct(fields) => fields.truncate(rows),
+    /// Holds a value against the type that the column was made for. Returns whether taking it deserves a warning.
+    fn admit(&self, value: Value<'_>, rules: &Rules) -> Result<bool, Fault> {
+        let kind = &self.kind;
+        match (&self.origin, value) {
+            (Origin::Declared, _) => Ok(false),
+            (Origin::Sample { families, .. }, _) if family::of(value) & family::after(*families) != 0 => Ok(false),
+            (Origin::Sample { .. }, _) => Err(misfit(
+                value,
+                &format!(
+                    "is a type that the sample did not have when {kind} was inferred: raise `sample_size`, or declare the columns"
+                ),
+            )),
+            // The numbers that are there may count seconds, or be no times at all.
+            (Origin::Table, Value::Bson(RawBsonRef::DateTime(_))) if *kind == HiveType::BigInt => Err(misfit(
+                value,
+                "is no number, and the table's column is bigint: to store its milliseconds, declare the columns",
+            )),
+            (Origin::Table, _) if *kind == HiveType::Date && family::of(value) == family::DATE => {
+                let instant = convert::integer(value, &HiveType::Timestamp, None);
+                Ok(instant.is_some_and(|instant| !time::starts_a_day(instant, rules.zone.as_ref())))
+            }
+            (Origin::Table, _) => Ok(family::of(value) & family::at_home_in(kind) == 0),
         }
     }
 
-    /// `data_type` is the column's type in Arrow.
-    pub fn finish(&mut self, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
-        let nulls = self.nulls.finish();
-        // The conversions have checked that each value fits the narrower type.
+    /// Whether two of a column of keys are equal, from the one at `start` on.
+    fn has_repeats(&self, start: usize) -> bool {
+        fn any<T: Hash + Eq>(mut keys: impl ExactSizeIterator<Item = T>) -> bool {
+            let mut seen = HashSet::with_capacity(keys.len());
+            !keys.all(|key| seen.insert(key))
+        }
+        match &self.values {
+            _ if self.rows.len() - start < 2 => false,
+            Values::Integers(keys) => any(keys[start..].iter()),
+            Values::Floats(keys) => any(keys[start..].iter().map(|key| key.to_bits())),
+            Values::Decimals(keys) => any(keys[start..].iter()),
+            Values::Bytes(Ends(ends), bytes) => any((start..ends.len())
+                .map(|at| &bytes[at.checked_sub(1).map_or(0, |before| ends[before] as usize)..ends[at] as usize])),
+            _ => false,
+        }
+    }
+
+    /// Forgets `row` and the later ones, whole or half written.
+    pub fn truncate(&mut self, row: usize) {
+        while self.rows.pop_if(|last| *last as usize >= row).is_some() {}
+        let kept = self.rows.len();
+        match &mut self.values {
+            Values::Integers(values) => values.truncate(kept),
+            Values::Floats(values) => values.truncate(kept),
+            Values::Decimals(values) => values.truncate(kept),
+            Values::Bytes(ends, bytes) => bytes.truncate(ends.truncate(kept)),
+            Values::Array(ends, items) => items.truncate(ends.truncate(kept)),
+            Values::Map(ends, pair) => pair.iter_mut().for_each(|column| column.truncate(ends.truncate(kept))),
+            Values::Struct(fields) => fields.truncate(row),
+        }
+    }
+
+    /// An array of `len` rows. `data_type` is the column's type in Arrow.
+    pub fn finish(&mut self, len: usize, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
+        let spread = Spread { rows: take(&mut self.rows), len };
         Ok(match (&mut self.values, data_type) {
-            (Values::Integers(values), DataType::Boolean) => {
-                Arc::new(BooleanArray::new(values.drain(..).map(|value| value != 0).collect(), nulls))
-            }
-            (Values::Integers(values), DataType::Int8) => {
-                primitive::<Int8Type, _>(values, |value| value as i8, nulls, data_type)
-            }
-            (Values::Integers(values), DataType::Int16) => {
-                primitive::<Int16Type, _>(values, |value| value as i16, nulls, data_type)
-            }
-            (Values::Integers(values), DataType::Int32) => {
-                primitive::<Int32Type, _>(values, |value| value as i32, nulls, data_type)
-            }
-            (Values::Integers(values), DataType::Date32) => {
-                primitive::<Date32Type, _>(values, |value| value as i32, nulls, data_type)
-            }
-            (Values::Integers(values), DataType::Int64) => {
-                primitive::<Int64Type, _>(values, |value| value, nulls, data_type)
-            }
-            (Values::Integers(values), _) => {
-                primitive::<TimestampMicrosecondType, _>(values, |value| value, nulls, data_type)
-            }
-            (Values::Floats(values), DataType::Float32) => {
-                primitive::<Float32Type, _>(values, |value| value as f32, nulls, data_type)
-            }
-            (Values::Floats(values), _) => primitive::<Float64Type, _>(values, |value| value, nulls, data_type),
-            (Values::Decimals(values), _) => primitive::<Decimal128Type, _>(values, |value| value, nulls, data_type),
+            (Values::Integers(values), _) => spread.integers(take(values), data_type),
+            (Values::Floats(values), _) => spread.floats(take(values), data_type),
+            (Values::Decimals(values), _) => spread.primitive::<Decimal128Type>(take(values).into_iter(), data_type),
             (Values::Bytes(ends, bytes), DataType::Binary) => {
-                Arc::new(BinaryArray::try_new(ends.finish(), take(bytes).into(), nulls)?)
+                Arc::new(BinaryArray::try_new(spread.offsets(&take(ends).0), take(bytes).into(), spread.nulls())?)
             }
             (Values::Bytes(ends, bytes), _) => {
-                Arc::new(StringArray::try_new(ends.finish(), take(bytes).into(), nulls)?)
+                Arc::new(StringArray::try_new(spread.offsets(&take(ends).0), take(bytes).into(), spread.nulls())?)
             }
             (Values::Array(ends, items), DataType::List(item)) => {
-                Arc::new(ListArray::try_new(item.clone(), ends.finish(), items.finish(item.data_type())?, nulls)?)
+                let items = items.finish(ends.last(), item.data_type())?;
+                Arc::new(ListArray::try_new(item.clone(), spread.offsets(&take(ends).0), items, spread.nulls())?)
             }
             (Values::Map(ends, pair), DataType::Map(entry, _)) if let DataType::Struct(fields) = entry.data_type() => {
-                let arrays = pair
-                    .iter_mut()
-                    .zip(fields)
-                    .map(|(column, field)| column.finish(field.data_type()))
-                    .collect::<Result<_, _>>()?;
+                let arrays =
+                    pair.iter_mut().zip(fields).map(|(column, field)| column.finish(ends.last(), field.data_type()));
+                let entries = StructArray::try_new(fields.clone(), arrays.collect::<Result<_, _>>()?, None)?;
                 Arc::new(MapArray::try_new(
                     entry.clone(),
-                    ends.finish(),
-                    StructArray::try_new(fields.clone(), arrays, None)?,
-                    nulls,
+                    spread.offsets(&take(ends).0),
+                    entries,
+                    spread.nulls(),
                     false,
                 )?)
             }
             (Values::Struct(columns), DataType::Struct(fields)) => {
-                Arc::new(StructArray::try_new(fields.clone(), columns.finish(fields)?, nulls)?)
+                Arc::new(StructArray::try_new(fields.clone(), columns.finish(len, fields)?, spread.nulls())?)
             }
             _ => unreachable!("the values and the Arrow type are both made from `kind`"),
         })
     }
+
+    pub fn report(&self, path: &str, losses: &mut Losses) {
+        if let (from, count @ 1..) = self.converted {
+            losses.converted.push(Converted { path: path.to_owned(), from, to: self.kind.clone(), count });
+        }
+        match &self.values {
+            Values::Array(_, items) => items.report(path, losses),
+            Values::Map(_, pair) => pair[1].report(&format!("{path}.*"), losses),
+            Values::Struct(fields) => fields.report(path, losses),
+            _ => {}
+        }
+    }
 }
 
-fn primitive<T: ArrowPrimitiveType, V>(
-    values: &mut Vec<V>,
-    narrow: impl Fn(V) -> T::Native,
-    nulls: Option<NullBuffer>,
-    data_type: &DataType,
-) -> ArrayRef {
-    Arc::new(PrimitiveArray::<T>::new(values.drain(..).map(narrow).collect(), nulls).with_data_type(data_type.clone()))
+fn misfit(value: Value<'_>, why: &str) -> Fault {
+    Fault::bad(format!("has the {} {}, which {why}", text::type_name(value), text::describe(value)))
 }

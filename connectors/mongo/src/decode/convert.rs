@@ -4,18 +4,27 @@ use bson::RawBsonRef as Bson;
 use jiff::tz::TimeZone;
 use unmoor_columns::HiveType;
 
-use super::decimal::Decimal;
-use super::{Fault, text, time};
+use crate::value::{Decimal, Fault, Value, text, time};
+
+/// A literal converts as the string that spells it does.
+fn as_bson(value: Value<'_>) -> Option<Bson<'_>> {
+    match value {
+        Value::Bson(value) => Some(value),
+        Value::Literal(_, text) => Some(Bson::String(text)),
+        Value::Garbled(_) => None,
+    }
+}
 
 /// For the integer types, and for booleans, dates (in days) and timestamps (in microseconds).
-pub fn integer(value: Bson<'_>, kind: &HiveType, zone: Option<&TimeZone>) -> Option<i64> {
+pub fn integer(given: Value<'_>, kind: &HiveType, zone: Option<&TimeZone>) -> Option<i64> {
+    let value = as_bson(given)?;
     let number = || match value {
         Bson::Int32(number) => Some(number.into()),
         Bson::Int64(number) => Some(number),
         Bson::Boolean(flag) => Some(flag.into()),
         // Its exact value, which above 2^53 is not the one that its shortest digits spell.
         Bson::Double(number) => (number.fract() == 0.0).then(|| i64::try_from(number as i128).ok())?,
-        _ => exact(value)?.unscaled(0)?.try_into().ok(),
+        _ => exact(given)?.unscaled(0)?.try_into().ok(),
     };
     let within = |low: i64, high: i64| number().filter(|number| (low..=high).contains(number));
     match (kind, value) {
@@ -43,30 +52,29 @@ fn instant(value: Bson<'_>, zone: Option<&TimeZone>) -> Option<i64> {
 }
 
 /// A number converts if it reads back as the same digits: 0.1 does, though no float equals it.
-pub fn float(value: Bson<'_>, kind: &HiveType) -> Option<f64> {
-    let double = match value {
+pub fn float(value: Value<'_>, kind: &HiveType) -> Option<f64> {
+    let double = match as_bson(value)? {
         Bson::Double(number) => number,
         Bson::Int32(number) => number.into(),
         Bson::Int64(number) => Some(number as f64).filter(|&double| double as i128 == number.into())?,
         Bson::Decimal128(number) if let name @ ("NaN" | "Infinity" | "-Infinity") = &*number.to_string() => {
             name.parse().ok()?
         }
-        _ => exact(value)
-            .and_then(|number| Some(number.to_double()).filter(|&double| Decimal::of_double(double) == Some(number)))?,
+        _ => exact(value)?.to_double()?,
     };
     let single = double as f32;
     let fits = || f64::from(single) == double || double.is_nan() || single.to_string().parse() == Ok(double);
     (*kind == HiveType::Double || fits()).then_some(double)
 }
 
-pub fn decimal(value: Bson<'_>, kind: &HiveType) -> Option<i128> {
+pub fn decimal(value: Value<'_>, kind: &HiveType) -> Option<i128> {
     let &HiveType::Decimal { precision, scale } = kind else { return None };
     exact(value)?.unscaled(scale).filter(|unscaled| unscaled.unsigned_abs() < 10_u128.pow(precision.into()))
 }
 
 /// The digits of a number, or of a string that spells one.
-pub fn exact(value: Bson<'_>) -> Option<Decimal> {
-    match value {
+pub fn exact(value: Value<'_>) -> Option<Decimal> {
+    match as_bson(value)? {
         Bson::Int32(number) => Some(Decimal::new(number.into(), 0)),
         Bson::Int64(number) => Some(Decimal::new(number.into(), 0)),
         Bson::Double(number) => Decimal::of_double(number),
@@ -77,12 +85,13 @@ pub fn exact(value: Bson<'_>) -> Option<Decimal> {
 }
 
 /// Appends a value of a string or binary column to `out`.
-pub fn bytes(value: Bson<'_>, kind: &HiveType, out: &mut Vec<u8>) -> Result<bool, Fault> {
+pub fn bytes(value: Value<'_>, kind: &HiveType, out: &mut Vec<u8>) -> Result<bool, Fault> {
     let start = out.len();
     match (kind, value) {
-        (_, Bson::String(text)) => out.extend(text.as_bytes()),
-        (HiveType::Binary, Bson::Binary(binary)) => out.extend(binary.bytes),
-        (HiveType::Binary, Bson::ObjectId(id)) => out.extend(id.bytes()),
+        (_, Value::Bson(Bson::String(text))) => out.extend(text.as_bytes()),
+        (HiveType::Binary, Value::Garbled(bytes)) => out.extend(bytes),
+        (HiveType::Binary, Value::Bson(Bson::Binary(binary))) => out.extend(binary.bytes),
+        (HiveType::Binary, Value::Bson(Bson::ObjectId(id))) => out.extend(id.bytes()),
         (HiveType::Binary, _) => return Ok(false),
         _ => text::write(value, out)?,
     }

@@ -1,158 +1,187 @@
 //! Sends each element of a document to the columns that want it, in one pass.
 
-use std::collections::HashMap;
-
 use arrow_array::ArrayRef;
 use arrow_schema::ArrowError;
+use bson::spec::ElementType;
 use bson::{RawBsonRef, RawDocument};
 
 use super::column::Column;
-use super::{ColumnSpec, Fault, Rules};
+use super::losses::{Losses, join};
+use super::route::{Route, Spelling};
+use super::rules::Rules;
+use super::spec::{ColumnSpec, Origin};
+use crate::value::{Fault, Value, items, text};
 
 /// The columns of a table, or the fields of a struct.
 pub struct Fields {
     columns: Vec<Column>,
     root: Route,
-    /// Inferred columns stand for the whole document, so a field without one is being lost.
-    is_inferred: bool,
-    rows: usize,
+    unwanted: Unwanted,
+    width: usize,
+    documents: u64,
 }
 
-/// What is wanted of one value: its place in some columns, and values within it.
-#[derive(Default)]
-struct Route {
-    key: String,
-    columns: Vec<usize>,
-    children: Vec<Route>,
-    /// Each child's position, by its key and then by that key in lower case.
-    exact: HashMap<String, usize>,
-    folded: HashMap<String, usize>,
-    /// The last row that had this key, counted from 1.
-    row: usize,
+/// What becomes of a field that has no column.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Unwanted {
+    Ignored,
+    Counted,
+    Bad,
 }
 
-/// What one document's elements are pushed into.
+/// One document on its way into the columns.
 struct Row<'a> {
-    number: usize,
+    position: usize,
+    document: u64,
     columns: &'a mut [Column],
     rules: &'a mut Rules,
-    is_inferred: bool,
+    unwanted: Unwanted,
 }
 
 impl Fields {
+    /// All of `specs` have one kind of origin.
     pub fn new(specs: Vec<ColumnSpec>) -> Self {
-        let (mut root, is_inferred) = (Route::default(), specs.iter().all(|spec| spec.seen.is_some()));
-        let column = |(index, spec): (usize, ColumnSpec)| {
-            spec.path.iter().fold(&mut root, |route, key| route.child(key)).columns.push(index);
-            Column::new(spec.kind, spec.seen)
+        let unwanted = match specs.first().map(|spec| &spec.origin) {
+            Some(Origin::Declared) => Unwanted::Ignored,
+            Some(Origin::Table) => Unwanted::Counted,
+            Some(Origin::Sample { .. }) | None => Unwanted::Bad,
         };
-        Self { columns: specs.into_iter().enumerate().map(column).collect(), root, is_inferred, rows: 0 }
+        let (mut root, mut columns) = (Route::default(), Vec::new());
+        for spec in specs {
+            spec.path.iter().fold(&mut root, |route, key| route.add_child(key)).columns.push(columns.len());
+            columns.push(Column::new(spec.kind, spec.origin));
+        }
+        Self { width: columns.iter().map(Column::width).sum(), columns, root, unwanted, documents: 0 }
+    }
+
+    pub fn width(&self) -> usize {
+        self.width
     }
 
     /// After a fault, the caller truncates.
-    pub fn push(&mut self, document: &RawDocument, rules: &mut Rules) -> Result<(), Fault> {
+    pub fn push(&mut self, position: usize, document: &RawDocument, rules: &mut Rules) -> Result<(), Fault> {
+        self.documents += 1;
         let mut row =
-            Row { number: self.root.row + 1, columns: &mut self.columns, rules, is_inferred: self.is_inferred };
-        self.root.send(RawBsonRef::Document(document), &mut row)?;
-        self.push_missing();
-        Ok(())
+            Row { position, document: self.documents, columns: &mut self.columns, rules, unwanted: self.unwanted };
+        row.send(&mut self.root, Spelling::Exact, Value::Bson(RawBsonRef::Document(document)))
     }
 
-    /// Ends a row, with NULL in each column that got no value.
-    pub fn push_missing(&mut self) {
-        self.rows += 1;
-        self.columns.iter_mut().filter(|column| column.len() < self.rows).for_each(Column::push_null);
+    pub fn truncate(&mut self, row: usize) {
+        self.columns.iter_mut().for_each(|column| column.truncate(row));
     }
 
-    /// The paths that no document so far has had.
-    pub fn unmatched(&self) -> Vec<String> {
-        if self.root.row == 0 { Vec::new() } else { self.root.unmatched() }
+    pub fn finish(&mut self, len: usize, fields: &arrow_schema::Fields) -> Result<Vec<ArrayRef>, ArrowError> {
+        self.columns.iter_mut().zip(fields).map(|(column, field)| column.finish(len, field.data_type())).collect()
     }
 
-    pub fn truncate(&mut self, rows: usize) {
-        self.rows = rows;
-        self.columns.iter_mut().for_each(|column| column.truncate(rows));
+    pub fn report(&self, path: &str, losses: &mut Losses) {
+        if self.documents > 0 {
+            self.report_route(&self.root, path, losses);
+        }
     }
 
-    pub fn finish(&mut self, fields: &arrow_schema::Fields) -> Result<Vec<ArrayRef>, ArrowError> {
-        self.rows = 0;
-        self.columns.iter_mut().zip(fields).map(|(column, field)| column.finish(field.data_type())).collect()
+    fn report_route(&self, route: &Route, path: &str, losses: &mut Losses) {
+        route.columns.iter().for_each(|&column| self.columns[column].report(path, losses));
+        losses.dropped.extend(route.dropped.iter().map(|(key, count)| (join(path, key), *count)));
+        for child in &route.children {
+            let path = join(path, &child.key);
+            match self.unwanted {
+                _ if child.is_met() => self.report_route(child, &path, losses),
+                Unwanted::Ignored => losses.unmatched.push(path),
+                Unwanted::Counted | Unwanted::Bad => losses.absent.push(path),
+            }
+        }
     }
 }
 
-impl Route {
-    fn child(&mut self, key: &str) -> &mut Self {
-        let at = *self.exact.entry(key.to_owned()).or_insert(self.children.len());
-        if at == self.children.len() {
-            self.folded.insert(key.to_lowercase(), at);
-            self.children.push(Self { key: key.to_owned(), ..Self::default() });
+impl Row<'_> {
+    fn send(&mut self, route: &mut Route, spelling: Spelling, value: Value<'_>) -> Result<(), Fault> {
+        if route.visit.replace((self.document, spelling)).is_some_and(|(last, _)| last == self.document) {
+            let problem = "is in the document twice, or in two spellings of which neither is the column's";
+            return self.rules.forgive(Fault::bad(problem));
         }
-        &mut self.children[at]
-    }
-
-    fn unmatched(&self) -> Vec<String> {
-        let within = |child: &Self| match child.row {
-            0 => vec![child.key.clone()],
-            _ => child.unmatched().iter().map(|rest| format!("{}.{rest}", child.key)).collect(),
-        };
-        self.children.iter().flat_map(within).collect()
-    }
-
-    fn send(&mut self, value: RawBsonRef<'_>, row: &mut Row<'_>) -> Result<(), Fault> {
-        if std::mem::replace(&mut self.row, row.number) == row.number {
-            return row.rules.forgive(Fault::bad(
-                "is in the document twice, or in two spellings of which neither is the column's".to_owned(),
-            ));
+        for &column in &route.columns {
+            self.columns[column].push(self.position, value, self.rules)?;
         }
-        for &column in &self.columns {
-            row.columns[column].push(value, row.rules)?;
-        }
-        match value {
-            _ if self.children.is_empty() && !self.columns.is_empty() => Ok(()),
-            RawBsonRef::Document(document) => self.descend(document, row),
-            RawBsonRef::Array(_)
-                if let Some(child) = self.children.iter().find(|child| child.key.parse::<usize>().is_err()) =>
-            {
-                row.rules.forgive(Fault::bad(format!(
-                    "is an array, so it has no one `{}`: name an index, or declare an array column",
-                    child.key
-                )))
+        let is_stored = !route.columns.is_empty();
+        let problem = match value {
+            _ if is_stored && route.children.is_empty() => return Ok(()),
+            Value::Bson(RawBsonRef::Document(document)) => return self.descend(route, document),
+            Value::Bson(RawBsonRef::Array(array)) => {
+                match route.children.iter().find(|child| child.key.parse::<usize>().is_err()) {
+                    Some(Route { key, .. }) => {
+                        format!("is an array, so it has no one `{key}`: name an index, or declare an array column")
+                    }
+                    None => return self.descend(route, items(array)?),
+                }
             }
-            // An array is a document whose keys are its indices.
-            RawBsonRef::Array(array) => self.descend(RawDocument::from_bytes(array.as_bytes())?, row),
-            _ => Ok(()),
-        }
+            _ if is_stored || value.is_null() => return Ok(()),
+            _ => {
+                let (kind, key) = (text::type_name(value), &route.children[0].key);
+                format!("has the {kind} {}, which has no `{key}` within it", text::describe(value))
+            }
+        };
+        self.rules.forgive(Fault::bad(problem))
     }
 
-    fn descend(&mut self, document: &RawDocument, row: &mut Row<'_>) -> Result<(), Fault> {
-        // Documents mostly have their keys in one order, so the next child is tried first.
-        let mut next = 0;
+    fn descend(&mut self, route: &mut Route, document: &RawDocument) -> Result<(), Fault> {
+        let (mut likely, mut similar) = (0, Vec::new());
         for element in document.iter_elements() {
             let element = element?;
             let key = element.key().as_str();
-            let expected = self.children.get(next).filter(|child| child.key == key).map(|_| next);
-            match expected.or_else(|| self.find(key, document, row.is_inferred)) {
-                Some(at) => {
-                    next = at + 1;
-                    self.children[at].send(element.value()?, row).map_err(|fault| fault.within(key))?;
-                }
-                None if row.is_inferred && !matches!(element.value()?, RawBsonRef::Null) => {
-                    let problem = "first shows up after the sample, so it has no column: raise `sample_size`, set it to \"all\", or declare the columns";
-                    row.rules.forgive(Fault::bad(problem.to_owned()).within(key))?;
-                }
-                None => {}
+            if let Some(at) = route.exact(key, likely) {
+                likely = at + 1;
+                self.send_element(&mut route.children[at], Spelling::Exact, &element, document)?;
+            } else if self.unwanted != Unwanted::Bad
+                && let Some((spelling, at)) = route.similar(key)
+            {
+                similar.push((spelling, at, element));
+            } else {
+                self.leave_out(route, &element)?;
+            }
+        }
+        // These come last, since a closer spelling may follow them in the document.
+        similar.sort_by_key(|(spelling, ..)| *spelling);
+        for (spelling, at, element) in similar {
+            let child = match spelling {
+                Spelling::Dotted => route.follow(element.key().as_str()),
+                _ => Some(&mut route.children[at]),
+            };
+            let is_free =
+                |child: &&mut Route| child.visit.is_none_or(|visit| visit.0 != self.document || visit.1 == spelling);
+            match child.filter(is_free) {
+                Some(child) => self.send_element(child, spelling, &element, document)?,
+                None => self.leave_out(route, &element)?,
             }
         }
         Ok(())
     }
 
-    /// Hive's names have no case, so a declared key matches another spelling if its own is absent.
-    fn find(&self, key: &str, document: &RawDocument, is_inferred: bool) -> Option<usize> {
-        if let Some(&at) = self.exact.get(key) {
-            return Some(at);
+    fn send_element(
+        &mut self,
+        route: &mut Route,
+        spelling: Spelling,
+        element: &bson::raw::RawElement<'_>,
+        document: &RawDocument,
+    ) -> Result<(), Fault> {
+        let sent = match Value::of(element, document) {
+            Ok(value) => self.send(route, spelling, value),
+            Err(fault) => self.rules.forgive(fault),
+        };
+        sent.map_err(|fault| fault.within(element.key().as_str()))
+    }
+
+    fn leave_out(&mut self, route: &mut Route, element: &bson::raw::RawElement<'_>) -> Result<(), Fault> {
+        let key = element.key().as_str();
+        match self.unwanted {
+            _ if matches!(element.element_type(), ElementType::Null | ElementType::Undefined) => {}
+            Unwanted::Ignored => {}
+            Unwanted::Counted => route.count_dropped(key),
+            Unwanted::Bad => {
+                let problem = "first shows up after the sample, so it has no column: raise `sample_size`, set it to \"all\", or declare the columns";
+                self.rules.forgive(Fault::bad(problem).within(key))?;
+            }
         }
-        let is_lowercase = key.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
-        let at = *if is_lowercase { self.folded.get(key) } else { self.folded.get(&key.to_lowercase()) }?;
-        (!is_inferred && matches!(document.get(&self.children[at].key), Ok(None))).then_some(at)
+        Ok(())
     }
 }

@@ -5,23 +5,14 @@ use std::collections::HashMap;
 use bson::{RawBsonRef, RawDocument};
 use unmoor_columns::{HiveType, MAX_DEPTH};
 
-use super::{ColumnSpec, convert, text};
+use super::convert;
+use super::family::{self, ARRAY, BINARY, BOOLEAN, DATE, DECIMAL, DOCUMENT, DOUBLE, Families, INTEGER, OTHER, STRING};
+use super::losses::{join, shortened};
+use super::spec::{ColumnSpec, Origin};
+use crate::value::{Fault, Value, elements, items};
 
 /// Past this, keys are most likely data, such as ids or dates.
 const MAX_FIELDS: usize = 2000;
-
-// The families of BSON types, as bits.
-const BOOLEAN: u16 = 1;
-const INTEGER: u16 = 1 << 1;
-const DOUBLE: u16 = 1 << 2;
-const DECIMAL: u16 = 1 << 3;
-const DATE: u16 = 1 << 4;
-const BINARY: u16 = 1 << 5;
-const ARRAY: u16 = 1 << 6;
-const DOCUMENT: u16 = 1 << 7;
-const STRING: u16 = 1 << 8;
-const OTHER: u16 = 1 << 9;
-const NUMBER: u16 = INTEGER | DOUBLE | DECIMAL;
 
 #[derive(Default)]
 pub struct Inference {
@@ -31,8 +22,8 @@ pub struct Inference {
 
 /// All the values that the sample had in one place.
 #[derive(Default)]
-pub struct Seen {
-    families: u16,
+struct Seen {
+    families: Families,
     /// Some value does not fit its family's usual type, such as a date in the year 20000.
     has_outlier: bool,
     has_long_integer: bool,
@@ -43,85 +34,78 @@ pub struct Seen {
     positions: HashMap<String, usize>,
 }
 
-fn family(value: RawBsonRef<'_>) -> u16 {
-    match value {
-        RawBsonRef::Null | RawBsonRef::Undefined => 0,
-        RawBsonRef::Boolean(_) => BOOLEAN,
-        RawBsonRef::Int32(_) | RawBsonRef::Int64(_) => INTEGER,
-        RawBsonRef::Double(_) => DOUBLE,
-        RawBsonRef::Decimal128(_) => DECIMAL,
-        RawBsonRef::DateTime(_) => DATE,
-        RawBsonRef::Binary(_) if text::uuid(value).is_none() => BINARY,
-        RawBsonRef::Array(_) => ARRAY,
-        RawBsonRef::Document(_) => DOCUMENT,
-        RawBsonRef::String(_) => STRING,
-        _ => OTHER,
-    }
-}
-
 impl Inference {
     pub fn add(&mut self, document: &RawDocument) -> Result<(), String> {
-        self.root
-            .add(RawBsonRef::Document(document), 0, &mut self.fields)
-            .map_err(|error| format!("the document is corrupt: {error}"))?;
-        if self.fields > MAX_FIELDS {
-            return Err(format!(
-                "the sample has more than {MAX_FIELDS} fields, which is the limit: declare the columns, with a map where keys are data"
-            ));
+        match self.root.add(Value::Bson(RawBsonRef::Document(document)), 0, &mut self.fields) {
+            Err(Fault::Corrupt(problem)) => Err(problem),
+            _ if self.fields > MAX_FIELDS => Err(self.too_many_fields()),
+            // A bad value is for the decoder to deal with.
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    /// Names the place that has the most keys, and the type that would hold them.
+    fn too_many_fields(&self) -> String {
+        let limit = format!("the sample has more than {MAX_FIELDS} fields, which is the limit");
+        let widest = self.root.fields.iter().max_by_key(|(_, seen)| seen.size());
+        let Some((name, seen)) = widest.filter(|(_, seen)| seen.size() > self.root.fields.len()) else {
+            return format!(
+                "{limit}, and {} of them are at the top: declare the columns, with \
+                 `rest = {{ type = \"map<string,string>\", path = \"$\" }}` if those keys are data",
+                self.root.fields.len()
+            );
+        };
+        let (path, kind) = seen.with_a_map(name);
+        format!(
+            "{limit}, and {} of them are in `{path}`: declare the columns, with `{name:?} = \"{kind}\"` if its keys are data",
+            seen.size()
+        )
+    }
+
+    /// For each field whose type the sample did not decide.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        self.root.fields.iter().for_each(|(name, seen)| seen.find_guesses(name, &mut warnings));
+        shortened(warnings.into_iter())
     }
 
     pub fn into_columns(self) -> Vec<ColumnSpec> {
-        let column = |(name, seen): (String, Seen)| ColumnSpec {
-            path: vec![name.clone()],
-            name,
-            kind: seen.kind(),
-            seen: Some(seen),
-        };
-        self.root.fields.into_iter().map(column).collect()
+        self.root.fields.iter().map(|(name, seen)| ColumnSpec::named(name, seen.kind(), seen.origin())).collect()
     }
 }
 
 impl Seen {
-    /// Whether a value after the sample is of a type that the column was chosen for.
-    pub fn admits(&self, value: RawBsonRef<'_>) -> bool {
-        // Numbers mix freely in MongoDB, and their conversions refuse any loss.
-        let numbers = if self.families & NUMBER != 0 { NUMBER } else { 0 };
-        let strings = if self.families == 0 { STRING } else { 0 };
-        family(value) & (self.families | numbers | strings) != 0
-    }
-
-    /// What was seen within: an array's items, or a document's fields in order.
-    pub fn take_inner(&mut self) -> Vec<Self> {
-        self.item.take().map(|item| *item).into_iter().chain(self.fields.drain(..).map(|(_, seen)| seen)).collect()
-    }
-
-    fn add(&mut self, value: RawBsonRef<'_>, depth: usize, count: &mut usize) -> bson::error::Result<()> {
-        self.families |= family(value);
+    fn add(&mut self, value: Value<'_>, depth: usize, count: &mut usize) -> Result<(), Fault> {
+        let family = family::of(value);
+        self.families |= family;
         match value {
-            RawBsonRef::Array(_) | RawBsonRef::Document(_) if depth > MAX_DEPTH => self.has_outlier = true,
-            RawBsonRef::Array(array) => {
+            _ if family & (ARRAY | DOCUMENT) != 0 && depth > MAX_DEPTH => self.has_outlier = true,
+            Value::Bson(RawBsonRef::Array(array)) => {
                 let item = self.item.get_or_insert_default();
-                array.into_iter().try_for_each(|value| item.add(value?, depth + 1, count))?;
+                for value in readable(items(array)?) {
+                    item.add(value?.1, depth + 1, count)?;
+                }
             }
-            RawBsonRef::Document(document) => {
-                for element in document.into_iter().take(MAX_FIELDS + 1) {
+            Value::Bson(RawBsonRef::Document(document)) => {
+                for element in readable(document) {
+                    if *count > MAX_FIELDS {
+                        break;
+                    }
                     let (key, value) = element?;
-                    let at = self.positions.get(key.as_str()).copied().unwrap_or_else(|| {
+                    let at = self.positions.get(key).copied().unwrap_or_else(|| {
                         *count += 1;
-                        self.positions.insert(key.as_str().to_owned(), self.fields.len());
-                        self.fields.push((key.as_str().to_owned(), Self::default()));
+                        self.positions.insert(key.to_owned(), self.fields.len());
+                        self.fields.push((key.to_owned(), Self::default()));
                         self.fields.len() - 1
                     });
                     self.fields[at].1.add(value, depth + 1, count)?;
                 }
             }
-            RawBsonRef::DateTime(_) => {
-                self.has_outlier |= convert::integer(value, &HiveType::Timestamp, None).is_none()
+            Value::Bson(RawBsonRef::Int64(_)) => {
+                self.has_long_integer |= convert::float(value, &HiveType::Double).is_none()
             }
-            RawBsonRef::Int64(_) => self.has_long_integer |= convert::float(value, &HiveType::Double).is_none(),
-            RawBsonRef::Decimal128(_) => match convert::exact(value).map(|number| number.width()) {
+            _ if family == DATE => self.has_outlier |= convert::integer(value, &HiveType::Timestamp, None).is_none(),
+            _ if family == DECIMAL => match convert::exact(value).map(|number| number.width()) {
                 Some((before, after)) => self.width = (self.width.0.max(before), self.width.1.max(after)),
                 None => self.has_outlier = true,
             },
@@ -152,4 +136,60 @@ impl Seen {
             _ => HiveType::String,
         }
     }
+
+    fn inner(&self) -> impl Iterator<Item = &Self> {
+        self.item.as_deref().into_iter().chain(self.fields.iter().map(|(_, seen)| seen))
+    }
+
+    fn origin(&self) -> Origin {
+        Origin::Sample { families: self.families, inner: self.inner().map(Self::origin).collect() }
+    }
+
+    /// The number of fields within it.
+    fn size(&self) -> usize {
+        self.fields.len() + self.inner().map(Self::size).sum::<usize>()
+    }
+
+    /// Its type with a map where most of its fields are, and the path of that map.
+    fn with_a_map(&self, path: &str) -> (String, HiveType) {
+        let widest = self.fields.iter().enumerate().max_by_key(|(_, (_, seen))| seen.size());
+        match (self.kind(), &self.item, widest) {
+            (HiveType::Array(_), Some(item), _) => {
+                let (path, item) = item.with_a_map(path);
+                (path, HiveType::Array(item.into()))
+            }
+            (HiveType::Struct(mut fields), _, Some((at, (name, seen)))) if seen.size() > self.size() / 2 => {
+                let found;
+                (found, fields[at].1) = seen.with_a_map(&join(path, name));
+                (found, HiveType::Struct(fields))
+            }
+            (HiveType::Struct(fields), ..) => {
+                let is_uniform = fields.iter().all(|(_, kind)| *kind == fields[0].1);
+                let value = if is_uniform { fields[0].1.clone() } else { HiveType::String };
+                (path.to_owned(), HiveType::Map(HiveType::String.into(), value.into()))
+            }
+            (kind, ..) => (path.to_owned(), kind),
+        }
+    }
+
+    fn find_guesses(&self, path: &str, warnings: &mut Vec<String>) {
+        let had = match (self.families, &self.item) {
+            (ARRAY, Some(item)) if !self.has_outlier => return item.find_guesses(path, warnings),
+            (DOCUMENT, _) if !self.has_outlier && !self.fields.is_empty() => {
+                return self.fields.iter().for_each(|(name, seen)| seen.find_guesses(&join(path, name), warnings));
+            }
+            (0, _) => "only nulls or empty arrays".to_owned(),
+            (families, _) if families & !(STRING | OTHER) == 0 || self.kind() != HiveType::String => return,
+            (DOCUMENT, _) if !self.has_outlier => "only empty objects".to_owned(),
+            (families, _) => format!("{} values that no other type holds", family::names(families)),
+        };
+        warnings.push(format!(
+            "`{path}` is taken for a string, since the sample has {had} there: declare the columns to choose its type"
+        ));
+    }
+}
+
+/// The elements of a document, without those that are bad whatever their column.
+fn readable(document: &RawDocument) -> impl Iterator<Item = Result<(&str, Value<'_>), Fault>> {
+    elements(document).filter(|element| !matches!(element, Err(Fault::BadValue { .. })))
 }

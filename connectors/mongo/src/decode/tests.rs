@@ -1,63 +1,49 @@
 //! The conversions as a table, and as properties over documents of every BSON type.
 
-use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
     Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, TimestampMicrosecondType,
 };
-use bson::spec::BinarySubtype;
-use bson::{Binary, Bson, Document, RawDocumentBuf, doc};
+use arrow_array::{Array, RecordBatch};
+use bson::{Document, RawDocument, RawDocumentBuf, doc};
+use jiff::tz::TimeZone;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::query;
-
-pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
-}
-
-pub fn any_document() -> impl Strategy<Value = Document> {
-    let scalar = prop_oneof![
-        prop::sample::select(vec![
-            Bson::Null,
-            Bson::Undefined,
-            Bson::MinKey,
-            Bson::MaxKey,
-            Bson::Double(f64::INFINITY)
-        ]),
-        any::<bool>().prop_map(Bson::from),
-        any::<i32>().prop_map(Bson::from),
-        any::<i64>().prop_map(Bson::from),
-        (prop::num::f64::NORMAL).prop_map(Bson::from),
-        (any::<i64>(), -45..25)
-            .prop_map(|(digits, exponent)| Bson::Decimal128(format!("{digits}E{exponent}").parse().unwrap())),
-        r#"[a-z"\\{}\né😀]{0,6}"#.prop_map(Bson::from),
-        prop_oneof![any::<i64>(), -1_000_000_000_000..4_000_000_000_000_i64]
-            .prop_map(|millis| bson::DateTime::from_millis(millis).into()),
-        any::<[u8; 12]>().prop_map(|bytes| bson::oid::ObjectId::from_bytes(bytes).into()),
-        (any::<[u8; 16]>(), prop::sample::select(vec![BinarySubtype::Generic, BinarySubtype::Uuid]))
-            .prop_map(|(bytes, subtype)| Binary { subtype, bytes: bytes.into() }.into()),
-        any::<(u32, u32)>().prop_map(|(time, increment)| bson::Timestamp { time, increment }.into()),
-        "[a-z]{0,3}"
-            .prop_flat_map(|text| prop::sample::select(vec![Bson::JavaScriptCode(text.clone()), Bson::Symbol(text)])),
-    ];
-    let document = |values| prop::collection::vec(("[a-d]", values), 0..4).prop_map(Document::from_iter);
-    let value = scalar.prop_recursive(3, 12, 3, move |inner| {
-        prop_oneof![
-            prop::collection::vec(inner.clone(), 0..3).prop_map(Bson::Array),
-            document(inner).prop_map(Bson::Document)
-        ]
-    });
-    document(value.boxed())
-}
+use crate::json::{Dialect, Parser};
+use crate::testing::{any_document, seeded};
 
 fn raw(document: &Document) -> RawDocumentBuf {
     document.try_into().unwrap()
 }
 
 fn column(path: &str, kind: &str) -> ColumnSpec {
-    ColumnSpec::declared(path.replace('.', "_"), path.split('.').map(str::to_owned).collect(), kind.parse().unwrap())
+    let keys = path.split('.').map(str::to_owned).collect();
+    ColumnSpec { name: path.replace('.', "_"), path: keys, kind: kind.parse().unwrap(), origin: Origin::Declared }
+}
+
+/// A document of an export.
+fn exported(text: impl AsRef<[u8]>) -> RawDocumentBuf {
+    let mut bson = Vec::new();
+    assert!(Parser::new(text.as_ref(), Dialect::Export, &mut bson).document().is_ok_and(|is_document| is_document));
+    RawDocumentBuf::from_bytes(bson).unwrap()
+}
+
+/// The batch, the counts that are not zero, and the warnings.
+fn outcome(columns: Vec<ColumnSpec>, documents: &[&str]) -> Result<(RecordBatch, String, String), String> {
+    let mut decoder = Decoder::new(columns, OnBadValue::Fail, None);
+    documents.iter().try_for_each(|document| decoder.push(&exported(document)))?;
+    let counts =
+        decoder.counts().filter(|(_, count)| *count > 0).map(|(name, count)| format!("{name}={count} ")).collect();
+    Ok((decoder.finish().unwrap(), counts, decoder.warnings().join("\n")))
+}
+
+fn of_table(columns: &[(&str, &str)]) -> Vec<ColumnSpec> {
+    columns.iter().map(|(name, kind)| ColumnSpec::named(name, kind.parse().unwrap(), Origin::Table)).collect()
+}
+
+fn integers(array: &dyn Array) -> Vec<Option<i32>> {
+    array.as_primitive::<Int32Type>().iter().collect()
 }
 
 fn decode(
@@ -67,7 +53,8 @@ fn decode(
 ) -> Result<(RecordBatch, [u64; 2]), String> {
     let mut decoder = Decoder::new(columns, policy, None);
     documents.iter().try_for_each(|document| decoder.push(&raw(document)))?;
-    Ok((decoder.finish().unwrap(), decoder.counts().map(|(_, count)| count)))
+    let counts: Vec<_> = decoder.counts().map(|(_, count)| count).collect();
+    Ok((decoder.finish().unwrap(), [counts[0], counts[1]]))
 }
 
 fn inferred(documents: &[Document]) -> Vec<ColumnSpec> {
@@ -80,7 +67,7 @@ fn inferred(documents: &[Document]) -> Vec<ColumnSpec> {
 fn converted(value: &str, kind: &str, zone: Option<&str>) -> Option<String> {
     let mut decoder =
         Decoder::new(vec![column("v", kind)], OnBadValue::Fail, zone.map(|name| TimeZone::get(name).unwrap()));
-    decoder.push(&raw(&query::parse(&format!("{{ v: {value} }}")).unwrap())).ok()?;
+    decoder.push(&exported(format!("{{ v: {value} }}"))).ok()?;
     let array = decoder.finish().unwrap().column(0).clone();
     Some(match kind.split('(').next().unwrap() {
         _ if array.is_null(0) => "NULL".to_owned(),
@@ -143,6 +130,34 @@ fn a_conversion_is_made_only_if_it_loses_nothing() {
         ("'four'", "char(3)", None),
         ("BinData(0, 'AQI=')", "binary", Some("[1, 2]")),
         ("[1]", "int", None),
+        ("{ a: 1, a: 2 }", "string", Some(r#"{"a":1,"a":2}"#)),
+        ("{ a: 1, a: 2 }", "map<string,int>", None),
+        ("{ '1': 1, '1.0': 2 }", "map<int,int>", None),
+        (r"'\ud83d'", "string", None),
+        (r"['\ud83d']", "string", None),
+        (r"'\ud83d'", "binary", Some("[237, 160, 189]")),
+        ("{ $date: '1970-01-01T00:00:00.000001Z' }", "timestamp", Some("1")),
+        ("{ $date: '1970-01-01T00:00:00.000001Z' }", "bigint", None),
+        ("{ $date: '1970-01-01T00:00:00.0000001Z' }", "timestamp", None),
+        ("12345678901234567.89", "decimal(19,2)", Some("12345678901234567.89")),
+        ("12345678901234567.89", "double", None),
+        ("9007199254740993.0", "bigint", Some("9007199254740993")),
+        ("-9223372036854775809", "bigint", None),
+        ("-9223372036854775809", "decimal(19,0)", Some("-9223372036854775809")),
+        ("12345678901234567890123456789012345678", "decimal(38,0)", Some("12345678901234567890123456789012345678")),
+        (
+            "[1.00000000000000000000000000000000000000000001]",
+            "string",
+            Some("[1.00000000000000000000000000000000000000000001]"),
+        ),
+        ("0.10000000000000001", "double", Some("0.1")),
+        ("0.10000000000000001", "decimal(18,17)", Some("0.10000000000000001")),
+        ("1e400", "double", None),
+        ("1e-400", "double", None),
+        ("1e400", "string", Some("1e400")),
+        ("1e400", "binary", None),
+        ("{ $numberDouble: '1e400' }", "double", None),
+        ("{ $numberLong: '9223372036854775808' }", "decimal(19,0)", Some("9223372036854775808")),
     ] {
         assert_eq!(converted(value, kind, None).as_deref(), expected, "{value} as {kind}");
     }
@@ -189,13 +204,127 @@ fn a_bad_value_fails_becomes_null_or_takes_its_row_along() {
 
 #[test]
 fn paths_follow_keys_and_indices_and_prefer_the_exact_case() {
-    let documents = [doc! { "userId": 1, "a": { "b": [7, 8] } }, doc! { "USERID": 2, "userid": 3, "a": 5 }];
+    let documents = [doc! { "userId": 1, "a": { "b": [7, 8] } }, doc! { "USERID": 2, "userid": 3, "a": null }];
     let (batch, _) =
         decode(vec![column("userid", "int"), column("a.b.1", "int")], OnBadValue::Fail, &documents).unwrap();
     let values = |at: usize| batch.column(at).as_primitive::<Int32Type>().iter().collect::<Vec<_>>();
     assert_eq!([values(0), values(1)], [[Some(1), Some(3)], [Some(8), None]]);
     let through_an_array = decode(vec![column("a.b.c", "int")], OnBadValue::Fail, &documents);
     assert!(through_an_array.unwrap_err().starts_with("field `a.b` is an array"));
+}
+
+#[test]
+fn a_path_that_meets_a_scalar_is_a_bad_value_unless_a_column_has_that_scalar() {
+    let problem = outcome(vec![column("a.city", "string")], &["{ a: 'Rome' }"]).unwrap_err();
+    assert!(problem.starts_with("field `a` has the string \"Rome\", which has no `city`"), "{problem}");
+    assert!(outcome(vec![column("a.city", "string"), column("a", "string")], &["{ a: 'Rome' }"]).is_ok());
+}
+
+#[test]
+fn a_key_with_dots_stands_for_its_path_unless_the_document_has_that_too() {
+    let documents = ["{ 'a.b': 1 }", "{ 'a.b': 9, a: { b: 2 } }", "{ a: { c: 9 }, 'a.b': 3 }", "{ 'a.c': 9 }"];
+    let (batch, _, warnings) = outcome(vec![column("a.b", "int")], &documents).unwrap();
+    assert_eq!((integers(batch.column(0)), &*warnings), (vec![Some(1), Some(2), Some(3), None], ""));
+}
+
+#[test]
+fn a_key_finds_the_column_that_the_sink_named_for_it() {
+    let distinct = unmoor_columns::distinct_name("a-b");
+    let columns = of_table(&[("a_b", "int"), (&distinct, "int"), ("l", "array<struct<ref:int>>"), ("userid", "int")]);
+    let (batch, counts, _) = outcome(columns, &["{ 'a-b': 2, a_b: 1, l: [{ $ref: 3 }], userId: 4 }"]).unwrap();
+    let references = batch.column(2).as_list::<i32>().values().as_struct().column(0);
+    let found = [batch.column(0), batch.column(1), references, batch.column(3)].map(|array| integers(array)[0]);
+    assert_eq!((found, &*counts), ([1, 2, 3, 4].map(Some), ""));
+}
+
+#[test]
+fn a_field_that_no_document_has_is_named_at_any_depth() {
+    let columns = [("c", "struct<firstname:int>"), ("l", "array<struct<sku:int>>"), ("m", "map<string,struct<n:int>>")];
+    let columns = columns.map(|(path, kind)| column(path, kind)).into();
+    let (.., warnings) = outcome(columns, &["{ c: { first_name: 1 }, l: [{ sku_id: 1 }], m: { k: {} } }"]).unwrap();
+    let paths: Vec<_> = warnings.lines().filter_map(|warning| warning.split('`').nth(1)).collect();
+    assert_eq!(paths, ["c.firstname", "l.sku", "m.*.n"]);
+}
+
+#[test]
+fn what_a_tables_columns_drop_or_convert_is_named_and_counted() {
+    let table = || of_table(&[("n", "bigint"), ("s", "string"), ("d", "date"), ("l", "array<struct<a:int>>")]);
+    for (document, counts, part) in [
+        ("{ n: 1.0, s: ObjectId('65a0000000000000000000ff'), d: Date(0), l: [{ a: 1 }], new: null }", "", ""),
+        ("{ coupon: 1 }", "dropped_values=1 ", "no column for `coupon`"),
+        ("{ l: [{ b: 1 }, { b: 2 }] }", "dropped_values=2 ", "no column for `l.b`"),
+        ("{ n: 1, N: 2 }", "dropped_values=1 ", "no column for `N`"),
+        (
+            "{ n: '5' }",
+            "converted_values=1 ",
+            "`n` is bigint in the table, so 1 of its values are converted from string",
+        ),
+        ("{ s: { a: 1 } }", "converted_values=1 ", "from object"),
+        ("{ d: Date(1) }", "converted_values=1 ", "`d` is date"),
+        ("{ l: [{ a: true }] }", "converted_values=1 ", "`l.a` is int"),
+    ] {
+        let (_, counted, warnings) = outcome(table(), &[document]).unwrap();
+        assert!(counted == counts && warnings.contains(part), "{document}: {counted}: {warnings}");
+        assert_eq!(warnings.is_empty(), part.is_empty());
+    }
+    assert!(outcome(table(), &["{ n: Date(5) }"]).unwrap_err().starts_with("field `n` has the date"));
+
+    let keys: String = (0..500).map(|key| format!("k{key}: 1,")).collect();
+    let (_, counted, warnings) = outcome(table(), &[&format!("{{ {keys} }}")]).unwrap();
+    assert_eq!((&*counted, warnings.lines().count()), ("dropped_values=500 ", 20));
+}
+
+#[test]
+fn a_type_that_the_sample_leaves_open_gets_a_warning() {
+    let mut inference = Inference::default();
+    for document in [
+        "{ a: null, b: [], c: { d: {} }, e: 1, fine: 0.5, wide: 1 }",
+        "{ e: 'x', fine: 0.10000000000000001, wide: 0.1234567890123456789, id: ObjectId('65a0000000000000000000ff') }",
+    ] {
+        inference.add(&exported(document)).unwrap();
+    }
+    let paths: Vec<_> =
+        inference.warnings().iter().map(|warning| warning.split('`').nth(1).unwrap().to_owned()).collect();
+    assert_eq!(paths, ["a", "b", "c.d", "e"]);
+    let kinds: Vec<_> = inference.into_columns()[4..6].iter().map(|column| column.kind.to_string()).collect();
+    assert_eq!(kinds, ["double", "decimal(38,19)"]);
+}
+
+#[test]
+fn a_refusal_at_a_limit_names_the_field_and_what_to_declare() {
+    let keys: String = (0..2100).map(|key| format!("k{key}: 1,")).collect();
+    for (document, advice) in [
+        (format!("{{ id: 1, {keys} }}"), r#"`rest = { type = "map<string,string>", path = "$" }`"#),
+        (
+            format!("{{ id: 1, a: [{{ n: 'x', by: {{ {keys} }} }}] }}"),
+            r#"in `a.by`: declare the columns, with `"a" = "array<struct<n:string,by:map<string,bigint>>>"`"#,
+        ),
+    ] {
+        let problem = Inference::default().add(&exported(document)).unwrap_err();
+        assert!(problem.contains(advice), "{problem}");
+    }
+
+    let deep = format!("{{ a: {}1{} }}", "[".repeat(101), "]".repeat(101));
+    let problem = outcome(vec![column("a", "string")], &[&deep]).unwrap_err();
+    assert!(problem.starts_with("field `a.0.0.0.0` nests more than 100 levels"), "{problem}");
+
+    let wide: Vec<_> = (0..2000).map(|key| format!("k{key}:int")).collect();
+    let columns = vec![column("a", &format!("array<struct<{}>>", wide.join(",")))];
+    let problem = outcome(columns, &[&format!("{{ a: [{}] }}", "{},".repeat(70_000))]).unwrap_err();
+    assert!(problem.starts_with("field `a` makes its row larger than 1 GiB"), "{problem}");
+}
+
+#[test]
+fn text_that_is_not_utf8_is_a_bad_value_wherever_it_is() {
+    let documents: [&[u8]; 4] =
+        [b"{ s: 'gr\xfcn' }", b"{ l: ['gr\xfcn'] }", b"{ m: { 'gr\xfcn': 1 } }", b"{ other: '\xfc' }"];
+    for (policy, rows, counts) in [(OnBadValue::Null, 4, [3, 0]), (OnBadValue::Skip, 1, [0, 3])] {
+        let columns = vec![column("s", "string"), column("l", "array<string>"), column("m", "map<string,int>")];
+        let mut decoder = Decoder::new(columns, policy, None);
+        documents.iter().for_each(|document| decoder.push(&exported(document)).unwrap());
+        assert!(decoder.counts().map(|(_, count)| count).take(2).eq(counts));
+        assert_eq!(decoder.finish().unwrap().num_rows(), rows);
+    }
 }
 
 #[test]
@@ -234,6 +363,12 @@ proptest! {
         let stored = converted(&format!("NumberDecimal('{digits}E-{places}')"), &format!("decimal(38,{scale})"), None);
         let (wide, unit) = (i128::from(digits) * 10_i128.pow(scale), 10_i128.pow(places));
         prop_assert_eq!(stored.map(|text| text.replace('.', "").parse::<i128>().unwrap()), (wide % unit == 0).then_some(wide / unit));
+    }
+
+    #[test]
+    fn a_json_number_keeps_its_digits(whole in "-?[1-9][0-9]{0,17}", fraction in "[0-9]{0,19}[1-9]") {
+        let number = format!("{whole}.{fraction}");
+        prop_assert_eq!(converted(&number, &format!("decimal(38,{})", fraction.len()), None), Some(number));
     }
 
     #[test]

@@ -2,8 +2,8 @@
 
 use std::io::Read;
 
-use super::Place;
-use super::file::{Framer, MAX_DOCUMENT_BYTES};
+use super::chunk::{Framer, Place};
+use crate::json::MAX_DOCUMENT_BYTES;
 
 pub struct Dump<R> {
     input: R,
@@ -57,7 +57,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::decode::tests::{any_document, seeded};
+    use crate::testing::{any_document, seeded};
 
     proptest! {
         #![proptest_config(seeded(300))]

@@ -1,65 +1,48 @@
 //! mongoexport's formats: Extended JSON documents on lines or in an array, compact or pretty.
 
-use std::io::BufRead;
+use std::io::Read;
 
-use bson::Bson;
-use serde_json::{Value, json};
-
-use super::Place;
-use super::file::{Framer, MAX_DOCUMENT_BYTES};
-use crate::decode::time::parse_instant;
+use super::chunk::{Framer, Place};
+use crate::json::{Cause, Dialect, Parser, Problem};
 
 /// The text of a document is longer than its BSON: canonical numbers are up to five times so.
 const MAX_TEXT_BYTES: usize = 128 << 20;
 
-type Problem = (Place, String);
-
-/// Finds where each document ends, and leaves the parsing to `serde_json`.
 pub struct Export<R> {
     input: R,
+    has_ended: bool,
+    /// The least that one read asks for.
+    step: usize,
+    text: Vec<u8>,
+    /// How much of `text` is done with, and the line that starts or goes on there.
+    at: usize,
     line: u64,
     is_in_array: bool,
-    text: Vec<u8>,
 }
 
-/// How far into one document the text has got.
-#[derive(Default)]
-struct Scan {
-    depth: usize,
-    is_in_string: bool,
-    is_escaped: bool,
-    last: u8,
-}
-
-impl Scan {
-    /// Whether the document ends with `byte`, or cannot be valid whatever follows.
-    fn ends_with(&mut self, byte: u8) -> bool {
-        match byte {
-            b'\n' if self.is_in_string => return true,
-            _ if self.is_escaped => self.is_escaped = false,
-            b'\\' if self.is_in_string => self.is_escaped = true,
-            b'"' => self.is_in_string = !self.is_in_string,
-            _ if self.is_in_string || byte.is_ascii_whitespace() => return false,
-            // The next document has begun, so this one was cut short.
-            b'{' if self.depth > 0 && !b":,[".contains(&self.last) => return true,
-            b'{' => self.depth += 1,
-            b'}' => self.depth -= 1,
-            _ => {}
-        }
-        self.last = byte;
-        self.depth == 0
+impl<R: Read> Export<R> {
+    pub fn new(input: R, step: usize) -> Self {
+        Self { input, has_ended: false, step, text: Vec::new(), at: 0, line: 1, is_in_array: false }
     }
-}
 
-impl<R: BufRead> Export<R> {
-    pub fn new(input: R) -> Self {
-        Self { input, line: 1, is_in_array: false, text: Vec::new() }
+    /// Doubles the text that is left, so that a long document is parsed only a few times over.
+    fn read_more(&mut self) -> Result<(), String> {
+        self.text.drain(..std::mem::take(&mut self.at));
+        let wanted = self.text.len().min(MAX_TEXT_BYTES.saturating_sub(self.text.len())).max(self.step);
+        self.text.shrink_to(self.text.len() + wanted);
+        let read = self.input.by_ref().take(wanted as u64).read_to_end(&mut self.text);
+        self.has_ended = read.map_err(|error| error.to_string())? < wanted;
+        Ok(())
     }
 
     /// Skips to the next `{`, and returns whether there is one.
     fn seek(&mut self) -> Result<bool, String> {
         loop {
-            match self.input.fill_buf().map_err(|error| error.to_string())?.first() {
+            match self.text.get(self.at) {
+                None if !self.has_ended => {
+                    self.read_more()?;
+                    continue;
+                }
                 None if self.is_in_array => {
                     return Err("the file is truncated: its array has no closing `]`".to_owned());
                 }
@@ -77,107 +60,87 @@ impl<R: BufRead> Export<R> {
                     ));
                 }
             }
-            self.input.consume(1);
+            self.at += 1;
         }
     }
 
-    fn gather(&mut self) -> Result<(), String> {
-        let mut scan = Scan::default();
-        self.text.clear();
-        loop {
-            let buffer = self.input.fill_buf().map_err(|error| error.to_string())?;
-            let end = buffer.iter().position(|&byte| scan.ends_with(byte));
-            let taken = end.map_or(buffer.len(), |end| end + 1);
-            self.text.extend(&buffer[..taken]);
-            self.input.consume(taken);
-            if end.is_some() || taken == 0 {
-                return Ok(());
-            }
-            if self.text.len() > MAX_TEXT_BYTES {
-                return Err("a document has more than 128 MiB of text, which is the limit".to_owned());
-            }
-        }
-    }
-
-    fn parse(&self, bson: &mut Vec<u8>) -> Result<(), String> {
-        let mut json: Value = serde_json::from_slice(&self.text).map_err(|error| {
-            let (message, line) = (error.to_string(), self.line + error.line() as u64 - 1);
-            match message.split(" at line ").next().unwrap_or_default() {
-                _ if error.is_eof() => "the file is truncated: the document that starts here never ends".to_owned(),
-                "recursion limit exceeded" => {
-                    "a document nests more than 100 levels deep, which is the limit".to_owned()
-                }
-                cause => format!("the document is not valid JSON: {cause} (line {line}, column {})", error.column()),
-            }
-        })?;
-        modernise(&mut json);
-        let Bson::Document(document) =
-            json.try_into().map_err(|error| format!("the document is not valid Extended JSON: {error}"))?
-        else {
-            return Err("expected a document, and found a single Extended JSON value".to_owned());
-        };
+    fn parse(&mut self, bson: &mut Vec<u8>) -> Result<(), String> {
         let start = bson.len();
-        document.to_writer(&mut *bson).map_err(|error| error.to_string())?;
-        match bson.len() - start {
-            length if length > MAX_DOCUMENT_BYTES => {
-                Err(format!("a document has {length} bytes, and the limit is 16 MiB"))
+        loop {
+            let text = &self.text[self.at..];
+            let mut parser = Parser::new(text, Dialect::Export, bson);
+            let problem = match parser.document() {
+                Ok(true) => {
+                    self.line += lines(&text[..parser.at]);
+                    self.at += parser.at;
+                    return Ok(());
+                }
+                Ok(false) => return Err("expected a document, and found a single Extended JSON value".to_owned()),
+                Err(problem) => *problem,
+            };
+            if self.has_ended || !parser.is_near_the_end() {
+                return Err(self.explain(parser.at == text.len(), problem));
             }
-            _ => Ok(()),
+            if text.len() > MAX_TEXT_BYTES {
+                return Err(format!("a document has more than 128 MiB of text{}, which is the limit", by(&problem)));
+            }
+            bson.truncate(start);
+            self.read_more()?;
+        }
+    }
+
+    fn explain(&self, is_at_the_end: bool, problem: Problem) -> String {
+        let (before, by) = (&self.text[self.at..][..problem.at], by(&problem));
+        match problem.cause {
+            Cause::Expected(_) if is_at_the_end => {
+                "the file is truncated: the document that starts here never ends".to_owned()
+            }
+            Cause::Expected(what) => {
+                let (line, column) =
+                    (self.line + lines(before), before.iter().rev().take_while(|&&byte| byte != b'\n'));
+                format!("the document is not valid JSON: expected {what} (line {line}, column {})", column.count() + 1)
+            }
+            Cause::Invalid(why) => format!("the document is not valid Extended JSON{by}: {why}"),
+            Cause::TooDeep => {
+                format!("a document nests more than 100 levels deep{by}, which is the limit: {LEAVE_OUT}")
+            }
+            Cause::TooLarge => format!("a document grows too large{by}, and the limit is 16 MiB: {LEAVE_OUT}"),
         }
     }
 }
 
-/// Respells what mongoexport wrote before 4.2, and integers that a double would round.
-fn modernise(value: &mut Value) {
-    let is_pair = value.as_object().is_some_and(|object| object.len() == 2);
-    match &*value {
-        Value::Number(number) if number.is_u64() && !number.is_i64() => {
-            *value = json!({ "$numberDecimal": number.to_string() })
-        }
-        _ if is_pair && let (Value::String(base64), Value::String(kind)) = (&value["$binary"], &value["$type"]) => {
-            *value = json!({ "$binary": { "base64": base64, "subType": kind } });
-        }
-        _ if is_pair
-            && let (Value::String(pattern), Value::String(options)) = (&value["$regex"], &value["$options"]) =>
-        {
-            *value = json!({ "$regularExpression": { "pattern": pattern, "options": options } });
-        }
-        _ if let Some(micros) = value["$date"].as_str().and_then(|text| parse_instant(text, None)) => {
-            value["$date"] = json!({ "$numberLong": micros.div_euclid(1000).to_string() });
-        }
-        _ => match value {
-            Value::Object(object) => object.values_mut().for_each(modernise),
-            Value::Array(items) => items.iter_mut().for_each(modernise),
-            _ => {}
-        },
-    }
+const LEAVE_OUT: &str = "export it without that field";
+
+fn by(problem: &Problem) -> String {
+    problem.field.as_ref().map(|field| format!(" in field `{field:.60}`")).unwrap_or_default()
 }
 
-impl<R: BufRead> Framer for Export<R> {
-    fn next(&mut self, bson: &mut Vec<u8>) -> Result<Option<Place>, Problem> {
+fn lines(text: &[u8]) -> u64 {
+    text.iter().filter(|&&byte| byte == b'\n').count() as u64
+}
+
+impl<R: Read> Framer for Export<R> {
+    fn next(&mut self, bson: &mut Vec<u8>) -> Result<Option<Place>, (Place, String)> {
         let found = self.seek();
         let place = Place::Line(self.line);
         if !found.map_err(|problem| (place, problem))? {
             return Ok(None);
         }
-        self.gather().and_then(|()| self.parse(bson)).map_err(|problem| (place, problem))?;
-        self.line += self.text.iter().filter(|&&byte| byte == b'\n').count() as u64;
-        Ok(Some(place))
+        self.parse(bson).map(|()| Some(place)).map_err(|problem| (place, problem))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::io::BufReader;
-
+    use bson::Bson;
     use proptest::prelude::*;
 
     use super::*;
-    use crate::decode::tests::{any_document, seeded};
+    use crate::testing::{any_document, seeded};
 
-    fn read(text: &[u8]) -> Result<Vec<u8>, Problem> {
+    fn read(text: &[u8]) -> Result<Vec<u8>, (Place, String)> {
         // A tiny buffer, so that every token meets its edge.
-        let (mut export, mut bson) = (Export::new(BufReader::with_capacity(3, text)), Vec::new());
+        let (mut export, mut bson) = (Export::new(text, 3), Vec::new());
         while export.next(&mut bson)?.is_some() {}
         Ok(bson)
     }
@@ -188,7 +151,7 @@ mod tests {
         let expected = crate::query::parse(
             "{ d: Date(1000), b: [BinData(0, 'AQI=')], r: /a/i, n: NumberDecimal('12345678901234567891') }",
         );
-        assert_eq!(read(old.as_bytes()), Ok(expected.unwrap().to_vec().unwrap()));
+        assert_eq!(read(old.as_bytes()), Ok(expected.unwrap().document.to_vec().unwrap()));
     }
 
     #[test]
@@ -201,7 +164,7 @@ mod tests {
             ("{}\n{\"a\": \"x\n{\"a\": 2}\n", 2, "not valid JSON"),
             ("{}\na,b\n", 2, "found `a`"),
             ("{\"a\": {\"$oid\": \"zz\"}}", 1, "Extended JSON"),
-            (&"{\"a\":".repeat(5000), 1, "100 levels"),
+            (&"{\"a\":".repeat(5000), 1, "100 levels deep in field `a`"),
         ] {
             let (place, message) = problem(text);
             assert!(place == Place::Line(line) && message.contains(cause), "{text:.40}: {place}: {message}");

@@ -10,7 +10,8 @@ use mongodb::results::CollectionType;
 use tokio::sync::mpsc::Sender;
 use unmoor_records::Error;
 
-use super::{CHUNK_DOCUMENTS, Chunk, Login, Message};
+use super::chunk::{CHUNK_DOCUMENTS, Chunk, Message};
+use crate::login::Login;
 use crate::runtime;
 
 pub struct Collection {
@@ -78,8 +79,9 @@ impl Collection {
 
         let (mut cursor, mut has_any) = (self.ask(find.batch_size(CHUNK_DOCUMENTS as u32).batch()).await?, false);
         while let Some(batch) = self.ask(cursor.try_next()).await? {
-            has_any |= batch.doc_slices().is_ok_and(|documents| !documents.is_empty());
-            if sender.send(Ok(Some(Chunk::Server(batch)))).await.is_err() {
+            let chunk = Chunk::of_reply(batch)?;
+            has_any |= !chunk.is_empty();
+            if sender.send(Ok(Some(chunk))).await.is_err() {
                 break;
             }
         }
@@ -116,7 +118,10 @@ impl Collection {
         let problem = match tokio::time::timeout(self.timeout, request).await {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(error)) => self.login.explain(&error),
-            Err(_) => format!("the server did not answer within {:?} (`timeout_seconds`)", self.timeout),
+            Err(_) => format!(
+                "the server did not answer within {:?} (`timeout_seconds`, or a timeout in `uri`)",
+                self.timeout
+            ),
         };
         Err(Error::failed(format!("{self}: {problem}")))
     }

@@ -12,8 +12,9 @@ use unmoor_records::Error;
 use volo_thrift::codec::default::DefaultMakeCodec;
 use volo_thrift::{ClientError, MaybeException};
 
+use crate::lock::lock;
+use crate::runtime;
 use crate::site::Site;
-use crate::{lock, runtime};
 
 static CLIENTS: Mutex<BTreeMap<SocketAddr, Client>> = Mutex::new(BTreeMap::new());
 

@@ -110,6 +110,12 @@ impl Metastore for Thrift {
         })
     }
 
+    fn partition_names(&self, database: &str, table: &str) -> Result<Vec<String>, Error> {
+        const ALL: i16 = -1;
+        let names = self.ask(async |client| client.get_partition_names(fast(database), fast(table), ALL).await)?;
+        Ok(accepted("list partitions", names)?.into_iter().map(String::from).collect())
+    }
+
     fn forget_statistics(&self, database: &str, table: &str, names: &[String]) -> Result<(), Error> {
         let mut parent = self.existing_table(database, table)?;
         if without_statistics(&mut parent.parameters) {

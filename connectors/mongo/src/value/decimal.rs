@@ -24,10 +24,13 @@ impl Decimal {
         if whole.is_empty() || (whole.len() > 1 && whole.starts_with('0')) {
             return None;
         }
+        // Zeros at the end go to the exponent, so that only significant digits can overflow.
         let fraction = fraction.trim_end_matches('0');
+        let significant = if fraction.is_empty() { whole.trim_end_matches('0') } else { whole };
         let push = |digits: i128, digit: char| digits.checked_mul(10)?.checked_add(digit.to_digit(10)?.into());
-        let digits = whole.chars().chain(fraction.chars()).try_fold(0, push)?;
-        let exponent = i32::from(exponent.parse::<i16>().ok()?) - i32::try_from(fraction.len()).ok()?;
+        let digits = significant.chars().chain(fraction.chars()).try_fold(0, push)?;
+        let shift = i32::try_from(whole.len() - significant.len()).ok()? - i32::try_from(fraction.len()).ok()?;
+        let exponent = i32::from(exponent.parse::<i16>().ok()?) + shift;
         Some(Self::new(if unsigned.len() < mantissa.len() { -digits } else { digits }, exponent))
     }
 
@@ -36,8 +39,22 @@ impl Decimal {
         Self::parse(&format!("{double:e}"))
     }
 
-    pub fn to_double(self) -> f64 {
-        format!("{}e{}", self.digits, self.exponent).parse().unwrap_or(f64::NAN)
+    /// The double that prints as these digits, given as few as it needs or as many as they are. So
+    /// 0.1 has one, and so has 0.10000000000000001, which is how `%.17g` prints the same.
+    pub fn to_double(self) -> Option<f64> {
+        let double: f64 = format!("{}e{}", self.digits, self.exponent).parse().ok()?;
+        let with_as_many = || Self::parse(&format!("{double:.*e}", self.length().saturating_sub(1) as usize));
+        (Self::of_double(double) == Some(self) || with_as_many() == Some(self)).then_some(double)
+    }
+
+    /// The same, if it has no more digits than programs print for a double.
+    pub fn as_printed_double(self) -> Option<f64> {
+        self.to_double().filter(|_| self.length() <= 17)
+    }
+
+    /// How many significant digits it has.
+    fn length(self) -> u32 {
+        self.digits.unsigned_abs().checked_ilog10().map_or(0, |log| log + 1)
     }
 
     /// The number × 10^`scale`, if that is whole and not too large.
@@ -47,7 +64,6 @@ impl Decimal {
 
     /// How many digits it has before and after the point.
     pub fn width(self) -> (u32, u32) {
-        let length = self.digits.unsigned_abs().checked_ilog10().map_or(0, |log| log + 1);
-        (length.saturating_add_signed(self.exponent), self.exponent.min(0).unsigned_abs())
+        (self.length().saturating_add_signed(self.exponent), self.exponent.min(0).unsigned_abs())
     }
 }

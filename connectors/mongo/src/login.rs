@@ -6,23 +6,32 @@ use mongodb::error::{Error as DriverError, ErrorKind};
 use mongodb::options::{ClientOptions, ConnectionString, Tls};
 use unmoor_records::{Error, Options};
 
+use crate::uri;
+
 /// How long to look for a server, unless the URI says.
 const SELECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, PartialEq)]
-pub struct Login(ConnectionString);
+pub struct Login {
+    uri: ConnectionString,
+    /// The wait for each answer, if the URI has one. Zero is no limit.
+    pub timeout: Option<Duration>,
+}
 
 impl Login {
-    pub fn parse(options: &Options) -> Result<Self, Error> {
+    pub fn parse(options: &Options, warnings: &mut Vec<String>) -> Result<Self, Error> {
+        const ESCAPE: &str = "write `:`, `/`, `?`, `#`, `@` and `%` in a password as %XX";
         let text = options.required("uri")?.trim();
-        let mut uri = ConnectionString::parse(text).map_err(|error| {
+        let invalid = |cause: String| options.invalid("uri", format!("is not a valid connection string: {cause}"));
+        let sorted = uri::sort(text).map_err(|cause| invalid(format!("{cause}; {ESCAPE}")))?;
+        let mut uri = ConnectionString::parse(&sorted.text).map_err(|error| {
             // The driver quotes what it could not read, which after a stray `/` or `@` is the password.
             let may_be_secret = text.contains('@') || text.to_lowercase().contains("password");
-            let cause = match may_be_secret {
-                true => "check its options, and write `:`, `/`, `?`, `#`, `@` and `%` in a password as %XX".to_owned(),
-                false => error.kind.to_string(),
-            };
-            options.invalid("uri", format!("is not a valid connection string: {cause}"))
+            invalid(match (sorted.kept.iter().find(|pair| !pair.is_valid()), may_be_secret) {
+                (Some(pair), _) => format!("{} has a wrong value, or is not supported", pair.label),
+                (None, true) => format!("check its options, and {ESCAPE}"),
+                (None, false) => error.kind.to_string(),
+            })
         })?;
         // `user:12/34@host` would otherwise be read as port 12 of a host called `user`.
         if text.contains('@') && uri.credential.as_ref().is_none_or(|credential| credential.username.is_none()) {
@@ -49,15 +58,16 @@ impl Login {
                 }
             }
         }
-        Ok(Self(uri))
+        warnings.extend(sorted.warnings.iter().map(|warning| options.invalid("uri", warning).to_string()));
+        Ok(Self { uri, timeout: sorted.timeout })
     }
 
     pub fn default_database(&self) -> Option<String> {
-        self.0.default_database.clone()
+        self.uri.default_database.clone()
     }
 
     pub async fn client_options(&self) -> mongodb::error::Result<ClientOptions> {
-        let mut options = ClientOptions::parse(self.0.clone()).await?;
+        let mut options = ClientOptions::parse(self.uri.clone()).await?;
         options.server_selection_timeout.get_or_insert(SELECTION_TIMEOUT);
         options.app_name.get_or_insert_with(|| "unmoor".to_owned());
         Ok(options)
@@ -69,7 +79,7 @@ impl Login {
             ErrorKind::ServerSelection { message, .. } => format!("no server could be reached: {message}"),
             kind => kind.to_string(),
         };
-        match self.0.credential.as_ref().and_then(|credential| credential.password.as_deref()) {
+        match self.uri.credential.as_ref().and_then(|credential| credential.password.as_deref()) {
             Some(password) if !password.is_empty() => message.replace(password, "***"),
             _ => message,
         }

@@ -1,0 +1,48 @@
+//! A copy of a job's configuration, which a shared client can keep without holding that job.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use unmoor_hadoop_services::Configuration;
+use unmoor_records::Error;
+use unmoor_spi::Handle;
+
+use super::properties::Properties;
+use super::xml;
+
+pub struct Site {
+    pub folder: Option<PathBuf>,
+    pub overrides: BTreeMap<String, String>,
+    pub timeout: Duration,
+}
+
+impl Site {
+    pub fn of(configuration: &Handle<dyn Configuration>) -> Result<Self, Error> {
+        let from_home = || Some(PathBuf::from(std::env::var_os("HADOOP_HOME")?).join("etc/hadoop"));
+        let folder = configuration
+            .folder()?
+            .or_else(|| std::env::var_os("HADOOP_CONF_DIR").map(PathBuf::from))
+            .or_else(from_home);
+        Ok(Self { folder, overrides: configuration.properties()?, timeout: configuration.timeout()? })
+    }
+
+    /// Those of these files of the folder, as they are now, and then the job's own.
+    pub fn properties(&self, files: &[&str]) -> Result<Properties, String> {
+        let mut properties = Properties::default();
+        for path in self.folder.iter().flat_map(|folder| files.iter().map(|file| folder.join(file))) {
+            if path.exists() {
+                xml::load(&path, &mut properties)?;
+            }
+        }
+        self.overrides.iter().for_each(|(name, value)| properties.set(name, value));
+        Ok(properties)
+    }
+
+    /// Whether the job asks for a Kerberos metastore. A file that cannot be read gives no hint.
+    pub fn wants_sasl(&self) -> bool {
+        let properties = self.properties(&["hive-site.xml"]).or_else(|_| self.properties(&[])).unwrap_or_default();
+        let is_set = |key| properties.get(key).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        ["hive.metastore.sasl.enabled", "metastore.sasl.enabled"].into_iter().any(is_set)
+    }
+}

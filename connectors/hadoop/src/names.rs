@@ -1,0 +1,81 @@
+//! The names under which the source's columns and fields are stored.
+
+use std::collections::HashMap;
+
+use unmoor_columns::{HiveType, distinct_name, plain_name};
+use unmoor_records::Error;
+
+type Fields = Vec<(String, HiveType)>;
+
+pub struct Namer {
+    /// Hive takes only plain names. A folder takes any, and has always had them so.
+    is_table: bool,
+    /// The path of each field that gets a new name, other than its own in lower case, and that name.
+    pub renamed: Vec<(String, String)>,
+}
+
+impl Namer {
+    pub fn new(is_table: bool) -> Self {
+        Self { is_table, renamed: Vec::new() }
+    }
+
+    /// `existing` are the fields that the table has in this place.
+    pub fn fields(&mut self, path: &str, given: &Fields, existing: Option<&Fields>) -> Result<Fields, Error> {
+        let usual = |key: &str| if self.is_table { plain_name(key) } else { key.to_lowercase() };
+        let mut claims = HashMap::<_, usize>::new();
+        given.iter().for_each(|(key, _)| *claims.entry(usual(key)).or_default() += 1);
+        let existing: Option<HashMap<_, _>> =
+            existing.map(|fields| fields.iter().map(|(name, kind)| (name, kind)).collect());
+        let name = |key: &String| match (&existing, usual(key)) {
+            (Some(existing), usual) => [distinct_name(key), key.to_lowercase()]
+                .into_iter()
+                .find(|name| existing.contains_key(name))
+                .unwrap_or(usual),
+            (None, usual) if claims[&usual] > 1 && usual != *key => distinct_name(key),
+            (None, usual) => usual,
+        };
+        let names: Vec<_> = given.iter().map(|(key, _)| name(key)).collect();
+
+        let (mut keys, mut fields) = (HashMap::new(), Vec::new());
+        for ((key, kind), name) in given.iter().zip(names) {
+            let path = format!("{path}{key}");
+            if let Some(other) = keys.insert(name.clone(), key) {
+                return Err(Error::Invalid(format!(
+                    "`{path}` and `{other}` would both be called `{name}`: declare them under other names"
+                )));
+            }
+            if name != key.to_lowercase() {
+                self.renamed.push((path.clone(), name.clone()));
+            }
+            let kind = self.kind(&path, kind, existing.as_ref().and_then(|existing| existing.get(&name).copied()))?;
+            fields.push((name, kind));
+        }
+        Ok(fields)
+    }
+
+    fn kind(&mut self, path: &str, given: &HiveType, existing: Option<&HiveType>) -> Result<HiveType, Error> {
+        let (inner, fields) = match existing {
+            Some(HiveType::Array(inner) | HiveType::Map(_, inner)) => (Some(&**inner), None),
+            Some(HiveType::Struct(fields)) => (None, Some(fields)),
+            _ => (None, None),
+        };
+        Ok(match given {
+            HiveType::Array(item) => HiveType::Array(self.kind(path, item, inner)?.into()),
+            HiveType::Map(key, value) => HiveType::Map(key.clone(), self.kind(path, value, inner)?.into()),
+            HiveType::Struct(given) => HiveType::Struct(self.fields(&format!("{path}."), given, fields)?),
+            scalar => scalar.clone(),
+        })
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        const MAX_NAMED: usize = 20;
+        let named: Vec<_> =
+            self.renamed.iter().take(MAX_NAMED).map(|(path, name)| format!("`{path}` as `{name}`")).collect();
+        let rest = match self.renamed.len() - named.len() {
+            0 => String::new(),
+            count => format!(", and {count} more"),
+        };
+        let why = "Hive's names have only letters, digits and `_`, and no case";
+        (!named.is_empty()).then(|| format!("{why}, so these are stored under others: {}{rest}", named.join(", ")))
+    }
+}

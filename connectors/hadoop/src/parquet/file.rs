@@ -1,0 +1,138 @@
+//! From rows to the row groups of one file.
+//!
+//! A column's encoder takes up to several megabytes. So a few columns are encoded as their rows
+//! arrive, and many are encoded one after another when the group ends.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parquet::errors::Result;
+use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
+use parquet::schema::types::ColumnDescPtr;
+use unmoor_hadoop_services::Output;
+use unmoor_spi::Handle;
+
+use super::container::{Closing, Container};
+use super::leaf::Leaf;
+use super::piece::{Path, Piece};
+use super::schema::{self, Format};
+use crate::shape::Column;
+
+const MAX_ENCODERS: usize = 12;
+
+/// By column, how many timestamps some readers get wrong.
+pub type Outliers = BTreeMap<String, u64>;
+
+pub struct ParquetFile {
+    container: Container,
+    leaves: Vec<(ColumnDescPtr, Path)>,
+    /// Without a dictionary and with one.
+    properties: [WriterPropertiesPtr; 2],
+    empty: Piece,
+    open: Piece,
+    /// The row group's rows that come before those of `open`, and are not yet encoded.
+    waiting: Vec<Piece>,
+    /// One for each leaf, or none.
+    encoders: Vec<Leaf>,
+    /// The row group's size before `open`.
+    rows: usize,
+    bytes: usize,
+}
+
+impl ParquetFile {
+    pub fn new(output: Handle<dyn Output>, columns: &[Column], format: Format) -> Result<Self> {
+        let (container, empty) =
+            (Container::new(output, schema::message(columns, format.timestamps)?)?, Piece::new(columns));
+        let properties = [false, true].map(|has_dictionary| {
+            let builder = WriterProperties::builder().set_compression(format.compression);
+            Arc::new(builder.set_dictionary_enabled(has_dictionary).build())
+        });
+        Ok(Self {
+            leaves: container.schema().columns().iter().cloned().zip(empty.leaves()).collect(),
+            container,
+            properties,
+            open: empty.clone(),
+            empty,
+            waiting: Vec::new(),
+            encoders: Vec::new(),
+            rows: 0,
+            bytes: 0,
+        })
+    }
+
+    /// Adds a packed row to the open row group.
+    pub fn push(&mut self, row: &[u8]) -> Result<()> {
+        self.open.push(row);
+        // Each piece costs something for every leaf, so wide ones are larger.
+        if self.open.bytes < (256 << 10).max(self.leaves.len() << 11) {
+            return Ok(());
+        }
+        self.end_piece();
+        let has_value = |(_, path): &(_, Path)| self.waiting.iter().any(|piece| piece.has_value(path));
+        if self.encoders.is_empty() && self.leaves.len() <= MAX_ENCODERS && self.leaves.iter().all(has_value) {
+            self.encoders =
+                self.leaves.iter().map(|(column, _)| Leaf::new(column.clone(), self.properties[1].clone())).collect();
+        }
+        if !self.encoders.is_empty() {
+            for mut piece in self.waiting.drain(..) {
+                self.encoders
+                    .iter_mut()
+                    .zip(&self.leaves)
+                    .try_for_each(|(leaf, (_, path))| leaf.write(piece.take(path)))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn end_piece(&mut self) {
+        let mut piece = std::mem::replace(&mut self.open, self.empty.clone());
+        (self.rows, self.bytes) = (self.rows + piece.rows, self.bytes + piece.bytes);
+        if self.encoders.is_empty() {
+            piece.shrink();
+        }
+        self.waiting.push(piece);
+    }
+
+    pub fn group_rows(&self) -> usize {
+        self.rows + self.open.rows
+    }
+
+    /// The size of the open row group's values before encoding, which bounds the memory that it takes.
+    pub fn group_bytes(&self) -> u64 {
+        (self.bytes + self.open.bytes) as u64
+    }
+
+    pub fn written_bytes(&self) -> u64 {
+        self.container.written_bytes()
+    }
+
+    pub fn footer_bytes(&self) -> usize {
+        self.container.footer_bytes
+    }
+
+    pub fn end_group(&mut self, outliers: &mut Outliers) -> Result<()> {
+        if self.group_rows() == 0 {
+            return Ok(());
+        }
+        self.end_piece();
+        (self.rows, self.bytes) = (0, 0);
+        let (mut pieces, mut encoders) = (std::mem::take(&mut self.waiting), self.encoders.drain(..));
+        self.container.append_group(self.leaves.iter().map(|(column, path)| {
+            let mut leaf = encoders.next().unwrap_or_else(|| {
+                // Hive 3's vectorized reader throws on a dictionary that is empty.
+                let has_value = pieces.iter().any(|piece| piece.has_value(path));
+                Leaf::new(column.clone(), self.properties[usize::from(has_value)].clone())
+            });
+            pieces.iter_mut().try_for_each(|piece| leaf.write(piece.take(path)))?;
+            if leaf.outliers > 0 {
+                *outliers.entry(column.path().parts()[0].clone()).or_default() += leaf.outliers;
+            }
+            leaf.finish()
+        }))
+    }
+
+    pub fn close(mut self, outliers: &mut Outliers) -> Result<Closing> {
+        self.end_group(outliers)?;
+        self.container.close()
+    }
+}

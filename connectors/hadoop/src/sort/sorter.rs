@@ -1,0 +1,159 @@
+//! Sorts as many rows as fit in its budget, and spills each such run to a file.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek};
+use std::ops::Range;
+
+use unmoor_hadoop_services::Comparator;
+use unmoor_records::Error;
+use unmoor_spi::Handle;
+
+use super::merge::Merge;
+use super::record::{self, HEADER_BYTES, Header, Order, Rank, Run};
+
+/// Each run holds a descriptor, a buffer and a key while it is merged.
+const MAX_RUNS: usize = 64;
+const MAX_KEY_BYTES: usize = 32 << 20;
+const BUFFER_BYTES: usize = 64 << 10;
+
+pub struct Sorter {
+    order: Order,
+    budget: usize,
+    records: Vec<u8>,
+    /// Each record's partition, and where it starts.
+    held: Vec<(u32, u32)>,
+    longest_key: usize,
+    /// Each with the length of its longest key.
+    spilled: Vec<(Run, usize)>,
+}
+
+impl Sorter {
+    /// `budget` is at most 1 GiB, so a record starts within 32 bits.
+    pub fn new(comparator: Option<Handle<dyn Comparator>>, budget: usize) -> Self {
+        let (records, held, spilled) = Default::default();
+        Self { order: Order(comparator), budget, records, held, longest_key: 0, spilled }
+    }
+
+    /// Takes a packed row.
+    pub fn push(&mut self, partition: u32, key: &[u8], values: &[u8]) -> Result<(), Error> {
+        self.held.push((partition, self.records.len() as u32));
+        record::write(&mut self.records, (partition, key), values).map_err(Error::failed)?;
+        self.longest_key = self.longest_key.max(key.len());
+        // The sort itself takes as much again as the positions.
+        if self.records.len() + 2 * size_of_val(&*self.held) >= self.budget {
+            self.spill_held().map_err(record::failed)?;
+        }
+        Ok(())
+    }
+
+    /// Every row, in order. Rows that compare equal stay as they came.
+    pub fn finish(mut self) -> Result<Merge, Error> {
+        let last: Run = Box::new(self.sort_held());
+        let runs = self.spilled.into_iter().map(|(run, _)| run).chain([last]);
+        Merge::new(runs.collect(), self.order).map_err(record::failed)
+    }
+
+    fn spill_held(&mut self) -> io::Result<()> {
+        let mut sorted = self.sort_held();
+        let run = spill(|file| io::copy(&mut sorted, file).map(drop))?;
+        drop(sorted);
+        self.spilled.push((run, std::mem::take(&mut self.longest_key)));
+        let key_bytes: usize = self.spilled.iter().map(|(_, longest)| longest).sum();
+        if self.spilled.len() == MAX_RUNS || (self.spilled.len() > 2 && key_bytes > MAX_KEY_BYTES) {
+            let (runs, longest): (Vec<_>, Vec<_>) = self.spilled.drain(..).unzip();
+            let merge = Merge::new(runs, self.order.clone())?;
+            self.spilled.push((spill(|file| merge.write_to(file))?, longest.into_iter().max().unwrap_or(0)));
+        }
+        Ok(())
+    }
+
+    fn sort_held(&mut self) -> Sorted {
+        let (records, mut held) = (std::mem::take(&mut self.records), std::mem::take(&mut self.held));
+        let rank = |&(partition, start): &(u32, u32)| -> Rank<'_> {
+            let record = &records[start as usize..];
+            (partition, &record[HEADER_BYTES..][..Header::of(record).key_bytes])
+        };
+        held.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| self.order.compare(rank(a), rank(b))));
+        Sorted { records, rest: held.into_iter(), unread: 0..0 }
+    }
+}
+
+/// Moves a run to a temporary file that has no name, so that not even a kill leaves it behind.
+fn spill(write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> io::Result<Run> {
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile()?);
+    write(&mut out)?;
+    let mut file = out.into_inner()?;
+    file.rewind()?;
+    Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, file)))
+}
+
+/// The run that is in memory.
+struct Sorted {
+    records: Vec<u8>,
+    rest: std::vec::IntoIter<(u32, u32)>,
+    /// Of the record at hand.
+    unread: Range<usize>,
+}
+
+impl BufRead for Sorted {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.unread.is_empty()
+            && let Some((_, start)) = self.rest.next()
+        {
+            let (start, header) = (start as usize, Header::of(&self.records[start as usize..]));
+            self.unread = start..start + HEADER_BYTES + header.key_bytes + header.value_bytes;
+        }
+        Ok(&self.records[self.unread.clone()])
+    }
+
+    fn consume(&mut self, length: usize) {
+        self.unread.start += length;
+    }
+}
+
+impl Read for Sorted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.fill_buf()?.read(buffer)?;
+        self.consume(length);
+        Ok(length)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::{Float64Array, StringArray};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use unmoor_columns::HiveType;
+
+    use super::*;
+    use crate::sort::KeyType;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn it_is_a_stable_sort_however_often_it_spills(
+            rows in prop::collection::vec((0..3u32, prop::option::of("[ab]{0,2}"), prop::option::of(-2..3i8)), 0..400),
+            budget in prop::sample::select(vec![1, 4096, 1 << 30]),
+        ) {
+            let key_type = KeyType::new(vec![HiveType::String, HiveType::Double]);
+            let mut sorter = Sorter::new(Some(Handle::new(key_type.clone())), budget);
+            let texts = Arc::new(StringArray::from_iter(rows.iter().map(|row| row.1.as_deref())));
+            let numbers = Arc::new(Float64Array::from_iter(rows.iter().map(|row| row.2.map(f64::from))));
+            let keys = key_type.encode(&[texts, numbers], rows.len());
+            let mut numbered: Vec<_> = rows.into_iter().zip(0usize..).collect();
+            for (row, id) in &numbered {
+                sorter.push(row.0, keys.value(*id), id.to_string().as_bytes()).unwrap();
+            }
+            let (mut merge, mut values) = (sorter.finish().unwrap(), Vec::new());
+            numbered.sort();
+            for (row, id) in numbered {
+                prop_assert_eq!((merge.next(&mut values).unwrap(), &values), (Some(row.0), &id.to_string().into_bytes()));
+            }
+            prop_assert_eq!(merge.next(&mut values).unwrap(), None);
+        }
+    }
+}

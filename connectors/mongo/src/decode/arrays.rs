@@ -1,0 +1,75 @@
+//! Spreads the values that a column has over all the rows of its batch.
+
+use std::sync::Arc;
+
+use arrow_array::types::{
+    Date32Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
+};
+use arrow_array::{ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use arrow_schema::DataType;
+
+/// Which of `len` rows have values.
+pub struct Spread {
+    /// Ascending.
+    pub rows: Vec<u32>,
+    pub len: usize,
+}
+
+impl Spread {
+    pub fn nulls(&self) -> Option<NullBuffer> {
+        (self.rows.len() < self.len).then(|| self.bits(self.rows.iter()).into())
+    }
+
+    fn bits<'a>(&self, set: impl Iterator<Item = &'a u32>) -> BooleanBuffer {
+        let mut bits = BooleanBufferBuilder::new(self.len);
+        bits.append_n(self.len, false);
+        set.for_each(|&row| bits.set_bit(row as usize, true));
+        bits.finish()
+    }
+
+    /// From where each value's part of the data ends.
+    pub fn offsets(&self, ends: &[u32]) -> OffsetBuffer<i32> {
+        let (mut offsets, mut start) = (Vec::with_capacity(self.len + 1), 0);
+        for (&row, &end) in self.rows.iter().zip(ends) {
+            offsets.resize(row as usize + 1, start);
+            start = end.cast_signed();
+        }
+        offsets.resize(self.len + 1, start);
+        OffsetBuffer::new(offsets.into())
+    }
+
+    pub fn primitive<T: ArrowPrimitiveType>(
+        &self,
+        values: impl Iterator<Item = T::Native>,
+        data_type: &DataType,
+    ) -> ArrayRef {
+        let mut all = vec![T::Native::default(); self.len];
+        self.rows.iter().zip(values).for_each(|(&row, value)| all[row as usize] = value);
+        Arc::new(PrimitiveArray::<T>::new(all.into(), self.nulls()).with_data_type(data_type.clone()))
+    }
+
+    /// The conversions have checked that each value fits a narrower type.
+    pub fn integers(&self, values: Vec<i64>, data_type: &DataType) -> ArrayRef {
+        let values = values.into_iter();
+        match data_type {
+            DataType::Boolean => {
+                let truths = self.rows.iter().zip(values).filter_map(|(row, value)| (value != 0).then_some(row));
+                Arc::new(BooleanArray::new(self.bits(truths), self.nulls()))
+            }
+            DataType::Int8 => self.primitive::<Int8Type>(values.map(|value| value as i8), data_type),
+            DataType::Int16 => self.primitive::<Int16Type>(values.map(|value| value as i16), data_type),
+            DataType::Int32 => self.primitive::<Int32Type>(values.map(|value| value as i32), data_type),
+            DataType::Date32 => self.primitive::<Date32Type>(values.map(|value| value as i32), data_type),
+            DataType::Int64 => self.primitive::<Int64Type>(values, data_type),
+            _ => self.primitive::<TimestampMicrosecondType>(values, data_type),
+        }
+    }
+
+    pub fn floats(&self, values: Vec<f64>, data_type: &DataType) -> ArrayRef {
+        match data_type {
+            DataType::Float32 => self.primitive::<Float32Type>(values.into_iter().map(|value| value as f32), data_type),
+            _ => self.primitive::<Float64Type>(values.into_iter(), data_type),
+        }
+    }
+}

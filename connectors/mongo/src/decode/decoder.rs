@@ -1,0 +1,94 @@
+//! Gathers documents into batches of a bounded size.
+
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::{ArrowError, Schema, SchemaRef};
+use bson::RawDocument;
+use jiff::tz::TimeZone;
+
+use super::fields::Fields;
+use super::losses::{self, Losses};
+use super::rules::{OnBadValue, Rules};
+use super::spec::ColumnSpec;
+use crate::value::Fault;
+
+/// A batch ends at this size in Arrow, which for sparse documents is far more than their own.
+const BATCH_BYTES: usize = 8 << 20;
+
+pub struct Decoder {
+    schema: SchemaRef,
+    fields: Fields,
+    rules: Rules,
+    rows: usize,
+    bytes: usize,
+    skipped: u64,
+}
+
+impl Decoder {
+    pub fn new(columns: Vec<ColumnSpec>, on_bad_value: OnBadValue, zone: Option<TimeZone>) -> Self {
+        let schema =
+            Arc::new(Schema::new(columns.iter().map(|column| column.kind.to_arrow(&column.name)).collect::<Vec<_>>()));
+        let rules = Rules { on_bad_value, zone, nulled: 0, row_bytes: 0 };
+        Self { schema, fields: Fields::new(columns), rules, rows: 0, bytes: 0, skipped: 0 }
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    pub fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        [("nulled_values", self.rules.nulled), ("skipped_documents", self.skipped)]
+            .into_iter()
+            .chain(self.losses().counts())
+    }
+
+    /// Of all the documents so far.
+    pub fn warnings(&self) -> Vec<String> {
+        let losses = self.losses();
+        // A table's column cannot be misspelt, and an optional field may stay away for a night.
+        losses::all_null(&losses.absent).iter().for_each(|remark| tracing::warn!("{remark}"));
+        losses.warnings()
+    }
+
+    fn losses(&self) -> Losses {
+        let mut losses = Losses::default();
+        self.fields.report("", &mut losses);
+        losses
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes >= BATCH_BYTES
+    }
+
+    /// Adds a whole row or nothing.
+    pub fn push(&mut self, document: &RawDocument) -> Result<(), String> {
+        self.rules.row_bytes = self.fields.width();
+        let Err(fault) = self.fields.push(self.rows, document, &mut self.rules) else {
+            self.rows += 1;
+            self.bytes += self.rules.row_bytes;
+            return Ok(());
+        };
+        self.fields.truncate(self.rows);
+        let (subject, problem) = match fault {
+            Fault::Corrupt(problem) => return Err(problem),
+            Fault::BadValue { .. } if self.rules.on_bad_value == OnBadValue::Skip => {
+                self.skipped += 1;
+                return Ok(());
+            }
+            Fault::BadValue { path, problem } if path.is_empty() => ("the document".to_owned(), problem),
+            Fault::BadValue { path, problem } => (format!("field `{}`", path.join(".")), problem),
+        };
+        // What `null` has not forgiven keeps the rest of the document from being read.
+        let policies = if self.rules.on_bad_value == OnBadValue::Null { "\"skip\"" } else { "\"null\" or \"skip\"" };
+        Err(format!("{subject} {problem}. To go on regardless, set `on_bad_value` to {policies}"))
+    }
+
+    /// The rows since the last call.
+    pub fn finish(&mut self) -> Result<RecordBatch, ArrowError> {
+        let rows = std::mem::take(&mut self.rows);
+        self.bytes = 0;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        RecordBatch::try_new_with_options(self.schema(), self.fields.finish(rows, self.schema.fields())?, &options)
+    }
+}

@@ -1,0 +1,77 @@
+//! BSON's types, grouped by the column that they would get.
+
+use bson::RawBsonRef;
+use unmoor_columns::HiveType;
+
+use crate::value::{Decimal, Literal, Value, text};
+
+/// A set of the bits below.
+pub type Families = u16;
+
+pub const BOOLEAN: Families = 1;
+pub const INTEGER: Families = 1 << 1;
+pub const DOUBLE: Families = 1 << 2;
+pub const DECIMAL: Families = 1 << 3;
+pub const DATE: Families = 1 << 4;
+pub const BINARY: Families = 1 << 5;
+pub const ARRAY: Families = 1 << 6;
+pub const DOCUMENT: Families = 1 << 7;
+pub const STRING: Families = 1 << 8;
+pub const OTHER: Families = 1 << 9;
+pub const NUMBER: Families = INTEGER | DOUBLE | DECIMAL;
+
+/// For each bit, from the lowest.
+const NAMES: [&str; 10] =
+    ["bool", "integer", "double", "decimal", "date", "binData", "array", "object", "string", "other"];
+
+pub fn of(value: Value<'_>) -> Families {
+    let value = match value {
+        Value::Bson(value) => value,
+        Value::Literal(Literal::Number, digits) => {
+            return Decimal::parse(digits).and_then(Decimal::as_printed_double).map_or(DECIMAL, |_| DOUBLE);
+        }
+        Value::Literal(Literal::Instant, _) => return DATE,
+        Value::Garbled(_) => return STRING,
+    };
+    match value {
+        RawBsonRef::Null | RawBsonRef::Undefined => 0,
+        RawBsonRef::Boolean(_) => BOOLEAN,
+        RawBsonRef::Int32(_) | RawBsonRef::Int64(_) => INTEGER,
+        RawBsonRef::Double(_) => DOUBLE,
+        RawBsonRef::Decimal128(_) => DECIMAL,
+        RawBsonRef::DateTime(_) => DATE,
+        RawBsonRef::Binary(_) if text::uuid(value).is_none() => BINARY,
+        RawBsonRef::Array(_) => ARRAY,
+        RawBsonRef::Document(_) => DOCUMENT,
+        RawBsonRef::String(_) => STRING,
+        _ => OTHER,
+    }
+}
+
+/// Those that a column of `kind` holds as what they are.
+pub fn at_home_in(kind: &HiveType) -> Families {
+    match kind {
+        HiveType::Boolean => BOOLEAN,
+        HiveType::Date | HiveType::Timestamp => DATE,
+        HiveType::Binary => BINARY,
+        HiveType::String | HiveType::Varchar(_) | HiveType::Char(_) => STRING | OTHER,
+        HiveType::Array(_) => ARRAY,
+        HiveType::Map(..) | HiveType::Struct(_) => DOCUMENT,
+        _ => NUMBER,
+    }
+}
+
+/// Those that may follow a sample that had `seen`.
+pub fn after(seen: Families) -> Families {
+    match seen {
+        0 => STRING,
+        // Numbers mix freely in MongoDB, and their conversions refuse any loss.
+        _ if seen & NUMBER != 0 => seen | NUMBER,
+        _ => seen,
+    }
+}
+
+pub fn names(families: Families) -> String {
+    let present = NAMES.iter().enumerate().filter(|(bit, _)| families & 1 << bit != 0);
+    present.map(|(_, name)| *name).collect::<Vec<_>>().join(" and ")
+}

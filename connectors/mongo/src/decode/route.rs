@@ -1,0 +1,96 @@
+//! The tree of the paths that columns want, and which of them a document's key stands for.
+
+use std::collections::HashMap;
+
+use unmoor_columns::{distinct_name, is_plain_name, looks_distinct, plain_name};
+
+use super::losses::MAX_NAMED;
+
+/// What is wanted of one value: its place in some columns, and values within it.
+#[derive(Default)]
+pub struct Route {
+    pub key: String,
+    pub columns: Vec<usize>,
+    pub children: Vec<Route>,
+    /// Each child's position, by its key and then by that key in lower case.
+    exact: HashMap<String, usize>,
+    folded: HashMap<String, usize>,
+    has_distinct_names: bool,
+    /// The last document that had it, counted from 1, and how it spelt it.
+    pub visit: Option<(u64, Spelling)>,
+    /// The values within it that no child wanted, by their keys.
+    pub dropped: Vec<(String, u64)>,
+}
+
+/// How a key relates to its route's. Of two keys in one document, the earlier kind gets the route.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Spelling {
+    Exact,
+    /// The sink has told it from a sibling of the same plain name.
+    Distinct,
+    /// Hive's names have no case.
+    OtherCase,
+    /// `content-type` for `content_type`.
+    Plain,
+    /// One key for a whole path, as `"a.b"`.
+    Dotted,
+}
+
+impl Route {
+    pub fn add_child(&mut self, key: &str) -> &mut Self {
+        let at = *self.exact.entry(key.to_owned()).or_insert(self.children.len());
+        if at == self.children.len() {
+            self.folded.insert(key.to_lowercase(), at);
+            self.has_distinct_names |= looks_distinct(key);
+            self.children.push(Self { key: key.to_owned(), ..Self::default() });
+        }
+        &mut self.children[at]
+    }
+
+    /// The position of the child with this very key. Documents mostly keep one order, so `likely` is tried first.
+    pub fn exact(&self, key: &str, likely: usize) -> Option<usize> {
+        let is_likely = self.children.get(likely).is_some_and(|child| child.key == key);
+        if is_likely { Some(likely) } else { self.exact.get(key).copied() }
+    }
+
+    /// The position of the child that a key with no exact one leads to.
+    pub fn similar(&self, key: &str) -> Option<(Spelling, usize)> {
+        let by = |spelling, name: &str| self.folded.get(name).map(|&at| (spelling, at));
+        if self.has_distinct_names
+            && let Some(found) = by(Spelling::Distinct, &distinct_name(key))
+        {
+            return Some(found);
+        }
+        if is_plain_name(key) {
+            let has_capitals = key.bytes().any(|byte| byte.is_ascii_uppercase());
+            return if has_capitals {
+                by(Spelling::OtherCase, &key.to_lowercase())
+            } else {
+                by(Spelling::OtherCase, key)
+            };
+        }
+        by(Spelling::OtherCase, &key.to_lowercase())
+            .or_else(|| by(Spelling::Plain, &plain_name(key)))
+            .or_else(|| Some((Spelling::Dotted, *self.exact.get(key.split_once('.')?.0)?)))
+    }
+
+    /// The route below this one that the parts of `path` lead to.
+    pub fn follow(&mut self, path: &str) -> Option<&mut Self> {
+        path.split('.').try_fold(self, |route, key| route.exact.get(key).copied().map(|at| &mut route.children[at]))
+    }
+
+    /// Whether any document has had it, or anything within it.
+    pub fn is_met(&self) -> bool {
+        self.visit.is_some() || self.children.iter().any(Self::is_met)
+    }
+
+    pub fn count_dropped(&mut self, key: &str) {
+        const OTHERS: &str = "*";
+        let position = |key: &str| self.dropped.iter().position(|(other, _)| other == key);
+        match position(key).or_else(|| (self.dropped.len() >= MAX_NAMED).then_some(MAX_NAMED - 1)) {
+            Some(at) => self.dropped[at].1 += 1,
+            None if self.dropped.len() == MAX_NAMED - 1 => self.dropped.push((OTHERS.to_owned(), 1)),
+            None => self.dropped.push((key.to_owned(), 1)),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! What a job wants in a column, and who said so.
+
+use unmoor_columns::HiveType;
+
+use super::family::Families;
+
+pub struct ColumnSpec {
+    pub name: String,
+    /// The keys that lead to its value; none for the whole document.
+    pub path: Vec<String>,
+    pub kind: HiveType,
+    pub origin: Origin,
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    /// The job file: it has chosen what to leave out and what to convert.
+    Declared,
+    /// The sink's table: nobody has chosen, so what does not fit it as it is gets a warning.
+    Table,
+    /// The sample: what it did not have is a bad value.
+    Sample {
+        families: Families,
+        /// For an array's items, or a document's fields in order.
+        inner: Vec<Origin>,
+    },
+}
+
+impl ColumnSpec {
+    /// For the field that has the column's name.
+    pub fn named(name: &str, kind: HiveType, origin: Origin) -> Self {
+        Self { name: name.to_owned(), path: vec![name.to_owned()], kind, origin }
+    }
+}
+
+impl Origin {
+    /// The origin of each column within this one, in turn.
+    pub fn take_inner(&mut self) -> impl FnMut() -> Self + use<> {
+        let (mut inner, otherwise) = match self {
+            Self::Sample { inner, .. } => (std::mem::take(inner).into_iter(), Self::Declared),
+            same => (Vec::new().into_iter(), same.clone()),
+        };
+        move || inner.next().unwrap_or_else(|| otherwise.clone())
+    }
+}

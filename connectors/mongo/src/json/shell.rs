@@ -1,0 +1,87 @@
+//! The shell's constants and constructors, which old tools also wrote into files.
+
+use bson::{DateTime, RawBson, RawBsonRef as Argument, rawdoc};
+use serde_json::json;
+
+use super::extended::{Dialect, from_json, number, regex};
+use crate::value::text;
+
+/// A word by itself.
+pub fn constant(word: &str, dialect: &Dialect) -> Option<RawBson> {
+    Some(match word {
+        "true" => RawBson::Boolean(true),
+        "false" => RawBson::Boolean(false),
+        "null" => RawBson::Null,
+        "undefined" => RawBson::Undefined,
+        "NaN" => RawBson::Double(f64::NAN),
+        "Infinity" | "+Infinity" => RawBson::Double(f64::INFINITY),
+        "-Infinity" => RawBson::Double(f64::NEG_INFINITY),
+        "MinKey" => RawBson::MinKey,
+        "MaxKey" => RawBson::MaxKey,
+        _ if let Some(number) = number(word) => number,
+        // JavaScript's looser numbers. In a file, `007` is more likely damage.
+        _ if matches!(dialect, Dialect::Export) => return None,
+        _ if let Ok(integer) = word.parse() => RawBson::Int64(integer),
+        _ => RawBson::Double(word.parse().ok().filter(|double: &f64| double.is_finite())?),
+    })
+}
+
+/// `name(arguments)`, or `None` if the shell has no such thing.
+pub fn construct(name: &str, arguments: &[Argument<'_>], dialect: &mut Dialect) -> Result<Option<RawBson>, String> {
+    let digits = |number: &Argument<'_>| {
+        let mut digits = Vec::new();
+        _ = text::write((*number).into(), &mut digits);
+        String::from_utf8_lossy(&digits).into_owned()
+    };
+    let owned = |argument: &Argument<'_>| RawBson::from(*argument);
+    let wrapper = match (name, arguments) {
+        ("MinKey" | "MaxKey", []) => return Ok(constant(name, dialect)),
+        ("ISODate" | "Date", _) => return date(arguments, dialect).map(Some),
+        ("RegExp", [Argument::String(pattern)]) => return regex(pattern, "").map(Some),
+        ("RegExp", [Argument::String(pattern), Argument::String(options)]) => return regex(pattern, options).map(Some),
+        ("BinData", [Argument::Int32(kind), Argument::String(base64)]) => {
+            return from_json(json!({ "$binary": { "base64": base64, "subType": format!("{kind:02x}") } })).map(Some);
+        }
+        ("ObjectId", [id]) => rawdoc! { "$oid": owned(id) },
+        ("UUID", [id]) => rawdoc! { "$uuid": owned(id) },
+        ("NumberInt" | "Int32", [number]) => rawdoc! { "$numberInt": digits(number) },
+        ("NumberLong" | "Long", [number]) => rawdoc! { "$numberLong": digits(number) },
+        ("NumberDecimal" | "Decimal128", [number]) => rawdoc! { "$numberDecimal": digits(number) },
+        ("Double", [number]) => rawdoc! { "$numberDouble": digits(number) },
+        ("Timestamp", [parts @ Argument::Document(_)]) => rawdoc! { "$timestamp": owned(parts) },
+        ("Timestamp", [time, increment]) => rawdoc! { "$timestamp": { "t": owned(time), "i": owned(increment) } },
+        ("DBRef" | "Dbref", [collection, id]) => rawdoc! { "$ref": owned(collection), "$id": owned(id) },
+        ("DBRef", [collection, id, database]) => {
+            rawdoc! { "$ref": owned(collection), "$id": owned(id), "$db": owned(database) }
+        }
+        ("DBPointer", [name, id]) => rawdoc! { "$dbPointer": { "$ref": owned(name), "$id": owned(id) } },
+        _ => return Ok(None),
+    };
+    Ok(Some(dialect.unwrap(&wrapper)?.unwrap_or(RawBson::Document(wrapper))))
+}
+
+fn date(arguments: &[Argument<'_>], dialect: &mut Dialect) -> Result<RawBson, String> {
+    match arguments {
+        [] if matches!(dialect, Dialect::Query { .. }) => Ok(RawBson::DateTime(DateTime::now())),
+        [content] => dialect.date(*content),
+        parts => {
+            let clock =
+                clock(parts).ok_or("a date's parts are its year, month from 0, day, and time to milliseconds")?;
+            dialect.spelt_date(&clock.to_string())
+        }
+    }
+}
+
+/// As in JavaScript: months count from 0, and a part that is too large carries into the one before.
+fn clock(arguments: &[Argument<'_>]) -> Option<jiff::civil::DateTime> {
+    let mut parts = [0, 0, 1, 0, 0, 0, 0];
+    for (at, argument) in arguments.iter().enumerate() {
+        *parts.get_mut(at)? = i64::from(argument.as_i32()?);
+    }
+    let [year, month, day, hour, minute, second, milli] = parts;
+    let year = if (0..100).contains(&year) { year + 1900 } else { year };
+    let january = jiff::civil::Date::new(year.try_into().ok().filter(|_| !arguments.is_empty())?, 1, 1).ok()?;
+    let first = january.checked_add(jiff::Span::new().try_months(month).ok()?).ok()?;
+    let millis = ((((day - 1) * 24 + hour) * 60 + minute) * 60 + second) * 1000 + milli;
+    jiff::civil::DateTime::from(first).checked_add(jiff::SignedDuration::from_millis(millis)).ok()
+}

@@ -1,0 +1,71 @@
+//! Each spelling, against the canonical Extended JSON that the `bson` crate reads.
+
+use bson::Bson;
+use proptest::prelude::*;
+
+use super::{Dialect, Parser};
+use crate::testing::{any_document, seeded};
+
+fn parse(text: &str) -> Option<Vec<u8>> {
+    let mut bson = Vec::new();
+    Parser::new(text.as_bytes(), Dialect::Export, &mut bson).document().ok().map(|_| bson)
+}
+
+fn as_the_crate_reads(text: &str) -> Option<Vec<u8>> {
+    Bson::try_from(serde_json::from_str::<serde_json::Value>(text).ok()?).ok()?.as_document()?.to_vec().ok()
+}
+
+#[test]
+fn what_any_version_of_the_tools_wrote_is_read() {
+    let id = r#"{"$oid":"65a0000000000000000000ff"}"#;
+    for (spelling, canonical) in [
+        ("NaN", r#"{"$numberDouble":"NaN"}"#),
+        ("[+Infinity, Infinity]", r#"[{"$numberDouble":"Infinity"},{"$numberDouble":"Infinity"}]"#),
+        ("-Infinity", r#"{"$numberDouble":"-Infinity"}"#),
+        ("[1e+06, 1E+06, -0]", r#"[1000000.0, 1000000.0, -0.0]"#),
+        ("[NumberInt(5), NumberLong(5), NumberLong(\"5\")]", r#"[5, {"$numberLong":"5"}, {"$numberLong":"5"}]"#),
+        (r#"{ "$date" : 1000 }"#, r#"{"$date":{"$numberLong":"1000"}}"#),
+        (r#"{ "$date" : -62135596800000 }"#, r#"{"$date":{"$numberLong":"-62135596800000"}}"#),
+        (r#"{ "$date" : 18446744073709551615 }"#, r#"{"$date":{"$numberLong":"-1"}}"#),
+        (r#"{ "$date" : "1969-12-31T20:00:00.120-0400" }"#, r#"{"$date":{"$numberLong":"120"}}"#),
+        (r#"{"$date":"-0001-12-31T00:00:00.000Z"}"#, r#"{"$date":{"$numberLong":"-62167305600000"}}"#),
+        ("Date( 1000 )", r#"{"$date":{"$numberLong":"1000"}}"#),
+        (r#"{ "$binary" : "AQI=", "$type" : "ffffff80" }"#, r#"{"$binary":{"base64":"AQI=","subType":"80"}}"#),
+        (r#"{ "$type" : "5", "$binary" : "AQI=" }"#, r#"{"$binary":{"base64":"AQI=","subType":"05"}}"#),
+        (r#"{ "$regex" : "a", "$options" : "" }"#, r#"{"$regularExpression":{"pattern":"a","options":""}}"#),
+        ("/a{2}/mi", r#"{"$regularExpression":{"pattern":"a{2}","options":"im"}}"#),
+        ("Timestamp( 4000000000, 2 )", r#"{"$timestamp":{"t":4000000000,"i":2}}"#),
+        (r#"ObjectId( "65a0000000000000000000ff" )"#, id),
+        (r#"Dbref( "users", "7" )"#, r#"{"$ref":"users","$id":"7"}"#),
+        ("[ undefined, MinKey ]", r#"[{"$undefined":true},{"$minKey":1}]"#),
+        (r#"{ "a" : 1, , "b" : 2 }"#, r#"{"a":1,"b":2}"#),
+        ("function () {\n if (a) { return '}'; } }", r#"{"$code":"function () {\n if (a) { return '}'; } }"}"#),
+        (r#"{ "$code" : function () {} ,  "$scope" : { "a" : 1 } }"#, r#"{"$code":"function () {}","$scope":{"a":1}}"#),
+        (r#""\/\u003c\ud83d\ude00""#, "\"/<😀\""),
+    ] {
+        let expected = as_the_crate_reads(&format!("{{\"v\":{canonical}}}")).unwrap();
+        assert_eq!(parse(&format!("{{ \"v\" : {spelling} }}")), Some(expected), "{spelling}");
+    }
+}
+
+#[test]
+fn what_could_mean_several_things_is_refused() {
+    for value in
+        ["007", "1.", "1.2.3", "1e", "0x10", "yes", r#"{"$date":1,"x":2}"#, r#"{"$date":"01/02/2024"}"#, "Date()"]
+    {
+        assert_eq!(parse(&format!("{{\"v\":{value}}}")), None, "{value}");
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    #[test]
+    fn relaxed_json_reads_as_it_does_in_the_bson_crate(document in any_document()) {
+        let text = Bson::Document(document).into_relaxed_extjson().to_string();
+        // The crate cannot read its own spelling of the years after 9999.
+        if let Some(expected) = as_the_crate_reads(&text).filter(|_| !text.contains("9999-12-31T23:59:59.9")) {
+            prop_assert_eq!(parse(&text), Some(expected));
+        }
+    }
+}
