@@ -45,6 +45,8 @@ fn a_cursor_that_expires_freezes_or_loses_its_server_publishes_nothing() {
         1,
         &["did not answer within 3s"],
     );
+    let impatient = source.replace(&uri, &format!("{uri}&socketTimeoutMS=2500"));
+    assert_failed(workspace.job(&impatient, "path = 'out'").output().unwrap(), 1, &["did not answer within 2.5s"]);
     let cancelled = caught("");
     signal(&cancelled, libc::SIGINT);
     assert_failed(cancelled.wait_with_output().unwrap(), 1, &["cancelled"]);

@@ -4,13 +4,12 @@ use std::io::{Read, Write};
 
 use serde_json::json;
 use unmoor_servers::{HDFS, METASTORE, free_port};
-use unmoor_tests::server;
 
 use crate::commits::is_killed;
 use crate::mongo::{collection, secured};
 use crate::*;
 
-fn cluster() -> Option<(String, String)> {
+pub fn cluster() -> Option<(String, String)> {
     has_readers().and_then(|()| Some((server(HDFS)?, server(METASTORE)?)))
 }
 

@@ -1,11 +1,17 @@
 //! Whole jobs through the `unmoor` command, against files and real servers.
 
 mod bad_jobs;
+mod clusters;
 mod commits;
 mod faults;
 mod files;
 mod hive;
+mod mending;
 mod mongo;
+mod nights;
+mod readers;
+mod shapes;
+mod signals;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -16,8 +22,9 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use serde_json::Value;
 use tempfile::TempDir;
+use unmoor_servers::MONGO;
 use unmoor_tests::build::unmoor;
-use unmoor_tests::{assert_contains, or_skip, run};
+use unmoor_tests::{assert_contains, or_skip, run, server};
 
 /// A folder with a job file, its input and its output.
 struct Workspace(TempDir);
@@ -41,14 +48,36 @@ impl Workspace {
         format!("path = '{name}'\n")
     }
 
-    /// `unmoor run --json` on a new job file with these tables.
-    fn job(&self, source: &str, sink: &str) -> Command {
+    /// A new job file with these tables.
+    fn job_file(&self, source: &str, sink: &str) -> PathBuf {
         let text = format!("[source]\nconnector = 'mongo'\n{source}\n[sink]\nconnector = 'hadoop'\n{sink}\n");
         let file = tempfile::Builder::new().suffix(".toml").disable_cleanup(true).tempfile_in(self.0.path()).unwrap();
         fs::write(&file, text).unwrap();
+        file.path().to_owned()
+    }
+
+    /// `unmoor run --json` on one.
+    fn job(&self, source: &str, sink: &str) -> Command {
         let mut command = unmoor();
-        command.args(["run", "--json"]).arg(file.path());
+        command.args(["run", "--json"]).arg(self.job_file(source, sink));
         command
+    }
+
+    /// Runs a job that has to fail if it is strict, and otherwise succeed with these warnings. Returns its result.
+    #[track_caller]
+    fn warned(&self, source: &str, sink: &str, parts: &[&str]) -> Value {
+        let before = data_files(self.0.path());
+        assert_failed(self.job(source, sink).arg("--strict").output().unwrap(), 1, &["the job is strict"]);
+        let is_new = |file: &PathBuf| !before.contains(file) && file.extension().is_some_and(|ending| ending != "toml");
+        assert!(!data_files(self.0.path()).iter().any(is_new));
+
+        let output = self.job(source, sink).output().unwrap();
+        let result = results(str::from_utf8(&output.stdout).unwrap()).remove(0);
+        assert!(output.status.success() && result["release"]["outcome"] == "unloaded", "{result}");
+        let warnings: Vec<String> = serde_json::from_value(result["warnings"].clone()).unwrap();
+        assert_contains(warnings.join("\n"), parts);
+        assert_contains(String::from_utf8_lossy(&output.stderr), parts);
+        result
     }
 
     /// Runs a job that has to succeed and unload, and returns its rows.
@@ -126,13 +155,28 @@ fn unique(name: &str) -> String {
 
 /// The rows of each statement, from Spark SQL through a metastore.
 fn spark(metastore: &str, statements: &[String]) -> Vec<Value> {
+    protocol(
+        unmoor_servers::script().args(["sql", metastore]),
+        &statements.iter().cloned().map(Value::from).collect::<Vec<_>>(),
+    )
+}
+
+/// The answers of one of the independent readers.
+fn read_with(reader: &str, requests: &[Value]) -> Vec<Value> {
+    protocol(unmoor_servers::script().args(["read", reader]), requests)
+}
+
+/// Runs a tool that answers an array of requests with an array.
+fn protocol(tool: &mut Command, requests: &[Value]) -> Vec<Value> {
     let workspace = Workspace::new();
-    let input = File::open(workspace.write("statements", serde_json::to_vec(statements).unwrap())).unwrap();
-    serde_json::from_str(&run(unmoor_servers::script().args(["sql", metastore]).stdin(input))).unwrap()
+    let input = File::open(workspace.write("requests", serde_json::to_vec(requests).unwrap())).unwrap();
+    let answers: Vec<Value> = serde_json::from_str(&run(tool.stdin(input))).unwrap();
+    assert_eq!(answers.len(), requests.len());
+    answers
 }
 
 fn has_readers() -> Option<()> {
-    or_skip(unmoor_servers::install("spark"))
+    or_skip(unmoor_servers::install("readers"))
 }
 
 /// A document with every BSON type, and the columns that it is read into.

@@ -2,8 +2,7 @@
 
 use bson::{Bson, DateTime};
 use mongodb::Client;
-use unmoor_servers::{MONGO, Server};
-use unmoor_tests::server;
+use unmoor_servers::Server;
 
 use crate::*;
 
@@ -130,4 +129,86 @@ fn a_password_may_come_from_the_environment_and_a_wrong_one_is_not_printed() {
     };
     assert_eq!(succeeded(job("hunter2").arg("--repeat=3")), [3; 3]);
     assert!(!assert_failed(job("hunter3").output().unwrap(), 1, &["Authentication failed"]).contains("hunter"));
+}
+
+#[test]
+fn connection_strings_work_as_people_copy_them() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let source = collection(&uri, numbered(0..3, 1));
+    let with =
+        |options: &str| source.replace(&uri, &format!("{uri}{}{options}", if uri.contains('?') { '&' } else { '?' }));
+    let compressed = |name: &str| {
+        let status =
+            with_client(&uri, async |client| client.database("admin").run_command(doc! { "serverStatus": 1 }).await);
+        Bson::from(status).into_relaxed_extjson()["network"]["compression"][name]["compressor"]["bytesIn"]
+            .as_u64()
+            .unwrap()
+    };
+    for name in ["zlib", "snappy", "zstd"] {
+        let before = compressed(name);
+        succeeded(workspace.job(&with(&format!("compressors={name}")), "path = 'out'").arg("--strict"));
+        assert!(compressed(name) > before, "{name}");
+    }
+    let usual = "uuidRepresentation=standard&socketTimeoutMS=60000&timeoutMS=50000&tlsAllowInvalidHostnames=false&maxPoolSize=0&";
+    assert_eq!(succeeded(workspace.job(&with(usual), "path = 'out'").arg("--strict")), [3]);
+    workspace.warned(&with("3t.uriVersion=3"), "path = 'out'", &["option `3t.uriVersion`, which is ignored"]);
+    let unsafe_to_ignore = with("tls=maybe").replace("://", "://ann:hunter2@");
+    assert!(
+        !assert_failed(workspace.job(&unsafe_to_ignore, "path = 'out'").output().unwrap(), 2, &["option `tls`"])
+            .contains("hunter2")
+    );
+}
+
+#[test]
+fn a_string_that_is_not_utf8_is_one_bad_value() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let source = collection(&uri, [doc! { "_id": 1, "n": 1, "name": "a" }]);
+    let bytes = doc! { "_id": 2, "n": 2, "name": "gr~n" }.to_vec().unwrap();
+    let garbled = bytes.into_iter().map(|byte| if byte == b'~' { 0xfc } else { byte }).collect();
+    // As a command, since the driver's own inserts would check the string.
+    let mut command = bson::rawdoc! { "insert": source.rsplit('\'').nth(1).unwrap() };
+    command.append(bson::cstr!("documents"), bson::rawbson!([bson::RawDocumentBuf::from_bytes(garbled).unwrap()]));
+    with_client(&uri, async |client| client.database(DATABASE).run_raw_command(command).await);
+
+    assert_failed(workspace.job(&source, "path = 'out'").output().unwrap(), 1, &["_id 2: field `name`", "not UTF-8"]);
+    for (options, rows) in
+        [("on_bad_value = 'skip'", 1), ("on_bad_value = 'null'", 2), ("columns = { name = 'binary' }", 2)]
+    {
+        assert_eq!(
+            workspace.succeed(&format!("{source}{options}"), "path = 'out'\nmode = 'overwrite'"),
+            rows,
+            "{options}"
+        );
+    }
+}
+
+#[test]
+fn a_time_series_is_read_from_the_server_and_its_dump_is_refused() {
+    let (Some(uri), Some(()), workspace) =
+        (server(MONGO), or_skip(unmoor_servers::install("mongod")), Workspace::new())
+    else {
+        return;
+    };
+    let name = unique("series");
+    with_client(&uri, async |client| {
+        let database = client.database(DATABASE);
+        database.run_command(doc! { "create": &name, "timeseries": { "timeField": "at" } }).await?;
+        database
+            .collection(&name)
+            .insert_many((0..50_i64).map(|n| doc! { "at": DateTime::from_millis(n), "n": n }))
+            .await
+    });
+    assert_eq!(
+        workspace.succeed(&format!("uri = '{uri}'\ndatabase = '{DATABASE}'\ncollection = '{name}'"), "path = 'out'"),
+        50
+    );
+    let dump = ["tool", "mongodump", "--uri", &uri, "--db", DATABASE, "--collection", &name, "--out"];
+    run(unmoor_servers::script().args(dump).arg(workspace.path("dump")));
+    let source = format!("path = 'dump/{DATABASE}/system.buckets.{name}.bson'");
+    assert_failed(workspace.job(&source, "path = 'none'").output().unwrap(), 1, &["time-series", "from the server"]);
+    workspace.warned(
+        &format!("path = 'dump/{DATABASE}/{name}.metadata.json'"),
+        "path = 'indexes'",
+        &["list of indexes"],
+    );
 }

@@ -22,7 +22,7 @@ impl Test {
                 Err(error) => missing.push(format!("{variable}: {error}")),
             }
         }
-        missing.extend(unmoor_servers::install("spark").err().map(|error| format!("Spark and pyarrow: {error}")));
+        missing.extend(unmoor_servers::install("readers").err().map(|error| format!("the Parquet readers: {error}")));
         if !missing.is_empty() && std::env::var_os("CI").is_some() {
             bail!("CI skips no test, and these are missing:\n{}", missing.join("\n"));
         }

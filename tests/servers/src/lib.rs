@@ -21,7 +21,7 @@ pub fn script() -> Command {
     Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("server"))
 }
 
-/// Installs `mongod`, `hdfs`, `metastore`, `spark` or `peers`. The error says what is missing.
+/// Installs `mongod`, `hdfs`, `metastore`, `readers` or `peers`. The error says what is missing.
 pub fn install(name: &str) -> io::Result<()> {
     let output = script().args(["install", name]).output()?;
     let errors = String::from_utf8_lossy(&output.stderr);
