@@ -1,4 +1,4 @@
-//! `unmoor mend`, on a table that release 0.1.0 wrote.
+//! `unmoor mend`, on a table that the first release wrote.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -59,6 +59,9 @@ fn a_mended_table_keeps_its_names_and_permissions_and_every_reader_gets_its_rows
         ];
         assert_read(reader, requests);
     }
+    // Columns that are all NULL had an empty dictionary.
+    let flat = json!({ "path": workspace.path("table/k=nan"), "columns": [COLUMNS[0], COLUMNS[3], COLUMNS[4]] });
+    assert_read("hive3-vector", vec![(flat, json!([[3, null, null]]))]);
 }
 
 #[test]

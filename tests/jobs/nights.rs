@@ -70,6 +70,16 @@ fn a_folder_keeps_its_names_and_a_path_reaches_a_key_with_dots() {
 }
 
 #[test]
+fn of_two_keys_that_differ_in_case_an_option_names_the_one_that_it_spells() {
+    let workspace = Workspace::new();
+    let source = export(&workspace, r#"{"n":1,"Day":"x","day":"y"}"#);
+    for (key, value) in [("Day", "=x/"), ("day", "/day=y/")] {
+        workspace.warned(source, &format!("path = '{key}'\npartition_by = ['{key}']"), &["`Day` as `day_"]);
+        assert_contains(data_files(&workspace.path(key))[0].display(), &[value]);
+    }
+}
+
+#[test]
 fn no_job_leaves_a_folder_with_two_types_for_one_column() {
     let workspace = Workspace::new();
     let (append, overwrite) =

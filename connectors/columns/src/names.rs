@@ -11,17 +11,41 @@ fn is_plain(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || letter == '_'
 }
 
-/// The words of `key` in lower-case ASCII, joined by `_`.
+/// Signs that tell one key from another, as in `growth %` or `C++`. All others only part words.
+const SIGNS: [(char, &str); 9] = [
+    ('#', "hash"),
+    ('$', "dollar"),
+    ('%', "percent"),
+    ('&', "and"),
+    ('+', "plus"),
+    ('<', "lt"),
+    ('=', "eq"),
+    ('>', "gt"),
+    ('@', "at"),
+];
+
+/// The words of `key` in lower-case ASCII, joined by `_`. Beyond the Latin script many keys sound
+/// alike, so those get their [`distinct_name`].
 pub fn plain_name(key: &str) -> String {
-    let ascii = deunicode::deunicode(key).to_lowercase();
-    let words: Vec<_> = ascii.split(|letter| !is_plain(letter)).filter(|word| !word.is_empty()).collect();
-    if words.is_empty() { "field".to_owned() } else { words.join("_") }
+    const LAST_LATIN: char = '\u{24f}';
+    if key.chars().any(|letter| letter > LAST_LATIN) { distinct_name(key) } else { words(key) }
 }
 
-/// For a key whose plain name is also a sibling's: that name, and the key's FNV-1a hash.
+/// For a key whose plain name is also a sibling's: its words, and its FNV-1a hash.
 pub fn distinct_name(key: &str) -> String {
     let hash = key.bytes().fold(0x811c_9dc5, |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-    format!("{}_{hash:08x}", plain_name(key))
+    format!("{}_{hash:08x}", words(key))
+}
+
+fn words(key: &str) -> String {
+    let mut text = deunicode::deunicode(key.strip_prefix('$').unwrap_or(key)).to_lowercase();
+    for (sign, word) in SIGNS {
+        if text.contains(sign) {
+            text = text.replace(sign, &format!(" {word} "));
+        }
+    }
+    let words: Vec<_> = text.split(|letter| !is_plain(letter)).filter(|word| !word.is_empty()).collect();
+    if words.is_empty() { "field".to_owned() } else { words.join("_") }
 }
 
 /// Whether `name` may be some key's [`distinct_name`].
@@ -35,10 +59,20 @@ mod tests {
 
     #[test]
     fn keys_get_the_names_that_stored_tables_have() {
-        let keys = ["_id", "userId", "$ref", "content-type", "app.version", "Price ($)", "Größe", "名字", "$", ""];
-        let names =
-            ["_id", "userid", "ref", "content_type", "app_version", "price", "grosse", "ming_zi", "field", "field"];
-        assert_eq!(keys.map(plain_name), names);
+        for (key, name) in [
+            ("_id", "_id"),
+            ("userId", "userid"),
+            ("$ref", "ref"),
+            ("content-type", "content_type"),
+            ("app.version", "app_version"),
+            ("Price ($)", "price_dollar"),
+            ("C++", "c_plus_plus"),
+            ("Größe", "grosse"),
+            ("", "field"),
+        ] {
+            assert_eq!(plain_name(key), name);
+        }
+        assert!(plain_name("买").starts_with("mai_") && plain_name("买") != plain_name("卖"));
         // FNV-1a's published value for "a".
         assert_eq!(distinct_name("a"), "a_e40c292c");
         assert!(looks_distinct(&distinct_name("A")) && !looks_distinct("a_b"));

@@ -89,7 +89,7 @@ impl Survey<'_> {
         // One that cannot be read, perhaps since it has just been overwritten, proves nothing.
         match self.unconfirmed.compare(|length| self.folder.files.read(path, length).ok()?.ok()) {
             Some(column) => Err(Error::Invalid(format!(
-                "column `{column}` has another type in {path}: declare the columns as they are there, or use another folder"
+                "column `{column}` has another type in {path}: declare the columns, and set `timestamps`, as they are there, or use another folder"
             ))),
             None => Ok(()),
         }

@@ -2,10 +2,10 @@
 
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_schema::Schema;
-use unmoor_columns::{HiveType, plain_name};
+use unmoor_columns::HiveType;
 use unmoor_records::Error;
 
-use crate::names::Namer;
+use crate::names::{self, Namer};
 use crate::settings::Settings;
 use crate::shape::{Column, Shape};
 
@@ -26,12 +26,10 @@ impl Layout {
         let (given, options) = (read_columns(schema, existing, &mut namer)?, &settings.options);
         let position = |columns: &[Column], name: &str| columns.iter().position(|column| column.name == name);
         // An option may name a column as the source does.
-        let stored = |name: &String| match position(&given, &plain_name(name)) {
-            Some(at) if position(&given, name).is_none() => given[at].name.clone(),
-            _ => name.clone(),
-        };
+        let stored =
+            |key: &String| names::find(key, |name| position(&given, name).is_some()).unwrap_or(key.to_lowercase());
         let [partition_by, sort_by] =
-            [&settings.partition_by, &settings.sort_by].map(|names| names.iter().map(stored).collect::<Vec<_>>());
+            [&settings.partition_by, &settings.sort_by].map(|keys| keys.iter().map(stored).collect::<Vec<_>>());
         let unknown =
             |key, name: &str| options.invalid(key, format!("names `{name}`, and the columns are {}", list(&given)));
         let find_key = |name: &str| position(&given, name).ok_or_else(|| unknown("partition_by", name));

@@ -1,4 +1,4 @@
-//! Gives the files that release 0.1.0 wrote the footer that they should have had.
+//! Gives the files that the first release wrote the footer that they should have had.
 //!
 //! Each is copied to a staging folder, and the copy then takes its place and its name in one
 //! rename. So the table has all of its rows at every moment, and no journal is needed.

@@ -7,6 +7,11 @@ use unmoor_records::Error;
 
 type Fields = Vec<(String, HiveType)>;
 
+/// The name that stands for `key` among those that are `stored`, if any does.
+pub fn find(key: &str, is_stored: impl Fn(&String) -> bool) -> Option<String> {
+    [distinct_name(key), key.to_lowercase(), plain_name(key)].into_iter().find(is_stored)
+}
+
 pub struct Namer {
     /// Hive takes only plain names. A folder takes any, and has always had them so.
     is_table: bool,
@@ -27,10 +32,7 @@ impl Namer {
         let existing: Option<HashMap<_, _>> =
             existing.map(|fields| fields.iter().map(|(name, kind)| (name, kind)).collect());
         let name = |key: &String| match (&existing, usual(key)) {
-            (Some(existing), usual) => [distinct_name(key), key.to_lowercase()]
-                .into_iter()
-                .find(|name| existing.contains_key(name))
-                .unwrap_or(usual),
+            (Some(existing), usual) => find(key, |name| existing.contains_key(name)).unwrap_or(usual),
             (None, usual) if claims[&usual] > 1 && usual != *key => distinct_name(key),
             (None, usual) => usual,
         };

@@ -15,6 +15,7 @@ use arrow_array::types::{
     TimestampMicrosecondType,
 };
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, BinaryArray};
+use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
 /// Packs the rows of a batch, or the structs of an array.
@@ -28,7 +29,7 @@ pub struct Packer<'a> {
 }
 
 struct Field<'a> {
-    array: &'a dyn Array,
+    nulls: Option<&'a NullBuffer>,
     content: Content<'a>,
 }
 
@@ -45,7 +46,7 @@ impl<'a> Packer<'a> {
         let fields: Vec<_> = arrays.map(|array| Some(Field::new(&**array?))).collect();
         let (mut dense, mut sparse) = (Vec::new(), Vec::new());
         for (position, field) in fields.iter().enumerate() {
-            match field.as_ref().map(|field| field.array.nulls()) {
+            match field.as_ref().map(|field| field.nulls) {
                 Some(Some(nulls)) if nulls.null_count() > nulls.len() / 16 * 15 => {
                     sparse.extend(nulls.valid_indices().map(|row| (row, position)));
                 }
@@ -61,7 +62,7 @@ impl<'a> Packer<'a> {
         let rest = &self.sparse[self.sparse.partition_point(|&(other, _)| other < row)..];
         let sparse = rest.iter().take_while(|&&(other, _)| other == row).map(|(_, position)| position);
         for &position in self.dense.iter().chain(sparse) {
-            if let Some(field) = self.fields[position].as_ref().filter(|field| field.array.is_valid(row)) {
+            if let Some(field) = self.fields[position].as_ref().filter(|field| field.has_value(row)) {
                 put_number(position + 1, out);
                 field.pack(row, out);
             }
@@ -94,7 +95,11 @@ impl<'a> Field<'a> {
             DataType::Struct(_) => Content::Structs(Packer::new(array.as_struct().columns().iter().map(Some))),
             _ => Content::Words(integers(array)),
         };
-        Self { array, content }
+        Self { nulls: array.nulls(), content }
+    }
+
+    fn has_value(&self, row: usize) -> bool {
+        self.nulls.is_none_or(|nulls| nulls.is_valid(row))
     }
 
     fn pack(&self, row: usize, out: &mut Vec<u8>) {
@@ -110,7 +115,7 @@ impl<'a> Field<'a> {
                 let range = offsets[row] as usize..offsets[row + 1] as usize;
                 put_number(range.len(), out);
                 for item in range {
-                    let is_valid = items.array.is_valid(item);
+                    let is_valid = items.has_value(item);
                     out.push(is_valid.into());
                     if is_valid {
                         items.pack(item, out);

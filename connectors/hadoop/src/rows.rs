@@ -95,7 +95,7 @@ impl Rows {
             supervisor.warn(&format!(
                 "`{column}` has {count} timestamps outside the years 1677 to 2262. As INT96, pyarrow and pandas misread \
                  them without `coerce_int96_timestamp_unit=\"us\"`, and Hive 4 shifts those before 1582: \
-                 set `timestamps = \"int64\"`, unless Hive 3 or older reads the table"
+                 write all of the table with `timestamps = \"int64\"`, unless Hive 3 or older reads it"
             ))?;
         }
         for (column, count) in self.partitions.nulled() {

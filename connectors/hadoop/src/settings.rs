@@ -1,6 +1,6 @@
 //! The `[sink]` table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use parquet::basic::Compression;
@@ -34,7 +34,7 @@ pub struct Settings {
     pub options: Options,
     pub path: Option<Location>,
     pub table: Option<TableName>,
-    /// In lower case, as are all names from here on.
+    /// As the job spells them.
     pub partition_by: Vec<String>,
     pub sort_by: Vec<String>,
     pub mode: Mode,
@@ -105,9 +105,10 @@ fn path(options: &Options) -> Result<Location, Error> {
 }
 
 fn names(options: &Options, key: &str) -> Result<Vec<String>, Error> {
-    let names: Vec<_> = options.texts(key)?.into_iter().map(str::to_lowercase).collect();
-    match names.iter().enumerate().find(|(at, name)| names[..*at].contains(name)) {
-        Some((_, name)) => Err(options.invalid(key, format!("has `{name}` twice"))),
+    let names: Vec<_> = options.texts(key)?.into_iter().map(str::to_owned).collect();
+    let mut seen = HashSet::new();
+    match names.iter().find(|name| !seen.insert(name.to_lowercase())) {
+        Some(name) => Err(options.invalid(key, format!("has `{name}` twice"))),
         None => Ok(names),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use unmoor_columns::{HiveType, plain_name};
+use unmoor_columns::HiveType;
 use unmoor_hadoop_services::{Metastore, Storage, Table};
 use unmoor_records::Error;
 use unmoor_spi::Handle;
@@ -42,9 +42,9 @@ impl HiveTable {
         }
         let keys = shape.as_ref().map(|shape| shape.keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>());
         let is_named = |keys: &[&str]| {
-            let given = &settings.partition_by;
-            keys.len() == given.len()
-                && keys.iter().zip(given).all(|(key, name)| key == name || *key == plain_name(name))
+            let stored =
+                settings.partition_by.iter().map(|key| crate::names::find(key, |name| keys.contains(&&**name)));
+            stored.eq(keys.iter().map(|&key| Some(key.to_owned())))
         };
         if let Some(keys) = keys.filter(|keys| options.get("partition_by").is_some() && !is_named(keys)) {
             return Err(options.invalid("partition_by", format!("is not the table's, which is {keys:?}: remove it")));

@@ -44,7 +44,7 @@ impl Job {
                 "{action} {}{}{}",
                 self.to.location,
                 clause("partitioned", &keys),
-                clause("sorted", &self.to.settings.sort_by)
+                clause("sorted", &self.to.settings.sort_by).to_lowercase()
             ),
             columns: shape
                 .iter()

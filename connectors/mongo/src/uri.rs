@@ -7,23 +7,16 @@ use std::time::Duration;
 
 use mongodb::options::ConnectionString;
 
-/// Without these, the job would reach another server, or reach it less safely or as someone else.
-/// They go to the driver even if it will refuse them.
-const ESSENTIAL: [&str; 21] = [
+/// Without these, the job would reach its server less safely, or as someone else. They go to the
+/// driver even if it will refuse them.
+const ESSENTIAL: [&str; 14] = [
     "authmechanism",
     "authmechanismproperties",
     "authsource",
-    "directconnection",
-    "loadbalanced",
-    "maxstalenessseconds",
     "proxyhost",
     "proxypassword",
     "proxyport",
     "proxyusername",
-    "readpreference",
-    "readpreferencetags",
-    "srvmaxhosts",
-    "srvservicename",
     "ssl",
     "tls",
     "tlsallowinvalidcertificates",
@@ -98,8 +91,9 @@ pub fn sort(text: &str) -> Result<Sorted, String> {
 fn split(query: &str, warnings: &mut Vec<String>) -> Result<Vec<Pair>, String> {
     // `&amp;` is how a string comes out of an XML file, and older drivers took `;` for `&`.
     let query = query.replace("&amp;", "&");
-    let is_legacy = !query.contains('&') && query.split(';').all(|part| part.contains('='));
-    let parts: Vec<_> = query.split(if is_legacy { ';' } else { '&' }).filter(|part| !part.is_empty()).collect();
+    let by_semicolon =
+        |part| str::split(part, if str::split(part, ';').all(|pair| pair.contains('=')) { ';' } else { '&' });
+    let parts: Vec<_> = query.split('&').flat_map(by_semicolon).filter(|part| !part.is_empty()).collect();
     let mut pairs = Vec::<Pair>::new();
     for (at, part) in parts.iter().enumerate() {
         let (spelt, value) = part.split_once('=').ok_or_else(|| format!("option {} has no `=`", at + 1))?;
@@ -159,6 +153,7 @@ impl Sorted {
             ("heartbeatfrequencyms", millis) if millis.parse().is_ok_and(|millis: u64| millis < 500) => {
                 "it is below 500"
             }
+            ("tls" | "ssl" | "tlsinsecure" | "tlsallowinvalidcertificates", "") => "it has no value",
             ("maxconnecting", "0") => "it must be positive",
             (key, _) if ESSENTIAL.contains(&key) || pair.is_valid() => {
                 return self.kept.push(pair);
@@ -183,7 +178,9 @@ mod tests {
         for (query, expected, warning) in [
             ("compressors=zstd,zlib&TLS=True&", "compressors=zstd,zlib&tls=true", None),
             ("tls=true&amp;w=1", "tls=true&w=1", None),
-            ("replicaSet=rs;ssl=true", "replicaset=rs&ssl=true", None),
+            ("w=1&replicaSet=rs;ssl=true", "w=1&replicaset=rs&ssl=true", None),
+            ("maxStalenessSeconds=soon", "", Some("is ignored")),
+            ("tls=", "", Some("no value")),
             ("appName=a;b", "appname=a;b", None),
             ("uuidRepresentation=standard&authMechanism=DEFAULT&maxPoolSize=0&socketTimeoutMS=0", "", None),
             ("ssl_ca_certs=ca.pem&tlsAllowInvalidHostnames=false", "tlscafile=ca.pem", None),

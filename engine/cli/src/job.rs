@@ -15,7 +15,7 @@ use crate::notes::{Notes, Reported};
 use crate::placeholders;
 
 /// After a batch of more bytes, the next is not read until this one is written.
-const MAX_READ_AHEAD: usize = 16 << 20;
+const MAX_READ_AHEAD: usize = 28 << 20;
 
 type Work = fn(&Job, &Lease, &Watch, &Notes, &mut JobResult) -> Result<(), Error>;
 

@@ -2,16 +2,23 @@
 
 use unmoor_records::{Options, Setting};
 
-/// How each kind opens and closes. `$NAME` is not one, since queries spell their operators so.
+/// How each kind opens and closes.
 const BRACKETS: [(&str, &str); 3] = [("${", "}"), ("{{", "}}"), ("$(", ")")];
 
 /// A warning for each value that has one, in `options` and the tables within it.
 pub fn warnings(options: &Options) -> Vec<String> {
+    warnings_at(options, 0)
+}
+
+fn warnings_at(options: &Options, depth: usize) -> Vec<String> {
     let mut found = Vec::new();
     for entry in options.entries() {
         if let Ok(Some(table)) = options.table(&entry.key) {
-            found.extend(warnings(&table));
-        } else if let Some((text, placeholder)) = first_in(&entry.value) {
+            found.extend(warnings_at(&table, depth + 1));
+        // In a table of a library's own properties, `${a.b}` names another, for that library to expand.
+        } else if let Some((text, placeholder)) =
+            first_in(&entry.value).filter(|(_, name)| depth == 0 || !name.contains('.'))
+        {
             let subject =
                 if may_be_secret(&entry.key, text) { "a placeholder".to_owned() } else { format!("`{placeholder}`") };
             let problem = format!("has {subject}, which is taken literally: job files have no variables");
@@ -31,14 +38,24 @@ fn first_in(value: &Setting) -> Option<(&str, &str)> {
 }
 
 fn placeholder(text: &str) -> Option<&str> {
+    text.match_indices(['$', '{']).find_map(|(start, _)| bracketed(&text[start..]).or_else(|| bare(text, start)))
+}
+
+fn bracketed(text: &str) -> Option<&str> {
     const MAX_LENGTH: usize = 80;
-    let at = |start: usize, open: &str, close: &str| {
-        let window = &text[start..text.floor_char_boundary(start + MAX_LENGTH)];
-        let (inside, _) = window[open.len()..].split_once(close)?;
-        let has_name = inside.trim_start().starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '_');
-        has_name.then(|| &window[..open.len() + inside.len() + close.len()])
-    };
-    BRACKETS.iter().find_map(|(open, close)| text.match_indices(open).find_map(|(start, _)| at(start, open, close)))
+    let (open, close) = BRACKETS.iter().find(|(open, _)| text.starts_with(open))?;
+    let (inside, _) = text[open.len()..text.floor_char_boundary(MAX_LENGTH)].split_once(close)?;
+    let has_name = inside.trim_start().starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '_');
+    has_name.then(|| &text[..open.len() + inside.len() + close.len()])
+}
+
+/// `$NAME`. A query may spell a field so, so it counts only within a path, or if it is a variable that is set.
+fn bare(text: &str, start: usize) -> Option<&str> {
+    let (before, rest) = (&text[..start], text[start..].strip_prefix('$')?);
+    let name = rest.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').next()?;
+    let is_shouted = name.starts_with(|letter: char| letter.is_ascii_uppercase()) && name == name.to_uppercase();
+    let is_meant = || before.is_empty() || before.ends_with(['/', '=', '_', '-']) || std::env::var_os(name).is_some();
+    (is_shouted && !before.ends_with('$') && is_meant()).then(|| &text[start..=start + name.len()])
 }
 
 /// A password may have brackets of its own.
@@ -60,6 +77,9 @@ mod tests {
             ("out/{{ ds }}", Some("{{ ds }}")),
             ("out/$(date +%F)", Some("$(date +%F)")),
             ("{ a: { $gt: 1 }, b: /x$/, c: '$', d: { e: {} }}", None),
+            ("out/dt=$DAY/x", Some("$DAY")),
+            ("{ user: '$PATH' }", Some("$PATH")),
+            ("{ $expr: { $lt: ['$UNIT_PRICE', '$$PATH'] } }", None),
             ("^a$(?i) ${1} ${", None),
         ] {
             assert_eq!(placeholder(text), expected, "{text}");

@@ -8,6 +8,7 @@ mod file;
 mod leaf;
 mod piece;
 mod portable;
+mod remote;
 mod schema;
 mod stored;
 

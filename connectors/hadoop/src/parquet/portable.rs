@@ -14,7 +14,7 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 
 /// Every file of this sink has it.
 pub const CALENDAR_KEY: &str = "writer.date.proleptic";
-/// The files of 0.1.0 lack it.
+/// The first release's files lack it.
 pub const ZONE_KEY: &str = "writer.time.zone";
 
 pub fn key_values() -> Vec<KeyValue> {

@@ -74,7 +74,7 @@ impl Column {
             }
             HiveType::Struct(fields) => {
                 let specs = fields.iter().map(|(name, kind)| ColumnSpec::named(name, kind.clone(), inner()));
-                Values::Struct(Fields::new(specs.collect()).into())
+                Values::Struct(Fields::of_struct(specs.collect()).into())
             }
             _ => Values::Integers(Vec::new()),
         };

@@ -33,6 +33,11 @@ pub fn integer(given: Value<'_>, kind: &HiveType, zone: Option<&TimeZone>) -> Op
         (HiveType::TinyInt, _) => within(i8::MIN.into(), i8::MAX.into()),
         (HiveType::SmallInt, _) => within(i16::MIN.into(), i16::MAX.into()),
         (HiveType::Int, _) => within(i32::MIN.into(), i32::MAX.into()),
+        // A day has no use for nanoseconds.
+        (HiveType::Date, Bson::String(text)) => {
+            let micros = time::parse_nanos(text, zone)?.div_euclid(1000).try_into().ok();
+            time::day(micros.filter(|micros| time::HIVE_RANGE.contains(micros))?, zone)
+        }
         (HiveType::Date, _) => time::day(instant(value, zone)?, zone),
         (HiveType::Timestamp, _) => instant(value, zone),
         (_, Bson::DateTime(moment)) => Some(moment.timestamp_millis()),
@@ -69,7 +74,11 @@ pub fn float(value: Value<'_>, kind: &HiveType) -> Option<f64> {
 
 pub fn decimal(value: Value<'_>, kind: &HiveType) -> Option<i128> {
     let &HiveType::Decimal { precision, scale } = kind else { return None };
-    exact(value)?.unscaled(scale).filter(|unscaled| unscaled.unsigned_abs() < 10_u128.pow(precision.into()))
+    let fit = |number: Decimal| number.unscaled(scale).filter(|all| all.unsigned_abs() < 10_u128.pow(precision.into()));
+    let number = exact(value)?;
+    // Old exports print 9.3 as 9.300000000000001, and a double counts as its shortest digits.
+    let shortest = || Decimal::of_double(number.as_printed_double().filter(|_| matches!(value, Value::Literal(..)))?);
+    fit(number).or_else(|| fit(shortest()?))
 }
 
 /// The digits of a number, or of a string that spells one.

@@ -1,5 +1,6 @@
 //! Gathers documents into batches of a bounded size.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
@@ -13,8 +14,10 @@ use super::rules::{OnBadValue, Rules};
 use super::spec::ColumnSpec;
 use crate::value::Fault;
 
-/// A batch ends at this size in Arrow, which for sparse documents is far more than their own.
-const BATCH_BYTES: usize = 8 << 20;
+/// A batch ends at a size in Arrow, which for sparse documents is far more than their own. Handing
+/// one over costs something for each column, so the size grows with their number, within these bounds.
+const BATCH_BYTES: RangeInclusive<usize> = 8 << 20..=24 << 20;
+const BYTES_FOR_EACH_COLUMN: usize = 32 << 10;
 
 pub struct Decoder {
     schema: SchemaRef,
@@ -22,6 +25,7 @@ pub struct Decoder {
     rules: Rules,
     rows: usize,
     bytes: usize,
+    max_bytes: usize,
     skipped: u64,
 }
 
@@ -30,7 +34,9 @@ impl Decoder {
         let schema =
             Arc::new(Schema::new(columns.iter().map(|column| column.kind.to_arrow(&column.name)).collect::<Vec<_>>()));
         let rules = Rules { on_bad_value, zone, nulled: 0, row_bytes: 0 };
-        Self { schema, fields: Fields::new(columns), rules, rows: 0, bytes: 0, skipped: 0 }
+        let max_bytes = schema.flattened_fields().len() * BYTES_FOR_EACH_COLUMN;
+        let max_bytes = max_bytes.clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end());
+        Self { schema, fields: Fields::new(columns), rules, rows: 0, bytes: 0, max_bytes, skipped: 0 }
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -58,7 +64,7 @@ impl Decoder {
     }
 
     pub fn is_full(&self) -> bool {
-        self.bytes >= BATCH_BYTES
+        self.bytes >= self.max_bytes
     }
 
     /// Adds a whole row or nothing.

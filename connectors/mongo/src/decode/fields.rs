@@ -17,6 +17,7 @@ pub struct Fields {
     columns: Vec<Column>,
     root: Route,
     unwanted: Unwanted,
+    takes_plain: bool,
     width: usize,
     documents: u64,
 }
@@ -36,9 +37,15 @@ struct Row<'a> {
     columns: &'a mut [Column],
     rules: &'a mut Rules,
     unwanted: Unwanted,
+    takes_plain: bool,
 }
 
 impl Fields {
+    /// For a struct, whose fields have no paths, and so can reach an odd key only by its plain name.
+    pub fn of_struct(specs: Vec<ColumnSpec>) -> Self {
+        Self { takes_plain: true, ..Self::new(specs) }
+    }
+
     /// All of `specs` have one kind of origin.
     pub fn new(specs: Vec<ColumnSpec>) -> Self {
         let unwanted = match specs.first().map(|spec| &spec.origin) {
@@ -51,7 +58,8 @@ impl Fields {
             spec.path.iter().fold(&mut root, |route, key| route.add_child(key)).columns.push(columns.len());
             columns.push(Column::new(spec.kind, spec.origin));
         }
-        Self { width: columns.iter().map(Column::width).sum(), columns, root, unwanted, documents: 0 }
+        let (width, takes_plain) = (columns.iter().map(Column::width).sum(), unwanted == Unwanted::Counted);
+        Self { columns, root, unwanted, takes_plain, width, documents: 0 }
     }
 
     pub fn width(&self) -> usize {
@@ -61,8 +69,14 @@ impl Fields {
     /// After a fault, the caller truncates.
     pub fn push(&mut self, position: usize, document: &RawDocument, rules: &mut Rules) -> Result<(), Fault> {
         self.documents += 1;
-        let mut row =
-            Row { position, document: self.documents, columns: &mut self.columns, rules, unwanted: self.unwanted };
+        let mut row = Row {
+            position,
+            document: self.documents,
+            columns: &mut self.columns,
+            rules,
+            unwanted: self.unwanted,
+            takes_plain: self.takes_plain,
+        };
         row.send(&mut self.root, Spelling::Exact, Value::Bson(RawBsonRef::Document(document)))
     }
 
@@ -83,6 +97,9 @@ impl Fields {
     fn report_route(&self, route: &Route, path: &str, losses: &mut Losses) {
         route.columns.iter().for_each(|&column| self.columns[column].report(path, losses));
         losses.dropped.extend(route.dropped.iter().map(|(key, count)| (join(path, key), *count)));
+        if let [first, second] = &route.keys[..] {
+            losses.merged.push([path, first, second].map(str::to_owned));
+        }
         for child in &route.children {
             let path = join(path, &child.key);
             match self.unwanted {
@@ -133,7 +150,7 @@ impl Row<'_> {
                 likely = at + 1;
                 self.send_element(&mut route.children[at], Spelling::Exact, &element, document)?;
             } else if self.unwanted != Unwanted::Bad
-                && let Some((spelling, at)) = route.similar(key)
+                && let Some((spelling, at)) = route.similar(key, self.takes_plain)
             {
                 similar.push((spelling, at, element));
             } else {
@@ -164,6 +181,7 @@ impl Row<'_> {
         element: &bson::raw::RawElement<'_>,
         document: &RawDocument,
     ) -> Result<(), Fault> {
+        route.note(element.key().as_str(), spelling);
         let sent = match Value::of(element, document) {
             Ok(value) => self.send(route, spelling, value),
             Err(fault) => self.rules.forgive(fault),

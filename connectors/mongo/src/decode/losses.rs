@@ -16,6 +16,8 @@ pub struct Losses {
     /// Fields that the table has no column for, with their numbers of values.
     pub dropped: Vec<(String, u64)>,
     pub converted: Vec<Converted>,
+    /// Each column that two keys have filled, and those keys.
+    pub merged: Vec<[String; 3]>,
 }
 
 /// Values that went into a table's column of another type.
@@ -48,7 +50,10 @@ impl Losses {
                 family::names(*from)
             )
         });
-        [all_null(&self.unmatched), shortened(dropped), shortened(converted)].concat()
+        let merged = self.merged.iter().map(|[path, first, second]| {
+            format!("`{path}` has the values of both `{first}` and `{second}`: declare the columns to keep them apart")
+        });
+        [all_null(&self.unmatched), shortened(dropped), shortened(converted), shortened(merged)].concat()
     }
 }
 

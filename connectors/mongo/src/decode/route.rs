@@ -20,6 +20,8 @@ pub struct Route {
     pub visit: Option<(u64, Spelling)>,
     /// The values within it that no child wanted, by their keys.
     pub dropped: Vec<(String, u64)>,
+    /// The first two keys that have led to it and differ in more than case.
+    pub keys: Vec<String>,
 }
 
 /// How a key relates to its route's. Of two keys in one document, the earlier kind gets the route.
@@ -48,15 +50,18 @@ impl Route {
     }
 
     /// The position of the child with this very key. Documents mostly keep one order, so `likely` is tried first.
+    #[inline]
     pub fn exact(&self, key: &str, likely: usize) -> Option<usize> {
         let is_likely = self.children.get(likely).is_some_and(|child| child.key == key);
         if is_likely { Some(likely) } else { self.exact.get(key).copied() }
     }
 
-    /// The position of the child that a key with no exact one leads to.
-    pub fn similar(&self, key: &str) -> Option<(Spelling, usize)> {
+    /// The position of the child that a key with no exact one leads to. Without `takes_plain`,
+    /// the children's keys are the documents' own, and not names that were made from them.
+    pub fn similar(&self, key: &str, takes_plain: bool) -> Option<(Spelling, usize)> {
         let by = |spelling, name: &str| self.folded.get(name).map(|&at| (spelling, at));
-        if self.has_distinct_names
+        if takes_plain
+            && self.has_distinct_names
             && let Some(found) = by(Spelling::Distinct, &distinct_name(key))
         {
             return Some(found);
@@ -70,7 +75,7 @@ impl Route {
             };
         }
         by(Spelling::OtherCase, &key.to_lowercase())
-            .or_else(|| by(Spelling::Plain, &plain_name(key)))
+            .or_else(|| takes_plain.then(|| by(Spelling::Plain, &plain_name(key)))?)
             .or_else(|| Some((Spelling::Dotted, *self.exact.get(key.split_once('.')?.0)?)))
     }
 
@@ -82,6 +87,20 @@ impl Route {
     /// Whether any document has had it, or anything within it.
     pub fn is_met(&self) -> bool {
         self.visit.is_some() || self.children.iter().any(Self::is_met)
+    }
+
+    /// Remembers a key that leads to it, before its visit. Only a plain name can stand for two.
+    #[inline]
+    pub fn note(&mut self, key: &str, spelling: Spelling) {
+        let was_plain = self.visit.is_some_and(|(_, last)| last == Spelling::Plain);
+        let is_new = match &self.keys[..] {
+            [] => true,
+            [first] => (was_plain || spelling == Spelling::Plain) && !first.eq_ignore_ascii_case(key),
+            _ => false,
+        };
+        if is_new {
+            self.keys.push(key.to_owned());
+        }
     }
 
     pub fn count_dropped(&mut self, key: &str) {

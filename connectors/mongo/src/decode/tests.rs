@@ -152,6 +152,13 @@ fn a_conversion_is_made_only_if_it_loses_nothing() {
         ),
         ("0.10000000000000001", "double", Some("0.1")),
         ("0.10000000000000001", "decimal(18,17)", Some("0.10000000000000001")),
+        ("9.300000000000001", "decimal(3,2)", Some("9.30")),
+        ("19.989999999999998", "decimal(4,2)", Some("19.99")),
+        ("19.989999999999999", "decimal(4,2)", None),
+        ("1234567890123456800.0", "bigint", Some("1234567890123456800")),
+        ("1234567890123456800.0", "double", Some("1234567890123456800")),
+        ("{ $numberDouble: '1e-400' }", "double", None),
+        ("{ $date: '1970-01-02T00:00:00.1234567Z' }", "date", Some("1")),
         ("1e400", "double", None),
         ("1e-400", "double", None),
         ("1e400", "string", Some("1e400")),
@@ -169,6 +176,7 @@ fn a_named_zone_decides_the_day_and_times_without_an_offset() {
     assert_eq!(paris("ISODate('1970-01-01T23:30:00Z')", "date").as_deref(), Some("1"));
     assert_eq!(paris("'1970-01-02'", "date").as_deref(), Some("1"));
     assert_eq!(paris("'1970-01-01T01:00:00'", "timestamp").as_deref(), Some("0"));
+    assert_eq!(paris("{ $date: '1970-01-01T00:00:00.000001' }", "timestamp").as_deref(), Some("1"));
     assert_eq!(paris("'2024-10-27T02:30:00'", "timestamp"), None);
 }
 
@@ -235,6 +243,22 @@ fn a_key_finds_the_column_that_the_sink_named_for_it() {
     let references = batch.column(2).as_list::<i32>().values().as_struct().column(0);
     let found = [batch.column(0), batch.column(1), references, batch.column(3)].map(|array| integers(array)[0]);
     assert_eq!((found, &*counts), ([1, 2, 3, 4].map(Some), ""));
+}
+
+#[test]
+fn a_plain_name_takes_no_key_that_a_path_could_name_and_no_two_in_silence() {
+    let (batch, ..) = outcome(vec![column("a_b", "int")], &["{ 'a-b': 1 }"]).unwrap();
+    assert_eq!(integers(batch.column(0)), [None]);
+    for (documents, is_merged) in [
+        (["{ 'a-b': 1 }", "{ 'A-b': 2 }"], false),
+        (["{ a_b: 1 }", "{ A_B: 2 }"], false),
+        (["{ 'a-b': 1 }", "{ 'a b': 2 }"], true),
+        (["{ 'a-b': 1 }", "{ a_b: 2 }"], true),
+        (["{ a_b: 1 }", "{ 'a-b': 2 }"], true),
+    ] {
+        let (.., warnings) = outcome(of_table(&[("a_b", "int")]), &documents).unwrap();
+        assert_eq!(warnings.contains("`a_b` has the values of both"), is_merged, "{documents:?}");
+    }
 }
 
 #[test]

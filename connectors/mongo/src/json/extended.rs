@@ -42,8 +42,12 @@ pub fn number(text: &str) -> Option<RawBson> {
         return text.parse().ok().map(RawBson::Decimal128);
     }
     let double: f64 = text.parse().ok()?;
-    let is_short = text.len() <= f64::DIGITS as usize && double.is_normal();
-    let is_kept = is_short || Decimal::parse(text).is_some_and(|digits| Decimal::of_double(double) == Some(digits));
+    let is_kept = match double.abs() {
+        // A bigint would take such a double's exact value, which has other digits than its shortest.
+        9e15..9.3e18 => Decimal::parse(text) == Some(Decimal::new(double as i128, 0)),
+        _ if text.len() <= f64::DIGITS as usize && double.is_normal() => true,
+        _ => Decimal::parse(text).is_some_and(|digits| Decimal::of_double(double) == Some(digits)),
+    };
     Some(if is_kept { RawBson::Double(double) } else { Literal::Number.to_bson(text) })
 }
 
@@ -140,7 +144,11 @@ impl Dialect {
     pub fn spelt_date(&mut self, text: &str) -> Result<RawBson, String> {
         let nanos = time::parse_nanos(text, None).ok_or_else(|| format!("\"{text:.60}\" is not an ISO 8601 date"))?;
         match self {
-            Self::Export if nanos % 1_000_000 != 0 => return Ok(Literal::Instant.to_bson(text)),
+            Self::Export if nanos % 1_000_000 != 0 => {
+                // In UTC like any other, whatever zone its column goes by.
+                let zone = if time::has_offset(text) { "" } else { "Z" };
+                return Ok(Literal::Instant.to_bson(&format!("{text}{zone}")));
+            }
             Self::Query { zoneless } if !time::has_offset(text) => zoneless.push(text.to_owned()),
             _ => {}
         }
@@ -148,9 +156,12 @@ impl Dialect {
     }
 }
 
-/// `None` for a finite number that a double would turn into an infinite one.
+/// `None` for a number that a double would turn into infinity or zero.
 fn double(text: &str) -> Option<RawBson> {
-    text.parse().ok().filter(|double: &f64| double.is_finite() || !is_number(text)).map(RawBson::Double)
+    let is_zero =
+        || text.split(['e', 'E']).next().is_some_and(|digits| digits.bytes().all(|digit| b"-0.".contains(&digit)));
+    let is_held = |double: &f64| !is_number(text) || if *double == 0.0 { is_zero() } else { double.is_finite() };
+    text.parse().ok().filter(is_held).map(RawBson::Double)
 }
 
 pub fn regex(pattern: &str, options: &str) -> Result<RawBson, String> {

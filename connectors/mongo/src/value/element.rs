@@ -37,6 +37,7 @@ impl Literal {
 }
 
 impl<'a> From<RawBsonRef<'a>> for Value<'a> {
+    #[inline]
     fn from(value: RawBsonRef<'a>) -> Self {
         let literal = |bytes: &'a [u8], kind: Literal| {
             Some(Self::Literal(kind, str::from_utf8(bytes.strip_prefix(kind.mark())?).ok()?))
@@ -52,6 +53,7 @@ impl<'a> From<RawBsonRef<'a>> for Value<'a> {
 
 impl<'a> Value<'a> {
     /// The value of an element of `document`.
+    #[inline]
     pub fn of(element: &RawElement<'a>, document: &'a RawDocument) -> Result<Self, Fault> {
         match element.value() {
             Ok(value) => Ok(value.into()),
