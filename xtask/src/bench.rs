@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::build::{Built, cargo, output, root, run, target};
-use crate::jobs::{COLUMNS, Jobs};
+use crate::jobs::{COLUMNS, Jobs, option};
 use crate::servers::Servers;
 
 #[derive(clap::Args)]
@@ -26,6 +26,9 @@ enum Work {
     Crowd,
     SlowHook,
     Memory,
+    ManyFiles,
+    Sparse,
+    SparseMemory,
 }
 
 /// What Unmoor is compared with, and the ratio that it is meant to stay within.
@@ -42,7 +45,7 @@ impl Bench {
         {
             let (title, mut ours, mut peers) = work.prepare(&built, &jobs, &mut servers)?;
             let mut figures = vec![Vec::new(); 1 + peers.len()];
-            for _ in 0..if work == Work::Memory { 1 } else { self.rounds } {
+            for _ in 0..if work.is_memory() { 1 } else { self.rounds } {
                 for (command, figures) in
                     [&mut ours].into_iter().chain(peers.iter_mut().map(|peer| &mut peer.1)).zip(&mut figures)
                 {
@@ -51,7 +54,7 @@ impl Bench {
             }
             let medians: Vec<_> = figures.into_iter().map(median).collect();
             let spell = |figure: f64| {
-                if work == Work::Memory { format!("{:.0} MiB", figure / f64::from(1 << 20)) } else { seconds(figure) }
+                if work.is_memory() { format!("{:.0} MiB", figure / f64::from(1 << 20)) } else { seconds(figure) }
             };
             for ((name, _, goal), theirs) in peers.iter().zip(&medians[1..]) {
                 let ratio = medians[0] / theirs;
@@ -66,6 +69,10 @@ impl Bench {
 }
 
 impl Work {
+    fn is_memory(self) -> bool {
+        matches!(self, Self::Memory | Self::SparseMemory)
+    }
+
     fn prepare(
         self,
         built: &Built,
@@ -147,6 +154,35 @@ impl Work {
                     peak(5_000_000)?,
                     vec![("1,000,000 documents", peak(1_000_000)?, None)],
                 )
+            }
+            Self::ManyFiles => {
+                let (hdfs, source) = (servers.hdfs()?, jobs.sparse_source(200, 3)?);
+                let job =
+                    |name, path: &str| jobs.write(name, &source, &(option("path", path) + "partition_by = [\"part\"]"));
+                // The peer puts the very files that the job makes.
+                output(built.program("unmoor").arg("run").arg(job("local", "parts")?))?;
+                let mut put = measure(&["put"]);
+                put.arg(unmoor_servers::script().get_program()).arg(jobs.folder().join("parts"));
+                put.arg(format!("{hdfs}/unmoor_bench_put"));
+                (
+                    "200 one-row partitions on HDFS",
+                    on_file("job", job("hdfs", &format!("{hdfs}/unmoor_bench_parts"))?),
+                    vec![("`hdfs dfs -put`", put, Some(0.33))],
+                )
+            }
+            Self::Sparse | Self::SparseMemory => {
+                let (title, what) = match self {
+                    Self::Sparse => ("100,000 documents over 1,900 sparse keys", "job"),
+                    _ => ("peak memory: the same", "peak"),
+                };
+                let job = |keys: u64| {
+                    let sink = format!("path = \"sparse_{keys}\"\nmode = \"overwrite\"");
+                    anyhow::Ok(on_file(
+                        what,
+                        jobs.write(&format!("sparse_{keys}"), &jobs.sparse_source(100_000, keys)?, &sink)?,
+                    ))
+                };
+                (title, job(1900)?, vec![("the same values in 3 keys", job(3)?, None)])
             }
         })
     }

@@ -37,6 +37,18 @@ impl<'a> Jobs<'a> {
         Ok(option("path", &name))
     }
 
+    /// The same for documents that each have three of so many `keys`.
+    pub fn sparse_source(&self, count: u64, keys: u64) -> anyhow::Result<String> {
+        let name = format!("sparse_{count}_{keys}.bson");
+        run(self
+            .built
+            .worker()
+            .arg("sparse")
+            .arg(self.folder().join(&name))
+            .args([count, keys].map(|n| n.to_string())))?;
+        Ok(option("path", &name))
+    }
+
     /// Fills the collection `orders_COUNT`, and returns the options that read it.
     pub fn server_source(&self, uri: &str, count: u64) -> anyhow::Result<String> {
         let collection = format!("orders_{count}");

@@ -20,6 +20,8 @@ enum Command {
     Seed { uri: String, collection: String, count: u64 },
     /// Write this many generated orders as mongodump would
     Dump { path: PathBuf, count: u64 },
+    /// Write this many documents as mongodump would, each with three of this many keys
+    Sparse { path: PathBuf, count: u64, keys: u64 },
     /// Create a secured server's first user
     CreateUser { uri: String, user: String, password: String },
     /// Read a collection with the driver alone, as a process per job would
@@ -31,7 +33,8 @@ fn main() -> anyhow::Result<()> {
         Command::Soak(soak) => soak.serve(),
         Command::Measure(measure) => measure.take().map(|figure| println!("{figure}")),
         Command::Seed { uri, collection, count } => mongo::seed(&uri, &collection, count),
-        Command::Dump { path, count } => mongo::dump(&path, count),
+        Command::Dump { path, count } => mongo::dump(&path, (0..count).map(mongo::order)),
+        Command::Sparse { path, count, keys } => mongo::dump(&path, (0..count).map(|n| mongo::sparse(n, keys))),
         Command::CreateUser { uri, user, password } => mongo::create_user(&uri, &user, &password),
         Command::Drain { uri, collection } => mongo::drain(&uri, &collection).map(|count| println!("{count}")),
     }

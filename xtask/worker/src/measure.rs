@@ -58,6 +58,12 @@ pub enum Measure {
     Peak {
         file: PathBuf,
     },
+    /// Hadoop's own client putting a folder, without the time that it takes to start
+    Put {
+        script: PathBuf,
+        folder: PathBuf,
+        url: String,
+    },
 }
 
 /// The mean of `count` runs, after one that fills the caches.
@@ -140,6 +146,16 @@ impl Measure {
             Self::Job { file } => {
                 let engine = Engine::new(config);
                 time(1, || run(&engine, &file))
+            }
+            Self::Put { script, folder, url } => {
+                let dfs = |arguments: &[&str]| {
+                    let (mut client, start) = (std::process::Command::new(&script), Instant::now());
+                    let ended = client.args(["hdfs-dfs", "-Ddfs.replication=1"]).args(arguments).output()?;
+                    anyhow::ensure!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
+                    Ok(start.elapsed().as_secs_f64())
+                };
+                dfs(&["-rm", "-r", "-f", &url])?;
+                Ok(dfs(&["-put", &folder.to_string_lossy(), &url])? - dfs(&["-test", "-d", &url])?)
             }
             Self::Peak { file } => {
                 run(&Engine::new(config), &file)?;

@@ -12,8 +12,12 @@ use mongodb::Client;
 /// Every job file of the soak test and the benchmarks names it.
 const DATABASE: &str = "unmoor_soak";
 
-fn order(n: u64) -> Document {
-    let scrambled = n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20;
+fn scramble(n: u64) -> u64 {
+    n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20
+}
+
+pub fn order(n: u64) -> Document {
+    let scrambled = scramble(n);
     doc! {
         "_id": ObjectId::from_bytes(*u128::from(n).to_be_bytes().last_chunk().expect("16 is more than 12")),
         "n": n as i64,
@@ -22,6 +26,12 @@ fn order(n: u64) -> Document {
         "day": DateTime::from_millis(1_500_000_000_000 + (scrambled % 3000) as i64 * 86_400_000),
         "active": n.is_multiple_of(3),
     }
+}
+
+/// It also has `part`, which goes round 200 values.
+pub fn sparse(n: u64, keys: u64) -> Document {
+    let fields = (0..3).map(|at| (format!("k{}", (scramble(n) + at) % keys), (n as i64).into()));
+    doc! { "part": (n % 200) as i64 }.into_iter().chain(fields).collect()
 }
 
 fn with_client<T>(uri: &str, work: impl AsyncFnOnce(&Client) -> anyhow::Result<T>) -> anyhow::Result<T> {
@@ -44,9 +54,9 @@ pub fn seed(uri: &str, collection: &str, count: u64) -> anyhow::Result<()> {
     })
 }
 
-pub fn dump(path: &Path, count: u64) -> anyhow::Result<()> {
+pub fn dump(path: &Path, mut documents: impl Iterator<Item = Document>) -> anyhow::Result<()> {
     let mut file = BufWriter::new(File::create(path)?);
-    (0..count).try_for_each(|n| order(n).to_writer(&mut file))?;
+    documents.try_for_each(|document| document.to_writer(&mut file))?;
     Ok(file.flush()?)
 }
 
