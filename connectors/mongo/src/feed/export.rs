@@ -38,7 +38,7 @@ impl<R: Read> Export<R> {
     /// Skips to the next `{`, and returns whether there is one.
     fn seek(&mut self) -> Result<bool, String> {
         loop {
-            match self.text.get(self.at) {
+            match self.text.get(self.at).copied() {
                 None if !self.has_ended => {
                     self.read_more()?;
                     continue;
@@ -49,6 +49,7 @@ impl<R: Read> Export<R> {
                 None => return Ok(false),
                 Some(b'{') => return Ok(true),
                 Some(b'\n') => self.line += 1,
+                Some(b'/' | b'#') if self.skip_comment()? => continue,
                 Some(b'[') if !self.is_in_array => self.is_in_array = true,
                 Some(b']') if self.is_in_array => self.is_in_array = false,
                 // The last three are a byte-order mark, which joining files leaves in the middle.
@@ -62,6 +63,26 @@ impl<R: Read> Export<R> {
             }
             self.at += 1;
         }
+    }
+
+    /// Graphical clients number their documents so: `/* 1 */`. Returns whether there is a comment here.
+    fn skip_comment(&mut self) -> Result<bool, String> {
+        const MAX_BYTES: usize = 64 << 10;
+        while self.text.len() - self.at < MAX_BYTES && !self.has_ended {
+            self.read_more()?;
+        }
+        let text = &self.text[self.at..];
+        let length = match text {
+            [b'/', b'*', rest @ ..] => rest.windows(2).position(|pair| pair == b"*/").map(|end| end + 4),
+            [b'/', b'/', ..] | [b'#', ..] => {
+                text.iter().position(|&byte| byte == b'\n').or(self.has_ended.then_some(text.len()))
+            }
+            _ => None,
+        };
+        let Some(length) = length else { return Ok(false) };
+        self.line += lines(&text[..length]);
+        self.at += length;
+        Ok(true)
     }
 
     fn parse(&mut self, bson: &mut Vec<u8>) -> Result<(), String> {
@@ -163,6 +184,7 @@ mod tests {
             ("{}\n{\"a\": 1\n{\"a\": 2}\n", 2, "not valid JSON"),
             ("{}\n{\"a\": \"x\n{\"a\": 2}\n", 2, "not valid JSON"),
             ("{}\na,b\n", 2, "found `a`"),
+            ("/* 1\n*/{}// 2\n# 3\n/* {}", 4, "found `/`"),
             ("{\"a\": {\"$oid\": \"zz\"}}", 1, "Extended JSON"),
             (&"{\"a\":".repeat(5000), 1, "100 levels deep in field `a`"),
         ] {
