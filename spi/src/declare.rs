@@ -13,6 +13,7 @@
 ///     vouch = ["libz.so.1"],
 ///     init = start,
 ///     allocator = own,
+///     requires = ["host-version"],
 /// );
 /// # fn main() {}
 /// ```
@@ -26,6 +27,7 @@
 /// | `vouch` | Shared libraries that you know keep no thread, callback or pointer of this one after its hooks. Any other beyond glibc and libgcc pins the image. |
 /// | `init` | A `fn()`, or one that returns a `Result`, to run at load. If it fails so does the load, and the hooks run. |
 /// | `allocator = own` | Leaves `#[global_allocator]` to you, instead of the image's private heap. |
+/// | `requires` | Services, added since the first release, that this connector cannot do without. A host that lacks one refuses the file. So far there is `host-version`, for [`host_version`](crate::host_version). |
 #[macro_export]
 macro_rules! connector {
     (
@@ -34,10 +36,11 @@ macro_rules! connector {
         $(, vouch = [$($library:literal),* $(,)?])?
         $(, init = $init:expr)?
         $(, allocator = $allocator:ident)?
+        $(, requires = [$($service:literal),* $(,)?])?
         $(,)?
     ) => {
         const _: () = {
-            const __UNMOOR_PARTS: &[&str] = &$crate::__private::manifest::parts(::core::cfg!(panic = "unwind"), ::core::concat!(
+            const __UNMOOR_PARTS: &[&str] = &$crate::__private::manifest::parts(::core::concat!($($("+", $service,)*)?), ::core::cfg!(panic = "unwind"), ::core::concat!(
                 "name=", $name,
                 "\nversion=", ::core::env!("CARGO_PKG_VERSION"),
                 $($("\nparent=", $parent,)*)?
@@ -58,6 +61,11 @@ macro_rules! connector {
                     $($crate::__private::Finished::finished(($init)())?;)?
                     ::core::result::Result::Ok(())
                 })
+            }
+
+            #[unsafe(no_mangle)]
+            extern "C" fn unmoor_connector_additions(additions: $crate::__private::Offered) {
+                additions.accept();
             }
 
             $crate::__allocator!($($allocator)?);

@@ -41,17 +41,22 @@ mod hook;
 pub mod host;
 mod image;
 mod interface;
+mod loader_id;
 mod panic;
 
 pub use hook::{HookError, ReleaseContext, ReleaseHook};
-pub use image::{LoaderId, loader, shared};
+pub use image::additions::host_version;
+pub use image::link::loader;
+pub use image::parents::shared;
 pub use interface::{CallError, Handle, ImplementedBy, Interface, LookupError, Shareable, Value};
+pub use loader_id::LoaderId;
 pub use unmoor_macros::{Value, interface};
 
 /// What the macros expand to. Not part of the public API.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::abi::{ConnectorTable, Method, Object};
+    pub use crate::image::additions::Offered;
     pub use crate::image::allocator::PrivateHeap;
     pub use crate::image::entry::table;
     pub use crate::image::registry::{EXPORTS, Exercise, Export, Finished, Hook, manifest, name_of};

@@ -10,6 +10,7 @@ mod mending;
 mod mongo;
 mod nights;
 mod readers;
+mod released;
 mod shapes;
 mod signals;
 

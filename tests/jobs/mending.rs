@@ -3,23 +3,14 @@
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
-use unmoor_tests::root;
 
 use crate::commits::is_killed;
 use crate::readers::assert_read;
+use crate::released::{fixtures, restore};
 use crate::*;
 
 const COLUMNS: [[&str; 2]; 5] =
     [["n", "bigint"], ["x", "double"], ["inner", "struct<y:array<float>>"], ["at", "timestamp"], ["day", "date"]];
-
-fn released() -> PathBuf {
-    root().join("tests/fixtures/released")
-}
-
-fn restore(workspace: &Workspace) {
-    _ = fs::remove_dir_all(workspace.path("table"));
-    run(Command::new("cp").arg("-R").arg(released().join("table")).arg(workspace.0.path()));
-}
 
 fn mend(workspace: &Workspace, sink: &str) -> Command {
     let mut command = unmoor();
@@ -36,7 +27,7 @@ fn counts(command: &mut Command) -> Value {
 #[test]
 fn a_mended_table_keeps_its_names_and_permissions_and_every_reader_gets_its_rows() {
     let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
-    restore(&workspace);
+    restore(&workspace, "table");
     let files = data_files(&workspace.path("table"));
     fs::set_permissions(&files[0], fs::Permissions::from_mode(0o640)).unwrap();
     let request = |k: &str| json!({ "path": workspace.path(&format!("table/k={k}")), "columns": COLUMNS });
@@ -68,7 +59,7 @@ fn a_mended_table_keeps_its_names_and_permissions_and_every_reader_gets_its_rows
 fn a_kill_at_any_step_of_mending_leaves_every_row_in_place() {
     let (workspace, mut was_halfway) = (Workspace::new(), false);
     for step in 1.. {
-        restore(&workspace);
+        restore(&workspace, "table");
         let has_died = is_killed(&workspace, &mut mend(&workspace, "path = 'table'"), step);
         assert_eq!(numbers(&workspace.path("table")), [1, 2, 3, 4], "step {step}");
         if !has_died {
@@ -83,7 +74,7 @@ fn a_kill_at_any_step_of_mending_leaves_every_row_in_place() {
 #[test]
 fn mending_leaves_other_files_alone_and_names_a_folder_that_is_missing() {
     let workspace = Workspace::new();
-    restore(&workspace);
+    restore(&workspace, "table");
     workspace.write("table/k=nan/cut.parquet", "PAR1");
     let result = results(&run(&mut mend(&workspace, "path = 'table'"))).remove(0);
     assert_contains(&result["warnings"], &["cut.parquet is left as it is"]);
@@ -99,7 +90,7 @@ fn a_hive_table_on_hdfs_is_mended_wherever_its_partitions_are() {
     let dfs = |arguments: &[&str]| {
         run(unmoor_servers::script().args(["hdfs-dfs", "-fs", &hdfs, "-Ddfs.replication=1"]).args(arguments))
     };
-    dfs(&["-put", &released().join("table").to_string_lossy(), &format!("/{name}")]);
+    dfs(&["-put", &fixtures().join("table").to_string_lossy(), &format!("/{name}")]);
     let columns = COLUMNS.map(|[name, kind]| format!("`{name}` {kind}")).join(", ");
     let (table, elsewhere) = (format!("{hdfs}/{name}/k=nan"), format!("{hdfs}/{name}/k=floats"));
     spark(

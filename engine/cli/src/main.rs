@@ -1,16 +1,17 @@
 //! The `unmoor` command.
 
 mod commands;
+mod exit;
+mod loading;
 mod places;
 mod signals;
 mod terminal;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use commands::{check, inspect, install, mend, new, run};
-use unmoor_engine::Config;
+use exit::Exit;
 
 /// Runs jobs with connectors that really unload, and checks connectors for leaks.
 #[derive(Parser)]
@@ -36,37 +37,6 @@ enum Command {
     Install(install::Install),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
-}
-
-/// Options of every command that loads connectors.
-#[derive(Args)]
-struct Loading {
-    /// Look for connectors in this folder first (may be repeated)
-    #[arg(long, value_name = "FOLDER")]
-    connectors: Vec<PathBuf>,
-    /// Accept connector files that other users can write to
-    #[arg(long)]
-    allow_writable: bool,
-}
-
-impl Loading {
-    fn config(&self) -> Config {
-        let mut config = Config::default();
-        config.search_path = [self.connectors.clone(), places::search_path()].concat();
-        config.settings.allow_writable = self.allow_writable;
-        config
-    }
-}
-
-/// The exit status.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Exit {
-    #[default]
-    Success = 0,
-    /// A failed job, or a verdict other than clean.
-    Failure = 1,
-    /// Bad usage, a bad job file, or a file that is no connector.
-    Usage = 2,
 }
 
 fn main() -> ExitCode {

@@ -40,7 +40,7 @@ impl Record for Batch {
         let is_held = keepers.iter().chain([&exported.keeper]).all(|keeper| !Handle::is_revoked(keeper));
         assert!(is_held, "a batch cannot leave a connector that is being unloaded: send it from a release hook");
         // SAFETY: `into_parts` made the structure for this schema. The copy of its top level
-        // releases nothing, and `borrowed::hold` ties every buffer to the keepers before they drop.
+        // releases nothing, and `borrowed::hold` makes every buffer hold the keepers before they drop.
         let (array, data) = unsafe {
             let array = &*std::ptr::with_exposed_provenance::<FFI_ArrowArray>(exported.address);
             let mut view = std::ptr::read(array);

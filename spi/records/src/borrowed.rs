@@ -21,30 +21,30 @@ use crate::schema::Keeper;
 
 type Keepers = Vec<Handle<dyn Keeper>>;
 
-/// Keyed by a buffer's address and then its [`Tie`]'s, since the same memory can arrive twice.
-type Ties = BTreeMap<(usize, usize), Weak<Keepers>>;
+/// Keyed by a buffer's address and then its [`BorrowedBuffer`]'s, since the same memory can arrive twice.
+type BorrowedBuffers = BTreeMap<(usize, usize), Weak<Keepers>>;
 
-static TIES: Mutex<Ties> = Mutex::new(BTreeMap::new());
+static BORROWED: Mutex<BorrowedBuffers> = Mutex::new(BTreeMap::new());
 
-fn ties() -> MutexGuard<'static, Ties> {
-    TIES.lock().unwrap_or_else(PoisonError::into_inner)
+fn borrowed() -> MutexGuard<'static, BorrowedBuffers> {
+    BORROWED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The owner of one borrowed buffer.
-struct Tie {
+struct BorrowedBuffer {
     address: usize,
     _keepers: AssertUnwindSafe<Arc<Keepers>>,
 }
 
-impl Tie {
+impl BorrowedBuffer {
     fn key(&self) -> (usize, usize) {
         (self.address, std::ptr::from_ref(self).addr())
     }
 }
 
-impl Drop for Tie {
+impl Drop for BorrowedBuffer {
     fn drop(&mut self) {
-        ties().remove(&self.key());
+        borrowed().remove(&self.key());
     }
 }
 
@@ -57,10 +57,11 @@ pub fn hold(data: ArrayData, exported: &FFI_ArrowArray, keepers: Arc<Keepers>) -
         if !lent.contains(&buffer.as_ptr()) {
             return buffer.clone();
         }
-        let tie = Arc::new(Tie { address: buffer.as_ptr().addr(), _keepers: AssertUnwindSafe(keepers.clone()) });
-        ties().insert(tie.key(), Arc::downgrade(&keepers));
-        // SAFETY: the keepers own this memory, and the tie holds them.
-        unsafe { alias(buffer, tie) }
+        let owner =
+            Arc::new(BorrowedBuffer { address: buffer.as_ptr().addr(), _keepers: AssertUnwindSafe(keepers.clone()) });
+        borrowed().insert(owner.key(), Arc::downgrade(&keepers));
+        // SAFETY: the keepers own this memory, and the owner holds them.
+        unsafe { alias(buffer, owner) }
     })
 }
 
@@ -78,7 +79,7 @@ pub fn pass_on(data: ArrayData) -> (ArrayData, Keepers) {
     // The clone leaves `data` holding its keepers until they have been found.
     let passed = map_buffers(data.clone(), &mut |buffer| {
         let address = buffer.data_ptr().addr().get();
-        let keepers = ties().range((address, 0)..=(address, usize::MAX)).find_map(|(_, keepers)| keepers.upgrade());
+        let keepers = borrowed().range((address, 0)..=(address, usize::MAX)).find_map(|(_, keepers)| keepers.upgrade());
         let Some(keepers) = keepers else { return buffer.clone() };
         if !found.iter().any(|other| Arc::ptr_eq(other, &keepers)) {
             found.push(keepers);

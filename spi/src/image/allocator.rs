@@ -2,15 +2,15 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use crate::abi::Mooring;
+use crate::abi::HostLink;
 
 /// Allocates from the image's private heap, which the host unmaps whole after the image.
 pub struct PrivateHeap;
 
 /// The answer never changes for an image: a heap is only ever given before its first instruction.
 #[inline]
-fn private() -> Option<&'static Mooring> {
-    super::mooring().filter(|mooring| !mooring.heap.is_null())
+fn private() -> Option<&'static HostLink> {
+    super::link::link().filter(|link| !link.heap.is_null())
 }
 
 // SAFETY: every call goes to one and the same allocator (see `private`), with the caller's layout.

@@ -9,7 +9,7 @@ use abi_stable::std_types::{RResult, RString, RVec};
 
 use super::registry::{EXPORTS, exercises, hooks};
 use crate::ReleaseContext;
-use crate::abi::{ConnectorTable, Contents, Definition, Ending, HookEntry, Mooring, Object};
+use crate::abi::{ConnectorTable, Contents, Definition, Ending, HookEntry, HostLink, Object};
 use crate::panic::contain;
 
 type Init = fn() -> Result<(), String>;
@@ -22,8 +22,8 @@ pub fn table(author_init: Init) -> ConnectorTable {
     ConnectorTable { open, init, run_hook, exercise, describe, make }
 }
 
-unsafe extern "C" fn open(mooring: *const Mooring) -> RResult<Contents, RString> {
-    super::MOORING.store(mooring.cast_mut(), Ordering::Release);
+unsafe extern "C" fn open(link: *const HostLink) -> RResult<Contents, RString> {
+    super::link::HOST_LINK.store(link.cast_mut(), Ordering::Release);
     guarded(|| {
         super::logs::forward_to_host();
         Contents {

@@ -14,7 +14,7 @@ use tracing_core::field::{Field, Visit};
 use tracing_core::span::{Attributes, Current, Id, Record};
 use tracing_core::{Dispatch, Event, Interest, Level, Metadata, Subscriber};
 
-use crate::abi::{LogSite, LogTable, LogValue, PartyRef, Place};
+use crate::abi::{InstanceRef, LogSite, LogTable, LogValue, Place};
 
 /// Installs the forwarders, unless a constructor of the author's has installed its own.
 pub(super) fn forward_to_host() {
@@ -45,10 +45,10 @@ fn parent(explicit: Option<&Id>, is_contextual: bool) -> u64 {
     if is_contextual { innermost() } else { explicit.map_or(0, Id::into_u64) }
 }
 
-/// Every call below passes this party back to this table, which is all that the table asks.
-fn host() -> (&'static LogTable, PartyRef) {
-    let mooring = super::mooring().expect("forwarders are installed after the mooring");
-    (&mooring.services.logs, mooring.party)
+/// Every call below passes this instance back to this table, which is all that the table asks.
+fn host() -> (&'static LogTable, InstanceRef) {
+    let link = super::link::link().expect("forwarders are installed after the link");
+    (&link.services.logs, link.instance)
 }
 
 fn number(level: Level) -> u8 {
@@ -79,37 +79,37 @@ impl Subscriber for Forwarder {
     }
 
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        let (logs, party) = host();
+        let (logs, instance) = host();
         // SAFETY: see `host`.
-        number(*metadata.level()) <= (logs.max_level)() && unsafe { (logs.enabled)(party, &site(metadata)) }
+        number(*metadata.level()) <= (logs.max_level)() && unsafe { (logs.enabled)(instance, &site(metadata)) }
     }
 
     fn event(&self, event: &Event<'_>) {
-        let (logs, party) = host();
+        let (logs, instance) = host();
         let values = Values::of(event.metadata(), |values| event.record(values));
         let parent = parent(event.parent(), event.is_contextual());
         // SAFETY: see `host`.
-        unsafe { (logs.event)(party, &site(event.metadata()), parent, values.as_slice()) }
+        unsafe { (logs.event)(instance, &site(event.metadata()), parent, values.as_slice()) }
     }
 
     fn new_span(&self, span: &Attributes<'_>) -> Id {
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        let (logs, party) = host();
+        let (logs, instance) = host();
         let id = NEXT.fetch_add(1, Ordering::Relaxed);
         let values = Values::of(span.metadata(), |values| span.record(values));
         let parent = parent(span.parent(), span.is_contextual());
         // SAFETY: see `host`.
-        unsafe { (logs.open_span)(party, &site(span.metadata()), parent, values.as_slice(), id) };
+        unsafe { (logs.open_span)(instance, &site(span.metadata()), parent, values.as_slice(), id) };
         spans().insert(id, (span.metadata(), 1));
         Id::from_u64(id)
     }
 
     fn record(&self, span: &Id, record: &Record<'_>) {
         let Some(&(metadata, _)) = spans().get(&span.into_u64()) else { return };
-        let (logs, party) = host();
+        let (logs, instance) = host();
         let values = Values::of(metadata, |values| record.record(values));
         // SAFETY: see `host`.
-        unsafe { (logs.record)(party, span.into_u64(), values.as_slice()) }
+        unsafe { (logs.record)(instance, span.into_u64(), values.as_slice()) }
     }
 
     fn record_follows_from(&self, _: &Id, _: &Id) {}
@@ -143,9 +143,9 @@ impl Subscriber for Forwarder {
         };
         let closed = spans().extract_if(id..=id, last).next().is_some();
         if closed {
-            let (logs, party) = host();
+            let (logs, instance) = host();
             // SAFETY: see `host`.
-            unsafe { (logs.close_span)(party, id) }
+            unsafe { (logs.close_span)(instance, id) }
         }
         closed
     }
@@ -160,7 +160,7 @@ impl log::Log for Forwarder {
         if !log::Log::enabled(self, record.metadata()) {
             return;
         }
-        let (logs, party) = host();
+        let (logs, instance) = host();
         let site = LogSite {
             level: record.level() as u8,
             is_span: false,
@@ -172,9 +172,9 @@ impl log::Log for Forwarder {
         };
         // SAFETY: see `host`.
         unsafe {
-            if (logs.enabled)(party, &site) {
+            if (logs.enabled)(instance, &site) {
                 let message = [LogValue::Formatted(record.args().to_string().into())];
-                (logs.event)(party, &site, innermost(), message[..].into());
+                (logs.event)(instance, &site, innermost(), message[..].into());
             }
         }
     }

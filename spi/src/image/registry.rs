@@ -87,9 +87,11 @@ impl<E: Display> Finished for Result<(), E> {
 /// Builds, at compile time, the `key=value` lines that a host reads without running any code.
 pub mod manifest {
     /// The manifest's parts, given whether the connector's own crate unwinds and its own lines.
-    pub const fn parts(unwinds: bool, lines: &'static str) -> [&'static str; 6] {
+    ///
+    /// What it `requires` is part of its ABI, because the first release ignores unknown keys.
+    pub const fn parts(requires: &'static str, unwinds: bool, lines: &'static str) -> [&'static str; 7] {
         let panic = if unwinds { "\npanic=unwind\n" } else { "\npanic=abort\n" };
-        ["abi=", crate::abi::VERSION, "\nspi=", env!("CARGO_PKG_VERSION"), panic, lines]
+        ["abi=", crate::abi::VERSION, requires, "\nspi=", env!("CARGO_PKG_VERSION"), panic, lines]
     }
 
     /// The size of `parts` together.

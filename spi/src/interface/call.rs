@@ -10,7 +10,7 @@ use abi_stable::std_types::{RErr, ROk, RResult, RString};
 use super::handle::Typed;
 use super::param::Param;
 use super::{CallError, Interface, Value};
-use crate::abi::Claim;
+use crate::abi::HandleHeader;
 use crate::panic::contain;
 
 type Returned<R> = RResult<<R as Value>::Wire, RString>;
@@ -33,15 +33,15 @@ impl<I: Interface + ?Sized> Typed<I> {
         let (object, place) = (&self.0, Location::caller());
         // Claims are revoked only while no code that could reach them runs, so the count cannot
         // go stale during the call.
-        let claim = object.claim();
-        if index >= claim.methods.load(Ordering::Relaxed) {
-            return Err(unavailable(I::NAME, method, claim));
+        let header = object.header();
+        if index >= header.methods.load(Ordering::Relaxed) {
+            return Err(unavailable(I::NAME, method, header));
         }
         contain(|| {
             let mut arguments = ManuallyDrop::new(P::send(arguments));
             let mut returned = MaybeUninit::<Returned<R>>::uninit();
             // SAFETY: the method exists, its signature was compared with `I`'s at lookup, and it
-            // always writes its result. The claim keeps the callee mapped while that is copied.
+            // always writes its result. The header keeps the callee mapped while that is copied.
             unsafe {
                 (*object.table.add(index))(object.data, (&raw mut arguments).cast(), returned.as_mut_ptr().cast());
                 match returned.assume_init() {
@@ -56,8 +56,8 @@ impl<I: Interface + ?Sized> Typed<I> {
 }
 
 #[cold]
-fn unavailable(interface: &'static str, method: &'static str, claim: &Claim) -> CallError {
-    if claim.is_revoked.load(Ordering::Relaxed) {
+fn unavailable(interface: &'static str, method: &'static str, header: &HandleHeader) -> CallError {
+    if header.is_revoked.load(Ordering::Relaxed) {
         CallError::Revoked { interface, method }
     } else {
         CallError::Missing { interface, method }

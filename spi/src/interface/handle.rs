@@ -57,7 +57,7 @@ impl<I: Interface + ?Sized> Handle<I> {
 
     /// Whether its image was closing when it was handed over, so that every call fails.
     pub fn is_revoked(this: &Self) -> bool {
-        I::peek(&this.0).0.claim().is_revoked.load(std::sync::atomic::Ordering::Relaxed)
+        I::peek(&this.0).0.header().is_revoked.load(std::sync::atomic::Ordering::Relaxed)
     }
 
     #[doc(hidden)]
@@ -97,7 +97,7 @@ impl<I: Interface + ?Sized> fmt::Debug for Handle<I> {
     }
 }
 
-// SAFETY: the object keeps pointing at its maker, and its claim keeps that maker mapped.
+// SAFETY: the object keeps pointing at its maker, and its header keeps that maker mapped.
 unsafe impl<I: Interface + ?Sized> Value for Handle<I> {
     type Wire = Object;
 

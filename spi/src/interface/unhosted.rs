@@ -3,13 +3,13 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use crate::abi::{Claim, ClaimTable, Newborn, PartyRef, Place};
+use crate::abi::{HandleHeader, HandleTable, InstanceRef, NewObject, Place};
 
-pub(super) static CLAIMS: ClaimTable = ClaimTable { adopt, duplicate, receive, release, owner };
+pub(super) static HANDLES: HandleTable = HandleTable { adopt, duplicate, receive, release, owner };
 
 #[repr(C)]
 struct Counted {
-    claim: Claim,
+    header: HandleHeader,
     data: *mut c_void,
     drop: unsafe extern "C" fn(*mut c_void),
 }
@@ -26,23 +26,23 @@ impl Drop for Counted {
     }
 }
 
-extern "C" fn adopt(_: PartyRef, Newborn { data, drop, methods, .. }: Newborn<'_>) -> *const Claim {
-    Arc::into_raw(Arc::new(Counted { claim: Claim::new(methods), data, drop })).cast()
+extern "C" fn adopt(_: InstanceRef, NewObject { data, drop, methods, .. }: NewObject<'_>) -> *const HandleHeader {
+    Arc::into_raw(Arc::new(Counted { header: HandleHeader::new(methods), data, drop })).cast()
 }
 
-unsafe extern "C" fn duplicate(claim: *const Claim, _: Place<'_>) -> *const Claim {
+unsafe extern "C" fn duplicate(header: *const HandleHeader, _: Place<'_>) -> *const HandleHeader {
     // SAFETY: the caller owns one count of what `adopt` returned.
-    unsafe { Arc::increment_strong_count(claim.cast::<Counted>()) };
-    claim
+    unsafe { Arc::increment_strong_count(header.cast::<Counted>()) };
+    header
 }
 
-extern "C" fn receive(_: PartyRef, _: *const Claim, _: usize, _: Place<'_>) {}
+extern "C" fn receive(_: InstanceRef, _: *const HandleHeader, _: usize, _: Place<'_>) {}
 
-unsafe extern "C" fn release(claim: *const Claim) {
+unsafe extern "C" fn release(header: *const HandleHeader) {
     // SAFETY: the caller gives up its count of what `adopt` returned.
-    unsafe { Arc::decrement_strong_count(claim.cast::<Counted>()) }
+    unsafe { Arc::decrement_strong_count(header.cast::<Counted>()) }
 }
 
-extern "C" fn owner(_: *const Claim) -> u64 {
+extern "C" fn owner(_: *const HandleHeader) -> u64 {
     0
 }

@@ -12,15 +12,17 @@
 //! Whoever finds the folder of a job that has ended undoes its journal, if it has one. Undoing, and
 //! not finishing, is what lets an operator run a failed job again without doubling its rows.
 
+mod folder;
 mod journal;
 mod owner;
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+pub use folder::Folder;
 use journal::{Journal, Move};
 use owner::Owner;
-use unmoor_hadoop_services::{FileStatus, FileSystem, Heartbeat, Output};
+use unmoor_hadoop_services::{FileStatus, Heartbeat, Output};
 use unmoor_records::Error;
 use unmoor_spi::Handle;
 
@@ -43,15 +45,6 @@ impl Mode {
             Self::Overwrite => "overwriting",
         }
     }
-}
-
-/// A table's folder.
-#[derive(Clone)]
-pub struct Folder {
-    pub files: Handle<dyn FileSystem>,
-    pub path: String,
-    /// Whether a metastore has to hear of each commit.
-    pub is_table: bool,
 }
 
 /// One job's staging folder. Dropping it undoes whatever was not committed.

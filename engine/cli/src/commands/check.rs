@@ -7,7 +7,9 @@ use std::time::Duration;
 use clap::value_parser;
 use unmoor_engine::check::Verdict;
 
-use crate::{Exit, Loading, places, terminal};
+use crate::exit::Exit;
+use crate::loading::Loading;
+use crate::{places, terminal};
 
 #[derive(clap::Args)]
 pub struct Check {

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use unmoor_engine::{ConnectorInfo, Engine};
 
-use crate::{Exit, Loading, places, terminal};
+use crate::exit::Exit;
+use crate::loading::Loading;
+use crate::{places, terminal};
 
 #[derive(clap::Args)]
 pub struct Inspect {

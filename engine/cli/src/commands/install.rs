@@ -9,7 +9,8 @@ use unmoor_engine::cargo::build_libraries;
 use unmoor_engine::{LoadError, Manifest, Settings, Unfit};
 use unmoor_spi::host::Host;
 
-use crate::{Exit, places, terminal};
+use crate::exit::Exit;
+use crate::{places, terminal};
 
 #[derive(clap::Args)]
 pub struct Install {

@@ -7,7 +7,9 @@ use unmoor::{Job, Watch};
 use unmoor_engine::Engine;
 use unmoor_records::Error;
 
-use crate::{Exit, Loading, signals, terminal};
+use crate::exit::Exit;
+use crate::loading::Loading;
+use crate::{signals, terminal};
 
 #[derive(clap::Args)]
 pub struct Mend {

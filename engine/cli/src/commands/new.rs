@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use toml::Value;
 
-use crate::{Exit, places, terminal};
+use crate::exit::Exit;
+use crate::{places, terminal};
 
 #[derive(clap::Args)]
 pub struct New {

@@ -13,7 +13,9 @@ use unmoor::{Job, JobResult, Watch};
 use unmoor_engine::{Engine, Outcome};
 use unmoor_records::Error;
 
-use crate::{Exit, Loading, signals, terminal};
+use crate::exit::Exit;
+use crate::loading::Loading;
+use crate::{signals, terminal};
 
 #[derive(clap::Args)]
 pub struct Run {

@@ -12,36 +12,36 @@ use std::sync::{Arc, Mutex};
 use libloading::Library;
 use tempfile::TempPath;
 
-use crate::abi::{ConnectorTable, HeapTable, Mooring};
-use crate::host::gate::Gate;
-use crate::host::sync::Lock;
-use crate::host::{Manifest, Root, Unfit, Usage};
+use crate::abi::{Additions, ConnectorTable, HeapTable, HostLink};
+use crate::host::base::gate::Gate;
+use crate::host::base::sync::Lock;
+use crate::host::base::{Manifest, Root, Unfit, Usage};
 
-pub(in crate::host) const CANNOT_UNLOAD: Option<(&str, &str)> = Some((
+pub(crate) const CANNOT_UNLOAD: Option<(&str, &str)> = Some((
     "this platform cannot prove that unmapping is safe",
     "share loaders between jobs, or run on x86-64 Linux with glibc",
 ));
 
-/// A mooring here has no heap, so images go to the system's allocator by themselves. So does this.
-pub(in crate::host) const HEAP: HeapTable = HeapTable { allocate, allocate_zeroed, free, resize };
+/// A link here has no heap, so images go to the system's allocator by themselves. So does this.
+pub(crate) const HEAP: HeapTable = HeapTable { allocate, allocate_zeroed, free, resize };
 
 /// How many more pthread keys the process could make. Not measured on this platform.
 pub fn free_thread_keys() -> Option<usize> {
     None
 }
 
-pub(in crate::host) struct PrivateCopy(TempPath);
+pub(crate) struct PrivateCopy(TempPath);
 
-pub(in crate::host) struct Image {
+pub(crate) struct Image {
     library: ManuallyDrop<Library>,
-    mooring: &'static Mooring,
+    link: &'static HostLink,
 }
 
-pub(in crate::host) struct Closed(Infallible);
+pub(crate) struct Closed(Infallible);
 
-pub(in crate::host) struct Meter;
+pub(crate) struct Meter;
 
-// SAFETY: the mooring is never written, and what it points to is shared between threads.
+// SAFETY: the link is never written, and what it points to is shared between threads.
 unsafe impl Send for Image {}
 
 impl PrivateCopy {
@@ -58,7 +58,7 @@ impl PrivateCopy {
         Ok(Self(copy.into_temp_path()))
     }
 
-    pub fn open(self, mooring: Mooring, _: Arc<Gate>) -> Result<Image, String> {
+    pub fn open(self, link: HostLink, _: Arc<Gate>) -> Result<Image, String> {
         // SAFETY: the embedder trusts the file's constructors.
         let library = unsafe {
             cfg_select! {
@@ -67,19 +67,19 @@ impl PrivateCopy {
             }
         };
         Ok(Image {
-            library: ManuallyDrop::new(library.map_err(super::linker_message)?),
-            mooring: Box::leak(Box::new(mooring)),
+            library: ManuallyDrop::new(library.map_err(super::entry::linker_message)?),
+            link: Box::leak(Box::new(link)),
         })
     }
 }
 
 impl Image {
-    pub fn entry(&self) -> Result<(ConnectorTable, usize), String> {
-        super::enter(&self.library)
+    pub fn entry(&self, additions: &'static Additions) -> Result<(ConnectorTable, usize), String> {
+        super::entry::enter(&self.library, additions)
     }
 
-    pub fn mooring(&self) -> *const Mooring {
-        self.mooring
+    pub fn link(&self) -> *const HostLink {
+        self.link
     }
 
     pub fn meter(&self) -> Meter {
@@ -88,7 +88,7 @@ impl Image {
 
     // With no ledger, no audit can pass.
 
-    pub fn is_still(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         false
     }
 
@@ -100,7 +100,7 @@ impl Image {
         Vec::new()
     }
 
-    pub fn ties(&self) -> Vec<Root> {
+    pub fn passive_roots(&self) -> Vec<Root> {
         Vec::new()
     }
 
@@ -109,7 +109,7 @@ impl Image {
     }
 
     pub unsafe fn close(self) -> Closed {
-        unreachable!("an image is closed only after it was found still")
+        unreachable!("an image is closed only after it was found idle")
     }
 }
 

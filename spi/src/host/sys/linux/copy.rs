@@ -1,24 +1,24 @@
 //! A private, edited and sealed copy of a connector file.
 
 use std::cell::UnsafeCell;
-use std::ffi::CString;
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create, sendfile};
+
 use super::elf::Facts;
-use super::ledger::import_index;
-use super::libraries;
 use super::thunks::Thunks;
-use crate::abi::Mooring;
-use crate::host::{Manifest, Unfit};
+use super::{libraries, wrappers};
+use crate::abi::HostLink;
+use crate::host::base::{Manifest, Unfit};
 
 /// The linker shares one image per inode and per name, so each image needs a file of its own.
-pub(in crate::host) struct PrivateCopy {
+pub(crate) struct PrivateCopy {
     memory: File,
     /// Unique for as long as `memory` is open, which is longer than its image is mapped. It has
     /// the process's number and not `self`, so that a debugger can open it too.
@@ -30,31 +30,27 @@ pub(in crate::host) struct PrivateCopy {
     pub(super) foreign: Vec<String>,
     pub(super) thunks: Arc<Thunks>,
     /// The file points here. It is filled in anew for each image.
-    pub(super) mooring: Box<UnsafeCell<MaybeUninit<Mooring>>>,
+    pub(super) link: Box<UnsafeCell<MaybeUninit<HostLink>>>,
 }
 
-// SAFETY: the mooring is written only by the copy's owner, while no image of it is mapped.
+// SAFETY: the link is written only by the copy's owner, while no image of it is mapped.
 unsafe impl Send for PrivateCopy {}
 
 impl PrivateCopy {
     pub fn new(file: &File, path: &Path, manifest: &Manifest) -> Result<Self, Unfit> {
-        let memory = memory_file(&manifest.name)?;
-        transfer(file, &memory)?;
+        let memory = memory_file(file, &manifest.name)?;
         let facts = Facts::read(&memory)?;
-        let thunks = Arc::new(Thunks::new()?);
-        let mooring = Box::new(UnsafeCell::new(MaybeUninit::uninit()));
+        let thunks = Arc::new(Thunks::new(wrappers::imports())?);
+        let link = Box::new(UnsafeCell::new(MaybeUninit::uninit()));
 
-        memory.write_all_at(&mooring.get().expose_provenance().to_le_bytes(), facts.mooring_offset)?;
+        memory.write_all_at(&link.get().expose_provenance().to_le_bytes(), facts.link_offset)?;
         for import in &facts.imports {
-            if let Some(index) = import_index(&import.name) {
-                memory.write_all_at(&import.bound_to(thunks.address(index)), import.offset)?;
+            if let Some((_, thunk)) = thunks.find(&import.name) {
+                memory.write_all_at(&import.bound_to(thunk), import.offset)?;
             }
         }
-        let seals = libc::F_SEAL_WRITE | libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
-        // SAFETY: this only restricts our own descriptor's file.
-        if unsafe { libc::fcntl(memory.as_raw_fd(), libc::F_ADD_SEALS, seals) } != 0 {
-            return Err(io::Error::last_os_error().into());
-        }
+        let seals = SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL;
+        fcntl_add_seals(&memory, seals).map_err(io::Error::from)?;
 
         let name = Path::new("/proc/self").canonicalize()?.join(format!("fd/{}", memory.as_raw_fd()));
         let (inode, foreign) = (memory.metadata()?.ino(), libraries::foreign(&facts));
@@ -67,7 +63,7 @@ impl PrivateCopy {
             facts,
             foreign,
             thunks,
-            mooring,
+            link,
         })
     }
 
@@ -80,29 +76,10 @@ impl PrivateCopy {
     }
 }
 
-fn memory_file(connector: &str) -> io::Result<File> {
-    let name = CString::new(format!("unmoor:{connector:.200}"))?;
-    let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-    // SAFETY: the name is a C string, and a descriptor that comes back is new.
-    unsafe {
-        match libc::memfd_create(name.as_ptr(), flags) {
-            -1 => Err(io::Error::last_os_error()),
-            descriptor => Ok(File::from_raw_fd(descriptor)),
-        }
-    }
-}
-
-/// Copies within the kernel, and without moving `from`'s offset.
-fn transfer(from: &File, to: &File) -> io::Result<()> {
+/// Copies within the kernel, and without moving `original`'s offset.
+fn memory_file(original: &File, connector: &str) -> io::Result<File> {
+    let memory = memfd_create(format!("unmoor:{connector:.200}"), MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
     let mut offset = 0;
-    loop {
-        // SAFETY: both descriptors are open, and `offset` is writable.
-        match unsafe { libc::sendfile(to.as_raw_fd(), from.as_raw_fd(), &mut offset, 1 << 30) } {
-            0 => return Ok(()),
-            -1 if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted => {
-                return Err(io::Error::last_os_error());
-            }
-            _ => {}
-        }
-    }
+    while rustix::io::retry_on_intr(|| sendfile(&memory, original, Some(&mut offset), 1 << 30))? > 0 {}
+    Ok(memory.into())
 }

@@ -6,14 +6,14 @@ use std::fs::File;
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, ReadCache, elf};
 
-use crate::host::Unfit;
+use crate::host::base::Unfit;
 
 type Header = elf::FileHeader64<Le>;
 type Symbol = elf::Sym64<Le>;
 
 pub(super) struct Facts {
-    /// Where in the file the pointer to the mooring is.
-    pub mooring_offset: u64,
+    /// Where in the file the pointer to the link is.
+    pub link_offset: u64,
     /// The address of the entry point, relative to the load address.
     pub entry: u64,
     /// The end of the last segment, relative to the load address.
@@ -63,10 +63,10 @@ impl Facts {
             extent = extent.max(segment.p_vaddr(Le).saturating_add(segment.p_memsz(Le)));
         }
         let sections = header.sections(Le, data)?;
-        let mooring = sections.section_by_name(Le, b".unmoor_mooring").and_then(|(_, section)| section.file_range(Le));
-        let Some((mooring_offset, 8)) = mooring else { return Ok(Err("its `.unmoor_mooring` section is missing")) };
+        let link = sections.section_by_name(Le, b".unmoor_mooring").and_then(|(_, section)| section.file_range(Le));
+        let Some((link_offset, 8)) = link else { return Ok(Err("its `.unmoor_mooring` section is missing")) };
         let mut facts = Self {
-            mooring_offset,
+            link_offset,
             entry: 0,
             extent,
             imports: Vec::new(),

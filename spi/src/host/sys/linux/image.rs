@@ -5,41 +5,44 @@ use std::sync::Arc;
 
 use libloading::Library;
 
+use super::arch::PAGE;
 use super::ledger::Ledger;
 use super::symbols::Symbols;
-use super::{PAGE, PrivateCopy, libraries};
-use crate::abi::{ConnectorTable, Mooring};
-use crate::host::gate::Gate;
-use crate::host::{Root, RootKind, Usage, sys};
+use super::{PrivateCopy, libraries};
+use crate::abi::{Additions, ConnectorTable, HostLink};
+use crate::host::base::gate::Gate;
+use crate::host::base::{Root, RootKind, Usage};
+use crate::host::sys::entry;
 
 /// A mapped image. Dropping it leaks it, which is always safe.
-pub(in crate::host) struct Image {
+pub(crate) struct Image {
     library: ManuallyDrop<Library>,
     entry: Result<usize, String>,
-    books: ManuallyDrop<Books>,
+    backing: ManuallyDrop<Backing>,
 }
 
 /// An image that the linker was told to unload. Dropping it leaks what the image left.
-pub(in crate::host) struct Closed {
+pub(crate) struct Closed {
     /// An address that was in the image.
     witness: usize,
-    books: ManuallyDrop<Books>,
+    backing: ManuallyDrop<Backing>,
 }
 
 /// All that an image's code refers to.
-struct Books {
+struct Backing {
     copy: PrivateCopy,
     ledger: Arc<Ledger>,
 }
 
 /// Reads an image's ledger from any thread.
-pub(in crate::host) struct Meter(Arc<Ledger>);
+pub(crate) struct Meter(Arc<Ledger>);
 
 impl PrivateCopy {
-    pub fn open(mut self, mooring: Mooring, gate: Arc<Gate>) -> Result<Image, String> {
-        let ledger = Ledger::new(&self, gate);
-        self.thunks.attach(Arc::as_ptr(&ledger));
-        self.mooring.get_mut().write(Mooring { heap: (&raw const ledger.heap).cast(), ..mooring });
+    pub fn open(mut self, link: HostLink, gate: Arc<Gate>) -> Result<Image, String> {
+        let uses_other_libraries = !self.foreign.is_empty() || !self.manifest.vouched.is_empty();
+        let ledger = Ledger::new(&self.manifest, uses_other_libraries, self.thunks.clone(), gate);
+        self.thunks.attach(Arc::as_ptr(&ledger).cast());
+        self.link.get_mut().write(HostLink { heap: (&raw const ledger.heap).cast(), ..link });
         self.rename_if_forked();
         libraries::retain(&self.facts, &self.original);
 
@@ -47,55 +50,59 @@ impl PrivateCopy {
         // An undefined symbol fails here, before any of them has run.
         let opened =
             unsafe { libloading::os::unix::Library::open(Some(&self.name), libc::RTLD_NOW | libc::RTLD_LOCAL) };
-        let spell = |error| sys::linker_message(error).replace(&format!("{}: ", self.name.display()), "");
+        let spell = |error| entry::linker_message(error).replace(&format!("{}: ", self.name.display()), "");
         let handle = opened.map_err(spell)?.into_raw();
         ledger.linker.set_own_handle(handle);
         // SAFETY: it is the handle that was just taken apart.
         let library = Library::from(unsafe { libloading::os::unix::Library::from_raw(handle) });
-        let entry = sys::enter(&library).map(|(_, address)| address);
-        Ok(Image { library: ManuallyDrop::new(library), entry, books: ManuallyDrop::new(Books { copy: self, ledger }) })
+        let entry = entry::find(&library).map(|entry| entry as usize);
+        Ok(Image {
+            library: ManuallyDrop::new(library),
+            entry,
+            backing: ManuallyDrop::new(Backing { copy: self, ledger }),
+        })
     }
 }
 
 impl Image {
-    pub fn entry(&self) -> Result<(ConnectorTable, usize), String> {
-        sys::enter(&self.library)
+    pub fn entry(&self, additions: &'static Additions) -> Result<(ConnectorTable, usize), String> {
+        entry::enter(&self.library, additions)
     }
 
-    pub fn mooring(&self) -> *const Mooring {
-        self.books.copy.mooring.get().cast()
+    pub fn link(&self) -> *const HostLink {
+        self.backing.copy.link.get().cast()
     }
 
     pub fn meter(&self) -> Meter {
-        Meter(self.books.ledger.clone())
+        Meter(self.backing.ledger.clone())
     }
 
     /// Whether the kernel says that every thread and process that it started has ended.
-    pub fn is_still(&self) -> bool {
-        self.books.ledger.threads.are_gone() && self.books.ledger.children.roots("").is_empty()
+    pub fn is_idle(&self) -> bool {
+        self.backing.ledger.threads.are_gone() && self.backing.ledger.children.roots("").is_empty()
     }
 
     /// A root for each that has not.
     pub fn running(&self) -> Vec<Root> {
-        let Books { copy, ledger } = &*self.books;
+        let Backing { copy, ledger } = &*self.backing;
         let base = self.entry.as_ref().map_or(0, |entry| entry - copy.facts.entry as usize);
         let symbols = Symbols::new(&copy.name, base..base + copy.facts.extent as usize);
         [ledger.threads.roots(&copy.manifest.name, &symbols), ledger.children.roots(&copy.manifest.name)].concat()
     }
 
     /// The roots that are not running code.
-    pub fn ties(&self) -> Vec<Root> {
-        let mut ties = self.lasting_ties();
-        ties.extend(self.books.ledger.kept.roots(&self.books.copy.manifest.name));
-        ties
+    pub fn passive_roots(&self) -> Vec<Root> {
+        let mut roots = self.lasting_roots();
+        roots.extend(self.backing.ledger.kept.roots(&self.backing.copy.manifest.name));
+        roots
     }
 
     pub fn is_pinned_for_good(&self) -> bool {
-        !self.lasting_ties().is_empty()
+        !self.lasting_roots().is_empty()
     }
 
-    fn lasting_ties(&self) -> Vec<Root> {
-        let Books { copy, ledger } = &*self.books;
+    fn lasting_roots(&self) -> Vec<Root> {
+        let Backing { copy, ledger } = &*self.backing;
         let connector = &copy.manifest.name;
         let sticky = copy.facts.stickiness.iter().chain(self.entry.as_ref().err()).map(|why| {
             let advice = "link without `-z nodelete`, and compile C++ with `-fno-gnu-unique`";
@@ -108,7 +115,7 @@ impl Image {
 
     /// Takes its signal handlers out of the process, and returns whether none is still running.
     pub fn disarm(&self) -> bool {
-        self.books.ledger.signals.undo()
+        self.backing.ledger.signals.undo()
     }
 
     /// Runs its finalisers and unmaps it, if the linker agrees.
@@ -118,7 +125,7 @@ impl Image {
     /// None of its code is running, and nothing can call it.
     pub unsafe fn close(self) -> Closed {
         drop(ManuallyDrop::into_inner(self.library));
-        Closed { witness: self.entry.unwrap_or_default(), books: self.books }
+        Closed { witness: self.entry.unwrap_or_default(), backing: self.backing }
     }
 }
 
@@ -128,7 +135,7 @@ impl Closed {
         self.is_mapped().then(|| {
             let detail = "the linker kept it mapped after it was closed";
             let advice = "close other `dlopen` handles to it, and export no symbol that another library binds to";
-            Root::new(RootKind::Linker, &self.books.copy.manifest.name, detail, advice)
+            Root::new(RootKind::Linker, &self.backing.copy.manifest.name, detail, advice)
         })
     }
 
@@ -148,7 +155,7 @@ impl Closed {
         let mut columns = line.split_ascii_whitespace();
         let (start, end) = columns.next()?.split_once('-')?;
         let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        Some(range.contains(&self.witness) && columns.nth(3)?.parse() == Ok(self.books.copy.inode))
+        Some(range.contains(&self.witness) && columns.nth(3)?.parse() == Ok(self.backing.copy.inode))
     }
 
     /// Takes back what the image left, and returns its copy for another load.
@@ -157,7 +164,7 @@ impl Closed {
     ///
     /// It and its siblings, which may point into its heap, have no [`root`](Self::root).
     pub unsafe fn sweep(self) -> (Usage, PrivateCopy) {
-        let Books { copy, ledger } = ManuallyDrop::into_inner(self.books);
+        let Backing { copy, ledger } = ManuallyDrop::into_inner(self.backing);
         // SAFETY: the image is gone, so nothing uses what it owned.
         (unsafe { ledger.sweep() }, copy)
     }

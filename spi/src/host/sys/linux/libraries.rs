@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use libloading::os::unix::Library;
 
 use super::elf::Facts;
-use crate::host::{Root, RootKind};
+use crate::host::base::{Root, RootKind};
 
 /// glibc and libgcc, whose ways the ledger knows.
 const KNOWN: [&str; 12] = [
-    "ld-linux-x86-64",
+    super::arch::LINKER,
     "libanl",
     "libc",
     "libdl",

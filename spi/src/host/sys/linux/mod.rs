@@ -1,50 +1,32 @@
 //! x86-64 Linux with glibc, where images really unload.
 //!
 //! The host copies a connector into a memfd and edits the copy before the linker sees it: the
-//! image's imports of the C library's resource-making functions are bound to the [`ledger`], and
-//! its mooring is filled in. So the books are open before the first constructor runs and stay open
-//! past the last finaliser, and a connector carries none of this code.
+//! image's imports of the C library's resource-making functions are bound, through [`thunks`], to
+//! [`wrappers`] that write the [`ledger`], and its link to the host is filled in. So the ledger is
+//! open before the first constructor runs and stays open past the last finaliser, and a connector
+//! carries none of this code.
 
+mod arch;
 mod copy;
+mod effect;
 mod elf;
 mod heap;
 mod image;
+mod imports;
 mod ledger;
 mod libraries;
+mod pages;
 mod ranges;
 mod symbols;
+mod tasks;
+mod thread_end;
+mod thread_keys;
 mod thunks;
-mod visitor;
+mod wrappers;
 
-pub(in crate::host) use copy::PrivateCopy;
-pub(in crate::host) use heap::HEAP;
-pub(in crate::host) use image::{Closed, Image, Meter};
+pub(crate) use copy::PrivateCopy;
+pub(crate) use heap::HEAP;
+pub(crate) use image::{Closed, Image, Meter};
+pub use thread_keys::free_thread_keys;
 
-pub(in crate::host) const CANNOT_UNLOAD: Option<(&str, &str)> = None;
-
-const PAGE: usize = 4096;
-
-/// How many more pthread keys the process could make, or `None` where that is not measured.
-///
-/// It finds out by taking them all for a moment, so call it only while no other thread needs one.
-pub fn free_thread_keys() -> Option<usize> {
-    let create = || {
-        let mut key = 0;
-        // SAFETY: `key` is writable.
-        (unsafe { libc::pthread_key_create(&mut key, None) } == 0).then_some(key)
-    };
-    let keys: Vec<_> = std::iter::from_fn(create).collect();
-    for &key in &keys {
-        // SAFETY: it was just made, and nothing else knows it.
-        unsafe { libc::pthread_key_delete(key) };
-    }
-    Some(keys.len())
-}
-
-/// New zeroed, writable pages, or null.
-fn map_pages(length: usize) -> *mut u8 {
-    let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: a mapping at an address of the kernel's choice disturbs no other.
-    let pages = unsafe { libc::mmap(std::ptr::null_mut(), length, protection, flags, -1, 0) };
-    if pages == libc::MAP_FAILED { std::ptr::null_mut() } else { pages.cast() }
-}
+pub(crate) const CANNOT_UNLOAD: Option<(&str, &str)> = None;

@@ -1,43 +1,40 @@
 //! A set of addresses, as the kernel's calls add and remove them.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// Disjoint ranges, from start to end.
+use rangemap::RangeSet;
+
+/// Unlike a `RangeSet`, it takes empty ranges.
 #[derive(Default)]
-pub(super) struct Ranges(BTreeMap<usize, usize>);
+pub(super) struct Ranges(RangeSet<usize>);
 
 impl Ranges {
     pub fn insert(&mut self, range: Range<usize>) {
-        self.remove(range.clone());
         if !range.is_empty() {
-            self.0.insert(range.start, range.end);
+            self.0.insert(range);
         }
     }
 
     /// Returns the parts of `range` that were in the set.
     pub fn remove(&mut self, range: Range<usize>) -> Vec<Range<usize>> {
-        let before_its_end = self.0.range(..range.end).rev().map(|(&start, &end)| start..end);
-        let overlapping: Vec<_> =
-            before_its_end.take_while(|held| held.end > range.start && !range.is_empty()).collect();
-        let cut = |held: Range<usize>| {
-            self.0.remove(&held.start);
-            let rest = [held.start..range.start, range.end..held.end];
-            self.0.extend(rest.into_iter().filter(|rest| !rest.is_empty()).map(|rest| (rest.start, rest.end)));
-            held.start.max(range.start)..held.end.min(range.end)
-        };
-        overlapping.into_iter().map(cut).collect()
+        if range.is_empty() {
+            return Vec::new();
+        }
+        let parts =
+            self.0.overlapping(&range).map(|held| held.start.max(range.start)..held.end.min(range.end)).collect();
+        self.0.remove(range);
+        parts
     }
 
     pub fn bytes(&self) -> u64 {
-        self.0.iter().map(|(start, end)| (end - start) as u64).sum()
+        self.0.iter().map(|range| range.len() as u64).sum()
     }
 
     /// # Safety
     ///
     /// The ranges are mappings that nothing uses any more.
     pub unsafe fn unmap_all(&mut self) {
-        for (start, end) in std::mem::take(&mut self.0) {
+        for Range { start, end } in std::mem::take(&mut self.0) {
             // SAFETY: the caller's promise.
             unsafe { libc::munmap(std::ptr::with_exposed_provenance_mut(start), end - start) };
         }
@@ -68,7 +65,7 @@ mod tests {
                     let removed: BTreeSet<_> = ranges.remove(range.clone()).into_iter().flatten().collect();
                     prop_assert_eq!(removed, range.filter(|address| model.remove(address)).collect::<BTreeSet<_>>());
                 }
-                prop_assert!(ranges.0.iter().flat_map(|(&start, &end)| start..end).eq(model.iter().copied()));
+                prop_assert!(ranges.0.iter().cloned().flatten().eq(model.iter().copied()));
             }
         }
     }

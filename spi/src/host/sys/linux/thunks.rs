@@ -3,17 +3,20 @@
 //! A wrapper has to know which image called it and which function it stands for. Both travel in
 //! floating-point registers, which no wrapped function uses, so its other arguments stay put.
 
+use std::ffi::CStr;
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
-use super::ledger::{Ledger, Treatment, imports};
+use super::arch::{self, THUNK_SIZE};
+use super::imports::{Import, Treatment};
+use super::pages::map_pages;
 
-const SIZE: usize = 48;
-
-/// One copy's thunks, in the order of [`imports`], with the cells that they refer to.
+/// One copy's thunks, one for each import, with the cells that they refer to.
 pub(super) struct Thunks {
+    /// Sorted by name.
+    pub imports: &'static [Import],
     code: *mut u8,
-    ledger: Box<AtomicPtr<Ledger>>,
+    ledger: Box<AtomicPtr<()>>,
     used: Box<[AtomicBool]>,
 }
 
@@ -23,68 +26,51 @@ unsafe impl Send for Thunks {}
 unsafe impl Sync for Thunks {}
 
 impl Thunks {
-    pub fn new() -> io::Result<Self> {
-        let code = super::map_pages(imports().len() * SIZE);
+    pub fn new(imports: &'static [Import]) -> io::Result<Self> {
+        let code = map_pages(imports.len() * THUNK_SIZE);
         if code.is_null() {
             return Err(io::Error::last_os_error());
         }
-        let thunks = Self { code, ledger: Box::default(), used: imports().iter().map(|_| false.into()).collect() };
-        for (index, import) in imports().iter().enumerate() {
+        let thunks =
+            Self { imports, code, ledger: Box::default(), used: imports.iter().map(|_| false.into()).collect() };
+        for (index, import) in imports.iter().enumerate() {
             let text = match import.treatment {
-                Treatment::Wrap(wrapper) => [
-                    load_r11(thunks.ledger.as_ptr().expose_provenance()),
-                    vec![0x66, 0x49, 0x0f, 0x6e, 0xc3], // movq xmm0, r11
-                    load_r11(import.real),
-                    vec![0x66, 0x49, 0x0f, 0x6e, 0xcb], // movq xmm1, r11
-                    jump(wrapper),
-                ]
-                .concat(),
-                Treatment::Pin(_) => [
-                    load_r11(thunks.used[index].as_ptr().expose_provenance()),
-                    vec![0x41, 0xc6, 0x03, 0x01], // mov byte [r11], 1
-                    jump(import.real),
-                ]
-                .concat(),
+                Treatment::Wrap(wrapper) => {
+                    arch::wrapping_thunk(thunks.ledger.as_ptr().expose_provenance(), import.real, wrapper)
+                }
+                Treatment::Pin(_) => arch::pinning_thunk(thunks.used[index].as_ptr().expose_provenance(), import.real),
             };
-            // SAFETY: the longer form has 43 bytes, which fit in the slot.
-            unsafe { code.add(index * SIZE).copy_from_nonoverlapping(text.as_ptr(), text.len()) };
+            // SAFETY: `THUNK_SIZE` is enough for either form.
+            unsafe { code.add(index * THUNK_SIZE).copy_from_nonoverlapping(text.as_ptr(), text.len()) };
         }
         // SAFETY: these are the pages mapped above.
-        match unsafe { libc::mprotect(code.cast(), imports().len() * SIZE, libc::PROT_READ | libc::PROT_EXEC) } {
+        match unsafe { libc::mprotect(code.cast(), imports.len() * THUNK_SIZE, libc::PROT_READ | libc::PROT_EXEC) } {
             0 => Ok(thunks),
             _ => Err(io::Error::last_os_error()),
         }
     }
 
-    pub fn address(&self, import: usize) -> usize {
-        self.code.expose_provenance() + import * SIZE
+    /// The import called `name`, with its thunk's address.
+    pub fn find(&self, name: &CStr) -> Option<(&'static Import, usize)> {
+        let index = self.imports.binary_search_by(|import| import.name.as_c_str().cmp(name)).ok()?;
+        Some((&self.imports[index], self.code.expose_provenance() + index * THUNK_SIZE))
     }
 
     /// Sends calls to `ledger` from now on. No image of the copy may be mapped.
-    pub fn attach(&self, ledger: *const Ledger) {
+    pub fn attach(&self, ledger: *const ()) {
         self.used.iter().for_each(|used| used.store(false, Ordering::Relaxed));
         self.ledger.store(ledger.cast_mut(), Ordering::Release);
     }
 
-    /// The pinning functions that were called, by their place in [`imports`].
-    pub fn used(&self) -> impl Iterator<Item = usize> {
-        (0..self.used.len()).filter(|&index| self.used[index].load(Ordering::Acquire))
+    /// The pinning functions that were called.
+    pub fn used(&self) -> impl Iterator<Item = &'static Import> {
+        self.imports.iter().zip(&self.used).filter(|(_, used)| used.load(Ordering::Acquire)).map(|(import, _)| import)
     }
 }
 
 impl Drop for Thunks {
     fn drop(&mut self) {
         // SAFETY: a mapped image keeps its copy, and so these thunks, from being dropped.
-        unsafe { libc::munmap(self.code.cast(), self.used.len() * SIZE) };
+        unsafe { libc::munmap(self.code.cast(), self.used.len() * THUNK_SIZE) };
     }
-}
-
-/// `movabs r11, value`. The calling convention leaves r11 free for this.
-fn load_r11(value: usize) -> Vec<u8> {
-    [&[0x49, 0xbb][..], &value.to_le_bytes()].concat()
-}
-
-/// `movabs r11, target; jmp r11`.
-fn jump(target: usize) -> Vec<u8> {
-    [load_r11(target), vec![0x41, 0xff, 0xe3]].concat()
 }

@@ -5,8 +5,9 @@ use std::ptr::null_mut;
 
 use dlmalloc::{Allocator, Dlmalloc};
 
+use crate::host::sys::linux::arch::PAGE;
+use crate::host::sys::linux::pages::map_pages;
 use crate::host::sys::linux::ranges::Ranges;
-use crate::host::sys::linux::{PAGE, map_pages};
 
 /// Whether a block is a mapping by itself, which starts out zero and goes back when freed.
 pub(super) fn is_huge(size: usize, align: usize) -> bool {

@@ -11,23 +11,23 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use super::visitor::{self, SEATS};
+use super::thread_end::{self, SLOTS};
 use crate::abi::HeapTable;
-use crate::host::sync::Lock;
+use crate::host::base::sync::Lock;
 use arena::Arena;
 use cache::{Cache, Class};
 
-pub(in crate::host) const HEAP: HeapTable = HeapTable { allocate, allocate_zeroed, free, resize };
+pub(crate) const HEAP: HeapTable = HeapTable { allocate, allocate_zeroed, free, resize };
 
 pub(super) struct Heap {
-    /// By seat. Each lives in the arena, and only the thread in that seat touches it.
-    caches: [AtomicPtr<Cache>; SEATS],
+    /// By slot. Each lives in the arena, and only the thread in that slot touches it.
+    caches: [AtomicPtr<Cache>; SLOTS],
     arena: Mutex<Arena>,
 }
 
 impl Heap {
     pub fn new() -> Self {
-        Self { caches: [const { AtomicPtr::new(null_mut()) }; SEATS], arena: Mutex::new(Arena::new()) }
+        Self { caches: [const { AtomicPtr::new(null_mut()) }; SLOTS], arena: Mutex::new(Arena::new()) }
     }
 
     /// Includes what threads have cached.
@@ -53,7 +53,7 @@ impl Heap {
     /// This thread's cache, or null.
     #[inline]
     fn cache(&self) -> *mut Cache {
-        self.caches.get(visitor::seat()).map_or(null_mut(), |cache| cache.load(Ordering::Relaxed))
+        self.caches.get(thread_end::slot()).map_or(null_mut(), |cache| cache.load(Ordering::Relaxed))
     }
 
     #[inline]
@@ -67,10 +67,10 @@ impl Heap {
     #[inline(never)]
     fn allocate_slowly(&self, size: usize, align: usize) -> *mut u8 {
         let Some(class) = Class::of(size, align) else { return self.arena.locked().allocate(size, align) };
-        let seat = self.caches.get(visitor::take_seat());
+        let slot = self.caches.get(thread_end::take_slot());
         let mut arena = self.arena.locked();
-        if let Some(seat) = seat.filter(|seat| seat.load(Ordering::Relaxed).is_null()) {
-            seat.store(Cache::create(&mut arena), Ordering::Relaxed);
+        if let Some(slot) = slot.filter(|slot| slot.load(Ordering::Relaxed).is_null()) {
+            slot.store(Cache::create(&mut arena), Ordering::Relaxed);
         }
         // SAFETY: as in `allocate`.
         if let Some(cache) = unsafe { self.cache().as_mut() } {
@@ -130,7 +130,7 @@ impl Heap {
 
 /// # Safety
 ///
-/// `heap` is from the mooring of the image that is calling.
+/// `heap` is from the link of the image that is calling.
 unsafe fn behind<'a>(heap: *const c_void) -> &'a Heap {
     // SAFETY: a ledger, and so its heap, outlives its image.
     unsafe { &*heap.cast() }

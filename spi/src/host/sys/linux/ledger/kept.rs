@@ -1,41 +1,19 @@
-//! Calls that pin only with certain arguments, or only until the image undoes them.
+//! What pins an image, for good or until it is undone.
 
 use std::collections::BTreeSet;
-use std::ffi::{CStr, c_int};
 use std::sync::Mutex;
 
-use super::pins::Effect;
-use super::{Call, Functions, Word, int, pointer, wrap};
-use crate::host::Root;
-use crate::host::sync::Lock;
-
-pub(super) fn functions() -> Functions {
-    wrap! {
-        "popen fopencookie fmemopen open_memstream open_wmemstream fts_open fts64_open catopen" => open,
-        "fts_close fts64_close catclose" => close,
-        "__register_frame __register_frame_info __register_frame_info_bases
-         __register_frame_table __register_frame_info_table __register_frame_info_table_bases" => register_frames,
-        "__deregister_frame __deregister_frame_info __deregister_frame_info_bases" => close,
-        "setvbuf setbuf setbuffer" => set_buffer,
-        "timer_create" => create_timer,
-        "timer_delete" => delete_timer,
-        "openlog" => open_log,
-        "closelog" => close_log,
-        "sigaltstack" => set_signal_stack,
-        "__cxa_atexit __cxa_at_quick_exit" => at_exit,
-        "setlocale" => set_locale,
-        "prlimit prlimit64" => set_limit,
-        "prctl" => prctl,
-        "sbrk __sbrk" => move_break,
-    }
-}
+use crate::host::base::Root;
+use crate::host::base::sync::Lock;
+use crate::host::sys::linux::effect::Effect;
+use crate::host::sys::linux::imports::Word;
 
 /// Each entry is what it concerns, its effect, and the call that made it.
 #[derive(Default)]
-pub(in super::super) struct Kept(Mutex<BTreeSet<(Subject, Effect, &'static str)>>);
+pub(crate) struct Kept(Mutex<BTreeSet<(Subject, Effect, &'static str)>>);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Subject {
+pub(crate) enum Subject {
     Process,
     Log,
     Object(Word),
@@ -48,207 +26,19 @@ impl Kept {
         self.0.locked().iter().map(|&(_, effect, function)| effect.root(connector, function)).collect()
     }
 
-    pub(super) fn has(&self, object: Word) -> bool {
+    pub(crate) fn has(&self, object: Word) -> bool {
         self.0.locked().iter().any(|entry| entry.0 == Subject::Object(object))
     }
 
-    pub(super) fn forget(&self, object: Word) {
+    pub(crate) fn forget(&self, object: Word) {
         self.remove(Subject::Object(object));
     }
 
-    fn remove(&self, subject: Subject) {
+    pub fn add(&self, subject: Subject, effect: Effect, function: &'static str) {
+        self.0.locked().insert((subject, effect, function));
+    }
+
+    pub fn remove(&self, subject: Subject) {
         self.0.locked().retain(|entry| entry.0 != subject);
     }
-}
-
-impl Call {
-    /// Pins until the stream or other object at this address is closed.
-    pub(super) fn keep(self, object: Word, effect: Effect) {
-        self.note(Subject::Object(object), effect, self.name());
-    }
-
-    pub(super) fn keep_for_good(self, effect: Effect) {
-        self.keep_for_good_as(self.name(), effect);
-    }
-
-    pub(super) fn keep_for_good_as(self, function: &'static str, effect: Effect) {
-        self.note(Subject::Process, effect, function);
-    }
-
-    fn note(self, subject: Subject, effect: Effect, function: &'static str) {
-        self.books().map(|ledger| ledger.kept.0.locked().insert((subject, effect, function)));
-    }
-
-    fn undo(self, subject: Subject) {
-        self.books().inspect(|ledger| ledger.kept.remove(subject));
-    }
-
-    /// Forwards a call that pins for good if `changes` says so.
-    unsafe fn forward_changing<const N: usize>(self, changes: bool, effect: Effect, arguments: [Word; N]) -> Word {
-        if changes {
-            self.keep_for_good(effect);
-        }
-        // SAFETY: the caller passes the image's arguments.
-        unsafe { self.forward(arguments) }
-    }
-}
-
-/// `fopencookie` takes four more words on the stack, which the later parameters here stand for.
-#[allow(clippy::too_many_arguments)]
-unsafe extern "C-unwind" fn open(
-    call: Call,
-    a: Word,
-    b: Word,
-    c: Word,
-    d: Word,
-    e: Word,
-    f: Word,
-    g: Word,
-    h: Word,
-    i: Word,
-    j: Word,
-) -> Word {
-    type Real = unsafe extern "C-unwind" fn(Word, ...) -> Word;
-    // SAFETY: these are the image's arguments, in the places where it put them.
-    let object = unsafe {
-        std::mem::transmute::<*const (), Real>(pointer(call.real.to_bits() as usize))(a, b, c, d, e, f, g, h, i, j)
-    };
-    if object != 0 && object != Word::MAX {
-        // Closing it here could block, or call into the image.
-        call.keep(object, Effect::Until("close it"));
-    }
-    object
-}
-
-/// As a compiler of code at run time does. Any unwinding in the process would read them.
-unsafe extern "C" fn register_frames(call: Call, tables: Word, b: Word, c: Word, d: Word) {
-    call.keep(tables, Effect::Until("deregister the unwind tables"));
-    // SAFETY: these are the image's arguments.
-    unsafe { call.forward([tables, b, c, d]) };
-}
-
-unsafe extern "C-unwind" fn close(call: Call, object: Word) -> Word {
-    call.undo(Subject::Object(object));
-    // SAFETY: it is the image's argument.
-    unsafe { call.forward([object]) }
-}
-
-unsafe extern "C-unwind" fn set_buffer(call: Call, stream: Word, buffer: Word, c: Word, d: Word) -> c_int {
-    if buffer != 0 {
-        call.keep(stream, Effect::Until("close the stream that uses the buffer"));
-    }
-    // SAFETY: these are the image's arguments.
-    int(unsafe { call.forward([stream, buffer, c, d]) })
-}
-
-unsafe extern "C" fn create_timer(call: Call, clock: Word, event: Word, timer: Word) -> c_int {
-    // SAFETY: these are the image's arguments; `event` is null or valid, and success writes `timer`.
-    unsafe {
-        let result = int(call.forward([clock, event, timer]));
-        if result == 0
-            && pointer::<libc::sigevent>(event).as_ref().is_some_and(|event| event.sigev_notify == libc::SIGEV_THREAD)
-        {
-            // Its threads are glibc's, and may still be running after the timer is deleted.
-            call.keep_for_good(Effect::Thread);
-        } else if result == 0 {
-            call.note(Subject::Timer(pointer::<Word>(timer).read()), Effect::Until("delete the timer"), call.name());
-        }
-        result
-    }
-}
-
-unsafe extern "C" fn delete_timer(call: Call, timer: Word) -> c_int {
-    call.undo(Subject::Timer(timer));
-    // SAFETY: it is the image's argument.
-    int(unsafe { call.forward([timer]) })
-}
-
-unsafe extern "C-unwind" fn open_log(call: Call, name: Word, b: Word, c: Word) {
-    call.note(Subject::Log, Effect::Until("call `closelog`"), call.name());
-    // SAFETY: these are the image's arguments.
-    unsafe { call.forward([name, b, c]) };
-}
-
-unsafe extern "C-unwind" fn close_log(call: Call) {
-    // SAFETY: it takes no arguments.
-    unsafe { call.forward([]) };
-    call.undo(Subject::Log);
-}
-
-unsafe extern "C" fn set_signal_stack(call: Call, stack: Word, before: Word) -> c_int {
-    // SAFETY: these are the image's arguments, and `stack` is null or valid.
-    let (flags, result, thread) = unsafe {
-        (
-            pointer::<libc::stack_t>(stack).as_ref().map(|stack| stack.ss_flags),
-            int(call.forward([stack, before])),
-            libc::gettid(),
-        )
-    };
-    match flags.filter(|_| result == 0) {
-        Some(flags) if flags & libc::SS_DISABLE != 0 => call.undo(Subject::SignalStack(thread)),
-        // On a thread of the image's own it ends with that thread.
-        Some(_) if call.books().is_some_and(|ledger| !ledger.threads.includes_current()) => {
-            call.note(Subject::SignalStack(thread), Effect::Pointer, call.name());
-        }
-        _ => {}
-    }
-    result
-}
-
-/// With a library's handle, the linker runs or drops it at the close. Without, it stays.
-unsafe extern "C" fn at_exit(call: Call, function: Word, second: Word, third: Word) -> c_int {
-    let library = if call.name() == "__cxa_atexit" { third } else { second };
-    // SAFETY: these are the image's arguments.
-    int(unsafe { call.forward_changing(library == 0, Effect::Callback, [function, second, third]) })
-}
-
-unsafe extern "C" fn set_locale(call: Call, category: Word, locale: Word) -> Word {
-    // SAFETY: these are the image's arguments, and a query returns a C string or null.
-    unsafe {
-        let current = || {
-            Some(call.forward([category, 0]))
-                .filter(|&name| name != 0)
-                .map(|name| CStr::from_ptr(pointer(name)).to_owned())
-        };
-        let (before, result) = (current(), call.forward([category, locale]));
-        // A query would invalidate the result, so that is compared instead.
-        if result != 0 && before.as_deref() != Some(CStr::from_ptr(pointer(result))) {
-            call.keep_for_good(Effect::Process);
-        }
-        result
-    }
-}
-
-unsafe extern "C" fn set_limit(call: Call, process: Word, resource: Word, limit: Word, before: Word) -> c_int {
-    let is_own = int(process) == 0 || int(process).cast_unsigned() == std::process::id();
-    // SAFETY: these are the image's arguments.
-    int(unsafe { call.forward_changing(is_own && limit != 0, Effect::Process, [process, resource, limit, before]) })
-}
-
-pub(super) fn is_process_wide(option: Word) -> bool {
-    use libc::*;
-    [
-        PR_SET_DUMPABLE,
-        PR_SET_KEEPCAPS,
-        PR_SET_SECCOMP,
-        PR_SET_NO_NEW_PRIVS,
-        PR_SET_SECUREBITS,
-        PR_CAPBSET_DROP,
-        PR_SET_MM,
-        PR_SET_PDEATHSIG,
-        PR_SET_CHILD_SUBREAPER,
-        PR_SET_THP_DISABLE,
-        PR_SET_PTRACER,
-    ]
-    .contains(&int(option))
-}
-
-unsafe extern "C" fn prctl(call: Call, option: Word, b: Word, c: Word, d: Word, e: Word) -> c_int {
-    // SAFETY: these are the image's arguments.
-    int(unsafe { call.forward_changing(is_process_wide(option), Effect::Process, [option, b, c, d, e]) })
-}
-
-unsafe extern "C" fn move_break(call: Call, amount: Word) -> Word {
-    // SAFETY: it is the image's argument.
-    unsafe { call.forward_changing(amount != 0, Effect::Unseen, [amount]) }
 }

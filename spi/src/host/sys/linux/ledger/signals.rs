@@ -12,19 +12,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use libc::{SIG_DFL, SIG_IGN, sighandler_t};
 
-use super::pins::Effect;
-use super::{Call, Functions, pointer, wrap};
-use crate::host::sync::Lock;
+use crate::host::base::sync::Lock;
+use crate::host::sys::linux::imports::pointer;
 
-pub(super) fn functions() -> Functions {
-    wrap! {
-        "sigaction __sigaction" => sigaction,
-        "signal bsd_signal ssignal" => signal::<{ libc::SA_RESTART }>,
-        "sysv_signal __sysv_signal" => signal::<{ libc::SA_RESETHAND | libc::SA_NODEFER }>,
-    }
-}
-
-type Action = libc::sigaction;
+pub(crate) type Action = libc::sigaction;
 type Handler = unsafe extern "C-unwind" fn(c_int, *mut c_void, *mut c_void);
 
 macro_rules! relays {
@@ -58,7 +49,7 @@ struct Layer {
     inherited: Option<&'static Relay>,
 }
 
-pub(in super::super) struct Signals {
+pub(crate) struct Signals {
     id: u32,
     /// Spares most images the lock.
     is_used: AtomicBool,
@@ -192,7 +183,7 @@ impl Signals {
     }
 
     /// Installs `asked`, if given, and returns the disposition before. `None` if it cannot.
-    fn exchange(&self, signal: c_int, asked: Option<Action>) -> Option<Action> {
+    pub fn exchange(&self, signal: c_int, asked: Option<Action>) -> Option<Action> {
         self.is_used.fetch_or(asked.is_some(), SeqCst);
         with_layers(|layers| {
             let previous = current(signal)?;
@@ -214,35 +205,5 @@ impl Signals {
             layers.push(layer);
             Some(previous)
         })
-    }
-}
-
-unsafe extern "C" fn sigaction(call: Call, signal: c_int, asked: *const Action, before: *mut Action) -> c_int {
-    // SAFETY: both pointers are the image's, and null or valid.
-    unsafe {
-        if let Some(ledger) = call.books() {
-            // What a finaliser installs would outlive the image.
-            let asked = asked.as_ref().copied().filter(|_| !ledger.gate.is_shut());
-            if let Some(previous) = ledger.signals.exchange(signal, asked) {
-                ledger.gate.stir();
-                before.as_mut().into_iter().for_each(|before| *before = previous);
-                return 0;
-            }
-        }
-        // A bad request gets its `errno` here. A good one has found no relay.
-        let result = libc::sigaction(signal, asked, before);
-        if result == 0 && !asked.is_null() {
-            call.keep_for_good(Effect::Callback);
-        }
-        result
-    }
-}
-
-unsafe extern "C" fn signal<const FLAGS: c_int>(call: Call, signal: c_int, handler: sighandler_t) -> sighandler_t {
-    // SAFETY: zero is a valid `sigaction`, with an empty mask.
-    unsafe {
-        let mut before: Action = std::mem::zeroed();
-        let asked = Action { sa_sigaction: handler, sa_flags: FLAGS, ..before };
-        if sigaction(call, signal, &asked, &mut before) == 0 { before.sa_sigaction } else { libc::SIG_ERR }
     }
 }

@@ -1,0 +1,28 @@
+//! Where connectors are found, and which are accepted.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use unmoor_engine::Config;
+
+use crate::places;
+
+/// Options of every command that loads connectors.
+#[derive(Args)]
+pub struct Loading {
+    /// Look for connectors in this folder first (may be repeated)
+    #[arg(long, value_name = "FOLDER")]
+    pub connectors: Vec<PathBuf>,
+    /// Accept connector files that other users can write to
+    #[arg(long)]
+    pub allow_writable: bool,
+}
+
+impl Loading {
+    pub fn config(&self) -> Config {
+        let mut config = Config::default();
+        config.search_path = [self.connectors.clone(), places::search_path()].concat();
+        config.settings.allow_writable = self.allow_writable;
+        config
+    }
+}

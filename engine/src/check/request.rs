@@ -1,0 +1,62 @@
+//! What to check, and how.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// One check, to configure and run. Start from [`Check::new`] or [`Check::this_crate`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// `None` for the crate under test.
+    pub(super) library: Option<PathBuf>,
+    /// How many times to load it. The default of 1,100 is past the 1,024 at which a process that
+    /// loses a pthread key or a descriptor in each cycle runs out.
+    pub cycles: u64,
+    /// Whether hooks run. Turn it off to see the roots that they remove.
+    pub run_hooks: bool,
+    /// How long one cycle may take before it counts as a hang. Default: 60 s.
+    pub timeout: Duration,
+    /// Where its parents are looked for, after its own folder.
+    pub search_path: Vec<PathBuf>,
+    /// Accepts a file that other users can write to.
+    pub allow_writable: bool,
+}
+
+/// Why a check reached no verdict.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CheckError {
+    /// The file is no connector, or does not load.
+    #[error("{0}")]
+    NotLoaded(String),
+    /// The child process could not be built, started or followed.
+    #[error("cannot run the check: {0}")]
+    Io(#[from] io::Error),
+}
+
+impl Check {
+    /// A check of the connector at `library`.
+    pub fn new(library: impl Into<PathBuf>) -> Self {
+        Self { library: Some(library.into()), ..Self::this_crate() }
+    }
+
+    /// A check of the crate whose tests are running, which it builds with `cargo build`.
+    pub fn this_crate() -> Self {
+        Self {
+            library: None,
+            cycles: 1100,
+            run_hooks: true,
+            timeout: Duration::from_secs(60),
+            search_path: Vec::new(),
+            allow_writable: false,
+        }
+    }
+
+    /// Sets the number of cycles.
+    pub fn cycles(self, cycles: u64) -> Self {
+        Self { cycles, ..self }
+    }
+}

@@ -1,0 +1,235 @@
+//! Everything whose layout a host and an image must agree on, apart from users' interfaces.
+//!
+//! Within one [`VERSION`] nothing here changes, except that [`Additions`] grows at its end. The
+//! manifest carries the number, so a host refuses another before it runs any of the file's code.
+
+#[cfg(all(test, target_pointer_width = "64"))]
+mod tests;
+
+use std::ffi::c_void;
+use std::panic::Location;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use abi_stable::StableAbi;
+use abi_stable::std_types::{ROption, RResult, RSlice, RStr, RString, RVec};
+use abi_stable::type_layout::TypeLayout;
+
+pub(crate) const VERSION: &str = "1";
+
+/// The services added since the first release. A host hands them to `unmoor_connector_additions`,
+/// if the image has that symbol, before it calls anything else.
+///
+/// An older host's table is shorter, so an image reads a field only if `size` covers it.
+#[repr(C)]
+pub struct Additions {
+    pub(crate) size: usize,
+    /// The service `host-version`.
+    pub(crate) spi_version: RStr<'static>,
+}
+
+/// The names by which a manifest may require the fields of [`Additions`].
+#[cfg(feature = "host")]
+pub(crate) const ADDED_SERVICES: [&str; 1] = ["host-version"];
+
+/// What the host tells an image. It stays valid until the image is unmapped.
+#[repr(C)]
+pub(crate) struct HostLink {
+    pub services: &'static Services,
+    /// The image's private heap, or null where the system's allocator serves.
+    pub heap: *const c_void,
+    pub instance: InstanceRef,
+    pub loader: u64,
+}
+
+/// The host's record of one image, opaque to that image. Null stands for the host itself.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub(crate) struct InstanceRef(pub *const c_void);
+
+/// The host's functions that an image calls.
+#[repr(C)]
+pub(crate) struct Services {
+    pub heap: HeapTable,
+    pub handles: HandleTable,
+    pub logs: LogTable,
+    /// Looks an interface up in the parents. `expected` describes it, if the host asks.
+    pub shared:
+        unsafe extern "C" fn(InstanceRef, name: RStr<'_>, expected: Describe) -> RResult<ROption<Object>, Refusal>,
+}
+
+/// `GlobalAlloc`'s functions, each with the heap first.
+#[repr(C)]
+pub(crate) struct HeapTable {
+    pub allocate: unsafe extern "C" fn(*const c_void, size: usize, align: usize) -> *mut u8,
+    pub allocate_zeroed: unsafe extern "C" fn(*const c_void, size: usize, align: usize) -> *mut u8,
+    pub free: unsafe extern "C" fn(*const c_void, *mut u8, size: usize, align: usize),
+    pub resize: unsafe extern "C" fn(*const c_void, *mut u8, size: usize, align: usize, new: usize) -> *mut u8,
+}
+
+/// Why a lookup in the parents failed.
+#[repr(u8)]
+#[cfg_attr(not(feature = "host"), allow(dead_code, reason = "only a host makes one"))]
+pub(crate) enum Refusal {
+    Mismatch { connector: RString, difference: RString },
+    Panicked { connector: RString, message: RString },
+}
+
+/// The image's functions that the host calls. None of them unwinds.
+#[repr(C)]
+pub struct ConnectorTable {
+    pub(crate) open: unsafe extern "C" fn(*const HostLink) -> RResult<Contents, RString>,
+    pub(crate) init: extern "C" fn() -> Ending,
+    pub(crate) run_hook: extern "C" fn(index: usize, nanoseconds: u64) -> Ending,
+    pub(crate) exercise: extern "C" fn() -> Ending,
+    pub(crate) describe: extern "C" fn(export: usize) -> RVec<Definition>,
+    pub(crate) make: extern "C" fn(export: usize) -> RResult<Object, RString>,
+}
+
+/// What an image registered. Positions in these lists are the indices of [`ConnectorTable`].
+#[repr(C)]
+pub(crate) struct Contents {
+    pub hooks: RVec<HookEntry>,
+    pub exports: RVec<RStr<'static>>,
+    pub exercises: usize,
+}
+
+#[repr(C)]
+pub(crate) struct HookEntry {
+    pub order: i32,
+    pub name: RStr<'static>,
+}
+
+/// How a function of the author's ended.
+#[repr(u8)]
+#[cfg_attr(not(feature = "host"), allow(dead_code, reason = "only a host reads one"))]
+pub(crate) enum Ending {
+    Ok,
+    Failed(RString),
+    Panicked(RString),
+}
+
+/// One owned reference to an interface object, in any image or in the host.
+///
+/// Its pointers are valid for methods below the header's count.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Object {
+    #[sabi(unsafe_opaque_field)]
+    pub(crate) data: *mut c_void,
+    #[sabi(unsafe_opaque_field)]
+    pub(crate) table: *const Method,
+    /// A hash for each method, of its signature and of the types in it.
+    #[sabi(unsafe_opaque_field)]
+    pub(crate) signatures: *const u64,
+    // Layouts are compared by the names of their fields too.
+    #[sabi(unsafe_opaque_field, rename = claim)]
+    pub(crate) header: *const HandleHeader,
+}
+
+/// Moves its arguments out of `arguments`, and writes an `RResult<_, RString>` to `result`.
+pub type Method = unsafe extern "C" fn(data: *mut c_void, arguments: *mut c_void, result: *mut c_void);
+
+/// The start of the host's record of one [`Object`].
+#[repr(C)]
+pub(crate) struct HandleHeader {
+    /// How many methods may be called; zero once revoked.
+    pub methods: AtomicUsize,
+    pub is_revoked: AtomicBool,
+}
+
+impl HandleHeader {
+    pub fn new(methods: usize) -> Self {
+        Self { methods: methods.into(), is_revoked: false.into() }
+    }
+}
+
+/// A new object, handed to the host to keep count of.
+#[repr(C)]
+pub(crate) struct NewObject<'a> {
+    pub data: *mut c_void,
+    pub drop: unsafe extern "C" fn(*mut c_void),
+    pub methods: usize,
+    pub interface: RStr<'a>,
+    pub made: Place<'a>,
+}
+
+/// Reference counting for objects. The host does it, so that it knows who holds whose.
+#[repr(C)]
+pub(crate) struct HandleTable {
+    pub adopt: unsafe extern "C" fn(InstanceRef, NewObject<'_>) -> *const HandleHeader,
+    pub duplicate: unsafe extern "C" fn(*const HandleHeader, Place<'_>) -> *const HandleHeader,
+    /// Makes the instance the handle's holder, and limits it to the methods that the instance knows.
+    pub receive: unsafe extern "C" fn(InstanceRef, *const HandleHeader, methods: usize, Place<'_>),
+    pub release: unsafe extern "C" fn(*const HandleHeader),
+    /// The loader that made the object; zero for the host.
+    pub owner: unsafe extern "C" fn(*const HandleHeader) -> u64,
+}
+
+/// A place in the source.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    pub file: RStr<'a>,
+    pub line: u32,
+}
+
+impl<'a> From<&'a Location<'a>> for Place<'a> {
+    fn from(location: &'a Location<'a>) -> Self {
+        Self { file: location.file().into(), line: location.line() }
+    }
+}
+
+/// Lists an interface and every type and interface that it mentions.
+pub(crate) type Describe = extern "C" fn() -> RVec<Definition>;
+
+/// An interface with a member per method, or a type with a single member.
+#[repr(C)]
+pub(crate) struct Definition {
+    pub name: RString,
+    pub is_interface: bool,
+    pub members: RVec<Member>,
+}
+
+/// A method's signature or a type's fields, as text and as the layout that crosses.
+#[repr(C)]
+pub struct Member {
+    pub(crate) text: RString,
+    pub(crate) layout: &'static TypeLayout,
+}
+
+/// Where an image's diagnostics go. Levels run from 1 (error) to 5 (trace); span 0 is none.
+#[repr(C)]
+pub(crate) struct LogTable {
+    pub max_level: extern "C" fn() -> u8,
+    pub enabled: unsafe extern "C" fn(InstanceRef, &LogSite<'_>) -> bool,
+    pub event: unsafe extern "C" fn(InstanceRef, &LogSite<'_>, parent: u64, RSlice<'_, LogValue>),
+    pub open_span: unsafe extern "C" fn(InstanceRef, &LogSite<'_>, parent: u64, RSlice<'_, LogValue>, span: u64),
+    pub record: unsafe extern "C" fn(InstanceRef, span: u64, RSlice<'_, LogValue>),
+    pub close_span: unsafe extern "C" fn(InstanceRef, span: u64),
+}
+
+/// The fixed part of an event or span.
+#[repr(C)]
+pub(crate) struct LogSite<'a> {
+    pub level: u8,
+    pub is_span: bool,
+    pub name: RStr<'a>,
+    pub target: RStr<'a>,
+    pub module: RStr<'a>,
+    pub place: Place<'a>,
+    pub fields: RVec<RStr<'a>>,
+}
+
+/// The value of the field at the same position.
+#[repr(u8)]
+#[derive(Clone)]
+#[cfg_attr(not(feature = "host"), allow(dead_code, reason = "only a host reads one"))]
+pub(crate) enum LogValue {
+    Absent,
+    Bool(bool),
+    Signed(i64),
+    Unsigned(u64),
+    Float(f64),
+    Text(RString),
+    Formatted(RString),
+}

@@ -1,0 +1,102 @@
+//! A host, and what it is asked to load.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Lease, Loader};
+use crate::host::base::sync::Lock;
+use crate::host::base::{LoadError, Report, Settings};
+use crate::host::files::Trusted;
+use crate::host::loader::{self, HostState, Request};
+
+/// Loads connectors, and sees each loader through to its end. Clones share everything.
+///
+/// Leases stay valid when the last clone is dropped.
+#[derive(Clone, Default)]
+pub struct Host(Arc<HostState>);
+
+impl Host {
+    /// A host that follows `settings`.
+    pub fn new(settings: Settings) -> Self {
+        Self(Arc::new(HostState::new(settings)))
+    }
+
+    /// Decides to trust the connector at `path`, and validates it without running any of it.
+    ///
+    /// Once loaded, its code can do whatever this process can: name only a file that you would
+    /// also run as a program.
+    pub fn trust(&self, path: impl AsRef<Path>) -> Result<Trusted, LoadError> {
+        Trusted::open(path.as_ref(), &self.0.files, &self.0.settings)
+    }
+
+    /// Loads a private image of each connector in `plan`, and returns the loader's first lease.
+    ///
+    /// If one fails, those already opened are released, hooks included, before this returns.
+    #[track_caller]
+    pub fn load(&self, plan: Plan) -> Result<Lease, LoadError> {
+        let Plan { label, is_shared, files, parents: leases } = plan;
+        let parents = leases.iter().map(|lease| lease.loader.clone()).collect();
+        let (loader, hold) = loader::load(&self.0, Request { label, is_shared, files, parents })?;
+        Ok(Lease { loader, hold })
+    }
+
+    /// Calls `observer` with the report of each release, and again when a pinned loader unloads.
+    ///
+    /// It runs on the releasing thread, so it should be quick.
+    pub fn on_release(&self, observer: impl Fn(&Report) + Send + Sync + 'static) {
+        self.0.observers.locked().push(Arc::new(observer));
+    }
+
+    /// Every loader that is live, being released or pinned, oldest first.
+    pub fn loaders(&self) -> Vec<Loader> {
+        self.0.loaders.locked().values().cloned().map(Loader).collect()
+    }
+
+    /// Looks at the pinned loaders now, as a background thread otherwise does within a second.
+    pub fn revisit_pinned(&self) {
+        loader::pinned::revisit(&self.0);
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").field("settings", &self.0.settings).finish_non_exhaustive()
+    }
+}
+
+/// What to load as one loader.
+#[derive(Debug)]
+pub struct Plan {
+    label: String,
+    is_shared: bool,
+    files: Vec<Trusted>,
+    parents: Vec<Lease>,
+}
+
+impl Plan {
+    /// A loader for the job called `label`. Its connectors log within a `job` span of that name,
+    /// under the span that is current at the load.
+    pub fn new(label: impl Into<String>) -> Self {
+        Self { label: label.into(), is_shared: false, files: Vec::new(), parents: Vec::new() }
+    }
+
+    /// A loader that many jobs use. Its connectors log within the span of whoever calls them.
+    pub fn shared(label: impl Into<String>) -> Self {
+        Self { is_shared: true, ..Self::new(label) }
+    }
+
+    /// Adds a connector. Order and repeats make no difference.
+    pub fn with(mut self, connector: Trusted) -> Self {
+        self.files.push(connector);
+        self
+    }
+
+    /// Adds a parent, whose exports the connectors get from [`shared`](crate::shared).
+    ///
+    /// The parent's hooks wait for this loader's, and it stays mapped while this loader does.
+    pub fn under(mut self, parent: Lease) -> Self {
+        self.parents.push(parent);
+        self
+    }
+}

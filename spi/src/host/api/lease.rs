@@ -1,0 +1,137 @@
+//! The host's references to a loader.
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::Released;
+use crate::host::base::counter::{Hold, Note};
+use crate::host::base::{ConnectorInfo, LoaderStatus, Outcome, Report};
+use crate::host::instance::{Caller, Connector};
+use crate::host::loader::LoaderRecord;
+use crate::interface::catalog::describe;
+use crate::{Handle, Interface, LoaderId, LookupError, Value};
+
+/// A counted reference to a loader. Its hooks run when the last one ends.
+///
+/// Every [`Handle`] that the host holds is a lease too. Dropping the last never blocks: the
+/// release runs on a thread of its own, and [`Loader::released`] has its report.
+pub struct Lease {
+    pub(super) loader: Arc<LoaderRecord>,
+    pub(super) hold: Hold,
+}
+
+/// Names a loader without keeping it loaded.
+#[derive(Clone)]
+pub struct Loader(pub(super) Arc<LoaderRecord>);
+
+impl Lease {
+    /// A new object of the one connector in this loader that exports `I`.
+    #[track_caller]
+    pub fn get<I: Interface + ?Sized>(&self) -> Result<Handle<I>, LookupError> {
+        self.find(None)
+    }
+
+    /// A new object of `I` from the connector called `connector`.
+    #[track_caller]
+    pub fn get_from<I: Interface + ?Sized>(&self, connector: &str) -> Result<Handle<I>, LookupError> {
+        self.find(Some(connector))
+    }
+
+    /// What is loaded, in the order of the connectors' names.
+    pub fn connectors(&self) -> Vec<ConnectorInfo> {
+        self.loader.connectors.all().iter().map(Connector::info).collect()
+    }
+
+    /// Runs the connectors' `exercise!` functions on this thread, until one fails or panics.
+    #[doc(hidden)]
+    pub fn exercise(&self) -> Result<(), String> {
+        // SAFETY: this lease keeps the images mapped.
+        self.loader.connectors.all().iter().try_for_each(|connector| unsafe { connector.exercise() })
+    }
+
+    /// The loader that this is a lease on.
+    pub fn loader(&self) -> Loader {
+        Loader(self.loader.clone())
+    }
+
+    /// Ends this lease. If it is the last, the release runs on this thread, which it blocks;
+    /// otherwise the outcome is [`InUse`](Outcome::InUse).
+    pub fn release(self) -> Report {
+        self.hold.release().unwrap_or_else(|| self.loader.new_report(Outcome::InUse))
+    }
+
+    #[track_caller]
+    fn find<I: Interface + ?Sized>(&self, name: Option<&str>) -> Result<Handle<I>, LookupError> {
+        let connectors = &self.loader.connectors;
+        let found: Vec<_> = connectors
+            .exports(I::NAME)
+            .filter(|(connector, _)| name.is_none_or(|name| name == connector.name()))
+            .collect();
+        let (connector, export) = match found[..] {
+            [only] => only,
+            [] => {
+                let searched = format!("`{}`", name.map_or_else(|| connectors.names(), str::to_owned));
+                return Err(LookupError::NotExported { interface: I::NAME.to_owned(), searched });
+            }
+            _ => {
+                let connectors = found.iter().map(|(connector, _)| connector.name().to_owned()).collect();
+                return Err(LookupError::Ambiguous { interface: I::NAME.to_owned(), connectors });
+            }
+        };
+        // SAFETY: this lease keeps the image mapped, and `make` compares the export with `I`.
+        unsafe {
+            let object = connector.make(export, Caller { image: None, describe: describe::<I> });
+            Ok(Handle::lift(object.map_err(|refusal| refusal.into_error(I::NAME))?, Location::caller()))
+        }
+    }
+}
+
+impl Clone for Lease {
+    #[track_caller]
+    fn clone(&self) -> Self {
+        self.loader().lease().expect("a loader with a lease can be leased again")
+    }
+}
+
+impl Loader {
+    /// The id that its connectors see as [`loader`](crate::loader).
+    pub fn id(&self) -> LoaderId {
+        self.0.id
+    }
+
+    /// A new lease, unless the last one has ended.
+    #[track_caller]
+    pub fn lease(&self) -> Option<Lease> {
+        let hold = self.0.counter.lease(Note::Lease(Location::caller())).ok()?;
+        Some(Lease { loader: self.0.clone(), hold })
+    }
+
+    /// The report of its release, to await or wait for.
+    pub fn released(&self) -> Released {
+        Released::new(self.0.clone())
+    }
+
+    /// The report of its release if that is in, and otherwise one that says it is in use.
+    #[doc(hidden)]
+    pub fn report(&self) -> Report {
+        self.0.report.wait(std::time::Duration::ZERO).unwrap_or_else(|| self.0.new_report(Outcome::InUse))
+    }
+
+    /// What it is and holds now.
+    pub fn status(&self) -> LoaderStatus {
+        self.0.status()
+    }
+}
+
+impl fmt::Debug for Lease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Lease").field(&self.loader()).finish()
+    }
+}
+
+impl fmt::Debug for Loader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,69 @@
+//! The way into a loader's code for callers that hold no lease: destructors at a thread's end.
+//!
+//! A caller *passes* the gate, and is counted while inside. The release *shuts* it, which it can
+//! only while nobody is inside. Callers that arrive during that decision wait for it: they go in
+//! if the images stay, and skip their call if not. A shut gate also tells the ledger that only
+//! finalisers are running, so it refuses them new threads and signal handlers.
+//!
+//! The gate also counts *new entries*: each thread or handler that the loader's code makes. The
+//! audit looks at one place after another, and running code could move from a place not yet seen
+//! to one already seen. It cannot do that without a new entry, which voids the audit.
+
+use super::sync::{AtomicUsize, Ordering, yield_now};
+
+const DECIDING: usize = usize::MAX - 1;
+const SHUT: usize = usize::MAX;
+
+/// Once shut, nobody is inside and nobody enters again.
+pub(crate) struct Gate {
+    /// The number of callers inside, or one of the constants above.
+    state: AtomicUsize,
+    new_entries: AtomicUsize,
+}
+
+#[cfg_attr(not(unmoor_unloads), allow(dead_code, reason = "only a ledger passes it"))]
+impl Gate {
+    pub fn new() -> Self {
+        Self { state: AtomicUsize::new(0), new_entries: AtomicUsize::new(0) }
+    }
+
+    /// Runs `call` unless the gate is shut.
+    pub fn pass<T>(&self, call: impl FnOnce() -> T) -> Option<T> {
+        loop {
+            match self.state.load(Ordering::Acquire) {
+                SHUT => return None,
+                // Skipping now would lose a destructor of an image that may yet stay.
+                DECIDING => yield_now(),
+                inside if self.swap(inside, inside + 1) => break,
+                _ => yield_now(),
+            }
+        }
+        let result = call();
+        self.state.fetch_sub(1, Ordering::Release);
+        Some(result)
+    }
+
+    /// Notes a new way for the loader's code to run, such as a thread, once it can be found.
+    pub fn note_new_entry(&self) {
+        self.new_entries.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// Shuts the gate if nobody is inside, `audit` finds nothing, and then `commit` agrees.
+    pub fn shut_if(&self, audit: impl FnOnce() -> bool, commit: impl FnOnce() -> bool) -> bool {
+        if !self.swap(0, DECIDING) {
+            return false;
+        }
+        let new_entries = self.new_entries.load(Ordering::SeqCst);
+        let shut = audit() && self.new_entries.load(Ordering::SeqCst) == new_entries && commit();
+        self.state.store(if shut { SHUT } else { 0 }, Ordering::Release);
+        shut
+    }
+
+    pub fn is_shut(&self) -> bool {
+        self.state.load(Ordering::Acquire) == SHUT
+    }
+
+    fn swap(&self, from: usize, to: usize) -> bool {
+        self.state.compare_exchange(from, to, Ordering::AcqRel, Ordering::Acquire).is_ok()
+    }
+}

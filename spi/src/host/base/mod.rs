@@ -1,0 +1,19 @@
+//! Plain data, and counters that know nothing of what they count.
+
+pub(super) mod counter;
+mod error;
+pub(super) mod gate;
+pub(super) mod holds;
+mod manifest;
+pub(super) mod proof;
+mod report;
+mod settings;
+pub(super) mod spawn;
+mod status;
+pub(super) mod sync;
+
+pub use error::{LoadError, Unfit};
+pub use manifest::Manifest;
+pub use report::{HookReport, HookResult, Outcome, Report, Root, RootKind, Usage};
+pub use settings::Settings;
+pub use status::{ConnectorInfo, LeaseStatus, LoaderState, LoaderStatus};

@@ -1,0 +1,196 @@
+//! What a release found. All of it is owned by the host, and can be kept and printed at any time.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::LoaderId;
+
+/// How one loader's release went.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// What became of the images.
+    pub outcome: Outcome,
+    /// The hooks that ran, in order. Empty when a pinned loader unloads later.
+    pub hooks: Vec<HookReport>,
+    /// Why the images are still mapped, if they are pinned.
+    pub roots: Vec<Root>,
+    /// What the images' statics left, and the host took back.
+    pub swept: Usage,
+    /// The loader.
+    pub loader: LoaderId,
+    /// The job or other label that it was loaded under.
+    pub label: String,
+}
+
+/// What became of a loader when a lease on it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    /// Its images are gone from the process.
+    Unloaded,
+    /// Its hooks ran, and its images stay mapped because of the report's roots.
+    Pinned,
+    /// It stays loaded for later jobs.
+    Cached,
+    /// Another lease on it remains.
+    InUse,
+}
+
+/// How one hook went.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HookReport {
+    /// The connector that owns it.
+    pub connector: String,
+    /// The name of its type.
+    pub name: String,
+    /// How it ended.
+    pub result: HookResult,
+    /// Its error or panic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+/// How a hook ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HookResult {
+    /// It returned `Ok`.
+    Ok,
+    /// It returned an error.
+    Failed,
+    /// It panicked.
+    Panicked,
+    /// It had not returned by its deadline.
+    TimedOut,
+}
+
+/// A reason that an image cannot be unmapped.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Root {
+    /// What sort of thing it is.
+    pub kind: RootKind,
+    /// The connector that owns it.
+    pub connector: String,
+    /// What it is, and where it was made.
+    pub detail: String,
+    /// What to do about it.
+    pub advice: String,
+}
+
+/// What sort of thing a [`Root`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum RootKind {
+    /// A thread that the image started.
+    Thread,
+    /// A child process that the image started, and that somebody has to wait for.
+    Process,
+    /// An object of the image that another loader or the host still holds.
+    Loan,
+    /// A hook that has not returned.
+    Hook,
+    /// The dynamic linker will not let the image go.
+    Linker,
+    /// A shared library whose doings the ledger cannot see.
+    Library,
+    /// A C library call whose effect cannot be undone.
+    Call,
+    /// A destructor or signal handler that is running on another's thread.
+    Callback,
+    /// A pinned loader that has this one as a parent.
+    Child,
+    /// The settings or the platform rule out unmapping.
+    Policy,
+}
+
+/// What images hold of the process's resources.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Threads that run, or that ended and were never joined.
+    pub threads: u64,
+    /// Open descriptors, those of directory and file streams included.
+    pub descriptors: u64,
+    /// pthread keys.
+    pub keys: u64,
+    /// Bytes in use in the private heap.
+    pub heap_bytes: u64,
+    /// Bytes from `malloc`.
+    pub malloc_bytes: u64,
+    /// Bytes from `mmap`.
+    pub mapped_bytes: u64,
+    /// Handles to objects of the host or another loader.
+    pub handles: u64,
+}
+
+impl Root {
+    pub(crate) fn new(kind: RootKind, connector: &str, detail: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { kind, connector: connector.to_owned(), detail: detail.into(), advice: advice.into() }
+    }
+}
+
+impl std::iter::Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |a, b| Self {
+            threads: a.threads + b.threads,
+            descriptors: a.descriptors + b.descriptors,
+            keys: a.keys + b.keys,
+            heap_bytes: a.heap_bytes + b.heap_bytes,
+            malloc_bytes: a.malloc_bytes + b.malloc_bytes,
+            mapped_bytes: a.mapped_bytes + b.mapped_bytes,
+            handles: a.handles + b.handles,
+        })
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.outcome.fmt(f)?;
+        let troubled = self.hooks.iter().filter(|hook| hook.result != HookResult::Ok);
+        troubled.into_iter().try_for_each(|hook| write!(f, "\n  {hook}"))?;
+        self.roots.iter().try_for_each(|root| write!(f, "\n  {root}"))
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for HookReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: hook `{}`: ", self.connector, self.name)?;
+        self.result.serialize(&mut *f)?;
+        self.message.iter().try_for_each(|message| write!(f, ": {message}"))
+    }
+}
+
+impl fmt::Display for Root {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}: {}", self.connector, self.detail, self.advice)
+    }
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let counts = [
+            (self.threads, "thread"),
+            (self.descriptors, "descriptor"),
+            (self.keys, "pthread key"),
+            (self.handles, "handle"),
+            (self.heap_bytes, "heap byte"),
+            (self.malloc_bytes, "malloc byte"),
+            (self.mapped_bytes, "mapped byte"),
+        ];
+        let present = counts.iter().filter(|(count, _)| *count > 0);
+        let parts: Vec<_> =
+            present.map(|(count, noun)| format!("{count} {noun}{}", if *count == 1 { "" } else { "s" })).collect();
+        if parts.is_empty() { f.write_str("nothing") } else { f.write_str(&parts.join(", ")) }
+    }
+}

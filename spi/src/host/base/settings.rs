@@ -1,0 +1,39 @@
+//! What an embedder may choose.
+
+use std::time::Duration;
+
+/// How a [`Host`](crate::host::Host) loads and releases. Start from the default and change fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// How long each hook may take. Default: 10 s.
+    pub hook_timeout: Duration,
+    /// How long a release waits, after the hooks, for threads and loans to go before it reports
+    /// them as roots. Default: 500 ms.
+    pub grace: Duration,
+    /// Whether hooks run. Turn it off only to see what they are for. Default: true.
+    pub run_hooks: bool,
+    /// Runs hooks but never unmaps, as on platforms that cannot. Default: false.
+    pub keep_mapped: bool,
+    /// A connector file that has roots in this many pinned loaders is not loaded again. Default: 64.
+    pub max_pinned: usize,
+    /// The memory for unmapped copies of connectors, kept so that a load need not copy the file.
+    /// Default: 512 MiB.
+    pub max_kept_bytes: u64,
+    /// Accepts connector files that other users can write to. Default: false.
+    pub allow_writable: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            hook_timeout: Duration::from_secs(10),
+            grace: Duration::from_millis(500),
+            run_hooks: true,
+            keep_mapped: false,
+            max_pinned: 64,
+            max_kept_bytes: 512 << 20,
+            allow_writable: false,
+        }
+    }
+}

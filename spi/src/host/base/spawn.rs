@@ -1,0 +1,16 @@
+//! Threads for work that has to happen.
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use super::sync::{Lock, Mutex};
+
+/// Runs `work` on a new thread, or on this one if the process can have no more: hooks must run.
+pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {
+    let work = Arc::new(Mutex::new(Some(work)));
+    let run = move || {
+        let taken = work.locked().take();
+        taken.into_iter().for_each(|work| work());
+    };
+    thread::Builder::new().name(name.to_owned()).spawn(run.clone()).inspect_err(|_| run()).ok()
+}

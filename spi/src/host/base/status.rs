@@ -1,0 +1,72 @@
+//! A snapshot of one loader.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Manifest, Root, Usage};
+use crate::LoaderId;
+
+/// What a loader is and holds, at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LoaderStatus {
+    /// The loader.
+    pub id: LoaderId,
+    /// The job or other label that it was loaded under.
+    pub label: String,
+    /// Where it is in its life.
+    pub state: LoaderState,
+    /// Its connectors, by name.
+    pub connectors: Vec<ConnectorInfo>,
+    /// The loaders that it gets shared services from.
+    pub parents: Vec<LoaderId>,
+    /// What its hooks are waiting for.
+    pub leases: Vec<LeaseStatus>,
+    /// Why it is pinned, as of the last look.
+    pub roots: Vec<Root>,
+    /// What its images hold.
+    pub usage: Usage,
+}
+
+/// Where a loader is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum LoaderState {
+    /// It has a lease.
+    Live,
+    /// Its last lease has ended, and its report is not in yet.
+    Releasing,
+    /// Its hooks ran, and a root keeps it mapped.
+    Pinned,
+    /// It is gone.
+    Unloaded,
+}
+
+/// One lease.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LeaseStatus {
+    /// A plain lease, a child loader, or a handle with the place that made its object.
+    pub what: String,
+    /// The file and line that took it.
+    pub taken_at: String,
+}
+
+/// What a loaded connector is and offers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ConnectorInfo {
+    /// Its name, versions and parents.
+    #[serde(flatten)]
+    pub manifest: Manifest,
+    /// The file that it was loaded from.
+    pub path: PathBuf,
+    /// Its hooks, in the order in which they run.
+    pub hooks: Vec<String>,
+    /// The interfaces that it exports.
+    pub interfaces: Vec<String>,
+    /// How many `exercise!` functions it has.
+    pub exercises: usize,
+}

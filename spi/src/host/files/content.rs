@@ -1,0 +1,70 @@
+//! One revision of a connector file.
+
+use std::collections::HashSet;
+use std::fs::{File, Metadata};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use crate::host::base::sync::Mutex;
+use crate::host::base::{Manifest, Unfit};
+
+/// Tells one content of a path from the next. It changes when the file is replaced or rewritten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Revision {
+    inode: (u64, u64),
+    size: u64,
+    modified: Option<SystemTime>,
+    changed: SystemTime,
+}
+
+/// What is known of one revision, and so is worked out only once.
+#[derive(Debug)]
+pub(crate) struct Content {
+    pub id: u64,
+    pub path: PathBuf,
+    pub revision: Revision,
+    pub manifest: Manifest,
+    pub is_superseded: AtomicBool,
+    /// The exports found to match a caller, each with that caller's content id (0 for the host)
+    /// and the place of its description within it.
+    pub matched: Mutex<HashSet<(usize, u64, usize)>>,
+}
+
+impl Content {
+    pub(super) fn read(path: PathBuf, file: &File, revision: Revision) -> Result<Self, Unfit> {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        // File times advance in ticks. Past the tick of the last write, any other write shows.
+        const TICK: Duration = Duration::from_millis(10);
+        if let Ok(age) = revision.changed.elapsed() {
+            std::thread::sleep(TICK.saturating_sub(age));
+        }
+        let (id, manifest) = (NEXT.fetch_add(1, Ordering::Relaxed), Manifest::read(file)?);
+        Ok(Self { id, path, revision, manifest, is_superseded: false.into(), matched: Mutex::default() })
+    }
+}
+
+impl Revision {
+    pub(crate) fn size(self) -> u64 {
+        self.size
+    }
+
+    /// Whether the file is as it was, even if a new one has been renamed over it since.
+    pub(super) fn still_describes(self, metadata: &Metadata) -> bool {
+        self == Self { changed: self.changed, ..Self::of(metadata) }
+    }
+
+    pub(super) fn of(metadata: &Metadata) -> Self {
+        let modified = metadata.modified().ok();
+        #[cfg(unix)]
+        let (inode, changed) = {
+            use std::os::unix::fs::MetadataExt;
+            // `cp -p` and `tar` set the modification time to whatever they like, but not this one.
+            let changed = Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
+            ((metadata.dev(), metadata.ino()), SystemTime::UNIX_EPOCH + changed)
+        };
+        #[cfg(not(unix))]
+        let (inode, changed) = ((0, 0), modified.unwrap_or(SystemTime::UNIX_EPOCH));
+        Self { inode, size: metadata.len(), modified, changed }
+    }
+}

@@ -1,0 +1,64 @@
+//! Reads a connector's manifest without running any of its code.
+
+use std::fs::File;
+
+use object::{Architecture, FileKind, Object, ObjectKind, ObjectSection, ReadCache};
+
+use crate::abi;
+use crate::host::base::{Manifest, Unfit};
+
+impl Manifest {
+    pub(crate) fn read(file: &File) -> Result<Self, Unfit> {
+        let data = ReadCache::new(file);
+        FileKind::parse(&data).map_err(|_| Unfit::not_a_connector("it is not a shared library"))?;
+        let library = object::File::parse(&data).map_err(Unfit::damaged)?;
+        check_architecture(library.architecture())?;
+        if library.kind() != ObjectKind::Dynamic {
+            return Err(Unfit::not_a_connector("it is not a shared library"));
+        }
+        let section = library.section_by_name(".unmoor");
+        let section =
+            section.ok_or_else(|| Unfit::not_a_connector("it was not built with `unmoor_spi::connector!`"))?;
+        Self::parse(&String::from_utf8_lossy(section.data().map_err(Unfit::damaged)?))
+    }
+
+    fn parse(text: &str) -> Result<Self, Unfit> {
+        let entries = || text.trim_end_matches('\0').lines().filter_map(|line| line.split_once('='));
+        let all = |key| entries().filter(move |entry| entry.0 == key).map(|entry| entry.1.to_owned());
+        let one = |key| all(key).next().ok_or_else(|| Unfit::NotAConnector(format!("its manifest has no `{key}`")));
+
+        let (found, spi) = (one("abi")?, one("spi")?);
+        let mut parts = found.split('+');
+        if parts.next() != Some(abi::VERSION) {
+            return Err(Unfit::Abi { spi, found, expected: abi::VERSION.to_owned() });
+        }
+        let requires: Vec<_> = parts.map(str::to_owned).collect();
+        if let Some(service) = requires.iter().find(|service| !abi::ADDED_SERVICES.contains(&service.as_str())) {
+            return Err(Unfit::Requires { spi, service: service.clone() });
+        }
+        if one("panic")? != "unwind" {
+            return Err(Unfit::PanicAborts);
+        }
+        Ok(Self {
+            name: one("name")?,
+            version: one("version")?,
+            spi_version: spi,
+            parents: all("parent").collect(),
+            vouched: all("vouch").collect(),
+            requires,
+        })
+    }
+}
+
+fn check_architecture(found: Architecture) -> Result<(), Unfit> {
+    let expected = match std::env::consts::ARCH {
+        "x86_64" => Architecture::X86_64,
+        "aarch64" => Architecture::Aarch64,
+        // The linker refuses a mismatch too, in its own words.
+        _ => return Ok(()),
+    };
+    if found == expected {
+        return Ok(());
+    }
+    Err(Unfit::Architecture { found: format!("{found:?}"), expected: format!("{expected:?}") })
+}

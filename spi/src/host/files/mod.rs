@@ -1,0 +1,11 @@
+//! Connector files: their manifests, their validation, and the copies kept of them.
+
+mod cache;
+mod content;
+mod manifest;
+mod trusted;
+
+pub(super) use cache::FileCache;
+pub(super) use content::Content;
+pub use content::Revision;
+pub use trusted::Trusted;

@@ -1,0 +1,97 @@
+//! A connector file that has passed validation.
+
+use std::fs::{File, Metadata};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Content, FileCache, Revision};
+use crate::host::base::{LoadError, Manifest, Settings, Unfit};
+use crate::host::sys;
+
+/// A connector file that the host has chosen to trust: see [`Host::trust`](crate::host::Host::trust).
+///
+/// It holds the file open, so one renamed over it meanwhile is not the one that loads.
+#[derive(Debug)]
+pub struct Trusted {
+    file: File,
+    pub(crate) content: Arc<Content>,
+}
+
+impl Trusted {
+    pub(crate) fn open(path: &Path, cache: &FileCache, settings: &Settings) -> Result<Self, LoadError> {
+        let validate = || {
+            let path = path.canonicalize()?;
+            // Checked before opening, since opening a FIFO would block.
+            check_kind(&path.metadata()?)?;
+            let file = File::open(&path)?;
+            let metadata = file.metadata()?;
+            if !settings.allow_writable {
+                check_writers(&metadata)?;
+            }
+            let revision = Revision::of(&metadata);
+            let content = match cache.content(&path, revision) {
+                Some(known) => known,
+                None => cache.introduce(Content::read(path, &file, revision)?),
+            };
+            Ok(Self { file, content })
+        };
+        validate().map_err(|reason| LoadError::Refused { path: path.to_owned(), reason })
+    }
+
+    /// The file's canonical path.
+    pub fn path(&self) -> &Path {
+        &self.content.path
+    }
+
+    /// What it says about itself.
+    pub fn manifest(&self) -> &Manifest {
+        &self.content.manifest
+    }
+
+    /// Which content of the path this is.
+    pub fn revision(&self) -> Revision {
+        self.content.revision
+    }
+
+    /// A private copy that no image is using.
+    pub(crate) fn copy(&self, cache: &FileCache) -> Result<sys::PrivateCopy, LoadError> {
+        let fresh = || {
+            let copy = sys::PrivateCopy::new(&self.file, self.path(), self.manifest());
+            if self.revision().still_describes(&self.file.metadata()?) { copy } else { Err(Unfit::Changed) }
+        };
+        let copy = cache.take(&self.content).map_or_else(fresh, Ok);
+        copy.map_err(|reason| LoadError::Refused { path: self.path().to_owned(), reason })
+    }
+}
+
+fn check_kind(metadata: &Metadata) -> Result<(), Unfit> {
+    let why = match metadata {
+        _ if metadata.is_dir() => "it is a folder",
+        _ if !metadata.is_file() => "it is not a regular file",
+        _ if metadata.len() == 0 => "it is empty",
+        _ => return Ok(()),
+    };
+    Err(Unfit::not_a_connector(why))
+}
+
+#[cfg(unix)]
+fn check_writers(metadata: &Metadata) -> Result<(), Unfit> {
+    use std::os::unix::fs::MetadataExt;
+    let (mode, owner, group) = (metadata.mode() & 0o7777, metadata.uid(), metadata.gid());
+    let user = rustix::process::geteuid().as_raw();
+    // Many systems give each user a group of the same number, and a umask that lets it write.
+    let is_private_group = group == owner && owner != 0;
+    if owner != user && owner != 0 {
+        Err(Unfit::Writable(format!("it belongs to user {owner}")))
+    } else if mode & 0o002 != 0 || (mode & 0o020 != 0 && !is_private_group) {
+        Err(Unfit::Writable(format!("its mode is {mode:o}")))
+    } else {
+        Ok(())
+    }
+}
+
+#[cfg(not(unix))]
+fn check_writers(_: &Metadata) -> Result<(), Unfit> {
+    // Access control lists are not examined.
+    Ok(())
+}

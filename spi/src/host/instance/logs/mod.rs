@@ -1,0 +1,7 @@
+//! Replays an image's events and spans on the host's subscriber.
+
+mod sink;
+mod sites;
+
+pub(crate) use sink::LogSink;
+pub(super) use sites::max_level;

@@ -1,0 +1,14 @@
+//! One image as the host sees it: what it registered, its handles, its logs, and what it may call.
+
+mod compare;
+mod connector;
+mod handles;
+mod logs;
+mod services;
+mod state;
+
+pub(super) use connector::{Caller, Connector, Connectors};
+pub(super) use logs::LogSink;
+pub(crate) use services::HANDLES;
+pub(super) use services::{ADDITIONS, link};
+pub(super) use state::Instance;

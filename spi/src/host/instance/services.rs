@@ -1,0 +1,112 @@
+//! Every function of the host that an image calls through the ABI, apart from its heap's.
+//!
+//! A caller passes its own instance, is mapped while it calls, and owns the handles that it names.
+
+use std::sync::Arc;
+
+use abi_stable::std_types::{ROption, RResult, RSlice, RStr};
+
+use super::handles::HandleRecord;
+use super::{Instance, LogSink, logs};
+use crate::abi::{
+    Additions, Describe, HandleHeader, HandleTable, HostLink, InstanceRef, LogSite, LogTable, LogValue, NewObject,
+    Object, Place, Refusal, Services,
+};
+use crate::host::sys;
+
+static SERVICES: Services = Services {
+    heap: sys::HEAP,
+    handles: HANDLES,
+    logs: LogTable { max_level, enabled, event, open_span, record, close_span },
+    shared,
+};
+
+/// The host's own handles use this too.
+pub(crate) const HANDLES: HandleTable = HandleTable { adopt, duplicate, receive, release, owner };
+
+pub(crate) static ADDITIONS: Additions =
+    Additions { size: size_of::<Additions>(), spi_version: RStr::from_str(env!("CARGO_PKG_VERSION")) };
+
+/// What the image of `instance` is told. The platform adds the heap.
+pub(crate) fn link(instance: &Arc<Instance>) -> HostLink {
+    let (instance, loader) = (InstanceRef(Arc::as_ptr(instance).cast()), instance.loader().0);
+    HostLink { services: &SERVICES, heap: std::ptr::null(), instance, loader }
+}
+
+unsafe extern "C" fn shared(
+    caller: InstanceRef,
+    name: RStr<'_>,
+    describe: Describe,
+) -> RResult<ROption<Object>, Refusal> {
+    // SAFETY: the caller is mapped.
+    let made = unsafe { Instance::behind(caller).and_then(|caller| caller.inherited(&name, describe)) };
+    made.transpose().map(ROption::from).into()
+}
+
+unsafe extern "C" fn adopt(caller: InstanceRef, new: NewObject<'_>) -> *const HandleHeader {
+    // SAFETY: the caller passes its own instance.
+    HandleRecord::adopt(unsafe { Instance::shared_behind(caller) }, new)
+}
+
+unsafe extern "C" fn duplicate(handle: *const HandleHeader, place: Place<'_>) -> *const HandleHeader {
+    // SAFETY: the caller owns the handle.
+    unsafe { HandleRecord::behind(handle) }.duplicate(place)
+}
+
+unsafe extern "C" fn receive(caller: InstanceRef, handle: *const HandleHeader, methods: usize, place: Place<'_>) {
+    // SAFETY: the caller owns the handle, and passes its own instance.
+    unsafe { HandleRecord::behind(handle).receive(Instance::shared_behind(caller), methods, place) }
+}
+
+unsafe extern "C" fn release(handle: *const HandleHeader) {
+    // SAFETY: the caller owns the handle, and gives it up.
+    unsafe { HandleRecord::release(handle) }
+}
+
+unsafe extern "C" fn owner(handle: *const HandleHeader) -> u64 {
+    // SAFETY: the caller owns the handle.
+    unsafe { HandleRecord::behind(handle) }.owners_loader().0
+}
+
+/// # Safety
+///
+/// `caller` is the calling image's own instance.
+unsafe fn with_logs<T: Default>(caller: InstanceRef, work: impl FnOnce(&LogSink) -> T) -> T {
+    // SAFETY: the calling image is mapped.
+    unsafe { Instance::behind(caller) }.map_or_else(T::default, |caller| work(&caller.logs))
+}
+
+extern "C" fn max_level() -> u8 {
+    logs::max_level()
+}
+
+unsafe extern "C" fn enabled(caller: InstanceRef, site: &LogSite<'_>) -> bool {
+    // SAFETY: the caller passes its own instance.
+    unsafe { with_logs(caller, |logs| logs.is_enabled(site)) }
+}
+
+unsafe extern "C" fn event(caller: InstanceRef, site: &LogSite<'_>, parent: u64, values: RSlice<'_, LogValue>) {
+    // SAFETY: the caller passes its own instance.
+    unsafe { with_logs(caller, |logs| logs.event(site, parent, &values)) }
+}
+
+unsafe extern "C" fn open_span(
+    caller: InstanceRef,
+    site: &LogSite<'_>,
+    parent: u64,
+    values: RSlice<'_, LogValue>,
+    id: u64,
+) {
+    // SAFETY: the caller passes its own instance.
+    unsafe { with_logs(caller, |logs| logs.open_span(site, parent, &values, id)) }
+}
+
+unsafe extern "C" fn record(caller: InstanceRef, id: u64, values: RSlice<'_, LogValue>) {
+    // SAFETY: the caller passes its own instance.
+    unsafe { with_logs(caller, |logs| logs.record(id, &values)) }
+}
+
+unsafe extern "C" fn close_span(caller: InstanceRef, id: u64) {
+    // SAFETY: the caller passes its own instance.
+    unsafe { with_logs(caller, |logs| logs.close_span(id)) }
+}

@@ -1,0 +1,78 @@
+//! The host's record of one image.
+
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
+
+use super::{Caller, Connectors, LogSink};
+use crate::LoaderId;
+use crate::abi::{Describe, InstanceRef, Object, Refusal};
+use crate::host::base::counter::{Counter, ImageName};
+use crate::host::base::sync::Mutex;
+use crate::host::files::Content;
+
+/// It is made before its image is opened, and dropped after the image is gone.
+pub(crate) struct Instance {
+    pub content: Arc<Content>,
+    pub logs: LogSink,
+    pub(super) name: Arc<ImageName>,
+    /// Its loader's.
+    pub(super) counter: Arc<Counter>,
+    /// The handles that it holds, by address. Each is removed before its record is freed.
+    pub(super) held: Mutex<HashSet<usize>>,
+    /// Where it finds shared services, in the order of the search.
+    ancestors: Vec<Arc<Connectors>>,
+    /// An address that moves with the image, so that distances from it are the same in each copy.
+    base: OnceLock<usize>,
+}
+
+impl Instance {
+    pub fn new(
+        content: Arc<Content>,
+        loader: LoaderId,
+        counter: Arc<Counter>,
+        ancestors: Vec<Arc<Connectors>>,
+        logs: LogSink,
+    ) -> Arc<Self> {
+        let name = Arc::new(ImageName { connector: content.manifest.name.clone(), loader });
+        Arc::new(Self { content, logs, name, counter, held: Mutex::default(), ancestors, base: OnceLock::new() })
+    }
+
+    /// The instance behind a reference from an image, or `None` for the host's.
+    ///
+    /// # Safety
+    ///
+    /// `instance` is null, or from the link of an image that is mapped for all of `'a`.
+    pub(super) unsafe fn behind<'a>(instance: InstanceRef) -> Option<&'a Self> {
+        // SAFETY: `link` made it from an instance, which outlives its image.
+        unsafe { instance.0.cast::<Self>().as_ref() }
+    }
+
+    /// As [`Self::behind`], but to keep.
+    pub(super) unsafe fn shared_behind(instance: InstanceRef) -> Option<Arc<Self>> {
+        // SAFETY: as in `behind`, and the pointer is an `Arc`'s.
+        (!instance.0.is_null()).then(|| unsafe {
+            Arc::increment_strong_count(instance.0.cast::<Self>());
+            Arc::from_raw(instance.0.cast())
+        })
+    }
+
+    pub(super) fn loader(&self) -> LoaderId {
+        self.name.loader
+    }
+
+    pub fn set_base(&self, base: usize) {
+        _ = self.base.set(base);
+    }
+
+    /// A new object from the first ancestor that exports `interface`.
+    ///
+    /// # Safety
+    ///
+    /// This image is mapped.
+    pub(super) unsafe fn inherited(&self, interface: &str, describe: Describe) -> Option<Result<Object, Refusal>> {
+        let (connector, export) = self.ancestors.iter().find_map(|ancestor| ancestor.exports(interface).next())?;
+        let image = Some((self.content.id, self.base.get().copied().unwrap_or(0)));
+        // SAFETY: a loader that is mapped keeps its ancestors mapped.
+        Some(unsafe { connector.make(export, Caller { image, describe }) })
+    }
+}

@@ -1,0 +1,158 @@
+//! What a host knows of its loaders, and each loader of itself. Each refers to the other.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use super::report_slot::ReportSlot;
+use super::resources::Resources;
+use crate::LoaderId;
+use crate::host::base::counter::{Counter, Note};
+use crate::host::base::gate::Gate;
+use crate::host::base::sync::{Lock, Mutex};
+use crate::host::base::{LoaderState, LoaderStatus, Outcome, Report, Root, Settings, Usage};
+use crate::host::files::FileCache;
+use crate::host::instance::{Connector, Connectors, Instance};
+use crate::host::sys;
+use crate::panic::{contain, note};
+
+type Observer = Arc<dyn Fn(&Report) + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct HostState {
+    pub settings: Settings,
+    pub files: FileCache,
+    /// Every loader that is live or pinned. This is what keeps a pinned one's state alive.
+    pub loaders: Mutex<BTreeMap<LoaderId, Arc<LoaderRecord>>>,
+    pub observers: Mutex<Vec<Observer>>,
+    pub(super) pinned: Mutex<PinnedLoaders>,
+}
+
+#[derive(Default)]
+pub(super) struct PinnedLoaders {
+    pub loaders: Vec<Arc<LoaderRecord>>,
+    pub has_watcher: bool,
+    /// Between two looks. It doubles while nothing new is pinned.
+    pub pause: Duration,
+}
+
+pub(crate) struct LoaderRecord {
+    pub id: LoaderId,
+    pub label: String,
+    pub counter: Arc<Counter>,
+    pub connectors: Arc<Connectors>,
+    pub report: ReportSlot,
+    pub(super) host: Arc<HostState>,
+    pub(super) gate: Arc<Gate>,
+    pub(super) parents: Vec<Arc<Self>>,
+    /// The parents' connectors, and then those of each parent's ancestors.
+    pub(super) ancestors: Vec<Arc<Connectors>>,
+    /// One for each image, for as long as it is mapped.
+    pub(super) meters: Mutex<Vec<(Arc<Instance>, sys::Meter)>>,
+    pub(super) state: Mutex<State>,
+}
+
+/// Where a loader is in its life, from the top down. Whoever has its resources moves it on.
+pub(super) enum State {
+    Loading,
+    Live(Resources),
+    Releasing,
+    /// `roots` are from the last look. It has no resources during a look, or if policy pins it.
+    Pinned {
+        roots: Vec<Root>,
+        resources: Option<Resources>,
+    },
+    Unloaded,
+}
+
+impl HostState {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, ..Self::default() }
+    }
+
+    pub(super) fn announce(&self, report: &Report) {
+        let observers = self.observers.locked().clone();
+        for observer in observers {
+            if let Err(message) = contain(|| observer(report)) {
+                note!(WARN, "a release observer panicked: {message}");
+            }
+        }
+    }
+}
+
+impl LoaderRecord {
+    /// Lists a loader that has no images yet.
+    pub(super) fn new(
+        host: &Arc<HostState>,
+        label: String,
+        parents: Vec<Arc<Self>>,
+        counter: Arc<Counter>,
+    ) -> Arc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let mut seen = HashSet::new();
+        let ancestors =
+            parents.iter().map(|parent| &parent.connectors).chain(parents.iter().flat_map(|parent| &parent.ancestors));
+        let loader = Arc::new(Self {
+            id: LoaderId(NEXT.fetch_add(1, Ordering::Relaxed)),
+            label,
+            counter,
+            connectors: Arc::default(),
+            report: ReportSlot::default(),
+            host: host.clone(),
+            gate: Arc::new(Gate::new()),
+            ancestors: ancestors.filter(|ancestor| seen.insert(Arc::as_ptr(ancestor))).cloned().collect(),
+            parents,
+            meters: Mutex::default(),
+            state: Mutex::new(State::Loading),
+        });
+        host.loaders.locked().insert(loader.id, loader.clone());
+        loader
+    }
+
+    pub fn new_report(&self, outcome: Outcome) -> Report {
+        let (loader, label) = (self.id, self.label.clone());
+        Report { outcome, hooks: Vec::new(), roots: Vec::new(), swept: Usage::default(), loader, label }
+    }
+
+    pub fn status(&self) -> LoaderStatus {
+        let leases = self.counter.holds.leases(Note::status);
+        let (state, roots) = match &*self.state.locked() {
+            State::Loading | State::Live(_) => (LoaderState::Live, Vec::new()),
+            State::Releasing => (LoaderState::Releasing, Vec::new()),
+            State::Pinned { roots, .. } => (LoaderState::Pinned, roots.clone()),
+            State::Unloaded => (LoaderState::Unloaded, Vec::new()),
+        };
+        let usage = |(instance, meter): &(Arc<Instance>, sys::Meter)| Usage {
+            handles: instance.foreign_handles(),
+            ..meter.usage()
+        };
+        LoaderStatus {
+            id: self.id,
+            label: self.label.clone(),
+            state,
+            connectors: self.connectors.all().iter().map(Connector::info).collect(),
+            parents: self.parents.iter().map(|parent| parent.id).collect(),
+            leases,
+            roots,
+            usage: self.meters.locked().iter().map(usage).sum(),
+        }
+    }
+}
+
+impl fmt::Debug for LoaderRecord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Loader({}, {:?})", self.id, self.label)
+    }
+}
+
+impl State {
+    /// Where a pinned loader's resources wait between two looks.
+    pub fn pinned_resources(&mut self) -> Option<&mut Option<Resources>> {
+        match self {
+            Self::Pinned { resources, .. } => Some(resources),
+            _ => None,
+        }
+    }
+}

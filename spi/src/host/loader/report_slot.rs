@@ -1,0 +1,52 @@
+//! Hands a loader's report to those who wait for it, on threads or in tasks.
+
+use std::collections::BTreeMap;
+use std::sync::{Condvar, PoisonError};
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use crate::host::base::Report;
+use crate::host::base::sync::{Lock, Mutex};
+
+#[derive(Default)]
+pub(crate) struct ReportSlot {
+    content: Mutex<Content>,
+    published: Condvar,
+}
+
+#[derive(Default)]
+struct Content {
+    report: Option<Report>,
+    /// By the number that each waiter chose.
+    wakers: BTreeMap<u64, Waker>,
+}
+
+impl ReportSlot {
+    pub(super) fn publish(&self, report: Report) {
+        let mut content = self.content.locked();
+        content.report = Some(report);
+        let wakers = std::mem::take(&mut content.wakers);
+        drop(content);
+        self.published.notify_all();
+        wakers.into_values().for_each(Waker::wake);
+    }
+
+    pub fn wait(&self, timeout: Duration) -> Option<Report> {
+        let waited =
+            self.published.wait_timeout_while(self.content.locked(), timeout, |content| content.report.is_none());
+        waited.unwrap_or_else(PoisonError::into_inner).0.report.clone()
+    }
+
+    pub fn poll(&self, waiter: u64, waker: &Waker) -> Poll<Report> {
+        let mut content = self.content.locked();
+        if let Some(report) = &content.report {
+            return Poll::Ready(report.clone());
+        }
+        content.wakers.insert(waiter, waker.clone());
+        Poll::Pending
+    }
+
+    pub fn forget(&self, waiter: u64) {
+        let _dropped_after_the_lock = self.content.locked().wakers.remove(&waiter);
+    }
+}

@@ -1,0 +1,58 @@
+//! What a loader has in the process.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::hooks::HookThread;
+use crate::host::base::Root;
+use crate::host::base::counter::Hold;
+use crate::host::base::proof::Audited;
+use crate::host::instance::Instance;
+use crate::host::sys;
+
+pub(super) struct Resources {
+    /// One for each image, in the same order.
+    pub instances: Vec<Arc<Instance>>,
+    /// All images are in `mapped` until the proof, and all in `closed` after it.
+    pub mapped: Vec<sys::Image>,
+    pub closed: Vec<sys::Closed>,
+    pub hooks: Vec<HookThread>,
+    /// Leases until the hooks have run, and loans from then on.
+    pub parents: Vec<Hold>,
+    pub loaded_at: &'static Location<'static>,
+}
+
+impl Resources {
+    pub fn under(parents: Vec<Hold>, loaded_at: &'static Location<'static>) -> Self {
+        Self { instances: Vec::new(), mapped: Vec::new(), closed: Vec::new(), hooks: Vec::new(), parents, loaded_at }
+    }
+
+    pub fn add(&mut self, instance: Arc<Instance>, image: sys::Image) {
+        self.instances.push(instance);
+        self.mapped.push(image);
+    }
+
+    /// Whether no later look could ever find it free.
+    pub fn is_pinned_for_good(&self) -> bool {
+        self.mapped.iter().any(sys::Image::is_pinned_for_good)
+    }
+
+    pub fn roots(&self) -> Vec<Root> {
+        let images = self.mapped.iter().flat_map(|image| image.running().into_iter().chain(image.passive_roots()));
+        self.hooks.iter().filter_map(HookThread::root).chain(images).collect()
+    }
+}
+
+impl Audited for Resources {
+    fn is_idle(&self) -> bool {
+        self.hooks.iter().all(|hook| hook.root().is_none()) && self.mapped.iter().all(sys::Image::is_idle)
+    }
+
+    fn has_passive_root(&self) -> bool {
+        self.mapped.iter().any(|image| !image.passive_roots().is_empty())
+    }
+
+    fn disarm(&self) -> bool {
+        self.mapped.iter().all(sys::Image::disarm)
+    }
+}

@@ -1,0 +1,107 @@
+//! One attempt to unload a loader whose hooks have run: prove, close, confirm, sweep.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::hooks::HookThread;
+use super::record::{LoaderRecord, State};
+use super::resources::Resources;
+use crate::host::base::counter::Note;
+use crate::host::base::sync::Lock;
+use crate::host::base::{Outcome, Report, Root, RootKind, Usage, proof};
+use crate::host::instance::Instance;
+use crate::host::sys;
+
+/// Unmaps and sweeps if that is provably safe. Can be tried again after a `Pinned` report.
+pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, grace: Duration) -> Report {
+    if !loader.gate.is_shut() {
+        let deadline = Instant::now() + grace.min(Duration::from_secs(u32::MAX.into()));
+        if !proof::is_unreachable(resources, &loader.counter.holds, &loader.gate, |step| wait_until(deadline, step)) {
+            return pin(loader, roots(loader, resources));
+        }
+        resources.instances.iter().for_each(|instance| instance.revoke_sibling_handles());
+        // SAFETY: no lease, loan, thread, hook, handler or destructor can reach the images.
+        resources.closed = resources.mapped.drain(..).map(|image| unsafe { image.close() }).collect();
+    }
+
+    // The kernel has the last word.
+    let lingering: Vec<_> = resources.closed.iter().filter_map(sys::Closed::root).collect();
+    if !lingering.is_empty() {
+        return pin(loader, lingering);
+    }
+
+    // SAFETY: the kernel has just confirmed it.
+    let swept = unsafe { sweep(loader, resources) };
+    *loader.state.locked() = State::Unloaded;
+    loader.host.loaders.locked().remove(&loader.id);
+    Report { swept, ..loader.new_report(Outcome::Unloaded) }
+}
+
+/// The caller has the loader's resources.
+pub(super) fn pin(loader: &LoaderRecord, roots: Vec<Root>) -> Report {
+    *loader.state.locked() = State::Pinned { roots: roots.clone(), resources: None };
+    Report { roots, ..loader.new_report(Outcome::Pinned) }
+}
+
+fn roots(loader: &LoaderRecord, resources: &Resources) -> Vec<Root> {
+    let names = loader.connectors.names();
+    let mut roots = resources.roots();
+    roots.extend(loader.counter.holds.loans(|note| loan_root(note, &names)));
+    if roots.is_empty() {
+        let detail = "a destructor, signal handler or thread was still running when the release looked";
+        roots.push(Root::new(RootKind::Callback, &names, detail, "keep those short; the loader unloads when it ends"));
+    }
+    roots
+}
+
+fn loan_root(note: &Note, lenders: &str) -> Root {
+    let Note::Object { origin, holder, .. } = note else {
+        let detail = format!("{} is pinned", note.status().what);
+        return Root::new(RootKind::Child, lenders, detail, "remove that loader's roots");
+    };
+    let holder = holder
+        .as_ref()
+        .map_or("the host".to_owned(), |image| format!("`{}` (loader {})", image.connector, image.loader));
+    let detail = format!("a `{}`, made at {}, is still held by {holder}", origin.interface, origin.made_at);
+    let owner = origin.owner.as_ref().map_or("", |owner| &owner.connector);
+    Root::new(RootKind::Loan, owner, detail, "take it back in a release hook")
+}
+
+/// # Safety
+///
+/// Every image of the loader is gone.
+unsafe fn sweep(loader: &LoaderRecord, resources: &mut Resources) -> Usage {
+    let host = &loader.host;
+    loader.meters.locked().clear();
+    resources.hooks.drain(..).for_each(HookThread::join);
+    let sweep = |(instance, image): (Arc<Instance>, sys::Closed)| {
+        let handles = instance.foreign_handles();
+        // SAFETY: the caller's promise.
+        let (swept, copy) = unsafe {
+            instance.sweep_handles();
+            image.sweep()
+        };
+        instance.logs.close();
+        host.files.put(instance.content.clone(), copy, host.settings.max_kept_bytes);
+        Usage { handles, ..swept }
+    };
+    resources.instances.drain(..).zip(resources.closed.drain(..)).map(sweep).sum()
+}
+
+/// Polls, since the kernel tells nobody when a detached thread is gone.
+fn wait_until(deadline: Instant, is_done: &dyn Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !is_done() {
+        let now = Instant::now();
+        if now >= deadline {
+            return false;
+        }
+        // A joined thread is gone within microseconds, and a sleep would take a hundred.
+        match now - start {
+            waited if waited < Duration::from_micros(200) => thread::yield_now(),
+            waited => thread::sleep((waited / 4).min(Duration::from_millis(10))),
+        }
+    }
+    true
+}

@@ -1,0 +1,33 @@
+//! The C library's functions that images do not reach directly, and their arguments.
+
+use std::ffi::CString;
+
+use super::effect::Effect;
+
+/// A function of the C library that images do not reach directly.
+pub(crate) struct Import {
+    pub name: CString,
+    /// What the linker would have bound it to.
+    pub real: usize,
+    pub treatment: Treatment,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Treatment {
+    /// Go to this function, which takes a `Call` and then the real one's arguments.
+    Wrap(usize),
+    /// Note the use, and go to the real one.
+    Pin(Effect),
+}
+
+/// An integer or pointer argument or result, whatever its C type. Only its low half is defined
+/// where that type is `int`.
+pub(super) type Word = usize;
+
+pub(super) fn pointer<T>(word: Word) -> *mut T {
+    std::ptr::with_exposed_provenance_mut(word)
+}
+
+pub(super) fn int(word: Word) -> libc::c_int {
+    word as libc::c_int
+}

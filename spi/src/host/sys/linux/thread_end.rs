@@ -1,0 +1,67 @@
+//! What the host keeps for each thread that has run an image's code, and does when it ends.
+//!
+//! One pthread key serves every image. Its destructor is the host's, so glibc never holds a
+//! pointer into an image, and the host's own thread-locals may still call images as they drop.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::{Mutex, OnceLock};
+
+use crate::host::base::sync::Lock;
+
+/// Threads beyond this many at once share the heaps' locks instead of having caches.
+pub(super) const SLOTS: usize = 512;
+
+const UNASKED: usize = usize::MAX;
+const NO_SLOT: usize = usize::MAX - 1;
+
+static TAKEN: Mutex<[bool; SLOTS]> = Mutex::new([false; SLOTS]);
+
+/// What the ledger runs at a thread's end.
+static DESTRUCTORS: OnceLock<fn()> = OnceLock::new();
+
+thread_local! {
+    static SLOT: Cell<usize> = const { Cell::new(UNASKED) };
+}
+
+/// A number that no other live thread has, if it is below [`SLOTS`].
+#[inline]
+pub(super) fn slot() -> usize {
+    SLOT.get()
+}
+
+/// Gives this thread a slot, if it has not asked before and one is free.
+pub(super) fn take_slot() -> usize {
+    if SLOT.get() == UNASKED {
+        let mut taken = TAKEN.locked();
+        let free = taken.iter().position(|&taken| !taken).filter(|_| call_at_exit());
+        SLOT.set(free.inspect(|&slot| taken[slot] = true).unwrap_or(NO_SLOT));
+    }
+    SLOT.get()
+}
+
+/// Asks for `destructors`, which is always the same function, to run when this thread ends.
+pub(super) fn run_at_exit(destructors: fn()) {
+    DESTRUCTORS.get_or_init(|| destructors);
+    call_at_exit();
+}
+
+/// Asks for this thread's end to be noticed. Asked during that end, it earns another round.
+fn call_at_exit() -> bool {
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    let create = || {
+        let mut key = 0;
+        // SAFETY: `key` is writable, and `leave` is the host's code, which stays.
+        (unsafe { libc::pthread_key_create(&mut key, Some(leave)) } == 0).then_some(key)
+    };
+    // SAFETY: the key is never deleted, and its value only has to be non-null.
+    KEY.get_or_init(create).is_some_and(|key| unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) } == 0)
+}
+
+extern "C" fn leave(_: *mut c_void) {
+    DESTRUCTORS.get().inspect(|run| run());
+    // The next thread in this slot inherits its caches, so no heap has to be told.
+    if let Some(taken) = TAKEN.locked().get_mut(SLOT.replace(NO_SLOT)) {
+        *taken = false;
+    }
+}

@@ -1,0 +1,21 @@
+//! What an image calls in place of the C library's functions that make or end a resource.
+//!
+//! Each module lists its calls in `functions`, and writes the part of the ledger that has its
+//! name. `pins` lists the calls that cannot be undone.
+
+mod blocks;
+mod call;
+mod children;
+mod descriptors;
+mod kept;
+mod linker;
+mod locals;
+mod mappings;
+mod pins;
+mod signals;
+mod streams;
+mod syscalls;
+mod table;
+mod threads;
+
+pub(super) use table::imports;

@@ -1,0 +1,39 @@
+//! The C library's calls that nothing can undo. Using one pins the image under that call's name.
+
+use super::call::Functions;
+use crate::host::sys::linux::effect::Effect;
+use crate::host::sys::linux::imports::Treatment;
+
+pub(crate) fn functions() -> Functions {
+    let functions = [
+        (
+            "clone __clone thrd_create mq_notify getaddrinfo_a lio_listio lio_listio64
+             aio_read aio_read64 aio_write aio_write64 aio_fsync aio_fsync64",
+            Effect::Thread,
+        ),
+        (
+            "on_exit tss_create sigset mcheck mcheck_pedantic mtrace
+             register_printf_function register_printf_specifier register_printf_type
+             svc_register xprt_register registerrpc",
+            Effect::Callback,
+        ),
+        (
+            "putenv initstate setstate hcreate hsearch addseverity sigstack profil sprofil monstartup __monstartup
+             argz_add argz_add_sep argz_append argz_delete argz_insert argz_replace envz_add envz_merge envz_remove
+             re_compile_pattern re_set_registers",
+            Effect::Pointer,
+        ),
+        (
+            "setenv unsetenv clearenv chdir fchdir chroot pivot_root umask nice setpriority personality
+             setrlimit setrlimit64 ulimit vlimit mlockall munlockall mallopt brk
+             setuid seteuid setreuid setresuid setfsuid setgid setegid setregid setresgid setfsgid
+             setgroups initgroups capset setsid setpgid __setpgid setpgrp daemon login_tty unshare setns
+             alarm ualarm setitimer sigignore siginterrupt closefrom close_range fcloseall
+             textdomain setlogmask utmpname utmpxname re_set_syntax __nss_configure_lookup register_printf_modifier
+             pthread_setattr_default_np ioperm iopl modify_ldt",
+            Effect::Process,
+        ),
+        ("dlmopen forkpty pkey_alloc remap_file_pages rcmd rcmd_af rexec rexec_af", Effect::Unseen),
+    ];
+    functions.map(|(names, effect)| (names, Treatment::Pin(effect))).into()
+}

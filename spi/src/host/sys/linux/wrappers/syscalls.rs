@@ -1,0 +1,86 @@
+//! `syscall()`, through which code reaches calls that are newer than its C library.
+
+use libc::*;
+
+use super::call::{Call, Functions, wrap};
+use super::{kept, mappings};
+use crate::host::sys::linux::arch::newer_system_call;
+use crate::host::sys::linux::effect::Effect;
+use crate::host::sys::linux::imports::{Word, int};
+use crate::host::sys::linux::ledger::descriptors;
+
+pub(crate) fn functions() -> Functions {
+    wrap! { "syscall" => system_call }
+}
+
+#[allow(non_upper_case_globals, clippy::too_many_arguments)]
+unsafe extern "C-unwind" fn system_call(
+    call: Call,
+    number: c_long,
+    a: Word,
+    b: Word,
+    c: Word,
+    d: Word,
+    e: Word,
+    f: Word,
+) -> Word {
+    let arguments = [a, b, c, d, e, f];
+    // SAFETY: these are the image's arguments.
+    let make = || unsafe { call.forward([number as Word, a, b, c, d, e, f]) };
+    let own = |result: Word| call.ledger().descriptors.own(int(result)) as Word;
+    // SAFETY: both calls that use this write two descriptors there.
+    let own_pair = |pair| unsafe { call.ledger().descriptors.own_written(make(), pair, 2) as Word };
+    let pin = |name, effect| {
+        call.keep_for_good_as(name, effect);
+        make()
+    };
+    match newer_system_call(number) {
+        SYS_openat
+        | SYS_openat2
+        | SYS_open_by_handle_at
+        | SYS_open_tree
+        | SYS_fsopen
+        | SYS_fsmount
+        | SYS_fspick
+        | SYS_memfd_create
+        | SYS_memfd_secret
+        | SYS_mq_open
+        | SYS_socket
+        | SYS_accept
+        | SYS_accept4
+        | SYS_dup
+        | SYS_epoll_create1
+        | SYS_eventfd2
+        | SYS_timerfd_create
+        | SYS_inotify_init1
+        | SYS_fanotify_init
+        | SYS_pidfd_open
+        | SYS_pidfd_getfd
+        | SYS_perf_event_open
+        | SYS_userfaultfd => own(make()),
+        SYS_signalfd4 if int(a) == -1 => own(make()),
+        SYS_fcntl if [F_DUPFD, F_DUPFD_CLOEXEC].contains(&int(b)) => own(make()),
+        SYS_pipe2 => own_pair(a),
+        SYS_socketpair => own_pair(d),
+        SYS_close => {
+            descriptors::disown(int(a));
+            make()
+        }
+        SYS_mmap => mappings::map(call, arguments, make),
+        SYS_munmap => mappings::unmap(call, arguments, make),
+        SYS_mremap => mappings::remap(call, arguments, make),
+        // The kernel may write to a ring's buffers well after the ring is closed.
+        SYS_io_uring_setup => pin("syscall(io_uring_setup)", Effect::Unseen),
+        SYS_io_setup => pin("syscall(io_setup)", Effect::Unseen),
+        SYS_timer_create => pin("syscall(timer_create)", Effect::Unseen),
+        SYS_clone | SYS_clone3 => pin("syscall(clone)", Effect::Thread),
+        SYS_rt_sigaction if b != 0 => pin("syscall(rt_sigaction)", Effect::Callback),
+        SYS_sigaltstack if a != 0 => pin("syscall(sigaltstack)", Effect::Pointer),
+        SYS_rseq | SYS_set_robust_list | SYS_set_tid_address => pin("syscall(rseq or its like)", Effect::Pointer),
+        SYS_seccomp | SYS_landlock_restrict_self | SYS_unshare | SYS_setns => {
+            pin("syscall(seccomp or its like)", Effect::Process)
+        }
+        SYS_prctl if kept::is_process_wide(a) => pin("syscall(prctl)", Effect::Process),
+        _ => make(),
+    }
+}

@@ -1,0 +1,54 @@
+//! The services that a host may or may not have.
+
+use std::mem::offset_of;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use abi_stable::std_types::RStr;
+
+use crate::abi::Additions;
+
+/// Null under a host of the first release.
+static ADDITIONS: AtomicPtr<Additions> = AtomicPtr::new(std::ptr::null_mut());
+
+/// A host's table, which never changes or goes. Only a host's call makes one of these.
+#[repr(transparent)]
+pub struct Offered(*const Additions);
+
+impl Offered {
+    /// Keeps the table for this image.
+    pub fn accept(self) {
+        ADDITIONS.store(self.0.cast_mut(), Ordering::Release);
+    }
+}
+
+/// # Safety
+///
+/// [`Additions`] has a `T` at `offset`.
+unsafe fn field<T: Copy>(offset: usize) -> Option<T> {
+    let table = std::ptr::NonNull::new(ADDITIONS.load(Ordering::Acquire))?;
+    // SAFETY: every such table starts with its size, and nothing past that size is read.
+    unsafe { (offset + size_of::<T>() <= table.cast().read()).then(|| table.byte_add(offset).cast().read()) }
+}
+
+/// The version of `unmoor-spi` in the host that loaded this connector.
+///
+/// It is `None` under a host that lacks the service `host-version`, outside a connector, and in
+/// constructors that run before `init`.
+pub fn host_version() -> Option<&'static str> {
+    // SAFETY: that is the field's type.
+    unsafe { field::<RStr<'static>>(offset_of!(Additions, spi_version)) }.map(|version| version.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_is_read_only_if_the_hosts_table_is_long_enough() {
+        assert_eq!(host_version(), None);
+        for (size, expected) in [(size_of::<usize>(), None), (size_of::<Additions>(), Some("9")), (1000, Some("9"))] {
+            Offered(Box::leak(Box::new(Additions { size, spi_version: "9".into() }))).accept();
+            assert_eq!(host_version(), expected, "{size}");
+        }
+    }
+}

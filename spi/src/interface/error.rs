@@ -1,0 +1,52 @@
+//! Why a call or a lookup failed.
+
+use crate::abi::Refusal;
+
+/// Why a call through a [`Handle`](crate::Handle) gave no result.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its fields")]
+pub enum CallError {
+    /// The method panicked, and the panic was caught on its own side.
+    #[error("`{interface}::{method}` panicked: {message}")]
+    Panicked { interface: &'static str, method: &'static str, message: String },
+    /// The object's side was built before this method was added.
+    #[error("`{interface}::{method}` is missing: the other side was built against another version of `{interface}`")]
+    Missing { interface: &'static str, method: &'static str },
+    /// The object's image is being unloaded, or has been.
+    #[error("`{interface}::{method}` cannot be called: its connector was released")]
+    Revoked { interface: &'static str, method: &'static str },
+}
+
+/// Why an exported interface could not be had.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its fields")]
+pub enum LookupError {
+    /// Nothing that was searched exports it.
+    #[error("`{interface}` is not exported by {searched}")]
+    NotExported { interface: String, searched: String },
+    /// More than one connector exports it, and none was named.
+    #[error("`{interface}` is exported by {}: name the one that you want", connectors.join(" and "))]
+    Ambiguous { interface: String, connectors: Vec<String> },
+    /// The two sides were built against different definitions.
+    #[error("connector `{connector}` was built against another `{interface}`: {difference}")]
+    Mismatch { interface: String, connector: String, difference: String },
+    /// The exported expression panicked.
+    #[error("connector `{connector}` panicked while making its `{interface}`: {message}")]
+    Panicked { interface: String, connector: String, message: String },
+}
+
+impl Refusal {
+    pub(crate) fn into_error(self, interface: &str) -> LookupError {
+        let interface = interface.to_owned();
+        match self {
+            Self::Mismatch { connector, difference } => {
+                LookupError::Mismatch { interface, connector: connector.into(), difference: difference.into() }
+            }
+            Self::Panicked { connector, message } => {
+                LookupError::Panicked { interface, connector: connector.into(), message: message.into() }
+            }
+        }
+    }
+}
