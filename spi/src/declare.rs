@@ -47,6 +47,11 @@ macro_rules! connector {
                 $($("\nvouch=", $library,)*)?
             ));
 
+            $($(::core::assert!(
+                $crate::__private::manifest::is_service($service),
+                ::core::concat!("`requires` names `", $service, "`, which is no service of this unmoor-spi"),
+            );)*)?
+
             #[used]
             #[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".unmoor"))]
             #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__unmoor"))]

@@ -10,9 +10,11 @@ pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Result<T, String> {
 }
 
 /// `tracing::event!`, for where a subscriber's panic must not cut the work short.
+///
+/// The target is spelt out because users' filters name it, so it must not move with the code.
 macro_rules! note {
-    ($level:ident, $($fields:tt)*) => {
-        _ = $crate::panic::contain(|| tracing::event!(tracing::Level::$level, $($fields)*))
+    ($level:ident, $target:literal, $($fields:tt)*) => {
+        _ = $crate::panic::contain(|| tracing::event!(target: concat!("unmoor_spi::", $target), tracing::Level::$level, $($fields)*))
     };
 }
 pub(crate) use note;

@@ -44,6 +44,21 @@ isolated! {
         assert_eq!(fs::read_to_string(path).unwrap().lines().collect::<Vec<_>>(), expected);
     }
 
+    fn the_hosts_own_events_keep_the_targets_that_filters_name() {
+        let path = scratch().join("output");
+        tracing_subscriber::fmt().without_time().with_ansi(false).with_level(false).with_writer(File::create(&path).unwrap()).init();
+        let engine = hasty(|config| config.settings.hook_timeout = Duration::from_secs(3));
+        engine.on_release(|report| assert_eq!(report.outcome, Outcome::Unloaded));
+        assert_pinned(&cycle(&engine, "bad-hooks", "hang"), RootKind::Hook, &[]);
+        open_latch();
+        let targets = || -> Vec<_> {
+            let text = fs::read_to_string(&path).unwrap();
+            text.lines().filter_map(|line| Some(line.strip_prefix("unmoor_spi::")?.split_once(": ")?.0.to_owned())).collect()
+        };
+        eventually(|| targets().len() == 4);
+        assert_eq!(targets(), ["host::hooks", "host::release", "host", "host::pinned"]);
+    }
+
     fn a_subscriber_that_panics_stops_neither_a_call_nor_a_release() {
         tracing_subscriber::fmt().with_writer(|| -> File { panic!("the pipe is closed") }).init();
         assert_unloaded(&cycle(&engine(), "logs", ""));

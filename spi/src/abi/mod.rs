@@ -19,7 +19,8 @@ pub(crate) const VERSION: &str = "1";
 /// The services added since the first release. A host hands them to `unmoor_connector_additions`,
 /// if the image has that symbol, before it calls anything else.
 ///
-/// An older host's table is shorter, so an image reads a field only if `size` covers it.
+/// An older host's table is shorter, so an image reads a field only if `size` covers it. Each field
+/// is a whole number of words, or `size` would cover padding that a later field could take.
 #[repr(C)]
 pub struct Additions {
     pub(crate) size: usize,
@@ -28,7 +29,6 @@ pub struct Additions {
 }
 
 /// The names by which a manifest may require the fields of [`Additions`].
-#[cfg(feature = "host")]
 pub(crate) const ADDED_SERVICES: [&str; 1] = ["host-version"];
 
 /// What the host tells an image. It stays valid until the image is unmapped.
@@ -110,7 +110,7 @@ pub(crate) enum Ending {
 
 /// One owned reference to an interface object, in any image or in the host.
 ///
-/// Its pointers are valid for methods below the header's count.
+/// Its pointers are valid for methods below `HandleHeader::methods`.
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct Object {
@@ -121,7 +121,7 @@ pub struct Object {
     /// A hash for each method, of its signature and of the types in it.
     #[sabi(unsafe_opaque_field)]
     pub(crate) signatures: *const u64,
-    // Layouts are compared by the names of their fields too.
+    // Layouts are compared by the names of their fields too, and this is its name in ABI 1.
     #[sabi(unsafe_opaque_field, rename = claim)]
     pub(crate) header: *const HandleHeader,
 }

@@ -31,8 +31,9 @@ fn every_struct_keeps_its_size_and_offsets() {
         Definition: 72 { name: 0, is_interface: 32, members: 40 }
         Member: 40 { text: 0, layout: 32 }
         LogSite: 112 { level: 0, is_span: 1, name: 8, target: 24, module: 40, place: 56, fields: 80 }
+        // This one may grow, at its end.
+        Additions: 24 { size: 0, spi_version: 8 }
     }
-    assert_eq!((offset_of!(Additions, size), offset_of!(Additions, spi_version)), (0, 8));
     assert_eq!((size_of::<InstanceRef>(), size_of::<RSlice<'_, u8>>(), size_of::<ROption<Object>>()), (8, 16, 40));
     assert_eq!((size_of::<RResult<Contents, RString>>(), size_of::<RResult<Object, RString>>()), (80, 40));
     assert_eq!(size_of::<RResult<ROption<Object>, Refusal>>(), 80);

@@ -27,7 +27,9 @@ impl Offered {
 unsafe fn field<T: Copy>(offset: usize) -> Option<T> {
     let table = std::ptr::NonNull::new(ADDITIONS.load(Ordering::Acquire))?;
     // SAFETY: every such table starts with its size, and nothing past that size is read.
-    unsafe { (offset + size_of::<T>() <= table.cast().read()).then(|| table.byte_add(offset).cast().read()) }
+    unsafe {
+        (offset + size_of::<T>() <= table.cast::<usize>().read()).then(|| table.byte_add(offset).cast::<T>().read())
+    }
 }
 
 /// The version of `unmoor-spi` in the host that loaded this connector.

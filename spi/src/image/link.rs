@@ -9,6 +9,7 @@ use crate::abi::HostLink;
 ///
 /// Where images unload, the host finds this section and fills it in within its copy of the file,
 /// so that even constructors allocate from the private heap. Elsewhere the entry point sets it.
+/// The name of the section is part of ABI 1.
 #[used]
 #[cfg_attr(target_os = "linux", unsafe(link_section = ".unmoor_mooring"))]
 pub(super) static HOST_LINK: AtomicPtr<HostLink> = AtomicPtr::new(std::ptr::null_mut());

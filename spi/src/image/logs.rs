@@ -47,7 +47,7 @@ fn parent(explicit: Option<&Id>, is_contextual: bool) -> u64 {
 
 /// Every call below passes this instance back to this table, which is all that the table asks.
 fn host() -> (&'static LogTable, InstanceRef) {
-    let link = super::link::link().expect("forwarders are installed after the link");
+    let link = super::link::link().expect("forwarders are installed after the `HostLink`");
     (&link.services.logs, link.instance)
 }
 

@@ -115,6 +115,24 @@ pub mod manifest {
         bytes
     }
 
+    /// Whether a connector may require `name`.
+    pub const fn is_service(name: &str) -> bool {
+        let mut known = crate::abi::ADDED_SERVICES.as_slice();
+        while let [service, rest @ ..] = known {
+            let (mut ours, mut theirs) = (service.as_bytes(), name.as_bytes());
+            while let ([a, more_ours @ ..], [b, more_theirs @ ..]) = (ours, theirs)
+                && *a == *b
+            {
+                (ours, theirs) = (more_ours, more_theirs);
+            }
+            if ours.is_empty() && theirs.is_empty() {
+                return true;
+            }
+            known = rest;
+        }
+        false
+    }
+
     const fn is_name(name: &str) -> bool {
         let mut rest = name.as_bytes();
         while let [b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_', tail @ ..] = rest {

@@ -31,7 +31,7 @@ impl<I: Interface + ?Sized> Typed<I> {
         arguments: P::Sent<'_>,
     ) -> Result<R, CallError> {
         let (object, place) = (&self.0, Location::caller());
-        // Claims are revoked only while no code that could reach them runs, so the count cannot
+        // Handles are revoked only while no code that could reach them runs, so the count cannot
         // go stale during the call.
         let header = object.header();
         if index >= header.methods.load(Ordering::Relaxed) {
@@ -41,7 +41,7 @@ impl<I: Interface + ?Sized> Typed<I> {
             let mut arguments = ManuallyDrop::new(P::send(arguments));
             let mut returned = MaybeUninit::<Returned<R>>::uninit();
             // SAFETY: the method exists, its signature was compared with `I`'s at lookup, and it
-            // always writes its result. The header keeps the callee mapped while that is copied.
+            // always writes its result. The handle's hold keeps the callee mapped while that is copied.
             unsafe {
                 (*object.table.add(index))(object.data, (&raw mut arguments).cast(), returned.as_mut_ptr().cast());
                 match returned.assume_init() {

@@ -97,7 +97,7 @@ impl<I: Interface + ?Sized> fmt::Debug for Handle<I> {
     }
 }
 
-// SAFETY: the object keeps pointing at its maker, and its header keeps that maker mapped.
+// SAFETY: the object keeps pointing at its maker, and its record in the host keeps that maker mapped.
 unsafe impl<I: Interface + ?Sized> Value for Handle<I> {
     type Wire = Object;
 

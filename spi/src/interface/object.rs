@@ -30,9 +30,9 @@ unsafe impl Sync for Object {}
 impl Object {
     pub(super) fn new<I: ImplementedBy<T> + ?Sized, T: Send + Sync + 'static>(value: T, made: &Location<'_>) -> Self {
         unsafe extern "C" fn drop_value<T>(data: *mut c_void) {
-            // SAFETY: called once, with the box made below, when the last header has ended.
+            // SAFETY: called once, with the box made below, when the last handle has ended.
             if let Err(message) = contain(|| drop(unsafe { Box::from_raw(data.cast::<T>()) })) {
-                note!(WARN, "dropping a `{}` panicked: {message}", std::any::type_name::<T>());
+                note!(WARN, "interface::object", "dropping a `{}` panicked: {message}", std::any::type_name::<T>());
             }
         }
 
@@ -61,7 +61,7 @@ impl Object {
     pub(super) fn receive(&mut self, known: &[u64], place: &Location<'_>) {
         let (handles, instance) = side();
         let offered = self.header().methods.load(Ordering::Relaxed);
-        // SAFETY: `self` owns its header, which covers that many signatures. `instance` is this side's own.
+        // SAFETY: `self` owns its header, and has `offered` signatures. `instance` is this side's own.
         unsafe {
             let agreed =
                 (0..offered).zip(known).take_while(|&(index, &ours)| *self.signatures.add(index) == ours).count();

@@ -9,11 +9,8 @@ use super::sync::{Lock, Mutex};
 use super::{LeaseStatus, Report};
 use crate::LoaderId;
 
-/// The work of a release, which may block.
-pub(crate) type Release = Box<dyn FnOnce() -> Report + Send>;
-
-/// Called at once when the last lease ends, on whatever thread that is.
-type OnLastLease = Box<dyn FnOnce(LastLease) -> Release + Send>;
+/// Releases the loader, which may block.
+type OnLastLease = Box<dyn FnOnce(LastLease) -> Report + Send>;
 
 pub(crate) struct Counter {
     pub holds: Holds<Note>,
@@ -58,7 +55,7 @@ impl Counter {
     }
 
     /// Call it while the first lease lasts.
-    pub fn on_last_lease(&self, callback: impl FnOnce(LastLease) -> Release + Send + 'static) {
+    pub fn on_last_lease(&self, callback: impl FnOnce(LastLease) -> Report + Send + 'static) {
         *self.on_last_lease.locked() = Some(Box::new(callback));
     }
 
@@ -74,21 +71,21 @@ impl Counter {
 impl Hold {
     /// Ends the hold. If it was the last lease, releases the loader on this thread.
     pub fn release(mut self) -> Option<Report> {
-        self.surrender().map(|release| release())
+        self.surrender().map(|(release, last)| release(last))
     }
 
-    fn surrender(&mut self) -> Option<Release> {
+    fn surrender(&mut self) -> Option<(OnLastLease, LastLease)> {
         let last = self.counter.holds.surrender(self.ticket.take()?)?;
-        let callback = self.counter.on_last_lease.locked().take()?;
-        Some(callback(last))
+        // There is none only if the load unwound, and then the images stay mapped.
+        Some((self.counter.on_last_lease.locked().take()?, last))
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
         // This may be an executor's thread, a destructor, or a callback from the image itself.
-        if let Some(release) = self.surrender() {
-            spawn("unmoor-release", move || drop(release()));
+        if let Some((release, last)) = self.surrender() {
+            spawn("unmoor-release", move || drop(release(last)));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::compare::compare;
-use crate::abi::{ConnectorTable, Describe, Ending, Object, Refusal};
+use crate::abi::{Additions, ConnectorTable, Describe, Ending, Object, Refusal};
 use crate::host::base::ConnectorInfo;
 use crate::host::base::sync::Lock;
 use crate::host::files::Content;
@@ -15,6 +15,8 @@ use crate::host::sys;
 pub(crate) struct Connector {
     pub content: Arc<Content>,
     table: ConnectorTable,
+    /// Of its entry point.
+    pub address: usize,
     /// Each with its `order`.
     pub hooks: Vec<(i32, String)>,
     exports: Vec<String>,
@@ -52,12 +54,14 @@ impl Connectors {
 }
 
 impl Connector {
-    pub fn discover(image: &sys::Image, table: ConnectorTable, content: Arc<Content>) -> Result<Self, String> {
-        // SAFETY: the manifest's ABI version is ours, and `image` owns its link.
+    pub fn discover(image: &sys::Image, content: Arc<Content>, additions: &'static Additions) -> Result<Self, String> {
+        let (table, address) = image.entry(additions)?;
+        // SAFETY: the manifest's ABI version is ours, and `image` owns its `HostLink`.
         let contents = unsafe { (table.open)(image.link()) }.into_result()?;
         Ok(Self {
             content,
             table,
+            address,
             hooks: contents.hooks.iter().map(|hook| (hook.order, hook.name.to_string())).collect(),
             exports: contents.exports.iter().map(ToString::to_string).collect(),
             exercises: contents.exercises,

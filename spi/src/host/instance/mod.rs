@@ -4,11 +4,11 @@ mod compare;
 mod connector;
 mod handles;
 mod logs;
+mod record;
 mod services;
-mod state;
 
 pub(super) use connector::{Caller, Connector, Connectors};
 pub(super) use logs::LogSink;
+pub(super) use record::Instance;
 pub(crate) use services::HANDLES;
 pub(super) use services::{ADDITIONS, link};
-pub(super) use state::Instance;

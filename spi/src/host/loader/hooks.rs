@@ -47,7 +47,7 @@ pub(super) fn run(
     let run = |(_, connector, index)| {
         let (hook, thread) = run_one(connectors, connector, index, timeout);
         if hook.result != HookResult::Ok {
-            note!(WARN, loader = label, "{hook}");
+            note!(WARN, "host::hooks", loader = label, "{hook}");
         }
         threads.extend(thread.map(|thread| HookThread { thread, hook: hook.clone() }));
         hook

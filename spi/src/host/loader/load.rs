@@ -46,7 +46,7 @@ pub(crate) fn load(host: &Arc<HostState>, request: Request) -> Result<(Arc<Loade
     loader.connectors.set(connectors);
     *loader.state.locked() = State::Live(resources);
     let released = loader.clone();
-    counter.on_last_lease(|last| release::begin(released, last));
+    counter.on_last_lease(move |last| release::release(&released, last));
 
     match opened {
         Ok(()) => Ok((loader, lease)),
@@ -81,10 +81,8 @@ fn open(
 ) -> Result<(), String> {
     let image = copy.open(instance::link(&instance), loader.gate.clone())?;
     loader.meters.locked().push((instance.clone(), image.meter()));
-    let connector = image.entry(&instance::ADDITIONS).and_then(|(table, address)| {
-        instance.set_base(address);
-        Connector::discover(&image, table, instance.content.clone())
-    });
+    let connector = Connector::discover(&image, instance.content.clone(), &instance::ADDITIONS)
+        .inspect(|connector| instance.set_base(connector.address));
     resources.add(instance, image);
     // SAFETY: the caller holds the loader's first lease.
     unsafe { connectors.push_mut(connector?).init() }

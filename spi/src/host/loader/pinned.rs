@@ -32,7 +32,7 @@ pub(crate) fn revisit(host: &HostState) {
         let report = unload(&loader, &mut resources, Duration::ZERO);
         if report.outcome == Outcome::Unloaded {
             host.pinned.locked().loaders.retain(|other| other.id != loader.id);
-            note!(INFO, loader = loader.label, "a pinned loader lost its last root and was unloaded");
+            note!(INFO, "host::pinned", loader = loader.label, "a pinned loader lost its last root and was unloaded");
             host.announce(&report);
         } else {
             put_back(&loader, resources);

@@ -54,7 +54,7 @@ pub(crate) struct LoaderRecord {
     pub(super) state: Mutex<State>,
 }
 
-/// Where a loader is in its life, from the top down. Whoever has its resources moves it on.
+/// Where a loader is in its life, in this order. Whoever has its resources moves it on.
 pub(super) enum State {
     Loading,
     Live(Resources),
@@ -76,7 +76,7 @@ impl HostState {
         let observers = self.observers.locked().clone();
         for observer in observers {
             if let Err(message) = contain(|| observer(report)) {
-                note!(WARN, "a release observer panicked: {message}");
+                note!(WARN, "host", "a release observer panicked: {message}");
             }
         }
     }
@@ -117,13 +117,16 @@ impl LoaderRecord {
     }
 
     pub fn status(&self) -> LoaderStatus {
+        let current = self.state.locked();
         let leases = self.counter.holds.leases(Note::status);
-        let (state, roots) = match &*self.state.locked() {
-            State::Loading | State::Live(_) => (LoaderState::Live, Vec::new()),
-            State::Releasing => (LoaderState::Releasing, Vec::new()),
+        let (state, roots) = match &*current {
+            State::Loading | State::Live(_) if !leases.is_empty() => (LoaderState::Live, Vec::new()),
+            // With no lease left, the thread that releases it is on its way.
+            State::Loading | State::Live(_) | State::Releasing => (LoaderState::Releasing, Vec::new()),
             State::Pinned { roots, .. } => (LoaderState::Pinned, roots.clone()),
             State::Unloaded => (LoaderState::Unloaded, Vec::new()),
         };
+        drop(current);
         let usage = |(instance, meter): &(Arc<Instance>, sys::Meter)| Usage {
             handles: instance.foreign_handles(),
             ..meter.usage()

@@ -6,22 +6,17 @@ use super::record::{LoaderRecord, State};
 use super::resources::Resources;
 use super::unload::{pin, unload};
 use super::{hooks, pinned};
-use crate::host::base::counter::{Hold, Note, Release};
+use crate::host::base::counter::{Hold, Note};
 use crate::host::base::holds::LastLease;
 use crate::host::base::sync::Lock;
 use crate::host::base::{Outcome, Report, Root, RootKind};
 use crate::host::sys;
 use crate::panic::note;
 
-/// Marks the loader as being released, and returns the work.
-pub(super) fn begin(loader: Arc<LoaderRecord>, _: LastLease) -> Release {
-    let before = std::mem::replace(&mut *loader.state.locked(), State::Releasing);
-    let State::Live(resources) = before else { unreachable!("a loader is live before it can be released") };
-    Box::new(move || release(&loader, resources))
-}
-
 /// Runs the hooks, and unloads the images or leaves them pinned.
-fn release(loader: &Arc<LoaderRecord>, mut resources: Resources) -> Report {
+pub(super) fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
+    let before = std::mem::replace(&mut *loader.state.locked(), State::Releasing);
+    let State::Live(mut resources) = before else { unreachable!("a loader is live before it can be released") };
     let (host, settings) = (&loader.host, &loader.host.settings);
     let hooks = if settings.run_hooks {
         hooks::run(&loader.label, &loader.connectors, settings.hook_timeout, &mut resources.hooks)
@@ -50,7 +45,7 @@ fn release(loader: &Arc<LoaderRecord>, mut resources: Resources) -> Report {
         std::mem::forget((resources, loader.clone()));
         host.announce(&report);
     } else if report.outcome == Outcome::Pinned {
-        note!(WARN, loader = loader.label, "{report}");
+        note!(WARN, "host::release", loader = loader.label, "{report}");
         host.announce(&report);
         pinned::add(loader, resources);
     } else {

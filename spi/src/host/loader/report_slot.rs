@@ -10,12 +10,12 @@ use crate::host::base::sync::{Lock, Mutex};
 
 #[derive(Default)]
 pub(crate) struct ReportSlot {
-    content: Mutex<Content>,
+    waiting: Mutex<Waiting>,
     published: Condvar,
 }
 
 #[derive(Default)]
-struct Content {
+struct Waiting {
     report: Option<Report>,
     /// By the number that each waiter chose.
     wakers: BTreeMap<u64, Waker>,
@@ -23,30 +23,30 @@ struct Content {
 
 impl ReportSlot {
     pub(super) fn publish(&self, report: Report) {
-        let mut content = self.content.locked();
-        content.report = Some(report);
-        let wakers = std::mem::take(&mut content.wakers);
-        drop(content);
+        let mut waiting = self.waiting.locked();
+        waiting.report = Some(report);
+        let wakers = std::mem::take(&mut waiting.wakers);
+        drop(waiting);
         self.published.notify_all();
         wakers.into_values().for_each(Waker::wake);
     }
 
     pub fn wait(&self, timeout: Duration) -> Option<Report> {
         let waited =
-            self.published.wait_timeout_while(self.content.locked(), timeout, |content| content.report.is_none());
+            self.published.wait_timeout_while(self.waiting.locked(), timeout, |waiting| waiting.report.is_none());
         waited.unwrap_or_else(PoisonError::into_inner).0.report.clone()
     }
 
     pub fn poll(&self, waiter: u64, waker: &Waker) -> Poll<Report> {
-        let mut content = self.content.locked();
-        if let Some(report) = &content.report {
+        let mut waiting = self.waiting.locked();
+        if let Some(report) = &waiting.report {
             return Poll::Ready(report.clone());
         }
-        content.wakers.insert(waiter, waker.clone());
+        waiting.wakers.insert(waiter, waker.clone());
         Poll::Pending
     }
 
     pub fn forget(&self, waiter: u64) {
-        let _dropped_after_the_lock = self.content.locked().wakers.remove(&waiter);
+        let _dropped_after_the_lock = self.waiting.locked().wakers.remove(&waiter);
     }
 }

@@ -22,7 +22,7 @@ pub(crate) const CANNOT_UNLOAD: Option<(&str, &str)> = Some((
     "share loaders between jobs, or run on x86-64 Linux with glibc",
 ));
 
-/// A link here has no heap, so images go to the system's allocator by themselves. So does this.
+/// A `HostLink` here has no heap, so images go to the system's allocator by themselves. So does this.
 pub(crate) const HEAP: HeapTable = HeapTable { allocate, allocate_zeroed, free, resize };
 
 /// How many more pthread keys the process could make. Not measured on this platform.
@@ -41,7 +41,7 @@ pub(crate) struct Closed(Infallible);
 
 pub(crate) struct Meter;
 
-// SAFETY: the link is never written, and what it points to is shared between threads.
+// SAFETY: the `HostLink` is never written, and what it points to is shared between threads.
 unsafe impl Send for Image {}
 
 impl PrivateCopy {

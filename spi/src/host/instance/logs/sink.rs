@@ -23,7 +23,7 @@ pub(crate) struct LogSink {
 impl LogSink {
     pub fn new(label: &str, is_shared: bool) -> Self {
         // At the highest level, so that it is there for any event that a filter lets through.
-        let job = (!is_shared).then(|| tracing::error_span!("job", job = label));
+        let job = (!is_shared).then(|| tracing::error_span!(target: "unmoor_spi::host::logs", "job", job = label));
         Self { dispatch: dispatcher::get_default(Dispatch::clone), job: Mutex::new(job), spans: Mutex::default() }
     }
 

@@ -33,7 +33,7 @@ pub(crate) struct PrivateCopy {
     pub(super) link: Box<UnsafeCell<MaybeUninit<HostLink>>>,
 }
 
-// SAFETY: the link is written only by the copy's owner, while no image of it is mapped.
+// SAFETY: the `HostLink` is written only by the copy's owner, while no image of it is mapped.
 unsafe impl Send for PrivateCopy {}
 
 impl PrivateCopy {

@@ -12,7 +12,7 @@ type Header = elf::FileHeader64<Le>;
 type Symbol = elf::Sym64<Le>;
 
 pub(super) struct Facts {
-    /// Where in the file the pointer to the link is.
+    /// Where in the file the pointer to the `HostLink` is.
     pub link_offset: u64,
     /// The address of the entry point, relative to the load address.
     pub entry: u64,
@@ -22,7 +22,7 @@ pub(super) struct Facts {
     pub needed: Vec<String>,
     pub search_path: Vec<String>,
     /// Why the linker will never unload it.
-    pub stickiness: Option<String>,
+    pub why_not_unloadable: Option<String>,
 }
 
 /// An undefined symbol.
@@ -72,7 +72,7 @@ impl Facts {
             imports: Vec::new(),
             needed: Vec::new(),
             search_path: Vec::new(),
-            stickiness: None,
+            why_not_unloadable: None,
         };
 
         let symbols = sections.symbols(Le, data, elf::SHT_DYNSYM)?;
@@ -83,7 +83,8 @@ impl Facts {
                 let offset = table + (index.0 * size_of::<Symbol>()) as u64;
                 facts.imports.push(Import { name: CString::new(name).unwrap_or_default(), offset, entry });
             } else if entry.st_bind() == elf::STB_GNU_UNIQUE {
-                facts.stickiness = Some(format!("it has the unique symbol `{}`", String::from_utf8_lossy(name)));
+                facts.why_not_unloadable =
+                    Some(format!("it has the unique symbol `{}`", String::from_utf8_lossy(name)));
             } else if name == b"unmoor_connector" {
                 facts.entry = entry.st_value(Le);
             }
@@ -102,7 +103,7 @@ impl Facts {
                 elf::DT_NEEDED => facts.needed.push(text()?.into_owned()),
                 elf::DT_RPATH | elf::DT_RUNPATH => facts.search_path.extend(text()?.split(':').map(str::to_owned)),
                 elf::DT_FLAGS_1 if entry.val(Le) & elf::DF_1_NODELETE.0 != 0 => {
-                    facts.stickiness = Some("it is linked with `-z nodelete`".to_owned());
+                    facts.why_not_unloadable = Some("it is linked with `-z nodelete`".to_owned());
                 }
                 _ => {}
             }

@@ -24,7 +24,7 @@ pub(crate) struct Image {
 /// An image that the linker was told to unload. Dropping it leaks what the image left.
 pub(crate) struct Closed {
     /// An address that was in the image.
-    witness: usize,
+    former_address: usize,
     backing: ManuallyDrop<Backing>,
 }
 
@@ -41,7 +41,8 @@ impl PrivateCopy {
     pub fn open(mut self, link: HostLink, gate: Arc<Gate>) -> Result<Image, String> {
         let uses_other_libraries = !self.foreign.is_empty() || !self.manifest.vouched.is_empty();
         let ledger = Ledger::new(&self.manifest, uses_other_libraries, self.thunks.clone(), gate);
-        self.thunks.attach(Arc::as_ptr(&ledger).cast());
+        // SAFETY: the image keeps its ledger until the sweep.
+        unsafe { self.thunks.attach(Arc::as_ptr(&ledger).cast()) };
         self.link.get_mut().write(HostLink { heap: (&raw const ledger.heap).cast(), ..link });
         self.rename_if_forked();
         libraries::retain(&self.facts, &self.original);
@@ -104,13 +105,13 @@ impl Image {
     fn lasting_roots(&self) -> Vec<Root> {
         let Backing { copy, ledger } = &*self.backing;
         let connector = &copy.manifest.name;
-        let sticky = copy.facts.stickiness.iter().chain(self.entry.as_ref().err()).map(|why| {
+        let permanent = copy.facts.why_not_unloadable.iter().chain(self.entry.as_ref().err()).map(|why| {
             let advice = "link without `-z nodelete`, and compile C++ with `-fno-gnu-unique`";
             Root::new(RootKind::Linker, connector, format!("the linker will not unload it, because {why}"), advice)
         });
         let foreign =
             copy.foreign.iter().filter_map(|library| libraries::root(connector, &copy.manifest.vouched, library));
-        sticky.chain(foreign).chain(ledger.lasting_roots(connector)).collect()
+        permanent.chain(foreign).chain(ledger.lasting_roots(connector)).collect()
     }
 
     /// Takes its signal handlers out of the process, and returns whether none is still running.
@@ -125,7 +126,7 @@ impl Image {
     /// None of its code is running, and nothing can call it.
     pub unsafe fn close(self) -> Closed {
         drop(ManuallyDrop::into_inner(self.library));
-        Closed { witness: self.entry.unwrap_or_default(), backing: self.backing }
+        Closed { former_address: self.entry.unwrap_or_default(), backing: self.backing }
     }
 }
 
@@ -140,7 +141,7 @@ impl Closed {
     }
 
     fn is_mapped(&self) -> bool {
-        let page = std::ptr::without_provenance_mut(self.witness & !(PAGE - 1));
+        let page = std::ptr::without_provenance_mut(self.former_address & !(PAGE - 1));
         // SAFETY: `mincore` writes one byte for one page, and only asks about the address.
         let is_hole = unsafe { libc::mincore(page, PAGE, &mut 0) } != 0;
         if is_hole && std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOMEM) {
@@ -155,7 +156,7 @@ impl Closed {
         let mut columns = line.split_ascii_whitespace();
         let (start, end) = columns.next()?.split_once('-')?;
         let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        Some(range.contains(&self.witness) && columns.nth(3)?.parse() == Ok(self.backing.copy.inode))
+        Some(range.contains(&self.former_address) && columns.nth(3)?.parse() == Ok(self.backing.copy.inode))
     }
 
     /// Takes back what the image left, and returns its copy for another load.

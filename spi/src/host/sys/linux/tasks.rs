@@ -1,12 +1,12 @@
 //! What `/proc` says of a thread or a process, whose id may since have gone to another.
 
-use rustix::time::{ClockId, clock_gettime};
-
 use super::arch::TICKS_PER_SECOND;
 
 /// Now, in the unit of `/proc`'s start times.
 pub(super) fn ticks() -> u64 {
-    let now = clock_gettime(ClockId::Boottime);
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` is writable. Not rustix's, which may open a file or panic, inside a wrapper.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut now) };
     now.tv_sec as u64 * TICKS_PER_SECOND + now.tv_nsec as u64 * TICKS_PER_SECOND / 1_000_000_000
 }
 

@@ -40,7 +40,8 @@ impl Thunks {
                 }
                 Treatment::Pin(_) => arch::pinning_thunk(thunks.used[index].as_ptr().expose_provenance(), import.real),
             };
-            // SAFETY: `THUNK_SIZE` is enough for either form.
+            assert!(text.len() <= THUNK_SIZE);
+            // SAFETY: the pages have that much room for each import.
             unsafe { code.add(index * THUNK_SIZE).copy_from_nonoverlapping(text.as_ptr(), text.len()) };
         }
         // SAFETY: these are the pages mapped above.
@@ -57,7 +58,11 @@ impl Thunks {
     }
 
     /// Sends calls to `ledger` from now on. No image of the copy may be mapped.
-    pub fn attach(&self, ledger: *const ()) {
+    ///
+    /// # Safety
+    ///
+    /// It points at a `Ledger` that outlives the copy's next image.
+    pub unsafe fn attach(&self, ledger: *const ()) {
         self.used.iter().for_each(|used| used.store(false, Ordering::Relaxed));
         self.ledger.store(ledger.cast_mut(), Ordering::Release);
     }

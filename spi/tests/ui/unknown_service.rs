@@ -1,0 +1,3 @@
+unmoor_spi::connector!(name = "demo", requires = ["host-version", "host-versio"]);
+
+fn main() {}
