@@ -9,8 +9,9 @@ use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, fmt, reload};
-use unmoor_tests::isolated;
+use unmoor_fixtures::open_latch;
 use unmoor_tests::process::scratch;
+use unmoor_tests::{eventually, isolated};
 
 use crate::*;
 
