@@ -6,7 +6,7 @@ mod parse;
 
 use std::fmt;
 
-pub use names::{distinct_name, is_plain_name, looks_distinct, plain_name};
+pub use names::{distinct_name, is_plain_name, looks_distinct, plain_name, stored_name};
 pub use parse::ParseError;
 
 /// How deep arrays, maps and structs may nest in one column.

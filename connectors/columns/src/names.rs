@@ -37,6 +37,11 @@ pub fn distinct_name(key: &str) -> String {
     format!("{}_{hash:08x}", words(key))
 }
 
+/// The name that stands for `key` among those that are stored, if any does.
+pub fn stored_name(key: &str, is_stored: impl Fn(&String) -> bool) -> Option<String> {
+    [distinct_name(key), key.to_lowercase(), plain_name(key)].into_iter().find(is_stored)
+}
+
 fn words(key: &str) -> String {
     let mut text = deunicode::deunicode(key.strip_prefix('$').unwrap_or(key)).to_lowercase();
     for (sign, word) in SIGNS {

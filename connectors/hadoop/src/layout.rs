@@ -1,11 +1,15 @@
 //! Which of the source's columns go in the files, which in folders' names, and which decide the order.
 
+use std::borrow::Cow;
+
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_schema::Schema;
-use unmoor_columns::HiveType;
+use unmoor_columns::{HiveType, stored_name};
 use unmoor_records::Error;
 
-use crate::names::{self, Namer};
+use crate::constants::{self, Constant};
+use crate::growth;
+use crate::names::Namer;
 use crate::settings::Settings;
 use crate::shape::{Column, Shape};
 
@@ -14,6 +18,8 @@ pub struct Layout {
     /// Where in a batch each data column is, if the source has it.
     data: Vec<Option<usize>>,
     keys: Vec<usize>,
+    /// They follow the source's columns.
+    constants: Vec<Constant>,
     /// Positions among the data columns.
     pub sort: Vec<usize>,
     /// Of the names that had to change.
@@ -23,11 +29,12 @@ pub struct Layout {
 impl Layout {
     pub fn new(schema: &Schema, existing: Option<&Shape>, settings: &Settings) -> Result<Self, Error> {
         let mut namer = Namer::new(settings.table.is_some());
-        let (given, options) = (read_columns(schema, existing, &mut namer)?, &settings.options);
+        let (constants, options) = (type_constants(schema, existing, settings)?, &settings.options);
+        let given = read_columns(schema, &constants, existing, &mut namer)?;
         let position = |columns: &[Column], name: &str| columns.iter().position(|column| column.name == name);
         // An option may name a column as the source does.
         let stored =
-            |key: &String| names::find(key, |name| position(&given, name).is_some()).unwrap_or(key.to_lowercase());
+            |key: &String| stored_name(key, |name| position(&given, name).is_some()).unwrap_or(key.to_lowercase());
         let [partition_by, sort_by] =
             [&settings.partition_by, &settings.sort_by].map(|keys| keys.iter().map(stored).collect::<Vec<_>>());
         let unknown =
@@ -35,7 +42,7 @@ impl Layout {
         let find_key = |name: &str| position(&given, name).ok_or_else(|| unknown("partition_by", name));
 
         let shape = match existing {
-            Some(shape) => given.iter().try_for_each(|column| check_fit(column, shape)).map(|()| shape.clone())?,
+            Some(shape) => given.iter().try_fold(shape.clone(), |shape, column| fit(column, shape, settings))?,
             None => Shape {
                 data: given.iter().filter(|column| !partition_by.contains(&column.name)).cloned().collect(),
                 keys: partition_by
@@ -69,8 +76,21 @@ impl Layout {
             keys: shape.keys.iter().map(|key| find_key(&key.name)).collect::<Result<_, _>>()?,
             sort: sort.collect::<Result<_, _>>()?,
             warning: namer.warning(),
+            constants,
             shape,
         })
+    }
+
+    /// What the methods below take for a batch.
+    pub fn with_constants<'a>(&self, batch: &'a RecordBatch) -> Result<Cow<'a, RecordBatch>, Error> {
+        if self.constants.is_empty() {
+            return Ok(Cow::Borrowed(batch));
+        }
+        let repeat = |Constant { text, kind, .. }: &Constant| {
+            constants::repeat(text, kind, batch.num_rows()).expect("each has been tried")
+        };
+        let arrays = batch.columns().iter().cloned().chain(self.constants.iter().map(repeat));
+        Ok(Cow::Owned(RecordBatch::try_from_iter(arrays.map(|array| ("", array)))?))
     }
 
     /// Whether rows have to wait for all others, to be grouped or ordered.
@@ -101,7 +121,25 @@ fn list<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
     columns.into_iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
-fn read_columns(schema: &Schema, existing: Option<&Shape>, namer: &mut Namer) -> Result<Vec<Column>, Error> {
+/// The job's constants, each with the type that it is stored as.
+fn type_constants(schema: &Schema, existing: Option<&Shape>, settings: &Settings) -> Result<Vec<Constant>, Error> {
+    let typed = |constant: &Constant| {
+        let Constant { name, text, .. } = constant;
+        let invalid = |problem| Err(settings.options.invalid("constants", format!("has `{name}`, {problem}")));
+        let stored = existing.and_then(|shape| shape.find(name)).filter(|_| !constant.is_declared);
+        let kind = stored.map_or(&constant.kind, |column| &column.kind).clone();
+        if schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(name)) {
+            return invalid("and so has the source: call it something else, or declare the columns without it".into());
+        }
+        match constants::repeat(text, &kind, 1) {
+            Some(_) => Ok(Constant { kind, ..constant.clone() }),
+            None => invalid(format!("whose value makes no constant of type {kind}")),
+        }
+    };
+    settings.constants.iter().map(typed).collect()
+}
+
+fn read_columns(schema: &Schema, constants: &[Constant], existing: Option<&Shape>, namer: &mut Namer) -> Result<Vec<Column>, Error> {
     let column = |field: &arrow_schema::FieldRef| match HiveType::from_arrow(field) {
         Some(kind) => Ok((field.name().clone(), kind)),
         None => Err(Error::Invalid(format!(
@@ -110,16 +148,34 @@ fn read_columns(schema: &Schema, existing: Option<&Shape>, namer: &mut Namer) ->
             field.data_type()
         ))),
     };
-    let given = schema.fields().iter().map(column).collect::<Result<_, _>>()?;
+    let constants = constants.iter().map(|constant| Ok((constant.name.clone(), constant.kind.clone())));
+    let given = schema.fields().iter().map(column).chain(constants).collect::<Result<_, _>>()?;
     let existing = existing.map(|shape| shape.all().map(|column| (column.name.clone(), column.kind.clone())).collect());
     Ok(namer.fields("", &given, existing.as_ref())?.into_iter().map(|(name, kind)| Column { name, kind }).collect())
 }
 
-fn check_fit(Column { name, kind }: &Column, table: &Shape) -> Result<(), Error> {
-    let problem = match table.all().find(|column| column.name == *name) {
-        Some(column) if column.kind == *kind => return Ok(()),
-        Some(column) => format!("column `{name}` is {kind} in the job and {} in the table", column.kind),
-        None => format!("the table has no column `{name}`, only {}", list(table.all())),
+/// The table as it has to be for this column, which is as it is unless the job may add to it.
+fn fit(given: &Column, mut table: Shape, settings: &Settings) -> Result<Shape, Error> {
+    let Column { name, kind } = given;
+    let (problem, would_grow) = match table.all().find(|column| column.name == *name) {
+        Some(old) if old.kind == *kind => return Ok(table),
+        Some(old) => (
+            format!("column `{name}` is {kind} in the job and {} in the table", old.kind),
+            growth::of_type(name, &old.kind, kind).is_some(),
+        ),
+        None => (format!("the table has no column `{name}`, only {}", list(table.all())), true),
     };
-    Err(Error::Invalid(format!("{problem}; change the job's columns, or leave them out to take the table's")))
+    let remark = match (would_grow, settings.adds_columns) {
+        (true, true) => {
+            match table.data.iter_mut().find(|column| column.name == *name) {
+                Some(old) => *old = given.clone(),
+                None => table.data.push(given.clone()),
+            }
+            return Ok(table);
+        }
+        (true, false) => ", or set `add_columns = true`",
+        (false, true) => ": `add_columns` changes no type, and adds fields only at the ends of structs",
+        (false, false) => "",
+    };
+    Err(Error::Invalid(format!("{problem}; change the job's columns, or leave them out to take the table's{remark}")))
 }

@@ -5,17 +5,22 @@
 
 mod cluster;
 mod commit;
+mod constants;
 mod destination;
 mod existing;
+mod growth;
 mod layout;
 mod location;
+mod marks;
 mod mend;
 mod names;
 mod pack;
 mod parquet;
 mod partition;
+mod publication;
 mod rolling;
 mod rows;
+mod scope;
 mod settings;
 mod shape;
 mod sort;
@@ -24,7 +29,7 @@ mod table;
 mod upload;
 mod writer;
 
-use unmoor_records::{Columns, Error, Options, Sink, Stager, Supervisor, Ticket, Unsupervised, Writer};
+use unmoor_records::{Columns, Error, Filled, Options, Sink, Stager, Supervisor, Template, Ticket, Unsupervised, Writer};
 use unmoor_spi::Handle;
 
 use destination::Destination;
@@ -61,5 +66,12 @@ impl Sink for Hadoop {
         _: Handle<dyn Supervisor>,
     ) -> Result<Handle<dyn Stager>, Error> {
         Ok(Handle::new(splits::Part::open(options, &columns, &ticket, number)?))
+    }
+
+    fn fill(&self, template: &Template) -> Filled {
+        match template.keys.first().map(String::as_str) {
+            Some("path" | "conf_dir" | "keytab") => template.as_path(),
+            _ => template.as_text(),
+        }
     }
 }

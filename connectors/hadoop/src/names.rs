@@ -2,15 +2,10 @@
 
 use std::collections::HashMap;
 
-use unmoor_columns::{HiveType, distinct_name, plain_name};
+use unmoor_columns::{HiveType, distinct_name, plain_name, stored_name};
 use unmoor_records::Error;
 
 type Fields = Vec<(String, HiveType)>;
-
-/// The name that stands for `key` among those that are `stored`, if any does.
-pub fn find(key: &str, is_stored: impl Fn(&String) -> bool) -> Option<String> {
-    [distinct_name(key), key.to_lowercase(), plain_name(key)].into_iter().find(is_stored)
-}
 
 pub struct Namer {
     /// Hive takes only plain names. A folder takes any, and has always had them so.
@@ -24,15 +19,21 @@ impl Namer {
         Self { is_table, renamed: Vec::new() }
     }
 
+    /// The name of a key that has no rival and no column yet.
+    pub fn usual(&self, key: &str) -> String {
+        if self.is_table { plain_name(key) } else { key.to_lowercase() }
+    }
+
     /// `existing` are the fields that the table has in this place.
     pub fn fields(&mut self, path: &str, given: &Fields, existing: Option<&Fields>) -> Result<Fields, Error> {
-        let usual = |key: &str| if self.is_table { plain_name(key) } else { key.to_lowercase() };
+        let usual = |key: &str| self.usual(key);
         let mut claims = HashMap::<_, usize>::new();
         given.iter().for_each(|(key, _)| *claims.entry(usual(key)).or_default() += 1);
         let existing: Option<HashMap<_, _>> =
             existing.map(|fields| fields.iter().map(|(name, kind)| (name, kind)).collect());
-        let name = |key: &String| match (&existing, usual(key)) {
-            (Some(existing), usual) => find(key, |name| existing.contains_key(name)).unwrap_or(usual),
+        let is_stored = |name: &String| existing.as_ref().is_some_and(|existing| existing.contains_key(name));
+        let name = |key: &String| match (stored_name(key, is_stored), usual(key)) {
+            (Some(stored), _) => stored,
             (None, usual) if claims[&usual] > 1 && usual != *key => distinct_name(key),
             (None, usual) => usual,
         };

@@ -13,7 +13,9 @@ use jiff::civil::{DateTime, date};
 use unmoor_columns::HiveType;
 use unmoor_records::Error;
 
+use crate::constants;
 use crate::location::Location;
+use crate::scope::Scope;
 use crate::shape::Column;
 
 /// What NULL and the empty string are called.
@@ -33,6 +35,8 @@ pub struct Partition {
 pub struct Partitions {
     keys: Vec<Column>,
     limit: usize,
+    /// No row may be outside it.
+    pub scope: Option<Scope>,
     pub all: Vec<Partition>,
     numbers: HashMap<Vec<String>, u32>,
     /// For each key, how many of its values are not NULL and are named as NULL is.
@@ -46,8 +50,8 @@ impl Partition {
 }
 
 impl Partitions {
-    pub fn new(keys: Vec<Column>, limit: usize) -> Self {
-        Self { nulled: vec![0; keys.len()], keys, limit, all: Vec::new(), numbers: HashMap::new() }
+    pub fn new(keys: Vec<Column>, limit: usize, scope: Option<Scope>) -> Self {
+        Self { nulled: vec![0; keys.len()], keys, limit, scope, all: Vec::new(), numbers: HashMap::new() }
     }
 
     /// The keys that have had values which will read as NULL, and how many.
@@ -84,7 +88,7 @@ impl Partitions {
             .keys
             .iter()
             .zip(values)
-            .map(|(key, value)| format!("{}={}", escape(&key.name), escape(value)))
+            .map(|(key, value)| level(&key.name, value))
             .collect();
         if let Some((long, key)) = folders.iter().zip(&self.keys).find(|(folder, _)| folder.len() > MAX_FOLDER_BYTES) {
             return Err(Error::failed(format!(
@@ -94,9 +98,12 @@ impl Partitions {
                 key.name
             )));
         }
-        let number = self.all.len() as u32;
+        let (number, name) = (self.all.len() as u32, folders.join("/"));
+        if let Some(scope) = self.scope.as_ref().filter(|scope| !scope.contains(&name)) {
+            return Err(Error::failed(format!("a row belongs in partition {name}, and `replace` names only {scope}")));
+        }
         self.numbers.insert(values.to_vec(), number);
-        self.all.push(Partition { values: values.to_vec(), name: folders.join("/") });
+        self.all.push(Partition { values: values.to_vec(), name });
         Ok(number)
     }
 
@@ -112,6 +119,20 @@ impl Partitions {
             count(at)
         ))
     }
+}
+
+/// The name of one folder.
+pub fn level(key: &str, value: &str) -> String {
+    format!("{}={}", escape(key), escape(value))
+}
+
+/// How a partition's name spells the value that `text` does, if that is a `kind`.
+pub fn respell(text: &str, kind: &HiveType) -> Option<String> {
+    if text == DEFAULT || matches!(kind, HiveType::Decimal { .. }) {
+        return Some(text.to_owned());
+    }
+    let mut spelt = String::new();
+    spell(&constants::repeat(text, kind, 1)?, kind, 0, &mut spelt).ok().map(|()| spelt)
 }
 
 /// Not a URL encoding: a space, `}` and everything beyond ASCII stay as they are.
@@ -163,7 +184,7 @@ mod tests {
     use super::*;
 
     fn names(kind: HiveType, array: impl Array + 'static, limit: usize) -> Result<Vec<String>, Error> {
-        let (mut partitions, rows) = (Partitions::new(vec![Column { name: "k".to_owned(), kind }], limit), array.len());
+        let (mut partitions, rows) = (Partitions::new(vec![Column { name: "k".to_owned(), kind }], limit, None), array.len());
         partitions.assign(&[Arc::new(array)], rows)?;
         Ok(partitions.all.into_iter().map(|partition| partition.name).collect())
     }

@@ -43,12 +43,13 @@ impl Rows {
             true => Phase::Sorting(Sorter::new(order.0.clone(), settings.sort_buffer_bytes, at_once as usize)),
             false => Phase::Writing,
         };
-        let partitions = Partitions::new(keys.clone(), settings.max_partitions);
+        let partitions = Partitions::new(keys.clone(), settings.max_partitions, settings.replace.scope(keys, &settings.options)?);
         Ok(Self { partitions, order, rolling: Rolling::new(data.clone(), settings, at_once), key_type, layout, phase })
     }
 
     /// The batch has some rows.
     pub fn push(&mut self, batch: &RecordBatch, to: &NewFiles) -> Result<(), Error> {
+        let batch = &self.layout.with_constants(batch)?;
         let (partitions, arrays) =
             (self.partitions.assign(&self.layout.keys(batch), batch.num_rows())?, self.layout.data(batch));
         match &mut self.phase {

@@ -1,24 +1,32 @@
 //! The `[sink]` table.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
 use std::time::Duration;
 
 use parquet::basic::Compression;
 use unmoor_columns::is_plain_name;
+use unmoor_hadoop_services::{KEYTAB, PRINCIPAL};
 use unmoor_records::{Entry, Error, Options, Setting};
 
 use crate::cluster::JobConfiguration;
 use crate::commit::Mode;
+use crate::constants::{self, Constant};
 use crate::location::Location;
 use crate::parquet::{Format, Timestamps};
+use crate::scope::Replace;
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 20] = [
     "path",
     "metastore",
     "table",
     "partition_by",
     "sort_by",
+    "constants",
     "mode",
+    "replace",
+    "add_columns",
+    "success_file",
     "compression",
     "timestamps",
     "max_file_bytes",
@@ -26,6 +34,8 @@ const KEYS: [&str; 14] = [
     "sort_buffer_bytes",
     "conf_dir",
     "properties",
+    "principal",
+    "keytab",
     "timeout_seconds",
 ];
 
@@ -37,7 +47,11 @@ pub struct Settings {
     /// As the job spells them.
     pub partition_by: Vec<String>,
     pub sort_by: Vec<String>,
+    pub constants: Vec<Constant>,
     pub mode: Mode,
+    pub replace: Replace,
+    pub adds_columns: bool,
+    pub writes_success: bool,
     pub format: Format,
     pub max_file_bytes: u64,
     pub max_partitions: usize,
@@ -66,7 +80,14 @@ impl Settings {
         }
         let path = options.get("path").map(|_| path(options)).transpose()?;
         if table.is_none() && path.as_ref().is_some_and(|path| path.root == "file:") {
-            options.forbid(&["conf_dir", "properties", "timeout_seconds"], "cannot apply to a local folder")?;
+            options.forbid(&["conf_dir", "properties", "principal", "keytab", "timeout_seconds"], "cannot apply to a local folder")?;
+        }
+        if table.is_none() {
+            options.forbid(&["add_columns"], "cannot apply to a folder, which takes new columns as they come")?;
+        }
+        let mode = options.choice("mode", &[("append", Mode::Append), ("overwrite", Mode::Overwrite)])?;
+        if mode == Mode::Append {
+            options.forbid(&["replace"], "applies only with `mode = \"overwrite\"`")?;
         }
         let compressions = [
             ("snappy", Compression::SNAPPY),
@@ -80,7 +101,11 @@ impl Settings {
             table,
             partition_by: names(options, "partition_by")?,
             sort_by: names(options, "sort_by")?,
-            mode: options.choice("mode", &[("append", Mode::Append), ("overwrite", Mode::Overwrite)])?,
+            constants: constants::parse(options)?,
+            mode,
+            replace: Replace::parse(options)?,
+            adds_columns: options.flag("add_columns")?.unwrap_or(false),
+            writes_success: options.flag("success_file")?.unwrap_or(false),
             format: Format {
                 compression: options.choice("compression", &compressions)?,
                 timestamps: options
@@ -147,6 +172,15 @@ fn configuration(options: &Options) -> Result<JobConfiguration, Error> {
         flatten("", table.entries(), &mut properties)
             .map_err(|key| table.invalid(&key, "must be a string, a number or a boolean"))?;
     }
+    if let Some(keytab) = options.path("keytab")? {
+        File::open(&keytab).map_err(|error| options.invalid("keytab", format!("cannot be read: {error}")))?;
+        options.required("principal")?;
+        properties.insert(KEYTAB.to_owned(), keytab.display().to_string());
+    }
+    if options.get("principal").is_some() {
+        properties.insert(PRINCIPAL.to_owned(), options.required("principal")?.to_owned());
+        properties.entry("hadoop.security.authentication".to_owned()).or_insert_with(|| "kerberos".to_owned());
+    }
     let timeout = Duration::from_secs(options.number("timeout_seconds", 1..=86_400)?.unwrap_or(60));
     Ok(JobConfiguration { folder, properties, timeout })
 }
@@ -155,18 +189,11 @@ fn configuration(options: &Options) -> Result<JobConfiguration, Error> {
 fn flatten(prefix: &str, entries: &[Entry], properties: &mut BTreeMap<String, String>) -> Result<(), String> {
     for Entry { key, value, .. } in entries {
         let name = format!("{prefix}{key}");
-        let text = match value {
-            Setting::Text(text) => text.clone(),
-            Setting::Integer(number) => number.to_string(),
-            Setting::Float(number) => number.to_string(),
-            Setting::Boolean(flag) => flag.to_string(),
-            Setting::List(_) => return Err(name),
-            Setting::Table(inner) => {
-                flatten(&format!("{name}."), inner, properties)?;
-                continue;
-            }
-        };
-        properties.insert(name, text);
+        match (value, value.spelling()) {
+            (Setting::Table(inner), _) => flatten(&format!("{name}."), inner, properties)?,
+            (_, Some(text)) => _ = properties.insert(name, text),
+            (_, None) => return Err(name),
+        }
     }
     Ok(())
 }

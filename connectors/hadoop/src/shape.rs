@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use arrow_schema::Schema;
-use unmoor_columns::HiveType;
+use unmoor_columns::{HiveType, stored_name};
 use unmoor_records::Columns;
+
+use crate::constants::Constant;
 
 /// Its name, and the names within its type, are in lower case.
 #[derive(Clone, PartialEq, Eq)]
@@ -25,7 +27,23 @@ impl Shape {
         self.data.iter().chain(&self.keys)
     }
 
-    pub fn to_arrow(&self) -> Columns {
-        Columns(Arc::new(Schema::new(self.all().map(|column| column.kind.to_arrow(&column.name)).collect::<Vec<_>>())))
+    /// The column that stands for a source's or a job's `key`.
+    pub fn find(&self, key: &str) -> Option<&Column> {
+        let named = |name: &String| self.all().find(|column| column.name == *name);
+        named(&stored_name(key, |name| named(name).is_some())?)
+    }
+
+    /// Those that are left for the source to bring.
+    pub fn wanted(&self, constants: &[Constant]) -> Columns {
+        let is_constant = |column| constants.iter().any(|constant| self.find(&constant.name) == Some(column));
+        let fields = self.all().filter(|column| !is_constant(*column)).map(|column| column.kind.to_arrow(&column.name));
+        Columns(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
+    }
+}
+
+impl Column {
+    /// As the metastore has it.
+    pub fn spell(&self) -> (String, String) {
+        (self.name.clone(), self.kind.to_string())
     }
 }

@@ -1,21 +1,24 @@
 //! The job's table in the metastore.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
-use unmoor_columns::HiveType;
+use unmoor_columns::{HiveType, stored_name};
 use unmoor_hadoop_services::{Metastore, Storage, Table};
 use unmoor_records::Error;
 use unmoor_spi::Handle;
 
 use crate::cluster::Cluster;
+use crate::commit::Alteration;
+use crate::growth;
 use crate::location::Location;
-use crate::partition::Partition;
+use crate::partition::{self, Partition};
+use crate::scope::Scope;
 use crate::settings::{Settings, TableName};
 use crate::shape::{Column, Shape};
 
 pub struct HiveTable {
-    metastore: Handle<dyn Metastore>,
+    pub metastore: Handle<dyn Metastore>,
     name: TableName,
     pub location: Location,
     /// `None` if the job is to create it.
@@ -43,7 +46,7 @@ impl HiveTable {
         let keys = shape.as_ref().map(|shape| shape.keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>());
         let is_named = |keys: &[&str]| {
             let stored =
-                settings.partition_by.iter().map(|key| crate::names::find(key, |name| keys.contains(&&**name)));
+                settings.partition_by.iter().map(|key| stored_name(key, |name| keys.contains(&&**name)));
             stored.eq(keys.iter().map(|&key| Some(key.to_owned())))
         };
         if let Some(keys) = keys.filter(|keys| options.get("partition_by").is_some() && !is_named(keys)) {
@@ -52,31 +55,37 @@ impl HiveTable {
         Ok(Self { metastore, name, location, shape })
     }
 
-    /// Creates the table if need be, and confirms that it is still what the files were written for.
-    pub fn ensure(&self, shape: &Shape) -> Result<(), Error> {
+    /// Creates the table if need be, and confirms that it is still what the files were written for, or will be
+    /// after the alteration that this returns.
+    pub fn ensure(&self, shape: &Shape, may_alter: bool) -> Result<Option<Alteration>, Error> {
         let TableName { database, name, .. } = &self.name;
         if self.shape.is_none() {
-            let spell = |columns: &[Column]| {
-                columns.iter().map(|column| (column.name.clone(), column.kind.to_string())).collect::<Vec<_>>()
-            };
-            self.metastore.create_table(
-                database,
-                name,
-                &self.location.to_string(),
-                &spell(&shape.data),
-                &spell(&shape.keys),
-            )??;
+            let [data, keys] = [&shape.data, &shape.keys].map(|all| all.iter().map(Column::spell).collect::<Vec<_>>());
+            self.metastore.create_table(database, name, &self.location.to_string(), &data, &keys)??;
         }
-        let now = self.metastore.table(database, name)??.and_then(|table| describe(&table).ok());
-        // Columns that were added at the end read as NULL from our files.
-        if now.is_some_and(|(location, now)| {
-            is_same(&location, &self.location) && now.data.starts_with(&shape.data) && now.keys == shape.keys
-        }) {
-            return Ok(());
+        let misfit = || {
+            Error::failed(format!("{self} was created or changed by someone else while the job ran, and no longer fits its rows"))
+        };
+        let table = self.metastore.table(database, name)??.ok_or_else(misfit)?;
+        let is_ours = |(location, now): &(Location, Shape)| is_same(location, &self.location) && now.keys == shape.keys;
+        let (_, now) = describe(&table).ok().filter(is_ours).ok_or_else(misfit)?;
+        // What was added at the end reads as NULL from our files.
+        if growth::of_columns(&shape.data, &now.data).is_some() {
+            return Ok(None);
         }
-        Err(Error::failed(format!(
-            "{self} was created or changed by someone else while the job ran, and no longer fits its rows"
-        )))
+        let added = growth::of_columns(&now.data, &shape.data).filter(|_| may_alter).ok_or_else(misfit)?;
+        if table.parameters.get("spark.sql.sources.provider").is_some_and(|name| name.eq_ignore_ascii_case("parquet")) {
+            return Err(Error::Invalid(format!(
+                "Spark keeps a schema of its own for {self}, and would not see new columns: have Spark add {}",
+                growth::list(&added)
+            )));
+        }
+        let spell = |(at, column): (usize, &Column)| match now.data.get(at) == Some(column) {
+            true => table.columns[at].clone(),
+            false => column.spell(),
+        };
+        let after = shape.data.iter().enumerate().map(spell).collect();
+        Ok(Some(Alteration { database: database.clone(), table: name.clone(), before: table.columns, after }))
     }
 
     /// Where each partition is or will be.
@@ -84,15 +93,40 @@ impl HiveTable {
         let existing = self.metastore.partitions(&self.name.database, &self.name.name, &names(partitions))??;
         let existing: HashMap<_, _> =
             existing.into_iter().map(|partition| (partition.values, partition.storage)).collect();
-        let locate = |partition: &Partition| {
-            let Some(storage) = existing.get(&partition.values) else { return Ok(partition.within(&self.location)) };
-            let location = check_storage(storage).and_then(|location| match location.shares_root(&self.location) {
-                true => Ok(location),
-                false => Err(format!("is at {location}, and files cannot be moved there from the table's file system")),
-            });
-            location.map_err(|problem| Error::failed(format!("partition {} of {self} {problem}", partition.name)))
+        let locate = |partition: &Partition| match existing.get(&partition.values) {
+            Some(storage) => self.locate(&partition.name, storage),
+            None => Ok(partition.within(&self.location)),
         };
         partitions.iter().map(locate).collect()
+    }
+
+    fn locate(&self, partition: &str, storage: &Storage) -> Result<Location, Error> {
+        let location = check_storage(storage).and_then(|location| match location.shares_root(&self.location) {
+            true => Ok(location),
+            false => Err(format!("is at {location}, and files cannot be moved there from the table's file system")),
+        });
+        location.map_err(|problem| Error::failed(format!("partition {partition} of {self} {problem}")))
+    }
+
+    /// The folders of the partitions that it has within `scope`, by their names.
+    pub fn partitions_in(&self, scope: &Scope) -> Result<BTreeMap<String, String>, Error> {
+        let TableName { database, name, .. } = &self.name;
+        let keys = self.metastore.table(database, name)??.map(|table| table.partition_keys).unwrap_or_default();
+        if keys.is_empty() {
+            return Ok([(String::new(), self.location.path.clone())].into());
+        }
+        let mut names = self.metastore.partition_names(database, name)??;
+        names.retain(|name| scope.contains(name));
+        let locate = |found: unmoor_hadoop_services::Partition| {
+            let levels = keys.iter().zip(&found.values).map(|((key, _), value)| partition::level(key, value));
+            let name = levels.collect::<Vec<_>>().join("/");
+            self.locate(&name, &found.storage).map(|location| (name, location.path))
+        };
+        self.metastore.partitions(database, name, &names)??.into_iter().map(locate).collect()
+    }
+
+    pub fn drop_partitions(&self, names: &[String]) -> Result<(), Error> {
+        if names.is_empty() { Ok(()) } else { self.metastore.drop_partitions(&self.name.database, &self.name.name, names)? }
     }
 
     /// The folders of all of its partitions that this sink could have written to.
@@ -104,10 +138,10 @@ impl HiveTable {
         Ok(locations.filter(|location| location.shares_root(&self.location)).map(|location| location.path).collect())
     }
 
-    /// Tells the metastore of files that are now in place.
-    pub fn announce(&self, partitions: &[Partition], locations: &[Location]) -> Result<(), Error> {
+    /// Tells the metastore of files that are now in place, and of the `changed` partitions' other rows.
+    pub fn announce(&self, partitions: &[Partition], locations: &[Location], changed: &[String]) -> Result<(), Error> {
         let TableName { database, name, .. } = &self.name;
-        self.metastore.forget_statistics(database, name, &names(partitions))??;
+        self.metastore.forget_statistics(database, name, changed)??;
         let named = partitions.iter().zip(locations).filter(|(partition, _)| !partition.values.is_empty());
         let added: Vec<_> =
             named.map(|(partition, location)| (partition.values.clone(), location.to_string())).collect();

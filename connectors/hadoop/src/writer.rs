@@ -2,25 +2,31 @@
 
 use std::collections::HashSet;
 
-use unmoor_records::{Batch, Columns, Error, Receipt, Supervisor, Target, Ticket, Writer};
+use unmoor_records::{Batch, Columns, Error, Mark, Published, Receipt, Supervisor, Target, Ticket, Window, Writer};
 use unmoor_spi::Handle;
 
 use crate::commit::{Mode, Staging};
 use crate::destination::Destination;
-use crate::existing;
 use crate::layout::Layout;
 use crate::location::Location;
+use crate::marks::Ledger;
+use crate::publication::Publication;
 use crate::rolling::{StagedFile, Written};
 use crate::rows::Rows;
-use crate::shape::Shape;
+use crate::scope::{Replace, Scope};
+use crate::shape::{Column, Shape};
 use crate::splits::{Gathering, Permit};
+use crate::{existing, growth};
 
 pub struct Job {
     to: Destination,
     supervisor: Handle<dyn Supervisor>,
     /// `None` before `begin`, and for a source with no columns, as an empty one has when they are inferred.
     rows: Option<Rows>,
+    /// For a source that reads only what is new.
+    ledger: Option<Ledger>,
     progress: Progress,
+    published: Option<Published>,
     /// Made with the first row, or the ticket. It comes last, so that open files are dropped before it.
     staging: Option<Staging>,
 }
@@ -42,16 +48,18 @@ enum Progress {
 
 impl Job {
     pub fn new(to: Destination, supervisor: Handle<dyn Supervisor>) -> Self {
-        Self { to, supervisor, rows: None, progress: Progress::Streaming, staging: None }
+        Self { to, supervisor, rows: None, ledger: None, progress: Progress::Streaming, published: None, staging: None }
     }
 
     fn advance(&mut self, mut progress: Progress) -> Result<Progress, Error> {
+        // A commit that moves marks or adds columns builds on the one before, as an overwrite does.
+        let is_alone = self.ledger.is_some() || self.to.settings.adds_columns;
         let written = match (&mut progress, &mut self.rows, &mut self.staging) {
             (Progress::Streaming, Some(rows), Some(staging)) => rows.drain(&staging.new_files)?,
-            (Progress::Streaming, ..) => return self.warn_of_nothing().map(|()| Progress::Staged(Vec::new())),
+            (Progress::Streaming, ..) => return self.close_with_nothing(),
             (Progress::Gathering(gathering), _, Some(staging)) => gathering.step(&staging.new_files)?,
             (Progress::Closed(files), _, Some(staging)) => {
-                let has_turn = staging.take_turn(self.to.settings.mode)?;
+                let has_turn = staging.take_turn(if is_alone { Mode::Overwrite } else { self.to.settings.mode })?;
                 return Ok(if has_turn { Progress::Staged(std::mem::take(files)) } else { progress });
             }
             (Progress::Staged(_), ..) => None,
@@ -81,7 +89,7 @@ impl Job {
         Ok(())
     }
 
-    fn describe(&self, shape: Option<&Shape>) -> Target {
+    fn describe(&self, shape: Option<&Shape>, scope: Option<Scope>) -> Target {
         let action = match (&self.to.table, self.to.settings.mode) {
             (Some(table), _) if table.shape.is_none() => format!("create {table} at"),
             (Some(table), Mode::Append) => format!("append to {table} at"),
@@ -93,56 +101,69 @@ impl Job {
         let clause = |what, names: &[String]| {
             if names.is_empty() { String::new() } else { format!(", {what} by {}", names.join(", ")) }
         };
+        let replacing = scope.map(|scope| format!(", replacing {scope}")).unwrap_or_default();
+        let added = self.to.shape().zip(shape).and_then(|(old, new)| growth::of_columns(&old.data, &new.data));
+        let adding = added.filter(|added| !added.is_empty()).map(|added| format!(", adding {}", growth::list(&added)));
         Target {
             description: format!(
-                "{action} {}{}{}",
+                "{action} {}{}{}{replacing}{}",
                 self.to.location,
                 clause("partitioned", &keys),
-                clause("sorted", &self.to.settings.sort_by).to_lowercase()
+                clause("sorted", &self.to.settings.sort_by).to_lowercase(),
+                adding.unwrap_or_default()
             ),
             columns: shape
                 .iter()
                 .flat_map(|shape| shape.all())
-                .map(|column| (column.name.clone(), column.kind.to_string()))
+                .map(Column::spell)
                 .collect(),
         }
     }
 
-    fn warn_of_nothing(&self) -> Result<(), Error> {
-        let warning = match (&self.to.table, &self.rows, self.to.settings.mode) {
-            (Some(table), None, _) => {
-                format!("{table} is not created, since there are no rows to infer its columns from")
+    fn scope(&self) -> Result<Option<Scope>, Error> {
+        self.rows.as_ref().map_or_else(|| self.to.scope(), |rows| Ok(rows.partitions.scope.clone()))
+    }
+
+    /// With no rows, there is a commit only if something else is to change.
+    fn close_with_nothing(&mut self) -> Result<Progress, Error> {
+        let Destination { table, settings, location, folder, .. } = &self.to;
+        let warning = match (table, &self.rows, &settings.replace) {
+            (Some(table), None, _) if table.shape.is_none() => {
+                Some(format!("{table} is not created, since there are no rows to infer its columns from"))
             }
-            (.., Mode::Overwrite) => format!("there are no rows, so nothing in {} is overwritten", self.to.location),
-            (.., Mode::Append) => return Ok(()),
+            (.., Replace::Table) => Some(format!("there are no rows, so {location} is left with none")),
+            (.., Replace::Written) if settings.mode == Mode::Overwrite => {
+                Some(format!("there are no rows, so nothing in {location} is overwritten"))
+            }
+            _ => None,
         };
-        Ok(self.supervisor.warn(&warning)?)
+        warning.iter().try_for_each(|warning| self.supervisor.warn(warning))?;
+        let does_more = settings.replace != Replace::Written || settings.adds_columns || settings.writes_success;
+        if !does_more && self.ledger.is_none() {
+            return Ok(Progress::Staged(Vec::new()));
+        }
+        folder.files.make_folder(&folder.path, true)??;
+        self.staging = Some(Staging::begin(folder.clone())?);
+        Ok(Progress::Closed(Vec::new()))
     }
 
     /// An empty result leaves the table as it is, but it does exist afterwards.
-    fn commit_nothing(&self) -> Result<u64, Error> {
+    fn commit_nothing(&self) -> Result<Published, Error> {
         let Destination { table, folder, .. } = &self.to;
         folder.recover()?;
         match (table, &self.rows) {
-            (Some(table), Some(rows)) => table.ensure(&rows.layout.shape)?,
+            (Some(table), Some(rows)) => _ = table.ensure(&rows.layout.shape, false)?,
             (Some(_), None) => {}
             (None, _) => folder.files.make_folder(&folder.path, true)??,
         }
-        Ok(0)
-    }
-
-    /// Unless a table says what they are, holds the types against the files outside `replaced`.
-    fn check_types(&self, shape: &Shape, replaced: HashSet<&str>) -> Result<(), Error> {
-        match self.to.shape() {
-            Some(_) => Ok(()),
-            None => existing::check_types(&self.to.folder, shape, self.to.settings.format, replaced),
-        }
+        Ok(Published { table: self.to.name(), ..Published::default() })
     }
 }
 
 impl Writer for Job {
     fn columns(&self) -> Option<Columns> {
-        self.to.shape().map(Shape::to_arrow)
+        let columns = self.to.shape()?.wanted(&self.to.settings.constants);
+        Some(if self.to.settings.adds_columns { columns.opened() } else { columns })
     }
 
     fn begin(&mut self, Columns(schema): Columns) -> Result<Target, Error> {
@@ -151,14 +172,14 @@ impl Writer for Job {
             layout.warning.iter().try_for_each(|warning| self.supervisor.warn(warning))?;
             if self.to.shape().is_none() {
                 existing::check_partitions(&self.to.folder, &layout.shape)?;
-            }
-            // Which files an overwrite leaves is known only at its commit.
-            if self.to.settings.mode == Mode::Append {
-                self.check_types(&layout.shape, HashSet::new())?;
+                // Which files an overwrite leaves is known only at its commit.
+                if self.to.settings.mode == Mode::Append {
+                    existing::check_types(&self.to.folder, &layout.shape, self.to.settings.format, HashSet::new())?;
+                }
             }
             self.rows = Some(Rows::new(layout, &self.to.settings, &self.to.cluster, 1)?);
         }
-        Ok(self.describe(self.rows.as_ref().map(|rows| &rows.layout.shape)))
+        Ok(self.describe(self.rows.as_ref().map(|rows| &rows.layout.shape), self.scope()?))
     }
 
     fn write(&mut self, Batch(batch): Batch) -> Result<(), Error> {
@@ -206,26 +227,46 @@ impl Writer for Job {
 
     fn commit(&mut self) -> Result<u64, Error> {
         while !self.stage()? {}
-        let (Some(rows), Some(staging), Progress::Staged(files)) = (&self.rows, self.staging.take(), &self.progress)
-        else {
-            return self.commit_nothing();
+        let (Some(staging), Progress::Staged(files)) = (self.staging.take(), &self.progress) else {
+            self.published = Some(self.commit_nothing()?);
+            return Ok(0);
         };
-        let (partitions, Destination { table, location, settings, .. }) = (&rows.partitions.all, &self.to);
-        let within: Vec<_> = partitions.iter().map(|partition| partition.within(location)).collect();
-        // With the turn, since another job may have committed while this one ran.
-        let replaced = within.iter().filter(|_| settings.mode == Mode::Overwrite);
-        self.check_types(&rows.layout.shape, replaced.map(|location| location.path.as_str()).collect())?;
-        let locations = match table {
-            Some(table) => table.ensure(&rows.layout.shape).and_then(|()| table.locations(partitions))?,
-            None => within,
+        let (rows, scope) = (self.rows.as_ref(), self.scope()?);
+        let publication = Publication {
+            to: &self.to,
+            shape: rows.map(|rows| &rows.layout.shape),
+            partitions: rows.map_or(&[], |rows| &rows.partitions.all),
+            files,
+            scope: scope.as_ref(),
+            ledger: self.ledger.as_ref(),
+            supervisor: &self.supervisor,
         };
-        let mut targets: Vec<_> = locations.iter().map(|location| (location.path.clone(), Vec::new())).collect();
-        for file in files {
-            targets[file.partition as usize].1.push(file.name.clone());
-        }
-        staging.commit(settings.mode, targets, || {
-            table.iter().try_for_each(|table| table.announce(partitions, &locations))
-        })?;
+        self.published = Some(publication.commit(staging)?);
         Ok(files.iter().map(|file| file.rows).sum())
+    }
+
+    fn settle(&mut self) -> Result<(), Error> {
+        self.to.settle(|| self.supervisor.go_on()?)
+    }
+
+    fn window(&mut self, name: &str) -> Result<Option<Window>, Error> {
+        let (scope, settings) = (self.to.scope()?, &self.to.settings);
+        if settings.mode == Mode::Overwrite && scope.is_none() {
+            let problem = "would overwrite earlier rows with only the new ones: append, or say what to `replace`";
+            return Err(settings.options.invalid("mode", problem));
+        }
+        let (ledger, window) = Ledger::open(&self.to.folder, name, scope.as_ref())?;
+        self.ledger = Some(ledger);
+        Ok(Some(window))
+    }
+
+    fn set_mark(&mut self, mark: Mark) -> Result<(), Error> {
+        let ledger = self.ledger.as_mut().ok_or_else(|| Error::Invalid("a mark is set after `window`".to_owned()))?;
+        ledger.mark = Some(mark);
+        Ok(())
+    }
+
+    fn published(&self) -> Option<Published> {
+        self.published.clone()
     }
 }

@@ -18,9 +18,14 @@ impl Blame<'_> {
 
     /// For a method that an older connector lacks, and a newer one may decline.
     pub fn offer<T>(&self, called: Result<Result<Option<T>, Error>, CallError>) -> Result<Option<T>, Error> {
+        self.or(called, || Ok(None))?.map_err(|error| self.name(error))
+    }
+
+    /// For a method that an older connector lacks.
+    pub fn or<T>(&self, called: Result<T, CallError>, default: impl FnOnce() -> T) -> Result<T, Error> {
         match called {
-            Err(CallError::Missing { .. }) => Ok(None),
-            called => self.result(called),
+            Err(CallError::Missing { .. }) => Ok(default()),
+            called => self.value(called),
         }
     }
 
@@ -28,7 +33,7 @@ impl Blame<'_> {
         called.map_err(|error| self.name(error.into()))
     }
 
-    fn name(&self, error: Error) -> Error {
+    pub fn name(&self, error: Error) -> Error {
         match error {
             // It only passed the supervisor's word on.
             _ if self.notes.go_on().err().as_ref() == Some(&error) => error,

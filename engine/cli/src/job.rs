@@ -1,10 +1,11 @@
 //! Runs one job, from its lease to its release.
 
 use std::path::Path;
+use std::time::Instant;
 
 use unmoor_engine::{Engine, Lease, LoadError};
-use unmoor_records::{Error, Sink, Source, Supervisor};
-use unmoor_spi::{Handle, Interface, LookupError};
+use unmoor_records::{Error, Filled, Options, Sink, Source, Supervisor, Template};
+use unmoor_spi::{CallError, Handle, Interface, LookupError};
 
 use crate::blame::Blame;
 use crate::job_file::{Job, Side};
@@ -37,21 +38,21 @@ impl Job {
     pub fn mend(&self, engine: &Engine, watch: &Watch) -> JobResult {
         self.supervise(engine, 1, watch, &[&self.sink], |job, lease, watch, notes, _| {
             let (sink, of_sink) = job.sink.get::<dyn Sink>(lease, notes)?;
-            of_sink.result(sink.mend(&job.sink.options, watch.is_dry_run, Handle::new(notes.clone())))
+            let options = job.fill(&job.sink, &of_sink, |template| sink.fill(template))?;
+            of_sink.result(sink.mend(&options, watch.is_dry_run, Handle::new(notes.clone())))
         })
     }
 
     /// Does `work` in a loader with the connectors of `sides`.
     fn supervise(&self, engine: &Engine, number: u64, watch: &Watch, sides: &[&Side], work: Work) -> JobResult {
-        let mut result = JobResult { job: number, ..JobResult::default() };
+        let (mut result, start) = (JobResult { job: number, ..JobResult::default() }, Instant::now());
         let (label, notes) = (number.to_string(), Notes::new(watch.is_cancelled.clone(), self.is_strict));
         match engine.acquire(&label, sides.iter().map(|side| &side.connector)) {
             Ok(lease) => {
                 // Shared loaders log within the span of their caller.
                 result.error = tracing::error_span!("job", job = label).in_scope(|| {
-                    let warnings = sides.iter().flat_map(|side| placeholders::warnings(&side.options));
-                    warnings.for_each(|warning| notes.warn(&warning));
-                    notes.go_on().and_then(|()| work(self, &lease, watch, &notes, &mut result)).err()
+                    let checked = sides.iter().try_for_each(|side| self.warn_of_placeholders(side, &notes));
+                    checked.and_then(|()| notes.go_on()).and_then(|()| work(self, &lease, watch, &notes, &mut result)).err()
                 });
                 result.release = Some(engine.release(lease));
             }
@@ -67,14 +68,33 @@ impl Job {
             }
         }
         let Reported { warnings, counts } = std::mem::take(&mut *notes.reported());
-        JobResult { ok: result.error.is_none(), warnings, counts, ..result }
+        JobResult { ok: result.error.is_none(), warnings, counts, duration: start.elapsed(), ..result }
+    }
+
+    /// Looks at the job file's own words, and at no variable's value.
+    fn warn_of_placeholders(&self, side: &Side, notes: &Notes) -> Result<(), Error> {
+        let written = self.variables.fill(&side.options, &|template| Ok(template.fill(|_| Ok("0".to_owned()))))?;
+        placeholders::warnings(&written).iter().for_each(|warning| notes.warn(warning));
+        Ok(())
+    }
+
+    /// The options of `side`, whose connector fills in the variables if it is new enough.
+    fn fill(
+        &self,
+        side: &Side,
+        blame: &Blame<'_>,
+        fill: impl Fn(&Template) -> Result<Filled, CallError>,
+    ) -> Result<Options, Error> {
+        self.variables.fill(&side.options, &|template| blame.or(fill(template), || template.as_words()))
     }
 
     fn transfer(&self, lease: &Lease, watch: &Watch, notes: &Notes, result: &mut JobResult) -> Result<(), Error> {
         let (source, of_source) = self.source.get::<dyn Source>(lease, notes)?;
         let (sink, of_sink) = self.sink.get::<dyn Sink>(lease, notes)?;
-        let source = Reading { source, options: &self.source.options, blame: of_source };
-        let sink = Writing { sink, options: &self.sink.options, blame: of_sink };
+        let options = self.fill(&self.source, &of_source, |template| source.fill(template))?;
+        let source = Reading { source, options, blame: of_source };
+        let options = self.fill(&self.sink, &of_sink, |template| sink.fill(template))?;
+        let sink = Writing { sink, options, blame: of_sink };
         Transfer { source, sink, watch, notes }.run(result)
     }
 }

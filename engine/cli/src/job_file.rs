@@ -1,12 +1,14 @@
 //! Reads a job file. The engine takes `connector` from each table, and passes the rest on unread.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use encoding_rs::UTF_8;
 use toml::de::{DeTable, DeValue};
 use unmoor_records::{Entry, Error, Options, Setting};
+
+use crate::variables::{Given, Variables};
 
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -15,6 +17,7 @@ const MAX_BYTES: u64 = 4 << 20;
 pub struct Job {
     pub(crate) source: Side,
     pub(crate) sink: Side,
+    pub(crate) variables: Variables,
     /// Whether a warning fails it.
     pub is_strict: bool,
 }
@@ -29,11 +32,16 @@ pub(crate) struct Side {
 impl Job {
     /// Reads the job file at `path`.
     pub fn read(path: &Path) -> Result<Self, Error> {
+        Self::read_with(path, &Given::new())
+    }
+
+    /// The same with values for its variables. `-` is the standard input.
+    pub fn read_with(path: &Path, given: &Given) -> Result<Self, Error> {
         let invalid = |problem: &dyn std::fmt::Display| Error::Invalid(format!("{}: {problem}", path.display()));
         let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|error| invalid(&error))?;
+        let mut read = |input: &mut dyn Read| input.take(MAX_BYTES + 1).read_to_end(&mut bytes);
+        let read = if path == "-" { read(&mut io::stdin()) } else { File::open(path).and_then(|mut file| read(&mut file)) };
+        read.map_err(|error| invalid(&error))?;
         if bytes.len() as u64 > MAX_BYTES {
             return Err(invalid(&"is larger than 4 MiB, so it is not a job file"));
         }
@@ -47,20 +55,26 @@ impl Job {
                 line_at(&text, at)
             )));
         }
-        Self::parse(path, &text)
+        Self::parse(path, &text, given)
     }
 
-    fn parse(path: &Path, text: &str) -> Result<Self, Error> {
+    /// Whether it has a variable of this name.
+    pub fn declares(&self, name: &str) -> bool {
+        self.variables.has(name)
+    }
+
+    fn parse(path: &Path, text: &str, given: &Given) -> Result<Self, Error> {
         // The parser's own rendering quotes the line, which may hold a password.
         let table = DeTable::parse(text).map_err(|error| {
             let line = error.span().map_or(1, |span| line_at(text, span.start));
             Error::Invalid(format!("{}:{line}: is not valid TOML: {}", path.display(), error.message()))
         })?;
         let root = Options::new(path, "", entries(table.get_ref(), text));
-        root.allow(&["source", "sink", "strict"])?;
+        root.allow(&["source", "sink", "strict", "variables"])?;
         Ok(Self {
             source: Side::take(&root, "source")?,
             sink: Side::take(&root, "sink")?,
+            variables: Variables::declared(&root, given)?,
             is_strict: root.flag("strict")?.unwrap_or(false),
         })
     }

@@ -1,10 +1,11 @@
 //! What a job says once it has ended.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 use unmoor_engine::Report;
-use unmoor_records::{Error, Target};
+use unmoor_records::{Error, Published, Target};
 
 /// How one job ended: a line of `run --json`.
 #[derive(Debug, Default, Serialize)]
@@ -29,6 +30,32 @@ pub struct JobResult {
     /// What a dry run would have written.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_object")]
     pub target: Option<Target>,
+    /// A dry run's columns, to be pasted into a job file that declares none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub columns_toml: Option<String>,
+    /// What its commit has added.
+    #[serde(flatten, serialize_with = "as_fields")]
+    pub published: Option<Published>,
+    /// How far its source has been read, if it reads only what is new.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mark: Option<String>,
+    /// From its load to its release.
+    #[serde(rename = "duration_seconds", serialize_with = "as_seconds")]
+    pub duration: Duration,
+    /// Its job file, if the command has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_file: Option<String>,
+}
+
+fn as_seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_micros() as f64 / 1e6)
+}
+
+fn as_fields<S: Serializer>(published: &Option<Published>, serializer: S) -> Result<S::Ok, S::Error> {
+    let fields = |Published { table, partitions, files, bytes }: &Published| {
+        serde_json::json!({ "table": table, "partitions": partitions, "files": files, "bytes": bytes })
+    };
+    published.as_ref().map(fields).serialize(serializer)
 }
 
 fn as_text<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {

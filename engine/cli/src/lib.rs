@@ -9,10 +9,13 @@ mod job;
 mod job_file;
 mod job_result;
 mod notes;
+mod pasting;
 mod placeholders;
 mod transfer;
+mod variables;
 mod watch;
 
 pub use job_file::Job;
 pub use job_result::JobResult;
+pub use variables::Given;
 pub use watch::Watch;

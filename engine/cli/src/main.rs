@@ -6,6 +6,7 @@ mod loading;
 mod places;
 mod signals;
 mod terminal;
+mod values;
 
 use std::process::ExitCode;
 
@@ -23,7 +24,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a job, with a new loader each time
+    /// Run jobs, each with a new loader
     Run(run::Run),
     /// Repair what an earlier release wrote at a job's sink
     Mend(mend::Mend),
@@ -40,8 +41,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    terminal::start_logging();
-    let result = match Cli::parse().command {
+    let command = Cli::parse().command;
+    terminal::start_logging(matches!(&command, Command::Run(run) if run.quiet));
+    let result = match command {
         Command::Run(command) => command.run(),
         Command::Mend(command) => command.run(),
         Command::Check(command) => command.run(),

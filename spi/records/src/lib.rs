@@ -19,24 +19,36 @@
 //!    writes, [`Reader::tally`], and [`Stager::stage`] until it gives a [`Receipt`];
 //! 3. [`Source::conclude`] and [`Writer::accept`], and then `stage` and `commit` as ever.
 //!
+//! Around these, an engine may ask for more, and each has a default:
+//!
+//! - first of all, [`Source::fill`] and [`Sink::fill`] for options that have variables;
+//! - [`Writer::settle`] once the sink is open, unless it is a dry run;
+//! - if the source has a [`Source::mark_name`], then [`Writer::window`], [`Source::narrow`] and
+//!   [`Writer::set_mark`] before the source is opened;
+//! - [`Writer::published`] after the commit.
+//!
 //! Arrow's crates are re-exported, so that a connector has the version that a [`Batch`] holds.
 
 mod batch;
 mod borrowed;
 mod error;
+mod marks;
 mod options;
 mod schema;
 mod splits;
 mod supervisor;
+mod template;
 
 use std::collections::BTreeMap;
 
 pub use batch::Batch;
 pub use error::Error;
+pub use marks::{Mark, Narrowed, Window};
 pub use options::{Entry, Options, Setting};
 pub use schema::Columns;
 pub use splits::{Division, Receipt, Split, Stager, StagerCalls, Tally, Ticket};
 pub use supervisor::{Supervisor, Unsupervised};
+pub use template::{Filled, Part, Template};
 pub use unmoor_columns::ColumnType;
 use unmoor_spi::{Handle, interface};
 pub use {arrow_array, arrow_buffer, arrow_schema};
@@ -86,6 +98,21 @@ pub trait Source {
     /// Warns of what only all splits together show, such as a field that none had. There is a tally for each.
     fn conclude(&self, _tallies: Vec<Tally>, _supervisor: Handle<dyn Supervisor>) -> Result<(), Error> {
         Ok(())
+    }
+
+    /// The text of an option that has variables, in which their values are text and nothing more.
+    fn fill(&self, template: &Template) -> Filled {
+        template.as_words()
+    }
+
+    /// If these options ask for only what is new, the name under which the sink is to keep their marks.
+    fn mark_name(&self, _options: &Options) -> Result<Option<String>, Error> {
+        Ok(None)
+    }
+
+    /// Fixes which rows a window has, and where they end.
+    fn narrow(&self, _options: &Options, _window: Window, _supervisor: Handle<dyn Supervisor>) -> Result<Narrowed, Error> {
+        Err(Error::Invalid("this source has no marks".to_owned()))
     }
 }
 
@@ -141,12 +168,17 @@ pub trait Sink {
     ) -> Result<Handle<dyn Stager>, Error> {
         Err(Error::Invalid("this sink takes one stream only".to_owned()))
     }
+
+    /// As [`Source::fill`].
+    fn fill(&self, template: &Template) -> Filled {
+        template.as_words()
+    }
 }
 
 /// One job's output, which nobody sees before the commit.
 #[interface(name = "unmoor.Writer")]
 pub trait Writer {
-    /// The target's columns, if it exists and has some.
+    /// The target's columns, if it exists and has some. They may be [open](Columns::is_open) to more.
     fn columns(&self) -> Option<Columns>;
 
     /// Fixes the columns of the batches to come, and says what will be written where. Writes nothing.
@@ -171,6 +203,41 @@ pub trait Writer {
     fn accept(&mut self, _receipts: Vec<Receipt>) -> Result<(), Error> {
         Err(Error::Invalid("this sink takes one stream only".to_owned()))
     }
+
+    /// Undoes what killed jobs have left half done, so that this one plans by what was committed.
+    fn settle(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Which rows this job is to bring, by the marks that were committed under `name`. `None` says that it keeps no marks.
+    ///
+    /// The commit must fail if another job has committed a mark under that name in the meantime.
+    fn window(&mut self, _name: &str) -> Result<Option<Window>, Error> {
+        Ok(None)
+    }
+
+    /// Takes the mark at which the window's rows end. It is stored if and only if they are.
+    fn set_mark(&mut self, _mark: Mark) -> Result<(), Error> {
+        Err(Error::Invalid("this sink keeps no marks".to_owned()))
+    }
+
+    /// What the commit has added.
+    fn published(&self) -> Option<Published> {
+        None
+    }
+}
+
+/// What a job has written, for a scheduler to read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, unmoor_spi::Value)]
+pub struct Published {
+    /// Its name, or else its place.
+    pub table: String,
+    /// Those that got rows or lost some.
+    pub partitions: Vec<String>,
+    /// The number of new files.
+    pub files: u64,
+    /// Their size.
+    pub bytes: u64,
 }
 
 /// What a job will write, for people to read.

@@ -62,6 +62,11 @@ impl Options {
         self.entries.retain(|entry| entry.key != key);
     }
 
+    /// The same table of the same file, with other entries.
+    pub fn with_entries(&self, entries: Vec<Entry>) -> Self {
+        Self::new(&self.file, &self.table, entries)
+    }
+
     /// Refuses any key but these, and suggests the nearest.
     pub fn allow(&self, keys: &[&str]) -> Result<(), Error> {
         match self.entries.iter().find(|entry| !keys.contains(&entry.key.as_str())) {
@@ -182,6 +187,17 @@ impl Options {
 }
 
 impl Setting {
+    /// A string, a number or a boolean, as text.
+    pub fn spelling(&self) -> Option<String> {
+        match self {
+            Self::Text(text) => Some(text.clone()),
+            Self::Integer(number) => Some(number.to_string()),
+            Self::Float(number) => Some(number.to_string()),
+            Self::Boolean(flag) => Some(flag.to_string()),
+            Self::List(_) | Self::Table(_) => None,
+        }
+    }
+
     fn text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_schema::ffi::FFI_ArrowSchema;
@@ -10,6 +11,9 @@ use unmoor_spi::__private::{Catalog, Record};
 use unmoor_spi::{Handle, Value, interface};
 
 use crate::{ColumnType, Error};
+
+/// In a schema's metadata, where a source that knows nothing of it is not disturbed.
+const OPEN: &str = "unmoor.open";
 
 /// An Arrow schema that can cross between images.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +33,17 @@ impl Columns {
             Err(error) => Err(Error::Invalid(format!("column `{name}`: {error}"))),
         };
         Ok(Self(Arc::new(Schema::new(columns.into_iter().map(field).collect::<Result<Vec<_>, _>>()?))))
+    }
+
+    /// The same, from a sink that [takes more](Self::is_open).
+    pub fn opened(self) -> Self {
+        let metadata = HashMap::from([(OPEN.to_owned(), "true".to_owned())]);
+        Self(Arc::new(Arc::unwrap_or_clone(self.0).with_metadata(metadata)))
+    }
+
+    /// Whether a source that is asked for these may add columns, and fields at the ends of structs.
+    pub fn is_open(&self) -> bool {
+        self.0.metadata().get(OPEN).is_some()
     }
 }
 

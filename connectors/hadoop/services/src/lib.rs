@@ -15,6 +15,11 @@ use unmoor_spi::{Handle, LoaderId, interface};
 /// The key type that every job shares, whose keys compare as plain bytes.
 pub const BYTES: &str = "bytes";
 
+/// The property of a [`Configuration`] that names who it is to Kerberos.
+pub const PRINCIPAL: &str = "unmoor.kerberos.principal";
+/// The one that has the path of that principal's keytab.
+pub const KEYTAB: &str = "unmoor.kerberos.keytab";
+
 /// The process-wide state. What a job leaves here is a loan, which pins it until it is detached.
 #[interface(name = "unmoor.hadoop.Registry")]
 pub trait Registry {

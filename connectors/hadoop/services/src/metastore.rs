@@ -35,6 +35,12 @@ pub trait Metastore {
 
     /// The names of all of a table's partitions.
     fn partition_names(&self, database: &str, table: &str) -> Result<Vec<String>, Error>;
+
+    /// Gives a table whose columns are `from`, and its partitions, the columns `to`. Returns whether it has those now.
+    fn swap_columns(&self, database: &str, table: &str, from: &[Column], to: &[Column]) -> Result<bool, Error>;
+
+    /// Drops those of these partitions that exist, and leaves their files.
+    fn drop_partitions(&self, database: &str, table: &str, names: &[String]) -> Result<(), Error>;
 }
 
 /// A column's name and the name of its type.

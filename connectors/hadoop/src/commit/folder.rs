@@ -1,6 +1,6 @@
 //! The place that a commit changes.
 
-use unmoor_hadoop_services::FileSystem;
+use unmoor_hadoop_services::{FileSystem, Metastore};
 use unmoor_spi::Handle;
 
 /// A table's folder.
@@ -8,6 +8,6 @@ use unmoor_spi::Handle;
 pub struct Folder {
     pub files: Handle<dyn FileSystem>,
     pub path: String,
-    /// Whether a metastore has to hear of each commit.
-    pub is_table: bool,
+    /// The one that has to hear of each commit.
+    pub metastore: Option<Handle<dyn Metastore>>,
 }

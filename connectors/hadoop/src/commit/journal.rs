@@ -3,33 +3,39 @@
 use serde::{Deserialize, Serialize};
 use unmoor_records::Error;
 
-use super::Folder;
 use super::files::must_move;
+use super::{Alteration, Folder};
 
-const VERSION: u32 = 1;
+/// A journal has the oldest version that can say it, so that any release which can undo it does.
+const MOVES_ONLY: u32 = 1;
+const WITH_ALTERATION: u32 = 2;
 pub const FILE: &str = "journal.json";
 
 #[derive(Serialize, Deserialize)]
 pub struct Journal {
     version: u32,
-    moves: Vec<Move>,
+    moves: Vec<Change>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    alteration: Option<Alteration>,
 }
 
-/// What changes in one partition's folder.
+/// What changes in one folder.
 #[derive(Serialize, Deserialize)]
-pub struct Move {
+pub struct Change {
     /// Relative to the table's folder, unless it starts with `/`.
-    folder: String,
+    pub folder: String,
     /// Files that come in from the staging folder, under the same names.
-    added: Vec<String>,
+    pub added: Vec<String>,
     /// Files that go to the staging folder, as `old-MOVE-POSITION`.
-    displaced: Vec<String>,
+    pub displaced: Vec<String>,
 }
 
-impl Move {
-    pub fn new(table: &Folder, folder: &str, added: Vec<String>, displaced: Vec<String>) -> Self {
-        let inside = if folder == table.path { Some("") } else { folder.strip_prefix(&format!("{}/", table.path)) };
-        Self { folder: inside.unwrap_or(folder).to_owned(), added, displaced }
+impl Change {
+    /// So that it holds wherever the table is moved.
+    fn relative_to(self, table: &Folder) -> Self {
+        let folder = &self.folder;
+        let inside = if *folder == table.path { Some("") } else { folder.strip_prefix(&format!("{}/", table.path)) };
+        Self { folder: inside.unwrap_or(folder).to_owned(), ..self }
     }
 
     fn folder(&self, table: &Folder) -> String {
@@ -42,8 +48,9 @@ impl Move {
 }
 
 impl Journal {
-    pub fn new(moves: Vec<Move>) -> Self {
-        Self { version: VERSION, moves }
+    pub fn new(table: &Folder, changes: Vec<Change>, alteration: Option<Alteration>) -> Self {
+        let version = if alteration.is_some() { WITH_ALTERATION } else { MOVES_ONLY };
+        Self { version, moves: changes.into_iter().map(|change| change.relative_to(table)).collect(), alteration }
     }
 
     pub fn is_one_step(&self) -> bool {
@@ -60,6 +67,7 @@ impl Journal {
     }
 
     pub fn apply(&self, table: &Folder, staging: &str) -> Result<(), Error> {
+        self.alteration.iter().try_for_each(|alteration| alteration.apply(table))?;
         for (number, step) in self.moves.iter().enumerate() {
             let folder = step.folder(table);
             table.files.make_folder(&folder, true)??;
@@ -92,7 +100,7 @@ impl Journal {
         }
         let journal = serde_json::from_slice::<Self>(&table.files.read(&path, u64::MAX)??)
             .ok()
-            .filter(|journal| journal.version == VERSION);
+            .filter(|journal| [MOVES_ONLY, WITH_ALTERATION].contains(&journal.version));
         let journal = journal.ok_or_else(|| {
             Error::failed(format!("cannot undo an interrupted commit: {path} is damaged, or from a newer release"))
         })?;
@@ -107,6 +115,7 @@ impl Journal {
                 table.files.rename(&format!("{staging}/old-{number}-{position}"), &format!("{folder}/{name}"))??;
             }
         }
+        journal.alteration.iter().try_for_each(|alteration| alteration.undo(table))?;
         table.files.delete(&path, false)?.map(drop)
     }
 }

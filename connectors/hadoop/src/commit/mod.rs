@@ -4,7 +4,7 @@
 //!
 //! 1. takes its turn, since an overwrite must not overlap any other commit;
 //! 2. writes a [`Journal`] of the moves to come;
-//! 3. moves old files aside into its staging folder, and new ones into place;
+//! 3. adds any new columns, and moves old files aside into its staging folder and new ones into place;
 //! 4. tells the metastore;
 //! 5. deletes the journal, which is the moment of commit;
 //! 6. deletes its staging folder, and the old files with it.
@@ -12,6 +12,7 @@
 //! Whoever finds the folder of a job that has ended undoes its journal, if it has one. Undoing, and
 //! not finishing, is what lets an operator run a failed job again without doubling its rows.
 
+mod alteration;
 mod files;
 mod folder;
 mod journal;
@@ -20,11 +21,13 @@ mod owner;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+pub use alteration::Alteration;
 pub use files::NewFiles;
 pub use folder::Folder;
-use journal::{Journal, Move};
+pub use journal::Change;
+use journal::Journal;
 use owner::Owner;
-use unmoor_hadoop_services::{FileStatus, Heartbeat};
+use unmoor_hadoop_services::Heartbeat;
 use unmoor_records::Error;
 use unmoor_spi::Handle;
 
@@ -86,6 +89,17 @@ impl Folder {
         Ok(running)
     }
 
+    /// Whether some job is committing, or has ended and left its staging folder.
+    pub fn is_unsettled(&self) -> Result<bool, Error> {
+        for entry in self.files.list(&self.area())?? {
+            let journal = format!("{}/{}/{}", self.area(), entry.name, journal::FILE);
+            if Owner::has_ended(&entry.name, entry.age) || self.files.status(&journal)??.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Undoes and deletes a staging folder. Returns false if someone else got there first.
     fn take_over(&self, path: &str) -> Result<bool, Error> {
         // The rename picks one winner, and fails any request of the old owner's that is still on its way.
@@ -98,28 +112,6 @@ impl Folder {
         let _heartbeat = self.files.keep_fresh(&own, owner::HEARTBEAT)??;
         Journal::undo(self, &own)?;
         self.files.delete(&own, true)?
-    }
-
-    /// What an overwrite replaces in `folder`.
-    fn data_in(&self, folder: &str) -> Result<Vec<String>, Error> {
-        let mut names = Vec::new();
-        for FileStatus { name, is_folder, .. } in self.files.list(folder)??.into_iter().filter(FileStatus::is_visible) {
-            // A mistyped `path` must not cost someone their other files. Hive's own have no ending.
-            let is_data = match is_folder {
-                true => name.starts_with("HIVE_UNION_SUBDIR_"),
-                false => {
-                    name.ends_with(".parquet")
-                        || matches!(&self.files.read(&format!("{folder}/{name}"), 4)??[..], b"PAR1" | b"")
-                }
-            };
-            if !is_data {
-                return Err(Error::failed(format!(
-                    "will not overwrite {folder}, since {name} in it is not a Parquet file"
-                )));
-            }
-            names.push(name);
-        }
-        Ok(names)
     }
 }
 
@@ -204,21 +196,16 @@ impl Staging {
         Ok(())
     }
 
-    /// Moves staged files into their folders, calls `announce`, and commits.
+    /// Makes the changes, calls `announce`, and commits. The job keeps its turn until this is dropped.
     pub fn commit(
-        mut self,
-        mode: Mode,
-        targets: Vec<(String, Vec<String>)>,
+        &mut self,
+        changes: Vec<Change>,
+        alteration: Option<Alteration>,
         announce: impl FnOnce() -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let mut moves = Vec::new();
-        for (folder, added) in targets {
-            let displaced = if mode == Mode::Overwrite { self.table.data_in(&folder)? } else { Vec::new() };
-            moves.push(Move::new(&self.table, &folder, added, displaced));
-        }
-        let journal = Journal::new(moves);
+        let journal = Journal::new(&self.table, changes, alteration);
         // One rename is a commit by itself, unless the metastore has to follow it.
-        self.has_journal = self.table.is_table || !journal.is_one_step();
+        self.has_journal = self.table.metastore.is_some() || !journal.is_one_step();
         if self.has_journal {
             journal.write(&self.table, &self.path)?;
         }

@@ -33,9 +33,7 @@ pub struct Delivery {
 
 impl Permit {
     pub fn new(staging: Location, at_once: u32, table: Option<&Shape>) -> Self {
-        let spell = |columns: &Vec<Column>| {
-            columns.iter().map(|column| (column.name.clone(), column.kind.to_string())).collect()
-        };
+        let spell = |columns: &Vec<Column>| columns.iter().map(Column::spell).collect();
         Self { staging, at_once, table: table.map(|table| [&table.data, &table.keys].map(spell)) }
     }
 

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::value_parser;
-use unmoor::{Job, Watch};
+use unmoor::Watch;
 use unmoor_engine::Lease;
 use unmoor_engine::check::{self, Verdict};
 
 use crate::exit::Exit;
 use crate::loading::Loading;
+use crate::values::Values;
 use crate::{places, terminal};
 
 #[derive(clap::Args)]
@@ -41,6 +42,8 @@ pub struct Check {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    values: Values,
     #[command(flatten)]
     loading: Loading,
 }
@@ -78,7 +81,7 @@ impl Check {
             check::serve_if_child();
             return Ok(check::Check::new(places::library(&self.library)));
         }
-        let job = Job::read(&self.library)?;
+        let job = self.values.read(&self.library)?;
         let [source, sink] = job.connectors();
         let mut request = check::Check::new(source);
         request.companions.push(sink.to_owned());

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use unmoor::{Job, Watch};
+use unmoor::Watch;
 use unmoor_engine::Engine;
 use unmoor_records::Error;
 
 use crate::exit::Exit;
 use crate::loading::Loading;
+use crate::values::Values;
 use crate::{signals, terminal};
 
 #[derive(clap::Args)]
@@ -23,12 +24,14 @@ pub struct Mend {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    values: Values,
+    #[command(flatten)]
     loading: Loading,
 }
 
 impl Mend {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let job = Job::read(&self.job)?;
+        let job = self.values.read(&self.job)?;
         let watch = Watch { is_dry_run: self.dry_run, ..Watch::default() };
         signals::cancel_through(watch.is_cancelled.clone())?;
         let engine = Engine::new(self.loading.config());

@@ -2,27 +2,28 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::value_parser;
-use indicatif::HumanCount;
+use indicatif::{HumanCount, ProgressBar};
 use unmoor::{Job, JobResult, Watch};
 use unmoor_engine::{Engine, Outcome};
 use unmoor_records::Error;
 
 use crate::exit::Exit;
 use crate::loading::Loading;
+use crate::values::Values;
 use crate::{signals, terminal};
 
 #[derive(clap::Args)]
 pub struct Run {
-    /// The job file
-    #[arg(value_name = "JOB.toml")]
-    job: PathBuf,
-    /// Run it this many times
+    /// The job files, or `-` for one on the standard input
+    #[arg(value_name = "JOB.toml", required = true)]
+    files: Vec<PathBuf>,
+    /// Run each this many times
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u64).range(1..))]
     repeat: u64,
     /// Run this many at once
@@ -46,6 +47,11 @@ pub struct Run {
     /// Print one line of JSON for each job
     #[arg(long)]
     json: bool,
+    /// Print nothing but `--json` for a job that succeeds
+    #[arg(long, short, conflicts_with = "dry_run")]
+    pub quiet: bool,
+    #[command(flatten)]
+    values: Values,
     #[command(flatten)]
     loading: Loading,
 }
@@ -61,9 +67,12 @@ struct Summary {
 
 impl Run {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let mut job = Job::read(&self.job)?;
-        job.is_strict |= self.strict;
-        let threads = self.threads.unwrap_or_else(|| Watch::default_threads(self.concurrency.min(self.repeat) as u32));
+        let mut jobs = self.values.read_all(&self.files)?;
+        if let [Err(error)] = &jobs[..] {
+            return Err(error.clone().into());
+        }
+        jobs.iter_mut().flatten().for_each(|job| job.is_strict |= self.strict);
+        let threads = self.threads.unwrap_or_else(|| Watch::default_threads(self.at_once() as u32));
         let watch = Watch { is_dry_run: self.dry_run, threads: Some(threads), ..Watch::default() };
         signals::cancel_through(watch.is_cancelled.clone())?;
         let mut config = self.loading.config().cache(self.cache);
@@ -73,40 +82,60 @@ impl Run {
         let engine = Engine::new(config);
 
         let start = Instant::now();
-        let mut summary = self.run_all(&job, &engine, &watch);
+        let mut summary = self.run_all(&jobs, &engine, &watch);
         let left = engine.shutdown(Duration::from_secs(30));
         // A job's own loader, labelled with its number, has had its line already.
         let is_shared = |label: &str| label.parse::<u64>().is_err();
+        if summary.succeeded < self.total() {
+            summary.exit = summary.exit.max(Exit::Failure);
+        }
+        if self.quiet && summary.exit == Exit::Success {
+            return Ok(summary.exit);
+        }
         for report in left.iter().filter(|report| report.outcome != Outcome::Unloaded && is_shared(&report.label)) {
             terminal::note(format!("at shutdown, {} is {report}", report.label));
         }
-        if summary.succeeded < self.repeat {
-            summary.exit = summary.exit.max(Exit::Failure);
-        }
-        if !self.dry_run && summary.exit != Exit::Usage {
+        if !self.dry_run && (summary.exit != Exit::Usage || summary.succeeded > 0) {
             terminal::note(summary.render(start.elapsed(), &engine));
         }
         Ok(summary.exit)
     }
 
-    fn run_all(&self, job: &Job, engine: &Engine, watch: &Watch) -> Summary {
+    fn total(&self) -> u64 {
+        self.repeat.saturating_mul(self.files.len() as u64)
+    }
+
+    fn at_once(&self) -> u64 {
+        self.concurrency.min(self.total())
+    }
+
+    /// Goes round the files, in their order.
+    fn run_all(&self, jobs: &[Result<Job, Error>], engine: &Engine, watch: &Watch) -> Summary {
         let (next, (sender, results)) = (AtomicU64::new(1), mpsc::sync_channel(0));
-        let (mut summary, bar) = (Summary::default(), terminal::progress(self.repeat, "jobs"));
+        let bar = if self.quiet { ProgressBar::hidden() } else { terminal::progress(self.total(), "jobs") };
+        // A bad job file would be as bad the next time.
+        let is_bad: Vec<_> = jobs.iter().map(|_| AtomicBool::new(false)).collect();
+        let is_over =
+            || watch.is_cancelled.load(Ordering::Relaxed) || is_bad.iter().all(|flag| flag.load(Ordering::Relaxed));
         let work = |sender: mpsc::SyncSender<JobResult>| {
             let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            for number in
-                numbers.take_while(|&number| number <= self.repeat && !watch.is_cancelled.load(Ordering::Relaxed))
-            {
-                let result = job.run(engine, number, watch);
-                // A bad job file would be as bad the next time.
-                let is_invalid = matches!(result.error, Some(Error::Invalid(_)));
-                if sender.send(result).is_err() || is_invalid {
+            for number in numbers.take_while(|&number| number <= self.total() && !is_over()) {
+                let at = ((number - 1) % jobs.len() as u64) as usize;
+                let result = match &jobs[at] {
+                    _ if is_bad[at].load(Ordering::Relaxed) => continue,
+                    Ok(job) => job.run(engine, number, watch),
+                    Err(error) => JobResult { job: number, error: Some(error.clone()), ..JobResult::default() },
+                };
+                is_bad[at].fetch_or(matches!(result.error, Some(Error::Invalid(_))), Ordering::Relaxed);
+                let job_file = (jobs.len() > 1).then(|| self.files[at].display().to_string());
+                if sender.send(JobResult { job_file, ..result }).is_err() {
                     return;
                 }
             }
         };
+        let mut summary = Summary::default();
         thread::scope(|scope| {
-            for sender in std::iter::repeat_n(sender, self.concurrency.min(self.repeat) as usize) {
+            for sender in std::iter::repeat_n(sender, self.at_once() as usize) {
                 scope.spawn(|| work(sender));
             }
             loop {
@@ -127,17 +156,27 @@ impl Run {
     }
 
     fn print(&self, result: &JobResult) {
+        let file = result.job_file.as_ref().map(|file| format!(" ({file})")).unwrap_or_default();
+        let job = format!("job {}{file}", result.job);
         if let Some(error) = &result.error {
-            terminal::note(format!("error: job {}: {error}", result.job));
+            // Nothing has logged them.
+            let warnings = result.warnings.iter().filter(|_| self.quiet);
+            warnings.for_each(|warning| terminal::note(format!("warning: {job}: {warning}")));
+            terminal::note(format!("error: {job}: {error}"));
         }
         if self.json {
             return terminal::result(serde_json::json!(result));
+        }
+        if self.quiet && result.ok {
+            return;
         }
         if let Some(target) = &result.target {
             let width = target.columns.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
             let columns: String =
                 target.columns.iter().map(|(name, kind)| format!("\n  {name:width$}  {kind}")).collect();
-            return terminal::result(format!("would {}{columns}", target.description));
+            let mark = result.mark.as_ref().map(|mark| format!(", up to {mark}")).unwrap_or_default();
+            let toml = result.columns_toml.as_ref().map(|toml| format!("\n\n{}", toml.trim_end())).unwrap_or_default();
+            return terminal::result(format!("would {}{mark}{columns}{toml}", target.description));
         }
         let is_valid = !matches!(result.error, Some(Error::Invalid(_)));
         let Some(release) = result.release.as_ref().filter(|_| is_valid) else { return };
@@ -145,7 +184,8 @@ impl Run {
         let warnings = Some(("warnings", result.warnings.len() as u64)).filter(|(_, count)| *count > 0);
         let counts = result.counts.iter().map(|(name, count)| (name.as_str(), *count)).chain(warnings);
         let counts: String = counts.map(|(name, count)| format!(", {}", terminal::count(name, count))).collect();
-        terminal::result(format!("job {}: {ending}{counts}, {release}", result.job));
+        let mark = result.mark.as_ref().map(|mark| format!(" up to {mark}")).unwrap_or_default();
+        terminal::result(format!("{job}: {ending}{mark}{counts}, {release}"));
     }
 }
 

@@ -5,10 +5,11 @@ mod splits;
 mod stream;
 
 pub use parties::{Reading, Transfer, Writing};
-use unmoor_records::{Columns, Division, Error, Reader, Supervisor, Tally, Writer};
+use unmoor_records::{Columns, Division, Error, Narrowed, Reader, Supervisor, Tally, Writer};
 use unmoor_spi::{CallError, Handle};
 
 use crate::job_result::JobResult;
+use crate::pasting;
 
 enum Rows {
     Whole(Handle<dyn Reader>),
@@ -17,15 +18,18 @@ enum Rows {
 
 impl Transfer<'_> {
     /// Every handle is dropped on the way out, and dropping the writer aborts it.
-    pub fn run(&self, result: &mut JobResult) -> Result<(), Error> {
-        let (Reading { source, options, blame: of_source }, of_sink) = (&self.source, &self.sink.blame);
-        of_source.result(source.check(options))?;
+    pub fn run(mut self, result: &mut JobResult) -> Result<(), Error> {
+        self.source.blame.result(self.source.source.check(&self.source.options))?;
         let mut writer = self.open_writer()?;
         self.notes.go_on()?;
+        let mark = self.narrow(&mut writer)?;
+        let (Reading { source, options, blame: of_source }, of_sink) = (&self.source, &self.sink.blame);
         let (columns, rows) = self.open_rows(of_sink.value(writer.columns())?)?;
-        let target = of_sink.result(writer.begin(columns))?;
+        let target = of_sink.result(writer.begin(columns.clone()))?;
         if self.watch.is_dry_run {
-            result.target = Some(target);
+            // Those that are declared may say more than their names and types.
+            result.columns_toml = options.get("columns").is_none().then(|| pasting::columns(&columns)).flatten();
+            (result.target, result.mark) = (Some(target), mark);
             return self.notes.go_on();
         }
         match rows {
@@ -39,6 +43,8 @@ impl Transfer<'_> {
         self.notes.go_on()?;
         if !self.watch.is_rehearsal {
             result.rows = of_sink.result(writer.commit())?;
+            // The rows are in, and nothing may say otherwise now.
+            (result.published, result.mark) = (writer.published().ok().flatten(), mark);
         }
         Ok(())
     }
@@ -49,10 +55,25 @@ impl Transfer<'_> {
 
     fn open_writer(&self) -> Result<Handle<dyn Writer>, Error> {
         let Writing { sink, options, blame } = &self.sink;
-        blame.result(match sink.open_supervised(options, self.supervisor()) {
+        let mut writer = blame.result(match sink.open_supervised(options, self.supervisor()) {
             Err(CallError::Missing { .. }) => sink.open(options),
             opened => opened,
-        })
+        })?;
+        if !self.watch.is_dry_run {
+            blame.or(writer.settle(), || Ok(()))?.map_err(|error| blame.name(error))?;
+        }
+        Ok(writer)
+    }
+
+    /// If the source reads only what is new, makes its options say which rows those are, and returns where they end.
+    fn narrow(&mut self, writer: &mut Handle<dyn Writer>) -> Result<Option<String>, Error> {
+        let (Reading { source, options, blame: of_source }, of_sink) = (&self.source, &self.sink.blame);
+        let Some(name) = of_source.offer(source.mark_name(options))? else { return Ok(None) };
+        let problem = "this sink keeps no marks, so its source cannot read only what is new";
+        let window = of_sink.offer(writer.window(&name))?.ok_or_else(|| of_sink.name(Error::Invalid(problem.to_owned())))?;
+        let Narrowed { options, mark } = of_source.result(source.narrow(options, window, self.supervisor()))?;
+        self.source.options = options;
+        mark.map(|mark| of_sink.result(writer.set_mark(mark.clone())).map(|()| mark.text)).transpose()
     }
 
     fn open_rows(&self, wanted: Option<Columns>) -> Result<(Columns, Rows), Error> {

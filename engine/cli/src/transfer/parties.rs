@@ -16,13 +16,13 @@ pub struct Transfer<'a> {
 
 pub struct Reading<'a> {
     pub source: Handle<dyn Source>,
-    pub options: &'a Options,
+    pub options: Options,
     pub blame: Blame<'a>,
 }
 
 pub struct Writing<'a> {
     pub sink: Handle<dyn Sink>,
-    pub options: &'a Options,
+    pub options: Options,
     pub blame: Blame<'a>,
 }
 

@@ -92,9 +92,9 @@ impl Crew<'_> {
         let (columns, supervisor) = (|| self.division.columns.clone(), || Handle::new(notes.clone()));
         let (split, ticket) = (self.division.splits[number].clone(), self.ticket.clone());
 
-        let mut reader = of_source.result(source.open_split(reading.options, columns(), split, supervisor()))?;
+        let mut reader = of_source.result(source.open_split(&reading.options, columns(), split, supervisor()))?;
         let mut stager =
-            of_sink.result(sink.open_stager(writing.options, columns(), ticket, number as u32, supervisor()))?;
+            of_sink.result(sink.open_stager(&writing.options, columns(), ticket, number as u32, supervisor()))?;
         while let Some(batch) = self.go_on(notes).and_then(|()| of_source.result(reader.read()))? {
             *rows += batch.0.num_rows() as u64;
             watch.rows.fetch_add(batch.0.num_rows() as u64, Ordering::Relaxed);

@@ -1,12 +1,14 @@
-//! Hive's metastore, over plain Thrift. Every call used here exists from Hive 2.3 to 4.
+//! Hive's metastore, over Thrift. Every call used here exists from Hive 2.3 to 4.
 
 mod connection;
 mod records;
+mod sasl;
 
 pub use connection::Thrift;
 use hive_metastore as hive;
 use hive_metastore::{
     ThriftHiveMetastoreCreateTableException as CreateFailure,
+    ThriftHiveMetastoreDropPartitionByNameException as DropFailure,
     ThriftHiveMetastoreGetDatabaseException as DatabaseFailure,
     ThriftHiveMetastoreGetTableReqException as TableFailure,
 };
@@ -75,7 +77,7 @@ impl Metastore for Thrift {
         columns: &[Column],
         partition_keys: &[Column],
     ) -> Result<(), Error> {
-        let table = records::new_table(database, name, location, columns, partition_keys);
+        let table = hive::Table { owner: self.user(), ..records::new_table(database, name, location, columns, partition_keys) };
         match self.ask(async |client| client.create_table(table.clone()).await)? {
             Err(CreateFailure::O1(_already_exists)) => Ok(()),
             // The loser of a race may get a constraint violation instead.
@@ -114,6 +116,29 @@ impl Metastore for Thrift {
         const ALL: i16 = -1;
         let names = self.ask(async |client| client.get_partition_names(fast(database), fast(table), ALL).await)?;
         Ok(accepted("list partitions", names)?.into_iter().map(String::from).collect())
+    }
+
+    fn swap_columns(&self, database: &str, name: &str, from: &[Column], to: &[Column]) -> Result<bool, Error> {
+        let Some(mut table) = self.hive_table(database, name)? else { return Ok(false) };
+        let now = records::table(table.clone()).columns;
+        if now != from {
+            return Ok(now == to);
+        }
+        records::set_columns(&mut table, to);
+        self.insist("change the table's columns", async |client| {
+            client.alter_table_with_cascade(fast(database), fast(name), table.clone(), true).await
+        })?;
+        Ok(true)
+    }
+
+    fn drop_partitions(&self, database: &str, table: &str, names: &[String]) -> Result<(), Error> {
+        const WITH_FILES: bool = false;
+        names.iter().try_for_each(|name| {
+            match self.ask(async |client| client.drop_partition_by_name(fast(database), fast(table), fast(name), WITH_FILES).await)? {
+                Err(DropFailure::O1(_no_such_object)) => Ok(()),
+                answer => accepted("drop a partition", answer).map(drop),
+            }
+        })
     }
 
     fn forget_statistics(&self, database: &str, table: &str, names: &[String]) -> Result<(), Error> {

@@ -73,10 +73,6 @@ pub fn new_table(
     hive::Table {
         db_name: Some(fast(database)),
         table_name: Some(fast(name)),
-        owner: ["HADOOP_USER_NAME", "USER"]
-            .into_iter()
-            .find_map(|variable| std::env::var(variable).ok())
-            .map(FastStr::from),
         create_time: now(),
         // The type alone is not enough: without the parameter, the server makes it a managed table.
         table_type: Some(fast("EXTERNAL_TABLE")),
@@ -96,6 +92,13 @@ pub fn new_table(
         }),
         ..Default::default()
     }
+}
+
+/// Those that it had keep their comments.
+pub fn set_columns(table: &mut hive::Table, columns: &[Column]) {
+    let descriptor = table.sd.get_or_insert_default();
+    let old = std::mem::replace(&mut descriptor.cols, fields(columns));
+    descriptor.cols.iter_mut().flatten().zip(old.into_iter().flatten()).for_each(|(new, old)| new.comment = old.comment);
 }
 
 pub fn new_partition(table: &hive::Table, values: &[String], location: &str) -> hive::Partition {
