@@ -7,13 +7,14 @@ use bytes::Bytes;
 use hdfs_native::file::{FileReader, FileWriter};
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use tokio::task::JoinHandle;
+use unmoor_gssapi::Login;
 use unmoor_hadoop_services::{FileStatus, FileSystem, Heartbeat, Input, Output};
 use unmoor_records::Error;
 use unmoor_spi::Handle;
 
 use crate::lock::lock;
 use crate::runtime;
-use crate::site::{Cluster, NewFiles, Site};
+use crate::site::{Cluster, NewFiles, Site, login, login_failure};
 
 unmoor_spi::lazy! {
     static HDFS_CLIENTS: Mutex<Vec<(Cluster, Client)>> = Mutex::default();
@@ -24,6 +25,7 @@ pub struct Hdfs {
     client: Client,
     root: String,
     new_files: NewFiles,
+    login: Login,
     timeout: Duration,
 }
 
@@ -51,16 +53,17 @@ impl Hdfs {
         let properties = site.properties(&["core-site.xml", "hdfs-site.xml"]).map_err(invalid)?;
         let (cluster, new_files) =
             (Cluster::find(root, &properties).map_err(invalid)?, NewFiles::of(&properties).map_err(invalid)?);
+        let login = login(|key| properties.get(key));
         let clients = HDFS_CLIENTS.get();
         let mut clients = lock(&clients);
         let client = match clients.iter().find(|(other, _)| *other == cluster) {
             Some((_, client)) => client.clone(),
             None => {
-                let client = connect(&cluster)?.map_err(|error| invalid(error.to_string()))?;
+                let client = connect(&cluster, &login)?.map_err(|error| invalid(describe(error, &login)))?;
                 clients.push_mut((cluster, client)).1.clone()
             }
         };
-        Ok(Self { client, root: root.to_owned(), new_files, timeout: site.timeout })
+        Ok(Self { client, root: root.to_owned(), new_files, login, timeout: site.timeout })
     }
 
     fn ask<T>(
@@ -69,14 +72,8 @@ impl Hdfs {
         path: &str,
         request: impl Future<Output = hdfs_native::Result<T>>,
     ) -> Result<T, Error> {
-        runtime::wait(self.timeout, request).map_err(|problem| {
-            let problem = match problem.contains("encryption zone") {
-                true => "it is in an encryption zone, and those are not supported",
-                // The rest is a Java stack trace.
-                false => problem.lines().next().unwrap_or_default(),
-            };
-            Error::failed(format!("cannot {action} {}{path}: {problem}", self.root))
-        })
+        runtime::wait(self.timeout, async { request.await.map_err(|error| describe(error, &self.login)) })
+            .map_err(|problem| Error::failed(format!("cannot {action} {}{path}: {problem}", self.root)))
     }
 
     async fn stamp(client: Client, folder: String) -> hdfs_native::Result<()> {
@@ -86,16 +83,38 @@ impl Hdfs {
     }
 }
 
-fn connect(cluster: &Cluster) -> Result<hdfs_native::Result<Client>, Error> {
+fn connect(cluster: &Cluster, login: &Login) -> Result<hdfs_native::Result<Client>, Error> {
     let runtime = runtime::handle()?;
     let _within = runtime.enter();
-    Ok(ClientBuilder::new()
+    let mut builder = ClientBuilder::new()
         .with_url(&cluster.url)
         .with_config(cluster.properties.clone())
         // No folder, so that the driver reads no file by its own rules.
         .with_config_dir("/dev/null")
-        .with_io_runtime(runtime.clone())
-        .build())
+        .with_io_runtime(runtime.clone());
+    if let Some(principal) = &login.principal {
+        builder = builder.with_kerberos_principal(principal);
+    }
+    if let Some((keytab, cache)) = login.keytab.as_ref().zip(login.private_cache()) {
+        builder = builder.with_kerberos_keytab(keytab).with_kerberos_cache(cache);
+    }
+    Ok(builder.build())
+}
+
+fn describe(error: HdfsError, login: &Login) -> String {
+    if let HdfsError::GSSAPIError(_, _, statuses) = &error {
+        // The first status is of no use to anyone.
+        return login_failure(login, statuses.split_once(": ").map_or(&**statuses, |(_, minor)| minor));
+    }
+    match error.to_string() {
+        text if text.contains("encryption zone") => "it is in an encryption zone, and those are not supported",
+        text if text.contains("SIMPLE authentication is not enabled") => {
+            "it wants Kerberos: give `principal`, or a `conf_dir` that sets hadoop.security.authentication"
+        }
+        // The rest is a Java stack trace.
+        text => return text.lines().next().unwrap_or_default().to_owned(),
+    }
+    .to_owned()
 }
 
 async fn if_there<T>(request: impl Future<Output = hdfs_native::Result<T>>) -> hdfs_native::Result<Option<T>> {

@@ -77,7 +77,7 @@ impl Metastore for Thrift {
         columns: &[Column],
         partition_keys: &[Column],
     ) -> Result<(), Error> {
-        let table = hive::Table { owner: self.user(), ..records::new_table(database, name, location, columns, partition_keys) };
+        let table = hive::Table { owner: self.user()?.map(Into::into), ..records::new_table(database, name, location, columns, partition_keys) };
         match self.ask(async |client| client.create_table(table.clone()).await)? {
             Err(CreateFailure::O1(_already_exists)) => Ok(()),
             // The loser of a race may get a constraint violation instead.

@@ -9,6 +9,7 @@ use unmoor_records::Error;
 use unmoor_spi::Handle;
 
 use super::properties::Properties;
+use super::security::Security;
 use super::xml;
 
 pub struct Site {
@@ -39,10 +40,9 @@ impl Site {
         Ok(properties)
     }
 
-    /// Whether the job asks for a Kerberos metastore. A file that cannot be read gives no hint.
-    pub fn wants_sasl(&self) -> bool {
-        let properties = self.properties(&["hive-site.xml"]).or_else(|_| self.properties(&[])).unwrap_or_default();
-        let is_set = |key| properties.get(key).is_some_and(|value| value.eq_ignore_ascii_case("true"));
-        ["hive.metastore.sasl.enabled", "metastore.sasl.enabled"].into_iter().any(is_set)
+    /// How the job logs in to a metastore. A job for a plain one needs none of these files to be readable.
+    pub fn security(&self) -> Result<Option<Security>, String> {
+        let files = ["core-site.xml", "hive-site.xml", "metastore-site.xml"];
+        Security::of(&self.properties(&files).or_else(|_| self.properties(&[]))?)
     }
 }

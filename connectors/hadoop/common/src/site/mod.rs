@@ -7,6 +7,7 @@ mod cluster;
 mod job;
 mod new_files;
 mod properties;
+mod security;
 #[cfg(test)]
 mod tests;
 mod xml;
@@ -14,3 +15,4 @@ mod xml;
 pub use cluster::Cluster;
 pub use job::Site;
 pub use new_files::NewFiles;
+pub use security::{Protection, Security, login, login_failure};
