@@ -18,6 +18,7 @@ mod pack;
 mod parquet;
 mod partition;
 mod publication;
+mod replace;
 mod rolling;
 mod rows;
 mod scope;

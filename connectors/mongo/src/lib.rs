@@ -3,11 +3,14 @@
 //! A `feed` yields raw documents, and `decode` turns them into Arrow batches on the caller's thread.
 //! Servers and pipes are read ahead, on this image's `runtime`.
 
+mod bad_values;
 mod columns;
 mod decode;
 mod feed;
+mod fill;
 mod json;
 mod login;
+mod marks;
 mod query;
 mod reader;
 mod runtime;
@@ -20,9 +23,10 @@ mod testing;
 mod uri;
 mod value;
 
-use unmoor_records::{Columns, Division, Error, Options, Reader, Source, Split, Supervisor, Tally, Unsupervised};
+use unmoor_records::{Columns, Division, Error, Filled, Narrowed, Options, Reader, Source, Split, Supervisor, Tally, Template, Unsupervised, Window};
 use unmoor_spi::Handle;
 
+use feed::Input;
 use settings::Settings;
 use splits::Splits;
 
@@ -50,7 +54,7 @@ impl Source for Mongo {
         wanted: Option<Columns>,
         supervisor: Handle<dyn Supervisor>,
     ) -> Result<Handle<dyn Reader>, Error> {
-        Ok(Handle::new(reader::Documents::open(Settings::parse(options)?, wanted, supervisor)?))
+        Ok(Handle::new(reader::Documents::open(Settings::of_read(options)?, wanted, supervisor)?))
     }
 
     fn divide(
@@ -60,7 +64,7 @@ impl Source for Mongo {
         count: u32,
         supervisor: Handle<dyn Supervisor>,
     ) -> Result<Option<Division>, Error> {
-        self.splits.divide(Settings::parse(options)?, wanted, count, &supervisor)
+        self.splits.divide(Settings::of_read(options)?, wanted, count, &supervisor)
     }
 
     fn open_split(
@@ -70,10 +74,31 @@ impl Source for Mongo {
         split: Split,
         _: Handle<dyn Supervisor>,
     ) -> Result<Handle<dyn Reader>, Error> {
-        Ok(Handle::new(self.splits.open(Settings::parse(options)?, &columns, &split)?))
+        Ok(Handle::new(self.splits.open(Settings::of_read(options)?, &columns, &split)?))
     }
 
     fn conclude(&self, tallies: Vec<Tally>, supervisor: Handle<dyn Supervisor>) -> Result<(), Error> {
         splits::conclude(&tallies, &supervisor)
+    }
+
+    fn fill(&self, template: &Template) -> Filled {
+        fill::fill(template)
+    }
+
+    fn mark_name(&self, options: &Options) -> Result<Option<String>, Error> {
+        let Settings { input: Input::Server(collection, _), incremental: Some(incremental), .. } = Settings::parse(options)? else {
+            return Ok(None);
+        };
+        Ok(Some(incremental.name.unwrap_or_else(|| format!("{}.{}", collection.database, collection.name))))
+    }
+
+    fn narrow(&self, options: &Options, window: Window, supervisor: Handle<dyn Supervisor>) -> Result<Narrowed, Error> {
+        let Settings { input: Input::Server(collection, _), incremental: Some(incremental), .. } = Settings::parse(options)? else {
+            return Err(options.invalid("incremental_field", "is missing"));
+        };
+        let mut warnings = Vec::new();
+        let (bounds, mark) = runtime::finish(incremental.narrow(&collection, window, &mut warnings), &|| supervisor.go_on()?)?;
+        warnings.iter().try_for_each(|warning| supervisor.warn(warning))?;
+        Ok(Narrowed { options: marks::pack(options, bounds), mark })
     }
 }

@@ -1,33 +1,56 @@
-//! Reads a filter or projection, in Extended JSON or as the shell spells it.
+//! Reads a filter, a projection or a pipeline, in Extended JSON or as the shell spells it.
 
 use bson::{Bson, Document, RawBsonRef, RawDocument};
 
 use crate::json::{Cause, Dialect, Parser, Problem};
 use crate::value::{Decimal, Value, elements};
 
-pub struct Query {
-    pub document: Document,
+pub struct Query<T = Document> {
+    pub content: T,
     /// Its dates that have no offset, and so were taken for UTC.
     pub zoneless: Vec<String>,
 }
 
 pub fn parse(text: &str) -> Result<Query, String> {
+    parse_after(text, 0)
+}
+
+pub fn parse_pipeline(text: &str) -> Result<Query<Vec<Document>>, String> {
+    const OPENING: &str = "{stages:";
+    let Query { mut content, zoneless } = parse_after(&format!("{OPENING}{text}}}"), OPENING.len())?;
+    let stage = |stage| match stage {
+        Bson::Document(stage) if stage.len() == 1 => Some(stage),
+        _ => None,
+    };
+    let stages: Option<Vec<_>> = match content.remove("stages") {
+        Some(Bson::Array(stages)) if content.is_empty() => stages.into_iter().map(stage).collect(),
+        _ => None,
+    };
+    let stages = stages.ok_or("expected a list of stages, such as [{ $match: { n: 1 } }]")?;
+    match stages.iter().flat_map(Document::keys).find(|name| ["$out", "$merge", "$changeStream"].contains(&name.as_str())) {
+        Some(name) => Err(format!("it has a {name} stage, and a source only reads what is there")),
+        None => Ok(Query { content: stages, zoneless }),
+    }
+}
+
+/// The first `added` characters are not the user's.
+fn parse_after(text: &str, added: usize) -> Result<Query, String> {
     let mut bson = Vec::new();
     let mut parser = Parser::new(text.as_bytes(), Dialect::Query { zoneless: Vec::new() }, &mut bson);
     let is_document = parser.document().and_then(|is_document| parser.end().map(|()| is_document));
-    match (is_document.map_err(|problem| explain(*problem, text))?, parser.dialect) {
+    match (is_document.map_err(|problem| explain(*problem, text, added))?, parser.dialect) {
         (true, Dialect::Query { zoneless }) => {
             let raw = RawDocument::from_bytes(&bson).map_err(|error| error.to_string())?;
-            Ok(Query { document: to_document(raw)?, zoneless })
+            Ok(Query { content: to_document(raw)?, zoneless })
         }
         _ => Err("expected a document, such as { n: 1 }".to_owned()),
     }
 }
 
-fn explain(Problem { at, cause, .. }: Problem, text: &str) -> String {
+fn explain(Problem { at, cause, .. }: Problem, text: &str, added: usize) -> String {
     match cause {
         Cause::Expected(what) => {
-            format!("expected {what} at character {}", text[..text.floor_char_boundary(at)].chars().count() + 1)
+            format!("expected {what} at character {}", text[..text.floor_char_boundary(at)].chars().skip(added).count() + 1)
         }
         Cause::Invalid(why) => why,
         Cause::TooDeep => "it nests more than 100 levels deep".to_owned(),
@@ -49,7 +72,7 @@ fn to_document(raw: &RawDocument) -> Result<Document, String> {
     Ok(document)
 }
 
-fn to_bson(value: Value<'_>) -> Result<Bson, String> {
+pub fn to_bson(value: Value<'_>) -> Result<Bson, String> {
     match value {
         Value::Bson(RawBsonRef::Document(document)) => to_document(document).map(Bson::Document),
         Value::Array(items) => elements(items).map(|item| to_bson(item.map_err(|_| NOT_UTF8)?.1)).collect(),
@@ -73,7 +96,7 @@ mod tests {
     use crate::testing::{any_document, seeded};
 
     fn parse(text: &str) -> Result<Document, String> {
-        super::parse(text).map(|query| query.document)
+        super::parse(text).map(|query| query.content)
     }
 
     #[test]
@@ -103,7 +126,7 @@ mod tests {
             ("new Date(2023, 12, 1, 23, 59, 59, 1000)", true),
         ] {
             let query = super::parse(&format!("{{ d: {date} }}")).unwrap();
-            assert_eq!((&query.document, query.zoneless.len()), (&expected, usize::from(is_zoneless)), "{date}");
+            assert_eq!((&query.content, query.zoneless.len()), (&expected, usize::from(is_zoneless)), "{date}");
         }
         assert!(*parse("{ d: new Date() }").unwrap().get_datetime("d").unwrap() > *expected.get_datetime("d").unwrap());
     }
@@ -122,6 +145,17 @@ mod tests {
         assert_eq!(parse("{ a: 1 b: 2 }"), Err("expected `,` or `}` at character 8".to_owned()));
         assert!(parse("{ a: 1, a: 2 }").unwrap_err().contains("`a` twice"));
         assert!(parse(&"[".repeat(100_000)).unwrap_err().contains("100 levels"));
+    }
+
+    #[test]
+    fn a_pipeline_is_a_list_of_stages_that_only_read() {
+        let parse = |text| parse_pipeline(text).map(|query| query.content);
+        assert_eq!(parse("[{ $limit: 1 }, { $count: 'n' },]"), Ok(vec![doc! { "$limit": 1 }, doc! { "$count": "n" }]));
+        assert_eq!(parse("[{ a: paid }]"), Err("expected a value (text needs quotes) at character 7".to_owned()));
+        for text in ["{ $limit: 1 }", "[1]", "[{ $limit: 1, $skip: 1 }]", "[], more: 1"] {
+            assert!(parse(text).unwrap_err().contains("a list of stages"), "{text}");
+        }
+        assert!(parse("[{ $limit: 1 }, { $out: 'copy' }]").unwrap_err().contains("a $out stage"));
     }
 
     proptest! {

@@ -1,15 +1,17 @@
 //! Joins a feed to a decoder.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use unmoor_records::{Batch, Columns, Error, Reader, Supervisor, Tally, Unsupervised};
 use unmoor_spi::Handle;
 
+use crate::bad_values::{Record, Spending};
 use crate::columns;
-use crate::decode::{Decoder, OnBadValue};
+use crate::decode::{ColumnSpec, Decoder, Inference};
 use crate::feed::{Chunk, Input, Next, Section};
 use crate::sample::{Keep, Replay, Sample};
-use crate::settings::Settings;
+use crate::settings::{Handling, Settings};
 
 const BATCH_DOCUMENTS: usize = 8192;
 const BATCH_BSON_BYTES: usize = 4 << 20;
@@ -19,27 +21,33 @@ pub struct Documents {
     /// The last chunk, and how many of its documents have been decoded.
     chunk: Option<(Chunk, usize)>,
     decoder: Decoder,
+    spending: Spending,
+    /// It is opened at the first read, which a dry run does not make.
+    record_path: Option<PathBuf>,
+    record: Option<Record>,
     /// `None` once it has heard the last warnings, and for a split, whose tally has those.
     supervisor: Option<Handle<dyn Supervisor>>,
 }
 
 impl Documents {
     pub fn open(
-        Settings { input, columns, sample, on_bad_value, zone, warnings }: Settings,
+        Settings { input, columns, sample, handling, warnings, .. }: Settings,
         wanted: Option<Columns>,
         supervisor: Handle<dyn Supervisor>,
     ) -> Result<Self, Error> {
         warnings.iter().try_for_each(|warning| supervisor.warn(warning))?;
         supervisor.go_on()??;
-        let mut feed = Replay::new(input);
-        let columns = columns::choose(columns, wanted, &supervisor, || {
-            feed.infer(sample, Keep::Share(1), &|| supervisor.go_on()?)
+        let mut feed = Replay::new(input, handling.legacy_uuid);
+        let columns = columns::choose(columns, wanted, &supervisor, |stored| {
+            let sample = sample.unwrap_or_else(|| Sample::usual(&feed.input, stored.is_some()));
+            feed.infer(Inference::beyond(stored), sample, Keep::Share(1), &|| supervisor.go_on()?)
         })?;
-        Ok(Self { supervisor: Some(supervisor), ..Self::of_split(feed, Decoder::new(columns, on_bad_value, zone)) })
+        Ok(Self { supervisor: Some(supervisor), ..Self::of_split(feed, columns, handling) })
     }
 
-    pub fn of_split(feed: Replay, decoder: Decoder) -> Self {
-        Self { feed, chunk: None, decoder, supervisor: None }
+    pub fn of_split(feed: Replay, columns: Vec<ColumnSpec>, Handling { on_bad_value, budget, record, zone, .. }: Handling) -> Self {
+        let (decoder, spending) = (Decoder::new(columns, on_bad_value, zone), Spending { budget, ..Spending::default() });
+        Self { feed, chunk: None, decoder, spending, record_path: record, record: None, supervisor: None }
     }
 
     /// Decodes a batch's documents, or those that have come so far. Returns false if the input has ended with none.
@@ -50,6 +58,12 @@ impl Documents {
                 Some((chunk, at)) if *at < chunk.len() => {
                     let document = chunk.document(*at)?;
                     self.decoder.push(document).map_err(|problem| self.feed.input.error(chunk, *at, &problem))?;
+                    self.spending.documents += 1;
+                    if let faults @ [_, ..] = self.decoder.faults() {
+                        self.spending.bad += 1;
+                        self.record.iter_mut().try_for_each(|record| record.add(&self.feed.input, chunk, *at, faults))?;
+                        self.spending.check(false)?;
+                    }
                     (*at, documents, bytes) = (*at + 1, documents + 1, bytes + document.as_bytes().len());
                 }
                 // A reply is a batch, and does not wait for the next.
@@ -71,21 +85,26 @@ impl Reader for Documents {
     }
 
     fn read(&mut self) -> Result<Option<Batch>, Error> {
+        if let Some(path) = self.record_path.take() {
+            self.record = Some(Record::open(&path)?);
+        }
         if self.decode()? {
             return Ok(Some(Batch(self.decoder.finish()?)));
         }
         if let Some(supervisor) = self.supervisor.take() {
+            self.spending.check(true)?;
             self.decoder.losses().warnings().iter().try_for_each(|warning| supervisor.warn(warning))?;
         }
         Ok(None)
     }
 
     fn counts(&self) -> BTreeMap<String, u64> {
-        self.decoder.counts().filter(|(_, count)| *count > 0).map(|(name, count)| (name.to_owned(), count)).collect()
+        let counts = self.decoder.counts().chain([("resumed_reads", self.feed.input.resumptions())]);
+        counts.filter(|(_, count)| *count > 0).map(|(name, count)| (name.to_owned(), count)).collect()
     }
 
     fn tally(&self) -> Result<Tally, Error> {
-        serde_json::to_vec(&self.decoder.losses()).map(Tally).map_err(Error::failed)
+        serde_json::to_vec(&(self.decoder.losses(), self.spending)).map(Tally).map_err(Error::failed)
     }
 }
 
@@ -94,9 +113,9 @@ pub fn exercise() -> Result<(), Error> {
     let settings = Settings {
         input: Input::Files(vec![Section::whole("/dev/null".into())]),
         columns: None,
-        sample: Sample::All,
-        on_bad_value: OnBadValue::Fail,
-        zone: None,
+        sample: Some(Sample::All),
+        handling: Handling::default(),
+        incremental: None,
         warnings: Vec::new(),
     };
     Documents::open(settings, None, Handle::new(Unsupervised))?.read().map(drop)

@@ -6,7 +6,7 @@ use std::io;
 use unmoor_records::Error;
 
 use crate::decode::Inference;
-use crate::feed::{Chunk, Feed, Format, Input, Next, Section, Spool};
+use crate::feed::{ByteOrder, Chunk, Feed, Format, Input, Next, Section, Spool};
 
 /// A sample of so many documents ends early at this size.
 const MAX_SAMPLE_BYTES: u64 = 256 << 20;
@@ -20,6 +20,13 @@ pub enum Sample {
     All,
 }
 
+impl Sample {
+    /// For a job that names none. A table that `grows` would lose the fields that its sample lacks.
+    pub fn usual(input: &Input, grows: bool) -> Self {
+        if !input.is_pipe() && (grows || matches!(input, Input::Files(_))) { Self::All } else { Self::First(10_000) }
+    }
+}
+
 /// How much of a sample is kept for its replay.
 #[derive(Clone, Copy)]
 pub enum Keep {
@@ -31,6 +38,7 @@ pub enum Keep {
 /// An input's documents, first those that have been taken from it for the sample.
 pub struct Replay {
     pub input: Input,
+    legacy_uuid: Option<ByteOrder>,
     kept: VecDeque<Chunk>,
     spool: Option<Spool>,
     /// Started when it is first needed, so that no cursor waits for its reader.
@@ -38,8 +46,8 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn new(input: Input) -> Self {
-        Self { input, kept: VecDeque::new(), spool: None, feed: None }
+    pub fn new(input: Input, legacy_uuid: Option<ByteOrder>) -> Self {
+        Self { input, legacy_uuid, kept: VecDeque::new(), spool: None, feed: None }
     }
 
     /// Whether it goes on with a pass that has begun, and so will not open its input afresh.
@@ -55,13 +63,14 @@ impl Replay {
         self.spool.take_if(|spool| spool.is_empty());
         match &mut self.spool {
             Some(spool) => Ok(spool.pop(room).map_err(cannot_spool)?.map_or(Next::NotYet, Next::Chunk)),
-            None => self.feed()?.next(room),
+            None => self.read(room),
         }
     }
 
     /// Afterwards it yields every document, from the first.
     pub fn infer(
         &mut self,
+        mut inference: Inference,
         sample: Sample,
         keep: Keep,
         go_on: &dyn Fn() -> Result<(), Error>,
@@ -75,10 +84,10 @@ impl Replay {
         let is_slow = !is_pipe && self.is_slow();
         // The disk is asked each time, since other jobs fill it too.
         let may_spool = |bytes| is_pipe || (is_slow && bytes <= share(Spool::spare_bytes()));
-        let (mut inference, mut bytes, mut room, mut has_all) = (Inference::default(), 0, Vec::new(), true);
+        let (mut bytes, mut room, mut has_all) = (0, Vec::new(), true);
         while left > 0 && bytes <= max_bytes {
             go_on()?;
-            let chunk = match self.feed()?.next(std::mem::take(&mut room))? {
+            let chunk = match self.read(std::mem::take(&mut room))? {
                 Next::Chunk(chunk) => chunk,
                 Next::NotYet => continue,
                 Next::End => break,
@@ -113,9 +122,12 @@ impl Replay {
         matches!(&self.input, Input::Files(sections) if sections.iter().any(is_slow))
     }
 
-    fn feed(&mut self) -> Result<&mut Feed, Error> {
+    fn read(&mut self, room: Vec<u8>) -> Result<Next, Error> {
         let feed = self.feed.take().map_or_else(|| Feed::start(&self.input), Ok)?;
-        Ok(self.feed.insert(feed))
+        Ok(match (self.feed.insert(feed).next(room)?, self.legacy_uuid) {
+            (Next::Chunk(chunk), Some(order)) => Next::Chunk(order.standardise(chunk)),
+            (next, _) => next,
+        })
     }
 
     fn spool(&mut self, chunk: &Chunk) -> io::Result<()> {

@@ -1,12 +1,21 @@
-//! Documents of every BSON type, for property tests.
+//! Inputs for tests, such as documents of every BSON type.
 
 use bson::spec::BinarySubtype;
 use bson::{Binary, Bson, Document};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use unmoor_records::{Part, Template};
 
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+/// The option's `text`, with `value` at each `<>`.
+pub fn template(option: &str, text: &str, value: &str) -> Template {
+    let variable = Part { text: value.to_owned(), variable: Some("X".to_owned()) };
+    let parts = text.split("<>").flat_map(|text| [variable.clone(), Part { text: text.to_owned(), variable: None }]);
+    let parts = parts.skip(1).filter(|part| part.variable.is_some() || !part.text.is_empty()).collect();
+    Template { keys: vec![option.to_owned()], parts }
 }
 
 pub fn any_document() -> impl Strategy<Value = Document> {

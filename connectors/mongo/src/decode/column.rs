@@ -2,6 +2,7 @@
 //! row without a value costs it nothing until the batch ends.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use bson::{RawBsonRef, RawDocument};
 use unmoor_columns::HiveType;
 
 use super::arrays::{Spread, take};
+use super::conversion::Conversion;
 use super::convert;
 use super::family::{self, Families};
 use super::fields::Fields;
@@ -23,6 +25,7 @@ use crate::value::{Fault, Plain, Value, Walk, elements, text, time};
 pub struct Column {
     kind: HiveType,
     origin: Origin,
+    conversion: Option<Conversion>,
     /// The families that it takes with no questions and no warning.
     welcome: Families,
     /// The rows that have values.
@@ -66,7 +69,7 @@ impl Ends {
 }
 
 impl Column {
-    pub fn new(kind: HiveType, mut origin: Origin) -> Self {
+    pub fn new(kind: HiveType, mut origin: Origin, conversion: Option<Conversion>) -> Self {
         let mut inner = origin.take_inner();
         let values = match &kind {
             HiveType::Float | HiveType::Double => Values::Floats(Vec::new()),
@@ -74,14 +77,14 @@ impl Column {
             HiveType::String | HiveType::Varchar(_) | HiveType::Char(_) | HiveType::Binary => {
                 Values::Bytes(Ends::default(), Vec::new())
             }
-            HiveType::Array(item) => Values::Array(Ends::default(), Self::new(*item.clone(), inner()).into()),
+            HiveType::Array(item) => Values::Array(Ends::default(), Self::new(*item.clone(), inner(), conversion).into()),
             HiveType::Map(key, value) => {
-                let pair = [Self::new(*key.clone(), Origin::Declared), Self::new(*value.clone(), inner())];
+                let pair = [Self::new(*key.clone(), Origin::Declared, None), Self::new(*value.clone(), inner(), conversion)];
                 Values::Map(Ends::default(), pair.into())
             }
             HiveType::Struct(fields) => {
                 let specs = fields.iter().map(|(name, kind)| ColumnSpec::named(name, kind.clone(), inner()));
-                Values::Struct(Fields::of_struct(specs.collect()).into())
+                Values::Struct(Fields::of_struct(specs.map(|spec| ColumnSpec { conversion, ..spec }).collect()).into())
             }
             _ => Values::Integers(Vec::new()),
         };
@@ -91,7 +94,7 @@ impl Column {
             Origin::Table if matches!(kind, HiveType::Date) => 0,
             Origin::Table => family::at_home_in(&kind),
         };
-        Self { kind, origin, welcome, rows: Vec::new(), values, converted: (0, 0) }
+        Self { kind, origin, conversion, welcome, rows: Vec::new(), values, converted: (0, 0) }
     }
 
     /// The most bytes that each row takes in Arrow, with a value or without.
@@ -117,9 +120,9 @@ impl Column {
         }
     }
 
-    /// The same, with a shortcut for a scalar that is stored as it is.
+    /// The same for the value under `key`, with a shortcut for a scalar that is stored as it is.
     #[inline(always)]
-    pub fn push_plain(&mut self, row: usize, value: Plain<'_>, rules: &mut Rules) -> Result<(), Fault> {
+    pub fn push_plain(&mut self, row: usize, key: impl Display, value: Plain<'_>, rules: &mut Rules) -> Result<(), Fault> {
         use HiveType::{BigInt, Boolean, Double, Int, String, Timestamp};
         let takes = |family: Families| self.welcome & family != 0;
         match (value, &self.kind, &mut self.values) {
@@ -147,7 +150,7 @@ impl Column {
             {
                 ends.append(bytes, text::hex(id).as_flattened())
             }
-            _ => return self.push(row, value.into(), rules),
+            _ => return rules.within(key, |rules| self.push(row, value.into(), rules)),
         }
         self.rows.push(row as u32);
         Ok(())
@@ -158,12 +161,14 @@ impl Column {
         let (mut walk, mut row, width) = (Walk::new(items), start, self.width());
         while !walk.is_done() {
             rules.charge(width)?;
-            let pushed = match walk.plain_item() {
-                Some(value) => self.push_plain(row, value, rules),
-                None if let Some((_, value)) = walk.next().transpose()? => self.push(row, value?, rules),
+            match walk.plain_item() {
+                Some(value) => self.push_plain(row, row - start, value, rules)?,
+                None if let Some((_, value)) = walk.next().transpose()? => {
+                    let value = value?;
+                    rules.within(row - start, |rules| self.push(row, value, rules))?
+                }
                 None => break,
-            };
-            pushed.map_err(|fault| fault.within(&(row - start).to_string()))?;
+            }
             row += 1;
         }
         Ok(row)
@@ -178,10 +183,15 @@ impl Column {
         let lossy = || misfit(value, &format!("cannot be stored as {kind} without loss"));
         match (&mut self.values, value) {
             (Values::Integers(values), _) => {
-                values.push(convert::integer(value, kind, rules.zone.as_ref()).ok_or_else(lossy)?)
+                let zone = rules.zone.as_ref();
+                let asked_for = self.conversion.and_then(|conversion| conversion.integer(value, kind, zone));
+                values.push(asked_for.or_else(|| convert::integer(value, kind, zone)).ok_or_else(lossy)?)
             }
             (Values::Floats(values), _) => values.push(convert::float(value, kind).ok_or_else(lossy)?),
-            (Values::Decimals(values), _) => values.push(convert::decimal(value, kind).ok_or_else(lossy)?),
+            (Values::Decimals(values), _) => {
+                let asked_for = || self.conversion?.decimal(value, kind);
+                values.push(convert::decimal(value, kind).or_else(asked_for).ok_or_else(lossy)?)
+            }
             (Values::Bytes(ends, bytes), _) => {
                 convert::bytes(value, kind, bytes)?.then_some(()).ok_or_else(lossy)?;
                 rules.charge(bytes.len() - ends.last())?;
@@ -198,7 +208,7 @@ impl Column {
                     rules.charge(keys.width() + values.width())?;
                     // A key cannot be NULL, so a bad one makes the whole map bad.
                     keys.try_push(end, Value::Bson(RawBsonRef::String(key)), rules).map_err(|_| lossy())?;
-                    values.push(end, value, rules).map_err(|fault| fault.within(key))?;
+                    rules.within(key, |rules| values.push(end, value, rules))?;
                     end += 1;
                 }
                 if keys.has_repeats(ends.last()) {

@@ -74,11 +74,14 @@ pub fn float(value: Value<'_>, kind: &HiveType) -> Option<f64> {
 
 pub fn decimal(value: Value<'_>, kind: &HiveType) -> Option<i128> {
     let &HiveType::Decimal { precision, scale } = kind else { return None };
-    let fit = |number: Decimal| number.unscaled(scale).filter(|all| all.unsigned_abs() < 10_u128.pow(precision.into()));
     let number = exact(value)?;
     // Old exports print 9.3 as 9.300000000000001, and a double counts as its shortest digits.
     let shortest = || Decimal::of_double(number.as_printed_double().filter(|_| matches!(value, Value::Literal(..)))?);
-    fit(number).or_else(|| fit(shortest()?))
+    fit(number, precision, scale).or_else(|| fit(shortest()?, precision, scale))
+}
+
+pub fn fit(number: Decimal, precision: u8, scale: u8) -> Option<i128> {
+    number.unscaled(scale).filter(|all| all.unsigned_abs() < 10_u128.pow(precision.into()))
 }
 
 /// The digits of a number, or of a string that spells one.

@@ -36,7 +36,7 @@ pub fn schema(columns: &[ColumnSpec]) -> SchemaRef {
 impl Decoder {
     pub fn new(columns: Vec<ColumnSpec>, on_bad_value: OnBadValue, zone: Option<TimeZone>) -> Self {
         let schema = schema(&columns);
-        let rules = Rules { on_bad_value, zone, nulled: 0, row_bytes: 0 };
+        let rules = Rules { on_bad_value, zone, nulled: 0, faults: Vec::new(), row_bytes: 0 };
         let max_bytes = schema.flattened_fields().len() * BYTES_FOR_EACH_COLUMN;
         let max_bytes = max_bytes.clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end());
         Self { schema, fields: Fields::new(columns), rules, rows: 0, bytes: 0, max_bytes, skipped: 0 }
@@ -63,8 +63,14 @@ impl Decoder {
         self.bytes >= self.max_bytes
     }
 
+    /// What was made NULL in the last document, or had it skipped.
+    pub fn faults(&self) -> &[Fault] {
+        &self.rules.faults
+    }
+
     /// Adds a whole row or nothing.
     pub fn push(&mut self, document: &RawDocument) -> Result<(), String> {
+        self.rules.faults.clear();
         self.rules.row_bytes = self.fields.width();
         let Err(fault) = self.fields.push(self.rows, document, &mut self.rules) else {
             self.rows += 1;
@@ -76,6 +82,7 @@ impl Decoder {
             Fault::Corrupt(problem) => return Err(problem),
             Fault::BadValue { .. } if self.rules.on_bad_value == OnBadValue::Skip => {
                 self.skipped += 1;
+                self.rules.faults.push(fault);
                 return Ok(());
             }
             Fault::BadValue { path, problem } if path.is_empty() => ("the document".to_owned(), problem),

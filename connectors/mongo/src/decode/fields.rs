@@ -59,7 +59,7 @@ impl Fields {
         let (mut root, mut columns) = (Route::default(), Vec::new());
         for spec in specs {
             spec.path.iter().fold(&mut root, |route, key| route.add_child(key)).columns.push(columns.len());
-            columns.push(Column::new(spec.kind, spec.origin));
+            columns.push(Column::new(spec.kind, spec.origin, spec.conversion));
         }
         let width = columns.iter().map(Column::width).sum();
         Self { columns, root, unwanted, matching, width, documents: 0 }
@@ -196,7 +196,7 @@ impl Row<'_> {
         match (&route.columns[..], &mut route.visit) {
             (&[column], Some((last, Spelling::Exact))) if *last != self.document && route.children.is_empty() => {
                 *last = self.document;
-                self.columns[column].push_plain(self.position, value, self.rules).map_err(|fault| fault.within(key))
+                self.columns[column].push_plain(self.position, key, value, self.rules)
             }
             _ => self.send_element(route, Spelling::Exact, key, Ok(value.into())),
         }
@@ -210,11 +210,12 @@ impl Row<'_> {
         value: Result<Value<'_>, Fault>,
     ) -> Result<(), Fault> {
         route.note(key, spelling);
+        let first = self.rules.faults.len();
         let sent = match value {
             Ok(value) => self.send(route, spelling, value),
             Err(fault) => self.rules.forgive(fault),
         };
-        sent.map_err(|fault| fault.within(key))
+        self.rules.locate(first, key, sent)
     }
 
     fn leave_out(&mut self, route: &mut Route, key: &str, value: Result<Value<'_>, Fault>) -> Result<(), Fault> {
@@ -224,7 +225,7 @@ impl Row<'_> {
             Unwanted::Counted => route.count_dropped(key),
             Unwanted::Bad => {
                 let problem = "first shows up after the sample, so it has no column: raise `sample_size`, set it to \"all\", or declare the columns";
-                self.rules.forgive(Fault::bad(problem).within(key))?;
+                self.rules.within(key, |rules| rules.forgive(Fault::bad(problem)))?;
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Chooses for each field the type that holds everything in a sample without loss.
 
 use bson::{RawBsonRef, RawDocument};
-use unmoor_columns::{HiveType, MAX_DEPTH};
+use unmoor_columns::{HiveType, MAX_DEPTH, stored_name};
 
 use super::convert;
 use super::family::{self, ARRAY, BINARY, BOOLEAN, DATE, DECIMAL, DOCUMENT, DOUBLE, Families, INTEGER, OTHER, STRING};
@@ -30,9 +30,21 @@ struct Seen {
     width: (u32, u32),
     item: Option<Box<Seen>>,
     fields: Keys<Seen>,
+    /// Its type in a table that is to grow. Nothing within it is looked at unless that can grow.
+    stored: Option<HiveType>,
 }
 
 impl Inference {
+    /// For finding what a table lacks, if it has these columns.
+    pub fn beyond(stored: Option<&[(String, HiveType)]>) -> Self {
+        Self { root: Seen::of(stored.map(|columns| HiveType::Struct(columns.to_vec()))), fields: 0 }
+    }
+
+    /// Adds to a table's columns, and to their structs, the fields whose type the sample shows.
+    pub fn extend(&self, columns: &mut Vec<(String, HiveType)>) {
+        self.root.extend_fields(columns);
+    }
+
     pub fn add(&mut self, document: &RawDocument) -> Result<(), String> {
         match self.root.add(Value::Bson(RawBsonRef::Document(document)), 0, &mut self.fields) {
             Err(Fault::Corrupt(problem)) => Err(problem),
@@ -80,6 +92,10 @@ impl Inference {
 }
 
 impl Seen {
+    fn of(stored: Option<HiveType>) -> Self {
+        Self { stored, ..Self::default() }
+    }
+
     fn add(&mut self, value: Value<'_>, depth: usize, count: &mut usize) -> Result<(), Fault> {
         let family = family::of(value);
         self.families |= family;
@@ -125,7 +141,12 @@ impl Seen {
     }
 
     fn add_items(&mut self, items: &RawDocument, depth: usize, count: &mut usize) -> Result<(), Fault> {
-        let (item, mut walk) = (self.item.get_or_insert_default(), Walk::new(items));
+        let stored = match &self.stored {
+            Some(HiveType::Array(item)) => Some(&**item),
+            Some(_) => return Ok(()),
+            None => None,
+        };
+        let (item, mut walk) = (self.item.get_or_insert_with(|| Self::of(stored.cloned()).into()), Walk::new(items));
         while !walk.is_done() {
             if let Some(value) = walk.plain_item() {
                 item.add_plain(value, depth + 1, count)?;
@@ -137,6 +158,11 @@ impl Seen {
     }
 
     fn add_fields(&mut self, document: &RawDocument, depth: usize, count: &mut usize) -> Result<(), Fault> {
+        let stored = match &self.stored {
+            Some(HiveType::Struct(fields)) => &fields[..],
+            Some(_) => return Ok(()),
+            None => &[],
+        };
         let (mut walk, mut cursor) = (Walk::new(document), Cursor::default());
         while !walk.is_done() && *count <= MAX_FIELDS {
             if let Some(at) = self.fields.follow(&mut cursor, &walk)
@@ -147,7 +173,7 @@ impl Seen {
             } else if let Some((key, value)) = readable(&mut walk)? {
                 let at = self.fields.position(key).unwrap_or_else(|| {
                     *count += 1;
-                    self.fields.add(key, Self::default())
+                    self.fields.add(key, Self::of(position(stored, key).map(|at| stored[at].1.clone())))
                 });
                 self.fields[at].1.add(value, depth + 1, count)?;
             }
@@ -155,7 +181,7 @@ impl Seen {
         Ok(())
     }
 
-    fn merge(&mut self, Self { families, has_outlier, has_long_integer, width, item, fields }: Self) {
+    fn merge(&mut self, Self { families, has_outlier, has_long_integer, width, item, fields, .. }: Self) {
         self.families |= families;
         self.has_outlier |= has_outlier;
         self.has_long_integer |= has_long_integer;
@@ -191,6 +217,39 @@ impl Seen {
                 HiveType::Struct(self.fields.iter().map(|(name, seen)| (name.clone(), seen.kind())).collect())
             }
             _ => HiveType::String,
+        }
+    }
+
+    /// The same without what only nulls and empty values have been seen of, since a table's type is for good.
+    fn known_kind(&self) -> Option<HiveType> {
+        match self.families {
+            0 => None,
+            _ if self.has_outlier => Some(self.kind()),
+            ARRAY => Some(HiveType::Array(self.item.as_ref()?.known_kind()?.into())),
+            DOCUMENT => {
+                let mut fields = Vec::new();
+                self.extend_fields(&mut fields);
+                (!fields.is_empty()).then_some(HiveType::Struct(fields))
+            }
+            _ => Some(self.kind()),
+        }
+    }
+
+    fn extend(&self, kind: &mut HiveType) {
+        match (kind, &self.item) {
+            (HiveType::Struct(fields), _) => self.extend_fields(fields),
+            (HiveType::Array(kind), Some(item)) => item.extend(kind),
+            _ => {}
+        }
+    }
+
+    fn extend_fields(&self, fields: &mut Vec<(String, HiveType)>) {
+        let stored = fields.len();
+        for (key, seen) in self.fields.iter() {
+            match position(&fields[..stored], key) {
+                Some(at) => seen.extend(&mut fields[at].1),
+                None => fields.extend(seen.known_kind().map(|kind| (key.clone(), kind))),
+            }
         }
     }
 
@@ -244,6 +303,12 @@ impl Seen {
             "`{path}` is taken for a string, since the sample has {had} there: declare the columns to choose its type"
         ));
     }
+}
+
+/// Which of a table's fields is the one for `key`.
+fn position(stored: &[(String, HiveType)], key: &str) -> Option<usize> {
+    let find = |name: &str| stored.iter().position(|(other, _)| other == name);
+    stored.first().and_then(|_| find(key).or_else(|| find(&stored_name(key, |name| find(name).is_some())?)))
 }
 
 /// The next element, unless it is bad whatever its column.

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod column;
+mod conversion;
 mod convert;
 mod decoder;
 mod family;
@@ -17,6 +18,7 @@ mod spec;
 #[cfg(test)]
 mod tests;
 
+pub use conversion::Conversion;
 pub use decoder::{Decoder, schema};
 pub use infer::Inference;
 pub use losses::Losses;

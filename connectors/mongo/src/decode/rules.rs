@@ -1,5 +1,7 @@
 //! What every column's conversion goes by.
 
+use std::fmt::Display;
+
 use jiff::tz::TimeZone;
 
 use crate::value::Fault;
@@ -7,8 +9,12 @@ use crate::value::Fault;
 /// In Arrow a NULL takes the room of a value, so an array of sparse structs can be vast.
 const MAX_ROW_BYTES: usize = 1 << 30;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// An array can have millions of bad items.
+const MAX_FAULTS: usize = 1000;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum OnBadValue {
+    #[default]
     Fail,
     Null,
     Skip,
@@ -19,6 +25,8 @@ pub struct Rules {
     /// `None` for UTC.
     pub zone: Option<TimeZone>,
     pub nulled: u64,
+    /// The bad values of the document at hand.
+    pub faults: Vec<Fault>,
     /// What the row at hand will take in its batch.
     pub row_bytes: usize,
 }
@@ -30,7 +38,27 @@ impl Rules {
             return Err(fault);
         }
         self.nulled += 1;
+        if self.faults.len() < MAX_FAULTS {
+            self.faults.push(fault);
+        }
         Ok(())
+    }
+
+    /// Puts `key` before the paths of the faults from `first` on, and of the one in `result`.
+    #[inline]
+    pub fn locate(&mut self, first: usize, key: impl Display, mut result: Result<(), Fault>) -> Result<(), Fault> {
+        if first < self.faults.len() || result.is_err() {
+            self.faults[first..].iter_mut().chain(result.as_mut().err()).for_each(|fault| fault.nest(&key));
+        }
+        result
+    }
+
+    /// Does `work` on the value under `key`.
+    #[inline]
+    pub fn within(&mut self, key: impl Display, work: impl FnOnce(&mut Self) -> Result<(), Fault>) -> Result<(), Fault> {
+        let first = self.faults.len();
+        let result = work(self);
+        self.locate(first, key, result)
     }
 
     /// Charges the row only if that keeps it within its limit.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use unmoor_columns::HiveType;
 
+use super::conversion::Conversion;
 use super::family::Families;
 
 pub struct ColumnSpec {
@@ -11,6 +12,7 @@ pub struct ColumnSpec {
     pub path: Vec<String>,
     pub kind: HiveType,
     pub origin: Origin,
+    pub conversion: Option<Conversion>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,7 +32,7 @@ pub enum Origin {
 impl ColumnSpec {
     /// For the field that has the column's name.
     pub fn named(name: &str, kind: HiveType, origin: Origin) -> Self {
-        Self { name: name.to_owned(), path: vec![name.to_owned()], kind, origin }
+        Self { name: name.to_owned(), path: vec![name.to_owned()], kind, origin, conversion: None }
     }
 }
 

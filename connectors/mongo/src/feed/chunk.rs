@@ -6,6 +6,8 @@ use bson::RawDocument;
 use mongodb::raw_batch_cursor::RawBatch;
 use unmoor_records::Error;
 
+use crate::value::{Value, elements};
+
 /// A file's chunk is still in the processor's cache when it is decoded.
 const CHUNK_BYTES: usize = 128 << 10;
 
@@ -81,6 +83,16 @@ impl Chunk {
         }
     }
 
+    /// After an `edit` of its [`bytes`](Self::bytes) that moves nothing.
+    pub fn edited(self, edit: impl FnOnce(&mut [u8])) -> Self {
+        let mut bytes = match self.buffer {
+            Buffer::Reply(reply) => reply.as_raw_document().as_bytes().to_vec(),
+            Buffer::Own(bytes) => bytes,
+        };
+        edit(&mut bytes);
+        Self { buffer: Buffer::Own(bytes), ..self }
+    }
+
     pub fn bytes(&self) -> &[u8] {
         match &self.buffer {
             Buffer::Reply(reply) => reply.as_raw_document().as_bytes(),
@@ -99,6 +111,10 @@ impl Chunk {
     #[inline]
     pub fn document(&self, at: usize) -> Result<&RawDocument, Error> {
         RawDocument::from_bytes(&self.bytes()[self.ranges[at].clone()]).map_err(Error::failed)
+    }
+
+    pub fn id(&self, at: usize) -> Option<Value<'_>> {
+        elements(self.document(at).ok()?).flatten().find(|(key, _)| *key == "_id").map(|(_, id)| id)
     }
 }
 

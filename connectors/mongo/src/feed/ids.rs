@@ -30,8 +30,8 @@ impl Collection {
     pub async fn divide(&self, count: usize) -> Result<Vec<Vec<Ids>>, Error> {
         let cursors = match self.parallelism {
             Some(cursors) => cursors,
-            // A filter may have an index that is far better.
-            None if !self.filter.is_empty() => 1,
+            // A filter, or a mark, may have an index that is far better.
+            None if !self.filter.is_empty() || !self.bounds.after.is_empty() || self.pipeline.is_some() => 1,
             None => {
                 let documents = self.collection().await?;
                 let size = self.try_ask(documents.estimated_document_count().max_time(self.patience())).await?;

@@ -1,6 +1,7 @@
 //! Where documents come from, and one pass over them.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
@@ -13,7 +14,7 @@ use super::ids::Ids;
 use super::section::Section;
 use super::server::Collection;
 use crate::runtime::{self, TICK};
-use crate::value::{elements, text};
+use crate::value::text;
 
 pub enum Input {
     Files(Vec<Section>),
@@ -97,15 +98,22 @@ impl Input {
         matches!(self, Self::Files(sections) if sections.iter().any(Section::is_pipe))
     }
 
-    /// An error that says which document has `problem`: the one `at` that place in `chunk`.
-    pub fn error(&self, chunk: &Chunk, at: usize, problem: &str) -> Error {
-        let origin = match self {
+    /// Where the document `at` that place in `chunk` is from.
+    pub fn place(&self, chunk: &Chunk, at: usize) -> String {
+        match self {
             Self::Files(sections) => sections[chunk.section].name(Some(chunk.places[at])),
             Self::Server(collection, _) => collection.to_string(),
-        };
-        let id =
-            chunk.document(at).ok().and_then(|document| elements(document).flatten().find(|(key, _)| *key == "_id"));
-        let id = id.map(|(_, id)| format!(", _id {}", text::describe(id))).unwrap_or_default();
-        Error::failed(format!("{origin}{id}: {problem}"))
+        }
+    }
+
+    /// An error that says that this document has `problem`.
+    pub fn error(&self, chunk: &Chunk, at: usize, problem: &str) -> Error {
+        let id = chunk.id(at).map(|id| format!(", _id {}", text::describe(id))).unwrap_or_default();
+        Error::failed(format!("{}{id}: {problem}", self.place(chunk, at)))
+    }
+
+    /// How often a read has gone on after losing its cursor.
+    pub fn resumptions(&self) -> u64 {
+        if let Self::Server(collection, _) = self { collection.resumptions.load(Ordering::Relaxed) } else { 0 }
     }
 }

@@ -1,9 +1,10 @@
 //! A collection, and how its server is asked.
 
 use std::fmt;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use bson::Document;
+use bson::{Document, doc};
 use mongodb::error::{ErrorKind, Result as Answer};
 use unmoor_records::Error;
 
@@ -17,20 +18,52 @@ pub struct Collection {
     pub name: String,
     pub filter: Document,
     pub projection: Option<Document>,
+    pub pipeline: Option<Vec<Document>>,
+    pub bounds: Bounds,
     /// `None` if any field may be.
     pub wanted: Option<Wanted>,
     /// The number of cursors, if the job has chosen it.
     pub parallelism: Option<usize>,
+    /// `None` leaves it to whether the read is in the order of `_id` anyway.
+    pub resume: Option<bool>,
+    pub resumptions: AtomicU64,
     /// For each answer from the server.
     pub timeout: Duration,
 }
 
+/// The conditions that leave only what is new. One that is empty leaves all.
+#[derive(Default)]
+pub struct Bounds {
+    pub after: Document,
+    pub until: Document,
+}
+
+/// A request that failed.
+pub(super) struct Trouble {
+    pub error: Error,
+    /// The connection or the cursor is gone, and the documents are still there.
+    pub may_pass: bool,
+}
+
+impl From<Error> for Trouble {
+    fn from(error: Error) -> Self {
+        Self { error, may_pass: false }
+    }
+}
+
 impl Collection {
-    pub(super) async fn database(&self) -> Result<mongodb::Database, Error> {
+    /// The job's filter and bounds, and `more`.
+    pub fn selection(&self, more: impl IntoIterator<Item = Document>) -> Document {
+        let own = [&self.filter, &self.bounds.after, &self.bounds.until].map(Document::clone);
+        let mut all: Vec<_> = own.into_iter().chain(more).filter(|condition| !condition.is_empty()).collect();
+        if all.len() > 1 { doc! { "$and": all } } else { all.pop().unwrap_or_default() }
+    }
+
+    pub async fn database(&self) -> Result<mongodb::Database, Error> {
         Ok(self.ask(runtime::client(&self.login)).await?.database(&self.database))
     }
 
-    pub(super) async fn collection(&self) -> Result<mongodb::Collection<Document>, Error> {
+    pub async fn collection(&self) -> Result<mongodb::Collection<Document>, Error> {
         Ok(self.database().await?.collection(&self.name))
     }
 
@@ -50,16 +83,31 @@ impl Collection {
         .await
     }
 
-    pub(super) async fn ask<T>(&self, request: impl IntoFuture<Output = Answer<T>>) -> Result<T, Error> {
-        let problem = match tokio::time::timeout(self.timeout, request).await {
+    pub async fn ask<T>(&self, request: impl IntoFuture<Output = Answer<T>>) -> Result<T, Error> {
+        self.attempt(request).await.map_err(|trouble| trouble.error)
+    }
+
+    pub(super) async fn attempt<T>(&self, request: impl IntoFuture<Output = Answer<T>>) -> Result<T, Trouble> {
+        let (problem, may_pass) = match tokio::time::timeout(self.timeout, request).await {
             Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(error)) => self.login.explain(&error),
-            Err(_) => format!(
-                "the server did not answer within {:?} (`timeout_seconds`, or a timeout in `uri`)",
-                self.timeout
-            ),
+            Ok(Err(error)) => (self.login.explain(&error), may_pass(&error.kind)),
+            Err(_) => {
+                let limit = self.timeout;
+                (format!("the server did not answer within {limit:?} (`timeout_seconds`, or a timeout in `uri`)"), false)
+            }
         };
-        Err(Error::failed(format!("{self}: {problem}")))
+        Err(Trouble { error: Error::failed(format!("{self}: {problem}")), may_pass })
+    }
+}
+
+fn may_pass(error: &ErrorKind) -> bool {
+    const CURSOR_NOT_FOUND: i32 = 43;
+    /// Those that the drivers' specification of retryable reads lists: elections, shutdowns and a router's network.
+    const RETRYABLE: [i32; 13] = [6, 7, 89, 91, 134, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436];
+    match error {
+        ErrorKind::Command(refusal) => refusal.code == CURSOR_NOT_FOUND || RETRYABLE.contains(&refusal.code),
+        ErrorKind::Io(_) | ErrorKind::ConnectionPoolCleared { .. } | ErrorKind::ServerSelection { .. } => true,
+        _ => false,
     }
 }
 

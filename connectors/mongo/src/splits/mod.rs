@@ -8,7 +8,8 @@ use std::thread;
 use unmoor_records::{Columns, Division, Error, Split, Supervisor, Tally};
 use unmoor_spi::Handle;
 
-use crate::decode::{self, Decoder, Inference, Losses};
+use crate::bad_values::Spending;
+use crate::decode::{self, Inference, Losses};
 use crate::feed::{Input, cuts};
 use crate::reader::Documents;
 use crate::sample::{Keep, Replay, Sample};
@@ -30,11 +31,15 @@ pub struct Splits {
 impl Splits {
     pub fn divide(
         &self,
-        Settings { input, columns, sample, warnings, .. }: Settings,
+        Settings { input, columns, sample, handling, warnings, .. }: Settings,
         wanted: Option<Columns>,
         count: u32,
         supervisor: &Handle<dyn Supervisor>,
     ) -> Result<Option<Division>, Error> {
+        // A split may be read twice, and would then list its bad values twice.
+        if handling.record.is_some() {
+            return Ok(None);
+        }
         let go_on = || supervisor.go_on()?;
         let scopes = match scopes(&input, count.max(1), &go_on) {
             Ok(scopes) if scopes.len() < 2 => return Ok(None),
@@ -44,11 +49,14 @@ impl Splits {
         let scopes = go_on().and(scopes)?;
 
         let mut sampled = Vec::new();
-        let columns = columns::choose(columns, wanted, supervisor, || match sample {
-            Sample::First(_) => Replay::new(input).infer(sample, Keep::Nothing, &go_on),
-            Sample::All => {
-                sampled = scopes.iter().map(|scope| scope.within(&input).map(Replay::new)).collect::<Result<_, _>>()?;
-                infer_at_once(&mut sampled, &go_on)
+        let replay = |input| Replay::new(input, handling.legacy_uuid);
+        let columns = columns::choose(columns, wanted, supervisor, |stored| {
+            match sample.unwrap_or_else(|| Sample::usual(&input, stored.is_some())) {
+                first @ Sample::First(_) => replay(input).infer(Inference::beyond(stored), first, Keep::Nothing, &go_on),
+                Sample::All => {
+                    sampled = scopes.iter().map(|scope| scope.within(&input).map(replay)).collect::<Result<_, _>>()?;
+                    infer_at_once(&mut sampled, &|| Inference::beyond(stored), &go_on)
+                }
             }
         })?;
         let splits: Vec<_> =
@@ -59,7 +67,7 @@ impl Splits {
 
     pub fn open(&self, settings: Settings, schema: &Columns, split: &Split) -> Result<Documents, Error> {
         let Plan { scope, origins, .. } = Plan::unpack(split)?;
-        let columns = settings.columns.map_or_else(|| columns::from_arrow(schema, origins), Ok)?;
+        let columns = settings.columns.map_or_else(|| columns::types(schema).map(|types| columns::specs(types, origins)), Ok)?;
         if decode::schema(&columns) != schema.0 {
             return Err(Error::Invalid("the split was made for other columns".to_owned()));
         }
@@ -67,18 +75,21 @@ impl Splits {
         let sampled = self.sampled.lock().unwrap_or_else(PoisonError::into_inner).extract_if(.., is_it).next();
         let feed = match sampled {
             Some((_, feed)) if feed.has_begun() => feed,
-            _ => Replay::new(scope.within(&settings.input)?),
+            _ => Replay::new(scope.within(&settings.input)?, settings.handling.legacy_uuid),
         };
-        Ok(Documents::of_split(feed, Decoder::new(columns, settings.on_bad_value, settings.zone)))
+        Ok(Documents::of_split(feed, columns, settings.handling))
     }
 }
 
 pub fn conclude(tallies: &[Tally], supervisor: &Handle<dyn Supervisor>) -> Result<(), Error> {
-    let mut all = Losses::default();
+    let (mut all, mut spent) = (Losses::default(), Spending::default());
     for Tally(bytes) in tallies {
         let not_ours = |error| Error::Invalid(format!("the tally is not one of this source's: {error}"));
-        all.merge(serde_json::from_slice(bytes).map_err(not_ours)?);
+        let (losses, spending) = serde_json::from_slice(bytes).map_err(not_ours)?;
+        all.merge(losses);
+        spent = spent.and(spending);
     }
+    spent.check(true)?;
     Ok(all.warnings().iter().try_for_each(|warning| supervisor.warn(warning))?)
 }
 
@@ -95,11 +106,11 @@ fn scopes(input: &Input, count: u32, go_on: GoOn<'_>) -> Result<Vec<Scope>, Erro
 }
 
 /// Each on a thread of its own.
-fn infer_at_once(splits: &mut [Replay], go_on: GoOn<'_>) -> Result<Inference, Error> {
+fn infer_at_once(splits: &mut [Replay], start: &(dyn Fn() -> Inference + Sync), go_on: GoOn<'_>) -> Result<Inference, Error> {
     let (keep, failure) = (Keep::Share(splits.len() as u64), OnceLock::<Error>::new());
     let go_on = || failure.get().map_or_else(go_on, |error| Err(error.clone()));
     let infer =
-        |split: &mut Replay| split.infer(Sample::All, keep, &go_on).inspect_err(|error| _ = failure.set(error.clone()));
+        |split: &mut Replay| split.infer(start(), Sample::All, keep, &go_on).inspect_err(|error| _ = failure.set(error.clone()));
     thread::scope(|scope| {
         let spawn = |split| thread::Builder::new().name("mongo-infer".to_owned()).spawn_scoped(scope, || infer(split));
         let threads: Vec<_> = splits.iter_mut().map(spawn).collect();

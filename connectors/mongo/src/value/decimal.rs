@@ -62,6 +62,13 @@ impl Decimal {
         self.digits.checked_mul(10_i128.checked_pow((self.exponent + i32::from(scale)).try_into().ok()?)?)
     }
 
+    /// With at most `places` after the point. A half goes away from zero, as in Hive's `round`.
+    pub fn rounded(self, places: u8) -> Self {
+        let Ok(excess @ 1..) = u32::try_from(-self.exponent - i32::from(places)) else { return self };
+        let with_one_more = 10_i128.checked_pow(excess - 1).map_or(0, |unit| self.digits / unit);
+        Self::new(with_one_more / 10 + with_one_more % 10 / 5, -i32::from(places))
+    }
+
     /// How many digits it has before and after the point.
     pub fn width(self) -> (u32, u32) {
         (self.length().saturating_add_signed(self.exponent), self.exponent.min(0).unsigned_abs())

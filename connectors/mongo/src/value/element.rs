@@ -93,12 +93,12 @@ impl Fault {
         Self::BadValue { path: Vec::new(), problem: problem.into() }
     }
 
-    /// The same fault, seen from one level further out.
-    pub fn within(mut self, key: &str) -> Self {
-        if let Self::BadValue { path, .. } = &mut self {
-            path.insert(0, key.to_owned());
+    /// Makes it the same fault, seen from one level further out.
+    #[cold]
+    pub fn nest(&mut self, key: &dyn std::fmt::Display) {
+        if let Self::BadValue { path, .. } = self {
+            path.insert(0, key.to_string());
         }
-        self
     }
 }
 

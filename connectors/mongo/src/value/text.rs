@@ -41,6 +41,12 @@ pub fn write(value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Fault> {
     Ok(())
 }
 
+/// The value in relaxed Extended JSON, which a query can take as it is.
+pub fn json(value: Value<'_>) -> Option<serde_json::Value> {
+    let mut text = Vec::new();
+    write_json(value, 0, &mut text).ok().and_then(|()| serde_json::from_slice(&text).ok())
+}
+
 #[inline]
 pub fn hex(id: &[u8; 12]) -> [[u8; 2]; 12] {
     let digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];

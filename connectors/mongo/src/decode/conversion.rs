@@ -1,0 +1,62 @@
+//! Conversions that guess or lose something, and so are made only for a column that asks.
+
+use bson::RawBsonRef;
+use jiff::tz::TimeZone;
+use unmoor_columns::HiveType;
+
+use super::convert;
+use crate::value::{Value, time};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Conversion {
+    /// From a count since 1970, of units that are 10 to this power of microseconds.
+    Epoch(u8),
+    ObjectIdTime,
+    Round,
+}
+
+impl Conversion {
+    pub const NAMES: [(&str, Self); 5] = [
+        ("epoch_seconds", Self::Epoch(6)),
+        ("epoch_millis", Self::Epoch(3)),
+        ("epoch_micros", Self::Epoch(0)),
+        ("object_id_time", Self::ObjectIdTime),
+        ("round", Self::Round),
+    ];
+
+    pub fn result(self) -> &'static str {
+        if self == Self::Round { "a decimal" } else { "a timestamp or a date" }
+    }
+
+    /// Whether `kind` has a place for its result.
+    pub fn suits(self, kind: &HiveType) -> bool {
+        match kind {
+            HiveType::Array(inner) | HiveType::Map(_, inner) => self.suits(inner),
+            HiveType::Struct(fields) => fields.iter().any(|(_, kind)| self.suits(kind)),
+            HiveType::Decimal { .. } => self == Self::Round,
+            HiveType::Timestamp | HiveType::Date => self != Self::Round,
+            _ => false,
+        }
+    }
+
+    /// As [`convert::integer`].
+    pub fn integer(self, value: Value<'_>, kind: &HiveType, zone: Option<&TimeZone>) -> Option<i64> {
+        let micros = match (self, value) {
+            (Self::Epoch(places), _) => convert::exact(value)?.rounded(places).unscaled(places)?.try_into().ok()?,
+            (Self::ObjectIdTime, Value::Bson(RawBsonRef::ObjectId(id))) => id.timestamp().timestamp_millis() * 1000,
+            _ => return None,
+        };
+        match kind {
+            _ if !time::HIVE_RANGE.contains(&micros) => None,
+            HiveType::Timestamp => Some(micros),
+            HiveType::Date => time::day(micros, zone),
+            _ => None,
+        }
+    }
+
+    /// As [`convert::decimal`].
+    pub fn decimal(self, value: Value<'_>, kind: &HiveType) -> Option<i128> {
+        let (Self::Round, &HiveType::Decimal { precision, scale }) = (self, kind) else { return None };
+        convert::fit(convert::exact(value)?.rounded(scale), precision, scale)
+    }
+}

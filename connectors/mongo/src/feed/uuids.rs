@@ -1,0 +1,56 @@
+//! UUIDs of binary subtype 3, whose byte order is that of the driver that wrote them.
+
+use bson::spec::BinarySubtype;
+use bson::{RawBsonRef, RawDocument};
+
+use super::chunk::Chunk;
+use crate::value::{Value, elements};
+
+/// MongoDB's own limit.
+const MAX_NESTING: usize = 100;
+
+#[derive(Clone, Copy)]
+pub enum ByteOrder {
+    Java,
+    CSharp,
+    Python,
+}
+
+impl ByteOrder {
+    pub const NAMES: [(&str, Self); 3] = [("java", Self::Java), ("csharp", Self::CSharp), ("python", Self::Python)];
+
+    /// Makes each of them a standard one, of subtype 4, so that nothing later has to know.
+    pub fn standardise(self, chunk: Chunk) -> Chunk {
+        let (base, mut addresses) = (chunk.bytes().as_ptr().addr(), Vec::new());
+        (0..chunk.len()).flat_map(|at| chunk.document(at)).for_each(|document| find(document, 0, &mut addresses));
+        chunk.edited(|bytes| {
+            for start in addresses.into_iter().map(|address| address - base) {
+                bytes[start - 1] = BinarySubtype::Uuid.into();
+                self.reversed().iter().for_each(|&(from, to)| bytes[start + from..start + to].reverse());
+            }
+        })
+    }
+
+    fn reversed(self) -> &'static [(usize, usize)] {
+        match self {
+            Self::Java => &[(0, 8), (8, 16)],
+            Self::CSharp => &[(0, 4), (4, 6), (6, 8)],
+            Self::Python => &[],
+        }
+    }
+}
+
+/// What is damaged is left for the decoder to name.
+fn find(document: &RawDocument, depth: usize, addresses: &mut Vec<usize>) {
+    for (_, value) in elements(document).flatten() {
+        match value {
+            Value::Bson(RawBsonRef::Binary(uuid)) if uuid.subtype == BinarySubtype::UuidOld && uuid.bytes.len() == 16 => {
+                addresses.push(uuid.bytes.as_ptr().addr());
+            }
+            Value::Bson(RawBsonRef::Document(inner)) | Value::Array(inner) if depth < MAX_NESTING => {
+                find(inner, depth + 1, addresses);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Reading only what is new: the documents between two [`Position`]s in a field that grows.
+
+mod bounds;
+mod position;
+mod survey;
+
+pub use bounds::{pack, unpack};
+pub use survey::Incremental;

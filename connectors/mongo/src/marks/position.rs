@@ -1,0 +1,77 @@
+//! What a mark says. Tables keep it, so every later release must read it.
+
+use bson::{Bson, Document, doc};
+use serde::{Deserialize, Serialize};
+use unmoor_records::{Error, Mark};
+
+use crate::query;
+
+const VERSION: i32 = 1;
+
+/// A place between the documents that are loaded and those that are not.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Position {
+    pub field: String,
+    /// Every document with a lower value is loaded.
+    pub top: Bson,
+    /// The `_id`s of those with just that value that are loaded. `None` for all of them.
+    pub ties: Option<Vec<Bson>>,
+    /// How many documents had no value of that type. The first load takes them, and no later one can.
+    pub strays: i64,
+    /// A checksum of the job's filter or pipeline.
+    pub selection: i64,
+}
+
+impl Position {
+    pub fn of_mark(mark: &Mark) -> Result<Self, Error> {
+        let state = query::parse(&mark.state).ok().map(|state| state.content);
+        let state = state.filter(|state| state.get_i32("version").is_ok_and(|version| version == VERSION));
+        let position = state.and_then(|state| bson::deserialize_from_document(state).ok());
+        position.ok_or_else(|| Error::failed("the table's mark is damaged, or from another source or a newer release"))
+    }
+
+    pub fn to_mark(&self) -> Result<Mark, Error> {
+        let mut state = bson::serialize_to_document(self).map_err(Error::failed)?;
+        state.insert("version", VERSION);
+        let text = match &self.top {
+            Bson::String(text) => text.clone(),
+            Bson::ObjectId(id) => id.to_hex(),
+            Bson::DateTime(moment) if let Ok(text) = moment.try_to_rfc3339_string() => text,
+            other => other.to_string(),
+        };
+        Ok(Mark { text, state: Bson::from(state).into_canonical_extjson().to_string() })
+    }
+
+    /// The condition for the documents after it.
+    pub fn after(&self) -> Document {
+        let Self { field, top, .. } = self;
+        match &self.ties {
+            None => doc! { field: { "$gt": top } },
+            Some(ids) => doc! { field: { "$gte": top }, "$nor": [{ field: top, "_id": { "$in": ids } }] },
+        }
+    }
+
+    /// The condition for all the others, strays included.
+    pub fn until(&self) -> Document {
+        let Self { field, top, .. } = self;
+        let mut condition = doc! { field: { "$not": { "$gt": top } } };
+        if let Some(ids) = &self.ties {
+            condition.insert("$or", [doc! { field: { "$ne": top } }, doc! { "_id": { "$in": ids } }].to_vec());
+        }
+        condition
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_mark_reads_as_it_was_written() {
+        let state = r#"{"field":"at","top":{"$date":{"$numberLong":"1500"}},"ties":[{"$numberLong":"7"},{"k":"x"}],"strays":{"$numberLong":"2"},"selection":{"$numberLong":"9"},"version":{"$numberInt":"1"}}"#;
+        let mark = Mark { text: "1970-01-01T00:00:01.5Z".to_owned(), state: state.to_owned() };
+        assert_eq!(Position::of_mark(&mark).unwrap().to_mark().unwrap(), mark);
+        let newer = Mark { state: state.replace(r#""1"}}"#, r#""2"}}"#), ..mark };
+        assert!(Position::of_mark(&newer).is_err_and(|error| error.to_string().contains("newer release")));
+    }
+}

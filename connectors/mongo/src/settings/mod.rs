@@ -1,0 +1,141 @@
+//! The `[source]` table.
+
+mod columns;
+mod server;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use jiff::tz::TimeZone;
+use unmoor_records::{Error, Options, Setting};
+
+use crate::bad_values::Budget;
+use crate::decode::{ColumnSpec, OnBadValue};
+use crate::feed::{Bounds, ByteOrder, Collection, Input, Section, Wanted};
+use crate::marks::{self, Incremental};
+use crate::sample::Sample;
+
+const ANY_INPUT: [&str; 8] =
+    ["path", "columns", "sample_size", "on_bad_value", "max_bad_documents", "bad_values_file", "time_zone", "legacy_uuid"];
+
+pub struct Settings {
+    pub input: Input,
+    pub columns: Option<Vec<ColumnSpec>>,
+    pub sample: Option<Sample>,
+    pub handling: Handling,
+    pub incremental: Option<Incremental>,
+    /// About the options themselves.
+    pub warnings: Vec<String>,
+}
+
+/// What becomes of values.
+#[derive(Default)]
+pub struct Handling {
+    pub on_bad_value: OnBadValue,
+    pub budget: Option<Budget>,
+    pub record: Option<PathBuf>,
+    pub zone: Option<TimeZone>,
+    pub legacy_uuid: Option<ByteOrder>,
+}
+
+impl Settings {
+    /// For reading. Without its bounds, a job for what is new would read everything again.
+    pub fn of_read(options: &Options) -> Result<Self, Error> {
+        match marks::unpack(options)? {
+            (options, None) if options.get("incremental_field").is_some() => {
+                Err(options.invalid("incremental_field", "needs an engine that passes marks from the sink"))
+            }
+            (options, bounds) => Self::within(&options, bounds.unwrap_or_default()),
+        }
+    }
+
+    pub fn parse(options: &Options) -> Result<Self, Error> {
+        let (options, bounds) = marks::unpack(options)?;
+        Self::within(&options, bounds.unwrap_or_default())
+    }
+
+    fn within(options: &Options, bounds: Bounds) -> Result<Self, Error> {
+        options.allow(&[&server::KEYS[..], &ANY_INPUT].concat())?;
+        let paths = options.texts("path")?;
+        // It would be quoted as a missing file, password and all.
+        if paths.iter().any(|path| path.contains("://")) {
+            return Err(options.invalid("path", "must be a local file; a server goes in `uri`"));
+        }
+        let handling = Handling::parse(options, &paths)?;
+        let mut warnings = Vec::new();
+        let columns = options.table("columns").and_then(|table| table.as_ref().map(columns::parse).transpose());
+        let input = if options.get("path").is_some() {
+            options.forbid(&server::KEYS, "cannot apply to a file: remove it, or remove `path`")?;
+            Input::Files(files(options, &paths)?)
+        } else {
+            let wanted = columns.iter().flatten().next().and_then(|columns| Wanted::by(columns));
+            let collection = server::collection(options, handling.zone.as_ref(), &mut warnings)?;
+            Input::Server(Collection { wanted, bounds, ..collection }.into(), None)
+        };
+        if paths.iter().any(|path| path.trim_end_matches(".gz").ends_with(".metadata.json")) {
+            let problem = "names a dump's list of indexes: its documents are in the .bson file";
+            warnings.push(options.invalid("path", problem).to_string());
+        }
+        let columns = columns?;
+        match &columns {
+            Some(columns) if columns.is_empty() => {
+                return Err(options.invalid("columns", "is empty: list some, or remove it to infer them"));
+            }
+            Some(_) => options.forbid(&["sample_size"], "cannot apply when columns are declared")?,
+            None => {}
+        }
+
+        let sample = match options.get("sample_size") {
+            Some(Setting::Text(all)) if all.eq_ignore_ascii_case("all") && !input.is_pipe() => Some(Sample::All),
+            Some(Setting::Text(_)) => {
+                return Err(
+                    options.invalid("sample_size", "must be a number, or \"all\" for an input that can be read twice")
+                );
+            }
+            _ => options.number("sample_size", 1..=10_000_000)?.map(Sample::First),
+        };
+        Ok(Self { input, columns, sample, handling, incremental: server::incremental(options)?, warnings })
+    }
+}
+
+impl Handling {
+    fn parse(options: &Options, inputs: &[&str]) -> Result<Self, Error> {
+        let zone = |name| {
+            TimeZone::get(name)
+                .map_err(|_| options.invalid("time_zone", "is not a known zone, such as \"Europe/Paris\""))
+        };
+        let policies = [("fail", OnBadValue::Fail), ("null", OnBadValue::Null), ("skip", OnBadValue::Skip)];
+        let on_bad_value = options.choice("on_bad_value", &policies)?;
+        if on_bad_value == OnBadValue::Fail {
+            let reason = "cannot apply while the first bad value fails the job: set `on_bad_value` to \"null\" or \"skip\"";
+            options.forbid(&["max_bad_documents", "bad_values_file"], reason)?;
+        }
+        let budget = |limit: &Setting| {
+            let forms = "must be a whole number, or a share such as \"0.5%\"";
+            limit.spelling().and_then(|text| Budget::parse(&text)).ok_or_else(|| options.invalid("max_bad_documents", forms))
+        };
+        let record = options.path("bad_values_file")?;
+        let real = record.as_ref().and_then(|record| record.canonicalize().ok());
+        if real.is_some() && inputs.iter().any(|input| options.resolve(input).canonicalize().ok() == real) {
+            return Err(options.invalid("bad_values_file", "is a file that the job reads"));
+        }
+        Ok(Self {
+            on_bad_value,
+            budget: options.get("max_bad_documents").map(budget).transpose()?,
+            record,
+            zone: options.text("time_zone")?.filter(|&name| name != "UTC").map(zone).transpose()?,
+            legacy_uuid: options.get("legacy_uuid").map(|_| options.choice("legacy_uuid", &ByteOrder::NAMES)).transpose()?,
+        })
+    }
+}
+
+fn files(options: &Options, paths: &[&str]) -> Result<Vec<Section>, Error> {
+    let mut seen = HashSet::new();
+    let files: Vec<_> = paths.iter().map(|path| Section::whole(options.resolve(path))).collect();
+    match files.iter().find(|file| !seen.insert(&file.path)) {
+        Some(file) => Err(options.invalid("path", format!("names {} twice", file.path.display()))),
+        None if files.is_empty() => Err(options.invalid("path", "is empty: list some files")),
+        None => Ok(files),
+    }
+}
+

@@ -1,0 +1,107 @@
+//! The options that only a server has.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use unmoor_records::{Error, Options};
+
+use crate::feed::{Collection, keeps_id};
+use crate::login::Login;
+use crate::marks::Incremental;
+use crate::query::{self, Query};
+use crate::value::time;
+
+pub const KEYS: [&str; 13] = [
+    "uri",
+    "database",
+    "collection",
+    "filter",
+    "projection",
+    "pipeline",
+    "password_env",
+    "parallelism",
+    "timeout_seconds",
+    "resume",
+    "incremental_field",
+    "lag_seconds",
+    "mark_name",
+];
+
+const MAX_TIMEOUT: Duration = Duration::from_secs(86_400);
+const MAX_LAG_SECONDS: u64 = 366 * 86_400;
+
+pub fn collection(options: &Options, zone: Option<&TimeZone>, warnings: &mut Vec<String>) -> Result<Collection, Error> {
+    if options.get("uri").is_none() {
+        return Err(options.invalid("uri", "is missing: give a server's `uri`, or a file's `path`"));
+    }
+    let login = Login::parse(options, warnings)?;
+    let database = match options.get("database") {
+        None if let Some(database) = login.default_database() => database,
+        _ => options.required("database")?.to_owned(),
+    };
+    let (filter, pipeline) = (read(options, "filter", query::parse)?, read(options, "pipeline", query::parse_pipeline)?);
+    let dates = filter.iter().map(|filter| ("filter", &filter.zoneless));
+    for (key, dates) in dates.chain(pipeline.iter().map(|pipeline| ("pipeline", &pipeline.zoneless))) {
+        warnings.extend(dates.iter().filter_map(|date| Some(options.invalid(key, in_utc(date, zone?)?).to_string())));
+    }
+    if pipeline.is_some() {
+        options.forbid(&["filter", "projection"], "cannot apply to a `pipeline`: make it a stage of that")?;
+        options.forbid(&["parallelism", "resume"], "cannot apply to a `pipeline`, whose results have no index")?;
+    }
+    let timeout = match (options.number("timeout_seconds", 1..=MAX_TIMEOUT.as_secs())?, login.timeout) {
+        (Some(seconds), _) => Duration::from_secs(seconds),
+        (None, Some(Duration::ZERO)) => MAX_TIMEOUT,
+        (None, given) => given.unwrap_or(Duration::from_secs(300)).min(MAX_TIMEOUT),
+    };
+    let projection = read(options, "projection", query::parse)?.map(|projection| projection.content);
+    let resume = options.flag("resume")?;
+    if resume == Some(true) && !projection.as_ref().is_none_or(keeps_id) {
+        return Err(options.invalid("resume", "needs each document's `_id`, which `projection` drops or changes"));
+    }
+    Ok(Collection {
+        login,
+        database,
+        name: options.required("collection")?.to_owned(),
+        filter: filter.map(|filter| filter.content).unwrap_or_default(),
+        projection,
+        pipeline: pipeline.map(|pipeline| pipeline.content),
+        bounds: Default::default(),
+        wanted: None,
+        parallelism: options.number("parallelism", 1..=16)?.map(|cursors| cursors as usize),
+        resume,
+        resumptions: Default::default(),
+        timeout,
+    })
+}
+
+pub fn incremental(options: &Options) -> Result<Option<Incremental>, Error> {
+    if options.get("incremental_field").is_none() {
+        return options.forbid(&["lag_seconds", "mark_name"], "needs an `incremental_field`").map(|()| None);
+    }
+    let field = options.required("incremental_field")?;
+    if field.split('.').any(|key| key.is_empty() || key.starts_with('$')) {
+        return Err(options.invalid("incremental_field", "must be a field's path, such as \"updated_at\""));
+    }
+    let selection: String = [options.text("filter")?, options.text("pipeline")?].into_iter().flatten().collect();
+    let mut checksum = flate2::Crc::new();
+    selection.split_whitespace().for_each(|word| checksum.update(word.as_bytes()));
+    Ok(Some(Incremental {
+        field: field.to_owned(),
+        lag: Duration::from_secs(options.number("lag_seconds", 0..=MAX_LAG_SECONDS)?.unwrap_or(0)),
+        name: options.get("mark_name").map(|_| options.required("mark_name")).transpose()?.map(str::to_owned),
+        selection: checksum.sum(),
+    }))
+}
+
+fn read<T>(options: &Options, key: &str, parse: fn(&str) -> Result<Query<T>, String>) -> Result<Option<Query<T>>, Error> {
+    let text = options.text(key)?.filter(|text| !text.trim().is_empty());
+    text.map(|text| parse(text).map_err(|problem| options.invalid(key, format!("is not valid: {problem}")))).transpose()
+}
+
+fn in_utc(date: &str, zone: &TimeZone) -> Option<String> {
+    let local = time::with_offset(date, zone)?;
+    Some(format!(
+        "has the date \"{date}\" with no offset, so it is in UTC, while days are in `time_zone`: \
+         write ISODate(\"{local}\") for that time there, or end it with Z for UTC"
+    ))
+}
