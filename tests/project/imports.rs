@@ -9,8 +9,9 @@ use unmoor_tests::root;
 
 use crate::*;
 
-const CRATES: [&str; 10] = [
+const CRATES: [&str; 11] = [
     "spi",
+    "spi/gssapi",
     "spi/macros",
     "spi/records",
     "engine",

@@ -3,11 +3,16 @@
 use std::io;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
-use unmoor_servers::{HDFS, METASTORE, MONGO, Server};
+use unmoor_servers::{HDFS, METASTORE, MONGO, Realm, Server};
+
+use crate::jobs::option;
 
 /// Those that it started stop when it is dropped.
 #[derive(Default)]
-pub struct Servers(Vec<Server>);
+pub struct Servers {
+    started: Vec<Server>,
+    pub realm: Option<Realm>,
+}
 
 impl Servers {
     pub fn mongo(&mut self) -> io::Result<String> {
@@ -15,7 +20,7 @@ impl Servers {
     }
 
     pub fn secure_mongo(&mut self) -> io::Result<String> {
-        Ok(self.0.push_mut(Server::secure_mongod()?).uri())
+        Ok(self.started.push_mut(Server::secure_mongod()?).uri())
     }
 
     pub fn hdfs(&mut self) -> io::Result<String> {
@@ -24,6 +29,22 @@ impl Servers {
 
     pub fn metastore(&mut self, hdfs: &str) -> io::Result<String> {
         self.named_or(METASTORE, || Ok([Server::metastore(hdfs)?]))
+    }
+
+    /// The options of a sink that logs in to a metastore and an HDFS which encrypt everything.
+    pub fn secure_metastore(&mut self) -> io::Result<String> {
+        let realm = self.realm.insert(Realm::start()?);
+        let metastore = self.started.push_mut(realm.metastore("privacy")?).uri();
+        let keytab = realm.file("etl.keytab");
+        let options = [
+            ("metastore", &*metastore),
+            ("principal", "etl@UNMOOR.TEST"),
+            ("keytab", &keytab.to_string_lossy()),
+            ("properties.hive.metastore.sasl.enabled", "true"),
+            ("properties.hive.metastore.kerberos.principal", "hive/localhost@UNMOOR.TEST"),
+            ("properties.dfs.data.transfer.protection", "privacy"),
+        ];
+        Ok(options.map(|(key, value)| option(key, value)).concat())
     }
 
     /// Each server's variable, and its address or why it could not be had.
@@ -43,7 +64,7 @@ impl Servers {
         std::env::var(variable).or_else(|_| {
             let started = start()?;
             let uri = started[0].uri();
-            self.0.extend(started);
+            self.started.extend(started);
             Ok(uri)
         })
     }

@@ -44,7 +44,11 @@ mod tests {
         for (narrow, wide, expected) in [
             ("int", "int", Some("")),
             ("struct<a:int>", "struct<a:int,b:date>", Some("`c.b` date")),
-            ("map<int,array<struct<a:int>>>", "map<int,array<struct<a:int,b:struct<d:int>>>>", Some("`c.b` struct<d:int>")),
+            (
+                "map<int,array<struct<a:int>>>",
+                "map<int,array<struct<a:int,b:struct<d:int>>>>",
+                Some("`c.b` struct<d:int>"),
+            ),
             ("int", "bigint", None),
             ("struct<a:int>", "struct<b:date,a:int>", None),
             ("struct<a:int,b:date>", "struct<a:int>", None),

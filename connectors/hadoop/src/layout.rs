@@ -139,7 +139,12 @@ fn type_constants(schema: &Schema, existing: Option<&Shape>, settings: &Settings
     settings.constants.iter().map(typed).collect()
 }
 
-fn read_columns(schema: &Schema, constants: &[Constant], existing: Option<&Shape>, namer: &mut Namer) -> Result<Vec<Column>, Error> {
+fn read_columns(
+    schema: &Schema,
+    constants: &[Constant],
+    existing: Option<&Shape>,
+    namer: &mut Namer,
+) -> Result<Vec<Column>, Error> {
     let column = |field: &arrow_schema::FieldRef| match HiveType::from_arrow(field) {
         Some(kind) => Ok((field.name().clone(), kind)),
         None => Err(Error::Invalid(format!(
@@ -157,7 +162,8 @@ fn read_columns(schema: &Schema, constants: &[Constant], existing: Option<&Shape
 /// The table as it has to be for this column, which is as it is unless the job may add to it.
 fn fit(given: &Column, mut table: Shape, settings: &Settings) -> Result<Shape, Error> {
     let Column { name, kind } = given;
-    let (problem, would_grow) = match table.all().find(|column| column.name == *name) {
+    let old = table.all().find(|column| column.name == *name);
+    let (problem, would_grow) = match old {
         Some(old) if old.kind == *kind => return Ok(table),
         Some(old) => (
             format!("column `{name}` is {kind} in the job and {} in the table", old.kind),

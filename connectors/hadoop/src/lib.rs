@@ -30,7 +30,9 @@ mod table;
 mod upload;
 mod writer;
 
-use unmoor_records::{Columns, Error, Filled, Options, Sink, Stager, Supervisor, Template, Ticket, Unsupervised, Writer};
+use unmoor_records::{
+    Columns, Error, Filled, Options, Sink, Stager, Supervisor, Template, Ticket, Unsupervised, Writer,
+};
 use unmoor_spi::Handle;
 
 use destination::Destination;

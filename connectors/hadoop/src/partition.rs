@@ -84,12 +84,7 @@ impl Partitions {
         if self.all.len() == self.limit {
             return Err(self.too_many());
         }
-        let folders: Vec<_> = self
-            .keys
-            .iter()
-            .zip(values)
-            .map(|(key, value)| level(&key.name, value))
-            .collect();
+        let folders: Vec<_> = self.keys.iter().zip(values).map(|(key, value)| level(&key.name, value)).collect();
         if let Some((long, key)) = folders.iter().zip(&self.keys).find(|(folder, _)| folder.len() > MAX_FOLDER_BYTES) {
             return Err(Error::failed(format!(
                 "partition {long:.60}... has a name of {} bytes, and the limit is {MAX_FOLDER_BYTES}: \
@@ -184,7 +179,8 @@ mod tests {
     use super::*;
 
     fn names(kind: HiveType, array: impl Array + 'static, limit: usize) -> Result<Vec<String>, Error> {
-        let (mut partitions, rows) = (Partitions::new(vec![Column { name: "k".to_owned(), kind }], limit, None), array.len());
+        let (mut partitions, rows) =
+            (Partitions::new(vec![Column { name: "k".to_owned(), kind }], limit, None), array.len());
         partitions.assign(&[Arc::new(array)], rows)?;
         Ok(partitions.all.into_iter().map(|partition| partition.name).collect())
     }

@@ -115,10 +115,15 @@ impl Publication<'_> {
                 // A partition, which has a change of its own.
                 true if self.scope.is_some() && self.to.table.is_none() && is_data(&entry) => continue,
                 true => name.starts_with("HIVE_UNION_SUBDIR_"),
-                false => name.ends_with(".parquet") || matches!(&files.read(&format!("{folder}/{name}"), 4)??[..], b"PAR1" | b""),
+                false => {
+                    name.ends_with(".parquet")
+                        || matches!(&files.read(&format!("{folder}/{name}"), 4)??[..], b"PAR1" | b"")
+                }
             };
             if !is_replaced {
-                return Err(Error::failed(format!("will not overwrite {folder}, since {name} in it is not a Parquet file")));
+                return Err(Error::failed(format!(
+                    "will not overwrite {folder}, since {name} in it is not a Parquet file"
+                )));
             }
             names.push(entry.name);
         }

@@ -19,9 +19,8 @@ pub enum Replace {
 
 impl Replace {
     pub fn parse(options: &Options) -> Result<Self, Error> {
-        let pair = |Entry { key, value, .. }: &Entry| {
-            Some((key.clone(), value.spelling().filter(|text| !text.is_empty())?))
-        };
+        let pair =
+            |Entry { key, value, .. }: &Entry| Some((key.clone(), value.spelling().filter(|text| !text.is_empty())?));
         let named = |value: &Setting| match value {
             Setting::Table(entries) if !entries.is_empty() => entries.iter().map(pair).collect(),
             _ => None,
@@ -30,7 +29,9 @@ impl Replace {
             None => Some(Self::Written),
             Some(Setting::Text(word)) if word.eq_ignore_ascii_case("written") => Some(Self::Written),
             Some(Setting::Text(word)) if word.eq_ignore_ascii_case("table") => Some(Self::Table),
-            Some(Setting::List(all)) if !all.is_empty() => all.iter().map(named).collect::<Option<_>>().map(Self::Named),
+            Some(Setting::List(all)) if !all.is_empty() => {
+                all.iter().map(named).collect::<Option<_>>().map(Self::Named)
+            }
             Some(one) => named(one).map(|one| Self::Named(vec![one])),
         };
         let forms = "must be \"written\", \"table\", a partition such as { dt = \"2024-01-31\" }, or a list of those";

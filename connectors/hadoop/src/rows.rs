@@ -43,7 +43,8 @@ impl Rows {
             true => Phase::Sorting(Sorter::new(order.0.clone(), settings.sort_buffer_bytes, at_once as usize)),
             false => Phase::Writing,
         };
-        let partitions = Partitions::new(keys.clone(), settings.max_partitions, settings.replace.scope(keys, &settings.options)?);
+        let partitions =
+            Partitions::new(keys.clone(), settings.max_partitions, settings.replace.scope(keys, &settings.options)?);
         Ok(Self { partitions, order, rolling: Rolling::new(data.clone(), settings, at_once), key_type, layout, phase })
     }
 

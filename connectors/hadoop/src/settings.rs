@@ -14,7 +14,7 @@ use crate::commit::Mode;
 use crate::constants::{self, Constant};
 use crate::location::Location;
 use crate::parquet::{Format, Timestamps};
-use crate::scope::Replace;
+use crate::replace::Replace;
 
 const KEYS: [&str; 20] = [
     "path",
@@ -80,7 +80,10 @@ impl Settings {
         }
         let path = options.get("path").map(|_| path(options)).transpose()?;
         if table.is_none() && path.as_ref().is_some_and(|path| path.root == "file:") {
-            options.forbid(&["conf_dir", "properties", "principal", "keytab", "timeout_seconds"], "cannot apply to a local folder")?;
+            options.forbid(
+                &["conf_dir", "properties", "principal", "keytab", "timeout_seconds"],
+                "cannot apply to a local folder",
+            )?;
         }
         if table.is_none() {
             options.forbid(&["add_columns"], "cannot apply to a folder, which takes new columns as they come")?;

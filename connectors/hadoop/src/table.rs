@@ -45,8 +45,7 @@ impl HiveTable {
         }
         let keys = shape.as_ref().map(|shape| shape.keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>());
         let is_named = |keys: &[&str]| {
-            let stored =
-                settings.partition_by.iter().map(|key| stored_name(key, |name| keys.contains(&&**name)));
+            let stored = settings.partition_by.iter().map(|key| stored_name(key, |name| keys.contains(&&**name)));
             stored.eq(keys.iter().map(|&key| Some(key.to_owned())))
         };
         if let Some(keys) = keys.filter(|keys| options.get("partition_by").is_some() && !is_named(keys)) {
@@ -64,7 +63,9 @@ impl HiveTable {
             self.metastore.create_table(database, name, &self.location.to_string(), &data, &keys)??;
         }
         let misfit = || {
-            Error::failed(format!("{self} was created or changed by someone else while the job ran, and no longer fits its rows"))
+            Error::failed(format!(
+                "{self} was created or changed by someone else while the job ran, and no longer fits its rows"
+            ))
         };
         let table = self.metastore.table(database, name)??.ok_or_else(misfit)?;
         let is_ours = |(location, now): &(Location, Shape)| is_same(location, &self.location) && now.keys == shape.keys;
@@ -126,7 +127,11 @@ impl HiveTable {
     }
 
     pub fn drop_partitions(&self, names: &[String]) -> Result<(), Error> {
-        if names.is_empty() { Ok(()) } else { self.metastore.drop_partitions(&self.name.database, &self.name.name, names)? }
+        if names.is_empty() {
+            Ok(())
+        } else {
+            self.metastore.drop_partitions(&self.name.database, &self.name.name, names)?
+        }
     }
 
     /// The folders of all of its partitions that this sink could have written to.

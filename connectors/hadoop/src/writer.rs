@@ -11,9 +11,10 @@ use crate::layout::Layout;
 use crate::location::Location;
 use crate::marks::Ledger;
 use crate::publication::Publication;
+use crate::replace::Replace;
 use crate::rolling::{StagedFile, Written};
 use crate::rows::Rows;
-use crate::scope::{Replace, Scope};
+use crate::scope::Scope;
 use crate::shape::{Column, Shape};
 use crate::splits::{Gathering, Permit};
 use crate::{existing, growth};
@@ -112,11 +113,7 @@ impl Job {
                 clause("sorted", &self.to.settings.sort_by).to_lowercase(),
                 adding.unwrap_or_default()
             ),
-            columns: shape
-                .iter()
-                .flat_map(|shape| shape.all())
-                .map(Column::spell)
-                .collect(),
+            columns: shape.iter().flat_map(|shape| shape.all()).map(Column::spell).collect(),
         }
     }
 

@@ -23,7 +23,10 @@ mod testing;
 mod uri;
 mod value;
 
-use unmoor_records::{Columns, Division, Error, Filled, Narrowed, Options, Reader, Source, Split, Supervisor, Tally, Template, Unsupervised, Window};
+use unmoor_records::{
+    Columns, Division, Error, Filled, Narrowed, Options, Reader, Source, Split, Supervisor, Tally, Template,
+    Unsupervised, Window,
+};
 use unmoor_spi::Handle;
 
 use feed::Input;
@@ -86,18 +89,23 @@ impl Source for Mongo {
     }
 
     fn mark_name(&self, options: &Options) -> Result<Option<String>, Error> {
-        let Settings { input: Input::Server(collection, _), incremental: Some(incremental), .. } = Settings::parse(options)? else {
+        let Settings { input: Input::Server(collection, _), incremental: Some(incremental), .. } =
+            Settings::parse(options)?
+        else {
             return Ok(None);
         };
         Ok(Some(incremental.name.unwrap_or_else(|| format!("{}.{}", collection.database, collection.name))))
     }
 
     fn narrow(&self, options: &Options, window: Window, supervisor: Handle<dyn Supervisor>) -> Result<Narrowed, Error> {
-        let Settings { input: Input::Server(collection, _), incremental: Some(incremental), .. } = Settings::parse(options)? else {
+        let Settings { input: Input::Server(collection, _), incremental: Some(incremental), .. } =
+            Settings::parse(options)?
+        else {
             return Err(options.invalid("incremental_field", "is missing"));
         };
         let mut warnings = Vec::new();
-        let (bounds, mark) = runtime::finish(incremental.narrow(&collection, window, &mut warnings), &|| supervisor.go_on()?)?;
+        let (bounds, mark) =
+            runtime::finish(incremental.narrow(&collection, window, &mut warnings), &|| supervisor.go_on()?)?;
         warnings.iter().try_for_each(|warning| supervisor.warn(warning))?;
         Ok(Narrowed { options: marks::pack(options, bounds), mark })
     }

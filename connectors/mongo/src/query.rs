@@ -27,7 +27,11 @@ pub fn parse_pipeline(text: &str) -> Result<Query<Vec<Document>>, String> {
         _ => None,
     };
     let stages = stages.ok_or("expected a list of stages, such as [{ $match: { n: 1 } }]")?;
-    match stages.iter().flat_map(Document::keys).find(|name| ["$out", "$merge", "$changeStream"].contains(&name.as_str())) {
+    match stages
+        .iter()
+        .flat_map(Document::keys)
+        .find(|name| ["$out", "$merge", "$changeStream"].contains(&name.as_str()))
+    {
         Some(name) => Err(format!("it has a {name} stage, and a source only reads what is there")),
         None => Ok(Query { content: stages, zoneless }),
     }
@@ -50,7 +54,10 @@ fn parse_after(text: &str, added: usize) -> Result<Query, String> {
 fn explain(Problem { at, cause, .. }: Problem, text: &str, added: usize) -> String {
     match cause {
         Cause::Expected(what) => {
-            format!("expected {what} at character {}", text[..text.floor_char_boundary(at)].chars().skip(added).count() + 1)
+            format!(
+                "expected {what} at character {}",
+                text[..text.floor_char_boundary(at)].chars().skip(added).count() + 1
+            )
         }
         Cause::Invalid(why) => why,
         Cause::TooDeep => "it nests more than 100 levels deep".to_owned(),

@@ -45,8 +45,13 @@ impl Documents {
         Ok(Self { supervisor: Some(supervisor), ..Self::of_split(feed, columns, handling) })
     }
 
-    pub fn of_split(feed: Replay, columns: Vec<ColumnSpec>, Handling { on_bad_value, budget, record, zone, .. }: Handling) -> Self {
-        let (decoder, spending) = (Decoder::new(columns, on_bad_value, zone), Spending { budget, ..Spending::default() });
+    pub fn of_split(
+        feed: Replay,
+        columns: Vec<ColumnSpec>,
+        Handling { on_bad_value, budget, record, zone, .. }: Handling,
+    ) -> Self {
+        let (decoder, spending) =
+            (Decoder::new(columns, on_bad_value, zone), Spending { budget, ..Spending::default() });
         Self { feed, chunk: None, decoder, spending, record_path: record, record: None, supervisor: None }
     }
 
@@ -61,7 +66,9 @@ impl Documents {
                     self.spending.documents += 1;
                     if let faults @ [_, ..] = self.decoder.faults() {
                         self.spending.bad += 1;
-                        self.record.iter_mut().try_for_each(|record| record.add(&self.feed.input, chunk, *at, faults))?;
+                        self.record
+                            .iter_mut()
+                            .try_for_each(|record| record.add(&self.feed.input, chunk, *at, faults))?;
                         self.spending.check(false)?;
                     }
                     (*at, documents, bytes) = (*at + 1, documents + 1, bytes + document.as_bytes().len());

@@ -137,7 +137,9 @@ impl Sorted {
             ("tlsallowinvalidhostnames" | "sslinvalidhostnameallowed", _) => {
                 "a host's name is checked whenever its certificate is"
             }
-            ("uuidrepresentation", _) => "UUIDs of subtype 3 are read as binary data, unless `legacy_uuid` names their byte order",
+            ("uuidrepresentation", _) => {
+                "UUIDs of subtype 3 are read as binary data, unless `legacy_uuid` names their byte order"
+            }
             ("compressors", names) => {
                 let names = names.replace("%2C", ",");
                 let (known, unknown): (Vec<_>, Vec<_>) =

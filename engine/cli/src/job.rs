@@ -52,7 +52,10 @@ impl Job {
                 // Shared loaders log within the span of their caller.
                 result.error = tracing::error_span!("job", job = label).in_scope(|| {
                     let checked = sides.iter().try_for_each(|side| self.warn_of_placeholders(side, &notes));
-                    checked.and_then(|()| notes.go_on()).and_then(|()| work(self, &lease, watch, &notes, &mut result)).err()
+                    checked
+                        .and_then(|()| notes.go_on())
+                        .and_then(|()| work(self, &lease, watch, &notes, &mut result))
+                        .err()
                 });
                 result.release = Some(engine.release(lease));
             }

@@ -40,7 +40,8 @@ impl Job {
         let invalid = |problem: &dyn std::fmt::Display| Error::Invalid(format!("{}: {problem}", path.display()));
         let mut bytes = Vec::new();
         let mut read = |input: &mut dyn Read| input.take(MAX_BYTES + 1).read_to_end(&mut bytes);
-        let read = if path == "-" { read(&mut io::stdin()) } else { File::open(path).and_then(|mut file| read(&mut file)) };
+        let read =
+            if path == "-" { read(&mut io::stdin()) } else { File::open(path).and_then(|mut file| read(&mut file)) };
         read.map_err(|error| invalid(&error))?;
         if bytes.len() as u64 > MAX_BYTES {
             return Err(invalid(&"is larger than 4 MiB, so it is not a job file"));

@@ -52,9 +52,7 @@ fn as_seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok
 }
 
 fn as_fields<S: Serializer>(published: &Option<Published>, serializer: S) -> Result<S::Ok, S::Error> {
-    let fields = |Published { table, partitions, files, bytes }: &Published| {
-        serde_json::json!({ "table": table, "partitions": partitions, "files": files, "bytes": bytes })
-    };
+    let fields = |Published { table, partitions, files, bytes }: &Published| serde_json::json!({ "table": table, "partitions": partitions, "files": files, "bytes": bytes });
     published.as_ref().map(fields).serialize(serializer)
 }
 

@@ -21,7 +21,9 @@ fn warnings_at(options: &Options, depth: usize) -> Vec<String> {
         {
             let subject =
                 if may_be_secret(&entry.key, text) { "a placeholder".to_owned() } else { format!("`{placeholder}`") };
-            let problem = format!("has {subject}, which is taken literally: declare variables in [variables], and write `${{NAME}}`");
+            let problem = format!(
+                "has {subject}, which is taken literally: declare variables in [variables], and write `${{NAME}}`"
+            );
             found.push(options.invalid(&entry.key, problem).to_string());
         }
     }

@@ -55,7 +55,12 @@ impl Variables {
         Ok(options.with_entries(options.entries().iter().map(fill).collect::<Result<_, Error>>()?))
     }
 
-    fn fill_setting(&self, value: &Setting, keys: Vec<String>, filler: Filler<'_>) -> Result<Result<Setting, String>, Error> {
+    fn fill_setting(
+        &self,
+        value: &Setting,
+        keys: Vec<String>,
+        filler: Filler<'_>,
+    ) -> Result<Result<Setting, String>, Error> {
         Ok(match value {
             Setting::Text(text) => match self.parts(text) {
                 Ok(parts) if parts.iter().any(|part| part.variable.is_some()) => filler(&Template { keys, parts })?,
@@ -87,9 +92,11 @@ impl Variables {
                 (written, text) = (written + "${", rest);
                 continue;
             };
-            let undeclared = || format!("has `${{{name}}}`, which is not in [variables]: declare it, or write `$${{` for `${{`");
+            let undeclared =
+                || format!("has `${{{name}}}`, which is not in [variables]: declare it, or write `$${{` for `${{`");
             parts.push(Part { text: std::mem::take(&mut written), variable: None });
-            parts.push(Part { text: self.0.get(name).ok_or_else(undeclared)?.clone(), variable: Some(name.to_owned()) });
+            parts
+                .push(Part { text: self.0.get(name).ok_or_else(undeclared)?.clone(), variable: Some(name.to_owned()) });
             text = after;
         }
         parts.push(Part { text: written + text, variable: None });

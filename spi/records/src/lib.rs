@@ -111,7 +111,12 @@ pub trait Source {
     }
 
     /// Fixes which rows a window has, and where they end.
-    fn narrow(&self, _options: &Options, _window: Window, _supervisor: Handle<dyn Supervisor>) -> Result<Narrowed, Error> {
+    fn narrow(
+        &self,
+        _options: &Options,
+        _window: Window,
+        _supervisor: Handle<dyn Supervisor>,
+    ) -> Result<Narrowed, Error> {
         Err(Error::Invalid("this source has no marks".to_owned()))
     }
 }

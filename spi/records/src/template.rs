@@ -74,7 +74,8 @@ mod tests {
     use super::*;
 
     fn around(before: &str, value: &str, after: &str) -> Template {
-        let part = |(text, variable): (&str, Option<&str>)| Part { text: text.into(), variable: variable.map(Into::into) };
+        let part =
+            |(text, variable): (&str, Option<&str>)| Part { text: text.into(), variable: variable.map(Into::into) };
         let parts = [(before, None), (value, Some("X")), (after, None)].map(part);
         let is_something = |part: &Part| !part.text.is_empty() || part.variable.is_some();
         Template { keys: Vec::new(), parts: parts.into_iter().filter(is_something).collect() }
@@ -82,9 +83,14 @@ mod tests {
 
     #[test]
     fn a_value_cannot_lead_a_path_upwards() {
-        for (before, value, after) in
-            [("a/", "..", ""), ("", "../b", ""), ("a/dt=", "1/..", "/c"), ("a/.", ".", "/c"), ("a/", "", ""), ("a/", ".", "")]
-        {
+        for (before, value, after) in [
+            ("a/", "..", ""),
+            ("", "../b", ""),
+            ("a/dt=", "1/..", "/c"),
+            ("a/.", ".", "/c"),
+            ("a/", "", ""),
+            ("a/", ".", ""),
+        ] {
             assert!(around(before, value, after).as_path().is_err(), "{before} {value} {after}");
         }
         assert_eq!(around("../", "a..b c", "/..").as_path().unwrap(), "../a..b c/..");
@@ -96,7 +102,10 @@ mod tests {
         for value in ["x' or '1", "1 or true", "1--", "a;b", "\\", "$gt", "../x"] {
             assert!(around("where a = /", value, "").as_words().is_err(), "{value}");
         }
-        assert_eq!(around("day = '", "2024-01-02T03:04:05.6Z", "'").as_words().unwrap(), "day = '2024-01-02T03:04:05.6Z'");
+        assert_eq!(
+            around("day = '", "2024-01-02T03:04:05.6Z", "'").as_words().unwrap(),
+            "day = '2024-01-02T03:04:05.6Z'"
+        );
         assert_eq!(around("", "p@ss 'word'", "").as_words().unwrap(), "p@ss 'word'");
     }
 }

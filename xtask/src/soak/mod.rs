@@ -67,6 +67,7 @@ impl Soak {
                 .arg("soak")
                 .args(&arguments)
                 .args([format!("--concurrency={}", self.concurrency), format!("--seed={}", self.seed)]);
+            worker.envs(servers.realm.as_ref().map(|realm| ("KRB5_CONFIG", realm.file("krb5.conf"))));
             worker.args(no_hooks.then_some("--no-hooks"));
             worker.args(
                 ["--leak", "--leak-from", "--leak-every"]

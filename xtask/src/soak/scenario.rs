@@ -22,6 +22,8 @@ pub enum Scenario {
     Hdfs,
     /// mongod to a partitioned Hive table on HDFS
     Hive,
+    /// The same with Kerberos, from a keytab
+    Kerberos,
     /// mongod with TLS and a password to a local folder
     Tls,
     /// mongod to a local folder, in cache mode
@@ -54,12 +56,11 @@ impl Scenario {
             _ => jobs.server_source(&servers.mongo()?, ROWS)?,
         };
         let name = format!("unmoor_soak_{}", std::process::id());
+        let table = option("table", &name) + &option("partition_by", "active");
         let target = match self {
             Self::Hdfs => option("path", &format!("{}/{name}", servers.hdfs()?)),
-            Self::Hive => {
-                let metastore = servers.hdfs().and_then(|hdfs| servers.metastore(&hdfs))?;
-                [option("metastore", &metastore), option("table", &name), option("partition_by", "active")].concat()
-            }
+            Self::Hive => option("metastore", &servers.hdfs().and_then(|hdfs| servers.metastore(&hdfs))?) + &table,
+            Self::Kerberos => servers.secure_metastore()? + &table,
             _ => option("path", "orders"),
         };
         let sink = target + &option("sort_by", "price");

@@ -30,7 +30,9 @@ impl Alteration {
 
     fn swap(&self, folder: &Folder, from: &[Column], to: &[Column]) -> Result<bool, Error> {
         let metastore = folder.metastore.as_ref().ok_or_else(|| {
-            Error::failed(format!("an interrupted commit has added columns to {self}: run a job that names it, to undo that"))
+            Error::failed(format!(
+                "an interrupted commit has added columns to {self}: run a job that names it, to undo that"
+            ))
         })?;
         metastore.swap_columns(&self.database, &self.table, from, to)?
     }

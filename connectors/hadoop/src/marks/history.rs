@@ -58,7 +58,8 @@ impl History {
                  replace those partitions too, or the whole table"
             ));
         }
-        let end_of = |loads: &[Load]| loads.last().map(|load| Mark { text: load.until.clone(), state: load.state.clone() });
+        let end_of =
+            |loads: &[Load]| loads.last().map(|load| Mark { text: load.until.clone(), state: load.state.clone() });
         let until = end_of(&loads[..redone.end]).filter(|_| redone.end < count);
         Ok((redone.clone(), Window { after: end_of(&loads[..redone.start]), until }))
     }

@@ -31,7 +31,8 @@ impl Record {
         let place = input.place(chunk, at);
         for fault in faults {
             if let Fault::BadValue { path, problem } = fault {
-                let line = json!({ "_id": id, "field": path.join("."), "reason": problem, "in": place, "run": self.run });
+                let line =
+                    json!({ "_id": id, "field": path.join("."), "reason": problem, "in": place, "run": self.run });
                 lines += &format!("{line}\n");
             }
         }

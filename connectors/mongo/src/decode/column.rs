@@ -77,9 +77,12 @@ impl Column {
             HiveType::String | HiveType::Varchar(_) | HiveType::Char(_) | HiveType::Binary => {
                 Values::Bytes(Ends::default(), Vec::new())
             }
-            HiveType::Array(item) => Values::Array(Ends::default(), Self::new(*item.clone(), inner(), conversion).into()),
+            HiveType::Array(item) => {
+                Values::Array(Ends::default(), Self::new(*item.clone(), inner(), conversion).into())
+            }
             HiveType::Map(key, value) => {
-                let pair = [Self::new(*key.clone(), Origin::Declared, None), Self::new(*value.clone(), inner(), conversion)];
+                let pair =
+                    [Self::new(*key.clone(), Origin::Declared, None), Self::new(*value.clone(), inner(), conversion)];
                 Values::Map(Ends::default(), pair.into())
             }
             HiveType::Struct(fields) => {
@@ -122,7 +125,13 @@ impl Column {
 
     /// The same for the value under `key`, with a shortcut for a scalar that is stored as it is.
     #[inline(always)]
-    pub fn push_plain(&mut self, row: usize, key: impl Display, value: Plain<'_>, rules: &mut Rules) -> Result<(), Fault> {
+    pub fn push_plain(
+        &mut self,
+        row: usize,
+        key: impl Display,
+        value: Plain<'_>,
+        rules: &mut Rules,
+    ) -> Result<(), Fault> {
         use HiveType::{BigInt, Boolean, Double, Int, String, Timestamp};
         let takes = |family: Families| self.welcome & family != 0;
         match (value, &self.kind, &mut self.values) {

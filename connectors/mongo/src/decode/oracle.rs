@@ -58,7 +58,10 @@ fn decode(
     documents: &[Vec<u8>],
 ) -> (RecordBatch, Vec<Result<String, String>>, Decoder) {
     let mut decoder = Decoder::new(columns, policy, None);
-    let endings = documents.iter().map(|bytes| decoder.push(RawDocument::from_bytes(bytes).unwrap()).map(|()| format!("{:?}", decoder.faults()))).collect();
+    let endings = documents
+        .iter()
+        .map(|bytes| decoder.push(RawDocument::from_bytes(bytes).unwrap()).map(|()| format!("{:?}", decoder.faults())))
+        .collect();
     (decoder.finish().unwrap(), endings, decoder)
 }
 

@@ -55,7 +55,11 @@ impl Rules {
 
     /// Does `work` on the value under `key`.
     #[inline]
-    pub fn within(&mut self, key: impl Display, work: impl FnOnce(&mut Self) -> Result<(), Fault>) -> Result<(), Fault> {
+    pub fn within(
+        &mut self,
+        key: impl Display,
+        work: impl FnOnce(&mut Self) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         let first = self.faults.len();
         let result = work(self);
         self.locate(first, key, result)

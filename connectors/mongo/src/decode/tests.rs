@@ -19,7 +19,13 @@ fn raw(document: &Document) -> RawDocumentBuf {
 
 fn column(path: &str, kind: &str) -> ColumnSpec {
     let keys = path.split('.').map(str::to_owned).collect();
-    ColumnSpec { name: path.replace('.', "_"), path: keys, kind: kind.parse().unwrap(), origin: Origin::Declared, conversion: None }
+    ColumnSpec {
+        name: path.replace('.', "_"),
+        path: keys,
+        kind: kind.parse().unwrap(),
+        origin: Origin::Declared,
+        conversion: None,
+    }
 }
 
 /// A document of an export.

@@ -40,7 +40,9 @@ impl Collection {
     }
 
     async fn projection(&self) -> Result<Option<Document>, Error> {
-        let (None, None, Some(wanted)) = (&self.projection, &self.pipeline, &self.wanted) else { return Ok(self.projection.clone()) };
+        let (None, None, Some(wanted)) = (&self.projection, &self.pipeline, &self.wanted) else {
+            return Ok(self.projection.clone());
+        };
         let documents = self.collection().await?;
         // Without the filter, which may take long to match.
         let first = documents.find(doc! {}).limit(GLANCE).max_time(self.patience()).batch();
@@ -76,7 +78,12 @@ impl Collection {
         }
     }
 
-    async fn open(&self, ids: &Ids, projection: Option<&Document>, bookmark: Option<&Bookmark>) -> Result<RawBatchCursor, Trouble> {
+    async fn open(
+        &self,
+        ids: &Ids,
+        projection: Option<&Document>,
+        bookmark: Option<&Bookmark>,
+    ) -> Result<RawBatchCursor, Trouble> {
         let documents = self.collection().await?;
         let max_key = matches!(ids, Ids::MaxKey).then(|| doc! { "_id": Bson::MaxKey });
         let selection = self.selection(max_key.into_iter().chain(bookmark.and_then(Bookmark::rest)));

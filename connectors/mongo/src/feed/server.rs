@@ -56,7 +56,11 @@ impl Collection {
     pub fn selection(&self, more: impl IntoIterator<Item = Document>) -> Document {
         let own = [&self.filter, &self.bounds.after, &self.bounds.until].map(Document::clone);
         let mut all: Vec<_> = own.into_iter().chain(more).filter(|condition| !condition.is_empty()).collect();
-        if all.len() > 1 { doc! { "$and": all } } else { all.pop().unwrap_or_default() }
+        if all.len() > 1 {
+            doc! { "$and": all }
+        } else {
+            all.pop().unwrap_or_default()
+        }
     }
 
     pub async fn database(&self) -> Result<mongodb::Database, Error> {
@@ -93,7 +97,10 @@ impl Collection {
             Ok(Err(error)) => (self.login.explain(&error), may_pass(&error.kind)),
             Err(_) => {
                 let limit = self.timeout;
-                (format!("the server did not answer within {limit:?} (`timeout_seconds`, or a timeout in `uri`)"), false)
+                (
+                    format!("the server did not answer within {limit:?} (`timeout_seconds`, or a timeout in `uri`)"),
+                    false,
+                )
             }
         };
         Err(Trouble { error: Error::failed(format!("{self}: {problem}")), may_pass })

@@ -44,7 +44,9 @@ impl ByteOrder {
 fn find(document: &RawDocument, depth: usize, addresses: &mut Vec<usize>) {
     for (_, value) in elements(document).flatten() {
         match value {
-            Value::Bson(RawBsonRef::Binary(uuid)) if uuid.subtype == BinarySubtype::UuidOld && uuid.bytes.len() == 16 => {
+            Value::Bson(RawBsonRef::Binary(uuid))
+                if uuid.subtype == BinarySubtype::UuidOld && uuid.bytes.len() == 16 =>
+            {
                 addresses.push(uuid.bytes.as_ptr().addr());
             }
             Value::Bson(RawBsonRef::Document(inner)) | Value::Array(inner) if depth < MAX_NESTING => {

@@ -83,11 +83,15 @@ impl Place {
         match self.closer {
             _ if owners.iter().any(|owner| CODE.contains(owner)) => Err("be run as code, which no variable's is"),
             _ if self.is_escaped => Err("not follow a backslash"),
-            None if value.parse::<serde_json::Number>().is_ok() || value.parse::<bool>().is_ok() => Ok(value.to_owned()),
+            None if value.parse::<serde_json::Number>().is_ok() || value.parse::<bool>().is_ok() => {
+                Ok(value.to_owned())
+            }
             None => Err("be a number, `true` or `false`: put text in quotes"),
             Some('/') => Ok(as_pattern(value)),
             Some(_) if PATTERNS.contains(owner) => Ok(as_string(&as_pattern(value))),
-            Some(_) if is_expression && self.word.is_empty() && value.starts_with('$') && !owners.contains(&"$literal") => {
+            Some(_)
+                if is_expression && self.word.is_empty() && value.starts_with('$') && !owners.contains(&"$literal") =>
+            {
                 Err("not start with `$`, which names a field there: use $literal")
             }
             Some(_) => Ok(as_string(value)),

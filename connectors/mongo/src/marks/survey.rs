@@ -112,14 +112,19 @@ impl Survey<'_> {
             Bson::ObjectId(id) => id.timestamp().timestamp_millis(),
             Bson::Timestamp(stamp) => i64::from(stamp.time) * 1000,
             _ if lag == 0 => return Ok(None),
-            _ => return Err(self.error(format!("`lag_seconds` needs dates, ObjectIds or timestamps, and `{field}` has {newest}"))),
+            _ => {
+                return Err(self
+                    .error(format!("`lag_seconds` needs dates, ObjectIds or timestamps, and `{field}` has {newest}")));
+            }
         };
         let database = self.collection.database().await?;
         let greeting = self.collection.ask(database.run_command(doc! { "isMaster": 1 })).await?;
         let now = greeting.get_datetime("localTime").map_err(|_| self.error("the server does not tell the time"))?;
         let (mut end, is_ahead) = (now.timestamp_millis() - lag, millis > now.timestamp_millis() + FAR_AHEAD_MILLIS);
         if is_ahead {
-            self.warnings.push(format!("`{field}` is as late as {newest}, and a document is loaded only once its time has come"));
+            self.warnings.push(format!(
+                "`{field}` is as late as {newest}, and a document is loaded only once its time has come"
+            ));
         }
         // Within a second, the ObjectIds of two writers are in no order. So that second has to end first.
         if matches!(newest, Bson::ObjectId(_)) && lag == 0 && millis / 1000 >= end / 1000 {
@@ -138,11 +143,14 @@ impl Survey<'_> {
     async fn highest(&self, condition: Document) -> Result<Option<Bson>, Error> {
         let (field, documents) = (&self.job.field, self.collection.collection().await?);
         let find = documents.find_one(self.collection.selection([doc! { field: condition }]));
-        let Some(found) = self.collection.ask(find.sort(doc! { field: -1 }).projection(doc! { field: 1 })).await? else {
+        let Some(found) = self.collection.ask(find.sort(doc! { field: -1 }).projection(doc! { field: 1 })).await?
+        else {
             return Ok(None);
         };
         match field.split('.').try_fold(Bson::from(found), |value, key| value.as_document()?.get(key).cloned()) {
-            Some(Bson::Array(_)) | None => Err(self.error(format!("`{field}` is an array, or in one, so it has no order"))),
+            Some(Bson::Array(_)) | None => {
+                Err(self.error(format!("`{field}` is an array, or in one, so it has no order")))
+            }
             value => Ok(value),
         }
     }

@@ -15,8 +15,16 @@ use crate::feed::{Bounds, ByteOrder, Collection, Input, Section, Wanted};
 use crate::marks::{self, Incremental};
 use crate::sample::Sample;
 
-const ANY_INPUT: [&str; 8] =
-    ["path", "columns", "sample_size", "on_bad_value", "max_bad_documents", "bad_values_file", "time_zone", "legacy_uuid"];
+const ANY_INPUT: [&str; 8] = [
+    "path",
+    "columns",
+    "sample_size",
+    "on_bad_value",
+    "max_bad_documents",
+    "bad_values_file",
+    "time_zone",
+    "legacy_uuid",
+];
 
 pub struct Settings {
     pub input: Input,
@@ -107,12 +115,16 @@ impl Handling {
         let policies = [("fail", OnBadValue::Fail), ("null", OnBadValue::Null), ("skip", OnBadValue::Skip)];
         let on_bad_value = options.choice("on_bad_value", &policies)?;
         if on_bad_value == OnBadValue::Fail {
-            let reason = "cannot apply while the first bad value fails the job: set `on_bad_value` to \"null\" or \"skip\"";
+            let reason =
+                "cannot apply while the first bad value fails the job: set `on_bad_value` to \"null\" or \"skip\"";
             options.forbid(&["max_bad_documents", "bad_values_file"], reason)?;
         }
         let budget = |limit: &Setting| {
             let forms = "must be a whole number, or a share such as \"0.5%\"";
-            limit.spelling().and_then(|text| Budget::parse(&text)).ok_or_else(|| options.invalid("max_bad_documents", forms))
+            limit
+                .spelling()
+                .and_then(|text| Budget::parse(&text))
+                .ok_or_else(|| options.invalid("max_bad_documents", forms))
         };
         let record = options.path("bad_values_file")?;
         let real = record.as_ref().and_then(|record| record.canonicalize().ok());
@@ -124,7 +136,10 @@ impl Handling {
             budget: options.get("max_bad_documents").map(budget).transpose()?,
             record,
             zone: options.text("time_zone")?.filter(|&name| name != "UTC").map(zone).transpose()?,
-            legacy_uuid: options.get("legacy_uuid").map(|_| options.choice("legacy_uuid", &ByteOrder::NAMES)).transpose()?,
+            legacy_uuid: options
+                .get("legacy_uuid")
+                .map(|_| options.choice("legacy_uuid", &ByteOrder::NAMES))
+                .transpose()?,
         })
     }
 }
@@ -138,4 +153,3 @@ fn files(options: &Options, paths: &[&str]) -> Result<Vec<Section>, Error> {
         None => Ok(files),
     }
 }
-

@@ -39,7 +39,8 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>, warnings: &mut Vec
         None if let Some(database) = login.default_database() => database,
         _ => options.required("database")?.to_owned(),
     };
-    let (filter, pipeline) = (read(options, "filter", query::parse)?, read(options, "pipeline", query::parse_pipeline)?);
+    let (filter, pipeline) =
+        (read(options, "filter", query::parse)?, read(options, "pipeline", query::parse_pipeline)?);
     let dates = filter.iter().map(|filter| ("filter", &filter.zoneless));
     for (key, dates) in dates.chain(pipeline.iter().map(|pipeline| ("pipeline", &pipeline.zoneless))) {
         warnings.extend(dates.iter().filter_map(|date| Some(options.invalid(key, in_utc(date, zone?)?).to_string())));
@@ -93,7 +94,11 @@ pub fn incremental(options: &Options) -> Result<Option<Incremental>, Error> {
     }))
 }
 
-fn read<T>(options: &Options, key: &str, parse: fn(&str) -> Result<Query<T>, String>) -> Result<Option<Query<T>>, Error> {
+fn read<T>(
+    options: &Options,
+    key: &str,
+    parse: fn(&str) -> Result<Query<T>, String>,
+) -> Result<Option<Query<T>>, Error> {
     let text = options.text(key)?.filter(|text| !text.trim().is_empty());
     text.map(|text| parse(text).map_err(|problem| options.invalid(key, format!("is not valid: {problem}")))).transpose()
 }

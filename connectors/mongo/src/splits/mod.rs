@@ -52,7 +52,9 @@ impl Splits {
         let replay = |input| Replay::new(input, handling.legacy_uuid);
         let columns = columns::choose(columns, wanted, supervisor, |stored| {
             match sample.unwrap_or_else(|| Sample::usual(&input, stored.is_some())) {
-                first @ Sample::First(_) => replay(input).infer(Inference::beyond(stored), first, Keep::Nothing, &go_on),
+                first @ Sample::First(_) => {
+                    replay(input).infer(Inference::beyond(stored), first, Keep::Nothing, &go_on)
+                }
                 Sample::All => {
                     sampled = scopes.iter().map(|scope| scope.within(&input).map(replay)).collect::<Result<_, _>>()?;
                     infer_at_once(&mut sampled, &|| Inference::beyond(stored), &go_on)
@@ -67,7 +69,8 @@ impl Splits {
 
     pub fn open(&self, settings: Settings, schema: &Columns, split: &Split) -> Result<Documents, Error> {
         let Plan { scope, origins, .. } = Plan::unpack(split)?;
-        let columns = settings.columns.map_or_else(|| columns::types(schema).map(|types| columns::specs(types, origins)), Ok)?;
+        let columns =
+            settings.columns.map_or_else(|| columns::types(schema).map(|types| columns::specs(types, origins)), Ok)?;
         if decode::schema(&columns) != schema.0 {
             return Err(Error::Invalid("the split was made for other columns".to_owned()));
         }
@@ -106,11 +109,16 @@ fn scopes(input: &Input, count: u32, go_on: GoOn<'_>) -> Result<Vec<Scope>, Erro
 }
 
 /// Each on a thread of its own.
-fn infer_at_once(splits: &mut [Replay], start: &(dyn Fn() -> Inference + Sync), go_on: GoOn<'_>) -> Result<Inference, Error> {
+fn infer_at_once(
+    splits: &mut [Replay],
+    start: &(dyn Fn() -> Inference + Sync),
+    go_on: GoOn<'_>,
+) -> Result<Inference, Error> {
     let (keep, failure) = (Keep::Share(splits.len() as u64), OnceLock::<Error>::new());
     let go_on = || failure.get().map_or_else(go_on, |error| Err(error.clone()));
-    let infer =
-        |split: &mut Replay| split.infer(start(), Sample::All, keep, &go_on).inspect_err(|error| _ = failure.set(error.clone()));
+    let infer = |split: &mut Replay| {
+        split.infer(start(), Sample::All, keep, &go_on).inspect_err(|error| _ = failure.set(error.clone()))
+    };
     thread::scope(|scope| {
         let spawn = |split| thread::Builder::new().name("mongo-infer".to_owned()).spawn_scoped(scope, || infer(split));
         let threads: Vec<_> = splits.iter_mut().map(spawn).collect();

@@ -109,7 +109,12 @@ fn write_members(
             out.push(b':');
         }
         // A few levels say where it is, and a hundred would bury the message.
-        write_json(value, depth + 1, out).map_err(|fault| if depth < 4 { fault.within(key) } else { fault })?;
+        write_json(value, depth + 1, out).map_err(|mut fault| {
+            if depth < 4 {
+                fault.nest(&key);
+            }
+            fault
+        })?;
     }
     out.push(close);
     Ok(())

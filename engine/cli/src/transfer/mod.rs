@@ -70,7 +70,8 @@ impl Transfer<'_> {
         let (Reading { source, options, blame: of_source }, of_sink) = (&self.source, &self.sink.blame);
         let Some(name) = of_source.offer(source.mark_name(options))? else { return Ok(None) };
         let problem = "this sink keeps no marks, so its source cannot read only what is new";
-        let window = of_sink.offer(writer.window(&name))?.ok_or_else(|| of_sink.name(Error::Invalid(problem.to_owned())))?;
+        let window =
+            of_sink.offer(writer.window(&name))?.ok_or_else(|| of_sink.name(Error::Invalid(problem.to_owned())))?;
         let Narrowed { options, mark } = of_source.result(source.narrow(options, window, self.supervisor()))?;
         self.source.options = options;
         mark.map(|mark| of_sink.result(writer.set_mark(mark.clone())).map(|()| mark.text)).transpose()

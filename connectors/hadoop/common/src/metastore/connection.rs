@@ -86,7 +86,11 @@ impl Thrift {
         super::accepted(action, answer).map(drop)
     }
 
-    async fn ask_one<T, E>(&self, address: &str, request: &impl AsyncFn(&Client) -> Answer<T, E>) -> Result<Result<T, E>, String> {
+    async fn ask_one<T, E>(
+        &self,
+        address: &str,
+        request: &impl AsyncFn(&Client) -> Answer<T, E>,
+    ) -> Result<Result<T, E>, String> {
         let mut problems = Vec::new();
         for socket in tokio::net::lookup_host(address).await.map_err(|error| error.to_string())? {
             let route = (socket, self.security.as_ref().map(|security| security.at(address)));

@@ -77,7 +77,10 @@ impl Metastore for Thrift {
         columns: &[Column],
         partition_keys: &[Column],
     ) -> Result<(), Error> {
-        let table = hive::Table { owner: self.user()?.map(Into::into), ..records::new_table(database, name, location, columns, partition_keys) };
+        let table = hive::Table {
+            owner: self.user()?.map(Into::into),
+            ..records::new_table(database, name, location, columns, partition_keys)
+        };
         match self.ask(async |client| client.create_table(table.clone()).await)? {
             Err(CreateFailure::O1(_already_exists)) => Ok(()),
             // The loser of a race may get a constraint violation instead.
@@ -134,7 +137,9 @@ impl Metastore for Thrift {
     fn drop_partitions(&self, database: &str, table: &str, names: &[String]) -> Result<(), Error> {
         const WITH_FILES: bool = false;
         names.iter().try_for_each(|name| {
-            match self.ask(async |client| client.drop_partition_by_name(fast(database), fast(table), fast(name), WITH_FILES).await)? {
+            match self.ask(async |client| {
+                client.drop_partition_by_name(fast(database), fast(table), fast(name), WITH_FILES).await
+            })? {
                 Err(DropFailure::O1(_no_such_object)) => Ok(()),
                 answer => accepted("drop a partition", answer).map(drop),
             }

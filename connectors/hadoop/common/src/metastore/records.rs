@@ -98,7 +98,12 @@ pub fn new_table(
 pub fn set_columns(table: &mut hive::Table, columns: &[Column]) {
     let descriptor = table.sd.get_or_insert_default();
     let old = std::mem::replace(&mut descriptor.cols, fields(columns));
-    descriptor.cols.iter_mut().flatten().zip(old.into_iter().flatten()).for_each(|(new, old)| new.comment = old.comment);
+    descriptor
+        .cols
+        .iter_mut()
+        .flatten()
+        .zip(old.into_iter().flatten())
+        .for_each(|(new, old)| new.comment = old.comment);
 }
 
 pub fn new_partition(table: &hive::Table, values: &[String], location: &str) -> hive::Partition {

@@ -5,10 +5,11 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_lite::future;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf, duplex, split};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpStream, UnixStream};
 use unmoor_gssapi::Context;
 use volo::net::Address;
+use volo::net::conn::{ConnStream, OwnedReadHalf, OwnedWriteHalf};
 use volo::net::dial::MakeTransport;
 
 use crate::lock::lock;
@@ -28,17 +29,18 @@ const MAX_FRAME: u32 = i32::MAX as u32;
 pub struct Sasl(pub Security);
 
 impl MakeTransport for Sasl {
-    type ReadHalf = ReadHalf<DuplexStream>;
-    type WriteHalf = WriteHalf<DuplexStream>;
+    type ReadHalf = OwnedReadHalf;
+    type WriteHalf = OwnedWriteHalf;
 
     async fn make_transport(&self, address: Address) -> Result<(Self::ReadHalf, Self::WriteHalf)> {
         let mut server = TcpStream::connect(address.ip_addr().ok_or(ErrorKind::Unsupported)?).await?;
         server.set_nodelay(true)?;
         let mut context = self.log_in(&mut server).await?;
         let protection = self.agree(&mut server, &mut context).await?;
-        let (ours, theirs) = duplex(PIECE);
+        // The Thrift client wants a socket.
+        let (ours, theirs) = UnixStream::pair()?;
         tokio::spawn(relay(ours, server, Mutex::new(context), protection));
-        Ok(split(theirs))
+        Ok(ConnStream::from(theirs).into_split())
     }
 
     // The caller has one limit for the whole of a request.
@@ -105,8 +107,13 @@ async fn frame(server: &mut (impl AsyncRead + Unpin)) -> Result<Vec<u8>> {
 }
 
 /// Passes messages both ways until either side ends, which the other then sees.
-async fn relay(client: DuplexStream, mut server: TcpStream, context: Mutex<Context>, protection: Protection) -> Result<()> {
-    let ((mut requests, mut answers), (mut from_server, mut to_server)) = (split(client), server.split());
+async fn relay(
+    mut client: UnixStream,
+    mut server: TcpStream,
+    context: Mutex<Context>,
+    protection: Protection,
+) -> Result<()> {
+    let ((mut requests, mut answers), (mut from_server, mut to_server)) = (client.split(), server.split());
     let (is_wrapped, is_private) = (protection >= Protection::Integrity, protection == Protection::Privacy);
     let outward = async {
         let mut piece = vec![0; PIECE];

@@ -36,7 +36,8 @@ pub struct Security {
 impl Security {
     /// `None` if the metastore is a plain one.
     pub fn of(properties: &Properties) -> Result<Option<Self>, String> {
-        let get = |key| properties.get(&format!("metastore.{key}")).or(properties.get(&format!("hive.metastore.{key}")));
+        let get =
+            |key| properties.get(&format!("metastore.{key}")).or(properties.get(&format!("hive.metastore.{key}")));
         if !get("sasl.enabled").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
             return Ok(None);
         }
