@@ -15,11 +15,20 @@ const OVERWRITE: &str = "path = 'out'\npartition_by = ['k']\nmode = 'overwrite'"
 
 /// Runs `job`, killing it before its `step`th step. Returns whether it got that far.
 pub fn is_killed(workspace: &Workspace, job: &mut Command, step: usize) -> bool {
+    is_stopped(workspace, job.env("KILL_AT_STEP", step.to_string()))
+}
+
+/// Kills `job` in its commit, once its files and columns are in place and before its partitions are added.
+pub fn kill_in_commit(workspace: &Workspace, job: &mut Command) {
+    assert!(is_stopped(workspace, job.env("KILL_AT_TEXT", "add_partitions_req")));
+}
+
+fn is_stopped(workspace: &Workspace, job: &mut Command) -> bool {
     let killer = workspace.path("killer.so");
     if !killer.exists() {
         native("killer.c", workspace.0.path(), "killer.so", &["-shared"]);
     }
-    let output = job.env("LD_PRELOAD", killer).env("KILL_AT_STEP", step.to_string()).output().unwrap();
+    let output = job.env("LD_PRELOAD", killer).output().unwrap();
     assert!(output.status.success() || output.status.signal() == Some(libc::SIGKILL), "{output:?}");
     !output.status.success()
 }

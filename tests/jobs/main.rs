@@ -1,21 +1,30 @@
 //! Whole jobs through the `unmoor` command, against files and real servers.
 
 mod bad_jobs;
+mod bad_values;
 mod clusters;
 mod commits;
+mod cron;
 mod faults;
 mod files;
+mod growing;
 mod hive;
+mod kerberos;
+mod marks;
 mod mending;
 mod mongo;
 mod nights;
 mod readers;
 mod released;
+mod replacing;
+mod resuming;
 mod shapes;
 mod signals;
 mod splits;
 mod stagers;
 mod trying;
+mod variables;
+mod week;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -82,6 +91,25 @@ impl Workspace {
         assert_contains(warnings.join("\n"), parts);
         assert_contains(String::from_utf8_lossy(&output.stderr), parts);
         result
+    }
+
+    /// Runs a job that has to fail with this status and these words.
+    #[track_caller]
+    fn fail(&self, source: &str, sink: &str, status: i32, parts: &[&str]) {
+        assert_failed(self.job(source, sink).output().unwrap(), status, parts);
+    }
+
+    /// Runs a job that has to succeed with no warning, and returns its result.
+    #[track_caller]
+    fn result(&self, source: &str, sink: &str) -> Value {
+        results(&run(self.job(source, sink).arg("--strict"))).remove(0)
+    }
+
+    /// The rows of a source, as the `print` sink shows them.
+    #[track_caller]
+    fn printed(&self, source: &str) -> Vec<Value> {
+        let text = format!("[sink]\nconnector = 'print'\nrows = 1000\n[source]\nconnector = 'mongo'\n{source}");
+        results(&run(unmoor().args(["run", "--quiet"]).arg(self.write("print.toml", text))))
     }
 
     /// Runs a job that has to succeed and unload, and returns its rows.
@@ -168,6 +196,15 @@ fn spark(metastore: &str, statements: &[String]) -> Vec<Value> {
 /// The answers of one of the independent readers.
 fn read_with(reader: &str, requests: &[Value]) -> Vec<Value> {
     protocol(unmoor_servers::script().args(["read", reader]), requests)
+}
+
+/// What Hive's own reader finds in a table of `default`, in the order of the rows' first numbers.
+fn hive_rows(metastore: &str, table: &str) -> Vec<Value> {
+    let request = serde_json::json!({ "metastore": metastore, "table": format!("default.{table}") });
+    let answer = read_with("hive4-row", &[request]).remove(0);
+    let mut rows = answer["rows"].as_array().unwrap_or_else(|| panic!("{answer}")).clone();
+    rows.sort_by_key(|row| row.as_array().unwrap().iter().find_map(Value::as_i64));
+    rows
 }
 
 /// Runs a tool that answers an array of requests with an array.

@@ -1,12 +1,13 @@
 //! From a real mongod.
 
 use bson::{Bson, DateTime};
-use mongodb::Client;
+use mongodb::{Client, Collection};
+use serde_json::json;
 use unmoor_servers::Server;
 
 use crate::*;
 
-const DATABASE: &str = "unmoor_tests";
+pub const DATABASE: &str = "unmoor_tests";
 
 pub fn with_client<T>(uri: &str, work: impl AsyncFnOnce(Client) -> mongodb::error::Result<T>) -> T {
     tokio::runtime::Runtime::new().unwrap().block_on(async { work(Client::with_uri_str(uri).await?).await }).unwrap()
@@ -19,6 +20,24 @@ pub fn collection(uri: &str, documents: impl IntoIterator<Item = Document>) -> S
         client.database(DATABASE).collection::<Document>(&name).insert_many(documents).await
     });
     format!("uri = '{uri}'\ndatabase = '{DATABASE}'\ncollection = '{name}'\n")
+}
+
+/// The name of the collection that these options read.
+pub fn name(source: &str) -> &str {
+    source.split_once("collection = '").and_then(|(_, rest)| rest.split('\'').next()).unwrap()
+}
+
+/// Works on that collection.
+pub fn with_collection<T>(
+    uri: &str,
+    source: &str,
+    work: impl AsyncFnOnce(Collection<Document>) -> mongodb::error::Result<T>,
+) -> T {
+    with_client(uri, async |client| work(client.database(DATABASE).collection(name(source))).await)
+}
+
+pub fn insert(uri: &str, source: &str, documents: impl IntoIterator<Item = Document>) {
+    with_collection(uri, source, async |collection| collection.insert_many(documents).await);
 }
 
 /// A server of the test's own that wants TLS and a password, and its URI with both.
@@ -230,4 +249,19 @@ fn a_time_series_is_read_from_the_server_and_its_dump_is_refused() {
         "path = 'indexes'",
         &["list of indexes"],
     );
+}
+
+#[test]
+fn a_pipeline_is_a_source_also_of_only_what_is_new() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let orders = collection(&uri, numbered(0..6, 2));
+    let sums = "pipeline = '[{ $group: { _id: \"$k\", n: { $sum: \"$n\" } } }, { $sort: { _id: -1 } }]'\n";
+    assert_eq!(workspace.printed(&(orders.clone() + sums)), [json!({ "_id": 1, "n": 9 }), json!({ "_id": 0, "n": 6 })]);
+    workspace.fail(&(orders.clone() + "pipeline = '[{ $sideways: 1 }]'"), "path = 'out'", 1, &["$sideways"]);
+
+    let new_sums = format!("{orders}{sums}incremental_field = 'n'");
+    workspace.succeed(&new_sums, "path = 'out'");
+    insert(&uri, &orders, numbered(6..9, 2));
+    workspace.succeed(&new_sums, "path = 'out'");
+    assert_eq!(numbers(&workspace.path("out")), [6, 7, 9, 14]);
 }

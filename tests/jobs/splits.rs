@@ -38,6 +38,7 @@ fn both_ways(workspace: &Workspace, source: &str, sink: &str) -> (Value, Vec<(Pa
         let log = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success() && log.contains("3 splits") == (threads == 3), "{log}");
         let mut result = results(str::from_utf8(&output.stdout).unwrap()).remove(0);
+        ["duration_seconds", "bytes"].into_iter().for_each(|varying| _ = result[varying].take());
         assert!(result["release"].take()["outcome"] == "unloaded" && !out.join(".unmoor").exists());
         let content = |file: PathBuf| {
             let rows = SerializedFileReader::new(File::open(&file).unwrap()).unwrap().into_iter();
@@ -195,7 +196,8 @@ fn a_kill_at_any_step_of_a_divided_job_leaves_the_old_rows_or_the_new() {
 #[test]
 fn a_split_whose_cursor_breaks_is_read_again_and_adds_no_row() {
     let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else { return };
-    let source = collection(&mongod.uri(), numbered(0..60_000, 1)) + "parallelism = 2\ncolumns = { n = 'bigint' }";
+    let source = collection(&mongod.uri(), numbered(0..60_000, 1))
+        + "parallelism = 2\nresume = false\ncolumns = { n = 'bigint' }";
     let fail = |mode: Bson| {
         let point = doc! { "configureFailPoint": "failCommand", "mode": mode, "data": { "failCommands": ["getMore"], "errorCode": 43 } };
         with_client(&mongod.uri(), async |client| client.database("admin").run_command(point).await);

@@ -90,4 +90,5 @@ fn short_soaks_against_real_servers_find_nothing() {
     let Some(_) = server(HDFS).and_then(|_| server(METASTORE)) else { return };
     assert_no_failure("hdfs", 60, 4);
     assert_no_failure("hive", 60, 4);
+    assert_no_failure("kerberos", 40, 4);
 }

@@ -34,6 +34,8 @@ mod interfaces {}
 mod libraries {}
 #[doc = include_str!("../../docs/mongo.md")]
 mod mongo {}
+#[doc = include_str!("../../docs/nightly.md")]
+mod nightly {}
 #[doc = include_str!("../../docs/performance.md")]
 mod performance {}
 #[doc = include_str!("../../docs/pinned.md")]

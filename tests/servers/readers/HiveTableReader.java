@@ -50,6 +50,10 @@ record HiveTableReader(HiveReader folders) {
         || !ParquetHiveSerDe.class.getName().equals(storage.getSerdeInfo().getSerializationLib())) {
       throw new IllegalArgumentException("not stored as Parquet: " + storage);
     }
+    // A partition that has not followed its table's columns would hide the new ones.
+    if (!storage.getCols().equals(table.getSd().getCols())) {
+      throw new IllegalArgumentException("not the table's columns: " + storage);
+    }
     List<String> names = table.getSd().getCols().stream().map(FieldSchema::getName).toList();
     List<String> types = table.getSd().getCols().stream().map(FieldSchema::getType).toList();
     var filter = Filter.of(request, names, types);
