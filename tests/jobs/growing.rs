@@ -74,8 +74,7 @@ fn a_late_field_is_found_and_keys_that_are_data_stay_in_their_map() {
 #[test]
 fn a_dry_run_prints_columns_that_can_be_pasted() {
     let workspace = Workspace::new();
-    let document =
-        json!({ "n": 1, "a.b": 2, "type": "x", "$": 3, "with \"quotes\"": { "odd key": [0.5], "type": true } });
+    let document = json!({ "n": 1, "a.b": 2, "type": "x", "$": 3, "N": 4, "": 5, "with \"quotes\"": { "odd key": [0.5], "type": true } });
     let source = export(&workspace, &[document]);
     let printed = run(unmoor().args(["run", "--dry-run"]).arg(workspace.job_file(source, "path = 'out'")));
     let pasted = &printed[printed.find("[source.columns]").unwrap()..];

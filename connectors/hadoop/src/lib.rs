@@ -74,6 +74,10 @@ impl Sink for Hadoop {
     fn fill(&self, template: &Template) -> Filled {
         match template.keys.first().map(String::as_str) {
             Some("path" | "conf_dir" | "keytab") => template.as_path(),
+            Some("properties") => template.fill(|value| match value.contains(['$', '{']) {
+                true => Err("have no `$` or `{`, which Hadoop would expand".to_owned()),
+                false => Ok(value.to_owned()),
+            }),
             _ => template.as_text(),
         }
     }

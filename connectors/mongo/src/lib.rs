@@ -109,4 +109,9 @@ impl Source for Mongo {
         warnings.iter().try_for_each(|warning| supervisor.warn(warning))?;
         Ok(Narrowed { options: marks::pack(options, bounds), mark })
     }
+
+    fn declare(&self, options: &Options, columns: Columns) -> Option<String> {
+        let columns = columns::types(&columns).ok()?;
+        (options.get("columns").is_none() && !columns.is_empty()).then(|| settings::declaration(&columns))
+    }
 }

@@ -76,8 +76,7 @@ impl Job {
 
     /// Looks at the job file's own words, and at no variable's value.
     fn warn_of_placeholders(&self, side: &Side, notes: &Notes) -> Result<(), Error> {
-        let written = self.variables.fill(&side.options, &|template| Ok(template.fill(|_| Ok("0".to_owned()))))?;
-        placeholders::warnings(&written).iter().for_each(|warning| notes.warn(warning));
+        placeholders::warnings(&self.variables.blank(&side.options)?).iter().for_each(|warning| notes.warn(warning));
         Ok(())
     }
 

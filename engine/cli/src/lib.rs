@@ -9,7 +9,6 @@ mod job;
 mod job_file;
 mod job_result;
 mod notes;
-mod pasting;
 mod placeholders;
 mod transfer;
 mod variables;

@@ -11,6 +11,8 @@ pub type Given = BTreeMap<String, String>;
 /// Has a connector, or a stand-in, turn a template into text.
 pub type Filler<'a> = &'a dyn Fn(&Template) -> Result<Filled, Error>;
 
+type Rewriter<'a> = &'a dyn Fn(Vec<String>, &str) -> Result<Filled, Error>;
+
 /// Each one's value. It is not `Debug`, since that may be secret.
 #[derive(Default)]
 pub struct Variables(BTreeMap<String, String>);
@@ -42,44 +44,34 @@ impl Variables {
         self.0.contains_key(name)
     }
 
-    /// `options` with every `${NAME}` replaced. A file that declares no variable has none.
+    /// `options` with every `${NAME}` replaced.
     pub fn fill(&self, options: &Options, filler: Filler<'_>) -> Result<Options, Error> {
+        self.rewrite(options, &|keys, text| match self.parts(text) {
+            Ok(parts) if parts.iter().any(|part| part.variable.is_some()) => filler(&Template { keys, parts }),
+            parts => Ok(parts.map(|parts| parts.into_iter().map(|part| part.text).collect())),
+        })
+    }
+
+    /// `options` without the variables and the escapes: what is left of that kind may be a mistake.
+    pub fn blank(&self, options: &Options) -> Result<Options, Error> {
+        self.rewrite(options, &|keys, text| {
+            let parts = self.parts(&text.replace("$${", "0"));
+            Ok(parts.and_then(|parts| Template { keys, parts }.fill(|_| Ok("0".to_owned()))))
+        })
+    }
+
+    /// In a file that declares no variable, no text is special.
+    fn rewrite(&self, options: &Options, rewriter: Rewriter<'_>) -> Result<Options, Error> {
         if self.0.is_empty() {
             return Ok(options.clone());
         }
-        let fill = |entry: &Entry| {
-            let invalid = |problem| options.invalid(&entry.key, problem);
-            let value = self.fill_setting(&entry.value, vec![entry.key.clone()], filler)?.map_err(invalid)?;
-            Ok(Entry { value, ..entry.clone() })
-        };
-        Ok(options.with_entries(options.entries().iter().map(fill).collect::<Result<_, Error>>()?))
-    }
-
-    fn fill_setting(
-        &self,
-        value: &Setting,
-        keys: Vec<String>,
-        filler: Filler<'_>,
-    ) -> Result<Result<Setting, String>, Error> {
-        Ok(match value {
-            Setting::Text(text) => match self.parts(text) {
-                Ok(parts) if parts.iter().any(|part| part.variable.is_some()) => filler(&Template { keys, parts })?,
-                parts => parts.map(|parts| parts.into_iter().map(|part| part.text).collect()),
+        let mut entries = options.entries().to_vec();
+        for Entry { key, value, .. } in &mut entries {
+            for (keys, text) in texts(value, vec![key.clone()]) {
+                *text = rewriter(keys, text)?.map_err(|problem| options.invalid(key, problem))?;
             }
-            .map(Setting::Text),
-            Setting::List(items) => {
-                let items = items.iter().map(|item| self.fill_setting(item, keys.clone(), filler));
-                items.collect::<Result<Result<_, _>, _>>()?.map(Setting::List)
-            }
-            Setting::Table(entries) => {
-                let fill = |entry: &Entry| {
-                    let keys = keys.iter().chain([&entry.key]).cloned().collect();
-                    Ok(self.fill_setting(&entry.value, keys, filler)?.map(|value| Entry { value, ..entry.clone() }))
-                };
-                entries.iter().map(fill).collect::<Result<Result<_, _>, Error>>()?.map(Setting::Table)
-            }
-            other => Ok(other.clone()),
-        })
+        }
+        Ok(options.with_entries(entries))
     }
 
     /// `$${` stands for `${`. What is no name, such as a library's own `${a.b}`, stays as it is.
@@ -108,6 +100,19 @@ impl Variables {
 impl std::fmt::Debug for Variables {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+/// Each text within `value`, and the keys that lead to it.
+fn texts(value: &mut Setting, keys: Vec<String>) -> Vec<(Vec<String>, &mut String)> {
+    match value {
+        Setting::Text(text) => vec![(keys, text)],
+        Setting::List(items) => items.iter_mut().flat_map(|item| texts(item, keys.clone())).collect(),
+        Setting::Table(entries) => {
+            let below = |key: &String| keys.iter().chain([key]).cloned().collect();
+            entries.iter_mut().flat_map(|Entry { key, value, .. }| texts(value, below(key))).collect()
+        }
+        _ => Vec::new(),
     }
 }
 

@@ -119,6 +119,11 @@ pub trait Source {
     ) -> Result<Narrowed, Error> {
         Err(Error::Invalid("this source has no marks".to_owned()))
     }
+
+    /// TOML that would have a job file declare these `columns`, unless its options do. A dry run prints it.
+    fn declare(&self, _options: &Options, _columns: Columns) -> Option<String> {
+        None
+    }
 }
 
 /// One pass over a source.

@@ -16,9 +16,7 @@
   <property><name>metastore.kerberos.principal</name><value>hive/localhost@UNMOOR.TEST</value></property>
   <property><name>metastore.kerberos.keytab.file</name><value>${unmoor.kdc}/servers.keytab</value></property>
 
-  <!-- The metastore makes a warehouse that anyone can write to, and then acts as each client. -->
-  <property><name>hadoop.security.auth_to_local</name><value>RULE:[2:$1](hive)s/.*/hdfs/ DEFAULT</value></property>
-  <property><name>fs.permissions.umask-mode</name><value>000</value></property>
-  <property><name>hadoop.proxyuser.hdfs.hosts</name><value>*</value></property>
-  <property><name>hadoop.proxyuser.hdfs.users</name><value>*</value></property>
+  <!-- The metastore acts as each of its clients. -->
+  <property><name>hadoop.proxyuser.hive.hosts</name><value>*</value></property>
+  <property><name>hadoop.proxyuser.hive.users</name><value>*</value></property>
 </configuration>

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use unmoor_columns::HiveType;
+use serde_json::json;
+use unmoor_columns::{HiveType, distinct_name, is_plain_name, plain_name};
 use unmoor_records::{Entry, Error, Options, Setting};
 
 use crate::decode::{ColumnSpec, Conversion, Origin};
@@ -18,6 +19,22 @@ pub fn parse(table: &Options) -> Result<Vec<ColumnSpec>, Error> {
         Some(column) => Err(table.invalid(&column.name, "names a column twice; case makes no difference")),
         None => Ok(columns),
     }
+}
+
+/// The table that [`parse`] reads as these columns. A JSON string is a TOML string too.
+pub fn declaration(columns: &[(String, HiveType)]) -> String {
+    let line = |(key, kind): &(String, HiveType)| {
+        let (name, kind) = (plain_name(key), json!(kind.to_string()));
+        let is_shared = name != *key && columns.iter().any(|(other, _)| other != key && plain_name(other) == name);
+        match is_plain_name(key) && !is_shared {
+            true => format!("{key} = {kind}\n"),
+            false => {
+                let name = if is_shared { distinct_name(key) } else { name };
+                format!("{name} = {{ type = {kind}, path = [{}] }}\n", json!(key))
+            }
+        }
+    };
+    format!("[source.columns]\n{}", columns.iter().map(line).collect::<String>())
 }
 
 /// Reads `name = "type"`, `a.b = "type"` (quoted or not), and `name = { type = "..." }` with a `path`,

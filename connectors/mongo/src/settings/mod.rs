@@ -6,6 +6,7 @@ mod server;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+pub use columns::declaration;
 use jiff::tz::TimeZone;
 use unmoor_records::{Error, Options, Setting};
 

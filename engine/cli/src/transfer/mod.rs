@@ -9,7 +9,6 @@ use unmoor_records::{Columns, Division, Error, Narrowed, Reader, Supervisor, Tal
 use unmoor_spi::{CallError, Handle};
 
 use crate::job_result::JobResult;
-use crate::pasting;
 
 enum Rows {
     Whole(Handle<dyn Reader>),
@@ -27,8 +26,7 @@ impl Transfer<'_> {
         let (columns, rows) = self.open_rows(of_sink.value(writer.columns())?)?;
         let target = of_sink.result(writer.begin(columns.clone()))?;
         if self.watch.is_dry_run {
-            // Those that are declared may say more than their names and types.
-            result.columns_toml = options.get("columns").is_none().then(|| pasting::columns(&columns)).flatten();
+            result.columns_toml = of_source.or(source.declare(options, columns), || None)?;
             (result.target, result.mark) = (Some(target), mark);
             return self.notes.go_on();
         }
