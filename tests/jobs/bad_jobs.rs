@@ -42,6 +42,7 @@ fn bad_options_are_refused_by_name_and_line() {
         (format!("{file}on_bad_value = 'skip'\nmax_bad_documents = 0.5"), "path = 'out'", "a share such as"),
         (format!("{file}columns.n = {{ type = 'int', convert = 'round' }}"), "path = 'out'", "gives a decimal"),
         (format!("{file}columns.n = {{ type = 'date', convert = 'epoch' }}"), "path = 'out'", "\"epoch_seconds\""),
+        (format!("{server}incremental_field = 'n'\npipeline = '[{{ $limit: 1 }}]'"), "path = 'out'", "has $limit"),
         (format!("{server}lag_seconds = 5"), "path = 'out'", "needs an `incremental_field`"),
         (format!("{server}pipeline = '[]'\nfilter = '{{}}'"), "path = 'out'", "make it a stage"),
         (format!("{server}resume = true\nprojection = '{{ _id: 0 }}'"), "path = 'out'", "needs each document's `_id`"),

@@ -25,7 +25,7 @@ fn hive_and_spark_read_old_files_and_new_ones_together() {
     workspace.result(export(&workspace, &[old]), &sink);
 
     let customer = json!({ "zip": "00100", "City": "Rome", "phone": null });
-    let new = |n: i64| json!({ "Coupon": 5, "n": n, "k": n % 2, "customer": customer, "lines": [{ "count": 2, "sku": "b" }], "note": null });
+    let new = |n: i64| json!({ "Coupon": 5, "n": n, "k": n % 2, "customer": customer, "lines": [{ "count": 2, "sku": "b" }], "note": null, "tags": [], "more": { "none": [null] } });
     let source = export(&workspace, &[new(2), new(3)]);
     let difference = "adding `customer.zip` string, `lines.count` bigint, `coupon` bigint";
     assert_contains(&described(&workspace, source, &sink)["target"]["description"], &[difference]);
@@ -68,6 +68,8 @@ fn a_late_field_is_found_and_keys_that_are_data_stay_in_their_map() {
     let usual = (0..12_000_i64).map(|n| doc! { "_id": n, "k": 0, "seen": { format!("user{n}"): 1 } });
     let source = crate::mongo::collection(&uri, usual.chain([doc! { "_id": 12_000, "k": 0, "late": true }]));
     assert_eq!(workspace.result(&source, &sink)["rows"], 12_001);
+    let first_night = format!("{source}incremental_field = '_id'\nprojection = '{{ seen: 0 }}'");
+    assert_eq!(workspace.result(&first_night, "path = 'out'")["rows"], 12_001);
     assert_contains(&described(&workspace, &source, &sink)["columns_toml"], &["late = \\\"boolean"]);
 }
 

@@ -137,5 +137,12 @@ fn jobs_log_in_by_ticket_or_keytab_under_each_protection_or_say_why_they_cannot(
         "valid",
         &["set hive.metastore.sasl.enabled"],
     );
-    refused(folder + &property("hadoop.security.authentication", "simple"), "valid", &["it wants Kerberos"]);
+    refused(
+        folder + "timeout_seconds = 2\n" + &property("hadoop.security.authentication", "simple"),
+        "valid",
+        &["if it uses Kerberos, give `principal`"],
+    );
+    // What it would have asked for is not known.
+    client.workspace.write("metastore-site.xml", "<configuration>");
+    assert_failed(client.job(&source, &table(weak), "valid").output().unwrap(), 2, &["metastore-site.xml"]);
 }

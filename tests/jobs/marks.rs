@@ -5,9 +5,11 @@ use std::process::Stdio;
 use bson::oid::ObjectId;
 use bson::{Bson, DateTime};
 use serde_json::json;
+use unmoor_servers::Server;
 use unmoor_tests::eventually;
 
 use crate::commits::is_killed;
+use crate::hive::{cluster, table};
 use crate::mongo::{collection, insert, with_collection};
 use crate::*;
 
@@ -94,8 +96,14 @@ fn what_a_mark_cannot_see_is_named() {
     insert(&uri, &source, [doc! { "n": 8_i64 }, at(9, "6"), at(3, 6)]);
     workspace.warned(&source, OUT, &["2 more documents have no `at`"]);
 
+    // One is mended as another comes.
+    with_collection(&uri, &source, async |orders| orders.delete_one(doc! { "n": 8 }).await);
+    insert(&uri, &source, [doc! { "n": 7_i64 }]);
+    workspace.warned(&source, OUT, &["1 more documents"]);
+    workspace.fail(&source, "path = 'mixed'", 1, &["2 documents have another type in `at` than \"6\""]);
+
     let other = format!("{source}filter = '{{ n: 9 }}'\n");
-    assert_failed(workspace.job(&other, OUT).arg("--strict").output().unwrap(), 1, &["its own `mark_name`"]);
+    workspace.fail(&other, OUT, 2, &["from another filter or pipeline", "a `mark_name` of its own"]);
     workspace.result(&(other + "mark_name = '../nines'"), OUT);
     assert_eq!(
         (&workspace.result(&source, OUT)["rows"], numbers(&workspace.path("out"))),
@@ -167,4 +175,32 @@ fn a_first_load_is_divided_and_keeps_to_its_window() {
     assert_contains(String::from_utf8_lossy(&log), &["3 splits", "writing 1,500 rows"]);
     assert_eq!(succeeded(workspace.job(&source, OUT).arg("--threads=3")), [500]);
     assert!(numbers(&workspace.path("out")).into_iter().eq(0..2000));
+}
+
+#[test]
+fn a_mark_goes_with_its_rows_and_rows_without_one_are_not_doubled() {
+    const WHOLE: &str = "path = 'out'\nmode = 'overwrite'\nreplace = 'table'";
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let all = collection(&uri, [at(0, seconds_ago(900))]);
+    let new = all.clone() + BY_AT;
+    workspace.result(&new, OUT);
+    insert(&uri, &all, [at(1, seconds_ago(800))]);
+    workspace.result(&all, WHOLE);
+    workspace.fail(&new, OUT, 2, &["has rows and no mark", "replace = \"table\""]);
+
+    assert_eq!([WHOLE, OUT].map(|sink| workspace.succeed(&new, sink)), [2, 0]);
+    assert_eq!(workspace.succeed(&format!("{new}lag_seconds = 3600"), WHOLE), 0);
+    assert_eq!((workspace.succeed(&new, OUT), numbers(&workspace.path("out"))), (2, vec![0, 1]));
+}
+
+#[test]
+fn a_mark_is_not_taken_for_another_servers_or_a_dropped_tables() {
+    let (Some((_, metastore)), Some(uri), workspace) = (cluster(), server(MONGO), Workspace::new()) else { return };
+    let Some(other) = or_skip(Server::mongod()) else { return };
+    let source = collection(&uri, [at(0, 5)]) + BY_AT;
+    workspace.result(&source, OUT);
+    assert_eq!(workspace.result(&source.replace("127.0.0.1", "localhost"), OUT)["rows"], 0);
+    insert(&other.uri(), &source, [at(1, 4)]);
+    workspace.fail(&source.replace(&uri, &other.uri()), OUT, 2, &["from another server's collection"]);
+    workspace.fail(&source, &(table(&metastore, &unique("dropped")) + OUT), 2, &["has the marks of earlier loads"]);
 }

@@ -89,7 +89,19 @@ fn a_lost_connection_or_cursor_is_outlasted_and_a_replaced_collection_is_not() {
     assert_eq!(workspace.result(&by_id, "path = 'new'")["counts"], json!({ "resumed_reads": 2 }));
     assert!(numbers(&workspace.path("new")).into_iter().eq(0..COUNT));
 
+    workspace.fail(
+        &format!("{by_id}\npipeline = '[{{ $sort: {{ n: -1 }} }}]'"),
+        "path = 'piped'",
+        1,
+        &["CursorNotFound"],
+    );
+
     let resuming = source.clone() + "resume = true";
+    on_get_more(&mongod, doc! { "times": 1 }, doc! { "blockConnection": true, "blockTimeMS": 600_000 });
+    assert_eq!(
+        workspace.result(&format!("{resuming}\ntimeout_seconds = 3"), OVERWRITE)["counts"],
+        json!({ "resumed_reads": 1 })
+    );
     on_get_more(&mongod, "alwaysOn", doc! { "errorCode": 13 });
     workspace.fail(&resuming, OVERWRITE, 1, &["Unauthorized"]);
     with_client(&uri, async |client| {

@@ -25,7 +25,7 @@ fn a_value_comes_from_the_command_or_the_environment_or_the_file() {
 
     for (job, cause) in [
         (&mut job("UNMOOR_DAY = {}"), "`UNMOOR_DAY` in [variables] has no value"),
-        (job("UNMOOR_DAY = {}").env("UNMOOR_DAY", ""), "has no value"),
+        (job("UNMOOR_DAY = 1").env("UNMOOR_DAY", ""), "is given an empty value"),
         (&mut job("OTHER = 1"), "`${UNMOOR_DAY}`, which is not in [variables]"),
         (job("UNMOOR_DAY = 1").arg("--set=DAY=2"), "`DAY`, which is in no job file's [variables]"),
         (job("UNMOOR_DAY = {}").arg("--set=UNMOOR_DAY=../../up"), "adds `..`"),

@@ -103,3 +103,16 @@ pub fn is_data(entry: &FileStatus) -> bool {
         false => entry.name.ends_with(".parquet") && entry.is_visible(),
     }
 }
+
+/// Whether there is any file of rows in `path` or its partitions.
+pub fn has_rows(folder: &Folder, path: &str) -> Result<bool, Error> {
+    for entry in folder.files.list(path)?? {
+        let is_partition = entry.is_folder && is_data(&entry);
+        if (!entry.is_folder && entry.is_visible())
+            || (is_partition && has_rows(folder, &format!("{path}/{}", entry.name))?)
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

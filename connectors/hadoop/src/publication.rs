@@ -9,7 +9,7 @@ use unmoor_spi::Handle;
 use crate::commit::{Change, Folder, Mode, Staging};
 use crate::destination::Destination;
 use crate::existing::{self, is_data};
-use crate::marks::Ledger;
+use crate::marks::{self, Ledger};
 use crate::partition::Partition;
 use crate::rolling::StagedFile;
 use crate::scope::Scope;
@@ -54,7 +54,11 @@ impl Publication<'_> {
         emptied.retain(|_, path| !kept.contains(path));
 
         let mut changes = self.changes(&written, &emptied)?;
-        if let Some(ledger) = self.ledger {
+        if self.scope.is_some_and(Scope::is_whole) {
+            changes.extend(marks::forget(folder, self.ledger)?);
+        }
+        // A table that is not created gets no mark.
+        if let Some(ledger) = self.ledger.filter(|_| table.is_some() == self.to.table.is_some()) {
             let named = self.scope.filter(|scope| !scope.is_whole()).map(|scope| scope.0.clone());
             let partitions = named.unwrap_or_else(|| written.keys().cloned().collect());
             changes.extend(ledger.stage(folder, partitions, &staging.new_files)?);
@@ -70,6 +74,8 @@ impl Publication<'_> {
 
         // The rows are in, so a failure must not have the job run again.
         if let Err(error) = self.remove(&emptied).and(self.signal(&written)) {
+            // Also for those who hear no warnings, and would wait for the signal.
+            tracing::error!("the rows are committed, but not all that was to follow is done");
             self.supervisor.warn(&format!("the rows are committed, but then: {error}"))?;
         }
         let bytes = self.files.iter().map(|file| file.bytes).sum();

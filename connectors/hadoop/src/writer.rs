@@ -253,6 +253,12 @@ impl Writer for Job {
             return Err(settings.options.invalid("mode", problem));
         }
         let (ledger, window) = Ledger::open(&self.to.folder, name, scope.as_ref())?;
+        if let Some(table) = self.to.table.as_ref().filter(|table| table.shape.is_none() && !ledger.is_new()) {
+            let place = &self.to.location;
+            return Err(Error::Invalid(format!(
+                "{table} does not exist, and {place} has the marks of earlier loads: delete that folder to start afresh"
+            )));
+        }
         self.ledger = Some(ledger);
         Ok(Some(window))
     }

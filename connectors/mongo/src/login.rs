@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mongodb::error::{Error as DriverError, ErrorKind};
-use mongodb::options::{ClientOptions, ConnectionString, Tls};
+use mongodb::options::{ClientOptions, ConnectionString, HostInfo, Tls};
 use unmoor_records::{Error, Options};
 
 use crate::uri;
@@ -64,6 +64,15 @@ impl Login {
 
     pub fn default_database(&self) -> Option<String> {
         self.uri.default_database.clone()
+    }
+
+    /// The servers that it names.
+    pub fn hosts(&self) -> Vec<String> {
+        match &self.uri.host_info {
+            HostInfo::HostIdentifiers(addresses) => addresses.iter().map(ToString::to_string).collect(),
+            HostInfo::DnsRecord(name) => vec![name.clone()],
+            _ => Vec::new(),
+        }
     }
 
     pub async fn client_options(&self) -> mongodb::error::Result<ClientOptions> {

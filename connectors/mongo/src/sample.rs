@@ -21,9 +21,13 @@ pub enum Sample {
 }
 
 impl Sample {
-    /// For a job that names none. A table that `grows` would lose the fields that its sample lacks.
+    /// For a job that names none. What the sample lacks would be lost to a table that `grows`, or left behind a mark.
     pub fn usual(input: &Input, grows: bool) -> Self {
-        if !input.is_pipe() && (grows || matches!(input, Input::Files(_))) { Self::All } else { Self::First(10_000) }
+        match input {
+            Input::Files(_) if !input.is_pipe() => Self::All,
+            Input::Server(collection, _) if grows || !collection.bounds.until.is_empty() => Self::All,
+            _ => Self::First(10_000),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 pub fn start_logging(is_quiet: bool) {
     let filter = match std::env::var("RUST_LOG") {
         Ok(directives) => EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).parse_lossy(directives),
-        Err(_) if is_quiet => EnvFilter::new("off"),
+        Err(_) if is_quiet => EnvFilter::new("unmoor=error"),
         // What the host warns about is in each result already.
         Err(_) => EnvFilter::new("warn,unmoor_spi::host=error"),
     };

@@ -30,7 +30,9 @@ impl Variables {
             let missing = || table.invalid(name, format!("has no value: give `--set {name}=VALUE`, or export it"));
             let value = match given.get(name).cloned().map_or_else(|| env::var(name), Ok) {
                 // What a shell makes of a variable that it does not have.
-                Ok(value) if value.is_empty() && default.is_none() => return Err(missing()),
+                Ok(value) if value.is_empty() && default.as_deref() != Some("") => {
+                    return Err(table.invalid(name, "is given an empty value, which only a default of \"\" allows"));
+                }
                 Ok(value) => value,
                 Err(VarError::NotPresent) => default.ok_or_else(missing)?,
                 Err(VarError::NotUnicode(_)) => return Err(table.invalid(name, "is not UTF-8 in the environment")),

@@ -1,5 +1,6 @@
 //! The functions of RFC 2744 that a client needs, and owners for what they allocate.
 
+use std::error::Error;
 use std::ffi::{c_char, c_int, c_void};
 use std::io;
 use std::marker::PhantomData;
@@ -8,18 +9,23 @@ use std::sync::LazyLock;
 
 use libloading::Library;
 
-const FILE: &str = if cfg!(target_os = "macos") { "libgssapi_krb5.dylib" } else { "libgssapi_krb5.so.2" };
+const FILE: &str = "libgssapi_krb5.so.2";
 
 /// A name, a credential or a context.
 pub type Opaque = *mut c_void;
 
-/// `gss_buffer_desc`, over bytes that the library only reads.
+/// `gss_buffer_desc`, over bytes of ours.
 #[repr(C)]
 pub struct Input<'a>(usize, *const u8, PhantomData<&'a [u8]>);
 
 impl<'a> Input<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self(bytes.len(), bytes.as_ptr(), PhantomData)
+    }
+
+    /// For `gss_unwrap`, which works in place.
+    pub fn writable(bytes: &'a mut [u8]) -> Self {
+        Self(bytes.len(), bytes.as_mut_ptr(), PhantomData)
     }
 }
 
@@ -65,6 +71,15 @@ impl Oid {
     }
 }
 
+/// `gss_OID_set_desc`.
+#[repr(C)]
+pub struct Mechanisms(usize, &'static Oid);
+
+impl Mechanisms {
+    /// With others, one of those could succeed, and Kerberos would then log in as the default user.
+    pub const ONLY_KERBEROS: &Self = &Self(1, Oid::KERBEROS);
+}
+
 /// `gss_key_value_set_desc`: a count, and that many keys with their values.
 #[repr(C)]
 pub struct Store(pub u32, pub *const [*const c_char; 2]);
@@ -101,7 +116,7 @@ macro_rules! functions {
 }
 
 functions! {
-    gss_acquire_cred_from(Opaque, u32, *const c_void, c_int, *const Store, &mut Opaque, *mut Opaque, *mut u32);
+    gss_acquire_cred_from(Opaque, u32, &Mechanisms, c_int, *const Store, &mut Opaque, *mut Opaque, *mut u32);
     gss_delete_sec_context(&mut Opaque, *mut Output);
     gss_display_name(Opaque, &mut Output, *mut *const Oid);
     gss_display_status(u32, c_int, *const Oid, &mut u32, &mut Output);
@@ -122,7 +137,8 @@ static API: LazyLock<Result<Api, libloading::Error>> = LazyLock::new(open);
 impl Api {
     pub fn get() -> io::Result<&'static Self> {
         API.as_ref().map_err(|error| {
-            io::Error::other(format!("cannot use {FILE} ({error}): install libgssapi-krb5-2 or krb5-libs"))
+            let cause = error.source().unwrap_or(error);
+            io::Error::other(format!("cannot use {FILE} ({cause}): install libgssapi-krb5-2 or krb5-libs"))
         })
     }
 

@@ -76,9 +76,10 @@ impl Context {
     }
 
     /// The service's next message, which must have been encrypted if it `is_private`.
-    pub fn unwrap(&mut self, wrapped: &[u8], is_private: bool) -> io::Result<Vec<u8>> {
-        let (wrapped, mut message, mut was_encrypted) = (Input::new(wrapped), Output::new(), 0);
-        // SAFETY: the context is the library's, or null and then refused. The last result is optional.
+    pub fn unwrap(&mut self, mut wrapped: Vec<u8>, is_private: bool) -> io::Result<Vec<u8>> {
+        let (wrapped, mut message, mut was_encrypted) = (Input::writable(&mut wrapped), Output::new(), 0);
+        // SAFETY: the context is the library's, or null and then refused. The input may be written to,
+        // and the last result is optional.
         let disorder = self.api.call(|minor| unsafe {
             (self.api.gss_unwrap)(minor, self.raw, &wrapped, &mut message, &mut was_encrypted, null_mut())
         })?;

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::ptr::{null, null_mut};
 
-use crate::api::{Api, Output, Owned, Store};
+use crate::api::{Api, Mechanisms, Output, Owned, Store};
 
 /// Where a client's tickets come from. The default is whoever has the default ticket cache.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,10 +48,10 @@ impl Login {
         let (store, mut credential) = (Store(pairs.len() as u32, pairs.as_ptr()), api.no_credential());
         let store = if pairs.is_empty() { null() } else { &raw const store };
         // SAFETY: the name is live or null, and the store's strings outlive the call, which copies them.
-        // Null stands for the default name, mechanisms and store, and for results that are not wanted.
+        // Null stands for the default name and store, and for results that are not wanted.
         api.call(|minor| unsafe {
-            let (time, found) = (FOR_AS_LONG_AS_IT_MAY, &mut credential.0);
-            (api.gss_acquire_cred_from)(minor, name.0, time, null(), TO_INITIATE, store, found, null_mut(), null_mut())
+            let (time, kinds, found) = (FOR_AS_LONG_AS_IT_MAY, Mechanisms::ONLY_KERBEROS, &mut credential.0);
+            (api.gss_acquire_cred_from)(minor, name.0, time, kinds, TO_INITIATE, store, found, null_mut(), null_mut())
         })?;
         Ok(credential)
     }

@@ -22,6 +22,8 @@ pub struct Window {
     pub after: Option<Mark>,
     /// `None` for all that there are by now.
     pub until: Option<Mark>,
+    /// The target keeps rows, though it has no mark of this name. They may be the very ones that are to come.
+    pub has_unmarked_rows: bool,
 }
 
 /// A source's answer to a [`Window`].

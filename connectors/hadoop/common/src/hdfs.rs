@@ -25,7 +25,8 @@ pub struct Hdfs {
     client: Client,
     root: String,
     new_files: NewFiles,
-    login: Login,
+    /// `None` without Kerberos.
+    login: Option<Login>,
     timeout: Duration,
 }
 
@@ -53,13 +54,15 @@ impl Hdfs {
         let properties = site.properties(&["core-site.xml", "hdfs-site.xml"]).map_err(invalid)?;
         let (cluster, new_files) =
             (Cluster::find(root, &properties).map_err(invalid)?, NewFiles::of(&properties).map_err(invalid)?);
-        let login = login(|key| properties.get(key));
+        let is_secured = cluster.properties.get("hadoop.security.authentication").is_some_and(|how| how == "kerberos");
+        let login = is_secured.then(|| login(&properties));
         let clients = HDFS_CLIENTS.get();
         let mut clients = lock(&clients);
         let client = match clients.iter().find(|(other, _)| *other == cluster) {
             Some((_, client)) => client.clone(),
             None => {
-                let client = connect(&cluster, &login)?.map_err(|error| invalid(describe(error, &login)))?;
+                let client =
+                    connect(&cluster, login.as_ref())?.map_err(|error| invalid(describe(error, login.as_ref())))?;
                 clients.push_mut((cluster, client)).1.clone()
             }
         };
@@ -72,8 +75,16 @@ impl Hdfs {
         path: &str,
         request: impl Future<Output = hdfs_native::Result<T>>,
     ) -> Result<T, Error> {
-        runtime::wait(self.timeout, async { request.await.map_err(|error| describe(error, &self.login)) })
-            .map_err(|problem| Error::failed(format!("cannot {action} {}{path}: {problem}", self.root)))
+        let request = async { request.await.map_err(|error| describe(error, self.login.as_ref())) };
+        runtime::wait(self.timeout, request).map_err(|problem| {
+            // A secured NameNode hangs up on a plain request, and the driver tries again until its time is up.
+            let is_silent = problem.starts_with("no answer") || problem.contains("listener disconnected");
+            let hint = match is_silent && self.login.is_none() {
+                true => "; if it uses Kerberos, give `principal`, or a `conf_dir` that says so",
+                false => "",
+            };
+            Error::failed(format!("cannot {action} {}{path}: {problem}{hint}", self.root))
+        })
     }
 
     async fn stamp(client: Client, folder: String) -> hdfs_native::Result<()> {
@@ -83,7 +94,7 @@ impl Hdfs {
     }
 }
 
-fn connect(cluster: &Cluster, login: &Login) -> Result<hdfs_native::Result<Client>, Error> {
+fn connect(cluster: &Cluster, login: Option<&Login>) -> Result<hdfs_native::Result<Client>, Error> {
     let runtime = runtime::handle()?;
     let _within = runtime.enter();
     let mut builder = ClientBuilder::new()
@@ -92,29 +103,27 @@ fn connect(cluster: &Cluster, login: &Login) -> Result<hdfs_native::Result<Clien
         // No folder, so that the driver reads no file by its own rules.
         .with_config_dir("/dev/null")
         .with_io_runtime(runtime.clone());
-    if let Some(principal) = &login.principal {
+    if let Some(principal) = login.and_then(|login| login.principal.as_ref()) {
         builder = builder.with_kerberos_principal(principal);
     }
-    if let Some((keytab, cache)) = login.keytab.as_ref().zip(login.private_cache()) {
+    if let Some((keytab, cache)) = login.and_then(|login| login.keytab.as_ref().zip(login.private_cache())) {
         builder = builder.with_kerberos_keytab(keytab).with_kerberos_cache(cache);
     }
     Ok(builder.build())
 }
 
-fn describe(error: HdfsError, login: &Login) -> String {
-    if let HdfsError::GSSAPIError(_, _, statuses) = &error {
+fn describe(error: HdfsError, login: Option<&Login>) -> String {
+    match (error.to_string(), error, login) {
         // The first status is of no use to anyone.
-        return login_failure(login, statuses.split_once(": ").map_or(&**statuses, |(_, minor)| minor));
-    }
-    match error.to_string() {
-        text if text.contains("encryption zone") => "it is in an encryption zone, and those are not supported",
-        text if text.contains("SIMPLE authentication is not enabled") => {
-            "it wants Kerberos: give `principal`, or a `conf_dir` that sets hadoop.security.authentication"
+        (_, HdfsError::GSSAPIError(_, _, statuses), Some(login)) => {
+            login_failure(login, statuses.split_once(": ").map_or(&*statuses, |(_, minor)| minor))
+        }
+        (text, ..) if text.contains("encryption zone") => {
+            "it is in an encryption zone, and those are not supported".to_owned()
         }
         // The rest is a Java stack trace.
-        text => return text.lines().next().unwrap_or_default().to_owned(),
+        (text, ..) => text.lines().next().unwrap_or_default().to_owned(),
     }
-    .to_owned()
 }
 
 async fn if_there<T>(request: impl Future<Output = hdfs_native::Result<T>>) -> hdfs_native::Result<Option<T>> {

@@ -61,7 +61,7 @@ impl History {
         let end_of =
             |loads: &[Load]| loads.last().map(|load| Mark { text: load.until.clone(), state: load.state.clone() });
         let until = end_of(&loads[..redone.end]).filter(|_| redone.end < count);
-        Ok((redone.clone(), Window { after: end_of(&loads[..redone.start]), until }))
+        Ok((redone.clone(), Window { after: end_of(&loads[..redone.start]), until, has_unmarked_rows: false }))
     }
 
     /// With one load in place of those that are `redone`.
@@ -113,7 +113,7 @@ mod tests {
                     1 | 2 => None,
                     _ => Some(Scope(days.clone())),
                 };
-                let Ok((redone, Window { after, until })) = history.plan(scope.as_ref()) else { continue };
+                let Ok((redone, Window { after, until, .. })) = history.plan(scope.as_ref()) else { continue };
                 let place = |mark: Option<Mark>| mark.map(|mark| mark.text.parse().unwrap());
                 let window = place(after).unwrap_or(0)..place(until).unwrap_or(rows);
                 table.retain(|day: &String, _| scope.as_ref().is_none_or(|scope| !scope.contains(day)));

@@ -9,6 +9,7 @@ use history::History;
 use unmoor_records::{Error, Mark, Window};
 
 use crate::commit::{Change, Folder, NewFiles};
+use crate::existing;
 use crate::partition::escape;
 use crate::scope::Scope;
 
@@ -42,8 +43,16 @@ impl Ledger {
         };
         let history = history
             .ok_or_else(|| Error::failed(format!("the marks in {path} are damaged, or from a newer release")))?;
-        let (redone, window) = history.plan(scope).map_err(Error::Invalid)?;
+        let (redone, mut window) = history.plan(scope).map_err(Error::Invalid)?;
+        if history == History::default() && !scope.is_some_and(Scope::is_whole) {
+            // Those of a commit that is not over may yet go.
+            window.has_unmarked_rows = existing::has_rows(table, &table.path)? && !table.is_unsettled()?;
+        }
         Ok((Self { name: name.to_owned(), path, files, history, redone, mark: None }, window))
+    }
+
+    pub fn is_new(&self) -> bool {
+        self.files.is_empty()
     }
 
     /// Stages the history that has this job's load of `partitions`. Call it with the turn.
@@ -55,13 +64,24 @@ impl Ledger {
                 self.name
             )));
         }
+        // A source has no mark only if it was asked for all, so no earlier load is left.
         let history = self.mark.clone().map(|mark| self.history.with(self.redone.clone(), partitions, mark));
-        let Some(history) = history.filter(|history| *history != self.history) else { return Ok(None) };
+        let history = history.unwrap_or_default();
+        if history == self.history {
+            return Ok(None);
+        }
         let (name, mut output) = to.create_as("json")?;
         output.write(&serde_json::to_vec(&history).map_err(Error::failed)?)??;
         output.close()??;
         Ok(Some(Change { folder: self.path.clone(), added: vec![name], displaced: self.files.clone() }))
     }
+}
+
+/// Removes all marks but the job's `own`, as their rows go with the whole table's.
+pub fn forget(table: &Folder, own: Option<&Ledger>) -> Result<Vec<Change>, Error> {
+    let paths = table.files.list(&area(table))??.into_iter().map(|entry| format!("{}/{}", area(table), entry.name));
+    let others = paths.filter(|path| own.is_none_or(|own| own.path != *path));
+    others.map(|folder| Ok(Change { displaced: list(table, &folder)?, folder, added: Vec::new() })).collect()
 }
 
 fn list(table: &Folder, path: &str) -> Result<Vec<String>, Error> {

@@ -3,6 +3,7 @@
 use arrow_array::ArrayRef;
 use arrow_schema::ArrowError;
 use bson::{RawBsonRef, RawDocument};
+use unmoor_columns::MAX_DEPTH;
 
 use super::column::Column;
 use super::keys::Cursor;
@@ -10,7 +11,7 @@ use super::losses::{Filled, Losses, join};
 use super::route::{Matching, Route, Spelling};
 use super::rules::Rules;
 use super::spec::{ColumnSpec, Origin};
-use crate::value::{Fault, Plain, Value, Walk, text};
+use crate::value::{Fault, Plain, Value, Walk, elements, text};
 
 /// The columns of a table, or the fields of a struct.
 pub struct Fields {
@@ -219,9 +220,11 @@ impl Row<'_> {
     }
 
     fn leave_out(&mut self, route: &mut Route, key: &str, value: Result<Value<'_>, Fault>) -> Result<(), Fault> {
+        let value = value.ok();
         match self.unwanted {
-            _ if value.is_ok_and(Value::is_null) => {}
+            _ if value.is_some_and(Value::is_null) => {}
             Unwanted::Ignored => {}
+            Unwanted::Counted if value.is_some_and(|value| is_hollow(value, 0)) => {}
             Unwanted::Counted => route.count_dropped(key),
             Unwanted::Bad => {
                 let problem = "first shows up after the sample, so it has no column: raise `sample_size`, set it to \"all\", or declare the columns";
@@ -229,5 +232,15 @@ impl Row<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether it has nothing in it but nulls, and so neither a type for a column nor a value to lose.
+fn is_hollow(value: Value<'_>, depth: usize) -> bool {
+    match value {
+        Value::Bson(RawBsonRef::Document(inner)) | Value::Array(inner) if depth < MAX_DEPTH => {
+            elements(inner).all(|element| element.is_ok_and(|(_, value)| is_hollow(value, depth + 1)))
+        }
+        _ => value.is_null(),
     }
 }

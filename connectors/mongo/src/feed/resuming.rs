@@ -52,13 +52,14 @@ impl Bookmark {
 impl Collection {
     /// `None` if these `ids` are read in no order, and so cannot be resumed.
     pub(super) async fn bookmark(&self, ids: &Ids) -> Result<Option<Bookmark>, Error> {
-        let is_by_id = matches!(ids, Ids::Span(_)) || self.bounds.until.contains_key("_id");
+        let is_by_id =
+            matches!(ids, Ids::Span(_)) || (self.bounds.until.contains_key("_id") && self.pipeline.is_none());
         if !self.resume.unwrap_or(is_by_id) || !self.projection.as_ref().is_none_or(keeps_id) {
             return Ok(None);
         }
         match self.identity().await {
             Ok(Some(identity)) => Ok(Some(Bookmark { identity, last: None, failures: 0, is_lost: false })),
-            Err(Trouble { error, may_pass }) if may_pass || self.resume.is_some() => Err(error),
+            Err(Trouble { error, may_pass, .. }) if may_pass || self.resume.is_some() => Err(error),
             _ if self.resume.is_none() => Ok(None),
             _ => Err(Error::failed(format!(
                 "{self}: `resume` needs an index on `_id`, and this is a view, a time series or not there"
@@ -70,7 +71,8 @@ impl Collection {
     pub(super) async fn recover(&self, bookmark: &mut Bookmark, mut trouble: Trouble) -> Result<(), Error> {
         while let Some(pause) = PAUSES.get(bookmark.failures).filter(|_| trouble.may_pass && !bookmark.is_lost) {
             tracing::warn!("the read will go on after its last `_id`: {}", trouble.error);
-            bookmark.failures += 1;
+            // After a whole timeout, one more is enough.
+            bookmark.failures += if trouble.is_timeout { PAUSES.len() } else { 1 };
             tokio::time::sleep(*pause).await;
             trouble = match self.identity().await {
                 Ok(identity) if identity.as_ref() == Some(&bookmark.identity) => {
@@ -85,7 +87,7 @@ impl Collection {
     }
 
     /// `None` unless each `_id` is there once.
-    async fn identity(&self) -> Result<Option<Binary>, Trouble> {
+    pub async fn identity(&self) -> Result<Option<Binary>, Trouble> {
         let database = self.database().await?;
         let listing = async { database.list_collections().filter(doc! { "name": &self.name }).await?.try_next().await };
         let found = self.attempt(listing).await?.filter(|found| found.collection_type == CollectionType::Collection);

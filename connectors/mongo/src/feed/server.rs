@@ -39,15 +39,16 @@ pub struct Bounds {
 }
 
 /// A request that failed.
-pub(super) struct Trouble {
+pub struct Trouble {
     pub error: Error,
     /// The connection or the cursor is gone, and the documents are still there.
     pub may_pass: bool,
+    pub is_timeout: bool,
 }
 
 impl From<Error> for Trouble {
     fn from(error: Error) -> Self {
-        Self { error, may_pass: false }
+        Self { error, may_pass: false, is_timeout: false }
     }
 }
 
@@ -92,18 +93,15 @@ impl Collection {
     }
 
     pub(super) async fn attempt<T>(&self, request: impl IntoFuture<Output = Answer<T>>) -> Result<T, Trouble> {
-        let (problem, may_pass) = match tokio::time::timeout(self.timeout, request).await {
+        let (problem, may_pass, is_timeout) = match tokio::time::timeout(self.timeout, request).await {
             Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(error)) => (self.login.explain(&error), may_pass(&error.kind)),
+            Ok(Err(error)) => (self.login.explain(&error), may_pass(&error.kind), false),
             Err(_) => {
-                let limit = self.timeout;
-                (
-                    format!("the server did not answer within {limit:?} (`timeout_seconds`, or a timeout in `uri`)"),
-                    false,
-                )
+                let option = "`timeout_seconds`, or a timeout in `uri`";
+                (format!("the server did not answer within {:?} ({option})", self.timeout), true, true)
             }
         };
-        Err(Trouble { error: Error::failed(format!("{self}: {problem}")), may_pass })
+        Err(Trouble { error: Error::failed(format!("{self}: {problem}")), may_pass, is_timeout })
     }
 }
 

@@ -4,8 +4,6 @@ use unmoor_records::{Filled, Template};
 
 /// What these hold is run as JavaScript.
 const CODE: [&str; 4] = ["$where", "$function", "$accumulator", "$code"];
-/// What these hold is a regular expression.
-const PATTERNS: [&str; 4] = ["$regex", "regex", "pattern", "RegExp"];
 
 pub fn fill(option: &str, template: &Template) -> Filled {
     let (mut place, mut parts) = (Place::default(), template.parts.iter());
@@ -73,7 +71,7 @@ impl Place {
 
     fn spell(&self, option: &str, value: &str) -> Result<String, &'static str> {
         let owners: Option<Vec<_>> = self.levels.iter().map(|level| level.owner.as_deref()).collect();
-        let Some(owners @ [.., owner]) = owners.as_deref() else {
+        let Some(owners @ [_, ..]) = owners.as_deref() else {
             return Err("be a key or a whole query, and a variable is only ever a value");
         };
         let is_expression = match option {
@@ -88,7 +86,7 @@ impl Place {
             }
             None => Err("be a number, `true` or `false`: put text in quotes"),
             Some('/') => Ok(as_pattern(value)),
-            Some(_) if PATTERNS.contains(owner) => Ok(as_string(&as_pattern(value))),
+            Some(_) if holds_a_pattern(owners) => Ok(as_string(&as_pattern(value))),
             Some(_)
                 if is_expression && self.word.is_empty() && value.starts_with('$') && !owners.contains(&"$literal") =>
             {
@@ -96,6 +94,15 @@ impl Place {
             }
             Some(_) => Ok(as_string(value)),
         }
+    }
+}
+
+fn holds_a_pattern(owners: &[&str]) -> bool {
+    match owners {
+        [.., "$regex" | "RegExp"] | [.., "$regularExpression", "pattern"] => true,
+        [.., "$regexMatch" | "$regexFind" | "$regexFindAll", "regex"] => true,
+        [outer @ .., "pattern"] => outer.contains(&"$jsonSchema"),
+        _ => false,
     }
 }
 
@@ -153,7 +160,7 @@ mod tests {
             assert_eq!(filter(text, "a.* |").get("s").unwrap().to_string(), r"/^a\.\*\x20\|$/", "{text}");
         }
         assert_eq!(filled("filter", "{ s: { $regex: '<>' } }", ".").unwrap(), r"{ s: { $regex: '\u005c.' } }");
-        assert_eq!(filter("{ price: '<>' }", "$5"), doc! { "price": "$5" });
+        assert_eq!(filter("{ pattern: '<>' }", "$5-dot"), doc! { "pattern": "$5-dot" });
         assert!(filled("pipeline", "[{ $match: { a: '<>' } }, { $set: { b: { $literal: '<>' } } }]", "$5").is_ok());
     }
 

@@ -4,6 +4,7 @@ use bson::{Bson, Document, doc};
 use serde::{Deserialize, Serialize};
 use unmoor_records::{Error, Mark};
 
+use super::origin::Origin;
 use crate::query;
 
 const VERSION: i32 = 1;
@@ -16,10 +17,15 @@ pub struct Position {
     pub top: Bson,
     /// The `_id`s of those with just that value that are loaded. `None` for all of them.
     pub ties: Option<Vec<Bson>>,
-    /// How many documents had no value of that type. The first load takes them, and no later one can.
-    pub strays: i64,
-    /// A checksum of the job's filter or pipeline.
-    pub selection: i64,
+    pub strays: Strays,
+    pub origin: Origin,
+}
+
+/// The documents that had no value of the mark's type. The first load takes them, and no later one can.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Strays {
+    pub count: i64,
+    pub last_id: Option<Bson>,
 }
 
 impl Position {
@@ -68,7 +74,7 @@ mod tests {
 
     #[test]
     fn a_stored_mark_reads_as_it_was_written() {
-        let state = r#"{"field":"at","top":{"$date":{"$numberLong":"1500"}},"ties":[{"$numberLong":"7"},{"k":"x"}],"strays":{"$numberLong":"2"},"selection":{"$numberLong":"9"},"version":{"$numberInt":"1"}}"#;
+        let state = r#"{"field":"at","top":{"$date":{"$numberLong":"1500"}},"ties":[{"$numberLong":"7"},{"k":"x"}],"strays":{"count":{"$numberLong":"2"},"last_id":"z"},"origin":{"selection":{"$numberLong":"9"},"hosts":[{"$numberLong":"8"}],"collection":{"$binary":{"base64":"ABEiM0RVZneImaq7zN3u/w==","subType":"04"}}},"version":{"$numberInt":"1"}}"#;
         let mark = Mark { text: "1970-01-01T00:00:01.5Z".to_owned(), state: state.to_owned() };
         assert_eq!(Position::of_mark(&mark).unwrap().to_mark().unwrap(), mark);
         let newer = Mark { state: state.replace(r#""1"}}"#, r#""2"}}"#), ..mark };

@@ -7,12 +7,16 @@ use bson::{Bson, DateTime, Document, Timestamp, doc};
 use futures::TryStreamExt;
 use unmoor_records::{Error, Mark, Window};
 
-use super::position::Position;
+use super::origin::Origin;
+use super::position::{Position, Strays};
 use crate::feed::{Bounds, Collection};
 
 /// A mark lists the documents that have its very value, if those are no more than this.
 const MAX_TIES: usize = 20_000;
 const MAX_TIES_BYTES: usize = 512 << 10;
+
+/// The types that a mark can have.
+const ORDERED: [&str; 5] = ["number", "string", "objectId", "date", "timestamp"];
 
 /// Clocks and time zones do not account for more.
 const FAR_AHEAD_MILLIS: i64 = 86_400_000;
@@ -22,13 +26,14 @@ pub struct Incremental {
     pub lag: Duration,
     /// For the mark, in place of the collection's.
     pub name: Option<String>,
-    /// A checksum of the job's filter or pipeline.
-    pub selection: u32,
+    /// The text of the job's filter or pipeline.
+    pub selection: String,
 }
 
 struct Survey<'a> {
     job: &'a Incremental,
     collection: &'a Collection,
+    origin: Origin,
     warnings: &'a mut Vec<String>,
 }
 
@@ -40,7 +45,14 @@ impl Incremental {
         window: Window,
         warnings: &mut Vec<String>,
     ) -> Result<(Bounds, Option<Mark>), Error> {
-        let mut survey = Survey { job: self, collection, warnings };
+        if window.has_unmarked_rows && self.name.is_none() {
+            return Err(Error::Invalid(format!(
+                "the table has rows and no mark, so all of {collection} would be added to them: run once with \
+                 `mode = \"overwrite\"` and `replace = \"table\"`, or if those rows are others, give a `mark_name`"
+            )));
+        }
+        let mut survey =
+            Survey { job: self, collection, origin: Origin::of(collection, &self.selection).await, warnings };
         let after = window.after.map(|mark| survey.recall(&mark)).transpose()?;
         let until = match window.until {
             Some(mark) => Some(survey.recall(&mark)?),
@@ -55,7 +67,7 @@ impl Incremental {
 }
 
 impl Survey<'_> {
-    fn recall(&mut self, mark: &Mark) -> Result<Position, Error> {
+    fn recall(&self, mark: &Mark) -> Result<Position, Error> {
         let (position, field) = (Position::of_mark(mark)?, &self.job.field);
         if position.field != *field {
             return Err(Error::Invalid(format!(
@@ -63,12 +75,13 @@ impl Survey<'_> {
                 position.field
             )));
         }
-        if position.selection != i64::from(self.job.selection) {
-            self.warnings.push(format!(
-                "the table's mark {} is from a job with another filter or pipeline, and what is before it is not read: \
-                 if that is another job, give each its own `mark_name`",
+        if let Some(difference) = position.origin.difference(&self.origin).filter(|_| self.job.name.is_none()) {
+            let Collection { database, name, .. } = self.collection;
+            return Err(Error::Invalid(format!(
+                "the table's mark {} is from another {difference}, and what is before it would not be read: give \
+                 this job a `mark_name` of its own, or to go on from that mark, `mark_name = \"{database}.{name}\"`",
                 mark.text
-            ));
+            )));
         }
         Ok(position)
     }
@@ -79,13 +92,14 @@ impl Survey<'_> {
         let from = match after {
             Some(Position { top, ties: None, .. }) => doc! { "$gt": top },
             Some(Position { top, .. }) => doc! { "$gte": top },
-            None => doc! { "$type": ["number", "string", "objectId", "date", "timestamp"] },
+            None => doc! { "$type": ORDERED.to_vec() },
         };
         let newest = match self.highest(from.clone()).await? {
             None if after.is_none() && self.count(doc! {}).await? > 0 => {
                 let types = "a date, an ObjectId, a number, a string or a timestamp";
                 return Err(self.error(format!("no document has {types} in `{field}`, its `incremental_field`")));
             }
+            Some(newest) if after.is_none() => self.check_types(&newest).await.map(|()| Some(newest))?,
             newest => newest,
         };
         let top = match newest {
@@ -100,7 +114,7 @@ impl Survey<'_> {
             (None, None) => return Ok(None),
         };
         let strays = self.strays(&top, after).await?;
-        Ok(Some(Position { field: field.clone(), top, ties, strays, selection: self.job.selection.into() }))
+        Ok(Some(Position { field: field.clone(), top, ties, strays, origin: self.origin.clone() }))
     }
 
     /// The last value that is old enough by the server's clock, for a field of times. So one wrong
@@ -175,16 +189,46 @@ impl Survey<'_> {
         Ok(ids)
     }
 
-    async fn strays(&mut self, top: &Bson, after: Option<&Position>) -> Result<i64, Error> {
+    /// Which of two types grows, nobody can tell.
+    async fn check_types(&self, newest: &Bson) -> Result<(), Error> {
         let field = &self.job.field;
-        let neither = ["$lte", "$gt"].map(|side| doc! { field: { "$not": { side: top } } });
-        let strays = self.count(doc! { "$and": neither.to_vec() }).await?;
-        if let Some(more @ 1..) = after.map(|after| strays - after.strays) {
-            self.warnings.push(format!(
-                "{more} more documents have no `{field}`, or one of another type than {top}, and those are not loaded"
-            ));
+        match self.count(doc! { "$and": [self.unlike(newest), { field: { "$type": ORDERED.to_vec() } }] }).await? {
+            0 => Ok(()),
+            others => Err(self.error(format!(
+                "{others} documents have another type in `{field}` than {newest}, and a mark follows only one: \
+                 mend them, or choose with a filter such as {{ {field:?}: {{ $type: \"date\" }} }}"
+            ))),
         }
-        Ok(strays)
+    }
+
+    async fn strays(&mut self, top: &Bson, after: Option<&Position>) -> Result<Strays, Error> {
+        let (field, count) = (&self.job.field, self.count(self.unlike(top)).await?);
+        if count == 0 {
+            return Ok(Strays { count, last_id: None });
+        }
+        if let Some(Position { strays: before, .. }) = after {
+            // As many may have been mended as have come, so their number alone does not show it.
+            let is_later = doc! { "$expr": { "$gt": ["$_id", { "$literal": &before.last_id }] } };
+            let later = self.count(doc! { "$and": [self.unlike(top), is_later] }).await?;
+            if let more @ 1.. = later.max(count - before.count) {
+                self.warnings.push(format!(
+                    "{more} more documents have no `{field}`, or one of another type than {top}, and those are not loaded"
+                ));
+            }
+        }
+        let last = [
+            doc! { "$match": self.collection.selection([self.unlike(top)]) },
+            doc! { "$group": { "_id": null, "id": { "$max": "$_id" } } },
+        ];
+        let documents = self.collection.collection().await?;
+        let last = self.collection.ask(async { documents.aggregate(last).await?.try_next().await }).await?;
+        Ok(Strays { count, last_id: last.and_then(|mut last| last.remove("id")) })
+    }
+
+    /// The condition for documents whose field cannot be compared with `value`. Unlike `$type`, it has bounds in an index.
+    fn unlike(&self, value: &Bson) -> Document {
+        let neither = ["$lte", "$gt"].map(|side| doc! { &self.job.field: { "$not": { side: value } } });
+        doc! { "$and": neither.to_vec() }
     }
 
     async fn count(&self, condition: Document) -> Result<i64, Error> {

@@ -27,6 +27,9 @@ pub const KEYS: [&str; 13] = [
     "mark_name",
 ];
 
+/// These drop documents that the mark would then pass, or add others every time.
+const NOT_INCREMENTAL: [&str; 4] = ["$limit", "$skip", "$sample", "$unionWith"];
+
 const MAX_TIMEOUT: Duration = Duration::from_secs(86_400);
 const MAX_LAG_SECONDS: u64 = 366 * 86_400;
 
@@ -48,6 +51,15 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>, warnings: &mut Vec
     if pipeline.is_some() {
         options.forbid(&["filter", "projection"], "cannot apply to a `pipeline`: make it a stage of that")?;
         options.forbid(&["parallelism", "resume"], "cannot apply to a `pipeline`, whose results have no index")?;
+    }
+    if options.get("incremental_field").is_some()
+        && let Some(stage) = pipeline
+            .iter()
+            .flat_map(|pipeline| &pipeline.content)
+            .flat_map(|stage| stage.keys())
+            .find(|name| NOT_INCREMENTAL.contains(&name.as_str()))
+    {
+        return Err(options.invalid("pipeline", format!("has {stage}, so its rows are not those between two marks")));
     }
     let timeout = match (options.number("timeout_seconds", 1..=MAX_TIMEOUT.as_secs())?, login.timeout) {
         (Some(seconds), _) => Duration::from_secs(seconds),
@@ -84,13 +96,11 @@ pub fn incremental(options: &Options) -> Result<Option<Incremental>, Error> {
         return Err(options.invalid("incremental_field", "must be a field's path, such as \"updated_at\""));
     }
     let selection: String = [options.text("filter")?, options.text("pipeline")?].into_iter().flatten().collect();
-    let mut checksum = flate2::Crc::new();
-    selection.split_whitespace().for_each(|word| checksum.update(word.as_bytes()));
     Ok(Some(Incremental {
         field: field.to_owned(),
         lag: Duration::from_secs(options.number("lag_seconds", 0..=MAX_LAG_SECONDS)?.unwrap_or(0)),
         name: options.get("mark_name").map(|_| options.required("mark_name")).transpose()?.map(str::to_owned),
-        selection: checksum.sum(),
+        selection: selection.split_whitespace().collect(),
     }))
 }
 

@@ -45,7 +45,10 @@ impl Thrift {
         let Some(Security { login, .. }) = &self.security else {
             return Ok(std::env::var("HADOOP_USER_NAME").or_else(|_| std::env::var("USER")).ok());
         };
-        let principal = login.name().map_err(|error| Error::failed(login_failure(login, error)))?;
+        let own = login.clone();
+        let asking = async { tokio::task::spawn_blocking(move || own.name()).await? };
+        let principal =
+            runtime::wait(self.timeout, asking).map_err(|cause| Error::failed(login_failure(login, cause)))?;
         Ok(principal.split(['/', '@']).next().map(str::to_owned))
     }
 

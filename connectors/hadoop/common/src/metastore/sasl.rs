@@ -23,6 +23,8 @@ const COMPLETE: u8 = 5;
 const PIECE: usize = 32 << 10;
 /// A server sends each answer as one frame, and this is Hive's own limit for it.
 const MAX_FRAME: u32 = i32::MAX as u32;
+/// Before a server has proved itself.
+const MAX_TOKEN: u32 = 64 << 10;
 
 /// Makes connections that are logged in.
 #[derive(Clone)]
@@ -39,7 +41,15 @@ impl MakeTransport for Sasl {
         let protection = self.agree(&mut server, &mut context).await?;
         // The Thrift client wants a socket.
         let (ours, theirs) = UnixStream::pair()?;
-        tokio::spawn(relay(ours, server, Mutex::new(context), protection));
+        tokio::spawn(async move {
+            // The client sees only that its connection has ended.
+            match relay(ours, server, Mutex::new(context), protection).await {
+                Err(error) if error.kind() == ErrorKind::Other => {
+                    tracing::warn!("the metastore at {address} is cut off: {error}")
+                }
+                _ => {}
+            }
+        });
         Ok(ConnStream::from(theirs).into_split())
     }
 
@@ -66,7 +76,7 @@ impl Sasl {
 
     /// Takes the strongest protection on offer.
     async fn agree(&self, server: &mut TcpStream, context: &mut Context) -> Result<Protection> {
-        let offered = context.unwrap(&self.hear(server).await?, false)?.first().copied().unwrap_or_default();
+        let offered = context.unwrap(self.hear(server).await?, false)?.first().copied().unwrap_or_default();
         let best = Protection::ALL.into_iter().rfind(|one| offered & *one as u8 != 0);
         let best = best.filter(|best| *best >= self.0.at_least).ok_or_else(|| {
             let (best, wanted) = (best.map_or("nothing".to_owned(), Protection::name), self.0.at_least.name());
@@ -80,9 +90,9 @@ impl Sasl {
     async fn hear(&self, server: &mut TcpStream) -> Result<Vec<u8>> {
         let not_sasl = || Error::other("it does not speak SASL, though hive.metastore.sasl.enabled is set");
         match server.read_u8().await.map_err(|_| not_sasl())? {
-            OK | COMPLETE => frame(server).await,
+            OK | COMPLETE => frame(server, MAX_TOKEN).await,
             3 | 4 => {
-                let (service, reason) = (&self.0.service, frame(server).await?);
+                let (service, reason) = (&self.0.service, frame(server, MAX_TOKEN).await?);
                 let reason = String::from_utf8_lossy(&reason);
                 Err(Error::other(format!("it did not accept a Kerberos ticket for {service}: {reason}")))
             }
@@ -100,9 +110,9 @@ fn framed(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// Memory is taken as the bytes arrive, whatever length is claimed.
-async fn frame(server: &mut (impl AsyncRead + Unpin)) -> Result<Vec<u8>> {
+async fn frame(server: &mut (impl AsyncRead + Unpin), limit: u32) -> Result<Vec<u8>> {
     let (length, mut bytes) = (server.read_u32().await?, Vec::new());
-    server.take(length.min(MAX_FRAME).into()).read_to_end(&mut bytes).await?;
+    server.take(length.min(limit).into()).read_to_end(&mut bytes).await?;
     if bytes.len() == length as usize { Ok(bytes) } else { Err(ErrorKind::UnexpectedEof.into()) }
 }
 
@@ -126,8 +136,8 @@ async fn relay(
     };
     let inward = async {
         loop {
-            let frame = frame(&mut from_server).await?;
-            let message = if is_wrapped { lock(&context).unwrap(&frame, is_private)? } else { frame };
+            let frame = frame(&mut from_server, MAX_FRAME).await?;
+            let message = if is_wrapped { lock(&context).unwrap(frame, is_private)? } else { frame };
             answers.write_all(&message).await?;
         }
     };

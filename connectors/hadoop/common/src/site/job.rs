@@ -40,9 +40,14 @@ impl Site {
         Ok(properties)
     }
 
-    /// How the job logs in to a metastore. A job for a plain one needs none of these files to be readable.
+    /// How the job logs in to a metastore. Only a job for a plain one may pass over a file that cannot be read.
     pub fn security(&self) -> Result<Option<Security>, String> {
-        let files = ["core-site.xml", "hive-site.xml", "metastore-site.xml"];
-        Security::of(&self.properties(&files).or_else(|_| self.properties(&[]))?)
+        const FILES: [&str; 3] = ["core-site.xml", "hive-site.xml", "metastore-site.xml"];
+        let problem = match self.properties(&FILES) {
+            Ok(properties) => return Security::of(&properties),
+            Err(problem) => problem,
+        };
+        let readable: Vec<_> = FILES.into_iter().filter(|file| self.properties(&[file]).is_ok()).collect();
+        Security::of(&self.properties(&readable)?)?.map_or(Ok(None), |_| Err(problem))
     }
 }

@@ -49,7 +49,7 @@ impl Security {
         let at_least = Protection::ALL.into_iter().find(is_listed).ok_or_else(|| {
             format!("hadoop.rpc.protection is {listed}, and must be authentication, integrity or privacy")
         })?;
-        Ok(Some(Self { login: login(|key| properties.get(key)), service, at_least }))
+        Ok(Some(Self { login: login(properties), service, at_least }))
     }
 
     /// For the server at `host:port`.
@@ -59,8 +59,8 @@ impl Security {
     }
 }
 
-pub fn login(property: impl Fn(&str) -> Option<String>) -> Login {
-    Login { principal: property(PRINCIPAL), keytab: property(KEYTAB) }
+pub fn login(properties: &Properties) -> Login {
+    Login { principal: properties.get(PRINCIPAL), keytab: properties.get(KEYTAB) }
 }
 
 /// Adds to the library's words whose login it was, and what to do.
