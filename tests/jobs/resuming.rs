@@ -97,7 +97,7 @@ fn a_lost_connection_or_cursor_is_outlasted_and_a_replaced_collection_is_not() {
     );
 
     let resuming = source.clone() + "resume = true";
-    on_get_more(&mongod, doc! { "times": 1 }, doc! { "blockConnection": true, "blockTimeMS": 600_000 });
+    on_get_more(&mongod, doc! { "times": 1 }, doc! { "blockConnection": true, "blockTimeMS": 5000 });
     assert_eq!(
         workspace.result(&format!("{resuming}\ntimeout_seconds = 3"), OVERWRITE)["counts"],
         json!({ "resumed_reads": 1 })

@@ -209,7 +209,7 @@ mod tests {
         let expected = crate::query::parse(
             "{ d: Date(1000), b: [BinData(0, 'AQI=')], r: /a/i, n: NumberDecimal('12345678901234567891') }",
         );
-        assert_eq!(read(old.as_bytes()), Ok(expected.unwrap().document.to_vec().unwrap()));
+        assert_eq!(read(old.as_bytes()), Ok(expected.unwrap().content.to_vec().unwrap()));
     }
 
     #[test]
