@@ -110,6 +110,10 @@ impl Source for Mongo {
         Ok(Narrowed { options: marks::pack(options, bounds), mark })
     }
 
+    fn prune(&self, division: Division, used: Vec<u32>) -> Result<Option<Division>, Error> {
+        splits::prune(division, &used).map(Some)
+    }
+
     fn declare(&self, options: &Options, columns: Columns) -> Option<String> {
         let columns = columns::types(&columns).ok()?;
         (options.get("columns").is_none() && !columns.is_empty()).then(|| settings::declaration(&columns))

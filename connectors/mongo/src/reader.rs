@@ -55,6 +55,12 @@ impl Documents {
         Self { feed, chunk: None, decoder, spending, record_path: record, record: None, supervisor: None }
     }
 
+    /// For columns that are only some of those that the documents were found to have.
+    pub fn ignoring_other_fields(mut self) -> Self {
+        self.decoder.ignore_other_fields();
+        self
+    }
+
     /// Decodes a batch's documents, or those that have come so far. Returns false if the input has ended with none.
     fn decode(&mut self) -> Result<bool, Error> {
         let (mut documents, mut bytes) = (0, 0);

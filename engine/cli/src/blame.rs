@@ -1,16 +1,21 @@
 //! Says which connector a job's error came from.
 
 use unmoor_records::{Error, Supervisor};
-use unmoor_spi::CallError;
+use unmoor_spi::{CallError, Handle};
 
 use crate::notes::Notes;
 
-pub struct Blame<'a> {
+pub struct Blame {
     pub connector: String,
-    pub notes: &'a Notes,
+    pub notes: Notes,
 }
 
-impl Blame<'_> {
+impl Blame {
+    /// For the connector to report to.
+    pub fn supervisor(&self) -> Handle<dyn Supervisor> {
+        Handle::new(self.notes.clone())
+    }
+
     /// For a method that can fail.
     pub fn result<T>(&self, called: Result<Result<T, Error>, CallError>) -> Result<T, Error> {
         self.value(called)?.map_err(|error| self.name(error))

@@ -2,31 +2,27 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use encoding_rs::UTF_8;
 use toml::de::{DeTable, DeValue};
 use unmoor_records::{Entry, Error, Options, Setting};
 
+use crate::sides::Side;
 use crate::variables::{Given, Variables};
 
 const MAX_BYTES: u64 = 4 << 20;
 
-/// A source and a sink.
+/// A source and a sink, or a query over any sources and a sink.
 #[derive(Debug)]
 pub struct Job {
-    pub(crate) source: Side,
+    pub(crate) sources: Vec<Side>,
     pub(crate) sink: Side,
+    /// The top of the file, with only its `sql`, if it has that.
+    pub(crate) query: Option<Options>,
     pub(crate) variables: Variables,
     /// Whether a warning fails it.
     pub is_strict: bool,
-}
-
-#[derive(Debug)]
-pub(crate) struct Side {
-    /// A name, or the path of a library.
-    pub connector: PathBuf,
-    pub options: Options,
 }
 
 impl Job {
@@ -71,25 +67,38 @@ impl Job {
             Error::Invalid(format!("{}:{line}: is not valid TOML: {}", path.display(), error.message()))
         })?;
         let root = Options::new(path, "", entries(table.get_ref(), text));
-        root.allow(&["source", "sink", "strict", "variables"])?;
+        root.allow(&["source", "sink", "strict", "variables", "sql", "sources"])?;
+        let query = root.get("sql").map(|_| root.required("sql")).transpose()?;
+        let query = query
+            .map(|_| root.with_entries(root.entries().iter().filter(|entry| entry.key == "sql").cloned().collect()));
+        let mut sources = Vec::new();
+        if query.is_none() {
+            root.forbid(&["sources"], "needs `sql` above it, to say what becomes of them")?;
+        }
+        if query.is_none() || root.get("source").is_some() {
+            sources.push(side(&root, "source")?);
+        }
+        if let Some(named) = root.table("sources")? {
+            sources
+                .extend(named.entries().iter().map(|entry| side(&named, &entry.key)).collect::<Result<Vec<_>, _>>()?);
+        }
         Ok(Self {
-            source: Side::take(&root, "source")?,
-            sink: Side::take(&root, "sink")?,
+            sources,
+            sink: side(&root, "sink")?,
+            query,
             variables: Variables::declared(&root, given)?,
             is_strict: root.flag("strict")?.unwrap_or(false),
         })
     }
 }
 
-impl Side {
-    fn take(root: &Options, name: &str) -> Result<Self, Error> {
-        let mut options =
-            root.table(name)?.ok_or_else(|| root.invalid(name, format!("is missing: add a [{name}] table")))?;
-        let connector = options.required("connector")?;
-        let connector = if connector.contains(['/', '.']) { options.resolve(connector) } else { connector.into() };
-        options.remove("connector");
-        Ok(Self { connector, options })
-    }
+fn side(parent: &Options, name: &str) -> Result<Side, Error> {
+    let mut options =
+        parent.table(name)?.ok_or_else(|| parent.invalid(name, format!("is missing: add a [{name}] table")))?;
+    let connector = options.required("connector")?;
+    let connector = if connector.contains(['/', '.']) { options.resolve(connector) } else { connector.into() };
+    options.remove("connector");
+    Ok(Side { name: name.to_owned(), connector, options })
 }
 
 fn line_at(text: &str, offset: usize) -> u32 {

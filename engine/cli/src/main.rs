@@ -1,18 +1,13 @@
 //! The `unmoor` command.
 
 mod commands;
-mod exit;
-mod loading;
-mod places;
-mod signals;
-mod terminal;
-mod values;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{check, inspect, install, mend, new, run};
-use exit::Exit;
+use commands::{check, inspect, install, mend, new};
+use unmoor::Job;
+use unmoor::shell::{Exit, Run, terminal};
 
 /// Runs jobs with connectors that really unload, and checks connectors for leaks.
 #[derive(Parser)]
@@ -25,7 +20,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run jobs, each with a new loader
-    Run(run::Run),
+    Run(Run),
     /// Repair what an earlier release wrote at a job's sink
     Mend(mend::Mend),
     /// Load, exercise and release a connector or a job many times, and say what it leaves
@@ -42,9 +37,9 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    terminal::start_logging(matches!(&command, Command::Run(run) if run.quiet));
+    terminal::start_logging(matches!(&command, Command::Run(run) if run.quiet), "");
     let result = match command {
-        Command::Run(command) => command.run(),
+        Command::Run(command) => command.run(&Job::run),
         Command::Mend(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Inspect(command) => command.run(),
@@ -57,8 +52,5 @@ fn main() -> ExitCode {
             Ok(Exit::Success)
         }
     };
-    ExitCode::from(result.unwrap_or_else(|error| {
-        terminal::note(format!("error: {error:#}"));
-        Exit::Usage
-    }) as u8)
+    Exit::code(result)
 }

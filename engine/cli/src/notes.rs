@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use serde::{Deserialize, Serialize};
 use unmoor_records::{Error, Supervisor};
 
 /// One job's supervisor. Its clones share what was reported.
@@ -14,7 +15,7 @@ pub struct Notes {
     reported: Arc<Mutex<Reported>>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Reported {
     pub warnings: Vec<String>,
     pub counts: BTreeMap<String, u64>,
@@ -30,9 +31,12 @@ impl Notes {
         Self::new(self.is_cancelled.clone(), self.is_strict)
     }
 
-    /// Takes over what `tentative` work has reported.
-    pub fn confirm(&self, tentative: &Self) {
-        let Reported { warnings, counts } = std::mem::take(&mut *tentative.reported());
+    pub fn take(&self) -> Reported {
+        std::mem::take(&mut *self.reported())
+    }
+
+    /// Takes over what tentative work has reported.
+    pub fn confirm(&self, Reported { warnings, counts }: Reported) {
         counts.iter().for_each(|(name, number)| self.count(name, *number));
         let all = &mut self.reported().warnings;
         for warning in warnings {
@@ -42,7 +46,7 @@ impl Notes {
         }
     }
 
-    pub fn reported(&self) -> MutexGuard<'_, Reported> {
+    fn reported(&self) -> MutexGuard<'_, Reported> {
         self.reported.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -23,6 +23,11 @@ pub struct Watch {
 }
 
 impl Watch {
+    /// How many threads each job works on.
+    pub fn threads(&self) -> u32 {
+        self.threads.unwrap_or_else(|| Self::default_threads(1))
+    }
+
     /// The threads for each of so many jobs that run at once.
     pub fn default_threads(jobs: u32) -> u32 {
         static CORES: LazyLock<u32> = LazyLock::new(|| thread::available_parallelism().map_or(1, |n| n.get() as u32));

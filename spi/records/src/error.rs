@@ -6,6 +6,7 @@ use unmoor_spi::{CallError, LookupError};
 
 /// Why a source or a sink gave up.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, unmoor_spi::Value)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Error {
     /// The job's options are wrong, so trying again will not help.
     #[error("{0}")]

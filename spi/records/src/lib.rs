@@ -73,6 +73,7 @@ pub trait Source {
     }
 
     /// Divides the read into about `count` splits. `None` says that it is better opened whole.
+    /// A `count` of 1 asks for one split all the same, to be read in another process.
     fn divide(
         &self,
         _options: &Options,
@@ -118,6 +119,11 @@ pub trait Source {
         _supervisor: Handle<dyn Supervisor>,
     ) -> Result<Narrowed, Error> {
         Err(Error::Invalid("this source has no marks".to_owned()))
+    }
+
+    /// The same splits, of only the columns at these rising positions. `None` says that it reads all anyway.
+    fn prune(&self, _division: Division, _used: Vec<u32>) -> Result<Option<Division>, Error> {
+        Ok(None)
     }
 
     /// TOML that would have a job file declare these `columns`, unless its options do. A dry run prints it.

@@ -11,6 +11,7 @@ use crate::{ColumnType, Columns, Error};
 
 /// A connector's options. Errors name the file and line and never quote a value, which may be secret.
 #[derive(Clone, Value)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Options {
     file: PathBuf,
     table: String,
@@ -19,6 +20,7 @@ pub struct Options {
 
 /// One key of a table.
 #[derive(Clone, Value)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Entry {
     /// The key.
     pub key: String,
@@ -30,6 +32,7 @@ pub struct Entry {
 
 /// A value in a job file. It is not `Debug`, since it may be secret.
 #[derive(Clone, Value)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[allow(missing_docs)]
 pub enum Setting {
     Text(String),
@@ -60,6 +63,11 @@ impl Options {
     #[doc(hidden)]
     pub fn remove(&mut self, key: &str) {
         self.entries.retain(|entry| entry.key != key);
+    }
+
+    /// The same for a process in another folder.
+    pub fn anchored(&self) -> Self {
+        Self { file: std::path::absolute(&self.file).unwrap_or_else(|_| self.file.clone()), ..self.clone() }
     }
 
     /// The same table of the same file, with other entries.

@@ -18,18 +18,22 @@ pub struct Division {
 
 /// Some of a source's rows, for [`Source::open_split`](crate::Source::open_split).
 #[derive(Clone, Debug, PartialEq, Eq, Value)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Split(pub Vec<u8>);
 
 /// What a split's reader has seen, for [`Source::conclude`](crate::Source::conclude).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Value)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Tally(pub Vec<u8>);
 
 /// Leave to stage rows for one writer's commit, for [`Sink::open_stager`](crate::Sink::open_stager).
 #[derive(Clone, Debug, PartialEq, Eq, Value)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Ticket(pub Vec<u8>);
 
 /// What a [`Stager`] has staged, for [`Writer::accept`](crate::Writer::accept).
 #[derive(Clone, Debug, PartialEq, Eq, Value)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Receipt(pub Vec<u8>);
 
 /// One attempt at storing a split's rows. They are published only if the writer accepts its receipt.

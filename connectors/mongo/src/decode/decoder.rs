@@ -42,6 +42,10 @@ impl Decoder {
         Self { schema, fields: Fields::new(columns), rules, rows: 0, bytes: 0, max_bytes, skipped: 0 }
     }
 
+    pub fn ignore_other_fields(&mut self) {
+        self.fields.ignore_others();
+    }
+
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }

@@ -66,6 +66,10 @@ impl Fields {
         Self { columns, root, unwanted, matching, width, documents: 0 }
     }
 
+    pub fn ignore_others(&mut self) {
+        self.unwanted = Unwanted::Ignored;
+    }
+
     pub fn width(&self) -> usize {
         self.width
     }

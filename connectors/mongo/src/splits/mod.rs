@@ -2,15 +2,15 @@
 
 mod plan;
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
 
 use unmoor_records::{Columns, Division, Error, Split, Supervisor, Tally};
 use unmoor_spi::Handle;
 
 use crate::bad_values::Spending;
-use crate::decode::{self, Inference, Losses};
-use crate::feed::{Input, cuts};
+use crate::decode::{self, Inference, Losses, Origin};
+use crate::feed::{Input, Wanted, cuts};
 use crate::reader::Documents;
 use crate::sample::{Keep, Replay, Sample};
 use crate::settings::Settings;
@@ -37,12 +37,17 @@ impl Splits {
         supervisor: &Handle<dyn Supervisor>,
     ) -> Result<Option<Division>, Error> {
         // A split may be read twice, and would then list its bad values twice.
-        if handling.record.is_some() {
+        if handling.record.is_some() && count > 1 {
             return Ok(None);
+        }
+        if input.is_pipe() && count == 1 {
+            return Err(Error::Invalid(
+                "a pipe can be read only once, and so by no task: save it to a file".to_owned(),
+            ));
         }
         let go_on = || supervisor.go_on()?;
         let scopes = match scopes(&input, count.max(1), &go_on) {
-            Ok(scopes) if scopes.len() < 2 => return Ok(None),
+            Ok(scopes) if scopes.len() < 2 && count > 1 => return Ok(None),
             scopes => scopes,
         };
         warnings.iter().try_for_each(|warning| supervisor.warn(warning))?;
@@ -67,10 +72,19 @@ impl Splits {
         Ok(Some(Division { columns: Columns(decode::schema(&columns)), splits }))
     }
 
-    pub fn open(&self, settings: Settings, schema: &Columns, split: &Split) -> Result<Documents, Error> {
-        let Plan { scope, origins, .. } = Plan::unpack(split)?;
-        let columns =
-            settings.columns.map_or_else(|| columns::types(schema).map(|types| columns::specs(types, origins)), Ok)?;
+    pub fn open(&self, mut settings: Settings, schema: &Columns, split: &Split) -> Result<Documents, Error> {
+        let Plan { scope, origins, used, .. } = Plan::unpack(split)?;
+        let columns = match settings.columns {
+            Some(all) => plan::pick(all, used.as_deref()),
+            None => columns::specs(columns::types(schema)?, origins),
+        };
+        // The names of a table's columns may not be those of their fields.
+        if let (Some(_), Input::Server(collection, _)) = (&used, &mut settings.input)
+            && !columns.iter().any(|column| matches!(column.origin, Origin::Table))
+            && let Some(collection) = Arc::get_mut(collection)
+        {
+            collection.wanted = Wanted::by(&columns);
+        }
         if decode::schema(&columns) != schema.0 {
             return Err(Error::Invalid("the split was made for other columns".to_owned()));
         }
@@ -80,8 +94,15 @@ impl Splits {
             Some((_, feed)) if feed.has_begun() => feed,
             _ => Replay::new(scope.within(&settings.input)?, settings.handling.legacy_uuid),
         };
-        Ok(Documents::of_split(feed, columns, settings.handling))
+        let documents = Documents::of_split(feed, columns, settings.handling);
+        Ok(if used.is_some() { documents.ignoring_other_fields() } else { documents })
     }
+}
+
+pub fn prune(Division { columns, splits }: Division, used: &[u32]) -> Result<Division, Error> {
+    let positions: Vec<_> = used.iter().map(|&at| at as usize).collect();
+    let splits = splits.iter().map(|split| Plan::unpack(split)?.pruned(used).pack()).collect::<Result<_, _>>()?;
+    Ok(Division { columns: Columns(columns.0.project(&positions)?.into()), splits })
 }
 
 pub fn conclude(tallies: &[Tally], supervisor: &Handle<dyn Supervisor>) -> Result<(), Error> {

@@ -20,6 +20,8 @@ pub struct Plan {
     pub scope: Scope,
     /// For each column.
     pub origins: Vec<Origin>,
+    /// Which of the job's columns those are. `None` for all.
+    pub used: Option<Vec<u32>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,7 +42,12 @@ pub struct Piece {
 impl Plan {
     pub fn new(scope: Scope, columns: &[ColumnSpec]) -> Self {
         let origins = columns.iter().map(|column| column.origin.clone()).collect();
-        Self { version: VERSION, id: ObjectId::new(), scope, origins }
+        Self { version: VERSION, id: ObjectId::new(), scope, origins, used: None }
+    }
+
+    pub fn pruned(self, kept: &[u32]) -> Self {
+        let used = self.used.map_or_else(|| kept.to_vec(), |used| pick(used, Some(kept)));
+        Self { origins: pick(self.origins, Some(kept)), used: Some(used), ..self }
     }
 
     pub fn pack(&self) -> Result<Split, Error> {
@@ -79,6 +86,12 @@ impl Scope {
             _ => Err(misfit()),
         }
     }
+}
+
+/// The items at these positions, or else all.
+pub fn pick<T>(all: Vec<T>, positions: Option<&[u32]>) -> Vec<T> {
+    let is_kept = |at: &u32| positions.is_none_or(|positions| positions.contains(at));
+    all.into_iter().zip(0..).filter_map(|(item, at)| is_kept(&at).then_some(item)).collect()
 }
 
 /// Of a range's first and last bytes.

@@ -11,10 +11,10 @@ use unmoor::Watch;
 use unmoor_engine::Lease;
 use unmoor_engine::check::{self, Verdict};
 
-use crate::exit::Exit;
-use crate::loading::Loading;
-use crate::values::Values;
-use crate::{places, terminal};
+use unmoor::shell::Exit;
+use unmoor::shell::Loading;
+use unmoor::shell::Values;
+use unmoor::shell::{places, terminal};
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -82,9 +82,9 @@ impl Check {
             return Ok(check::Check::new(places::library(&self.library)));
         }
         let job = self.values.read(&self.library)?;
-        let [source, sink] = job.connectors();
-        let mut request = check::Check::new(source);
-        request.companions.push(sink.to_owned());
+        let connectors: Vec<_> = job.connectors().map(ToOwned::to_owned).collect();
+        let mut request = check::Check::new(&connectors[0]);
+        request.companions.extend_from_slice(&connectors[1..]);
         let watch = Watch { is_rehearsal: !self.commit, ..Watch::default() };
         let work = move |lease: &Lease| job.run_in(lease, &watch).map_err(|error| error.to_string());
         check::serve_if_child_with(Box::leak(Box::new(work)));

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use unmoor_engine::{ConnectorInfo, Engine, LibraryInfo};
 
-use crate::exit::Exit;
-use crate::loading::Loading;
-use crate::{places, terminal};
+use unmoor::shell::Exit;
+use unmoor::shell::Loading;
+use unmoor::shell::{places, terminal};
 
 #[derive(clap::Args)]
 pub struct Inspect {

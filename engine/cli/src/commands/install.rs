@@ -9,8 +9,8 @@ use unmoor_engine::cargo::build_libraries;
 use unmoor_engine::{LoadError, Manifest, Settings, Unfit};
 use unmoor_spi::host::Host;
 
-use crate::exit::Exit;
-use crate::{places, terminal};
+use unmoor::shell::Exit;
+use unmoor::shell::{places, terminal};
 
 #[derive(clap::Args)]
 pub struct Install {

@@ -7,10 +7,10 @@ use unmoor::Watch;
 use unmoor_engine::Engine;
 use unmoor_records::Error;
 
-use crate::exit::Exit;
-use crate::loading::Loading;
-use crate::values::Values;
-use crate::{signals, terminal};
+use unmoor::shell::Exit;
+use unmoor::shell::Loading;
+use unmoor::shell::Values;
+use unmoor::shell::{signals, terminal};
 
 #[derive(clap::Args)]
 pub struct Mend {

@@ -5,4 +5,3 @@ pub mod inspect;
 pub mod install;
 pub mod mend;
 pub mod new;
-pub mod run;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use toml::Value;
 
-use crate::exit::Exit;
-use crate::{places, terminal};
+use unmoor::shell::Exit;
+use unmoor::shell::{places, terminal};
 
 #[derive(clap::Args)]
 pub struct New {

@@ -7,8 +7,9 @@ use std::thread;
 use unmoor_records::{Division, Error, Receipt, Supervisor, Tally, Ticket};
 use unmoor_spi::Handle;
 
-use super::parties::{Reading, Transfer, Writing};
+use super::stream::Transfer;
 use crate::notes::Notes;
+use crate::sides::{Reading, Writing};
 
 const MAX_ATTEMPTS: usize = 3;
 
@@ -63,7 +64,7 @@ impl Crew<'_> {
     }
 
     fn stage(&self, number: usize) -> Result<Staged, Error> {
-        let (job, mut errors) = (self.transfer.notes, Vec::new());
+        let (job, mut errors) = (&self.transfer.source.blame.notes, Vec::new());
         loop {
             let (notes, mut rows) = (job.tentative(), 0);
             let attempt = self.attempt(number, &notes, &mut rows);
@@ -77,7 +78,7 @@ impl Crew<'_> {
                     errors.push(error);
                 }
                 last => {
-                    job.confirm(&notes);
+                    job.confirm(notes.take());
                     return last;
                 }
             }
@@ -92,9 +93,9 @@ impl Crew<'_> {
         let (columns, supervisor) = (|| self.division.columns.clone(), || Handle::new(notes.clone()));
         let (split, ticket) = (self.division.splits[number].clone(), self.ticket.clone());
 
-        let mut reader = of_source.result(source.open_split(&reading.options, columns(), split, supervisor()))?;
+        let mut reader = of_source.result(source.open_split(&reading.side.options, columns(), split, supervisor()))?;
         let mut stager =
-            of_sink.result(sink.open_stager(&writing.options, columns(), ticket, number as u32, supervisor()))?;
+            of_sink.result(sink.open_stager(&writing.side.options, columns(), ticket, number as u32, supervisor()))?;
         while let Some(batch) = self.go_on(notes).and_then(|()| of_source.result(reader.read()))? {
             *rows += batch.0.num_rows() as u64;
             watch.rows.fetch_add(batch.0.num_rows() as u64, Ordering::Relaxed);
@@ -114,7 +115,7 @@ impl Crew<'_> {
     fn go_on(&self, attempt: &Notes) -> Result<(), Error> {
         match self.failure.get() {
             Some(error) => Err(error.clone()),
-            None => self.transfer.notes.go_on().and_then(|()| attempt.go_on()),
+            None => self.transfer.source.blame.notes.go_on().and_then(|()| attempt.go_on()),
         }
     }
 }

@@ -7,27 +7,33 @@ use std::{iter, thread};
 use unmoor_records::{Batch, Error, Reader, Supervisor, Writer};
 use unmoor_spi::Handle;
 
-use super::parties::Transfer;
+use crate::sides::{Reading, Writing};
+use crate::watch::Watch;
 
 /// After a batch of more bytes, the next is not read until this one is written.
 const MAX_READ_AHEAD: usize = 28 << 20;
+
+pub struct Transfer<'a> {
+    pub source: &'a Reading,
+    pub sink: &'a Writing,
+    pub watch: &'a Watch,
+}
 
 impl Transfer<'_> {
     pub(super) fn stream(&self, reader: &mut Handle<dyn Reader>, writer: &mut Handle<dyn Writer>) -> Result<(), Error> {
         let of_source = &self.source.blame;
         let mut batches =
-            iter::from_fn(|| self.notes.go_on().and_then(|()| of_source.result(reader.read())).transpose());
+            iter::from_fn(|| of_source.notes.go_on().and_then(|()| of_source.result(reader.read())).transpose());
         let mut write = |batch: Batch| {
             self.watch.rows.fetch_add(batch.0.num_rows() as u64, Ordering::Relaxed);
             self.sink.blame.result(writer.write(batch))
         };
-        if self.threads() > 1 {
+        if self.watch.threads() > 1 {
             read_ahead(batches, write)?;
         } else {
             batches.try_for_each(|batch| write(batch?))?;
         }
-        of_source.value(reader.counts())?.iter().for_each(|(name, number)| self.notes.count(name, *number));
-        Ok(())
+        self.source.count(reader)
     }
 }
 

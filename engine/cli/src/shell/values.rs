@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use crate::{Given, Job};
 use anyhow::{Context, ensure};
-use unmoor::{Given, Job};
 use unmoor_records::Error;
 
 #[derive(clap::Args)]

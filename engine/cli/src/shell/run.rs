@@ -1,4 +1,4 @@
-//! `unmoor run`.
+//! `unmoor run`, and its like.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 
 use clap::value_parser;
 use indicatif::{HumanCount, ProgressBar};
-use unmoor::{Job, JobResult, Watch};
 use unmoor_engine::{Engine, Outcome};
 use unmoor_records::Error;
 
-use crate::exit::Exit;
-use crate::loading::Loading;
-use crate::values::Values;
-use crate::{signals, terminal};
+use super::exit::Exit;
+use super::loading::Loading;
+use super::values::Values;
+use super::{signals, terminal};
+use crate::{Job, JobResult, Watch};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -56,6 +56,8 @@ pub struct Run {
     loading: Loading,
 }
 
+type Runner<'a> = &'a (dyn Fn(&Job, &Engine, u64, &Watch) -> JobResult + Sync);
+
 #[derive(Default)]
 struct Summary {
     succeeded: u64,
@@ -66,7 +68,8 @@ struct Summary {
 }
 
 impl Run {
-    pub fn run(self) -> anyhow::Result<Exit> {
+    /// Has `runner` run each job, as [`Job::run`] does.
+    pub fn run(self, runner: Runner<'_>) -> anyhow::Result<Exit> {
         let mut jobs = self.values.read_all(&self.files)?;
         if let [Err(error)] = &jobs[..] {
             return Err(error.clone().into());
@@ -82,7 +85,7 @@ impl Run {
         let engine = Engine::new(config);
 
         let start = Instant::now();
-        let mut summary = self.run_all(&jobs, &engine, &watch);
+        let mut summary = self.run_all(&jobs, &engine, &watch, runner);
         let left = engine.shutdown(Duration::from_secs(30));
         // A job's own loader, labelled with its number, has had its line already.
         let is_shared = |label: &str| label.parse::<u64>().is_err();
@@ -110,7 +113,7 @@ impl Run {
     }
 
     /// Goes round the files, in their order.
-    fn run_all(&self, jobs: &[Result<Job, Error>], engine: &Engine, watch: &Watch) -> Summary {
+    fn run_all(&self, jobs: &[Result<Job, Error>], engine: &Engine, watch: &Watch, runner: Runner<'_>) -> Summary {
         let (next, (sender, results)) = (AtomicU64::new(1), mpsc::sync_channel(0));
         let bar = if self.quiet { ProgressBar::hidden() } else { terminal::progress(self.total(), "jobs") };
         // A bad job file would be as bad the next time.
@@ -123,7 +126,7 @@ impl Run {
                 let at = ((number - 1) % jobs.len() as u64) as usize;
                 let result = match &jobs[at] {
                     _ if is_bad[at].load(Ordering::Relaxed) => continue,
-                    Ok(job) => job.run(engine, number, watch),
+                    Ok(job) => runner(job, engine, number, watch),
                     Err(error) => JobResult { job: number, error: Some(error.clone()), ..JobResult::default() },
                 };
                 is_bad[at].fetch_or(matches!(result.error, Some(Error::Invalid(_))), Ordering::Relaxed);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use unmoor_engine::Config;
 
-use crate::places;
+use super::places;
 
 /// Options of every command that loads connectors.
 #[derive(Args)]
