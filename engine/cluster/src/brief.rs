@@ -1,0 +1,112 @@
+//! What passes between a job's client and its tasks.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion_proto::protobuf;
+use prost::Message;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use unmoor::{Reported, Side};
+use unmoor_records::{Error, Split, Ticket};
+
+/// All that a plan says of its job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct JobKey {
+    /// Where its client listens. `None` in the client's own process.
+    pub client: Option<SocketAddr>,
+    /// Tells it from a later job at that address.
+    pub id: u64,
+}
+
+/// All that a job's tasks need. Its options may be secret, so it is in no plan, and is not `Debug`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Brief {
+    pub is_strict: bool,
+    pub scans: Vec<Scan>,
+    /// `None` if the sink takes its rows from the client.
+    pub staging: Option<Staging>,
+}
+
+/// One pass over a source.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Scan {
+    pub side: Side,
+    /// What the source is to give.
+    pub columns: Shape,
+    /// Which of those the plan wants.
+    pub picks: Vec<usize>,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Part {
+    Split(Split),
+    /// Of a source that has no splits, with the columns that the sink wants of it.
+    Whole(Option<Shape>),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Staging {
+    pub side: Side,
+    pub columns: Shape,
+    pub ticket: Ticket,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Task {
+    Read { scan: usize, part: usize },
+    Stage(u32),
+}
+
+/// How one attempt at a task has ended.
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub task: Task,
+    pub outcome: Result<Done, Error>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Done {
+    /// A read's tally, or a stager's receipt.
+    pub paper: Vec<u8>,
+    pub rows: u64,
+    pub reported: Reported,
+}
+
+/// A schema that can be sent.
+#[derive(Clone, Debug)]
+pub struct Shape(pub SchemaRef);
+
+impl Brief {
+    pub fn sides(&self) -> impl Iterator<Item = &Side> {
+        self.scans.iter().map(|scan| &scan.side).chain(self.staging.iter().map(|staging| &staging.side))
+    }
+}
+
+/// A path would let a client have an executor load any file.
+pub fn connector_name(side: &Side) -> Result<&str, Error> {
+    let is_name = |text: &&str| text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
+    side.connector.to_str().filter(is_name).ok_or_else(|| {
+        side.options.invalid("connector", "must be a name, since an executor loads only from its own folders")
+    })
+}
+
+impl fmt::Display for JobKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.id)
+    }
+}
+
+impl Serialize for Shape {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        protobuf::Schema::try_from(&*self.0).map_err(ser::Error::custom)?.encode_to_vec().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Shape {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let message = protobuf::Schema::decode(&*Vec::<u8>::deserialize(deserializer)?).map_err(de::Error::custom)?;
+        Ok(Self(Schema::try_from(&message).map_err(de::Error::custom)?.into()))
+    }
+}

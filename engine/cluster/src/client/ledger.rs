@@ -1,0 +1,107 @@
+//! What a job's tasks have reported. Of a task that ran twice, one attempt counts.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use unmoor::{Notes, Watch};
+use unmoor_records::{Error, Receipt, Supervisor, Tally};
+
+use crate::brief::{Done, Report, Task};
+
+/// As for the splits of `unmoor run`. Ballista's own limit is higher.
+const MAX_ATTEMPTS: usize = 3;
+
+pub struct Ledger {
+    notes: Notes,
+    /// DataFusion by itself tries nothing again.
+    can_retry: bool,
+    pub has_ended: Arc<AtomicBool>,
+    book: Mutex<Book>,
+}
+
+#[derive(Default)]
+struct Book {
+    papers: Papers,
+    errors: BTreeMap<Task, Vec<Error>>,
+    /// The one that ends the job.
+    failure: Option<Error>,
+    /// Those that have been read since the last look.
+    rows: u64,
+}
+
+/// Each finished task's tally or receipt.
+#[derive(Default)]
+pub struct Papers(BTreeMap<Task, Vec<u8>>);
+
+impl Ledger {
+    pub fn new(notes: Notes, can_retry: bool) -> Self {
+        Self { notes, can_retry, has_ended: Arc::default(), book: Mutex::default() }
+    }
+
+    /// Returns whether a task that has failed is worth another attempt.
+    pub fn hear(&self, Report { task, outcome }: Report) -> bool {
+        let mut book = self.book();
+        let error = match outcome {
+            _ if self.has_ended.load(Ordering::Relaxed) => return false,
+            Ok(_) if book.papers.0.contains_key(&task) => return false,
+            Ok(Done { paper, rows, reported }) => {
+                book.papers.0.insert(task, paper);
+                book.rows += rows;
+                // An executor's log is not this one.
+                reported.warnings.iter().filter(|_| self.can_retry).for_each(|warning| tracing::warn!("{warning}"));
+                self.notes.confirm(reported);
+                return false;
+            }
+            Err(error) => error,
+        };
+        let earlier = book.errors.entry(task).or_default();
+        // One that comes twice is in the data, most likely.
+        let may_pass =
+            matches!(error, Error::Failed(_)) && !earlier.contains(&error) && earlier.len() + 1 < MAX_ATTEMPTS;
+        if !(may_pass && self.can_retry) {
+            book.failure.get_or_insert(error);
+            return false;
+        }
+        tracing::warn!("a task is tried again: {error}");
+        self.notes.count("retried_splits", 1);
+        earlier.push(error);
+        true
+    }
+
+    /// Fails once the job is to stop.
+    pub fn go_on(&self, watch: &Watch) -> Result<(), Error> {
+        let mut book = self.book();
+        watch.rows.fetch_add(std::mem::take(&mut book.rows), Ordering::Relaxed);
+        book.failure.clone().map_or_else(|| self.notes.go_on(), Err)
+    }
+
+    /// A task's own words for a failure are clearer than those in which Ballista has wrapped it.
+    pub fn close(&self, ending: Result<(), Error>) -> Result<Papers, Error> {
+        let mut book = self.book();
+        self.has_ended.store(true, Ordering::Relaxed);
+        book.failure.take().map_or(ending, Err).map(|()| std::mem::take(&mut book.papers))
+    }
+
+    fn book(&self) -> MutexGuard<'_, Book> {
+        self.book.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Papers {
+    /// `None` unless all of the parts were read to their ends, which a `LIMIT` may not need.
+    pub fn tallies(&self, scan: usize, parts: usize) -> Option<Vec<Tally>> {
+        (0..parts).map(|part| self.0.get(&Task::Read { scan, part }).cloned().map(Tally)).collect()
+    }
+
+    pub fn receipts(self, expected: u32) -> Result<Vec<Receipt>, Error> {
+        let staged = self.0.into_iter().filter(|(task, _)| matches!(task, Task::Stage(_)));
+        let (tasks, receipts): (Vec<_>, Vec<_>) = staged.map(|(task, paper)| (task, Receipt(paper))).unzip();
+        match tasks.into_iter().eq((0..expected).map(Task::Stage)) {
+            true => Ok(receipts),
+            false => {
+                Err(Error::failed(format!("the plan has {expected} partitions, and {} were staged", receipts.len())))
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! From a job's tables and its SQL to a plan.
+
+use std::sync::Arc;
+
+use ballista_core::extension::SessionConfigExt;
+use ballista_core::utils::default_session_builder;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
+use datafusion::catalog::TableProvider;
+use datafusion::common::{Column, TableReference};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::{Expr, SQLOptions, SessionConfig, SessionContext, cast};
+use unmoor_records::Error;
+
+use super::table::Table;
+use crate::brief::Shape;
+use crate::tasks::Jobs;
+
+/// The same with a cluster and without, so that a query gives the same.
+pub fn session(tasks: u32, jobs: Arc<Jobs>) -> Result<SessionContext, Error> {
+    let config = SessionConfig::new_with_ballista()
+        .with_extension(jobs)
+        .with_target_partitions(tasks as usize)
+        // A source's names have their case.
+        .set_bool("datafusion.sql_parser.enable_ident_normalization", false)
+        // The scheduler must leave the result's partitions as they are, since each owes a receipt.
+        .with_ballista_broadcast_join_threshold_bytes(0)
+        // A task that fails then takes no other split with it.
+        .set_usize("ballista.scheduler.max_partitions_per_task", 1);
+    default_session_builder(config).map(SessionContext::new_with_state).map_err(failure)
+}
+
+/// The plan, and the columns that the sink is to have. With no `sql`, it reads the one table as it is.
+pub async fn plan(
+    session: &SessionContext,
+    sql: Option<&str>,
+    tables: Vec<Table>,
+) -> Result<(Arc<dyn ExecutionPlan>, Shape), Error> {
+    let planned = match sql {
+        Some(sql) => plan_query(session, sql, tables).await,
+        None => tables[0].scan(&session.state(), None, &[], None).await.map(|plan| (plan, Shape(tables[0].schema()))),
+    };
+    planned.map_err(|error| match error.find_root() {
+        DataFusionError::External(error) if let Some(own) = error.downcast_ref::<Error>() => own.clone(),
+        _ => Error::Invalid(format!("`sql`: {}", error.strip_backtrace())),
+    })
+}
+
+async fn plan_query(
+    session: &SessionContext,
+    sql: &str,
+    tables: Vec<Table>,
+) -> Result<(Arc<dyn ExecutionPlan>, Shape)> {
+    for table in tables {
+        session.register_table(TableReference::bare(table.name()), Arc::new(table))?;
+    }
+    let only_a_query = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+    let query = session.sql_with_options(sql, only_a_query).await?;
+    let stored = |(table, field): (Option<&TableReference>, &FieldRef)| {
+        let (column, kind) = (Expr::Column(Column::new(table.cloned(), field.name())), storable(field.data_type()));
+        if kind == *field.data_type() { column } else { cast(column, kind) }.alias(field.name())
+    };
+    let stored: Vec<_> = query.schema().iter().map(stored).collect();
+    let plan = query.select(stored)?.create_physical_plan().await?;
+    let columns: Vec<_> = plan.schema().fields().iter().map(|field| Field::clone(field).with_nullable(true)).collect();
+    Ok((plan, Shape(Schema::new(columns).into())))
+}
+
+/// The nearest type that a job file can name. A value that does not fit it fails the job.
+fn storable(kind: &DataType) -> DataType {
+    use DataType::*;
+    let inner = |field: &FieldRef| Arc::new(Field::clone(field).with_data_type(storable(field.data_type())));
+    match kind {
+        Null | Utf8View | LargeUtf8 => Utf8,
+        BinaryView | LargeBinary | FixedSizeBinary(_) => Binary,
+        UInt8 | UInt16 => Int32,
+        UInt32 | UInt64 => Int64,
+        Float16 => Float32,
+        Date64 => Date32,
+        Timestamp(..) => Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+        Dictionary(_, values) => storable(values),
+        List(item) | LargeList(item) | FixedSizeList(item, _) => List(inner(item)),
+        Struct(fields) => Struct(fields.iter().map(inner).collect()),
+        other => other.clone(),
+    }
+}
+
+pub fn failure(error: DataFusionError) -> Error {
+    Error::failed(error.strip_backtrace())
+}

@@ -1,0 +1,80 @@
+//! The jobs that have tasks in this process. Each has one loader.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread;
+
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use unmoor_engine::{Engine, Lease};
+use unmoor_records::Error;
+
+use super::work::Work;
+use crate::brief::{Brief, JobKey, connector_name};
+use crate::wire::{self, Request};
+
+/// Its first task fills it, while the others wait.
+type Slot = Arc<OnceLock<Result<Arc<Work>, String>>>;
+
+/// Tasks find it among the extensions of their session.
+#[derive(Default)]
+pub struct Jobs {
+    /// An executor's engine, and its address.
+    executor: Option<(Engine, String)>,
+    slots: Mutex<HashMap<JobKey, Slot>>,
+}
+
+impl Jobs {
+    pub fn of_executor(engine: Engine, address: String) -> Self {
+        Self { executor: Some((engine, address)), ..Self::default() }
+    }
+
+    /// For the client's own job.
+    pub fn add(&self, job: JobKey, work: Work) {
+        self.slots().insert(job, Arc::new(Ok(Arc::new(work)).into()));
+    }
+
+    /// This blocks, if the job is new here.
+    pub fn work(context: &TaskContext, job: JobKey) -> Result<Arc<Work>> {
+        let unknown = || DataFusionError::Execution("this executor is not Unmoor's".to_owned());
+        let jobs = context.session_config().get_extension::<Self>().ok_or_else(unknown)?;
+        let slot = jobs.slots().entry(job).or_default().clone();
+        let joined = slot.get_or_init(|| {
+            jobs.join(job).map_err(|error| {
+                jobs.slots().remove(&job);
+                let client = job.client.map(|address| format!(" at {address}")).unwrap_or_default();
+                format!("an executor cannot reach the job's client{client} (`--bind`): {error}")
+            })
+        });
+        joined.clone().map_err(DataFusionError::Execution)
+    }
+
+    /// The job stays here until its client hangs up or falls silent, which covers every way for it to end.
+    fn join(self: &Arc<Self>, job: JobKey) -> io::Result<Arc<Work>> {
+        let (brief, mut lifeline) = wire::ask::<Brief>(job, Request::Join)?;
+        let tell = Box::new(move |report| wire::ask(job, Request::Report(report)).map(|(answer, _)| answer));
+        let work = Arc::new(Work { lease: self.load(job, &brief), brief, has_ended: Arc::default(), tell });
+        let (jobs, has_ended) = (self.clone(), work.has_ended.clone());
+        thread::Builder::new().name("unmoor-lifeline".to_owned()).spawn(move || {
+            _ = io::copy(&mut lifeline, &mut io::sink());
+            has_ended.store(true, Ordering::Relaxed);
+            // The last of its tasks, or of their batches, releases the loader.
+            let _slot = jobs.slots().remove(&job);
+        })?;
+        Ok(work)
+    }
+
+    fn load(&self, job: JobKey, brief: &Brief) -> Result<Lease, Error> {
+        let (engine, address) = self.executor.as_ref().ok_or_else(|| Error::failed("this is no executor"))?;
+        let names: BTreeSet<_> = brief.sides().map(connector_name).collect::<Result<_, _>>()?;
+        engine
+            .acquire(&job.to_string(), names)
+            .map_err(|error| Error::Invalid(format!("the executor at {address}: {error}")))
+    }
+
+    fn slots(&self) -> MutexGuard<'_, HashMap<JobKey, Slot>> {
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

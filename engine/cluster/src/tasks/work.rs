@@ -1,0 +1,64 @@
+//! What one job's tasks share in one process.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use datafusion::error::{DataFusionError, Result};
+use unmoor::Notes;
+use unmoor_engine::Lease;
+use unmoor_records::Error;
+
+use crate::brief::{Brief, Done, Report, Task};
+
+pub struct Work {
+    pub brief: Brief,
+    /// Or why its connectors could not be loaded.
+    pub lease: Result<Lease, Error>,
+    pub has_ended: Arc<AtomicBool>,
+    /// Tells the client, who answers whether a failure is worth another attempt.
+    pub tell: Box<dyn Fn(Report) -> io::Result<bool> + Send + Sync>,
+}
+
+/// Why an attempt has not finished.
+pub enum Stop {
+    Connector(Error),
+    /// It is Ballista's to deal with, as when a shuffle's executor has gone.
+    Input(DataFusionError),
+    /// The query has all the rows that it wants.
+    Unwanted,
+}
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Connector(error.into())
+    }
+}
+
+impl Work {
+    /// Has the client hear how `attempt` ends before Ballista does. So a job that has succeeded has all its reports.
+    ///
+    /// `attempt` returns its paper and its number of rows.
+    pub fn attempt(
+        &self,
+        task: Task,
+        attempt: impl FnOnce(&Lease, &Notes) -> Result<(Vec<u8>, u64), Stop>,
+    ) -> Result<()> {
+        let notes = Notes::new(self.has_ended.clone(), self.brief.is_strict);
+        let ending = self.lease.as_ref().map_err(|error| error.clone().into()).and_then(|lease| attempt(lease, &notes));
+        let outcome = match ending {
+            Ok((paper, rows)) => Ok(Done { paper, rows, reported: notes.take() }),
+            Err(Stop::Connector(error)) => Err(error),
+            Err(Stop::Input(error)) => return Err(error),
+            Err(Stop::Unwanted) => return Ok(()),
+        };
+        let failure = outcome.as_ref().err().map(Error::to_string);
+        match ((self.tell)(Report { task, outcome }), failure) {
+            (Err(error), _) => Err(DataFusionError::Execution(format!("the job's client is gone: {error}"))),
+            (Ok(_), None) => Ok(()),
+            // The one kind that Ballista tries again.
+            (Ok(true), Some(failure)) => Err(io::Error::other(failure).into()),
+            (Ok(false), Some(failure)) => Err(DataFusionError::Execution(failure)),
+        }
+    }
+}
