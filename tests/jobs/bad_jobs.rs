@@ -46,6 +46,7 @@ fn bad_options_are_refused_by_name_and_line() {
         (format!("{server}lag_seconds = 5"), "path = 'out'", "needs an `incremental_field`"),
         (format!("{server}pipeline = '[]'\nfilter = '{{}}'"), "path = 'out'", "make it a stage"),
         (format!("{server}resume = true\nprojection = '{{ _id: 0 }}'"), "path = 'out'", "needs each document's `_id`"),
+        (file.to_owned(), "path = 'out'\n[sources.more]\nconnector = 'mongo'", "needs `sql` above it"),
         (file.to_owned(), "path = 'out", ".toml:7: is not valid TOML"),
         (format!("{file}filter = '{{}}'"), "path = 'out'", ".toml:4: `filter` in [source] cannot apply to a file"),
         (format!("{file}columns = {{ n = 'long' }}"), "path = 'out'", "`long` is not a type"),

@@ -2,6 +2,7 @@
 
 mod bad_jobs;
 mod bad_values;
+mod ballista;
 mod clusters;
 mod commits;
 mod cron;

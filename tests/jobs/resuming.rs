@@ -22,11 +22,11 @@ fn documents() -> impl Iterator<Item = Document> {
     (0..COUNT).map(move |n| doc! { "_id": id(n), "n": n })
 }
 
-fn admin(server: &Server, command: Document) -> Document {
+pub fn admin(server: &Server, command: Document) -> Document {
     with_client(&server.uri(), async |client| client.database("admin").run_command(command).await)
 }
 
-fn on_get_more(server: &Server, mode: impl Into<Bson>, mut data: Document) {
+pub fn on_get_more(server: &Server, mode: impl Into<Bson>, mut data: Document) {
     data.extend(doc! { "failCommands": ["getMore"], "appName": "unmoor" });
     admin(server, doc! { "configureFailPoint": "failCommand", "mode": mode.into(), "data": data });
 }

@@ -9,13 +9,14 @@ use unmoor_tests::root;
 
 use crate::*;
 
-const CRATES: [&str; 11] = [
+const CRATES: [&str; 12] = [
     "spi",
     "spi/gssapi",
     "spi/macros",
     "spi/records",
     "engine",
     "engine/cli",
+    "engine/cluster",
     "connectors/columns",
     "connectors/mongo",
     "connectors/hadoop",

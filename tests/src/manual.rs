@@ -10,6 +10,8 @@ mod awaiting {}
 mod axum {}
 #[doc = include_str!("../../docs/cli.md")]
 mod cli {}
+#[doc = include_str!("../../docs/cluster.md")]
+mod cluster {}
 #[doc = include_str!("../../docs/compatibility.md")]
 mod compatibility {}
 #[doc = include_str!("../../docs/connectors.md")]

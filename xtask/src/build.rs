@@ -61,7 +61,7 @@ impl Built {
         Ok(Self(target()?.join("release")))
     }
 
-    pub fn program(&self, name: &str) -> Command {
+    pub fn program(&self, name: impl AsRef<Path>) -> Command {
         let mut command = Command::new(self.0.join(name));
         // A cluster that this machine is set up for is none of our business.
         for name in ["HADOOP_CONF_DIR", "HADOOP_HOME", "HADOOP_USER_NAME"] {

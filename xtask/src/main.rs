@@ -2,6 +2,7 @@
 
 mod bench;
 mod build;
+mod cluster;
 mod crates;
 mod demo;
 mod dist;
@@ -27,6 +28,8 @@ enum Task {
     Crates(crates::Crates),
     /// Time Unmoor and its alternatives in turn
     Bench(bench::Bench),
+    /// Build the Ballista adapter, and test, soak or time it
+    Cluster(cluster::Cluster),
     /// Write target/dist/unmoor/ and an archive of it
     Dist(dist::Dist),
 }
@@ -39,6 +42,7 @@ fn main() -> anyhow::Result<()> {
         Task::Soak(task) => task.run(),
         Task::Crates(task) => task.run(),
         Task::Bench(task) => task.run(),
+        Task::Cluster(task) => task.run(),
         Task::Dist(task) => task.run(),
     }
 }

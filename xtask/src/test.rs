@@ -1,5 +1,7 @@
 //! `cargo xtask test`.
 
+use std::process::Command;
+
 use anyhow::bail;
 
 use crate::build::{Built, cargo, run};
@@ -9,13 +11,18 @@ use crate::servers::Servers;
 pub struct Test {
     /// Passed to `cargo test`
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    arguments: Vec<String>,
+    pub arguments: Vec<String>,
 }
 
 impl Test {
     pub fn run(self) -> anyhow::Result<()> {
+        self.run_with(cargo())
+    }
+
+    /// `tests` is cargo, with any more variables that they need.
+    pub fn run_with(self, mut tests: Command) -> anyhow::Result<()> {
         Built::new(true)?;
-        let (mut servers, mut tests, mut missing) = (Servers::default(), cargo(), Vec::new());
+        let (mut servers, mut missing) = (Servers::default(), Vec::new());
         for (variable, uri) in servers.all() {
             match uri {
                 Ok(uri) => _ = tests.env(variable, uri),

@@ -1,5 +1,6 @@
 //! Real servers on loopback, through the `server` script beside this crate.
 
+mod ballista;
 mod kerberos;
 mod server;
 
@@ -8,6 +9,7 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
+pub use ballista::Ballista;
 pub use kerberos::Realm;
 pub use server::Server;
 
@@ -27,6 +29,9 @@ pub const KAFKA: &str = "UNMOOR_TEST_KAFKA";
 pub const S3: &str = "UNMOOR_TEST_S3";
 /// Names a web server that is set up as in `web/nginx.conf`, and its authority, as `host:port,ca.pem`.
 pub const WEB: &str = "UNMOOR_TEST_WEB";
+
+/// Names the program `unmoor-cluster`.
+pub const CLUSTER: &str = "UNMOOR_TEST_CLUSTER";
 
 /// The script that installs and runs servers, their tools and the independent readers.
 pub fn script() -> Command {

@@ -5,7 +5,8 @@ mod tables;
 
 use std::process::Command;
 
-use comparison::{Comparison, Unit};
+pub use comparison::Comparison;
+use comparison::Unit;
 use tables::Tables;
 
 use crate::build::{Built, cargo, root, run, target};

@@ -27,7 +27,7 @@ pub fn session(tasks: u32, jobs: Arc<Jobs>) -> Result<SessionContext, Error> {
         .with_ballista_broadcast_join_threshold_bytes(0)
         // A task that fails then takes no other split with it.
         .set_usize("ballista.scheduler.max_partitions_per_task", 1);
-    default_session_builder(config).map(SessionContext::new_with_state).map_err(failure)
+    default_session_builder(config).map(SessionContext::new_with_state).map_err(Error::failed)
 }
 
 /// The plan, and the columns that the sink is to have. With no `sql`, it reads the one table as it is.
@@ -83,8 +83,4 @@ fn storable(kind: &DataType) -> DataType {
         Struct(fields) => Struct(fields.iter().map(inner).collect()),
         other => other.clone(),
     }
-}
-
-pub fn failure(error: DataFusionError) -> Error {
-    Error::failed(error.strip_backtrace())
 }

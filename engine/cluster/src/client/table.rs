@@ -98,7 +98,7 @@ impl TableProvider for Table {
         let used = used.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let columns = Shape(self.schema.project(&used)?.into());
         let brief = self.brief(used).map_err(|error| DataFusionError::External(error.into()))?;
-        let (parts, mut scans) = (Node::parts(brief.parts.len())?, self.scans.all());
+        let (parts, mut scans) = (Node::parts(brief.parts.len(), brief.parts.len())?, self.scans.all());
         let role = Role::Read { scan: scans.len(), columns };
         scans.push((self.reading.clone(), brief));
         Ok(Arc::new(Node::new(Label { job: self.job, connector: self.reading.blame.connector.clone(), role }, parts)))

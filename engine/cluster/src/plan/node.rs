@@ -62,15 +62,20 @@ impl Node {
         Self { label, input, properties: Arc::new(properties) }
     }
 
-    /// The input of a node that reads so many parts.
-    pub fn parts(count: usize) -> Result<Arc<dyn ExecutionPlan>> {
+    /// The input of a node that reads so many parts, in so many partitions: one, or one for each.
+    pub fn parts(count: usize, partitions: usize) -> Result<Arc<dyn ExecutionPlan>> {
         let schema = Arc::new(Schema::new([Field::new("part", DataType::UInt64, false)].to_vec()));
-        let batch =
-            |part| Ok(vec![RecordBatch::try_new(schema.clone(), vec![Arc::new(UInt64Array::from(vec![part]))])?]);
-        let mut partitions = (0..count as u64).map(batch).collect::<Result<Vec<_>>>()?;
-        // No plan can do without a partition.
-        partitions.resize(count.max(1), Vec::new());
-        Ok(MemorySourceConfig::try_new_exec(&partitions, schema, None)?)
+        let mut batches = vec![Vec::new(); partitions.max(1)];
+        for (part, partition) in (0..count as u64).zip((0..batches.len()).cycle()) {
+            batches[partition]
+                .push(RecordBatch::try_new(schema.clone(), vec![Arc::new(UInt64Array::from(vec![part]))])?);
+        }
+        Ok(MemorySourceConfig::try_new_exec(&batches, schema, None)?)
+    }
+
+    /// The same read, with one part after another.
+    pub fn in_order(&self, parts: usize) -> Result<Self> {
+        Ok(Self::new(self.label.clone(), Self::parts(parts, 1)?))
     }
 }
 

@@ -1,0 +1,118 @@
+//! Where a job's plan runs: on a cluster, or in this process.
+
+use std::hash::{BuildHasher, RandomState};
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ballista_core::execution_plans::execute_physical_plan;
+use ballista_core::extension::SessionConfigExt;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::error::DataFusionError;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::prelude::SessionContext;
+use datafusion_proto::protobuf::PhysicalPlanNode;
+use futures::TryStreamExt;
+use tokio::runtime::Runtime;
+use unmoor::{Notes, Watch};
+use unmoor_engine::Lease;
+use unmoor_records::{Error, Supervisor};
+
+use super::desk::Desk;
+use super::ledger::{Ledger, Papers};
+use super::query;
+use super::table::Table;
+use crate::brief::{Brief, JobKey, Shape};
+use crate::plan::Codec;
+use crate::tasks::{Jobs, Work};
+
+/// How long a job waits before it looks whether it is to stop.
+const TICK: Duration = Duration::from_millis(50);
+
+pub struct Cluster {
+    pub scheduler: String,
+    pub bind: Ipv4Addr,
+    pub tasks: u32,
+}
+
+pub struct Venue<'a> {
+    pub job: JobKey,
+    /// How many each step of the plan should have.
+    pub tasks: u32,
+    scheduler: Option<&'a str>,
+    desk: Option<Desk>,
+    watch: &'a Watch,
+    jobs: Arc<Jobs>,
+    session: SessionContext,
+    /// Its end hangs up on the executors, which then release their loaders, and waits for this process's own tasks.
+    runtime: Runtime,
+}
+
+impl<'a> Venue<'a> {
+    pub fn open(cluster: Option<&'a Cluster>, watch: &'a Watch) -> Result<Self, Error> {
+        let (runtime, jobs) = (Runtime::new().map_err(Error::failed)?, Arc::new(Jobs::default()));
+        let desk = cluster.map(|cluster| runtime.block_on(Desk::open(&cluster.scheduler, cluster.bind))).transpose()?;
+        let job = JobKey { client: desk.as_ref().map(Desk::address), id: RandomState::new().hash_one(()) };
+        let (tasks, scheduler) =
+            cluster.map_or((watch.threads(), None), |cluster| (cluster.tasks, Some(&*cluster.scheduler)));
+        Ok(Self { job, tasks, scheduler, desk, watch, session: query::session(tasks, jobs.clone())?, jobs, runtime })
+    }
+
+    pub fn plan(&self, sql: Option<&str>, tables: Vec<Table>) -> Result<(Arc<dyn ExecutionPlan>, Shape), Error> {
+        self.runtime.block_on(query::plan(&self.session, sql, tables))
+    }
+
+    /// Rows that are not staged go to `write`.
+    pub fn run(
+        mut self,
+        plan: Arc<dyn ExecutionPlan>,
+        brief: Brief,
+        lease: &Lease,
+        notes: &Notes,
+        mut write: impl FnMut(RecordBatch) -> Result<(), Error>,
+    ) -> Result<Papers, Error> {
+        let (ledger, is_staged) =
+            (Arc::new(Ledger::new(notes.clone(), self.scheduler.is_some())), brief.staging.is_some());
+        if let Some(desk) = self.desk.take() {
+            self.runtime.spawn(desk.serve(self.job, &brief, ledger.clone())?);
+        } else {
+            let (has_ended, heard) = (ledger.has_ended.clone(), ledger.clone());
+            let tell = Box::new(move |report| Ok(heard.hear(report)));
+            self.jobs.add(self.job, Work { brief, lease: Ok(lease.clone()), has_ended, tell });
+        }
+        let moving = async {
+            let rows = match self.scheduler {
+                Some(scheduler) => {
+                    let (url, codec) = (format!("http://{scheduler}"), Codec::default());
+                    let config = self.session.copied_config().with_ballista_job_name(&self.job.to_string());
+                    let (session, ballista) = ("unmoor".to_owned(), config.ballista_config());
+                    execute_physical_plan::<PhysicalPlanNode>(url, &ballista, plan, &codec, session, config).await
+                }
+                None => execute_stream(plan, self.session.task_ctx()),
+            };
+            let mut rows = rows.map_err(|error| self.failure(error))?;
+            if is_staged && self.scheduler.is_some() {
+                // Its result has no rows, and may be on an executor that has gone since.
+                return Ok(());
+            }
+            while let Some(batch) = rows.try_next().await.map_err(|error| self.failure(error))? {
+                notes.go_on().and_then(|()| write(batch))?;
+            }
+            Ok(())
+        };
+        let watching = async {
+            loop {
+                tokio::time::sleep(TICK).await;
+                ledger.go_on(self.watch)?;
+            }
+        };
+        ledger.close(self.runtime.block_on(async {
+            tokio::select! { moved = moving => moved, stopped = watching => stopped }
+        }))
+    }
+
+    fn failure(&self, error: DataFusionError) -> Error {
+        let place = self.scheduler.map(|scheduler| format!("the scheduler at {scheduler}: ")).unwrap_or_default();
+        Error::failed(place + &error.strip_backtrace())
+    }
+}
