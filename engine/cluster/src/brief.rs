@@ -63,13 +63,9 @@ pub enum Task {
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub task: Task,
-    pub outcome: Result<Done, Error>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Done {
     /// A read's tally, or a stager's receipt.
-    pub paper: Vec<u8>,
+    pub paper: Result<Vec<u8>, Error>,
+    /// How many it has read.
     pub rows: u64,
     pub reported: Reported,
 }

@@ -1,7 +1,7 @@
 //! Batches and schemas between Unmoor's Arrow and Arrow 59, which DataFusion has.
 //!
-//! They cross by the C data interface, whose structures are the same in every version. No buffer is
-//! copied, and each still holds the image that owns it.
+//! They cross by the C data interface, whose structures are the same in every version. No values are
+//! copied, and each buffer still holds the image that owns it.
 
 use std::mem::transmute;
 use std::sync::Arc;

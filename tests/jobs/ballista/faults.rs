@@ -57,9 +57,11 @@ fn after_an_executor_is_killed_every_row_is_there_once() {
 #[test]
 #[ignore = "run by `cargo xtask cluster`"]
 fn without_its_client_or_its_scheduler_a_job_publishes_nothing_and_is_released() {
-    let (Some(mongod), cluster, workspace) = (or_skip(Server::mongod()), start(), Workspace::new()) else { return };
+    let (Some((hdfs, metastore)), Some(mongod)) = (cluster(), or_skip(Server::mongod())) else { return };
+    let (cluster, workspace, name) = (start(), Workspace::new(), unique("orphaned"));
     let source = collection(&mongod.uri(), numbered(0..COUNT, 1)) + SPLITS;
-    let (job, out) = (workspace.job_file(&source, "path = 'out'"), workspace.path("out"));
+    let job = workspace.job_file(&source, &table(&metastore, &name));
+    let files = || run(unmoor_servers::script().args(["hdfs-dfs", "-ls", "-R", &format!("{hdfs}/warehouse/{name}")]));
 
     let client = caught(&cluster, &mongod, &job);
     signal(&client, libc::SIGINT);
@@ -72,14 +74,13 @@ fn without_its_client_or_its_scheduler_a_job_publishes_nothing_and_is_released()
     kill(cluster.scheduler);
     assert_failed(client.wait_with_output().unwrap(), 1, &["the scheduler"]);
     await_release(&cluster);
-    assert_eq!(numbers(&out), [0; 0]);
+    assert!(files().lines().all(|line| line.contains("/.unmoor")));
     assert_failed(submit(&cluster, &job).output().unwrap(), 1, &["cannot reach the scheduler"]);
 
     on_get_more(&mongod, "off", doc! {});
     assert_eq!(succeeded(&mut submit(&start(), &job)), [COUNT as u64]);
-    assert!(
-        numbers(&out).into_iter().eq(0..COUNT) && fs::read_dir(out.join(".unmoor")).into_iter().flatten().count() == 0
-    );
+    assert!(hive_rows(&metastore, &name).into_iter().eq((0..COUNT).map(|n| json!([n]))));
+    assert!(!files().contains("/.unmoor/"));
 }
 
 #[test]

@@ -89,6 +89,8 @@ fn a_job_ends_as_it_does_under_unmoor_run() {
         });
         assert_eq!(spread, alone, "{source}");
     }
+    let inferred = workspace.job_file("path = 'in.bson'", "path = 'new'");
+    assert_contains(run(submit(&cluster, inferred).arg("--dry-run")), &["[source.columns]"]);
     let piped = workspace.job_file("path = '/dev/stdin'\ncolumns.n = 'bigint'", "path = 'out'");
     assert_failed(submit(&cluster, piped).output().unwrap(), 2, &["a pipe can be read only once"]);
     await_release(&cluster);

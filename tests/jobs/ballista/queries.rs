@@ -41,6 +41,11 @@ fn filters_joins_and_aggregates_give_the_same_on_a_cluster_and_in_one_process() 
         ("SELECT a.n FROM orders a JOIN orders b ON a.n = b.customerId WHERE b.n < 3", vec![0, 1, 2]),
         ("SELECT row_number() OVER (ORDER BY n) AS n FROM (SELECT n FROM orders LIMIT 2)", vec![1, 2]),
         ("SELECT n FROM orders WHERE false", vec![]),
+        ("SELECT c.id AS n FROM customers c LEFT JOIN orders o ON o.n + 5 < c.id", vec![0, 1, 7, 7]),
+        ("SELECT id AS n FROM customers WHERE NOT EXISTS (SELECT 1 FROM orders WHERE orders.n < id)", vec![0]),
+        ("SELECT column1 AS n FROM (VALUES (5), (-5)) LEFT JOIN orders ON n = column1", vec![-5, 5]),
+        ("SELECT count(*) AS n FROM orders CROSS JOIN customers", vec![9000]),
+        ("SELECT n FROM orders WHERE n = (SELECT max(id) FROM customers)", vec![7]),
     ] {
         let job = query(&workspace, sql, &sources, "connector = 'hadoop'\npath = 'out'");
         for mut command in both_ways(&cluster, &job) {
@@ -106,6 +111,8 @@ fn a_bad_query_is_named_and_publishes_nothing() {
             assert_failed(command.output().unwrap(), status, &[cause]);
         }
     }
+    let none = query(&workspace, "SELECT n FROM orders", &[("orders", &workspace.dump("none.bson", []))], PRINT);
+    assert_failed(submit(&cluster, none).output().unwrap(), 2, &["`orders` has no rows to infer its columns from"]);
     assert_failed(
         unmoor().args(["run", "--json"]).arg(job("SELECT 1")).output().unwrap(),
         2,

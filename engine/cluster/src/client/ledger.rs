@@ -1,21 +1,24 @@
-//! What a job's tasks have reported. Of a task that ran twice, one attempt counts.
+//! What a job's tasks have reported.
+//!
+//! Of a task that ran twice, the last attempt counts. Ballista runs a whole stage again when it loses that
+//! stage's input, which need not come out the same.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use unmoor::{Notes, Watch};
+use unmoor::{Notes, Reported, Watch};
 use unmoor_records::{Error, Receipt, Supervisor, Tally};
 
-use crate::brief::{Done, Report, Task};
+use crate::brief::{Report, Task};
 
 /// As for the splits of `unmoor run`. Ballista's own limit is higher.
 const MAX_ATTEMPTS: usize = 3;
 
 pub struct Ledger {
     notes: Notes,
-    /// DataFusion by itself tries nothing again.
-    can_retry: bool,
+    /// If not, nothing is tried again, and the tasks' warnings are in this process's log already.
+    is_on_a_cluster: bool,
     pub has_ended: Arc<AtomicBool>,
     book: Mutex<Book>,
 }
@@ -23,6 +26,7 @@ pub struct Ledger {
 #[derive(Default)]
 struct Book {
     papers: Papers,
+    reported: BTreeMap<Task, Reported>,
     errors: BTreeMap<Task, Vec<Error>>,
     /// The one that ends the job.
     failure: Option<Error>,
@@ -35,22 +39,21 @@ struct Book {
 pub struct Papers(BTreeMap<Task, Vec<u8>>);
 
 impl Ledger {
-    pub fn new(notes: Notes, can_retry: bool) -> Self {
-        Self { notes, can_retry, has_ended: Arc::default(), book: Mutex::default() }
+    pub fn new(notes: Notes, is_on_a_cluster: bool) -> Self {
+        Self { notes, is_on_a_cluster, has_ended: Arc::default(), book: Mutex::default() }
     }
 
     /// Returns whether a task that has failed is worth another attempt.
-    pub fn hear(&self, Report { task, outcome }: Report) -> bool {
+    pub fn hear(&self, Report { task, paper, rows, reported }: Report) -> bool {
         let mut book = self.book();
-        let error = match outcome {
-            _ if self.has_ended.load(Ordering::Relaxed) => return false,
-            Ok(_) if book.papers.0.contains_key(&task) => return false,
-            Ok(Done { paper, rows, reported }) => {
+        if self.has_ended.load(Ordering::Relaxed) {
+            return false;
+        }
+        book.reported.insert(task, reported);
+        book.rows += rows;
+        let error = match paper {
+            Ok(paper) => {
                 book.papers.0.insert(task, paper);
-                book.rows += rows;
-                // An executor's log is not this one.
-                reported.warnings.iter().filter(|_| self.can_retry).for_each(|warning| tracing::warn!("{warning}"));
-                self.notes.confirm(reported);
                 return false;
             }
             Err(error) => error,
@@ -59,7 +62,7 @@ impl Ledger {
         // One that comes twice is in the data, most likely.
         let may_pass =
             matches!(error, Error::Failed(_)) && !earlier.contains(&error) && earlier.len() + 1 < MAX_ATTEMPTS;
-        if !(may_pass && self.can_retry) {
+        if !(may_pass && self.is_on_a_cluster) {
             book.failure.get_or_insert(error);
             return false;
         }
@@ -80,6 +83,10 @@ impl Ledger {
     pub fn close(&self, ending: Result<(), Error>) -> Result<Papers, Error> {
         let mut book = self.book();
         self.has_ended.store(true, Ordering::Relaxed);
+        for reported in std::mem::take(&mut book.reported).into_values() {
+            reported.warnings.iter().filter(|_| self.is_on_a_cluster).for_each(|warning| tracing::warn!("{warning}"));
+            self.notes.confirm(reported);
+        }
         book.failure.take().map_or(ending, Err).map(|()| std::mem::take(&mut book.papers))
     }
 

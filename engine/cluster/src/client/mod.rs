@@ -10,6 +10,7 @@ mod venue;
 use std::sync::Arc;
 
 use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use table::{Scans, Table, anchored};
 use unmoor::{Job, JobResult, Output, Parties, Watch};
 use unmoor_arrow59::import_columns;
@@ -47,8 +48,11 @@ impl Client<'_> {
         let scans = Arc::new(Scans::default());
         let wanted = if sql.is_none() { output.columns()? } else { None };
         let open = |reading| Table::open(reading, wanted.clone(), venue.tasks, venue.job, scans.clone());
-        let (mut plan, columns) =
-            venue.plan(sql.as_deref(), sources.into_iter().map(open).collect::<Result<_, _>>()?)?;
+        let tables: Vec<_> = sources.into_iter().map(open).collect::<Result<_, _>>()?;
+        if watch.is_dry_run && sql.is_none() {
+            result.columns_toml = tables[0].declaration()?;
+        }
+        let (mut plan, columns) = venue.plan(sql.as_deref(), tables)?;
         if !output.begin(import_columns(&columns.0)?, result)? {
             return Ok(());
         }
@@ -64,6 +68,9 @@ impl Client<'_> {
         } else if let Some(read) = plan.downcast_ref::<Node>().filter(|_| sql.is_none()) {
             // A sink that takes one stream gets the source's order, as under `unmoor run`.
             plan = Arc::new(read.in_order(brief.scans[0].parts.len()).map_err(Error::failed)?);
+        } else if partitions > 1 {
+            // Of a last stage that has run twice, Ballista would hand out some partitions twice.
+            plan = Arc::new(CoalescePartitionsExec::new(plan));
         }
 
         let papers = venue.run(plan, brief, lease, notes, |batch| {

@@ -6,9 +6,11 @@ use ballista_core::extension::SessionConfigExt;
 use ballista_core::utils::default_session_builder;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
 use datafusion::catalog::TableProvider;
-use datafusion::common::{Column, TableReference};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, JoinType, TableReference, plan_err};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::joins::NestedLoopJoinExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::prelude::{Expr, SQLOptions, SessionConfig, SessionContext, cast};
 use unmoor_records::Error;
 
@@ -25,6 +27,7 @@ pub fn session(tasks: u32, jobs: Arc<Jobs>) -> Result<SessionContext, Error> {
         .set_bool("datafusion.sql_parser.enable_ident_normalization", false)
         // The scheduler must leave the result's partitions as they are, since each owes a receipt.
         .with_ballista_broadcast_join_threshold_bytes(0)
+        .set_usize("ballista.client.grpc_http2_keepalive_interval_seconds", 10)
         // A task that fails then takes no other split with it.
         .set_usize("ballista.scheduler.max_partitions_per_task", 1);
     default_session_builder(config).map(SessionContext::new_with_state).map_err(Error::failed)
@@ -35,14 +38,17 @@ pub async fn plan(
     session: &SessionContext,
     sql: Option<&str>,
     tables: Vec<Table>,
+    is_for_a_cluster: bool,
 ) -> Result<(Arc<dyn ExecutionPlan>, Shape), Error> {
+    let empty = tables.iter().find(|table| table.schema().fields().is_empty());
+    let hint = empty.map(|table| format!(" (`{}` has no rows to infer its columns from: declare them)", table.name()));
     let planned = match sql {
-        Some(sql) => plan_query(session, sql, tables).await,
+        Some(sql) => plan_query(session, sql, tables, is_for_a_cluster).await,
         None => tables[0].scan(&session.state(), None, &[], None).await.map(|plan| (plan, Shape(tables[0].schema()))),
     };
     planned.map_err(|error| match error.find_root() {
         DataFusionError::External(error) if let Some(own) = error.downcast_ref::<Error>() => own.clone(),
-        _ => Error::Invalid(format!("`sql`: {}", error.strip_backtrace())),
+        _ => Error::Invalid(format!("`sql`: {}{}", error.strip_backtrace(), hint.unwrap_or_default())),
     })
 }
 
@@ -50,6 +56,7 @@ async fn plan_query(
     session: &SessionContext,
     sql: &str,
     tables: Vec<Table>,
+    is_for_a_cluster: bool,
 ) -> Result<(Arc<dyn ExecutionPlan>, Shape)> {
     for table in tables {
         session.register_table(TableReference::bare(table.name()), Arc::new(table))?;
@@ -61,9 +68,31 @@ async fn plan_query(
         if kind == *field.data_type() { column } else { cast(column, kind) }.alias(field.name())
     };
     let stored: Vec<_> = query.schema().iter().map(stored).collect();
-    let plan = query.select(stored)?.create_physical_plan().await?;
+    let (mut state, query) = query.select(stored)?.into_parts();
+    let mut plan = state.create_physical_plan(&query).await?;
+    if is_for_a_cluster && needs_one_task(&plan)? {
+        state.config_mut().options_mut().execution.target_partitions = 1;
+        plan = state.create_physical_plan(&query).await?;
+        if needs_one_task(&plan)? {
+            return plan_err!(
+                "Ballista cannot join a UNION ALL without an equality and keep unmatched rows: use `run`"
+            );
+        }
+    }
     let columns: Vec<_> = plan.schema().fields().iter().map(|field| Field::clone(field).with_nullable(true)).collect();
     Ok((plan, Shape(Schema::new(columns).into())))
+}
+
+/// Such a join knows which rows on its left have no match only if it sees all on its right. Ballista would
+/// give each task some of those, and so a wrong result.
+fn needs_one_task(plan: &Arc<dyn ExecutionPlan>) -> Result<bool> {
+    use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
+    plan.exists(|node| {
+        Ok(node.downcast_ref::<NestedLoopJoinExec>().is_some_and(|join| {
+            matches!(join.join_type(), Left | Full | LeftSemi | LeftAnti | LeftMark)
+                && join.right().output_partitioning().partition_count() > 1
+        }))
+    })
 }
 
 /// The nearest type that a job file can name. A value that does not fit it fails the job.

@@ -10,7 +10,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use unmoor::{Reading, Side};
-use unmoor_arrow59::export_columns;
+use unmoor_arrow59::{export_columns, import_columns};
 use unmoor_records::{Columns, Division, Error};
 
 use super::ledger::Papers;
@@ -57,6 +57,12 @@ impl Table {
         &self.reading.side.name
     }
 
+    /// What a dry run prints, to be pasted.
+    pub fn declaration(&self) -> Result<Option<String>, Error> {
+        let Reading { source, side, blame } = &*self.reading;
+        blame.or(source.declare(&side.options, import_columns(&self.schema)?), || None)
+    }
+
     /// The source reads only the `used` columns if it can, and otherwise the others are dropped as they come.
     fn brief(&self, used: Vec<usize>) -> Result<Scan, Error> {
         let Reading { source, side, blame } = &*self.reading;
@@ -90,7 +96,7 @@ impl TableProvider for Table {
 
     async fn scan(
         &self,
-        _: &dyn Session,
+        session: &dyn Session,
         used: Option<&Vec<usize>>,
         _: &[Expr],
         _: Option<usize>,
@@ -98,7 +104,10 @@ impl TableProvider for Table {
         let used = used.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let columns = Shape(self.schema.project(&used)?.into());
         let brief = self.brief(used).map_err(|error| DataFusionError::External(error.into()))?;
-        let (parts, mut scans) = (Node::parts(brief.parts.len(), brief.parts.len())?, self.scans.all());
+        let (parts, mut scans) = (
+            Node::parts(brief.parts.len(), brief.parts.len().min(session.config().target_partitions()))?,
+            self.scans.all(),
+        );
         let role = Role::Read { scan: scans.len(), columns };
         scans.push((self.reading.clone(), brief));
         Ok(Arc::new(Node::new(Label { job: self.job, connector: self.reading.blame.connector.clone(), role }, parts)))

@@ -59,7 +59,7 @@ impl<'a> Venue<'a> {
     }
 
     pub fn plan(&self, sql: Option<&str>, tables: Vec<Table>) -> Result<(Arc<dyn ExecutionPlan>, Shape), Error> {
-        self.runtime.block_on(query::plan(&self.session, sql, tables))
+        self.runtime.block_on(query::plan(&self.session, sql, tables, self.scheduler.is_some()))
     }
 
     /// Rows that are not staged go to `write`.

@@ -15,9 +15,7 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
-use futures::StreamExt;
 use serde::{Deserialize, Serialize};
-use tokio::runtime::Handle;
 
 use crate::brief::{JobKey, Shape};
 use crate::tasks::{self, Jobs};
@@ -112,12 +110,12 @@ impl ExecutionPlan for Node {
 
     /// Connectors block, so each partition gets a thread.
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (mut input, runtime) = (self.input.execute(partition, context.clone())?, Handle::current());
-        let mut batches = std::iter::from_fn(move || runtime.block_on(input.next()));
+        let input = self.input.execute(partition, context.clone())?;
         let mut output = RecordBatchReceiverStream::builder(self.schema(), 1);
         let (Label { job, role, .. }, to) = (self.label.clone(), output.tx());
         output.spawn_blocking(move || {
             let work = Jobs::work(&context, job)?;
+            let mut batches = work.batches(input);
             match role {
                 Role::Read { scan, .. } => batches.try_for_each(|batch| {
                     let parts = batch?.column(0).as_primitive::<UInt64Type>().values().clone();

@@ -1,15 +1,20 @@
 //! What one job's tasks share in one process.
 
-use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
+use std::{future, io, iter};
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SendableRecordBatchStream;
+use futures::StreamExt;
+use tokio::runtime::Handle;
 use unmoor::Notes;
 use unmoor_engine::Lease;
 use unmoor_records::Error;
 
-use crate::brief::{Brief, Done, Report, Task};
+use crate::brief::{Brief, Report, Task};
 
 pub struct Work {
     pub brief: Brief,
@@ -36,6 +41,16 @@ impl<E: Into<Error>> From<E> for Stop {
 }
 
 impl Work {
+    /// For a thread that may block. They end in an error with the job, however long the next would take to compute.
+    pub fn batches(&self, mut input: SendableRecordBatchStream) -> impl Iterator<Item = Result<RecordBatch>> {
+        iter::from_fn(move || {
+            Handle::current().block_on(future::poll_fn(|context| match self.has_ended.load(Ordering::Relaxed) {
+                true => Poll::Ready(Some(Err(DataFusionError::Execution("the job has ended".to_owned())))),
+                false => input.poll_next_unpin(context),
+            }))
+        })
+    }
+
     /// Has the client hear how `attempt` ends before Ballista does. So a job that has succeeded has all its reports.
     ///
     /// `attempt` returns its paper and its number of rows.
@@ -46,14 +61,14 @@ impl Work {
     ) -> Result<()> {
         let notes = Notes::new(self.has_ended.clone(), self.brief.is_strict);
         let ending = self.lease.as_ref().map_err(|error| error.clone().into()).and_then(|lease| attempt(lease, &notes));
-        let outcome = match ending {
-            Ok((paper, rows)) => Ok(Done { paper, rows, reported: notes.take() }),
-            Err(Stop::Connector(error)) => Err(error),
+        let (paper, rows) = match ending {
+            Ok((paper, rows)) => (Ok(paper), rows),
+            Err(Stop::Connector(error)) => (Err(error), 0),
             Err(Stop::Input(error)) => return Err(error),
             Err(Stop::Unwanted) => return Ok(()),
         };
-        let failure = outcome.as_ref().err().map(Error::to_string);
-        match ((self.tell)(Report { task, outcome }), failure) {
+        let failure = paper.as_ref().err().map(Error::to_string);
+        match ((self.tell)(Report { task, paper, rows, reported: notes.take() }), failure) {
             (Err(error), _) => Err(DataFusionError::Execution(format!("the job's client is gone: {error}"))),
             (Ok(_), None) => Ok(()),
             // The one kind that Ballista tries again.
