@@ -21,6 +21,9 @@ pub struct Cluster {
     /// With none, lint it and run its tests
     #[command(subcommand)]
     task: Option<Task>,
+    /// Optimise only the connectors, which saves building DataFusion again
+    #[arg(long, global = true)]
+    debug_adapter: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -29,9 +32,6 @@ enum Task {
     Soak {
         #[arg(long, default_value_t = 1000, value_parser = value_parser!(u64).range(10..))]
         jobs: u64,
-        /// Use an unoptimised build
-        #[arg(long)]
-        debug: bool,
     },
     /// Time a job on two executors, and under `unmoor run`
     Bench {
@@ -44,12 +44,11 @@ enum Task {
 
 impl Cluster {
     pub fn run(self) -> anyhow::Result<()> {
+        let rig = || Rig::start(build(self.debug_adapter)?, Built::new(false)?);
         match self.task {
             None => test(),
-            Some(Task::Soak { jobs, debug }) => soak::run(&Rig::start(build(debug)?, Built::new(debug)?)?, jobs),
-            Some(Task::Bench { documents, rounds }) => {
-                bench(&Rig::start(build(false)?, Built::new(false)?)?, documents, rounds)
-            }
+            Some(Task::Soak { jobs }) => soak::run(&rig()?, jobs),
+            Some(Task::Bench { documents, rounds }) => bench(&rig()?, documents, rounds),
         }
     }
 }
