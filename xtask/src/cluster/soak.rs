@@ -39,18 +39,14 @@ pub fn run(rig: &Rig, count: u64) -> anyhow::Result<()> {
         "| Executor | After {count} jobs | Threads | Descriptors | Images | Resident bytes for each job |\n|---|---|---|---|---|---|"
     );
     let mut is_flat = true;
-    for executor in 0..rig.cluster.executors.len() {
+    for (executor, process) in rig.cluster.executors.iter().enumerate() {
         let [ours, own] = [("from mongod to HDFS", 0), ("of a built-in source", 1)].map(|(what, at)| {
             let rise = |read: fn(&Footprint) -> u64| {
                 read(&readings[at + 1][executor]) as i64 - read(&readings[at][executor]) as i64
             };
             let counts = [rise(|it| it.threads), rise(|it| it.descriptors), rise(|it| it.images)];
             let ([threads, descriptors, images], bytes) = (counts, rise(|it| it.resident_bytes));
-            println!(
-                "| {} | {what} | {threads:+} | {descriptors:+} | {images:+} | {} |",
-                executor + 1,
-                bytes / count as i64
-            );
+            println!("| {process} | {what} | {threads:+} | {descriptors:+} | {images:+} | {} |", bytes / count as i64);
             (counts, bytes)
         });
         is_flat &= ours.0.iter().all(|rise| *rise <= 0) && ours.1 <= own.1.max(0) + NOISE_BYTES;
