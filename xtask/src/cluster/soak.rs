@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{array, fs, thread};
 
 use anyhow::ensure;
 use unmoor_engine::Footprint;
@@ -17,6 +17,8 @@ const ROWS: u64 = 1000;
 const REST: Duration = Duration::from_secs(12);
 /// For each executor. The HDFS client and glibc's arenas grow by steps of a mebibyte.
 const NOISE_BYTES: i64 = 2 << 20;
+/// Ballista deletes old jobs' files on spare threads.
+const NOISE_THREADS: i64 = 4;
 
 pub fn run(rig: &Rig, count: u64) -> anyhow::Result<()> {
     let (jobs, mut servers) = (Jobs::new(&rig.built)?, Servers::default());
@@ -27,30 +29,37 @@ pub fn run(rig: &Rig, count: u64) -> anyhow::Result<()> {
     let (own, half) = (jobs.folder().join("own.toml"), format!("SELECT value AS n FROM range({})", ROWS / 2));
     fs::write(&own, option("sql", &format!("{half} UNION ALL {half}")) + "[sink]\nconnector = \"print\"\nrows = 0")?;
 
-    let after = |job: &Path, count: u64| -> anyhow::Result<Vec<Footprint>> {
+    let after = |job: &Path, count: u64| -> anyhow::Result<Vec<_>> {
         build::run(rig.submit(job).args(["--quiet", "--concurrency=2", &format!("--repeat={count}")]))?;
         thread::sleep(REST);
-        Ok(rig.cluster.executors.into_iter().map(Footprint::settled).collect::<io::Result<_>>()?)
+        rig.cluster.executors.into_iter().map(measure).collect()
     };
-    let _warm_up = after(&ours, count / 2)?;
-    let readings = [after(&own, count / 2)?, after(&ours, count)?, after(&own, count)?];
+    let _warm_up = after(&ours, count / 4)?;
+    let readings = [after(&own, count / 4)?, after(&ours, count)?, after(&own, count)?];
 
     println!(
-        "| Executor | After {count} jobs | Threads | Descriptors | Images | Resident bytes for each job |\n|---|---|---|---|---|---|"
+        "| Executor | {count} jobs | Threads | Descriptors | Images | Bytes for each job |\n|---|---|---|---|---|---|"
     );
     let mut is_flat = true;
     for (executor, process) in rig.cluster.executors.iter().enumerate() {
         let [ours, own] = [("from mongod to HDFS", 0), ("of a built-in source", 1)].map(|(what, at)| {
-            let rise = |read: fn(&Footprint) -> u64| {
-                read(&readings[at + 1][executor]) as i64 - read(&readings[at][executor]) as i64
-            };
-            let counts = [rise(|it| it.threads), rise(|it| it.descriptors), rise(|it| it.images)];
-            let ([threads, descriptors, images], bytes) = (counts, rise(|it| it.resident_bytes));
+            let rises = array::from_fn(|figure| readings[at + 1][executor][figure] - readings[at][executor][figure]);
+            let [threads, descriptors, images, bytes] = rises;
             println!("| {process} | {what} | {threads:+} | {descriptors:+} | {images:+} | {} |", bytes / count as i64);
-            (counts, bytes)
+            rises
         });
-        is_flat &= ours.0.iter().all(|rise| *rise <= 0) && ours.1 <= own.1.max(0) + NOISE_BYTES;
+        is_flat &=
+            ours.into_iter().zip([NOISE_THREADS, 0, 0, own[3].max(0) + NOISE_BYTES]).all(|(rise, limit)| rise <= limit);
     }
     ensure!(is_flat, "an executor grew");
     Ok(())
+}
+
+/// Threads, descriptors, images and anonymous memory. The pages of so large a program come and go by tens of mebibytes.
+fn measure(process: u32) -> anyhow::Result<[i64; 4]> {
+    let (footprint, rollup) =
+        (Footprint::settled(process)?, fs::read_to_string(format!("/proc/{process}/smaps_rollup"))?);
+    let kibibytes =
+        rollup.split_whitespace().skip_while(|word| *word != "Anonymous:").nth(1).unwrap_or_default().parse::<u64>()?;
+    Ok([footprint.threads, footprint.descriptors, footprint.images, kibibytes << 10].map(u64::cast_signed))
 }
