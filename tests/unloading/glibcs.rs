@@ -66,12 +66,20 @@ fn under_2_28_the_calls_in_librt_and_libutil_are_seen_too() {
         .args(["a", "leave"]));
     assert_eq!(printed, "a: 1, swept 0, unloaded\nleave: 0, swept 1, unloaded\n");
 
-    let troubles =
-        ["work", "errno", "fork_while_busy 30", "full_pipe", "locked_stream", "open_and_close_itself", "random 1"];
+    let troubles = [
+        "work",
+        "errno",
+        "fork_while_busy 30",
+        "fork_under_linker_lock",
+        "full_pipe",
+        "locked_stream",
+        "open_and_close_itself",
+        "random 1",
+    ];
     let printed = run(under(&glibc, &host).arg(with("../troubles/c/all.c")).args(troubles));
     assert_eq!(
         printed.lines().filter(|line| line.contains(": 0, ") && line.ends_with("unloaded")).count(),
-        7,
+        troubles.len(),
         "{printed}"
     );
 }

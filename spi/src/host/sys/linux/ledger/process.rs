@@ -9,6 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Once};
 
 use super::Ledger;
@@ -26,6 +27,8 @@ type Entered = (Arc<Gate>, Vec<AtFork>);
 
 /// By age.
 static OPEN: Mutex<Ledgers> = Mutex::new(BTreeMap::new());
+
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
     fn __cxa_atexit(function: extern "C" fn(*mut c_void), argument: *mut c_void, owner: *const c_void) -> c_int;
@@ -60,6 +63,11 @@ pub(crate) fn add(ledger: Arc<Ledger>) {
 pub(crate) fn remove(ledger: &Ledger) {
     ledger.thunks.port.detach();
     let _dropped_after_the_lock = OPEN.locked().remove(&ledger.number);
+}
+
+/// Whether this is a child of a process that had loaded an image. It was set before any second thread began.
+pub(crate) fn is_forked() -> bool {
+    IS_FORKED.load(Ordering::Relaxed)
 }
 
 pub(crate) fn open_ledgers() -> Vec<Arc<Ledger>> {
@@ -183,6 +191,7 @@ extern "C" fn unlock<const IS_CHILD: bool>() {
     keeping_errno(move || {
         locked.locks.clear();
         if IS_CHILD {
+            IS_FORKED.store(true, Ordering::Relaxed);
             locked.ledgers.values().for_each(|ledger| ledger.forget_the_parents());
         }
         // SAFETY: `lock` took it. A child has one thread, and glibc may have reset it already.

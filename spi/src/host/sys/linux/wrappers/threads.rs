@@ -7,8 +7,8 @@ use super::call::{C11_ERROR, Call, Functions, wrap};
 use crate::host::base::sync::Lock;
 use crate::host::sys::linux::arch::Routine;
 use crate::host::sys::linux::imports::{Word, int, pointer};
-use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::threads::Thread;
+use crate::host::sys::linux::ledger::{Ledger, process};
 use crate::host::sys::linux::retire::Seat;
 
 pub(super) fn functions() -> Functions {
@@ -73,7 +73,8 @@ unsafe fn start_thread(
             if attributes != 0 {
                 pthread_attr_getdetachstate(pointer(attributes), &mut state);
             }
-            libc::backtrace(frames.as_mut_ptr().cast(), frames.len() as c_int)
+            // The unwinder may take a lock of the linker's, which `fork` leaves held if another thread had it.
+            if process::is_forked() { 0 } else { libc::backtrace(frames.as_mut_ptr().cast(), frames.len() as c_int) }
         };
         let thread = Thread::new(frames[..depth as usize].to_vec());
         let passed = Box::into_raw(Box::new(Start { thread: thread.clone(), call, routine, argument }));
