@@ -4,6 +4,7 @@
 
 #![doc(hidden)]
 
+pub mod attempts;
 mod blame;
 mod job;
 mod job_file;

@@ -58,8 +58,7 @@ impl Collection {
 
     async fn cuts(&self, count: usize) -> Result<Vec<Bson>, Error> {
         let (database, is_asked_for) = (self.database().await?, self.parallelism.is_some());
-        let listing = async { database.list_collections().filter(doc! { "name": &self.name }).await?.try_next().await };
-        let has_index = self.try_ask(listing).await?.flatten().is_some_and(|found| {
+        let has_index = self.try_ask(self.listing(&database)).await?.flatten().is_some_and(|found| {
             // A capped collection's own order means something.
             let may_reorder = is_asked_for || found.options.capped != Some(true);
             found.collection_type == CollectionType::Collection && found.id_index.is_some() && may_reorder

@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bson::{Binary, Bson, Document, doc};
-use futures::TryStreamExt;
 use mongodb::results::CollectionType;
 use unmoor_records::Error;
 
@@ -89,8 +88,10 @@ impl Collection {
     /// `None` unless each `_id` is there once.
     pub async fn identity(&self) -> Result<Option<Binary>, Trouble> {
         let database = self.database().await?;
-        let listing = async { database.list_collections().filter(doc! { "name": &self.name }).await?.try_next().await };
-        let found = self.attempt(listing).await?.filter(|found| found.collection_type == CollectionType::Collection);
+        let found = self
+            .attempt(self.listing(&database))
+            .await?
+            .filter(|found| found.collection_type == CollectionType::Collection);
         Ok(found.and_then(|found| found.info.uuid))
     }
 }

@@ -5,7 +5,9 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use bson::{Document, doc};
+use futures::TryStreamExt;
 use mongodb::error::{ErrorKind, Result as Answer};
+use mongodb::results::CollectionSpecification;
 use unmoor_records::Error;
 
 use super::unwanted::Wanted;
@@ -70,6 +72,11 @@ impl Collection {
 
     pub async fn collection(&self) -> Result<mongodb::Collection<Document>, Error> {
         Ok(self.database().await?.collection(&self.name))
+    }
+
+    /// The request for what `database` says of it.
+    pub(super) async fn listing(&self, database: &mongodb::Database) -> Answer<Option<CollectionSpecification>> {
+        database.list_collections().filter(doc! { "name": &self.name }).await?.try_next().await
     }
 
     /// How long the server may work on a question that only serves to make the read quicker.

@@ -8,10 +8,9 @@ use unmoor_records::{Division, Error, Receipt, Supervisor, Tally, Ticket};
 use unmoor_spi::Handle;
 
 use super::stream::Transfer;
+use crate::attempts::may_pass;
 use crate::notes::Notes;
 use crate::sides::{Reading, Writing};
-
-const MAX_ATTEMPTS: usize = 3;
 
 type Staged = (Receipt, Tally);
 
@@ -68,10 +67,8 @@ impl Crew<'_> {
         loop {
             let (notes, mut rows) = (job.tentative(), 0);
             let attempt = self.attempt(number, &notes, &mut rows);
-            // One that comes twice is in the data, most likely.
-            let may_pass = |error: &Error| matches!(error, Error::Failed(_)) && !errors.contains(error);
             match attempt {
-                Err(error) if may_pass(&error) && errors.len() + 1 < MAX_ATTEMPTS && self.go_on(&notes).is_ok() => {
+                Err(error) if may_pass(&error, &errors) && self.go_on(&notes).is_ok() => {
                     tracing::warn!("split {} of {} is tried again: {error}", number + 1, self.staged.len());
                     self.transfer.watch.rows.fetch_sub(rows, Ordering::Relaxed);
                     job.count("retried_splits", 1);

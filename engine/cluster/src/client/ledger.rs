@@ -7,13 +7,11 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use unmoor::attempts::may_pass;
 use unmoor::{Notes, Reported, Watch};
 use unmoor_records::{Error, Receipt, Supervisor, Tally};
 
 use crate::brief::{Report, Task};
-
-/// As for the splits of `unmoor run`. Ballista's own limit is higher.
-const MAX_ATTEMPTS: usize = 3;
 
 pub struct Ledger {
     notes: Notes,
@@ -43,7 +41,7 @@ impl Ledger {
         Self { notes, is_on_a_cluster, has_ended: Arc::default(), book: Mutex::default() }
     }
 
-    /// Returns whether a task that has failed is worth another attempt.
+    /// Returns whether a task that has failed is worth another attempt. Ballista's own limit is higher.
     pub fn hear(&self, Report { task, paper, rows, reported }: Report) -> bool {
         let mut book = self.book();
         if self.has_ended.load(Ordering::Relaxed) {
@@ -59,10 +57,7 @@ impl Ledger {
             Err(error) => error,
         };
         let earlier = book.errors.entry(task).or_default();
-        // One that comes twice is in the data, most likely.
-        let may_pass =
-            matches!(error, Error::Failed(_)) && !earlier.contains(&error) && earlier.len() + 1 < MAX_ATTEMPTS;
-        if !(may_pass && self.is_on_a_cluster) {
+        if !(may_pass(&error, earlier) && self.is_on_a_cluster) {
             book.failure.get_or_insert(error);
             return false;
         }
