@@ -161,7 +161,9 @@ fn a_kill_before_any_request_leaves_the_old_rows_or_the_new_once_the_next_job_ha
     // A table for each step, so that one Spark session can read them all.
     let mut names = Vec::new();
     for step in 1.. {
-        let sink = table(&metastore, names.push_mut(unique("killed"))) + "partition_by = ['k']\nmode = 'overwrite'";
+        let name = unique("killed");
+        names.push(name.clone());
+        let sink = table(&metastore, &name) + "partition_by = ['k']\nmode = 'overwrite'";
         workspace.succeed(&old, &sink);
         if !is_killed(&workspace, &mut workspace.job(&new, &sink), step) {
             break;

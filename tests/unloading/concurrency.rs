@@ -57,7 +57,8 @@ fn follow(cache: bool, steps: Vec<Step>) -> Result<(), TestCaseError> {
                     Some(expected) => prop_assert_eq!(id, expected),
                     None => prop_assert!(loaders.iter().all(|loader| loader.id() != id)),
                 }
-                loaders.push(leases.push_mut(lease).loader());
+                loaders.push(lease.loader());
+                leases.push(lease);
             }
             Step::Clone(index) if !leases.is_empty() => leases.push(index.get(&leases).clone()),
             Step::Drop(index) if !leases.is_empty() => drop(leases.swap_remove(index.index(leases.len()))),

@@ -48,7 +48,9 @@ impl Crates {
         for (sign, variable, start) in SERVERS {
             if std::env::var_os(variable).is_none() && chosen.iter().any(|tried| tried.source.contains(sign)) {
                 eprintln!("starting a server for {variable}; the first time installs it");
-                variables.push((variable, servers.push_mut(start()?).uri()));
+                let server = start()?;
+                variables.push((variable, server.uri()));
+                servers.push(server);
             }
         }
         // A proxy could not reach them.

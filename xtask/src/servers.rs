@@ -20,7 +20,7 @@ impl Servers {
     }
 
     pub fn secure_mongo(&mut self) -> io::Result<String> {
-        Ok(self.started.push_mut(Server::secure_mongod()?).uri())
+        Ok(self.keep([Server::secure_mongod()?]))
     }
 
     pub fn hdfs(&mut self) -> io::Result<String> {
@@ -34,8 +34,8 @@ impl Servers {
     /// The options of a sink that logs in to a metastore and an HDFS which encrypt everything.
     pub fn secure_metastore(&mut self) -> io::Result<String> {
         let realm = self.realm.insert(Realm::start()?);
-        let metastore = self.started.push_mut(realm.metastore("privacy")?).uri();
-        let keytab = realm.file("etl.keytab");
+        let (metastore, keytab) = (realm.metastore("privacy")?, realm.file("etl.keytab"));
+        let metastore = self.keep([metastore]);
         let options = [
             ("metastore", &*metastore),
             ("principal", "etl@UNMOOR.TEST"),
@@ -61,12 +61,14 @@ impl Servers {
         variable: &str,
         start: impl FnOnce() -> io::Result<[Server; N]>,
     ) -> io::Result<String> {
-        std::env::var(variable).or_else(|_| {
-            let started = start()?;
-            let uri = started[0].uri();
-            self.started.extend(started);
-            Ok(uri)
-        })
+        std::env::var(variable).or_else(|_| Ok(self.keep(start()?)))
+    }
+
+    /// Returns the address of the first.
+    fn keep<const N: usize>(&mut self, servers: [Server; N]) -> String {
+        let uri = servers[0].uri();
+        self.started.extend(servers);
+        uri
     }
 }
 

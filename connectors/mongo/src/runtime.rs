@@ -60,10 +60,12 @@ pub async fn client(login: &Login) -> mongodb::error::Result<Client> {
     }
     let options = login.client_options().await?;
     let mut clients = lock(&CLIENTS);
-    match known(&clients) {
-        Some(client) => Ok(client),
-        None => Ok(clients.push_mut((login.clone(), Client::with_options(options)?)).1.clone()),
+    if let Some(client) = known(&clients) {
+        return Ok(client);
     }
+    let client = Client::with_options(options)?;
+    clients.push((login.clone(), client.clone()));
+    Ok(client)
 }
 
 /// Ends the clients' sessions and cursors on their servers, while there is still a runtime to do it.

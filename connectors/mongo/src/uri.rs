@@ -128,9 +128,9 @@ impl Sorted {
             | ("tlsallowinvalidhostnames" | "sslinvalidhostnameallowed", "false")
             | ("tlsdisableocspendpointcheck" | "tlsdisablecertificaterevocationcheck", "true" | "false")
             | ("uuidrepresentation", "standard" | "unspecified" | "STANDARD") => return,
-            ("timeoutms" | "sockettimeoutms", millis) if let Ok(millis) = millis.parse() => {
+            ("timeoutms" | "sockettimeoutms", millis) if millis.parse::<u64>().is_ok() => {
                 if pair.key == "timeoutms" || self.timeout.is_none() {
-                    self.timeout = Some(Duration::from_millis(millis));
+                    self.timeout = millis.parse().ok().map(Duration::from_millis);
                 }
                 return;
             }

@@ -118,7 +118,8 @@ impl Soak {
         while done < limit && start.elapsed() < duration {
             // Batches grow, so that the start is seen in detail and a long run has a few hundred samples.
             let batch = (done / 4).clamp(1, (limit / 100).clamp(1, 10_000)).max(self.concurrency.into());
-            let sample = *samples.push_mut(worker.run(batch.min(limit - done))?);
+            let sample = worker.run(batch.min(limit - done))?;
+            samples.push(sample);
             done = sample.jobs;
             bar.set_position(done);
             bar.set_message(format!("{} resident", indicatif::HumanBytes(sample.footprint.resident_bytes)));

@@ -63,7 +63,8 @@ impl Hdfs {
             None => {
                 let client =
                     connect(&cluster, login.as_ref())?.map_err(|error| invalid(describe(error, login.as_ref())))?;
-                clients.push_mut((cluster, client)).1.clone()
+                clients.push((cluster, client.clone()));
+                client
             }
         };
         Ok(Self { client, root: root.to_owned(), new_files, login, timeout: site.timeout })

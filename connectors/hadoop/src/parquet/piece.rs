@@ -183,7 +183,8 @@ impl Node {
             }
             Content::Struct(fields) => push_fields(fields, ordinal, row, size),
             Content::List { lengths, items, item } => {
-                let length = *lengths.push_mut(row.number() as u32);
+                let length = row.number() as u32;
+                lengths.push(length);
                 // A NULL item takes nothing here, and its levels once they are worked out.
                 *size += 4 + 2 * length as usize;
                 for position in *items..*items + length {

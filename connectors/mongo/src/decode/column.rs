@@ -172,11 +172,11 @@ impl Column {
             rules.charge(width)?;
             match walk.plain_item() {
                 Some(value) => self.push_plain(row, row - start, value, rules)?,
-                None if let Some((_, value)) = walk.next().transpose()? => {
+                None => {
+                    let Some((_, value)) = walk.next().transpose()? else { break };
                     let value = value?;
                     rules.within(row - start, |rules| self.push(row, value, rules))?
                 }
-                None => break,
             }
             row += 1;
         }
@@ -311,7 +311,8 @@ impl Column {
                 let items = items.finish(ends.last(), item.data_type())?;
                 Arc::new(ListArray::try_new(item.clone(), spread.offsets(&take(&mut ends.0)), items, spread.nulls())?)
             }
-            (Values::Map(ends, pair), DataType::Map(entry, _)) if let DataType::Struct(fields) = entry.data_type() => {
+            (Values::Map(ends, pair), DataType::Map(entry, _)) => {
+                let DataType::Struct(fields) = entry.data_type() else { unreachable!("a map's entry is a struct") };
                 let arrays =
                     pair.iter_mut().zip(fields).map(|(column, field)| column.finish(ends.last(), field.data_type()));
                 let entries = StructArray::try_new(fields.clone(), arrays.collect::<Result<_, _>>()?, None)?;

@@ -28,7 +28,7 @@ pub fn integer(given: Value<'_>, kind: &HiveType, zone: Option<&TimeZone>) -> Op
     };
     let within = |low: i64, high: i64| number().filter(|number| (low..=high).contains(number));
     match (kind, value) {
-        (HiveType::Boolean, Bson::String(word)) if let Ok(flag) = word.parse::<bool>() => Some(flag.into()),
+        (HiveType::Boolean, Bson::String(word)) => word.parse().ok().map(bool::into).or_else(|| within(0, 1)),
         (HiveType::Boolean, _) => within(0, 1),
         (HiveType::TinyInt, _) => within(i8::MIN.into(), i8::MAX.into()),
         (HiveType::SmallInt, _) => within(i16::MIN.into(), i16::MAX.into()),
@@ -62,9 +62,10 @@ pub fn float(value: Value<'_>, kind: &HiveType) -> Option<f64> {
         Bson::Double(number) => number,
         Bson::Int32(number) => number.into(),
         Bson::Int64(number) => Some(number as f64).filter(|&double| double as i128 == number.into())?,
-        Bson::Decimal128(number) if let name @ ("NaN" | "Infinity" | "-Infinity") = &*number.to_string() => {
-            name.parse().ok()?
-        }
+        Bson::Decimal128(number) => match &*number.to_string() {
+            name @ ("NaN" | "Infinity" | "-Infinity") => name.parse().ok()?,
+            _ => exact(value)?.to_double()?,
+        },
         _ => exact(value)?.to_double()?,
     };
     let single = double as f32;

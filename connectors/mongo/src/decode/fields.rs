@@ -159,9 +159,11 @@ impl Row<'_> {
         while !walk.is_done() {
             let known = route.leads.follow(&mut cursor, &walk).map(|at| &route.leads[at]);
             match known {
-                Some((key, Some((Spelling::Exact, at)))) if let Some(value) = walk.plain(key.len()) => {
-                    self.send_plain(&mut route.children[*at], key, value)?;
-                    continue;
+                Some((key, Some((Spelling::Exact, at)))) => {
+                    if let Some(value) = walk.plain(key.len()) {
+                        self.send_plain(&mut route.children[*at], key, value)?;
+                        continue;
+                    }
                 }
                 Some((key, None)) if self.unwanted == Unwanted::Ignored && walk.plain(key.len()).is_some() => continue,
                 _ => {}

@@ -58,7 +58,9 @@ impl Chunk {
     pub fn of_file(bytes: Vec<u8>, section: usize, places: Vec<Place>) -> Self {
         let (mut ranges, mut start) = (Vec::with_capacity(places.len()), 0);
         while let Some(length) = bytes[start..].first_chunk() {
-            start = ranges.push_mut(start..start + u32::from_le_bytes(*length) as usize).end;
+            let end = start + u32::from_le_bytes(*length) as usize;
+            ranges.push(start..end);
+            start = end;
         }
         Self { buffer: Buffer::Own(bytes), ranges, section, places }
     }

@@ -97,7 +97,8 @@ impl Dialect {
             "$numberLong" => or_literal(text()?.parse().ok().map(RawBson::Int64), text()?)?,
             "$numberDecimal" => or_literal(text()?.parse().ok().map(RawBson::Decimal128), text()?)?,
             "$numberDouble" => or_literal(double(text()?), text()?)?,
-            "$binary" if let (Ok(base64), Ok(kind)) = (text(), object.get_str("$type")) => {
+            "$binary" if text().is_ok() && object.get_str("$type").is_ok() => {
+                let (base64, kind) = (text()?, object.get_str("$type").unwrap_or_default());
                 // Before 2.4 the subtype was signed, so 0x80 is "ffffff80".
                 let kind = format!("{:0>2}", kind.strip_prefix("ffffff").unwrap_or(kind));
                 return Ok(Some((from_json(json!({ "$binary": { "base64": base64, "subType": kind } }))?, 2)));

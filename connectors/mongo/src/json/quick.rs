@@ -159,8 +159,8 @@ impl Number {
     #[inline(always)]
     fn write(self, out: &mut Vec<u8>) -> ElementType {
         match self {
-            Self::Integer(number) if let Ok(short) = i32::try_from(number) => {
-                out.extend_from_slice(&short.to_le_bytes());
+            Self::Integer(number) if i32::try_from(number).is_ok() => {
+                out.extend_from_slice(&(number as i32).to_le_bytes());
                 ElementType::Int32
             }
             Self::Integer(number) => {

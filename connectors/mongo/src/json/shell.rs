@@ -18,12 +18,16 @@ pub fn constant(word: &str, dialect: &Dialect) -> Option<RawBson> {
         "-Infinity" => RawBson::Double(f64::NEG_INFINITY),
         "MinKey" => RawBson::MinKey,
         "MaxKey" => RawBson::MaxKey,
-        _ if let Some(number) = number(word) => number,
-        // JavaScript's looser numbers. In a file, `007` is more likely damage.
-        _ if matches!(dialect, Dialect::Export) => return None,
-        _ if let Ok(integer) = word.parse() => RawBson::Int64(integer),
-        _ => RawBson::Double(word.parse().ok().filter(|double: &f64| double.is_finite())?),
+        // In a file, `007` is more likely damage.
+        _ if matches!(dialect, Dialect::Export) => number(word)?,
+        _ => number(word).or_else(|| loose_number(word))?,
     })
+}
+
+/// One that JavaScript allows, and JSON does not.
+fn loose_number(word: &str) -> Option<RawBson> {
+    let double = || word.parse().ok().filter(|double: &f64| double.is_finite()).map(RawBson::Double);
+    word.parse().ok().map(RawBson::Int64).or_else(double)
 }
 
 /// `name(arguments)`, or `None` if the shell has no such thing.

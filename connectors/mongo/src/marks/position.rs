@@ -42,7 +42,7 @@ impl Position {
         let text = match &self.top {
             Bson::String(text) => text.clone(),
             Bson::ObjectId(id) => id.to_hex(),
-            Bson::DateTime(moment) if let Ok(text) = moment.try_to_rfc3339_string() => text,
+            Bson::DateTime(moment) => moment.try_to_rfc3339_string().unwrap_or_else(|_| self.top.to_string()),
             other => other.to_string(),
         };
         Ok(Mark { text, state: Bson::from(state).into_canonical_extjson().to_string() })

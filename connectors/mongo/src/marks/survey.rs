@@ -103,10 +103,11 @@ impl Survey<'_> {
             newest => newest,
         };
         let top = match newest {
-            Some(newest) if let Some(horizon) = self.horizon(&newest).await? => {
-                self.highest(from.into_iter().chain([("$lte".to_owned(), horizon)]).collect()).await?
-            }
-            newest => newest,
+            Some(newest) => match self.horizon(&newest).await? {
+                Some(horizon) => self.highest(from.into_iter().chain([("$lte".to_owned(), horizon)]).collect()).await?,
+                None => Some(newest),
+            },
+            None => None,
         };
         let (top, ties) = match (top, after) {
             (Some(top), _) => (top.clone(), self.ties(top).await?),

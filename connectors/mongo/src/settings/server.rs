@@ -38,8 +38,8 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>, warnings: &mut Vec
         return Err(options.invalid("uri", "is missing: give a server's `uri`, or a file's `path`"));
     }
     let login = Login::parse(options, warnings)?;
-    let database = match options.get("database") {
-        None if let Some(database) = login.default_database() => database,
+    let database = match (options.get("database"), login.default_database()) {
+        (None, Some(database)) => database,
         _ => options.required("database")?.to_owned(),
     };
     let (filter, pipeline) =

@@ -35,8 +35,10 @@ pub fn write(value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Fault> {
         {
             out.write_all(text.as_bytes())
         }
-        _ if let Some(uuid) = uuid(scalar) => write!(out, "{uuid}"),
-        _ => return write_json(value, 0, out),
+        _ => match uuid(scalar) {
+            Some(uuid) => write!(out, "{uuid}"),
+            None => return write_json(value, 0, out),
+        },
     };
     Ok(())
 }

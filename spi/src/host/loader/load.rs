@@ -85,5 +85,6 @@ fn open(
     let connector = Connector::discover(&image, instance.content.clone(), &instance::ADDITIONS)
         .inspect(|connector| instance.set_base(connector.address));
     resources.add(instance, image);
-    hooks::init(connectors.push_mut(connector?), loader.host.settings.init_timeout, &mut resources.hooks)
+    connectors.push(connector?);
+    hooks::init(&connectors[connectors.len() - 1], loader.host.settings.init_timeout, &mut resources.hooks)
 }

@@ -140,12 +140,12 @@ impl PrivateCopy {
 
     pub fn open(self, link: HostLink, _: Arc<Gate>) -> Result<Image, String> {
         // SAFETY: the embedder trusts the file's constructors.
-        let library = unsafe {
-            cfg_select! {
-                unix => libloading::os::unix::Library::open(Some(&*self.0), libc::RTLD_NOW | libc::RTLD_LOCAL).map(Library::from),
-                _ => Library::new(&*self.0),
-            }
-        };
+        #[cfg(unix)]
+        let library = unsafe { libloading::os::unix::Library::open(Some(&*self.0), libc::RTLD_NOW | libc::RTLD_LOCAL) }
+            .map(Library::from);
+        // SAFETY: as above.
+        #[cfg(not(unix))]
+        let library = unsafe { Library::new(&*self.0) };
         Ok(Image {
             library: ManuallyDrop::new(library.map_err(super::entry::linker_message)?),
             link: Box::leak(Box::new(link)),

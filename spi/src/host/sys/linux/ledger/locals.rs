@@ -57,16 +57,14 @@ impl Locals {
     pub fn update(self: &Arc<Self>, work: impl FnOnce(&mut ThreadValues)) -> c_int {
         let done = with_thread_values(|all| {
             let known = all.iter().rposition(|own| Arc::ptr_eq(&own.image, self));
-            let own = match known {
-                Some(at) => &mut all[at],
-                None => {
-                    // A long-lived thread would otherwise grow with every load.
-                    all.retain(|own| !own.image.gate.is_shut());
-                    thread_end::run_at_exit(run_destructors);
-                    all.push_mut(ThreadValues { image: self.clone(), destructors: Vec::new(), values: Vec::new() })
-                }
-            };
-            work(own);
+            let at = known.unwrap_or_else(|| {
+                // A long-lived thread would otherwise grow with every load.
+                all.retain(|own| !own.image.gate.is_shut());
+                thread_end::run_at_exit(run_destructors);
+                all.push(ThreadValues { image: self.clone(), destructors: Vec::new(), values: Vec::new() });
+                all.len() - 1
+            });
+            work(&mut all[at]);
             Some(0)
         });
         done.unwrap_or(libc::ENOMEM)
