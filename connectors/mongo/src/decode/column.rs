@@ -142,10 +142,9 @@ impl Column {
             (Plain::Int32(n), Double, Values::Floats(all)) if takes(family::INTEGER) => all.push(n.into()),
             (Plain::Double(n), Double, Values::Floats(all)) if takes(family::DOUBLE) => all.push(n),
             (Plain::Date(millis), Timestamp, Values::Integers(all))
-                if takes(family::DATE)
-                    && let Some(micros) = time::of_millis(millis) =>
+                if takes(family::DATE) && time::of_millis(millis).is_some() =>
             {
-                all.push(micros)
+                all.extend(time::of_millis(millis))
             }
             (Plain::String(text), String, Values::Bytes(ends, bytes))
                 if takes(family::STRING)

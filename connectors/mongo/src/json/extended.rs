@@ -90,6 +90,27 @@ impl Dialect {
             let literal = || (is_number(text) && text.parse::<f64>().is_ok()).then(|| Literal::Number.to_bson(text));
             typed.or_else(literal).ok_or_else(|| format!("\"{text:.60}\" is no `{key}`"))
         };
+        if key == "$binary"
+            && let (Ok(base64), Ok(kind)) = (text(), object.get_str("$type"))
+        {
+            // Before 2.4 the subtype was signed, so 0x80 is "ffffff80".
+            let kind = format!("{:0>2}", kind.strip_prefix("ffffff").unwrap_or(kind));
+            return Ok(Some((from_json(json!({ "$binary": { "base64": base64, "subType": kind } }))?, 2)));
+        }
+        // In a query it is an operator, and may stand beside others.
+        if key == "$regex"
+            && let (Self::Export, Ok(pattern), Ok(options)) = (&self, text(), object.get_str("$options"))
+            && object.iter_elements().count() == 2
+        {
+            return Ok(Some((regex(pattern, options)?, 2)));
+        }
+        if key == "$code"
+            && let (RawBsonRef::String(code) | RawBsonRef::JavaScriptCode(code), Ok(scope)) =
+                (content()?, object.get_document("$scope"))
+        {
+            let both = RawJavaScriptCodeWithScope { code: code.to_owned(), scope: scope.to_owned() };
+            return Ok(Some((RawBson::JavaScriptCodeWithScope(both), 2)));
+        }
         let value = match key {
             "$oid" => RawBson::ObjectId(text()?.parse().map_err(|_| "`$oid` needs 24 hex digits")?),
             "$date" => self.date(content()?)?,
@@ -97,26 +118,6 @@ impl Dialect {
             "$numberLong" => or_literal(text()?.parse().ok().map(RawBson::Int64), text()?)?,
             "$numberDecimal" => or_literal(text()?.parse().ok().map(RawBson::Decimal128), text()?)?,
             "$numberDouble" => or_literal(double(text()?), text()?)?,
-            "$binary" if text().is_ok() && object.get_str("$type").is_ok() => {
-                let (base64, kind) = (text()?, object.get_str("$type").unwrap_or_default());
-                // Before 2.4 the subtype was signed, so 0x80 is "ffffff80".
-                let kind = format!("{:0>2}", kind.strip_prefix("ffffff").unwrap_or(kind));
-                return Ok(Some((from_json(json!({ "$binary": { "base64": base64, "subType": kind } }))?, 2)));
-            }
-            // In a query it is an operator, and may stand beside others.
-            "$regex"
-                if let (Self::Export, Ok(pattern), Ok(options)) = (&self, text(), object.get_str("$options"))
-                    && object.iter_elements().count() == 2 =>
-            {
-                return Ok(Some((regex(pattern, options)?, 2)));
-            }
-            "$code"
-                if let (RawBsonRef::String(code) | RawBsonRef::JavaScriptCode(code), Ok(scope)) =
-                    (content()?, object.get_document("$scope")) =>
-            {
-                let both = RawJavaScriptCodeWithScope { code: code.to_owned(), scope: scope.to_owned() };
-                return Ok(Some((RawBson::JavaScriptCodeWithScope(both), 2)));
-            }
             _ if RARE.contains(&key) => {
                 let tree = Bson::try_from(RawBsonRef::Document(object)).map_err(|error| error.to_string())?;
                 return Ok(Some((from_json(tree.into_relaxed_extjson())?, object.iter_elements().count())));

@@ -29,12 +29,10 @@ pub fn write(value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Fault> {
         RawBsonRef::Double(number) if !number.is_finite() => {
             out.write_all(number.to_string().replace("inf", "Infinity").as_bytes())
         }
-        RawBsonRef::DateTime(moment)
-            if has_four_digit_year(moment)
-                && let Ok(text) = moment.try_to_rfc3339_string() =>
-        {
-            out.write_all(text.as_bytes())
-        }
+        RawBsonRef::DateTime(moment) if has_four_digit_year(moment) => match moment.try_to_rfc3339_string() {
+            Ok(text) => out.write_all(text.as_bytes()),
+            Err(_) => return write_json(value, 0, out),
+        },
         _ => match uuid(scalar) {
             Some(uuid) => write!(out, "{uuid}"),
             None => return write_json(value, 0, out),
