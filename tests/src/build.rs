@@ -35,7 +35,7 @@ pub(crate) static RLIBS: LazyLock<String> = LazyLock::new(|| {
 
 /// Cargo, without what the running test's own build put in the environment, which build scripts watch.
 pub fn cargo(folder: &Path) -> Command {
-    let mut cargo = Command::new(env!("CARGO"));
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or(env!("CARGO").into()));
     for (name, _) in std::env::vars_os().filter(|(name, _)| {
         name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
     }) {
@@ -94,8 +94,14 @@ pub fn compile(source: &str, product: PathBuf, flags: &[&str]) -> PathBuf {
 
 /// The `native` fixture, with `source` linked in statically.
 pub fn with_static(source: &str, folder: &Path, flags: &[&str]) -> PathBuf {
-    let object = format!("-Clink-arg={}", native(source, folder, "native.o", &["-c"]).display());
-    variant("native", folder, &[&[&*object], flags].concat())
+    with_object(&native(source, folder, "native.o", &["-c"]), flags)
+}
+
+/// The `native` fixture, beside `object` and with it. That comes before all libraries, as GNU ld needs.
+pub fn with_object(object: &Path, flags: &[&str]) -> PathBuf {
+    let (folder, name) = (object.parent().unwrap(), object.file_name().unwrap().display());
+    let (search, object) = (format!("-L{}", folder.display()), format!("-lstatic:+verbatim={name}"));
+    variant("native", folder, &[&[&*search, &object], flags].concat())
 }
 
 /// The `native` fixture, linked against `source` as a shared library that lies beside it.

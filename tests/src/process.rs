@@ -31,7 +31,7 @@ pub fn isolate(path: &str, test: impl FnOnce()) {
     let wrapper = env::var("UNMOOR_TEST_WRAPPER").unwrap_or_default();
     let mut command = Command::new("timeout");
     command.arg("600").args(wrapper.split_whitespace()).arg(env::current_exe().unwrap());
-    command.args([path.split_once("::").unwrap().1, "--exact", "--nocapture"]);
+    command.args([path.split_once("::").unwrap().1, "--exact", "--include-ignored", "--nocapture"]);
     crate::run(command.env(RLIBS_VARIABLE, &*RLIBS).env(LOG_VARIABLE, folder.path().join("log")));
     assert!(folder.path().join("finished").exists(), "the test's process did not reach its end");
 }

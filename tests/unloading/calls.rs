@@ -72,7 +72,7 @@ isolated! {
             let report = call(&engine, &library, command);
             assert_eq!((report.outcome, report.swept.descriptors, state()), (Outcome::Unloaded, descriptors + 2, before), "{command}: {report}");
             match command {
-                "mmap" => assert_eq!(report.swept.mapped_bytes, (4 << 12) + (1 << 24)),
+                "mmap" => assert_eq!(report.swept.mapped_bytes, 4 * host::page_size() + (1 << 24)),
                 "realloc" => assert!((1 << 20..2 << 20).contains(&report.swept.malloc_bytes)),
                 "unjoined" => assert_eq!(report.swept.threads, 1),
                 _ => {}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use unmoor_engine::check::{Check, Findings, Verdict};
 use unmoor_tests::assert_contains;
-use unmoor_tests::build::{fixture, native, unmoor, variant, with_shared, with_static};
+use unmoor_tests::build::{fixture, native, unmoor, with_object, with_shared, with_static};
 
 use crate::*;
 
@@ -108,9 +108,7 @@ fn a_callback_that_a_vouched_library_keeps_fails_the_check() {
 fn static_tls_fails_the_check_and_inspect_names_the_cure() {
     let folder = tempfile::tempdir().unwrap();
     for (size, status) in [("-DSIZE=8", 1), ("-DSIZE=8192", 2)] {
-        let object =
-            format!("-Clink-arg={}", native("static_tls.c", folder.path(), "native.o", &["-c", size]).display());
-        let library = variant("native", folder.path(), &[&object]);
+        let library = with_object(&native("static_tls.c", folder.path(), "native.o", &["-c", size]), &[]);
         let (found, inspected) = (check(&library, &[], ""), unmoor().arg("inspect").arg(&library).output().unwrap());
         assert_eq!(found.0, Some(status));
         for text in [found.1.to_string(), String::from_utf8([inspected.stdout, inspected.stderr].concat()).unwrap()] {

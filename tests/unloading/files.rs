@@ -29,6 +29,10 @@ isolated! {
             let at = bytes.windows(10).position(|window| window == b"abi=1\nspi=").unwrap();
             bytes[at + 4] = b'7';
         };
+        let (other_machine, other_processor) = match IS_ARM {
+            true => (62, "built for X86_64, and this process is Aarch64"),
+            false => (183, "built for Aarch64, and this process is X86_64"),
+        };
         let fifo = scratch().join("fifo.so");
         unmoor_tests::run(std::process::Command::new("mkfifo").arg(&fifo));
         for (path, cause) in [
@@ -38,7 +42,7 @@ isolated! {
             (edited("empty.so", Vec::clear), "it is empty"),
             (edited("text.so", |bytes| *bytes = b"INPUT(-lsomething) /* a linker script */".to_vec()), "not a shared library"),
             (edited("half.so", |bytes| bytes.truncate(bytes.len() / 2)), "truncated"),
-            (edited("arm.so", |bytes| bytes[18] = 183), "built for Aarch64, and this process is X86_64"),
+            (edited("foreign.so", |bytes| bytes[18] = other_machine), other_processor),
             (edited("abi.so", other_abi), "(ABI 7), and this host has ABI 1"),
             (native("calls.c", &scratch(), "other.so", &["-shared"]), "not built with `unmoor_spi::connector!`"),
         ] {

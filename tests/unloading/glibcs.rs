@@ -3,48 +3,58 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use unmoor_tests::build::{compile, native, variant, with_static};
+use unmoor_tests::build::{compile, native, variant, with_object, with_static};
 use unmoor_tests::{assert_contains, or_skip, run};
 
 use crate::calls::{PINNING, UNDONE};
 use crate::*;
 
-/// The folder of `old` or `new`, with libgcc in `lib`.
-fn glibc(which: &str) -> Option<PathBuf> {
-    let output = unmoor_servers::script().args(["glibc", which]).output().unwrap();
+/// Its folder, with libgcc in `lib`.
+fn glibc(version: &str) -> Option<PathBuf> {
+    let output = unmoor_servers::script().args(["glibc", version]).output().unwrap();
     let folder = output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim_end().into());
     or_skip(folder.ok_or_else(|| String::from_utf8_lossy(&output.stderr)))
 }
 
 fn sysroot(glibc: &Path) -> PathBuf {
-    glibc.join("x86_64-conda-linux-gnu/sysroot")
+    glibc.join(format!("{}-conda-linux-gnu/sysroot", std::env::consts::ARCH))
 }
 
 fn under(glibc: &Path, host: &Path) -> Command {
     let libraries = sysroot(glibc).join("lib64");
-    let mut linker = Command::new(libraries.join("ld-linux-x86-64.so.2"));
+    let mut linker =
+        Command::new(libraries.join(if IS_ARM { "ld-linux-aarch64.so.1" } else { "ld-linux-x86-64.so.2" }));
     linker.arg("--library-path").arg(std::env::join_paths([libraries, glibc.join("lib")]).unwrap()).arg(host);
     linker
 }
 
-#[test]
-fn under_2_28_the_calls_in_librt_and_libutil_are_seen_too() {
-    let (Some(glibc), folder) = (glibc("old"), tempfile::tempdir().unwrap()) else { return };
-    let (root, folder) = (sysroot(&glibc).display().to_string(), folder.path());
-    let link = [
+/// What rustc needs to link against that glibc.
+fn link_flags(glibc: &Path) -> [String; 3] {
+    let (root, glibc) = (sysroot(glibc).display().to_string(), glibc.display());
+    [
         format!("-Clink-args=--sysroot={root} -B{root}/usr/lib64"),
         format!("-L{root}/usr/lib64"),
-        format!("-L{}/lib", glibc.display()),
-    ];
+        format!("-L{glibc}/lib"),
+    ]
+}
+
+/// As `native`, against that glibc. A cross compiler would look among its own files first.
+fn native_for(glibc: &Path, source: &str, folder: &Path, output: &str, flags: &[&str]) -> String {
+    let root = sysroot(glibc).display().to_string();
+    let own = [format!("--sysroot={root}"), format!("-I{root}/usr/include"), format!("-L{root}/usr/lib64")];
+    native(source, folder, output, &[flags, &own.each_ref().map(String::as_str)].concat()).display().to_string()
+}
+
+#[test]
+fn under_2_28_the_calls_in_librt_and_libutil_are_seen_too() {
+    let (Some(glibc), folder) = (glibc("2.28"), tempfile::tempdir().unwrap()) else { return };
+    let (link, folder) = (link_flags(&glibc), folder.path());
     let link = link.each_ref().map(String::as_str);
     let host = compile("hosts/bare.rs", folder.join("bare"), &link);
     assert!(!run(Command::new("readelf").arg("-d").arg(&host)).contains("librt"));
     let with = |source| {
-        let object = format!(
-            "-Clink-arg={}",
-            native(source, folder, "native.o", &["-c", &format!("--sysroot={root}")]).display()
-        );
-        variant("native", folder, &[&link[..], &[&object, "-Clink-args=-lrt -lutil -ldl -lpthread"]].concat())
+        let object = native_for(&glibc, source, folder, "native.o", &["-c"]);
+        with_object(object.as_ref(), &[&link[..], &["-Clink-args=-lrt -lutil -ldl -lpthread"]].concat())
     };
 
     let library = with("calls.c");
@@ -58,9 +68,8 @@ fn under_2_28_the_calls_in_librt_and_libutil_are_seen_too() {
         );
     }
 
-    let counter =
-        native("counter.c", folder, "libcounter.so", &["-shared", "-DNAME=\"\"", &format!("--sysroot={root}")]);
-    let counter = format!("-Clink-args={} -Wl,--allow-shlib-undefined", counter.display());
+    let counter = native_for(&glibc, "counter.c", folder, "libcounter.so", &["-shared", "-DNAME=\"\""]);
+    let counter = format!("-Clink-args={counter} -Wl,--allow-shlib-undefined");
     let printed = run(under(&glibc, &host)
         .arg(variant("native", folder, &[&link[..], &[&counter]].concat()))
         .args(["a", "leave"]));
@@ -84,9 +93,24 @@ fn under_2_28_the_calls_in_librt_and_libutil_are_seen_too() {
     );
 }
 
+/// This build of 2.28 has bug 29039, which matters on Arm.
+#[test]
+fn thread_locals_work_in_an_image_that_has_the_module_number_of_an_unloaded_one() {
+    let (Some(glibc), folder) = (glibc("2.28"), tempfile::tempdir().unwrap()) else { return };
+    let (link, folder) = (link_flags(&glibc), folder.path());
+    let link = link.each_ref().map(String::as_str);
+    let host = compile("hosts/gaps.rs", folder.join("gaps"), &link);
+    // One that uses them in a constructor, and one that has no start-up code.
+    for flag in ["-DEARLY", "-nostartfiles"] {
+        let library = native_for(&glibc, "descriptor.c", folder, "libdescriptor.so", &["-shared", flag]);
+        let connector = variant("native", folder, &[&link[..], &[&format!("-Clink-arg={library}")]].concat());
+        assert_eq!(run(under(&glibc, &host).arg(connector)), "Unloaded Unloaded\n1\n", "{flag}");
+    }
+}
+
 #[test]
 fn the_calls_that_newer_glibcs_added_are_seen() {
-    let (Some(glibc), folder) = (glibc("new"), tempfile::tempdir().unwrap()) else { return };
+    let (Some(glibc), folder) = (glibc("2.39"), tempfile::tempdir().unwrap()) else { return };
     // No build of 2.43 is to be had yet, so its functions are preloaded.
     let stand_ins = native("newer.c", folder.path(), "libc.so.stand-ins", &["-shared", "-DSTAND_IN"]);
     let mut host = under(&glibc, &output().join("examples/bare"));

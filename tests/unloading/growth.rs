@@ -34,7 +34,7 @@ isolated! {
         let links = fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
         let copy = links.filter(|link| fs::read_link(link).is_ok_and(|file| file.to_string_lossy().contains("unmoor:"))).last().unwrap();
         let (size, shown) = (fs::metadata(copy).unwrap().len(), lease.loader().status().copy_bytes);
-        assert!(size < fs::metadata(fixture("plain")).unwrap().len() && size.abs_diff(shown) < 16 << 10, "{size} {shown}");
+        assert!(size < fs::metadata(fixture("plain")).unwrap().len() && size.abs_diff(shown) < 256 << 10, "{size} {shown}");
     }
 
     fn hanging_hooks_pile_up_no_more_loaders_than_the_limit() {

@@ -201,7 +201,11 @@ isolated! {
         // rustc hides every symbol that it does not know, unless the linker is told otherwise.
         let exported = scratch().join("exported");
         fs::write(&exported, "{ global: _ZZ7countervE5count; };").unwrap();
-        let unique = with_static("unique.cpp", &scratch(), &[&format!("-Clink-arg=-Wl,--version-script={}", exported.display())]);
+        let unique = match IS_ARM {
+            // There rustc uses GNU ld, which takes no second script.
+            true => with_shared("unique.cpp", &scratch(), &[]),
+            false => with_static("unique.cpp", &scratch(), &[&format!("-Clink-arg=-Wl,--version-script={}", exported.display())]),
+        };
         let engine = engine();
         let leases = ["one", "other"].map(|job| engine.acquire(job, [&unique]).unwrap());
         assert_eq!(leases.each_ref().map(|lease| probe(lease, "work")), ["0", "0"]);

@@ -88,7 +88,8 @@ fn a_host_that_links_the_same_libraries_keeps_its_own_and_its_stand_ins_apply() 
     );
     let host =
         compile("hosts/bare.rs", folder.join("bare"), &[&link, "-Clink-arg=-Wl,--export-dynamic-symbol=getppid"]);
-    assert_contains(run(Command::new("readelf").arg("-rW").arg(&host)), &["R_X86_64_COPY"]);
+    // On Arm a position-independent program has no copy of `environ`.
+    assert!(IS_ARM || run(Command::new("readelf").arg("-rW").arg(&host)).contains("R_X86_64_COPY"));
     let answers = |connector: PathBuf, commands: &[&str]| -> Vec<String> {
         let printed = run(Command::new(&host).arg(connector).args(commands));
         assert_eq!(printed.matches("unloaded").count(), commands.len(), "{printed}");

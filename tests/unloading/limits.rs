@@ -8,7 +8,7 @@ use unmoor_engine::{Error, LoadError};
 use unmoor_fixtures::interfaces::{Nesting, Tree};
 use unmoor_fixtures::{host, open_latch};
 use unmoor_spi::CallError;
-use unmoor_tests::build::{native, variant};
+use unmoor_tests::build::{native, with_object};
 use unmoor_tests::process::{events, scratch};
 use unmoor_tests::{assert_contains, eventually, isolated};
 
@@ -129,8 +129,7 @@ isolated! {
     }
 
     fn running_out_of_static_tls_names_the_cause_and_the_cure() {
-        let object = format!("-Clink-arg={}", native("static_tls.c", &scratch(), "native.o", &["-c", "-DSIZE=128"]).display());
-        let (engine, library) = (engine(), variant("native", &scratch(), &[&object]));
+        let (engine, library) = (engine(), with_object(&native("static_tls.c", &scratch(), "native.o", &["-c", "-DSIZE=128"]), &[]));
         let error = (0..100).map(|job| engine.acquire(&job.to_string(), [&library])).collect::<Result<Vec<_>, _>>().unwrap_err();
         assert_contains(error, &["static TLS", "`initial-exec`", "`local_dynamic_tls`", "`disable_initial_exec_tls`"]);
     }

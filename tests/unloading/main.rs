@@ -1,5 +1,7 @@
 //! Real libraries, really loaded, each test in a process of its own.
 
+#[cfg(target_arch = "aarch64")]
+mod arm;
 mod awaiting;
 mod buffers;
 mod calls;
@@ -19,6 +21,7 @@ mod limits;
 mod logs;
 mod overlap;
 mod pins;
+mod portable;
 mod records;
 mod retiring;
 mod signals;
@@ -35,6 +38,7 @@ use unmoor_tests::build::output;
 use unmoor_tests::process::footprint;
 
 const PATIENCE: Duration = Duration::from_secs(120);
+const IS_ARM: bool = cfg!(target_arch = "aarch64");
 
 fn config() -> Config {
     let mut config = Config::default().search_in(output().join("examples")).search_in(output());

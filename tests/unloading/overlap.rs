@@ -94,7 +94,7 @@ isolated! {
     }
 
     fn wrappers_keep_errno_and_may_be_called_from_handlers_and_after_a_fork() {
-        assert_all_unload(&["errno", "signal_safety", "fork_while_busy 100", "nothing_shows"], 2);
+        assert_all_unload(&["errno", "signal_safety", "fork_while_busy 100", "fork_by_clone", "nothing_shows"], 2);
     }
 
     fn a_cancelled_call_loses_nothing_and_no_other_call_is_cancelled() {

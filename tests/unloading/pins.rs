@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use libc::*;
-use unmoor_tests::build::variant;
+use unmoor_tests::build::with_object;
 use unmoor_tests::{assert_contains, isolated, root, run};
 
 use crate::*;
@@ -13,7 +13,8 @@ use crate::*;
 fn each_function_in_the_table_pins_or_is_an_effect() {
     let table = fs::read_to_string(root().join("spi/src/host/sys/linux/wrappers/pins.rs")).unwrap();
     let listed = table.split('"').skip(1).step_by(2).flat_map(str::split_whitespace);
-    let names: Vec<_> = listed.map(|name| name.split('@').next().unwrap()).collect();
+    let mut names: Vec<_> = listed.map(|name| name.split('@').next().unwrap()).collect();
+    names.extend(["ioperm", "iopl", "modify_ldt"].into_iter().filter(|_| !IS_ARM));
     assert!(names.contains(&"chroot"));
 
     // No process survives them all, so a preloaded library stands in for each.
@@ -31,7 +32,7 @@ fn each_function_in_the_table_pins_or_is_an_effect() {
         "caller.o",
         "-c",
     );
-    let library = variant("native", folder.path(), &[&format!("-Clink-arg={}", caller.display())]);
+    let library = with_object(&caller, &[]);
 
     let printed = run(bare_host().arg(library).arg("all").env("LD_PRELOAD", stand_ins));
     names

@@ -1,6 +1,7 @@
 //! Running cargo, and finding what it built.
 
 use std::env;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -18,9 +19,13 @@ pub fn target() -> anyhow::Result<PathBuf> {
     Ok(env::current_exe()?.ancestors().nth(2).context("this program is not in a build folder")?.to_owned())
 }
 
-/// Cargo, without what `cargo run` put in the environment: build scripts watch some of it.
 pub fn cargo() -> Command {
-    let mut cargo = Command::new(env!("CARGO"));
+    cargo_at(env::var_os("CARGO").unwrap_or(env!("CARGO").into()))
+}
+
+/// That cargo, without what `cargo run` put in the environment: build scripts watch some of it.
+pub fn cargo_at(program: impl AsRef<OsStr>) -> Command {
+    let mut cargo = Command::new(program);
     let is_ours = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_ours)) {
         cargo.env_remove(name);

@@ -1,5 +1,6 @@
 //! `cargo xtask`: everything that the project automates.
 
+mod arm;
 mod bench;
 mod build;
 mod cluster;
@@ -17,7 +18,7 @@ use clap::Parser;
 #[command(name = "cargo xtask")]
 enum Task {
     /// Run a few hundred jobs and show the process staying flat. Needs no server
-    Demo,
+    Demo(demo::Demo),
     /// Start the test servers and run every test
     Test(test::Test),
     /// Start mongod, HDFS and a Hive metastore on loopback, until interrupted
@@ -30,19 +31,25 @@ enum Task {
     Bench(bench::Bench),
     /// Build the Ballista adapter, and test, soak or time it
     Cluster(cluster::Cluster),
+    /// Test unloading on 64-bit Arm, under a real kernel in an emulator
+    Arm(arm::Arm),
+    /// Test the back end that other platforms get. It builds our own crates again
+    Portable,
     /// Write target/dist/unmoor/ and an archive of it
     Dist(dist::Dist),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
-        Task::Demo => demo::run(),
+        Task::Demo(task) => task.run(),
         Task::Test(task) => task.run(),
         Task::Servers => servers::serve(),
         Task::Soak(task) => task.run(),
         Task::Crates(task) => task.run(),
         Task::Bench(task) => task.run(),
         Task::Cluster(task) => task.run(),
+        Task::Arm(task) => task.run(),
+        Task::Portable => test::portable(),
         Task::Dist(task) => task.run(),
     }
 }

@@ -43,3 +43,9 @@ impl Test {
         result
     }
 }
+
+/// In the same build folder, which has all the dependencies.
+pub fn portable() -> anyhow::Result<()> {
+    let tests = ["test", "--locked", "--workspace", "--test=unloading", "--", "--ignored", "portable::"];
+    run(cargo().args(tests).env("UNMOOR_PORTABLE", "1"))
+}

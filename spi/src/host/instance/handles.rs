@@ -154,6 +154,7 @@ impl HandleRecord {
         hold
     }
 
+    /// Nobody can be using it: it is being handed over, or its holder's code is kept out. What ends that orders these.
     fn revoke(&self) {
         self.object.is_abandoned.store(true, Ordering::Relaxed);
         self.header.is_revoked.store(true, Ordering::Relaxed);

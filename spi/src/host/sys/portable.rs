@@ -20,7 +20,7 @@ use crate::host::base::{DanglingPointer, Effect, LibraryInfo, Manifest, Root, Un
 
 pub(crate) const CANNOT_UNLOAD: Option<(&str, &str)> = Some((
     "this platform cannot prove that unmapping is safe",
-    "share loaders between jobs, or run on x86-64 Linux with glibc",
+    "share loaders between jobs, or run on Linux with glibc, on x86-64 or 64-bit Arm",
 ));
 
 /// A `HostLink` here has no heap, so images go to the system's allocator by themselves. So does this.

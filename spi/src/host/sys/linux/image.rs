@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use libloading::Library;
 
-use super::arch::PAGE;
+use super::arch::page_size;
 use super::family::Source;
 use super::ledger::handlers::Lists;
 use super::ledger::{Ledger, process};
@@ -198,7 +198,7 @@ impl Closed {
             let is_own = |object: objects::Object<'_>| {
                 (object.base() == start && source.is_called(object.name().to_bytes())).then_some(())
             };
-            !pages::has_hole(&(start..start + PAGE)) && objects::find_map(is_own).is_some()
+            !pages::has_hole(&(start..start + page_size())) && objects::find_map(is_own).is_some()
         };
         self.backing.ledger.members.mapped().any(is_mapped)
     }

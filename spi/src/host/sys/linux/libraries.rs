@@ -107,6 +107,12 @@ pub(super) fn glibc() -> &'static [Word] {
     &PARTS
 }
 
+pub(super) fn glibc_minor_version() -> u32 {
+    // SAFETY: it returns a static C string, such as "2.36".
+    let version = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_str().unwrap_or_default();
+    version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0)
+}
+
 fn is_glibcs(symbol: &CStr) -> bool {
     glibc().iter().any(|&part| look_up(part, symbol).is_some())
 }

@@ -1,4 +1,4 @@
-//! x86-64 Linux with glibc, where images really unload.
+//! Linux with glibc, where images really unload.
 //!
 //! The host copies a connector into a memfd and edits the copy before the linker sees it: the
 //! image's imports of the C library's resource-making functions are bound, through [`thunks`], to
@@ -31,6 +31,7 @@ mod thread_end;
 mod thread_keys;
 mod thread_state;
 mod thunks;
+mod tls_descriptors;
 mod wrappers;
 
 pub use allocations::AllocationTracer;

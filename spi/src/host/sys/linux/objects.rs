@@ -111,6 +111,11 @@ impl Object<'_> {
         self.0.dlpi_addr as usize
     }
 
+    /// The number of its thread-locals, or zero if it has none.
+    pub fn tls_module(&self) -> usize {
+        self.0.dlpi_tls_modid
+    }
+
     pub fn has(&self, address: Word, flags: u32) -> bool {
         self.segments(flags).any(|range| range.contains(&address))
     }

@@ -4,7 +4,25 @@ use std::ffi::c_int;
 use std::ops::Range;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 
+use super::arch::page_size;
+
 const ANONYMOUS: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+
+/// The start of the page that has `address`.
+pub(super) fn page_of(address: usize) -> usize {
+    address & !(page_size() - 1)
+}
+
+/// The pages that are wholly within `range`.
+pub(super) fn whole_pages(range: &Range<usize>) -> Range<usize> {
+    range.start.next_multiple_of(page_size())..page_of(range.end)
+}
+
+/// `pages` in two parts, unless it is only one page.
+pub(super) fn halves(pages: &Range<usize>) -> Option<[Range<usize>; 2]> {
+    let middle = pages.start + page_of(pages.len() / 2);
+    (middle > pages.start).then_some([pages.start..middle, middle..pages.end])
+}
 
 /// New zeroed, writable pages, or null.
 pub(super) fn map_pages(length: usize) -> *mut u8 {

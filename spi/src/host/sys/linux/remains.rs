@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::arch::PAGE;
+use super::arch::page_size;
 use super::ledger::process::open_ledgers;
-use super::pages::{peek, reserve, unmap};
+use super::pages::{halves, has_hole, peek, reserve, unmap};
 use super::{libraries, objects, symbols};
 use crate::host::base::DanglingPointer;
 
@@ -24,15 +24,14 @@ pub struct Quarantine(Vec<Range<usize>>);
 impl Remains {
     /// Makes a dangling pointer fault, where it would otherwise land in the next image and seem to work.
     pub fn quarantine(&self) -> Quarantine {
-        let files = self.files.iter().map(|(_, file)| file.start..file.end.next_multiple_of(PAGE));
+        let files = self.files.iter().map(|(_, file)| file.start..file.end.next_multiple_of(page_size()));
         let (mut left, mut reserved) = (Vec::from_iter(self.memory.iter().cloned().chain(files)), Vec::new());
         while let Some(range) = left.pop() {
             if reserve(&range) {
                 reserved.push(range);
-            } else if range.len() > PAGE && super::pages::has_hole(&range) {
+            } else if has_hole(&range) {
                 // Something else has a part of it by now.
-                let middle = range.start + range.len() / PAGE / 2 * PAGE;
-                left.extend([range.start..middle, middle..range.end]);
+                left.extend(halves(&range).into_iter().flatten());
             }
         }
         Quarantine(reserved)

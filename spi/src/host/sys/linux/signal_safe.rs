@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use allocator_api2::alloc::{AllocError, Allocator};
 
-use super::arch::PAGE;
+use super::arch::page_size;
 use super::pages::map_pages;
 use super::thread_state::SignalsBlocked;
 use crate::host::base::sync::Lock;
@@ -68,7 +68,7 @@ pub(crate) type PageVec<T> = allocator_api2::vec::Vec<T, Kernel>;
 // SAFETY: each block is a mapping of its own, which any `Kernel` can unmap.
 unsafe impl Allocator for Kernel {
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
-        let pages = (layout.align() <= PAGE).then(|| map_pages(layout.size().max(1))).and_then(NonNull::new);
+        let pages = (layout.align() <= page_size()).then(|| map_pages(layout.size().max(1))).and_then(NonNull::new);
         Ok(NonNull::slice_from_raw_parts(pages.ok_or(AllocError)?, layout.size()))
     }
 

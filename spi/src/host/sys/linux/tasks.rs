@@ -1,11 +1,15 @@
 //! What the kernel says of a thread or a process, whose id may since have gone to another.
 
+use std::sync::atomic::{Ordering::Acquire, fence};
+
 use libc::pid_t;
 
-use super::arch::TICKS_PER_SECOND;
 use super::thread_state::{errno, uncancelled};
 
-/// Now, in the unit of `/proc`'s start times.
+/// The unit of the start times in `/proc`.
+pub(super) const TICKS_PER_SECOND: u64 = 100;
+
+/// Now, in that unit.
 pub(super) fn ticks() -> u64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `now` is writable. Not rustix's, which may open a file or panic, inside a wrapper.
@@ -17,10 +21,14 @@ pub(super) fn this_thread() -> pid_t {
     rustix::thread::gettid().as_raw_pid()
 }
 
-/// Whether this process has no thread with that id.
+/// Whether this process has no thread with that id. If so, the caller sees all that it wrote.
 pub(super) fn has_ended(thread: pid_t) -> bool {
     // SAFETY: signal 0 only asks. glibc has a function for it from 2.30 on.
-    unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, 0) != 0 && errno() == libc::ESRCH }
+    let has_ended =
+        unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, 0) != 0 && errno() == libc::ESRCH };
+    // The kernel looked without a lock, and a system call is no barrier.
+    fence(Acquire);
+    has_ended
 }
 
 /// Whether the task with this `stat` file is younger than `since`, if the file can be read.

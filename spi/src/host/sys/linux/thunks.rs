@@ -90,7 +90,7 @@ impl Table {
         let start = code.expose_provenance();
         // SAFETY: these are the pages mapped above, which nobody else knows yet.
         unsafe {
-            if libc::mprotect(code.cast(), length, libc::PROT_READ | libc::PROT_EXEC) != 0 {
+            if !arch::make_executable(code, length) {
                 let error = io::Error::last_os_error();
                 unmap(&(start..start + length));
                 return Err(error);
@@ -111,6 +111,7 @@ impl Table {
     ///
     /// It points at a `Ledger` that lives until [`Port::detach`] has returned.
     pub unsafe fn attach(&self, ledger: *const (), is_exposed: bool) {
+        // The store of the ledger publishes these.
         self.bindings.iter().for_each(|binding| binding.is_used.store(false, Relaxed));
         self.port.is_exposed.fetch_or(is_exposed, SeqCst);
         self.port.ledger.store(ledger.cast_mut(), SeqCst);

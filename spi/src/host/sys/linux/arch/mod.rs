@@ -1,8 +1,30 @@
 //! All that depends on the processor. Each has a file with the same items.
 
-mod x86_64;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod processor;
 
-pub(super) use x86_64::{
-    Context, FIRST_GLIBC, FORK, LINKER, MACHINE, PAGE, Routine, STATIC_TLS_RELOCATION, THUNK_SIZE, TICKS_PER_SECOND,
-    call_with_way_out, marking_thunk, newer_system_call, wrapping_thunk,
+pub(super) use processor::{
+    Context, FIRST_GLIBC, FORK, LINKER, MACHINE, PORT_FUNCTIONS, STATIC_TLS_RELOCATION, THUNK_SIZE, TLS_DESCRIPTORS,
+    call_with_way_out, make_executable, marking_thunk, newer_system_call, page_size, way_out, wrapping_thunk,
 };
+
+/// A thread's start routine.
+pub(crate) type Routine = unsafe extern "C-unwind" fn(usize) -> usize;
+
+/// A system call that a thread was found in.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct SystemCall {
+    pub number: libc::c_long,
+    pub arguments: [usize; 6],
+    pub stack: usize,
+    /// Just after its instruction.
+    pub resumes_at: usize,
+}
+
+/// What is known of a processor whose compilers reach thread-locals through descriptors.
+pub(crate) struct TlsDescriptors {
+    pub relocation: object::elf::RelocationType,
+    /// How many changes to the list of modules this thread has taken in, as glibc before 2.39 keeps that.
+    pub generation: fn() -> usize,
+}

@@ -1,16 +1,12 @@
 //! x86-64, with the System V calling convention.
 
-use libc::c_long;
+use libc::{c_int, c_long};
 
-pub(crate) const PAGE: usize = 4096;
+use super::{Routine, SystemCall, TlsDescriptors};
 
-/// The dynamic linker's name, up to its first dot.
 pub(crate) const LINKER: &str = "ld-linux-x86-64.so.2";
 
 pub(crate) const MACHINE: object::elf::Machine = object::elf::EM_X86_64;
-
-/// The unit of the start times in `/proc`.
-pub(crate) const TICKS_PER_SECOND: u64 = 100;
 
 /// The version of the oldest symbols, some of which have no other.
 pub(crate) const FIRST_GLIBC: &std::ffi::CStr = c"GLIBC_2.2.5";
@@ -18,8 +14,28 @@ pub(crate) const FIRST_GLIBC: &std::ffi::CStr = c"GLIBC_2.2.5";
 /// The relocation that gives a thread-local a fixed place beside the thread's control block.
 pub(crate) const STATIC_TLS_RELOCATION: object::elf::RelocationType = object::elf::R_X86_64_TPOFF64;
 
+/// Compilers call `__tls_get_addr` instead, unless asked.
+pub(crate) const TLS_DESCRIPTORS: Option<TlsDescriptors> = None;
+
+/// glibc's functions for I/O ports and segments, which change the whole process.
+pub(crate) const PORT_FUNCTIONS: &str = "ioperm iopl modify_ldt";
+
 /// The longer thunk has 33 bytes.
 pub(crate) const THUNK_SIZE: usize = 40;
+
+pub(crate) fn page_size() -> usize {
+    4096
+}
+
+/// Turns what was just written into code, and returns whether it could.
+///
+/// # Safety
+///
+/// These are whole pages of the caller's, which it writes no more.
+pub(crate) unsafe fn make_executable(start: *mut u8, length: usize) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { libc::mprotect(start.cast(), length, libc::PROT_READ | libc::PROT_EXEC) == 0 }
+}
 
 /// Jumps to `wrapper`, with `binding` and the return address as its first two floating-point arguments.
 pub(crate) fn wrapping_thunk(binding: usize, wrapper: usize) -> Vec<u8> {
@@ -72,9 +88,6 @@ pub(crate) fn newer_system_call(number: c_long) -> c_long {
     }
 }
 
-/// A thread's start routine.
-pub(crate) type Routine = unsafe extern "C-unwind" fn(usize) -> usize;
-
 /// Calls `routine`, having written the stack pointer to `start`. [`Context::return_to`] can then
 /// make it return from any depth, since this keeps all that a callee has to.
 #[unsafe(naked)]
@@ -106,6 +119,16 @@ pub(crate) unsafe extern "C-unwind" fn call_with_way_out(
     )
 }
 
+/// The address that the routine will return to.
+///
+/// # Safety
+///
+/// `start` is what [`call_with_way_out`] wrote on this thread.
+pub(crate) unsafe fn way_out(start: usize) -> usize {
+    // SAFETY: the call pushed it below `start`.
+    unsafe { std::ptr::with_exposed_provenance::<usize>(start).sub(1).read() }
+}
+
 /// The registers of the code that a signal interrupted. It goes on with them when the handler returns.
 #[repr(transparent)]
 pub(crate) struct Context(libc::mcontext_t);
@@ -125,37 +148,45 @@ impl Context {
         self.get(libc::REG_RIP)
     }
 
-    /// Whether the signal cut short this system call, which the kernel will either fail or make again.
-    pub fn was_interrupted_in(&self, call: c_long, stack: usize, resumes_at: usize) -> bool {
+    /// Whether the signal cut short a system call at the place of this one, which the kernel will fail or make again.
+    pub fn was_interrupted_at(&self, call: &SystemCall) -> bool {
         let (at, result) = (self.next_instruction(), self.get(libc::REG_RAX) as c_long);
-        let will_fail = at == resumes_at && result == -c_long::from(libc::EINTR);
-        let will_repeat = at + Self::SYSCALL_LENGTH == resumes_at && result == call;
+        let will_fail = at == call.resumes_at && result == -c_long::from(libc::EINTR);
+        let will_repeat = at + Self::SYSCALL_LENGTH == call.resumes_at && result == call.number;
         // The instruction leaves its end in rcx, which tells it from one that has not run yet.
-        self.get(libc::REG_RSP) == stack && self.get(libc::REG_RCX) == resumes_at && (will_fail || will_repeat)
+        self.get(libc::REG_RSP) == call.stack
+            && self.get(libc::REG_RCX) == call.resumes_at
+            && (will_fail || will_repeat)
+    }
+
+    /// Whether the interrupted call also has the arguments of this one.
+    pub fn has_arguments_of(&self, call: &SystemCall) -> bool {
+        use libc::{REG_R8, REG_R9, REG_R10, REG_RDI, REG_RDX, REG_RSI};
+        [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9].map(|register| self.get(register)) == call.arguments
     }
 
     /// Makes the interrupted system call again. Its arguments are still in their registers.
-    pub fn repeat_call(&mut self, call: c_long, resumes_at: usize) {
-        self.set(libc::REG_RAX, call as usize);
-        self.set(libc::REG_RIP, resumes_at - Self::SYSCALL_LENGTH);
+    pub fn repeat_call(&mut self, call: &SystemCall) {
+        self.set(libc::REG_RAX, call.number as usize);
+        self.set(libc::REG_RIP, call.resumes_at - Self::SYSCALL_LENGTH);
     }
 
     /// Returns null from the routine that [`call_with_way_out`] called.
     ///
     /// # Safety
     ///
-    /// `start` is what that wrote, on this thread, and `way_out` the address that it pushed. The frames since can be forgotten.
+    /// `start` is what that wrote, on this thread, and `way_out` is from [`way_out`]. The frames since can be forgotten.
     pub unsafe fn return_to(&mut self, start: usize, way_out: usize) {
         self.set(libc::REG_RSP, start);
         self.set(libc::REG_RIP, way_out);
         self.set(libc::REG_RAX, 0);
     }
 
-    fn get(&self, register: libc::c_int) -> usize {
+    fn get(&self, register: c_int) -> usize {
         self.0.gregs[register as usize] as usize
     }
 
-    fn set(&mut self, register: libc::c_int, value: usize) {
+    fn set(&mut self, register: c_int, value: usize) {
         self.0.gregs[register as usize] = value as i64;
     }
 }

@@ -7,7 +7,7 @@ use object::read::elf::{Dyn, ProgramHeader};
 use object::{I64, LittleEndian as Le, U32, U64, bytes_of, bytes_of_slice, elf};
 
 use super::facts::{Dynamic, Facts, Flaw, Header, Import, Placed, Section, Segment};
-use crate::host::sys::linux::arch::PAGE;
+use crate::host::sys::linux::arch::page_size;
 
 pub(crate) type Edit = Placed<Vec<u8>>;
 
@@ -74,7 +74,7 @@ impl Facts {
         }
 
         // Its address is its offset, so that `e_phoff` also leads to the table in memory.
-        let start = self.extent.max(length).checked_next_multiple_of(PAGE as u64).ok_or_else(too_large)?;
+        let start = self.extent.max(length).checked_next_multiple_of(page_size() as u64).ok_or_else(too_large)?;
         let (table_size, strings_size) =
             ((self.segments.len() + 1) * size_of::<Segment>(), self.strings.len() + names.len());
         edits.extend(self.with_strings_at(start + table_size as u64, strings_size as u64, length));
@@ -122,6 +122,6 @@ fn segment(kind: elf::ProgramType, start: u64, size: usize) -> Segment {
         p_paddr: start,
         p_filesz: size,
         p_memsz: size,
-        p_align: U64::new(Le, PAGE as u64),
+        p_align: U64::new(Le, page_size() as u64),
     }
 }

@@ -7,13 +7,13 @@ use std::ptr::null_mut;
 use dlmalloc::{Allocator, Dlmalloc};
 
 use super::slack::Slack;
-use crate::host::sys::linux::arch::PAGE;
-use crate::host::sys::linux::pages::map_pages;
+use crate::host::sys::linux::arch::page_size;
+use crate::host::sys::linux::pages::{map_pages, whole_pages};
 use crate::host::sys::linux::ranges::Ranges;
 
 /// Whether a block is a mapping by itself, which starts out zero and goes back when freed.
 pub(super) fn is_huge(size: usize, align: usize) -> bool {
-    size >= 4 << 20 && align <= PAGE
+    size >= 4 << 20 && align <= page_size()
 }
 
 pub(super) struct Arena {
@@ -112,15 +112,14 @@ impl Arena {
         // SAFETY: each block is ours until it is freed. Its first word links it to the one before,
         // and only whole pages after that word are dropped.
         unsafe {
-            for size in (14..=26).rev().map(|power| 1_usize << power) {
+            for size in (page_size().ilog2() + 2..=26).rev().map(|power| 1_usize << power) {
                 while let block = self.blocks.c_malloc(size)
                     && !block.is_null()
                 {
                     block.cast::<*mut u8>().write(std::mem::replace(&mut taken, block));
-                    let first = (block.addr() + size_of::<usize>()).next_multiple_of(PAGE);
-                    let length = (block.addr() + size) / PAGE * PAGE - first;
-                    libc::madvise(block.with_addr(first).cast(), length, libc::MADV_DONTNEED);
-                    bytes += length;
+                    let pages = whole_pages(&(block.addr() + size_of::<usize>()..block.addr() + size));
+                    libc::madvise(block.with_addr(pages.start).cast(), pages.len(), libc::MADV_DONTNEED);
+                    bytes += pages.len();
                 }
             }
             while !taken.is_null() {
@@ -144,7 +143,7 @@ impl Pages {
 }
 
 fn span(pages: *mut u8, size: usize) -> Range<usize> {
-    pages.expose_provenance()..pages.addr() + size.next_multiple_of(PAGE)
+    pages.expose_provenance()..pages.addr() + size.next_multiple_of(page_size())
 }
 
 // SAFETY: it hands out fresh mappings of at least the size that it states.
@@ -196,6 +195,6 @@ unsafe impl Allocator for Pages {
     }
 
     fn page_size(&self) -> usize {
-        PAGE
+        page_size()
     }
 }

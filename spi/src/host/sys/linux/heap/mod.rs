@@ -24,7 +24,8 @@ use cache::{Cache, Class};
 pub(crate) const HEAP: HeapTable = HeapTable { allocate, allocate_zeroed, free, resize };
 
 pub(super) struct Heap {
-    /// By slot. Each lives in the arena, and only the thread in that slot touches it.
+    /// By slot. Each lives in the arena, and only the thread in that slot touches it. A lock passes the
+    /// slot on, and the sweep comes after all the image's code, so they need no ordering of their own.
     caches: [AtomicPtr<Cache>; SLOTS],
     arena: Mutex<Arena>,
 }

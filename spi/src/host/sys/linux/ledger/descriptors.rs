@@ -5,13 +5,14 @@
 //! it is the same open file. That tells apart what inodes cannot: two eventfds, or one file opened twice.
 //!
 //! `own` writes the table and then the mark; `is_own` reads the mark and then the table. A sweep
-//! that sees a new owner's mark therefore sees its entry too, and leaves the descriptor alone.
+//! that sees a new owner's mark therefore sees its entry too, and leaves the descriptor alone. The mark is
+//! a plain word of the kernel's, so each side has a fence between the two.
 
 use std::ffi::c_int;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::MaybeUninit;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, fence};
 
 use crate::host::base::{Root, RootKind};
 use crate::host::sys::linux::imports::{Word, pointer};
@@ -50,7 +51,7 @@ struct Entry {
 
 pub(crate) struct Descriptors {
     id: u32,
-    /// Above every number that this image has had.
+    /// Above every number that this image has had. Only the sweep needs it exact, and comes after all its code.
     ceiling: AtomicUsize,
     /// The same, for those with no evidence.
     unprovable_ceiling: AtomicUsize,
@@ -134,6 +135,7 @@ impl Descriptors {
         if !self.list(descriptor, Evidence::Mark) {
             return;
         }
+        fence(Release);
         match control(descriptor, F_GETSIG, 0) {
             0 | libc::SIGIO => _ = control(descriptor, F_SETSIG, libc::SIGIO),
             -1 => self.own_path(descriptor),
@@ -179,6 +181,7 @@ impl Descriptors {
     /// Whether it is certainly still this image's.
     pub fn is_own(&self, descriptor: c_int) -> bool {
         let is_marked = control(descriptor, F_GETSIG, 0) == libc::SIGIO;
+        fence(Acquire);
         self.unchanged(descriptor).is_some_and(|evidence| match evidence {
             Evidence::Mark => is_marked,
             Evidence::Witness => are_one_file(descriptor, WITNESSES[descriptor as usize].load(SeqCst)),

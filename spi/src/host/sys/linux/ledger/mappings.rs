@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use crate::host::sys::linux::arch::PAGE;
-use crate::host::sys::linux::pages::{has_hole, renew, reserve};
+use crate::host::sys::linux::pages::{halves, has_hole, renew, reserve, whole_pages};
 use crate::host::sys::linux::ranges::Ranges;
 use crate::host::sys::linux::signal_safe::{Kernel, SignalSafe};
 use crate::host::sys::linux::thread_state::errno;
@@ -39,12 +38,10 @@ impl Pages {
             self.own.insert(gap);
         } else if errno() != libc::EEXIST {
             // The kernel will refuse the image's call too.
-        } else if gap.len() <= PAGE || !has_hole(&gap) {
-            self.altered.insert(gap);
+        } else if let Some(halves) = halves(&gap).filter(|_| has_hole(&gap)) {
+            halves.into_iter().for_each(|half| self.claim_gap(half));
         } else {
-            let middle = gap.start + gap.len() / PAGE / 2 * PAGE;
-            self.claim_gap(gap.start..middle);
-            self.claim_gap(middle..gap.end);
+            self.altered.insert(gap);
         }
     }
 
@@ -77,8 +74,7 @@ impl Pages {
     ///
     /// It is a live block, whose content nobody needs.
     pub unsafe fn restore(&self, block: &Range<usize>) -> bool {
-        let whole_pages = block.start.next_multiple_of(PAGE)..block.end / PAGE * PAGE;
         // SAFETY: the caller's promise.
-        self.altered.within(whole_pages).all(|pages| unsafe { renew(&pages) })
+        self.altered.within(whole_pages(block)).all(|pages| unsafe { renew(&pages) })
     }
 }

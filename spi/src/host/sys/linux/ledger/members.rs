@@ -11,8 +11,8 @@ use std::sync::{Arc, OnceLock};
 use super::handlers::Function;
 use crate::host::sys::linux::family::{Family, Source};
 use crate::host::sys::linux::imports::{Word, pointer};
-use crate::host::sys::linux::libraries;
 use crate::host::sys::linux::objects::{self, LinkMap};
+use crate::host::sys::linux::{libraries, tls_descriptors};
 
 pub(crate) struct Members {
     first: Generation,
@@ -139,6 +139,7 @@ impl Members {
             source.needs().iter().for_each(|need| self.list(need, any, seen, into));
             // Another thread may have listed it since, and renamed it.
             let Some(map) = any.find(name) else { return };
+            tls_descriptors::correct(map.base, &source.facts);
             let addresses = map.base..map.base + source.facts.extent as usize;
             let new = Loaded {
                 addresses: addresses.clone(),

@@ -7,10 +7,9 @@ use libc::{pid_t, pthread_t};
 
 use crate::host::base::sync::Lock;
 use crate::host::base::{Root, RootKind};
-use crate::host::sys::linux::arch::TICKS_PER_SECOND;
 use crate::host::sys::linux::retire::Seat;
 use crate::host::sys::linux::symbols::Symbols;
-use crate::host::sys::linux::tasks::{has_ended, name_in, started_after, this_thread, ticks};
+use crate::host::sys::linux::tasks::{TICKS_PER_SECOND, has_ended, name_in, started_after, this_thread, ticks};
 
 #[derive(Default)]
 pub(crate) struct Threads(pub Mutex<List>);

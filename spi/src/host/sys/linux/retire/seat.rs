@@ -9,7 +9,7 @@ use rustix::thread::futex;
 use super::judge::Bounds;
 use super::sleep::Sleep;
 use crate::host::sys::linux::arch::{self, Context};
-use crate::host::sys::linux::imports::{Word, pointer};
+use crate::host::sys::linux::imports::Word;
 use crate::host::sys::linux::thread_state::{forbid_cancellation, is_in_ledger, stack_bottom};
 
 const FREE: u32 = 0;
@@ -85,10 +85,10 @@ impl Seat {
         // SAFETY: it has no preconditions, and gives zero if the kernel does not say.
         let needed = HANDLERS_STACK + unsafe { libc::getauxval(libc::AT_MINSIGSTKSZ) } as usize;
         // Elsewhere it is on a coroutine's stack, of unknown size.
-        if !(self.bottom.load(SeqCst).saturating_add(needed)..self.start.load(SeqCst)).contains(&sleep.stack) {
-            self.refused_at.store(sleep.stack, SeqCst);
+        if !(self.bottom.load(SeqCst).saturating_add(needed)..self.start.load(SeqCst)).contains(&sleep.call.stack) {
+            self.refused_at.store(sleep.call.stack, SeqCst);
         }
-        self.state.load(SeqCst) == FREE && self.refused_at.load(SeqCst) != sleep.stack
+        self.state.load(SeqCst) == FREE && self.refused_at.load(SeqCst) != sleep.call.stack
     }
 
     /// # Safety
@@ -120,14 +120,16 @@ impl Seat {
         // SAFETY: the asker waits for this thread to leave `JUDGING`.
         let Question { sleep, bounds } = unsafe { &*seat.question.load(SeqCst) };
         let (sleep, start) = (*sleep, seat.start.load(SeqCst));
-        let was_interrupted = context.was_interrupted_in(sleep.call, sleep.stack, sleep.resumes_at);
+        let was_interrupted = context.was_interrupted_at(&sleep.call);
+        let is_same_call = was_interrupted && context.has_arguments_of(&sleep.call);
         // Waiting for a lock of the ledger's is part of some work.
-        let is_still_asleep = was_interrupted && sleeps_so_far() == sleep.count && !is_in_ledger();
-        // SAFETY: `start` is on this thread's stack, and the call pushed its return address below it.
-        let way_out = unsafe { pointer::<usize>(start).sub(1).read() };
+        let is_still_asleep = is_same_call && sleeps_so_far() == sleep.count && !is_in_ledger();
+        // SAFETY: it was asked because it slept within its routine. If that has returned since, the word is
+        // still on its stack, and is not used.
+        let way_out = unsafe { arch::way_out(start) };
         let is_fit = is_still_asleep && bounds.admit_this_thread(&sleep, context.next_instruction(), way_out);
         if is_still_asleep {
-            seat.refused_at.store(if is_fit { 0 } else { sleep.stack }, SeqCst);
+            seat.refused_at.store(if is_fit { 0 } else { sleep.call.stack }, SeqCst);
         }
         seat.futex.store(sleep.futex().unwrap_or(0), SeqCst);
         seat.enter(if is_fit { FROZEN } else { THAWING });
@@ -142,7 +144,7 @@ impl Seat {
             unsafe { context.return_to(start, way_out) };
         } else {
             if was_interrupted {
-                context.repeat_call(sleep.call, sleep.resumes_at);
+                context.repeat_call(&sleep.call);
             }
             seat.enter(FREE);
         }

@@ -3,20 +3,16 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use libc::{c_int, c_long, pid_t};
+use libc::pid_t;
 
-use crate::host::sys::linux::arch::newer_system_call;
+use crate::host::sys::linux::arch::{SystemCall, newer_system_call};
 use crate::host::sys::linux::imports::int;
 use crate::host::sys::linux::tasks::read;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Sleep {
     thread: pid_t,
-    pub call: c_long,
-    arguments: [usize; 4],
-    pub stack: usize,
-    /// Just after the system call.
-    pub resumes_at: usize,
+    pub call: SystemCall,
     /// How often it has gone to sleep, this time included.
     pub count: i64,
 }
@@ -27,25 +23,17 @@ impl Sleep {
         // The count first. If it sleeps again in between, it will find that count outdated.
         let count = status(thread, "voluntary_ctxt_switches:")?.parse().ok()?;
         let text = read(&format!("/proc/self/task/{thread}/syscall"))?;
-        let (call, words) = text.split_once(' ')?;
+        let (number, words) = text.split_once(' ')?;
         let word = |word: &str| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok();
         let words: Vec<_> = words.split_ascii_whitespace().map(word).collect::<Option<_>>()?;
-        let (call, &[first, second, third, fourth, _, _, stack, resumes_at]) = (call.parse().ok()?, &words[..]) else {
-            return None;
-        };
-        is_a_wait(call, [second, third, fourth].map(int)).then_some(Self {
-            thread,
-            call,
-            arguments: [first, second, third, fourth],
-            stack,
-            resumes_at,
-            count,
-        })
+        let (&arguments, &[stack, resumes_at]) = words.split_first_chunk()? else { return None };
+        let call = SystemCall { number: number.parse().ok()?, arguments, stack, resumes_at };
+        is_a_wait(&call).then_some(Self { thread, call, count })
     }
 
     /// The word that it waits on, if it is in a `futex` call.
     pub fn futex(&self) -> Option<usize> {
-        (self.call == libc::SYS_futex).then_some(self.arguments[0])
+        (self.call.number == libc::SYS_futex).then_some(self.call.arguments[0])
     }
 
     /// Whether the call, if made again, would still have to wait. `memory` is this process's.
@@ -57,8 +45,8 @@ impl Sleep {
             memory.read_exact_at(&mut bytes, address as u64).ok().map(|()| bytes)
         };
         let watch = |fd, events| pollfd { fd, events, revents: 0 };
-        let [first, second, third, fourth] = self.arguments;
-        let mut watched = match newer_system_call(self.call) {
+        let [first, second, third, fourth, ..] = self.call.arguments;
+        let mut watched = match newer_system_call(self.call.number) {
             SYS_futex => return Some(read(first, size_of::<c_int>())? == int(third).to_ne_bytes()),
             SYS_nanosleep | SYS_clock_nanosleep => return Some(true),
             SYS_rt_sigsuspend | SYS_rt_sigtimedwait => {
@@ -93,9 +81,10 @@ fn status(thread: pid_t, key: &str) -> Option<String> {
 }
 
 #[allow(non_upper_case_globals)]
-fn is_a_wait(call: c_long, [second, third, fourth]: [c_int; 3]) -> bool {
+fn is_a_wait(call: &SystemCall) -> bool {
     use libc::*;
-    match newer_system_call(call) {
+    let [_, second, third, fourth, ..] = call.arguments.map(int);
+    match newer_system_call(call.number) {
         SYS_futex => [FUTEX_WAIT, FUTEX_WAIT_BITSET].contains(&(second & FUTEX_CMD_MASK)),
         SYS_epoll_pwait | SYS_epoll_pwait2 | SYS_ppoll | SYS_pselect6 => true,
         SYS_nanosleep | SYS_clock_nanosleep | SYS_rt_sigsuspend | SYS_rt_sigtimedwait => true,
@@ -138,14 +127,8 @@ mod tests {
 
         // A frozen thread has every signal blocked, as this one has.
         let _blocked = SignalsBlocked::new();
-        let sleep = Sleep {
-            thread: this_thread(),
-            call: libc::SYS_rt_sigtimedwait,
-            arguments: [0; 4],
-            stack: 0,
-            resumes_at: 0,
-            count: 0,
-        };
+        let call = SystemCall { number: libc::SYS_rt_sigtimedwait, ..SystemCall::default() };
+        let sleep = Sleep { thread: this_thread(), call, count: 0 };
         let goes_on = || sleep.would_go_on(&File::open("/proc/self/mem").unwrap());
         // SAFETY: the signal is ignored once it is unblocked.
         let (before, _) = (goes_on(), unsafe { libc::raise(libc::SIGURG) });

@@ -12,8 +12,8 @@ pub(super) fn functions() -> Functions {
     wrap! {
         "__cxa_atexit" => at_exit,
         "__cxa_at_quick_exit" => at_quick_exit,
-        // The second is what a weak reference binds to.
-        "__register_atfork pthread_atfork" => at_fork,
+        // The second is what a weak reference binds to. Newer processors have only the first.
+        "__register_atfork pthread_atfork=__register_atfork" => at_fork,
     }
 }
 

@@ -39,7 +39,7 @@ impl Call {
     }
 }
 
-/// `fopencookie` takes four more words on the stack, which the later parameters here stand for.
+/// On x86-64 `fopencookie` takes four more words on the stack, which the later parameters here stand for.
 #[allow(clippy::too_many_arguments)]
 unsafe extern "C-unwind" fn open(
     call: Call,

@@ -17,14 +17,27 @@ use crate::host::sys::linux::libraries::{self, Sharing};
 use crate::host::sys::linux::objects::{self, LinkMap, Variable};
 use crate::host::sys::linux::residue::{Mark, Residue};
 use crate::host::sys::linux::thread_state::uncancelled;
+use crate::host::sys::linux::tls_descriptors;
 
 pub(super) fn functions() -> Functions {
-    wrap! {
+    let mut functions = wrap! {
         "dlopen" => open,
         "dlclose" => close,
         "dlsym dlvsym" => look_up,
         "dladdr dladdr1" => describe,
+    };
+    if tls_descriptors::may_be_stale() {
+        // glibc leaves it to the profiler. The real function is never called, so any will do.
+        functions.extend(wrap! { "__gmon_start__=getpid" => before_constructors });
     }
+    functions
+}
+
+extern "C" fn before_constructors(call: Call) {
+    call.note(|ledger| {
+        // SAFETY: the linker is initialising that file, and so has relocated it.
+        ledger.members.at(call.caller()).map(|file| unsafe { tls_descriptors::correct(call.caller(), &file.facts) })
+    });
 }
 
 impl Call {

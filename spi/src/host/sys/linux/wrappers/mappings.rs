@@ -6,10 +6,11 @@ use std::ffi::c_int;
 use std::ops::Range;
 
 use super::call::{Call, Functions, wrap};
-use crate::host::sys::linux::arch::PAGE;
+use crate::host::sys::linux::arch::page_size;
 use crate::host::sys::linux::imports::{Word, int};
 use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::mappings::Pages;
+use crate::host::sys::linux::pages::page_of;
 use crate::host::sys::linux::thread_state::{errno, set_errno};
 
 pub(super) fn functions() -> Functions {
@@ -26,8 +27,8 @@ const FAILED: Word = Word::MAX;
 
 /// The whole pages that a call concerns. Empty if it is bound to fail.
 fn pages(address: Word, length: Word) -> Range<usize> {
-    let end = address.checked_add(length).and_then(|end| end.checked_next_multiple_of(PAGE));
-    end.map_or(0..0, |end| address / PAGE * PAGE..end)
+    let end = address.checked_add(length).and_then(|end| end.checked_next_multiple_of(page_size()));
+    end.map_or(0..0, |end| page_of(address)..end)
 }
 
 /// Lets `work` make the call and write the ledger. It is told whether a new mapping is the image's.
@@ -54,7 +55,7 @@ pub(super) fn map(call: Call, [address, length, _, flags, ..]: [Word; 6], make: 
     let replaces = int(flags) & (libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE) == libc::MAP_FIXED;
     recording(call, make, |held, make, is_own| {
         if replaces {
-            held.claim(if address.is_multiple_of(PAGE) && is_own { pages(address, length) } else { 0..0 });
+            held.claim(if address.is_multiple_of(page_size()) && is_own { pages(address, length) } else { 0..0 });
             return make();
         }
         let result = make();
@@ -83,7 +84,7 @@ pub(super) fn remap(call: Call, [old, old_length, length, flags, new, _]: [Word;
     recording(call, make, |held, make, _| {
         // With no length it duplicates a shared mapping, and the duplicate is the caller's.
         let is_own = from.is_empty() || held.own.overlaps(from.clone());
-        if is_fixed && is_own && new.is_multiple_of(PAGE) {
+        if is_fixed && is_own && new.is_multiple_of(page_size()) {
             held.claim(pages(new, length));
         }
         let result = make();

@@ -1,6 +1,7 @@
 //! The C library's calls that nothing can undo. Using one pins the image, or is an effect, under that call's name.
 
 use super::call::Functions;
+use crate::host::sys::linux::arch::PORT_FUNCTIONS;
 use crate::host::sys::linux::imports::Treatment;
 use crate::host::sys::linux::residue::Residue;
 
@@ -30,9 +31,10 @@ pub(crate) fn functions() -> Functions {
              setgroups initgroups capset setsid setpgid __setpgid setpgrp daemon login_tty unshare setns
              sigignore siginterrupt closefrom@34 close_range@34 fcloseall
              textdomain setlogmask utmpname utmpxname re_set_syntax __nss_configure_lookup register_printf_modifier
-             pthread_setattr_default_np ioperm iopl modify_ldt",
+             pthread_setattr_default_np",
             Residue::Process,
         ),
+        (PORT_FUNCTIONS, Residue::Process),
         ("alarm ualarm setitimer", Residue::Timer),
         ("brk dlmopen forkpty pkey_alloc mseal@43 remap_file_pages rcmd rcmd_af rexec rexec_af", Residue::Unseen),
     ];

@@ -76,7 +76,10 @@ unsafe extern "C-unwind" fn system_call(
             make()
         }
         SYS_sigaltstack => signals::set_stack(call, a, make),
-        _ if FORK == Some(number) => children::without_handlers(call, || int(make())) as Word,
+        // Such a `clone` shares nothing, and is the only fork that newer processors have.
+        _ if FORK == Some(number) || (number == SYS_clone && [a, b] == [SIGCHLD as Word, 0]) => {
+            children::without_handlers(call, || int(make())) as Word
+        }
         SYS_mseal => marking(&Mark("syscall(mseal)", Residue::Unseen)),
         // The kernel may write to a ring's buffers well after the ring is closed.
         SYS_io_uring_setup => marking(&Mark("syscall(io_uring_setup)", Residue::Unseen)),

@@ -9,7 +9,7 @@ use super::{
 use crate::host::sys::linux::allocations::traced;
 use crate::host::sys::linux::arch::FIRST_GLIBC;
 use crate::host::sys::linux::imports::{Import, Treatment, pointer};
-use crate::host::sys::linux::libraries::{glibc, look_up};
+use crate::host::sys::linux::libraries::{glibc, glibc_minor_version, look_up};
 use crate::panic::note;
 
 /// Every listed function that this process's C library has, by name.
@@ -79,12 +79,6 @@ fn resolve(name: &CStr) -> Option<usize> {
         (!address.is_null()).then(|| address.expose_provenance())
     };
     scopes().find_map(|scope| look_up(scope, name)).or_else(|| scopes().find_map(retired)).map(traced)
-}
-
-fn glibc_minor_version() -> u32 {
-    // SAFETY: it returns a static C string, such as "2.36".
-    let version = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy();
-    version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0)
 }
 
 #[cfg(test)]

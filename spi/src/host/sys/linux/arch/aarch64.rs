@@ -1,0 +1,216 @@
+//! 64-bit Arm, with its standard calling convention.
+//!
+//! The code here suits a process with branch protection: each entry is a landing pad, jumps go through
+//! x16, and a saved return address is signed. Older processors take those instructions for `nop`.
+
+use std::arch::{asm, naked_asm};
+use std::ffi::{c_int, c_long, c_void};
+
+use super::{Routine, SystemCall, TlsDescriptors};
+
+pub(crate) const LINKER: &str = "ld-linux-aarch64.so.1";
+
+pub(crate) const MACHINE: object::elf::Machine = object::elf::EM_AARCH64;
+
+/// The version of the oldest symbols, some of which have no other.
+pub(crate) const FIRST_GLIBC: &std::ffi::CStr = c"GLIBC_2.17";
+
+/// The relocation that gives a thread-local a fixed place beside the thread's control block.
+pub(crate) const STATIC_TLS_RELOCATION: object::elf::RelocationType = object::elf::R_AARCH64_TLS_TPREL;
+
+pub(crate) const TLS_DESCRIPTORS: Option<TlsDescriptors> =
+    Some(TlsDescriptors { relocation: object::elf::R_AARCH64_TLSDESC, generation: tls_generation });
+
+pub(crate) const PORT_FUNCTIONS: &str = "";
+
+/// Six instructions, and two addresses.
+pub(crate) const THUNK_SIZE: usize = 40;
+
+const INSTRUCTION: usize = 4;
+
+/// 4, 16 or 64 KiB, as the kernel was built.
+pub(crate) fn page_size() -> usize {
+    unsafe extern "C" {
+        safe fn getpagesize() -> c_int;
+    }
+    getpagesize() as usize
+}
+
+fn tls_generation() -> usize {
+    let generation;
+    // SAFETY: a thread's control block starts with the address of its vector of modules, which starts with this.
+    unsafe {
+        asm!("mrs {0}, tpidr_el0", "ldr {0}, [{0}]", "ldr {0}, [{0}]", out(reg) generation, options(readonly, nostack));
+    }
+    generation
+}
+
+/// Turns what was just written into code, and returns whether it could.
+///
+/// # Safety
+///
+/// These are whole pages of the caller's, which it writes no more.
+pub(crate) unsafe fn make_executable(start: *mut u8, length: usize) -> bool {
+    const HWCAP2_BTI: u64 = 1 << 17;
+    unsafe extern "C" {
+        fn __clear_cache(start: *mut u8, end: *mut u8);
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        // Instructions are fetched past the data cache, and these addresses may have had an image's code.
+        __clear_cache(start, start.add(length));
+        let guard = if libc::getauxval(libc::AT_HWCAP2) & HWCAP2_BTI == 0 { 0 } else { libc::PROT_BTI };
+        libc::mprotect(start.cast(), length, libc::PROT_READ | libc::PROT_EXEC | guard) == 0
+    }
+}
+
+/// Jumps to `wrapper`, with `binding` and the return address as its first two floating-point arguments.
+pub(crate) fn wrapping_thunk(binding: usize, wrapper: usize) -> Vec<u8> {
+    let work = [
+        0x9e67_0200, // fmov d0, x16
+        0x9e67_03c1, // fmov d1, x30
+    ];
+    thunk(binding, work, wrapper)
+}
+
+/// Sets the byte at `flag`, and jumps to `real`.
+pub(crate) fn marking_thunk(flag: usize, real: usize) -> Vec<u8> {
+    let work = [
+        0x5280_0031, // mov w17, #1
+        0x089f_fe11, // stlrb w17, [x16]
+    ];
+    thunk(flag, work, real)
+}
+
+/// Does `work` with `address` in x16, and jumps to `target`. The calling convention leaves x16 and x17 free for this.
+fn thunk(address: usize, work: [u32; 2], target: usize) -> Vec<u8> {
+    let code = [
+        0xd503_245f, // bti c
+        0x5800_00b0, // ldr x16, address
+        work[0],
+        work[1],
+        0x5800_0090, // ldr x16, target
+        0xd61f_0200, // br x16
+    ];
+    [code.map(u32::to_le_bytes).as_flattened(), &address.to_le_bytes(), &target.to_le_bytes()].concat()
+}
+
+/// The system call that only forks, where there is one.
+pub(crate) const FORK: Option<c_long> = None;
+
+/// It has none of the older ones.
+pub(crate) fn newer_system_call(number: c_long) -> c_long {
+    number
+}
+
+/// Calls `routine`, having written the stack pointer to `start`. [`Context::return_to`] can then
+/// make it return from any depth, since this keeps all that a callee has to.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C-unwind" fn call_with_way_out(
+    argument: usize,
+    routine: Routine,
+    start: *mut usize,
+) -> usize {
+    naked_asm!(
+        ".cfi_startproc",
+        "paciasp",
+        ".cfi_negate_ra_state",
+        ".irp register, x30, x29, x28, x27, x26, x25, x24, x23, x22, x21, x20, x19, d15, d14, d13, d12, d11, d10, d9, d8",
+        "str \\register, [sp, #-16]!",
+        ".cfi_adjust_cfa_offset 16",
+        ".cfi_rel_offset \\register, 0",
+        ".endr",
+        "adr x9, 2f",
+        "str x9, [sp, #8]",
+        "mov x9, sp",
+        "str x9, [x2]",
+        "blr x1",
+        "2:",
+        ".irp register, d8, d9, d10, d11, d12, d13, d14, d15, x19, x20, x21, x22, x23, x24, x25, x26, x27, x28, x29, x30",
+        "ldr \\register, [sp], #16",
+        ".cfi_adjust_cfa_offset -16",
+        ".cfi_restore \\register",
+        ".endr",
+        "autiasp",
+        ".cfi_negate_ra_state",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+/// The address that the routine will return to.
+///
+/// # Safety
+///
+/// `start` is what [`call_with_way_out`] wrote on this thread.
+pub(crate) unsafe fn way_out(start: usize) -> usize {
+    // SAFETY: that put it beside the last register.
+    unsafe { std::ptr::with_exposed_provenance::<usize>(start).add(1).read() }
+}
+
+/// The registers of the code that a signal interrupted. It goes on with them when the handler returns.
+#[repr(transparent)]
+pub(crate) struct Context(libc::mcontext_t);
+
+impl Context {
+    /// # Safety
+    ///
+    /// `context` is a handler's third argument, and `'a` ends before that handler does.
+    pub unsafe fn of<'a>(context: *mut c_void) -> &'a mut Self {
+        // SAFETY: the caller's promise.
+        unsafe { &mut *(&raw mut (*context.cast::<libc::ucontext_t>()).uc_mcontext).cast() }
+    }
+
+    pub fn next_instruction(&self) -> usize {
+        self.0.pc as usize
+    }
+
+    /// Whether the signal cut short a system call at the place of this one, which the kernel will fail or make again.
+    ///
+    /// One that is yet to be made looks like the latter, and may be treated so.
+    pub fn was_interrupted_at(&self, call: &SystemCall) -> bool {
+        let will_repeat = self.next_instruction() + INSTRUCTION == call.resumes_at;
+        self.0.sp as usize == call.stack
+            && self.0.regs[8] as c_long == call.number
+            && (self.will_fail(call) || will_repeat)
+    }
+
+    /// Whether the interrupted call also has the arguments of this one. An error has replaced the first.
+    pub fn has_arguments_of(&self, call: &SystemCall) -> bool {
+        let known = usize::from(self.will_fail(call))..call.arguments.len();
+        known.into_iter().all(|index| self.0.regs[index] as usize == call.arguments[index])
+    }
+
+    /// Makes the interrupted system call again, if that is safe, and otherwise lets it fail with `EINTR`.
+    ///
+    /// The first argument of `call` is from before the signal, and the thread may have begun another call since.
+    /// A sleep only reads through it. A wait for events could take them from the wrong descriptor, or write freed memory.
+    pub fn repeat_call(&mut self, call: &SystemCall) {
+        let is_sleep = match call.number {
+            libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_rt_sigsuspend | libc::SYS_rt_sigtimedwait => {
+                true
+            }
+            // `pause`, or a wait for no descriptors.
+            libc::SYS_ppoll => call.arguments[1] == 0,
+            libc::SYS_pselect6 => call.arguments[1..4] == [0; 3],
+            _ => false,
+        };
+        if is_sleep && self.will_fail(call) && self.has_arguments_of(call) {
+            self.0.regs[0] = call.arguments[0] as u64;
+            self.0.pc -= INSTRUCTION as u64;
+        }
+    }
+
+    /// Returns null from the routine that [`call_with_way_out`] called.
+    ///
+    /// # Safety
+    ///
+    /// `start` is what that wrote, on this thread, and `way_out` is from [`way_out`]. The frames since can be forgotten.
+    pub unsafe fn return_to(&mut self, start: usize, way_out: usize) {
+        (self.0.sp, self.0.pc, self.0.regs[0]) = (start as u64, way_out as u64, 0);
+    }
+
+    fn will_fail(&self, call: &SystemCall) -> bool {
+        self.next_instruction() == call.resumes_at && self.0.regs[0] as c_long == -c_long::from(libc::EINTR)
+    }
+}
