@@ -100,11 +100,28 @@ fn thread_locals_work_in_an_image_that_has_the_module_number_of_an_unloaded_one(
     let (link, folder) = (link_flags(&glibc), folder.path());
     let link = link.each_ref().map(String::as_str);
     let host = compile("hosts/gaps.rs", folder.join("gaps"), &link);
-    // One that uses them in a constructor, and one that has no start-up code.
-    for flag in ["-DEARLY", "-nostartfiles"] {
-        let library = native_for(&glibc, "descriptor.c", folder, "libdescriptor.so", &["-shared", flag]);
-        let connector = variant("native", folder, &[&link[..], &[&format!("-Clink-arg={library}")]].concat());
-        assert_eq!(run(under(&glibc, &host).arg(connector)), "Unloaded Unloaded\n1\n", "{flag}");
+    let earlier = folder.join("earlier.so");
+    // One that uses them in a constructor, one that has no start-up code, and one that stays shared.
+    for (flag, sharing) in [("-DEARLY", &[][..]), ("-nostartfiles", &[]), ("-DLATE", &["--cfg=vouched"])] {
+        let library = native_for(&glibc, "descriptor.c", folder, "libnative.so", &["-shared", flag]);
+        let library = format!("-Clink-arg={library}");
+        let connector = |sharing: &[&str]| variant("native", folder, &[&link[..], &[&library], sharing].concat());
+        std::fs::rename(connector(&[]), &earlier).unwrap();
+        let printed = run(under(&glibc, &host).arg(&earlier).arg(connector(sharing)));
+        assert_eq!(printed, "Unloaded Unloaded\n1\n", "{flag}");
+    }
+}
+
+#[test]
+fn idle_threads_are_retired_under_each_glibc() {
+    let (Some(old), Some(new), folder) = (glibc("2.28"), glibc("2.39"), tempfile::tempdir().unwrap()) else { return };
+    let (link, folder) = (link_flags(&old), folder.path());
+    let link = link.each_ref().map(String::as_str);
+    let host = compile("hosts/bare.rs", folder.join("bare"), &link);
+    let object = native_for(&old, "../troubles/c/all.c", folder, "native.o", &["-c"]);
+    let library = with_object(object.as_ref(), &[&link[..], &["--cfg=retiring"]].concat());
+    for glibc in [old, new] {
+        assert_contains(run(under(&glibc, &host).arg(&library).arg("idle_threads")), &[": 0, swept 28, unloaded"]);
     }
 }
 

@@ -1,9 +1,10 @@
 //! The hook `RetireIdleThreads`.
 
+use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use unmoor_fixtures::interfaces::Keeper;
-use unmoor_fixtures::{open_latch, record, wait_for_latch};
+use unmoor_fixtures::record;
 use unmoor_spi::Handle;
 use unmoor_tests::process::events;
 use unmoor_tests::{eventually, isolated};
@@ -61,18 +62,19 @@ isolated! {
     }
 
     fn a_thread_within_a_call_to_the_host_is_not_retired() {
+        static GO_ON: Barrier = Barrier::new(2);
         let engine = engine();
         let lease = engine.acquire("job", ["idle-pools"]).unwrap();
         let callback = |_: &str| {
             record("entered");
-            wait_for_latch();
+            GO_ON.wait();
             record("left");
             String::new()
         };
         lease.get::<dyn Keeper>().unwrap().keep(Handle::new(callback)).unwrap();
         eventually(|| !events().is_empty());
         assert_pinned(&engine.release(lease), RootKind::Thread, &["within a call of the host"]);
-        open_latch();
+        GO_ON.wait();
         eventually(|| footprint().images == 0);
         assert_eq!(events(), ["entered", "left"]);
     }

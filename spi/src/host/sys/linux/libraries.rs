@@ -130,16 +130,21 @@ pub(super) fn is_hosts_choice(symbol: &CStr, address: Word) -> bool {
     file.is_some_and(|file| file.as_os_str().is_empty() || (!is_known(file) && is_glibcs(symbol)))
 }
 
-/// The file of the library that the process has under `name`.
-pub(super) fn loaded_file(name: &Path) -> Option<PathBuf> {
-    // SAFETY: it loads nothing, so no code runs, and the handle is open while its name is read.
+/// Shows `look` the library that the process has under `name`, if it has one.
+pub(super) fn with_loaded<T>(name: &Path, look: impl FnOnce(&LinkMap) -> T) -> Option<T> {
+    // SAFETY: it loads nothing, so no code runs, and the handle is open while it is looked at.
     unsafe {
         let handle =
             Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD).ok()?.into_raw().expose_provenance();
-        let file = PathBuf::from(OsStr::from_bytes(LinkMap::of(handle).file().to_bytes()));
+        let seen = look(LinkMap::of(handle));
         close(handle);
-        Some(file)
+        Some(seen)
     }
+}
+
+/// The file of that library.
+pub(super) fn loaded_file(name: &Path) -> Option<PathBuf> {
+    with_loaded(name, |library| library.path().to_owned())
 }
 
 /// What to ask the linker for, to get the shared library `name` that was found at `path`.

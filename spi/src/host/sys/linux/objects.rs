@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Acquire;
 
+use object::elf::DynamicTag;
+
 use super::imports::{Word, pointer};
 
 /// The public start of glibc's `link_map`.
@@ -16,7 +18,7 @@ use super::imports::{Word, pointer};
 pub(super) struct LinkMap {
     pub base: usize,
     pub name: AtomicPtr<c_char>,
-    dynamic: usize,
+    dynamic: *const [usize; 2],
     next: AtomicPtr<LinkMap>,
     previous: AtomicPtr<LinkMap>,
 }
@@ -37,6 +39,22 @@ impl LinkMap {
     pub fn file(&self) -> &CStr {
         // SAFETY: an object's name is a C string, which lives as long as it does.
         unsafe { CStr::from_ptr(self.name.load(Acquire)) }
+    }
+
+    pub fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(self.file().to_bytes()))
+    }
+
+    /// The values in its dynamic section that have `tag`.
+    pub fn values(&self, tag: DynamicTag) -> impl Iterator<Item = usize> {
+        // SAFETY: the section is mapped while the object is, and a null entry ends it.
+        let entries = (0..).map(|index| unsafe { self.dynamic.add(index).read() });
+        entries.take_while(|&[tag, _]| tag != 0).filter(move |entry| entry[0] as i64 == tag.0).map(|[_, value]| value)
+    }
+
+    /// The same for an address. The linker has added the base to it, unless the section is read-only.
+    pub fn address(&self, tag: DynamicTag) -> Option<usize> {
+        self.values(tag).next().map(|value| if value < self.base { self.base + value } else { value })
     }
 
     /// The object called `name`, in the list that this one is in.
@@ -109,11 +127,6 @@ impl Object<'_> {
 
     pub fn base(&self) -> usize {
         self.0.dlpi_addr as usize
-    }
-
-    /// The number of its thread-locals, or zero if it has none.
-    pub fn tls_module(&self) -> usize {
-        self.0.dlpi_tls_modid
     }
 
     pub fn has(&self, address: Word, flags: u32) -> bool {

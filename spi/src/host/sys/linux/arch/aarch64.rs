@@ -18,6 +18,9 @@ pub(crate) const FIRST_GLIBC: &std::ffi::CStr = c"GLIBC_2.17";
 /// The relocation that gives a thread-local a fixed place beside the thread's control block.
 pub(crate) const STATIC_TLS_RELOCATION: object::elf::RelocationType = object::elf::R_AARCH64_TLS_TPREL;
 
+/// Whether a file with that relocation says so in its flags. GNU ld does not see to that.
+pub(crate) const IS_STATIC_TLS_FLAGGED: bool = false;
+
 pub(crate) const TLS_DESCRIPTORS: Option<TlsDescriptors> =
     Some(TlsDescriptors { relocation: object::elf::R_AARCH64_TLSDESC, generation: tls_generation });
 
@@ -103,6 +106,22 @@ pub(crate) fn newer_system_call(number: c_long) -> c_long {
     number
 }
 
+/// Where a short function of glibc's jumps at its end. From 2.41 on, `read` and `recv` leave no frame of their own.
+///
+/// # Safety
+///
+/// It is a function that stays loaded.
+pub(crate) unsafe fn tail_callee(function: usize) -> Option<usize> {
+    const RET: u32 = 0xd65f_03c0;
+    const B: u32 = 0b000101;
+    let addresses = (function..).step_by(INSTRUCTION).take(16);
+    // SAFETY: the caller's promise. This reads no further than the first way out.
+    let mut code = addresses.map(|at| (at, unsafe { std::ptr::with_exposed_provenance::<u32>(at).read() }));
+    let (at, last) = code.find(|&(_, instruction)| instruction == RET || instruction >> 26 == B)?;
+    let distance = (last << 6).cast_signed() >> 6;
+    (last != RET).then(|| at.wrapping_add_signed(distance as isize * INSTRUCTION as isize))
+}
+
 /// Calls `routine`, having written the stack pointer to `start`. [`Context::return_to`] can then
 /// make it return from any depth, since this keeps all that a callee has to.
 #[unsafe(naked)]
@@ -184,7 +203,8 @@ impl Context {
     /// Makes the interrupted system call again, if that is safe, and otherwise lets it fail with `EINTR`.
     ///
     /// The first argument of `call` is from before the signal, and the thread may have begun another call since.
-    /// A sleep only reads through it. A wait for events could take them from the wrong descriptor, or write freed memory.
+    /// At the same place, and with the same other arguments, a sleep is as good as the same sleep. But a wait for
+    /// events could take them from the wrong descriptor, or write them to freed memory.
     pub fn repeat_call(&mut self, call: &SystemCall) {
         let is_sleep = match call.number {
             libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_rt_sigsuspend | libc::SYS_rt_sigtimedwait => {

@@ -5,8 +5,9 @@
 mod processor;
 
 pub(super) use processor::{
-    Context, FIRST_GLIBC, FORK, LINKER, MACHINE, PORT_FUNCTIONS, STATIC_TLS_RELOCATION, THUNK_SIZE, TLS_DESCRIPTORS,
-    call_with_way_out, make_executable, marking_thunk, newer_system_call, page_size, way_out, wrapping_thunk,
+    Context, FIRST_GLIBC, FORK, IS_STATIC_TLS_FLAGGED, LINKER, MACHINE, PORT_FUNCTIONS, STATIC_TLS_RELOCATION,
+    THUNK_SIZE, TLS_DESCRIPTORS, call_with_way_out, make_executable, marking_thunk, newer_system_call, page_size,
+    tail_callee, way_out, wrapping_thunk,
 };
 
 /// A thread's start routine.

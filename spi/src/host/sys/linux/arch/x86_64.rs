@@ -14,6 +14,9 @@ pub(crate) const FIRST_GLIBC: &std::ffi::CStr = c"GLIBC_2.2.5";
 /// The relocation that gives a thread-local a fixed place beside the thread's control block.
 pub(crate) const STATIC_TLS_RELOCATION: object::elf::RelocationType = object::elf::R_X86_64_TPOFF64;
 
+/// Whether a file with that relocation says so in its flags.
+pub(crate) const IS_STATIC_TLS_FLAGGED: bool = true;
+
 /// Compilers call `__tls_get_addr` instead, unless asked.
 pub(crate) const TLS_DESCRIPTORS: Option<TlsDescriptors> = None;
 
@@ -86,6 +89,15 @@ pub(crate) fn newer_system_call(number: c_long) -> c_long {
         libc::SYS_select => libc::SYS_pselect6,
         _ => number,
     }
+}
+
+/// Where a short function of glibc's jumps at its end. Here none that waits does, having arguments to push.
+///
+/// # Safety
+///
+/// It is a function that stays loaded.
+pub(crate) unsafe fn tail_callee(_function: usize) -> Option<usize> {
+    None
 }
 
 /// Calls `routine`, having written the stack pointer to `start`. [`Context::return_to`] can then

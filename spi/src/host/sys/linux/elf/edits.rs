@@ -18,7 +18,8 @@ impl Import {
     pub fn bound_to(&self, address: usize) -> Edit {
         let (offset, mut entry) = self.entry;
         entry.set_st_info(elf::STB_LOCAL, elf::STT_FUNC);
-        entry.st_other = elf::STV_HIDDEN.into();
+        // Its other bits can tell the linker that a lazy binding would lose vector registers.
+        entry.st_other = entry.st_other.with_visibility(elf::STV_HIDDEN);
         entry.st_shndx.set(Le, elf::SHN_ABS);
         entry.st_value.set(Le, address as u64);
         (offset, bytes_of(&entry).to_vec())
@@ -123,5 +124,21 @@ fn segment(kind: elf::ProgramType, start: u64, size: usize) -> Segment {
         p_filesz: size,
         p_memsz: size,
         p_align: U64::new(Le, page_size() as u64),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::facts::Symbol;
+    use super::*;
+
+    #[test]
+    fn a_bound_import_keeps_its_calling_convention() {
+        const HIDDEN: u8 = 2;
+        const VARIANT_PCS: u8 = 0x80;
+        let mut bytes = [0_u8; size_of::<Symbol>()];
+        bytes[offset_of!(Symbol, st_other)] = VARIANT_PCS;
+        let import = Import { name: c"sine".into(), entry: (0, *object::from_bytes(&bytes).unwrap().0) };
+        assert_eq!(import.bound_to(1).1[offset_of!(Symbol, st_other)], VARIANT_PCS | HIDDEN);
     }
 }

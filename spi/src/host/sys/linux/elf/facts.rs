@@ -9,7 +9,7 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader, Rela, SectionHeader, Sym
 use object::{LittleEndian as Le, ReadCache, SectionIndex, StringTable, elf};
 
 use crate::host::base::Unfit;
-use crate::host::sys::linux::arch::{MACHINE, STATIC_TLS_RELOCATION, TLS_DESCRIPTORS};
+use crate::host::sys::linux::arch::{IS_STATIC_TLS_FLAGGED, MACHINE, STATIC_TLS_RELOCATION};
 
 pub(super) type Header = elf::FileHeader64<Le>;
 pub(super) type Segment = elf::ProgramHeader64<Le>;
@@ -40,8 +40,6 @@ pub(crate) struct Facts {
     pub finalisers: Finalisers,
     /// The size of its thread-locals, if they need a fixed place in every thread.
     pub static_tls: Option<u64>,
-    /// The addresses of its descriptors of thread-locals.
-    pub tls_descriptors: Vec<u64>,
     /// Offsets into `strings`, sorted by name. Thousands of allocations would leave the host's heap full of holes.
     exports: Vec<u32>,
     pub(super) segments: Vec<Segment>,
@@ -108,9 +106,10 @@ impl Facts {
         facts.read_dynamic(header, &sections, data)?;
         facts.read_symbols(&sections, data)?;
         facts.read_version_needs(&sections, data)?;
-        // The flag also stands for a use of another library's, and on Arm GNU ld does not set it.
-        if facts.has_flag(elf::DT_FLAGS, elf::DF_STATIC_TLS.0) || TLS_DESCRIPTORS.is_some() {
-            facts.read_relocations(&sections, data, thread_locals)?;
+        // The flag also stands for a use of another library's.
+        let may_have = !IS_STATIC_TLS_FLAGGED || facts.has_flag(elf::DT_FLAGS, elf::DF_STATIC_TLS.0);
+        if may_have && has_static_thread_locals(&sections, data)? {
+            facts.static_tls = Some(thread_locals);
         }
         facts.is_consistent().then_some(facts).ok_or(Flaw::Other("its sections do not agree with its segments"))
     }
@@ -154,9 +153,7 @@ impl Facts {
             self.mapped.iter().any(|part| part.start <= offset && offset.saturating_add(size as u64) <= part.end)
         };
         let (array, size) = self.finalisers.array;
-        let descriptors = self.tls_descriptors.iter().map(|descriptor| descriptor.saturating_add(16));
-        let mut ends = descriptors.chain([array.saturating_add(size)]).chain(self.finalisers.last);
-        places.all(is_mapped) && ends.all(|end| end <= self.extent)
+        places.all(is_mapped) && array.saturating_add(size).max(self.finalisers.last.unwrap_or(0)) <= self.extent
     }
 
     /// Returns the size of its thread-locals.
@@ -233,29 +230,6 @@ impl Facts {
         Ok(())
     }
 
-    /// `thread_locals` is the size of its own.
-    fn read_relocations<'a>(
-        &mut self,
-        sections: &Sections<'a>,
-        data: Data<'a>,
-        thread_locals: u64,
-    ) -> Result<(), Flaw> {
-        let symbols = sections.symbols(Le, data, elf::SHT_DYNSYM)?;
-        let is_own = |index| symbols.symbol(index).is_ok_and(|symbol| !symbol.is_undefined(Le));
-        // The others are left over from linking.
-        for section in sections.iter().filter(|section| section.link(Le) == symbols.section()) {
-            for relocation in section.rela(Le, data)?.map_or(&[][..], |(relocations, _)| relocations) {
-                let kind = relocation.r_type(Le, false);
-                if kind == STATIC_TLS_RELOCATION && relocation.symbol(Le, false).is_none_or(is_own) {
-                    self.static_tls = Some(thread_locals);
-                } else if TLS_DESCRIPTORS.is_some_and(|descriptors| descriptors.relocation == kind) {
-                    self.tls_descriptors.push(relocation.r_offset(Le));
-                }
-            }
-        }
-        Ok(())
-    }
-
     fn read_version_needs<'a>(&mut self, sections: &Sections<'a>, data: Data<'a>) -> Result<(), Flaw> {
         let section = sections.iter().find(|section| section.sh_type(Le) == elf::SHT_GNU_VERNEED);
         let (Some(section), Some((needs, names))) = (section, sections.gnu_verneed(Le, data)?) else { return Ok(()) };
@@ -278,4 +252,23 @@ fn name_at(strings: &[u8], offset: u32) -> &CStr {
 fn strings<'a>(sections: &Sections<'a>, data: Data<'a>, index: SectionIndex) -> object::Result<StringTable<'a>> {
     let bytes = sections.section(index)?.data(Le, data)?;
     Ok(StringTable::new(bytes, 0, bytes.len() as u64))
+}
+
+fn has_static_thread_locals<'a>(sections: &Sections<'a>, data: Data<'a>) -> object::Result<bool> {
+    let symbols = sections.symbols(Le, data, elf::SHT_DYNSYM)?;
+    let is_own = |relocation: &elf::Rela64<Le>| {
+        relocation
+            .symbol(Le, false)
+            .is_none_or(|index| symbols.symbol(index).is_ok_and(|symbol| !symbol.is_undefined(Le)))
+    };
+    for section in sections.iter() {
+        let relocations = section.rela(Le, data)?.map_or(&[][..], |(relocations, _)| relocations);
+        if relocations
+            .iter()
+            .any(|relocation| relocation.r_type(Le, false) == STATIC_TLS_RELOCATION && is_own(relocation))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -10,8 +10,8 @@ use crate::host::base::Unfit;
 use crate::host::sys::linux::elf::{Edit, Facts, Import};
 use crate::host::sys::linux::imports::{Treatment, Word};
 use crate::host::sys::linux::libraries::{self, Sharing};
-use crate::host::sys::linux::tasks;
 use crate::host::sys::linux::thunks::Table;
+use crate::host::sys::linux::{tasks, tls_descriptors};
 
 /// The image that a family is for.
 pub(crate) struct Setting<'a> {
@@ -71,7 +71,8 @@ impl Family {
     /// Loads for good each shared library that it names, since those may keep threads. Returns those that it uses.
     pub fn retain_shared(&self) -> Vec<&Shared> {
         let is_loaded = |Shared { identity, why, .. }: &Shared| {
-            *why == Sharing::Unnamed || libraries::retain(&identity.name, &identity.path)
+            let Identity { name, path, .. } = identity;
+            *why == Sharing::Unnamed || tls_descriptors::correcting(path, || libraries::retain(name, path))
         };
         self.shared.iter().filter(|shared| shared.is_direct && is_loaded(shared)).collect()
     }

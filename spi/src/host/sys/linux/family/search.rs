@@ -1,7 +1,6 @@
 //! Finding a library's file as the linker would, had it loaded the file that asks from its own place.
 
 use std::cell::OnceCell;
-use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -71,8 +70,7 @@ impl Search {
 
 fn folder_of_glibc() -> Option<PathBuf> {
     // SAFETY: glibc's handles stay open.
-    let name = unsafe { LinkMap::of(*glibc().first()?) }.file();
-    Path::new(OsStr::from_bytes(name.to_bytes())).parent().map(Path::to_owned)
+    unsafe { LinkMap::of(*glibc().first()?) }.path().parent().map(Path::to_owned)
 }
 
 fn first_fit(paths: impl IntoIterator<Item = PathBuf>) -> std::io::Result<Option<(PathBuf, File)>> {

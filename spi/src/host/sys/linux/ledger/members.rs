@@ -139,7 +139,7 @@ impl Members {
             source.needs().iter().for_each(|need| self.list(need, any, seen, into));
             // Another thread may have listed it since, and renamed it.
             let Some(map) = any.find(name) else { return };
-            tls_descriptors::correct(map.base, &source.facts);
+            tls_descriptors::correct(map);
             let addresses = map.base..map.base + source.facts.extent as usize;
             let new = Loaded {
                 addresses: addresses.clone(),

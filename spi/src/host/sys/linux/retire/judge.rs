@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::sleep::Sleep;
 use crate::host::sys::linux::imports::{Import, Treatment};
 use crate::host::sys::linux::ranges::Ranges;
-use crate::host::sys::linux::{libraries, objects};
+use crate::host::sys::linux::{arch, libraries, objects};
 
 /// glibc's functions that do nothing but wait, and keep nothing meanwhile.
 const WAITS: &str = "syscall epoll_wait epoll_pwait epoll_pwait2 poll ppoll select pselect nanosleep clock_nanosleep
@@ -22,7 +22,7 @@ pub(crate) struct Bounds {
 }
 
 struct Platform {
-    /// Where each of `WAITS` starts, and its wrapper.
+    /// Where each of `WAITS` starts, its wrapper, and the function that takes its place on the stack.
     waits: Vec<usize>,
     glibc: Vec<Range<usize>>,
 }
@@ -82,6 +82,9 @@ impl Platform {
         let names = || WAITS.split_ascii_whitespace().filter_map(|name| CString::new(name).ok());
         let functions =
             names().flat_map(|name| libraries::glibc().iter().filter_map(move |&part| libraries::look_up(part, &name)));
+        // SAFETY: glibc stays loaded.
+        let functions =
+            functions.flat_map(|function| [Some(function), unsafe { arch::tail_callee(function) }]).flatten();
         let wrappers = imports.iter().filter_map(|import| match import.treatment {
             Treatment::Wrap(wrapper) if names().any(|name| name == import.name) => Some(wrapper),
             _ => None,

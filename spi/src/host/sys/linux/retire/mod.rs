@@ -10,7 +10,7 @@
 //!    holds no lock of glibc's or the host's, and *freezes* there. Any other returns at once.
 //! 3. **Prove.** If all froze, and what each waits for has still not come, none has work and none
 //!    can give any. They count as gone for the release's proof. If that fails they *thaw*, and
-//!    each waits again as if nothing had happened.
+//!    each waits again. On Arm some are told that a signal came: see `Context::repeat_call`.
 //! 4. **Retire.** They stay frozen while finalisers run, since those may follow a pointer to a
 //!    waiter's stack. One that a finaliser wakes or joins thaws, and has to end by itself. When none
 //!    runs any more, each other returns from its start routine. The gate is shut, so its thread-local

@@ -34,10 +34,11 @@ pub(super) fn functions() -> Functions {
 }
 
 extern "C" fn before_constructors(call: Call) {
-    call.note(|ledger| {
-        // SAFETY: the linker is initialising that file, and so has relocated it.
-        ledger.members.at(call.caller()).map(|file| unsafe { tls_descriptors::correct(call.caller(), &file.facts) })
-    });
+    // SAFETY: glibc stays open. The linker is initialising the caller's file, and so has relocated all.
+    let correct = |file: &Source| unsafe {
+        LinkMap::of(*libraries::glibc().first()?).find(&file.copy_name).map(|file| tls_descriptors::correct(file))
+    };
+    call.note(|ledger| ledger.members.at(call.caller()).and_then(correct));
 }
 
 impl Call {
@@ -81,9 +82,13 @@ unsafe fn open_for_good(call: Call, name: &CStr, flags: c_int) -> Word {
 
 unsafe fn open_shared(call: Call, shared: &Shared, flags: c_int) -> Word {
     let name = libraries::name_to_open(&shared.identity.name, &shared.identity.path);
-    // SAFETY: the caller passes what the image asked for.
-    let handle = unsafe { open_for_good(call, &name, flags) };
-    if handle != 0 {
+    let mut handle = 0;
+    let open = || {
+        // SAFETY: the caller passes what the image asked for.
+        handle = unsafe { open_for_good(call, &name, flags) };
+        handle != 0
+    };
+    if tls_descriptors::correcting(&shared.identity.path, open) {
         call.note(|ledger| ledger.linker.reach(&shared.identity.name, shared.why.clone()));
     }
     handle
