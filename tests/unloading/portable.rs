@@ -3,7 +3,7 @@
 use std::fs;
 
 use arrow_array::RecordBatch;
-use unmoor_engine::{Error, HookResult, LoadError};
+use unmoor_engine::HookResult;
 use unmoor_fixtures::feeds::Feed;
 use unmoor_fixtures::interfaces::Shop;
 use unmoor_records::{Batch, Reader, Writer};
@@ -100,12 +100,9 @@ isolated! {
     }
 
     #[ignore = "for the portable back end"]
-    fn past_the_limit_jobs_are_refused_unless_they_share_a_loader() {
-        let engine = hasty(|config| config.settings.max_pinned = 2);
+    fn every_job_leaves_an_image_whatever_the_limit_unless_they_share_a_loader() {
+        let engine = hasty(|config| config.settings.max_pinned = 1);
         (0..2).for_each(|_| assert_stays(&cycle(&engine, "plain", "")));
-        let refusal = engine.acquire("job", ["plain"]).unwrap_err();
-        assert!(matches!(refusal, Error::Load(LoadError::TooManyPinned { count: 2, .. })));
-        assert_contains(refusal, &["share loaders"]);
 
         let engine = Engine::new(config().cache(true));
         (0..50).for_each(|_| assert_eq!(cycle(&engine, "plain", "").outcome, Outcome::Cached));
