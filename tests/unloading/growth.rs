@@ -16,11 +16,12 @@ fn drop_with_a_hanging_hook(engine: &Engine, job: usize) -> Result<(), Error> {
 
 isolated! {
     fn a_live_images_heap_shrinks() {
-        let engine = engine();
+        // Each block that is left or cached keeps some pages, however large those are.
+        let (engine, room) = (engine(), (48 << 20).max(1500 * unmoor_fixtures::host::page_size()));
         for size in [256, 4 << 10, 64 << 10, 1 << 20] {
             let before = footprint().resident_bytes;
             let lease = trouble(&engine, "job", &format!("spike {size}"));
-            assert!(footprint().resident_bytes < before + (48 << 20), "{size}: {:?}", footprint());
+            assert!(footprint().resident_bytes < before + room, "{size}: {:?}", footprint());
             engine.release(lease);
         }
     }

@@ -112,7 +112,7 @@ impl Arena {
         // SAFETY: each block is ours until it is freed. Its first word links it to the one before,
         // and only whole pages after that word are dropped.
         unsafe {
-            for size in (page_size().ilog2() + 2..=26).rev().map(|power| 1_usize << power) {
+            for size in ((2 * page_size()).max(16 << 10).ilog2()..=26).rev().map(|power| 1_usize << power) {
                 while let block = self.blocks.c_malloc(size)
                     && !block.is_null()
                 {
