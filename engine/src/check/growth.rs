@@ -38,13 +38,6 @@ pub(super) fn is_sampled(cycle: u64, cycles: u64, warm_up: u64) -> bool {
 }
 
 pub(super) fn leaks(samples: &[Sample]) -> Vec<Leak> {
-    #[cfg(target_os = "linux")]
-    return leaks_in_pages_of(rustix::param::page_size() as u64, samples);
-    #[cfg(not(target_os = "linux"))]
-    return leaks_in_pages_of(4096, samples);
-}
-
-fn leaks_in_pages_of(page: u64, samples: &[Sample]) -> Vec<Leak> {
     let [first, .., last] = samples else { return Vec::new() };
     let cycles = (last.cycle - first.cycle) as f64;
     let leak = |resource: &str, per_cycle| Leak { resource: resource.to_owned(), per_cycle };
@@ -60,11 +53,10 @@ fn leaks_in_pages_of(page: u64, samples: &[Sample]) -> Vec<Leak> {
     let counted = counted.into_iter().map(|(name, read)| leak(name, (read(last) - read(first)) / cycles));
 
     // These rise in steps as glibc adds an arena or caches a stack. A leak shows in most windows,
-    // and adds up to more than such noise. One page for each window is no more than rounding.
-    let resident_noise = (192 << 10).max(page * WINDOWS * 3 / 2);
+    // and adds up to more than such noise.
     let measured: [(_, Read, f64); 3] = [
         ("mappings", |sample| sample.footprint.mappings as f64, 16.0),
-        ("resident bytes", |sample| sample.footprint.resident_bytes as f64, resident_noise as f64),
+        ("resident bytes", |sample| sample.footprint.resident_bytes as f64, 192.0 * 1024.0),
         ("virtual bytes", |sample| sample.footprint.virtual_bytes as f64, 1024.0 * 1024.0),
     ];
     let measured = measured.into_iter().filter(|_| can_judge_memory(samples)).filter_map(|(name, read, noise)| {
@@ -93,30 +85,18 @@ impl fmt::Display for Leak {
 mod tests {
     use super::*;
 
-    fn resident(page: u64, bytes: impl Fn(u64) -> u64) -> Vec<Leak> {
+    fn resident(bytes: impl Fn(u64) -> u64) -> Vec<Leak> {
         let sample = |cycle| Sample {
             cycle,
             footprint: Footprint { resident_bytes: bytes(cycle), ..Footprint::default() },
             free_keys: 9,
         };
-        leaks_in_pages_of(
-            page,
-            &(1..=1100).filter(|&cycle| is_sampled(cycle, 1100, 110)).map(sample).collect::<Vec<_>>(),
-        )
+        leaks(&(1..=1100).filter(|&cycle| is_sampled(cycle, 1100, 110)).map(sample).collect::<Vec<_>>())
     }
 
     #[test]
     fn a_steady_rise_is_a_leak_and_a_step_is_not() {
-        assert_eq!(
-            resident(4096, |cycle| cycle * 512),
-            [Leak { resource: "resident bytes".to_owned(), per_cycle: 512.0 }]
-        );
-        assert_eq!(resident(4096, |cycle| if cycle > 600 { 64 << 20 } else { 0 }), []);
-    }
-
-    #[test]
-    fn one_large_page_for_each_window_is_no_leak_and_two_are() {
-        let leaks = |pages: u64| resident(64 << 10, |cycle| cycle / 123 * pages * (64 << 10)).len();
-        assert_eq!([leaks(1), leaks(2)], [0, 1]);
+        assert_eq!(resident(|cycle| cycle * 512), [Leak { resource: "resident bytes".to_owned(), per_cycle: 512.0 }]);
+        assert_eq!(resident(|cycle| if cycle > 600 { 64 << 20 } else { 0 }), []);
     }
 }
