@@ -24,12 +24,13 @@ fn check(library: impl AsRef<Path>, arguments: &[&str], fault: &str) -> (Option<
 
 #[test]
 fn the_default_run_is_past_1024_cycles_and_the_real_connectors_are_clean() {
-    // An emulator translates each new image's code anew, and takes minutes for each of these.
-    let count = if std::env::var_os("UNMOOR_TEST_EMULATED").is_some() { 1 } else { 3 };
-    for connector in &["mongo", "hadoop", "hadoop-common"][..count] {
-        let (status, found) = check(connector, &[], "");
+    // An emulator translates each new image's code anew, and would take half an hour.
+    let is_emulated = std::env::var_os("UNMOOR_TEST_EMULATED").is_some();
+    let (arguments, least) = if is_emulated { (&["--cycles=100"][..], 99) } else { (&[][..], 1024) };
+    for connector in ["mongo", "hadoop", "hadoop-common"] {
+        let (status, found) = check(connector, arguments, "");
         assert_eq!((status, &found["verdict"], &found["roots"]), (Some(0), &json!("clean"), &json!([])), "{found}");
-        assert!(found["cycles"].as_u64() > Some(1024) && found["hooks"][0]["result"] == "ok", "{found}");
+        assert!(found["cycles"].as_u64() > Some(least) && found["hooks"][0]["result"] == "ok", "{found}");
     }
 }
 

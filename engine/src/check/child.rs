@@ -235,6 +235,7 @@ impl Run {
     fn sample(&mut self, cycle: u64) -> io::Result<()> {
         self.gone.iter_mut().for_each(|(_, quarantine)| *quarantine = None);
         self.engine.host().set_max_kept_bytes(0);
+        drop_cached_stacks()?;
         trim_heap();
         let (footprint, free_keys) = (Footprint::settled(process::id())?, free_thread_keys().unwrap_or(0) as u64);
         self.engine.host().set_max_kept_bytes(u64::MAX);
@@ -254,6 +255,13 @@ impl Run {
     fn tell(&self, event: Event) -> io::Result<()> {
         (&self.events).write_all(&[serde_json::to_vec(&event)?, vec![b'\n']].concat())
     }
+}
+
+/// glibc caches 40 MiB of ended threads' stacks. Each stays resident as deep as any thread has used it, up to
+/// 128 KiB on Arm, so they fill slowly, like a leak. A stack that is larger than the cache pushes all out.
+fn drop_cached_stacks() -> io::Result<()> {
+    _ = thread::Builder::new().stack_size(41 << 20).spawn(|| {})?.join();
+    Ok(())
 }
 
 fn caller(work: Option<Work>) -> io::Result<Caller> {
