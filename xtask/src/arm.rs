@@ -30,7 +30,7 @@ enum Step {
     Lint,
     /// The SPI's own tests, and the unloading tests
     Test,
-    /// 10,000 cycles of a connector with a thread, a thread-local, a key, a descriptor and a leak
+    /// The soak of fixtures: 10,000 cycles, after as many to warm up
     Soak,
     /// The demo, with fewer jobs
     Demo,
@@ -56,7 +56,9 @@ impl Arm {
                         run(cross.cargo("test")?.args(tests).arg("--").args(&self.tests))?;
                     }
                 }
-                Step::Soak => cross.xtask(&["soak", "--debug", "--jobs=10000", "--output=/tmp"])?,
+                Step::Soak => {
+                    cross.xtask(&["soak", "--debug", "--jobs=20000", "--bytes-per-job=128", "--output=/tmp"])?
+                }
                 Step::Demo => cross.xtask(&["demo", "--jobs=30"])?,
             }
         }

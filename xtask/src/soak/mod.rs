@@ -34,6 +34,9 @@ pub struct Soak {
     /// Stop after this long
     #[arg(long, value_parser = value_parser!(u64).range(1..))]
     seconds: Option<u64>,
+    /// The limit on the growth of memory. A higher one takes fewer jobs to show [default: the scenario's]
+    #[arg(long, value_parser = value_parser!(u32).range(1..))]
+    bytes_per_job: Option<u32>,
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
     concurrency: u16,
     /// Decides each job's fate in the chaos scenario
@@ -79,13 +82,10 @@ impl Soak {
         };
 
         let (start, mut samples) = (Instant::now(), Vec::new());
-        let limit = self.jobs.unwrap_or(if self.seconds.is_some() {
-            u64::MAX
-        } else {
-            jobs_to_show(self.scenario.bytes_per_job())
-        });
+        let bytes_per_job = self.bytes_per_job.map_or(self.scenario.bytes_per_job(), f64::from);
+        let limit = self.jobs.unwrap_or(if self.seconds.is_some() { u64::MAX } else { jobs_to_show(bytes_per_job) });
         let fault = self.drive(worker(self.no_hooks), limit, &mut samples).err().map(|error| format!("{error:#}"));
-        let verdict = Verdict::new(&samples, fault, self.scenario.bytes_per_job(), self.concurrency.into());
+        let verdict = Verdict::new(&samples, fault, bytes_per_job, self.concurrency.into());
         let seconds = start.elapsed().as_secs_f64();
         let mut contrast = Vec::new();
         if self.compare {
@@ -98,7 +98,7 @@ impl Soak {
         fs::create_dir_all(&folder)?;
         let record = serde_json::json!({
             "scenario": name, "concurrency": self.concurrency, "seed": self.seed, "hooks": !self.no_hooks,
-            "seconds": seconds, "verdict": verdict, "samples": samples,
+            "bytes_per_job": bytes_per_job, "seconds": seconds, "verdict": verdict, "samples": samples,
         });
         fs::write(folder.join(format!("{name}.json")), format!("{record:#}\n"))?;
         let (with_hooks, without) = if self.no_hooks { (&contrast, &samples) } else { (&samples, &contrast) };

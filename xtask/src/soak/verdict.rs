@@ -13,6 +13,9 @@ use super::Sample;
 
 const MEBIBYTE: f64 = 1_048_576.0;
 
+/// Each thread's caches of free blocks take this many jobs to fill.
+const SETTLED: f64 = 5000.0;
+
 /// A level is the median of this many samples, so that one odd sample does not decide.
 const LEVEL_SAMPLES: usize = 5;
 
@@ -46,8 +49,7 @@ impl Verdict {
         let rise = |read: Read| median(late, read) - median(early, read);
         let (span, threads) = (rise(|sample| sample.jobs as f64).max(1.0), concurrency as f64);
 
-        // Each thread's caches of free blocks take thousands of jobs to fill.
-        let memory_noise = if span < 5000.0 { 4.0 + 2.0 * threads } else { 1.0 } * MEBIBYTE;
+        let memory_noise = if span < SETTLED { 4.0 + 2.0 * threads } else { 1.0 } * MEBIBYTE;
         let memory_budget = bytes_per_job * span;
         // Each with its budget and its noise. Clients keep a connection or two for a while, copies
         // are kept for the most jobs that ever overlapped, and glibc adds an arena or a stack in one step.
@@ -89,9 +91,9 @@ impl Verdict {
     }
 }
 
-/// Somewhat under half of a run's jobs are measured.
+/// Somewhat under half of a run's jobs are measured, and the noise is low only once [`SETTLED`] are.
 pub fn jobs_to_show(bytes_per_job: f64) -> u64 {
-    ((2.2 * MEBIBYTE / bytes_per_job) as u64).next_multiple_of(1000)
+    ((2.2 * SETTLED.max(MEBIBYTE / bytes_per_job)) as u64).next_multiple_of(1000)
 }
 
 fn median(samples: &[Sample], read: Read) -> f64 {
@@ -116,14 +118,17 @@ mod tests {
     use super::Finding::{Failed, Flat, Inconclusive};
     use super::*;
 
-    /// Of a run with a limit of 16 bytes for each job.
     fn finding(jobs: u64, bytes: impl Fn(u64) -> u64) -> Finding {
+        finding_within(16.0, jobs, bytes)
+    }
+
+    fn finding_within(limit: f64, jobs: u64, bytes: impl Fn(u64) -> u64) -> Finding {
         let sample = |jobs| {
             let mut sample = Sample { jobs, ..Sample::default() };
             sample.footprint.resident_bytes = bytes(jobs);
             sample
         };
-        Verdict::new(&(1..=100).map(|batch| sample(batch * jobs / 100)).collect::<Vec<_>>(), None, 16.0, 1).result
+        Verdict::new(&(1..=100).map(|batch| sample(batch * jobs / 100)).collect::<Vec<_>>(), None, limit, 1).result
     }
 
     #[test]
@@ -153,5 +158,12 @@ mod tests {
             [Inconclusive, Inconclusive, Failed]
         );
         assert_eq!([130_000, jobs_to_show(16.0)].map(|jobs| finding(jobs, |_| 0)), [Inconclusive, Flat]);
+    }
+
+    #[test]
+    fn the_default_length_shows_any_limit() {
+        for limit in [1.0, 100.0, 128.0, 256.0, 1000.0, 50_000.0] {
+            assert_eq!(finding_within(limit, jobs_to_show(limit), |_| 0), Flat, "{limit}");
+        }
     }
 }
