@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use unmoor_engine::{ConnectorInfo, Lease};
-use unmoor_records::{Columns, Division, Error, Options, Reader, Sink, Source, Supervisor};
+use unmoor_records::{Columns, Division, Error, Options, Reader, Sink, Source, Split, Supervisor};
 use unmoor_spi::{CallError, Handle, Interface, LookupError};
 
 use crate::blame::Blame;
@@ -75,6 +75,10 @@ impl Reading {
             Err(CallError::Missing { .. }) => source.open(options, wanted),
             opened => opened,
         })
+    }
+
+    pub fn open_split(&self, columns: Columns, split: Split) -> Result<Handle<dyn Reader>, Error> {
+        self.blame.result(self.source.open_split(&self.side.options, columns, split, self.blame.supervisor()))
     }
 
     /// Adds the reader's counts to the job's.

@@ -49,7 +49,7 @@ fn move_splits(
     division: &Division,
     writer: &mut Handle<dyn Writer>,
 ) -> Result<Vec<Tally>, Error> {
-    let (Reading { source, side, blame }, of_sink) = (transfer.source, &transfer.sink.blame);
+    let (source, of_sink) = (transfer.source, &transfer.sink.blame);
     let at_once = transfer.watch.threads().min(division.splits.len() as u32).max(1);
     tracing::debug!("the source has {} splits", division.splits.len());
     if let Some(ticket) = of_sink.offer(writer.share(at_once))? {
@@ -58,10 +58,9 @@ fn move_splits(
     }
     let mut tallies = Vec::new();
     for split in &division.splits {
-        let columns = division.columns.clone();
-        let mut reader = blame.result(source.open_split(&side.options, columns, split.clone(), blame.supervisor()))?;
+        let mut reader = source.open_split(division.columns.clone(), split.clone())?;
         transfer.stream(&mut reader, writer)?;
-        tallies.push(blame.result(reader.tally())?);
+        tallies.push(source.blame.result(reader.tally())?);
     }
     Ok(tallies)
 }

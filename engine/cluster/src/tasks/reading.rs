@@ -3,7 +3,6 @@
 use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result;
 use tokio::sync::mpsc::Sender;
-use unmoor::Reading;
 use unmoor_arrow59::{export_batch, import_columns};
 use unmoor_records::{Error, Supervisor};
 
@@ -14,11 +13,9 @@ pub fn read(work: &Work, scan: usize, part: usize, to: &Sender<Result<RecordBatc
     let Scan { side, columns, picks, parts } = &work.brief.scans[scan];
     work.attempt(Task::Read { scan, part }, |lease, notes| {
         let (reading, columns) = (side.reading(lease, notes)?, import_columns(&columns.0)?);
-        let Reading { source, blame, .. } = &reading;
+        let blame = &reading.blame;
         let mut reader = match &parts[part] {
-            Part::Split(split) => {
-                blame.result(source.open_split(&side.options, columns.clone(), split.clone(), blame.supervisor()))?
-            }
+            Part::Split(split) => reading.open_split(columns.clone(), split.clone())?,
             Part::Whole(wanted) => {
                 reading.open(wanted.as_ref().map(|wanted| import_columns(&wanted.0)).transpose()?)?
             }
