@@ -22,7 +22,8 @@ use crate::schema::Keeper;
 type Keepers = Vec<Handle<dyn Keeper>>;
 
 /// Keyed by a buffer's address and then its [`BorrowedBuffer`]'s, since the same memory can arrive twice.
-type BorrowedBuffers = BTreeMap<(usize, usize), Weak<Keepers>>;
+/// Each has the address at which it ends.
+type BorrowedBuffers = BTreeMap<(usize, usize), (usize, Weak<Keepers>)>;
 
 static BORROWED: Mutex<BorrowedBuffers> = Mutex::new(BTreeMap::new());
 
@@ -59,7 +60,7 @@ pub fn hold(data: ArrayData, exported: &FFI_ArrowArray, keepers: Arc<Keepers>) -
         }
         let owner =
             Arc::new(BorrowedBuffer { address: buffer.as_ptr().addr(), _keepers: AssertUnwindSafe(keepers.clone()) });
-        borrowed().insert(owner.key(), Arc::downgrade(&keepers));
+        borrowed().insert(owner.key(), (buffer.as_ptr_range().end.addr(), Arc::downgrade(&keepers)));
         // SAFETY: the keepers own this memory, and the owner holds them.
         unsafe { alias(buffer, owner) }
     })
@@ -78,9 +79,7 @@ pub fn pass_on(data: ArrayData) -> (ArrayData, Keepers) {
     let mut found: Vec<Arc<Keepers>> = Vec::new();
     // The clone leaves `data` holding its keepers until they have been found.
     let passed = map_buffers(data.clone(), &mut |buffer| {
-        let address = buffer.data_ptr().addr().get();
-        let keepers = borrowed().range((address, 0)..=(address, usize::MAX)).find_map(|(_, keepers)| keepers.upgrade());
-        let Some(keepers) = keepers else { return buffer.clone() };
+        let Some(keepers) = keepers_of(buffer) else { return buffer.clone() };
         if !found.iter().any(|other| Arc::ptr_eq(other, &keepers)) {
             found.push(keepers);
         }
@@ -88,6 +87,14 @@ pub fn pass_on(data: ArrayData) -> (ArrayData, Keepers) {
         unsafe { alias(buffer, Arc::new(())) }
     });
     (passed, found.iter().flat_map(|keepers| keepers.iter().cloned()).collect())
+}
+
+/// A slice that has been through another version of Arrow starts within the buffer that was lent.
+fn keepers_of(buffer: &Buffer) -> Option<Arc<Keepers>> {
+    let (start, end) = (buffer.data_ptr().addr().get(), buffer.as_ptr_range().end.addr());
+    let borrowed = borrowed();
+    let nearest = borrowed.range(..=(start, usize::MAX)).rev().map(|(_, lent)| lent);
+    nearest.take_while(|lent| lent.0 > start).filter(|lent| lent.0 >= end).find_map(|lent| lent.1.upgrade())
 }
 
 /// # Safety
@@ -110,4 +117,28 @@ fn map_buffers(data: ArrayData, replace: &mut dyn FnMut(&Buffer) -> Buffer) -> A
         .map(|nulls| NullBuffer::new(BooleanBuffer::new(replace(nulls.buffer()), nulls.offset(), nulls.len())));
     // SAFETY: the bytes are the same, so the array is as valid as it was.
     unsafe { data.into_builder().buffers(buffers).nulls(nulls).child_data(children).build_unchecked() }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::{Array, Int64Array};
+
+    use super::*;
+    use crate::schema::Exported;
+
+    #[test]
+    fn a_slice_that_has_been_through_another_arrow_is_still_known_as_borrowed() {
+        let numbers = Int64Array::from_iter_values(0..100);
+        let lent = numbers.slice(10, 80).into_data();
+        let held = hold(lent.clone(), &FFI_ArrowArray::new(&lent), Arc::new(vec![Exported::new(()).keeper]));
+        let keepers_of = |offset, length| {
+            // SAFETY: `numbers` outlives it.
+            let bare = unsafe { alias(numbers.values().slice(offset, length).inner(), Arc::new(())) };
+            pass_on(Int64Array::new(bare.into(), None).into_data()).1.len()
+        };
+        assert_eq!([keepers_of(10, 80), keepers_of(11, 5), keepers_of(89, 1)], [1; 3]);
+        assert_eq!([keepers_of(9, 5), keepers_of(10, 81), keepers_of(90, 1)], [0; 3]);
+        drop(held);
+        assert_eq!(keepers_of(11, 5), 0);
+    }
 }
