@@ -6,7 +6,7 @@
 use std::mem::transmute;
 use std::sync::Arc;
 
-use arrow::array::{Array as _, RecordBatch, RecordBatchOptions, StructArray, make_array};
+use arrow::array::{Array as _, ArrayData, RecordBatch, RecordBatchOptions, StructArray, make_array};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::ffi as theirs;
 use unmoor_records::arrow_array::{self as array, Array as _, ffi as ours};
@@ -39,8 +39,20 @@ pub fn export_batch(Batch(batch): Batch) -> Result<RecordBatch, Error> {
         theirs::from_ffi_and_data_type(exported, DataType::Struct(columns.fields().clone())).map_err(Error::failed)?
     };
     let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
-    RecordBatch::try_new_with_options(columns, data.child_data().iter().cloned().map(make_array).collect(), &options)
-        .map_err(Error::failed)
+    let arrays = data.child_data().iter().map(|column| mended(column).map(make_array)).collect::<Result<_, _>>()?;
+    RecordBatch::try_new_with_options(columns, arrays, &options).map_err(Error::failed)
+}
+
+/// Of an empty array of text, Arrow 59 imports no values, but keeps an offset that may point past them.
+fn mended(data: &ArrayData) -> Result<ArrayData, Error> {
+    match data.child_data() {
+        _ if data.is_empty() => Ok(ArrayData::new_empty(data.data_type())),
+        [] => Ok(data.clone()),
+        children => {
+            let children = children.iter().map(mended).collect::<Result<_, _>>()?;
+            data.clone().into_builder().child_data(children).build().map_err(Error::failed)
+        }
+    }
 }
 
 /// This batch in Unmoor's Arrow.
@@ -82,5 +94,16 @@ mod tests {
         assert_eq!(back, batch.slice(2, 2));
         assert_eq!(back.column(0).to_data().buffers()[1].as_ptr(), texts.values().as_ptr());
         assert_eq!(export_batch(Batch(batch.project(&[]).unwrap())).unwrap().num_rows(), 4);
+    }
+
+    #[test]
+    fn an_empty_slice_of_text_is_valid_at_any_depth() {
+        let none: ArrayRef = Arc::new(StringArray::from(vec!["a", "b"]).slice(1, 0));
+        let item = Arc::new(schema::Field::new_list_field(schema::DataType::Utf8, true));
+        let lists = ListArray::new(item.clone(), ListArray::new_null(item, 2).into_parts().1, none.clone(), None);
+        for column in [none, Arc::new(lists)] {
+            let batch = export_batch(Batch(array::RecordBatch::try_from_iter([("c", column)]).unwrap())).unwrap();
+            batch.column(0).to_data().validate_full().unwrap();
+        }
     }
 }
