@@ -1,5 +1,7 @@
 //! A secured HDFS and metastore, with a real KDC.
 
+use std::io::{self, Write};
+use std::net::TcpListener;
 use std::time::Duration;
 
 use serde_json::json;
@@ -54,6 +56,18 @@ impl Client<'_> {
             .arg("-Ddfs.namenode.kerberos.principal=hdfs/localhost@UNMOOR.TEST");
         run(java.args(["-ls", "-R"]).arg(self.realm.hdfs() + path))
     }
+}
+
+/// A metastore that answers every login with a token that is none. Returns its port.
+fn garbling_metastore() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            _ = client.write_all(b"\x02\0\0\0\x04junk").and_then(|()| io::copy(&mut client, &mut io::sink()));
+        }
+    });
+    port
 }
 
 /// The metastores share a warehouse, so each has a table of its own.
@@ -123,6 +137,8 @@ fn jobs_log_in_by_ticket_or_keytab_under_each_protection_or_say_why_they_cannot(
         );
         refused(target + &keytab.replace("etl@", "ann@"), "valid", &["as ann@UNMOOR.TEST with the keytab"]);
     }
+    let garbled = format!("metastore = 'thrift://localhost:{}'\ntable = 'orders'", garbling_metastore());
+    refused(garbled, "valid", &["Invalid token was supplied"]);
     let property = |name, value| format!("properties.{name} = '{value}'");
     let service = |name| table(strong) + &property("hive.metastore.kerberos.principal", name);
     refused(service("other/_HOST@UNMOOR.TEST"), "valid", &["did not accept a Kerberos ticket for other/localhost"]);

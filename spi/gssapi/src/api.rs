@@ -161,13 +161,16 @@ impl Api {
     pub fn call(&self, function: impl FnOnce(&mut u32) -> u32) -> io::Result<u32> {
         const MAJOR: c_int = 1;
         const MINOR: c_int = 2;
+        // A bad signature, no context, a defective token, an expired context. Their minor status may read "Success".
+        const PLAIN_ENOUGH: [u32; 4] = [6, 8, 9, 12];
         let mut minor = 0;
         let major = function(&mut minor);
         if major >> 16 == 0 {
             return Ok(major);
         }
+        let has_details = minor != 0 && !PLAIN_ENOUGH.contains(&(major >> 16));
         // At once, since the library keeps the details for each thread.
-        let ((status, kind), mut text) = (if minor == 0 { (major, MAJOR) } else { (minor, MINOR) }, Output::new());
+        let ((status, kind), mut text) = (if has_details { (minor, MINOR) } else { (major, MAJOR) }, Output::new());
         // SAFETY: any status may be asked about, and a null mechanism is the default one.
         unsafe { (self.gss_display_status)(&mut 0, status, kind, null(), &mut 0, &mut text) };
         Err(io::Error::other(String::from_utf8_lossy(text.bytes())))
