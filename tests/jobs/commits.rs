@@ -119,6 +119,20 @@ fn a_journal_of_version_1_is_undone_once_its_job_on_another_machine_has_gone_qui
 }
 
 #[test]
+fn a_newer_releases_journal_is_refused_and_nothing_of_it_is_deleted() {
+    let workspace = Workspace::new();
+    let (area, source) = (workspace.path("out/.unmoor"), workspace.dump("in.bson", numbered(1..2, 2)));
+    fs::create_dir_all(area.join("elsewhere.0123")).unwrap();
+    workspace.write("out/.unmoor/elsewhere.0123/old-0-0", "old");
+    workspace.write("out/.unmoor/elsewhere.0123/journal.json", r#"{"version":3,"moves":[]}"#);
+    File::open(area.join("elsewhere.0123")).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+
+    workspace.fail(&source, APPEND, 1, &["journal.json is damaged, or from a newer release"]);
+    let left = fs::read_dir(area).unwrap().map(|staging| fs::read(staging.unwrap().path().join("old-0-0")).unwrap());
+    assert_eq!(left.collect::<Vec<_>>(), [b"old"]);
+}
+
+#[test]
 fn jobs_that_commit_at_once_lose_nothing_and_mix_nothing() {
     for (sink, copies) in [(APPEND, 24), (OVERWRITE, 1)] {
         let workspace = Workspace::new();

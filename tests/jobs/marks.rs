@@ -194,6 +194,44 @@ fn a_mark_goes_with_its_rows_and_rows_without_one_are_not_doubled() {
 }
 
 #[test]
+fn any_overwrite_takes_the_marks_whose_rows_have_all_gone() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    for sink in ["path = 'plain'\n", "path = 'partitioned'\npartition_by = ['k']\n"] {
+        let all = collection(&uri, numbered(0..4, 2));
+        let (new, overwrite) = (all.clone() + "incremental_field = 'n'", format!("{sink}mode = 'overwrite'"));
+        workspace.result(&new, sink);
+        if sink.contains("partition_by") {
+            workspace.result(&format!("{all}filter = '{{ k: 0 }}'"), &overwrite);
+            assert_eq!(workspace.result(&new, sink)["rows"], 0);
+        }
+        insert(&uri, &all, numbered(4..6, 2));
+        workspace.result(&all, &overwrite);
+        workspace.fail(&new, sink, 2, &["has rows and no mark"]);
+    }
+}
+
+#[test]
+fn a_named_mark_warns_once_of_another_filter_or_collection() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let [first, second] = [0..4, 0..6].map(|rows| collection(&uri, numbered(rows, 2)));
+    let job = |source, filter| format!("{source}incremental_field = 'n'\nmark_name = 'ours'\nfilter = '{filter}'");
+    assert_eq!(workspace.result(&job(&first, "{ k: 1 }"), OUT)["rows"], 2);
+    assert_eq!(workspace.warned(&job(&first, "{}"), OUT, &["mark 3 is from another filter"])["rows"], 0);
+    assert_eq!(workspace.warned(&job(&second, "{}"), OUT, &["mark 3 is from another collection"])["rows"], 2);
+    assert_eq!(succeeded(workspace.job(&job(&second, "{}"), OUT).arg("--strict")), [0]);
+}
+
+#[test]
+fn a_newer_releases_marks_are_refused() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let source = collection(&uri, numbered(0..2, 1)) + "incremental_field = 'n'\nmark_name = 'ours'";
+    workspace.result(&source, OUT);
+    let file = fs::read_dir(workspace.path("out/.unmoor-marks/ours.marks")).unwrap().next().unwrap().unwrap().path();
+    fs::write(&file, fs::read_to_string(&file).unwrap().replace(r#"{"version":1,"#, r#"{"version":2,"#)).unwrap();
+    workspace.fail(&source, OUT, 1, &["ours.marks are damaged, or from a newer release"]);
+}
+
+#[test]
 fn a_mark_is_not_taken_for_another_servers_or_a_dropped_tables() {
     let (Some((_, metastore)), Some(uri), workspace) = (cluster(), server(MONGO), Workspace::new()) else { return };
     let Some(other) = or_skip(Server::mongod()) else { return };

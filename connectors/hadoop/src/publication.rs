@@ -54,8 +54,9 @@ impl Publication<'_> {
         emptied.retain(|_, path| !kept.contains(path));
 
         let mut changes = self.changes(&written, &emptied)?;
-        if self.scope.is_some_and(Scope::is_whole) {
-            changes.extend(marks::forget(folder, self.ledger)?);
+        if self.to.settings.mode == Mode::Overwrite {
+            let replaced = self.scope.iter().flat_map(|scope| &scope.0).chain(written.keys()).cloned();
+            changes.extend(marks::forget(folder, &Scope(replaced.collect()), self.ledger)?);
         }
         // A table that is not created gets no mark.
         if let Some(ledger) = self.ledger.filter(|_| table.is_some() == self.to.table.is_some()) {

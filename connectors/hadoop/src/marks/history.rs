@@ -39,6 +39,12 @@ impl History {
         serde_json::from_slice::<Self>(bytes).ok().filter(|history| history.version == VERSION)
     }
 
+    /// Whether it has loaded rows, and all into `scope`.
+    pub fn is_within(&self, scope: &Scope) -> bool {
+        let mut partitions = self.loads.iter().flat_map(|load| &load.partitions).peekable();
+        partitions.peek().is_some() && partitions.all(|name| scope.contains(name))
+    }
+
     /// The loads whose rows go if `scope` is replaced, and the window that brings those back.
     /// It is open-ended, unless later loads stay.
     pub fn plan(&self, scope: Option<&Scope>) -> Result<(Range<usize>, Window), String> {

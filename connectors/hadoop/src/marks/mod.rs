@@ -36,12 +36,7 @@ impl Ledger {
     pub fn open(table: &Folder, name: &str, scope: Option<&Scope>) -> Result<(Self, Window), Error> {
         let path = format!("{}/{}.marks", area(table), escape(name));
         let files = list(table, &path)?;
-        let history = match &files[..] {
-            [] => Some(History::default()),
-            [file] => History::parse(&table.files.read(&format!("{path}/{file}"), u64::MAX)??),
-            _ => None,
-        };
-        let history = history
+        let history = read(table, &path, &files)?
             .ok_or_else(|| Error::failed(format!("the marks in {path} are damaged, or from a newer release")))?;
         let (redone, mut window) = history.plan(scope).map_err(Error::Invalid)?;
         if history == History::default() && !scope.is_some_and(Scope::is_whole) {
@@ -77,11 +72,26 @@ impl Ledger {
     }
 }
 
-/// Removes all marks but the job's `own`, as their rows go with the whole table's.
-pub fn forget(table: &Folder, own: Option<&Ledger>) -> Result<Vec<Change>, Error> {
+/// Removes the marks, other than the job's `own`, whose rows all go with what is `replaced`.
+pub fn forget(table: &Folder, replaced: &Scope, own: Option<&Ledger>) -> Result<Vec<Change>, Error> {
     let paths = table.files.list(&area(table))??.into_iter().map(|entry| format!("{}/{}", area(table), entry.name));
-    let others = paths.filter(|path| own.is_none_or(|own| own.path != *path));
-    others.map(|folder| Ok(Change { displaced: list(table, &folder)?, folder, added: Vec::new() })).collect()
+    let mut changes = Vec::new();
+    for folder in paths.filter(|path| own.is_none_or(|own| own.path != *path)) {
+        let files = list(table, &folder)?;
+        if replaced.is_whole() || read(table, &folder, &files)?.is_some_and(|history| history.is_within(replaced)) {
+            changes.push(Change { folder, added: Vec::new(), displaced: files });
+        }
+    }
+    Ok(changes)
+}
+
+/// `None` if it is damaged, or from a newer release.
+fn read(table: &Folder, path: &str, files: &[String]) -> Result<Option<History>, Error> {
+    Ok(match files {
+        [] => Some(History::default()),
+        [file] => History::parse(&table.files.read(&format!("{path}/{file}"), u64::MAX)??),
+        _ => None,
+    })
 }
 
 fn list(table: &Folder, path: &str) -> Result<Vec<String>, Error> {

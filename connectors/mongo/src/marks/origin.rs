@@ -11,6 +11,8 @@ pub struct Origin {
     /// Of the filter or the pipeline.
     selection: i64,
     hosts: Vec<i64>,
+    /// As `database.collection`.
+    name: String,
     /// The collection's UUID.
     collection: Option<Binary>,
 }
@@ -20,18 +22,20 @@ impl Origin {
         Self {
             selection: checksum(selection),
             hosts: collection.login.hosts().iter().map(|host| checksum(host)).collect(),
+            name: format!("{}.{}", collection.database, collection.name),
             collection: collection.identity().await.ok().flatten(),
         }
     }
 
-    /// A collection may be restored, and a server may move. Both at once is another source.
+    /// A collection may be restored, and it or its server may get another name. Both at once is another source.
     pub fn difference(&self, other: &Self) -> Option<&'static str> {
         let is_same_server = self.hosts.iter().any(|host| other.hosts.contains(host));
         let is_same_collection = self.collection.is_some() && self.collection == other.collection;
-        match (self.selection == other.selection, is_same_server || is_same_collection) {
-            (true, true) => None,
+        match (self.selection == other.selection, is_same_collection) {
             (false, _) => Some("filter or pipeline"),
-            (_, false) => Some("server's collection"),
+            (_, false) if !is_same_server => Some("server's collection"),
+            (_, false) if self.name != other.name => Some("collection"),
+            _ => None,
         }
     }
 }

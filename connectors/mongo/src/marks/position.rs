@@ -74,7 +74,7 @@ mod tests {
 
     #[test]
     fn a_stored_mark_reads_as_it_was_written() {
-        let state = r#"{"field":"at","top":{"$date":{"$numberLong":"1500"}},"ties":[{"$numberLong":"7"},{"k":"x"}],"strays":{"count":{"$numberLong":"2"},"last_id":"z"},"origin":{"selection":{"$numberLong":"9"},"hosts":[{"$numberLong":"8"}],"collection":{"$binary":{"base64":"ABEiM0RVZneImaq7zN3u/w==","subType":"04"}}},"version":{"$numberInt":"1"}}"#;
+        let state = r#"{"field":"at","top":{"$date":{"$numberLong":"1500"}},"ties":[{"$numberLong":"7"},{"k":"x"}],"strays":{"count":{"$numberLong":"2"},"last_id":"z"},"origin":{"selection":{"$numberLong":"9"},"hosts":[{"$numberLong":"8"}],"name":"shop.orders","collection":{"$binary":{"base64":"ABEiM0RVZneImaq7zN3u/w==","subType":"04"}}},"version":{"$numberInt":"1"}}"#;
         let mark = Mark { text: "1970-01-01T00:00:01.5Z".to_owned(), state: state.to_owned() };
         assert_eq!(Position::of_mark(&mark).unwrap().to_mark().unwrap(), mark);
         let newer = Mark { state: state.replace(r#""1"}}"#, r#""2"}}"#), ..mark };

@@ -67,7 +67,7 @@ impl Incremental {
 }
 
 impl Survey<'_> {
-    fn recall(&self, mark: &Mark) -> Result<Position, Error> {
+    fn recall(&mut self, mark: &Mark) -> Result<Position, Error> {
         let (position, field) = (Position::of_mark(mark)?, &self.job.field);
         if position.field != *field {
             return Err(Error::Invalid(format!(
@@ -75,13 +75,16 @@ impl Survey<'_> {
                 position.field
             )));
         }
-        if let Some(difference) = position.origin.difference(&self.origin).filter(|_| self.job.name.is_none()) {
+        if let Some(difference) = position.origin.difference(&self.origin) {
             let Collection { database, name, .. } = self.collection;
-            return Err(Error::Invalid(format!(
-                "the table's mark {} is from another {difference}, and what is before it would not be read: give \
-                 this job a `mark_name` of its own, or to go on from that mark, `mark_name = \"{database}.{name}\"`",
-                mark.text
-            )));
+            let doubt = format!("the table's mark {} is from another {difference}", mark.text);
+            if self.job.name.is_none() {
+                return Err(Error::Invalid(format!(
+                    "{doubt}, and what is before it would not be read: give this job a `mark_name` of its own, \
+                     or to go on from that mark, `mark_name = \"{database}.{name}\"`"
+                )));
+            }
+            self.warnings.push(format!("{doubt}, and the job goes by it all the same, as it has that `mark_name`"));
         }
         Ok(position)
     }
