@@ -30,6 +30,19 @@ fn kill(process: u32) {
     run(Command::new("bash").args(["-c", &format!("kill -KILL {process}")]));
 }
 
+/// The addresses at which a process listens, as the kernel spells them.
+fn listening(process: u32) -> Vec<String> {
+    let descriptors = fs::read_dir(format!("/proc/{process}/fd")).unwrap();
+    let own: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
+    let sockets = ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
+    let address = |line: &str| {
+        let fields: Vec<_> = line.split_ascii_whitespace().collect();
+        let is_listening = fields[3] == "0A" && own.contains(&format!("socket:[{}]", fields[9]).into());
+        Some(fields[1].split_once(':').filter(|_| is_listening)?.0.to_owned())
+    };
+    sockets.concat().lines().filter_map(address).collect()
+}
+
 #[test]
 #[ignore = "run by `cargo xtask cluster`"]
 fn after_an_executor_is_killed_every_row_is_there_once() {
@@ -70,6 +83,12 @@ fn without_its_client_or_its_scheduler_a_job_publishes_nothing_and_is_released()
     let mut client = caught(&cluster, &mongod, &job);
     client.kill().and_then(|()| client.wait()).unwrap();
 
+    // As if its machine had vanished: no connection closes.
+    let mut client = caught(&cluster, &mongod, &job);
+    signal(&client, libc::SIGSTOP);
+    await_release(&cluster);
+    client.kill().and_then(|()| client.wait()).unwrap();
+
     let client = caught(&cluster, &mongod, &job);
     kill(cluster.scheduler);
     assert_failed(client.wait_with_output().unwrap(), 1, &["the scheduler"]);
@@ -81,6 +100,20 @@ fn without_its_client_or_its_scheduler_a_job_publishes_nothing_and_is_released()
     assert_eq!(succeeded(&mut submit(&start(), &job)), [COUNT as u64]);
     assert!(hive_rows(&metastore, &name).into_iter().eq((0..COUNT).map(|n| json!([n]))));
     assert!(!files().contains("/.unmoor/"));
+}
+
+#[test]
+#[ignore = "run by `cargo xtask cluster`"]
+fn all_listen_on_loopback_and_a_job_fails_with_its_last_executor() {
+    let (Some(mongod), cluster, workspace) = (or_skip(Server::mongod()), start(), Workspace::new()) else { return };
+    let job = workspace.job_file(&(collection(&mongod.uri(), numbered(0..COUNT, 1)) + SPLITS), "path = 'out'");
+    let client = caught(&cluster, &mongod, &job);
+    let processes = [client.id(), cluster.scheduler].into_iter().chain(cluster.executors);
+    assert_eq!(processes.flat_map(listening).collect::<Vec<_>>(), ["0100007F"; 6]);
+
+    cluster.executors.into_iter().for_each(kill);
+    assert_failed(client.wait_with_output().unwrap(), 1, &["executor"]);
+    assert!(!workspace.path("out").exists());
 }
 
 #[test]

@@ -107,3 +107,25 @@ impl Papers {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_that_ran_twice_counts_once_and_a_late_one_not_at_all() {
+        let notes = Notes::new(Arc::default(), false);
+        let ledger = Ledger::new(notes.clone(), true);
+        let hear = |task, receipt| {
+            let reported = Reported { warnings: Vec::new(), counts: [("skipped".to_owned(), 1)].into() };
+            ledger.hear(Report { task: Task::Stage(task), paper: Ok(vec![receipt]), rows: 0, reported })
+        };
+        assert_eq!([hear(0, 10), hear(1, 11), hear(0, 12)], [false; 3]);
+        let receipts = ledger.close(Ok(())).unwrap().receipts(2).unwrap();
+        assert_eq!(receipts.into_iter().map(|Receipt(bytes)| bytes).collect::<Vec<_>>(), [[12], [11]]);
+
+        hear(1, 13);
+        assert!(ledger.close(Ok(())).unwrap().receipts(0).is_ok());
+        assert_eq!(notes.take().counts["skipped"], 2);
+    }
+}
