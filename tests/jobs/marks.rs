@@ -217,7 +217,8 @@ fn a_named_mark_warns_once_of_another_filter_or_collection() {
     let job = |source, filter| format!("{source}incremental_field = 'n'\nmark_name = 'ours'\nfilter = '{filter}'");
     assert_eq!(workspace.result(&job(&first, "{ k: 1 }"), OUT)["rows"], 2);
     assert_eq!(workspace.warned(&job(&first, "{}"), OUT, &["mark 3 is from another filter"])["rows"], 0);
-    assert_eq!(workspace.warned(&job(&second, "{}"), OUT, &["mark 3 is from another collection"])["rows"], 2);
+    // Its 3 has another `_id` than the mark's.
+    assert_eq!(workspace.warned(&job(&second, "{}"), OUT, &["mark 3 is from another collection"])["rows"], 3);
     assert_eq!(succeeded(workspace.job(&job(&second, "{}"), OUT).arg("--strict")), [0]);
 }
 
