@@ -94,7 +94,7 @@ impl Source for Mongo {
         else {
             return Ok(None);
         };
-        Ok(Some(incremental.name.unwrap_or_else(|| format!("{}.{}", collection.database, collection.name))))
+        Ok(Some(incremental.name.unwrap_or_else(|| collection.namespace())))
     }
 
     fn narrow(&self, options: &Options, window: Window, supervisor: Handle<dyn Supervisor>) -> Result<Narrowed, Error> {

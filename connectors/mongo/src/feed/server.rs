@@ -55,6 +55,11 @@ impl From<Error> for Trouble {
 }
 
 impl Collection {
+    /// `database.collection`, which is also what its marks are called by default.
+    pub fn namespace(&self) -> String {
+        format!("{}.{}", self.database, self.name)
+    }
+
     /// The job's filter and bounds, and `more`.
     pub fn selection(&self, more: impl IntoIterator<Item = Document>) -> Document {
         let own = [&self.filter, &self.bounds.after, &self.bounds.until].map(Document::clone);
@@ -125,6 +130,6 @@ fn may_pass(error: &ErrorKind) -> bool {
 
 impl fmt::Display for Collection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "MongoDB collection {}.{}", self.database, self.name)
+        write!(f, "MongoDB collection {}", self.namespace())
     }
 }

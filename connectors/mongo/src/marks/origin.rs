@@ -22,7 +22,7 @@ impl Origin {
         Self {
             selection: checksum(selection),
             hosts: collection.login.hosts().iter().map(|host| checksum(host)).collect(),
-            name: format!("{}.{}", collection.database, collection.name),
+            name: collection.namespace(),
             collection: collection.identity().await.ok().flatten(),
         }
     }

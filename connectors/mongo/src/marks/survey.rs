@@ -76,12 +76,12 @@ impl Survey<'_> {
             )));
         }
         if let Some(difference) = position.origin.difference(&self.origin) {
-            let Collection { database, name, .. } = self.collection;
             let doubt = format!("the table's mark {} is from another {difference}", mark.text);
             if self.job.name.is_none() {
                 return Err(Error::Invalid(format!(
                     "{doubt}, and what is before it would not be read: give this job a `mark_name` of its own, \
-                     or to go on from that mark, `mark_name = \"{database}.{name}\"`"
+                     or to go on from that mark, `mark_name = \"{}\"`",
+                    self.collection.namespace()
                 )));
             }
             self.warnings.push(format!("{doubt}, and the job goes by it all the same, as it has that `mark_name`"));
