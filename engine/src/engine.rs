@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use unmoor_spi::__private::Mutex;
 use unmoor_spi::host::{Host, Plan, Trusted};
 
 use crate::registry::{Edition, Found, Key, Registry, Route, Scope};
@@ -270,7 +271,7 @@ impl Service {
     }
 
     fn count<T>(&self, work: impl FnOnce(&mut Counters) -> T) -> T {
-        work(&mut self.counters.lock().unwrap_or_else(PoisonError::into_inner))
+        work(&mut self.counters.locked())
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
+use unmoor_spi::__private::{Condvar, Mutex, MutexGuard, generation};
 use unmoor_spi::LoaderId;
 use unmoor_spi::host::Revision;
 
@@ -60,6 +60,8 @@ struct State {
     routes: HashMap<Route, Key>,
     /// Each with the thread that is loading it.
     loading: HashMap<Key, ThreadId>,
+    /// The fork generation that those threads are of.
+    generation: u32,
     is_closed: bool,
 }
 
@@ -108,9 +110,8 @@ impl Registry {
         {
             return Ok(Found::Older(lease));
         }
-        let waited =
-            self.loaded.wait_while(state, |state| state.loading.get(&key).is_some_and(|&loader| loader != this_thread));
-        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+        let is_another_loading = |state: &State| state.loading.get(&key).is_some_and(|&loader| loader != this_thread);
+        let mut state = self.loaded.wait_while(state, Duration::MAX, is_another_loading);
         if state.is_closed {
             return Err(Error::ShutDown);
         }
@@ -190,12 +191,16 @@ impl Registry {
     pub fn close(&self, timeout: Duration) -> Vec<Lease> {
         let mut state = self.lock();
         state.is_closed = true;
-        let waited = self.loaded.wait_timeout_while(state, timeout, |state| !state.loading.is_empty());
-        waited.unwrap_or_else(PoisonError::into_inner).0.extract(|_, _| true)
+        self.loaded.wait_while(state, timeout, |state| !state.loading.is_empty()).extract(|_, _| true)
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut state = self.state.locked();
+        if state.generation != generation() {
+            state.generation = generation();
+            state.loading.clear();
+        }
+        state
     }
 }
 

@@ -29,6 +29,7 @@ extern crate self as unmoor_spi;
 
 mod abi;
 mod declare;
+mod fork;
 mod hook;
 #[cfg(feature = "host")]
 pub mod host;
@@ -57,6 +58,7 @@ pub mod __private {
     #[cfg(not(feature = "serde"))]
     pub use crate::__without_serde as with_serde;
     pub use crate::abi::{ConnectorTable, Method, Object};
+    pub use crate::fork::{Condvar, Mutex, MutexGuard, Repair, generation};
     pub use crate::image::additions::Offered;
     pub use crate::image::allocator::PrivateHeap;
     pub use crate::image::entry::table;

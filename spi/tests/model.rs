@@ -11,17 +11,29 @@ mod proof;
 
 mod sync {
     pub use loom::sync::atomic::{AtomicUsize, Ordering};
-    pub use loom::sync::{Mutex, MutexGuard};
     pub use loom::thread::yield_now;
 
-    pub trait Lock<T> {
-        fn locked(&self) -> MutexGuard<'_, T>;
+    #[derive(Default)]
+    pub struct Mutex<T>(loom::sync::Mutex<T>);
+
+    impl<T> Mutex<T> {
+        pub fn new(value: T) -> Self {
+            Self(loom::sync::Mutex::new(value))
+        }
+
+        pub fn locked(&self) -> loom::sync::MutexGuard<'_, T> {
+            self.0.lock().unwrap()
+        }
     }
 
-    impl<T> Lock<T> for Mutex<T> {
-        fn locked(&self) -> MutexGuard<'_, T> {
-            self.lock().unwrap()
-        }
+    // No model forks.
+
+    pub trait Repair {
+        fn replacement() -> Self;
+    }
+
+    pub fn generation() -> u32 {
+        0
     }
 }
 
@@ -31,7 +43,7 @@ use gate::Gate;
 use holds::{Holds, Ticket};
 use loom::cell::UnsafeCell;
 use loom::thread;
-use sync::{Lock, Mutex};
+use sync::Mutex;
 
 /// Loom fails the model if a read and a write of `code` are not ordered.
 struct Loader {

@@ -9,12 +9,13 @@
 use std::collections::{BTreeMap, HashSet};
 use std::panic::AssertUnwindSafe;
 use std::ptr::NonNull;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use arrow_buffer::alloc::Allocation;
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_data::ffi::FFI_ArrowArray;
+use unmoor_spi::__private::Mutex;
 use unmoor_spi::Handle;
 
 use crate::schema::Keeper;
@@ -26,10 +27,6 @@ type Keepers = Vec<Handle<dyn Keeper>>;
 type BorrowedBuffers = BTreeMap<(usize, usize), (usize, Weak<Keepers>)>;
 
 static BORROWED: Mutex<BorrowedBuffers> = Mutex::new(BTreeMap::new());
-
-fn borrowed() -> MutexGuard<'static, BorrowedBuffers> {
-    BORROWED.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The owner of one borrowed buffer.
 struct BorrowedBuffer {
@@ -45,7 +42,7 @@ impl BorrowedBuffer {
 
 impl Drop for BorrowedBuffer {
     fn drop(&mut self) {
-        borrowed().remove(&self.key());
+        BORROWED.locked().remove(&self.key());
     }
 }
 
@@ -60,7 +57,7 @@ pub fn hold(data: ArrayData, exported: &FFI_ArrowArray, keepers: Arc<Keepers>) -
         }
         let owner =
             Arc::new(BorrowedBuffer { address: buffer.as_ptr().addr(), _keepers: AssertUnwindSafe(keepers.clone()) });
-        borrowed().insert(owner.key(), (buffer.as_ptr_range().end.addr(), Arc::downgrade(&keepers)));
+        BORROWED.locked().insert(owner.key(), (buffer.as_ptr_range().end.addr(), Arc::downgrade(&keepers)));
         // SAFETY: the keepers own this memory, and the owner holds them.
         unsafe { alias(buffer, owner) }
     })
@@ -92,7 +89,7 @@ pub fn pass_on(data: ArrayData) -> (ArrayData, Keepers) {
 /// A slice that has been through another version of Arrow starts within the buffer that was lent.
 fn keepers_of(buffer: &Buffer) -> Option<Arc<Keepers>> {
     let (start, end) = (buffer.data_ptr().addr().get(), buffer.as_ptr_range().end.addr());
-    let borrowed = borrowed();
+    let borrowed = BORROWED.locked();
     let nearest = borrowed.range(..=(start, usize::MAX)).rev().map(|(_, lent)| lent);
     nearest.take_while(|lent| lent.0 > start).filter(|lent| lent.0 >= end).find_map(|lent| lent.1.upgrade())
 }

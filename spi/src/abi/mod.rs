@@ -33,6 +33,8 @@ pub struct Additions {
     pub(crate) retire_threads: unsafe extern "C" fn(InstanceRef),
     /// The service `weak-holds`: a way into the caller's image that does not keep it mapped.
     pub(crate) weak_hold: unsafe extern "C" fn(InstanceRef) -> WeakHold,
+    /// The service `fork-generation`: a number that changes only in the child of a `fork`.
+    pub(crate) fork_generation: extern "C" fn() -> u32,
 }
 
 /// The names by which a manifest may require the fields of [`Additions`].

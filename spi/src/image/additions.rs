@@ -42,6 +42,13 @@ pub fn host_version() -> Option<&'static str> {
     unsafe { field::<RStr<'static>>(offset_of!(Additions, spi_version)) }.map(|version| version.as_str())
 }
 
+/// `None` in a host, and under one that lacks the service.
+#[inline]
+pub(crate) fn fork_generation() -> Option<u32> {
+    // SAFETY: that is the field's type.
+    unsafe { field::<extern "C" fn() -> u32>(offset_of!(Additions, fork_generation)) }.map(|service| service())
+}
+
 /// Lets the release end this image's idle threads, and returns whether the host has that service.
 pub(crate) fn allow_retiring_threads() -> bool {
     // SAFETY: that is the field's type, and the instance is the one that the host gave this image.

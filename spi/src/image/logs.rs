@@ -7,7 +7,6 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use abi_stable::std_types::RSlice;
 use tracing_core::field::{Field, Visit};
@@ -15,6 +14,7 @@ use tracing_core::span::{Attributes, Current, Id, Record};
 use tracing_core::{Dispatch, Event, Interest, Level, Metadata, Subscriber};
 
 use crate::abi::{InstanceRef, LogSite, LogTable, LogValue, Place};
+use crate::fork::Mutex;
 
 /// Installs the forwarders, unless a constructor of the author's has installed its own.
 pub(super) fn forward_to_host() {
@@ -31,10 +31,6 @@ static SPANS: Mutex<BTreeMap<u64, (&'static Metadata<'static>, usize)>> = Mutex:
 
 thread_local! {
     static ENTERED: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
-}
-
-fn spans() -> MutexGuard<'static, BTreeMap<u64, (&'static Metadata<'static>, usize)>> {
-    SPANS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn innermost() -> u64 {
@@ -100,12 +96,12 @@ impl Subscriber for Forwarder {
         let parent = parent(span.parent(), span.is_contextual());
         // SAFETY: see `host`.
         unsafe { (logs.open_span)(instance, &site(span.metadata()), parent, values.as_slice(), id) };
-        spans().insert(id, (span.metadata(), 1));
+        SPANS.locked().insert(id, (span.metadata(), 1));
         Id::from_u64(id)
     }
 
     fn record(&self, span: &Id, record: &Record<'_>) {
-        let Some(&(metadata, _)) = spans().get(&span.into_u64()) else { return };
+        let Some(&(metadata, _)) = SPANS.locked().get(&span.into_u64()) else { return };
         let (logs, instance) = host();
         let values = Values::of(metadata, |values| record.record(values));
         // SAFETY: see `host`.
@@ -127,11 +123,11 @@ impl Subscriber for Forwarder {
 
     fn current_span(&self) -> Current {
         let id = innermost();
-        spans().get(&id).map_or_else(Current::none, |&(metadata, _)| Current::new(Id::from_u64(id), metadata))
+        SPANS.locked().get(&id).map_or_else(Current::none, |&(metadata, _)| Current::new(Id::from_u64(id), metadata))
     }
 
     fn clone_span(&self, span: &Id) -> Id {
-        spans().entry(span.into_u64()).and_modify(|(_, handles)| *handles += 1);
+        SPANS.locked().entry(span.into_u64()).and_modify(|(_, handles)| *handles += 1);
         span.clone()
     }
 
@@ -141,7 +137,7 @@ impl Subscriber for Forwarder {
             *handles -= 1;
             *handles == 0
         };
-        let closed = spans().extract_if(id..=id, last).next().is_some();
+        let closed = SPANS.locked().extract_if(id..=id, last).next().is_some();
         if closed {
             let (logs, instance) = host();
             // SAFETY: see `host`.

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::panic::Location;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use abi_stable::std_types::{RErr, ROk, RResult, RSlice, RVec, Tuple2};
 use bytes::Bytes;
@@ -13,6 +13,7 @@ use bytes::Bytes;
 use super::catalog::Catalog;
 use super::{Handle, Value};
 use crate::abi::Object;
+use crate::fork::Mutex;
 
 /// Up to here a copy is cheaper than a handle.
 const MAX_COPIED: usize = 4096;
@@ -34,11 +35,8 @@ struct Owner(Arc<Borrowed>);
 /// The bit length of its size, its start, and its own address, since the same memory can arrive twice.
 type Key = (u32, usize, usize);
 
-fn registry() -> MutexGuard<'static, BTreeMap<Key, (usize, Weak<Borrowed>)>> {
-    /// Each with where it ends.
-    static BORROWED: Mutex<BTreeMap<Key, (usize, Weak<Borrowed>)>> = Mutex::new(BTreeMap::new());
-    BORROWED.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// Each with where it ends.
+static BORROWED: Mutex<BTreeMap<Key, (usize, Weak<Borrowed>)>> = Mutex::new(BTreeMap::new());
 
 impl Borrowed {
     fn key(&self) -> Key {
@@ -47,7 +45,7 @@ impl Borrowed {
 
     /// The one that `bytes` is a part of. Within one class of size, few start near enough to be that.
     fn around(bytes: &[u8]) -> Option<Arc<Self>> {
-        let (registry, start) = (registry(), bytes.as_ptr().addr());
+        let (registry, start) = (BORROWED.locked(), bytes.as_ptr().addr());
         let (&(largest, ..), _) = registry.last_key_value()?;
         let near =
             |class: u32| registry.range((class, start.saturating_sub(2 << class), 0)..=(class, start, usize::MAX));
@@ -58,7 +56,7 @@ impl Borrowed {
 
 impl Drop for Borrowed {
     fn drop(&mut self) {
-        registry().remove(&self.key());
+        BORROWED.locked().remove(&self.key());
     }
 }
 
@@ -97,7 +95,7 @@ unsafe impl Value for Bytes {
             return Self::copy_from_slice(memory);
         }
         let borrowed = Arc::new(Borrowed { memory, keeper });
-        registry().insert(borrowed.key(), (memory.as_ptr_range().end.addr(), Arc::downgrade(&borrowed)));
+        BORROWED.locked().insert(borrowed.key(), (memory.as_ptr_range().end.addr(), Arc::downgrade(&borrowed)));
         Self::from_owner(Owner(borrowed))
     }
 }

@@ -6,7 +6,6 @@ use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::panic::Location;
-use std::sync::{PoisonError, RwLock};
 
 use abi_stable::std_types::{ROption, RVec};
 
@@ -14,6 +13,7 @@ use super::Value;
 use super::catalog::{Catalog, signature};
 use super::conversions::convert;
 use crate::abi::Addition;
+use crate::fork::Mutex;
 use crate::panic::refuse;
 
 /// A tree of pairs with an `Option` for each addition that this side knows.
@@ -121,11 +121,11 @@ impl Drop for Addition {
 }
 
 fn signature_of<T: Value>() -> u64 {
-    static KNOWN: RwLock<BTreeMap<TypeId, u64>> = RwLock::new(BTreeMap::new());
-    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&TypeId::of::<T>()).copied();
+    static KNOWN: Mutex<BTreeMap<TypeId, u64>> = Mutex::new(BTreeMap::new());
+    let known = KNOWN.locked().get(&TypeId::of::<T>()).copied();
     known.unwrap_or_else(|| {
         let hash = signature(|catalog| Catalog::member::<T>(T::describe(catalog)));
-        KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(TypeId::of::<T>(), hash);
+        KNOWN.locked().insert(TypeId::of::<T>(), hash);
         hash
     })
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::sync::{Mutex, PoisonError};
 use std::task::{Context, Poll};
 
 use futures_core::Stream;
 
 use super::CallError;
+use crate::fork::Mutex;
 
 /// For a method that returns `R`. An inherent method comes before a trait's, so a `Result` gets the first.
 pub struct Settle<R>(pub PhantomData<R>);
@@ -83,7 +83,7 @@ pub trait Intern {
 impl Intern for String {
     fn intern(self) -> &'static str {
         static TEXTS: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-        let mut texts = TEXTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut texts = TEXTS.locked();
         let text = texts.get(self.as_str()).copied().unwrap_or_else(|| self.leak());
         texts.insert(text);
         text

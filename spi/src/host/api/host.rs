@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Lease, Loader};
-use crate::host::base::sync::Lock;
 use crate::host::base::{LoadError, Report, Settings};
 use crate::host::files::Trusted;
 use crate::host::loader::{self, HostState, Request};
@@ -27,6 +26,10 @@ impl Host {
     /// Once loaded, its code can do whatever this process can: name only a file that you would
     /// also run as a program.
     pub fn trust(&self, path: impl AsRef<Path>) -> Result<Trusted, LoadError> {
+        // Its objects would be counted by one host and freed by the other.
+        if self.0.is_nested {
+            return Err(LoadError::Nested);
+        }
         Trusted::open(path.as_ref(), &self.0.files, &self.0.settings)
     }
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use super::Released;
 use crate::host::base::counter::{Hold, Note};
-use crate::host::base::sync::Lock;
 use crate::host::base::{ConnectorInfo, LoaderStatus, Outcome, Report};
 use crate::host::instance::{Caller, Connector};
 use crate::host::loader::LoaderRecord;

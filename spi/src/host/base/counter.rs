@@ -4,9 +4,9 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::holds::{Holds, LastLease, Ticket};
-use super::sync::{Lock, Mutex};
 use super::{LeaseStatus, Report};
 use crate::LoaderId;
+use crate::fork::Mutex;
 
 /// Releases the loader, and has its report if that was done here.
 type OnLastLease = Box<dyn FnOnce(LastLease, Manner) -> Option<Report> + Send>;

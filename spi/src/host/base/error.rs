@@ -24,6 +24,9 @@ pub enum LoadError {
     /// The linker or the connector's `init` failed. `report` tells how the loader was released.
     #[error("connector `{connector}` ({}) failed to load: {message}", path.display())]
     Failed { connector: String, path: PathBuf, message: String, report: Box<Report> },
+    /// The host is itself within a connector.
+    #[error("a connector cannot load connectors: name the other one in its `parents`, or have the host load both")]
+    Nested,
 }
 
 /// What is wrong with a file.

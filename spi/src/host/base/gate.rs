@@ -10,10 +10,15 @@
 //! audit looks at one place after another, and running code could move from a place not yet seen
 //! to one already seen. It cannot do that without a new entry, which voids the audit.
 
-use super::sync::{AtomicUsize, Ordering, yield_now};
+use super::sync::{AtomicUsize, Ordering, generation, yield_now};
 
-const DECIDING: usize = usize::MAX - 1;
+/// Plus the decider's fork generation. It is far above any number of callers.
+const DECIDING: usize = usize::MAX / 2;
 const SHUT: usize = usize::MAX;
+
+fn deciding() -> usize {
+    DECIDING + generation() as usize
+}
 
 /// Once shut, nobody is inside and nobody enters again.
 pub(crate) struct Gate {
@@ -41,7 +46,9 @@ impl Gate {
             match self.state.load(Ordering::Acquire) {
                 SHUT => return false,
                 // Skipping now would lose a destructor of an image that may yet stay.
-                DECIDING => yield_now(),
+                state if state == deciding() => yield_now(),
+                // This is the child of a `fork`, which lacks the thread that was deciding.
+                state @ DECIDING.. => _ = self.swap(state, 0),
                 inside if self.swap(inside, inside + 1) => return true,
                 _ => yield_now(),
             }
@@ -59,18 +66,13 @@ impl Gate {
 
     /// Shuts the gate if nobody is inside, `audit` finds nothing, and then `commit` agrees.
     pub fn shut_if(&self, audit: impl FnOnce() -> bool, commit: impl FnOnce() -> bool) -> bool {
-        if !self.swap(0, DECIDING) {
+        if !self.swap(0, deciding()) {
             return false;
         }
         let new_entries = self.new_entries.load(Ordering::SeqCst);
         let shut = audit() && self.new_entries.load(Ordering::SeqCst) == new_entries && commit();
         self.state.store(if shut { SHUT } else { 0 }, Ordering::Release);
         shut
-    }
-
-    /// In the child of a `fork`, which lacks the thread that was deciding.
-    pub fn forget_decision(&self) {
-        self.swap(DECIDING, 0);
     }
 
     pub fn is_shut(&self) -> bool {

@@ -5,14 +5,15 @@
 
 use std::collections::BTreeMap;
 
-use super::sync::{Lock, Mutex};
+use super::sync::{Mutex, Repair};
 
 /// The leases and loans on one loader, each with a note `N` about who has it.
 pub(crate) struct Holds<N>(Mutex<State<N>>);
 
 struct State<N> {
     is_closed: bool,
-    /// Empty exactly when the loader is past `Leased`.
+    /// Whether a fork has lost the lists. Anyone may have a hold then, so the loader stays leased for good.
+    is_lost: bool,
     leases: BTreeMap<u64, N>,
     loans: BTreeMap<u64, N>,
     issued: u64,
@@ -28,16 +29,30 @@ pub(crate) struct Vacancy(u64);
 #[must_use]
 pub(crate) struct LastLease(());
 
+impl<N> Repair for State<N> {
+    fn replacement() -> Self {
+        // No new ticket is taken for an earlier one.
+        Self { is_closed: false, is_lost: true, leases: BTreeMap::new(), loans: BTreeMap::new(), issued: 1 << 63 }
+    }
+}
+
+impl<N> State<N> {
+    fn is_leased(&self) -> bool {
+        self.is_lost || !self.leases.is_empty()
+    }
+}
+
 impl<N> Holds<N> {
     pub fn new(note: N) -> (Self, Ticket) {
-        let state = State { is_closed: false, leases: BTreeMap::from([(0, note)]), loans: BTreeMap::new(), issued: 0 };
+        let leases = BTreeMap::from([(0, note)]);
+        let state = State { is_closed: false, is_lost: false, leases, loans: BTreeMap::new(), issued: 0 };
         (Self(Mutex::new(state)), Ticket(0))
     }
 
     /// Another lease, or the note back once the last one has ended.
     pub fn lease(&self, note: N) -> Result<Ticket, N> {
         let mut state = self.0.locked();
-        if state.leases.is_empty() {
+        if !state.is_leased() {
             return Err(note);
         }
         state.issued += 1;
@@ -61,13 +76,13 @@ impl<N> Holds<N> {
     pub fn surrender(&self, Ticket(number): Ticket) -> Option<LastLease> {
         let mut state = self.0.locked();
         let was_last =
-            state.loans.remove(&number).is_none() && state.leases.remove(&number).is_some() && state.leases.is_empty();
+            state.loans.remove(&number).is_none() && state.leases.remove(&number).is_some() && !state.is_leased();
         was_last.then_some(LastLease(()))
     }
 
     pub fn vacancy(&self) -> Option<Vacancy> {
         let state = self.0.locked();
-        (state.leases.is_empty() && state.loans.is_empty()).then_some(Vacancy(state.issued))
+        (!state.is_leased() && state.loans.is_empty()).then_some(Vacancy(state.issued))
     }
 
     /// Refuses all loans from now on, if there has been none at any time since `vacancy`.

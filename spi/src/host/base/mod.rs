@@ -10,7 +10,7 @@ mod report;
 mod settings;
 pub(super) mod spawn;
 mod status;
-pub(super) mod sync;
+mod sync;
 
 pub use error::{LoadError, Unfit};
 pub use manifest::Manifest;

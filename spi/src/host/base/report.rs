@@ -160,6 +160,11 @@ impl Root {
     pub(crate) fn new(kind: RootKind, connector: &str, detail: impl Into<String>, advice: impl Into<String>) -> Self {
         Self { kind, connector: connector.to_owned(), detail: detail.into(), advice: advice.into() }
     }
+
+    pub(crate) fn lost_in_fork(connector: &str) -> Self {
+        let detail = "this process was forked while another thread was changing the host's records, which are lost";
+        Self::new(RootKind::Policy, connector, detail, "load it after the fork")
+    }
 }
 
 impl std::iter::Sum for Usage {

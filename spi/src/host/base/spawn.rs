@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use super::sync::{Lock, Mutex};
+use crate::fork::Mutex;
 
 /// Runs `work` on a new thread, or on this one if the process can have no more: hooks must run.
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {

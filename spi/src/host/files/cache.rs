@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use super::{Content, Revision};
-use crate::host::base::sync::{Lock, Mutex};
+use crate::fork::Mutex;
 use crate::host::sys::{self, PrivateCopy};
 
 /// A kept copy holds a descriptor, and one for each private library.

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use object::ReadCache;
 
-use crate::host::base::sync::Mutex;
+use crate::fork::Mutex;
 use crate::host::base::{Manifest, Unfit};
 use crate::host::sys;
 

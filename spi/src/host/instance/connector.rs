@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use super::compare::compare;
 use crate::abi::{Additions, ConnectorTable, Describe, Ending, Object, Refusal};
-use crate::host::base::sync::Lock;
 use crate::host::base::{ConnectorInfo, LibraryInfo};
 use crate::host::files::Content;
 use crate::host::sys;

@@ -13,8 +13,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::Instance;
 use crate::LoaderId;
 use crate::abi::{HandleHeader, NewObject, Place};
+use crate::fork::Mutex;
 use crate::host::base::counter::{Hold, Note, Origin};
-use crate::host::base::sync::{Lock, Mutex};
 
 /// One object, shared by its handles.
 struct SharedObject {

@@ -8,9 +8,9 @@ use super::weak::WeakHolds;
 use super::{Caller, Connectors, LogSink};
 use crate::LoaderId;
 use crate::abi::{Describe, InstanceRef, Object, Refusal};
+use crate::fork::Mutex;
 use crate::host::base::counter::{Counter, ImageName};
 use crate::host::base::gate::Gate;
-use crate::host::base::sync::Mutex;
 use crate::host::files::Content;
 
 /// It is made before its image is opened, and dropped after the image is gone.

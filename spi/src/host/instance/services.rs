@@ -30,6 +30,7 @@ pub(crate) static ADDITIONS: Additions = Additions {
     spi_version: RStr::from_str(env!("CARGO_PKG_VERSION")),
     retire_threads,
     weak_hold,
+    fork_generation: crate::fork::generation::of_host,
 };
 
 /// What the image of `instance` is told. The platform adds the heap.

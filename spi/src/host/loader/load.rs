@@ -7,7 +7,6 @@ use super::record::{HostState, LoaderRecord, State};
 use super::resources::Resources;
 use super::{hooks, pinned, release};
 use crate::host::base::counter::{Counter, Hold, Note};
-use crate::host::base::sync::Lock;
 use crate::host::base::{LoadError, Outcome};
 use crate::host::files::Trusted;
 use crate::host::instance::{self, Connector, Instance, LogSink};

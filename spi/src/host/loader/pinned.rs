@@ -9,9 +9,9 @@ use super::record::{HostState, LoaderRecord, State};
 use super::resources::Resources;
 use super::unload::{after, unload};
 use crate::LoaderId;
+use crate::fork::generation;
 use crate::host::base::counter::Note;
 use crate::host::base::proof::Audited;
-use crate::host::base::sync::Lock;
 use crate::host::base::{LoadError, Outcome};
 use crate::host::files::Content;
 use crate::panic::note;
@@ -25,11 +25,11 @@ pub(super) fn watch_over(loader: &LoaderRecord, resources: Resources) {
     put_back(loader, resources);
     let mut pinned = loader.host.pinned.locked();
     pinned.pause = Duration::from_millis(10);
-    if !pinned.has_watcher {
+    if pinned.watched_in != Some(generation()) {
         let host = loader.host.clone();
         // Without a thread, the next pinned loader or refused load looks again.
-        pinned.has_watcher =
-            thread::Builder::new().name("unmoor-pinned".to_owned()).spawn(move || watch(&host)).is_ok();
+        let watcher = thread::Builder::new().name("unmoor-pinned".to_owned()).spawn(move || watch(&host));
+        pinned.watched_in = watcher.is_ok().then(generation);
     }
 }
 
@@ -101,8 +101,8 @@ fn watch(host: &HostState) {
     loop {
         let mut pinned = host.pinned.locked();
         let hopeful = hopeful(&pinned.loaders);
-        pinned.has_watcher = !hopeful.is_empty();
-        if !pinned.has_watcher {
+        if hopeful.is_empty() {
+            pinned.watched_in = None;
             return;
         }
         let pause = pinned.pause;

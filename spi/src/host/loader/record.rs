@@ -10,9 +10,9 @@ use super::ending::Ending;
 use super::report_slot::ReportSlot;
 use super::resources::Resources;
 use crate::LoaderId;
+use crate::fork::{Mutex, Repair};
 use crate::host::base::counter::{Counter, Note};
 use crate::host::base::gate::Gate;
-use crate::host::base::sync::{Lock, Mutex};
 use crate::host::base::{LoaderState, LoaderStatus, Outcome, Report, Root, Settings, Usage};
 use crate::host::files::FileCache;
 use crate::host::instance::{Connector, Connectors, Instance};
@@ -23,6 +23,8 @@ type Observer = Arc<dyn Fn(&Report) + Send + Sync>;
 
 pub(crate) struct HostState {
     pub settings: Settings,
+    /// Whether the host is itself a part of some other host's image.
+    pub is_nested: bool,
     pub files: FileCache,
     /// Every loader that is live or pinned. This is what keeps a pinned one's state alive.
     pub loaders: Mutex<BTreeMap<LoaderId, Arc<LoaderRecord>>>,
@@ -34,7 +36,8 @@ pub(crate) struct HostState {
 #[derive(Default)]
 pub(super) struct PinnedLoaders {
     pub loaders: Vec<Arc<LoaderRecord>>,
-    pub has_watcher: bool,
+    /// The fork generation that has a thread watching them, if any does.
+    pub watched_in: Option<u32>,
     /// Between two looks. It doubles while nothing new is pinned.
     pub pause: Duration,
 }
@@ -72,9 +75,11 @@ pub(super) enum State {
 
 impl HostState {
     pub fn new(settings: Settings) -> Self {
+        sys::prepare_process();
         let (files, ending) = (FileCache::new(settings.max_kept_bytes), Ending::default());
         Self {
             settings,
+            is_nested: sys::is_within_an_image(),
             files,
             loaders: Mutex::default(),
             observers: Mutex::default(),
@@ -169,6 +174,13 @@ impl LoaderRecord {
 impl fmt::Debug for LoaderRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Loader({}, {:?})", self.id, self.label)
+    }
+}
+
+impl Repair for State {
+    /// Its resources are lost, so its images stay.
+    fn replacement() -> Self {
+        Self::Pinned { roots: Vec::new(), resources: None }
     }
 }
 

@@ -8,7 +8,6 @@ use super::unload::{pin, unload};
 use super::{hooks, pinned};
 use crate::host::base::counter::{Hold, Manner, Note};
 use crate::host::base::holds::LastLease;
-use crate::host::base::sync::Lock;
 use crate::host::base::{Outcome, Report, Root, RootKind};
 use crate::host::sys;
 use crate::panic::note;
@@ -28,7 +27,7 @@ pub(super) fn start(loader: Arc<LoaderRecord>, last: LastLease, manner: Manner) 
 /// Runs the hooks, and unloads the images or leaves them pinned.
 fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
     let before = std::mem::replace(&mut *loader.state.locked(), State::Releasing);
-    let State::Live(mut resources) = before else { unreachable!("a loader is live before it can be released") };
+    let State::Live(mut resources) = before else { return abandon(loader) };
     let (host, settings) = (&loader.host, &loader.host.settings);
     let hooks = if settings.run_hooks {
         hooks::run(&loader.label, &loader.connectors, settings.hook_timeout, &mut resources.hooks)
@@ -69,6 +68,15 @@ fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
         host.announce(&report);
     }
     drop(leases);
+    loader.report.publish(report.clone());
+    report
+}
+
+/// For a loader whose resources a fork has lost.
+fn abandon(loader: &LoaderRecord) -> Report {
+    let report = pin(loader, vec![Root::lost_in_fork(&loader.connectors.names())]);
+    loader.host.ending.remove(loader.id);
+    loader.host.announce(&report);
     loader.report.publish(report.clone());
     report
 }

@@ -1,12 +1,11 @@
 //! Hands a loader's report to those who wait for it, on threads or in tasks.
 
 use std::collections::BTreeMap;
-use std::sync::{Condvar, PoisonError};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use crate::fork::{Condvar, Mutex};
 use crate::host::base::Report;
-use crate::host::base::sync::{Lock, Mutex};
 
 #[derive(Default)]
 pub(crate) struct ReportSlot {
@@ -32,9 +31,7 @@ impl ReportSlot {
     }
 
     pub fn wait(&self, timeout: Duration) -> Option<Report> {
-        let waited =
-            self.published.wait_timeout_while(self.waiting.locked(), timeout, |waiting| waiting.report.is_none());
-        waited.unwrap_or_else(PoisonError::into_inner).0.report.clone()
+        self.published.wait_while(self.waiting.locked(), timeout, |waiting| waiting.report.is_none()).report.clone()
     }
 
     pub fn poll(&self, waiter: u64, waker: &Waker) -> Poll<Report> {

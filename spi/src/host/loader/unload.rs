@@ -9,7 +9,6 @@ use super::record::{LoaderRecord, State};
 use super::resources::Resources;
 use crate::host::base::counter::Note;
 use crate::host::base::proof::Audited;
-use crate::host::base::sync::Lock;
 use crate::host::base::{Outcome, Report, Root, RootKind, Usage, proof};
 use crate::host::instance::Instance;
 use crate::host::sys;

@@ -14,7 +14,7 @@ use linux as platform;
 pub use platform::{AllocationTracer, Quarantine, Remains, fork_and_wait, free_thread_keys, trim_heap};
 pub(super) use platform::{
     CANNOT_UNLOAD, Closed, HEAP, Image, Meter, PrivateCopy, are_descriptors_short, check_room, freeze_threads,
-    is_thread_ending, rename_replaced_images,
+    is_thread_ending, is_within_an_image, prepare_process, rename_replaced_images,
 };
 #[cfg(not(unmoor_unloads))]
 use portable as platform;

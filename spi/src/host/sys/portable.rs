@@ -8,14 +8,14 @@ use std::io::{self, Seek};
 use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::process::ExitStatus;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use libloading::Library;
 use tempfile::TempPath;
 
 use crate::abi::{Additions, ConnectorTable, HeapTable, HostLink};
+use crate::fork::Mutex;
 use crate::host::base::gate::Gate;
-use crate::host::base::sync::Lock;
 use crate::host::base::{DanglingPointer, Effect, LibraryInfo, Manifest, Root, Unfit, Usage};
 
 pub(crate) const CANNOT_UNLOAD: Option<(&str, &str)> = Some((
@@ -41,6 +41,12 @@ pub(crate) fn are_descriptors_short() -> bool {
 
 pub(crate) fn is_thread_ending() -> bool {
     false
+}
+
+pub(crate) fn prepare_process() {}
+
+pub(crate) fn is_within_an_image() -> bool {
+    crate::image::link::link().is_some()
 }
 
 pub(crate) fn rename_replaced_images() {}

@@ -2,15 +2,12 @@
 
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, RawWaker, RawWakerVTable, Wake, Waker};
 
 use crate::abi::{Poller, WeakHold, WeakWaker};
+use crate::fork::Mutex;
 use crate::panic::contain;
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The caller's end. It is empty from a wake until the next poll.
 type Slot = Mutex<Option<Waker>>;
@@ -32,7 +29,7 @@ impl CallersEnd {
         let slot = self.0.get();
         // Dropping a waker runs its executor's code, so that waits until the lock is free.
         let _stale = slot.and_then(|slot| {
-            let mut latest = locked(slot);
+            let mut latest = slot.locked();
             latest.as_ref().is_none_or(|latest| !latest.will_wake(waker)).then(|| latest.replace(waker.clone()))
         });
         let context = (self, waker, hold);
@@ -44,13 +41,13 @@ impl CallersEnd {
 impl Drop for CallersEnd {
     #[inline]
     fn drop(&mut self) {
-        let _dropped_after_the_lock = self.0.get().and_then(|slot| locked(slot).take());
+        let _dropped_after_the_lock = self.0.get().and_then(|slot| slot.locked().take());
     }
 }
 
 unsafe extern "C" fn wake(slot: *const c_void) {
     // SAFETY: the `WeakWaker` has a count of it.
-    let waker = locked(unsafe { &*slot.cast::<Slot>() }).take();
+    let waker = unsafe { &*slot.cast::<Slot>() }.locked().take();
     _ = contain(|| waker.map(Waker::wake));
 }
 
@@ -83,7 +80,7 @@ impl Wake for Relay {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        let caller = locked(&self.0).clone();
+        let caller = self.0.locked().clone();
         // SAFETY: the clone keeps both counts, and the hold lets the call through only to code that is mapped.
         caller.inspect(|caller| unsafe { (caller.hold.pass)(caller.hold.side, caller.wake, caller.slot) });
     }
@@ -93,7 +90,7 @@ struct Linked(Arc<Relay>, Waker);
 
 impl Drop for Linked {
     fn drop(&mut self) {
-        let _dropped_after_the_lock = locked(&self.0.0).take();
+        let _dropped_after_the_lock = self.0.0.locked().take();
     }
 }
 

@@ -9,7 +9,7 @@ use tracing::{Dispatch, Event, Metadata, Span, Value, dispatcher};
 
 use super::sites;
 use crate::abi::{LogSite, LogValue};
-use crate::host::base::sync::{Lock, Mutex};
+use crate::fork::Mutex;
 use crate::host::sys;
 use crate::panic::contain;
 

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{OnceLock, PoisonError, RwLock};
 
 use tracing::{Level, Metadata, dispatcher};
 use tracing_core::callsite::{self, Callsite, Identifier};
@@ -14,6 +14,7 @@ use tracing_core::field::FieldSet;
 use tracing_core::{Interest, Kind};
 
 use crate::abi::{LogSite, Place};
+use crate::fork::Mutex;
 
 pub(super) const LEVELS: [Level; 5] = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
 
@@ -22,7 +23,7 @@ pub(super) const LEVELS: [Level; 5] = [Level::ERROR, Level::WARN, Level::INFO, L
 const MAX_SITES: usize = 16_384;
 
 /// By a 64-bit hash of all that a site says: a collision is far less likely than a flipped bit.
-static SITES: RwLock<BTreeMap<u64, &'static Site>> = RwLock::new(BTreeMap::new());
+static SITES: Mutex<BTreeMap<u64, &'static Site>> = Mutex::new(BTreeMap::new());
 
 struct Site {
     metadata: OnceLock<Metadata<'static>>,
@@ -64,11 +65,7 @@ fn intern(site: &LogSite<'_>, limit: usize) -> Option<&'static Site> {
     let mut hasher = DefaultHasher::new();
     (level, is_span, name, target, module, place.file, place.line, fields).hash(&mut hasher);
     let key = hasher.finish();
-    if let Some(known) = SITES.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
-        return Some(known);
-    }
-
-    let mut sites = SITES.write().unwrap_or_else(PoisonError::into_inner);
+    let mut sites = SITES.locked();
     if sites.contains_key(&key) || sites.len() >= limit {
         return sites.get(&key).copied();
     }

@@ -10,13 +10,13 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Mutex, OnceLock};
 
 use super::imports::{Word, pointer};
 use super::thread_state::keeping_errno;
 use super::{libraries, objects, symbols};
-use crate::host::base::sync::Lock;
+use crate::fork::Mutex;
 
 /// The addresses of `malloc`, `calloc`, `realloc` and `free`. They are on the heap, where no scan replaces them.
 static REAL: OnceLock<Vec<Word>> = OnceLock::new();

@@ -195,8 +195,9 @@ impl Closed {
     fn is_mapped(&self) -> bool {
         let is_mapped = |(source, Range { start, .. }): (&Source, Range<usize>)| {
             // What is there may be another thread's new mapping. The linker unmaps an object before it unlists it.
+            // Only the name of its copy is its own: another copy of Unmoor spells the file's name as we do.
             let is_own = |object: objects::Object<'_>| {
-                (object.base() == start && source.is_called(object.name().to_bytes())).then_some(())
+                (object.base() == start && object.name() == source.copy_name.as_c_str()).then_some(())
             };
             !pages::has_hole(&(start..start + page_size())) && objects::find_map(is_own).is_some()
         };

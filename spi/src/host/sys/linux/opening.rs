@@ -13,7 +13,6 @@ use super::imports::pointer;
 use super::ledger::{Ledger, process};
 use crate::abi::HostLink;
 use crate::host::base::gate::Gate;
-use crate::host::base::sync::Lock;
 use crate::host::sys::entry;
 
 impl PrivateCopy {

@@ -4,14 +4,13 @@ use std::alloc::Layout;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard};
 
 use allocator_api2::alloc::{AllocError, Allocator};
 
 use super::arch::page_size;
 use super::pages::map_pages;
 use super::thread_state::SignalsBlocked;
-use crate::host::base::sync::Lock;
+use crate::fork::{Mutex, MutexGuard, Repair};
 
 /// It is held only with signals blocked, so a handler never waits for the code that it interrupted.
 #[derive(Default)]
@@ -27,7 +26,9 @@ impl<T> SignalSafe<T> {
     pub const fn new(value: T) -> Self {
         Self { value: Mutex::new(value), is_used: AtomicBool::new(false) }
     }
+}
 
+impl<T: Repair> SignalSafe<T> {
     pub fn locked(&self) -> Guard<'_, T> {
         let blocked = SignalsBlocked::new();
         self.is_used.store(true, Ordering::SeqCst);
@@ -37,11 +38,6 @@ impl<T> SignalSafe<T> {
     /// `None` if the value is still the first, which spares most audits two system calls.
     pub fn locked_if_used(&self) -> Option<Guard<'_, T>> {
         self.is_used.load(Ordering::SeqCst).then(|| self.locked())
-    }
-
-    /// Keeps all others out.
-    pub fn held<'a>(&'a self, _: &SignalsBlocked) -> MutexGuard<'a, T> {
-        self.value.locked()
     }
 }
 
@@ -63,7 +59,44 @@ impl<T> DerefMut for Guard<'_, T> {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Kernel;
 
-pub(crate) type PageVec<T> = allocator_api2::vec::Vec<T, Kernel>;
+/// A vector that a signal handler may grow.
+#[derive(Clone)]
+pub(crate) struct PageVec<T>(allocator_api2::vec::Vec<T, Kernel>);
+
+impl<T> PageVec<T> {
+    pub const fn new() -> Self {
+        Self(allocator_api2::vec::Vec::new_in(Kernel))
+    }
+}
+
+impl<T> Default for PageVec<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> Deref for PageVec<T> {
+    type Target = allocator_api2::vec::Vec<T, Kernel>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for PageVec<T> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+impl<T> IntoIterator for PageVec<T> {
+    type Item = T;
+    type IntoIter = allocator_api2::vec::IntoIter<T, Kernel>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
 
 // SAFETY: each block is a mapping of its own, which any `Kernel` can unmap.
 unsafe impl Allocator for Kernel {

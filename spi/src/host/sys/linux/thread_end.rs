@@ -5,9 +5,9 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
-use crate::host::base::sync::Lock;
+use crate::fork::{Mutex, Repair};
 
 /// Threads beyond this many at once share the heaps' locks instead of having caches.
 pub(super) const SLOTS: usize = 512;
@@ -15,7 +15,15 @@ pub(super) const SLOTS: usize = 512;
 const UNASKED: usize = usize::MAX;
 const NO_SLOT: usize = usize::MAX - 1;
 
-static TAKEN: Mutex<[bool; SLOTS]> = Mutex::new([false; SLOTS]);
+static TAKEN: Mutex<Taken> = Mutex::new(Taken([false; SLOTS]));
+
+struct Taken([bool; SLOTS]);
+
+impl Repair for Taken {
+    fn replacement() -> Self {
+        Self([true; SLOTS])
+    }
+}
 
 /// What the ledger runs at a thread's end.
 static DESTRUCTORS: OnceLock<fn()> = OnceLock::new();
@@ -30,11 +38,6 @@ pub(crate) fn is_thread_ending() -> bool {
     IS_ENDING.get()
 }
 
-/// Keeps other threads from taking or giving up a slot.
-pub(super) fn hold_slots() -> impl Sized {
-    TAKEN.locked()
-}
-
 /// A number that no other live thread has, if it is below [`SLOTS`].
 #[inline]
 pub(super) fn slot() -> usize {
@@ -44,7 +47,7 @@ pub(super) fn slot() -> usize {
 /// Gives this thread a slot, if it has not asked before and one is free.
 pub(super) fn take_slot() -> usize {
     if SLOT.get() == UNASKED {
-        let mut taken = TAKEN.locked();
+        let taken = &mut TAKEN.locked().0;
         let free = taken.iter().position(|&taken| !taken).filter(|_| call_at_exit());
         SLOT.set(free.inspect(|&slot| taken[slot] = true).unwrap_or(NO_SLOT));
     }
@@ -73,7 +76,7 @@ extern "C" fn leave(_: *mut c_void) {
     IS_ENDING.set(true);
     DESTRUCTORS.get().inspect(|run| run());
     // The next thread in this slot inherits its caches, so no heap has to be told.
-    if let Some(taken) = TAKEN.locked().get_mut(SLOT.replace(NO_SLOT)) {
+    if let Some(taken) = TAKEN.locked().0.get_mut(SLOT.replace(NO_SLOT)) {
         *taken = false;
     }
 }

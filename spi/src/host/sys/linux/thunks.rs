@@ -10,14 +10,13 @@
 use std::ffi::CStr;
 use std::io;
 use std::ops::Deref;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use super::arch::{self, THUNK_SIZE};
 use super::imports::{Import, Treatment};
 use super::pages::{map_pages, unmap};
-use crate::host::base::sync::Lock;
+use crate::fork::Mutex;
 
 static SPARE: Mutex<Vec<Table>> = Mutex::new(Vec::new());
 

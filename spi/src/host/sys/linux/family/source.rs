@@ -10,18 +10,27 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Mutex, OnceLock};
 
 use super::identity::{Found, Identity};
 use super::memory::MemoryFile;
 use super::search::SearchPath;
+use crate::fork::{Mutex, Repair};
 use crate::host::base::Unfit;
-use crate::host::base::sync::Lock;
 use crate::host::sys::linux::elf::{Edit, Facts};
 
-/// Which spellings are in use.
-static SPELLINGS: Mutex<Vec<bool>> = Mutex::new(Vec::new());
+static SPELLINGS: Mutex<Spellings> = Mutex::new(Spellings(Vec::new()));
+
+/// Which are in use.
+struct Spellings(Vec<bool>);
+
+impl Repair for Spellings {
+    /// Each copy has had a descriptor, so there were no more than a process can have of those.
+    fn replacement() -> Self {
+        Self(vec![true; 1 << 20])
+    }
+}
 
 pub(crate) struct Source {
     pub identity: Identity,
@@ -65,7 +74,7 @@ impl Source {
         }
         let copy = memory.path()?;
 
-        let mut spellings = SPELLINGS.locked();
+        let spellings = &mut SPELLINGS.locked().0;
         let spelling = spellings.iter().position(|&is_used| !is_used).unwrap_or(spellings.len());
         let (copy_name, file_name) = (spell(&copy, spelling)?, spell(&identity.path, spelling)?);
         let count = spellings.len().max(spelling + 1);
@@ -151,6 +160,6 @@ impl Source {
 
 impl Drop for Source {
     fn drop(&mut self) {
-        SPELLINGS.locked()[self.spelling] = false;
+        SPELLINGS.locked().0[self.spelling] = false;
     }
 }

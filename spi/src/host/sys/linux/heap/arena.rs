@@ -7,6 +7,7 @@ use std::ptr::null_mut;
 use dlmalloc::{Allocator, Dlmalloc};
 
 use super::slack::Slack;
+use crate::fork::Repair;
 use crate::host::sys::linux::arch::page_size;
 use crate::host::sys::linux::pages::{map_pages, whole_pages};
 use crate::host::sys::linux::ranges::Ranges;
@@ -20,6 +21,14 @@ pub(super) struct Arena {
     blocks: Dlmalloc<Pages>,
     in_use: usize,
     slack: Slack,
+    /// Whether a fork has lost an earlier arena. That one's blocks stay valid, and are never freed.
+    is_replacement: bool,
+}
+
+impl Repair for Arena {
+    fn replacement() -> Self {
+        Self { is_replacement: true, ..Self::new() }
+    }
 }
 
 struct Pages {
@@ -32,7 +41,7 @@ struct Pages {
 impl Arena {
     pub fn new() -> Self {
         let pages = Pages { mapped: RefCell::default(), step: Cell::new(256 << 10), may_grow: Cell::new(true) };
-        Self { blocks: Dlmalloc::new_with_allocator(pages), in_use: 0, slack: Slack::default() }
+        Self { blocks: Dlmalloc::new_with_allocator(pages), in_use: 0, slack: Slack::default(), is_replacement: false }
     }
 
     pub fn in_use(&self) -> usize {
@@ -59,6 +68,9 @@ impl Arena {
     ///
     /// `block` is from `allocate` with this size, and is not used again.
     pub unsafe fn free(&mut self, block: *mut u8, size: usize, align: usize) {
+        if self.is_lost(block) {
+            return;
+        }
         match is_huge(size, align) {
             true => _ = self.blocks.allocator().free(block, size),
             // SAFETY: the caller's promise.
@@ -73,6 +85,9 @@ impl Arena {
     ///
     /// As for `GlobalAlloc::realloc`.
     pub unsafe fn resize(&mut self, block: *mut u8, size: usize, align: usize, new: usize) -> Option<*mut u8> {
+        if self.is_lost(block) {
+            return None;
+        }
         let moved = match (is_huge(size, align), is_huge(new, align)) {
             (true, true) => self.blocks.allocator().remap(block, size, new, true),
             // SAFETY: the caller's promise, and dlmalloc aligns every block this well.
@@ -91,6 +106,10 @@ impl Arena {
     pub unsafe fn unmap_all(&mut self) {
         // SAFETY: the caller's promise.
         unsafe { self.blocks.allocator_mut().mapped.get_mut().unmap_all() }
+    }
+
+    fn is_lost(&self, block: *mut u8) -> bool {
+        self.is_replacement && !self.blocks.allocator().mapped.borrow().overlaps(block.addr()..block.addr() + 1)
     }
 
     /// Notes that a block of `old` bytes now has `new`. Either is zero if there is no block.

@@ -11,13 +11,12 @@ mod slack;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::null_mut;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::thread_end::{self, SLOTS};
 use super::thread_state::keeping_errno;
 use crate::abi::HeapTable;
-use crate::host::base::sync::Lock;
+use crate::fork::Mutex;
 use arena::Arena;
 use cache::{Cache, Class};
 
@@ -43,11 +42,6 @@ impl Heap {
     /// Its mappings.
     pub fn ranges(&self) -> Vec<Range<usize>> {
         self.arena.locked().ranges()
-    }
-
-    /// Keeps other threads out of all but their own caches.
-    pub fn held(&self) -> impl Sized {
-        self.arena.locked()
     }
 
     /// Unmaps everything, and returns how many bytes had not been freed.

@@ -5,9 +5,8 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Mutex;
 
-use crate::host::base::sync::Lock;
+use crate::fork::Mutex;
 use crate::host::sys::linux::imports::{Word, pointer};
 
 /// Addresses and sizes, split so that threads seldom meet. `None` where a sweep would not be safe.
@@ -22,7 +21,7 @@ impl Blocks {
     ///
     /// `block` is null or a live block.
     pub unsafe fn own(&self, block: Word) {
-        let Some(mut shard) = self.shard(block).map(Lock::locked) else { return };
+        let Some(mut shard) = self.shard(block).map(Mutex::locked) else { return };
         // Out of memory, one block leaks where the process would abort.
         if shard.try_reserve(1).is_ok() {
             // SAFETY: the caller's promise.
@@ -47,10 +46,6 @@ impl Blocks {
 
     pub fn bytes(&self) -> u64 {
         self.0.iter().flatten().map(|shard| shard.locked().values().sum::<usize>() as u64).sum()
-    }
-
-    pub fn held(&self) -> impl Sized {
-        self.0.as_ref().map(|shards| shards.each_ref().map(Lock::locked))
     }
 
     /// Frees each block whose pages `restore` has made ordinary again.

@@ -8,7 +8,8 @@ use crate::host::sys::linux::signal_safe::{PageVec, SignalSafe};
 use crate::host::sys::linux::tasks::{name_in, started_after, ticks};
 use crate::host::sys::linux::thread_state::uncancelled;
 
-pub(crate) struct Children(pub SignalSafe<PageVec<Child>>);
+#[derive(Default)]
+pub(crate) struct Children(SignalSafe<PageVec<Child>>);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Child {
@@ -43,8 +44,11 @@ impl Child {
 }
 
 impl Children {
-    pub fn new() -> Self {
-        Self(SignalSafe::new(PageVec::new_in(Default::default())))
+    /// In the child of a `fork`, whose siblings they are.
+    pub fn forget_all(&self) {
+        if let Some(mut children) = self.0.locked_if_used() {
+            children.clear();
+        }
     }
 
     pub fn add(&self, id: pid_t) {
@@ -83,6 +87,6 @@ impl Children {
     }
 
     fn all(&self) -> PageVec<Child> {
-        self.0.locked_if_used().map_or_else(|| PageVec::new_in(Default::default()), |children| children.clone())
+        self.0.locked_if_used().map(|children| children.clone()).unwrap_or_default()
     }
 }

@@ -4,9 +4,8 @@
 //! unmapping, would call a fork handler during it, and does not reuse the slots of `atexit`.
 
 use std::ops::Range;
-use std::sync::Mutex;
 
-use crate::host::base::sync::Lock;
+use crate::fork::Mutex;
 use crate::host::sys::linux::imports::Word;
 
 /// It ignores the argument if it takes none.

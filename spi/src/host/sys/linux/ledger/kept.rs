@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::null_mut;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
 use libc::pid_t;
 
+use crate::fork::Mutex;
 use crate::host::base::Root;
-use crate::host::base::sync::Lock;
 use crate::host::sys::linux::imports::Word;
 use crate::host::sys::linux::residue::{Mark, still_there};
 use crate::host::sys::linux::tasks::has_ended;
@@ -81,9 +80,5 @@ impl Kept {
         if [0, *stacks.entry(thread).or_insert(before)].contains(&after) {
             stacks.remove(&thread);
         }
-    }
-
-    pub fn held(&self) -> impl Sized {
-        (self.open.locked(), self.stacks.locked())
     }
 }

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
-use crate::host::base::sync::Lock;
+use crate::fork::Mutex;
 use crate::host::base::{Root, RootKind};
 use crate::host::sys::linux::libraries::{self, Sharing};
 use crate::host::sys::linux::objects::Variable;

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use super::Ledger;
 use crate::host::base::Unfit;
-use crate::host::base::sync::Lock;
 use crate::host::sys::linux::family::{Family, Plan, Setting, Shared, Source};
 use crate::host::sys::linux::imports::Word;
 use crate::host::sys::linux::libraries;

@@ -7,13 +7,13 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
-use std::sync::{Arc, Mutex};
 
 use libc::pthread_key_t as Key;
 
+use crate::fork::Mutex;
 use crate::host::base::gate::Gate;
-use crate::host::base::sync::Lock;
 use crate::host::sys::linux::imports::Word;
 use crate::host::sys::linux::thread_end;
 use crate::host::sys::linux::thread_state::SignalsBlocked;

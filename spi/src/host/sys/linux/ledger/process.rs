@@ -1,61 +1,52 @@
 //! Every open ledger, and what the process's forks and its exit do with them.
 //!
-//! glibc has the host's handlers, which call the images' through their gates. A `fork`
-//! also waits for every lock that a wrapper or a heap can take, so that the child finds each free
-//! and each list whole. Signal handlers take some of those locks while their thread holds others,
-//! so those are taken last.
+//! glibc has the host's handlers, which call the images' through their gates. They hold no lock
+//! across a `fork`: see [`crate::fork`].
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Once};
+use std::sync::{Arc, Once};
 
 use super::Ledger;
 use super::handlers::{AtFork, Lists, Next};
-use super::signals::LAYERS;
+use crate::fork::{Mutex, generation};
 use crate::host::base::gate::Gate;
-use crate::host::base::sync::Lock;
-use crate::host::sys::linux::thread_end;
-use crate::host::sys::linux::thread_state::{SignalsBlocked, keeping_errno};
-
-type Ledgers = BTreeMap<u64, Arc<Ledger>>;
+use crate::host::sys::linux::thread_state::keeping_errno;
 
 /// An image's fork handlers, with the gate that was entered for them.
 type Entered = (Arc<Gate>, Vec<AtFork>);
 
 /// By age.
-static OPEN: Mutex<Ledgers> = Mutex::new(BTreeMap::new());
-
-static IS_FORKED: AtomicBool = AtomicBool::new(false);
+static OPEN: Mutex<BTreeMap<u64, Arc<Ledger>>> = Mutex::new(BTreeMap::new());
 
 unsafe extern "C" {
     fn __cxa_atexit(function: extern "C" fn(*mut c_void), argument: *mut c_void, owner: *const c_void) -> c_int;
     fn __cxa_at_quick_exit(function: extern "C" fn(*mut c_void), owner: *const c_void) -> c_int;
     fn __cxa_finalize(owner: *const c_void);
-    safe fn _IO_list_lock();
-    fn _IO_list_unlock();
-    fn _IO_list_resetlock();
 }
 
 thread_local! {
-    /// Without a destructor, since a thread's own destructors may fork.
-    static LOCKED: ManuallyDrop<RefCell<Option<Locked>>> = const { ManuallyDrop::new(RefCell::new(None)) };
-    /// Oldest first.
+    /// Oldest first. Without a destructor, since a thread's own destructors may fork.
     static PREPARED: ManuallyDrop<RefCell<Vec<Entered>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
     /// How many registrations of `prepare` have run in this `fork`, and not yet finished.
     static PREPARATIONS: Cell<usize> = const { Cell::new(0) };
     static IS_MOVING_EXIT: Cell<bool> = const { Cell::new(false) };
 }
 
+/// Call it before the first lock is taken.
+pub(crate) fn follow_forks() {
+    static REGISTER: Once = Once::new();
+    // SAFETY: these are the host's functions, which stay.
+    REGISTER.call_once(|| unsafe {
+        libc::pthread_atfork(Some(generation::before_fork), Some(generation::in_parent), Some(in_child));
+    });
+}
+
 pub(crate) fn add(ledger: Arc<Ledger>) {
     static REGISTER: Once = Once::new();
-    REGISTER.call_once(|| {
-        // SAFETY: these are the host's functions, which stay.
-        unsafe { libc::pthread_atfork(Some(lock), Some(unlock::<false>), Some(unlock::<true>)) };
-        run_first_at_exit();
-    });
+    REGISTER.call_once(run_first_at_exit);
     OPEN.locked().insert(ledger.number, ledger);
 }
 
@@ -63,11 +54,6 @@ pub(crate) fn add(ledger: Arc<Ledger>) {
 pub(crate) fn remove(ledger: &Ledger) {
     ledger.thunks.port.detach();
     let _dropped_after_the_lock = OPEN.locked().remove(&ledger.number);
-}
-
-/// Whether this is a child of a process that had loaded an image. It was set before any second thread began.
-pub(crate) fn is_forked() -> bool {
-    IS_FORKED.load(Ordering::Relaxed)
 }
 
 pub(crate) fn open_ledgers() -> Vec<Arc<Ledger>> {
@@ -159,43 +145,11 @@ extern "C" fn finish<const IS_CHILD: bool>() {
     });
 }
 
-/// A guard of any type.
-trait Held {}
-
-impl<T> Held for T {}
-
-/// What a thread holds from just before its `fork` until just after. Fields drop in order.
-struct Locked {
-    /// They borrow from `ledgers`.
-    locks: Vec<Box<dyn Held>>,
-    ledgers: MutexGuard<'static, Ledgers>,
-    _blocked: SignalsBlocked,
-}
-
-extern "C" fn lock() {
-    // `fork` will want this too, and its holder may be waiting for a stream whose user allocates.
-    _IO_list_lock();
-    let (blocked, ledgers) = (SignalsBlocked::new(), OPEN.locked());
-    // SAFETY: no ledger leaves the list while it is locked, and `Locked` drops `locks` before `ledgers`.
-    let all = || ledgers.values().map(|ledger| unsafe { &*Arc::as_ptr(ledger) });
-    let mut locks: Vec<Box<dyn Held>> = Vec::new();
-    locks.extend(all().map(|ledger| Box::new(ledger.held()) as _));
-    locks.push(Box::new(thread_end::hold_slots()));
-    locks.extend(all().map(|ledger| Box::new(ledger.held_against_handlers(&blocked)) as _));
-    locks.push(Box::new(LAYERS.held(&blocked)));
-    LOCKED.with(|locked| locked.replace(Some(Locked { locks, ledgers, _blocked: blocked })));
-}
-
-extern "C" fn unlock<const IS_CHILD: bool>() {
-    let Some(mut locked) = LOCKED.with(|locked| locked.take()) else { return };
-    keeping_errno(move || {
-        locked.locks.clear();
-        if IS_CHILD {
-            IS_FORKED.store(true, Ordering::Relaxed);
-            locked.ledgers.values().for_each(|ledger| ledger.forget_the_parents());
+extern "C" fn in_child() {
+    generation::in_child();
+    keeping_errno(|| {
+        for ledger in open_ledgers() {
+            ledger.forget_the_parents();
         }
-        // SAFETY: `lock` took it. A child has one thread, and glibc may have reset it already.
-        unsafe { if IS_CHILD { _IO_list_resetlock() } else { _IO_list_unlock() } };
-        drop(locked);
     });
 }

@@ -12,13 +12,13 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use libc::{SIG_DFL, SIG_IGN, sighandler_t};
 
 use super::relays::{Action, Relay, Sighting, current};
-use crate::host::sys::linux::signal_safe::{Kernel, PageVec, SignalSafe};
+use crate::host::sys::linux::signal_safe::{PageVec, SignalSafe};
 
 /// Oldest first.
-pub(crate) static LAYERS: SignalSafe<PageVec<Layer>> = SignalSafe::new(PageVec::new_in(Kernel));
+static LAYERS: SignalSafe<PageVec<Layer>> = SignalSafe::new(PageVec::new());
 
 #[derive(Clone, Copy)]
-pub(crate) struct Layer {
+struct Layer {
     owner: u32,
     signal: c_int,
     /// What the image asked for.

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
-use std::sync::Mutex;
 
 use super::descriptors::Descriptors;
-use crate::host::base::sync::Lock;
+use crate::fork::Mutex;
 use crate::host::sys::linux::imports::{Word, pointer};
 use crate::host::sys::linux::thread_state::without_write_signals;
 use crate::panic::note;

@@ -1,11 +1,11 @@
 //! Threads. One is gone when the kernel says so: its destructors run after its function returns.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use libc::{pid_t, pthread_t};
 
-use crate::host::base::sync::Lock;
+use crate::fork::Mutex;
 use crate::host::base::{Root, RootKind};
 use crate::host::sys::linux::retire::Seat;
 use crate::host::sys::linux::symbols::Symbols;

@@ -6,19 +6,20 @@ use std::sync::{Arc, OnceLock};
 
 use super::members::Members;
 use super::{blocks, children, descriptors, handlers, kept, linker, locals, mappings, signals, streams, threads};
+use crate::fork::generation::{generation, has_loss_since};
 use crate::host::base::gate::Gate;
-use crate::host::base::sync::Lock;
 use crate::host::base::{Effect, Manifest, Root, Usage};
 use crate::host::sys::linux::family::{Family, Source};
 use crate::host::sys::linux::heap::Heap;
 use crate::host::sys::linux::imports::Treatment;
 use crate::host::sys::linux::residue::{Mark, Residue, still_there};
 use crate::host::sys::linux::tasks::is_a_timer_set;
-use crate::host::sys::linux::thread_state::SignalsBlocked;
 use crate::host::sys::linux::thunks::Table;
 
 pub(crate) struct Ledger {
     pub number: u64,
+    /// The fork generation that loaded it.
+    pub generation: u32,
     pub manifest: Arc<Manifest>,
     /// The connector's own file, which is the first of `members`.
     pub source: Arc<Source>,
@@ -54,6 +55,7 @@ impl Ledger {
         let uses_shared_libraries = family.direct_shared().next().is_some() || !manifest.vouched.is_empty();
         Arc::new(Self {
             number,
+            generation: generation(),
             locals: locals::Locals::new(gate.clone()),
             blocks: blocks::Blocks::new(!uses_shared_libraries),
             manifest,
@@ -65,7 +67,7 @@ impl Ledger {
             handle: OnceLock::new(),
             heap: Heap::new(),
             threads: threads::Threads::default(),
-            children: children::Children::new(),
+            children: children::Children::default(),
             signals: signals::Signals::new(id),
             handlers: handlers::Handlers::default(),
             kept: kept::Kept::default(),
@@ -109,7 +111,11 @@ impl Ledger {
     pub fn lasting_roots(&self) -> Vec<Root> {
         let connector = self.connector();
         let calls = self.residues().filter_map(|(call, residue)| residue.root(connector, call));
-        calls.chain(self.linker.lasting_roots(connector, &self.manifest.vouched)).collect()
+        let mut roots: Vec<_> = calls.chain(self.linker.lasting_roots(connector, &self.manifest.vouched)).collect();
+        if has_loss_since(self.generation) {
+            roots.push(Root::lost_in_fork(connector));
+        }
+        roots
     }
 
     /// The roots that are not running code, and can go.
@@ -167,23 +173,11 @@ impl Ledger {
         }
     }
 
-    /// Every lock but those that a signal handler may take.
-    pub(super) fn held(&self) -> impl Sized {
-        let lists = (self.handlers.0.locked(), self.linker.0.locked(), self.streams.0.locked(), self.kept.held());
-        (self.threads.0.locked(), self.locals.keys.locked(), lists, self.blocks.held(), self.heap.held())
-    }
-
-    /// The others.
-    pub fn held_against_handlers<'a>(&'a self, blocked: &SignalsBlocked) -> impl Sized + use<'a> {
-        (self.mappings.held(blocked), self.children.0.held(blocked))
-    }
-
     /// In the child of a `fork`, which has neither the parent's threads nor its children.
     pub(super) fn forget_the_parents(&self) {
         self.threads.0.locked().forget_all();
-        self.children.0.locked_if_used().into_iter().for_each(|mut children| children.clear());
+        self.children.forget_all();
         self.thunks.port.forget_users();
-        self.gate.forget_decision();
     }
 
     /// Streams go first, since they use descriptors and memory.

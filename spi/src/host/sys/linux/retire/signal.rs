@@ -6,7 +6,6 @@
 
 use std::ffi::{c_int, c_void};
 use std::fs::File;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
@@ -15,7 +14,6 @@ use libc::{pid_t, siginfo_t};
 use super::judge::Bounds;
 use super::seat::{Question, Seat};
 use super::sleep::Sleep;
-use crate::host::base::sync::Lock;
 use crate::host::sys::linux::arch::Context;
 use crate::host::sys::linux::imports::pointer;
 use crate::host::sys::linux::thread_state::keeping_errno;
@@ -39,19 +37,42 @@ struct Action {
     mask: u64,
 }
 
+/// The process's memory, and the right to change the signal's handler.
+///
+/// The lock is the kernel's, because another copy of Unmoor in this process has to respect it too.
+struct ExclusiveMemory(File);
+
+impl ExclusiveMemory {
+    fn open() -> Option<Self> {
+        let memory = File::open("/proc/self/mem").ok()?;
+        memory.lock().ok()?;
+        Some(Self(memory))
+    }
+}
+
+impl Drop for ExclusiveMemory {
+    fn drop(&mut self) {
+        // Closing would not do, since a forked child may have the descriptor.
+        _ = self.0.unlock();
+    }
+}
+
 /// Freezes all of these threads, or leaves them all as they were. `bounds` is asked for only if all are asleep.
 pub(crate) fn freeze(threads: &[(pid_t, &Seat)], bounds: impl FnOnce() -> Bounds) -> bool {
-    static INSTALLER: Mutex<()> = Mutex::new(());
     let asleep = |&(id, seat): &(pid_t, &Seat)| Sleep::of(id).filter(|sleep| seat.is_worth_asking(sleep));
     if !threads.iter().all(|thread| asleep(thread).is_some()) {
         return false;
     }
     // What takes time comes before the look that counts, which a thread that wakes often soon outdates.
-    let (bounds, _alone) = (&bounds(), INSTALLER.locked());
+    let bounds = &bounds();
+    let Some(memory) = ExclusiveMemory::open() else { return false };
     let questions = threads.iter().map(|thread| Some(Question { sleep: asleep(thread)?, bounds }));
     let Some(questions) = questions.collect::<Option<Vec<_>>>() else { return false };
     let Some(glibcs) = exchange(None).filter(|action| action.handler > libc::SIG_IGN) else { return false };
-    GLIBCS_HANDLER.store(glibcs.handler, SeqCst);
+    // Ours is still there in a child that was forked during a freeze.
+    if glibcs.handler != handle as Handler as usize {
+        GLIBCS_HANDLER.store(glibcs.handler, SeqCst);
+    }
     // On the thread's own stack, since the unwinder needs more than a signal stack may have.
     let flags = glibcs.flags & !(libc::SA_ONSTACK as u64) | libc::SA_NODEFER as u64;
     // A frozen thread still answers glibc, whose `setuid` would wait for it while holding a lock.
@@ -66,7 +87,7 @@ pub(crate) fn freeze(threads: &[(pid_t, &Seat)], bounds: impl FnOnce() -> Bounds
     let frozen = threads.iter().filter(|(_, seat)| seat.wait_for_answer(deadline)).count();
     exchange(Some(glibcs));
 
-    let are_idle = frozen == threads.len() && none_has_work(&questions);
+    let are_idle = frozen == threads.len() && none_has_work(&questions, &memory.0);
     if !are_idle {
         threads.iter().for_each(|(_, seat)| seat.thaw());
     }
@@ -75,9 +96,8 @@ pub(crate) fn freeze(threads: &[(pid_t, &Seat)], bounds: impl FnOnce() -> Bounds
 
 /// One that the signal meets on its way into its next sleep looks as if it had never run, yet may
 /// have given work to one that was frozen by then.
-fn none_has_work(questions: &[Question<'_>]) -> bool {
-    File::open("/proc/self/mem")
-        .is_ok_and(|memory| questions.iter().all(|question| question.sleep.would_go_on(&memory) == Some(true)))
+fn none_has_work(questions: &[Question<'_>], memory: &File) -> bool {
+    questions.iter().all(|question| question.sleep.would_go_on(memory) == Some(true))
 }
 
 unsafe extern "C" fn handle(signal: c_int, information: *mut siginfo_t, context: *mut c_void) {

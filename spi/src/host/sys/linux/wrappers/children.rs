@@ -5,10 +5,9 @@ use std::ffi::c_int;
 use libc::pid_t;
 
 use super::call::{Call, Functions, wrap};
+use crate::fork::generation;
 use crate::host::sys::linux::imports::{Word, int, pointer};
-use crate::host::sys::linux::ledger::signals::LAYERS;
 use crate::host::sys::linux::tasks::process_of;
-use crate::host::sys::linux::thread_state::{SignalsBlocked, errno, set_errno};
 
 pub(super) fn functions() -> Functions {
     wrap! {
@@ -68,14 +67,16 @@ unsafe extern "C" fn bare_fork(call: Call) -> pid_t {
     without_handlers(call, || int(unsafe { call.forward([]) }))
 }
 
-/// A fork that runs no handlers. Its child may call only what a signal handler may, so those locks must be free.
+/// A fork that runs no handlers, not even those by which the child would know what it is.
 pub(super) fn without_handlers(call: Call, fork: impl Fn() -> pid_t) -> pid_t {
-    let blocked = SignalsBlocked::new();
-    let forked = call.note(|ledger| {
-        let _held = (ledger.held_against_handlers(&blocked), LAYERS.held(&blocked));
-        (fork(), errno())
-    });
-    own(call, forked.inspect(|&(_, error)| set_errno(error)).map_or_else(&fork, |(id, _)| id))
+    generation::before_fork();
+    let id = fork();
+    if id == 0 {
+        generation::in_child();
+    } else {
+        generation::in_parent();
+    }
+    own(call, id)
 }
 
 /// A real `vfork` child would share the ledger, and could not return through this function.

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use libc::{RTLD_DEEPBIND, RTLD_GLOBAL, RTLD_NODELETE, RTLD_NOLOAD};
 
 use super::call::{Call, Functions, wrap};
-use crate::host::base::sync::Lock;
 use crate::host::sys::linux::family::{Shared, Source};
 use crate::host::sys::linux::imports::{Word, int, pointer};
 use crate::host::sys::linux::ledger::Ledger;

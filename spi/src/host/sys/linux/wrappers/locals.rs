@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering;
 use libc::pthread_key_t as Key;
 
 use super::call::{C11_ERROR, Call, Functions, wrap};
-use crate::host::base::sync::Lock;
 use crate::host::sys::linux::imports::Word;
 use crate::host::sys::linux::ledger::locals::{Destructor, Locals, with_value};
 

@@ -4,7 +4,6 @@ use std::ffi::c_int;
 
 use super::call::{Call, Functions, wrap};
 use super::kept::CLOSE_IT;
-use crate::host::base::sync::Lock;
 use crate::host::sys::linux::imports::{Word, int, pointer};
 use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::descriptors::disown;

@@ -4,11 +4,11 @@ use std::ffi::c_int;
 use std::sync::Arc;
 
 use super::call::{C11_ERROR, Call, Functions, wrap};
-use crate::host::base::sync::Lock;
+use crate::fork::generation;
 use crate::host::sys::linux::arch::Routine;
 use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::threads::Thread;
-use crate::host::sys::linux::ledger::{Ledger, process};
 use crate::host::sys::linux::retire::Seat;
 
 pub(super) fn functions() -> Functions {
@@ -74,7 +74,7 @@ unsafe fn start_thread(
                 pthread_attr_getdetachstate(pointer(attributes), &mut state);
             }
             // The unwinder may take a lock of the linker's, which `fork` leaves held if another thread had it.
-            if process::is_forked() { 0 } else { libc::backtrace(frames.as_mut_ptr().cast(), frames.len() as c_int) }
+            if generation() > 0 { 0 } else { libc::backtrace(frames.as_mut_ptr().cast(), frames.len() as c_int) }
         };
         let thread = Thread::new(frames[..depth as usize].to_vec());
         let passed = Box::into_raw(Box::new(Start { thread: thread.clone(), call, routine, argument }));

@@ -1,0 +1,57 @@
+//! How many forks lie between this process and the one that started.
+
+#![cfg_attr(not(all(feature = "host", unmoor_unloads)), allow(dead_code, reason = "only such a host follows forks"))]
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+static GENERATION: AtomicU32 = AtomicU32::new(0);
+
+/// How many threads are within `fork`. A child finds at least one here, until it has noticed what it is.
+static FORKS_UNDER_WAY: AtomicU32 = AtomicU32::new(0);
+
+/// The process that those threads belong to.
+static PARENT: AtomicU32 = AtomicU32::new(0);
+
+/// The latest generation in which a value had to be replaced.
+static LAST_LOSS: AtomicU32 = AtomicU32::new(0);
+
+/// A number that changes only in the child of a `fork`. A signal handler may ask for it.
+#[inline]
+pub fn generation() -> u32 {
+    crate::image::additions::fork_generation().unwrap_or_else(|| of_host())
+}
+
+#[inline]
+pub(crate) extern "C" fn of_host() -> u32 {
+    // An older library's child handler runs before ours, and may already call an image.
+    if FORKS_UNDER_WAY.load(SeqCst) > 0 && PARENT.load(SeqCst) != std::process::id() {
+        in_child();
+    }
+    GENERATION.load(Relaxed)
+}
+
+pub(crate) extern "C" fn before_fork() {
+    PARENT.store(std::process::id(), SeqCst);
+    FORKS_UNDER_WAY.fetch_add(1, SeqCst);
+}
+
+pub(crate) extern "C" fn in_parent() {
+    FORKS_UNDER_WAY.fetch_sub(1, SeqCst);
+}
+
+/// Only the first call after a `fork` counts. The process has one thread then.
+pub(crate) fn in_child() {
+    if FORKS_UNDER_WAY.swap(0, SeqCst) > 0 {
+        GENERATION.fetch_add(1, Relaxed);
+    }
+}
+
+pub(super) fn note_loss(generation: u32) {
+    LAST_LOSS.store(generation, SeqCst);
+}
+
+/// Whether a fork since `generation` has cost this process one of its records.
+pub(crate) fn has_loss_since(generation: u32) -> bool {
+    LAST_LOSS.load(SeqCst) > generation
+}
