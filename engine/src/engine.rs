@@ -82,6 +82,7 @@ impl Engine {
     pub(crate) fn with_cache_noted(&self, mut report: Report) -> Report {
         if report.outcome == Outcome::InUse && self.0.registry.touch_resident(report.loader) {
             report.outcome = Outcome::Cached;
+            report.leases.clear();
         }
         report
     }
@@ -154,17 +155,55 @@ impl Service {
         let error = loop {
             tries += 1;
             // A file that never stops changing must not starve the job.
-            match self.try_acquire(route, paths, descendants, tries == 8) {
+            match self.try_acquire(route, paths, descendants, tries >= 8) {
                 Ok(Some(lease)) => return Ok(lease),
                 Ok(None) => {}
                 Err(error) => break error,
             }
         };
-        let Some(lease) = (if is_broken_file(&error) { self.registry.last_served(route) } else { None }) else {
+        let Some(lease) = (if is_broken_file(&error) { self.fall_back(route, descendants) } else { None }) else {
             return Err(error);
         };
         tracing::warn!(target: "unmoor_engine", "loader {} serves on, since its replacement did not load: {error}", lease.loader().id());
         self.count(|counters| counters.fallbacks += 1);
+        Ok(lease)
+    }
+
+    /// A loader of the files that `route` last led to.
+    #[track_caller]
+    fn fall_back(&self, route: &Route, descendants: &[String]) -> Option<Lease> {
+        let reservation = match self.registry.last_served(route)? {
+            Found::Absent(reservation) => reservation,
+            Found::Loaded(lease) | Found::Older(lease) => return Some(lease),
+            Found::Refused => return None,
+        };
+        let reload = || {
+            let files = reservation.former_files()?;
+            let paths: Vec<_> = files.iter().map(|file| file.path().to_owned()).collect();
+            let parents = self.parents(route, &paths, &files, descendants).ok()?;
+            let ids = parents.iter().map(|parent| parent.loader().id()).collect();
+            let plan = plan(&route.scope, files, parents).succeeding(reservation.predecessor(route)?);
+            let lease = self.host.load(plan).ok()?;
+            self.count(|counters| counters.loads += 1);
+            Some((lease, ids))
+        };
+        let (lease, parents) = reload().unzip();
+        reservation.restore(lease.as_ref().zip(parents));
+        lease
+    }
+
+    /// An idle predecessor is released first, so that its hooks come before the new `init`.
+    #[track_caller]
+    fn load(&self, plan: Plan, predecessor: Option<Loader>) -> Result<Lease, LoadError> {
+        let lease = match predecessor {
+            None => self.host.load(plan)?,
+            Some(old) => self.host.load_after(plan.succeeding(old.clone()), || {
+                for lease in self.registry.make_way(old.id()) {
+                    lease.release();
+                }
+            })?,
+        };
+        self.count(|counters| counters.loads += 1);
         Ok(lease)
     }
 
@@ -191,6 +230,11 @@ impl Service {
                 self.count(|counters| counters.fallbacks += 1);
                 return Ok(Some(lease));
             }
+            Found::Refused => {
+                let lease = self.fall_back(route, descendants);
+                self.count(|counters| counters.fallbacks += u64::from(lease.is_some()));
+                return Ok(lease);
+            }
         };
         let is_current = || {
             files.iter().zip(paths).all(|(file, path)| file.is_at(path))
@@ -201,17 +245,16 @@ impl Service {
             return Ok(None);
         }
 
+        let kept = if is_shared { files.iter().map(Trusted::keep).collect() } else { Vec::new() };
         let loaded = match reservation.loaded.take() {
             Some(lease) => Ok(self.count_hit(route, lease)),
-            None => self
-                .host
-                .load(plan(&route.scope, files, parents))
-                .inspect(|_| self.count(|counters| counters.loads += 1)),
+            None if is_shared => self.load(plan(&route.scope, files, parents), reservation.predecessor(route)),
+            None => self.load(plan(&route.scope, files, parents), None),
         };
         match loaded {
             // A symlink was repointed meanwhile, and the route may have a newer loader by now.
             Ok(lease) if is_shared && paths.iter().any(|path| !reservation.is_for(&canonical(path))) => Ok(Some(lease)),
-            Ok(lease) => reservation.fulfil(&lease, route, edition).map(|()| Some(lease)),
+            Ok(lease) => reservation.fulfil(&lease, route, edition, kept).map(|()| Some(lease)),
             Err(error) => {
                 reservation.refuse(route, edition);
                 Err(error.into())

@@ -40,5 +40,6 @@ pub use footprint::Footprint;
 pub use status::{Counters, Status};
 pub use unmoor_spi::host::{
     ConnectorInfo, DanglingPointer, Effect, HookReport, HookResult, Lease, LeaseStatus, LibraryInfo, LoadError, Loader,
-    LoaderState, LoaderStatus, Manifest, Outcome, Released, Report, Root, RootKind, Settings, Unfit, Usage,
+    LoaderState, LoaderStatus, Manifest, Outcome, Released, Report, RetiredThread, Root, RootKind, Settings, Unfit,
+    Usage,
 };

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use unmoor_spi::__private::{Condvar, Mutex, MutexGuard, generation};
 use unmoor_spi::LoaderId;
-use unmoor_spi::host::Revision;
+use unmoor_spi::host::{KeptFile, Revision, Trusted};
 
 use crate::{Error, Lease, Loader};
 
@@ -70,6 +70,9 @@ struct Entry {
     edition: Edition,
     /// The engine's own lease on a shared loader. Dropping it is the eviction, and never blocks.
     resident: Option<Lease>,
+    /// A shared loader's files, to load it again if it has made way for a successor that then fails.
+    files: Vec<Option<KeptFile>>,
+    has_made_way: bool,
     last_used: Instant,
     /// What failed to replace it, and when.
     refused: Option<(Edition, Instant)>,
@@ -79,6 +82,8 @@ pub(crate) enum Found<'a> {
     Loaded(Lease),
     /// An older edition, since this one has just failed to load.
     Older(Lease),
+    /// The same, but the older one has made way, and has to be loaded again.
+    Refused,
     Absent(Reservation<'a>),
 }
 
@@ -133,19 +138,54 @@ impl Registry {
         let has_refused = |entry: &&mut Entry| {
             entry.refused.as_ref().is_some_and(|(refused, when)| refused == edition && when.elapsed() < RETRY_AFTER)
         };
-        if let Some(entry) = state.at_end_of(route).filter(has_refused)
-            && let Some(lease) = entry.lease()
-        {
-            return Ok(Found::Older(lease));
+        if let Some(entry) = state.at_end_of(route).filter(has_refused) {
+            if entry.has_made_way {
+                return Ok(Found::Refused);
+            }
+            if let Some(lease) = entry.lease() {
+                return Ok(Found::Older(lease));
+            }
         }
         state.loading.insert(key.clone(), this_thread);
         Ok(Found::Absent(Reservation { registry: self, key, loaded }))
     }
 
-    /// The shared loader that `route` last led to.
+    /// The shared loader that `route` last led to, or the right to load that again if it has made way.
     #[track_caller]
-    pub fn last_served(&self, route: &Route) -> Option<Lease> {
-        self.lock().at_end_of(route)?.lease()
+    pub fn last_served(&self, route: &Route) -> Option<Found<'_>> {
+        let this_thread = thread::current().id();
+        let is_being_replaced = |state: &State| {
+            let has_made_way = |key| state.entries.get(key).is_some_and(|entry| entry.has_made_way);
+            let is_loading = |key| state.loading.get(key).is_some_and(|&loader| loader != this_thread);
+            state.routes.get(route).is_some_and(|key| has_made_way(key) && is_loading(key))
+        };
+        let mut state = self.loaded.wait_while(self.lock(), Duration::MAX, is_being_replaced);
+        let key = state.routes.get(route)?.clone();
+        let entry = state.entries.get_mut(&key)?;
+        if !entry.has_made_way {
+            return entry.lease().map(Found::Older);
+        }
+        if state.loading.contains_key(&key) {
+            return None;
+        }
+        state.loading.insert(key.clone(), this_thread);
+        Some(Found::Absent(Reservation { registry: self, key, loaded: None }))
+    }
+
+    /// If no job is using this shared loader, returns the engine's leases on its cached descendants and on itself,
+    /// in the order in which to release them. Their entries stay, to fall back on.
+    pub fn make_way(&self, loader: LoaderId) -> Vec<Lease> {
+        let state = &mut *self.lock();
+        let mut idle = Vec::new();
+        if !state.list_if_idle(loader, &mut idle) {
+            return Vec::new();
+        }
+        let take = |id| {
+            let entry = state.entries.get_mut(&state.keys.remove(id)?)?;
+            entry.has_made_way = true;
+            entry.resident.take()
+        };
+        idle.iter().filter_map(take).collect()
     }
 
     /// Whether the loader has been neither replaced nor evicted.
@@ -174,12 +214,12 @@ impl Registry {
         let mut state = self.lock();
         // It serves on from other files, if those at `paths` did not load.
         let routed = state.routes.get(route).cloned();
-        state.extract(|key, entry| entry.resident.is_some() && (key.paths == *paths || routed.as_ref() == Some(key)))
+        state.extract(|key, entry| entry.is_shared() && (key.paths == *paths || routed.as_ref() == Some(key)))
     }
 
     pub fn evict_idle(&self, idle: Duration) -> Vec<Lease> {
         self.lock().extract(|_, entry| {
-            if entry.resident.is_none() || entry.loader.lease_count() > 1 {
+            if !entry.is_shared() || entry.loader.lease_count() > 1 {
                 entry.last_used = Instant::now();
                 return false;
             }
@@ -213,12 +253,33 @@ impl State {
         leases
     }
 
+    /// Whether only the engine and idle cached children hold it. If so it is added to `idle`, after those.
+    fn list_if_idle(&self, loader: LoaderId, idle: &mut Vec<LoaderId>) -> bool {
+        let Some(entry) = self.keys.get(&loader).and_then(|key| self.entries.get(key)) else { return false };
+        let is_child = |other: &&Entry| other.resident.is_some() && other.edition.parents.contains(&loader);
+        let children: Vec<_> = self.entries.values().filter(is_child).map(|child| child.loader.id()).collect();
+        let is_idle = entry.loader.lease_count() == 1 + children.len()
+            && entry.trusted_files().is_some()
+            && children.into_iter().all(|child| self.list_if_idle(child, idle));
+        idle.push(loader);
+        is_idle
+    }
+
     fn at_end_of(&mut self, route: &Route) -> Option<&mut Entry> {
         self.entries.get_mut(self.routes.get(route)?)
     }
 }
 
 impl Entry {
+    fn is_shared(&self) -> bool {
+        self.resident.is_some() || self.has_made_way
+    }
+
+    /// `None` if one of them can no longer be loaded as it was.
+    fn trusted_files(&self) -> Option<Vec<Trusted>> {
+        self.files.iter().map(|file| file.as_ref()?.trusted()).collect()
+    }
+
     #[track_caller]
     fn lease(&mut self) -> Option<Lease> {
         self.last_used = Instant::now();
@@ -231,11 +292,53 @@ impl Reservation<'_> {
         self.key.paths.contains(path)
     }
 
+    /// The shared loader that the one which is about to load will replace.
+    pub fn predecessor(&self, route: &Route) -> Option<Loader> {
+        let state = self.registry.lock();
+        let is_only_its = |key: &&Key| state.routes.iter().all(|(other, led_to)| other == route || led_to != *key);
+        let former = state.routes.get(route).filter(is_only_its);
+        let entry = state.entries.get(&self.key).or_else(|| state.entries.get(former?))?;
+        entry.is_shared().then(|| entry.loader.clone())
+    }
+
+    /// The files of the key's loader, which has made way.
+    pub fn former_files(&self) -> Option<Vec<Trusted>> {
+        self.registry.lock().entries.get(&self.key)?.trusted_files()
+    }
+
+    /// Puts a new loader of those files in its place, or forgets them.
+    pub fn restore(self, restored: Option<(&Lease, Vec<LoaderId>)>) {
+        let state = &mut *self.registry.lock();
+        let (Some((lease, parents)), Some(entry)) = (restored, state.entries.get_mut(&self.key)) else {
+            state.extract(|key, entry| *key == self.key && entry.has_made_way);
+            return;
+        };
+        entry.loader = lease.loader();
+        entry.resident = Some(lease.clone());
+        entry.edition.parents = parents;
+        entry.has_made_way = false;
+        state.keys.insert(lease.loader().id(), self.key.clone());
+    }
+
     /// Makes `lease`'s loader the key's and the route's. One that it replaces ends with its last job.
-    pub fn fulfil(self, lease: &Lease, route: &Route, edition: Edition) -> Result<(), Error> {
+    pub fn fulfil(
+        self,
+        lease: &Lease,
+        route: &Route,
+        edition: Edition,
+        files: Vec<Option<KeptFile>>,
+    ) -> Result<(), Error> {
         let resident = (!matches!(self.key.scope, Scope::Job(_))).then(|| lease.clone());
         let is_shared = resident.is_some();
-        let entry = Entry { loader: lease.loader(), edition, resident, last_used: Instant::now(), refused: None };
+        let entry = Entry {
+            loader: lease.loader(),
+            edition,
+            resident,
+            files,
+            has_made_way: false,
+            last_used: Instant::now(),
+            refused: None,
+        };
         // Declared first, so that they are dropped after the lock is released.
         let (replaced, mut _abandoned);
         let mut state = self.registry.lock();

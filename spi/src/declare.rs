@@ -30,7 +30,7 @@
 /// | `init` | A `fn()`, which may be `async` and may return a `Result`, to run at load, on a thread of its own. If it fails or overruns so does the load, and the hooks run. |
 /// | `allocator = own` | Leaves `#[global_allocator]` to you, instead of the image's private heap. |
 /// | `logs = own` | Leaves `log` and `tracing` to a logger that you install, instead of sending them to the host. |
-/// | `requires` | Services, added since the first release, that this connector cannot do without. A host that lacks one refuses the file. There are `host-version`, for [`host_version`](crate::host_version), `retire-threads`, for [`RetireIdleThreads`](crate::RetireIdleThreads), and `weak-holds`, for awaiting another side. |
+/// | `requires` | Services, added since the first release, that this connector cannot do without. A host that lacks one refuses the file. There are `host-version`, for [`host_version`](crate::host_version), `retire-threads`, for [`RetireIdleThreads`](crate::RetireIdleThreads), `weak-holds`, for awaiting another side, and `hand-over`, for [`hand_over`](crate::hand_over). |
 #[macro_export]
 macro_rules! connector {
     ($($keys:tt)*) => {
@@ -173,6 +173,7 @@ macro_rules! release_hook {
                 name: || $crate::__private::name_of(|| $hook, ::core::concat!(::core::module_path!(), ":", ::core::line!())),
                 place: (::core::module_path!(), ::core::line!()),
                 run: |context| $crate::__private::Runnable::run(&$hook, context),
+                subject: ::core::option::Option::None,
             }
         }
     };
@@ -198,7 +199,8 @@ macro_rules! release_hook {
 ///
 /// Each is a [`Lazy`](crate::Lazy). With `try`, the expression is a `Result`, and after an error the next use tries again.
 ///
-/// They are dropped after the connector's other hooks, the last made first, and each is reported as a hook by its name.
+/// The statics of a whole loader are dropped after its other hooks, the last made first, and within the connector's
+/// `runtime` while that is there. Each is reported as a hook by its name. One that was dropped is not made again.
 #[macro_export]
 macro_rules! lazy {
     () => {};
@@ -235,6 +237,7 @@ macro_rules! __lazy_hook {
                 name: || ::core::stringify!($name),
                 place: (::core::module_path!(), ::core::line!()),
                 run: |context| $name.release(context),
+                subject: ::core::option::Option::Some(|| ::core::ptr::from_ref(&$name).addr()),
             }
         }
     };

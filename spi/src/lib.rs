@@ -41,7 +41,7 @@ mod panic;
 mod runtime;
 
 pub use hook::{HookError, ReleaseContext, ReleaseHook, RetireIdleThreads};
-pub use image::additions::host_version;
+pub use image::additions::{hand_over, handed_over, host_version};
 pub use image::link::loader;
 pub use image::parents::shared;
 #[cfg(feature = "serde")]
@@ -57,19 +57,19 @@ pub use unmoor_macros::{Value, interface};
 pub mod __private {
     #[cfg(not(feature = "serde"))]
     pub use crate::__without_serde as with_serde;
-    pub use crate::abi::{ConnectorTable, Method, Object};
+    pub use crate::abi::{ConnectorTable, LAZY_ORDER, Method, Object};
     pub use crate::fork::{Condvar, Mutex, MutexGuard, Repair, generation};
     pub use crate::image::additions::Offered;
     pub use crate::image::allocator::PrivateHeap;
     pub use crate::image::entry::table;
     pub use crate::image::registry::{
-        EXPORTS, Exercise, Export, Finished, Hook, LAZY_ORDER, Runnable, default_order, manifest, name_of,
+        EXPORTS, Exercise, Export, Finished, Hook, Runnable, default_order, manifest, name_of,
     };
     pub use crate::interface::call::serve;
     pub use crate::interface::catalog::{Catalog, Member, signatures};
     #[cfg(feature = "serde")]
     pub use crate::interface::encoded::{Encoded, EncodedRef, SerdeOk};
-    pub use crate::interface::growth::{Added, Named};
+    pub use crate::interface::growth::{Added, FIELDS, NO_OTHER, Named};
     pub use crate::interface::handle::{Typed, typed};
     pub use crate::interface::object::This;
     pub use crate::interface::param::{

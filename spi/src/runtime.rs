@@ -1,5 +1,7 @@
 //! The async runtime that a side's code expects around it, whichever side's thread runs that code.
 
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -13,7 +15,9 @@ use crate::panic::{contain, refuse};
 type Enter = dyn Fn(&mut dyn FnMut()) + Send + Sync;
 
 static ENTER: OnceLock<Box<Enter>> = OnceLock::new();
-static IS_RETIRED: AtomicBool = AtomicBool::new(false);
+static IS_ENDING: AtomicBool = AtomicBool::new(false);
+
+thread_local!(static IS_ONLY_TRYING: Cell<bool> = const { Cell::new(false) });
 
 /// Names the runtime that this side's objects and futures need, when another side calls, polls or drops them.
 ///
@@ -41,18 +45,49 @@ pub fn set_fallible_runtime(enter: fn(&mut dyn FnMut()) -> Result<(), HookError>
     });
 }
 
-/// The runtime is about to be dropped, and entering it would make another.
-pub(crate) fn retire() {
-    IS_RETIRED.store(true, Ordering::SeqCst);
+/// From now on the runtime is entered only if it is still there. Entering makes no static.
+pub(crate) fn begin_ending() {
+    IS_ENDING.store(true, Ordering::SeqCst);
+}
+
+/// For a static that has no value. If it is asked for only to enter the runtime, the work goes on without that.
+pub(crate) fn give_up_if_ending() {
+    if IS_ONLY_TRYING.get() {
+        resume_unwind(Box::new(()));
+    }
 }
 
 /// Runs `work` within this side's runtime, if it has one.
 #[inline(always)]
 pub fn within<T>(work: impl FnOnce() -> T) -> T {
-    let Some(enter) = ENTER.get().filter(|_| !IS_RETIRED.load(Ordering::SeqCst)) else { return work() };
+    let Some(enter) = ENTER.get() else { return work() };
     let (mut work, mut result) = (Some(work), None);
-    enter(&mut || result = work.take().map(|work| work()));
+    let mut run = || result = work.take().map(|work| work());
+    if IS_ENDING.load(Ordering::SeqCst) {
+        enter_if_there(enter, &mut run);
+    } else {
+        enter(&mut run);
+    }
     result.expect("the function of `set_runtime` calls its argument once")
+}
+
+#[cold]
+fn enter_if_there(enter: &Enter, run: &mut dyn FnMut()) {
+    let outer = IS_ONLY_TRYING.replace(true);
+    let mut has_entered = false;
+    let tried = catch_unwind(AssertUnwindSafe(|| {
+        enter(&mut || {
+            IS_ONLY_TRYING.set(false);
+            has_entered = true;
+            run();
+        });
+    }));
+    IS_ONLY_TRYING.set(outer);
+    match tried {
+        Err(panic) if has_entered => resume_unwind(panic),
+        Err(_) => run(),
+        Ok(()) => {}
+    }
 }
 
 /// Drops `value` within the runtime, or without it if that cannot be entered. An error is a panic's message.

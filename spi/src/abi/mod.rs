@@ -33,12 +33,27 @@ pub struct Additions {
     pub(crate) retire_threads: unsafe extern "C" fn(InstanceRef),
     /// The service `weak-holds`: a way into the caller's image that does not keep it mapped.
     pub(crate) weak_hold: unsafe extern "C" fn(InstanceRef) -> WeakHold,
-    /// The service `fork-generation`: a number that changes only in the child of a `fork`.
+    /// A number that changes only in the child of a `fork`.
     pub(crate) fork_generation: extern "C" fn() -> u32,
+    /// Has the release run this hook of a static, before those that were asked for earlier, even if it has run.
+    pub(crate) schedule_hook: unsafe extern "C" fn(InstanceRef, index: usize),
+    /// Whether this thread is running thread-local destructors.
+    pub(crate) is_thread_ending: extern "C" fn() -> bool,
+    /// Gives the host the function that writes what the image has printed.
+    pub(crate) set_flush: unsafe extern "C" fn(InstanceRef, flush: extern "C" fn()),
+    /// Says that the caller has a task of that object's, until `end_call` gets the result.
+    pub(crate) begin_call: unsafe extern "C" fn(InstanceRef, *const HandleHeader, method: RStr<'_>) -> u64,
+    pub(crate) end_call: unsafe extern "C" fn(InstanceRef, call: u64),
+    /// The service `hand-over`: leaves state for the loader that replaces the caller's.
+    pub(crate) hand_over: unsafe extern "C" fn(InstanceRef, state: RSlice<'_, u8>),
+    pub(crate) handed_over: unsafe extern "C" fn(InstanceRef) -> ROption<RVec<u8>>,
 }
 
 /// The names by which a manifest may require the fields of [`Additions`].
-pub(crate) const ADDED_SERVICES: [&str; 3] = ["host-version", "retire-threads", "weak-holds"];
+pub(crate) const ADDED_SERVICES: [&str; 4] = ["host-version", "retire-threads", "weak-holds", "hand-over"];
+
+/// The `order` of the hooks of `lazy!` statics: after those that an author orders, which may still use the statics.
+pub const LAZY_ORDER: i32 = i32::MAX - 1;
 
 /// What the host tells an image. It stays valid until the image is unmapped.
 #[repr(C)]

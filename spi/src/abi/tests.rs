@@ -38,7 +38,10 @@ fn every_struct_keeps_its_size_and_offsets() {
         WeakWaker: 48 { hold: 0, slot: 24, wake: 32, release: 40 }
         WeakHold: 24 { side: 0, pass: 8, release: 16 }
         // This one may grow, at its end.
-        Additions: 40 { size: 0, spi_version: 8, retire_threads: 24, weak_hold: 32 }
+        Additions: 104 {
+            size: 0, spi_version: 8, retire_threads: 24, weak_hold: 32, fork_generation: 40, schedule_hook: 48,
+            is_thread_ending: 56, set_flush: 64, begin_call: 72, end_call: 80, hand_over: 88, handed_over: 96
+        }
     }
     assert_eq!((size_of::<InstanceRef>(), size_of::<RSlice<'_, u8>>(), size_of::<ROption<Object>>()), (8, 16, 40));
     assert_eq!((size_of::<RResult<Contents, RString>>(), size_of::<RResult<Object, RString>>()), (80, 40));

@@ -18,7 +18,8 @@
 //! ```
 //!
 //! Unmoor installs no allocator, signal handler, panic hook or subscriber in the host. It has one set
-//! of fork and exit handlers, and a thread only while an `init` or a release is under way or a loader is pinned.
+//! of fork and exit handlers, and a thread only while a load or a release is under way, a loader is pinned, or a
+//! loaded connector has a process id of its own.
 
 // The layers, from the top. Each uses only those below it.
 mod api;
@@ -36,9 +37,9 @@ mod base;
 pub use api::{Host, Lease, Loader, Plan, Released};
 pub use base::{
     ConnectorInfo, DanglingPointer, Effect, HookReport, HookResult, LeaseStatus, LibraryInfo, LoadError, LoaderState,
-    LoaderStatus, Manifest, Outcome, Report, Root, RootKind, Settings, Unfit, Usage,
+    LoaderStatus, Manifest, Outcome, Report, RetiredThread, Root, RootKind, Settings, Unfit, Usage,
 };
-pub use files::{Revision, Trusted};
-pub(crate) use instance::HANDLES;
+pub use files::{KeptFile, Revision, Trusted};
+pub(crate) use instance::{Arguments, HANDLES};
 #[doc(hidden)]
 pub use sys::{AllocationTracer, Quarantine, Remains, fork_and_wait, free_thread_keys, trim_heap};

@@ -4,9 +4,7 @@ use std::ffi::c_void;
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use abi_stable::std_types::RStr;
-
-use crate::abi::{Additions, InstanceRef, Visit, WeakHold};
+use crate::abi::{Additions, InstanceRef, Object, Visit, WeakHold};
 
 /// Null under a host of the first release.
 static ADDITIONS: AtomicPtr<Additions> = AtomicPtr::new(std::ptr::null_mut());
@@ -22,10 +20,19 @@ impl Offered {
     }
 }
 
+/// A field of the host's table, if that is long enough to have it.
+macro_rules! service {
+    ($name:ident) => {
+        // SAFETY: that is the field's offset, and the closure gives its type.
+        unsafe { field(offset_of!(Additions, $name), |table| table.$name) }
+    };
+}
+
 /// # Safety
 ///
 /// [`Additions`] has a `T` at `offset`.
-unsafe fn field<T: Copy>(offset: usize) -> Option<T> {
+#[inline]
+unsafe fn field<T: Copy>(offset: usize, _typed: fn(&Additions) -> T) -> Option<T> {
     let table = std::ptr::NonNull::new(ADDITIONS.load(Ordering::Acquire))?;
     // SAFETY: every such table starts with its size, and nothing past that size is read.
     unsafe {
@@ -33,28 +40,90 @@ unsafe fn field<T: Copy>(offset: usize) -> Option<T> {
     }
 }
 
+/// What the host gave this image to name itself by.
+#[inline]
+fn instance() -> Option<InstanceRef> {
+    super::link::link().map(|link| link.instance)
+}
+
 /// The version of `unmoor-spi` in the host that loaded this connector.
 ///
-/// It is `None` under a host that lacks the service `host-version`, outside a connector, and in
-/// constructors that run before `init`.
+/// It is `None` under a host that lacks the service `host-version`, and outside a connector.
 pub fn host_version() -> Option<&'static str> {
-    // SAFETY: that is the field's type.
-    unsafe { field::<RStr<'static>>(offset_of!(Additions, spi_version)) }.map(|version| version.as_str())
+    service!(spi_version).map(|version| version.as_str())
+}
+
+/// Leaves `state` for the version of this connector that replaces it in an upgrade. Call it in a release hook.
+///
+/// The bytes are copied, and a later call replaces them. They are dropped if the loader has no successor.
+pub fn hand_over(state: &[u8]) {
+    if let (Some(hand_over), Some(instance)) = (service!(hand_over), instance()) {
+        // SAFETY: the instance is this image's own.
+        unsafe { hand_over(instance, state.into()) };
+    }
+}
+
+/// What the loader that this one replaces has given to [`hand_over`].
+///
+/// An idle loader is released before its successor starts, so its state is here in `init`. A busy one's
+/// arrives when its last job has ended.
+pub fn handed_over() -> Option<Vec<u8>> {
+    let (handed_over, instance) = (service!(handed_over)?, instance()?);
+    // SAFETY: the instance is this image's own.
+    unsafe { handed_over(instance) }.into_option().map(Vec::from)
 }
 
 /// `None` in a host, and under one that lacks the service.
 #[inline]
 pub(crate) fn fork_generation() -> Option<u32> {
-    // SAFETY: that is the field's type.
-    unsafe { field::<extern "C" fn() -> u32>(offset_of!(Additions, fork_generation)) }.map(|service| service())
+    service!(fork_generation).map(|generation| generation())
+}
+
+pub(crate) fn is_thread_ending() -> bool {
+    service!(is_thread_ending).is_some_and(|is_thread_ending| is_thread_ending())
+}
+
+/// Has the release run the hook with this index, before those that were scheduled earlier.
+pub(crate) fn schedule_hook(index: usize) {
+    if let (Some(schedule_hook), Some(instance)) = (service!(schedule_hook), instance()) {
+        // SAFETY: the instance is this image's own.
+        unsafe { schedule_hook(instance, index) };
+    }
+}
+
+pub(super) fn set_flush(flush: extern "C" fn()) {
+    if let (Some(set_flush), Some(instance)) = (service!(set_flush), instance()) {
+        // SAFETY: the instance is this image's own.
+        unsafe { set_flush(instance, flush) };
+    }
 }
 
 /// Lets the release end this image's idle threads, and returns whether the host has that service.
 pub(crate) fn allow_retiring_threads() -> bool {
-    // SAFETY: that is the field's type, and the instance is the one that the host gave this image.
-    unsafe {
-        let service = field::<unsafe extern "C" fn(InstanceRef)>(offset_of!(Additions, retire_threads));
-        service.zip(super::link::link()).map(|(allow, link)| allow(link.instance)).is_some()
+    let (Some(allow), Some(instance)) = (service!(retire_threads), instance()) else { return false };
+    // SAFETY: the instance is this image's own.
+    unsafe { allow(instance) };
+    true
+}
+
+/// Keeps a call of this image's on the host's books, as a root.
+pub(crate) struct PendingCall(u64);
+
+impl PendingCall {
+    /// `None` in a host, whose calls are its own affair.
+    pub fn begin(object: &Object, method: &str) -> Option<Self> {
+        let (begin_call, instance) = (service!(begin_call)?, instance()?);
+        // SAFETY: the instance is this image's own, and the object owns its header.
+        Some(Self(unsafe { begin_call(instance, object.header, method.into()) }))
+    }
+}
+
+impl Drop for PendingCall {
+    fn drop(&mut self) {
+        if let (Some(end_call), Some(instance)) = (service!(end_call), instance()) {
+            // SAFETY: the instance is this image's own.
+            unsafe { end_call(instance, self.0) };
+        }
     }
 }
 
@@ -62,9 +131,8 @@ pub(crate) fn allow_retiring_threads() -> bool {
 #[inline]
 pub(crate) fn weak_holds() -> Option<impl Fn() -> WeakHold> {
     type Service = unsafe extern "C" fn(InstanceRef) -> WeakHold;
-    let (service, instance) = match super::link::link() {
-        // SAFETY: that is the field's type.
-        Some(link) => (unsafe { field::<Service>(offset_of!(Additions, weak_hold)) }?, link.instance),
+    let (service, instance) = match instance() {
+        Some(instance) => (service!(weak_hold)?, instance),
         None => (hold_on_program as Service, InstanceRef(std::ptr::null())),
     };
     // SAFETY: the instance is this side's own.
@@ -87,12 +155,14 @@ mod tests {
 
     #[test]
     fn a_field_is_read_only_if_the_hosts_table_is_long_enough() {
-        extern "C" fn retire_threads(_: InstanceRef) {}
+        /// As far as every host has had it.
+        #[repr(C)]
+        struct Short(usize, abi_stable::std_types::RStr<'static>);
+
         assert_eq!(host_version(), None);
-        for (size, expected) in [(size_of::<usize>(), None), (size_of::<Additions>(), Some("9")), (1000, Some("9"))] {
-            let additions = Additions { size, spi_version: "9".into(), retire_threads, weak_hold: hold_on_program };
-            Offered(Box::leak(Box::new(additions))).accept();
-            assert_eq!(host_version(), expected, "{size}");
+        for (size, expected) in [(size_of::<usize>(), None), (size_of::<Short>(), Some("9"))] {
+            Offered(Box::into_raw(Box::new(Short(size, "9".into()))).cast()).accept();
+            assert_eq!((host_version(), fork_generation()), (expected, None), "{size}");
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The functions through which the host enters an image.
 
 use std::fmt::Display;
+use std::io::Write;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -30,6 +31,8 @@ unsafe extern "C" fn open(link: *const HostLink) -> RResult<Contents, RString> {
         if let Some((true, _)) = CHOICES.get() {
             super::logs::forward_to_host();
         }
+        super::additions::set_flush(flush);
+        crate::lazy::schedule_early_statics();
         Contents {
             hooks: hooks().iter().map(|hook| HookEntry { order: (hook.order)(), name: (hook.name)().into() }).collect(),
             exports: EXPORTS.iter().map(|export| export.name.into()).collect(),
@@ -44,6 +47,11 @@ extern "C" fn init() -> Ending {
 
 extern "C" fn run_hook(index: usize, nanoseconds: u64) -> Ending {
     ending(|| (hooks()[index].run)(&ReleaseContext::new(Duration::from_nanos(nanoseconds))))
+}
+
+/// A program does this when `main` returns.
+extern "C" fn flush() {
+    _ = contain(|| std::io::stdout().flush());
 }
 
 extern "C" fn exercise() -> Ending {

@@ -15,6 +15,8 @@ pub struct Hook {
     pub name: fn() -> &'static str,
     pub place: (&'static str, u32),
     pub run: fn(&ReleaseContext) -> Result<(), HookError>,
+    /// The address of the static that it drops, if it is one of `lazy!`.
+    pub subject: Option<fn() -> usize>,
 }
 
 /// One use of `exercise!`.
@@ -46,7 +48,7 @@ impl Export {
 pub static EXPORTS: [Export];
 
 /// This image's hooks, in an order that the linker has no say in.
-pub(super) fn hooks() -> Vec<&'static Hook> {
+pub(crate) fn hooks() -> Vec<&'static Hook> {
     let mut hooks: Vec<_> = inventory::iter::<Hook>().collect();
     hooks.sort_by_key(|hook| ((hook.order)(), (hook.name)(), hook.place));
     hooks
@@ -57,9 +59,6 @@ pub(super) fn exercises() -> Vec<&'static Exercise> {
     exercises.sort_by_key(|exercise| exercise.place);
     exercises
 }
-
-/// After the hooks that an author orders, which may still use those statics.
-pub const LAZY_ORDER: i32 = i32::MAX - 1;
 
 /// What `release_hook!` takes. `Kind` only keeps the implementations apart.
 #[diagnostic::on_unimplemented(

@@ -88,10 +88,27 @@ pub unsafe fn serve<P: Param, R: Value>(
     let served = contain(|| {
         // SAFETY: the caller gave the arguments up, and made room for exactly this result. What they borrow lives as
         // long as `body` may keep them.
-        unsafe { returned.write(ROk(body(P::receive(arguments.cast::<P::Wire>().read(), place)).lower())) }
+        let receive = || unsafe { P::receive(arguments.cast::<P::Wire>().read(), place) };
+        // SAFETY: as above.
+        unsafe { returned.write(ROk(run(receive, body).lower())) }
     });
     if let Err(message) = served {
         // SAFETY: as above. The panic came before the write.
         unsafe { returned.write(RErr(message.into())) }
     }
+}
+
+/// In a host, the objects among the arguments are loans until the call has ended.
+#[inline(always)]
+fn run<Held, R: Value>(receive: impl FnOnce() -> Held, body: impl FnOnce(Held) -> R) -> R {
+    #[cfg(feature = "host")]
+    if std::mem::needs_drop::<Held>() && crate::image::link::link().is_none() {
+        let (held, objects) = crate::host::Arguments::collect(receive);
+        let result = body(held);
+        return match objects {
+            Some(objects) => result.ending_with(Box::new(objects)),
+            None => result,
+        };
+    }
+    body(receive())
 }

@@ -6,19 +6,29 @@ use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::panic::Location;
+use std::sync::Arc;
 
 use abi_stable::std_types::{ROption, RVec};
 
 use super::Value;
 use super::catalog::{Catalog, signature};
 use super::conversions::convert;
+use super::unread::Unread;
 use crate::abi::Addition;
 use crate::fork::Mutex;
 use crate::panic::refuse;
 
+/// The `OTHER` of a struct.
+pub const FIELDS: usize = usize::MAX;
+
+/// The `OTHER` of an enum that has no `#[cross(other)]`.
+pub const NO_OTHER: usize = usize::MAX - 1;
+
 /// A tree of pairs with an `Option` for each addition that this side knows.
+///
+/// `OTHER` is the index of the variant that stands for those that a side lacks.
 #[derive(Default)]
-pub struct Added<T>(pub T);
+pub struct Added<T, const OTHER: usize>(pub T);
 
 /// Goes with an addition, and makes the hash of its name a part of its type.
 pub struct Named<const HASH: u64>;
@@ -29,16 +39,49 @@ convert!([const HASH: u64] Named<HASH> as (): |_| HASH.to_string(), |_| (), |()|
 pub trait Slots: Default + 'static {
     const COUNT: usize;
 
-    fn lower_into(self, index: usize, additions: &mut RVec<Addition>);
+    /// `tree` is the type of the whole.
+    fn lower_into(self, tree: TypeId, index: usize, additions: &mut RVec<Addition>);
 
+    /// What the slot has already is the value that was sent.
+    ///
     /// # Safety
     ///
     /// The sender of `addition` is still mapped.
     unsafe fn lift_from(&mut self, index: usize, addition: &Addition, place: &Location<'_>);
+
+    fn has(&self, index: usize) -> bool;
+}
+
+/// What an addition's `data` points to. The receiver knows only the first field.
+#[repr(C)]
+struct Boxed<Wire> {
+    wire: ROption<Wire>,
+    /// Who wants to know if that is not taken.
+    unread: Option<Arc<Unread>>,
+    identity: (TypeId, usize),
+}
+
+impl<T: Slots, const OTHER: usize> Added<T, OTHER> {
+    /// # Safety
+    ///
+    /// The sender of `additions` is still mapped.
+    unsafe fn filled(mut slots: T, additions: &[Addition], place: &Location<'_>) -> Self {
+        for addition in additions.iter().filter(|addition| addition.index < T::COUNT) {
+            // SAFETY: the caller's promise.
+            unsafe { slots.lift_from(addition.index, addition, place) };
+        }
+        Self(slots)
+    }
+
+    /// What the callee may have dropped from a value that comes back as `additions`.
+    fn lacking(additions: &[Addition]) -> Vec<usize> {
+        let may_lack = OTHER == FIELDS || additions.iter().any(|variant| variant.index == OTHER);
+        if may_lack { Unread::of_returned(TypeId::of::<Self>()) } else { Vec::new() }
+    }
 }
 
 // SAFETY: what it knows is lifted as its own type once the hashes agree, and the rest is freed by its maker.
-unsafe impl<T: Slots> Value for Added<T> {
+unsafe impl<T: Slots, const OTHER: usize> Value for Added<T, OTHER> {
     type Wire = RVec<Addition>;
 
     fn describe(_: &mut Catalog) -> String {
@@ -47,33 +90,50 @@ unsafe impl<T: Slots> Value for Added<T> {
 
     fn lower(self) -> Self::Wire {
         let mut additions = RVec::new();
-        self.0.lower_into(0, &mut additions);
+        self.0.lower_into(TypeId::of::<Self>(), 0, &mut additions);
         additions
     }
 
     unsafe fn lift(additions: Self::Wire, place: &Location<'_>) -> Self {
-        let mut slots = T::default();
-        for addition in additions.iter().filter(|addition| addition.index < T::COUNT) {
-            // SAFETY: the caller's promise.
-            unsafe { slots.lift_from(addition.index, addition, place) };
+        // The callee may have moved items about, so nobody can tell which of those that were sent this one is.
+        if !Self::lacking(&additions).is_empty() {
+            refuse(
+                "the callee lacks a field or variant of the items in a `&mut` collection, which would be lost: \
+                 rebuild it, or pass the items one by one",
+            );
         }
-        Self(slots)
+        // SAFETY: the caller's promise.
+        unsafe { Self::filled(T::default(), &additions, place) }
+    }
+
+    unsafe fn lift_over(additions: Self::Wire, sent: Self, place: &Location<'_>) -> Self {
+        if OTHER != FIELDS && Self::lacking(&additions).into_iter().any(|variant| sent.0.has(variant)) {
+            return sent;
+        }
+        let is_same_shape = OTHER == FIELDS || additions.iter().all(|variant| sent.0.has(variant.index));
+        // SAFETY: the caller's promise.
+        unsafe { Self::filled(if is_same_shape { sent.0 } else { T::default() }, &additions, place) }
     }
 }
 
 impl Slots for () {
     const COUNT: usize = 0;
 
-    fn lower_into(self, _: usize, _: &mut RVec<Addition>) {}
+    fn lower_into(self, _: TypeId, _: usize, _: &mut RVec<Addition>) {}
+
     unsafe fn lift_from(&mut self, _: usize, _: &Addition, _: &Location<'_>) {}
+
+    fn has(&self, _: usize) -> bool {
+        false
+    }
 }
 
 impl<A: Slots, B: Slots> Slots for (A, B) {
     const COUNT: usize = A::COUNT + B::COUNT;
 
-    fn lower_into(self, index: usize, additions: &mut RVec<Addition>) {
-        self.0.lower_into(index, additions);
-        self.1.lower_into(index + A::COUNT, additions);
+    fn lower_into(self, tree: TypeId, index: usize, additions: &mut RVec<Addition>) {
+        self.0.lower_into(tree, index, additions);
+        self.1.lower_into(tree, index + A::COUNT, additions);
     }
 
     unsafe fn lift_from(&mut self, index: usize, addition: &Addition, place: &Location<'_>) {
@@ -85,18 +145,26 @@ impl<A: Slots, B: Slots> Slots for (A, B) {
             }
         }
     }
+
+    fn has(&self, index: usize) -> bool {
+        index.checked_sub(A::COUNT).map_or_else(|| self.0.has(index), |index| self.1.has(index))
+    }
 }
 
 impl<T: Value> Slots for Option<T> {
     const COUNT: usize = 1;
 
-    fn lower_into(self, index: usize, additions: &mut RVec<Addition>) {
+    fn lower_into(self, tree: TypeId, index: usize, additions: &mut RVec<Addition>) {
         unsafe extern "C" fn free<Wire>(data: *mut c_void) {
             // SAFETY: called once, with the box made below.
-            drop(unsafe { Box::from_raw(data.cast::<ROption<Wire>>()) });
+            let boxed = unsafe { Box::from_raw(data.cast::<Boxed<Wire>>()) };
+            if let (ROption::RSome(_), Some(unread)) = (&boxed.wire, &boxed.unread) {
+                unread.add(boxed.identity);
+            }
         }
         let Some(value) = self else { return };
-        let data = Box::into_raw(Box::new(ROption::RSome(value.lower()))).cast();
+        let boxed = Boxed { wire: ROption::RSome(value.lower()), unread: Unread::of_sent(), identity: (tree, index) };
+        let data = Box::into_raw(Box::new(boxed)).cast();
         additions.push(Addition { index, signature: signature_of::<T>(), data, free: free::<T::Wire> });
     }
 
@@ -108,8 +176,12 @@ impl<T: Value> Slots for Option<T> {
         // SAFETY: the hash says that it is of this type, and the caller's promise.
         unsafe {
             let wire = (*addition.data.cast::<ROption<T::Wire>>()).take();
-            *self = wire.into_option().map(|wire| T::lift(wire, place));
+            *self = Self::lift_over(wire, self.take(), place);
         }
+    }
+
+    fn has(&self, index: usize) -> bool {
+        index == 0 && self.is_some()
     }
 }
 

@@ -22,6 +22,7 @@ pub(crate) mod settle;
 mod traits;
 #[cfg(not(feature = "host"))]
 mod unhosted;
+mod unread;
 pub(crate) mod value;
 
 #[cfg(feature = "serde")]

@@ -48,6 +48,23 @@ pub unsafe trait Value: Sized + 'static {
     /// `wire` was lowered from a type with the same description, by a side that is still mapped.
     #[doc(hidden)]
     unsafe fn lift(wire: Self::Wire, place: &Location<'_>) -> Self;
+
+    /// As `lift`, for a value that has come back from a side that knows less of it. The rest is taken from `_sent`.
+    ///
+    /// # Safety
+    ///
+    /// As for `lift`.
+    #[doc(hidden)]
+    unsafe fn lift_over(wire: Self::Wire, _sent: Self, place: &Location<'_>) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::lift(wire, place) }
+    }
+
+    /// For a call's result: drops `_companion` when that call has ended, which for a task is when it is freed.
+    #[doc(hidden)]
+    fn ending_with(self, _companion: Box<dyn Send>) -> Self {
+        self
+    }
 }
 
 /// A value that is its own wire form.
@@ -146,6 +163,16 @@ unsafe impl<T: Value> Value for Option<T> {
         // SAFETY: the caller's promise covers the content.
         wire.into_option().map(|item| unsafe { T::lift(item, place) })
     }
+
+    unsafe fn lift_over(wire: Self::Wire, sent: Self, place: &Location<'_>) -> Self {
+        // SAFETY: the caller's promise covers the content.
+        unsafe {
+            match (wire, sent) {
+                (ROption::RSome(item), Some(sent)) => Some(T::lift_over(item, sent, place)),
+                (wire, _) => Self::lift(wire, place),
+            }
+        }
+    }
 }
 
 // SAFETY: it holds only its content.
@@ -164,6 +191,17 @@ unsafe impl<T: Value, E: Value> Value for Result<T, E> {
         // SAFETY: the caller's promise covers the content.
         unsafe { wire.into_result().map(|item| T::lift(item, place)).map_err(|error| E::lift(error, place)) }
     }
+
+    unsafe fn lift_over(wire: Self::Wire, sent: Self, place: &Location<'_>) -> Self {
+        // SAFETY: the caller's promise covers the content.
+        unsafe {
+            match (wire, sent) {
+                (RResult::ROk(item), Ok(sent)) => Ok(T::lift_over(item, sent, place)),
+                (RResult::RErr(error), Err(sent)) => Err(E::lift_over(error, sent, place)),
+                (wire, _) => Self::lift(wire, place),
+            }
+        }
+    }
 }
 
 // SAFETY: it holds only its content.
@@ -181,6 +219,11 @@ unsafe impl<A: Value, B: Value> Value for (A, B) {
     unsafe fn lift(Tuple2(a, b): Self::Wire, place: &Location<'_>) -> Self {
         // SAFETY: the caller's promise covers both halves.
         unsafe { (A::lift(a, place), B::lift(b, place)) }
+    }
+
+    unsafe fn lift_over(Tuple2(a, b): Self::Wire, sent: Self, place: &Location<'_>) -> Self {
+        // SAFETY: the caller's promise covers both halves.
+        unsafe { (A::lift_over(a, sent.0, place), B::lift_over(b, sent.1, place)) }
     }
 }
 
@@ -243,5 +286,10 @@ unsafe impl<T: Record> Value for T {
     unsafe fn lift(wire: Sealed<T>, place: &Location<'_>) -> Self {
         // SAFETY: the caller's promise covers the parts.
         Self::from_parts(unsafe { T::Parts::lift(wire.0, place) })
+    }
+
+    unsafe fn lift_over(wire: Sealed<T>, sent: Self, place: &Location<'_>) -> Self {
+        // SAFETY: the caller's promise covers the parts.
+        Self::from_parts(unsafe { T::Parts::lift_over(wire.0, sent.into_parts(), place) })
     }
 }

@@ -23,8 +23,11 @@ pub fn fields(shape: &Shape<'_>) -> Result<TokenStream> {
         .zip(added_types)
         .map(|(field, ty)| (describe(&field.text(), std::slice::from_ref(ty)), ty.clone()));
     let description = description(&describe(&text, first_types), additions);
-    let (first_types, first_pieces, slots) =
-        (pairs(first_types), pairs(first_pieces), slots(added.iter().map(Field::text), added_types));
+    let (first_types, first_pieces, slots) = (
+        pairs(first_types),
+        pairs(first_pieces),
+        slots(added.iter().map(Field::text), added_types, &quote!(__spi::FIELDS)),
+    );
     let filled = pairs(
         &added_pieces
             .iter()
@@ -59,7 +62,9 @@ pub fn variants(name: &Ident, shapes: &[Shape<'_>]) -> Result<TokenStream> {
     let texts = shapes.iter().zip(&types).map(|(shape, types)| describe(&format!("| {}", shape.text()), types));
     let description = description(&describe("| ..", &[]), texts.zip(parts.clone()));
 
-    let (slots, added) = (slots(shapes.iter().map(Shape::text), &parts), Ident::new("added", Span::mixed_site()));
+    let other_index = shapes.iter().position(|shape| shape.is_other).map_or(quote!(__spi::NO_OTHER), |at| quote!(#at));
+    let slots = slots(shapes.iter().map(Shape::text), &parts, &other_index);
+    let added = Ident::new("added", Span::mixed_site());
     let place = |index| {
         let steps = turns(index, shapes.len()).into_iter().map(|is_right| Index::from(usize::from(is_right)));
         quote!(#added.0 #(.#steps)*)
@@ -87,14 +92,14 @@ pub fn variants(name: &Ident, shapes: &[Shape<'_>]) -> Result<TokenStream> {
     })
 }
 
-fn slots(texts: impl Iterator<Item = String>, types: &[TokenStream]) -> TokenStream {
+fn slots(texts: impl Iterator<Item = String>, types: &[TokenStream], other: &TokenStream) -> TokenStream {
     let slot = |(text, ty): (String, _)| {
         // The standard library's hash may differ between compilers.
         let hash = text.bytes().fold(0_u64, |hash, byte| hash.wrapping_mul(131).wrapping_add(byte.into()));
         quote!(::core::option::Option<(__spi::Named<#hash>, #ty)>)
     };
     let tree = pairs(&texts.zip(types).map(slot).collect::<Vec<_>>());
-    quote!(__spi::Added<#tree>)
+    quote!(__spi::Added<#tree, { #other }>)
 }
 
 /// Each addition is an expression for its text, and the type that it crosses as.

@@ -38,9 +38,20 @@ impl Host {
     /// If one fails, those already opened are released, hooks included, before this returns.
     #[track_caller]
     pub fn load(&self, plan: Plan) -> Result<Lease, LoadError> {
-        let Plan { label, is_shared, files, parents: leases } = plan;
+        self.load_after(plan, || ())
+    }
+
+    /// As [`load`](Self::load), and calls `make_way` once the first connector has been linked, before any code runs.
+    ///
+    /// That is the moment to release a loader that this one replaces: a file that cannot be loaded at all has
+    /// been refused by then.
+    #[track_caller]
+    pub fn load_after(&self, plan: Plan, make_way: impl FnOnce()) -> Result<Lease, LoadError> {
+        let Plan { label, is_shared, files, parents: leases, predecessor } = plan;
+        let from_predecessor = predecessor.map(|loader| loader.0.for_successor.clone()).unwrap_or_default();
         let parents = leases.iter().map(|lease| lease.loader.clone()).collect();
-        let (loader, hold) = loader::load(&self.0, Request { label, is_shared, files, parents })?;
+        let (loader, hold) =
+            loader::load(&self.0, Request { label, is_shared, files, parents, from_predecessor }, make_way)?;
         Ok(Lease { loader, hold })
     }
 
@@ -91,13 +102,14 @@ pub struct Plan {
     is_shared: bool,
     files: Vec<Trusted>,
     parents: Vec<Lease>,
+    predecessor: Option<Loader>,
 }
 
 impl Plan {
     /// A loader for the job called `label`. Its connectors log within a `job` span of that name,
     /// under the span that is current at the load.
     pub fn new(label: impl Into<String>) -> Self {
-        Self { label: label.into(), is_shared: false, files: Vec::new(), parents: Vec::new() }
+        Self { label: label.into(), is_shared: false, files: Vec::new(), parents: Vec::new(), predecessor: None }
     }
 
     /// A loader that many jobs use. Its connectors log within the span of whoever calls them.
@@ -117,5 +129,10 @@ impl Plan {
     pub fn under(mut self, parent: Lease) -> Self {
         self.parents.push(parent);
         self
+    }
+
+    /// Gives its connectors what those of `predecessor` [hand over](crate::hand_over), whenever they do.
+    pub fn succeeding(self, predecessor: Loader) -> Self {
+        Self { predecessor: Some(predecessor), ..self }
     }
 }

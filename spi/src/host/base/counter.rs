@@ -105,6 +105,9 @@ impl Note {
         let (what, taken_at) = match self {
             Self::Lease(place) => ("lease".to_owned(), spell(place)),
             Self::Child { label, taken_at } => (format!("child loader `{label}`"), spell(taken_at)),
+            Self::Object { origin, taken_at, .. } if origin.interface == "Bytes" => {
+                ("`Bytes` of the connector's memory".to_owned(), taken_at.clone())
+            }
             Self::Object { origin, taken_at, .. } => {
                 (format!("handle to a `{}` made at {}", origin.interface, origin.made_at), taken_at.clone())
             }

@@ -98,8 +98,9 @@ impl<N> Holds<N> {
         self.0.locked().leases.len()
     }
 
-    pub fn leases<T>(&self, view: impl FnMut(&N) -> T) -> Vec<T> {
-        self.0.locked().leases.values().map(view).collect()
+    /// The oldest `limit` of them.
+    pub fn leases<T>(&self, limit: usize, view: impl FnMut(&N) -> T) -> Vec<T> {
+        self.0.locked().leases.values().take(limit).map(view).collect()
     }
 
     pub fn loans<T>(&self, view: impl FnMut(&N) -> T) -> Vec<T> {

@@ -14,6 +14,8 @@ mod sync;
 
 pub use error::{LoadError, Unfit};
 pub use manifest::Manifest;
-pub use report::{DanglingPointer, Effect, HookReport, HookResult, Outcome, Report, Root, RootKind, Usage};
+pub use report::{
+    DanglingPointer, Effect, HookReport, HookResult, LeaseStatus, Outcome, Report, RetiredThread, Root, RootKind, Usage,
+};
 pub use settings::Settings;
-pub use status::{ConnectorInfo, LeaseStatus, LibraryInfo, LoaderState, LoaderStatus};
+pub use status::{ConnectorInfo, LibraryInfo, LoaderState, LoaderStatus};

@@ -13,10 +13,16 @@ use crate::LoaderId;
 pub struct Report {
     /// What became of the images.
     pub outcome: Outcome,
-    /// The hooks that ran, in order. Empty when a pinned loader unloads later.
+    /// The hooks that ran, in order. When a pinned loader unloads later, only those of statics that were made since.
     pub hooks: Vec<HookReport>,
     /// Why the images are still mapped, if they are pinned.
     pub roots: Vec<Root>,
+    /// The threads that [`RetireIdleThreads`](crate::RetireIdleThreads) has ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retired: Vec<RetiredThread>,
+    /// What keeps it in use, if it is: the oldest leases, up to 20.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub leases: Vec<LeaseStatus>,
     /// What its connectors changed in the process. That stays, whether they are unloaded or not.
     #[serde(default)]
     pub effects: Vec<Effect>,
@@ -102,7 +108,7 @@ pub enum RootKind {
     Linker,
     /// A shared library whose doings the ledger cannot see.
     Library,
-    /// A C library call whose effect cannot be undone.
+    /// A C library call whose effect cannot be undone, or an `async` call that has not ended.
     Call,
     /// A destructor or signal handler that is running on another's thread.
     Callback,
@@ -110,6 +116,28 @@ pub enum RootKind {
     Child,
     /// The settings or the platform rule out unmapping.
     Policy,
+}
+
+/// One lease.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LeaseStatus {
+    /// A plain lease, a child loader, or a handle with the place that made its object.
+    pub what: String,
+    /// The file and line that took it.
+    pub taken_at: String,
+}
+
+/// A thread that was ended where it waited.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RetiredThread {
+    /// The connector that it belonged to.
+    pub connector: String,
+    /// Its name, if it was given one.
+    pub name: Option<String>,
+    /// The private library that started it, if one did.
+    pub library: Option<String>,
 }
 
 /// A call that changed the whole process, such as `setenv` or `chdir`. It holds no image.
@@ -187,7 +215,28 @@ impl fmt::Display for Report {
         let troubled = self.hooks.iter().filter(|hook| hook.result != HookResult::Ok);
         troubled.into_iter().try_for_each(|hook| write!(f, "\n  {hook}"))?;
         self.roots.iter().try_for_each(|root| write!(f, "\n  {root}"))?;
+        self.leases.iter().try_for_each(|lease| write!(f, "\n  {lease}"))?;
+        if !self.retired.is_empty() {
+            let threads: Vec<_> = self.retired.iter().map(RetiredThread::to_string).collect();
+            write!(f, "\n  retired: {}", threads.join(", "))?;
+        }
         self.effects.iter().try_for_each(|effect| write!(f, "\n  {effect}"))
+    }
+}
+
+impl fmt::Display for LeaseStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "held by a {}, taken at {}", self.what, self.taken_at)
+    }
+}
+
+impl fmt::Display for RetiredThread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let owner = self.library.as_ref().unwrap_or(&self.connector);
+        match &self.name {
+            Some(name) => write!(f, "`{name}` of {owner}"),
+            None => write!(f, "an unnamed thread of {owner}"),
+        }
     }
 }
 

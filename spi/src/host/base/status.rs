@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Manifest, Root, Usage};
+use super::{LeaseStatus, Manifest, Root, Usage};
 use crate::LoaderId;
 
 /// What a loader is and holds, at one moment.
@@ -45,16 +45,6 @@ pub enum LoaderState {
     Pinned,
     /// It is gone.
     Unloaded,
-}
-
-/// One lease.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct LeaseStatus {
-    /// A plain lease, a child loader, or a handle with the place that made its object.
-    pub what: String,
-    /// The file and line that took it.
-    pub taken_at: String,
 }
 
 /// What a loaded connector is and offers.

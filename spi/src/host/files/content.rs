@@ -56,6 +56,10 @@ impl Revision {
         self == Self { changed: self.changed, ..Self::of(metadata) }
     }
 
+    pub(super) fn is_of_file(self, metadata: &Metadata) -> bool {
+        self.inode == Self::of(metadata).inode
+    }
+
     pub(super) fn of(metadata: &Metadata) -> Self {
         let modified = metadata.modified().ok();
         #[cfg(unix)]

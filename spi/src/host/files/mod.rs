@@ -2,10 +2,12 @@
 
 mod cache;
 mod content;
+mod kept;
 mod manifest;
 mod trusted;
 
 pub(super) use cache::FileCache;
 pub(super) use content::Content;
 pub use content::Revision;
+pub use kept::KeptFile;
 pub use trusted::Trusted;

@@ -13,7 +13,7 @@ use crate::host::sys;
 /// It holds the file open, so one renamed over it meanwhile is not the one that loads.
 #[derive(Debug)]
 pub struct Trusted {
-    file: File,
+    pub(super) file: File,
     pub(crate) content: Arc<Content>,
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::compare::compare;
-use crate::abi::{Additions, ConnectorTable, Describe, Ending, Object, Refusal};
+use crate::abi::{ConnectorTable, Describe, Ending, Object, Refusal};
 use crate::host::base::{ConnectorInfo, LibraryInfo};
 use crate::host::files::Content;
 use crate::host::sys;
@@ -58,8 +58,8 @@ impl Connectors {
 }
 
 impl Connector {
-    pub fn discover(image: &sys::Image, content: Arc<Content>, additions: &'static Additions) -> Result<Self, String> {
-        let (table, address) = image.entry(additions)?;
+    pub fn discover(image: &sys::Image, content: Arc<Content>) -> Result<Self, String> {
+        let (table, address) = sys::entry::enter(image.library())?;
         // SAFETY: the manifest's ABI version is ours, and `image` owns its `HostLink`.
         let contents = unsafe { (table.open)(image.link()) }.into_result()?;
         Ok(Self {

@@ -2,15 +2,16 @@
 //!
 //! | Holder | Hold on the owner's loader |
 //! |---|---|
-//! | the host | a lease; a loan if the last lease has already ended |
+//! | the host | a lease; a loan if the last lease has already ended, or while it is [an argument](super::arguments) |
 //! | another loader | a loan |
 //! | the same loader | none |
 
 use std::ffi::c_void;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use super::Instance;
+use super::arguments::{Argument, ArgumentLoan, Arguments};
 use crate::LoaderId;
 use crate::abi::{HandleHeader, NewObject, Place};
 use crate::fork::Mutex;
@@ -25,6 +26,7 @@ struct SharedObject {
     drop: unsafe extern "C" fn(*mut c_void),
     /// Its owner's code may be gone, so it is left to the sweep of that heap.
     is_abandoned: AtomicBool,
+    argument: OnceLock<Arc<Argument>>,
 }
 
 // SAFETY: objects are made from `Send + Sync` values only.
@@ -54,6 +56,7 @@ pub(super) struct HandleRecord {
 struct Custody {
     holder: Option<Arc<Instance>>,
     _hold: Option<Hold>,
+    _as_argument: Option<ArgumentLoan>,
 }
 
 impl HandleRecord {
@@ -61,8 +64,14 @@ impl HandleRecord {
     pub fn adopt(owner: Option<Arc<Instance>>, new: NewObject<'_>) -> *const HandleHeader {
         let name = owner.as_ref().map(|owner| owner.name.clone());
         let origin = Arc::new(Origin { interface: new.interface.into(), made_at: spell(new.made), owner: name });
-        let object =
-            SharedObject { origin, owner: owner.clone(), data: new.data, drop: new.drop, is_abandoned: false.into() };
+        let object = SharedObject {
+            origin,
+            owner: owner.clone(),
+            data: new.data,
+            drop: new.drop,
+            is_abandoned: false.into(),
+            argument: OnceLock::new(),
+        };
         Self::create(Arc::new(object), new.methods, owner, new.made)
     }
 
@@ -79,6 +88,10 @@ impl HandleRecord {
     pub fn receive(&self, holder: Option<Arc<Instance>>, methods: usize, place: Place<'_>) {
         // It never rises again: a side that knew no `&mut self` method may have cloned it.
         self.header.methods.fetch_min(methods, Ordering::Relaxed);
+        if let (None, Some(owner)) = (&holder, self.owner()) {
+            let new = || Argument::new(owner.loader.counter.clone(), self.object.origin.clone(), spell(place));
+            Arguments::add(|| self.object.argument.get_or_init(new).clone());
+        }
         self.hand_to(holder, place);
     }
 
@@ -98,6 +111,12 @@ impl HandleRecord {
 
     pub fn owners_loader(&self) -> LoaderId {
         self.owner().map_or(LoaderId::HOST, |owner| owner.loader())
+    }
+
+    /// Who made it and what it is, for a report.
+    pub fn describe(&self) -> (String, &str) {
+        let owner = self.owner().map_or("the host".to_owned(), |owner| format!("`{}`", owner.name.connector));
+        (owner, &self.object.origin.interface)
     }
 
     fn create(
@@ -132,9 +151,12 @@ impl HandleRecord {
     fn hand_to(&self, holder: Option<Arc<Instance>>, place: Place<'_>) {
         let foreign =
             self.owner().filter(|owner| holder.as_ref().is_none_or(|holder| holder.loader() != owner.loader()));
-        let hold = foreign.and_then(|owner| self.hold(owner, holder.as_deref(), place));
+        let as_argument = self.object.argument.get().filter(|_| holder.is_none()).and_then(Argument::lend);
+        let is_lease = holder.is_none() && as_argument.is_none();
+        let hold = foreign.and_then(|owner| self.hold(owner, holder.as_deref(), is_lease, place));
+        let custody = Custody { holder: holder.clone(), _hold: hold, _as_argument: as_argument };
         // The new hold is taken first, so that the count never touches zero in between.
-        let before = std::mem::replace(&mut *self.custody.locked(), Custody { holder: holder.clone(), _hold: hold });
+        let before = std::mem::replace(&mut *self.custody.locked(), custody);
         if let Some(before) = &before.holder {
             before.held.locked().remove(&self.address());
         }
@@ -143,11 +165,11 @@ impl HandleRecord {
         }
     }
 
-    fn hold(&self, owner: &Instance, holder: Option<&Instance>, place: Place<'_>) -> Option<Hold> {
-        let (by_host, holder) = (holder.is_none(), holder.map(|holder| holder.name.clone()));
+    fn hold(&self, owner: &Instance, holder: Option<&Instance>, is_lease: bool, place: Place<'_>) -> Option<Hold> {
+        let holder = holder.map(|holder| holder.name.clone());
         let note = Note::Object { origin: self.object.origin.clone(), holder, taken_at: spell(place) };
-        let leased = if by_host { owner.counter.lease(note) } else { Err(note) };
-        let hold = leased.or_else(|note| owner.counter.lend(note)).ok();
+        let leased = if is_lease { owner.loader.counter.lease(note) } else { Err(note) };
+        let hold = leased.or_else(|note| owner.loader.counter.lend(note)).ok();
         if hold.is_none() {
             self.revoke();
         }

@@ -1,5 +1,7 @@
 //! One image as the host sees it: what it registered, its handles, its logs, and what it may call.
 
+mod arguments;
+mod common;
 mod compare;
 mod connector;
 mod handles;
@@ -8,6 +10,8 @@ mod record;
 mod services;
 mod weak;
 
+pub(crate) use arguments::Arguments;
+pub(super) use common::{Common, HandOver};
 pub(super) use connector::{Caller, Connector, Connectors};
 pub(super) use logs::LogSink;
 pub(super) use record::Instance;

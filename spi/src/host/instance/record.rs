@@ -1,16 +1,16 @@
 //! The host's record of one image.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::weak::WeakHolds;
-use super::{Caller, Connectors, LogSink};
+use super::{Caller, Common, LogSink};
 use crate::LoaderId;
 use crate::abi::{Describe, InstanceRef, Object, Refusal};
 use crate::fork::Mutex;
-use crate::host::base::counter::{Counter, ImageName};
-use crate::host::base::gate::Gate;
+use crate::host::base::counter::ImageName;
+use crate::host::base::{Root, RootKind};
 use crate::host::files::Content;
 
 /// It is made before its image is opened, and dropped after the image is gone.
@@ -18,13 +18,14 @@ pub(crate) struct Instance {
     pub content: Arc<Content>,
     pub logs: LogSink,
     pub(super) name: Arc<ImageName>,
-    /// Its loader's.
-    pub(super) counter: Arc<Counter>,
+    pub(super) loader: Arc<Common>,
     /// The handles that it holds, by address. Each is removed before its record is freed.
     pub(super) held: Mutex<HashSet<usize>>,
     pub(super) weak_holds: WeakHolds,
-    /// Where it finds shared services, in the order of the search.
-    ancestors: Vec<Arc<Connectors>>,
+    /// Its calls of other loaders and the host that have not ended, by their numbers.
+    pub(super) pending_calls: Mutex<BTreeMap<u64, String>>,
+    /// Writes what it has printed.
+    pub(super) flush: OnceLock<extern "C" fn()>,
     /// An address that moves with the image, so that distances from it are the same in each copy.
     base: OnceLock<usize>,
     /// Its hook `RetireIdleThreads` sets it.
@@ -32,23 +33,17 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
-    pub fn new(
-        content: Arc<Content>,
-        loader: LoaderId,
-        counter: Arc<Counter>,
-        gate: Arc<Gate>,
-        ancestors: Vec<Arc<Connectors>>,
-        logs: LogSink,
-    ) -> Arc<Self> {
-        let name = Arc::new(ImageName { connector: content.manifest.name.clone(), loader });
+    pub fn new(content: Arc<Content>, loader: Arc<Common>, logs: LogSink) -> Arc<Self> {
+        let name = Arc::new(ImageName { connector: content.manifest.name.clone(), loader: loader.id });
         Arc::new(Self {
             content,
             logs,
             name,
-            counter,
             held: Mutex::default(),
-            weak_holds: WeakHolds::new(gate),
-            ancestors,
+            weak_holds: WeakHolds::new(loader.gate.clone()),
+            loader,
+            pending_calls: Mutex::default(),
+            flush: OnceLock::new(),
             base: OnceLock::new(),
             may_retire_threads: false.into(),
         })
@@ -81,9 +76,32 @@ impl Instance {
         self.may_retire_threads.load(Ordering::SeqCst)
     }
 
+    pub fn has_pending_calls(&self) -> bool {
+        !self.pending_calls.locked().is_empty()
+    }
+
+    /// The callee's future may hold its locks, and may borrow from this image, so only this image can drop it.
+    pub fn pending_calls(&self) -> Vec<Root> {
+        let root = |call: &String| {
+            let advice = "cancel the task that awaits it in a release hook, or keep its runtime in `lazy!`";
+            Root::new(RootKind::Call, &self.name.connector, format!("its call of {call} is pending"), advice)
+        };
+        BTreeSet::from_iter(self.pending_calls.locked().values()).into_iter().map(root).collect()
+    }
+
     /// How many calls it is waiting for. Once it is gone, their futures can be neither finished nor dropped.
     pub fn awaited_calls(&self) -> u64 {
         self.weak_holds.count()
+    }
+
+    /// Writes what it has printed, when called.
+    ///
+    /// # Safety
+    ///
+    /// Its image stays mapped until that call has returned.
+    pub unsafe fn flusher(&self) -> impl FnOnce() + Send + use<> {
+        let flush = self.flush.get().copied().unwrap_or(nothing);
+        move || flush()
     }
 
     pub fn set_base(&self, base: usize) {
@@ -96,9 +114,12 @@ impl Instance {
     ///
     /// This image is mapped.
     pub(super) unsafe fn inherited(&self, interface: &str, describe: Describe) -> Option<Result<Object, Refusal>> {
-        let (connector, export) = self.ancestors.iter().find_map(|ancestor| ancestor.exports(interface).next())?;
+        let (connector, export) =
+            self.loader.ancestors.iter().find_map(|ancestor| ancestor.exports(interface).next())?;
         let image = Some((self.content.id, self.base.get().copied().unwrap_or(0)));
         // SAFETY: a loader that is mapped keeps its ancestors mapped.
         Some(unsafe { connector.make(export, Caller { image, describe }) })
     }
 }
+
+extern "C" fn nothing() {}

@@ -3,9 +3,9 @@
 //! A caller passes its own instance, is mapped while it calls, and owns the handles that it names.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use abi_stable::std_types::{ROption, RResult, RSlice, RStr};
+use abi_stable::std_types::{ROption, RResult, RSlice, RStr, RVec};
 
 use super::handles::HandleRecord;
 use super::{Instance, LogSink, logs};
@@ -31,6 +31,13 @@ pub(crate) static ADDITIONS: Additions = Additions {
     retire_threads,
     weak_hold,
     fork_generation: crate::fork::generation::of_host,
+    schedule_hook,
+    is_thread_ending,
+    set_flush,
+    begin_call,
+    end_call,
+    hand_over,
+    handed_over,
 };
 
 /// What the image of `instance` is told. The platform adds the heap.
@@ -49,14 +56,70 @@ unsafe extern "C" fn shared(
     made.transpose().map(ROption::from).into()
 }
 
+/// For the services that the host never asks of itself.
+///
+/// # Safety
+///
+/// `caller` is the calling image's own instance.
+unsafe fn image<'a>(caller: InstanceRef) -> &'a Instance {
+    // SAFETY: the calling image is mapped.
+    unsafe { Instance::behind(caller) }.expect("only an image asks")
+}
+
 unsafe extern "C" fn retire_threads(caller: InstanceRef) {
     // SAFETY: the caller passes its own instance.
-    unsafe { Instance::behind(caller) }.inspect(|caller| caller.may_retire_threads.store(true, Ordering::SeqCst));
+    unsafe { image(caller) }.may_retire_threads.store(true, Ordering::SeqCst);
 }
 
 unsafe extern "C" fn weak_hold(caller: InstanceRef) -> WeakHold {
     // SAFETY: the caller passes its own instance.
-    unsafe { Instance::behind(caller) }.expect("only an image asks").weak_holds.issue()
+    unsafe { image(caller) }.weak_holds.issue()
+}
+
+unsafe extern "C" fn schedule_hook(caller: InstanceRef, index: usize) {
+    // SAFETY: the caller passes its own instance.
+    let caller = unsafe { image(caller) };
+    caller.loader.scheduled_hooks.locked().push((caller.content.id, index));
+    caller.loader.gate.note_new_entry();
+}
+
+extern "C" fn is_thread_ending() -> bool {
+    sys::is_thread_ending()
+}
+
+unsafe extern "C" fn set_flush(caller: InstanceRef, flush: extern "C" fn()) {
+    // SAFETY: the caller passes its own instance.
+    unsafe { image(caller) }.flush.get_or_init(|| flush);
+}
+
+unsafe extern "C" fn begin_call(caller: InstanceRef, callee: *const HandleHeader, method: RStr<'_>) -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    // SAFETY: the caller passes its own instance, and owns the handle.
+    let (caller, callee) = unsafe { (image(caller), HandleRecord::behind(callee)) };
+    let number = NEXT.fetch_add(1, Ordering::Relaxed);
+    // A sibling's future goes when the caller does.
+    if callee.owners_loader() != caller.loader() {
+        let (owner, interface) = callee.describe();
+        caller.pending_calls.locked().insert(number, format!("`{interface}::{method}` on {owner}"));
+    }
+    number
+}
+
+unsafe extern "C" fn end_call(caller: InstanceRef, number: u64) {
+    // SAFETY: the caller passes its own instance.
+    unsafe { image(caller) }.pending_calls.locked().remove(&number);
+}
+
+unsafe extern "C" fn hand_over(caller: InstanceRef, state: RSlice<'_, u8>) {
+    // SAFETY: the caller passes its own instance.
+    let caller = unsafe { image(caller) };
+    caller.loader.for_successor.locked().insert(caller.name.connector.clone(), state.to_vec());
+}
+
+unsafe extern "C" fn handed_over(caller: InstanceRef) -> ROption<RVec<u8>> {
+    // SAFETY: the caller passes its own instance.
+    let caller = unsafe { image(caller) };
+    caller.loader.from_predecessor.locked().get(&caller.name.connector).map(|state| state[..].into()).into()
 }
 
 unsafe extern "C" fn adopt(caller: InstanceRef, new: NewObject<'_>) -> *const HandleHeader {

@@ -1,130 +1,172 @@
-//! Runs a connector's `init` and its hooks, each on a thread that can be left behind.
+//! Runs a connector's constructors, `init`, hooks and finalisers, each on a thread that can be left behind.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::abi::Ending;
+use crate::abi::{Ending, LAZY_ORDER};
 use crate::host::base::spawn::{spawn, spawn_with_stack};
 use crate::host::base::{HookReport, HookResult, Root, RootKind};
-use crate::host::instance::{Connector, Connectors};
+use crate::host::instance::{Common, Connector, Connectors};
+use crate::host::sys;
 use crate::panic::note;
 
 /// As much as a main thread has, since that is where many hosts load and release.
 const AMPLE_STACK: usize = 8 << 20;
 
-/// The thread of a hook or an `init` that was started.
-pub(super) struct HookThread {
+/// Its owner keeps the images mapped while it has a root.
+#[derive(Default)]
+pub(super) struct Hooks {
+    threads: Vec<HookThread>,
+    reports: BTreeMap<HookId, HookReport>,
+}
+
+struct HookThread {
     thread: JoinHandle<()>,
     /// If it overran.
     root: Option<Root>,
 }
 
-impl HookThread {
-    /// A root while one that overran has still not returned.
-    pub fn root(&self) -> Option<Root> {
-        self.root.clone().filter(|_| !self.thread.is_finished())
-    }
-
-    /// Call it once the gate is shut. Until then a destructor of the image could hang the thread.
-    pub fn join(self) {
-        _ = self.thread.join();
-    }
-}
-
-/// The caller keeps the image mapped while any of `threads` is a root.
-pub(super) fn init(connector: &Connector, timeout: Duration, threads: &mut Vec<HookThread>) -> Result<(), String> {
-    let Some(init) = connector.init()? else { return Ok(()) };
-    let span = tracing::Span::current();
-    // SAFETY: the image stays mapped until this result is received or this thread has finished.
-    let work = move || span.in_scope(|| unsafe { init.run() });
-    let root = Root::new(RootKind::Hook, connector.name(), "its `init` has not returned", "bound its waits");
-    within(timeout, "unmoor-init", work, root, threads).unwrap_or_else(|| {
-        Err(format!("its `init` has not returned after {timeout:?}, which is the host's `init_timeout`"))
-    })
-}
-
-/// For finalisers that may wait for a thread that is frozen.
-pub(super) fn finalise(
-    connectors: &str,
-    work: impl FnOnce() + Send + 'static,
-    timeout: Duration,
-    threads: &mut Vec<HookThread>,
-) {
-    let detail = "a finaliser has not returned, and may be waiting for an idle thread that was to be retired";
-    within(
-        timeout,
-        "unmoor-finalise",
-        work,
-        Root::new(RootKind::Hook, connectors, detail, "stop that thread in a release hook"),
-        threads,
-    );
-}
-
-/// The result of `work`, unless it overruns. Then its thread is `root` until it ends.
-fn within<T: Send + 'static>(
-    timeout: Duration,
-    name: &str,
-    work: impl FnOnce() -> T + Send + 'static,
-    root: Root,
-    threads: &mut Vec<HookThread>,
-) -> Option<T> {
-    let (sender, receiver) = mpsc::sync_channel(1);
-    let thread = spawn_with_stack(name, Some(AMPLE_STACK), move || _ = sender.send(work()));
-    let result = receiver.recv_timeout(timeout).ok();
-    // A thread that has answered is detached, since a forked host could not join it.
-    threads.extend(thread.filter(|_| result.is_none()).map(|thread| HookThread { thread, root: Some(root) }));
-    result
-}
-
-/// Runs every hook once. The caller keeps the images mapped while any of `threads` is a root.
-pub(super) fn run(
-    label: &str,
-    connectors: &Arc<Connectors>,
-    timeout: Duration,
-    threads: &mut Vec<HookThread>,
-) -> Vec<HookReport> {
-    // Connectors are sorted by name, and each lists its hooks in its own order.
-    let mut queue = Vec::new();
-    for (at, connector) in connectors.all().iter().enumerate() {
-        queue.extend(connector.hooks.iter().enumerate().map(|(index, (order, _))| (*order, at, index)));
-    }
-    queue.sort_unstable();
-    let run = |(_, connector, index)| {
-        let (hook, thread) = run_one(connectors, connector, index, timeout);
-        if hook.result != HookResult::Ok {
-            note!(WARN, "host::hooks", loader = label, "{hook}");
-        }
-        let root = (hook.result == HookResult::TimedOut).then(|| {
-            let detail = format!("hook `{}` has not returned", hook.name);
-            Root::new(RootKind::Hook, &hook.connector, detail, "bound its waits by `ReleaseContext::time_left`")
-        });
-        threads.extend(thread.map(|thread| HookThread { thread, root }));
-        hook
-    };
-    queue.into_iter().map(run).collect()
-}
-
-fn run_one(
-    connectors: &Arc<Connectors>,
+/// In the order of a report. Connectors are sorted by name, and each lists its hooks in its own order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct HookId {
+    order: i32,
     connector: usize,
     index: usize,
-    timeout: Duration,
-) -> (HookReport, Option<JoinHandle<()>>) {
-    let (sender, receiver) = mpsc::sync_channel(1);
-    let shared = connectors.clone();
-    let thread = spawn("unmoor-hook", move || {
-        // SAFETY: the images stay mapped until this result is received or this thread has finished.
-        _ = sender.send(match unsafe { shared.all()[connector].run_hook(index, timeout) } {
-            Ending::Ok => (HookResult::Ok, None),
-            Ending::Failed(message) => (HookResult::Failed, Some(message.into())),
-            Ending::Panicked(message) => (HookResult::Panicked, Some(message.into())),
-        });
-    });
-    let (result, message) = receiver.recv_timeout(timeout).unwrap_or((HookResult::TimedOut, None));
+}
 
-    let connector = &connectors.all()[connector];
-    let hook =
-        HookReport { connector: connector.name().to_owned(), name: connector.hooks[index].1.clone(), result, message };
-    (hook, thread)
+/// The loader whose hooks run.
+pub(super) struct Subject<'a> {
+    pub label: &'a str,
+    pub common: &'a Common,
+    pub connectors: &'a Arc<Connectors>,
+    pub timeout: Duration,
+}
+
+impl Hooks {
+    /// One for each that overran and has still not returned.
+    pub fn roots(&self) -> impl Iterator<Item = &Root> {
+        self.threads.iter().filter(|it| !it.thread.is_finished()).filter_map(|it| it.root.as_ref())
+    }
+
+    /// Those of the hooks that have run since this was last called.
+    pub fn take_reports(&mut self) -> Vec<HookReport> {
+        std::mem::take(&mut self.reports).into_values().collect()
+    }
+
+    /// Call it once the gate is shut. Until then a destructor of the image could hang a thread.
+    pub fn join(&mut self) {
+        for hook in self.threads.drain(..) {
+            _ = hook.thread.join();
+        }
+    }
+
+    pub fn construct(&mut self, connector: &str, image: &sys::Image, timeout: Duration) -> Result<(), String> {
+        // SAFETY: the image stays mapped until this result is received or this thread has finished.
+        let work = unsafe { image.constructor() };
+        if image.starts_at_once() {
+            work();
+            return Ok(());
+        }
+        let root = Root::new(RootKind::Hook, connector, "a constructor has not returned", "bound its waits");
+        self.within(timeout, "unmoor-init", work, root).ok_or_else(|| {
+            format!("a constructor has not returned after {timeout:?}, which is the host's `init_timeout`")
+        })
+    }
+
+    pub fn init(&mut self, connector: &Connector, timeout: Duration) -> Result<(), String> {
+        let Some(init) = connector.init()? else { return Ok(()) };
+        let span = tracing::Span::current();
+        // SAFETY: the image stays mapped until this result is received or this thread has finished.
+        let work = move || span.in_scope(|| unsafe { init.run() });
+        let root = Root::new(RootKind::Hook, connector.name(), "its `init` has not returned", "bound its waits");
+        self.within(timeout, "unmoor-init", work, root).unwrap_or_else(|| {
+            Err(format!("its `init` has not returned after {timeout:?}, which is the host's `init_timeout`"))
+        })
+    }
+
+    /// The result of `work`, unless it overruns. Then its thread is `root` until it ends.
+    pub fn within<T: Send + 'static>(
+        &mut self,
+        timeout: Duration,
+        name: &str,
+        work: impl FnOnce() -> T + Send + 'static,
+        root: Root,
+    ) -> Option<T> {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let thread = spawn_with_stack(name, Some(AMPLE_STACK), move || _ = sender.send(sys::leaving_no_trace(work)));
+        let result = receiver.recv_timeout(timeout).ok();
+        // A thread that has answered is detached, since a forked host could not join it.
+        if let (None, Some(thread)) = (&result, thread) {
+            self.threads.push(HookThread { thread, root: Some(root) });
+        }
+        result
+    }
+
+    /// Runs every hook once.
+    pub fn run_all(&mut self, subject: &Subject<'_>) {
+        let mut queue = Vec::new();
+        for (connector, loaded) in subject.connectors.all().iter().enumerate() {
+            queue.extend(loaded.hooks.iter().enumerate().map(|(index, &(order, _))| HookId {
+                order,
+                connector,
+                index,
+            }));
+        }
+        queue.sort_unstable();
+        for hook in queue {
+            if hook.order >= LAZY_ORDER {
+                self.run_scheduled(subject);
+            }
+            if !self.reports.contains_key(&hook) {
+                self.run(subject, hook);
+            }
+        }
+        self.run_scheduled(subject);
+    }
+
+    /// Drops the statics that have been made, the newest first, and those that this makes too.
+    pub fn run_scheduled(&mut self, subject: &Subject<'_>) {
+        let next = || subject.common.scheduled_hooks.locked().pop();
+        while let Some((content, index)) = next() {
+            let connectors = subject.connectors.all();
+            let is_its = |connector: &Connector| connector.content.id == content && index < connector.hooks.len();
+            if let Some(connector) = connectors.iter().position(is_its) {
+                self.run(subject, HookId { order: LAZY_ORDER, connector, index });
+            }
+        }
+    }
+
+    fn run(&mut self, subject: &Subject<'_>, id: HookId) {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let (connectors, timeout) = (subject.connectors.clone(), subject.timeout);
+        let thread = spawn("unmoor-hook", move || {
+            // SAFETY: the images stay mapped until this result is received or this thread has finished.
+            let run = || unsafe { connectors.all()[id.connector].run_hook(id.index, timeout) };
+            _ = sender.send(match sys::leaving_no_trace(run) {
+                Ending::Ok => (HookResult::Ok, None),
+                Ending::Failed(message) => (HookResult::Failed, Some(message.into())),
+                Ending::Panicked(message) => (HookResult::Panicked, Some(message.into())),
+            });
+        });
+        let (result, message) = receiver.recv_timeout(timeout).unwrap_or((HookResult::TimedOut, None));
+
+        let connector = &subject.connectors.all()[id.connector];
+        let name = connector.hooks[id.index].1.clone();
+        let root = (result == HookResult::TimedOut).then(|| {
+            let advice = "bound its waits by `ReleaseContext::time_left`";
+            Root::new(RootKind::Hook, connector.name(), format!("hook `{name}` has not returned"), advice)
+        });
+        self.threads.extend(thread.map(|thread| HookThread { thread, root }));
+
+        // A static's hook runs again if the static was made or used late. Its first failure is the one to tell.
+        if self.reports.get(&id).is_none_or(|earlier| earlier.result == HookResult::Ok) {
+            let report = HookReport { connector: connector.name().to_owned(), name, result, message };
+            if result != HookResult::Ok {
+                note!(WARN, "host::hooks", loader = subject.label, "{report}");
+            }
+            self.reports.insert(id, report);
+        }
+    }
 }

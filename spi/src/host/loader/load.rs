@@ -2,14 +2,15 @@
 
 use std::panic::Location;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::record::{HostState, LoaderRecord, State};
 use super::resources::Resources;
-use super::{hooks, pinned, release};
+use super::{pinned, release};
 use crate::host::base::counter::{Counter, Hold, Note};
 use crate::host::base::{LoadError, Outcome};
 use crate::host::files::Trusted;
-use crate::host::instance::{self, Connector, Instance, LogSink};
+use crate::host::instance::{self, Connector, HandOver, Instance, LogSink};
 use crate::host::sys;
 
 pub(crate) struct Request {
@@ -18,12 +19,17 @@ pub(crate) struct Request {
     pub files: Vec<Trusted>,
     /// The caller has a lease on each.
     pub parents: Vec<Arc<LoaderRecord>>,
+    pub from_predecessor: HandOver,
 }
 
-/// A new loader, and its first lease.
+/// A new loader, and its first lease. `make_way` is called before any of its code runs.
 #[track_caller]
-pub(crate) fn load(host: &Arc<HostState>, request: Request) -> Result<(Arc<LoaderRecord>, Hold), LoadError> {
-    let Request { label, is_shared, files, parents } = request;
+pub(crate) fn load(
+    host: &Arc<HostState>,
+    request: Request,
+    make_way: impl FnOnce(),
+) -> Result<(Arc<LoaderRecord>, Hold), LoadError> {
+    let Request { label, is_shared, files, parents, from_predecessor } = request;
     let files = plugin_set(files)?;
     files.iter().try_for_each(|file| pinned::admit(host, &file.content))?;
     // Everything that can be refused is, before any code runs.
@@ -34,14 +40,17 @@ pub(crate) fn load(host: &Arc<HostState>, request: Request) -> Result<(Arc<Loade
     let mut resources = Resources::under(parents.iter().filter_map(child).collect(), taken_at);
     let logs = LogSink::new(&label, is_shared);
     let (counter, lease) = Counter::new(Note::Lease(taken_at));
-    let loader = LoaderRecord::new(host, label, parents, counter.clone());
+    let loader = LoaderRecord::new(host, label, parents, counter.clone(), from_predecessor);
 
     let mut connectors = Vec::new();
+    let mut make_way = Some(make_way);
     let opened = files.iter().zip(copies).try_for_each(|(file, copy)| {
-        let (gate, ancestors) = (loader.gate.clone(), loader.ancestors.clone());
-        let instance =
-            Instance::new(file.content.clone(), loader.id, counter.clone(), gate, ancestors, logs.for_image());
-        open(&loader, instance, copy, &mut resources, &mut connectors).map_err(|message| (file, message))
+        let instance = Instance::new(file.content.clone(), loader.common.clone(), logs.for_image());
+        map(&loader, &instance, copy, &mut resources).map_err(|message| (file, message))?;
+        if let Some(make_way) = make_way.take() {
+            make_way();
+        }
+        start(&instance, &mut resources, &mut connectors, host.settings.init_timeout).map_err(|message| (file, message))
     });
     loader.connectors.set(connectors);
     *loader.state.locked() = State::Live(resources);
@@ -71,19 +80,32 @@ fn plugin_set(mut files: Vec<Trusted>) -> Result<Vec<Trusted>, LoadError> {
     }
 }
 
-/// Records each step as it succeeds, so that the release after a failure undoes just those.
-fn open(
+/// Links an image, which runs none of its code.
+fn map(
     loader: &LoaderRecord,
-    instance: Arc<Instance>,
+    instance: &Arc<Instance>,
     copy: sys::PrivateCopy,
     resources: &mut Resources,
-    connectors: &mut Vec<Connector>,
 ) -> Result<(), String> {
-    let image = copy.open(instance::link(&instance), loader.gate.clone())?;
+    let image = copy.open(instance::link(instance), loader.gate.clone())?;
+    sys::entry::offer(image.library(), &instance::ADDITIONS);
     loader.meters.locked().push((instance.clone(), image.meter()));
-    let connector = Connector::discover(&image, instance.content.clone(), &instance::ADDITIONS)
-        .inspect(|connector| instance.set_base(connector.address));
-    resources.add(instance, image);
-    connectors.push(connector?);
-    hooks::init(&connectors[connectors.len() - 1], loader.host.settings.init_timeout, &mut resources.hooks)
+    resources.add(instance.clone(), image);
+    Ok(())
+}
+
+/// Starts the image that was mapped last. It records each step, so that the release after a failure undoes just those.
+fn start(
+    instance: &Instance,
+    resources: &mut Resources,
+    connectors: &mut Vec<Connector>,
+    timeout: Duration,
+) -> Result<(), String> {
+    let image = resources.mapped.last().expect("it has just been added");
+    resources.hooks.construct(&instance.content.manifest.name, image, timeout)?;
+    let connector = Connector::discover(image, instance.content.clone())?;
+    instance.set_base(connector.address);
+    let started = resources.hooks.init(&connector, timeout);
+    connectors.push(connector);
+    started
 }

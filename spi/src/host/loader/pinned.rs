@@ -7,12 +7,11 @@ use std::time::{Duration, Instant};
 
 use super::record::{HostState, LoaderRecord, State};
 use super::resources::Resources;
-use super::unload::{after, unload};
+use super::unload::{Patience, after, unload};
 use crate::LoaderId;
 use crate::fork::generation;
 use crate::host::base::counter::Note;
-use crate::host::base::proof::Audited;
-use crate::host::base::{LoadError, Outcome};
+use crate::host::base::{LoadError, Outcome, Report};
 use crate::host::files::Content;
 use crate::panic::note;
 
@@ -41,9 +40,10 @@ pub(crate) fn revisit(host: &HostState) {
 fn look_at(host: &HostState, loaders: Vec<Arc<LoaderRecord>>) {
     for loader in loaders {
         let Some(mut resources) = loader.state.locked().pinned_resources().and_then(Option::take) else { continue };
-        let report = unload(&loader, &mut resources, Duration::ZERO);
+        let report = unload(&loader, &mut resources, Patience::BRIEF);
         if report.outcome == Outcome::Unloaded {
             host.pinned.locked().loaders.retain(|other| other.id != loader.id);
+            let report = Report { hooks: resources.hooks.take_reports(), ..report };
             note!(INFO, "host::pinned", loader = loader.label, "a pinned loader lost its last root and was unloaded");
             host.announce(&report);
         } else {
@@ -63,7 +63,9 @@ fn put_back(loader: &LoaderRecord, resources: Resources) {
 pub(super) fn admit(host: &HostState, file: &Content) -> Result<(), LoadError> {
     let connector = &file.manifest.name;
     let root_in = |loader: &Arc<LoaderRecord>| {
-        loader.connectors.all().iter().find(|loaded| loaded.content.id == file.id)?;
+        if !loader.has_image_of(file.id) {
+            return None;
+        }
         let State::Pinned { roots, .. } = &*loader.state.locked() else { return None };
         roots.iter().find(|root| root.connector.split(", ").any(|name| name == connector)).cloned()
     };

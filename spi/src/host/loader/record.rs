@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::ending::Ending;
+use super::hooks::Subject;
 use super::report_slot::ReportSlot;
 use super::resources::Resources;
 use crate::LoaderId;
@@ -15,7 +17,7 @@ use crate::host::base::counter::{Counter, Note};
 use crate::host::base::gate::Gate;
 use crate::host::base::{LoaderState, LoaderStatus, Outcome, Report, Root, Settings, Usage};
 use crate::host::files::FileCache;
-use crate::host::instance::{Connector, Connectors, Instance};
+use crate::host::instance::{Common, Connector, Connectors, HandOver, Instance};
 use crate::host::sys;
 use crate::panic::{contain, note};
 
@@ -43,18 +45,14 @@ pub(super) struct PinnedLoaders {
 }
 
 pub(crate) struct LoaderRecord {
-    pub id: LoaderId,
+    pub common: Arc<Common>,
     pub label: String,
-    pub counter: Arc<Counter>,
     pub connectors: Arc<Connectors>,
     pub report: ReportSlot,
     /// Where its images were, once it is unloaded.
     pub remains: Mutex<Vec<sys::Remains>>,
     pub(super) host: Arc<HostState>,
-    pub(super) gate: Arc<Gate>,
     pub(super) parents: Vec<Arc<Self>>,
-    /// The parents' connectors, and then those of each parent's ancestors.
-    pub(super) ancestors: Vec<Arc<Connectors>>,
     /// One for each image, for as long as it is mapped.
     pub(super) meters: Mutex<Vec<(Arc<Instance>, sys::Meter)>>,
     pub(super) state: Mutex<State>,
@@ -105,21 +103,28 @@ impl LoaderRecord {
         label: String,
         parents: Vec<Arc<Self>>,
         counter: Arc<Counter>,
+        from_predecessor: HandOver,
     ) -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let mut seen = HashSet::new();
         let ancestors =
             parents.iter().map(|parent| &parent.connectors).chain(parents.iter().flat_map(|parent| &parent.ancestors));
-        let loader = Arc::new(Self {
+        let common = Common {
             id: LoaderId(NEXT.fetch_add(1, Ordering::Relaxed)),
-            label,
             counter,
+            gate: Arc::new(Gate::new()),
+            ancestors: ancestors.filter(|ancestor| seen.insert(Arc::as_ptr(ancestor))).cloned().collect(),
+            scheduled_hooks: Mutex::default(),
+            from_predecessor,
+            for_successor: HandOver::default(),
+        };
+        let loader = Arc::new(Self {
+            common: Arc::new(common),
+            label,
             connectors: Arc::default(),
             report: ReportSlot::default(),
             remains: Mutex::default(),
             host: host.clone(),
-            gate: Arc::new(Gate::new()),
-            ancestors: ancestors.filter(|ancestor| seen.insert(Arc::as_ptr(ancestor))).cloned().collect(),
             parents,
             meters: Mutex::default(),
             state: Mutex::new(State::Loading),
@@ -129,11 +134,14 @@ impl LoaderRecord {
     }
 
     pub fn new_report(&self, outcome: Outcome) -> Report {
+        const LEASES_SHOWN: usize = 20;
         let (loader, label) = (self.id, self.label.clone());
         Report {
             outcome,
             hooks: Vec::new(),
             roots: Vec::new(),
+            retired: Vec::new(),
+            leases: self.counter.holds.leases(LEASES_SHOWN, Note::status),
             effects: Vec::new(),
             swept: Usage::default(),
             loader,
@@ -141,9 +149,24 @@ impl LoaderRecord {
         }
     }
 
+    pub(super) fn hook_subject(&self) -> Subject<'_> {
+        let timeout = self.host.settings.hook_timeout;
+        Subject { label: &self.label, common: &self.common, connectors: &self.connectors, timeout }
+    }
+
+    /// Whether the hook of some static has yet to run.
+    pub(super) fn has_scheduled_hooks(&self) -> bool {
+        self.host.settings.run_hooks && !self.scheduled_hooks.locked().is_empty()
+    }
+
+    /// Whether it has an image of that content, even one that never finished its constructors.
+    pub(super) fn has_image_of(&self, content: u64) -> bool {
+        self.meters.locked().iter().any(|(instance, _)| instance.content.id == content)
+    }
+
     pub fn status(&self) -> LoaderStatus {
         let current = self.state.locked();
-        let leases = self.counter.holds.leases(Note::status);
+        let leases = self.counter.holds.leases(usize::MAX, Note::status);
         let (state, roots) = match &*current {
             State::Loading | State::Live(_) if !leases.is_empty() => (LoaderState::Live, Vec::new()),
             // With no lease left, the thread that releases it is on its way.
@@ -168,6 +191,14 @@ impl LoaderRecord {
             usage: meters.iter().map(usage).sum(),
             copy_bytes: meters.iter().map(|(_, meter)| meter.copy_bytes).sum(),
         }
+    }
+}
+
+impl Deref for LoaderRecord {
+    type Target = Common;
+
+    fn deref(&self) -> &Common {
+        &self.common
     }
 }
 

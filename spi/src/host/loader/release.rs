@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use super::pinned;
 use super::record::{LoaderRecord, State};
 use super::resources::Resources;
-use super::unload::{pin, unload};
-use super::{hooks, pinned};
+use super::unload::{Patience, pin, unload};
 use crate::host::base::counter::{Hold, Manner, Note};
 use crate::host::base::holds::LastLease;
 use crate::host::base::{Outcome, Report, Root, RootKind};
@@ -29,11 +29,9 @@ fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
     let before = std::mem::replace(&mut *loader.state.locked(), State::Releasing);
     let State::Live(mut resources) = before else { return abandon(loader) };
     let (host, settings) = (&loader.host, &loader.host.settings);
-    let hooks = if settings.run_hooks {
-        hooks::run(&loader.label, &loader.connectors, settings.hook_timeout, &mut resources.hooks)
-    } else {
-        Vec::new()
-    };
+    if settings.run_hooks {
+        resources.hooks.run_all(&loader.hook_subject());
+    }
 
     let stays = match sys::CANNOT_UNLOAD {
         None if settings.keep_mapped => {
@@ -43,10 +41,13 @@ fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
     };
     let report = match stays {
         Some((why, advice)) => pin(loader, vec![Root::new(RootKind::Policy, &loader.connectors.names(), why, advice)]),
-        None => unload(loader, &mut resources, settings.grace),
+        None => unload(loader, &mut resources, Patience::of(settings)),
     };
+    if report.outcome == Outcome::Pinned && !loader.gate.is_shut() {
+        flush(loader, &mut resources);
+    }
     resources.note_effects();
-    let report = Report { hooks, effects: resources.effects.clone(), ..report };
+    let report = Report { hooks: resources.hooks.take_reports(), effects: resources.effects.clone(), ..report };
 
     // Observers hear of a child before its parent's release can start, and by the time a waiter
     // wakes, the child's lease on that parent is gone.
@@ -70,6 +71,15 @@ fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
     drop(leases);
     loader.report.publish(report.clone());
     report
+}
+
+/// A pinned loader may never be finalised, and what it has printed should not wait for that.
+fn flush(loader: &LoaderRecord, resources: &mut Resources) {
+    let detail = "what it has printed could not be written yet";
+    let root = Root::new(RootKind::Hook, &loader.connectors.names(), detail, "keep no lock on standard output");
+    // SAFETY: the thread that runs it is a root until it has.
+    let work = unsafe { resources.flusher() };
+    resources.hooks.within(Patience::BRIEF.finalisers, "unmoor-flush", work, root);
 }
 
 /// For a loader whose resources a fork has lost.

@@ -3,10 +3,9 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::hooks::HookThread;
+use super::hooks::Hooks;
 use crate::host::base::counter::Hold;
-use crate::host::base::proof::Audited;
-use crate::host::base::{Effect, Root};
+use crate::host::base::{Effect, RetiredThread, Root};
 use crate::host::instance::Instance;
 use crate::host::sys;
 
@@ -16,7 +15,9 @@ pub(super) struct Resources {
     /// All images are in `mapped` until the last audit, and all in `closed` after it.
     pub mapped: Vec<sys::Image>,
     pub closed: Vec<sys::Closed>,
-    pub hooks: Vec<HookThread>,
+    pub hooks: Hooks,
+    /// The threads that have been told to end where they wait.
+    pub retired: Vec<RetiredThread>,
     /// As of the last time that they were noted.
     pub effects: Vec<Effect>,
     /// Leases until the hooks have run, and loans from then on.
@@ -30,7 +31,8 @@ impl Resources {
             instances: Vec::new(),
             mapped: Vec::new(),
             closed: Vec::new(),
-            hooks: Vec::new(),
+            hooks: Hooks::default(),
+            retired: Vec::new(),
             effects: Vec::new(),
             parents,
             loaded_at,
@@ -44,7 +46,11 @@ impl Resources {
 
     /// Whether it has a root that only its own code can remove.
     pub fn has_left_something_open(&self) -> bool {
-        self.mapped.iter().any(sys::Image::has_left_something_open)
+        self.has_pending_calls() || self.mapped.iter().any(sys::Image::has_left_something_open)
+    }
+
+    fn has_pending_calls(&self) -> bool {
+        self.instances.iter().any(|instance| instance.has_pending_calls())
     }
 
     /// Whether no later look could ever find it free.
@@ -72,15 +78,29 @@ impl Resources {
     /// # Safety
     ///
     /// The gate is shut, and the finalisers have run or their thread is a root.
-    pub unsafe fn retire_threads(&self) -> bool {
+    pub unsafe fn retire_threads(&mut self) -> bool {
         // One that ends during the look may have thawed another that was already seen.
         let before = self.threads();
         if !self.is_idle() || self.threads() != before {
             return false;
         }
+        if before > 0 {
+            self.retired.extend(self.mapped.iter().flat_map(sys::Image::frozen_threads));
+        }
         // SAFETY: the caller's promise, and that was the look.
         self.mapped.iter().for_each(|image| unsafe { image.retire_threads() });
         before == 0
+    }
+
+    /// Writes what the images have printed, when called.
+    ///
+    /// # Safety
+    ///
+    /// They stay mapped until that call has returned.
+    pub unsafe fn flusher(&self) -> impl FnOnce() + Send + use<> {
+        // SAFETY: the caller's promise.
+        let flushers: Vec<_> = self.instances.iter().map(|instance| unsafe { instance.flusher() }).collect();
+        move || flushers.into_iter().for_each(|flush| flush())
     }
 
     pub fn may_retire_threads(&self) -> bool {
@@ -91,7 +111,7 @@ impl Resources {
     pub fn freeze_threads(&self) -> bool {
         let (willing, others): (Vec<_>, Vec<_>) =
             self.images().partition(|(instance, _)| instance.may_retire_threads());
-        self.hooks.iter().all(|hook| hook.root().is_none())
+        self.hooks.roots().next().is_none()
             && others.iter().all(|(_, image)| image.is_idle())
             && willing.iter().all(|(_, image)| !image.has_children())
             && sys::freeze_threads(&willing.iter().map(|&(_, image)| image).collect::<Vec<_>>(), &self.mapped)
@@ -103,22 +123,21 @@ impl Resources {
 
     pub fn roots(&self) -> Vec<Root> {
         let images = self.images().flat_map(|(instance, image)| {
-            image.running(instance.may_retire_threads()).into_iter().chain(image.passive_roots())
+            image
+                .running(instance.may_retire_threads())
+                .into_iter()
+                .chain(image.passive_roots())
+                .chain(instance.pending_calls())
         });
-        self.hooks.iter().filter_map(HookThread::root).chain(images).collect()
-    }
-}
-
-impl Audited for Resources {
-    fn is_idle(&self) -> bool {
-        self.hooks.iter().all(|hook| hook.root().is_none()) && self.mapped.iter().all(sys::Image::is_idle)
+        self.hooks.roots().cloned().chain(images).collect()
     }
 
-    fn has_passive_root(&self) -> bool {
-        self.mapped.iter().any(|image| !image.passive_roots().is_empty())
+    /// Whether none of their own code is running.
+    pub fn is_idle(&self) -> bool {
+        self.hooks.roots().next().is_none() && self.mapped.iter().all(sys::Image::is_idle)
     }
 
-    fn disarm(&self) -> bool {
-        self.mapped.iter().all(sys::Image::disarm)
+    pub fn has_passive_root(&self) -> bool {
+        self.has_pending_calls() || self.mapped.iter().any(|image| !image.passive_roots().is_empty())
     }
 }

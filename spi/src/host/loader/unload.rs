@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::hooks::{self, HookThread};
 use super::record::{LoaderRecord, State};
 use super::resources::Resources;
 use crate::host::base::counter::Note;
 use crate::host::base::proof::Audited;
-use crate::host::base::{Outcome, Report, Root, RootKind, Usage, proof};
+use crate::host::base::{Outcome, Report, Root, RootKind, Settings, Usage, proof};
 use crate::host::instance::Instance;
 use crate::host::sys;
 use crate::panic::note;
@@ -17,22 +16,51 @@ use crate::panic::note;
 /// A retired thread has only to leave, which it is given time for even when a pinned loader is looked at.
 const RETIRED_THREADS_GRACE: Duration = Duration::from_millis(500);
 
+/// How long one attempt waits.
+#[derive(Clone, Copy)]
+pub(super) struct Patience {
+    /// For threads and loans to go.
+    pub grace: Duration,
+    pub finalisers: Duration,
+}
+
+impl Patience {
+    /// For another look at a pinned loader, while other loaders wait for theirs.
+    pub const BRIEF: Self = Self { grace: Duration::ZERO, finalisers: Duration::from_millis(500) };
+
+    pub fn of(settings: &Settings) -> Self {
+        Self { grace: settings.grace, finalisers: settings.hook_timeout }
+    }
+}
+
 /// Unmaps and sweeps if that is provably safe. Can be tried again after a `Pinned` report.
-pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, grace: Duration) -> Report {
-    let mut deadline = after(grace);
+pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience: Patience) -> Report {
+    let mut grace = patience.grace;
     if !loader.gate.is_shut() {
-        if !prove(loader, resources, deadline) {
-            return pin(loader, roots(loader, resources));
+        // A thread that outlives the hooks may yet be the first to use a static.
+        while !prove(loader, resources, after(grace)) {
+            if !loader.has_scheduled_hooks() {
+                return pin(loader, roots(loader, resources));
+            }
+            resources.hooks.run_scheduled(&loader.hook_subject());
         }
         // SAFETY: that was the proof.
-        unsafe { finalise(loader, resources) };
-        deadline = after(grace.max(RETIRED_THREADS_GRACE * u32::from(resources.has_threads())));
+        unsafe { finalise(loader, resources, patience.finalisers) };
+        if resources.has_threads() {
+            grace = grace.max(RETIRED_THREADS_GRACE);
+        }
     }
 
-    // Finalisers are code like any other, and may have made a root.
+    // Finalisers are code like any other, and may have made a static or a root.
     if !resources.mapped.is_empty() {
-        // SAFETY: both happened above, in this try or an earlier one.
-        if !wait_until(deadline, &|| unsafe { resources.retire_threads() }) || resources.has_passive_root() {
+        let has_settled = wait_until(after(grace), || {
+            if loader.has_scheduled_hooks() && resources.is_idle() {
+                resources.hooks.run_scheduled(&loader.hook_subject());
+            }
+            // SAFETY: the proof and the finalisers came above, in this try or an earlier one.
+            unsafe { resources.retire_threads() && !loader.has_scheduled_hooks() }
+        });
+        if !has_settled || resources.has_passive_root() {
             return pin(loader, roots(loader, resources));
         }
         resources.note_effects();
@@ -50,42 +78,79 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, grace: Du
     let swept = unsafe { sweep(loader, resources) };
     *loader.state.locked() = State::Unloaded;
     loader.host.loaders.locked().remove(&loader.id);
-    Report { swept, effects: resources.effects.clone(), ..loader.new_report(Outcome::Unloaded) }
+    let retired = std::mem::take(&mut resources.retired);
+    Report { swept, retired, effects: resources.effects.clone(), ..loader.new_report(Outcome::Unloaded) }
+}
+
+/// A loader's images, which are not idle while a static has yet to be dropped.
+struct Images<'a>(&'a LoaderRecord, &'a Resources);
+
+impl Audited for Images<'_> {
+    fn is_idle(&self) -> bool {
+        self.1.is_idle() && !self.0.has_scheduled_hooks()
+    }
+
+    fn has_passive_root(&self) -> bool {
+        self.1.has_passive_root()
+    }
+
+    fn disarm(&self) -> bool {
+        self.1.mapped.iter().all(sys::Image::disarm)
+    }
 }
 
 /// Whether nothing can reach the images. If so the gate is shut, and threads that are left are frozen.
+///
+/// It gives up as soon as a hook is scheduled.
 fn prove(loader: &LoaderRecord, resources: &Resources, deadline: Instant) -> bool {
-    let (holds, gate) = (&loader.counter.holds, &loader.gate);
+    let (images, holds, gate) = (&Images(loader, resources), &loader.counter.holds, &loader.gate);
+    let wait = |step: &dyn Fn() -> bool| {
+        let mut has_passed = false;
+        wait_until(deadline, || {
+            has_passed = step();
+            has_passed || loader.has_scheduled_hooks()
+        });
+        has_passed
+    };
     if !resources.may_retire_threads() {
-        return proof::is_unreachable(resources, holds, gate, |step| wait_until(deadline, step));
+        return proof::is_unreachable(images, holds, gate, wait);
     }
     // Threads are disturbed only when they are all that is left, and are frozen only for one try.
     let try_once = || {
         let is_proved = holds.vacancy().is_some()
             && !resources.has_passive_root()
             && resources.freeze_threads()
-            && proof::is_unreachable(resources, holds, gate, |step| step());
+            && proof::is_unreachable(images, holds, gate, |step| step());
         if !is_proved {
             resources.mapped.iter().for_each(sys::Image::thaw_threads);
         }
         is_proved
     };
-    !resources.is_pinned_for_good() && wait_until(deadline, &try_once)
+    !resources.is_pinned_for_good() && wait(&try_once)
 }
 
 /// # Safety
 ///
 /// No lease, loan, thread, hook, handler or destructor can reach the images.
-unsafe fn finalise(loader: &LoaderRecord, resources: &mut Resources) {
+unsafe fn finalise(loader: &LoaderRecord, resources: &mut Resources, timeout: Duration) {
     resources.instances.iter().for_each(|instance| instance.revoke_sibling_handles());
     // SAFETY: the caller's promise, and the thread that runs them is a root until it has.
-    let finalisers: Vec<_> = resources.mapped.iter().map(|image| unsafe { image.finaliser() }).collect();
-    let run = || finalisers.into_iter().for_each(|finaliser| finaliser());
-    if resources.has_threads() {
-        hooks::finalise(&loader.connectors.names(), run, loader.host.settings.hook_timeout, &mut resources.hooks);
+    let (finalisers, flush) =
+        unsafe { (resources.mapped.iter().map(|image| image.finaliser()).collect::<Vec<_>>(), resources.flusher()) };
+    let run = || {
+        finalisers.into_iter().for_each(|finaliser| finaliser());
+        flush();
+    };
+    let (detail, advice) = if resources.has_threads() {
+        let detail = "a finaliser has not returned, and may be waiting for an idle thread that was to be retired";
+        (detail, "stop that thread in a release hook")
+    } else if resources.mapped.iter().all(sys::Image::ends_at_once) {
+        return run();
     } else {
-        run();
-    }
+        ("a finaliser, an `atexit` function or the last write to standard output has not returned", "bound its waits")
+    };
+    let root = Root::new(RootKind::Hook, &loader.connectors.names(), detail, advice);
+    resources.hooks.within(timeout, "unmoor-finalise", run, root);
 }
 
 /// The caller has the loader's resources.
@@ -125,7 +190,7 @@ fn loan_root(note: &Note, lenders: &str) -> Root {
 unsafe fn sweep(loader: &LoaderRecord, resources: &mut Resources) -> Usage {
     let host = &loader.host;
     loader.meters.locked().clear();
-    resources.hooks.drain(..).for_each(HookThread::join);
+    resources.hooks.join();
     let sweep = |(instance, image): (Arc<Instance>, sys::Closed)| {
         let handles = instance.foreign_handles();
         loader.remains.locked().push(image.remains());
@@ -156,7 +221,7 @@ pub(super) fn after(time: Duration) -> Instant {
 }
 
 /// Polls, since the kernel tells nobody when a detached thread is gone.
-fn wait_until(deadline: Instant, is_done: &dyn Fn() -> bool) -> bool {
+fn wait_until(deadline: Instant, mut is_done: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !is_done() {
         let now = Instant::now();

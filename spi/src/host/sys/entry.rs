@@ -6,14 +6,18 @@ use crate::abi::{Additions, ConnectorTable};
 
 type Entry = extern "C" fn() -> ConnectorTable;
 
-/// Offers the image what has been added to the ABI, and returns its table and its entry's address.
-pub(super) fn enter(library: &Library, additions: &'static Additions) -> Result<(ConnectorTable, usize), String> {
-    // SAFETY: the manifest has our ABI version, which fixes this signature.
-    let entry = *unsafe { library.get::<Entry>(c"unmoor_connector") }.map_err(linker_message)?;
-    // SAFETY: as above. A connector of the first release lacks this symbol.
+/// Offers the image what has been added to the ABI. That only stores a pointer, so it can precede the constructors.
+pub(crate) fn offer(library: &Library, additions: &'static Additions) {
+    // SAFETY: the manifest has our ABI version, which fixes this signature. The first release lacks this symbol.
     if let Ok(offer) = unsafe { library.get::<extern "C" fn(*const Additions)>(c"unmoor_connector_additions") } {
         offer(additions);
     }
+}
+
+/// The image's table, and its entry's address.
+pub(crate) fn enter(library: &Library) -> Result<(ConnectorTable, usize), String> {
+    // SAFETY: the manifest has our ABI version, which fixes this signature.
+    let entry = *unsafe { library.get::<Entry>(c"unmoor_connector") }.map_err(linker_message)?;
     Ok((entry(), entry as usize))
 }
 

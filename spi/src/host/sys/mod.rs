@@ -3,7 +3,7 @@
 //! A `PrivateCopy` opens to an `Image`, which closes to a `Closed`, which sweeps back to a
 //! `PrivateCopy`. Only `linux` goes all the way round.
 
-mod entry;
+pub(super) mod entry;
 #[cfg(unmoor_unloads)]
 mod linux;
 #[cfg(not(unmoor_unloads))]
@@ -14,7 +14,7 @@ use linux as platform;
 pub use platform::{AllocationTracer, Quarantine, Remains, fork_and_wait, free_thread_keys, trim_heap};
 pub(super) use platform::{
     CANNOT_UNLOAD, Closed, HEAP, Image, Meter, PrivateCopy, are_descriptors_short, check_room, freeze_threads,
-    is_thread_ending, is_within_an_image, prepare_process, rename_replaced_images,
+    is_thread_ending, is_within_an_image, leaving_no_trace, prepare_process, rename_replaced_images,
 };
 #[cfg(not(unmoor_unloads))]
 use portable as platform;

@@ -13,10 +13,10 @@ use std::sync::Arc;
 use libloading::Library;
 use tempfile::TempPath;
 
-use crate::abi::{Additions, ConnectorTable, HeapTable, HostLink};
+use crate::abi::{HeapTable, HostLink};
 use crate::fork::Mutex;
 use crate::host::base::gate::Gate;
-use crate::host::base::{DanglingPointer, Effect, LibraryInfo, Manifest, Root, Unfit, Usage};
+use crate::host::base::{DanglingPointer, Effect, LibraryInfo, Manifest, RetiredThread, Root, Unfit, Usage};
 
 pub(crate) const CANNOT_UNLOAD: Option<(&str, &str)> = Some((
     "this platform cannot prove that unmapping is safe",
@@ -44,6 +44,10 @@ pub(crate) fn is_thread_ending() -> bool {
 }
 
 pub(crate) fn prepare_process() {}
+
+pub(crate) fn leaving_no_trace<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
 
 pub(crate) fn is_within_an_image() -> bool {
     crate::image::link::link().is_some()
@@ -160,8 +164,25 @@ impl PrivateCopy {
 }
 
 impl Image {
-    pub fn entry(&self, additions: &'static Additions) -> Result<(ConnectorTable, usize), String> {
-        super::entry::enter(&self.library, additions)
+    pub fn library(&self) -> &Library {
+        &self.library
+    }
+
+    /// The linker has run its constructors.
+    pub fn starts_at_once(&self) -> bool {
+        true
+    }
+
+    pub unsafe fn constructor(&self) -> impl FnOnce() + Send + use<> {
+        || ()
+    }
+
+    pub fn ends_at_once(&self) -> bool {
+        false
+    }
+
+    pub fn frozen_threads(&self) -> Vec<RetiredThread> {
+        Vec::new()
     }
 
     pub fn link(&self) -> *const HostLink {

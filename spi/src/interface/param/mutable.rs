@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::panic::Location;
+use std::sync::Arc;
 
 use abi_stable::std_types::{ROption, RSliceMut, RString, Tuple2};
 
@@ -11,6 +12,7 @@ use super::Param;
 use crate::Value;
 use crate::abi::WriteBack;
 use crate::interface::catalog::Catalog;
+use crate::interface::unread::Unread;
 use crate::interface::value::Plain;
 use crate::panic::contain;
 
@@ -71,12 +73,15 @@ unsafe impl<T: Value + Clone> Param for Mutable<T> {
     }
 
     fn send(value: &mut T) -> Self::Wire {
-        unsafe extern "C" fn store<T: Value>(target: *mut c_void, wire: *mut c_void) -> ROption<RString> {
-            // SAFETY: `target` is the reference below, and the callee gives up a wire form of its type.
-            let store = || unsafe { *target.cast::<T>() = T::lift(wire.cast::<T::Wire>().read(), Location::caller()) };
-            contain(store).err().map(RString::from).into()
-        }
-        Tuple2(value.clone().lower(), WriteBack { target: std::ptr::from_mut(value).cast(), store: store::<T> })
+        let (wire, unread) = Unread::sending(|| value.clone().lower());
+        let target = std::ptr::from_mut(value);
+        let back = match unread {
+            None => WriteBack { target: target.cast(), store: store::<T> },
+            Some(unread) => {
+                WriteBack { target: Box::into_raw(Box::new((target, unread))).cast(), store: store_growing::<T> }
+            }
+        };
+        Tuple2(wire, back)
     }
 
     unsafe fn receive(Tuple2(wire, back): Self::Wire, place: &Location<'_>) -> Returning<T> {
@@ -86,5 +91,31 @@ unsafe impl<T: Value + Clone> Param for Mutable<T> {
 
     fn view(held: &mut Returning<T>) -> &mut T {
         &mut held.0
+    }
+}
+
+/// # Safety
+///
+/// `target` is the caller's `&mut T`, and the callee gives up a wire form of its type.
+unsafe extern "C" fn store<T: Value>(target: *mut c_void, wire: *mut c_void) -> ROption<RString> {
+    // SAFETY: the caller's promise.
+    let store = || unsafe { *target.cast::<T>() = T::lift(wire.cast::<T::Wire>().read(), Location::caller()) };
+    contain(store).err().map(RString::from).into()
+}
+
+/// Keeps the fields and variants that the callee does not know.
+///
+/// # Safety
+///
+/// As for [`store`], but `target` is the box that `send` made.
+unsafe extern "C" fn store_growing<T: Value + Clone>(target: *mut c_void, wire: *mut c_void) -> ROption<RString> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (target, unread) = *Box::from_raw(target.cast::<(*mut T, Arc<Unread>)>());
+        if unread.is_empty() {
+            return store::<T>(target.cast(), wire);
+        }
+        let lift = || T::lift_over(wire.cast::<T::Wire>().read(), (*target).clone(), Location::caller());
+        contain(|| *target = unread.returning(lift)).err().map(RString::from).into()
     }
 }

@@ -23,7 +23,8 @@
 //! 4. A caller that is an image is entered only through its gate, which holds it for just that
 //!    wake, and lets none in once it is closing.
 //!
-//! A task that its caller never frees is leaked, since what it borrows may be gone.
+//! Only its caller can free the task of a call, since what it borrows may be gone otherwise. So a call that an
+//! image has left pending is a root.
 
 mod items;
 mod polled;

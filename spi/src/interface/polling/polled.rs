@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::pin::Pin;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 
@@ -11,7 +12,7 @@ use futures_core::Stream;
 use super::task::Started;
 use super::waker::CallersEnd;
 use crate::abi::{Object, Poller, RawTask, Step};
-use crate::image::additions::weak_holds;
+use crate::image::additions::{PendingCall, weak_holds};
 use crate::interface::handle::Typed;
 use crate::interface::param::Param;
 use crate::panic::contain;
@@ -20,15 +21,22 @@ use crate::{CallError, Interface, Value};
 /// What keeps a task's code mapped.
 pub(super) trait Keeper {
     fn object(&self) -> &Object;
+
+    /// Called when the task may have taken something that only its end gives back.
+    fn note_pending(&self, _method: &str) {}
 }
 
 /// The task of a call, and the handle that it was made through.
-pub(super) struct Called<'a>(&'a Object, RawTask);
+pub(super) struct Called<'a>(&'a Object, RawTask, OnceLock<Option<PendingCall>>);
 
 impl Keeper for Called<'_> {
     #[inline]
     fn object(&self) -> &Object {
         self.0
+    }
+
+    fn note_pending(&self, method: &str) {
+        self.2.get_or_init(|| PendingCall::begin(self.0, method));
     }
 }
 
@@ -115,7 +123,10 @@ impl<K: Keeper, T> Stream for Polled<K, T> {
                 .map_err(|message| CallError::of_panic(interface, method, message)),
         };
         let last = match next {
-            Ok(Poll::Pending) => return Poll::Pending,
+            Ok(Poll::Pending) => {
+                keeper.note_pending(method);
+                return Poll::Pending;
+            }
             Ok(Poll::Ready(Some(item))) => return Poll::Ready(Some(Ok(item))),
             Ok(Poll::Ready(None)) => None,
             Err(error) => Some(Err(error)),
@@ -190,7 +201,12 @@ impl<I: Interface + ?Sized> Typed<I> {
         // SAFETY: the caller's promise, and the handle holds the task's code.
         unsafe {
             let task = self.call::<P, Started<T, IS_STREAM>>(index, method, arguments)?.0;
-            Ok(Polled::new(Some((Called(&self.0, task), task)), I::NAME, method))
+            let called = Called(&self.0, task, OnceLock::new());
+            // The method of a stream has run by now.
+            if IS_STREAM {
+                called.note_pending(method);
+            }
+            Ok(Polled::new(Some((called, task)), I::NAME, method))
         }
     }
 }

@@ -38,6 +38,29 @@ unsafe impl<T: Value, const IS_STREAM: bool> Value for Started<T, IS_STREAM> {
     unsafe fn lift(wire: Self::Wire, _: &Location<'_>) -> Self {
         Self(wire.0, PhantomData)
     }
+
+    fn ending_with(self, companion: Box<dyn Send>) -> Self {
+        struct Accompanied {
+            task: RawTask,
+            _companion: Box<dyn Send>,
+        }
+        unsafe extern "C" fn poll(data: *mut c_void, poller: &Poller, step: *mut c_void) {
+            // SAFETY: it is the box made below, and the caller polls it as it would the task within.
+            unsafe {
+                let task = (*data.cast::<Accompanied>()).task;
+                (task.poll)(task.data, poller, step);
+            }
+        }
+        unsafe extern "C" fn free(data: *mut c_void) {
+            // SAFETY: called once, with the box made below.
+            unsafe {
+                let accompanied = Box::from_raw(data.cast::<Accompanied>());
+                (accompanied.task.free)(accompanied.task.data);
+            }
+        }
+        let data = Box::into_raw(Box::new(Accompanied { task: self.0, _companion: companion })).cast();
+        Self(RawTask { data, poll, free }, PhantomData)
+    }
 }
 
 /// Has the compiler check what the safety of a task rests on.

@@ -38,7 +38,7 @@ impl PrivateCopy {
         if !facts.exports(c"unmoor_connector") {
             return Err(Unfit::not_a_connector("it does not export `unmoor_connector`"));
         }
-        // It asks the linker once, which a constructor must never find another thread waiting to do.
+        // It asks the linker once, which a shared library's constructor must never find another thread waiting to do.
         libraries::search_path_of_host();
         let thunks = Thunks::new(wrappers::imports())?;
         let link = Box::new(UnsafeCell::new(MaybeUninit::uninit()));

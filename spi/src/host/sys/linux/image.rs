@@ -14,9 +14,8 @@ use super::remains::Remains;
 use super::retire::{self, Bounds, Seat};
 use super::symbols::Symbols;
 use super::{PrivateCopy, objects, pages, wrappers};
-use crate::abi::{Additions, ConnectorTable, HostLink};
-use crate::host::base::{Effect, LibraryInfo, Root, RootKind, Usage};
-use crate::host::sys::entry;
+use crate::abi::HostLink;
+use crate::host::base::{Effect, LibraryInfo, RetiredThread, Root, RootKind, Usage};
 
 /// A mapped image. Dropping it leaks it, which is always safe.
 pub(crate) struct Image {
@@ -64,8 +63,34 @@ pub(crate) fn freeze_threads(images: &[&Image], loader: &[Image]) -> bool {
 }
 
 impl Image {
-    pub fn entry(&self, additions: &'static Additions) -> Result<(ConnectorTable, usize), String> {
-        entry::enter(&self.library, additions)
+    pub fn library(&self) -> &Library {
+        &self.library
+    }
+
+    /// Whether its constructors are known to return at once.
+    pub fn starts_at_once(&self) -> bool {
+        self.backing.copy.family.copies.iter().all(|copy| copy.facts.constructors.are_boilerplate)
+    }
+
+    /// Runs its constructors, when called.
+    ///
+    /// # Safety
+    ///
+    /// It stays mapped until that call has returned.
+    pub unsafe fn constructor(&self) -> impl FnOnce() + Send + use<> {
+        let ledger = self.backing.ledger.clone();
+        // SAFETY: the caller's promise.
+        move || unsafe { ledger.construct(&ledger.source) }
+    }
+
+    /// Whether its finalisers, and a flush of its standard output, are known to return at once.
+    pub fn ends_at_once(&self) -> bool {
+        let ledger = &self.backing.ledger;
+        let mut output = libc::pollfd { fd: libc::STDOUT_FILENO, events: libc::POLLOUT, revents: 0 };
+        // SAFETY: it is given the one entry that there is.
+        let is_output_ready = unsafe { libc::poll(&mut output, 1, 0) } == 1;
+        // A thread-local that has a destructor may be the lock on that output.
+        is_output_ready && ledger.handlers.0.locked().are_boilerplate() && !ledger.locals.has_had_destructors()
     }
 
     pub fn link(&self) -> *const HostLink {
@@ -99,6 +124,12 @@ impl Image {
 
     pub fn thaw_threads(&self) {
         self.backing.ledger.threads.each_seat(Seat::thaw);
+    }
+
+    /// Those of its threads that are frozen.
+    pub fn frozen_threads(&self) -> Vec<RetiredThread> {
+        let ledger = &self.backing.ledger;
+        ledger.threads.frozen(ledger.connector(), &Symbols::new(ledger.members.mapped()))
     }
 
     /// Lets its frozen threads end.

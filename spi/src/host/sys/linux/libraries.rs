@@ -130,16 +130,21 @@ pub(super) fn is_hosts_choice(symbol: &CStr, address: Word) -> bool {
     file.is_some_and(|file| file.as_os_str().is_empty() || (!is_known(file) && is_glibcs(symbol)))
 }
 
-/// Shows `look` the library that the process has under `name`, if it has one.
+/// Lends `work` a handle to the library that the process has under `name`, if it has one.
+pub(super) fn with_handle<T>(name: &Path, work: impl FnOnce(Word) -> T) -> Option<T> {
+    // SAFETY: it loads nothing, so no code runs.
+    let library = unsafe { Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()?;
+    let handle = library.into_raw().expose_provenance();
+    let result = work(handle);
+    // SAFETY: whoever loaded it still has it open.
+    unsafe { close(handle) };
+    Some(result)
+}
+
+/// The same, with the linker's record of it.
 pub(super) fn with_loaded<T>(name: &Path, look: impl FnOnce(&LinkMap) -> T) -> Option<T> {
-    // SAFETY: it loads nothing, so no code runs, and the handle is open while it is looked at.
-    unsafe {
-        let handle =
-            Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD).ok()?.into_raw().expose_provenance();
-        let seen = look(LinkMap::of(handle));
-        close(handle);
-        Some(seen)
-    }
+    // SAFETY: the handle is open while it is looked at.
+    with_handle(name, |handle| look(unsafe { LinkMap::of(handle) }))
 }
 
 /// The file of that library.

@@ -33,6 +33,7 @@ mod thread_keys;
 mod thread_state;
 mod thunks;
 mod tls_descriptors;
+mod wiping;
 mod wrappers;
 
 pub use allocations::AllocationTracer;
@@ -44,5 +45,6 @@ pub(crate) use limits::{are_descriptors_short, check_room};
 pub use remains::{Quarantine, Remains, fork_and_wait, trim_heap};
 pub(crate) use thread_end::is_thread_ending;
 pub use thread_keys::free_thread_keys;
+pub(crate) use wiping::leaving_no_trace;
 
 pub(crate) const CANNOT_UNLOAD: Option<(&str, &str)> = None;

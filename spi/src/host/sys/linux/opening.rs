@@ -28,9 +28,7 @@ impl PrivateCopy {
         // A library may have a function that is missing and never called. A connector may not.
         let binding = if source.facts.binds_now() { libc::RTLD_LAZY } else { libc::RTLD_NOW };
         let scope = if self.family.copies.len() > 1 { libc::RTLD_DEEPBIND } else { libc::RTLD_LOCAL };
-        ledger.members.start_loading();
-        // SAFETY: the embedder trusts the files' constructors, and the ledger is ready for them.
-        // An undefined symbol fails here, before any of them has run.
+        // SAFETY: the embedder trusts the files. The copies have no constructors for the linker to run.
         let opened = unsafe { Library::open(Some(OsStr::from_bytes(source.copy_name.to_bytes())), binding | scope) };
         let handle = match opened {
             Ok(library) => library.into_raw().expose_provenance(),
@@ -42,7 +40,7 @@ impl PrivateCopy {
         ledger.handle.get_or_init(|| handle);
         // SAFETY: it was just opened, and only `Image::close` closes it.
         let library = unsafe {
-            ledger.finish_loading(&source, handle);
+            ledger.members.note_loaded(&source, handle);
             Library::from_raw(pointer(handle))
         };
         let variables = self.variables.get_or_insert_with(|| ledger.imported_variables(&self.family, handle));

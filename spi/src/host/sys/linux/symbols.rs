@@ -31,14 +31,22 @@ impl<'a> Symbols<'a> {
         Self(files.map(|(source, image)| (source, FileSymbols::new(image, || load(source)))).collect())
     }
 
+    /// The private library that a call stack was in, unless it was in the connector.
+    pub fn library(&self, return_addresses: &[usize]) -> Option<String> {
+        let file = return_addresses.iter().find_map(|address| self.file_of(address)).filter(|&file| file > 0)?;
+        Some(self.0[file].0.identity.name.display().to_string())
+    }
+
     /// Where in the connector a call stack was, and the library that made the call if one did.
     pub fn origin(&self, return_addresses: &[usize]) -> String {
-        let file_of = |address| self.0.iter().position(|(_, file)| file.image.contains(address));
-        let files: Vec<_> = return_addresses.iter().filter_map(file_of).collect();
-        let library = files.first().filter(|&&file| file > 0);
-        let library = library.map(|&file| format!("by the library {}", self.0[file].0.identity.name.display()));
-        let connector = self.0.first().filter(|_| library.is_none() || files.contains(&0));
+        let library = self.library(return_addresses).map(|library| format!("by the library {library}"));
+        let has_connector = return_addresses.iter().any(|address| self.file_of(address) == Some(0));
+        let connector = self.0.first().filter(|_| library.is_none() || has_connector);
         Vec::from_iter(connector.map(|(_, file)| file.origin(return_addresses)).into_iter().chain(library)).join(" ")
+    }
+
+    fn file_of(&self, address: &usize) -> Option<usize> {
+        self.0.iter().position(|(_, file)| file.image.contains(address))
     }
 }
 

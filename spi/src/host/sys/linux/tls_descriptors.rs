@@ -5,9 +5,8 @@
 //! the linker writes the generation of that unloading. A thread that is newer than that, and older than the
 //! load, then takes its entry for valid: it is null, or the block of the file that is gone.
 //!
-//! So the host corrects the generation before a file's constructors, by way of the profiler's hook
-//! that C's start-up code calls, and once more after them for a file that has no such code.
-//! A library that stays shared has no hook, and is corrected only after them.
+//! So the host corrects the generation before it runs a file's constructors. Those of a library that
+//! stays shared are run by the linker, so it is corrected only after them.
 
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
@@ -39,7 +38,7 @@ unsafe extern "C" {
     fn __tls_get_addr(module_and_offset: &[usize; 2]) -> Word;
 }
 
-pub(super) fn may_be_stale() -> bool {
+fn may_be_stale() -> bool {
     TLS_DESCRIPTORS.is_some() && libraries::glibc_minor_version() < 39
 }
 

@@ -27,10 +27,16 @@ impl Import {
 }
 
 impl Facts {
-    /// Leaves them to the host, which audits what they did before it unmaps anything.
-    pub fn without_finalisers(&self) -> Vec<Edit> {
-        let entries = [elf::DT_FINI, elf::DT_FINI_ARRAYSZ].into_iter().flat_map(|tag| self.entries(tag));
-        entries.map(|(offset, _)| entry(offset, elf::DT_FINI_ARRAYSZ, 0)).collect()
+    /// Leaves them to the host, which gives them a deadline, and audits what they did before it unmaps anything.
+    pub fn without_constructors_and_finalisers(&self) -> Vec<Edit> {
+        let emptied = [
+            (elf::DT_INIT, elf::DT_INIT_ARRAYSZ),
+            (elf::DT_INIT_ARRAYSZ, elf::DT_INIT_ARRAYSZ),
+            (elf::DT_FINI, elf::DT_FINI_ARRAYSZ),
+            (elf::DT_FINI_ARRAYSZ, elf::DT_FINI_ARRAYSZ),
+        ];
+        let empty = |(tag, size)| self.entries(tag).map(move |(offset, _)| entry(offset, size, 0));
+        emptied.into_iter().flat_map(empty).collect()
     }
 
     /// The linker would share each with the whole process, and keep its first owner for good.

@@ -8,6 +8,7 @@ use std::ops::Range;
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, Rela, SectionHeader, Sym};
 use object::{LittleEndian as Le, ReadCache, SectionIndex, StringTable, elf};
 
+use super::routines::{self, Routines};
 use crate::host::base::Unfit;
 use crate::host::sys::linux::arch::{IS_STATIC_TLS_FLAGGED, MACHINE, STATIC_TLS_RELOCATION};
 
@@ -37,7 +38,10 @@ pub(crate) struct Facts {
     pub search_path: Vec<String>,
     /// Whether that is a `DT_RUNPATH`, which comes after `LD_LIBRARY_PATH` and is not inherited.
     pub has_runpath: bool,
-    pub finalisers: Finalisers,
+    pub constructors: Routines,
+    pub finalisers: Routines,
+    /// Whether it has Go's runtime, which starts threads and never ends.
+    pub is_go: bool,
     /// The size of its thread-locals, if they need a fixed place in every thread.
     pub static_tls: Option<u64>,
     /// Offsets into `strings`, sorted by name. Thousands of allocations would leave the host's heap full of holes.
@@ -49,14 +53,6 @@ pub(crate) struct Facts {
     pub(super) strings_section: Option<Placed<Section>>,
     /// Each field that names a library, by an offset into `strings`.
     pub(super) mentions: Vec<Placed<String>>,
-}
-
-#[derive(Default)]
-pub(crate) struct Finalisers {
-    /// The address and size of `DT_FINI_ARRAY`, which runs from its end.
-    pub array: (u64, u64),
-    /// `DT_FINI`, which runs after those.
-    pub last: Option<u64>,
 }
 
 /// A symbol that the linker may look for in other files.
@@ -90,6 +86,10 @@ impl Import {
         [elf::STT_OBJECT, elf::STT_NOTYPE].contains(&self.entry.1.st_type())
     }
 
+    pub fn is_weak(&self) -> bool {
+        self.entry.1.st_bind() == elf::STB_WEAK
+    }
+
     pub fn is_thread_local(&self) -> bool {
         self.entry.1.st_type() == elf::STT_TLS
     }
@@ -104,7 +104,9 @@ impl Facts {
         let link = sections.section_by_name(Le, b".unmoor_mooring").and_then(|(_, section)| section.file_range(Le));
         facts.link_offset = link.filter(|&(_, size)| size == 8).map(|(offset, _)| offset);
         facts.read_dynamic(header, &sections, data)?;
+        facts.is_go = sections.section_by_name(Le, b".go.buildinfo").is_some();
         facts.read_symbols(&sections, data)?;
+        routines::find_boilerplate([&mut facts.constructors, &mut facts.finalisers], &sections, data)?;
         facts.read_version_needs(&sections, data)?;
         // The flag also stands for a use of another library's.
         let may_have = !IS_STATIC_TLS_FLAGGED || facts.has_flag(elf::DT_FLAGS, elf::DF_STATIC_TLS.0);
@@ -152,8 +154,7 @@ impl Facts {
         let is_mapped = |(offset, size): (u64, usize)| {
             self.mapped.iter().any(|part| part.start <= offset && offset.saturating_add(size as u64) <= part.end)
         };
-        let (array, size) = self.finalisers.array;
-        places.all(is_mapped) && array.saturating_add(size).max(self.finalisers.last.unwrap_or(0)) <= self.extent
+        places.all(is_mapped) && self.constructors.end().max(self.finalisers.end()) <= self.extent
     }
 
     /// Returns the size of its thread-locals.
@@ -194,9 +195,12 @@ impl Facts {
                     self.search_path = text()?.split(':').map(str::to_owned).collect();
                     self.has_runpath = tag == elf::DT_RUNPATH;
                 }
-                elf::DT_FINI_ARRAY => self.finalisers.array.0 = value,
-                elf::DT_FINI_ARRAYSZ => self.finalisers.array.1 = value,
-                elf::DT_FINI => self.finalisers.last = Some(value),
+                elf::DT_INIT => self.constructors.single = Some(value),
+                elf::DT_INIT_ARRAY => self.constructors.array = value,
+                elf::DT_INIT_ARRAYSZ => self.constructors.array_size = value,
+                elf::DT_FINI => self.finalisers.single = Some(value),
+                elf::DT_FINI_ARRAY => self.finalisers.array = value,
+                elf::DT_FINI_ARRAYSZ => self.finalisers.array_size = value,
                 elf::DT_FILTER | elf::DT_AUXILIARY => return Err(Flaw::Other("it is a filter for another library")),
                 _ => {}
             }

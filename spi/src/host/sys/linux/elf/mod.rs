@@ -2,6 +2,7 @@
 
 mod edits;
 mod facts;
+mod routines;
 
 pub(super) use edits::Edit;
 pub(super) use facts::{Facts, Import, is_native};

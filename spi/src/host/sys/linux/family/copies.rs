@@ -117,7 +117,7 @@ fn finish(
     link: Option<usize>,
 ) -> Result<u64, Unfit> {
     let facts = &source.facts;
-    edits.extend(facts.without_finalisers());
+    edits.extend(facts.without_constructors_and_finalisers());
     match facts.link_offset.zip(link) {
         Some((offset, link)) => edits.push((offset, link.to_le_bytes().to_vec())),
         // It guards against pointers that the ledger now accounts for. A connector's is its author's word.
@@ -129,7 +129,8 @@ fn finish(
     let mut names: BTreeMap<_, _> = needs.iter().map(|(&name, node)| (name, name_to_link(node))).collect();
     names.extend(facts.soname.as_deref().map(|own| (own, source.copy_name.clone())));
     edits.extend(facts.with_names(source.length()?, |name| names.get(name).map(CString::as_c_str))?);
-    source.seal(edits, needs.values().filter_map(|node| Some(node.copy.as_ref()?.copy_name.clone())).collect())
+    let linked_as = |name: &String| names.get(name.as_str()).cloned().or_else(|| CString::new(name.as_str()).ok());
+    source.seal(edits, facts.needed.iter().filter_map(linked_as).collect())
 }
 
 /// A copy's `$ORIGIN` is in `/proc`, so the linker could not search even for a shared library.

@@ -5,7 +5,7 @@
 //! 1. **[Plan](plan).** Follow `DT_NEEDED` from the connector, [searching](search) as the linker
 //!    would. What a shared library needs is shared too, or the two would disagree about its state.
 //! 2. **[Copy](copies).** Each other file becomes a [`Source`]: a sealed memfd whose imports are bound
-//!    to the image's thunks, and whose finalisers are left to the host. Copies name each other, and
+//!    to the image's thunks, and whose constructors and finalisers are left to the host. Copies name each other, and
 //!    themselves, by their paths in `/proc`. So nobody finds one by its soname, and one `dlopen`
 //!    loads them all in the linker's own order.
 //! 3. **Open**, with `RTLD_DEEPBIND`, so that a host which has the same library does not capture

@@ -40,7 +40,7 @@ pub(crate) struct Source {
     pub is_whole: bool,
     /// It has the process's number and not `self`, so that a debugger can open it too.
     pub copy_name: CString,
-    /// The names of the copies that it needs.
+    /// What the linker knows the libraries that it needs by, in the order of its `DT_NEEDED`.
     needs: OnceLock<Vec<CString>>,
     memory: MemoryFile,
     file_name: CString,

@@ -27,6 +27,8 @@ pub(crate) struct Lists {
     /// Each with an address in the file that registered it.
     pub at_exit: Vec<((Function, Word), Word)>,
     finalisers: Vec<(Function, Word)>,
+    /// Whether some of those could take long.
+    has_own_finalisers: bool,
     pub at_quick_exit: Vec<(Function, Word)>,
     pub at_fork: Vec<AtFork>,
 }
@@ -38,9 +40,16 @@ impl Lists {
     /// Adds those of a file that has just been loaded at `addresses`, the last to run first.
     ///
     /// What its constructors registered ends with it, since its users' finalisers may need its statics.
-    pub fn add_finalisers(&mut self, addresses: &Range<usize>, finalisers: Vec<Function>) {
-        let own = self.at_exit.extract_if(.., |(_, file)| addresses.contains(file)).map(|(entry, _)| entry);
-        self.finalisers.extend(own.chain(finalisers.into_iter().map(|finaliser| (finaliser, 0))));
+    pub fn add_finalisers(&mut self, addresses: &Range<usize>, finalisers: Vec<Function>, are_boilerplate: bool) {
+        let own: Vec<_> = self.at_exit.extract_if(.., |(_, file)| addresses.contains(file)).collect();
+        self.has_own_finalisers |= !are_boilerplate || !own.is_empty();
+        self.finalisers.extend(own.into_iter().map(|(entry, _)| entry));
+        self.finalisers.extend(finalisers.into_iter().map(|finaliser| (finaliser, 0)));
+    }
+
+    /// Whether all that is to run at the end is known to return at once.
+    pub fn are_boilerplate(&self) -> bool {
+        self.at_exit.is_empty() && !self.has_own_finalisers
     }
 
     /// Finalisers run last, as they do when a process exits.

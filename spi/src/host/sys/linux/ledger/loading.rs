@@ -1,16 +1,19 @@
 //! How an image gets a library: as a copy of its own where that can be.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::Ledger;
+use super::members::Member;
 use crate::host::base::Unfit;
 use crate::host::sys::linux::family::{Family, Plan, Setting, Shared, Source};
 use crate::host::sys::linux::imports::Word;
 use crate::host::sys::linux::libraries;
-use crate::host::sys::linux::objects::{LinkMap, Variable};
+use crate::host::sys::linux::objects::Variable;
 
 /// What a name leads to.
 pub(crate) enum Library {
@@ -20,14 +23,33 @@ pub(crate) enum Library {
     Absent,
 }
 
+/// Which part of its own scope a caller searches.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Search {
+    Private,
+    AfterCaller,
+}
+
 impl Ledger {
-    /// A handle that finds the symbols of the connector and of what it links, from its constructors on.
+    /// A handle that finds the symbols of the connector and of what it links.
     pub fn scope(&self) -> Option<Word> {
-        // SAFETY: glibc stays open, and the connector is loaded while its code calls. A handle is its `link_map`.
-        let loading = || unsafe { LinkMap::of(*libraries::glibc().first()?).find(&self.source.copy_name) };
-        let opened = || self.handle.get().copied();
-        // It is renamed once it is open.
-        opened().or_else(|| Some(std::ptr::from_ref(loading()?).expose_provenance())).or_else(opened)
+        self.handle.get().copied()
+    }
+
+    /// The first definition in the scope of the `dlopen` that loaded the file with `caller`.
+    pub fn look_up_around(&self, caller: Word, search: Search, find: impl Fn(Word) -> Option<Word>) -> Option<Word> {
+        let caller = self.members.at(caller).unwrap_or(&self.source);
+        let mut names = self.members.search_order(caller);
+        match search {
+            Search::Private => names.retain(|name| self.members.called(name).is_some()),
+            Search::AfterCaller => _ = names.drain(..=names.iter().position(|name| **name == *caller.copy_name)?),
+        }
+        names.into_iter().find_map(|name| {
+            let address = libraries::with_handle(OsStr::from_bytes(name.to_bytes()).as_ref(), &find)??;
+            // A handle also finds what its library needs, which may be the caller, or come later.
+            let own_addresses = self.members.called(name).and_then(Member::addresses);
+            own_addresses.is_none_or(|own| own.contains(&address)).then_some(address)
+        })
     }
 
     /// For a `dlopen` that returns to `caller`.
@@ -62,16 +84,14 @@ impl Ledger {
         }
     }
 
-    /// Ends what `Members::start_loading` began.
+    /// Runs the constructors of `file` and of what it needs, unless they have run.
     ///
     /// # Safety
     ///
-    /// As for `Members::finish_loading`.
-    pub unsafe fn finish_loading(&self, opened: &Source, handle: Word) {
+    /// The image stays mapped meanwhile.
+    pub unsafe fn construct(&self, file: &Source) {
         // SAFETY: the caller's promise.
-        for (addresses, finalisers) in unsafe { self.members.finish_loading(opened, handle) } {
-            self.handlers.0.locked().add_finalisers(&addresses, finalisers);
-        }
+        unsafe { self.constructors.run(file, &self.members, &self.handlers) }
     }
 
     /// Those outside the image, which `family` could leave a pointer in. `handle` has its scope.

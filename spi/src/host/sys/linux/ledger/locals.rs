@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use libc::pthread_key_t as Key;
 
@@ -25,12 +25,13 @@ pub(crate) struct Locals {
     gate: Arc<Gate>,
     pub keys: Mutex<BTreeMap<Key, Option<Destructor>>>,
     pub next: AtomicU32,
+    has_had_destructors: AtomicBool,
 }
 
 /// What one thread has for one image.
 pub(crate) struct ThreadValues {
     image: Arc<Locals>,
-    pub destructors: Vec<(Destructor, Word)>,
+    destructors: Vec<(Destructor, Word)>,
     pub values: Vec<(Key, Cell<Word>)>,
 }
 
@@ -47,11 +48,20 @@ fn with_thread_values<T>(work: impl FnOnce(&mut Vec<ThreadValues>) -> Option<T>)
 
 impl Locals {
     pub fn new(gate: Arc<Gate>) -> Arc<Self> {
-        Arc::new(Self { gate, keys: Mutex::default(), next: AtomicU32::new(1) })
+        Arc::new(Self { gate, keys: Mutex::default(), next: AtomicU32::new(1), has_had_destructors: false.into() })
     }
 
     pub fn keys(&self) -> u64 {
         self.keys.locked().len() as u64
+    }
+
+    pub fn has_had_destructors(&self) -> bool {
+        self.has_had_destructors.load(Ordering::Relaxed)
+    }
+
+    pub fn add_destructor(self: &Arc<Self>, destructor: Destructor, value: Word) -> c_int {
+        self.has_had_destructors.store(true, Ordering::Relaxed);
+        self.update(|own| own.destructors.push((destructor, value)))
     }
 
     pub fn update(self: &Arc<Self>, work: impl FnOnce(&mut ThreadValues)) -> c_int {

@@ -1,23 +1,19 @@
 //! The files that make up an image: its connector, and its private libraries.
 //!
-//! The list only grows, and has no lock. Every wrapper reads it, and a thread that adds to it
-//! calls the linker, whose lock is held by any constructor that opens a library.
+//! The list only grows, and has no lock, since every wrapper reads it.
 
 use std::ffi::{CStr, c_char};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::handlers::Function;
 use crate::host::sys::linux::family::{Family, Source};
 use crate::host::sys::linux::imports::{Word, pointer};
-use crate::host::sys::linux::objects::{self, LinkMap};
+use crate::host::sys::linux::objects::LinkMap;
 use crate::host::sys::linux::{libraries, tls_descriptors};
 
 pub(crate) struct Members {
     first: Generation,
-    /// How many calls of the linker are loading some.
-    loads: AtomicUsize,
 }
 
 /// One family, in one image.
@@ -34,6 +30,8 @@ pub(crate) struct Member {
     /// The one reference that the image's own calls of `dlopen` have to it.
     handle: OnceLock<Word>,
     is_global: AtomicBool,
+    pub has_started: AtomicBool,
+    pub has_listed_finalisers: AtomicBool,
 }
 
 struct Loaded {
@@ -43,9 +41,6 @@ struct Loaded {
     linkers_name: Word,
 }
 
-/// Where a file is, and its finalisers, the last to run first.
-pub(crate) type Ending = (Range<usize>, Vec<Function>);
-
 impl Generation {
     fn new(family: Arc<Family>) -> Self {
         let member = |source: &Arc<Source>| Member {
@@ -53,6 +48,8 @@ impl Generation {
             loaded: OnceLock::new(),
             handle: OnceLock::new(),
             is_global: false.into(),
+            has_started: false.into(),
+            has_listed_finalisers: false.into(),
         };
         Self { members: family.copies.iter().map(member).collect(), family, next: OnceLock::new() }
     }
@@ -65,7 +62,7 @@ impl Generation {
 
 impl Members {
     pub fn new(family: Arc<Family>) -> Self {
-        Self { first: Generation::new(family), loads: 0.into() }
+        Self { first: Generation::new(family) }
     }
 
     pub fn generations(&self) -> impl Iterator<Item = &Generation> {
@@ -78,21 +75,17 @@ impl Members {
 
     /// Those that are loaded, the connector first.
     pub fn mapped(&self) -> impl Iterator<Item = (&Source, Range<usize>)> {
-        self.all().filter_map(|member| Some((&*member.source, member.loaded.get()?.addresses.clone())))
+        self.all().filter_map(|member| Some((&*member.source, member.addresses()?)))
     }
 
     pub fn called(&self, name: &CStr) -> Option<&Member> {
         self.all().find(|member| member.source.is_called(name.to_bytes()))
     }
 
-    /// The file that has `address`. During its constructors, only the linker knows.
+    /// The file that has `address`.
     #[inline]
     pub fn at(&self, address: Word) -> Option<&Source> {
-        // Read first: a load is over only once its members are listed.
-        let is_loading = self.loads.load(Ordering::Acquire) > 0;
-        let listed = self.mapped().find(|(_, addresses)| addresses.contains(&address)).map(|(source, _)| source);
-        let ask = || objects::find_map(|object| object.has(address, 0).then(|| self.called(object.name())))?;
-        listed.or_else(|| Some(&*is_loading.then(ask)??.source))
+        self.mapped().find(|(_, addresses)| addresses.contains(&address)).map(|(source, _)| source)
     }
 
     pub fn has_handle(&self, handle: Word) -> bool {
@@ -106,52 +99,60 @@ impl Members {
         scopes.filter_map(find).find(|&address| self.at(address).is_some())
     }
 
-    pub fn start_loading(&self) {
-        self.loads.fetch_add(1, Ordering::AcqRel);
-    }
-
-    /// Lists `opened` and what it needs. Returns those that are new, the last to end first.
-    ///
-    /// # Safety
-    ///
-    /// `handle` is what `dlopen` gave for `opened`. Unless it is zero, it stays open until [`Self::close`].
-    pub unsafe fn finish_loading(&self, opened: &Source, handle: Word) -> Vec<Ending> {
-        let mut endings = Vec::new();
-        if handle != 0 {
-            // SAFETY: the caller's promise.
-            unsafe { self.list(&opened.copy_name, LinkMap::of(handle), &mut Vec::new(), &mut endings) };
+    /// The names of all that the `dlopen` which loaded `file` has in its scope, in the order of the linker's search.
+    pub fn search_order<'a>(&'a self, file: &'a Source) -> Vec<&'a CStr> {
+        let has_file = |family: &&Arc<Family>| family.copies.iter().any(|copy| std::ptr::eq(&**copy, file));
+        let family = self.generations().map(|generation| &generation.family).find(has_file);
+        let mut names = vec![family.map_or(file, |family| &family.copies[0]).copy_name.as_c_str()];
+        let mut next = 0;
+        while let Some(&name) = names.get(next) {
+            for need in self.called(name).iter().flat_map(|member| member.source.needs()) {
+                if !names.contains(&need.as_c_str()) {
+                    names.push(need);
+                }
+            }
+            next += 1;
         }
-        self.loads.fetch_sub(1, Ordering::AcqRel);
-        endings
+        names
     }
 
-    /// Depth first, so that a library's finalisers run after those of its users.
+    /// `file` and all the members that it needs, each after its own needs. The linker constructs them in this order.
+    pub fn needed_by(&self, file: &Source) -> Vec<&Member> {
+        let mut sorted = Vec::new();
+        self.sort(&file.copy_name, &mut Vec::new(), &mut sorted);
+        sorted
+    }
+
+    fn sort<'a>(&'a self, name: &CStr, seen: &mut Vec<&'a CStr>, sorted: &mut Vec<&'a Member>) {
+        let Some(member) = self.called(name).filter(|_| !seen.contains(&name)) else { return };
+        seen.push(&member.source.copy_name);
+        for need in member.source.needs().iter().rev() {
+            self.sort(need, seen, sorted);
+        }
+        sorted.push(member);
+    }
+
+    /// Notes where `opened` and what it needs have been mapped. None of their code has run yet.
     ///
     /// # Safety
     ///
-    /// `any` is open, and keeps the copy called `name` loaded and relocated until [`Self::close`].
-    unsafe fn list<'a>(&'a self, name: &'a CStr, any: &LinkMap, seen: &mut Vec<&'a CStr>, into: &mut Vec<Ending>) {
-        let is_new = |member: &&Member| member.loaded.get().is_none() && !seen.contains(&name);
-        let Some(Member { source, loaded, .. }) = self.called(name).filter(is_new) else { return };
-        seen.push(name);
-        // SAFETY: the caller's promise, which covers what that copy needs.
-        unsafe {
-            source.needs().iter().for_each(|need| self.list(need, any, seen, into));
-            // Another thread may have listed it since, and renamed it.
-            let Some(map) = any.find(name) else { return };
-            tls_descriptors::correct(map);
-            let addresses = map.base..map.base + source.facts.extent as usize;
+    /// `handle` is what `dlopen` gave for `opened`, and stays open until [`Self::close`].
+    pub unsafe fn note_loaded(&self, opened: &Source, handle: Word) {
+        for Member { source, loaded, .. } in self.needed_by(opened) {
+            // SAFETY: the caller's promise, which covers what that copy needs.
+            let find = || unsafe { LinkMap::of(handle).find(&source.copy_name) };
+            // It is not found if it has been listed, and so renamed.
+            let Some(map) = loaded.get().is_none().then(find).flatten() else { continue };
+            // SAFETY: `dlopen` has relocated all of them.
+            unsafe { tls_descriptors::correct(map) };
             let new = Loaded {
-                addresses: addresses.clone(),
+                addresses: map.base..map.base + source.facts.extent as usize,
                 map: std::ptr::from_ref(map).expose_provenance(),
                 linkers_name: map.name.load(Ordering::Acquire).expose_provenance(),
             };
-            if loaded.set(new).is_ok() {
-                into.push((addresses, finalisers(source, map.base)));
-                // A debugger that has read the copy would take a new name for another library.
-                if !source.is_whole {
-                    map.name.store(source.shown_name(), Ordering::Release);
-                }
+            // A debugger that has read the copy would take a new name for another library.
+            if loaded.set(new).is_ok() && !source.is_whole {
+                map.name.store(source.shown_name(), Ordering::Release);
             }
         }
     }
@@ -173,6 +174,10 @@ impl Members {
 }
 
 impl Member {
+    pub fn addresses(&self) -> Option<Range<usize>> {
+        self.loaded.get().map(|loaded| loaded.addresses.clone())
+    }
+
     /// Takes over a reference that `dlopen` gave for it.
     ///
     /// # Safety
@@ -184,21 +189,5 @@ impl Member {
             unsafe { libraries::close(handle) };
         }
         self.is_global.fetch_or(is_global, Ordering::AcqRel);
-    }
-}
-
-/// The last to run first.
-///
-/// # Safety
-///
-/// `source` is mapped at `base`, and relocated.
-unsafe fn finalisers(source: &Source, base: usize) -> Vec<Function> {
-    let finalisers = &source.facts.finalisers;
-    let (array, size) = (base + finalisers.array.0 as usize, finalisers.array.1 as usize);
-    // SAFETY: these are the addresses that the linker would have read and called.
-    unsafe {
-        let listed = (0..size / size_of::<Word>()).map(|index| pointer::<Word>(array).add(index).read_unaligned());
-        let all = finalisers.last.map(|last| base + last as usize).into_iter().chain(listed);
-        all.filter_map(|address| std::mem::transmute::<*mut (), Option<Function>>(pointer(address))).collect()
     }
 }

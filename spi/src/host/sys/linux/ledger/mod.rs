@@ -2,6 +2,7 @@
 
 mod blocks;
 mod children;
+mod constructors;
 pub(super) mod descriptors;
 pub(super) mod handlers;
 pub(super) mod kept;

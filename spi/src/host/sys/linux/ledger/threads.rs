@@ -1,12 +1,13 @@
 //! Threads. One is gone when the kernel says so: its destructors run after its function returns.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use libc::{pid_t, pthread_t};
 
 use crate::fork::Mutex;
-use crate::host::base::{Root, RootKind};
+use crate::host::base::{RetiredThread, Root, RootKind};
 use crate::host::sys::linux::retire::Seat;
 use crate::host::sys::linux::symbols::Symbols;
 use crate::host::sys::linux::tasks::{TICKS_PER_SECOND, has_ended, name_in, started_after, this_thread, ticks};
@@ -38,6 +39,45 @@ pub(crate) struct Thread {
     inherited_name: String,
     has_named_itself: AtomicBool,
     pub seat: Seat,
+}
+
+/// Running threads that one place or one library has started.
+struct Pool {
+    /// Of the first.
+    origin: String,
+    library: Option<String>,
+    threads: Vec<Arc<Thread>>,
+}
+
+impl Pool {
+    fn describe(&self) -> String {
+        const SHOWN: usize = 4;
+        let (origin, count) = (&self.origin, self.threads.len());
+        let names: BTreeSet<_> = self.threads.iter().filter_map(|thread| thread.name()).collect();
+        let shown: Vec<_> = names.iter().take(SHOWN).map(|name| format!("`{name}`")).collect();
+        let shown = shown.join(", ") + if names.len() > SHOWN { " and others" } else { "" };
+        match (count, names.len()) {
+            (1, 0) => format!("an unnamed thread, started {origin}, is still running"),
+            (1, _) => format!("thread {shown}, started {origin}, is still running"),
+            (_, 0) => format!("{count} unnamed threads, started {origin}, are still running"),
+            (_, _) => format!("{count} threads ({shown}), started {origin}, are still running"),
+        }
+    }
+
+    fn advice(&self, may_retire: bool) -> &'static str {
+        let was_refused = self.threads.iter().any(|thread| thread.seat.was_refused());
+        if !may_retire {
+            "stop it in a release hook, or if a dependency keeps it add `release_hook!(unmoor_spi::RetireIdleThreads)`"
+        } else if was_refused && self.library.is_some() {
+            "that library's threads cannot be retired: call its shutdown function in a release hook, or use it from a \
+             parent connector, which is loaded once"
+        } else if was_refused {
+            "it waits within a call of the host, a parent or glibc, or with little stack left, and cannot be retired: \
+             stop it in a release hook"
+        } else {
+            "threads are retired only when all are idle and no other root is left: stop a busy one in a release hook"
+        }
+    }
 }
 
 impl List {
@@ -95,25 +135,30 @@ impl Threads {
         own.inspect(|entry| entry.thread.has_named_itself.store(true, Ordering::Relaxed));
     }
 
+    /// One root for each place that has started threads, so that a pool has one line.
     pub fn roots(&self, connector: &str, symbols: &Symbols<'_>, may_retire: bool) -> Vec<Root> {
-        let root = |thread: &Arc<Thread>| {
-            let subject = thread.name().map_or("an unnamed thread".to_owned(), |name| format!("thread `{name}`"));
-            let origin = thread.origin.get_or_init(|| symbols.origin(&thread.creator));
-            let detail = format!("{subject}, started {origin}, is still running");
-            let advice = match may_retire {
-                false => {
-                    "stop it in a release hook, or if a dependency keeps it add `release_hook!(unmoor_spi::RetireIdleThreads)`"
-                }
-                true if thread.seat.was_refused() => {
-                    "it waits within a call of the host, a parent or glibc, or with little stack left, and cannot be retired: stop it in a release hook"
-                }
-                true => {
-                    "threads are retired only when all are idle and no other root is left: stop a busy one in a release hook"
-                }
-            };
-            Root::new(RootKind::Thread, connector, detail, advice)
+        let mut pools: Vec<Pool> = Vec::new();
+        for thread in self.alive() {
+            let library = symbols.library(&thread.creator);
+            let origin = thread.origin.get_or_init(|| symbols.origin(&thread.creator)).clone();
+            let is_same = |pool: &&mut Pool| pool.origin == origin || (library.is_some() && pool.library == library);
+            match pools.iter_mut().find(is_same) {
+                Some(pool) => pool.threads.push(thread),
+                None => pools.push(Pool { origin, library, threads: vec![thread] }),
+            }
+        }
+        let root = |pool: &Pool| Root::new(RootKind::Thread, connector, pool.describe(), pool.advice(may_retire));
+        pools.iter().map(root).collect()
+    }
+
+    /// It reads no debug information, which would take longer than the rest of a release.
+    pub fn frozen(&self, connector: &str, symbols: &Symbols<'_>) -> Vec<RetiredThread> {
+        let describe = |thread: &Arc<Thread>| RetiredThread {
+            connector: connector.to_owned(),
+            name: thread.name(),
+            library: symbols.library(&thread.creator),
         };
-        self.alive().iter().map(root).collect()
+        self.alive().iter().filter(|thread| thread.seat.is_frozen()).map(describe).collect()
     }
 
     /// Frees the stacks of threads that nobody joined.

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use super::constructors::Constructors;
 use super::members::Members;
 use super::{blocks, children, descriptors, handlers, kept, linker, locals, mappings, signals, streams, threads};
 use crate::fork::generation::{generation, has_loss_since};
@@ -24,11 +25,12 @@ pub(crate) struct Ledger {
     /// The connector's own file, which is the first of `members`.
     pub source: Arc<Source>,
     pub members: Members,
+    pub(super) constructors: Constructors,
     /// Whether a shared library could free or keep what is the image's, unseen.
     pub uses_shared_libraries: bool,
     pub gate: Arc<Gate>,
     pub thunks: Table,
-    /// The linker's, once its constructors have run.
+    /// The linker's, from before its constructors run.
     pub handle: OnceLock<usize>,
     pub heap: Heap,
     pub threads: threads::Threads,
@@ -61,6 +63,7 @@ impl Ledger {
             manifest,
             source: family.copies[0].clone(),
             members: Members::new(family),
+            constructors: Constructors::default(),
             uses_shared_libraries,
             gate,
             thunks,

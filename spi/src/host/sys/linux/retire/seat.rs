@@ -11,6 +11,7 @@ use super::sleep::Sleep;
 use crate::host::sys::linux::arch::{self, Context};
 use crate::host::sys::linux::imports::Word;
 use crate::host::sys::linux::thread_state::{forbid_cancellation, is_in_ledger, stack_bottom};
+use crate::host::sys::linux::wiping::wipe_stack;
 
 const FREE: u32 = 0;
 const ASKED: u32 = 1;
@@ -56,7 +57,9 @@ impl Seat {
         SEAT.set(self);
         self.bottom.store(stack_bottom().unwrap_or(usize::MAX), SeqCst);
         // SAFETY: the caller's promise.
-        unsafe { arch::call_with_way_out(argument, routine, self.start.as_ptr()) }
+        let result = unsafe { arch::call_with_way_out(argument, routine, self.start.as_ptr()) };
+        wipe_stack(self.bottom.load(SeqCst));
+        result
     }
 
     /// Whether none of the image's code can run on it, unless it is thawed.

@@ -5,6 +5,8 @@
 //! cancellation point only where its function is one; and if a signal handler may call that function,
 //! it neither calls `malloc` nor takes a lock that the interrupted code could hold.
 
+use std::sync::Arc;
+
 use crate::host::sys::linux::imports::{Treatment, Word, pointer};
 use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::kept::Subject;
@@ -45,6 +47,16 @@ impl Call {
     pub fn note<T>(self, work: impl FnOnce(&Ledger) -> T) -> Option<T> {
         // SAFETY: the port has a `Ledger` or null, and keeps it alive meanwhile.
         in_ledger(|| self.binding().port.with(|ledger| unsafe { ledger.cast::<Ledger>().as_ref() }.map(work)))
+    }
+
+    /// The ledger, for work that blocks or runs the image's code.
+    pub fn ledger(self) -> Option<Arc<Ledger>> {
+        // SAFETY: the port has the pointer of an `Arc`, and keeps that alive meanwhile.
+        self.binding().port.with(|ledger| unsafe {
+            let ledger = std::ptr::NonNull::new(ledger.cast_mut())?.cast::<Ledger>().as_ptr();
+            Arc::increment_strong_count(ledger);
+            Some(Arc::from_raw(ledger))
+        })
     }
 
     /// As [`Self::note`], for something that the call made. If it returns to another library, which

@@ -11,7 +11,7 @@ use super::call::{Call, Functions, wrap};
 use crate::host::sys::linux::family::{Shared, Source};
 use crate::host::sys::linux::imports::{Word, int, pointer};
 use crate::host::sys::linux::ledger::Ledger;
-use crate::host::sys::linux::ledger::loading::Library;
+use crate::host::sys::linux::ledger::loading::{Library, Search};
 use crate::host::sys::linux::libraries::{self, Sharing};
 use crate::host::sys::linux::objects::{self, LinkMap, Variable};
 use crate::host::sys::linux::residue::{Mark, Residue};
@@ -19,25 +19,13 @@ use crate::host::sys::linux::thread_state::uncancelled;
 use crate::host::sys::linux::tls_descriptors;
 
 pub(super) fn functions() -> Functions {
-    let mut functions = wrap! {
+    wrap! {
         "dlopen" => open,
         "dlclose" => close,
         "dlsym dlvsym" => look_up,
         "dladdr dladdr1" => describe,
-    };
-    if tls_descriptors::may_be_stale() {
-        // glibc leaves it to the profiler. The real function is never called, so any will do.
-        functions.extend(wrap! { "__gmon_start__=getpid" => before_constructors });
+        "dlinfo" => inform,
     }
-    functions
-}
-
-extern "C" fn before_constructors(call: Call) {
-    // SAFETY: glibc stays open. The linker is initialising the caller's file, and so has relocated all.
-    let correct = |file: &Source| unsafe {
-        LinkMap::of(*libraries::glibc().first()?).find(&file.copy_name).map(|file| tls_descriptors::correct(file))
-    };
-    call.note(|ledger| ledger.members.at(call.caller()).and_then(correct));
 }
 
 impl Call {
@@ -100,19 +88,21 @@ unsafe fn open_private(call: Call, copy: &Arc<Source>, flags: c_int) -> Word {
         if is_connector {
             return open_itself(call, &copy.copy_name, flags);
         }
-        call.note(|ledger| ledger.members.start_loading());
         // The process's global scope is no place for what will go.
         let handle = call.open(&copy.copy_name, flags & !(RTLD_GLOBAL | RTLD_NODELETE) | RTLD_DEEPBIND);
-        call.note(|ledger| {
-            ledger.finish_loading(copy, handle);
-            let Some(member) = ledger.members.called(&copy.copy_name).filter(|_| handle != 0) else { return };
+        let Some(ledger) = call.ledger().filter(|_| handle != 0) else { return handle };
+        ledger.members.note_loaded(copy, handle);
+        if let Some(member) = ledger.members.called(&copy.copy_name) {
             member.keep(handle, flags & RTLD_GLOBAL != 0);
-            let family = ledger.members.generations().map(|generation| &generation.family);
-            for family in family.filter(|family| Arc::ptr_eq(&family.copies[0], copy)) {
-                let variables = ledger.imported_variables(family, handle);
-                ledger.linker.0.locked().variables.extend(variables);
-            }
-        });
+        }
+        let families = ledger.members.generations().map(|generation| &generation.family);
+        for family in families.filter(|family| Arc::ptr_eq(&family.copies[0], copy)) {
+            let variables = ledger.imported_variables(family, handle);
+            ledger.linker.0.locked().variables.extend(variables);
+        }
+        ledger.construct(copy);
+        // A call that succeeds leaves no error, whatever failed in a constructor.
+        libc::dlerror();
         handle
     }
 }
@@ -147,13 +137,17 @@ unsafe extern "C-unwind" fn look_up(call: Call, handle: Word, name: Word, versio
     // SAFETY: these are the image's arguments, or a handle of its own.
     let find = |scope| Some(unsafe { call.forward([scope, name, version]) }).filter(|&address| address != 0);
     // The linker takes the host for the caller, so it searches no scope of the image's.
-    let connector = call.note(Ledger::scope).flatten();
-    let private = || call.note(|ledger| ledger.members.look_up(connector, find)).flatten();
+    let global = || call.note(|ledger| ledger.members.look_up(ledger.scope(), find)).flatten();
+    let local = |after| call.note(|ledger| ledger.look_up_around(call.caller(), after, find)).flatten();
+    let linked = || find(call.note(Ledger::scope).flatten()?);
+    // glibc comes last in any process. Asking it also leaves the right `dlerror`.
+    let last = || libraries::glibc().iter().find_map(|&part| find(part));
     let found = match pointer(handle) {
-        libc::RTLD_NEXT => find(handle).or_else(|| find(connector?)),
+        libc::RTLD_NEXT => local(Search::AfterCaller).or_else(last),
+        libc::RTLD_DEFAULT => global().or_else(|| local(Search::Private)).or_else(|| find(handle)).or_else(linked),
         // SAFETY: it is the image's argument, and so an open handle. The program's has no name.
-        own if own != libc::RTLD_DEFAULT && !unsafe { LinkMap::of(handle) }.file().is_empty() => find(handle),
-        _ => private().or_else(|| find(handle)).or_else(|| find(connector?)),
+        _ if unsafe { LinkMap::of(handle) }.file().is_empty() => global().or_else(|| find(handle)).or_else(linked),
+        _ => find(handle),
     };
     let Some(address) = found else { return 0 };
     // SAFETY: a name that was found is a C string.
@@ -173,7 +167,7 @@ unsafe extern "C-unwind" fn look_up(call: Call, handle: Word, name: Word, versio
     call.note(treat).unwrap_or(address)
 }
 
-/// During its constructors a file still goes by the name of its copy, and may look for its data beside itself.
+/// Under a debugger a file goes by the name of its copy, and it may look for its data beside itself.
 unsafe extern "C-unwind" fn describe(call: Call, address: Word, info: Word, extra: Word, flags: Word) -> c_int {
     // SAFETY: these are the image's arguments. A member's name lasts as long as the image.
     unsafe {
@@ -182,5 +176,24 @@ unsafe extern "C-unwind" fn describe(call: Call, address: Word, info: Word, extr
             (*pointer::<libc::Dl_info>(info)).dli_fname = name;
         }
         is_found
+    }
+}
+
+/// The linker's `$ORIGIN` for a copy is in `/proc`.
+unsafe extern "C-unwind" fn inform(call: Call, handle: Word, request: Word, answer: Word) -> c_int {
+    let folder = |ledger: &Ledger| {
+        // SAFETY: it is the image's argument, and so an open handle.
+        let member = ledger.members.called(unsafe { LinkMap::of(handle) }.file())?;
+        CString::new(member.source.path().parent()?.as_os_str().as_bytes()).ok()
+    };
+    // SAFETY: these are the image's arguments, and that request comes with room for a path.
+    unsafe {
+        let result = int(call.forward([handle, request, answer]));
+        if int(request) == libc::RTLD_DI_ORIGIN
+            && let Some(folder) = call.note(folder).flatten()
+        {
+            libc::strcpy(pointer(answer), folder.as_ptr());
+        }
+        result
     }
 }

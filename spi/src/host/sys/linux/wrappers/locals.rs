@@ -30,7 +30,7 @@ fn with_locals(call: Call, work: impl FnOnce(&Arc<Locals>) -> c_int) -> c_int {
 }
 
 extern "C" fn at_thread_exit(call: Call, destructor: Destructor, value: Word) -> c_int {
-    with_locals(call, |locals| locals.update(|own| own.destructors.push((destructor, value))))
+    with_locals(call, |locals| locals.add_destructor(destructor, value))
 }
 
 extern "C" fn create(call: Call, key: &mut std::mem::MaybeUninit<Key>, destructor: Option<Destructor>) -> c_int {

@@ -1,0 +1,68 @@
+//! Erasing what a job wrote in memory that the process will use again.
+//!
+//! A process that ends takes its keys and passwords with it. An image's own heap and mappings go back to the
+//! kernel too, but `malloc` and glibc's cache of stacks give their memory to the next job as it is.
+
+use std::ops::Range;
+
+use super::arch::page_size;
+use super::imports::pointer;
+use super::pages::whole_pages;
+use super::thread_state::stack_bottom;
+
+/// From here on, dropping pages is cheaper than writing to them, and some may never have been touched.
+const LARGE: usize = 1 << 20;
+
+const FRAME: usize = 2048;
+
+/// For a signal's handler, and for what `wipe_frames` needs beside its array.
+const SPARE_STACK: usize = 8 << 10;
+
+/// # Safety
+///
+/// It is writable private memory, whose content nobody needs.
+pub(super) unsafe fn wipe(block: Range<usize>) {
+    let pages = whole_pages(&block);
+    // SAFETY: the caller's promise.
+    unsafe {
+        let zero = |range: Range<usize>| libc::explicit_bzero(pointer(range.start), range.len());
+        if block.len() >= LARGE && libc::madvise(pointer(pages.start), pages.len(), libc::MADV_DONTNEED) == 0 {
+            zero(block.start..pages.start);
+            zero(pages.end..block.end);
+        } else {
+            zero(block);
+        }
+    }
+}
+
+/// Runs an image's code on a thread that is about to end, and wipes what that leaves on the stack.
+pub(crate) fn leaving_no_trace<T>(work: impl FnOnce() -> T) -> T {
+    #[inline(never)]
+    fn in_a_frame_of_its_own<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
+    let result = in_a_frame_of_its_own(work);
+    wipe_stack(stack_bottom().unwrap_or(usize::MAX));
+    result
+}
+
+/// Wipes the dead frames below the caller's, as deep as glibc keeps them when a thread ends.
+#[inline(always)]
+pub(super) fn wipe_stack(bottom: usize) {
+    let here = (&raw const bottom).addr();
+    let kept_by_glibc = libc::PTHREAD_STACK_MIN + 2 * page_size();
+    let end = here.saturating_sub(kept_by_glibc).max(bottom.saturating_add(SPARE_STACK));
+    if end < here {
+        wipe_frames(end);
+    }
+}
+
+#[inline(never)]
+fn wipe_frames(end: usize) {
+    let frame = [0_u8; FRAME];
+    if std::hint::black_box(&frame).as_ptr().addr() > end {
+        wipe_frames(end);
+    }
+    // Otherwise the call above could take this frame's place.
+    std::hint::black_box(&frame);
+}
