@@ -10,6 +10,9 @@ static GENERATION: AtomicU32 = AtomicU32::new(0);
 /// How many threads are within `fork`. A child finds at least one here, until it has noticed what it is.
 static FORKS_UNDER_WAY: AtomicU32 = AtomicU32::new(0);
 
+/// How many have ever entered it.
+static FORKS_BEGUN: AtomicU32 = AtomicU32::new(0);
+
 /// The process that those threads belong to.
 static PARENT: AtomicU32 = AtomicU32::new(0);
 
@@ -34,6 +37,13 @@ pub(crate) extern "C" fn of_host() -> u32 {
 pub(crate) extern "C" fn before_fork() {
     PARENT.store(std::process::id(), SeqCst);
     FORKS_UNDER_WAY.fetch_add(1, SeqCst);
+    FORKS_BEGUN.fetch_add(1, SeqCst);
+}
+
+/// `None` during a fork. If two calls give one number, no child was made between them.
+pub(crate) fn forks_begun() -> Option<u32> {
+    let begun = FORKS_BEGUN.load(SeqCst);
+    (FORKS_UNDER_WAY.load(SeqCst) == 0).then_some(begun)
 }
 
 pub(crate) extern "C" fn in_parent() {

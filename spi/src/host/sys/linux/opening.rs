@@ -34,6 +34,8 @@ impl PrivateCopy {
             Ok(library) => library.into_raw().expose_provenance(),
             Err(error) => {
                 process::remove(&ledger);
+                // The linker may have run a function of the image's, to choose between versions of a symbol.
+                ledger.identity.sweep();
                 return Err(self.explain(entry::linker_message(error)));
             }
         };

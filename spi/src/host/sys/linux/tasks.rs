@@ -17,6 +17,10 @@ pub(super) fn ticks() -> u64 {
     now.tv_sec as u64 * TICKS_PER_SECOND + now.tv_nsec as u64 * TICKS_PER_SECOND / 1_000_000_000
 }
 
+pub(super) fn this_process() -> pid_t {
+    std::process::id().cast_signed()
+}
+
 pub(super) fn this_thread() -> pid_t {
     rustix::thread::gettid().as_raw_pid()
 }
@@ -48,16 +52,21 @@ pub(super) fn process_of(descriptor: libc::c_int) -> Option<pid_t> {
     information.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok()).filter(|&id| id > 0)
 }
 
-/// Whether one of the process's three interval timers will send a signal.
+/// The signals that a thread blocks, with the first in the lowest bit.
+pub(super) fn blocked_signals(thread: pid_t) -> Option<u64> {
+    let status = read(&format!("/proc/self/task/{thread}/status"))?;
+    u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix("SigBlk:"))?.trim(), 16).ok()
+}
+
+/// Whether one of the process's three interval timers may send a signal.
 pub(super) fn is_a_timer_set() -> bool {
     [libc::ITIMER_REAL, libc::ITIMER_VIRTUAL, libc::ITIMER_PROF].into_iter().any(|which| {
         // SAFETY: zero is a valid `itimerval`, which the call fills in.
-        let left = unsafe {
+        unsafe {
             let mut timer: libc::itimerval = std::mem::zeroed();
-            libc::syscall(libc::SYS_getitimer, which, &raw mut timer);
-            timer.it_value
-        };
-        (left.tv_sec, left.tv_usec) != (0, 0)
+            let has_answer = libc::syscall(libc::SYS_getitimer, which, &raw mut timer) == 0;
+            !has_answer || (timer.it_value.tv_sec, timer.it_value.tv_usec) != (0, 0)
+        }
     })
 }
 

@@ -79,6 +79,16 @@ pub(super) fn forbid_cancellation() {
     pthread_setcanceltype(CANCEL_DEFERRED, &mut 0);
 }
 
+/// The signals that this thread blocks, with the first in the lowest bit.
+pub(super) fn signal_mask() -> u64 {
+    let mut mask = MaybeUninit::<libc::sigset_t>::zeroed();
+    // SAFETY: this only reads, and a set starts with the kernel's word.
+    unsafe {
+        libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), mask.as_mut_ptr());
+        mask.as_ptr().cast::<u64>().read()
+    }
+}
+
 /// No handler runs on this thread while one of these lives.
 pub(crate) struct SignalsBlocked {
     before: libc::sigset_t,

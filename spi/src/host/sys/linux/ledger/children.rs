@@ -1,6 +1,7 @@
 //! Child processes. One that nobody waits for would stay in the process table for good.
 
 use libc::pid_t;
+use rustix::io::Errno;
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
 use crate::host::base::{Root, RootKind};
@@ -33,7 +34,10 @@ impl Child {
         match Pid::from_raw(self.id).map(|id| uncancelled(|| waitid(WaitId::Pid(id), options))) {
             Some(Ok(None)) => State::Running,
             Some(Ok(Some(_))) => State::Ended,
-            _ => State::Gone,
+            Some(Err(Errno::CHILD)) | None => State::Gone,
+            // A filter on system calls has refused the question.
+            Some(Err(_)) if std::fs::exists(format!("/proc/{}", self.id)).is_ok_and(|exists| !exists) => State::Gone,
+            Some(Err(_)) => State::Running,
         }
     }
 
@@ -44,7 +48,7 @@ impl Child {
 }
 
 impl Children {
-    /// In the child of a `fork`, whose siblings they are.
+    /// They have all ended, or this is the child of a `fork`, whose siblings they are.
     pub fn forget_all(&self) {
         if let Some(mut children) = self.0.locked_if_used() {
             children.clear();
@@ -57,6 +61,18 @@ impl Children {
             children.retain(|child| child.id != id && child.wait(WaitIdOptions::NOWAIT) != State::Gone);
         }
         children.push(Child { id, since: ticks() });
+    }
+
+    /// After a call that may have waited for it. From then on, its id can go to somebody else's child.
+    pub fn forget_if_gone(&self, id: pid_t) {
+        if let Some(mut children) = self.0.locked_if_used().filter(|_| id > 0) {
+            children.retain(|child| child.id != id || child.wait(WaitIdOptions::NOWAIT) != State::Gone);
+        }
+    }
+
+    /// Those that it has not waited for, oldest first.
+    pub fn ids(&self) -> impl Iterator<Item = pid_t> + use<> {
+        self.all().into_iter().map(|child| child.id)
     }
 
     pub fn are_gone(&self) -> bool {
@@ -78,6 +94,7 @@ impl Children {
         for child in self.all().into_iter().filter(|child| child.is_replaced() == Some(false)) {
             child.wait(WaitIdOptions::empty());
         }
+        self.forget_all();
     }
 
     fn running(&self) -> impl Iterator<Item = Child> {

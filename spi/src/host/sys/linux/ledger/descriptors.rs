@@ -31,6 +31,9 @@ const NUMBERS: usize = 1 << 20;
 static OWNERS: [AtomicU64; NUMBERS] = [const { AtomicU64::new(0) }; NUMBERS];
 static WITNESSES: [AtomicI32; NUMBERS] = [const { AtomicI32::new(0) }; NUMBERS];
 
+/// Owns what the host keeps open for the sake of [file locks](super::locks). No image has its id.
+pub(super) static KEEPER: Descriptors = Descriptors::new(u32::MAX);
+
 #[derive(Clone, Copy, PartialEq)]
 enum Evidence {
     /// `F_SETSIG` with `SIGIO`, which an unmarked file sends anyway.
@@ -50,7 +53,7 @@ struct Entry {
 }
 
 pub(crate) struct Descriptors {
-    id: u32,
+    pub id: u32,
     /// Above every number that this image has had. Only the sweep needs it exact, and comes after all its code.
     ceiling: AtomicUsize,
     /// The same, for those with no evidence.
@@ -102,7 +105,7 @@ fn are_one_file(a: c_int, b: c_int) -> bool {
 /// # Safety
 ///
 /// Nobody else will use or close it.
-unsafe fn close(descriptor: c_int) -> bool {
+pub(super) unsafe fn close(descriptor: c_int) -> bool {
     // SAFETY: the caller's promise. glibc's own function is a cancellation point.
     unsafe { libc::syscall(libc::SYS_close, descriptor) == 0 }
 }
@@ -126,7 +129,7 @@ fn dismiss_witness(descriptor: c_int, entry: Entry) {
 }
 
 impl Descriptors {
-    pub fn new(id: u32) -> Self {
+    pub const fn new(id: u32) -> Self {
         Self { id, ceiling: AtomicUsize::new(0), unprovable_ceiling: AtomicUsize::new(0) }
     }
 
@@ -189,6 +192,17 @@ impl Descriptors {
         })
     }
 
+    /// Whether another of the image's descriptors has the description of this one, which is its own.
+    pub fn has_duplicate(&self, descriptor: c_int) -> bool {
+        let file = self.entry(descriptor).map(|entry| entry.inode);
+        let of_same_file = |&other: &c_int| other != descriptor && self.entry(other).map(|entry| entry.inode) == file;
+        // The mark is the description's, so a duplicate loses it too. Not every kernel can be asked.
+        control(descriptor, F_SETSIG, 0);
+        let has_duplicate = self.listed().filter(of_same_file).any(|other| control(other, F_GETSIG, 0) == 0);
+        control(descriptor, F_SETSIG, libc::SIGIO);
+        has_duplicate
+    }
+
     pub fn count(&self) -> u64 {
         self.listed().count() as u64
     }
@@ -207,13 +221,19 @@ impl Descriptors {
         numbers.filter(|&descriptor| self.unchanged(descriptor) == Some(Evidence::Nothing)).map(root).collect()
     }
 
+    /// `take_over` is offered each before it is closed, and says whether it has dealt with it.
+    ///
     /// # Safety
     ///
     /// The image is gone.
-    pub unsafe fn sweep(&self) -> u64 {
+    pub unsafe fn sweep(&self, take_over: impl Fn(c_int) -> bool) -> u64 {
         let mut closed = 0;
         for descriptor in self.listed() {
             let is_own = self.is_own(descriptor);
+            if is_own && take_over(descriptor) {
+                closed += 1;
+                continue;
+            }
             let take = |bits| (Entry::unpack(bits).owner == self.id).then_some(0);
             let Ok(bits) = OWNERS[descriptor as usize].fetch_update(SeqCst, SeqCst, take) else { continue };
             dismiss_witness(descriptor, Entry::unpack(bits));

@@ -88,6 +88,11 @@ impl Members {
         self.mapped().find(|(_, addresses)| addresses.contains(&address)).map(|(source, _)| source)
     }
 
+    /// Whether one of the files takes a symbol of this name from outside.
+    pub fn import(&self, name: &CStr) -> bool {
+        self.all().flat_map(|member| &member.source.facts.imports).any(|import| import.name.as_c_str() == name)
+    }
+
     pub fn has_handle(&self, handle: Word) -> bool {
         self.all().any(|member| member.handle.get() == Some(&handle))
     }

@@ -9,8 +9,8 @@ use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, Once};
 
-use super::Ledger;
 use super::handlers::{AtFork, Lists, Next};
+use super::{Ledger, locks};
 use crate::fork::{Mutex, generation};
 use crate::host::base::gate::Gate;
 use crate::host::sys::linux::thread_state::keeping_errno;
@@ -148,6 +148,7 @@ extern "C" fn finish<const IS_CHILD: bool>() {
 extern "C" fn in_child() {
     generation::in_child();
     keeping_errno(|| {
+        locks::forget_the_parents();
         for ledger in open_ledgers() {
             ledger.forget_the_parents();
         }

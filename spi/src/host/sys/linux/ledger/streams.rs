@@ -7,6 +7,7 @@ use super::descriptors::Descriptors;
 use crate::fork::Mutex;
 use crate::host::sys::linux::imports::{Word, pointer};
 use crate::host::sys::linux::thread_state::without_write_signals;
+use crate::host::sys::linux::wiping::wipe;
 use crate::panic::note;
 
 pub(crate) const DIRECTORY: u8 = 0;
@@ -19,6 +20,17 @@ unsafe extern "C" {
     fn funlockfile(stream: *mut libc::FILE);
     fn __fpending(stream: *mut libc::FILE) -> usize;
     fn __fsetlocking(stream: *mut libc::FILE, kind: c_int) -> c_int;
+}
+
+/// The part of `FILE` that old macros have made glibc's ABI.
+#[repr(C)]
+struct FileHead {
+    flags: c_int,
+    positions: [Word; 6],
+    buffer_start: Word,
+    buffer_end: Word,
+    links: [Word; 5],
+    descriptor: c_int,
 }
 
 /// By address. A named semaphore has the same one each time that it is opened.
@@ -63,8 +75,6 @@ impl Streams {
 ///
 /// It is an open stream that nothing will use again.
 unsafe fn close_file(stream: *mut libc::FILE, descriptor: c_int, descriptors: &Descriptors, connector: &str) {
-    /// Of `_fileno`, in the part of `FILE` that old macros have made glibc's ABI.
-    const DESCRIPTOR_OFFSET: usize = 112;
     const FSETLOCKING_BYCALLER: c_int = 2;
     // SAFETY: the caller's promise.
     unsafe {
@@ -80,7 +90,8 @@ unsafe fn close_file(stream: *mut libc::FILE, descriptor: c_int, descriptors: &D
             || (descriptors.is_own(descriptor)
                 && libc::poll(&mut poll, 1, 0) == 1
                 && without_write_signals(|| libc::fflush(stream)) == 0);
-        let is_disconnected = disconnect(stream.byte_add(DESCRIPTOR_OFFSET).cast(), descriptor);
+        wipe_buffer(stream);
+        let is_disconnected = disconnect_file(stream, descriptor);
         if is_locked {
             funlockfile(stream);
         }
@@ -96,6 +107,41 @@ unsafe fn close_file(stream: *mut libc::FILE, descriptor: c_int, descriptors: &D
             );
         }
     }
+}
+
+/// # Safety
+///
+/// It is an open stream.
+pub(crate) unsafe fn has_output(stream: *mut libc::FILE) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { __fpending(stream) > 0 }
+}
+
+/// Wipes the buffer that glibc made for it, unless output is waiting there.
+///
+/// # Safety
+///
+/// It is a stream that is about to be closed.
+pub(crate) unsafe fn wipe_buffer(stream: *mut libc::FILE) {
+    /// The buffer is the caller's, or a mapping of the file.
+    const IS_FOREIGN_BUFFER: c_int = 1;
+    // SAFETY: the caller's promise.
+    unsafe {
+        let head = &*stream.cast::<FileHead>();
+        if head.flags & IS_FOREIGN_BUFFER == 0 && head.buffer_start != 0 && !has_output(stream) {
+            wipe(head.buffer_start..head.buffer_end);
+        }
+    }
+}
+
+/// Keeps `fclose` from closing the stream's descriptor, and returns whether it could.
+///
+/// # Safety
+///
+/// It is a stream that nothing else is using.
+pub(crate) unsafe fn disconnect_file(stream: *mut libc::FILE, descriptor: c_int) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { disconnect(&raw mut (*stream.cast::<FileHead>()).descriptor, descriptor) }
 }
 
 /// Gives an object a number that no descriptor can have, if `field` is where it keeps its own.

@@ -1,12 +1,18 @@
 //! One image's ledger, with a part for each kind of resource.
 
+use std::ffi::c_int;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::constructors::Constructors;
+use super::identity::Identity;
+use super::masks::Masks;
 use super::members::Members;
-use super::{blocks, children, descriptors, handlers, kept, linker, locals, mappings, signals, streams, threads};
+use super::semaphores::Semaphores;
+use super::{
+    blocks, children, descriptors, handlers, kept, linker, locals, locks, mappings, signals, streams, threads,
+};
 use crate::fork::generation::{generation, has_loss_since};
 use crate::host::base::gate::Gate;
 use crate::host::base::{Effect, Manifest, Root, Usage};
@@ -33,9 +39,12 @@ pub(crate) struct Ledger {
     /// The linker's, from before its constructors run.
     pub handle: OnceLock<usize>,
     pub heap: Heap,
+    pub identity: Identity,
     pub threads: threads::Threads,
     pub children: children::Children,
     pub signals: signals::Signals,
+    pub masks: Masks,
+    pub semaphores: Semaphores,
     pub handlers: handlers::Handlers,
     pub kept: kept::Kept,
     pub linker: linker::Linker,
@@ -50,8 +59,8 @@ impl Ledger {
     pub fn new(manifest: Arc<Manifest>, family: Arc<Family>, thunks: Table, gate: Arc<Gate>) -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let number = NEXT.fetch_add(1, Ordering::Relaxed);
-        // Zero means nobody's. An id comes round again after four billion loads.
-        let id = (number % u64::from(u32::MAX)) as u32 + 1;
+        // Zero means nobody's, and the last is the host's. An id comes round again after four billion loads.
+        let id = (number % u64::from(u32::MAX - 1)) as u32 + 1;
         let linker = linker::Linker::default();
         family.direct_shared().for_each(|shared| linker.reach(&shared.identity.name, shared.why.clone()));
         let uses_shared_libraries = family.direct_shared().next().is_some() || !manifest.vouched.is_empty();
@@ -69,9 +78,12 @@ impl Ledger {
             thunks,
             handle: OnceLock::new(),
             heap: Heap::new(),
+            identity: Identity::new(),
             threads: threads::Threads::default(),
             children: children::Children::default(),
             signals: signals::Signals::new(id),
+            masks: Masks::default(),
+            semaphores: Semaphores::default(),
             handlers: handlers::Handlers::default(),
             kept: kept::Kept::default(),
             linker,
@@ -96,6 +108,28 @@ impl Ledger {
         reached.keys().map(|library| library.display().to_string()).chain(self.manifest.vouched.clone()).collect()
     }
 
+    /// `None` if it has a process to itself, and so can have the process's locks.
+    pub fn lock_owner(&self) -> Option<locks::Owner> {
+        (!self.identity.is_alone()).then(|| locks::Owner { id: self.descriptors.id, process: self.identity.peek() })
+    }
+
+    /// Closes a descriptor of a file that somebody locks.
+    ///
+    /// # Safety
+    ///
+    /// The image gives it up.
+    pub unsafe fn close_locked(&self, descriptor: c_int) {
+        // SAFETY: the caller's promise.
+        unsafe { locks::close(&self.descriptors, descriptor, self.children.ids().next().is_some()) };
+    }
+
+    /// Does now what a wrapper could not do for the first time within a signal handler.
+    pub fn prepare_for_handlers(&self) {
+        if self.members.import(c"getpid") {
+            self.identity.get();
+        }
+    }
+
     /// The calls that it has made and that left something, each under its name.
     fn residues(&self) -> impl Iterator<Item = (&'static str, Residue)> {
         let marked = self.thunks.used().filter_map(|import| match import.treatment {
@@ -107,7 +141,10 @@ impl Ledger {
 
     pub fn effects(&self) -> Vec<Effect> {
         let calls = self.residues().filter(|(_, residue)| [Residue::Process, Residue::Timer].contains(residue));
-        calls.map(|(call, _)| Effect { call: call.to_owned(), connector: self.connector().to_owned() }).collect()
+        let is_own = |id| self.threads.alive().iter().any(|thread| thread.id() == Some(id));
+        let mask = self.masks.is_any_left(is_own).then_some("pthread_sigmask");
+        let effect = |call: &str| Effect { call: call.to_owned(), connector: self.connector().to_owned() };
+        calls.map(|(call, _)| call).chain(mask).map(effect).collect()
     }
 
     /// The roots that nothing can remove.
@@ -180,6 +217,7 @@ impl Ledger {
     pub(super) fn forget_the_parents(&self) {
         self.threads.0.locked().forget_all();
         self.children.forget_all();
+        self.semaphores.forget_all();
         self.thunks.port.forget_users();
     }
 
@@ -194,8 +232,9 @@ impl Ledger {
         // SAFETY: the caller's promise.
         unsafe {
             self.streams.sweep(&self.descriptors, self.connector());
+            let park = |descriptor| locks::is_at_stake(descriptor).then(|| self.close_locked(descriptor)).is_some();
             let swept = Usage {
-                descriptors: self.descriptors.sweep(),
+                descriptors: self.descriptors.sweep(park),
                 keys: self.locals.keys(),
                 malloc_bytes: self.blocks.sweep(|block| pages.restore(block)),
                 mapped_bytes: pages.own.bytes(),
@@ -203,6 +242,10 @@ impl Ledger {
                 ..Usage::default()
             };
             pages.own.unmap_all();
+            // Last, as for a process: whoever was waiting for these finds all else done.
+            locks::sweep(self.descriptors.id);
+            self.semaphores.sweep();
+            self.identity.sweep();
             swept
         }
     }

@@ -7,7 +7,9 @@ use libc::pid_t;
 use super::call::{Call, Functions, wrap};
 use crate::fork::generation;
 use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::ledger::locks;
 use crate::host::sys::linux::tasks::process_of;
+use crate::host::sys::linux::thread_state::keeping_errno;
 
 pub(super) fn functions() -> Functions {
     wrap! {
@@ -21,9 +23,11 @@ pub(super) fn functions() -> Functions {
 
 /// Takes what `fork` returns, in the parent or in the child.
 fn own(call: Call, id: pid_t) -> pid_t {
-    if id > 0 {
-        call.note(|ledger| ledger.children.add(id));
-    }
+    call.note(|ledger| match id {
+        1.. => ledger.children.add(id),
+        0 => ledger.identity.note_forked(),
+        _ => {}
+    });
     id
 }
 
@@ -73,6 +77,7 @@ pub(super) fn without_handlers(call: Call, fork: impl Fn() -> pid_t) -> pid_t {
     let id = fork();
     if id == 0 {
         generation::in_child();
+        keeping_errno(locks::forget_the_parents);
     } else {
         generation::in_parent();
     }

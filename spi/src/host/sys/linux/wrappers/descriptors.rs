@@ -5,8 +5,8 @@ use std::os::fd::AsRawFd;
 
 use super::call::{Call, Functions, wrap};
 use crate::host::sys::linux::imports::{Word, int, pointer};
-use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::descriptors::{F_GETSIG, disown};
+use crate::host::sys::linux::ledger::{Ledger, locks};
 use crate::host::sys::linux::residue::{Mark, Residue};
 use crate::host::sys::linux::thread_state::{keeping_errno, set_errno, uncancelled};
 
@@ -15,11 +15,13 @@ const F_SETOWN_EX: c_int = 15;
 pub(super) fn functions() -> Functions {
     wrap! {
         "open open64" => open_path,
-        "__open __open64 __open_2 __open64_2 openat openat64 __openat_2 __openat64_2 openat2@43 creat creat64
+        "__open __open64 __open_2 __open64_2" => open_here,
+        "openat openat64 __openat_2 __openat64_2" => open_at,
+        "openat2@43 creat creat64
          open_by_handle_at open_tree@36 fsopen@36 fsmount@36 fspick@36 shm_open memfd_create mq_open __mq_open_2
          mkstemp mkstemp64 mkstemps mkstemps64 mkostemp mkostemp64 mkostemps mkostemps64 posix_openpt getpt
          socket accept accept4 rresvport rresvport_af epoll_create epoll_create1 eventfd timerfd_create
-         inotify_init inotify_init1 fanotify_init pidfd_open@36 pidfd_getfd@36" => open,
+         inotify_init inotify_init1 fanotify_init pidfd_getfd@36" => open,
         "signalfd" => signalfd,
         "pipe __pipe pipe2" => pipe,
         "socketpair" => socketpair,
@@ -63,11 +65,31 @@ unsafe extern "C-unwind" fn open(call: Call, a: Word, b: Word, c: Word, d: Word)
     call.own_descriptor(unsafe { call.forward([a, b, c, d]) })
 }
 
+unsafe extern "C-unwind" fn open_here(call: Call, path: Word, flags: Word, mode: Word) -> c_int {
+    // SAFETY: these are the image's arguments.
+    call.own_descriptor(unsafe { open_or_reopen(call, libc::AT_FDCWD, path, flags, [path, flags, mode, 0]) })
+}
+
+unsafe extern "C-unwind" fn open_at(call: Call, folder: Word, path: Word, flags: Word, mode: Word) -> c_int {
+    // SAFETY: these are the image's arguments.
+    call.own_descriptor(unsafe { open_or_reopen(call, int(folder), path, flags, [folder, path, flags, mode]) })
+}
+
+/// # Safety
+///
+/// The call's own `arguments` say what the others do.
+unsafe fn open_or_reopen(call: Call, folder: c_int, path: Word, flags: Word, arguments: [Word; 4]) -> Word {
+    // SAFETY: the caller's promise.
+    unsafe {
+        call.reopen_parked(folder, path, int(flags)).map_or_else(|| call.forward(arguments), |parked| parked as Word)
+    }
+}
+
 /// An image opens its own file to print a backtrace. It gets the version that it was loaded from, or none.
 unsafe extern "C-unwind" fn open_path(call: Call, path: Word, flags: Word, mode: Word) -> c_int {
     // SAFETY: these are the image's arguments, and a path that opened is a C string.
     unsafe {
-        let opened = int(call.forward([path, flags, mode]));
+        let opened = int(open_or_reopen(call, libc::AT_FDCWD, path, flags, [path, flags, mode, 0]));
         let is_reading = opened >= 0 && int(flags) & (libc::O_ACCMODE | libc::O_PATH) == libc::O_RDONLY;
         let replace = |ledger: &Ledger| {
             let is_own = is_reading && ledger.source.is_file_name(CStr::from_ptr(pointer(path)));
@@ -123,6 +145,13 @@ pub(super) fn duplicate_onto(call: Call, from: Word, to: Word, make: impl FnOnce
     // SAFETY: this only reads flags.
     let is_open = || unsafe { libc::fcntl(int(to), libc::F_GETFD) } != -1;
     let is_hosts = call.note(|ledger| is_open() && !ledger.descriptors.is_listed(int(to))) == Some(true);
+    // SAFETY: as above.
+    if locks::is_in_use()
+        && int(from) != int(to)
+        && keeping_errno(|| unsafe { libc::fcntl(int(from), libc::F_GETFD) }) != -1
+    {
+        call.note(|ledger| locks::release(ledger.descriptors.id, int(to)));
+    }
     match make() {
         result if int(result) == -1 || int(from) == int(to) => int(result),
         result if is_hosts => {
@@ -136,10 +165,24 @@ pub(super) fn duplicate_onto(call: Call, from: Word, to: Word, make: impl FnOnce
 
 unsafe extern "C-unwind" fn fcntl(call: Call, descriptor: Word, command: Word, argument: Word) -> c_int {
     // SAFETY: these are the image's arguments.
-    control(call, descriptor, command, unsafe { call.forward([descriptor, command, argument]) })
+    unsafe { control(call, [descriptor, command, argument], |argument| call.forward([descriptor, command, argument])) }
 }
 
-pub(super) fn control(call: Call, descriptor: Word, command: Word, result: Word) -> c_int {
+/// `make` calls the real function with another last argument.
+///
+/// # Safety
+///
+/// These are the arguments of a call of `fcntl`.
+pub(super) unsafe fn control(
+    call: Call,
+    [descriptor, command, argument]: [Word; 3],
+    make: impl Fn(Word) -> Word,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    if let Some(result) = unsafe { super::locks::control(call, descriptor, command, argument) } {
+        return result;
+    }
+    let result = make(if int(command) == libc::F_SETOWN { call.kernels_id(argument) } else { argument });
     let is_listed = || call.note(|ledger| ledger.descriptors.is_listed(int(descriptor))) == Some(true);
     match int(command) {
         libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => return call.own_duplicate(result, descriptor),
@@ -187,8 +230,22 @@ unsafe extern "C-unwind" fn close<const IS_CANCELLABLE: bool>(call: Call, descri
         if IS_CANCELLABLE {
             pthread_testcancel();
         }
-        // Before the call, since the number is free for another thread as soon as it returns.
-        keeping_errno(|| disown(int(descriptor)));
-        int(call.forward([descriptor]))
+        give_up(call, int(descriptor), || int(call.forward([descriptor])))
     }
+}
+
+/// `close` calls the real function.
+///
+/// # Safety
+///
+/// The image has asked for the descriptor to be closed.
+pub(super) unsafe fn give_up(call: Call, descriptor: c_int, close: impl FnOnce() -> c_int) -> c_int {
+    if call.is_lock_at_stake(descriptor) {
+        // SAFETY: the caller's promise.
+        call.note(|ledger| unsafe { ledger.close_locked(descriptor) });
+        return 0;
+    }
+    // Before the call, since the number is free for another thread as soon as it returns.
+    keeping_errno(|| disown(descriptor));
+    close()
 }

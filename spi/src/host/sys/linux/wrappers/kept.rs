@@ -6,6 +6,7 @@ use super::call::{Call, Functions, wrap};
 use crate::host::sys::linux::imports::{Word, int, pointer};
 use crate::host::sys::linux::ledger::kept::Subject;
 use crate::host::sys::linux::residue::{Mark, Residue};
+use crate::host::sys::linux::tasks::this_process;
 
 pub(super) fn functions() -> Functions {
     wrap! {
@@ -88,9 +89,12 @@ unsafe extern "C" fn create_timer(call: Call, clock: Word, event: Word, timer: W
     // SAFETY: these are the image's arguments; `event` is null or valid, and success writes `timer`.
     unsafe {
         let result = int(call.forward([clock, event, timer]));
-        if result == 0
-            && pointer::<libc::sigevent>(event).as_ref().is_some_and(|event| event.sigev_notify == libc::SIGEV_THREAD)
-        {
+        let notify = pointer::<libc::sigevent>(event).as_ref().map_or(libc::SIGEV_SIGNAL, |event| event.sigev_notify);
+        if result == 0 && [libc::SIGEV_SIGNAL, libc::SIGEV_THREAD_ID].contains(&notify) {
+            // Its signal goes to the newest handler, whoever has installed that.
+            call.mark(&Mark("timer_create", Residue::Process));
+        }
+        if result == 0 && notify == libc::SIGEV_THREAD {
             // Its threads are glibc's, and may still be running after the timer is deleted.
             call.mark(&Mark("timer_create", Residue::Thread));
         } else if result == 0 {
@@ -136,7 +140,7 @@ unsafe extern "C" fn set_locale(call: Call, category: Word, locale: Word) -> Wor
 }
 
 unsafe extern "C" fn set_limit(call: Call, process: Word, resource: Word, limit: Word, before: Word) -> c_int {
-    let is_own = int(process) == 0 || int(process).cast_unsigned() == std::process::id();
+    let is_own = int(process) == 0 || int(call.kernels_id(process)) == this_process();
     // SAFETY: these are the image's arguments.
     int(unsafe {
         call.forward_changing(

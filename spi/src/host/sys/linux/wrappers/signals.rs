@@ -1,4 +1,4 @@
-//! The calls that set a signal's disposition, or a thread's signal stack.
+//! The calls that set a signal's disposition, or a thread's signal mask or signal stack.
 
 use std::ffi::c_int;
 
@@ -10,7 +10,7 @@ use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::relays::Action;
 use crate::host::sys::linux::residue::{Mark, Residue};
 use crate::host::sys::linux::tasks::this_thread;
-use crate::host::sys::linux::thread_state::set_errno;
+use crate::host::sys::linux::thread_state::{set_errno, signal_mask};
 
 pub(super) fn functions() -> Functions {
     wrap! {
@@ -18,6 +18,7 @@ pub(super) fn functions() -> Functions {
         "signal bsd_signal ssignal" => signal::<{ libc::SA_RESTART }>,
         "sysv_signal __sysv_signal" => signal::<{ libc::SA_RESETHAND | libc::SA_NODEFER }>,
         "sigaltstack" => sigaltstack,
+        "pthread_sigmask sigprocmask sigblock sigsetmask sighold sigrelse" => set_mask,
     }
 }
 
@@ -25,7 +26,15 @@ unsafe extern "C" fn sigaction(call: Call, signal: c_int, asked: *const Action, 
     // SAFETY: both pointers are the image's, and null or valid.
     unsafe {
         let copied = asked.as_ref().copied();
+        let reaps_all = |asked: Action| asked.sa_sigaction == libc::SIG_IGN || asked.sa_flags & libc::SA_NOCLDWAIT != 0;
+        if signal == libc::SIGCHLD && copied.is_some_and(reaps_all) {
+            // Meanwhile nobody in the process can learn how a child has ended.
+            call.mark(&Mark("sigaction(SIGCHLD, SIG_IGN)", Residue::Process));
+        }
         let exchange = |ledger: &Ledger| {
+            if copied.is_some_and(|asked| ![libc::SIG_DFL, libc::SIG_IGN].contains(&asked.sa_sigaction)) {
+                ledger.prepare_for_handlers();
+            }
             // What a finaliser installs would outlive the image.
             let previous = ledger.signals.exchange(signal, copied.filter(|_| !ledger.gate.is_shut()));
             ledger.gate.note_new_entry();
@@ -58,6 +67,17 @@ unsafe extern "C" fn signal<const FLAGS: c_int>(call: Call, signal: c_int, handl
         }
         if sigaction(call, signal, &asked, &mut before) == 0 { before.sa_sigaction } else { libc::SIG_ERR }
     }
+}
+
+unsafe extern "C" fn set_mask(call: Call, a: Word, b: Word, c: Word) -> c_int {
+    let before = signal_mask();
+    // SAFETY: these are the image's arguments.
+    let result = int(unsafe { call.forward([a, b, c]) });
+    let after = signal_mask();
+    if before != after {
+        call.note(|ledger| ledger.masks.note(before, after));
+    }
+    result
 }
 
 unsafe extern "C" fn sigaltstack(call: Call, stack: Word, before: Word) -> c_int {

@@ -1,6 +1,6 @@
 //! The calls that open or close a stream, a directory, a semaphore or a segment.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 
 use super::call::{Call, Functions, wrap};
 use super::kept::CLOSE_IT;
@@ -8,19 +8,27 @@ use crate::host::sys::linux::imports::{Word, int, pointer};
 use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::descriptors::disown;
 use crate::host::sys::linux::ledger::kept::Subject;
-use crate::host::sys::linux::ledger::streams::{DIRECTORY, FILE, SEGMENT, SEMAPHORE, Stream};
+use crate::host::sys::linux::ledger::streams::{self, DIRECTORY, FILE, SEGMENT, SEMAPHORE, Stream};
 use crate::host::sys::linux::residue::{Mark, Residue};
+use crate::host::sys::linux::thread_state::{errno, keeping_errno, set_errno};
+
+unsafe extern "C-unwind" {
+    /// A thread can be cancelled within it, which the `libc` crate's declaration does not allow for.
+    fn fflush(stream: *mut libc::FILE) -> c_int;
+}
 
 pub(super) fn functions() -> Functions {
     wrap! {
         "opendir" => open::<DIRECTORY, false>,
         "fdopendir" => open::<DIRECTORY, true>,
-        "fopen fopen64 _IO_fopen tmpfile tmpfile64 setmntent __setmntent" => open::<FILE, false>,
+        "fopen fopen64 _IO_fopen" => open_file,
+        "tmpfile tmpfile64 setmntent __setmntent" => open::<FILE, false>,
         "fdopen _IO_fdopen" => open::<FILE, true>,
         "sem_open" => open::<SEMAPHORE, false>,
         "shmat" => attach,
         "freopen freopen64" => reopen,
-        "closedir fclose _IO_fclose endmntent __endmntent pclose sem_close shmdt" => close,
+        "fclose _IO_fclose" => close_file,
+        "closedir endmntent __endmntent pclose sem_close shmdt" => close,
     }
 }
 
@@ -32,14 +40,57 @@ unsafe extern "C-unwind" fn open<const KIND: u8, const ADOPTS: bool>(
     d: Word,
 ) -> Word {
     // SAFETY: these are the image's arguments.
-    let address = unsafe { call.forward([a, b, c, d]) };
+    unsafe { own::<KIND>(call, call.forward([a, b, c, d]), ADOPTS.then_some(int(a))) }
+}
+
+unsafe extern "C-unwind" fn open_file(call: Call, path: Word, mode: Word) -> Word {
+    // SAFETY: these are the image's arguments, and so C strings. A parked descriptor is ours to give.
+    unsafe {
+        let flags = (mode != 0).then(|| open_flags(CStr::from_ptr(pointer(mode)))).flatten();
+        let stream = match flags.and_then(|flags| call.reopen_parked(libc::AT_FDCWD, path, flags)) {
+            Some(parked) => {
+                // `fopen` starts there, and `fdopen` only if it has to set the flag.
+                if flags.is_some_and(|flags| flags & (libc::O_APPEND | libc::O_RDWR) == libc::O_APPEND) {
+                    libc::lseek(parked, 0, libc::SEEK_END);
+                }
+                libc::fdopen(call.own_descriptor(parked as Word), pointer(mode)).expose_provenance()
+            }
+            None => call.forward([path, mode]),
+        };
+        own::<FILE>(call, stream, None)
+    }
+}
+
+/// What `fopen` passes to `open`, for a mode that `fdopen` reads alike.
+fn open_flags(mode: &CStr) -> Option<c_int> {
+    let (first, rest) = mode.to_bytes().split_first()?;
+    let flags = match first {
+        b'r' => libc::O_RDONLY,
+        b'w' => libc::O_WRONLY | libc::O_TRUNC,
+        b'a' => libc::O_WRONLY | libc::O_APPEND,
+        _ => return None,
+    };
+    rest.iter().try_fold(flags, |flags, letter| match letter {
+        b'+' => Some(flags & !libc::O_ACCMODE | libc::O_RDWR),
+        b'e' => Some(flags | libc::O_CLOEXEC),
+        b'b' | b't' => Some(flags),
+        _ => None,
+    })
+}
+
+/// Takes what a call returned, and returns it. `adopted` is the descriptor that the call was given.
+///
+/// # Safety
+///
+/// Unless the call failed, it has just opened an object of this kind.
+unsafe fn own<const KIND: u8>(call: Call, address: Word, adopted: Option<c_int>) -> Word {
     if address == 0 || address == Word::MAX {
         return address;
     }
     call.note_made(|ledger| {
         // A stream over a descriptor of the host's, such as standard output, is not ours to close.
         // Nor is one that another library may have closed and freed unseen.
-        let is_kept = ledger.uses_shared_libraries || (ADOPTS && !ledger.descriptors.is_own(int(a)));
+        let is_kept = ledger.uses_shared_libraries || adopted.is_some_and(|given| !ledger.descriptors.is_own(given));
         if is_kept {
             call.keep(Subject::Object(address), CLOSE_IT);
         }
@@ -51,10 +102,9 @@ unsafe extern "C-unwind" fn open<const KIND: u8, const ADOPTS: bool>(
                 _ => None,
             }
         };
-        descriptor
-            .filter(|_| !ADOPTS && !is_kept)
-            .into_iter()
-            .for_each(|descriptor| ledger.descriptors.own(descriptor));
+        if let Some(descriptor) = descriptor.filter(|_| adopted.is_none() && !is_kept) {
+            ledger.descriptors.own(descriptor);
+        }
         let mut streams = ledger.streams.0.locked();
         let earlier = streams.get(&address).filter(|_| KIND == SEMAPHORE).map_or(0, |stream| stream.opened);
         streams.insert(address, Stream { kind: KIND, descriptor, opened: earlier + 1 });
@@ -82,6 +132,32 @@ unsafe extern "C-unwind" fn reopen(call: Call, path: Word, mode: Word, stream: W
     }
     // SAFETY: these are the image's arguments.
     unsafe { call.forward([path, mode, stream]) }
+}
+
+/// glibc would close the descriptor where no wrapper sees it, and free the buffer as it is.
+unsafe extern "C-unwind" fn close_file(call: Call, stream: Word) -> c_int {
+    let listed = |ledger: &Ledger| ledger.streams.0.locked().get(&stream)?.descriptor;
+    // SAFETY: it is the image's argument, and a `FILE` of its own if it is listed.
+    unsafe {
+        let Some(descriptor) = call.note(listed).flatten() else { return close(call, stream) };
+        let flushed = if streams::has_output(pointer(stream)) { fflush(pointer(stream)) } else { 0 };
+        let error = errno();
+        streams::wipe_buffer(pointer(stream));
+        let closed = if call.is_lock_at_stake(descriptor) && streams::disconnect_file(pointer(stream), descriptor) {
+            call.note(|ledger| {
+                ledger.streams.0.locked().remove(&stream);
+                ledger.close_locked(descriptor);
+            });
+            keeping_errno(|| close(call, stream));
+            0
+        } else {
+            close(call, stream)
+        };
+        if flushed != 0 {
+            set_errno(error);
+        }
+        flushed | closed
+    }
 }
 
 unsafe extern "C-unwind" fn close(call: Call, address: Word) -> c_int {

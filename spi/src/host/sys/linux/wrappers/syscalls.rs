@@ -3,12 +3,10 @@
 use libc::*;
 
 use super::call::{Call, Functions, wrap};
-use super::{children, descriptors, kept, mappings, signals};
+use super::{children, descriptors, identity, kept, mappings, signals};
 use crate::host::sys::linux::arch::{FORK, newer_system_call};
 use crate::host::sys::linux::imports::{Word, int};
-use crate::host::sys::linux::ledger::descriptors::disown;
 use crate::host::sys::linux::residue::{Mark, Residue};
-use crate::host::sys::linux::thread_state::keeping_errno;
 
 pub(crate) fn functions() -> Functions {
     wrap! { "syscall" => system_call }
@@ -28,6 +26,8 @@ unsafe extern "C-unwind" fn system_call(
     let arguments = [a, b, c, d, e, f];
     // SAFETY: these are the image's arguments.
     let make = || unsafe { call.forward([number as Word, a, b, c, d, e, f]) };
+    // SAFETY: as above.
+    let with_kernels_id = || unsafe { call.forward([number as Word, call.kernels_id(a), b, c, d]) };
     let own = |result| call.own_descriptor(result) as Word;
     // SAFETY: both calls that use this write two descriptors there.
     let own_pair = |pair| unsafe { call.own_written(make(), pair, 2) as Word };
@@ -54,20 +54,24 @@ unsafe extern "C-unwind" fn system_call(
         | SYS_timerfd_create
         | SYS_inotify_init1
         | SYS_fanotify_init
-        | SYS_pidfd_open
         | SYS_pidfd_getfd
         | SYS_perf_event_open
         | SYS_userfaultfd => own(make()),
         SYS_signalfd4 if int(a) == -1 => own(make()),
         SYS_dup => call.own_duplicate(make(), a) as Word,
         SYS_dup3 => descriptors::duplicate_onto(call, a, b, make) as Word,
-        SYS_fcntl => descriptors::control(call, a, b, make()) as Word,
+        SYS_fcntl => {
+            // SAFETY: these are the image's arguments.
+            unsafe { descriptors::control(call, [a, b, c], |c| call.forward([number as Word, a, b, c])) as Word }
+        }
         SYS_pipe2 => own_pair(a),
         SYS_socketpair => own_pair(d),
-        SYS_close => {
-            keeping_errno(|| disown(int(a)));
-            make()
-        }
+        // SAFETY: the image has asked for that.
+        SYS_close => (unsafe { descriptors::give_up(call, int(a), || int(make())) }) as Word,
+        SYS_getpid => identity::own_id(call) as Word,
+        SYS_getppid => identity::parents_id(call) as Word,
+        SYS_tgkill | SYS_rt_tgsigqueueinfo => with_kernels_id(),
+        SYS_pidfd_open => own(with_kernels_id()),
         SYS_mmap => mappings::map(call, arguments, make),
         SYS_munmap => mappings::unmap(call, arguments, make),
         SYS_mremap => mappings::remap(call, arguments, make),

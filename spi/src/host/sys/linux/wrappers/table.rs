@@ -4,7 +4,8 @@ use std::ffi::{CStr, CString};
 use std::sync::LazyLock;
 
 use super::{
-    blocks, children, descriptors, handlers, kept, linker, locals, mappings, pins, signals, streams, syscalls, threads,
+    blocks, children, descriptors, handlers, identity, kept, linker, locals, locks, mappings, pins, semaphores,
+    signals, streams, syscalls, threads, waits,
 };
 use crate::host::sys::linux::allocations::traced;
 use crate::host::sys::linux::arch::FIRST_GLIBC;
@@ -34,15 +35,19 @@ fn listed() -> impl Iterator<Item = (&'static str, Treatment)> {
         children::functions,
         descriptors::functions,
         handlers::functions,
+        identity::functions,
         kept::functions,
         linker::functions,
         locals::functions,
+        locks::functions,
         mappings::functions,
         pins::functions,
+        semaphores::functions,
         signals::functions,
         streams::functions,
         syscalls::functions,
         threads::functions,
+        waits::functions,
     ];
     let groups = modules.into_iter().flat_map(|functions| functions());
     groups.flat_map(|(names, treatment)| names.split_ascii_whitespace().map(move |name| (name, treatment)))

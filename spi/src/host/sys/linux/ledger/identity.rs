@@ -1,0 +1,133 @@
+//! An image's own process id.
+//!
+//! Libraries take the id to tell them from every other copy of themselves. They name temporary files and shared
+//! memory by it and a counter, and LMDB gives each id a byte to lock. So each image that asks is given the id of
+//! a thread that sleeps until the sweep. The kernel gives that number to nobody else meanwhile, and takes it for
+//! this process in `/proc`, in `kill` and in most other calls. The wrappers translate it for the rest.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::{Duration, Instant};
+
+use libc::pid_t;
+use rustix::thread::futex;
+
+use crate::fork::generation;
+use crate::host::sys::linux::tasks::{has_ended, this_process, this_thread};
+use crate::host::sys::linux::thread_state::{SignalsBlocked, uncancelled};
+
+/// What the thread's word says once it may end. Before that it is zero, and then the thread's id.
+const DISMISSED: u32 = u32::MAX;
+
+pub(crate) struct Identity {
+    /// In any later one, the kernel's id is already a new one.
+    generation: u32,
+    /// `None` if no thread could be started.
+    thread: OnceLock<Option<libc::pthread_t>>,
+    word: AtomicU32,
+    /// The process that it stands for.
+    process: pid_t,
+    is_alone: AtomicBool,
+}
+
+impl Identity {
+    pub fn new() -> Self {
+        Self {
+            generation: generation(),
+            thread: OnceLock::new(),
+            word: AtomicU32::new(0),
+            process: this_process(),
+            is_alone: AtomicBool::new(false),
+        }
+    }
+
+    /// What `getpid` tells the image. A signal handler may call it, except for the first time.
+    pub fn get(&self) -> pid_t {
+        if self.generation == generation() {
+            self.thread.get_or_init(|| self.start());
+        }
+        self.peek()
+    }
+
+    /// The same, or the kernel's if the image has not asked.
+    pub fn peek(&self) -> pid_t {
+        self.given().filter(|_| self.generation == generation()).unwrap_or_else(this_process)
+    }
+
+    /// The id that the kernel has for a process that the image names.
+    pub fn to_kernel(&self, id: pid_t) -> pid_t {
+        if self.given() == Some(id) { self.process } else { id }
+    }
+
+    /// The id that the image has for a process that the kernel names.
+    pub fn to_image(&self, id: pid_t) -> pid_t {
+        self.given().filter(|_| id == self.process).unwrap_or(id)
+    }
+
+    /// Whether this process is a child that the image has forked.
+    pub fn is_alone(&self) -> bool {
+        self.is_alone.load(SeqCst)
+    }
+
+    pub fn note_forked(&self) {
+        self.is_alone.store(true, SeqCst);
+    }
+
+    fn given(&self) -> Option<pid_t> {
+        Some(self.word.load(SeqCst)).filter(|word| ![0, DISMISSED].contains(word)).map(u32::cast_signed)
+    }
+
+    fn start(&self) -> Option<libc::pthread_t> {
+        // The thread inherits that, so it takes none of the process's signals.
+        let _blocked = SignalsBlocked::new();
+        let mut thread = MaybeUninit::uninit();
+        // SAFETY: the word outlives the thread, since a ledger is swept before it is dropped, or else leaked.
+        let thread = unsafe {
+            let word = (&raw const self.word).cast_mut().cast();
+            (libc::pthread_create(thread.as_mut_ptr(), std::ptr::null(), stand_in, word) == 0)
+                .then(|| thread.assume_init())
+        }?;
+        wait_while(&self.word, 0);
+        Some(thread)
+    }
+
+    /// Returns when the kernel has let the id go.
+    pub fn sweep(&self) {
+        let (Some(&Some(thread)), Some(id)) = (self.thread.get(), self.given()) else { return };
+        if self.generation != generation() {
+            return;
+        }
+        set(&self.word, DISMISSED);
+        // SAFETY: nobody else joins it, and `given` says nothing from now on.
+        uncancelled(|| unsafe { libc::pthread_join(thread, std::ptr::null_mut()) });
+        // A filter on system calls may keep the kernel from saying so.
+        let start = Instant::now();
+        while !has_ended(id) && start.elapsed() < Duration::from_millis(100) {
+            std::thread::yield_now();
+        }
+    }
+}
+
+extern "C" fn stand_in(word: *mut c_void) -> *mut c_void {
+    // SAFETY: see `start`.
+    let word = unsafe { &*word.cast::<AtomicU32>() };
+    let id = this_thread().cast_unsigned();
+    _ = rustix::thread::set_name(c"unmoor-pid");
+    set(word, id);
+    wait_while(word, id);
+    std::ptr::null_mut()
+}
+
+fn set(word: &AtomicU32, value: u32) {
+    word.store(value, SeqCst);
+    _ = futex::wake(word, futex::Flags::PRIVATE, i32::MAX as u32);
+}
+
+fn wait_while(word: &AtomicU32, value: u32) {
+    while word.load(SeqCst) == value {
+        _ = futex::wait(word, futex::Flags::PRIVATE, value, None);
+    }
+}

@@ -1,0 +1,118 @@
+//! The kernel's calls for one file's locks. A signal handler may make all but [`locks_of`].
+
+use std::ffi::{CStr, c_int, c_short};
+use std::io::{self, Write};
+use std::mem::MaybeUninit;
+
+use libc::{F_RDLCK, F_UNLCK, F_WRLCK, flock};
+
+use crate::host::sys::linux::tasks::read;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct FileId {
+    device: u64,
+    inode: u64,
+    pub is_regular: bool,
+}
+
+/// A lock that an image asks for, or asks about.
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    pub descriptor: c_int,
+    pub file: FileId,
+    /// It does not depend on a descriptor's position.
+    pub lock: flock,
+}
+
+impl FileId {
+    pub fn of(descriptor: c_int) -> Option<Self> {
+        Self::at(descriptor, c"", libc::AT_EMPTY_PATH)
+    }
+
+    /// It takes the arguments of `fstatat`.
+    pub fn at(folder: c_int, path: &CStr, flags: c_int) -> Option<Self> {
+        let mut status = MaybeUninit::uninit();
+        // SAFETY: the call fills in `status` when it succeeds.
+        let status = unsafe {
+            (libc::fstatat(folder, path.as_ptr(), status.as_mut_ptr(), flags) == 0).then(|| status.assume_init())
+        }?;
+        let is_regular = status.st_mode & libc::S_IFMT == libc::S_IFREG;
+        Some(Self { device: status.st_dev, inode: status.st_ino, is_regular })
+    }
+}
+
+impl Request {
+    pub fn new(descriptor: c_int, mut lock: flock) -> io::Result<Self> {
+        let file = FileId::of(descriptor).ok_or_else(io::Error::last_os_error)?;
+        if c_int::from(lock.l_whence) == libc::SEEK_CUR {
+            // SAFETY: this only reads the position.
+            let position = unsafe { libc::lseek(descriptor, 0, libc::SEEK_CUR) }.max(0);
+            lock.l_start = lock.l_start.checked_add(position).ok_or(io::Error::from_raw_os_error(libc::EOVERFLOW))?;
+            lock.l_whence = libc::SEEK_SET as c_short;
+        }
+        Ok(Self { descriptor, file, lock: flock { l_pid: 0, ..lock } })
+    }
+
+    pub fn kind(&self) -> c_int {
+        self.lock.l_type.into()
+    }
+}
+
+/// What `F_GETFL` says.
+pub(super) fn status_flags(descriptor: c_int) -> c_int {
+    // SAFETY: this only reads.
+    unsafe { libc::fcntl(descriptor, libc::F_GETFL) }
+}
+
+/// Whether a descriptor was opened in a way that allows this kind of lock.
+pub(super) fn allows(descriptor: c_int, kind: c_int) -> bool {
+    match (status_flags(descriptor) & (libc::O_ACCMODE | libc::O_PATH), kind) {
+        (libc::O_RDONLY, F_WRLCK) | (libc::O_WRONLY, F_RDLCK) => false,
+        (access, _) => access & libc::O_PATH == 0,
+    }
+}
+
+pub(super) fn whole_file(kind: c_int) -> flock {
+    flock { l_type: kind as c_short, l_whence: libc::SEEK_SET as c_short, l_start: 0, l_len: 0, l_pid: 0 }
+}
+
+pub(super) fn set(description: c_int, lock: &flock) -> io::Result<()> {
+    // SAFETY: the command takes a `flock`, and only reads it.
+    let result = unsafe { libc::fcntl(description, libc::F_OFD_SETLK, lock) };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// The first lock that would keep `description` from taking this one.
+pub(super) fn conflict(description: c_int, mut lock: flock) -> io::Result<Option<flock>> {
+    // SAFETY: the command takes a `flock`.
+    if unsafe { libc::fcntl(description, libc::F_OFD_GETLK, &mut lock) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok((c_int::from(lock.l_type) != F_UNLCK).then_some(lock))
+}
+
+/// Whether anybody has a lock on its file, other than through this very description.
+pub(crate) fn is_locked(descriptor: c_int) -> bool {
+    matches!(conflict(descriptor, whole_file(F_WRLCK)), Ok(Some(_)))
+}
+
+/// A new description of the same file, which need not have a name any more.
+pub(super) fn open_again(descriptor: c_int, access: c_int) -> Option<c_int> {
+    let mut path = [0_u8; 32];
+    write!(&mut path[..], "/proc/self/fd/{descriptor}").ok()?;
+    // SAFETY: the path ends before the array's zeros do. Without `O_NONBLOCK` it would wait for a lease to end.
+    let opened = unsafe { libc::open(path.as_ptr().cast(), access | libc::O_CLOEXEC | libc::O_NONBLOCK) };
+    (opened >= 0).then_some(opened)
+}
+
+/// The locks that belong to a description.
+pub(super) fn locks_of(description: c_int) -> Option<Vec<flock>> {
+    let parse = |line: &str| {
+        let fields: Vec<_> = line.split_ascii_whitespace().collect();
+        let ["lock:", _, "OFDLCK", _, kind, .., first, last] = fields[..] else { return None };
+        let l_start = first.parse().ok()?;
+        let l_len = if last == "EOF" { 0 } else { last.parse::<i64>().ok()? - l_start + 1 };
+        Some(flock { l_start, l_len, ..whole_file(if kind == "WRITE" { F_WRLCK } else { F_RDLCK }) })
+    };
+    Some(read(&format!("/proc/self/fdinfo/{description}"))?.lines().filter_map(parse).collect())
+}

@@ -1,0 +1,37 @@
+//! System V semaphores. What a process does to one with `SEM_UNDO`, the kernel takes back when it ends.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_short, c_ushort};
+
+use crate::fork::Mutex;
+
+const SEM_UNDO: c_short = 0x1000;
+
+/// By set and number: what the image has added.
+#[derive(Default)]
+pub(crate) struct Semaphores(Mutex<BTreeMap<(c_int, c_ushort), c_short>>);
+
+impl Semaphores {
+    /// Notes operations that have succeeded.
+    pub fn note(&self, set: c_int, operations: &[libc::sembuf]) {
+        for operation in operations.iter().filter(|operation| operation.sem_flg & SEM_UNDO != 0) {
+            let (key, mut added) = ((set, operation.sem_num), self.0.locked());
+            let sum = added.remove(&key).unwrap_or(0).saturating_add(operation.sem_op);
+            added.extend((sum != 0).then_some((key, sum)));
+        }
+    }
+
+    /// In the child of a `fork`, which inherits nothing to take back.
+    pub fn forget_all(&self) {
+        self.0.locked().clear();
+    }
+
+    pub fn sweep(&self) {
+        for ((set, sem_num), added) in std::mem::take(&mut *self.0.locked()) {
+            // The flag also cancels what the kernel would do at the process's end.
+            let sem_flg = SEM_UNDO | libc::IPC_NOWAIT as c_short;
+            // SAFETY: it is given the one operation that there is.
+            unsafe { libc::semop(set, &mut libc::sembuf { sem_num, sem_op: added.saturating_neg(), sem_flg }, 1) };
+        }
+    }
+}
