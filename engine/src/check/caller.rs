@@ -25,7 +25,16 @@ impl Caller {
     }
 
     pub fn exercise(&self, lease: &Lease) -> io::Result<Result<(), String>> {
-        self.thread.iter().try_for_each(|(leases, _)| leases.send(lease.clone())).map_err(io::Error::other)?;
+        self.begin(lease)?;
+        self.finish()
+    }
+
+    pub fn begin(&self, lease: &Lease) -> io::Result<()> {
+        self.thread.iter().try_for_each(|(leases, _)| leases.send(lease.clone())).map_err(io::Error::other)
+    }
+
+    /// Waits for the oldest exercise that has begun.
+    pub fn finish(&self) -> io::Result<Result<(), String>> {
         self.results.recv().map_err(io::Error::other)
     }
 

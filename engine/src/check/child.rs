@@ -1,7 +1,7 @@
 //! The process that loads the connector, and may not survive it.
 //!
-//! It is as unkind as a busy engine. Loaders overlap and end in no fixed order, calls come from
-//! threads that end before or after a release, and it forks now and then.
+//! It is as unkind as a busy engine. Loaders overlap and end in no fixed order, several are exercised
+//! at once, calls come from threads that end before or after a release, and it forks now and then.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -28,6 +28,9 @@ pub(super) const EVENTS: &str = "events.jsonl";
 
 /// At most so many of the latest images have their addresses kept inaccessible.
 const QUARANTINED: u64 = 128;
+
+/// The most exercises that run at the same time.
+const AT_ONCE: usize = 4;
 
 /// How long a loader may stay pinned, so that a busy machine does not fail a connector whose threads do end.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -77,6 +80,8 @@ struct Run {
     worker: Caller,
     live: VecDeque<Job>,
     gone: VecDeque<(Remains, Option<Quarantine>)>,
+    /// Whether the connector uses a shared library, which stays loaded between the cycles.
+    has_lasting_code: bool,
     /// Whether the verdict is settled, so that further cycles would add nothing.
     is_over: bool,
 }
@@ -84,6 +89,7 @@ struct Run {
 struct Job {
     cycle: u64,
     lease: Lease,
+    is_exercised: bool,
     /// A thread that has called it, and ends after its release.
     caller: Option<Caller>,
 }
@@ -96,7 +102,17 @@ impl Run {
         config.settings.run_hooks = check.run_hooks;
         config.settings.allow_writable = check.allow_writable;
         let (engine, worker) = (Engine::new(config), caller(work)?);
-        Ok(Self { check, events, engine, work, worker, live: VecDeque::new(), gone: VecDeque::new(), is_over: false })
+        Ok(Self {
+            check,
+            events,
+            engine,
+            work,
+            worker,
+            live: VecDeque::new(),
+            gone: VecDeque::new(),
+            has_lasting_code: false,
+            is_over: false,
+        })
     }
 
     fn serve(mut self) -> io::Result<()> {
@@ -113,8 +129,7 @@ impl Run {
             };
             while self.live.len() as u64 > staying && !self.is_over {
                 let at = if cycle % 5 == 0 { self.live.len() / 2 } else { 0 };
-                let job = self.live.remove(at).expect("there are more than may stay");
-                self.release(job)?;
+                self.release(at)?;
             }
             if self.is_over {
                 break;
@@ -160,6 +175,7 @@ impl Run {
             Err(error) => return self.settle(Event::NotLoaded(error.to_string())),
         };
         for connector in lease.connectors().into_iter().filter(|_| cycle == 1) {
+            self.has_lasting_code |= connector.libraries.iter().any(|library| !library.private);
             if connector.exercises == 0 && self.work.is_none() {
                 self.tell(Event::Lapse("it has no `exercise!`, so it was only loaded and released".to_owned()))?;
             }
@@ -167,30 +183,39 @@ impl Run {
                 self.settle(Event::Failed(format!("it will stop loading when jobs overlap: {why}")))?;
             }
         }
-        let mut job = Job { cycle, lease, caller: None };
-        if cycle % 2 == 1 {
-            self.exercise(&mut job)?;
-        }
-        self.live.push_back(job);
-        Ok(())
-    }
-
-    fn exercise(&mut self, job: &mut Job) -> io::Result<()> {
-        self.doing("exercising")?;
-        let result = match job.cycle % 3 {
-            0 => caller(self.work)?.exercise(&job.lease)?,
-            1 => self.worker.exercise(&job.lease)?,
-            _ => job.caller.insert(caller(self.work)?).exercise(&job.lease)?,
-        };
-        let what = if self.work.is_some() { "job" } else { "exercise" };
-        result.or_else(|message| self.settle(Event::Failed(format!("the {what} failed: {message}"))))
-    }
-
-    fn release(&mut self, mut job: Job) -> io::Result<()> {
         // Half are exercised late, when images that were loaded beside them have gone.
-        if job.cycle.is_multiple_of(2) {
-            self.exercise(&mut job)?;
+        self.live.push_back(Job { cycle, lease, is_exercised: false, caller: None });
+        if cycle % 2 == 1 { self.exercise(&[self.live.len() - 1]) } else { Ok(()) }
+    }
+
+    /// Exercises the live jobs at these places, all at once.
+    fn exercise(&mut self, places: &[usize]) -> io::Result<()> {
+        self.doing("exercising")?;
+        for &at in places {
+            let job = &mut self.live[at];
+            job.is_exercised = true;
+            job.caller = (job.cycle % 3 != 1).then(|| caller(self.work)).transpose()?;
         }
+        let jobs = || places.iter().map(|&at| (self.live[at].caller.as_ref().unwrap_or(&self.worker), &self.live[at]));
+        jobs().try_for_each(|(caller, job)| caller.begin(&job.lease))?;
+        let results = jobs().map(|(caller, _)| caller.finish()).collect::<io::Result<Vec<_>>>()?;
+        for &at in places {
+            let job = &mut self.live[at];
+            job.caller.take_if(|_| job.cycle.is_multiple_of(3));
+        }
+
+        let Some(message) = results.into_iter().find_map(Result::err) else { return Ok(()) };
+        let what = if self.work.is_some() { "job" } else { "exercise" };
+        let when = if places.len() > 1 { " while others ran at the same time" } else { "" };
+        self.settle(Event::Failed(format!("the {what} failed{when}: {message}")))
+    }
+
+    fn release(&mut self, at: usize) -> io::Result<()> {
+        if !self.live[at].is_exercised {
+            let others = (0..self.live.len()).filter(|&other| other != at && !self.live[other].is_exercised);
+            self.exercise(&Vec::from_iter([at].into_iter().chain(others).take(AT_ONCE)))?;
+        }
+        let job = self.live.remove(at).expect("it is live");
         self.doing("releasing")?;
         let loader = job.lease.loader();
         let mut report = self.engine.release(job.lease);
@@ -238,9 +263,10 @@ impl Run {
         drop_cached_stacks()?;
         trim_heap();
         let (footprint, free_keys) = (Footprint::settled(process::id())?, free_thread_keys().unwrap_or(0) as u64);
+        let has_lasting_code = self.has_lasting_code || footprint.images > 0;
         self.engine.host().set_max_kept_bytes(u64::MAX);
         self.gone.iter_mut().for_each(|(remains, quarantine)| *quarantine = Some(remains.quarantine()));
-        self.tell(Event::Sampled(Sample { cycle, footprint, free_keys }))
+        self.tell(Event::Sampled(Sample { cycle, footprint, free_keys, has_lasting_code }))
     }
 
     fn settle(&mut self, event: Event) -> io::Result<()> {

@@ -22,6 +22,8 @@ pub(super) struct Sample {
     pub cycle: u64,
     pub footprint: Footprint,
     pub free_keys: u64,
+    /// Whether a parent or a shared library is loaded, which may keep a pool of threads.
+    pub has_lasting_code: bool,
 }
 
 const WINDOWS: u64 = 8;
@@ -66,7 +68,17 @@ pub(super) fn leaks(samples: &[Sample]) -> Vec<Leak> {
         let median = rates[(rates.len() - 1) / 2];
         (median * cycles > noise).then(|| leak(name, median))
     });
-    counted.filter(|leak| leak.per_cycle > 0.0).chain(measured).collect()
+    let is_pool = |leak: &Leak| leak.resource == "threads" && pool_growth(samples).is_some();
+    counted.filter(|leak| leak.per_cycle > 0.0 && !is_pool(leak)).chain(measured).collect()
+}
+
+/// The threads that were added, if they look like a pool's that is still filling: few, and in few windows.
+pub(super) fn pool_growth(samples: &[Sample]) -> Option<u64> {
+    const FEW: u64 = 8;
+    let (first, last) = (samples.first()?, samples.last()?);
+    let added = last.footprint.threads.saturating_sub(first.footprint.threads);
+    let rises = samples.array_windows().filter(|[a, b]| b.footprint.threads > a.footprint.threads).count();
+    (last.has_lasting_code && (1..=FEW).contains(&added) && rises * 2 < samples.len()).then_some(added)
 }
 
 /// A run with too few windows is all warm-up.
@@ -90,8 +102,25 @@ mod tests {
             cycle,
             footprint: Footprint { resident_bytes: bytes(cycle), ..Footprint::default() },
             free_keys: 9,
+            has_lasting_code: false,
         };
         leaks(&(1..=1100).filter(|&cycle| is_sampled(cycle, 1100, 110)).map(sample).collect::<Vec<_>>())
+    }
+
+    fn leaks_threads(has_lasting_code: bool, threads: impl Fn(u64) -> u64) -> bool {
+        let sample = |cycle| {
+            let footprint = Footprint { threads: threads(cycle), ..Footprint::default() };
+            Sample { cycle, footprint, free_keys: 9, has_lasting_code }
+        };
+        !leaks(&(1..=1100).filter(|&cycle| is_sampled(cycle, 1100, 110)).map(sample).collect::<Vec<_>>()).is_empty()
+    }
+
+    #[test]
+    fn only_lasting_code_may_add_a_thread_and_only_now_and_then() {
+        assert!(!leaks_threads(true, |cycle| cycle / 500));
+        assert!(leaks_threads(false, |cycle| cycle / 500));
+        assert!(leaks_threads(true, |cycle| cycle / 150));
+        assert!(leaks_threads(true, |cycle| cycle / 600 * 20));
     }
 
     #[test]

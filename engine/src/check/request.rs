@@ -19,7 +19,8 @@ pub struct Check {
     /// How many times to load it. The default of 1,100 is past the 1,024 at which a process that
     /// loses a pthread key or a descriptor in each cycle runs out.
     pub cycles: u64,
-    /// The most loaders that are alive at once. Use 1 only for a connector whose jobs never overlap. Default: 16.
+    /// The most loaders that are alive at once, of which up to 4 are exercised at the same time.
+    /// Use 1 only for a connector whose jobs never overlap. Default: 16.
     #[serde(default = "overlap")]
     pub overlap: u64,
     /// Fails a connector that has no `exercise!`, or a hook that does not end well.

@@ -137,6 +137,12 @@ impl Account {
             Some(_) => None,
         };
         findings.leaks = growth::leaks(&samples);
+        if let Some(added) = growth::pool_growth(&samples) {
+            warn(
+                &mut findings,
+                format!("the threads of a parent or a shared library rose by {added}, as a pool's do while it fills"),
+            );
+        }
         if is_finished && findings.cycles == check.cycles && !growth::can_judge_memory(&samples) {
             warn(&mut findings, "the run is too short to judge memory".to_owned());
         }

@@ -132,6 +132,11 @@ impl Resources {
         self.hooks.roots().cloned().chain(images).collect()
     }
 
+    /// Call it only after the finalisers.
+    pub fn open_rings(&self) -> Vec<Root> {
+        self.mapped.iter().filter_map(sys::Image::open_ring).collect()
+    }
+
     /// Whether none of their own code is running.
     pub fn is_idle(&self) -> bool {
         self.hooks.roots().next().is_none() && self.mapped.iter().all(sys::Image::is_idle)

@@ -63,6 +63,15 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
         if !has_settled || resources.has_passive_root() {
             return pin(loader, roots(loader, resources));
         }
+        // A ring that is really another job's may well close within the grace.
+        let mut rings = Vec::new();
+        let has_no_ring = wait_until(after(grace), || {
+            rings = resources.open_rings();
+            rings.is_empty()
+        });
+        if !has_no_ring {
+            return pin(loader, rings);
+        }
         resources.note_effects();
         // SAFETY: nothing can reach the images, and that was the audit.
         resources.closed = resources.mapped.drain(..).map(|image| unsafe { image.close() }).collect();

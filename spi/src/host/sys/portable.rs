@@ -207,6 +207,10 @@ impl Image {
         false
     }
 
+    pub fn open_ring(&self) -> Option<Root> {
+        None
+    }
+
     pub fn is_pinned_for_good(&self) -> bool {
         true
     }

@@ -92,7 +92,13 @@ impl PrivateCopy {
 
     /// Why few images of it can be loaded at once, and the cure.
     pub fn static_tls(&self) -> Option<String> {
-        self.connector().facts.static_tls.map(|bytes| {
+        let facts = &self.connector().facts;
+        facts.static_tls.map(|bytes| {
+            if facts.is_go {
+                return "it has Go's runtime linked in, which can never be stopped: build that part with \
+                        `-buildmode=c-shared` and `vouch` for it, or move it to a parent connector, which is loaded once"
+                    .to_owned();
+            }
             format!(
                 "it has `initial-exec` thread-locals, so each image takes {bytes} bytes of glibc's small reserve of static \
                  TLS: build mimalloc with its feature `local_dynamic_tls`, jemalloc with `disable_initial_exec_tls`, and \

@@ -161,6 +161,12 @@ impl Image {
             .unwrap_or_else(|| self.backing.ledger.passing_roots())
     }
 
+    /// A root that is looked for only after the finalisers.
+    pub fn open_ring(&self) -> Option<Root> {
+        let ledger = &self.backing.ledger;
+        ledger.rings.root(ledger.connector())
+    }
+
     pub fn is_pinned_for_good(&self) -> bool {
         !self.lasting_roots().is_empty()
     }
@@ -201,6 +207,7 @@ impl Image {
     ///
     /// Its finalisers have run, an audit since has found no root, and none of its threads is frozen.
     pub unsafe fn close(self) -> Closed {
+        self.backing.ledger.rings.wait_for_the_kernel();
         // SAFETY: the caller's promise, and the handle is still open.
         let unjoined_threads = unsafe {
             let unjoined_threads = self.backing.ledger.threads.sweep();

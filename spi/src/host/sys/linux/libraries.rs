@@ -1,6 +1,6 @@
 //! The libraries that an image shares with the process. The ledger cannot see what they do.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_uint};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_uint};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -9,6 +9,7 @@ use libloading::os::unix::Library;
 
 use super::imports::{Word, pointer};
 use super::objects::{self, LinkMap};
+use super::residue::FROM_A_PARENT;
 use crate::host::base::{Root, RootKind};
 
 /// glibc and libgcc, whose ways the ledger knows. Without their versions, these are names that others use too.
@@ -34,6 +35,7 @@ pub(crate) enum Sharing {
     Vouched,
     /// Copies of it would use up glibc's reserve.
     StaticTls,
+    Go,
     Unreadable(String),
     NeededBy(PathBuf),
     /// The image takes a symbol from it, and does not link it.
@@ -61,11 +63,17 @@ pub(super) fn is_vouched(vouched: &[String], library: &Path) -> bool {
 
 /// A root for `library`, unless the author vouches for it.
 pub(super) fn root(connector: &str, vouched: &[String], library: &Path, why: &Sharing) -> Option<Root> {
-    const ELSEWHERE: &str = "link it statically, or use it from a parent connector, which is loaded once";
+    let vouching = format!(
+        "{FROM_A_PARENT}, or add `vouch = [\"{}.so\"]` to `connector!` if it keeps nothing of yours after your hooks",
+        stem(library)
+    );
     let (why, advice) = match why {
         Sharing::Platform | Sharing::Vouched => return None,
-        Sharing::StaticTls => ("it has `initial-exec` thread-locals".to_owned(), ELSEWHERE),
-        Sharing::Unreadable(why) => (why.clone(), ELSEWHERE),
+        Sharing::StaticTls => {
+            ("it has `initial-exec` thread-locals, which linking it statically would keep".to_owned(), &*vouching)
+        }
+        Sharing::Go => ("it has Go's runtime, which can never be stopped".to_owned(), &*vouching),
+        Sharing::Unreadable(why) => (why.clone(), &*vouching),
         Sharing::NeededBy(user) => {
             (format!("{}, which is shared, needs it", user.display()), "make that one private, by not vouching for it")
         }
@@ -114,7 +122,7 @@ pub(super) fn glibc_minor_version() -> u32 {
 }
 
 fn is_glibcs(symbol: &CStr) -> bool {
-    glibc().iter().any(|&part| look_up(part, symbol).is_some())
+    KNOWN.iter().any(|part| with_handle(part.as_ref(), |part| look_up(part, symbol)).flatten().is_some())
 }
 
 /// The library beyond the known ones that has `symbol` at `address`, if that is where it is.
@@ -160,12 +168,13 @@ pub(super) fn name_to_open(name: &Path, path: &Path) -> CString {
     CString::new(name.as_os_str().as_bytes()).unwrap_or_default()
 }
 
-/// Loads a library for good, and returns whether it did.
-pub(super) fn retain(name: &Path, path: &Path) -> bool {
+/// Loads a library for good, and returns whether it did. `scope` is `RTLD_LOCAL` or `RTLD_GLOBAL`.
+pub(super) fn retain(name: &Path, path: &Path, scope: c_int) -> bool {
     let name = name_to_open(name, path);
     // SAFETY: trusting a connector is trusting what it links. If it does not open, the linker
     // will name the library when the image is opened.
-    unsafe { Library::open(Some(OsStr::from_bytes(name.to_bytes())), libc::RTLD_LAZY | libc::RTLD_NODELETE) }.is_ok()
+    unsafe { Library::open(Some(OsStr::from_bytes(name.to_bytes())), libc::RTLD_LAZY | libc::RTLD_NODELETE | scope) }
+        .is_ok()
 }
 
 /// # Safety

@@ -42,7 +42,7 @@ impl PrivateCopy {
         ledger.handle.get_or_init(|| handle);
         // SAFETY: it was just opened, and only `Image::close` closes it.
         let library = unsafe {
-            ledger.members.note_loaded(&source, handle);
+            ledger.note_loaded(&source, handle);
             Library::from_raw(pointer(handle))
         };
         let variables = self.variables.get_or_insert_with(|| ledger.imported_variables(&self.family, handle));

@@ -1,10 +1,13 @@
 //! Memory straight from the kernel.
 
 use std::ffi::c_int;
+use std::fs::File;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 
 use super::arch::page_size;
+use super::thread_state::errno;
 
 const ANONYMOUS: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
 
@@ -71,7 +74,7 @@ pub(super) unsafe fn unmap(range: &Range<usize>) {
 pub(super) fn has_hole(range: &Range<usize>) -> bool {
     // SAFETY: with this flag it only looks. glibc's own function is a cancellation point.
     let result = unsafe { libc::syscall(libc::SYS_msync, range.start, range.len(), libc::MS_ASYNC) };
-    result != 0 && super::thread_state::errno() == libc::ENOMEM
+    result != 0 && errno() == libc::ENOMEM
 }
 
 /// Copies words that may change or vanish meanwhile, and returns those that could be read.
@@ -79,6 +82,13 @@ pub(super) fn peek(address: usize, words: &mut [usize]) -> &[usize] {
     let to = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(words) };
     let from = libc::iovec { iov_base: with_exposed_provenance_mut(address), ..to };
     // SAFETY: the kernel checks the source, and `words` has room.
-    let bytes = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) };
+    let bytes = unsafe {
+        match libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) {
+            // Filters on system calls often refuse that one.
+            -1 if errno() != libc::EFAULT => File::open("/proc/self/mem")
+                .map_or(-1, |memory| libc::pread(memory.as_raw_fd(), to.iov_base, to.iov_len, address as i64)),
+            bytes => bytes,
+        }
+    };
     &words[..usize::try_from(bytes).unwrap_or(0) / size_of::<usize>()]
 }

@@ -41,7 +41,8 @@ impl Remains {
     ///
     /// glibc and libgcc keep caches that they check before use, and are left out.
     pub fn dangling_pointers(&self) -> Vec<DanglingPointer> {
-        let file_of = |word: usize| self.files.iter().find(|(_, addresses)| addresses.contains(&word));
+        // A file starts with its header, which nothing follows a pointer to. That address is the end of the mapping below.
+        let file_of = |word: usize| self.files.iter().find(|(_, file)| file.contains(&word) && word != file.start);
         let mut found = Vec::new();
         objects::find_map::<()>(|object| {
             let mut buffer = [0; 4096];

@@ -2,6 +2,8 @@
 
 use crate::host::base::{Root, RootKind};
 
+pub(super) const FROM_A_PARENT: &str = "use that library from a parent connector, which is loaded once";
+
 /// A call that leaves something when it has certain arguments.
 pub(crate) struct Mark(pub &'static str, pub Residue);
 
@@ -19,8 +21,8 @@ pub(crate) enum Residue {
 }
 
 impl Residue {
-    /// `None` if it does not pin for good.
-    pub fn root(self, connector: &str, function: &str) -> Option<Root> {
+    /// `None` if it does not pin for good. `library` is the private one that made the call.
+    pub fn root(self, connector: &str, function: &str, library: Option<String>) -> Option<Root> {
         let (what, advice) = match self {
             Self::Thread => ("starts a thread that cannot be followed", "use `pthread_create` or `std::thread`"),
             Self::Callback => ("leaves a callback with the process", "do that work in a release hook"),
@@ -34,11 +36,28 @@ impl Residue {
             }
             Self::Process | Self::Timer => return None,
         };
-        Some(Root::new(RootKind::Call, connector, format!("it called `{function}`, which {what}"), advice))
+        // No author can change what another's library calls.
+        let advice = if library.is_some() { FROM_A_PARENT } else { advice };
+        Some(Root::new(
+            RootKind::Call,
+            connector,
+            format!("{} called `{function}`, which {what}", caller(library)),
+            advice,
+        ))
     }
 }
 
 /// The root for something that the image can undo, as `advice` says.
-pub(super) fn still_there(connector: &str, function: &str, advice: &str) -> Root {
-    Root::new(RootKind::Call, connector, format!("what it made with `{function}` is still there"), advice)
+pub(super) fn still_there(connector: &str, function: &str, library: Option<String>, advice: &str) -> Root {
+    Root::new(
+        RootKind::Call,
+        connector,
+        format!("what {} made with `{function}` is still there", caller(library)),
+        advice,
+    )
+}
+
+/// Who made a call, as the subject of a sentence about a connector.
+pub(super) fn caller(library: Option<String>) -> String {
+    library.map_or("it".to_owned(), |library| format!("its library {library}"))
 }

@@ -28,11 +28,22 @@ pub(super) fn this_thread() -> pid_t {
 /// Whether this process has no thread with that id. If so, the caller sees all that it wrote.
 pub(super) fn has_ended(thread: pid_t) -> bool {
     // SAFETY: signal 0 only asks. glibc has a function for it from 2.30 on.
-    let has_ended =
-        unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, 0) != 0 && errno() == libc::ESRCH };
+    let is_refused = unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, 0) } != 0;
+    let has_ended = is_refused && (errno() == libc::ESRCH || is_unlisted(thread));
     // The kernel looked without a lock, and a system call is no barrier.
     fence(Acquire);
     has_ended
+}
+
+/// For when a filter on system calls has refused the question.
+fn is_unlisted(thread: pid_t) -> bool {
+    let exists = |path: &str| std::fs::exists(path).ok();
+    exists(&format!("/proc/self/task/{thread}")) == Some(false) && exists("/proc/self/task") == Some(true)
+}
+
+pub(super) fn all_threads() -> Option<Vec<pid_t>> {
+    let entries = uncancelled(|| std::fs::read_dir("/proc/self/task")?.collect::<Result<Vec<_>, _>>()).ok()?;
+    Some(entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
 }
 
 /// Whether the task with this `stat` file is younger than `since`, if the file can be read.

@@ -1,7 +1,8 @@
 //! The few instructions between an image's import and the ledger.
 //!
 //! A wrapper has to know which image called it, from where, and which function it stands for. That
-//! travels in floating-point registers, which no wrapped function uses, so its other arguments stay put.
+//! travels in floating-point registers, so that its other arguments stay put. Of the wrapped
+//! functions only a variadic one can have arguments there, and its thunk saves them first.
 //!
 //! An image can give a thunk's address away, as that of `free` to a library that takes an
 //! allocator. So thunks are never unmapped. While they have no ledger they lead to the real
@@ -36,8 +37,8 @@ pub(crate) struct Table {
 pub(crate) struct Binding {
     pub import: &'static Import,
     pub port: &'static Port,
-    /// A marking thunk sets it.
-    is_used: AtomicBool,
+    /// Where the last call returned to, if the thunk is a marking one and was called.
+    caller: AtomicUsize,
 }
 
 /// Where a table's calls go.
@@ -79,7 +80,7 @@ impl Table {
             return Err(io::Error::last_os_error());
         }
         let port: &Port = Box::leak(Box::default());
-        let bindings: Vec<_> = imports.iter().map(|import| Binding { import, port, is_used: false.into() }).collect();
+        let bindings: Vec<_> = imports.iter().map(|import| Binding { import, port, caller: 0.into() }).collect();
         for (index, binding) in bindings.iter().enumerate() {
             let text = binding.thunk();
             assert!(text.len() <= THUNK_SIZE);
@@ -111,22 +112,27 @@ impl Table {
     /// It points at a `Ledger` that lives until [`Port::detach`] has returned.
     pub unsafe fn attach(&self, ledger: *const (), is_exposed: bool) {
         // The store of the ledger publishes these.
-        self.bindings.iter().for_each(|binding| binding.is_used.store(false, Relaxed));
+        self.bindings.iter().for_each(|binding| binding.caller.store(0, Relaxed));
         self.port.is_exposed.fetch_or(is_exposed, SeqCst);
         self.port.ledger.store(ledger.cast_mut(), SeqCst);
     }
 
-    /// The marking functions that were called.
-    pub fn used(&self) -> impl Iterator<Item = &'static Import> {
-        self.bindings.iter().filter(|binding| binding.is_used.load(SeqCst)).map(|binding| binding.import)
+    /// The marking functions that were called, and from where.
+    pub fn used(&self) -> impl Iterator<Item = (&'static Import, usize)> {
+        self.bindings
+            .iter()
+            .map(|binding| (binding.import, binding.caller.load(SeqCst)))
+            .filter(|&(_, caller)| caller != 0)
     }
 }
 
 impl Binding {
     fn thunk(&self) -> Vec<u8> {
+        let this = std::ptr::from_ref(self).expose_provenance();
         match self.import.treatment {
-            Treatment::Wrap(wrapper) => arch::wrapping_thunk(std::ptr::from_ref(self).expose_provenance(), wrapper),
-            Treatment::Mark(_) => arch::marking_thunk(self.is_used.as_ptr().expose_provenance(), self.import.real),
+            Treatment::Wrap(wrapper) => arch::wrapping_thunk(this, wrapper),
+            Treatment::WrapVariadic(wrapper) => arch::variadic_thunk(this, wrapper),
+            Treatment::Mark(_) => arch::marking_thunk(self.caller.as_ptr().expose_provenance(), self.import.real),
         }
     }
 }

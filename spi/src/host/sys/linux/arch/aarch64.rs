@@ -26,8 +26,8 @@ pub(crate) const TLS_DESCRIPTORS: Option<TlsDescriptors> =
 
 pub(crate) const PORT_FUNCTIONS: &str = "";
 
-/// Six instructions, and two addresses.
-pub(crate) const THUNK_SIZE: usize = 40;
+/// Six instructions, and up to three addresses.
+pub(crate) const THUNK_SIZE: usize = 48;
 
 const INSTRUCTION: usize = 4;
 
@@ -76,13 +76,90 @@ pub(crate) fn wrapping_thunk(binding: usize, wrapper: usize) -> Vec<u8> {
     thunk(binding, work, wrapper)
 }
 
-/// Sets the byte at `flag`, and jumps to `real`.
-pub(crate) fn marking_thunk(flag: usize, real: usize) -> Vec<u8> {
+/// Calls `wrapper` as the thunk above would, with the image's [`Arguments`] as its only other one.
+pub(crate) fn variadic_thunk(binding: usize, wrapper: usize) -> Vec<u8> {
     let work = [
-        0x5280_0031, // mov w17, #1
-        0x089f_fe11, // stlrb w17, [x16]
+        0xaa10_03f1, // mov x17, x16
+        0x5800_00e9, // ldr x9, wrapper
     ];
-    thunk(flag, work, real)
+    [thunk(binding, work, (save_arguments as *const ()).expose_provenance()), wrapper.to_le_bytes().to_vec()].concat()
+}
+
+/// All the registers that can have arguments. The other arguments follow.
+#[repr(C, align(16))]
+pub(crate) struct Arguments {
+    pub words: [usize; 8],
+    vectors: [u128; 8],
+}
+
+#[unsafe(naked)]
+unsafe extern "C-unwind" fn save_arguments() {
+    naked_asm!(
+        ".cfi_startproc",
+        "bti c",
+        "sub sp, sp, #208",
+        ".cfi_def_cfa_offset 208",
+        "stp x0, x1, [sp, #16]",
+        "stp x2, x3, [sp, #32]",
+        "stp x4, x5, [sp, #48]",
+        "stp x6, x7, [sp, #64]",
+        "stp q0, q1, [sp, #80]",
+        "stp q2, q3, [sp, #112]",
+        "stp q4, q5, [sp, #144]",
+        "stp q6, q7, [sp, #176]",
+        "fmov d0, x17",
+        "fmov d1, x30",
+        "paciasp",
+        ".cfi_negate_ra_state",
+        "stp x29, x30, [sp]",
+        ".cfi_rel_offset x29, 0",
+        ".cfi_rel_offset x30, 8",
+        "add x0, sp, #16",
+        "blr x9",
+        "ldp x29, x30, [sp]",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "autiasp",
+        ".cfi_negate_ra_state",
+        "add sp, sp, #208",
+        ".cfi_def_cfa_offset 0",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+/// C's `va_list`. Each kind of register is counted back from its end.
+#[repr(C)]
+pub(crate) struct VaList {
+    stack: usize,
+    words_end: usize,
+    vectors_end: usize,
+    next_word: i32,
+    next_vector: i32,
+}
+
+impl VaList {
+    /// Of those after the first `named`, which are integers or pointers.
+    pub fn new(arguments: &Arguments, named: usize) -> Self {
+        let start = std::ptr::from_ref(arguments).expose_provenance();
+        let (words, vectors) = (size_of_val(&arguments.words), size_of_val(&arguments.vectors));
+        Self {
+            stack: start + words + vectors,
+            words_end: start + words,
+            vectors_end: start + words + vectors,
+            next_word: named as i32 * 8 - words as i32,
+            next_vector: -(vectors as i32),
+        }
+    }
+}
+
+/// Writes the return address at `caller`, and jumps to `real`.
+pub(crate) fn marking_thunk(caller: usize, real: usize) -> Vec<u8> {
+    let work = [
+        0xc89f_fe1e, // stlr x30, [x16]
+        0xd503_201f, // nop
+    ];
+    thunk(caller, work, real)
 }
 
 /// Does `work` with `address` in x16, and jumps to `target`. The calling convention leaves x16 and x17 free for this.
@@ -96,6 +173,24 @@ fn thunk(address: usize, work: [u32; 2], target: usize) -> Vec<u8> {
         0xd61f_0200, // br x16
     ];
     [code.map(u32::to_le_bytes).as_flattened(), &address.to_le_bytes(), &target.to_le_bytes()].concat()
+}
+
+/// The number of each system call that `code` makes itself, where that is a constant.
+///
+/// Every instruction has one size, so there is no need to know where functions start.
+pub(crate) fn system_calls_in(code: &[u8], _function_of: impl Fn(usize) -> Option<usize>) -> Vec<Option<c_long>> {
+    const SVC: u32 = 0xd400_0001;
+    /// `mov x8, #number`, or the same for `w8`.
+    const MOV: u32 = 0x5280_0008;
+    const MOV_MASK: u32 = 0x7fe0_001f;
+    let instructions = code.as_chunks::<INSTRUCTION>().0;
+    let number = |at: usize| {
+        let before = instructions[..at].iter().rev().take(16).map(|&bytes| u32::from_le_bytes(bytes));
+        // Nearly all instructions have the register that they write in their lowest bits.
+        let last = before.into_iter().find(|instruction| instruction & 0x1f == 8)?;
+        (last & MOV_MASK == MOV).then_some(c_long::from(last >> 5 & 0xffff))
+    };
+    (0..instructions.len()).filter(|&at| instructions[at] == SVC.to_le_bytes()).map(number).collect()
 }
 
 /// The system call that only forks, where there is one.

@@ -23,7 +23,7 @@ pub(crate) const TLS_DESCRIPTORS: Option<TlsDescriptors> = None;
 /// glibc's functions for I/O ports and segments, which change the whole process.
 pub(crate) const PORT_FUNCTIONS: &str = "ioperm iopl modify_ldt";
 
-/// The longer thunk has 33 bytes.
+/// The longest thunk has 33 bytes.
 pub(crate) const THUNK_SIZE: usize = 40;
 
 pub(crate) fn page_size() -> usize {
@@ -51,11 +51,77 @@ pub(crate) fn wrapping_thunk(binding: usize, wrapper: usize) -> Vec<u8> {
     .concat()
 }
 
-/// Sets the byte at `flag`, and jumps to `real`.
-pub(crate) fn marking_thunk(flag: usize, real: usize) -> Vec<u8> {
+/// Calls `wrapper` as the thunk above would, with the image's [`Arguments`] as its only other one.
+pub(crate) fn variadic_thunk(binding: usize, wrapper: usize) -> Vec<u8> {
     [
-        load_r11(flag),
-        vec![0x41, 0xc6, 0x03, 0x01], // mov byte [r11], 1
+        &[0x49, 0xba][..], // movabs r10, binding
+        &binding.to_le_bytes(),
+        &[0x48, 0xb8], // movabs rax, wrapper
+        &wrapper.to_le_bytes(),
+        &jump((save_arguments as *const ()).expose_provenance()),
+    ]
+    .concat()
+}
+
+/// All the registers that can have arguments. The return address follows, and then the other arguments.
+#[repr(C, align(16))]
+pub(crate) struct Arguments {
+    pub words: [usize; 6],
+    vectors: [u128; 8],
+}
+
+#[unsafe(naked)]
+unsafe extern "C-unwind" fn save_arguments() {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "push rax",
+        ".cfi_adjust_cfa_offset 8",
+        ".irp register, xmm7, xmm6, xmm5, xmm4, xmm3, xmm2, xmm1, xmm0",
+        "sub rsp, 16",
+        ".cfi_adjust_cfa_offset 16",
+        "movups [rsp], \\register",
+        ".endr",
+        ".irp register, r9, r8, rcx, rdx, rsi, rdi",
+        "push \\register",
+        ".cfi_adjust_cfa_offset 8",
+        ".endr",
+        "mov rdi, rsp",
+        "movq xmm0, r10",
+        "movq xmm1, qword ptr [rsp + {size} + 8]",
+        "call rax",
+        "add rsp, {size} + 8",
+        ".cfi_def_cfa_offset 8",
+        "ret",
+        ".cfi_endproc",
+        size = const size_of::<Arguments>(),
+    )
+}
+
+/// C's `va_list`.
+#[repr(C)]
+pub(crate) struct VaList {
+    next_word: u32,
+    next_vector: u32,
+    stack: usize,
+    registers: usize,
+}
+
+impl VaList {
+    /// Of those after the first `named`, which are integers or pointers.
+    pub fn new(arguments: &Arguments, named: usize) -> Self {
+        let registers = std::ptr::from_ref(arguments).expose_provenance();
+        // Past the word that aligns the stack, and the return address.
+        let stack = registers + size_of::<Arguments>() + 16;
+        Self { next_word: named as u32 * 8, next_vector: size_of_val(&arguments.words) as u32, stack, registers }
+    }
+}
+
+/// Writes the return address at `caller`, and jumps to `real`.
+pub(crate) fn marking_thunk(caller: usize, real: usize) -> Vec<u8> {
+    [
+        load_r11(caller),
+        vec![0x4c, 0x8b, 0x14, 0x24], // mov r10, [rsp]
+        vec![0x4d, 0x89, 0x13],       // mov [r11], r10
         jump(real),
     ]
     .concat()
@@ -69,6 +135,37 @@ fn load_r11(value: usize) -> Vec<u8> {
 /// `movabs r11, target; jmp r11`.
 fn jump(target: usize) -> Vec<u8> {
     [load_r11(target), vec![0x41, 0xff, 0xe3]].concat()
+}
+
+/// The number of each system call that `code` makes itself, where that is a constant.
+///
+/// `function_of` gives the start of the function that has an offset, if that is known.
+pub(crate) fn system_calls_in(code: &[u8], function_of: impl Fn(usize) -> Option<usize>) -> Vec<Option<c_long>> {
+    // Most of these are within other instructions, so only decoding from a known start can tell.
+    let mut functions: Vec<(Option<usize>, usize)> = Vec::new();
+    for at in memchr::memmem::find_iter(code, &[0x0f, 0x05]) {
+        let start = function_of(at);
+        functions.pop_if(|&mut (last, _)| last.is_some() && last == start);
+        functions.push((start, at + 2));
+    }
+    let calls = |(start, end): (Option<usize>, usize)| start.map_or(vec![None], |start| decode(&code[start..end]));
+    functions.into_iter().flat_map(calls).collect()
+}
+
+fn decode(function: &[u8]) -> Vec<Option<c_long>> {
+    use iced_x86::{Decoder, DecoderOptions, Mnemonic, Register};
+    let (mut calls, mut number) = (Vec::new(), None);
+    for instruction in Decoder::new(64, function, DecoderOptions::NONE) {
+        let names_rax = [Register::EAX, Register::RAX].contains(&instruction.op0_register());
+        match instruction.mnemonic() {
+            Mnemonic::Syscall => calls.push(number.take()),
+            Mnemonic::Mov if names_rax => number = instruction.try_immediate(1).ok().map(|number| number as c_long),
+            Mnemonic::Call | Mnemonic::Jmp | Mnemonic::Ret => number = None,
+            _ if names_rax => number = None,
+            _ => {}
+        }
+    }
+    calls
 }
 
 /// The system call that only forks, where there is one.

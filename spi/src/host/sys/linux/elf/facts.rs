@@ -42,6 +42,7 @@ pub(crate) struct Facts {
     pub finalisers: Routines,
     /// Whether it has Go's runtime, which starts threads and never ends.
     pub is_go: bool,
+    pub has_robust_mutexes: bool,
     /// The size of its thread-locals, if they need a fixed place in every thread.
     pub static_tls: Option<u64>,
     /// Offsets into `strings`, sorted by name. Thousands of allocations would leave the host's heap full of holes.
@@ -106,6 +107,8 @@ impl Facts {
         facts.read_dynamic(header, &sections, data)?;
         facts.is_go = sections.section_by_name(Le, b".go.buildinfo").is_some();
         facts.read_symbols(&sections, data)?;
+        let robust = [c"pthread_mutexattr_setrobust", c"pthread_mutex_consistent"];
+        facts.has_robust_mutexes = facts.imports.iter().any(|import| robust.contains(&import.name.as_c_str()));
         routines::find_boilerplate([&mut facts.constructors, &mut facts.finalisers], &sections, data)?;
         facts.read_version_needs(&sections, data)?;
         // The flag also stands for a use of another library's.
@@ -124,6 +127,17 @@ impl Facts {
     pub fn unique(&self, name: &CStr) -> Option<usize> {
         let symbol = self.unique_symbols.iter().find(|symbol| symbol.name.as_c_str() == name)?;
         Some(symbol.entry.1.st_value(Le) as usize)
+    }
+
+    /// Where its readable code is, when it is loaded at `base`.
+    pub fn code(&self, base: usize) -> impl Iterator<Item = Range<usize>> {
+        let is_code = |segment: &&Segment| {
+            segment.p_type(Le) == elf::PT_LOAD && segment.p_flags(Le).contains(elf::PF_R | elf::PF_X)
+        };
+        self.segments.iter().filter(is_code).map(move |segment| {
+            let start = base + segment.p_vaddr(Le) as usize;
+            start..start + segment.p_filesz(Le) as usize
+        })
     }
 
     pub fn is_nodelete(&self) -> bool {

@@ -25,6 +25,15 @@ pub(crate) struct Setting<'a> {
     pub unique: &'a dyn Fn(&CStr) -> Option<Word>,
 }
 
+/// Where a family's own links lead.
+struct Scope<'a> {
+    copies: Vec<&'a Source>,
+    /// The shared libraries.
+    linked: Vec<&'a Facts>,
+    /// Whether the linker will look there before it looks in the host.
+    is_deep: bool,
+}
+
 impl Family {
     /// What the plan asks for is neither shared nor copied yet.
     pub fn copy(mut plan: Plan<'_>, setting: &Setting<'_>) -> Result<Self, Unfit> {
@@ -48,18 +57,22 @@ impl Family {
 
         let in_reach: Vec<_> = direct.iter().filter_map(|&index| plan.nodes[index].copy.as_deref()).collect();
         let is_deep = in_reach.len() > 1 || setting.link.is_none();
+        // glibc's parts would otherwise bind as deeply as the first family that needs them. And `bind` asks them.
+        let needed = fresh.iter().flat_map(|(_, source, _)| &source.facts.needed);
+        for name in needed.filter(|name| libraries::is_known(name)) {
+            libraries::retain(name.as_ref(), name.as_ref(), libc::RTLD_LOCAL);
+        }
+        let linked = all.iter().map(|&index| &plan.nodes[index]).filter(|node| node.sharing.is_some());
+        let linked: Vec<_> = linked.filter_map(|node| Some(&node.found.as_ref()?.facts)).collect();
+        let scope = Scope { copies: in_reach, linked, is_deep };
         let mut bytes = 0;
         for (index, source, link) in &fresh {
             let mut edits = source.facts.without_unique_symbols(setting.unique);
             for import in &source.facts.imports {
-                edits.extend(bind(import, setting, &in_reach, is_deep, &mut shared));
+                edits.extend(bind(import, setting, &scope, &mut shared));
             }
             let needs = plan.nodes[*index].needs.iter().map(|(name, need)| (name.as_str(), &plan.nodes[*need]));
             bytes += finish(source, edits, needs.collect(), *link)?;
-            // They would otherwise bind as deeply as the first family that needs them.
-            for name in source.facts.needed.iter().filter(|name| is_deep && libraries::is_known(name)) {
-                libraries::retain(name.as_ref(), name.as_ref());
-            }
         }
         Ok(Self { copies: fresh.into_iter().map(|(_, source, _)| source).collect(), shared, bytes })
     }
@@ -72,22 +85,18 @@ impl Family {
     pub fn retain_shared(&self) -> Vec<&Shared> {
         let is_loaded = |Shared { identity, why, .. }: &Shared| {
             let Identity { name, path, .. } = identity;
-            *why == Sharing::Unnamed || tls_descriptors::correcting(path, || libraries::retain(name, path))
+            // What it opens finds its symbols, as in a program that links it. Python's extension modules need that.
+            let scope = if *why == Sharing::Vouched { libc::RTLD_GLOBAL } else { libc::RTLD_LOCAL };
+            *why == Sharing::Unnamed || tls_descriptors::correcting(path, || libraries::retain(name, path, scope))
         };
         self.shared.iter().filter(|shared| shared.is_direct && is_loaded(shared)).collect()
     }
 }
 
 /// Binds an import that the linker would get wrong, and notes a library that it comes from unnamed.
-fn bind(
-    import: &Import,
-    setting: &Setting<'_>,
-    in_reach: &[&Source],
-    is_deep: bool,
-    shared: &mut Vec<Shared>,
-) -> Option<Edit> {
+fn bind(import: &Import, setting: &Setting<'_>, scope: &Scope<'_>, shared: &mut Vec<Shared>) -> Option<Edit> {
     let name = &import.name;
-    let is_own = in_reach.iter().any(|copy| copy.facts.exports(name));
+    let is_own = scope.copies.iter().any(|copy| copy.facts.exports(name));
     match setting.thunks.find(name) {
         // What glibc has retired lives on in libraries such as libtirpc, which keep their state to themselves.
         Some((listed, _)) if is_own && matches!(listed.treatment, Treatment::Mark(_)) => return None,
@@ -101,12 +110,17 @@ fn bind(
     }
 
     let address = libraries::look_up(0, name)?;
-    if let Some(file) = libraries::provider(name, address)
+    let is_linked = scope.linked.iter().any(|library| library.exports(name));
+    if let Some(file) = libraries::provider(name, address).filter(|_| !is_linked)
         && !shared.iter().any(|known| known.is_direct && libraries::is_same(&known.identity.name, &file))
     {
+        // It can do without, as it would in a process that does not happen to have that library.
+        if import.is_weak() && !import.is_thread_local() {
+            return bound(0);
+        }
         shared.push(Shared { identity: Identity::named(&file), why: Sharing::Unnamed, is_direct: true });
     }
-    if is_deep && libraries::is_hosts_choice(name, address) { bound(address) } else { None }
+    if scope.is_deep && libraries::is_hosts_choice(name, address) { bound(address) } else { None }
 }
 
 /// Makes the remaining edits. `needs` has the library for each name, and `link` is a connector's.

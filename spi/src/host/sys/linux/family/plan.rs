@@ -146,6 +146,7 @@ impl<'a> Plan<'a> {
             _ if is_vouched(self.vouched, name) => Some(Sharing::Vouched),
             // A link of another name may lead to a part of glibc.
             _ if identity.soname.as_ref().is_some_and(is_known) => Some(Sharing::Platform),
+            Ok(found) if found.facts.is_go => Some(Sharing::Go),
             Ok(found) if found.facts.static_tls.is_some() => Some(Sharing::StaticTls),
             Ok(_) => None,
             Err(why) => Some(Sharing::Unreadable(why.clone())),

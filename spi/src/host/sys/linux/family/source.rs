@@ -19,6 +19,7 @@ use super::search::SearchPath;
 use crate::fork::{Mutex, Repair};
 use crate::host::base::Unfit;
 use crate::host::sys::linux::elf::{Edit, Facts};
+use crate::host::sys::linux::raw_calls::RawCalls;
 
 static SPELLINGS: Mutex<Spellings> = Mutex::new(Spellings(Vec::new()));
 
@@ -42,6 +43,8 @@ pub(crate) struct Source {
     pub copy_name: CString,
     /// What the linker knows the libraries that it needs by, in the order of its `DT_NEEDED`.
     needs: OnceLock<Vec<CString>>,
+    /// From its first load on.
+    pub raw_calls: OnceLock<RawCalls>,
     memory: MemoryFile,
     file_name: CString,
     /// `file_name`, and after its end a suffix that shows once the file is another.
@@ -90,6 +93,7 @@ impl Source {
             is_whole,
             copy_name,
             needs,
+            raw_calls: OnceLock::new(),
             memory,
             file_name,
             shown_name,

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use crate::fork::Mutex;
 use crate::host::sys::linux::imports::{Word, pointer};
+use crate::host::sys::linux::wiping::wipe;
 
 /// Addresses and sizes, split so that threads seldom meet. `None` where a sweep would not be safe.
 pub(crate) struct Blocks(Option<[Mutex<HashMap<Word, usize>>; 8]>);
@@ -29,8 +30,9 @@ impl Blocks {
         }
     }
 
-    pub fn disown(&self, block: Word) {
-        self.shard(block).map(|shard| shard.locked().remove(&block));
+    /// Returns its size, if it was listed.
+    pub fn disown(&self, block: Word) -> Option<usize> {
+        self.shard(block)?.locked().remove(&block)
     }
 
     pub fn has(&self, block: Word) -> bool {
@@ -48,7 +50,7 @@ impl Blocks {
         self.0.iter().flatten().map(|shard| shard.locked().values().sum::<usize>() as u64).sum()
     }
 
-    /// Frees each block whose pages `restore` has made ordinary again.
+    /// Wipes and frees each block whose pages `restore` has made ordinary again.
     ///
     /// # Safety
     ///
@@ -59,7 +61,10 @@ impl Blocks {
         for block in left.map(|(block, size)| block..block + size).filter(restore) {
             bytes += block.len() as u64;
             // SAFETY: see the module's docs.
-            unsafe { libc::free(pointer(block.start)) };
+            unsafe {
+                wipe(block.clone());
+                libc::free(pointer(block.start));
+            }
         }
         bytes
     }

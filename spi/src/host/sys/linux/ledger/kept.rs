@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::SeqCst};
 
 use libc::pid_t;
 
@@ -15,11 +15,20 @@ use crate::host::sys::linux::tasks::has_ended;
 #[derive(Default)]
 pub(crate) struct Kept {
     /// Without a lock, since a signal handler may make these calls. The wrappers have fewer marks than this.
-    marks: [AtomicPtr<Mark>; 32],
-    /// Each is what it concerns, how to undo it, and the call that made it.
-    open: Mutex<BTreeSet<(Subject, &'static str, &'static str)>>,
+    marks: [(AtomicPtr<Mark>, AtomicUsize); 32],
+    open: Mutex<BTreeSet<Open>>,
     /// For each thread that has a signal stack from the image, the one that it had before.
     stacks: Mutex<BTreeMap<pid_t, Word>>,
+}
+
+/// Something that the image can undo.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Open {
+    pub subject: Subject,
+    pub advice: &'static str,
+    pub function: &'static str,
+    /// Where that function returned to.
+    pub caller: Word,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,25 +44,29 @@ fn read(slot: &AtomicPtr<Mark>) -> Option<&'static Mark> {
 }
 
 impl Kept {
-    pub fn mark(&self, mark: &'static Mark) {
-        let has_it = |slot: &AtomicPtr<Mark>| {
+    pub fn mark(&self, mark: &'static Mark, caller: Word) {
+        let has_it = |(slot, _): &&(AtomicPtr<Mark>, _)| {
             _ = slot.compare_exchange(null_mut(), std::ptr::from_ref(mark).cast_mut(), SeqCst, SeqCst);
             read(slot).is_some_and(|held| (held.0, held.1) == (mark.0, mark.1))
         };
-        _ = self.marks.iter().any(has_it);
+        if let Some((_, last_caller)) = self.marks.iter().find(has_it) {
+            last_caller.store(caller, SeqCst);
+        }
     }
 
-    pub fn marks(&self) -> impl Iterator<Item = &'static Mark> {
-        self.marks.iter().map_while(read)
+    /// Each with the place that its last call returned to.
+    pub fn marks(&self) -> impl Iterator<Item = (&'static Mark, Word)> {
+        self.marks.iter().map_while(|(slot, caller)| Some((read(slot)?, caller.load(SeqCst))))
     }
 
     /// The roots that the image, or a thread's end, can remove.
-    pub fn roots(&self, connector: &str) -> Vec<Root> {
+    pub fn roots(&self, connector: &str, library_at: impl Fn(Word) -> Option<String>) -> Vec<Root> {
         let open = self.open.locked().clone();
-        let objects = open.into_iter().map(|(_, advice, function)| still_there(connector, function, advice));
+        let objects =
+            open.into_iter().map(|open| still_there(connector, open.function, library_at(open.caller), open.advice));
         let has_stack = self.stacks.locked().keys().any(|&thread| !has_ended(thread));
         let advice = "put the earlier signal stack back before the call returns";
-        objects.chain(has_stack.then(|| still_there(connector, "sigaltstack", advice))).collect()
+        objects.chain(has_stack.then(|| still_there(connector, "sigaltstack", None, advice))).collect()
     }
 
     /// Whether it has a root that only the image's own code can remove.
@@ -62,15 +75,15 @@ impl Kept {
     }
 
     pub fn has(&self, subject: Subject) -> bool {
-        self.open.locked().iter().any(|entry| entry.0 == subject)
+        self.open.locked().iter().any(|entry| entry.subject == subject)
     }
 
-    pub fn add(&self, subject: Subject, undo: &'static str, function: &'static str) {
-        self.open.locked().insert((subject, undo, function));
+    pub fn add(&self, open: Open) {
+        self.open.locked().insert(open);
     }
 
     pub fn remove(&self, subject: Subject) {
-        self.open.locked().retain(|entry| entry.0 != subject);
+        self.open.locked().retain(|entry| entry.subject != subject);
     }
 
     /// Notes that `thread`'s signal stack was at `before` and is at `after`. Zero is none.

@@ -41,11 +41,16 @@ impl Linker {
     /// `owns` says whether one of some addresses goes with the image.
     pub fn roots(&self, connector: &str, owns: impl Fn(&[usize]) -> bool) -> Vec<Root> {
         let variables = self.0.locked().variables.clone();
-        let dangling =
-            variables.iter().filter(|variable| owns(&pointers_in(variable))).map(|Variable { name, .. }| {
-                let detail = format!("the exported variable `{name}` leads into its memory");
-                Root::new(RootKind::Call, connector, detail, "put the earlier value back in a release hook")
-            });
+        let root = |variable: &Variable| {
+            let name = &variable.name;
+            let (detail, advice) = match pointers_in(variable) {
+                Some(pointers) if !owns(&pointers) => return None,
+                Some(_) => ("leads into its memory", "put the earlier value back in a release hook"),
+                None => ("cannot be followed", "let the process call `process_vm_readv`, or read `/proc/self/mem`"),
+            };
+            Some(Root::new(RootKind::Call, connector, format!("the exported variable `{name}` {detail}"), advice))
+        };
+        let dangling = variables.iter().filter_map(root);
         let handle = self.has_own_handle().then(|| {
             Root::new(
                 RootKind::Linker,
@@ -58,7 +63,8 @@ impl Linker {
     }
 }
 
-fn pointers_in(variable: &Variable) -> Vec<usize> {
+/// `None` if the process may not look at its own memory.
+fn pointers_in(variable: &Variable) -> Option<Vec<usize>> {
     let mut words = variable.read();
     if let ([list], true) = (&words[..], variable.name.ends_with("environ")) {
         // Another thread's `setenv` may free the list meanwhile.
@@ -69,6 +75,10 @@ fn pointers_in(variable: &Variable) -> Vec<usize> {
             next += size_of_val(read);
             words.extend(read.split_inclusive(|&entry| entry == 0).next().unwrap_or_default());
         }
+        let is_blind = || peek((&raw const next).expose_provenance(), &mut [0]).is_empty();
+        if words.last() != Some(&0) && is_blind() {
+            return None;
+        }
     }
-    words
+    Some(words)
 }

@@ -14,6 +14,8 @@ use crate::host::sys::linux::family::{Family, Plan, Setting, Shared, Source};
 use crate::host::sys::linux::imports::Word;
 use crate::host::sys::linux::libraries;
 use crate::host::sys::linux::objects::Variable;
+use crate::host::sys::linux::raw_calls::RawCalls;
+use crate::host::sys::linux::thread_state::uncancelled;
 
 /// What a name leads to.
 pub(crate) enum Library {
@@ -82,6 +84,31 @@ impl Ledger {
                 return Ok(Library::Private(family.copies[0].clone()));
             }
         }
+    }
+
+    /// Notes where `opened` and what it needs have been mapped, and what their code can do unseen.
+    ///
+    /// # Safety
+    ///
+    /// `handle` is what `dlopen` gave for `opened`, and stays open until the image closes.
+    pub unsafe fn note_loaded(&self, opened: &Source, handle: Word) {
+        // SAFETY: the caller's promise.
+        unsafe { self.members.note_loaded(opened, handle) };
+        for (file, addresses) in self.members.mapped() {
+            // SAFETY: it is mapped there.
+            let calls = file.raw_calls.get_or_init(|| unsafe { RawCalls::find(file.facts.code(addresses.start)) });
+            if calls.may_make_rings {
+                uncancelled(|| self.rings.watch(self.library_at(addresses.start), calls.makes_rings));
+            }
+            if calls.may_start_threads {
+                self.raw_threads.watch();
+            }
+        }
+    }
+
+    /// The name of the private library that has `address`.
+    pub fn library_at(&self, address: Word) -> Option<String> {
+        self.members.library_at(address).map(|library| library.identity.name.display().to_string())
     }
 
     /// Runs the constructors of `file` and of what it needs, unless they have run.

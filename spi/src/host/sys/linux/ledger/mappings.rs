@@ -63,6 +63,11 @@ impl Pages {
         self.own.remove(range);
     }
 
+    /// Whether some page of `range` may not be ordinary memory any more.
+    pub fn has_altered(&self, range: Range<usize>) -> bool {
+        self.altered.overlaps(range.clone()) || self.punched.overlaps(range)
+    }
+
     /// The holes that it made in others' mappings, which anyone may have filled since.
     pub fn punched(&self) -> &Ranges<Kernel> {
         &self.punched

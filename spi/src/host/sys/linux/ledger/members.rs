@@ -14,6 +14,7 @@ use crate::host::sys::linux::{libraries, tls_descriptors};
 
 pub(crate) struct Members {
     first: Generation,
+    are_closed: AtomicBool,
 }
 
 /// One family, in one image.
@@ -62,7 +63,7 @@ impl Generation {
 
 impl Members {
     pub fn new(family: Arc<Family>) -> Self {
-        Self { first: Generation::new(family) }
+        Self { first: Generation::new(family), are_closed: false.into() }
     }
 
     pub fn generations(&self) -> impl Iterator<Item = &Generation> {
@@ -162,12 +163,22 @@ impl Members {
         }
     }
 
+    pub fn are_closed(&self) -> bool {
+        self.are_closed.load(Ordering::SeqCst)
+    }
+
+    /// The private library that has `address`. The connector's own file is none.
+    pub fn library_at(&self, address: Word) -> Option<&Source> {
+        self.at(address).filter(|&file| !std::ptr::eq(file, &*self.first.family.copies[0]))
+    }
+
     /// Gives the linker its names back, and closes what the image opened. No code of the image's runs.
     ///
     /// # Safety
     ///
     /// The connector is still open, nothing can reach the image, and this is called once.
     pub unsafe fn close(&self) {
+        self.are_closed.store(true, Ordering::SeqCst);
         // SAFETY: the caller's promise. Each is loaded until its handle, or the connector's, is closed.
         unsafe {
             for loaded in self.all().filter_map(|member| member.loaded.get()) {

@@ -95,7 +95,9 @@ unsafe extern "C-unwind" fn entry<const INDEX: usize>(signal: c_int, info: *mut 
 unsafe fn run(relay: Relay, info: *mut c_void, context: *mut c_void) {
     let signal = relay.signal;
     let Some(state) = STATES.get(signal as usize).map(|states| &states[relay.index]) else { return };
-    state.running.fetch_add(1, SeqCst);
+    let mut record = MaybeUninit::uninit();
+    // SAFETY: the record is in this frame, and so is the guard.
+    let _running = unsafe { Running::start(&state.running, record.as_mut_ptr()) };
     // SAFETY: an image is closed only after its relays were retired and then seen idle. A handler
     // that takes one argument ignores the other two.
     unsafe {
@@ -109,7 +111,42 @@ unsafe fn run(relay: Relay, info: *mut c_void, context: *mut c_void) {
             target => std::mem::transmute::<*const (), Handler>(pointer(target))(signal, info, context),
         }
     }
-    state.running.fetch_sub(1, SeqCst);
+}
+
+/// Counts a handler as running until it returns, throws, or leaves by `siglongjmp`.
+///
+/// For the last, glibc calls what is in the thread's old-style cleanup records as it jumps over them. That does
+/// all that dropping this would.
+struct Running(*mut CleanupRecord);
+
+/// glibc's `_pthread_cleanup_buffer`.
+type CleanupRecord = [usize; 4];
+
+unsafe extern "C" {
+    fn _pthread_cleanup_push(record: *mut CleanupRecord, routine: extern "C" fn(&AtomicUsize), argument: &AtomicUsize);
+    fn _pthread_cleanup_pop(record: *mut CleanupRecord, should_run: c_int);
+}
+
+impl Running {
+    /// # Safety
+    ///
+    /// `record` is in the frame that keeps the result.
+    unsafe fn start(count: &'static AtomicUsize, record: *mut CleanupRecord) -> Self {
+        extern "C" fn end(count: &AtomicUsize) {
+            count.fetch_sub(1, SeqCst);
+        }
+        count.fetch_add(1, SeqCst);
+        // SAFETY: the caller's promise.
+        unsafe { _pthread_cleanup_push(record, end, count) };
+        Self(record)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // SAFETY: `start` has pushed it, and all later ones were popped or jumped over.
+        unsafe { _pthread_cleanup_pop(self.0, 1) };
+    }
 }
 
 /// The kernel's disposition, or `None` if there is no such signal.
@@ -138,8 +175,6 @@ impl Relay {
     }
 
     /// Whether it may be taken, once no layer has it or has seen it.
-    ///
-    /// One whose handler jumped out and never returned would look busy to its next image too.
     pub fn suits(self, base: sighandler_t) -> bool {
         let state = self.state();
         state.running.load(SeqCst) == 0

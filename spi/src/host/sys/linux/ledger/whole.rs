@@ -6,10 +6,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::constructors::Constructors;
+use super::formats::Formats;
 use super::identity::Identity;
 use super::masks::Masks;
 use super::members::Members;
+use super::opaque::Opaques;
+use super::rings::Rings;
 use super::semaphores::Semaphores;
+use super::statics::Statics;
+use super::unseen::{self, RawThreads};
 use super::{
     blocks, children, descriptors, handlers, kept, linker, locals, locks, mappings, signals, streams, threads,
 };
@@ -18,7 +23,8 @@ use crate::host::base::gate::Gate;
 use crate::host::base::{Effect, Manifest, Root, Usage};
 use crate::host::sys::linux::family::{Family, Source};
 use crate::host::sys::linux::heap::Heap;
-use crate::host::sys::linux::imports::Treatment;
+use crate::host::sys::linux::imports::{Treatment, Word};
+use crate::host::sys::linux::pages::whole_pages;
 use crate::host::sys::linux::residue::{Mark, Residue, still_there};
 use crate::host::sys::linux::tasks::is_a_timer_set;
 use crate::host::sys::linux::thunks::Table;
@@ -53,6 +59,11 @@ pub(crate) struct Ledger {
     pub streams: streams::Streams,
     pub mappings: mappings::Mappings,
     pub blocks: blocks::Blocks,
+    pub opaques: Opaques,
+    pub statics: Statics,
+    pub formats: Formats,
+    pub rings: Rings,
+    pub(super) raw_threads: RawThreads,
 }
 
 impl Ledger {
@@ -90,6 +101,11 @@ impl Ledger {
             descriptors: descriptors::Descriptors::new(id),
             streams: streams::Streams::default(),
             mappings: mappings::Mappings::default(),
+            opaques: Opaques::default(),
+            statics: Statics::default(),
+            formats: Formats::default(),
+            rings: Rings::default(),
+            raw_threads: RawThreads::default(),
         })
     }
 
@@ -130,27 +146,29 @@ impl Ledger {
         }
     }
 
-    /// The calls that it has made and that left something, each under its name.
-    fn residues(&self) -> impl Iterator<Item = (&'static str, Residue)> {
-        let marked = self.thunks.used().filter_map(|import| match import.treatment {
-            Treatment::Mark(residue) => Some((import.name.to_str().ok()?, residue)),
-            Treatment::Wrap(_) => None,
+    /// The calls that it has made and that left something: each one's name, what it left, and where it returned to.
+    fn residues(&self) -> impl Iterator<Item = (&'static str, Residue, Word)> {
+        let marked = self.thunks.used().filter_map(|(import, caller)| match import.treatment {
+            Treatment::Mark(residue) => Some((import.name.to_str().ok()?, residue, caller)),
+            Treatment::Wrap(_) | Treatment::WrapVariadic(_) => None,
         });
-        marked.chain(self.kept.marks().map(|&Mark(name, residue)| (name, residue)))
+        marked.chain(self.kept.marks().map(|(&Mark(name, residue), caller)| (name, residue, caller)))
     }
 
     pub fn effects(&self) -> Vec<Effect> {
-        let calls = self.residues().filter(|(_, residue)| [Residue::Process, Residue::Timer].contains(residue));
+        let lasting = self.residues().filter(|(_, residue, _)| [Residue::Process, Residue::Timer].contains(residue));
+        let mut calls: Vec<_> = lasting.map(|(call, ..)| call).collect();
         let is_own = |id| self.threads.alive().iter().any(|thread| thread.id() == Some(id));
-        let mask = self.masks.is_any_left(is_own).then_some("pthread_sigmask");
-        let effect = |call: &str| Effect { call: call.to_owned(), connector: self.connector().to_owned() };
-        calls.map(|(call, _)| call).chain(mask).map(effect).collect()
+        calls.extend(self.masks.is_any_left(is_own).then_some("pthread_sigmask"));
+        calls.extend(self.opaques.is_locale_left().then_some("uselocale"));
+        calls.into_iter().map(|call| Effect { call: call.to_owned(), connector: self.connector().to_owned() }).collect()
     }
 
     /// The roots that nothing can remove.
     pub fn lasting_roots(&self) -> Vec<Root> {
         let connector = self.connector();
-        let calls = self.residues().filter_map(|(call, residue)| residue.root(connector, call));
+        let calls =
+            self.residues().filter_map(|(call, residue, at)| residue.root(connector, call, self.library_at(at)));
         let mut roots: Vec<_> = calls.chain(self.linker.lasting_roots(connector, &self.manifest.vouched)).collect();
         if has_loss_since(self.generation) {
             roots.push(Root::lost_in_fork(connector));
@@ -161,19 +179,28 @@ impl Ledger {
     /// The roots that are not running code, and can go.
     pub fn passing_roots(&self) -> Vec<Root> {
         let connector = self.connector();
-        let punched = self
-            .has_punched_a_block()
-            .then(|| still_there(connector, "munmap", "do not unmap pages of a `malloc` block"));
-        let timer = self.residues().find(|&(_, residue)| residue == Residue::Timer && is_a_timer_set());
-        let timer = timer.map(|(call, _)| still_there(connector, call, "cancel the timer in a release hook"));
-        let variables = self.linker.roots(connector, |addresses| self.owns_any(addresses));
-        [
-            self.kept.roots(connector),
-            self.descriptors.roots(connector),
-            variables,
-            punched.into_iter().chain(timer).collect(),
-        ]
-        .concat()
+        let mut roots = self.kept.roots(connector, |address| self.library_at(address));
+        roots.extend(self.descriptors.roots(connector));
+        roots.extend(self.linker.roots(connector, |addresses| self.owns_any(addresses)));
+        if self.has_punched_a_block() {
+            roots.push(still_there(connector, "munmap", None, "do not unmap pages of a `malloc` block"));
+        }
+        if let Some((call, _, at)) = self.residues().find(|&(_, residue, _)| residue == Residue::Timer)
+            && is_a_timer_set()
+        {
+            roots.push(still_there(connector, call, self.library_at(at), "cancel the timer in a release hook"));
+        }
+        roots.extend(self.raw_threads.root(connector));
+        if self.members.mapped().any(|(file, _)| file.raw_calls.get().is_some_and(|calls| calls.may_handle_signals)) {
+            roots.extend(unseen::raw_handler(connector, &self.addresses()));
+        }
+        if self.members.mapped().any(|(file, _)| file.facts.has_robust_mutexes) {
+            roots.extend(unseen::locked_mutex(
+                connector,
+                &[self.memory(), self.addresses(), self.blocks.all()].concat(),
+            ));
+        }
+        roots
     }
 
     /// What goes with the image, apart from the image itself and what `malloc` gave it.
@@ -191,6 +218,11 @@ impl Ledger {
         addresses.iter().any(|address| {
             is_in_memory(address) || self.blocks.has(*address) || self.streams.0.locked().contains_key(address)
         })
+    }
+
+    /// Whether a page within `block` may fault when it is written.
+    pub fn has_altered(&self, block: Range<usize>) -> bool {
+        self.mappings.locked_if_used().is_some_and(|pages| pages.has_altered(whole_pages(&block)))
     }
 
     fn has_punched_a_block(&self) -> bool {
@@ -232,6 +264,7 @@ impl Ledger {
         // SAFETY: the caller's promise.
         unsafe {
             self.streams.sweep(&self.descriptors, self.connector());
+            self.opaques.sweep();
             let park = |descriptor| locks::is_at_stake(descriptor).then(|| self.close_locked(descriptor)).is_some();
             let swept = Usage {
                 descriptors: self.descriptors.sweep(park),

@@ -1,12 +1,13 @@
 //! Whether a thread's stack lets it be retired. The thread asks that of itself, in a signal handler.
 
-use std::ffi::{CString, c_int, c_void};
+use std::ffi::CString;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::sleep::Sleep;
 use crate::host::sys::linux::imports::{Import, Treatment};
 use crate::host::sys::linux::ranges::Ranges;
+use crate::host::sys::linux::stack::walk;
 use crate::host::sys::linux::{arch, libraries, objects};
 
 /// glibc's functions that do nothing but wait, and keep nothing meanwhile.
@@ -25,12 +26,6 @@ struct Platform {
     /// Where each of `WAITS` starts, its wrapper, and the function that takes its place on the stack.
     waits: Vec<usize>,
     glibc: Vec<Range<usize>>,
-}
-
-unsafe extern "C" {
-    fn _Unwind_Backtrace(visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int, state: *mut c_void) -> c_int;
-    fn _Unwind_GetIPInfo(frame: *mut c_void, was_interrupted: *mut c_int) -> usize;
-    fn _Unwind_GetRegionStart(frame: *mut c_void) -> usize;
 }
 
 impl Bounds {
@@ -96,25 +91,4 @@ impl Platform {
         });
         Self { waits: functions.chain(wrappers).collect(), glibc }
     }
-}
-
-/// Gives `visit` each frame, innermost first, while it says yes: its address, its function, and whether a signal interrupted it.
-fn walk(mut visit: impl FnMut(usize, usize, bool) -> bool) {
-    type Visit<'a> = &'a mut dyn FnMut(usize, usize, bool) -> bool;
-    unsafe extern "C" fn each(frame: *mut c_void, visit: *mut c_void) -> c_int {
-        let mut was_interrupted = 0;
-        // SAFETY: the unwinder passes its frame, and what it was given below. Anything but zero stops it.
-        unsafe {
-            !(*visit.cast::<Visit<'_>>())(
-                _Unwind_GetIPInfo(frame, &mut was_interrupted),
-                _Unwind_GetRegionStart(frame),
-                was_interrupted != 0,
-            )
-        }
-        .into()
-    }
-    let mut visit: Visit<'_> = &mut visit;
-    // SAFETY: `each` takes `visit` back as what it is. The unwinder allocates nothing, and a lock
-    // that it needs is not held by a thread that was asleep in one of these calls.
-    unsafe { _Unwind_Backtrace(each, (&raw mut visit).cast()) };
 }

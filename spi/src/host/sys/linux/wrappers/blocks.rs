@@ -3,7 +3,12 @@
 use std::ffi::c_int;
 
 use super::call::{Call, Functions, wrap};
+use crate::host::sys::linux::arch::page_size;
 use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::wiping::wipe;
+
+/// From this size on `malloc` gives a block a mapping of its own, which moves without leaving a copy.
+const ALWAYS_MAPPED: usize = 32 << 20;
 
 pub(super) fn functions() -> Functions {
     wrap! {
@@ -21,15 +26,30 @@ impl Call {
     /// # Safety
     ///
     /// `block` is null or a live block.
-    unsafe fn own_block(self, block: Word) -> Word {
+    pub(super) unsafe fn own_block(self, block: Word) -> Word {
         // SAFETY: the caller's promise.
         self.note_made(|ledger| unsafe { ledger.blocks.own(block) });
         block
     }
 
     /// Comes before the call that frees it, since another thread may get the address at once.
-    fn disown_block(self, block: Word) {
+    pub(super) fn disown_block(self, block: Word) {
         self.note(|ledger| ledger.blocks.disown(block));
+    }
+
+    /// Disowns it too.
+    ///
+    /// # Safety
+    ///
+    /// `block` is null, or a live block that is about to be freed.
+    unsafe fn wipe_block(self, block: Word) {
+        // SAFETY: the caller's promise.
+        self.note(|ledger| unsafe {
+            let size = ledger.blocks.disown(block).unwrap_or_else(|| libc::malloc_usable_size(pointer(block)));
+            if size < page_size() || !ledger.has_altered(block..block + size) {
+                wipe(block..block + size);
+            }
+        });
     }
 }
 
@@ -49,14 +69,34 @@ unsafe extern "C" fn allocate_into(call: Call, place: Word, align: Word, size: W
     }
 }
 
+/// `realloc` would leave the old bytes behind, so a block is moved here.
 unsafe extern "C" fn resize<const IS_ARRAY: bool>(call: Call, block: Word, size: Word, count: Word) -> Word {
-    call.disown_block(block);
-    // SAFETY: these are the image's arguments. A failure leaves the old block, but size zero frees it.
+    let wanted = if IS_ARRAY { size.saturating_mul(count) } else { size };
+    // SAFETY: these are the image's arguments, so `block` is null or live. A failure leaves it as it is.
     unsafe {
-        let moved = call.forward([block, size, count]);
-        let is_zero = size == 0 || (IS_ARRAY && count == 0);
-        call.own_block(if moved == 0 && !is_zero { block } else { moved });
-        moved
+        let room = libc::malloc_usable_size(pointer(block));
+        if block == 0 || room.min(wanted) >= ALWAYS_MAPPED {
+            call.disown_block(block);
+            let moved = call.forward([block, size, count]);
+            call.own_block(if moved == 0 { block } else { moved });
+            return moved;
+        }
+        if wanted == 0 {
+            call.wipe_block(block);
+            return call.own_block(call.forward([block, size, count]));
+        }
+        if (room / 2..=room).contains(&wanted) {
+            return block;
+        }
+        // A block that grows byte by byte is not copied each time.
+        let ample = if wanted > room { wanted.max(room + room / 4) } else { wanted };
+        let moved = libc::malloc(ample);
+        if !moved.is_null() {
+            moved.copy_from_nonoverlapping(pointer(block), room.min(wanted));
+            call.wipe_block(block);
+            libc::free(pointer(block));
+        }
+        call.own_block(moved.expose_provenance())
     }
 }
 
@@ -75,7 +115,9 @@ unsafe extern "C-unwind" fn read_line(call: Call, line: Word, b: Word, c: Word, 
 }
 
 unsafe extern "C" fn free(call: Call, block: Word, b: Word, c: Word) {
-    call.disown_block(block);
     // SAFETY: these are the image's arguments.
-    unsafe { call.forward([block, b, c]) };
+    unsafe {
+        call.wipe_block(block);
+        call.forward([block, b, c]);
+    }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use crate::host::sys::linux::imports::{Treatment, Word, pointer};
 use crate::host::sys::linux::ledger::Ledger;
-use crate::host::sys::linux::ledger::kept::Subject;
+use crate::host::sys::linux::ledger::kept::{Open, Subject};
 use crate::host::sys::linux::residue::Mark;
 use crate::host::sys::linux::thread_state::in_ledger;
 use crate::host::sys::linux::thunks::Binding;
@@ -98,13 +98,13 @@ impl Call {
 
     /// Notes that the call has left something for good.
     pub fn mark(self, mark: &'static Mark) {
-        self.note(|ledger| ledger.kept.mark(mark));
+        self.note(|ledger| ledger.kept.mark(mark, self.caller()));
     }
 
     /// Pins under this function's name, until [`Self::undo`].
     pub fn keep(self, subject: Subject, advice: &'static str) {
-        let name = self.binding().import.name.to_str().unwrap_or_default();
-        self.note(|ledger| ledger.kept.add(subject, advice, name));
+        let function = self.binding().import.name.to_str().unwrap_or_default();
+        self.note(|ledger| ledger.kept.add(Open { subject, advice, function, caller: self.caller() }));
     }
 
     pub fn undo(self, subject: Subject) {

@@ -91,7 +91,7 @@ unsafe fn open_private(call: Call, copy: &Arc<Source>, flags: c_int) -> Word {
         // The process's global scope is no place for what will go.
         let handle = call.open(&copy.copy_name, flags & !(RTLD_GLOBAL | RTLD_NODELETE) | RTLD_DEEPBIND);
         let Some(ledger) = call.ledger().filter(|_| handle != 0) else { return handle };
-        ledger.members.note_loaded(copy, handle);
+        ledger.note_loaded(copy, handle);
         if let Some(member) = ledger.members.called(&copy.copy_name) {
             member.keep(handle, flags & RTLD_GLOBAL != 0);
         }

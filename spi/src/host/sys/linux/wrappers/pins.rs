@@ -14,12 +14,11 @@ pub(crate) fn functions() -> Functions {
         ),
         (
             "on_exit sigset mcheck mcheck_pedantic mtrace
-             register_printf_function register_printf_specifier register_printf_type
              svc_register xprt_register registerrpc",
             Residue::Callback,
         ),
         (
-            "putenv initstate setstate hcreate hsearch addseverity sigstack profil sprofil monstartup __monstartup
+            "putenv hcreate hsearch addseverity sigstack profil sprofil monstartup __monstartup
              argz_add argz_add_sep argz_append argz_delete argz_insert argz_replace envz_add envz_merge envz_remove
              re_compile_pattern re_set_registers",
             Residue::Pointer,
@@ -30,8 +29,8 @@ pub(crate) fn functions() -> Functions {
              setuid seteuid setreuid setresuid setfsuid setgid setegid setregid setresgid setfsgid
              setgroups initgroups capset setsid setpgid __setpgid setpgrp daemon login_tty unshare setns
              sigignore siginterrupt closefrom@34 close_range@34 fcloseall
-             textdomain setlogmask utmpname utmpxname re_set_syntax __nss_configure_lookup register_printf_modifier
-             pthread_setattr_default_np",
+             textdomain setlogmask utmpname utmpxname re_set_syntax __nss_configure_lookup
+             pthread_setattr_default_np getopt __posix_getopt getopt_long getopt_long_only lcong48",
             Residue::Process,
         ),
         (PORT_FUNCTIONS, Residue::Process),

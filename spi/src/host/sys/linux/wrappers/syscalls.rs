@@ -5,8 +5,11 @@ use libc::*;
 use super::call::{Call, Functions, wrap};
 use super::{children, descriptors, identity, kept, mappings, signals};
 use crate::host::sys::linux::arch::{FORK, newer_system_call};
-use crate::host::sys::linux::imports::{Word, int};
+use crate::host::sys::linux::imports::{Word, int, pointer};
 use crate::host::sys::linux::residue::{Mark, Residue};
+use crate::host::sys::linux::thread_state::uncancelled;
+
+const REGISTERED_FD_ONLY: u32 = 1 << 15;
 
 pub(crate) fn functions() -> Functions {
     wrap! { "syscall" => system_call }
@@ -85,9 +88,15 @@ unsafe extern "C-unwind" fn system_call(
             children::without_handlers(call, || int(make())) as Word
         }
         SYS_mseal => marking(&Mark("syscall(mseal)", Residue::Unseen)),
-        // The kernel may write to a ring's buffers well after the ring is closed.
-        SYS_io_uring_setup => marking(&Mark("syscall(io_uring_setup)", Residue::Unseen)),
-        SYS_io_setup => marking(&Mark("syscall(io_setup)", Residue::Unseen)),
+        // Such a ring has neither a descriptor nor a mapping to show for it.
+        // SAFETY: that call takes null or its parameters, whose third number is the flags.
+        SYS_io_uring_setup if b != 0 && unsafe { pointer::<u32>(b).add(2).read() } & REGISTERED_FD_ONLY != 0 => {
+            marking(&Mark("syscall(io_uring_setup) with IORING_SETUP_REGISTERED_FD_ONLY", Residue::Unseen))
+        }
+        SYS_io_uring_setup | SYS_io_setup => {
+            call.note(|ledger| uncancelled(|| ledger.rings.watch(ledger.library_at(call.caller()), true)));
+            make()
+        }
         SYS_timer_create => marking(&Mark("syscall(timer_create)", Residue::Unseen)),
         SYS_clone | SYS_clone3 => marking(&Mark("syscall(clone)", Residue::Thread)),
         SYS_rt_sigaction if b != 0 => marking(&Mark("syscall(rt_sigaction)", Residue::Callback)),

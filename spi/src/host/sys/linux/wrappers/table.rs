@@ -4,8 +4,8 @@ use std::ffi::{CStr, CString};
 use std::sync::LazyLock;
 
 use super::{
-    blocks, children, descriptors, handlers, identity, kept, linker, locals, locks, mappings, pins, semaphores,
-    signals, streams, syscalls, threads, waits,
+    blocks, children, descriptors, formats, handlers, identity, kept, linker, locals, locks, mappings, opaque, pins,
+    results, semaphores, signals, statics, streams, syscalls, threads, waits,
 };
 use crate::host::sys::linux::allocations::traced;
 use crate::host::sys::linux::arch::FIRST_GLIBC;
@@ -34,6 +34,7 @@ fn listed() -> impl Iterator<Item = (&'static str, Treatment)> {
         blocks::functions,
         children::functions,
         descriptors::functions,
+        formats::functions,
         handlers::functions,
         identity::functions,
         kept::functions,
@@ -41,9 +42,12 @@ fn listed() -> impl Iterator<Item = (&'static str, Treatment)> {
         locals::functions,
         locks::functions,
         mappings::functions,
+        opaque::functions,
         pins::functions,
+        results::functions,
         semaphores::functions,
         signals::functions,
+        statics::functions,
         streams::functions,
         syscalls::functions,
         threads::functions,
