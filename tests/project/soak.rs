@@ -48,10 +48,11 @@ fn the_demo_is_flat_with_hooks_and_names_the_roots_without() {
 }
 
 #[test]
-fn short_soaks_of_fixtures_futures_and_chaos_find_nothing() {
+fn short_soaks_of_fixtures_futures_chaos_and_sqlite_find_nothing() {
     assert_no_failure("fixtures", 5000, 2);
     assert_no_failure("async", 1000, 2);
     assert_no_failure("chaos", 600, 4);
+    assert_no_failure("sqlite", 200, 8);
 }
 
 #[test]

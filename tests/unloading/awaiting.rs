@@ -219,6 +219,12 @@ isolated! {
         oracle.0.lock().unwrap().clear();
     }
 
+    fn a_call_to_the_host_that_is_left_pending_is_a_root() {
+        let ((lease, feed), oracle) = (feed(&without_hooks(), "smol-feed"), Silent::default());
+        block_on({ feed }.ask_and_forget(Handle::new(oracle))).unwrap();
+        assert_pinned(&lease.release(), RootKind::Call, &["`Oracle::answer`", "is pending"]);
+    }
+
     fn wakes_may_race_the_release_of_the_side_that_they_wake() {
         let engine = engine();
         for name in FEEDS.into_iter().cycle().take(200) {

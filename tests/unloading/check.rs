@@ -56,6 +56,14 @@ fn a_crash_an_exit_or_a_hang_is_survived_and_reported() {
 }
 
 #[test]
+fn exercises_run_at_the_same_time_unless_jobs_never_overlap() {
+    let folder = tempfile::tempdir().unwrap();
+    let (connector, fault) = (with_static("faults.c", folder.path(), &[]), format!("{}/turn", folder.path().display()));
+    assert_eq!(check(&connector, &["--cycles", "30", "--overlap", "1"], &fault).1["verdict"], "clean");
+    assert_contains(&check(&connector, &["--cycles", "100"], &fault).1["failure"], &["SIGABRT", "while exercising"]);
+}
+
+#[test]
 fn what_the_ledger_cannot_see_is_measured() {
     let folder = tempfile::tempdir().unwrap();
     let (status, found) = check(with_static("faults.c", folder.path(), &[]), &["--cycles", "30"], "raw");
@@ -65,7 +73,7 @@ fn what_the_ledger_cannot_see_is_measured() {
     );
     assert_eq!(found["causes"], json!(["what stays is a descriptor of /dev/null"]));
 
-    let (_, found) = check(with_static("faults.c", folder.path(), &[]), &["--cycles", "300"], "asprintf");
+    let (_, found) = check(with_static("faults.c", folder.path(), &[]), &["--cycles", "300"], "sscanf");
     assert_contains(&found["causes"], &["[\"9001 bytes a cycle were allocated at", "faults.c:", "of native.so\"]"]);
 
     let (_, found) = check(with_shared("spawner.c", folder.path(), &["--cfg=vouched"]), &["--cycles", "300"], "");

@@ -11,10 +11,10 @@ macro_rules! versions {
         mod $module {
             use unmoor_spi::{Value, interface};
 
-            #[derive(Debug, Value)]
+            #[derive(Clone, Debug, Value)]
             #[cross(grows)]
             pub struct Request { pub id: u32, pub mode: Mode, $($fields)* }
-            #[derive(Debug, Value)]
+            #[derive(Clone, Debug, Value)]
             #[cross(grows)]
             pub enum Mode { #[cross(other)] Unknown, $($modes)* }
             #[derive(Debug, PartialEq, Value)]
@@ -24,6 +24,8 @@ macro_rules! versions {
             pub trait Growing {
                 fn echo(&self, request: Request) -> (Request, String);
                 fn strict(&self, mode: Strict) -> Strict;
+                fn renumber(&self, request: &mut Request);
+                fn renumber_all(&self, requests: &mut Vec<Request>);
             }
         }
     )*};
@@ -71,6 +73,18 @@ isolated! {
         // The handles that the connector had no field for are gone.
         assert_eq!(engine.release(helper).outcome, Outcome::Unloaded);
         assert_unloaded(&engine.release(lease));
+    }
+
+    fn an_older_connector_leaves_what_it_does_not_know_of_a_borrowed_value() {
+        use newer::*;
+        let (_lease, store) = store::<dyn Growing>(&engine());
+        let request = |id| Request { id, mode: Mode::Sampled(vec![0.5]), name: "a".into(), helper: None, tries: 9 };
+        let (mut one, mut all) = (request(1), vec![request(1)]);
+        store.renumber(&mut one).unwrap();
+        assert_eq!(format!("{one:?}"), format!("{:?}", request(2)));
+        // It could have reordered these, so nobody can say which had what.
+        assert_contains(store.renumber_all(&mut all).unwrap_err(), &["renumber_all"]);
+        assert_eq!(format!("{all:?}"), format!("{:?}", [request(1)]));
     }
 
     fn any_other_change_to_a_type_that_grows_is_refused_in_a_line() {

@@ -85,6 +85,6 @@ isolated! {
         lease.get_from::<dyn Probe>("native").unwrap().run("putenv").unwrap();
         engine.release(lease);
         assert_eq!(engine.shutdown(PATIENCE).iter().filter(|report| report.outcome == Outcome::Pinned).count(), 6);
-        eventually(|| footprint().threads == 2);
+        eventually(|| footprint().threads == 2 + threads_named("unmoor-pid") as u64);
     }
 }

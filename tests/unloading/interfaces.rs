@@ -72,8 +72,9 @@ isolated! {
         let (engine, lease, shop) = shop();
         let (mut counter, line, loader) = (shop.counter().unwrap(), line!(), lease.loader());
         drop(shop);
-        assert_eq!(engine.release(lease).outcome, Outcome::InUse);
-        let [held] = &loader.status().leases[..] else { panic!() };
+        let report = engine.release(lease);
+        assert_eq!((report.outcome, &report.leases), (Outcome::InUse, &loader.status().leases));
+        let [held] = &report.leases[..] else { panic!() };
         assert_contains(&held.what, &["`Counter` made at", "shop.rs:"]);
         assert_eq!(held.taken_at, format!("{}:{line}", file!()));
         assert_eq!(std::thread::spawn(move || [counter.next(), counter.next()]).join().unwrap(), [Ok(1), Ok(2)]);

@@ -160,6 +160,28 @@ isolated! {
         assert!(report.swept.descriptors == 1 && report.swept.malloc_bytes >= 100_000, "{report:?}");
     }
 
+    fn a_search_for_the_next_symbol_goes_as_in_a_plain_library() {
+        let (folder, search) = (scratch(), format!("-L{}", scratch().display()));
+        let link = |name, flags: &[&str]| {
+            native("chain.c", &folder, name, &[&["-shared", &search, "-Wl,--no-as-needed,-rpath,$ORIGIN"], flags].concat())
+        };
+        link("libthird.so", &["-DDIGIT=3"]);
+        link("libsecond.so", &["-DDIGIT=2", "-lthird"]);
+        let plain = host::plain_library(&link("libfirst.so", &["-DDIGIT=1", "-lsecond"]));
+        let lease = engine().acquire("job", [linking(&folder, "-lfirst", &[])]).unwrap();
+        for command in ["chain", "+native_work", "=native_work", "+link_name", "+malloc", "=malloc", "+none", "=none"] {
+            assert_eq!(probe(&lease, command), plain(command).to_string(), "{command}");
+        }
+        assert_eq!(plain("chain"), 321);
+        assert_unloaded(&lease.release());
+    }
+
+    fn a_call_that_pins_names_the_library_that_made_it() {
+        let connector = with_shared("calls.c", &scratch(), &[]);
+        assert_pinned(&cycle(&engine(), &connector, "on_exit"), RootKind::Call, &["its library libnative.so called `on_exit`", "from a parent"]);
+        assert_pinned(&cycle(&engine(), &connector, "popen"), RootKind::Call, &["its library libnative.so made with `popen`"]);
+    }
+
     fn a_librarys_thread_is_a_root_under_its_name() {
         let report = cycle(&hasty(|_| ()), with_shared("spawner.c", &scratch(), &[]), "work");
         assert_pinned(&report, RootKind::Thread, &["native.rs:", "by the library libnative.so", "RetireIdleThreads"]);
@@ -169,8 +191,7 @@ isolated! {
     fn a_library_that_cannot_be_copied_is_shared_and_the_root_says_why() {
         native("static_tls.c", &scratch(), "libtls.so", &["-shared", "-DSIZE=8"]);
         let report = cycle(&engine(), linking(&scratch(), "-ltls", &[]), "work");
-        assert_pinned(&report, RootKind::Library, &["libtls.so", "`initial-exec`", "link it statically"]);
-        assert!(!report.to_string().contains("vouch"));
+        assert_pinned(&report, RootKind::Library, &["libtls.so", "`initial-exec`", "from a parent", r#"`vouch = ["libtls.so"]`"#]);
     }
 
     fn an_upgraded_library_is_in_the_next_job_and_a_running_one_is_unharmed() {
@@ -181,9 +202,9 @@ isolated! {
         fs::write(&library, "").unwrap();
         assert_eq!(probe(&running, "work"), "1");
         assert_contains(engine.acquire("cut", [&connector]).unwrap_err(), &["failed to load", "libcounter.so"]);
-        counter(&scratch(), "counter", &["-Dgetppid=getpid"]);
+        counter(&scratch(), "counter", &["-Dgetppid=getpgrp"]);
         let next = engine.acquire("next", [&connector]).unwrap();
-        assert_eq!(probe(&next, "parent"), std::process::id().to_string());
+        assert_eq!(probe(&next, "parent"), rustix::process::getpgrp().to_string());
         engine.release(next);
         assert_unloaded(&engine.release(running));
         assert!(!maps().contains("libcounter"));

@@ -1,5 +1,6 @@
 //! Real libraries, really loaded, each test in a process of its own.
 
+mod advice;
 #[cfg(target_arch = "aarch64")]
 mod arm;
 mod awaiting;
@@ -14,6 +15,7 @@ mod glibcs;
 mod growing;
 mod growth;
 mod hazards;
+mod hosts;
 mod interfaces;
 mod libraries;
 mod lifecycle;
@@ -24,9 +26,11 @@ mod pins;
 mod portable;
 mod records;
 mod retiring;
+mod separate;
 mod signals;
 mod statics;
 mod sweep;
+mod unseen;
 mod upgrades;
 
 use std::path::Path;

@@ -112,10 +112,10 @@ isolated! {
             assert_eq!(engine.release(std::mem::replace(&mut older, newer)).outcome, Outcome::Unloaded);
             in_use.push(host::malloc_bytes());
         }
-        // glibc's caches fill now and then. Slots would cost some kilobytes for every job.
+        // glibc's caches fill now and then. Slots would cost 19 kB for every job.
         let mut rises: Vec<_> = in_use.array_windows().map(|[before, after]| after.saturating_sub(*before)).collect();
         rises.sort_unstable();
-        assert!(rises[rises.len() / 2] < 200, "{in_use:?}");
+        assert!(rises[rises.len() / 2] < 5000, "{in_use:?}");
     }
 
     fn random_sequences_of_calls_leave_the_kernel_as_it_was_and_the_hosts_files_alone() {

@@ -52,9 +52,7 @@ isolated! {
         functions.split(' ').for_each(|name| assert_pins(name, name));
         assert_pins("leave_signal_stack", "sigaltstack");
         for (numbers, name) in [
-            (&[SYS_io_uring_setup][..], "io_uring_setup"),
-            (&[SYS_io_setup], "io_setup"),
-            (&[SYS_timer_create], "timer_create"),
+            (&[SYS_timer_create][..], "timer_create"),
             (&[SYS_clone, SYS_clone3], "clone"),
             (&[SYS_rt_sigaction], "rt_sigaction"),
             (&[SYS_rseq, SYS_set_robust_list], "rseq"),

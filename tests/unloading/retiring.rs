@@ -24,6 +24,8 @@ isolated! {
     fn the_pools_of_rayon_smol_and_futures_timer_leave_nothing() {
         let report = assert_flat("idle-pools", "work", 100);
         assert_eq!(report.hooks.iter().map(|hook| &*hook.name).collect::<Vec<_>>(), ["idle_pools:7", "RetireIdleThreads"]);
+        assert!(report.retired.len() >= 2 && report.retired.iter().all(|thread| thread.connector == "idle-pools"));
+        unmoor_tests::assert_contains(&report, &["retired: ", "`futures-timer` of idle-pools"]);
         assert_pinned(&cycle(&without_hooks(), "idle-pools", "work"), RootKind::Thread, &["by the crate `rayon_core`", "RetireIdleThreads"]);
     }
 
@@ -45,8 +47,7 @@ isolated! {
         let engine = engine();
         let lease = willing(&engine, "job", &["idle_threads", &format!("busy_thread {}", IS_DONE.as_ptr().expose_provenance())]);
         let report = engine.release(lease);
-        assert_pinned(&report, RootKind::Thread, &["only when all are idle"]);
-        assert_eq!(report.roots.len(), 10);
+        assert_pinned(&report, RootKind::Thread, &["10 unnamed threads", "only when all are idle"]);
         IS_DONE.store(true, Ordering::SeqCst);
         eventually(|| footprint().images == 0);
     }
@@ -55,9 +56,8 @@ isolated! {
         let engine = engine();
         for command in ["thread_within_glibc", "thread_in_stdio", "thread_with_little_stack"] {
             let report = engine.release(willing(&engine, command, &["idle_threads", command]));
-            assert_pinned(&report, RootKind::Thread, &["cannot be retired"]);
             // One whose wait returned early would have ended.
-            assert_eq!(report.roots.len(), 10, "{report}");
+            assert_pinned(&report, RootKind::Thread, &["10 unnamed threads", "cannot be retired"]);
         }
     }
 
@@ -83,7 +83,7 @@ isolated! {
         let engine = engine();
         let report = engine.release(willing(&engine, "job", &["idle_threads", "fmemopen"]));
         assert_pinned(&report, RootKind::Call, &["`fmemopen`"]);
-        assert_eq!(report.roots.len(), 10);
+        assert_pinned(&report, RootKind::Thread, &["9 unnamed threads"]);
     }
 
     fn a_finaliser_that_waits_for_a_retired_thread_pins_and_does_not_hang_the_release() {

@@ -1,8 +1,9 @@
 //! Lazy statics, and hooks that are functions.
 
 use unmoor_engine::HookResult;
+use unmoor_fixtures::interfaces::Keeper;
 use unmoor_tests::isolated;
-use unmoor_tests::process::events;
+use unmoor_tests::process::{events, scratch};
 
 use crate::*;
 
@@ -21,7 +22,7 @@ isolated! {
         let report = engine.release(lease);
         assert_eq!(events(), ["goodbye", "flaky", "a", "b", "c"]);
         let names: Vec<_> = report.hooks.iter().map(|hook| &*hook.name).collect();
-        assert_eq!(names, ["say_goodbye", "lazy:9", "A", "B", "BOMB", "C", "ECHO", "FLAKY", "POISONED"]);
+        assert_eq!(names, ["say_goodbye", "lazy:12", "A", "B", "BOMB", "C", "ECHO", "FLAKY", "POISONED", "WRITER"]);
         assert_eq!((report.hooks[1].message.as_deref(), troubled(&report)), (Some("true"), vec![]));
     }
 
@@ -35,10 +36,35 @@ isolated! {
         assert!(matches!(troubled(&report)[..], [("BOMB", HookResult::Panicked, message)] if message.contains("it went off")), "{report}");
     }
 
-    fn one_whose_drop_makes_it_again_fails_its_hook() {
+    fn one_that_is_used_after_its_drop_is_not_made_again_and_fails_its_hook() {
         let report = cycle(&engine(), "lazy", "echo");
-        assert!(matches!(troubled(&report)[..], [("ECHO", HookResult::Failed, message)] if message.contains("made again")), "{report}");
+        assert!(matches!(troubled(&report)[..], [("ECHO", HookResult::Panicked, message)] if message.contains("used after")), "{report}");
+        assert_eq!(events(), ["goodbye", "echo"]);
         assert_unloaded(&report);
+    }
+
+    fn a_static_that_writes_through_a_siblings_is_dropped_first_in_either_order_of_loading() {
+        for connectors in [["journal", "lazy"], ["lazy", "journal"]] {
+            let (engine, file) = (engine(), scratch().join("journal"));
+            let lease = engine.acquire("job", connectors).unwrap();
+            let journal = lease.get_from::<dyn Probe>("journal").unwrap();
+            journal.run(&format!("open {}", file.display())).unwrap();
+            lease.get::<dyn Keeper>().unwrap().keep(journal).unwrap();
+            assert_unloaded(&engine.release(lease));
+            assert_eq!(std::fs::read_to_string(file).unwrap(), "first\nlast\n");
+        }
+    }
+
+    fn one_that_a_thread_first_makes_after_the_hooks_is_dropped_too() {
+        let report = cycle(&engine(), "lazy", "late");
+        assert_unloaded(&report);
+        assert_eq!(events(), ["goodbye", "a"]);
+    }
+
+    fn one_is_dropped_within_its_runtime() {
+        let report = cycle(&engine(), "journal", "connect");
+        assert!(report.hooks.iter().all(|hook| hook.result == HookResult::Ok), "{report}");
+        assert_eq!(events(), ["logged out"]);
     }
 
     fn one_that_is_still_in_use_is_not_dropped() {

@@ -94,10 +94,29 @@ isolated! {
         assert_eq!(engine.counters().loads, 16);
     }
 
-    fn a_cached_loader_serves_on_while_its_new_file_is_broken() {
+    fn an_idle_loader_makes_way_and_hands_its_state_over_also_to_a_fallback() {
+        let good = fs::read(fixture("journal")).unwrap();
+        let (engine, path) = (Engine::new(config().cache(true)), install(&good));
+        let count = || {
+            let lease = engine.acquire("job", [&path]).unwrap();
+            (probe(&lease, "count"), lease.loader().id(), engine.release(lease)).0
+        };
+        assert_eq!([count(), count()], ["1", "2"]);
+        // Its `init` fails while another version has the lock.
+        install(&good);
+        assert_eq!((count(), engine.counters().loads, engine.counters().fallbacks), ("3".to_owned(), 2, 0));
+        install(&fs::read(fixture("fails-to-load")).unwrap());
+        assert_eq!([count(), count()], ["4", "5"]);
+        assert_eq!((engine.counters().fallbacks, footprint().images), (2, 1));
+        install(&good);
+        assert_eq!(count(), "6");
+    }
+
+    fn a_busy_loader_serves_on_while_its_new_file_is_broken() {
         let good = fs::read(fixture("plain")).unwrap();
         let (engine, path) = (Engine::new(config().cache(true)), install(&good));
-        let old = loader_of(&engine, &path);
+        let running = engine.acquire("running", [&path]).unwrap();
+        let old = running.loader().id();
         for broken in [good[..good.len() / 2].to_vec(), fs::read(fixture("undefined")).unwrap(), fs::read(fixture("fails-to-load")).unwrap()] {
             install(&broken);
             assert_eq!([(); 3].map(|()| loader_of(&engine, &path)), [old; 3]);

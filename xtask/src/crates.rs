@@ -53,6 +53,8 @@ impl Crates {
                 servers.push(server);
             }
         }
+        let shared = tempfile::tempdir()?;
+        variables.push(("UNMOOR_TEST_FOLDER", shared.path().display().to_string()));
         // A proxy could not reach them.
         variables.extend(["no_proxy", "NO_PROXY"].map(|variable| (variable, "127.0.0.1".to_owned())));
         // Each load of OpenSSL would parse the system's certificates, which takes a debug host over a second.

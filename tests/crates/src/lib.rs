@@ -15,6 +15,11 @@ pub fn endpoint(variable: &str) -> Outcome<String> {
     Ok(std::env::var(variable).map_err(|_| format!("{variable} is not set: run `cargo xtask crates`"))?)
 }
 
+/// A file that every job of one check finds.
+pub fn shared_file(name: &str) -> Outcome<PathBuf> {
+    Ok(PathBuf::from(endpoint("UNMOOR_TEST_FOLDER")?).join(name))
+}
+
 /// A key that no other exercise uses.
 pub fn unique_key() -> Outcome<String> {
     Ok(format!("{}-{}", std::process::id(), UNIX_EPOCH.elapsed()?.as_nanos()))

@@ -28,7 +28,9 @@ pub enum Scenario {
     Tls,
     /// mongod to a local folder, in cache mode
     Cache,
-    /// Jobs that fail, panic or are cancelled, hooks that fail or panic, upgrades, and overlapping troubles
+    /// Jobs that write to SQLite files in both journal modes, beside the worker's own connections
+    Sqlite,
+    /// Jobs that fail, panic or are cancelled, hooks that fail or panic, upgrades, forks, SQLite, and overlapping troubles
     Chaos,
 }
 
@@ -47,6 +49,7 @@ impl Scenario {
         let source = match self {
             Self::Fixtures => return Ok(Vec::new()),
             Self::Async => return Ok(vec!["--feed".into()]),
+            Self::Sqlite => return Ok(vec!["--databases".into(), jobs.folder().into()]),
             Self::Chaos => jobs.streamed_source(ROWS)?,
             Self::Tls => {
                 let uri = servers.secure_mongo()?;
@@ -70,6 +73,8 @@ impl Scenario {
         match self {
             Self::Cache => arguments.push("--cache".into()),
             Self::Chaos => arguments.extend([
+                "--databases".into(),
+                jobs.folder().into(),
                 "--chaos".into(),
                 jobs.write("failing", &(source + "columns = { n = \"tinyint\" }"), "path = \"never\"")?.into(),
             ]),

@@ -2,6 +2,7 @@
 
 mod awaiting;
 mod calls;
+mod databases;
 mod documents;
 mod leak;
 mod measure;

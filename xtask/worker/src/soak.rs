@@ -13,6 +13,7 @@ use unmoor_engine::{Engine, Lease, Outcome, Report};
 use unmoor_fixtures::Probe;
 use unmoor_spi::host::free_thread_keys;
 
+use crate::databases::Databases;
 use crate::leak::Leak;
 
 #[derive(clap::Args)]
@@ -29,6 +30,9 @@ pub struct Soak {
     /// Mixes in faults, among them this job, which has to fail
     #[arg(long, requires = "job")]
     chaos: Option<PathBuf>,
+    /// A folder for SQLite files. Without `--chaos`, every job writes to them
+    #[arg(long)]
+    databases: Option<PathBuf>,
     #[arg(long)]
     concurrency: usize,
     #[arg(long)]
@@ -84,6 +88,7 @@ struct Worker {
     busy: PathBuf,
     original: PathBuf,
     lingering: Mutex<VecDeque<Lease>>,
+    databases: Option<Databases>,
     options: Soak,
 }
 
@@ -108,6 +113,7 @@ impl Soak {
             busy,
             original,
             lingering: Mutex::default(),
+            databases: self.databases.as_deref().map(Databases::create).transpose()?,
             options: self,
         };
 
@@ -139,7 +145,7 @@ impl Soak {
                 end.fetch_add(count, Ordering::Relaxed);
                 barrier.wait();
                 barrier.wait();
-                if let Err(error) = worker.release_lingering(0) {
+                if let Err(error) = worker.release_lingering(0).and_then(|()| worker.verify_databases()) {
                     note_fault(error);
                 }
                 let ((faults, first_fault), counters) =
@@ -164,6 +170,9 @@ impl Worker {
             crate::awaiting::work(lease.get()?, number)?;
             return self.judge(&self.engine.release(lease), &["say_goodbye", "RUNTIME"]);
         }
+        if self.databases.is_some() && self.failing_job.is_none() {
+            return self.write_databases(number);
+        }
         let (Some(job), Some(failing)) = (&self.job, &self.failing_job) else {
             return self.job.as_ref().map_or_else(
                 || self.cycle(number, "work"),
@@ -184,9 +193,34 @@ impl Worker {
                 fs::copy(&self.original, &staged).and_then(|_| fs::rename(&staged, &self.busy))?;
                 self.cycle(number, "work")
             }
-            24..32 => self.cycle(number, "work"),
+            24..28 => self.cycle(number, "work"),
+            28..31 => self.write_databases(number),
+            31 => self.fork(number),
             _ => self.make_trouble(number, TROUBLES[(mixed >> 32) as usize % TROUBLES.len()]),
         }
+    }
+
+    fn write_databases(&self, number: u64) -> anyhow::Result<()> {
+        let lease = self.engine.acquire(&number.to_string(), ["troubles"])?;
+        self.databases.iter().try_for_each(|databases| databases.write(&lease, number))?;
+        self.judge(&self.engine.release(lease), &["retire_if_allowed"])
+    }
+
+    fn verify_databases(&self) -> anyhow::Result<()> {
+        let Some(databases) = &self.databases else { return Ok(()) };
+        databases.verify()?;
+        // The descriptors that were kept open for the sake of the worker's own locks go at the next sweep.
+        self.cycle(0, "work")
+    }
+
+    /// The child takes the engine's locks, which other jobs' threads may have had at the fork.
+    fn fork(&self, number: u64) -> anyhow::Result<()> {
+        let has_lived = unmoor_fixtures::host::in_child(|| {
+            drop(self.engine.status());
+            true
+        });
+        ensure!(has_lived, "the child of job {number} has died");
+        Ok(())
     }
 
     fn make_trouble(&self, number: u64, trouble: &str) -> anyhow::Result<()> {

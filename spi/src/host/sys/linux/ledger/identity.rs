@@ -5,75 +5,92 @@
 //! a thread that sleeps until the sweep. The kernel gives that number to nobody else meanwhile, and takes it for
 //! this process in `/proc`, in `kill` and in most other calls. The wrappers translate it for the rest.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
 use std::time::{Duration, Instant};
 
 use libc::pid_t;
 use rustix::thread::futex;
 
-use crate::fork::generation;
+use crate::fork::{Mutex, generation};
 use crate::host::sys::linux::tasks::{has_ended, this_process, this_thread};
 use crate::host::sys::linux::thread_state::{SignalsBlocked, uncancelled};
 
 /// What the thread's word says once it may end. Before that it is zero, and then the thread's id.
 const DISMISSED: u32 = u32::MAX;
 
+thread_local! {
+    /// The identity of the image whose `fork` this thread is in.
+    static FORKER: Cell<*const Identity> = const { Cell::new(std::ptr::null()) };
+}
+
+#[derive(Default)]
 pub(crate) struct Identity {
-    /// In any later one, the kernel's id is already a new one.
-    generation: u32,
+    /// One more than the fork generation in which the image has last asked, or zero. A fork leaves the thread behind.
+    asked_in: AtomicU32,
     /// `None` if no thread could be started.
-    thread: OnceLock<Option<libc::pthread_t>>,
+    thread: Mutex<Option<libc::pthread_t>>,
     word: AtomicU32,
-    /// The process that it stands for.
-    process: pid_t,
+    /// The process that the thread stands for.
+    process: AtomicI32,
     is_alone: AtomicBool,
 }
 
 impl Identity {
-    pub fn new() -> Self {
-        Self {
-            generation: generation(),
-            thread: OnceLock::new(),
-            word: AtomicU32::new(0),
-            process: this_process(),
-            is_alone: AtomicBool::new(false),
-        }
-    }
-
     /// What `getpid` tells the image. A signal handler may call it, except for the first time.
     pub fn get(&self) -> pid_t {
-        if self.generation == generation() {
-            self.thread.get_or_init(|| self.start());
+        if !self.has_asked() && !self.is_alone() {
+            // The thread inherits that, so it takes none of the process's signals.
+            let _blocked = SignalsBlocked::new();
+            let mut thread = self.thread.locked();
+            if !self.has_asked() {
+                self.word.store(0, SeqCst);
+                self.process.store(this_process(), SeqCst);
+                *thread = self.start();
+                self.asked_in.store(generation() + 1, SeqCst);
+            }
         }
         self.peek()
     }
 
     /// The same, or the kernel's if the image has not asked.
     pub fn peek(&self) -> pid_t {
-        self.given().filter(|_| self.generation == generation()).unwrap_or_else(this_process)
+        self.given().filter(|_| self.has_asked()).unwrap_or_else(this_process)
     }
 
     /// The id that the kernel has for a process that the image names.
     pub fn to_kernel(&self, id: pid_t) -> pid_t {
-        if self.given() == Some(id) { self.process } else { id }
+        if self.given() == Some(id) { self.process.load(SeqCst) } else { id }
     }
 
     /// The id that the image has for a process that the kernel names.
     pub fn to_image(&self, id: pid_t) -> pid_t {
-        self.given().filter(|_| id == self.process).unwrap_or(id)
+        self.given().filter(|_| id == self.process.load(SeqCst)).unwrap_or(id)
     }
 
-    /// Whether this process is a child that the image has forked.
+    /// Whether this process is a child that the image has forked, and so is the image's own.
     pub fn is_alone(&self) -> bool {
         self.is_alone.load(SeqCst)
     }
 
-    pub fn note_forked(&self) {
-        self.is_alone.store(true, SeqCst);
+    /// Makes the image's `fork`.
+    pub fn forking(&self, fork: impl FnOnce() -> pid_t) -> pid_t {
+        let outer = FORKER.replace(self);
+        let child = fork();
+        FORKER.set(outer);
+        child
+    }
+
+    /// In the child of any `fork`, before the images' handlers.
+    pub fn note_child(&self) {
+        self.is_alone.store(std::ptr::eq(FORKER.get(), self), SeqCst);
+    }
+
+    fn has_asked(&self) -> bool {
+        self.asked_in.load(SeqCst) == generation() + 1
     }
 
     fn given(&self) -> Option<pid_t> {
@@ -81,8 +98,6 @@ impl Identity {
     }
 
     fn start(&self) -> Option<libc::pthread_t> {
-        // The thread inherits that, so it takes none of the process's signals.
-        let _blocked = SignalsBlocked::new();
         let mut thread = MaybeUninit::uninit();
         // SAFETY: the word outlives the thread, since a ledger is swept before it is dropped, or else leaked.
         let thread = unsafe {
@@ -96,12 +111,10 @@ impl Identity {
 
     /// Returns when the kernel has let the id go.
     pub fn sweep(&self) {
-        let (Some(&Some(thread)), Some(id)) = (self.thread.get(), self.given()) else { return };
-        if self.generation != generation() {
-            return;
-        }
+        let Some(id) = self.given().filter(|_| self.has_asked()) else { return };
+        let Some(thread) = self.thread.locked().take() else { return };
         set(&self.word, DISMISSED);
-        // SAFETY: nobody else joins it, and `given` says nothing from now on.
+        // SAFETY: it was started in this process, and nobody else joins it.
         uncancelled(|| unsafe { libc::pthread_join(thread, std::ptr::null_mut()) });
         // A filter on system calls may keep the kernel from saying so.
         let start = Instant::now();

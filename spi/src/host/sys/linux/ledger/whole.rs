@@ -89,7 +89,7 @@ impl Ledger {
             thunks,
             handle: OnceLock::new(),
             heap: Heap::new(),
-            identity: Identity::new(),
+            identity: Identity::default(),
             threads: threads::Threads::default(),
             children: children::Children::default(),
             signals: signals::Signals::new(id),
@@ -247,6 +247,7 @@ impl Ledger {
 
     /// In the child of a `fork`, which has neither the parent's threads nor its children.
     pub(super) fn forget_the_parents(&self) {
+        self.identity.note_child();
         self.threads.0.locked().forget_all();
         self.children.forget_all();
         self.semaphores.forget_all();

@@ -21,13 +21,16 @@ pub(super) fn functions() -> Functions {
     }
 }
 
-/// Takes what `fork` returns, in the parent or in the child.
-fn own(call: Call, id: pid_t) -> pid_t {
-    call.note(|ledger| match id {
-        1.. => ledger.children.add(id),
-        0 => ledger.identity.note_forked(),
-        _ => {}
-    });
+fn own(call: Call, id: pid_t) {
+    if id > 0 {
+        call.note(|ledger| ledger.children.add(id));
+    }
+}
+
+/// `fork` makes the child, and returns twice.
+fn forking(call: Call, fork: impl Fn() -> pid_t) -> pid_t {
+    let id = call.ledger().map_or_else(&fork, |ledger| ledger.identity.forking(&fork));
+    own(call, id);
     id
 }
 
@@ -47,7 +50,7 @@ unsafe fn spawn_into(call: Call, [place, b, c, d, e, f]: [Word; 6], own: impl Fn
 
 unsafe extern "C" fn spawn(call: Call, a: Word, b: Word, c: Word, d: Word, e: Word, f: Word) -> c_int {
     // SAFETY: these are the image's arguments.
-    unsafe { spawn_into(call, [a, b, c, d, e, f], |id| _ = own(call, id)) }
+    unsafe { spawn_into(call, [a, b, c, d, e, f], |id| own(call, id)) }
 }
 
 unsafe extern "C" fn spawn_with_descriptor(call: Call, a: Word, b: Word, c: Word, d: Word, e: Word, f: Word) -> c_int {
@@ -63,7 +66,7 @@ unsafe extern "C" fn spawn_with_descriptor(call: Call, a: Word, b: Word, c: Word
 
 unsafe extern "C-unwind" fn fork(call: Call) -> pid_t {
     // SAFETY: it takes no arguments.
-    own(call, int(unsafe { call.forward([]) }))
+    forking(call, || int(unsafe { call.forward([]) }))
 }
 
 unsafe extern "C" fn bare_fork(call: Call) -> pid_t {
@@ -73,19 +76,22 @@ unsafe extern "C" fn bare_fork(call: Call) -> pid_t {
 
 /// A fork that runs no handlers, not even those by which the child would know what it is.
 pub(super) fn without_handlers(call: Call, fork: impl Fn() -> pid_t) -> pid_t {
-    generation::before_fork();
-    let id = fork();
-    if id == 0 {
-        generation::in_child();
-        keeping_errno(locks::forget_the_parents);
-    } else {
-        generation::in_parent();
-    }
-    own(call, id)
+    forking(call, || {
+        generation::before_fork();
+        let id = fork();
+        if id == 0 {
+            generation::in_child();
+            keeping_errno(locks::forget_the_parents);
+            call.note(|ledger| ledger.identity.note_child());
+        } else {
+            generation::in_parent();
+        }
+        id
+    })
 }
 
 /// A real `vfork` child would share the ledger, and could not return through this function.
 unsafe extern "C-unwind" fn vfork(call: Call) -> pid_t {
     // SAFETY: POSIX allows `vfork` to be `fork`.
-    own(call, unsafe { libc::fork() })
+    forking(call, || unsafe { libc::fork() })
 }

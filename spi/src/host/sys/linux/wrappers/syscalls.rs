@@ -5,11 +5,13 @@ use libc::*;
 use super::call::{Call, Functions, wrap};
 use super::{children, descriptors, identity, kept, mappings, signals};
 use crate::host::sys::linux::arch::{FORK, newer_system_call};
-use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::imports::{Word, int};
+use crate::host::sys::linux::pages::peek;
 use crate::host::sys::linux::residue::{Mark, Residue};
 use crate::host::sys::linux::thread_state::uncancelled;
 
-const REGISTERED_FD_ONLY: u32 = 1 << 15;
+/// A flag, in the second word of a ring's parameters.
+const REGISTERED_FD_ONLY: Word = 1 << 15;
 
 pub(crate) fn functions() -> Functions {
     wrap! { "syscall" => system_call }
@@ -89,8 +91,7 @@ unsafe extern "C-unwind" fn system_call(
         }
         SYS_mseal => marking(&Mark("syscall(mseal)", Residue::Unseen)),
         // Such a ring has neither a descriptor nor a mapping to show for it.
-        // SAFETY: that call takes null or its parameters, whose third number is the flags.
-        SYS_io_uring_setup if b != 0 && unsafe { pointer::<u32>(b).add(2).read() } & REGISTERED_FD_ONLY != 0 => {
+        SYS_io_uring_setup if peek(b, &mut [0; 2]).get(1).is_some_and(|flags| flags & REGISTERED_FD_ONLY != 0) => {
             marking(&Mark("syscall(io_uring_setup) with IORING_SETUP_REGISTERED_FD_ONLY", Residue::Unseen))
         }
         SYS_io_uring_setup | SYS_io_setup => {
