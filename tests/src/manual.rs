@@ -44,5 +44,7 @@ mod performance {}
 mod pinned {}
 #[doc = include_str!("../../docs/records.md")]
 mod records {}
+#[doc = include_str!("../../docs/separation.md")]
+mod separation {}
 #[doc = include_str!("../../docs/testing.md")]
 mod testing {}

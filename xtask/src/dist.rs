@@ -27,7 +27,7 @@ impl Dist {
         {
             copy(&built.0.join(&connector), &folder.join("lib/unmoor").join(&connector))?;
         }
-        ["README.md", "LICENSE", "docs"]
+        ["README.md", "CHANGELOG.md", "LICENSE", "docs"]
             .into_iter()
             .try_for_each(|name| copy(&root().join(name), &folder.join(name)))?;
 
