@@ -245,6 +245,13 @@ isolated! {
         assert_overlaps(&with_static("opener.c", &scratch(), &[BESIDE]), "libutil", &script);
     }
 
+    fn a_librarys_own_version_of_a_function_that_is_wrapped_is_the_one_that_is_called() {
+        let (rename, search) = ("-Dcounter_next=regcomp", format!("-L{}", scratch().display()));
+        counter(&scratch(), "counter", &[rename]);
+        native("user.c", &scratch(), "libuser.so", &["-shared", rename, &search, "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lcounter"]);
+        assert_overlaps(&with_static("opener.c", &scratch(), &[BESIDE]), "libcounter", &[("open libuser.so", "1")]);
+    }
+
     fn a_library_that_fails_to_open_pins_nothing_and_a_new_file_is_a_new_library() {
         let (connector, library) = (with_static("opener.c", &scratch(), &[BESIDE]), counter(&scratch(), "counter", &[]));
         user(&scratch());

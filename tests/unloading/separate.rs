@@ -9,6 +9,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -158,7 +159,7 @@ isolated! {
     }
 
     fn no_close_of_a_jobs_drops_a_lock_of_the_hosts_and_no_descriptor_piles_up() {
-        let job = "a open 0 0 2, a close 0, a fopen 0 0 0, a close 0, a open 0 0 2, a lock 0 0 4 1, a end";
+        let job = "a open 0 0 2, a close 0, a fopen 0 0 0, a dup 1 0, a close 1, a dup 1 0, a close 0, a open 0 0 2, a lock 0 0 4 1, a end";
         let script = |jobs| format!("h open 0 0 2, h lock 0 1 0 1, {} b open 0 0 2, b lock 0 1", format!("{job},").repeat(jobs));
         assert!(SEPARATE.compare(&(script(3) + ", h close 0")).ends_with("end 0 -11 0"));
 
@@ -176,6 +177,41 @@ isolated! {
         host("close 0");
         drop(SEPARATE.job());
         assert_eq!(footprint().descriptors, before);
+    }
+
+    fn a_job_that_only_reads_a_file_never_drops_a_lock_that_the_host_is_just_taking() {
+        static IS_OVER: AtomicBool = AtomicBool::new(false);
+        for kind in ["1", "0"] {
+            let folder = with_files();
+            let [mut host, mut witness] = [SEPARATE.host(), SEPARATE.process()].map(|actor| start(actor, folder.path()));
+            assert_eq!([host("open 0 0 2"), witness("open 0 0 2"), host("lock 0 0")], ["0"; 3]);
+            let mut job = start(SEPARATE.job(), folder.path());
+            assert_eq!([job("open 0 0 0"), job("close 0")], ["0"; 2]);
+            drop(job);
+            IS_OVER.store(false, SeqCst);
+            let lost = std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    let mut job = start(SEPARATE.job(), folder.path());
+                    while !IS_OVER.load(SeqCst) {
+                        job("churn 0");
+                    }
+                });
+                let mut is_lost = |_: &u32| host("lock 0 2") != host(&format!("block 0 {kind}")) || witness("ask 0 1") != "1";
+                let lost = (0..3000).filter(&mut is_lost).count();
+                IS_OVER.store(true, SeqCst);
+                lost
+            });
+            assert_eq!((lost, host("close 0")), (0, "0".to_owned()));
+        }
+    }
+
+    fn a_lock_that_is_awaited_through_a_file_open_for_reading_is_the_jobs_like_any_other() {
+        let folder = with_files();
+        let [mut a, mut b] = [(); 2].map(|()| start(SEPARATE.job(), folder.path()));
+        assert_eq!([b("open 0 0 2"), b("lock 0 1 0 1"), a("open 0 0 0"), a("open 1 0 2"), a("await 0 0 0 1")], ["0"; 5]);
+        eventually(|| waiting_for(&folder.path().join("0")) == 1);
+        assert_eq!([a("lock 1 1 4 1"), b("lock 0 2"), a("join"), b("ask 0 1 0 1")], ["0", "0", "0", "1"]);
+        assert_eq!([a("lock 1 2"), b("ask 0 1")], ["0"; 2]);
     }
 
     fn random_locks_opens_and_closes_go_as_between_processes() {
@@ -209,9 +245,14 @@ isolated! {
         assert_eq!(SEPARATE.compare(script), "0 0 0 2 -10 -10 0 1 3 -10");
     }
 
+    fn a_handler_that_reaps_misses_no_child_and_does_not_cut_a_wait_short() {
+        assert_eq!(SEPARATE.compare("a interrupted 20, a reap 100"), "0 100");
+    }
+
     fn a_semaphore_is_given_back_at_the_end_if_the_job_asked_for_that() {
         let script = "h semget 3, a semop -1 1, a semop -1 0, b semop -1 1, c semop -1 1, a end, c semop -1 1, c end, h semrm";
         assert_eq!(SEPARATE.compare(script), "0 0 0 0 -11 end 0 end 1");
+        assert_eq!(SEPARATE.compare("h semget 1, a semop -1 1, b semget 1, a end, h semrm"), "0 0 0 end 1");
     }
 
     fn glibcs_hidden_statics_are_each_jobs_own() {

@@ -10,8 +10,8 @@ static GENERATION: AtomicU32 = AtomicU32::new(0);
 /// How many threads are within `fork`. A child finds at least one here, until it has noticed what it is.
 static FORKS_UNDER_WAY: AtomicU32 = AtomicU32::new(0);
 
-/// How many have ever entered it.
-static FORKS_BEGUN: AtomicU32 = AtomicU32::new(0);
+/// How many threads are within [`without_forks`].
+static FORKS_FORBIDDEN: AtomicU32 = AtomicU32::new(0);
 
 /// The process that those threads belong to.
 static PARENT: AtomicU32 = AtomicU32::new(0);
@@ -37,13 +37,17 @@ pub(crate) extern "C" fn of_host() -> u32 {
 pub(crate) extern "C" fn before_fork() {
     PARENT.store(std::process::id(), SeqCst);
     FORKS_UNDER_WAY.fetch_add(1, SeqCst);
-    FORKS_BEGUN.fetch_add(1, SeqCst);
+    while FORKS_FORBIDDEN.load(SeqCst) > 0 {
+        std::thread::yield_now();
+    }
 }
 
-/// `None` during a fork. If two calls give one number, no child was made between them.
-pub(crate) fn forks_begun() -> Option<u32> {
-    let begun = FORKS_BEGUN.load(SeqCst);
-    (FORKS_UNDER_WAY.load(SeqCst) == 0).then_some(begun)
+/// Does `work` while no child is made, unless a fork is under way. It must wait for nothing, and block signals.
+pub(crate) fn without_forks<T>(work: impl FnOnce() -> T) -> Option<T> {
+    FORKS_FORBIDDEN.fetch_add(1, SeqCst);
+    let result = (FORKS_UNDER_WAY.load(SeqCst) == 0).then(work);
+    FORKS_FORBIDDEN.fetch_sub(1, SeqCst);
+    result
 }
 
 pub(crate) extern "C" fn in_parent() {
@@ -53,6 +57,7 @@ pub(crate) extern "C" fn in_parent() {
 /// Only the first call after a `fork` counts. The process has one thread then.
 pub(crate) fn in_child() {
     if FORKS_UNDER_WAY.swap(0, SeqCst) > 0 {
+        FORKS_FORBIDDEN.store(0, SeqCst);
         GENERATION.fetch_add(1, Relaxed);
     }
 }

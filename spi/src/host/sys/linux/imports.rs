@@ -10,6 +10,8 @@ pub(crate) struct Import {
     /// What the linker would have bound it to.
     pub real: usize,
     pub treatment: Treatment,
+    /// Whether a private library may bring its own function of this name, as some do `regcomp` and `glob`.
+    pub is_replaceable: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
+use super::wiping::wipe_stack;
 use crate::fork::{Mutex, Repair};
 
 /// Threads beyond this many at once share the heaps' locks instead of having caches.
@@ -31,6 +32,8 @@ static DESTRUCTORS: OnceLock<fn()> = OnceLock::new();
 thread_local! {
     static SLOT: Cell<usize> = const { Cell::new(UNASKED) };
     static IS_ENDING: Cell<bool> = const { Cell::new(false) };
+    /// The lowest address of its stack, if it is an image's own thread.
+    static STACK_TO_WIPE: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 /// Whether this thread is running images' destructors, which it does after its own thread-locals have gone.
@@ -60,6 +63,12 @@ pub(super) fn run_at_exit(destructors: fn()) {
     call_at_exit();
 }
 
+/// Has this thread's stack wiped after the destructors, whether it returns, exits or is cancelled.
+pub(super) fn wipe_stack_at_exit(bottom: usize) {
+    STACK_TO_WIPE.set(Some(bottom));
+    call_at_exit();
+}
+
 /// Asks for this thread's end to be noticed. Asked during that end, it earns another round.
 fn call_at_exit() -> bool {
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
@@ -78,5 +87,8 @@ extern "C" fn leave(_: *mut c_void) {
     // The next thread in this slot inherits its caches, so no heap has to be told.
     if let Some(taken) = TAKEN.locked().0.get_mut(SLOT.replace(NO_SLOT)) {
         *taken = false;
+    }
+    if let Some(bottom) = STACK_TO_WIPE.get() {
+        wipe_stack(bottom);
     }
 }

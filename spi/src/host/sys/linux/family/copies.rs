@@ -8,7 +8,7 @@ use super::plan::Node;
 use super::{Family, Identity, Plan, Shared, Source};
 use crate::host::base::Unfit;
 use crate::host::sys::linux::elf::{Edit, Facts, Import};
-use crate::host::sys::linux::imports::{Treatment, Word};
+use crate::host::sys::linux::imports::Word;
 use crate::host::sys::linux::libraries::{self, Sharing};
 use crate::host::sys::linux::thunks::Table;
 use crate::host::sys::linux::{tasks, tls_descriptors};
@@ -98,8 +98,7 @@ fn bind(import: &Import, setting: &Setting<'_>, scope: &Scope<'_>, shared: &mut 
     let name = &import.name;
     let is_own = scope.copies.iter().any(|copy| copy.facts.exports(name));
     match setting.thunks.find(name) {
-        // What glibc has retired lives on in libraries such as libtirpc, which keep their state to themselves.
-        Some((listed, _)) if is_own && matches!(listed.treatment, Treatment::Mark(_)) => return None,
+        Some((listed, _)) if is_own && listed.is_replaceable => return None,
         Some((_, thunk)) => return Some(import.bound_to(thunk)),
         None if is_own => return None,
         None => {}

@@ -1,8 +1,11 @@
 //! Child processes. One that nobody waits for would stay in the process table for good.
 
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
 use libc::pid_t;
 use rustix::io::Errno;
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
 
 use crate::host::base::{Root, RootKind};
 use crate::host::sys::linux::signal_safe::{PageVec, SignalSafe};
@@ -10,7 +13,13 @@ use crate::host::sys::linux::tasks::{name_in, started_after, ticks};
 use crate::host::sys::linux::thread_state::uncancelled;
 
 #[derive(Default)]
-pub(crate) struct Children(SignalSafe<PageVec<Child>>);
+pub(crate) struct Children {
+    listed: SignalSafe<PageVec<Child>>,
+    /// How many calls may have made a child that is not listed yet.
+    starting: AtomicU32,
+    /// Whether a wait has looked at the list meanwhile.
+    may_have_missed: AtomicBool,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Child {
@@ -47,16 +56,36 @@ impl Child {
     }
 }
 
+fn has_exited(id: pid_t) -> bool {
+    Child { id, since: 0 }.wait(WaitIdOptions::NOWAIT) == State::Ended
+}
+
 impl Children {
     /// They have all ended, or this is the child of a `fork`, whose siblings they are.
     pub fn forget_all(&self) {
-        if let Some(mut children) = self.0.locked_if_used() {
+        self.starting.store(0, SeqCst);
+        if let Some(mut children) = self.listed.locked_if_used() {
             children.clear();
         }
     }
 
-    pub fn add(&self, id: pid_t) {
-        let mut children = self.0.locked();
+    /// Call it before a child may be made, and [`Self::end_start`] afterwards.
+    pub fn begin_start(&self) {
+        self.starting.fetch_add(1, SeqCst);
+    }
+
+    /// Lists the child, if there is one.
+    pub fn end_start(&self, id: Option<pid_t>) {
+        id.into_iter().for_each(|id| self.add(id));
+        let is_last = self.starting.fetch_sub(1, SeqCst) == 1;
+        // A handler of its `SIGCHLD` has come too early to find it.
+        if self.may_have_missed.fetch_and(!is_last, SeqCst) && id.is_some_and(has_exited) {
+            _ = rustix::process::kill_process(rustix::process::getpid(), Signal::CHILD);
+        }
+    }
+
+    fn add(&self, id: pid_t) {
+        let mut children = self.listed.locked();
         if children.len() == children.capacity() {
             children.retain(|child| child.id != id && child.wait(WaitIdOptions::NOWAIT) != State::Gone);
         }
@@ -65,13 +94,14 @@ impl Children {
 
     /// After a call that may have waited for it. From then on, its id can go to somebody else's child.
     pub fn forget_if_gone(&self, id: pid_t) {
-        if let Some(mut children) = self.0.locked_if_used().filter(|_| id > 0) {
+        if let Some(mut children) = self.listed.locked_if_used().filter(|_| id > 0) {
             children.retain(|child| child.id != id || child.wait(WaitIdOptions::NOWAIT) != State::Gone);
         }
     }
 
     /// Those that it has not waited for, oldest first.
     pub fn ids(&self) -> impl Iterator<Item = pid_t> + use<> {
+        self.may_have_missed.fetch_or(self.starting.load(SeqCst) > 0, SeqCst);
         self.all().into_iter().map(|child| child.id)
     }
 
@@ -104,6 +134,6 @@ impl Children {
     }
 
     fn all(&self) -> PageVec<Child> {
-        self.0.locked_if_used().map(|children| children.clone()).unwrap_or_default()
+        self.listed.locked_if_used().map(|children| children.clone()).unwrap_or_default()
     }
 }

@@ -192,17 +192,6 @@ impl Descriptors {
         })
     }
 
-    /// Whether another of the image's descriptors has the description of this one, which is its own.
-    pub fn has_duplicate(&self, descriptor: c_int) -> bool {
-        let file = self.entry(descriptor).map(|entry| entry.inode);
-        let of_same_file = |&other: &c_int| other != descriptor && self.entry(other).map(|entry| entry.inode) == file;
-        // The mark is the description's, so a duplicate loses it too. Not every kernel can be asked.
-        control(descriptor, F_SETSIG, 0);
-        let has_duplicate = self.listed().filter(of_same_file).any(|other| control(other, F_GETSIG, 0) == 0);
-        control(descriptor, F_SETSIG, libc::SIGIO);
-        has_duplicate
-    }
-
     pub fn count(&self) -> u64 {
         self.listed().count() as u64
     }

@@ -18,14 +18,23 @@ pub(crate) struct Change {
     mask: u64,
 }
 
+impl Change {
+    /// Those of its signals that `mask` still has as it left them.
+    fn left_in(self, mask: u64) -> u64 {
+        self.signals & !(self.mask ^ mask)
+    }
+}
+
 impl Masks {
     /// Notes that this thread's mask was `before` a call of the image's, and is `after`.
     pub fn note(&self, before: u64, after: u64) {
         let (thread, mut changes) = (this_thread(), self.0.locked());
         let earlier = changes.iter().position(|change| change.thread == thread).map(|at| changes.swap_remove(at));
         // The end of a signal handler puts a mask back unseen.
-        let still_changed = earlier.map_or(0, |earlier| earlier.signals & !(earlier.mask ^ before));
-        let signals = still_changed ^ before ^ after;
+        let still_changed = earlier.map_or(0, |earlier| earlier.left_in(before));
+        let changed_now = before ^ after;
+        // A signal that has changed twice is as it was.
+        let signals = still_changed ^ changed_now;
         if changes.len() == changes.capacity() {
             changes.retain(|change| !has_ended(change.thread));
         }
@@ -37,9 +46,7 @@ impl Masks {
     /// Whether the kernel says that a thread other than the image's own still has one of its changes.
     pub fn is_any_left(&self, is_own: impl Fn(pid_t) -> bool) -> bool {
         let changes = self.0.locked_if_used().map(|changes| changes.clone()).unwrap_or_default();
-        let is_left = |change: Change| {
-            blocked_signals(change.thread).is_some_and(|mask| change.signals & !(mask ^ change.mask) != 0)
-        };
+        let is_left = |change: Change| blocked_signals(change.thread).is_some_and(|mask| change.left_in(mask) != 0);
         changes.into_iter().filter(|change| !is_own(change.thread)).any(is_left)
     }
 }

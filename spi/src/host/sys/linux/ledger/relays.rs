@@ -5,6 +5,7 @@
 //! only over the same *base*, the disposition under all images' handlers. A handler of the host's
 //! that has saved it is itself a new base, and so can never be led back to itself.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering::SeqCst};
@@ -12,6 +13,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering::SeqCst};
 use libc::{SIG_DFL, SIG_IGN, sighandler_t};
 
 use crate::host::sys::linux::imports::pointer;
+use crate::host::sys::linux::stack;
 
 pub(crate) type Action = libc::sigaction;
 type Handler = unsafe extern "C-unwind" fn(c_int, *mut c_void, *mut c_void);
@@ -95,9 +97,7 @@ unsafe extern "C-unwind" fn entry<const INDEX: usize>(signal: c_int, info: *mut 
 unsafe fn run(relay: Relay, info: *mut c_void, context: *mut c_void) {
     let signal = relay.signal;
     let Some(state) = STATES.get(signal as usize).map(|states| &states[relay.index]) else { return };
-    let mut record = MaybeUninit::uninit();
-    // SAFETY: the record is in this frame, and so is the guard.
-    let _running = unsafe { Running::start(&state.running, record.as_mut_ptr()) };
+    let _running = Running::start(state);
     // SAFETY: an image is closed only after its relays were retired and then seen idle. A handler
     // that takes one argument ignores the other two.
     unsafe {
@@ -113,39 +113,47 @@ unsafe fn run(relay: Relay, info: *mut c_void, context: *mut c_void) {
     }
 }
 
-/// Counts a handler as running until it returns, throws, or leaves by `siglongjmp`.
-///
-/// For the last, glibc calls what is in the thread's old-style cleanup records as it jumps over them. That does
-/// all that dropping this would.
-struct Running(*mut CleanupRecord);
+thread_local! {
+    /// The relay of this thread's innermost handler, unless [`note_jump`] has stopped counting that.
+    static INNERMOST: Cell<Option<&'static State>> = const { Cell::new(None) };
+}
 
-/// glibc's `_pthread_cleanup_buffer`.
-type CleanupRecord = [usize; 4];
-
-unsafe extern "C" {
-    fn _pthread_cleanup_push(record: *mut CleanupRecord, routine: extern "C" fn(&AtomicUsize), argument: &AtomicUsize);
-    fn _pthread_cleanup_pop(record: *mut CleanupRecord, should_run: c_int);
+/// Counts a handler as running until it returns or unwinds. A `longjmp` skips its drop, which then has nothing left to do.
+struct Running {
+    state: &'static State,
+    outer: Option<&'static State>,
 }
 
 impl Running {
-    /// # Safety
-    ///
-    /// `record` is in the frame that keeps the result.
-    unsafe fn start(count: &'static AtomicUsize, record: *mut CleanupRecord) -> Self {
-        extern "C" fn end(count: &AtomicUsize) {
-            count.fetch_sub(1, SeqCst);
-        }
-        count.fetch_add(1, SeqCst);
-        // SAFETY: the caller's promise.
-        unsafe { _pthread_cleanup_push(record, end, count) };
-        Self(record)
+    fn start(state: &'static State) -> Self {
+        state.running.fetch_add(1, SeqCst);
+        Self { state, outer: INNERMOST.replace(Some(state)) }
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // SAFETY: `start` has pushed it, and all later ones were popped or jumped over.
-        unsafe { _pthread_cleanup_pop(self.0, 1) };
+        if INNERMOST.replace(self.outer).is_some() {
+            self.state.running.fetch_sub(1, SeqCst);
+        }
+    }
+}
+
+/// Call it before an image's `longjmp`, which may leave one of its handlers for good.
+///
+/// A jump out needs a frame of the image's beneath the handler. That frame keeps the image mapped by itself, so the
+/// handler need not be counted any more, wherever the jump lands.
+pub(crate) fn note_jump(owner: u32, is_in_image: impl Fn(usize) -> bool) {
+    let Some(state) = INNERMOST.get().filter(|state| state.owner.load(SeqCst) == owner) else { return };
+    let (mut is_beneath, mut has_frame_beneath) = (false, false);
+    stack::walk(|address, _, was_interrupted| {
+        is_beneath |= was_interrupted;
+        has_frame_beneath = is_beneath && is_in_image(address);
+        !has_frame_beneath
+    });
+    if has_frame_beneath {
+        INNERMOST.set(None);
+        state.running.fetch_sub(1, SeqCst);
     }
 }
 
@@ -175,6 +183,8 @@ impl Relay {
     }
 
     /// Whether it may be taken, once no layer has it or has seen it.
+    ///
+    /// One whose handler has left by `setcontext` would look busy to its next image too.
     pub fn suits(self, base: sighandler_t) -> bool {
         let state = self.state();
         state.running.load(SeqCst) == 0

@@ -21,6 +21,13 @@ impl Semaphores {
         }
     }
 
+    /// Setting a semaphore's value cancels what anybody would take back. `None` is every one of the set.
+    pub fn note_set(&self, set: c_int, number: Option<c_int>) {
+        self.0
+            .locked()
+            .retain(|&(known, at), _| known != set || number.is_some_and(|number| number != c_int::from(at)));
+    }
+
     /// In the child of a `fork`, which inherits nothing to take back.
     pub fn forget_all(&self) {
         self.0.locked().clear();

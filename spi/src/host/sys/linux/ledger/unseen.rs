@@ -11,7 +11,7 @@ use crate::fork::Mutex;
 use crate::host::base::{Root, RootKind};
 use crate::host::sys::linux::imports::Word;
 use crate::host::sys::linux::pages::peek;
-use crate::host::sys::linux::tasks::{all_threads, has_ended, name_in};
+use crate::host::sys::linux::tasks::{all_threads, has_ended, name_in, this_thread};
 
 /// The threads that glibc had not started, from when the image could first start one of those itself.
 #[derive(Default)]
@@ -24,10 +24,7 @@ impl RawThreads {
 
     pub fn root(&self, connector: &str) -> Option<Root> {
         let others = self.0.locked().clone()?;
-        let Some(mut threads) = raw_threads() else {
-            let detail = "it has system calls of its own, and the process's threads cannot be listed";
-            return Some(Root::new(RootKind::Thread, connector, detail, "let the process read `/proc/self/task`"));
-        };
+        let Some(mut threads) = raw_threads() else { return Some(blind(connector, "system calls of its own")) };
         threads.retain(|thread| !others.contains(thread));
         // One of glibc's looks the same while it starts, and while it ends.
         for _ in 0..50 {
@@ -42,7 +39,19 @@ impl RawThreads {
 }
 
 fn raw_threads() -> Option<BTreeSet<pid_t>> {
-    Some(all_threads()?.into_iter().filter(|&thread| is_raw(thread)).collect())
+    Some(visible_threads()?.into_iter().filter(|&thread| is_raw(thread)).collect())
+}
+
+/// `None` if the kernel will not show the threads, or their lists of robust mutexes.
+fn visible_threads() -> Option<Vec<pid_t>> {
+    let head = robust_list(this_thread())?;
+    peek(head, &mut [0]).first()?;
+    all_threads()
+}
+
+fn blind(connector: &str, what: &str) -> Root {
+    let detail = format!("it has {what}, and the process's threads cannot be looked at");
+    Root::new(RootKind::Call, connector, detail, "let the process call `get_robust_list`, and read `/proc/self`")
 }
 
 /// glibc gives each of its threads a list of robust mutexes. io_uring's workers run only in the kernel.
@@ -79,7 +88,8 @@ pub(super) fn locked_mutex(connector: &str, memory: &[Range<usize>]) -> Option<R
         let mut links = std::iter::successors(Some(head), next).skip(1).take(LONGEST);
         links.any(|link| memory.iter().any(|range| range.contains(&link)))
     };
-    let thread = all_threads()?.into_iter().find(holds_one)?;
+    let Some(threads) = visible_threads() else { return Some(blind(connector, "robust mutexes")) };
+    let thread = threads.into_iter().find(holds_one)?;
     let detail = format!("it has left a robust mutex locked by thread {thread}");
     Some(Root::new(RootKind::Call, connector, detail, "unlock it before the call that locked it returns"))
 }

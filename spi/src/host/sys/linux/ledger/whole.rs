@@ -129,14 +129,14 @@ impl Ledger {
         (!self.identity.is_alone()).then(|| locks::Owner { id: self.descriptors.id, process: self.identity.peek() })
     }
 
-    /// Closes a descriptor of a file that somebody locks.
+    /// Closes a descriptor of a file that somebody may lock.
     ///
     /// # Safety
     ///
     /// The image gives it up.
     pub unsafe fn close_locked(&self, descriptor: c_int) {
         // SAFETY: the caller's promise.
-        unsafe { locks::close(&self.descriptors, descriptor, self.children.ids().next().is_some()) };
+        unsafe { locks::close(self.descriptors.id, descriptor, self.children.ids()) };
     }
 
     /// Does now what a wrapper could not do for the first time within a signal handler.

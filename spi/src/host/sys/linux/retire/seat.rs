@@ -10,8 +10,8 @@ use super::judge::Bounds;
 use super::sleep::Sleep;
 use crate::host::sys::linux::arch::{self, Context};
 use crate::host::sys::linux::imports::Word;
+use crate::host::sys::linux::thread_end::wipe_stack_at_exit;
 use crate::host::sys::linux::thread_state::{forbid_cancellation, is_in_ledger, stack_bottom};
-use crate::host::sys::linux::wiping::wipe_stack;
 
 const FREE: u32 = 0;
 const ASKED: u32 = 1;
@@ -55,11 +55,11 @@ impl Seat {
     /// `self` outlives this thread, and the routine may be called.
     pub unsafe fn run(&self, routine: arch::Routine, argument: Word) -> Word {
         SEAT.set(self);
-        self.bottom.store(stack_bottom().unwrap_or(usize::MAX), SeqCst);
+        let bottom = stack_bottom().unwrap_or(usize::MAX);
+        self.bottom.store(bottom, SeqCst);
+        wipe_stack_at_exit(bottom);
         // SAFETY: the caller's promise.
-        let result = unsafe { arch::call_with_way_out(argument, routine, self.start.as_ptr()) };
-        wipe_stack(self.bottom.load(SeqCst));
-        result
+        unsafe { arch::call_with_way_out(argument, routine, self.start.as_ptr()) }
     }
 
     /// Whether none of the image's code can run on it, unless it is thawed.

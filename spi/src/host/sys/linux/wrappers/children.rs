@@ -7,7 +7,7 @@ use libc::pid_t;
 use super::call::{Call, Functions, wrap};
 use crate::fork::generation;
 use crate::host::sys::linux::imports::{Word, int, pointer};
-use crate::host::sys::linux::ledger::locks;
+use crate::host::sys::linux::ledger::{Ledger, locks};
 use crate::host::sys::linux::tasks::process_of;
 use crate::host::sys::linux::thread_state::keeping_errno;
 
@@ -21,47 +21,49 @@ pub(super) fn functions() -> Functions {
     }
 }
 
-fn own(call: Call, id: pid_t) {
-    if id > 0 {
-        call.note(|ledger| ledger.children.add(id));
-    }
-}
-
 /// `fork` makes the child, and returns twice.
 fn forking(call: Call, fork: impl Fn() -> pid_t) -> pid_t {
+    call.note(|ledger| ledger.children.begin_start());
     let id = call.ledger().map_or_else(&fork, |ledger| ledger.identity.forking(&fork));
-    own(call, id);
+    if id != 0 {
+        call.note(|ledger| ledger.children.end_start((id > 0).then_some(id)));
+    }
     id
 }
 
 /// Calls a function that writes a number to its first argument, where the image need give no place.
-unsafe fn spawn_into(call: Call, [place, b, c, d, e, f]: [Word; 6], own: impl FnOnce(c_int)) -> c_int {
+///
+/// `child_of` says which process that number stands for.
+unsafe fn spawn_into(
+    call: Call,
+    [place, b, c, d, e, f]: [Word; 6],
+    child_of: fn(&Ledger, c_int) -> Option<pid_t>,
+) -> c_int {
     let mut written = -1;
+    call.note(|ledger| ledger.children.begin_start());
     // SAFETY: these are the image's arguments, and `place` is null or writable.
     unsafe {
         let error = int(call.forward([(&raw mut written).expose_provenance(), b, c, d, e, f]));
         if error == 0 {
-            own(written);
             pointer::<c_int>(place).as_mut().into_iter().for_each(|place| *place = written);
         }
+        call.note(|ledger| ledger.children.end_start((error == 0).then(|| child_of(ledger, written)).flatten()));
         error
     }
 }
 
 unsafe extern "C" fn spawn(call: Call, a: Word, b: Word, c: Word, d: Word, e: Word, f: Word) -> c_int {
     // SAFETY: these are the image's arguments.
-    unsafe { spawn_into(call, [a, b, c, d, e, f], |id| own(call, id)) }
+    unsafe { spawn_into(call, [a, b, c, d, e, f], |_, id| Some(id)) }
 }
 
 unsafe extern "C" fn spawn_with_descriptor(call: Call, a: Word, b: Word, c: Word, d: Word, e: Word, f: Word) -> c_int {
-    let own = |descriptor| {
-        call.note(|ledger| {
-            ledger.descriptors.own(descriptor);
-            process_of(descriptor).into_iter().for_each(|id| ledger.children.add(id));
-        });
+    let child_of = |ledger: &Ledger, descriptor| {
+        ledger.descriptors.own(descriptor);
+        process_of(descriptor)
     };
     // SAFETY: these are the image's arguments.
-    unsafe { spawn_into(call, [a, b, c, d, e, f], own) }
+    unsafe { spawn_into(call, [a, b, c, d, e, f], child_of) }
 }
 
 unsafe extern "C-unwind" fn fork(call: Call) -> pid_t {

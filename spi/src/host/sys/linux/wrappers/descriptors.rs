@@ -133,7 +133,19 @@ unsafe extern "C-unwind" fn openpty(call: Call, first: Word, second: Word, c: Wo
 
 unsafe extern "C" fn dup(call: Call, original: Word) -> c_int {
     // SAFETY: it is the image's argument.
-    call.own_duplicate(unsafe { call.forward([original]) }, original)
+    duplicate(call, original, 0, false, || unsafe { call.forward([original]) })
+}
+
+/// `make` calls the real function, unless a parked descriptor can stand for the one that it would make.
+pub(super) fn duplicate(
+    call: Call,
+    original: Word,
+    lowest: c_int,
+    closes_on_exec: bool,
+    make: impl FnOnce() -> Word,
+) -> c_int {
+    let parked = keeping_errno(|| locks::duplicate(int(original), lowest, closes_on_exec));
+    call.own_duplicate(parked.map_or_else(make, |parked| parked as Word), original)
 }
 
 unsafe extern "C" fn dup2(call: Call, from: Word, to: Word, flags: Word) -> c_int {
@@ -146,11 +158,8 @@ pub(super) fn duplicate_onto(call: Call, from: Word, to: Word, make: impl FnOnce
     let is_open = || unsafe { libc::fcntl(int(to), libc::F_GETFD) } != -1;
     let is_hosts = call.note(|ledger| is_open() && !ledger.descriptors.is_listed(int(to))) == Some(true);
     // SAFETY: as above.
-    if locks::is_in_use()
-        && int(from) != int(to)
-        && keeping_errno(|| unsafe { libc::fcntl(int(from), libc::F_GETFD) }) != -1
-    {
-        call.note(|ledger| locks::release(ledger.descriptors.id, int(to)));
+    if int(from) != int(to) && keeping_errno(|| unsafe { libc::fcntl(int(from), libc::F_GETFD) }) != -1 {
+        call.release_locks(int(to));
     }
     match make() {
         result if int(result) == -1 || int(from) == int(to) => int(result),
@@ -182,10 +191,12 @@ pub(super) unsafe fn control(
     if let Some(result) = unsafe { super::locks::control(call, descriptor, command, argument) } {
         return result;
     }
+    if let libc::F_DUPFD | libc::F_DUPFD_CLOEXEC = int(command) {
+        return duplicate(call, descriptor, int(argument), int(command) == libc::F_DUPFD_CLOEXEC, || make(argument));
+    }
     let result = make(if int(command) == libc::F_SETOWN { call.kernels_id(argument) } else { argument });
     let is_listed = || call.note(|ledger| ledger.descriptors.is_listed(int(descriptor))) == Some(true);
     match int(command) {
-        libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => return call.own_duplicate(result, descriptor),
         // That is the ledger's mark.
         F_GETSIG if int(result) == libc::SIGIO && is_listed() => return 0,
         // These have the kernel send signals, whose handler goes before the descriptor does.

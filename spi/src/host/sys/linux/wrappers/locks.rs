@@ -60,11 +60,22 @@ fn find_conflict(owner: Owner, request: &Request) -> io::Result<Option<flock>> {
 }
 
 fn set(owner: Owner, request: &Request, may_wait: bool) -> io::Result<()> {
-    let Attempt::Wait(description) = keeping_errno(|| locks::try_set(owner, request, may_wait))? else { return Ok(()) };
-    // SAFETY: the command takes a `flock`, and the description stays open while a thread waits with it.
-    let has_lock = unsafe { fcntl(description, libc::F_OFD_SETLKW, &raw const request.lock) } == 0;
-    keeping_errno(locks::stop_waiting);
-    if has_lock { Ok(()) } else { Err(io::Error::last_os_error()) }
+    while let Attempt::Wait(description) = keeping_errno(|| locks::try_set(owner, request, may_wait))? {
+        // SAFETY: the command takes a `flock`, and the description stays open while a thread waits with it.
+        let has_lock = unsafe { fcntl(description, libc::F_OFD_SETLKW, &raw const request.lock) } == 0;
+        let has_kept_it = keeping_errno(locks::stop_waiting);
+        if !has_lock {
+            return Err(io::Error::last_os_error());
+        }
+        if has_kept_it {
+            break;
+        }
+        // Another thread has closed the descriptor, which the kernel too would report now.
+        if FileId::of(request.descriptor) != Some(request.file) || locks::is_parked(request.descriptor) {
+            return Err(io::Error::from_raw_os_error(libc::EBADF));
+        }
+    }
+    Ok(())
 }
 
 unsafe extern "C-unwind" fn lockf(call: Call, descriptor: Word, command: Word, length: Word) -> c_int {
@@ -93,6 +104,11 @@ impl Call {
         // Whoever closes a standard stream means the next `open` to get its number.
         descriptor > libc::STDERR_FILENO
             && self.note(|ledger| ledger.lock_owner().is_some() && locks::is_at_stake(descriptor)) == Some(true)
+    }
+
+    /// Ends the image's locks on a file, one of whose descriptors the real function is about to close.
+    pub(super) fn release_locks(self, descriptor: c_int) {
+        self.note(|ledger| locks::release(ledger.descriptors.id, descriptor));
     }
 
     /// A parked descriptor that can stand for the one which `openat` would make.

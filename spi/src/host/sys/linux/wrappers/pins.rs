@@ -30,7 +30,7 @@ pub(crate) fn functions() -> Functions {
              setgroups initgroups capset setsid setpgid __setpgid setpgrp daemon login_tty unshare setns
              sigignore siginterrupt closefrom@34 close_range@34 fcloseall
              textdomain setlogmask utmpname utmpxname re_set_syntax __nss_configure_lookup
-             pthread_setattr_default_np getopt __posix_getopt getopt_long getopt_long_only lcong48",
+             pthread_setattr_default_np getopt __posix_getopt getopt_long getopt_long_only",
             Residue::Process,
         ),
         (PORT_FUNCTIONS, Residue::Process),

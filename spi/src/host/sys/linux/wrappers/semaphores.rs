@@ -4,9 +4,14 @@ use std::ffi::c_int;
 
 use super::call::{Call, Functions, wrap};
 use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::ledger::process::open_ledgers;
+use crate::host::sys::linux::thread_state::keeping_errno;
 
 pub(super) fn functions() -> Functions {
-    wrap! { "semop semtimedop" => operate }
+    wrap! {
+        "semop semtimedop" => operate,
+        "semctl" => control,
+    }
 }
 
 unsafe extern "C" fn operate(call: Call, set: Word, operations: Word, count: Word, timeout: Word) -> c_int {
@@ -19,4 +24,14 @@ unsafe extern "C" fn operate(call: Call, set: Word, operations: Word, count: Wor
         }
         result
     }
+}
+
+unsafe extern "C" fn control(call: Call, set: c_int, number: c_int, command: c_int, value: Word) -> c_int {
+    // SAFETY: these are the image's arguments.
+    let result = int(unsafe { call.forward([set as Word, number as Word, command as Word, value]) });
+    if result == 0 && [libc::SETVAL, libc::SETALL, libc::IPC_RMID].contains(&command) {
+        let number = (command == libc::SETVAL).then_some(number);
+        keeping_errno(|| open_ledgers().iter().for_each(|ledger| ledger.semaphores.note_set(set, number)));
+    }
+    result
 }

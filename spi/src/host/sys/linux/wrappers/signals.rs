@@ -1,4 +1,4 @@
-//! The calls that set a signal's disposition, or a thread's signal mask or signal stack.
+//! The calls that set a signal's disposition, or a thread's signal mask or signal stack, and those that leave a handler.
 
 use std::ffi::c_int;
 
@@ -7,7 +7,7 @@ use libc::sighandler_t;
 use super::call::{Call, Functions, wrap};
 use crate::host::sys::linux::imports::{Word, int};
 use crate::host::sys::linux::ledger::Ledger;
-use crate::host::sys::linux::ledger::relays::Action;
+use crate::host::sys::linux::ledger::relays::{self, Action};
 use crate::host::sys::linux::residue::{Mark, Residue};
 use crate::host::sys::linux::tasks::this_thread;
 use crate::host::sys::linux::thread_state::{set_errno, signal_mask};
@@ -18,6 +18,7 @@ pub(super) fn functions() -> Functions {
         "signal bsd_signal ssignal" => signal::<{ libc::SA_RESTART }>,
         "sysv_signal __sysv_signal" => signal::<{ libc::SA_RESETHAND | libc::SA_NODEFER }>,
         "sigaltstack" => sigaltstack,
+        "longjmp _longjmp siglongjmp __longjmp_chk" => jump,
         "pthread_sigmask sigprocmask sigblock sigsetmask sighold sigrelse" => set_mask,
     }
 }
@@ -67,6 +68,12 @@ unsafe extern "C" fn signal<const FLAGS: c_int>(call: Call, signal: c_int, handl
         }
         if sigaction(call, signal, &asked, &mut before) == 0 { before.sa_sigaction } else { libc::SIG_ERR }
     }
+}
+
+unsafe extern "C-unwind" fn jump(call: Call, place: Word, value: Word) {
+    call.note(|ledger| relays::note_jump(ledger.descriptors.id, |address| ledger.members.at(address).is_some()));
+    // SAFETY: these are the image's arguments, and this frame has nothing to drop.
+    unsafe { call.forward([place, value]) };
 }
 
 unsafe extern "C" fn set_mask(call: Call, a: Word, b: Word, c: Word) -> c_int {

@@ -20,6 +20,7 @@ pub(super) fn functions() -> Functions {
         "mrand48" => whole::<true>,
         "srand48" => seed48,
         "seed48" => seed48_fully,
+        "lcong48" => set_congruence,
         "strtok" => token,
         "gmtime" => time::<false>,
         "localtime" => time::<true>,
@@ -44,6 +45,7 @@ unsafe extern "C" {
     fn mrand48_r(congruence: Congruence, result: &mut c_long) -> c_int;
     fn srand48_r(seed: c_long, congruence: Congruence) -> c_int;
     fn seed48_r(seed: *mut u16, congruence: Congruence) -> c_int;
+    fn lcong48_r(numbers: *mut u16, congruence: Congruence) -> c_int;
     fn tzset();
 }
 
@@ -133,6 +135,11 @@ unsafe extern "C" fn seed48_fully(call: Call, seed: Word) -> Word {
             slots.congruence.get().cast::<u16>().add(3).expose_provenance()
         })
     }
+}
+
+unsafe extern "C" fn set_congruence(call: Call, numbers: Word) {
+    // SAFETY: it is the image's argument, and its own state.
+    unsafe { instead(call, [numbers], |slots| lcong48_r(pointer(numbers), slots.congruence.get()) as Word) };
 }
 
 unsafe extern "C" fn token(call: Call, text: Word, separators: Word) -> Word {

@@ -122,6 +122,8 @@ unsafe extern "C-unwind" fn attach(call: Call, segment: Word, address: Word, fla
 }
 
 unsafe extern "C-unwind" fn reopen(call: Call, path: Word, mode: Word, stream: Word) -> Word {
+    // SAFETY: it is the image's argument, and so an open stream.
+    call.release_locks(keeping_errno(|| unsafe { libc::fileno(pointer(stream)) }));
     let is_kept = call.note(|ledger| ledger.kept.has(Subject::Object(stream))) == Some(true);
     if !is_kept && call.note(|ledger| forget(ledger, stream)) == Some(true) {
         // SAFETY: these are the image's arguments, and the result is a `FILE`.

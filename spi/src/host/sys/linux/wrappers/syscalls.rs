@@ -41,6 +41,10 @@ unsafe extern "C-unwind" fn system_call(
         make()
     };
     match newer_system_call(number) {
+        // SAFETY: these are the image's arguments.
+        _ if number == SYS_openat => {
+            own(unsafe { call.reopen_parked(int(a), b, int(c)) }.map_or_else(make, |parked| parked as Word))
+        }
         SYS_openat
         | SYS_openat2
         | SYS_open_by_handle_at
@@ -63,7 +67,7 @@ unsafe extern "C-unwind" fn system_call(
         | SYS_perf_event_open
         | SYS_userfaultfd => own(make()),
         SYS_signalfd4 if int(a) == -1 => own(make()),
-        SYS_dup => call.own_duplicate(make(), a) as Word,
+        SYS_dup => descriptors::duplicate(call, a, 0, false, make) as Word,
         SYS_dup3 => descriptors::duplicate_onto(call, a, b, make) as Word,
         SYS_fcntl => {
             // SAFETY: these are the image's arguments.

@@ -63,11 +63,17 @@ fn resolve_all(
     minor: u32,
 ) -> (Vec<Import>, Vec<&'static str>) {
     let (mut imports, mut missing) = (Vec::new(), Vec::new());
+    let replaceable = [opaque::functions(), results::functions(), statics::functions()].concat();
+    let replaceable: Vec<_> = replaceable.iter().flat_map(|(names, _)| names.split_ascii_whitespace()).collect();
     for (entry, treatment) in listed {
         let (name, since) = entry.split_once('@').unwrap_or((entry, "0"));
         let (name, real) = name.split_once('=').unwrap_or((name, name));
-        let import =
-            || Some(Import { name: CString::new(name).ok()?, real: resolve(&CString::new(real).ok()?)?, treatment });
+        // What glibc has retired lives on in libraries such as libtirpc, which keep their state to themselves.
+        let is_replaceable = matches!(treatment, Treatment::Mark(_)) || replaceable.contains(&entry);
+        let import = || {
+            let real = resolve(&CString::new(real).ok()?)?;
+            Some(Import { name: CString::new(name).ok()?, real, treatment, is_replaceable })
+        };
         match import() {
             Some(import) => imports.push(import),
             None if since.parse().is_ok_and(|since: u32| since > minor) => {}

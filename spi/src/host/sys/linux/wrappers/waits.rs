@@ -93,7 +93,9 @@ fn wait_for_any(call: Call, group: Group, options: c_int, look_at: impl Fn(pid_t
             return found;
         }
         if !pause(call) {
-            return -1;
+            // The signal may be the child's own, and the kernel would then report the child.
+            let found = uncancelled(|| look_at_all(call, group, &look_at));
+            return if found == 0 { -1 } else { found };
         }
     }
 }

@@ -1,12 +1,14 @@
-//! The kernel's calls for one file's locks. A signal handler may make all but [`locks_of`].
+//! The kernel's calls for one file's locks. A signal handler may make them all.
 
 use std::ffi::{CStr, c_int, c_short};
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
 
 use libc::{F_RDLCK, F_UNLCK, F_WRLCK, flock};
+use rustix::fs::{Mode, OFlags};
 
-use crate::host::sys::linux::tasks::read;
+use crate::host::sys::linux::ledger::descriptors::{self, disown};
+use crate::host::sys::linux::signal_safe::PageVec;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct FileId {
@@ -92,7 +94,7 @@ pub(super) fn conflict(description: c_int, mut lock: flock) -> io::Result<Option
 }
 
 /// Whether anybody has a lock on its file, other than through this very description.
-pub(crate) fn is_locked(descriptor: c_int) -> bool {
+pub(super) fn is_locked(descriptor: c_int) -> bool {
     matches!(conflict(descriptor, whole_file(F_WRLCK)), Ok(Some(_)))
 }
 
@@ -105,14 +107,55 @@ pub(super) fn open_again(descriptor: c_int, access: c_int) -> Option<c_int> {
     (opened >= 0).then_some(opened)
 }
 
-/// The locks that belong to a description.
-pub(super) fn locks_of(description: c_int) -> Option<Vec<flock>> {
-    let parse = |line: &str| {
-        let fields: Vec<_> = line.split_ascii_whitespace().collect();
-        let ["lock:", _, "OFDLCK", _, kind, .., first, last] = fields[..] else { return None };
-        let l_start = first.parse().ok()?;
-        let l_len = if last == "EOF" { 0 } else { last.parse::<i64>().ok()? - l_start + 1 };
-        Some(flock { l_start, l_len, ..whole_file(if kind == "WRITE" { F_WRLCK } else { F_RDLCK }) })
+/// Whether its file system is one of the usual ones for a disk or for memory.
+pub(super) fn is_local(descriptor: c_int) -> bool {
+    use libc::{
+        BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, F2FS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUPER_MAGIC,
     };
-    Some(read(&format!("/proc/self/fdinfo/{description}"))?.lines().filter_map(parse).collect())
+    const ZFS: libc::c_long = 0x2fc1_2fc1;
+    let local = [
+        BTRFS_SUPER_MAGIC,
+        EXT4_SUPER_MAGIC,
+        F2FS_SUPER_MAGIC,
+        OVERLAYFS_SUPER_MAGIC,
+        TMPFS_MAGIC,
+        XFS_SUPER_MAGIC,
+        ZFS,
+    ];
+    let mut status = MaybeUninit::uninit();
+    // SAFETY: the call fills in `status` when it succeeds.
+    unsafe { libc::fstatfs(descriptor, status.as_mut_ptr()) == 0 && local.contains(&status.assume_init().f_type) }
+}
+
+/// The locks that belong to a description.
+pub(super) fn locks_of(description: c_int) -> Option<PageVec<flock>> {
+    let mut path = [0_u8; 40];
+    write!(&mut path[..], "/proc/self/fdinfo/{description}").ok()?;
+    let information = rustix::fs::open(CStr::from_bytes_until_nul(&path).ok()?, OFlags::CLOEXEC, Mode::empty()).ok()?;
+    let (mut text, mut part) = (PageVec::new(), [0_u8; 512]);
+    while let length @ 1.. = rustix::io::read(&information, &mut part).ok()? {
+        text.extend_from_slice(&part[..length]);
+    }
+    let mut locks = PageVec::new();
+    locks.extend(str::from_utf8(&text).ok()?.lines().filter_map(parse_lock));
+    Some(locks)
+}
+
+/// Such as `lock: 1: OFDLCK ADVISORY READ -1 08:01:123 0 EOF`.
+fn parse_lock(line: &str) -> Option<flock> {
+    let mut fields = line.strip_prefix("lock:")?.split_ascii_whitespace();
+    fields.nth(1).filter(|&family| family == "OFDLCK")?;
+    let kind = if fields.nth(1)? == "WRITE" { F_WRLCK } else { F_RDLCK };
+    let (last, l_start) = (fields.next_back()?, fields.next_back()?.parse().ok()?);
+    let l_len = if last == "EOF" { 0 } else { last.parse::<i64>().ok()? - l_start + 1 };
+    Some(flock { l_start, l_len, ..whole_file(kind) })
+}
+
+/// # Safety
+///
+/// Nobody else will use or close it.
+pub(super) unsafe fn close(descriptor: c_int) {
+    disown(descriptor);
+    // SAFETY: the caller's promise.
+    unsafe { descriptors::close(descriptor) };
 }

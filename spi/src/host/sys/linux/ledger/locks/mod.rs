@@ -9,33 +9,36 @@
 //! that file lock through it. Its locks end when the image closes any of them, and at the sweep.
 //!
 //! **An image's `close` must not drop the host's locks.** The kernel does not say whether the host has any, and the
-//! host may take one at any moment. So a descriptor of a file that anybody locks is [parked](parking) instead. It is
-//! really closed under a lock on the whole file, which proves that the host has none. Until that can be had, the
-//! next `open` of the file gets a parked descriptor back, so their number stays flat.
+//! host may take one at any moment. So a file is closed under a [guard](guard), a lock on all of it, which proves
+//! that the host has none. While that cannot be had the descriptor is [parked](parking), and the next `open` or `dup`
+//! gets it back, so their number stays flat.
 //!
 //! One lock covers both lists. A forked child closes every descriptor in them, since it inherits no file locks.
 
 mod file;
+mod guard;
 mod holdings;
 mod parking;
+mod sharing;
 
 use std::ffi::c_int;
 use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-pub(crate) use file::{FileId, Request, is_locked};
+pub(crate) use file::{FileId, Request};
 use holdings::Holdings;
 pub(crate) use holdings::{Attempt, Owner};
-use parking::{Parking, Use};
+use libc::pid_t;
+use parking::Parking;
 
-use super::descriptors::{Descriptors, KEEPER, disown};
+use super::descriptors::KEEPER;
 use crate::host::sys::linux::signal_safe::SignalSafe;
 use crate::host::sys::linux::thread_state::uncancelled;
 
 static TABLE: SignalSafe<Table> = SignalSafe::new(Table { holdings: Holdings::new(), parking: Parking::new() });
 
-/// Whether the table has anything. Most processes lock no file, and pay nothing for it.
+/// Whether the table has any descriptor. In most processes it has none, and an `open` need not look.
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
@@ -56,6 +59,11 @@ pub(crate) fn is_in_use() -> bool {
     IS_IN_USE.load(SeqCst)
 }
 
+/// Whether an image has closed this descriptor, though the kernel still has it.
+pub(crate) fn is_parked(descriptor: c_int) -> bool {
+    KEEPER.is_own(descriptor)
+}
+
 /// `F_GETLK`: the first lock of another owner's that is in the way.
 pub(crate) fn find_conflict(owner: Owner, request: &Request) -> io::Result<Option<libc::flock>> {
     with_table(|holdings, _| holdings.find_conflict(owner, request))
@@ -66,44 +74,50 @@ pub(crate) fn try_set(owner: Owner, request: &Request, may_wait: bool) -> io::Re
     with_table(|holdings, parking| holdings.try_set(owner, request, may_wait, parking))
 }
 
-pub(crate) fn stop_waiting() {
-    with_table(|holdings, _| holdings.stop_waiting());
+/// Returns false if the description has been given up meanwhile, and with it any lock that the wait has won.
+pub(crate) fn stop_waiting() -> bool {
+    with_table(|holdings, parking| holdings.stop_waiting(parking))
 }
 
-/// Whether closing this descriptor could end somebody's lock.
+/// Whether closing this descriptor could end somebody's lock. If so, it is for [`close`] to do.
 pub(crate) fn is_at_stake(descriptor: c_int) -> bool {
-    let is_listed = |file| with_table(|holdings, parking| holdings.has(file) || parking.has(file));
-    (is_in_use() && FileId::of(descriptor).is_some_and(is_listed)) || is_locked(descriptor)
+    let Some(file) = FileId::of(descriptor) else { return false };
+    let is_listed = || is_in_use() && with_table(|holdings, parking| holdings.has(file) || parking.has(file));
+    // Elsewhere a guard would cost trips to a server, and a second `close` can mean something to one.
+    let is_cheap_to_guard = || file::is_local(descriptor) && file::allows(descriptor, libc::F_UNLCK);
+    (file.is_regular && (is_cheap_to_guard() || file::is_locked(descriptor))) || is_listed()
 }
 
 /// Ends an image's locks on a descriptor's file.
 pub(crate) fn release(owner: u32, descriptor: c_int) {
-    if let Some(file) = FileId::of(descriptor) {
+    if let Some(file) = is_in_use().then(|| FileId::of(descriptor)).flatten() {
         with_table(|holdings, parking| holdings.release(owner, Some(file), parking));
     }
 }
 
-/// Closes a descriptor that [`is_at_stake`], as far as its image can tell.
-///
-/// `has_children` says whether another process may have inherited it.
+/// Closes a descriptor, as far as its image can tell. `children` are that image's.
 ///
 /// # Safety
 ///
 /// The image gives it up.
-pub(crate) unsafe fn close(descriptors: &Descriptors, descriptor: c_int, has_children: bool) {
-    let is_alone = !has_children && descriptors.is_own(descriptor) && !descriptors.has_duplicate(descriptor);
-    let Some(file) = FileId::of(descriptor) else { return disown(descriptor) };
+pub(crate) unsafe fn close(owner: u32, descriptor: c_int, children: impl Iterator<Item = pid_t>) {
+    let Some(file) = FileId::of(descriptor) else { return };
     with_table(|holdings, parking| {
-        holdings.release(descriptors.id, Some(file), parking);
+        holdings.release(owner, Some(file), parking);
         // SAFETY: the caller's promise.
-        unsafe { parking.add(file, descriptor, if is_alone { Use::Reopening } else { Use::Nothing }) };
-        parking.try_to_close(file);
+        unsafe { parking.close(file, descriptor, children) };
     });
 }
 
 /// A parked descriptor that is as good as a new one from `open` with these flags, if there is one.
 pub(crate) fn reopen(file: FileId, flags: c_int) -> Option<c_int> {
     with_table(|_, parking| parking.reopen(file, flags))
+}
+
+/// A parked duplicate of `original` whose number is at least `lowest`, if there is one.
+pub(crate) fn duplicate(original: c_int, lowest: c_int, closes_on_exec: bool) -> Option<c_int> {
+    let file = is_in_use().then(|| FileId::of(original))??;
+    with_table(|_, parking| parking.duplicate(file, original, lowest, closes_on_exec))
 }
 
 /// Ends all of an image's locks, and closes the parked descriptors that have become safe to close.

@@ -2,192 +2,212 @@
 
 use std::ffi::c_int;
 
-use libc::{F_RDLCK, F_UNLCK, F_WRLCK, O_ACCMODE, O_RDONLY, O_RDWR};
+use libc::{F_UNLCK, F_WRLCK, O_ACCMODE, O_RDWR, pid_t};
 
-use super::file::{self, FileId, Request, status_flags};
-use crate::fork::generation::forks_begun;
-use crate::host::sys::linux::ledger::descriptors::{self, KEEPER, disown};
+use super::file::{self, FileId, status_flags};
+use super::guard::{self, Closing};
+use super::sharing::{are_duplicates, has_live_duplicate, has_open};
+use crate::host::sys::linux::ledger::descriptors::{KEEPER, disown};
 use crate::host::sys::linux::signal_safe::PageVec;
 
-/// What a parked descriptor is still good for.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Use {
-    /// No image has had it, so no mapping or duplicate could keep its locks after it is closed.
-    Locking,
-    /// An image had it, and nobody else has its description.
-    Reopening,
-    Nothing,
-}
-
-/// A description that is on loan, to hold locks.
-#[derive(Clone, Copy)]
-pub(super) struct Spare {
-    pub descriptor: c_int,
-    later_use: Use,
+#[derive(Default)]
+pub(super) struct Parking {
+    parked: PageVec<Parked>,
+    /// The last files that were found locked, the latest first. Their guards keep readers out too.
+    contested: [Option<FileId>; 32],
 }
 
 #[derive(Clone, Copy)]
 struct Parked {
     file: FileId,
     descriptor: c_int,
-    next_use: Use,
+    origin: Origin,
 }
 
-#[derive(Default)]
-pub(super) struct Parking(PageVec<Parked>);
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    /// It was opened to hold locks.
+    Holding,
+    /// An image has closed it. That child of the image's had the file open then, perhaps by inheriting this.
+    Image { heir: Option<pid_t> },
+}
+
+impl Parked {
+    /// Whether it would be the last of its description, if it were really closed.
+    fn is_last(&self) -> bool {
+        let Origin::Image { heir } = self.origin else { return false };
+        heir.is_none_or(|child| !has_open(child, self.file)) && !has_live_duplicate(self.descriptor, self.file)
+    }
+
+    /// Ends the locks that belong to its description.
+    fn unlock(&self) {
+        // SAFETY: it takes no pointer.
+        unsafe { libc::flock(self.descriptor, libc::LOCK_UN) };
+        _ = file::set(self.descriptor, &file::whole_file(F_UNLCK));
+    }
+}
 
 impl Parking {
     pub const fn new() -> Self {
-        Self(PageVec::new())
+        Self { parked: PageVec::new(), contested: [None; 32] }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.parked.is_empty()
     }
 
     pub fn has(&self, file: FileId) -> bool {
-        self.0.iter().any(|parked| parked.file == file)
+        self.parked.iter().any(|parked| parked.file == file)
     }
 
+    /// Closes an image's descriptor now, or else parks it.
+    ///
     /// # Safety
     ///
-    /// Whoever had the descriptor gives it up.
-    pub unsafe fn add(&mut self, file: FileId, descriptor: c_int, next_use: Use) {
-        // SAFETY: the caller's promise.
+    /// The image gives it up.
+    pub unsafe fn close(&mut self, file: FileId, descriptor: c_int, mut children: impl Iterator<Item = pid_t>) {
+        // SAFETY: the caller's promise. The other end of a pipe has to see it close.
         unsafe {
-            // The other end of a pipe has to see it close.
             if !file.is_regular {
-                return close(descriptor);
+                return file::close(descriptor);
             }
-            libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
-            // These belong to the description, and would have ended with it.
-            if next_use == Use::Reopening {
-                libc::flock(descriptor, libc::LOCK_UN);
-                _ = file::set(descriptor, &file::whole_file(F_UNLCK));
+            if self.try_to_close(file, Some(descriptor)) {
+                return;
             }
         }
-        KEEPER.own(descriptor);
-        self.0.push(Parked { file, descriptor, next_use });
-    }
-
-    /// A description for the locks that come through the request's descriptor.
-    pub fn borrow_for_locks(&mut self, request: &Request) -> Option<Spare> {
-        // Opening it to write would wake whoever watches it, and keep it from being run.
-        let access = if file::allows(request.descriptor, F_WRLCK) { O_RDWR } else { O_RDONLY };
-        self.borrow(request.file, request.descriptor, access).or_else(|| {
-            // It is a device, or its permissions have changed. The image's own description has to do.
-            // SAFETY: this only duplicates.
-            let descriptor = unsafe { libc::fcntl(request.descriptor, libc::F_DUPFD_CLOEXEC, 0) };
-            KEEPER.own(descriptor);
-            (descriptor >= 0).then_some(Spare { descriptor, later_use: Use::Nothing })
-        })
-    }
-
-    /// A description of `file`, which `model` has open, that nobody else has.
-    pub fn borrow(&mut self, file: FileId, model: c_int, access: c_int) -> Option<Spare> {
-        let suits = |flags| [access, O_RDWR].contains(&(flags & O_ACCMODE));
-        if let Some(descriptor) = self.take(file, Use::Locking, suits) {
-            return Some(Spare { descriptor, later_use: Use::Locking });
+        let parked = self.add(file, descriptor, Origin::Image { heir: children.find(|&child| has_open(child, file)) });
+        if parked.is_last() {
+            parked.unlock();
         }
-        let forks = forks_begun();
-        let descriptor = file::open_again(file.is_regular.then_some(model)?, access)?;
-        KEEPER.own(descriptor);
-        // A child that was forked before it was listed does not know to close it.
-        let is_inherited = forks.is_none() || forks != forks_begun();
-        Some(Spare { descriptor, later_use: if is_inherited { Use::Nothing } else { Use::Locking } })
     }
 
-    /// It has no locks any more.
-    pub fn give_back(&mut self, file: FileId, spare: Spare) {
-        // SAFETY: it was on loan from here.
-        unsafe { self.add(file, spare.descriptor, spare.later_use) };
+    /// A description of the file that `model` has open, which nobody else has, to hold locks.
+    pub fn borrow(&mut self, file: FileId, model: c_int, access: c_int) -> Option<c_int> {
+        let suits = |parked: &Parked| {
+            parked.origin == Origin::Holding
+                && [access, O_RDWR].contains(&(status_flags(parked.descriptor) & O_ACCMODE))
+        };
+        let descriptor = self.take(file, suits).map(|parked| parked.descriptor);
+        let descriptor = descriptor.or_else(|| file::open_again(file.is_regular.then_some(model)?, access))?;
+        KEEPER.own(descriptor);
+        Some(descriptor)
+    }
+
+    /// Takes back a description that has held locks, and ends those. `is_duplicate` says that it was not borrowed.
+    pub fn give_back(&mut self, file: FileId, descriptor: c_int, is_duplicate: bool) {
+        if !KEEPER.is_own(descriptor) {
+            return;
+        }
+        _ = file::set(descriptor, &file::whole_file(F_UNLCK));
+        if file.is_regular {
+            self.add(file, descriptor, if is_duplicate { Origin::Image { heir: None } } else { Origin::Holding });
+        } else {
+            // SAFETY: it is the table's.
+            unsafe { file::close(descriptor) };
+        }
     }
 
     pub fn reopen(&mut self, file: FileId, flags: c_int) -> Option<c_int> {
         const FIXED: c_int = O_ACCMODE | libc::O_SYNC | libc::O_DIRECT | libc::O_NOATIME | libc::O_PATH;
-        let descriptor = self.take(file, Use::Reopening, |old| old & FIXED == flags & FIXED)?;
-        let descriptor_flags = if flags & libc::O_CLOEXEC == 0 { 0 } else { libc::FD_CLOEXEC };
+        let parked =
+            self.take(file, |parked| status_flags(parked.descriptor) & FIXED == flags & FIXED && parked.is_last())?;
+        let descriptor = parked.descriptor;
+        parked.unlock();
         // SAFETY: it was parked, so nobody else uses it.
         let is_like_new = unsafe {
             libc::fcntl(descriptor, libc::F_SETFL, flags) == 0
-                && libc::fcntl(descriptor, libc::F_SETFD, descriptor_flags) == 0
                 && libc::lseek(descriptor, 0, libc::SEEK_SET) == 0
                 && (flags & libc::O_TRUNC == 0 || libc::ftruncate(descriptor, 0) == 0)
         };
-        if is_like_new {
-            disown(descriptor);
-        } else {
-            // SAFETY: as above.
-            unsafe { self.add(file, descriptor, Use::Reopening) };
+        if !is_like_new {
+            self.parked.push(parked);
         }
-        is_like_new.then_some(descriptor)
+        is_like_new.then(|| hand_out(descriptor, flags & libc::O_CLOEXEC != 0))
+    }
+
+    pub fn duplicate(&mut self, file: FileId, original: c_int, lowest: c_int, closes_on_exec: bool) -> Option<c_int> {
+        let suits = |parked: &Parked| parked.descriptor >= lowest && are_duplicates(parked.descriptor, original);
+        self.take(file, suits).map(|parked| hand_out(parked.descriptor, closes_on_exec))
     }
 
     pub fn try_to_close_all(&mut self) {
         let mut files: PageVec<FileId> = PageVec::new();
-        for parked in self.0.iter() {
+        for parked in self.parked.iter() {
             if !files.contains(&parked.file) {
                 files.push(parked.file);
             }
         }
-        files.into_iter().for_each(|file| self.try_to_close(file));
+        for file in files {
+            // SAFETY: it is given no descriptor.
+            unsafe { self.try_to_close(file, None) };
+        }
+        // The child that had one of these may have ended since.
+        let was_inherited = |parked: &&mut Parked| matches!(parked.origin, Origin::Image { heir: Some(_) });
+        for parked in self.parked.iter_mut().filter(was_inherited).filter(|parked| parked.is_last()) {
+            parked.unlock();
+            parked.origin = Origin::Image { heir: None };
+        }
     }
 
-    /// Closes all descriptors of `file`, if nobody has a lock on it.
-    pub fn try_to_close(&mut self, file: FileId) {
-        self.0.retain(|parked| parked.file != file || KEEPER.is_own(parked.descriptor));
-        let of_file = || self.0.iter().filter(|parked| parked.file == file).map(|parked| parked.descriptor);
-        let Some(model) = of_file().next().filter(|&model| !file::is_locked(model) && forks_begun().is_some()) else {
-            return;
-        };
-        let is_written = of_file().any(|descriptor| file::allows(descriptor, F_WRLCK));
-        let guard = is_written.then(|| self.borrow(file, model, O_RDWR)).flatten();
-        // If the file cannot be opened any more, the look above has to do.
-        let guard = guard.or_else(|| self.borrow(file, model, O_RDONLY));
-        if let Some(guard) = guard.filter(|&guard| !shuts_others_out(guard)) {
-            return self.give_back(file, guard);
+    /// Closes `given` and all parked descriptors of `file`, unless somebody has a lock on it.
+    ///
+    /// # Safety
+    ///
+    /// Whoever had `given` gives it up.
+    unsafe fn try_to_close(&mut self, file: FileId, given: Option<c_int>) -> bool {
+        // The host may have closed one, as daemons close everything.
+        self.parked.retain(|parked| parked.file != file || KEEPER.is_own(parked.descriptor));
+        let parked = self.parked.iter().filter(|parked| parked.file == file).map(|parked| parked.descriptor);
+        let all = given.into_iter().chain(parked);
+        let Some(model) = all.clone().next() else { return true };
+        let is_contested = self.contested.contains(&Some(file));
+        let may_write = is_contested || all.clone().any(|descriptor| file::allows(descriptor, F_WRLCK));
+        // SAFETY: the caller's promise, and the others are parked.
+        let close_all = || all.clone().for_each(|descriptor| unsafe { file::close(descriptor) });
+
+        match guard::closing(model, may_write, close_all) {
+            Closing::Done => {}
+            // A parked descriptor would keep a script from being run. Nobody has been seen to lock this file.
+            Closing::Untried if !is_contested => close_all(),
+            Closing::Untried => return false,
+            Closing::Locked(guard) => {
+                guard.into_iter().for_each(|guard| _ = self.add(file, guard, Origin::Holding));
+                self.note_contested(file);
+                return false;
+            }
         }
-        // SAFETY: they are parked or on loan, so nobody else uses them. The guard's lock ends with the last.
-        unsafe {
-            self.0.iter().filter(|parked| parked.file == file).for_each(|parked| close(parked.descriptor));
-            guard.into_iter().for_each(|guard| close(guard.descriptor));
-        }
-        self.0.retain(|parked| parked.file != file);
+        self.parked.retain(|parked| parked.file != file);
+        true
     }
 
-    /// `suits` is given a descriptor's status flags.
-    fn take(&mut self, file: FileId, next_use: Use, suits: impl Fn(c_int) -> bool) -> Option<c_int> {
-        let is_fit = |parked: &Parked| {
-            (parked.file, parked.next_use) == (file, next_use)
-                && suits(status_flags(parked.descriptor))
-                && KEEPER.is_own(parked.descriptor)
-        };
-        let at = self.0.iter().position(is_fit)?;
-        Some(self.0.swap_remove(at).descriptor)
+    pub fn note_contested(&mut self, file: FileId) {
+        let at = self.contested.iter().position(|&known| known == Some(file)).unwrap_or(self.contested.len() - 1);
+        self.contested[..=at].rotate_right(1);
+        self.contested[0] = Some(file);
+    }
+
+    fn add(&mut self, file: FileId, descriptor: c_int, origin: Origin) -> Parked {
+        set_close_on_exec(descriptor, true);
+        KEEPER.own(descriptor);
+        let parked = Parked { file, descriptor, origin };
+        self.parked.push(parked);
+        parked
+    }
+
+    fn take(&mut self, file: FileId, suits: impl Fn(&Parked) -> bool) -> Option<Parked> {
+        let is_fit = |parked: &Parked| parked.file == file && KEEPER.is_own(parked.descriptor) && suits(parked);
+        let at = self.parked.iter().position(is_fit)?;
+        Some(self.parked.swap_remove(at))
     }
 }
 
-/// Locks the whole file, if nobody else has a lock on it. Without leave to write, that keeps only writers out.
-fn shuts_others_out(guard: Spare) -> bool {
-    let kind = if file::allows(guard.descriptor, F_WRLCK) { F_WRLCK } else { F_RDLCK };
-    if guard.later_use != Use::Locking {
-        return false;
-    }
-    // A file system that refuses locks has given the host none either.
-    let is_refused = |error: std::io::Error| error.kind() == std::io::ErrorKind::WouldBlock;
-    if file::set(guard.descriptor, &file::whole_file(kind)).is_err_and(is_refused) || file::is_locked(guard.descriptor)
-    {
-        _ = file::set(guard.descriptor, &file::whole_file(F_UNLCK));
-        return false;
-    }
-    true
-}
-
-/// # Safety
-///
-/// Nobody else will use or close it.
-unsafe fn close(descriptor: c_int) {
+fn hand_out(descriptor: c_int, closes_on_exec: bool) -> c_int {
+    set_close_on_exec(descriptor, closes_on_exec);
     disown(descriptor);
-    // SAFETY: the caller's promise.
-    unsafe { descriptors::close(descriptor) };
+    descriptor
+}
+
+fn set_close_on_exec(descriptor: c_int, closes: bool) {
+    // SAFETY: the command takes a number.
+    unsafe { libc::fcntl(descriptor, libc::F_SETFD, if closes { libc::FD_CLOEXEC } else { 0 }) };
 }
