@@ -17,6 +17,10 @@ pub struct Config {
     pub cache: bool,
     /// Evicts a cached or parent loader that nothing has used for this long.
     pub evict_after: Option<Duration>,
+    /// Starts the new version of a cached or parent loader before an idle old one is released, and not after.
+    ///
+    /// It is for a connector that ends pinned with something that its next version needs, such as a lock.
+    pub overlap_upgrades: bool,
 }
 
 impl Config {

@@ -9,6 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use unmoor_spi::__private::Mutex;
+use unmoor_spi::LoaderId;
 use unmoor_spi::host::{Host, Plan, Trusted};
 
 use crate::registry::{Edition, Found, Key, Registry, Route, Scope};
@@ -161,47 +162,72 @@ impl Service {
                 Err(error) => break error,
             }
         };
-        let Some(lease) = (if is_broken_file(&error) { self.fall_back(route, descendants) } else { None }) else {
+        // A fallback that has just failed for this route would fail again.
+        if !is_broken_file(&error) || matches!(error, Error::Stranded { .. }) && self.registry.has_made_way(route) {
             return Err(error);
-        };
+        }
+        let Some(lease) = self.fall_back(route, descendants, &error)? else { return Err(error) };
         tracing::warn!(target: "unmoor_engine", "loader {} serves on, since its replacement did not load: {error}", lease.loader().id());
-        self.count(|counters| counters.fallbacks += 1);
         Ok(lease)
     }
 
-    /// A loader of the files that `route` last led to.
+    /// A loader of the files that `route` last led to, if there were any. `cause` is why the new ones did not load.
     #[track_caller]
-    fn fall_back(&self, route: &Route, descendants: &[String]) -> Option<Lease> {
-        let reservation = match self.registry.last_served(route)? {
-            Found::Absent(reservation) => reservation,
-            Found::Loaded(lease) | Found::Older(lease) => return Some(lease),
-            Found::Refused => return None,
+    fn fall_back(
+        &self,
+        route: &Route,
+        descendants: &[String],
+        cause: &dyn fmt::Display,
+    ) -> Result<Option<Lease>, Error> {
+        let lease = match self.registry.last_served(route) {
+            Some(Found::Loaded(lease) | Found::Older(lease)) => lease,
+            Some(Found::Refused) | None => return Ok(None),
+            Some(Found::Absent(reservation)) => {
+                let Some((files, old)) = reservation.former_files() else { return Ok(None) };
+                let (lease, parents) = self.reload(route, files, &old, descendants).map_err(|error| {
+                    let roots =
+                        old.status().roots.into_iter().map(|root| format!("\n  its last loader is pinned: {root}"));
+                    Error::Stranded { new: cause.to_string(), old: error.to_string() + &roots.collect::<String>() }
+                })?;
+                reservation.restore(&lease, parents);
+                lease
+            }
         };
-        let reload = || {
-            let files = reservation.former_files()?;
-            let paths: Vec<_> = files.iter().map(|file| file.path().to_owned()).collect();
-            let parents = self.parents(route, &paths, &files, descendants).ok()?;
-            let ids = parents.iter().map(|parent| parent.loader().id()).collect();
-            let plan = plan(&route.scope, files, parents).succeeding(reservation.predecessor(route)?);
-            let lease = self.host.load(plan).ok()?;
-            self.count(|counters| counters.loads += 1);
-            Some((lease, ids))
-        };
-        let (lease, parents) = reload().unzip();
-        reservation.restore(lease.as_ref().zip(parents));
-        lease
+        self.count(|counters| counters.fallbacks += 1);
+        Ok(Some(lease))
+    }
+
+    /// Loads the files of `old`, which has made way. Also returns the new loader's parents.
+    #[track_caller]
+    fn reload(
+        &self,
+        route: &Route,
+        files: Vec<Trusted>,
+        old: &Loader,
+        descendants: &[String],
+    ) -> Result<(Lease, Vec<LoaderId>), Error> {
+        let paths: Vec<_> = files.iter().map(|file| file.path().to_owned()).collect();
+        let parents = self.parents(route, &paths, &files, descendants)?;
+        let ids = parents.iter().map(|parent| parent.loader().id()).collect();
+        let lease = self.host.load(plan(&route.scope, files, parents).succeeding(old.clone()))?;
+        self.count(|counters| counters.loads += 1);
+        Ok((lease, ids))
     }
 
     /// An idle predecessor is released first, so that its hooks come before the new `init`.
     #[track_caller]
     fn load(&self, plan: Plan, predecessor: Option<Loader>) -> Result<Lease, LoadError> {
+        let release = |leases: Vec<Lease>| leases.into_iter().for_each(|lease| drop(lease.release()));
         let lease = match predecessor {
             None => self.host.load(plan)?,
-            Some(old) => self.host.load_after(plan.succeeding(old.clone()), || {
-                for lease in self.registry.make_way(old.id()) {
-                    lease.release();
-                }
-            })?,
+            Some(old) if self.config.overlap_upgrades => self.host.load(plan.succeeding(old))?,
+            Some(old) => {
+                let make_way = || release(self.registry.make_way(old.id()));
+                let lease = self.host.load_after(plan.succeeding(old.clone()), make_way)?;
+                // They would keep a busy parent beyond its last job.
+                release(self.registry.dismiss_idle_children(old.id()));
+                lease
+            }
         };
         self.count(|counters| counters.loads += 1);
         Ok(lease)
@@ -230,11 +256,7 @@ impl Service {
                 self.count(|counters| counters.fallbacks += 1);
                 return Ok(Some(lease));
             }
-            Found::Refused => {
-                let lease = self.fall_back(route, descendants);
-                self.count(|counters| counters.fallbacks += u64::from(lease.is_some()));
-                return Ok(lease);
-            }
+            Found::Refused => return self.fall_back(route, descendants, &"it has failed a moment ago"),
         };
         let is_current = || {
             files.iter().zip(paths).all(|(file, path)| file.is_at(path))
@@ -333,7 +355,9 @@ fn plan(scope: &Scope, files: Vec<Trusted>, parents: Vec<Lease>) -> Plan {
 fn is_broken_file(error: &Error) -> bool {
     match error {
         Error::Load(LoadError::Refused { reason: Unfit::Unreadable(cause), .. }) => cause.kind() != ErrorKind::NotFound,
-        Error::Load(_) | Error::NotFound { needed_by: Some(_), .. } | Error::Cycle { .. } => true,
+        Error::Load(_) | Error::NotFound { needed_by: Some(_), .. } | Error::Cycle { .. } | Error::Stranded { .. } => {
+            true
+        }
         _ => false,
     }
 }

@@ -18,6 +18,11 @@ pub enum Error {
     /// A file was refused, or failed to load.
     #[error(transparent)]
     Load(#[from] LoadError),
+    /// A shared loader was released for an upgrade, and neither version loads now. Each `acquire` tries again.
+    #[error(
+        "the new version did not load: {new}\nand the old one, which was released for it, does not load again: {old}"
+    )]
+    Stranded { new: String, old: String },
     /// An observer or a connector asked for the loader whose load it was called from.
     #[error("that loader was asked for from within its own load")]
     Reentered,

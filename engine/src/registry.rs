@@ -74,8 +74,15 @@ struct Entry {
     files: Vec<Option<KeptFile>>,
     has_made_way: bool,
     last_used: Instant,
-    /// What failed to replace it, and when.
-    refused: Option<(Edition, Instant)>,
+    refused: Option<Refusal>,
+}
+
+/// What has failed to replace a loader.
+struct Refusal {
+    edition: Edition,
+    at: Instant,
+    /// Until it is tried again.
+    pause: Duration,
 }
 
 pub(crate) enum Found<'a> {
@@ -110,7 +117,7 @@ impl Registry {
         // While files that have failed before are tried again, nobody waits for them.
         let is_retried = state.loading.contains_key(&key);
         if let Some(entry) = state.at_end_of(route)
-            && entry.refused.as_ref().is_some_and(|(refused, _)| is_retried && refused == edition)
+            && entry.refused.as_ref().is_some_and(|refused| is_retried && refused.edition == *edition)
             && let Some(lease) = entry.lease()
         {
             return Ok(Found::Older(lease));
@@ -136,7 +143,10 @@ impl Registry {
             loaded = Some(lease);
         }
         let has_refused = |entry: &&mut Entry| {
-            entry.refused.as_ref().is_some_and(|(refused, when)| refused == edition && when.elapsed() < RETRY_AFTER)
+            entry
+                .refused
+                .as_ref()
+                .is_some_and(|refused| refused.edition == *edition && refused.at.elapsed() < refused.pause)
         };
         if let Some(entry) = state.at_end_of(route).filter(has_refused) {
             if entry.has_made_way {
@@ -175,17 +185,17 @@ impl Registry {
     /// If no job is using this shared loader, returns the engine's leases on its cached descendants and on itself,
     /// in the order in which to release them. Their entries stay, to fall back on.
     pub fn make_way(&self, loader: LoaderId) -> Vec<Lease> {
+        self.lock().take_if_idle(loader)
+    }
+
+    /// The same for each of its cached children.
+    pub fn dismiss_idle_children(&self, parent: LoaderId) -> Vec<Lease> {
         let state = &mut *self.lock();
-        let mut idle = Vec::new();
-        if !state.list_if_idle(loader, &mut idle) {
-            return Vec::new();
-        }
-        let take = |id| {
-            let entry = state.entries.get_mut(&state.keys.remove(id)?)?;
-            entry.has_made_way = true;
-            entry.resident.take()
-        };
-        idle.iter().filter_map(take).collect()
+        state.cached_children(parent).into_iter().flat_map(|child| state.take_if_idle(child)).collect()
+    }
+
+    pub fn has_made_way(&self, route: &Route) -> bool {
+        self.lock().at_end_of(route).is_some_and(|entry| entry.has_made_way)
     }
 
     /// Whether the loader has been neither replaced nor evicted.
@@ -253,11 +263,28 @@ impl State {
         leases
     }
 
+    fn take_if_idle(&mut self, loader: LoaderId) -> Vec<Lease> {
+        let mut idle = Vec::new();
+        if !self.list_if_idle(loader, &mut idle) {
+            return Vec::new();
+        }
+        let take = |id| {
+            let entry = self.entries.get_mut(&self.keys.remove(id)?)?;
+            entry.has_made_way = true;
+            entry.resident.take()
+        };
+        idle.iter().filter_map(take).collect()
+    }
+
+    fn cached_children(&self, parent: LoaderId) -> Vec<LoaderId> {
+        let is_child = |entry: &&Entry| entry.resident.is_some() && entry.edition.parents.contains(&parent);
+        self.entries.values().filter(is_child).map(|child| child.loader.id()).collect()
+    }
+
     /// Whether only the engine and idle cached children hold it. If so it is added to `idle`, after those.
     fn list_if_idle(&self, loader: LoaderId, idle: &mut Vec<LoaderId>) -> bool {
         let Some(entry) = self.keys.get(&loader).and_then(|key| self.entries.get(key)) else { return false };
-        let is_child = |other: &&Entry| other.resident.is_some() && other.edition.parents.contains(&loader);
-        let children: Vec<_> = self.entries.values().filter(is_child).map(|child| child.loader.id()).collect();
+        let children = self.cached_children(loader);
         let is_idle = entry.loader.lease_count() == 1 + children.len()
             && entry.trusted_files().is_some()
             && children.into_iter().all(|child| self.list_if_idle(child, idle));
@@ -282,6 +309,10 @@ impl Entry {
 
     #[track_caller]
     fn lease(&mut self) -> Option<Lease> {
+        // Its lease may not have ended yet, while its children are released.
+        if self.has_made_way {
+            return None;
+        }
         self.last_used = Instant::now();
         self.loader.lease()
     }
@@ -301,18 +332,21 @@ impl Reservation<'_> {
         entry.is_shared().then(|| entry.loader.clone())
     }
 
-    /// The files of the key's loader, which has made way.
-    pub fn former_files(&self) -> Option<Vec<Trusted>> {
-        self.registry.lock().entries.get(&self.key)?.trusted_files()
+    /// The key's loader, which has made way, and its files. If those can no longer be loaded, it is forgotten.
+    pub fn former_files(&self) -> Option<(Vec<Trusted>, Loader)> {
+        let state = &mut *self.registry.lock();
+        let entry = state.entries.get(&self.key)?;
+        let former = entry.trusted_files().map(|files| (files, entry.loader.clone()));
+        if former.is_none() {
+            state.extract(|key, _| *key == self.key);
+        }
+        former
     }
 
-    /// Puts a new loader of those files in its place, or forgets them.
-    pub fn restore(self, restored: Option<(&Lease, Vec<LoaderId>)>) {
+    /// Puts a new loader of those files in its place.
+    pub fn restore(self, lease: &Lease, parents: Vec<LoaderId>) {
         let state = &mut *self.registry.lock();
-        let (Some((lease, parents)), Some(entry)) = (restored, state.entries.get_mut(&self.key)) else {
-            state.extract(|key, entry| *key == self.key && entry.has_made_way);
-            return;
-        };
+        let Some(entry) = state.entries.get_mut(&self.key) else { return };
         entry.loader = lease.loader();
         entry.resident = Some(lease.clone());
         entry.edition.parents = parents;
@@ -360,7 +394,10 @@ impl Reservation<'_> {
     /// Notes that `edition` did not load, so that the jobs after this one do not each try it.
     pub fn refuse(self, route: &Route, edition: Edition) {
         if let Some(entry) = self.registry.lock().at_end_of(route) {
-            entry.refused = Some((edition, Instant::now()));
+            // Such a try costs a healthy loader its life, so each comes later than the last.
+            let earlier = entry.refused.as_ref().filter(|refused| entry.has_made_way && refused.edition == edition);
+            let pause = earlier.map_or(RETRY_AFTER, |earlier| (earlier.pause * 2).min(RETRY_AFTER * 32));
+            entry.refused = Some(Refusal { edition, at: Instant::now(), pause });
         }
     }
 }

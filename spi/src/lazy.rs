@@ -94,7 +94,7 @@ fn schedule(lazy: &dyn Droppable) {
 /// Ends a use that came too late, and has no way to return an error.
 #[track_caller]
 fn stop_late_user() -> ! {
-    // A panic would abort the process there. A thread that waits only pins its loader.
+    // A panic would abort the process there. Only the loader's own threads get this far, and waiting pins it.
     while is_thread_ending() || std::thread::panicking() {
         std::thread::park();
     }
@@ -167,14 +167,15 @@ impl<T: Send + Sync, E> Lazy<T, E> {
         Ok(value)
     }
 
-    /// Its hook. It first drops any statics that were made after its own.
+    /// Its hook. It also drops any statics that were made after its own, or that those drops make.
     #[doc(hidden)]
     pub fn release(&'static self, context: &ReleaseContext) -> Result<(), HookError> {
         runtime::begin_ending();
         let deadline = Instant::now() + (context.time_left() / 2).min(Duration::from_secs(3600));
+        let own = MADE.locked().iter().position(|other| std::ptr::addr_eq(*other, self)).unwrap_or(usize::MAX);
         let newest_from_own = || {
             let mut made = MADE.locked();
-            made.iter().any(|other| std::ptr::addr_eq(*other, self)).then(|| made.pop()).flatten()
+            (made.len() > own).then(|| made.pop()).flatten()
         };
         while let Some(newest) = newest_from_own() {
             newest.drop_value(deadline);

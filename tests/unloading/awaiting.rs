@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 
+use bytes::Bytes;
 use futures_lite::StreamExt;
 use futures_lite::future::{block_on, poll_fn, poll_once, zip};
 use unmoor_engine::LoaderState;
-use unmoor_fixtures::feeds::{Echo, Feed, Oracle};
-use unmoor_spi::Handle;
+use unmoor_fixtures::feeds::{Archive, Echo, Feed, Oracle};
+use unmoor_spi::{Handle, Items};
 use unmoor_tests::process::events;
 use unmoor_tests::{eventually, isolated};
 
@@ -223,6 +224,23 @@ isolated! {
         let ((lease, feed), oracle) = (feed(&without_hooks(), "smol-feed"), Silent::default());
         block_on({ feed }.ask_and_forget(Handle::new(oracle))).unwrap();
         assert_pinned(&lease.release(), RootKind::Call, &["`Oracle::answer`", "is pending"]);
+    }
+
+    fn buffers_in_flight_to_the_host_do_not_hold_up_the_hook_that_cancels_their_call() {
+        struct Stalled;
+        impl Archive for Stalled {
+            fn watch(&self, filter: Bytes) -> Result<Items<u32>, String> {
+                Ok(Items::new(futures_lite::stream::repeat_with(move || filter.len() as u32)))
+            }
+
+            async fn upload(&self, _header: Bytes, chunks: Items<Bytes>) {
+                let _in_flight = chunks.skip(100).next().await;
+                std::future::pending().await
+            }
+        }
+        let (lease, feed) = feed(&engine(), "smol-feed");
+        block_on({ feed }.upload_and_forget(Handle::new(Stalled))).unwrap();
+        assert_unloaded(&lease.release());
     }
 
     fn wakes_may_race_the_release_of_the_side_that_they_wake() {

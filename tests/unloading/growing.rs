@@ -79,12 +79,15 @@ isolated! {
         use newer::*;
         let (_lease, store) = store::<dyn Growing>(&engine());
         let request = |id| Request { id, mode: Mode::Sampled(vec![0.5]), name: "a".into(), helper: None, tries: 9 };
-        let (mut one, mut all) = (request(1), vec![request(1)]);
+        let (mut one, mut all) = (request(1), vec![request(1), request(5)]);
         store.renumber(&mut one).unwrap();
         assert_eq!(format!("{one:?}"), format!("{:?}", request(2)));
         // It could have reordered these, so nobody can say which had what.
-        assert_contains(store.renumber_all(&mut all).unwrap_err(), &["renumber_all"]);
-        assert_eq!(format!("{all:?}"), format!("{:?}", [request(1)]));
+        assert_contains(store.renumber_all(&mut all).unwrap_err(), &["renumber_all", "the callee has run"]);
+        assert_eq!(format!("{all:?}"), format!("{:?}", [request(1), request(5)]));
+        all.pop();
+        store.renumber_all(&mut all).unwrap();
+        assert_eq!(format!("{all:?}"), format!("{:?}", [request(2)]));
     }
 
     fn any_other_change_to_a_type_that_grows_is_refused_in_a_line() {

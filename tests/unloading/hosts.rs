@@ -16,6 +16,11 @@ fn what_a_job_prints_without_a_newline_is_written() {
     assert_contains(run(bare_host().arg(fixture("journal")).arg("print <unfinished>")), &["<unfinished>print"]);
 }
 
+#[test]
+fn a_release_does_not_wait_for_output_that_was_left_locked() {
+    assert_contains(run(bare_host().arg(fixture("journal")).arg("lock_output")), &["unloaded"]);
+}
+
 isolated! {
     fn a_fork_waits_for_no_lock_of_ours_and_its_child_can_take_them_all() {
         static IS_OVER: AtomicBool = AtomicBool::new(false);

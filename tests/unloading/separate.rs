@@ -179,6 +179,16 @@ isolated! {
         assert_eq!(footprint().descriptors, before);
     }
 
+    fn a_flock_ends_with_its_descriptor_though_that_is_parked_and_the_job_has_a_child() {
+        let script = "h open 0 0 2, h lock 0 0, a spawn 0 300, a open 0 0 2, a flock 0 1, b open 0 0 2, b flock 0 1
+                      a dup 1 0, a close 0, b flock 0 1, a close 1, b flock 0 1, a wait, h close 0";
+        assert_eq!(SEPARATE.compare(script), "0 0 0 0 0 0 -11 0 0 -11 0 0 0 0");
+        // A child that has inherited it keeps it locked.
+        let script = "h open 0 0 2, h lock 0 0, a open 0 0 2, a flock 0 1, a spawn 0 1000, a close 0, b open 0 0 2, b flock 0 1
+                      a wait, b flock 0 1, h close 0";
+        assert_eq!(SEPARATE.compare(script), "0 0 0 0 0 0 0 -11 0 0 0");
+    }
+
     fn a_job_that_only_reads_a_file_never_drops_a_lock_that_the_host_is_just_taking() {
         static IS_OVER: AtomicBool = AtomicBool::new(false);
         for kind in ["1", "0"] {
@@ -237,12 +247,14 @@ isolated! {
     fn names_made_of_the_process_id_and_a_counter_do_not_collide() {
         let script = "h name, a name, b name, a share, b share, a unshare, b unshare, a self, a end, a name, a name";
         assert_eq!(SEPARATE.compare(script), "0 0 0 0 0 0 0 0 end 0 0");
+        assert_eq!(SEPARATE.compare("a credentials"), "1");
         assert_eq!(unmoor_tests::process::threads_named("unmoor-pid"), 0);
     }
 
     fn a_wait_for_any_child_takes_only_the_jobs_own() {
         let script = "a spawn 1, b spawn 2 200, b waitpid 1 1, b wait, b wait, c waitid, a spawn 3 50, a waitid, a waitpid 0, a wait";
         assert_eq!(SEPARATE.compare(script), "0 0 0 2 -10 -10 0 1 3 -10");
+        assert_eq!(SEPARATE.compare("a spawn 1, b wait4, a wait4"), "0 -10 1");
     }
 
     fn a_handler_that_reaps_misses_no_child_and_does_not_cut_a_wait_short() {
@@ -253,6 +265,7 @@ isolated! {
         let script = "h semget 3, a semop -1 1, a semop -1 0, b semop -1 1, c semop -1 1, a end, c semop -1 1, c end, h semrm";
         assert_eq!(SEPARATE.compare(script), "0 0 0 0 -11 end 0 end 1");
         assert_eq!(SEPARATE.compare("h semget 1, a semop -1 1, b semget 1, a end, h semrm"), "0 0 0 end 1");
+        assert_eq!(SEPARATE.compare("h semget 0, a semop 2 1, b semop -1 0, a end, h semrm"), "0 0 0 end 0");
     }
 
     fn glibcs_hidden_statics_are_each_jobs_own() {

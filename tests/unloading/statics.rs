@@ -61,6 +61,17 @@ isolated! {
         assert_eq!(events(), ["goodbye", "a"]);
     }
 
+    fn a_thread_of_the_hosts_can_end_after_the_statics_that_its_thread_locals_use() {
+        let in_thread = || {
+            let lease = hasty(|_| ()).acquire("job", ["lazy"]).unwrap();
+            assert_eq!(["parting", "linger"].map(|command| probe(&lease, command)), ["a", "None"]);
+            lease.release().outcome
+        };
+        assert_eq!(std::thread::spawn(in_thread).join().unwrap(), Outcome::Pinned);
+        unmoor_fixtures::open_latch();
+        unmoor_tests::eventually(|| footprint().images == 0);
+    }
+
     fn one_is_dropped_within_its_runtime() {
         let report = cycle(&engine(), "journal", "connect");
         assert!(report.hooks.iter().all(|hook| hook.result == HookResult::Ok), "{report}");

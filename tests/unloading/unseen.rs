@@ -81,6 +81,10 @@ isolated! {
         assert_eq!(effects(&["block", "unblock"]), [""; 0]);
         assert_eq!(effects(&["block"]), ["pthread_sigmask"]);
         assert_eq!(effects(&["ignore_children"]), ["sigaction(SIGCHLD, SIG_IGN)"]);
+        let other = engine.acquire("other", [&connector]).unwrap();
+        assert_eq!((probe(&other, "jump"), effects(&[]).len()), ("0".to_owned(), 0));
+        assert_eq!(effects(&["jump"]), ["sigaction(a signal that another job handles too)"]);
+        assert_eq!(other.release().effects.len(), 1);
         assert_eq!(effects(&["timer"]), ["timer_create"]);
         assert_eq!(effects(&["locale"]), ["uselocale"]);
     }

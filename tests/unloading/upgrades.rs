@@ -112,6 +112,27 @@ isolated! {
         assert_eq!(count(), "6");
     }
 
+    fn an_upgrade_that_a_pinned_predecessor_is_in_the_way_of_says_so_and_goes_on_when_that_has_gone() {
+        let (good, engine) = (fs::read(fixture("journal")).unwrap(), hasty(|config| config.cache = true));
+        let path = install(&good);
+        cycle(&engine, &path, "linger");
+        install(&good);
+        for _ in 0..2 {
+            assert_contains(engine.acquire("job", [&path]).unwrap_err(), &["does not load again", "is pinned", "is still running"]);
+        }
+        unmoor_fixtures::open_latch();
+        eventually(|| engine.acquire("job", [&path]).is_ok());
+    }
+
+    fn with_overlapping_upgrades_the_old_loader_serves_on_until_the_new_one_has_started() {
+        let good = fs::read(fixture("journal")).unwrap();
+        let engine = hasty(|config| (config.cache, config.overlap_upgrades) = (true, true));
+        let path = install(&good);
+        let old = cycle(&engine, &path, "count").loader;
+        install(&good);
+        assert_eq!((loader_of(&engine, &path), engine.counters().fallbacks), (old, 1));
+    }
+
     fn a_busy_loader_serves_on_while_its_new_file_is_broken() {
         let good = fs::read(fixture("plain")).unwrap();
         let (engine, path) = (Engine::new(config().cache(true)), install(&good));

@@ -41,6 +41,8 @@ pub(super) fn watch(check: &Check, mut command: Command, on_progress: impl FnMut
     let inherited = env::var_os("GLIBC_TUNABLES").filter(|tunables| !tunables.is_empty());
     let tunables = Vec::from_iter(inherited.into_iter().chain(["glibc.malloc.tcache_count=0".into()]));
     command.env("GLIBC_TUNABLES", tunables.join(OsStr::new(":")));
+    // And so would the heap of a library in Go, which grows to 4 MiB before it is first collected.
+    command.env("GOGC", "1");
     command.env(VARIABLE, folder.path()).stdin(Stdio::null()).stdout(io::stderr());
     let (account, status) = follow(check, &mut command, folder.path(), on_progress)?;
     let mut findings = account.conclude(status, check)?;

@@ -13,7 +13,10 @@ static FORKS_UNDER_WAY: AtomicU32 = AtomicU32::new(0);
 /// How many threads are within [`without_forks`].
 static FORKS_FORBIDDEN: AtomicU32 = AtomicU32::new(0);
 
-/// The process that those threads belong to.
+/// How many threads are within [`lost_in_a_fork`].
+static AT_RISK: AtomicU32 = AtomicU32::new(0);
+
+/// The process that the forking threads belong to.
 static PARENT: AtomicU32 = AtomicU32::new(0);
 
 /// The latest generation in which a value had to be replaced.
@@ -58,8 +61,19 @@ pub(crate) extern "C" fn in_parent() {
 pub(crate) fn in_child() {
     if FORKS_UNDER_WAY.swap(0, SeqCst) > 0 {
         FORKS_FORBIDDEN.store(0, SeqCst);
-        GENERATION.fetch_add(1, Relaxed);
+        let generation = GENERATION.fetch_add(1, Relaxed) + 1;
+        if AT_RISK.swap(0, SeqCst) > 0 {
+            note_loss(generation);
+        }
     }
+}
+
+/// Does `work` with a lock that no child can repair, such as the linker's. A child of that moment counts it as a loss.
+pub(crate) fn lost_in_a_fork<T>(work: impl FnOnce() -> T) -> T {
+    AT_RISK.fetch_add(1, SeqCst);
+    let result = work();
+    AT_RISK.fetch_sub(1, SeqCst);
+    result
 }
 
 pub(super) fn note_loss(generation: u32) {

@@ -24,6 +24,9 @@ pub const FIELDS: usize = usize::MAX;
 /// The `OTHER` of an enum that has no `#[cross(other)]`.
 pub const NO_OTHER: usize = usize::MAX - 1;
 
+const AMBIGUOUS: &str = "the callee has run, but its changes to a `&mut` argument were not taken, since it lacks a field \
+                         or variant of several values there, and may have moved them: rebuild it, or pass one at a time";
+
 /// A tree of pairs with an `Option` for each addition that this side knows.
 ///
 /// `OTHER` is the index of the variant that stands for those that a side lacks.
@@ -74,7 +77,7 @@ impl<T: Slots, const OTHER: usize> Added<T, OTHER> {
     }
 
     /// What the callee may have dropped from a value that comes back as `additions`.
-    fn lacking(additions: &[Addition]) -> Vec<usize> {
+    fn lacking(additions: &[Addition]) -> Vec<(usize, usize)> {
         let may_lack = OTHER == FIELDS || additions.iter().any(|variant| variant.index == OTHER);
         if may_lack { Unread::of_returned(TypeId::of::<Self>()) } else { Vec::new() }
     }
@@ -97,17 +100,19 @@ unsafe impl<T: Slots, const OTHER: usize> Value for Added<T, OTHER> {
     unsafe fn lift(additions: Self::Wire, place: &Location<'_>) -> Self {
         // The callee may have moved items about, so nobody can tell which of those that were sent this one is.
         if !Self::lacking(&additions).is_empty() {
-            refuse(
-                "the callee lacks a field or variant of the items in a `&mut` collection, which would be lost: \
-                 rebuild it, or pass the items one by one",
-            );
+            refuse(AMBIGUOUS);
         }
         // SAFETY: the caller's promise.
         unsafe { Self::filled(T::default(), &additions, place) }
     }
 
     unsafe fn lift_over(additions: Self::Wire, sent: Self, place: &Location<'_>) -> Self {
-        if OTHER != FIELDS && Self::lacking(&additions).into_iter().any(|variant| sent.0.has(variant)) {
+        let lacking = Self::lacking(&additions);
+        // The callee may have swapped them.
+        if lacking.iter().any(|&(_, values)| values > 1) {
+            refuse(AMBIGUOUS);
+        }
+        if OTHER != FIELDS && lacking.into_iter().any(|(variant, _)| sent.0.has(variant)) {
             return sent;
         }
         let is_same_shape = OTHER == FIELDS || additions.iter().all(|variant| sent.0.has(variant.index));

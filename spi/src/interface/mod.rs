@@ -31,4 +31,6 @@ pub use error::{CallError, LookupError};
 pub use handle::Handle;
 pub use polling::Items;
 pub use traits::{ImplementedBy, Interface, Shareable};
+#[cfg(feature = "host")]
+pub(crate) use value::Companion;
 pub use value::Value;

@@ -5,15 +5,15 @@
 
 use std::any::TypeId;
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use crate::fork::Mutex;
 
-/// Each is the additions of one type, and an index among them.
+/// For the additions of one type, and an index among them: in how many values it was not read.
 #[derive(Default)]
-pub(super) struct Unread(Mutex<BTreeSet<(TypeId, usize)>>);
+pub(super) struct Unread(Mutex<BTreeMap<(TypeId, usize), usize>>);
 
 enum Phase {
     Idle,
@@ -66,17 +66,22 @@ impl Unread {
     }
 
     /// What the callee did not know of these additions, if this thread is taking an argument back.
-    pub fn of_returned(additions: TypeId) -> Vec<usize> {
+    ///
+    /// Each is an index, and the number of values that had it.
+    pub fn of_returned(additions: TypeId) -> Vec<(usize, usize)> {
         PHASE.with(|phase| match &*phase.borrow() {
-            Phase::Returning(unread) => {
-                unread.0.locked().range((additions, 0)..=(additions, usize::MAX)).map(|&(_, index)| index).collect()
-            }
+            Phase::Returning(unread) => unread
+                .0
+                .locked()
+                .range((additions, 0)..=(additions, usize::MAX))
+                .map(|(&(_, index), &count)| (index, count))
+                .collect(),
             _ => Vec::new(),
         })
     }
 
     pub fn add(&self, addition: (TypeId, usize)) {
-        self.0.locked().insert(addition);
+        *self.0.locked().entry(addition).or_default() += 1;
     }
 
     pub fn is_empty(&self) -> bool {

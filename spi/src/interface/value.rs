@@ -60,11 +60,22 @@ pub unsafe trait Value: Sized + 'static {
         unsafe { Self::lift(wire, place) }
     }
 
+    /// Whether a call that returns one may go on afterwards.
+    #[doc(hidden)]
+    const MAY_BE_TASK: bool = false;
+
     /// For a call's result: drops `_companion` when that call has ended, which for a task is when it is freed.
     #[doc(hidden)]
-    fn ending_with(self, _companion: Box<dyn Send>) -> Self {
+    fn ending_with(self, _companion: Box<dyn Companion>) -> Self {
         self
     }
+}
+
+/// What stays with a call for as long as it goes on.
+#[doc(hidden)]
+pub trait Companion: Send {
+    /// Makes one of the call's polls.
+    fn during(&mut self, poll: &mut dyn FnMut());
 }
 
 /// A value that is its own wire form.
@@ -145,6 +156,20 @@ unsafe impl<T: Value> Value for Vec<T> {
         // SAFETY: the caller's promise covers each element.
         wire.into_vec().into_iter().map(|item| unsafe { T::lift(item, place) }).collect()
     }
+
+    /// One item cannot have changed places. A `Box` and an `Arc` cross as that.
+    unsafe fn lift_over(mut wire: Self::Wire, mut sent: Self, place: &Location<'_>) -> Self {
+        let level = Level::enter();
+        let is_single = wire.len() == 1 && sent.len() == 1 && !level.is_too_deep();
+        // SAFETY: the caller's promise covers each element.
+        unsafe {
+            if is_single {
+                return vec![T::lift_over(wire.remove(0), sent.remove(0), place)];
+            }
+            drop(level);
+            Self::lift(wire, place)
+        }
+    }
 }
 
 // SAFETY: it holds only its content.
@@ -172,6 +197,12 @@ unsafe impl<T: Value> Value for Option<T> {
                 (wire, _) => Self::lift(wire, place),
             }
         }
+    }
+
+    const MAY_BE_TASK: bool = T::MAY_BE_TASK;
+
+    fn ending_with(self, companion: Box<dyn Companion>) -> Self {
+        self.map(|item| item.ending_with(companion))
     }
 }
 
@@ -201,6 +232,12 @@ unsafe impl<T: Value, E: Value> Value for Result<T, E> {
                 (wire, _) => Self::lift(wire, place),
             }
         }
+    }
+
+    const MAY_BE_TASK: bool = T::MAY_BE_TASK;
+
+    fn ending_with(self, companion: Box<dyn Companion>) -> Self {
+        self.map(|item| item.ending_with(companion))
     }
 }
 
@@ -291,5 +328,11 @@ unsafe impl<T: Record> Value for T {
     unsafe fn lift_over(wire: Sealed<T>, sent: Self, place: &Location<'_>) -> Self {
         // SAFETY: the caller's promise covers the parts.
         Self::from_parts(unsafe { T::Parts::lift_over(wire.0, sent.into_parts(), place) })
+    }
+
+    const MAY_BE_TASK: bool = T::Parts::MAY_BE_TASK;
+
+    fn ending_with(self, companion: Box<dyn Companion>) -> Self {
+        if Self::MAY_BE_TASK { Self::from_parts(self.into_parts().ending_with(companion)) } else { self }
     }
 }

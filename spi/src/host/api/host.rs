@@ -38,15 +38,20 @@ impl Host {
     /// If one fails, those already opened are released, hooks included, before this returns.
     #[track_caller]
     pub fn load(&self, plan: Plan) -> Result<Lease, LoadError> {
-        self.load_after(plan, || ())
+        self.load_with(plan, None::<fn()>)
     }
 
-    /// As [`load`](Self::load), and calls `make_way` once the first connector has been linked, before any code runs.
+    /// As [`load`](Self::load), and calls `make_way` once every connector has been linked, before any code runs.
     ///
     /// That is the moment to release a loader that this one replaces: a file that cannot be loaded at all has
     /// been refused by then.
     #[track_caller]
     pub fn load_after(&self, plan: Plan, make_way: impl FnOnce()) -> Result<Lease, LoadError> {
+        self.load_with(plan, Some(make_way))
+    }
+
+    #[track_caller]
+    fn load_with(&self, plan: Plan, make_way: Option<impl FnOnce()>) -> Result<Lease, LoadError> {
         let Plan { label, is_shared, files, parents: leases, predecessor } = plan;
         let from_predecessor = predecessor.map(|loader| loader.0.for_successor.clone()).unwrap_or_default();
         let parents = leases.iter().map(|lease| lease.loader.clone()).collect();

@@ -25,12 +25,14 @@ pub(crate) struct Gate {
     /// The number of callers inside, or one of the constants above.
     state: AtomicUsize,
     new_entries: AtomicUsize,
+    /// Not zero once the loader's `lazy!` statics have begun to go.
+    lacks_statics: AtomicUsize,
 }
 
 #[cfg_attr(not(unmoor_unloads), allow(dead_code, reason = "only a ledger uses all of it"))]
 impl Gate {
     pub fn new() -> Self {
-        Self { state: AtomicUsize::new(0), new_entries: AtomicUsize::new(0) }
+        Self { state: AtomicUsize::new(0), new_entries: AtomicUsize::new(0), lacks_statics: AtomicUsize::new(0) }
     }
 
     /// Runs `call` unless the gate is shut.
@@ -73,6 +75,18 @@ impl Gate {
         let shut = audit() && self.new_entries.load(Ordering::SeqCst) == new_entries && commit();
         self.state.store(if shut { SHUT } else { 0 }, Ordering::Release);
         shut
+    }
+
+    /// Call it before a static is dropped. Returns whether nobody is inside, who might still use one.
+    pub fn note_statics_going(&self) -> bool {
+        self.lacks_statics.store(1, Ordering::SeqCst);
+        // Unlike a load, this is ordered with a caller's entry.
+        self.swap(0, 0) || self.is_shut()
+    }
+
+    /// Ask it from inside.
+    pub fn lacks_statics(&self) -> bool {
+        self.lacks_statics.load(Ordering::SeqCst) != 0
     }
 
     pub fn is_shut(&self) -> bool {

@@ -90,7 +90,7 @@ impl HandleRecord {
         self.header.methods.fetch_min(methods, Ordering::Relaxed);
         if let (None, Some(owner)) = (&holder, self.owner()) {
             let new = || Argument::new(owner.loader.counter.clone(), self.object.origin.clone(), spell(place));
-            Arguments::add(|| self.object.argument.get_or_init(new).clone());
+            Arguments::add(&owner.loader.counter, || self.object.argument.get_or_init(new).clone());
         }
         self.hand_to(holder, place);
     }

@@ -12,6 +12,7 @@ use crate::fork::Mutex;
 use crate::host::base::counter::ImageName;
 use crate::host::base::{Root, RootKind};
 use crate::host::files::Content;
+use crate::host::sys;
 
 /// It is made before its image is opened, and dropped after the image is gone.
 pub(crate) struct Instance {
@@ -94,14 +95,15 @@ impl Instance {
         self.weak_holds.count()
     }
 
-    /// Writes what it has printed, when called.
+    /// Writes what it has printed, when called, unless one of its threads has its output locked.
     ///
     /// # Safety
     ///
     /// Its image stays mapped until that call has returned.
     pub unsafe fn flusher(&self) -> impl FnOnce() + Send + use<> {
         let flush = self.flush.get().copied().unwrap_or(nothing);
-        move || flush()
+        // SAFETY: it waits only for the lock on its output, and has taken nothing by then.
+        move || unsafe { sys::unless_it_waits(flush) }
     }
 
     pub fn set_base(&self, base: usize) {

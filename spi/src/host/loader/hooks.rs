@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::abi::{Ending, LAZY_ORDER};
 use crate::host::base::spawn::{spawn, spawn_with_stack};
@@ -14,6 +14,8 @@ use crate::panic::note;
 
 /// As much as a main thread has, since that is where many hosts load and release.
 const AMPLE_STACK: usize = 8 << 20;
+
+const DESTRUCTORS_GRACE: Duration = Duration::from_millis(100);
 
 /// Its owner keeps the images mapped while it has a root.
 #[derive(Default)]
@@ -95,7 +97,10 @@ impl Hooks {
         root: Root,
     ) -> Option<T> {
         let (sender, receiver) = mpsc::sync_channel(1);
-        let thread = spawn_with_stack(name, Some(AMPLE_STACK), move || _ = sender.send(sys::leaving_no_trace(work)));
+        let thread = spawn_with_stack(name, Some(AMPLE_STACK), move || {
+            sys::dedicate_thread();
+            _ = sender.send(work());
+        });
         let result = receiver.recv_timeout(timeout).ok();
         // A thread that has answered is detached, since a forked host could not join it.
         if let (None, Some(thread)) = (&result, thread) {
@@ -129,7 +134,14 @@ impl Hooks {
     /// Drops the statics that have been made, the newest first, and those that this makes too.
     pub fn run_scheduled(&mut self, subject: &Subject<'_>) {
         let next = || subject.common.scheduled_hooks.locked().pop();
+        let mut has_waited = false;
         while let Some((content, index)) = next() {
+            // A destructor that is running on a thread of the host's may be about to use one.
+            let start = Instant::now();
+            while !has_waited && !subject.common.gate.note_statics_going() && start.elapsed() < DESTRUCTORS_GRACE {
+                std::thread::yield_now();
+            }
+            has_waited = true;
             let connectors = subject.connectors.all();
             let is_its = |connector: &Connector| connector.content.id == content && index < connector.hooks.len();
             if let Some(connector) = connectors.iter().position(is_its) {
@@ -142,9 +154,10 @@ impl Hooks {
         let (sender, receiver) = mpsc::sync_channel(1);
         let (connectors, timeout) = (subject.connectors.clone(), subject.timeout);
         let thread = spawn("unmoor-hook", move || {
+            sys::dedicate_thread();
             // SAFETY: the images stay mapped until this result is received or this thread has finished.
-            let run = || unsafe { connectors.all()[id.connector].run_hook(id.index, timeout) };
-            _ = sender.send(match sys::leaving_no_trace(run) {
+            let ending = unsafe { connectors.all()[id.connector].run_hook(id.index, timeout) };
+            _ = sender.send(match ending {
                 Ending::Ok => (HookResult::Ok, None),
                 Ending::Failed(message) => (HookResult::Failed, Some(message.into())),
                 Ending::Panicked(message) => (HookResult::Panicked, Some(message.into())),

@@ -27,7 +27,7 @@ pub(crate) struct Request {
 pub(crate) fn load(
     host: &Arc<HostState>,
     request: Request,
-    make_way: impl FnOnce(),
+    make_way: Option<impl FnOnce()>,
 ) -> Result<(Arc<LoaderRecord>, Hold), LoadError> {
     let Request { label, is_shared, files, parents, from_predecessor } = request;
     let files = plugin_set(files)?;
@@ -43,14 +43,21 @@ pub(crate) fn load(
     let loader = LoaderRecord::new(host, label, parents, counter.clone(), from_predecessor);
 
     let mut connectors = Vec::new();
-    let mut make_way = Some(make_way);
-    let opened = files.iter().zip(copies).try_for_each(|(file, copy)| {
-        let instance = Instance::new(file.content.clone(), loader.common.clone(), logs.for_image());
-        map(&loader, &instance, copy, &mut resources).map_err(|message| (file, message))?;
-        if let Some(make_way) = make_way.take() {
-            make_way();
-        }
-        start(&instance, &mut resources, &mut connectors, host.settings.init_timeout).map_err(|message| (file, message))
+    // A predecessor makes way only for files that all link.
+    let ahead = if make_way.is_some() { files.len() } else { 0 };
+    let mut unmapped = files.iter().zip(copies);
+    let mut map_next = |count, resources: &mut Resources| {
+        unmapped.by_ref().take(count).try_for_each(|(file, copy)| {
+            let instance = Instance::new(file.content.clone(), loader.common.clone(), logs.for_image());
+            map(&loader, &instance, copy, resources).map_err(|message| (file, message))
+        })
+    };
+    let opened = map_next(ahead, &mut resources).and_then(|()| {
+        make_way.into_iter().for_each(|make_way| make_way());
+        files.iter().try_for_each(|file| {
+            map_next(1, &mut resources)?;
+            start_next(&mut resources, &mut connectors, host.settings.init_timeout).map_err(|message| (file, message))
+        })
     });
     loader.connectors.set(connectors);
     *loader.state.locked() = State::Live(resources);
@@ -94,14 +101,9 @@ fn map(
     Ok(())
 }
 
-/// Starts the image that was mapped last. It records each step, so that the release after a failure undoes just those.
-fn start(
-    instance: &Instance,
-    resources: &mut Resources,
-    connectors: &mut Vec<Connector>,
-    timeout: Duration,
-) -> Result<(), String> {
-    let image = resources.mapped.last().expect("it has just been added");
+/// Starts the first image that is not a connector yet. It records each step, so that the release after a failure undoes just those.
+fn start_next(resources: &mut Resources, connectors: &mut Vec<Connector>, timeout: Duration) -> Result<(), String> {
+    let (instance, image) = (&resources.instances[connectors.len()], &resources.mapped[connectors.len()]);
     resources.hooks.construct(&instance.content.manifest.name, image, timeout)?;
     let connector = Connector::discover(image, instance.content.clone())?;
     instance.set_base(connector.address);

@@ -76,7 +76,7 @@ fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
 /// A pinned loader may never be finalised, and what it has printed should not wait for that.
 fn flush(loader: &LoaderRecord, resources: &mut Resources) {
     let detail = "what it has printed could not be written yet";
-    let root = Root::new(RootKind::Hook, &loader.connectors.names(), detail, "keep no lock on standard output");
+    let root = Root::new(RootKind::Hook, &loader.connectors.names(), detail, "have its standard output read");
     // SAFETY: the thread that runs it is a root until it has.
     let work = unsafe { resources.flusher() };
     resources.hooks.within(Patience::BRIEF.finalisers, "unmoor-flush", work, root);

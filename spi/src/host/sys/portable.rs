@@ -45,8 +45,15 @@ pub(crate) fn is_thread_ending() -> bool {
 
 pub(crate) fn prepare_process() {}
 
-pub(crate) fn leaving_no_trace<T>(work: impl FnOnce() -> T) -> T {
-    work()
+pub(crate) fn dedicate_thread() {}
+
+/// Here it may wait, on a thread that can be left behind.
+///
+/// # Safety
+///
+/// As for the real one.
+pub(crate) unsafe fn unless_it_waits(work: extern "C" fn()) {
+    work();
 }
 
 pub(crate) fn is_within_an_image() -> bool {

@@ -1,5 +1,6 @@
 //! Streams that outlive the call that brought them.
 
+use std::ffi::c_void;
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
@@ -10,12 +11,13 @@ use abi_stable::std_types::{ROption, Tuple3};
 use futures_core::Stream;
 
 use super::polled::{Keeper, Polled};
-use super::task::new_task;
+use super::task::{accompanied, new_task};
 use crate::abi::{Object, RawTask};
 use crate::interface::catalog::Catalog;
 use crate::interface::conversions::convert;
 use crate::interface::handle::typed;
 use crate::interface::settle::{Settle, SettleByPanic, Settled};
+use crate::interface::value::Companion;
 use crate::{CallError, Handle, Value};
 
 /// A stream of `T`s that stays with its maker, as a [`Value`].
@@ -96,6 +98,24 @@ unsafe impl<T: Value> Value for Items<T> {
     unsafe fn lift(wire: Self::Wire, place: &Location<'_>) -> Self {
         // SAFETY: the caller's promise covers the handle and the items.
         unsafe { Self::of(wire.into_option().map(|Tuple3(owner, task, _)| (Handle::lift(owner, place), task))) }
+    }
+
+    const MAY_BE_TASK: bool = true;
+
+    fn ending_with(self, companion: Box<dyn Companion>) -> Self {
+        /// Fields drop in order, so the stream goes before its companion.
+        struct Both(#[allow(dead_code, reason = "it is held")] Handle<dyn OwnsTask>, Box<dyn Companion>);
+        impl Companion for Both {
+            fn during(&mut self, poll: &mut dyn FnMut()) {
+                self.1.during(poll);
+            }
+        }
+        extern "C" fn leave_to_its_handle(_: *mut c_void) {}
+
+        let Some((owner, task)) = self.0.live else { return self };
+        let task = accompanied(RawTask { free: leave_to_its_handle, ..task }, Box::new(Both(owner, companion)));
+        // SAFETY: it gives the items of the task within, whose handle it keeps. The new handle frees it.
+        unsafe { Self::of(Some((Handle::new(Owner(task)), task))) }
     }
 }
 

@@ -16,6 +16,7 @@ use super::waker::CalleesEnd;
 use crate::Value;
 use crate::abi::{Poller, RawTask, Step};
 use crate::interface::catalog::Catalog;
+use crate::interface::value::Companion;
 use crate::panic::{contain, note};
 use crate::runtime::{drop_within, within};
 
@@ -39,28 +40,29 @@ unsafe impl<T: Value, const IS_STREAM: bool> Value for Started<T, IS_STREAM> {
         Self(wire.0, PhantomData)
     }
 
-    fn ending_with(self, companion: Box<dyn Send>) -> Self {
-        struct Accompanied {
-            task: RawTask,
-            _companion: Box<dyn Send>,
-        }
-        unsafe extern "C" fn poll(data: *mut c_void, poller: &Poller, step: *mut c_void) {
-            // SAFETY: it is the box made below, and the caller polls it as it would the task within.
-            unsafe {
-                let task = (*data.cast::<Accompanied>()).task;
-                (task.poll)(task.data, poller, step);
-            }
-        }
-        unsafe extern "C" fn free(data: *mut c_void) {
-            // SAFETY: called once, with the box made below.
-            unsafe {
-                let accompanied = Box::from_raw(data.cast::<Accompanied>());
-                (accompanied.task.free)(accompanied.task.data);
-            }
-        }
-        let data = Box::into_raw(Box::new(Accompanied { task: self.0, _companion: companion })).cast();
-        Self(RawTask { data, poll, free }, PhantomData)
+    fn ending_with(self, companion: Box<dyn Companion>) -> Self {
+        Self(accompanied(self.0, companion), PhantomData)
     }
+}
+
+/// A task that polls and frees `task`, and then drops `companion`.
+pub(super) fn accompanied(task: RawTask, companion: Box<dyn Companion>) -> RawTask {
+    type Accompanied = (RawTask, Box<dyn Companion>);
+    unsafe extern "C" fn poll(data: *mut c_void, poller: &Poller, step: *mut c_void) {
+        // SAFETY: it is the box made below, and the caller polls it as it would the task within.
+        unsafe {
+            let (task, companion) = &mut *data.cast::<Accompanied>();
+            companion.during(&mut || (task.poll)(task.data, poller, step));
+        }
+    }
+    unsafe extern "C" fn free(data: *mut c_void) {
+        // SAFETY: called once, with the box made below.
+        unsafe {
+            let (task, _companion) = *Box::from_raw(data.cast::<Accompanied>());
+            (task.free)(task.data);
+        }
+    }
+    RawTask { data: Box::into_raw(Box::<Accompanied>::new((task, companion))).cast(), poll, free }
 }
 
 /// Has the compiler check what the safety of a task rests on.

@@ -13,8 +13,11 @@ use super::ledger::{Ledger, process};
 use super::remains::Remains;
 use super::retire::{self, Bounds, Seat};
 use super::symbols::Symbols;
+use super::thread_end::as_if_ending;
+use super::wiping::wipe_own_stack;
 use super::{PrivateCopy, objects, pages, wrappers};
 use crate::abi::HostLink;
+use crate::fork::generation::lost_in_a_fork;
 use crate::host::base::{Effect, LibraryInfo, RetiredThread, Root, RootKind, Usage};
 
 /// A mapped image. Dropping it leaks it, which is always safe.
@@ -89,8 +92,7 @@ impl Image {
         let mut output = libc::pollfd { fd: libc::STDOUT_FILENO, events: libc::POLLOUT, revents: 0 };
         // SAFETY: it is given the one entry that there is.
         let is_output_ready = unsafe { libc::poll(&mut output, 1, 0) } == 1;
-        // A thread-local that has a destructor may be the lock on that output.
-        is_output_ready && ledger.handlers.0.locked().are_boilerplate() && !ledger.locals.has_had_destructors()
+        is_output_ready && ledger.handlers.0.locked().are_boilerplate()
     }
 
     pub fn link(&self) -> *const HostLink {
@@ -198,7 +200,7 @@ impl Image {
     pub unsafe fn finaliser(&self) -> impl FnOnce() + Send + use<> {
         let ledger = self.backing.ledger.clone();
         // SAFETY: the caller's promise.
-        move || unsafe { ledger.handlers.run(Lists::next_at_exit) }
+        move || as_if_ending(|| unsafe { ledger.handlers.run(Lists::next_at_exit) })
     }
 
     /// Unmaps it, if the linker agrees.
@@ -208,13 +210,17 @@ impl Image {
     /// Its finalisers have run, an audit since has found no root, and none of its threads is frozen.
     pub unsafe fn close(self) -> Closed {
         self.backing.ledger.rings.wait_for_the_kernel();
-        // SAFETY: the caller's promise, and the handle is still open.
-        let unjoined_threads = unsafe {
-            let unjoined_threads = self.backing.ledger.threads.sweep();
-            self.backing.ledger.members.close();
-            unjoined_threads
-        };
-        drop(ManuallyDrop::into_inner(self.library));
+        // SAFETY: the caller's promise.
+        let unjoined_threads = unsafe { self.backing.ledger.threads.sweep() };
+        // It may well be the thread that has called the image.
+        // SAFETY: the caller's promise.
+        unsafe { self.backing.ledger.members.wipe_thread_locals() };
+        wipe_own_stack();
+        lost_in_a_fork(|| {
+            // SAFETY: the caller's promise, and the handle is still open.
+            unsafe { self.backing.ledger.members.close() };
+            drop(ManuallyDrop::into_inner(self.library));
+        });
         Closed { unjoined_threads, backing: self.backing }
     }
 }

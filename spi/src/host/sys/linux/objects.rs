@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Acquire;
 use object::elf::DynamicTag;
 
 use super::imports::{Word, pointer};
+use crate::fork::generation::lost_in_a_fork;
 
 /// The public start of glibc's `link_map`.
 #[repr(C)]
@@ -159,7 +160,7 @@ pub(super) fn find_map<T>(mut visit: impl FnMut(Object<'_>) -> Option<T>) -> Opt
         if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     // SAFETY: `each` takes `step` back as what it is.
-    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut step).cast()) };
+    lost_in_a_fork(|| unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut step).cast()) });
     found
 }
 

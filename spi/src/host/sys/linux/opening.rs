@@ -12,6 +12,7 @@ use super::image::{Backing, Image};
 use super::imports::pointer;
 use super::ledger::{Ledger, process};
 use crate::abi::HostLink;
+use crate::fork::generation::lost_in_a_fork;
 use crate::host::base::gate::Gate;
 use crate::host::sys::entry;
 
@@ -29,8 +30,8 @@ impl PrivateCopy {
         let binding = if source.facts.binds_now() { libc::RTLD_LAZY } else { libc::RTLD_NOW };
         let scope = if self.family.copies.len() > 1 { libc::RTLD_DEEPBIND } else { libc::RTLD_LOCAL };
         // SAFETY: the embedder trusts the files. The copies have no constructors for the linker to run.
-        let opened = unsafe { Library::open(Some(OsStr::from_bytes(source.copy_name.to_bytes())), binding | scope) };
-        let handle = match opened {
+        let open = || unsafe { Library::open(Some(OsStr::from_bytes(source.copy_name.to_bytes())), binding | scope) };
+        let handle = match lost_in_a_fork(open) {
             Ok(library) => library.into_raw().expose_provenance(),
             Err(error) => {
                 process::remove(&ledger);

@@ -5,9 +5,10 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
-use super::wiping::wipe_stack;
+use super::wiping::wipe_own_stack;
 use crate::fork::{Mutex, Repair};
 
 /// Threads beyond this many at once share the heaps' locks instead of having caches.
@@ -32,8 +33,9 @@ static DESTRUCTORS: OnceLock<fn()> = OnceLock::new();
 thread_local! {
     static SLOT: Cell<usize> = const { Cell::new(UNASKED) };
     static IS_ENDING: Cell<bool> = const { Cell::new(false) };
-    /// The lowest address of its stack, if it is an image's own thread.
-    static STACK_TO_WIPE: Cell<Option<usize>> = const { Cell::new(None) };
+    static IS_DEDICATED: Cell<bool> = const { Cell::new(false) };
+    /// Without a destructor, since those have run when it is needed.
+    static LAST_WORK: ManuallyDrop<Cell<Option<Box<dyn FnOnce()>>>> = const { ManuallyDrop::new(Cell::new(None)) };
 }
 
 /// Whether this thread is running images' destructors, which it does after its own thread-locals have gone.
@@ -63,10 +65,28 @@ pub(super) fn run_at_exit(destructors: fn()) {
     call_at_exit();
 }
 
-/// Has this thread's stack wiped after the destructors, whether it returns, exits or is cancelled.
-pub(super) fn wipe_stack_at_exit(bottom: usize) {
-    STACK_TO_WIPE.set(Some(bottom));
+/// Says that this thread is there only to run an image's code.
+///
+/// Its stack is wiped after the destructors, whether it returns, exits or is cancelled.
+pub(crate) fn dedicate_thread() {
+    IS_DEDICATED.set(true);
     call_at_exit();
+}
+
+/// Has a dedicated thread do this after the destructors.
+pub(super) fn do_last(work: Box<dyn FnOnce()>) {
+    LAST_WORK.with(|last| last.set(Some(work)));
+}
+
+pub(super) fn is_thread_dedicated() -> bool {
+    IS_DEDICATED.get()
+}
+
+/// Runs an image's code that can no more unwind than a destructor can.
+pub(super) fn as_if_ending(work: impl FnOnce()) {
+    let before = IS_ENDING.replace(true);
+    work();
+    IS_ENDING.set(before);
 }
 
 /// Asks for this thread's end to be noticed. Asked during that end, it earns another round.
@@ -88,7 +108,10 @@ extern "C" fn leave(_: *mut c_void) {
     if let Some(taken) = TAKEN.locked().0.get_mut(SLOT.replace(NO_SLOT)) {
         *taken = false;
     }
-    if let Some(bottom) = STACK_TO_WIPE.get() {
-        wipe_stack(bottom);
+    if let Some(work) = LAST_WORK.with(|last| last.take()) {
+        work();
+    }
+    if IS_DEDICATED.get() {
+        wipe_own_stack();
     }
 }

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::ptr::null_mut;
 
 const CANCEL_DISABLE: c_int = 1;
@@ -51,15 +52,15 @@ pub(super) fn is_in_ledger() -> bool {
     IS_IN_LEDGER.get()
 }
 
-/// The lowest address of this thread's stack.
-pub(super) fn stack_bottom() -> Option<usize> {
-    let (mut attributes, mut bottom) = (MaybeUninit::uninit(), null_mut());
+/// Where this thread's stack is.
+pub(super) fn stack() -> Option<Range<usize>> {
+    let (mut attributes, mut bottom, mut size) = (MaybeUninit::uninit(), null_mut(), 0);
     // SAFETY: the attributes are used only once they are filled in.
     unsafe {
         (libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0).then(|| {
-            libc::pthread_attr_getstack(attributes.as_ptr(), &mut bottom, &mut 0);
+            libc::pthread_attr_getstack(attributes.as_ptr(), &mut bottom, &mut size);
             libc::pthread_attr_destroy(attributes.as_mut_ptr());
-            bottom.addr()
+            bottom.addr()..bottom.addr() + size
         })
     }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::arch::page_size;
 use super::imports::pointer;
 use super::pages::whole_pages;
-use super::thread_state::stack_bottom;
+use super::thread_state::stack;
 
 /// From here on, dropping pages is cheaper than writing to them, and some may never have been touched.
 const LARGE: usize = 1 << 20;
@@ -35,24 +35,19 @@ pub(super) unsafe fn wipe(block: Range<usize>) {
     }
 }
 
-/// Runs an image's code on a thread that is about to end, and wipes what that leaves on the stack.
-pub(crate) fn leaving_no_trace<T>(work: impl FnOnce() -> T) -> T {
-    #[inline(never)]
-    fn in_a_frame_of_its_own<T>(work: impl FnOnce() -> T) -> T {
-        work()
-    }
-    let result = in_a_frame_of_its_own(work);
-    wipe_stack(stack_bottom().unwrap_or(usize::MAX));
-    result
-}
-
 /// Wipes the dead frames below the caller's, as deep as glibc keeps them when a thread ends.
 #[inline(always)]
-pub(super) fn wipe_stack(bottom: usize) {
-    let here = (&raw const bottom).addr();
+pub(super) fn wipe_own_stack() {
+    thread_local! {
+        /// For the main thread, glibc reads `/proc` to find that.
+        static STACK: Range<usize> = stack().unwrap_or_default();
+    }
+    let Ok(stack) = STACK.try_with(Range::clone) else { return };
+    let here = (&raw const stack).addr();
     let kept_by_glibc = libc::PTHREAD_STACK_MIN + 2 * page_size();
-    let end = here.saturating_sub(kept_by_glibc).max(bottom.saturating_add(SPARE_STACK));
-    if end < here {
+    let end = here.saturating_sub(kept_by_glibc).max(stack.start + SPARE_STACK);
+    // A coroutine has a stack of its own, whose size nobody here knows.
+    if stack.contains(&here) && end < here {
         wipe_frames(end);
     }
 }

@@ -263,6 +263,16 @@ pub(crate) unsafe fn way_out(start: usize) -> usize {
     unsafe { std::ptr::with_exposed_provenance::<usize>(start).add(1).read() }
 }
 
+/// Returns from the routine that [`call_with_way_out`] called.
+///
+/// # Safety
+///
+/// As for [`Context::return_to`].
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn leave_to(start: usize, way_out: usize) -> ! {
+    naked_asm!("bti c", "mov sp, x0", "ret x1")
+}
+
 /// The registers of the code that a signal interrupted. It goes on with them when the handler returns.
 #[repr(transparent)]
 pub(crate) struct Context(libc::mcontext_t);

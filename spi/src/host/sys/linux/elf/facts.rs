@@ -140,6 +140,13 @@ impl Facts {
         })
     }
 
+    /// The first values of its thread-locals, when it is loaded at `base`, and the size of them all.
+    pub fn thread_locals(&self, base: usize) -> Option<(Range<usize>, usize)> {
+        let segment = self.segments.iter().find(|segment| segment.p_type(Le) == elf::PT_TLS)?;
+        let start = base + segment.p_vaddr(Le) as usize;
+        Some((start..start + segment.p_filesz(Le) as usize, segment.p_memsz(Le) as usize))
+    }
+
     pub fn is_nodelete(&self) -> bool {
         self.has_flag(elf::DT_FLAGS_1, elf::DF_1_NODELETE.0)
     }

@@ -7,6 +7,7 @@ use libc::pid_t;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
 
+use super::locks;
 use crate::host::base::{Root, RootKind};
 use crate::host::sys::linux::signal_safe::{PageVec, SignalSafe};
 use crate::host::sys::linux::tasks::{name_in, started_after, ticks};
@@ -96,6 +97,9 @@ impl Children {
     pub fn forget_if_gone(&self, id: pid_t) {
         if let Some(mut children) = self.listed.locked_if_used().filter(|_| id > 0) {
             children.retain(|child| child.id != id || child.wait(WaitIdOptions::NOWAIT) != State::Gone);
+        }
+        if id > 0 {
+            locks::note_child_gone();
         }
     }
 

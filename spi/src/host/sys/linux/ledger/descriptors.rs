@@ -110,6 +110,11 @@ pub(super) unsafe fn close(descriptor: c_int) -> bool {
     unsafe { libc::syscall(libc::SYS_close, descriptor) == 0 }
 }
 
+/// Whether it is listed as anybody's.
+pub(super) fn has_owner(descriptor: c_int) -> bool {
+    slot(descriptor).is_some_and(|slot| slot.load(SeqCst) != 0)
+}
+
 pub(crate) fn disown(descriptor: c_int) {
     if let Some(slot) = slot(descriptor) {
         dismiss_witness(descriptor, Entry::unpack(slot.swap(0, SeqCst)));

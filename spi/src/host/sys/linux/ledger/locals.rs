@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::AtomicU32;
 
 use libc::pthread_key_t as Key;
 
@@ -25,7 +25,6 @@ pub(crate) struct Locals {
     gate: Arc<Gate>,
     pub keys: Mutex<BTreeMap<Key, Option<Destructor>>>,
     pub next: AtomicU32,
-    has_had_destructors: AtomicBool,
 }
 
 /// What one thread has for one image.
@@ -48,19 +47,14 @@ fn with_thread_values<T>(work: impl FnOnce(&mut Vec<ThreadValues>) -> Option<T>)
 
 impl Locals {
     pub fn new(gate: Arc<Gate>) -> Arc<Self> {
-        Arc::new(Self { gate, keys: Mutex::default(), next: AtomicU32::new(1), has_had_destructors: false.into() })
+        Arc::new(Self { gate, keys: Mutex::default(), next: AtomicU32::new(1) })
     }
 
     pub fn keys(&self) -> u64 {
         self.keys.locked().len() as u64
     }
 
-    pub fn has_had_destructors(&self) -> bool {
-        self.has_had_destructors.load(Ordering::Relaxed)
-    }
-
     pub fn add_destructor(self: &Arc<Self>, destructor: Destructor, value: Word) -> c_int {
-        self.has_had_destructors.store(true, Ordering::Relaxed);
         self.update(|own| own.destructors.push((destructor, value)))
     }
 
@@ -86,8 +80,10 @@ fn run_destructors() {
     /// `PTHREAD_DESTRUCTOR_ITERATIONS`.
     const ROUNDS: usize = 4;
     let run = |image: &Locals, destructor: Destructor, value| {
+        // One that finds its static gone can only wait for ever, which a thread of the host's must not.
+        let may_run = || thread_end::is_thread_dedicated() || !image.gate.lacks_statics();
         // SAFETY: the image registered both, and the gate keeps it mapped or skips the call.
-        image.gate.pass(|| unsafe { destructor(value) });
+        image.gate.pass(|| may_run().then(|| unsafe { destructor(value) }));
     };
     let next_local = |all: &mut Vec<ThreadValues>| {
         all.iter_mut().rev().find_map(|own| Some((own.destructors.pop()?, own.image.clone())))

@@ -163,6 +163,26 @@ impl Members {
         }
     }
 
+    /// Puts this thread's thread-locals back as they began, since glibc frees them as they are.
+    ///
+    /// # Safety
+    ///
+    /// The files are mapped, and this thread has no use for those values any more.
+    pub unsafe fn wipe_thread_locals(&self) {
+        for (source, loaded) in self.all().filter_map(|member| Some((&member.source, member.loaded.get()?))) {
+            let Some((first, size)) = source.facts.thread_locals(loaded.addresses.start) else { continue };
+            let mut block = std::ptr::null_mut::<u8>();
+            // SAFETY: the caller's promise. The linker's record is a handle, and its answer null or a block of that size.
+            unsafe {
+                libc::dlinfo(pointer(loaded.map), libc::RTLD_DI_TLS_DATA, (&raw mut block).cast());
+                if !block.is_null() {
+                    block.write_bytes(0, size);
+                    block.copy_from_nonoverlapping(pointer(first.start), first.len().min(size));
+                }
+            }
+        }
+    }
+
     pub fn are_closed(&self) -> bool {
         self.are_closed.load(Ordering::SeqCst)
     }

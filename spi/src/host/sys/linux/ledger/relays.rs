@@ -142,9 +142,9 @@ impl Drop for Running {
 /// Call it before an image's `longjmp`, which may leave one of its handlers for good.
 ///
 /// A jump out needs a frame of the image's beneath the handler. That frame keeps the image mapped by itself, so the
-/// handler need not be counted any more, wherever the jump lands.
-pub(crate) fn note_jump(owner: u32, is_in_image: impl Fn(usize) -> bool) {
-    let Some(state) = INNERMOST.get().filter(|state| state.owner.load(SeqCst) == owner) else { return };
+/// handler need not be counted any more, wherever the jump lands. Returns whether there is such a frame.
+pub(crate) fn note_jump(owner: u32, is_in_image: impl Fn(usize) -> bool) -> bool {
+    let Some(state) = INNERMOST.get().filter(|state| state.owner.load(SeqCst) == owner) else { return false };
     let (mut is_beneath, mut has_frame_beneath) = (false, false);
     stack::walk(|address, _, was_interrupted| {
         is_beneath |= was_interrupted;
@@ -155,6 +155,7 @@ pub(crate) fn note_jump(owner: u32, is_in_image: impl Fn(usize) -> bool) {
         INNERMOST.set(None);
         state.running.fetch_sub(1, SeqCst);
     }
+    has_frame_beneath
 }
 
 /// The kernel's disposition, or `None` if there is no such signal.

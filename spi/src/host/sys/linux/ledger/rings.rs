@@ -59,7 +59,12 @@ impl Rings {
         rings.retain(|ring| !others.contains(ring) && state.suspects.as_ref().is_none_or(|old| old.contains(ring)));
         let place = state.suspects.insert(rings).first()?.place.clone();
         let detail = format!("{maker} makes rings for io_uring or AIO, and one is still open ({place})");
-        Some(Root::new(RootKind::Call, connector, detail, "close it in a release hook"))
+        Some(Root::new(
+            RootKind::Call,
+            connector,
+            detail,
+            "close it in a release hook; one that is really the host's or another job's pins it only until it closes",
+        ))
     }
 
     /// Call it when there is no root, before any of the image's memory goes.

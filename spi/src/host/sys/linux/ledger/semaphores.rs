@@ -37,8 +37,13 @@ impl Semaphores {
         for ((set, sem_num), added) in std::mem::take(&mut *self.0.locked()) {
             // The flag also cancels what the kernel would do at the process's end.
             let sem_flg = SEM_UNDO | libc::IPC_NOWAIT as c_short;
-            // SAFETY: it is given the one operation that there is.
-            unsafe { libc::semop(set, &mut libc::sembuf { sem_num, sem_op: added.saturating_neg(), sem_flg }, 1) };
+            // SAFETY: each call is given the one operation that there is.
+            let add =
+                |sem_op, sem_flg| unsafe { libc::semop(set, &mut libc::sembuf { sem_num, sem_op, sem_flg }, 1) } == 0;
+            // As the kernel does, it takes back no more than is left.
+            if !add(added.saturating_neg(), sem_flg) {
+                (0..added).take_while(|_| add(-1, sem_flg)).for_each(drop);
+            }
         }
     }
 }

@@ -7,7 +7,7 @@
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use libc::{SIG_DFL, SIG_IGN, sighandler_t};
 
@@ -31,12 +31,16 @@ struct Layer {
     seen: [sighandler_t; 2],
     /// The disposition under all layers.
     base: sighandler_t,
+    /// Whether another image has set this signal while this handler was there.
+    is_shared: bool,
 }
 
 pub(crate) struct Signals {
     id: u32,
     /// A bit for each signal that it has set.
     used: AtomicU64,
+    /// Whether it has had a handler for a signal that another image had set too.
+    has_shared: AtomicBool,
     /// For each signal, the first and the last relay of another's that it has only read.
     sighted: [[Sighting; 2]; 65],
 }
@@ -85,7 +89,12 @@ fn take_out(layers: &mut PageVec<Layer>, at: usize) {
 
 impl Signals {
     pub fn new(id: u32) -> Self {
-        Self { id, used: AtomicU64::new(0), sighted: std::array::from_fn(|_| Default::default()) }
+        Self {
+            id,
+            used: AtomicU64::new(0),
+            has_shared: false.into(),
+            sighted: std::array::from_fn(|_| Default::default()),
+        }
     }
 
     /// Takes the image's layers out, and returns whether none of their handlers is running.
@@ -97,11 +106,18 @@ impl Signals {
         let mut layers = LAYERS.locked();
         // Oldest first, so that the kernel's disposition changes only once.
         while let Some(at) = layers.iter().position(|layer| layer.owner == self.id) {
+            self.has_shared.fetch_or(layers[at].is_shared, SeqCst);
             layers[at].relay.into_iter().for_each(Relay::retire);
             take_out(&mut layers, at);
         }
         let signals = (1..=64).filter(|signal| used >> (signal - 1) & 1 != 0);
         !signals.flat_map(Relay::all).any(|relay| relay.is_running_for(self.id))
+    }
+
+    /// Whether a signal that was meant for it may have gone to another image, or the other way round.
+    pub fn has_shared(&self) -> bool {
+        let has_shared_layer = || LAYERS.locked().iter().any(|layer| layer.owner == self.id && layer.is_shared);
+        self.has_shared.load(SeqCst) || (self.used.load(SeqCst) != 0 && has_shared_layer())
     }
 
     /// Installs `asked`, if given, and returns the disposition before. `None` if it cannot.
@@ -133,7 +149,8 @@ impl Signals {
             Some(top) => top.base,
             None => Relay::at(signal, replaced).map_or(replaced, Relay::base),
         };
-        let mut layer = Layer { owner: self.id, signal, asked, relay: None, previous, seen: [replaced; 2], base };
+        let mut layer =
+            Layer { owner: self.id, signal, asked, relay: None, previous, seen: [replaced; 2], base, is_shared: false };
 
         // A handler keeps its relay only if that still leads to the right place once it has gone.
         let is_same = |old: &Layer| self.has(old, signal) && old.relay.is_some() && old.asked.sa_sigaction == handler;
@@ -164,6 +181,12 @@ impl Signals {
             return None;
         }
 
+        let is_anothers_handler =
+            |other: &&mut Layer| other.owner != self.id && other.signal == signal && other.relay.is_some();
+        for other in layers.iter_mut().filter(is_anothers_handler) {
+            other.is_shared = true;
+            self.has_shared.store(true, SeqCst);
+        }
         layers.push(layer);
         let is_outdated = |old: &Layer| is_same(old) || (self.has(old, signal) && old.relay.is_none());
         while let Some(at) = layers[..layers.len() - 1].iter().position(is_outdated) {

@@ -66,7 +66,10 @@ impl Pool {
 
     fn advice(&self, may_retire: bool) -> &'static str {
         let was_refused = self.threads.iter().any(|thread| thread.seat.was_refused());
-        if !may_retire {
+        if !may_retire && self.library.is_some() {
+            "call that library's shutdown function in a release hook, add `release_hook!(unmoor_spi::RetireIdleThreads)`, \
+             or use it from a parent connector, which is loaded once"
+        } else if !may_retire {
             "stop it in a release hook, or if a dependency keeps it add `release_hook!(unmoor_spi::RetireIdleThreads)`"
         } else if was_refused && self.library.is_some() {
             "that library's threads cannot be retired: call its shutdown function in a release hook, or use it from a \

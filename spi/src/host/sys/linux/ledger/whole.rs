@@ -160,6 +160,7 @@ impl Ledger {
         let mut calls: Vec<_> = lasting.map(|(call, ..)| call).collect();
         let is_own = |id| self.threads.alive().iter().any(|thread| thread.id() == Some(id));
         calls.extend(self.masks.is_any_left(is_own).then_some("pthread_sigmask"));
+        calls.extend(self.signals.has_shared().then_some("sigaction(a signal that another job handles too)"));
         calls.extend(self.opaques.is_locale_left().then_some("uselocale"));
         calls.into_iter().map(|call| Effect { call: call.to_owned(), connector: self.connector().to_owned() }).collect()
     }

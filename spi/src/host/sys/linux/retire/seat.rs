@@ -10,8 +10,7 @@ use super::judge::Bounds;
 use super::sleep::Sleep;
 use crate::host::sys::linux::arch::{self, Context};
 use crate::host::sys::linux::imports::Word;
-use crate::host::sys::linux::thread_end::wipe_stack_at_exit;
-use crate::host::sys::linux::thread_state::{forbid_cancellation, is_in_ledger, stack_bottom};
+use crate::host::sys::linux::thread_state::{forbid_cancellation, is_in_ledger, stack};
 
 const FREE: u32 = 0;
 const ASKED: u32 = 1;
@@ -55,9 +54,7 @@ impl Seat {
     /// `self` outlives this thread, and the routine may be called.
     pub unsafe fn run(&self, routine: arch::Routine, argument: Word) -> Word {
         SEAT.set(self);
-        let bottom = stack_bottom().unwrap_or(usize::MAX);
-        self.bottom.store(bottom, SeqCst);
-        wipe_stack_at_exit(bottom);
+        self.bottom.store(stack().map_or(usize::MAX, |stack| stack.start), SeqCst);
         // SAFETY: the caller's promise.
         unsafe { arch::call_with_way_out(argument, routine, self.start.as_ptr()) }
     }

@@ -27,7 +27,7 @@ pub(crate) fn functions() -> Functions {
             "setenv unsetenv clearenv chdir fchdir chroot pivot_root umask nice setpriority personality
              setrlimit setrlimit64 ulimit vlimit mlockall munlockall mallopt
              setuid seteuid setreuid setresuid setfsuid setgid setegid setregid setresgid setfsgid
-             setgroups initgroups capset setsid setpgid __setpgid setpgrp daemon login_tty unshare setns
+             setgroups initgroups capset setsid setpgrp daemon login_tty unshare setns
              sigignore siginterrupt closefrom@34 close_range@34 fcloseall
              textdomain setlogmask utmpname utmpxname re_set_syntax __nss_configure_lookup
              pthread_setattr_default_np getopt __posix_getopt getopt_long getopt_long_only",

@@ -6,8 +6,8 @@ use libc::sighandler_t;
 
 use super::call::{Call, Functions, wrap};
 use crate::host::sys::linux::imports::{Word, int};
-use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::relays::{self, Action};
+use crate::host::sys::linux::ledger::{Ledger, locks};
 use crate::host::sys::linux::residue::{Mark, Residue};
 use crate::host::sys::linux::tasks::this_thread;
 use crate::host::sys::linux::thread_state::{set_errno, signal_mask};
@@ -71,7 +71,14 @@ unsafe extern "C" fn signal<const FLAGS: c_int>(call: Call, signal: c_int, handl
 }
 
 unsafe extern "C-unwind" fn jump(call: Call, place: Word, value: Word) {
-    call.note(|ledger| relays::note_jump(ledger.descriptors.id, |address| ledger.members.at(address).is_some()));
+    call.note(|ledger| {
+        let may_leave_handler =
+            relays::note_jump(ledger.descriptors.id, |address| ledger.members.at(address).is_some());
+        // That is the old way to give a wait for a lock a timeout.
+        if may_leave_handler && locks::is_in_use() {
+            locks::stop_waiting();
+        }
+    });
     // SAFETY: these are the image's arguments, and this frame has nothing to drop.
     unsafe { call.forward([place, value]) };
 }

@@ -3,8 +3,9 @@
 use libc::*;
 
 use super::call::{Call, Functions, wrap};
-use super::{children, descriptors, identity, kept, mappings, signals};
+use super::{children, descriptors, identity, kept, mappings, signals, waits};
 use crate::host::sys::linux::arch::{FORK, newer_system_call};
+use crate::host::sys::linux::impatience::before_waiting;
 use crate::host::sys::linux::imports::{Word, int};
 use crate::host::sys::linux::pages::peek;
 use crate::host::sys::linux::residue::{Mark, Residue};
@@ -77,6 +78,21 @@ unsafe extern "C-unwind" fn system_call(
         SYS_socketpair => own_pair(d),
         // SAFETY: the image has asked for that.
         SYS_close => (unsafe { descriptors::give_up(call, int(a), || int(make())) }) as Word,
+        SYS_futex if [FUTEX_WAIT, FUTEX_WAIT_BITSET].contains(&(int(b) & FUTEX_CMD_MASK)) => {
+            before_waiting();
+            make()
+        }
+        SYS_wait4 => {
+            // SAFETY: these are the image's arguments.
+            let wait_for =
+                |id, options| int(unsafe { call.forward([number as Word, id as Word, b, options as Word, d]) });
+            waits::wait_by_id(call, int(a), int(c), wait_for) as Word
+        }
+        // SAFETY: these are the image's arguments.
+        SYS_waitid => unsafe {
+            let make = |[a, b, c, d]: [Word; 4]| int(call.forward([number as Word, a, b, c, d, e]));
+            waits::wait_by_kind(call, a as idtype_t, int(b), c, int(d), make) as Word
+        },
         SYS_getpid => identity::own_id(call) as Word,
         SYS_getppid => identity::parents_id(call) as Word,
         SYS_tgkill | SYS_rt_tgsigqueueinfo => with_kernels_id(),

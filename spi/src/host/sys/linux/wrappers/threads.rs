@@ -10,6 +10,7 @@ use crate::host::sys::linux::imports::{Word, int, pointer};
 use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::threads::Thread;
 use crate::host::sys::linux::retire::Seat;
+use crate::host::sys::linux::thread_end::{dedicate_thread, do_last};
 
 pub(super) fn functions() -> Functions {
     wrap! {
@@ -109,6 +110,9 @@ unsafe extern "C-unwind" fn start(passed: *mut Start) -> Word {
         let Start { thread, call, routine, argument } = *unsafe { Box::from_raw(passed) };
         call.note(|ledger| drop(ledger.threads.0.locked()));
         thread.identify_as_current();
+        dedicate_thread();
+        // SAFETY: the image is mapped until this thread is gone.
+        do_last(Box::new(move || _ = call.note(|ledger| unsafe { ledger.members.wipe_thread_locals() })));
         (&raw const thread.seat, routine, argument)
     };
     // SAFETY: it is what the image asked to run. Nothing here needs dropping if it exits early, and the

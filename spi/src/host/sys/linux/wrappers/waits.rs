@@ -49,8 +49,13 @@ unsafe extern "C-unwind" fn wait3(call: Call, status: Word, options: c_int, usag
 
 unsafe extern "C-unwind" fn wait4(call: Call, id: pid_t, status: Word, options: c_int, usage: Word) -> pid_t {
     // SAFETY: these are the image's arguments.
-    let wait_for =
-        |id: pid_t, options: c_int| int(unsafe { call.forward([id as Word, status, options as Word, usage]) });
+    wait_by_id(call, id, options, |id, options| {
+        int(unsafe { call.forward([id as Word, status, options as Word, usage]) })
+    })
+}
+
+/// `wait_for` calls the real `wait4` with another id and other options.
+pub(super) fn wait_by_id(call: Call, id: pid_t, options: c_int, wait_for: impl Fn(pid_t, c_int) -> pid_t) -> pid_t {
     let found = match id {
         _ if id > 0 || !has_rivals(call) => wait_for(id, options),
         -1 => wait_for_any(call, None, options, |id| wait_for(id, options | WNOHANG)),
@@ -61,12 +66,29 @@ unsafe extern "C-unwind" fn wait4(call: Call, id: pid_t, status: Word, options: 
 }
 
 unsafe extern "C-unwind" fn waitid(call: Call, kind: libc::idtype_t, id: pid_t, info: Word, options: c_int) -> c_int {
+    // SAFETY: these are the image's arguments.
+    unsafe { wait_by_kind(call, kind, id, info, options, |arguments| int(call.forward(arguments))) }
+}
+
+/// `make` calls the real `waitid`.
+///
+/// # Safety
+///
+/// These are the arguments of such a call.
+pub(super) unsafe fn wait_by_kind(
+    call: Call,
+    kind: libc::idtype_t,
+    id: pid_t,
+    info: Word,
+    options: c_int,
+    make: impl Fn([Word; 4]) -> c_int,
+) -> c_int {
     // SAFETY: zero is a valid `siginfo_t`, the call fills in that of a child, and `info` is null or writable.
     unsafe {
         let mut own: libc::siginfo_t = std::mem::zeroed();
         let info = if info == 0 { &raw mut own } else { pointer(info) };
         let wait_for = |kind: libc::idtype_t, id: pid_t, options: c_int| {
-            let result = int(call.forward([kind as Word, id as Word, info.expose_provenance(), options as Word]));
+            let result = make([kind as Word, id as Word, info.expose_provenance(), options as Word]);
             if result == 0 { (*info).si_pid() } else { -1 }
         };
         let look_at = |id| wait_for(libc::P_PID, id, options | WNOHANG);

@@ -60,6 +60,34 @@ impl Request {
     }
 }
 
+/// A path in `/proc`, made without `malloc`.
+pub(super) struct ShortPath([u8; 48]);
+
+impl ShortPath {
+    pub fn new(path: std::fmt::Arguments<'_>) -> Self {
+        let mut bytes = [0; 48];
+        _ = (&mut bytes[..47]).write_fmt(path);
+        Self(bytes)
+    }
+}
+
+impl std::ops::Deref for ShortPath {
+    type Target = CStr;
+
+    fn deref(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+    }
+}
+
+pub(super) fn read_all(path: &CStr) -> Option<PageVec<u8>> {
+    let file = rustix::fs::open(path, OFlags::CLOEXEC, Mode::empty()).ok()?;
+    let (mut text, mut part) = (PageVec::new(), [0_u8; 512]);
+    while let length @ 1.. = rustix::io::read(&file, &mut part).ok()? {
+        text.extend_from_slice(&part[..length]);
+    }
+    Some(text)
+}
+
 /// What `F_GETFL` says.
 pub(super) fn status_flags(descriptor: c_int) -> c_int {
     // SAFETY: this only reads.
@@ -100,10 +128,9 @@ pub(super) fn is_locked(descriptor: c_int) -> bool {
 
 /// A new description of the same file, which need not have a name any more.
 pub(super) fn open_again(descriptor: c_int, access: c_int) -> Option<c_int> {
-    let mut path = [0_u8; 32];
-    write!(&mut path[..], "/proc/self/fd/{descriptor}").ok()?;
-    // SAFETY: the path ends before the array's zeros do. Without `O_NONBLOCK` it would wait for a lease to end.
-    let opened = unsafe { libc::open(path.as_ptr().cast(), access | libc::O_CLOEXEC | libc::O_NONBLOCK) };
+    let path = ShortPath::new(format_args!("/proc/self/fd/{descriptor}"));
+    // SAFETY: it is a C string. Without `O_NONBLOCK` the call would wait for a lease to end.
+    let opened = unsafe { libc::open(path.as_ptr(), access | libc::O_CLOEXEC | libc::O_NONBLOCK) };
     (opened >= 0).then_some(opened)
 }
 
@@ -129,13 +156,7 @@ pub(super) fn is_local(descriptor: c_int) -> bool {
 
 /// The locks that belong to a description.
 pub(super) fn locks_of(description: c_int) -> Option<PageVec<flock>> {
-    let mut path = [0_u8; 40];
-    write!(&mut path[..], "/proc/self/fdinfo/{description}").ok()?;
-    let information = rustix::fs::open(CStr::from_bytes_until_nul(&path).ok()?, OFlags::CLOEXEC, Mode::empty()).ok()?;
-    let (mut text, mut part) = (PageVec::new(), [0_u8; 512]);
-    while let length @ 1.. = rustix::io::read(&information, &mut part).ok()? {
-        text.extend_from_slice(&part[..length]);
-    }
+    let text = read_all(&ShortPath::new(format_args!("/proc/self/fdinfo/{description}")))?;
     let mut locks = PageVec::new();
     locks.extend(str::from_utf8(&text).ok()?.lines().filter_map(parse_lock));
     Some(locks)

@@ -107,6 +107,10 @@ impl Holdings {
     /// Ends an image's locks on one file, or on all.
     pub fn release(&mut self, owner: u32, file: Option<FileId>, parking: &mut Parking) {
         self.forget_cancelled_waiters(parking);
+        // At the sweep none of its threads is waiting, however they have left.
+        while let Some(at) = self.waiters.iter().position(|waiter| waiter.holding.owner.id == owner && file.is_none()) {
+            self.remove_waiter(at, parking);
+        }
         let is_meant = |holding: &Holding| holding.owner.id == owner && file.is_none_or(|file| file == holding.file);
         while let Some(at) = self.all.iter().position(is_meant) {
             let holding = self.all.swap_remove(at);

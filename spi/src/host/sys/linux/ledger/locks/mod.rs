@@ -120,6 +120,13 @@ pub(crate) fn duplicate(original: c_int, lowest: c_int, closes_on_exec: bool) ->
     with_table(|_, parking| parking.duplicate(file, original, lowest, closes_on_exec))
 }
 
+/// Call it when a child has ended.
+pub(super) fn note_child_gone() {
+    if is_in_use() {
+        with_table(|_, parking| parking.unlock_orphans());
+    }
+}
+
 /// Ends all of an image's locks, and closes the parked descriptors that have become safe to close.
 pub(super) fn sweep(owner: u32) {
     if is_in_use() {

@@ -6,7 +6,7 @@ use libc::{F_UNLCK, F_WRLCK, O_ACCMODE, O_RDWR, pid_t};
 
 use super::file::{self, FileId, status_flags};
 use super::guard::{self, Closing};
-use super::sharing::{are_duplicates, has_live_duplicate, has_open};
+use super::sharing::{are_duplicates, has_inherited, has_live_duplicate, is_open_in_host};
 use crate::host::sys::linux::ledger::descriptors::{KEEPER, disown};
 use crate::host::sys::linux::signal_safe::PageVec;
 
@@ -28,7 +28,7 @@ struct Parked {
 enum Origin {
     /// It was opened to hold locks.
     Holding,
-    /// An image has closed it. That child of the image's had the file open then, perhaps by inheriting this.
+    /// An image has closed it. That child of the image's had inherited it.
     Image { heir: Option<pid_t> },
 }
 
@@ -36,7 +36,8 @@ impl Parked {
     /// Whether it would be the last of its description, if it were really closed.
     fn is_last(&self) -> bool {
         let Origin::Image { heir } = self.origin else { return false };
-        heir.is_none_or(|child| !has_open(child, self.file)) && !has_live_duplicate(self.descriptor, self.file)
+        heir.is_none_or(|child| !has_inherited(child, self.descriptor, self.file))
+            && !has_live_duplicate(self.descriptor, self.file)
     }
 
     /// Ends the locks that belong to its description.
@@ -75,7 +76,11 @@ impl Parking {
                 return;
             }
         }
-        let parked = self.add(file, descriptor, Origin::Image { heir: children.find(|&child| has_open(child, file)) });
+        let parked = self.add(
+            file,
+            descriptor,
+            Origin::Image { heir: children.find(|&child| has_inherited(child, descriptor, file)) },
+        );
         if parked.is_last() {
             parked.unlock();
         }
@@ -141,7 +146,11 @@ impl Parking {
             // SAFETY: it is given no descriptor.
             unsafe { self.try_to_close(file, None) };
         }
-        // The child that had one of these may have ended since.
+        self.unlock_orphans();
+    }
+
+    /// Ends the locks of each description whose heir has let go of it since.
+    pub fn unlock_orphans(&mut self) {
         let was_inherited = |parked: &&mut Parked| matches!(parked.origin, Origin::Image { heir: Some(_) });
         for parked in self.parked.iter_mut().filter(was_inherited).filter(|parked| parked.is_last()) {
             parked.unlock();
@@ -161,6 +170,11 @@ impl Parking {
         let all = given.into_iter().chain(parked);
         let Some(model) = all.clone().next() else { return true };
         let is_contested = self.contested.contains(&Some(file));
+        // A guard would be in the way of the locks that the host goes on taking.
+        if is_contested && (file::is_locked(model) || is_open_in_host(file, given)) {
+            self.note_contested(file);
+            return false;
+        }
         let may_write = is_contested || all.clone().any(|descriptor| file::allows(descriptor, F_WRLCK));
         // SAFETY: the caller's promise, and the others are parked.
         let close_all = || all.clone().for_each(|descriptor| unsafe { file::close(descriptor) });

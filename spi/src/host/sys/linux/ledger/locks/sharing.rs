@@ -1,27 +1,28 @@
 //! Who else has a descriptor's description, and so its position and its `flock`. A signal handler may ask.
 
 use std::ffi::{CStr, c_int};
-use std::io::Write;
 use std::mem::MaybeUninit;
 
 use libc::pid_t;
 use rustix::fd::{AsFd, AsRawFd};
 use rustix::fs::{Mode, OFlags, RawDir};
 
-use super::file::FileId;
-use crate::host::sys::linux::ledger::descriptors::KEEPER;
+use super::file::{FileId, ShortPath, read_all, status_flags};
+use crate::host::sys::linux::ledger::descriptors::{KEEPER, has_owner};
 
-/// Whether two descriptors of one regular file have one description. Not every kernel can be asked that outright.
+/// Whether two descriptors of one regular file have one description.
 pub(super) fn are_duplicates(one: c_int, other: c_int) -> bool {
+    follows(one, || status_flags(other))
+}
+
+/// Whether `other_flags` changes when this descriptor's flags do. Not every kernel can be asked about duplicates outright.
+fn follows<T: PartialEq>(descriptor: c_int, other_flags: impl Fn() -> T) -> bool {
+    let (flags, before) = (status_flags(descriptor), other_flags());
     // SAFETY: the flag is the description's, means nothing to a regular file, and is put back.
     unsafe {
-        let flags = libc::fcntl(one, libc::F_GETFL);
-        if libc::fcntl(other, libc::F_GETFL) != flags {
-            return false;
-        }
-        libc::fcntl(one, libc::F_SETFL, flags ^ libc::O_NONBLOCK);
-        let has_followed = libc::fcntl(other, libc::F_GETFL) != flags;
-        libc::fcntl(one, libc::F_SETFL, flags);
+        libc::fcntl(descriptor, libc::F_SETFL, flags ^ libc::O_NONBLOCK);
+        let has_followed = other_flags() != before;
+        libc::fcntl(descriptor, libc::F_SETFL, flags);
         has_followed
     }
 }
@@ -34,18 +35,29 @@ pub(super) fn has_live_duplicate(descriptor: c_int, file: FileId) -> bool {
             && !KEEPER.is_own(other)
             && are_duplicates(descriptor, other)
     };
-    any_descriptor(c"/proc/self/fd", |_, name| {
-        name.to_str().ok().and_then(|name| name.parse().ok()).is_some_and(is_one)
-    })
-    .unwrap_or(true)
+    any_own_descriptor(is_one).unwrap_or(true)
 }
 
-/// Whether a process has the file open. One that has ended, or has changed its user, is taken not to.
-pub(super) fn has_open(process: pid_t, file: FileId) -> bool {
-    let mut path = [0_u8; 32];
-    _ = write!(&mut path[..], "/proc/{process}/fd");
-    let folder = CStr::from_bytes_until_nul(&path).unwrap_or_default();
-    any_descriptor(folder, |folder, name| FileId::at(folder, name, 0) == Some(file)).unwrap_or(false)
+/// Whether the host is known to have the file open, by another descriptor than `except`.
+pub(super) fn is_open_in_host(file: FileId, except: Option<c_int>) -> bool {
+    any_own_descriptor(|other| Some(other) != except && !has_owner(other) && FileId::of(other) == Some(file))
+        == Some(true)
+}
+
+fn any_own_descriptor(test: impl Fn(c_int) -> bool) -> Option<bool> {
+    any_descriptor(c"/proc/self/fd", |_, name| name.to_str().ok().and_then(|name| name.parse().ok()).is_some_and(&test))
+}
+
+/// Whether a child has a duplicate of this descriptor. One that has ended, or has changed its user, is taken not to.
+pub(super) fn has_inherited(child: pid_t, descriptor: c_int, file: FileId) -> bool {
+    let flags_of = |name: &CStr| {
+        let text = read_all(&ShortPath::new(format_args!("/proc/{child}/fdinfo/{}", name.to_str().ok()?)))?;
+        let flags = str::from_utf8(&text).ok()?.lines().find_map(|line| line.strip_prefix("flags:"))?;
+        u32::from_str_radix(flags.trim(), 8).ok()
+    };
+    let is_duplicate =
+        |folder, name: &CStr| FileId::at(folder, name, 0) == Some(file) && follows(descriptor, || flags_of(name));
+    any_descriptor(&ShortPath::new(format_args!("/proc/{child}/fd")), is_duplicate).unwrap_or(false)
 }
 
 /// `test` is given the open folder, and the name of each entry.
