@@ -20,6 +20,7 @@ pub struct Config {
     /// Starts the new version of a cached or parent loader before an idle old one is released, and not after.
     ///
     /// It is for a connector that ends pinned with something that its next version needs, such as a lock.
+    /// The old version then serves on, where otherwise neither would load.
     pub overlap_upgrades: bool,
 }
 

@@ -185,6 +185,7 @@ impl Service {
             Some(Found::Absent(reservation)) => {
                 let Some((files, old)) = reservation.former_files() else { return Ok(None) };
                 let (lease, parents) = self.reload(route, files, &old, descendants).map_err(|error| {
+                    reservation.forget_refusal();
                     let roots =
                         old.status().roots.into_iter().map(|root| format!("\n  its last loader is pinned: {root}"));
                     Error::Stranded { new: cause.to_string(), old: error.to_string() + &roots.collect::<String>() }

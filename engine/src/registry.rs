@@ -172,8 +172,9 @@ impl Registry {
         let mut state = self.loaded.wait_while(self.lock(), Duration::MAX, is_being_replaced);
         let key = state.routes.get(route)?.clone();
         let entry = state.entries.get_mut(&key)?;
+        let lease = entry.lease();
         if !entry.has_made_way {
-            return entry.lease().map(Found::Older);
+            return lease.map(Found::Older);
         }
         if state.loading.contains_key(&key) {
             return None;
@@ -228,8 +229,11 @@ impl Registry {
     }
 
     pub fn evict_idle(&self, idle: Duration) -> Vec<Lease> {
-        self.lock().extract(|_, entry| {
-            if !entry.is_shared() || entry.loader.lease_count() > 1 {
+        let mut state = self.lock();
+        let is_loading = !state.loading.is_empty();
+        state.extract(|_, entry| {
+            // One that has made way is the fallback of a load that is under way.
+            if !entry.is_shared() || entry.loader.lease_count() > 1 || (entry.has_made_way && is_loading) {
                 entry.last_used = Instant::now();
                 return false;
             }
@@ -309,11 +313,11 @@ impl Entry {
 
     #[track_caller]
     fn lease(&mut self) -> Option<Lease> {
+        self.last_used = Instant::now();
         // Its lease may not have ended yet, while its children are released.
         if self.has_made_way {
             return None;
         }
-        self.last_used = Instant::now();
         self.loader.lease()
     }
 }
@@ -341,6 +345,11 @@ impl Reservation<'_> {
             state.extract(|key, _| *key == self.key);
         }
         former
+    }
+
+    /// Neither version loads, so the new one may not be at fault. The next job tries that first.
+    pub fn forget_refusal(&self) {
+        self.registry.lock().entries.get_mut(&self.key).into_iter().for_each(|entry| entry.refused = None);
     }
 
     /// Puts a new loader of those files in its place.

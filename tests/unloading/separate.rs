@@ -189,6 +189,13 @@ isolated! {
         assert_eq!(SEPARATE.compare(script), "0 0 0 0 0 0 0 -11 0 0 0");
     }
 
+    fn a_close_breaks_no_lease_and_leaves_no_writer_behind() {
+        // Only a file that nobody has open for writing gives a lease for reading.
+        let script = "a open 0 0 2, h writers, a own_lock 0 1, a close 0, h writers
+                      h open 0 0 0, h lease 0 0, a open 0 0 0, a lock 0 0, a close 0, h lease 0 2, h close 0";
+        assert_eq!(SEPARATE.compare(script), "0 -11 0 0 0 0 0 0 0 0 0 0");
+    }
+
     fn a_job_that_only_reads_a_file_never_drops_a_lock_that_the_host_is_just_taking() {
         static IS_OVER: AtomicBool = AtomicBool::new(false);
         for kind in ["1", "0"] {

@@ -72,7 +72,7 @@ isolated! {
     }
 
     fn a_handler_that_jumps_out_is_not_running_any_more() {
-        assert_unloaded(&after(&engine(), &unseen(), &["jump", "jump_within", "jump_from_another_stack", "jump"]));
+        assert_unloaded(&after(&engine(), &unseen(), &["jump", "jump_within", "jump_from_another_stack", "jump_out_of_two", "jump"]));
     }
 
     fn what_stays_changed_for_the_process_or_a_thread_of_the_hosts_is_an_effect() {

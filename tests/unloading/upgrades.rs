@@ -121,7 +121,8 @@ isolated! {
             assert_contains(engine.acquire("job", [&path]).unwrap_err(), &["does not load again", "is pinned", "is still running"]);
         }
         unmoor_fixtures::open_latch();
-        eventually(|| engine.acquire("job", [&path]).is_ok());
+        eventually(|| footprint().images == 0);
+        assert_eq!((engine.acquire("job", [&path]).is_ok(), engine.counters().fallbacks), (true, 0));
     }
 
     fn with_overlapping_upgrades_the_old_loader_serves_on_until_the_new_one_has_started() {

@@ -11,7 +11,9 @@ use std::time::{Duration, Instant};
 use std::{env, fs, process, thread};
 
 use serde::{Deserialize, Serialize};
-use unmoor_spi::host::{DanglingPointer, Quarantine, Remains, fork_and_wait, free_thread_keys, trim_heap};
+use unmoor_spi::host::{
+    DanglingPointer, Quarantine, Remains, fork_and_wait, free_thread_keys, has_go_runtime, trim_heap,
+};
 
 use super::caller::{Caller, Work};
 use super::growth::{Sample, is_sampled, warm_up};
@@ -80,7 +82,7 @@ struct Run {
     worker: Caller,
     live: VecDeque<Job>,
     gone: VecDeque<(Remains, Option<Quarantine>)>,
-    /// Whether the connector uses a shared library, which stays loaded between the cycles.
+    /// Whether the connector vouches for a library, which stays loaded between the cycles.
     has_lasting_code: bool,
     /// Whether the verdict is settled, so that further cycles would add nothing.
     is_over: bool,
@@ -175,7 +177,7 @@ impl Run {
             Err(error) => return self.settle(Event::NotLoaded(error.to_string())),
         };
         for connector in lease.connectors().into_iter().filter(|_| cycle == 1) {
-            self.has_lasting_code |= connector.libraries.iter().any(|library| !library.private);
+            self.has_lasting_code |= !connector.manifest.vouched.is_empty();
             if connector.exercises == 0 && self.work.is_none() {
                 self.tell(Event::Lapse("it has no `exercise!`, so it was only loaded and released".to_owned()))?;
             }
@@ -266,7 +268,7 @@ impl Run {
         let has_lasting_code = self.has_lasting_code || footprint.images > 0;
         self.engine.host().set_max_kept_bytes(u64::MAX);
         self.gone.iter_mut().for_each(|(remains, quarantine)| *quarantine = Some(remains.quarantine()));
-        self.tell(Event::Sampled(Sample { cycle, footprint, free_keys, has_lasting_code }))
+        self.tell(Event::Sampled(Sample { cycle, footprint, free_keys, has_lasting_code, has_go: has_go_runtime() }))
     }
 
     fn settle(&mut self, event: Event) -> io::Result<()> {

@@ -22,8 +22,9 @@ pub(super) struct Sample {
     pub cycle: u64,
     pub footprint: Footprint,
     pub free_keys: u64,
-    /// Whether a parent or a shared library is loaded, which may keep a pool of threads.
+    /// Whether a parent or a shared library is loaded, which may keep a pool of threads or connections.
     pub has_lasting_code: bool,
+    pub has_go: bool,
 }
 
 const WINDOWS: u64 = 8;
@@ -56,9 +57,11 @@ pub(super) fn leaks(samples: &[Sample]) -> Vec<Leak> {
 
     // These rise in steps as glibc adds an arena or caches a stack. A leak shows in most windows,
     // and adds up to more than such noise.
+    // Go's runtime goes on touching new pages of its own for thousands of cycles, about half a megabyte in all.
+    let resident_noise = if last.has_go { 2048.0 } else { 192.0 } * 1024.0;
     let measured: [(_, Read, f64); 3] = [
         ("mappings", |sample| sample.footprint.mappings as f64, 16.0),
-        ("resident bytes", |sample| sample.footprint.resident_bytes as f64, 192.0 * 1024.0),
+        ("resident bytes", |sample| sample.footprint.resident_bytes as f64, resident_noise),
         ("virtual bytes", |sample| sample.footprint.virtual_bytes as f64, 1024.0 * 1024.0),
     ];
     let measured = measured.into_iter().filter(|_| can_judge_memory(samples)).filter_map(|(name, read, noise)| {
@@ -68,17 +71,22 @@ pub(super) fn leaks(samples: &[Sample]) -> Vec<Leak> {
         let median = rates[(rates.len() - 1) / 2];
         (median * cycles > noise).then(|| leak(name, median))
     });
-    let is_pool = |leak: &Leak| leak.resource == "threads" && pool_growth(samples).is_some();
+    let is_pool = |leak: &Leak| pools(samples).iter().any(|&(resource, _)| resource == leak.resource);
     counted.filter(|leak| leak.per_cycle > 0.0 && !is_pool(leak)).chain(measured).collect()
 }
 
-/// The threads that were added, if they look like a pool's that is still filling: few, and in few windows.
-pub(super) fn pool_growth(samples: &[Sample]) -> Option<u64> {
+/// The resources that have risen as a pool's do while it fills, and by how much: little, and in few windows.
+pub(super) fn pools(samples: &[Sample]) -> Vec<(&'static str, u64)> {
     const FEW: u64 = 8;
-    let (first, last) = (samples.first()?, samples.last()?);
-    let added = last.footprint.threads.saturating_sub(first.footprint.threads);
-    let rises = samples.array_windows().filter(|[a, b]| b.footprint.threads > a.footprint.threads).count();
-    (last.has_lasting_code && (1..=FEW).contains(&added) && rises * 2 < samples.len()).then_some(added)
+    let [first, .., last] = samples else { return Vec::new() };
+    let growth = |resource, read: fn(&Footprint) -> u64| {
+        let added = read(&last.footprint).saturating_sub(read(&first.footprint));
+        let rises = samples.array_windows().filter(|[a, b]| read(&b.footprint) > read(&a.footprint)).count();
+        (last.has_lasting_code && (1..=FEW).contains(&added) && rises * 2 < samples.len()).then_some((resource, added))
+    };
+    let threads = growth("threads", |footprint| footprint.threads);
+    let descriptors = growth("descriptors", |footprint| footprint.descriptors);
+    threads.into_iter().chain(descriptors).collect()
 }
 
 /// A run with too few windows is all warm-up.
@@ -103,6 +111,7 @@ mod tests {
             footprint: Footprint { resident_bytes: bytes(cycle), ..Footprint::default() },
             free_keys: 9,
             has_lasting_code: false,
+            has_go: false,
         };
         leaks(&(1..=1100).filter(|&cycle| is_sampled(cycle, 1100, 110)).map(sample).collect::<Vec<_>>())
     }
@@ -110,7 +119,7 @@ mod tests {
     fn leaks_threads(has_lasting_code: bool, threads: impl Fn(u64) -> u64) -> bool {
         let sample = |cycle| {
             let footprint = Footprint { threads: threads(cycle), ..Footprint::default() };
-            Sample { cycle, footprint, free_keys: 9, has_lasting_code }
+            Sample { cycle, footprint, free_keys: 9, has_lasting_code, has_go: false }
         };
         !leaks(&(1..=1100).filter(|&cycle| is_sampled(cycle, 1100, 110)).map(sample).collect::<Vec<_>>()).is_empty()
     }

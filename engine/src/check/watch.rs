@@ -139,10 +139,12 @@ impl Account {
             Some(_) => None,
         };
         findings.leaks = growth::leaks(&samples);
-        if let Some(added) = growth::pool_growth(&samples) {
+        for (resource, added) in growth::pools(&samples) {
             warn(
                 &mut findings,
-                format!("the threads of a parent or a shared library rose by {added}, as a pool's do while it fills"),
+                format!(
+                    "the {resource} of a parent or a shared library rose by {added}, as a pool's do while it fills"
+                ),
             );
         }
         if is_finished && findings.cycles == check.cycles && !growth::can_judge_memory(&samples) {

@@ -42,4 +42,4 @@ pub use base::{
 pub use files::{KeptFile, Revision, Trusted};
 pub(crate) use instance::{Arguments, HANDLES};
 #[doc(hidden)]
-pub use sys::{AllocationTracer, Quarantine, Remains, fork_and_wait, free_thread_keys, trim_heap};
+pub use sys::{AllocationTracer, Quarantine, Remains, fork_and_wait, free_thread_keys, has_go_runtime, trim_heap};

@@ -25,7 +25,7 @@ pub const FIELDS: usize = usize::MAX;
 pub const NO_OTHER: usize = usize::MAX - 1;
 
 const AMBIGUOUS: &str = "the callee has run, but its changes to a `&mut` argument were not taken, since it lacks a field \
-                         or variant of several values there, and may have moved them: rebuild it, or pass one at a time";
+                         or variant of values there that it may have moved or added: rebuild it, or pass one at a time";
 
 /// A tree of pairs with an `Option` for each addition that this side knows.
 ///

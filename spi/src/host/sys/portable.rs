@@ -45,6 +45,11 @@ pub(crate) fn is_thread_ending() -> bool {
 
 pub(crate) fn prepare_process() {}
 
+/// Nothing unloads here, so no check gets far enough to ask.
+pub fn has_go_runtime() -> bool {
+    false
+}
+
 pub(crate) fn dedicate_thread() {}
 
 /// Here it may wait, on a thread that can be left behind.
@@ -131,7 +136,7 @@ impl PrivateCopy {
         static MADE: Mutex<u64> = Mutex::new(0);
         let mut made = MADE.locked();
         *made += 1;
-        let prefix = format!("unmoor-{}-{made}-", manifest.name);
+        let prefix = format!("unmoor-{}-{}-", manifest.name, *made);
         drop(made);
         let mut copy = tempfile::Builder::new().prefix(&prefix).suffix(std::env::consts::DLL_SUFFIX).tempfile()?;
         file.rewind()?;

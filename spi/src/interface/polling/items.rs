@@ -102,7 +102,7 @@ unsafe impl<T: Value> Value for Items<T> {
 
     const MAY_BE_TASK: bool = true;
 
-    fn ending_with(self, companion: Box<dyn Companion>) -> Self {
+    fn ending_with(mut self, companion: Box<dyn Companion>) -> Self {
         /// Fields drop in order, so the stream goes before its companion.
         struct Both(#[allow(dead_code, reason = "it is held")] Handle<dyn OwnsTask>, Box<dyn Companion>);
         impl Companion for Both {
@@ -112,7 +112,10 @@ unsafe impl<T: Value> Value for Items<T> {
         }
         extern "C" fn leave_to_its_handle(_: *mut c_void) {}
 
-        let Some((owner, task)) = self.0.live else { return self };
+        // Another side's stream keeps nothing here, and only its own handle says whether it has been revoked.
+        let Some((owner, task)) = self.0.live.take_if(|(owner, _)| Handle::owner(owner) == crate::loader()) else {
+            return self;
+        };
         let task = accompanied(RawTask { free: leave_to_its_handle, ..task }, Box::new(Both(owner, companion)));
         // SAFETY: it gives the items of the task within, whose handle it keeps. The new handle frees it.
         unsafe { Self::of(Some((Handle::new(Owner(task)), task))) }

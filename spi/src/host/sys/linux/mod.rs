@@ -46,7 +46,7 @@ pub(crate) use hosting::{is_within_an_image, prepare_process};
 pub(crate) use image::{Closed, Image, Meter, freeze_threads, rename_replaced_images};
 pub(crate) use impatience::unless_it_waits;
 pub(crate) use limits::{are_descriptors_short, check_room};
-pub use remains::{Quarantine, Remains, fork_and_wait, trim_heap};
+pub use remains::{Quarantine, Remains, fork_and_wait, has_go_runtime, trim_heap};
 pub(crate) use thread_end::{dedicate_thread, is_thread_ending};
 pub use thread_keys::free_thread_keys;
 

@@ -91,6 +91,17 @@ pub fn trim_heap() {
     unsafe { libc::malloc_trim(0) };
 }
 
+/// Whether a shared library with Go's runtime is loaded.
+pub fn has_go_runtime() -> bool {
+    let mut files = Vec::new();
+    objects::find_map::<()>(|object| {
+        files.push(object.path().to_owned());
+        None
+    });
+    let has_it = |handle| libraries::look_up(handle, c"_cgo_topofstack");
+    files.iter().any(|file| libraries::with_handle(file, has_it).flatten().is_some())
+}
+
 /// Forks a child that only runs the fork handlers, and waits for it.
 pub fn fork_and_wait() -> io::Result<std::process::ExitStatus> {
     let mut status = 0;

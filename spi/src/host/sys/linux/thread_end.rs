@@ -30,12 +30,14 @@ impl Repair for Taken {
 /// What the ledger runs at a thread's end.
 static DESTRUCTORS: OnceLock<fn()> = OnceLock::new();
 
+type Work = Box<dyn FnOnce()>;
+
 thread_local! {
     static SLOT: Cell<usize> = const { Cell::new(UNASKED) };
     static IS_ENDING: Cell<bool> = const { Cell::new(false) };
     static IS_DEDICATED: Cell<bool> = const { Cell::new(false) };
     /// Without a destructor, since those have run when it is needed.
-    static LAST_WORK: ManuallyDrop<Cell<Option<Box<dyn FnOnce()>>>> = const { ManuallyDrop::new(Cell::new(None)) };
+    static LAST_WORK: ManuallyDrop<Cell<Option<Work>>> = const { ManuallyDrop::new(Cell::new(None)) };
 }
 
 /// Whether this thread is running images' destructors, which it does after its own thread-locals have gone.
@@ -74,7 +76,7 @@ pub(crate) fn dedicate_thread() {
 }
 
 /// Has a dedicated thread do this after the destructors.
-pub(super) fn do_last(work: Box<dyn FnOnce()>) {
+pub(super) fn do_last(work: Work) {
     LAST_WORK.with(|last| last.set(Some(work)));
 }
 

@@ -13,6 +13,9 @@ use super::thread_state::stack;
 /// From here on, dropping pages is cheaper than writing to them, and some may never have been touched.
 const LARGE: usize = 1 << 20;
 
+/// The main thread's stack may have no limit, and other mappings then lie within what glibc gives as its extent.
+const DEEPEST: usize = 8 << 20;
+
 const FRAME: usize = 2048;
 
 /// For a signal's handler, and for what `wipe_frames` needs beside its array.
@@ -35,7 +38,7 @@ pub(super) unsafe fn wipe(block: Range<usize>) {
     }
 }
 
-/// Wipes the dead frames below the caller's, as deep as glibc keeps them when a thread ends.
+/// Wipes the dead frames below the caller's. The nearest are overwritten, and the pages of the others dropped.
 #[inline(always)]
 pub(super) fn wipe_own_stack() {
     thread_local! {
@@ -47,8 +50,11 @@ pub(super) fn wipe_own_stack() {
     let kept_by_glibc = libc::PTHREAD_STACK_MIN + 2 * page_size();
     let end = here.saturating_sub(kept_by_glibc).max(stack.start + SPARE_STACK);
     // A coroutine has a stack of its own, whose size nobody here knows.
-    if stack.contains(&here) && end < here {
+    if stack.contains(&here) && end + 2 * page_size() < here {
         wipe_frames(end);
+        let deeper = whole_pages(&(here.saturating_sub(DEEPEST).max(stack.start)..end));
+        // SAFETY: they are this thread's, and hold no live frame. A signal's handler has returned by the time of the call.
+        unsafe { libc::madvise(pointer(deeper.start), deeper.len(), libc::MADV_DONTNEED) };
     }
 }
 

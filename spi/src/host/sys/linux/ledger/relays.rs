@@ -114,46 +114,57 @@ unsafe fn run(relay: Relay, info: *mut c_void, context: *mut c_void) {
 }
 
 thread_local! {
-    /// The relay of this thread's innermost handler, unless [`note_jump`] has stopped counting that.
-    static INNERMOST: Cell<Option<&'static State>> = const { Cell::new(None) };
+    /// The relays whose handlers this thread is counted in. [`note_jump`] takes some out early.
+    static COUNTED: [Cell<Option<&'static State>>; 8] = const { [const { Cell::new(None) }; 8] };
 }
 
 /// Counts a handler as running until it returns or unwinds. A `longjmp` skips its drop, which then has nothing left to do.
 struct Running {
     state: &'static State,
-    outer: Option<&'static State>,
+    /// In `COUNTED`, unless that is full.
+    place: Option<usize>,
 }
 
 impl Running {
     fn start(state: &'static State) -> Self {
         state.running.fetch_add(1, SeqCst);
-        Self { state, outer: INNERMOST.replace(Some(state)) }
+        let take_place = |counted: &[Cell<Option<_>>; 8]| {
+            counted.iter().position(|place| place.get().is_none()).inspect(|&at| counted[at].set(Some(state)))
+        };
+        Self { state, place: COUNTED.with(take_place) }
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if INNERMOST.replace(self.outer).is_some() {
+        if self.place.is_none_or(|at| COUNTED.with(|counted| counted[at].take()).is_some()) {
             self.state.running.fetch_sub(1, SeqCst);
         }
     }
 }
 
-/// Call it before an image's `longjmp`, which may leave one of its handlers for good.
+/// Call it before an image's `longjmp`, which may leave its handlers for good.
 ///
-/// A jump out needs a frame of the image's beneath the handler. That frame keeps the image mapped by itself, so the
-/// handler need not be counted any more, wherever the jump lands. Returns whether there is such a frame.
+/// A jump out needs a frame of the image's beneath them. That frame keeps the image mapped by itself, so they need
+/// not be counted any more, wherever the jump lands. Returns whether there is such a frame.
 pub(crate) fn note_jump(owner: u32, is_in_image: impl Fn(usize) -> bool) -> bool {
-    let Some(state) = INNERMOST.get().filter(|state| state.owner.load(SeqCst) == owner) else { return false };
-    let (mut is_beneath, mut has_frame_beneath) = (false, false);
+    let is_its = |place: &&Cell<Option<&State>>| place.get().is_some_and(|state| state.owner.load(SeqCst) == owner);
+    if COUNTED.with(|counted| counted.iter().find(is_its).is_none()) {
+        return false;
+    }
+    let (mut has_handler, mut has_frame_beneath) = (false, false);
     stack::walk(|address, _, was_interrupted| {
-        is_beneath |= was_interrupted;
-        has_frame_beneath = is_beneath && is_in_image(address);
-        !has_frame_beneath
+        has_handler |= was_interrupted;
+        // Only what is beneath the outermost handler counts.
+        has_frame_beneath = has_handler && (is_in_image(address) || has_frame_beneath && !was_interrupted);
+        true
     });
     if has_frame_beneath {
-        INNERMOST.set(None);
-        state.running.fetch_sub(1, SeqCst);
+        COUNTED.with(|counted| {
+            for state in counted.iter().filter(is_its).filter_map(Cell::take) {
+                state.running.fetch_sub(1, SeqCst);
+            }
+        });
     }
     has_frame_beneath
 }

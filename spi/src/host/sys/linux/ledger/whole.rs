@@ -134,9 +134,9 @@ impl Ledger {
     /// # Safety
     ///
     /// The image gives it up.
-    pub unsafe fn close_locked(&self, descriptor: c_int) {
+    pub unsafe fn close_locked(&self, descriptor: c_int) -> std::io::Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { locks::close(self.descriptors.id, descriptor, self.children.ids()) };
+        unsafe { locks::close(self.descriptors.id, descriptor, self.children.ids()) }
     }
 
     /// Does now what a wrapper could not do for the first time within a signal handler.

@@ -253,8 +253,7 @@ unsafe extern "C-unwind" fn close<const IS_CANCELLABLE: bool>(call: Call, descri
 pub(super) unsafe fn give_up(call: Call, descriptor: c_int, close: impl FnOnce() -> c_int) -> c_int {
     if call.is_lock_at_stake(descriptor) {
         // SAFETY: the caller's promise.
-        call.note(|ledger| unsafe { ledger.close_locked(descriptor) });
-        return 0;
+        return super::locks::status(call.note(|ledger| unsafe { ledger.close_locked(descriptor) }).unwrap_or(Ok(())));
     }
     // Before the call, since the number is free for another thread as soon as it returns.
     keeping_errno(|| disown(descriptor));

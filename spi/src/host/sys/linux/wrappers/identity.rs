@@ -64,32 +64,28 @@ unsafe extern "C" fn schedule(call: Call, id: Word, b: Word, c: Word) -> c_int {
     int(unsafe { call.forward([if is_itself { 0 } else { id }, b, c]) })
 }
 
-/// The kernel refuses credentials that have another id than the process's.
+/// The kernel refuses credentials that have another id than the process's, so those are sent from a copy.
 unsafe extern "C-unwind" fn send(call: Call, socket: Word, message: Word, flags: Word) -> isize {
-    // SAFETY: these are the image's arguments. It has written its id there, so that place is writable.
+    /// Credentials, and as many descriptors as one message can have.
+    const ROOM: usize = 144;
+    // SAFETY: these are the image's arguments. The copy has the same control messages, in memory that is aligned alike.
     unsafe {
-        let place = claimed_id(pointer(message));
-        let claimed = place.map(|place| (place, place.read_unaligned()));
-        let replaced = claimed.filter(|&(_, id)| int(call.kernels_id(id as Word)) != id);
-        replaced.inspect(|&(place, id)| place.write_unaligned(int(call.kernels_id(id as Word))));
-        let length = call.forward([socket, message, flags]).cast_signed();
-        replaced.inspect(|&(place, id)| place.write_unaligned(id));
-        length
-    }
-}
-
-/// Where a message's credentials have their process id.
-///
-/// # Safety
-///
-/// It is null or a valid message.
-unsafe fn claimed_id(message: *const libc::msghdr) -> Option<*mut pid_t> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let first = libc::CMSG_FIRSTHDR(message.as_ref()?).as_ref();
-        let mut headers = std::iter::successors(first, |&header| libc::CMSG_NXTHDR(message, header).as_ref());
-        let header = headers
-            .find(|header| (header.cmsg_level, header.cmsg_type) == (libc::SOL_SOCKET, libc::SCM_CREDENTIALS))?;
-        Some(pointer(libc::CMSG_DATA(header).addr()))
+        let given = pointer::<libc::msghdr>(message).as_ref();
+        let Some(given) = given.filter(|given| (1..=ROOM * size_of::<Word>()).contains(&given.msg_controllen)) else {
+            return call.forward([socket, message, flags]).cast_signed();
+        };
+        let mut control = [0 as Word; ROOM];
+        let copy = libc::msghdr { msg_control: control.as_mut_ptr().cast(), ..*given };
+        copy.msg_control.copy_from_nonoverlapping(given.msg_control, given.msg_controllen);
+        let mut header = libc::CMSG_FIRSTHDR(&copy);
+        while !header.is_null() {
+            let is_whole = (*header).cmsg_len == libc::CMSG_LEN(size_of::<libc::ucred>() as u32) as usize;
+            if is_whole && ((*header).cmsg_level, (*header).cmsg_type) == (libc::SOL_SOCKET, libc::SCM_CREDENTIALS) {
+                let id = libc::CMSG_DATA(header).cast::<pid_t>();
+                *id = int(call.kernels_id(*id as Word));
+            }
+            header = libc::CMSG_NXTHDR(&copy, header);
+        }
+        call.forward([socket, (&raw const copy).expose_provenance(), flags]).cast_signed()
     }
 }

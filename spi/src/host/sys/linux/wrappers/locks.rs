@@ -25,7 +25,7 @@ fn owner(call: Call) -> Option<Owner> {
     call.note(Ledger::lock_owner).flatten()
 }
 
-fn status(result: io::Result<()>) -> c_int {
+pub(super) fn status(result: io::Result<()>) -> c_int {
     result.map_or_else(|error| (set_errno(error.raw_os_error().unwrap_or(libc::ENOLCK)), -1).1, |()| 0)
 }
 

@@ -146,12 +146,12 @@ unsafe extern "C-unwind" fn close_file(call: Call, stream: Word) -> c_int {
         let error = errno();
         streams::wipe_buffer(pointer(stream));
         let closed = if call.is_lock_at_stake(descriptor) && streams::disconnect_file(pointer(stream), descriptor) {
-            call.note(|ledger| {
+            let closed = call.note(|ledger| {
                 ledger.streams.0.locked().remove(&stream);
-                ledger.close_locked(descriptor);
+                ledger.close_locked(descriptor)
             });
             keeping_errno(|| close(call, stream));
-            0
+            super::locks::status(closed.unwrap_or(Ok(())))
         } else {
             close(call, stream)
         };

@@ -42,8 +42,8 @@ unsafe extern "C-unwind" fn system_call(
         make()
     };
     match newer_system_call(number) {
-        // SAFETY: these are the image's arguments.
         _ if number == SYS_openat => {
+            // SAFETY: these are the image's arguments.
             own(unsafe { call.reopen_parked(int(a), b, int(c)) }.map_or_else(make, |parked| parked as Word))
         }
         SYS_openat

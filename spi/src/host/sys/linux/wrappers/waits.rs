@@ -48,8 +48,8 @@ unsafe extern "C-unwind" fn wait3(call: Call, status: Word, options: c_int, usag
 }
 
 unsafe extern "C-unwind" fn wait4(call: Call, id: pid_t, status: Word, options: c_int, usage: Word) -> pid_t {
-    // SAFETY: these are the image's arguments.
     wait_by_id(call, id, options, |id, options| {
+        // SAFETY: these are the image's arguments.
         int(unsafe { call.forward([id as Word, status, options as Word, usage]) })
     })
 }

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_int, c_short};
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
+use std::os::fd::{FromRawFd, OwnedFd};
 
 use libc::{F_RDLCK, F_UNLCK, F_WRLCK, flock};
 use rustix::fs::{Mode, OFlags};
@@ -121,16 +122,41 @@ pub(super) fn conflict(description: c_int, mut lock: flock) -> io::Result<Option
     Ok((c_int::from(lock.l_type) != F_UNLCK).then_some(lock))
 }
 
-/// Whether anybody has a lock on its file, other than through this very description.
-pub(super) fn is_locked(descriptor: c_int) -> bool {
-    matches!(conflict(descriptor, whole_file(F_WRLCK)), Ok(Some(_)))
+/// A lock that anybody has on its file, other than through this very description.
+pub(super) fn any_lock(descriptor: c_int) -> Option<flock> {
+    conflict(descriptor, whole_file(F_WRLCK)).ok().flatten()
+}
+
+/// Keeps a file that has no name from being freed, which can take a second. Dropping the result ends no lock.
+pub(super) fn keep_if_deleted(descriptor: c_int) -> Option<OwnedFd> {
+    let mut status = MaybeUninit::uninit();
+    // SAFETY: the call fills in `status` when it succeeds, and the new descriptor is nobody else's.
+    unsafe {
+        let is_deleted = libc::fstat(descriptor, status.as_mut_ptr()) == 0 && status.assume_init().st_nlink == 0;
+        is_deleted.then(|| open_again(descriptor, libc::O_PATH)).flatten().map(|path| OwnedFd::from_raw_fd(path))
+    }
+}
+
+/// Gives the error that `close` would. A network file system writes then, and may only then find its disk full.
+pub(super) fn flush_if_remote(descriptor: c_int) -> io::Result<()> {
+    // SAFETY: it takes no pointer.
+    let has_failed =
+        allows(descriptor, F_WRLCK) && !is_local(descriptor) && unsafe { libc::fdatasync(descriptor) } != 0;
+    let error = has_failed.then(io::Error::last_os_error).filter(|error| error.raw_os_error() != Some(libc::EINVAL));
+    error.map_or(Ok(()), Err)
 }
 
 /// A new description of the same file, which need not have a name any more.
 pub(super) fn open_again(descriptor: c_int, access: c_int) -> Option<c_int> {
     let path = ShortPath::new(format_args!("/proc/self/fd/{descriptor}"));
-    // SAFETY: it is a C string. Without `O_NONBLOCK` the call would wait for a lease to end.
-    let opened = unsafe { libc::open(path.as_ptr(), access | libc::O_CLOEXEC | libc::O_NONBLOCK) };
+    // SAFETY: the first call only asks, and the path is a C string.
+    let opened = unsafe {
+        // That would break the lease, with a signal that ends the process.
+        if [F_RDLCK, F_WRLCK].contains(&libc::fcntl(descriptor, libc::F_GETLEASE)) {
+            return None;
+        }
+        libc::open(path.as_ptr(), access | libc::O_CLOEXEC | libc::O_NONBLOCK)
+    };
     (opened >= 0).then_some(opened)
 }
 

@@ -13,25 +13,23 @@ use crate::fork::generation::without_forks;
 
 pub(super) enum Closing {
     Done,
-    /// Somebody has a lock. If the guard has been opened by then, it cannot be closed either.
-    Locked(Option<c_int>),
+    /// Somebody has a lock, so this descriptor of the guard cannot be closed either.
+    Locked(c_int),
     /// Another thread is forking.
     Untried,
 }
 
-/// Calls `close_all` if nobody has a lock on the file that `model` has open.
+/// Calls `close_all` if still nobody has a lock on the file that `model` has open. The caller has just found none.
 ///
-/// A guard that may not write keeps out only writers. One that may wakes whoever watches the file.
+/// A guard that may not write keeps out only writers. One that may would wake whoever watches the file, and
+/// have an overlay copy it.
 pub(super) fn closing(model: c_int, may_write: bool, close_all: impl FnOnce()) -> Closing {
-    if file::is_locked(model) {
-        return Closing::Locked(None);
-    }
     let guarded = || {
         let writable = may_write.then(|| file::open_again(model, O_RDWR)).flatten();
         let kind = if writable.is_some() { F_WRLCK } else { F_RDLCK };
-        // If the file cannot be opened any more, the look above has to do.
+        // If the file cannot be opened any more, the caller's look has to do.
         let guard = writable.or_else(|| file::open_again(model, O_RDONLY));
-        if guard.is_some_and(|guard| !shuts_others_out(guard, kind)) {
+        if let Some(guard) = guard.filter(|&guard| !shuts_others_out(guard, kind)) {
             return Closing::Locked(guard);
         }
         close_all();
@@ -46,7 +44,7 @@ fn shuts_others_out(guard: c_int, kind: c_int) -> bool {
     // A file system that has no locks has given the host none either.
     let is_refused =
         file::set(guard, &file::whole_file(kind)).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
-    let has_readers = || kind == F_RDLCK && file::is_locked(guard);
+    let has_readers = || kind == F_RDLCK && file::any_lock(guard).is_some();
     if is_refused || has_readers() {
         _ = file::set(guard, &file::whole_file(F_UNLCK));
         return false;

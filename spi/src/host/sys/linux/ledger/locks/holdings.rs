@@ -205,7 +205,6 @@ impl Holdings {
 impl Holding {
     fn new(owner: Owner, request: &Request, parking: &mut Parking) -> Option<Self> {
         let file = request.file;
-        parking.note_contested(file);
         // Opening it to write would wake whoever watches it, and keep it from being run.
         let access = if file::allows(request.descriptor, F_WRLCK) { O_RDWR } else { O_RDONLY };
         if let Some(description) = parking.borrow(file, request.descriptor, access) {

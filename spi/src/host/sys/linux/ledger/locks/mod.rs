@@ -61,7 +61,7 @@ pub(crate) fn is_in_use() -> bool {
 
 /// Whether an image has closed this descriptor, though the kernel still has it.
 pub(crate) fn is_parked(descriptor: c_int) -> bool {
-    KEEPER.is_own(descriptor)
+    KEEPER.is_listed(descriptor) && KEEPER.is_own(descriptor)
 }
 
 /// `F_GETLK`: the first lock of another owner's that is in the way.
@@ -85,7 +85,7 @@ pub(crate) fn is_at_stake(descriptor: c_int) -> bool {
     let is_listed = || is_in_use() && with_table(|holdings, parking| holdings.has(file) || parking.has(file));
     // Elsewhere a guard would cost trips to a server, and a second `close` can mean something to one.
     let is_cheap_to_guard = || file::is_local(descriptor) && file::allows(descriptor, libc::F_UNLCK);
-    (file.is_regular && (is_cheap_to_guard() || file::is_locked(descriptor))) || is_listed()
+    (file.is_regular && (is_cheap_to_guard() || file::any_lock(descriptor).is_some())) || is_listed()
 }
 
 /// Ends an image's locks on a descriptor's file.
@@ -100,13 +100,20 @@ pub(crate) fn release(owner: u32, descriptor: c_int) {
 /// # Safety
 ///
 /// The image gives it up.
-pub(crate) unsafe fn close(owner: u32, descriptor: c_int, children: impl Iterator<Item = pid_t>) {
-    let Some(file) = FileId::of(descriptor) else { return };
-    with_table(|holdings, parking| {
-        holdings.release(owner, Some(file), parking);
-        // SAFETY: the caller's promise.
-        unsafe { parking.close(file, descriptor, children) };
-    });
+pub(crate) unsafe fn close(owner: u32, descriptor: c_int, children: impl Iterator<Item = pid_t>) -> io::Result<()> {
+    let file = FileId::of(descriptor).filter(|_| !is_parked(descriptor));
+    let file = file.ok_or(io::Error::from_raw_os_error(libc::EBADF))?;
+    // What takes long is done outside the table's lock.
+    uncancelled(|| {
+        let flushed = if file.is_regular { file::flush_if_remote(descriptor) } else { Ok(()) };
+        let _kept = file::keep_if_deleted(descriptor);
+        with_table(|holdings, parking| {
+            holdings.release(owner, Some(file), parking);
+            // SAFETY: the caller's promise.
+            unsafe { parking.close(file, descriptor, children) };
+        });
+        flushed
+    })
 }
 
 /// A parked descriptor that is as good as a new one from `open` with these flags, if there is one.

@@ -9,12 +9,15 @@ use super::guard::{self, Closing};
 use super::sharing::{are_duplicates, has_inherited, has_live_duplicate, is_open_in_host};
 use crate::host::sys::linux::ledger::descriptors::{KEEPER, disown};
 use crate::host::sys::linux::signal_safe::PageVec;
+use crate::host::sys::linux::tasks::this_process;
 
 #[derive(Default)]
 pub(super) struct Parking {
     parked: PageVec<Parked>,
-    /// The last files that were found locked, the latest first. Their guards keep readers out too.
-    contested: [Option<FileId>; 32],
+    /// The last files on which a lock of the host's was found, the latest first.
+    locked_by_host: [Option<FileId>; 32],
+    /// How many were left after the last try to close them all.
+    stubborn: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +53,7 @@ impl Parked {
 
 impl Parking {
     pub const fn new() -> Self {
-        Self { parked: PageVec::new(), contested: [None; 32] }
+        Self { parked: PageVec::new(), locked_by_host: [None; 32], stubborn: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -83,6 +86,13 @@ impl Parking {
         );
         if parked.is_last() {
             parked.unlock();
+            // That may have been the only lock.
+            // SAFETY: it is given no descriptor.
+            unsafe { self.try_to_close(file, None) };
+        }
+        // A job may go through any number of files that are each locked for a moment.
+        if self.parked.len() >= 2 * self.stubborn.max(16) {
+            self.try_to_close_all();
         }
     }
 
@@ -147,6 +157,7 @@ impl Parking {
             unsafe { self.try_to_close(file, None) };
         }
         self.unlock_orphans();
+        self.stubborn = self.parked.len();
     }
 
     /// Ends the locks of each description whose heir has let go of it since.
@@ -166,38 +177,46 @@ impl Parking {
     unsafe fn try_to_close(&mut self, file: FileId, given: Option<c_int>) -> bool {
         // The host may have closed one, as daemons close everything.
         self.parked.retain(|parked| parked.file != file || KEEPER.is_own(parked.descriptor));
-        let parked = self.parked.iter().filter(|parked| parked.file == file).map(|parked| parked.descriptor);
-        let all = given.into_iter().chain(parked);
-        let Some(model) = all.clone().next() else { return true };
-        let is_contested = self.contested.contains(&Some(file));
+        let Some(model) = given.or_else(|| self.of(file).next()) else { return true };
+        let lock = file::any_lock(model);
+        if lock.is_some_and(|lock| lock.l_pid == this_process()) {
+            self.note_locked_by_host(file);
+        }
         // A guard would be in the way of the locks that the host goes on taking.
-        if is_contested && (file::is_locked(model) || is_open_in_host(file, given)) {
-            self.note_contested(file);
+        let is_hosts = self.locked_by_host.contains(&Some(file));
+        if lock.is_some() || (is_hosts && is_open_in_host(file, given)) {
             return false;
         }
-        let may_write = is_contested || all.clone().any(|descriptor| file::allows(descriptor, F_WRLCK));
-        // SAFETY: the caller's promise, and the others are parked.
-        let close_all = || all.clone().for_each(|descriptor| unsafe { file::close(descriptor) });
 
-        match guard::closing(model, may_write, close_all) {
-            Closing::Done => {}
-            // A parked descriptor would keep a script from being run. Nobody has been seen to lock this file.
-            Closing::Untried if !is_contested => close_all(),
-            Closing::Untried => return false,
-            Closing::Locked(guard) => {
-                guard.into_iter().for_each(|guard| _ = self.add(file, guard, Origin::Holding));
-                self.note_contested(file);
-                return false;
+        let all = || given.into_iter().chain(self.of(file));
+        let may_write = all().any(|descriptor| file::allows(descriptor, F_WRLCK));
+        // SAFETY: the caller's promise, and the others are parked.
+        let close_all = || all().for_each(|descriptor| unsafe { file::close(descriptor) });
+        let closing = match guard::closing(model, may_write, close_all) {
+            // A parked descriptor would keep a script from being run, and this file is not known to be locked at all.
+            Closing::Untried if !is_hosts && self.of(file).next().is_none() => {
+                close_all();
+                Closing::Done
             }
+            closing => closing,
+        };
+        match closing {
+            Closing::Done => self.parked.retain(|parked| parked.file != file),
+            Closing::Locked(guard) => _ = self.add(file, guard, Origin::Holding),
+            Closing::Untried => {}
         }
-        self.parked.retain(|parked| parked.file != file);
-        true
+        matches!(closing, Closing::Done)
     }
 
-    pub fn note_contested(&mut self, file: FileId) {
-        let at = self.contested.iter().position(|&known| known == Some(file)).unwrap_or(self.contested.len() - 1);
-        self.contested[..=at].rotate_right(1);
-        self.contested[0] = Some(file);
+    fn of(&self, file: FileId) -> impl Iterator<Item = c_int> {
+        self.parked.iter().filter(move |parked| parked.file == file).map(|parked| parked.descriptor)
+    }
+
+    fn note_locked_by_host(&mut self, file: FileId) {
+        let files = &mut self.locked_by_host;
+        let at = files.iter().position(|&known| known == Some(file)).unwrap_or(files.len() - 1);
+        files[..=at].rotate_right(1);
+        files[0] = Some(file);
     }
 
     fn add(&mut self, file: FileId, descriptor: c_int, origin: Origin) -> Parked {
