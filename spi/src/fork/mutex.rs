@@ -51,7 +51,11 @@ struct Access<'a, T>(&'a Mutex<T>, std::marker::PhantomData<&'a mut T>);
 
 /// A condition variable for a [`Mutex`]. Waiters that a fork has left behind do it no harm.
 #[derive(Default)]
-pub struct Condvar(std::sync::Condvar);
+pub struct Condvar {
+    inner: std::sync::Condvar,
+    /// The standard library makes a system call even if there are none. The mutex orders this.
+    waiters: AtomicU32,
+}
 
 impl<T> Mutex<T> {
     /// A mutex that nobody holds.
@@ -141,9 +145,11 @@ impl<T> Drop for Access<'_, T> {
 }
 
 impl Condvar {
-    /// Wakes every waiter.
+    /// Wakes every waiter. Call it after a change that was made under their mutex.
     pub fn notify_all(&self) {
-        self.0.notify_all();
+        if self.waiters.load(Relaxed) > 0 {
+            self.inner.notify_all();
+        }
     }
 
     /// Gives the lock up while `condition` holds, for at most `timeout`.
@@ -156,9 +162,11 @@ impl Condvar {
         let MutexGuard { access, lock } = guard;
         let mutex = access.0;
         drop(access);
+        self.waiters.fetch_add(1, Relaxed);
         // SAFETY: the condition is only looked at with the lock held.
-        let waited = self.0.wait_timeout_while(lock, timeout, |()| condition(unsafe { &*mutex.value.get() }));
+        let waited = self.inner.wait_timeout_while(lock, timeout, |()| condition(unsafe { &*mutex.value.get() }));
         let (lock, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        self.waiters.fetch_sub(1, Relaxed);
         MutexGuard { access: Access(mutex, std::marker::PhantomData), lock }
     }
 }

@@ -30,6 +30,8 @@ pub(crate) struct Table {
     code: usize,
     /// Sorted by name.
     bindings: &'static [Binding],
+    /// Those that only note their caller, which each audit reads.
+    marking: &'static [&'static Binding],
     pub port: &'static Port,
 }
 
@@ -96,7 +98,9 @@ impl Table {
                 return Err(error);
             }
         }
-        Ok(Self { code: start, bindings: bindings.leak(), port })
+        let bindings = &*bindings.leak();
+        let marking = bindings.iter().filter(|binding| matches!(binding.import.treatment, Treatment::Mark(_)));
+        Ok(Self { code: start, bindings, marking: marking.collect::<Vec<_>>().leak(), port })
     }
 
     /// The import called `name`, with its thunk's address.
@@ -112,14 +116,14 @@ impl Table {
     /// It points at a `Ledger` that lives until [`Port::detach`] has returned.
     pub unsafe fn attach(&self, ledger: *const (), is_exposed: bool) {
         // The store of the ledger publishes these.
-        self.bindings.iter().for_each(|binding| binding.caller.store(0, Relaxed));
+        self.marking.iter().for_each(|binding| binding.caller.store(0, Relaxed));
         self.port.is_exposed.fetch_or(is_exposed, SeqCst);
         self.port.ledger.store(ledger.cast_mut(), SeqCst);
     }
 
     /// The marking functions that were called, and from where.
     pub fn used(&self) -> impl Iterator<Item = (&'static Import, usize)> {
-        self.bindings
+        self.marking
             .iter()
             .map(|binding| (binding.import, binding.caller.load(SeqCst)))
             .filter(|&(_, caller)| caller != 0)

@@ -40,8 +40,11 @@ struct Pages {
 
 impl Arena {
     pub fn new() -> Self {
-        let pages = Pages { mapped: RefCell::default(), step: Cell::new(256 << 10), may_grow: Cell::new(true) };
-        Self { blocks: Dlmalloc::new_with_allocator(pages), in_use: 0, slack: Slack::default(), is_replacement: false }
+        // dlmalloc writes at both ends of each mapping, so a larger first one would cost the smallest job a page fault.
+        let pages = Pages { mapped: RefCell::default(), step: Cell::new(2 * page_size()), may_grow: Cell::new(true) };
+        let mut blocks = Dlmalloc::new_with_allocator(pages);
+        blocks.set_granularity(page_size());
+        Self { blocks, in_use: 0, slack: Slack::default(), is_replacement: false }
     }
 
     pub fn in_use(&self) -> usize {
@@ -171,7 +174,7 @@ unsafe impl Allocator for Pages {
         if !self.may_grow.get() {
             return (null_mut(), 0, 0);
         }
-        let ample = size.max(self.step.replace((self.step.get() * 2).min(16 << 20)));
+        let ample = size.max(self.step.replace((self.step.get() * 2).clamp(256 << 10, 16 << 20)));
         match self.map(ample) {
             // Near a limit, what was asked for may still fit.
             pages if pages.is_null() => (self.map(size), size, 0),
