@@ -8,11 +8,13 @@ use unmoor_crates::{Outcome, shared_file};
 unmoor_spi::connector!(name = "rusqlite");
 unmoor_spi::exercise!(work);
 
-static DATABASE: LazyLock<Mutex<Connection>> = LazyLock::new(|| Mutex::new(Connection::open(shared_file("count.db").unwrap()).unwrap()));
+static DATABASE: LazyLock<Mutex<Connection>> =
+    LazyLock::new(|| Mutex::new(Connection::open(shared_file("count.db").unwrap()).unwrap()));
 
 fn work() -> Outcome {
     let database = DATABASE.lock().unwrap();
-    database.execute_batch("PRAGMA synchronous = OFF; BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS counts (n UNIQUE)")?;
+    database
+        .execute_batch("PRAGMA synchronous = OFF; BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS counts (n UNIQUE)")?;
     let highest: i64 = database.query_row("SELECT coalesce(max(n), 0) FROM counts", [], |row| row.get(0))?;
     // Only the lock keeps another job from having this file meanwhile.
     let turn = shared_file("count.turn")?;
