@@ -44,6 +44,22 @@ isolated! {
         assert_unloaded(&engine.release(kept));
     }
 
+    fn a_fork_is_no_cancellation_point_though_it_is_the_last_to_have_an_unloaded_images_record() {
+        static IS_OVER: AtomicBool = AtomicBool::new(false);
+        let (engine, library) = (engine(), native("counter.c", &scratch(), "libcounter.so", &["-shared", "-DNAME=\"counter\""]));
+        // Each fork looks at these first, and meanwhile has the records of the others, with their libraries' copies.
+        let forkers: Vec<_> = (0..60).map(|job| trouble(&engine, &job.to_string(), "fork_handlers")).collect();
+        let opener = with_static("opener.c", &scratch(), &[]);
+        thread::scope(|scope| {
+            for forker in &forkers[..3] {
+                scope.spawn(|| while !IS_OVER.load(SeqCst) { assert_eq!(probe(forker, "fork_when_cancelled"), "0") });
+            }
+            let outcomes: Vec<_> = (0..300).map(|_| cycle(&engine, &opener, &format!("open {}", library.display())).outcome).collect();
+            IS_OVER.store(true, SeqCst);
+            assert!(!outcomes.contains(&Outcome::Pinned));
+        });
+    }
+
     fn a_host_that_is_a_library_may_be_closed_and_two_of_them_may_retire_threads_at_once() {
         let copy = scratch().join("libcopy.so");
         fs::copy(fixture("library"), &copy).unwrap();

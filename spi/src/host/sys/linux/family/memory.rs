@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create, sendfile};
 
 use crate::host::sys::linux::elf::Edit;
-use crate::host::sys::linux::thread_state::without_write_signals;
+use crate::host::sys::linux::thread_state::{uncancelled, without_write_signals};
 
 /// The host may have closed its descriptor, as daemons close all, and then used the number for a file of its own.
 pub(crate) struct MemoryFile {
@@ -76,8 +76,9 @@ impl Deref for MemoryFile {
 impl Drop for MemoryFile {
     fn drop(&mut self) {
         if self.is_open() {
+            // Any thread may be the last to have a ledger, such as one of another image's within `fork`.
             // SAFETY: it is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.file) };
+            uncancelled(|| unsafe { ManuallyDrop::drop(&mut self.file) });
         }
     }
 }
