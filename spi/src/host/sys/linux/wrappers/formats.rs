@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use super::call::{Call, Functions, wrap};
 use crate::host::sys::linux::imports::{Word, pointer};
-use crate::host::sys::linux::ledger::formats;
+use crate::host::sys::linux::ledger::printing;
 use crate::host::sys::linux::residue::{Mark, Residue};
 
 pub(super) fn functions() -> Functions {
@@ -27,5 +27,5 @@ extern "C" fn add_type(call: Call, fetch: Word) -> c_int {
 
 unsafe extern "C" fn add_modifier(_: Call, letters: Word) -> c_int {
     // SAFETY: it is the image's argument.
-    unsafe { formats::modifier(pointer(letters)) }
+    unsafe { printing::modifier(pointer(letters)) }
 }
