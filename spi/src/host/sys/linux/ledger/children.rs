@@ -95,12 +95,13 @@ impl Children {
 
     /// After a call that may have waited for it. From then on, its id can go to somebody else's child.
     pub fn forget_if_gone(&self, id: pid_t) {
-        if let Some(mut children) = self.listed.locked_if_used().filter(|_| id > 0) {
+        if id <= 0 {
+            return;
+        }
+        if let Some(mut children) = self.listed.locked_if_used() {
             children.retain(|child| child.id != id || child.wait(WaitIdOptions::NOWAIT) != State::Gone);
         }
-        if id > 0 {
-            locks::note_child_gone();
-        }
+        locks::note_child_gone();
     }
 
     /// Those that it has not waited for, oldest first.

@@ -8,7 +8,7 @@ use crate::fork::{Mutex, MutexGuard};
 use crate::host::sys::linux::imports::Word;
 
 unsafe extern "C" {
-    fn initstate_r(seed: c_uint, table: *mut c_char, size: usize, generator: *mut Generator) -> c_int;
+    pub(crate) fn initstate_r(seed: c_uint, table: *mut c_char, size: usize, generator: *mut Generator) -> c_int;
 }
 
 /// Made at the first use.

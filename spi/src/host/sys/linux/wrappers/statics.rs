@@ -6,7 +6,7 @@ use std::ffi::{c_char, c_int, c_long, c_uint};
 
 use super::call::{Call, Functions, wrap};
 use crate::host::sys::linux::imports::{Word, pointer};
-use crate::host::sys::linux::ledger::statics::{Generator, Slots};
+use crate::host::sys::linux::ledger::statics::{Generator, Slots, initstate_r};
 use crate::host::sys::linux::thread_state::{set_errno, uncancelled};
 
 pub(super) fn functions() -> Functions {
@@ -38,7 +38,6 @@ type Congruence = *mut [u64; 3];
 unsafe extern "C" {
     fn random_r(generator: *mut Generator, result: &mut i32) -> c_int;
     fn srandom_r(seed: c_uint, generator: *mut Generator) -> c_int;
-    fn initstate_r(seed: c_uint, table: *mut c_char, size: usize, generator: *mut Generator) -> c_int;
     fn setstate_r(table: *mut c_char, generator: *mut Generator) -> c_int;
     fn drand48_r(congruence: Congruence, result: &mut f64) -> c_int;
     fn lrand48_r(congruence: Congruence, result: &mut c_long) -> c_int;

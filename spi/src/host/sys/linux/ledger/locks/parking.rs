@@ -61,7 +61,7 @@ impl Parking {
     }
 
     pub fn has(&self, file: FileId) -> bool {
-        self.parked.iter().any(|parked| parked.file == file)
+        self.of(file).next().is_some()
     }
 
     /// Closes an image's descriptor now, or else parks it.
@@ -194,7 +194,7 @@ impl Parking {
         let close_all = || all().for_each(|descriptor| unsafe { file::close(descriptor) });
         let closing = match guard::closing(model, may_write, close_all) {
             // A parked descriptor would keep a script from being run, and this file is not known to be locked at all.
-            Closing::Untried if !is_hosts && self.of(file).next().is_none() => {
+            Closing::Untried if !is_hosts && !self.has(file) => {
                 close_all();
                 Closing::Done
             }
