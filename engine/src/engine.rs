@@ -12,7 +12,7 @@ use unmoor_spi::__private::Mutex;
 use unmoor_spi::LoaderId;
 use unmoor_spi::host::{Host, Plan, Trusted};
 
-use crate::registry::{Edition, Found, Key, Registry, Route, Scope};
+use crate::registry::{Edition, Fallback, Found, Key, Registry, Route, Scope};
 use crate::search::locate;
 use crate::{Config, Counters, Error, Lease, LoadError, Loader, LoaderState, Outcome, Released, Report, Status, Unfit};
 
@@ -180,9 +180,9 @@ impl Service {
         cause: &dyn fmt::Display,
     ) -> Result<Option<Lease>, Error> {
         let lease = match self.registry.last_served(route) {
-            Some(Found::Loaded(lease) | Found::Older(lease)) => lease,
-            Some(Found::Refused) | None => return Ok(None),
-            Some(Found::Absent(reservation)) => {
+            None => return Ok(None),
+            Some(Fallback::Loaded(lease)) => lease,
+            Some(Fallback::Gone(reservation)) => {
                 let Some((files, old)) = reservation.former_files() else { return Ok(None) };
                 let (lease, parents) = self.reload(route, files, &old, descendants).map_err(|error| {
                     reservation.forget_refusal();

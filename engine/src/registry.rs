@@ -94,6 +94,13 @@ pub(crate) enum Found<'a> {
     Absent(Reservation<'a>),
 }
 
+/// What serves a route whose new files do not load.
+pub(crate) enum Fallback<'a> {
+    Loaded(Lease),
+    /// It has made way, and has to be loaded again.
+    Gone(Reservation<'a>),
+}
+
 /// The right to load a key. Others who want it wait until this is dropped.
 pub(crate) struct Reservation<'a> {
     registry: &'a Registry,
@@ -162,7 +169,7 @@ impl Registry {
 
     /// The shared loader that `route` last led to, or the right to load that again if it has made way.
     #[track_caller]
-    pub fn last_served(&self, route: &Route) -> Option<Found<'_>> {
+    pub fn last_served(&self, route: &Route) -> Option<Fallback<'_>> {
         let this_thread = thread::current().id();
         let is_being_replaced = |state: &State| {
             let has_made_way = |key| state.entries.get(key).is_some_and(|entry| entry.has_made_way);
@@ -174,13 +181,13 @@ impl Registry {
         let entry = state.entries.get_mut(&key)?;
         let lease = entry.lease();
         if !entry.has_made_way {
-            return lease.map(Found::Older);
+            return lease.map(Fallback::Loaded);
         }
         if state.loading.contains_key(&key) {
             return None;
         }
         state.loading.insert(key.clone(), this_thread);
-        Some(Found::Absent(Reservation { registry: self, key, loaded: None }))
+        Some(Fallback::Gone(Reservation { registry: self, key, loaded: None }))
     }
 
     /// If no job is using this shared loader, returns the engine's leases on its cached descendants and on itself,
@@ -233,7 +240,10 @@ impl Registry {
         let is_loading = !state.loading.is_empty();
         state.extract(|_, entry| {
             // One that has made way is the fallback of a load that is under way.
-            if !entry.is_shared() || entry.loader.lease_count() > 1 || (entry.has_made_way && is_loading) {
+            if entry.has_made_way && is_loading {
+                return false;
+            }
+            if !entry.is_shared() || entry.loader.lease_count() > 1 {
                 entry.last_used = Instant::now();
                 return false;
             }

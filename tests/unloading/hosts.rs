@@ -22,6 +22,17 @@ fn a_release_does_not_wait_for_output_that_was_left_locked() {
 }
 
 isolated! {
+    fn output_that_cannot_be_written_at_the_release_raises_no_signal() {
+        let lease = engine().acquire("job", ["journal"]).unwrap();
+        probe(&lease, "print unfinished");
+        let output = rustix::io::dup(std::io::stdout()).unwrap();
+        rustix::stdio::dup2_stdout(std::io::pipe().unwrap().1).unwrap();
+        host::reset(libc::SIGPIPE);
+        let report = lease.release();
+        rustix::stdio::dup2_stdout(output).unwrap();
+        assert_unloaded(&report);
+    }
+
     fn a_fork_waits_for_no_lock_of_ours_and_its_child_can_take_them_all() {
         static IS_OVER: AtomicBool = AtomicBool::new(false);
         // Its handler is older than ours, and so runs later.

@@ -179,6 +179,31 @@ isolated! {
         assert_eq!(footprint().descriptors, before);
     }
 
+    fn a_file_that_a_job_has_locked_is_not_closed_while_the_host_has_it_open_and_may_lock_it() {
+        let (folder, before) = (with_files(), footprint().descriptors);
+        let mut host = start(SEPARATE.host(), folder.path());
+        assert_eq!(host("open 0 0 2"), "0");
+        let mut job = start(SEPARATE.job(), folder.path());
+        assert_eq!([job("open 0 0 0"), job("lock 0 0"), job("close 0")], ["0"; 3]);
+        drop(job);
+        host("close 0");
+        assert!(footprint().descriptors > before);
+        drop(SEPARATE.job());
+        assert_eq!(footprint().descriptors, before);
+    }
+
+    fn duplicates_of_a_description_that_has_a_lock_of_its_own_do_not_pile_up() {
+        let folder = with_files();
+        let mut job = start(SEPARATE.job(), folder.path());
+        assert_eq!([job("open 0 0 2"), job("own_lock 0 1")], ["0"; 2]);
+        let open_after_a_duplicate = |_| {
+            assert_eq!([job("dup 1 0"), job("close 1")], ["0"; 2]);
+            footprint().descriptors
+        };
+        let open: Vec<_> = (0..10).map(open_after_a_duplicate).collect();
+        assert_eq!(open[1], open[9], "{open:?}");
+    }
+
     fn a_flock_ends_with_its_descriptor_though_that_is_parked_and_the_job_has_a_child() {
         let script = "h open 0 0 2, h lock 0 0, a spawn 0 300, a open 0 0 2, a flock 0 1, b open 0 0 2, b flock 0 1
                       a dup 1 0, a close 0, b flock 0 1, a close 1, b flock 0 1, a wait, h close 0";

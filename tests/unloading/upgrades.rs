@@ -112,6 +112,21 @@ isolated! {
         assert_eq!(count(), "6");
     }
 
+    fn a_busy_loaders_state_reaches_the_newest_version_however_many_have_passed_it() {
+        fs::write(scratch().join("log.overlapping"), "").unwrap();
+        let good = fs::read(fixture("journal")).unwrap();
+        let (engine, path) = (Engine::new(config().cache(true)), install(&good));
+        let busy = engine.acquire("busy", [&path]).unwrap();
+        assert_eq!(probe(&busy, "count"), "1");
+        for _ in 0..3 {
+            loader_of(&engine, install(&good));
+        }
+        let newest = engine.acquire("job", [&path]).unwrap();
+        assert_eq!(probe(&newest, "handed_over"), "Some([0])");
+        assert_eq!(engine.release(busy).outcome, Outcome::Unloaded);
+        assert_eq!(probe(&newest, "handed_over"), "Some([1])");
+    }
+
     fn an_upgrade_that_a_pinned_predecessor_is_in_the_way_of_says_so_and_goes_on_when_that_has_gone() {
         let (good, engine) = (fs::read(fixture("journal")).unwrap(), hasty(|config| config.cache = true));
         let path = install(&good);

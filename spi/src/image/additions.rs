@@ -66,9 +66,10 @@ pub fn hand_over(state: &[u8]) {
 /// What the loader that this one replaces has given to [`hand_over`].
 ///
 /// An idle loader is released before its successor starts, so its state is here in `init`. A busy one's
-/// arrives when its last job has ended.
+/// arrives when its last job has ended, at the version that is the newest by then.
 pub fn handed_over() -> Option<Vec<u8>> {
-    let (handed_over, instance) = (service!(handed_over)?, instance()?);
+    let handed_over = service!(handed_over)?;
+    let instance = instance()?;
     // SAFETY: the instance is this image's own.
     unsafe { handed_over(instance) }.into_option().map(Vec::from)
 }
@@ -112,7 +113,8 @@ pub(crate) struct PendingCall(u64);
 impl PendingCall {
     /// `None` in a host, whose calls are its own affair.
     pub fn begin(object: &Object, method: &str) -> Option<Self> {
-        let (begin_call, instance) = (service!(begin_call)?, instance()?);
+        let begin_call = service!(begin_call)?;
+        let instance = instance()?;
         // SAFETY: the instance is this image's own, and the object owns its header.
         Some(Self(unsafe { begin_call(instance, object.header, method.into()) }))
     }

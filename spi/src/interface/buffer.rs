@@ -45,7 +45,8 @@ impl Borrowed {
 
     /// The one that `bytes` is a part of. Within one class of size, few start near enough to be that.
     fn around(bytes: &[u8]) -> Option<Arc<Self>> {
-        let (registry, start) = (BORROWED.locked(), bytes.as_ptr().addr());
+        let registry = BORROWED.locked();
+        let start = bytes.as_ptr().addr();
         let (&(largest, ..), _) = registry.last_key_value()?;
         let near =
             |class: u32| registry.range((class, start.saturating_sub(2 << class), 0)..=(class, start, usize::MAX));

@@ -109,7 +109,8 @@ impl Argument {
         let mut uses = self.uses.locked();
         uses.calls = uses.calls.saturating_sub(1);
         if uses.calls == 0 && uses.loans > 0 && uses.lease.is_none() {
-            let (origin, taken_at) = (self.origin.clone(), self.received_at.clone());
+            let origin = self.origin.clone();
+            let taken_at = self.received_at.clone();
             uses.lease = self.counter.lease(Note::Object { origin, holder: None, taken_at }).ok();
         }
     }

@@ -1,16 +1,13 @@
 //! What the images of one loader have in common.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Connectors;
+use super::hand_over::HandOver;
 use crate::LoaderId;
 use crate::fork::Mutex;
 use crate::host::base::counter::Counter;
 use crate::host::base::gate::Gate;
-
-/// The state that each connector, by name, has left for its successor.
-pub(crate) type HandOver = Arc<Mutex<BTreeMap<String, Vec<u8>>>>;
 
 pub(crate) struct Common {
     pub id: LoaderId,

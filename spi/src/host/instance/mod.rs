@@ -4,6 +4,7 @@ mod arguments;
 mod common;
 mod compare;
 mod connector;
+mod hand_over;
 mod handles;
 mod logs;
 mod record;
@@ -11,8 +12,9 @@ mod services;
 mod weak;
 
 pub(crate) use arguments::Arguments;
-pub(super) use common::{Common, HandOver};
+pub(super) use common::Common;
 pub(super) use connector::{Caller, Connector, Connectors};
+pub(super) use hand_over::HandOver;
 pub(super) use logs::LogSink;
 pub(super) use record::Instance;
 pub(crate) use services::HANDLES;

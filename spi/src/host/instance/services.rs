@@ -113,13 +113,13 @@ unsafe extern "C" fn end_call(caller: InstanceRef, number: u64) {
 unsafe extern "C" fn hand_over(caller: InstanceRef, state: RSlice<'_, u8>) {
     // SAFETY: the caller passes its own instance.
     let caller = unsafe { image(caller) };
-    caller.loader.for_successor.locked().insert(caller.name.connector.clone(), state.to_vec());
+    caller.loader.for_successor.leave(&caller.name.connector, &state);
 }
 
 unsafe extern "C" fn handed_over(caller: InstanceRef) -> ROption<RVec<u8>> {
     // SAFETY: the caller passes its own instance.
     let caller = unsafe { image(caller) };
-    caller.loader.from_predecessor.locked().get(&caller.name.connector).map(|state| state[..].into()).into()
+    caller.loader.from_predecessor.read(&caller.name.connector).map(RVec::from).into()
 }
 
 unsafe extern "C" fn adopt(caller: InstanceRef, new: NewObject<'_>) -> *const HandleHeader {

@@ -152,7 +152,8 @@ impl Hooks {
 
     fn run(&mut self, subject: &Subject<'_>, id: HookId) {
         let (sender, receiver) = mpsc::sync_channel(1);
-        let (connectors, timeout) = (subject.connectors.clone(), subject.timeout);
+        let connectors = subject.connectors.clone();
+        let timeout = subject.timeout;
         let thread = spawn("unmoor-hook", move || {
             sys::dedicate_thread();
             // SAFETY: the images stay mapped until this result is received or this thread has finished.

@@ -103,7 +103,8 @@ fn map(
 
 /// Starts the first image that is not a connector yet. It records each step, so that the release after a failure undoes just those.
 fn start_next(resources: &mut Resources, connectors: &mut Vec<Connector>, timeout: Duration) -> Result<(), String> {
-    let (instance, image) = (&resources.instances[connectors.len()], &resources.mapped[connectors.len()]);
+    let instance = &resources.instances[connectors.len()];
+    let image = &resources.mapped[connectors.len()];
     resources.hooks.construct(&instance.content.manifest.name, image, timeout)?;
     let connector = Connector::discover(image, instance.content.clone())?;
     instance.set_base(connector.address);

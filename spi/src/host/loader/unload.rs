@@ -112,7 +112,9 @@ impl Audited for Images<'_> {
 ///
 /// It gives up as soon as a hook is scheduled.
 fn prove(loader: &LoaderRecord, resources: &Resources, deadline: Instant) -> bool {
-    let (images, holds, gate) = (&Images(loader, resources), &loader.counter.holds, &loader.gate);
+    let images = &Images(loader, resources);
+    let holds = &loader.counter.holds;
+    let gate = &loader.gate;
     let wait = |step: &dyn Fn() -> bool| {
         let mut has_passed = false;
         wait_until(deadline, || {

@@ -14,7 +14,7 @@ use super::remains::Remains;
 use super::retire::{self, Bounds, Seat};
 use super::symbols::Symbols;
 use super::thread_end::as_if_ending;
-use super::wiping::wipe_own_stack;
+use super::wiping::wipe_nearest_frames;
 use super::{PrivateCopy, objects, pages, wrappers};
 use crate::abi::HostLink;
 use crate::fork::generation::lost_in_a_fork;
@@ -215,7 +215,7 @@ impl Image {
         // It may well be the thread that has called the image.
         // SAFETY: the caller's promise.
         unsafe { self.backing.ledger.members.wipe_thread_locals() };
-        wipe_own_stack();
+        wipe_nearest_frames();
         lost_in_a_fork(|| {
             // SAFETY: the caller's promise, and the handle is still open.
             unsafe { self.backing.ledger.members.close() };

@@ -7,7 +7,7 @@ use std::cell::Cell;
 
 use super::arch::{call_with_way_out, leave_to, way_out};
 use super::imports::{Word, pointer};
-use super::thread_state::SignalsBlocked;
+use super::thread_state::without_write_signals;
 
 thread_local! {
     /// Where the way out starts, while this thread is within [`unless_it_waits`].
@@ -26,10 +26,11 @@ pub(crate) unsafe fn unless_it_waits(work: extern "C" fn()) {
         0
     }
     // No signal's handler, whose frames have to return, comes between.
-    let _blocked = SignalsBlocked::new();
-    // SAFETY: the routine takes that argument, and the cell is this thread's.
-    unsafe { call_with_way_out((work as *const ()).expose_provenance(), call, START.with(Cell::as_ptr)) };
-    START.set(0);
+    without_write_signals(|| {
+        // SAFETY: the routine takes that argument, and the cell is this thread's.
+        unsafe { call_with_way_out((work as *const ()).expose_provenance(), call, START.with(Cell::as_ptr)) };
+        START.set(0);
+    });
 }
 
 /// Call it before a wait on a futex, from a frame that has nothing to drop.

@@ -114,6 +114,7 @@ extern "C" fn leave(_: *mut c_void) {
         work();
     }
     if IS_DEDICATED.get() {
-        wipe_own_stack();
+        // SAFETY: this is the last work of a thread that has left its start routine.
+        unsafe { wipe_own_stack() };
     }
 }

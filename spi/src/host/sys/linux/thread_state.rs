@@ -54,7 +54,9 @@ pub(super) fn is_in_ledger() -> bool {
 
 /// Where this thread's stack is.
 pub(super) fn stack() -> Option<Range<usize>> {
-    let (mut attributes, mut bottom, mut size) = (MaybeUninit::uninit(), null_mut(), 0);
+    let mut attributes = MaybeUninit::uninit();
+    let mut bottom = null_mut();
+    let mut size = 0;
     // SAFETY: the attributes are used only once they are filled in.
     unsafe {
         (libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0).then(|| {

@@ -13,9 +13,6 @@ use super::thread_state::stack;
 /// From here on, dropping pages is cheaper than writing to them, and some may never have been touched.
 const LARGE: usize = 1 << 20;
 
-/// The main thread's stack may have no limit, and other mappings then lie within what glibc gives as its extent.
-const DEEPEST: usize = 8 << 20;
-
 const FRAME: usize = 2048;
 
 /// For a signal's handler, and for what `wipe_frames` needs beside its array.
@@ -38,24 +35,35 @@ pub(super) unsafe fn wipe(block: Range<usize>) {
     }
 }
 
-/// Wipes the dead frames below the caller's. The nearest are overwritten, and the pages of the others dropped.
+/// Overwrites the nearest dead frames below the caller's, as any call might. Returns the rest of the stack.
 #[inline(always)]
-pub(super) fn wipe_own_stack() {
+pub(super) fn wipe_nearest_frames() -> Range<usize> {
     thread_local! {
         /// For the main thread, glibc reads `/proc` to find that.
         static STACK: Range<usize> = stack().unwrap_or_default();
     }
-    let Ok(stack) = STACK.try_with(Range::clone) else { return };
+    let Ok(stack) = STACK.try_with(Range::clone) else { return 0..0 };
     let here = (&raw const stack).addr();
     let kept_by_glibc = libc::PTHREAD_STACK_MIN + 2 * page_size();
-    let end = here.saturating_sub(kept_by_glibc).max(stack.start + SPARE_STACK);
+    let end = here.saturating_sub(kept_by_glibc).max(stack.start + SPARE_STACK).next_multiple_of(page_size());
     // A coroutine has a stack of its own, whose size nobody here knows.
-    if stack.contains(&here) && end + 2 * page_size() < here {
-        wipe_frames(end);
-        let deeper = whole_pages(&(here.saturating_sub(DEEPEST).max(stack.start)..end));
-        // SAFETY: they are this thread's, and hold no live frame. A signal's handler has returned by the time of the call.
-        unsafe { libc::madvise(pointer(deeper.start), deeper.len(), libc::MADV_DONTNEED) };
+    if !stack.contains(&here) || here <= end + page_size() {
+        return 0..0;
     }
+    wipe_frames(end);
+    stack.start..end
+}
+
+/// Wipes every frame below the caller's.
+///
+/// # Safety
+///
+/// The thread is ending. Until then a coroutine's stack may lie within a frame, with live frames below it.
+#[inline(always)]
+pub(super) unsafe fn wipe_own_stack() {
+    let deeper = whole_pages(&wipe_nearest_frames());
+    // SAFETY: they are this thread's, and hold no live frame. A signal's handler has returned by the time of the call.
+    unsafe { libc::madvise(pointer(deeper.start), deeper.len(), libc::MADV_DONTNEED) };
 }
 
 #[inline(never)]

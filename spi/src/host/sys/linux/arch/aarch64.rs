@@ -143,7 +143,8 @@ impl VaList {
     /// Of those after the first `named`, which are integers or pointers.
     pub fn new(arguments: &Arguments, named: usize) -> Self {
         let start = std::ptr::from_ref(arguments).expose_provenance();
-        let (words, vectors) = (size_of_val(&arguments.words), size_of_val(&arguments.vectors));
+        let words = size_of_val(&arguments.words);
+        let vectors = size_of_val(&arguments.vectors);
         Self {
             stack: start + words + vectors,
             words_end: start + words,

@@ -154,7 +154,8 @@ pub(crate) fn system_calls_in(code: &[u8], function_of: impl Fn(usize) -> Option
 
 fn decode(function: &[u8]) -> Vec<Option<c_long>> {
     use iced_x86::{Decoder, DecoderOptions, Mnemonic, Register};
-    let (mut calls, mut number) = (Vec::new(), None);
+    let mut calls = Vec::new();
+    let mut number = None;
     for instruction in Decoder::new(64, function, DecoderOptions::NONE) {
         let names_rax = [Register::EAX, Register::RAX].contains(&instruction.op0_register());
         match instruction.mnemonic() {

@@ -28,7 +28,8 @@ impl Change {
 impl Masks {
     /// Notes that this thread's mask was `before` a call of the image's, and is `after`.
     pub fn note(&self, before: u64, after: u64) {
-        let (thread, mut changes) = (this_thread(), self.0.locked());
+        let thread = this_thread();
+        let mut changes = self.0.locked();
         let earlier = changes.iter().position(|change| change.thread == thread).map(|at| changes.swap_remove(at));
         // The end of a signal handler puts a mask back unseen.
         let still_changed = earlier.map_or(0, |earlier| earlier.left_in(before));

@@ -33,7 +33,8 @@ impl Opaques {
     }
 
     pub fn note_used(&self, locale: Word) {
-        let (is_own, mut in_use) = (self.objects.locked().contains_key(&locale), self.in_use.locked());
+        let is_own = self.objects.locked().contains_key(&locale);
+        let mut in_use = self.in_use.locked();
         in_use.remove(&this_thread());
         in_use.extend(is_own.then(|| (this_thread(), locale)));
     }
@@ -47,7 +48,8 @@ impl Opaques {
     ///
     /// The image is gone.
     pub unsafe fn sweep(&self) {
-        let (left, keeps_locales) = (std::mem::take(&mut *self.objects.locked()), self.is_locale_left());
+        let left = std::mem::take(&mut *self.objects.locked());
+        let keeps_locales = self.is_locale_left();
         for (address, object) in left {
             // SAFETY: the image made it as this kind, and nothing uses it any more.
             unsafe {

@@ -53,7 +53,8 @@ impl Formats {
     /// `None` if the image has too many.
     pub fn add_type(&self, fetch: Word) -> Option<c_int> {
         let mut fetchers = self.fetchers.locked();
-        let (index, relay) = (fetchers.len(), *FETCHERS.get(fetchers.len())?);
+        let index = fetchers.len();
+        let relay = *FETCHERS.get(fetchers.len())?;
         fetchers.push(fetch);
         // SAFETY: it is the host's function, which stays.
         Some(*TYPES.locked().entry(index).or_insert_with(|| unsafe { register_printf_type(relay) }))
@@ -74,7 +75,8 @@ pub(crate) unsafe fn modifier(letters: *const libc::wchar_t) -> c_int {
 /// The function that `choose` picks, of the innermost image on this thread's stack.
 fn of_caller(choose: impl FnOnce(&Formats) -> Option<Word>) -> Option<*const ()> {
     keeping_errno(|| {
-        let (ledgers, mut caller) = (open_ledgers(), None::<Arc<Ledger>>);
+        let ledgers = open_ledgers();
+        let mut caller = None::<Arc<Ledger>>;
         stack::walk(|address, _, _| {
             // One that is closed, and not yet swept, may list addresses that have gone to another since.
             let has_it = |ledger: &&Arc<Ledger>| ledger.members.at(address).is_some() && !ledger.members.are_closed();

@@ -15,7 +15,8 @@ impl Semaphores {
     /// Notes operations that have succeeded.
     pub fn note(&self, set: c_int, operations: &[libc::sembuf]) {
         for operation in operations.iter().filter(|operation| operation.sem_flg & SEM_UNDO != 0) {
-            let (key, mut added) = ((set, operation.sem_num), self.0.locked());
+            let key = (set, operation.sem_num);
+            let mut added = self.0.locked();
             let sum = added.remove(&key).unwrap_or(0).saturating_add(operation.sem_op);
             added.extend((sum != 0).then_some((key, sum)));
         }

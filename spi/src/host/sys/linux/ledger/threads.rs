@@ -52,7 +52,8 @@ struct Pool {
 impl Pool {
     fn describe(&self) -> String {
         const SHOWN: usize = 4;
-        let (origin, count) = (&self.origin, self.threads.len());
+        let origin = &self.origin;
+        let count = self.threads.len();
         let names: BTreeSet<_> = self.threads.iter().filter_map(|thread| thread.name()).collect();
         let shown: Vec<_> = names.iter().take(SHOWN).map(|name| format!("`{name}`")).collect();
         let shown = shown.join(", ") + if names.len() > SHOWN { " and others" } else { "" };

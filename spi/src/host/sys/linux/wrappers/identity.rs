@@ -49,7 +49,8 @@ unsafe extern "C" fn open(call: Call, id: Word, flags: Word) -> c_int {
 }
 
 unsafe extern "C" fn set_group(call: Call, id: Word, group: Word) -> c_int {
-    let (id, group) = (call.kernels_id(id), call.kernels_id(group));
+    let id = call.kernels_id(id);
+    let group = call.kernels_id(group);
     if [0, this_process()].contains(&int(id)) {
         call.mark(&Mark("setpgid", Residue::Process));
     }
@@ -70,11 +71,12 @@ unsafe extern "C-unwind" fn send(call: Call, socket: Word, message: Word, flags:
     const ROOM: usize = 144;
     // SAFETY: these are the image's arguments. The copy has the same control messages, in memory that is aligned alike.
     unsafe {
-        let given = pointer::<libc::msghdr>(message).as_ref();
+        let given = pointer::<libc::msghdr>(message).as_ref().filter(|given| !given.msg_control.is_null());
         let Some(given) = given.filter(|given| (1..=ROOM * size_of::<Word>()).contains(&given.msg_controllen)) else {
             return call.forward([socket, message, flags]).cast_signed();
         };
-        let mut control = [0 as Word; ROOM];
+        // The last message may be cut short after its header.
+        let mut control = [0 as Word; ROOM + 1];
         let copy = libc::msghdr { msg_control: control.as_mut_ptr().cast(), ..*given };
         copy.msg_control.copy_from_nonoverlapping(given.msg_control, given.msg_controllen);
         let mut header = libc::CMSG_FIRSTHDR(&copy);

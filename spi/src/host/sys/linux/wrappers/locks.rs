@@ -40,7 +40,8 @@ pub(super) unsafe fn control(call: Call, descriptor: Word, command: Word, lock: 
     }
     // SAFETY: those commands take a `flock`, and the first writes to it.
     unsafe {
-        let (asked, owner) = (*pointer::<flock>(lock).as_ref()?, owner(call)?);
+        let asked = *pointer::<flock>(lock).as_ref()?;
+        let owner = owner(call)?;
         let request = Request::new(int(descriptor), asked);
         Some(status(request.and_then(|request| match int(command) {
             F_GETLK => find_conflict(owner, &request).map(|found| {

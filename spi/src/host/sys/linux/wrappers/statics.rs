@@ -199,7 +199,9 @@ unsafe extern "C" fn entry<const FUNCTION: usize>(call: Call, key: Word) -> Word
     const ENTRY: usize = size_of::<libc::passwd>() / size_of::<Word>();
     let look_up = |room: &mut [Word], found: *mut Word| {
         let (entry, text) = room.split_at_mut(ENTRY);
-        let (entry, size, text) = (entry.as_mut_ptr(), size_of_val(text), text.as_mut_ptr().cast());
+        let entry = entry.as_mut_ptr();
+        let size = size_of_val(text);
+        let text = text.as_mut_ptr().cast();
         // SAFETY: it is the image's argument, and a `group` is smaller than a `passwd`.
         unsafe {
             match FUNCTION {
@@ -211,7 +213,8 @@ unsafe extern "C" fn entry<const FUNCTION: usize>(call: Call, key: Word) -> Word
         }
     };
     let work = |slots: &Slots| {
-        let (mut room, mut found) = (slots.entries[FUNCTION].locked(), 0);
+        let mut room = slots.entries[FUNCTION].locked();
+        let mut found = 0;
         let mut error = libc::ERANGE;
         let mut length = room.len().max(256);
         while error == libc::ERANGE {

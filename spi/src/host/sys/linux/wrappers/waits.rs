@@ -123,7 +123,8 @@ fn wait_for_any(call: Call, group: Group, options: c_int, look_at: impl Fn(pid_t
 }
 
 fn look_at_all(call: Call, group: Group, look_at: impl Fn(pid_t) -> pid_t) -> pid_t {
-    let (before, mut has_any) = (errno(), false);
+    let before = errno();
+    let mut has_any = false;
     // SAFETY: this only asks.
     let is_meant = |&id: &pid_t| group.is_none_or(|group| unsafe { libc::getpgid(id) } == group);
     for id in call.note(|ledger| ledger.children.ids()).into_iter().flatten().filter(is_meant) {

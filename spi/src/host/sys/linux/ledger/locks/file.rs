@@ -82,7 +82,8 @@ impl std::ops::Deref for ShortPath {
 
 pub(super) fn read_all(path: &CStr) -> Option<PageVec<u8>> {
     let file = rustix::fs::open(path, OFlags::CLOEXEC, Mode::empty()).ok()?;
-    let (mut text, mut part) = (PageVec::new(), [0_u8; 512]);
+    let mut text = PageVec::new();
+    let mut part = [0_u8; 512];
     while let length @ 1.. = rustix::io::read(&file, &mut part).ok()? {
         text.extend_from_slice(&part[..length]);
     }
@@ -193,7 +194,8 @@ fn parse_lock(line: &str) -> Option<flock> {
     let mut fields = line.strip_prefix("lock:")?.split_ascii_whitespace();
     fields.nth(1).filter(|&family| family == "OFDLCK")?;
     let kind = if fields.nth(1)? == "WRITE" { F_WRLCK } else { F_RDLCK };
-    let (last, l_start) = (fields.next_back()?, fields.next_back()?.parse().ok()?);
+    let last = fields.next_back()?;
+    let l_start = fields.next_back()?.parse().ok()?;
     let l_len = if last == "EOF" { 0 } else { last.parse::<i64>().ok()? - l_start + 1 };
     Some(flock { l_start, l_len, ..whole_file(kind) })
 }

@@ -178,34 +178,36 @@ impl Parking {
         // The host may have closed one, as daemons close everything.
         self.parked.retain(|parked| parked.file != file || KEEPER.is_own(parked.descriptor));
         let Some(model) = given.or_else(|| self.of(file).next()) else { return true };
-        let lock = file::any_lock(model);
+        // A description is not told of its own locks, so one that has none is asked, if there is one.
+        let spare = self.parked.iter().find(|parked| parked.file == file && parked.origin == Origin::Holding);
+        let lock = file::any_lock(spare.map_or(model, |spare| spare.descriptor));
         if lock.is_some_and(|lock| lock.l_pid == this_process()) {
             self.note_locked_by_host(file);
         }
-        // A guard would be in the way of the locks that the host goes on taking.
-        let is_hosts = self.locked_by_host.contains(&Some(file));
-        if lock.is_some() || (is_hosts && is_open_in_host(file, given)) {
+        // A guard would be in the way of the locks that the host takes, and one that only reads keeps out no reader.
+        let is_locked_by_host = self.locked_by_host.contains(&Some(file));
+        let is_for_locking = is_locked_by_host || self.has(file);
+        if lock.is_some() || (is_for_locking && is_open_in_host(file, given)) {
             return false;
         }
 
         let all = || given.into_iter().chain(self.of(file));
-        let may_write = all().any(|descriptor| file::allows(descriptor, F_WRLCK));
+        // The host may open the file and take a read lock at any moment.
+        let may_write = is_locked_by_host || all().any(|descriptor| file::allows(descriptor, F_WRLCK));
         // SAFETY: the caller's promise, and the others are parked.
         let close_all = || all().for_each(|descriptor| unsafe { file::close(descriptor) });
-        let closing = match guard::closing(model, may_write, close_all) {
+        match guard::closing(model, may_write, close_all) {
+            Closing::Done => {}
             // A parked descriptor would keep a script from being run, and this file is not known to be locked at all.
-            Closing::Untried if !is_hosts && !self.has(file) => {
-                close_all();
-                Closing::Done
+            Closing::Untried if !is_for_locking => close_all(),
+            Closing::Untried => return false,
+            Closing::Locked(guard) => {
+                self.add(file, guard, Origin::Holding);
+                return false;
             }
-            closing => closing,
-        };
-        match closing {
-            Closing::Done => self.parked.retain(|parked| parked.file != file),
-            Closing::Locked(guard) => _ = self.add(file, guard, Origin::Holding),
-            Closing::Untried => {}
         }
-        matches!(closing, Closing::Done)
+        self.parked.retain(|parked| parked.file != file);
+        true
     }
 
     fn of(&self, file: FileId) -> impl Iterator<Item = c_int> {

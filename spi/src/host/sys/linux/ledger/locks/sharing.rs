@@ -7,7 +7,7 @@ use libc::pid_t;
 use rustix::fd::{AsFd, AsRawFd};
 use rustix::fs::{Mode, OFlags, RawDir};
 
-use super::file::{FileId, ShortPath, read_all, status_flags};
+use super::file::{FileId, ShortPath, allows, read_all, status_flags};
 use crate::host::sys::linux::ledger::descriptors::{KEEPER, has_owner};
 
 /// Whether two descriptors of one regular file have one description.
@@ -17,7 +17,8 @@ pub(super) fn are_duplicates(one: c_int, other: c_int) -> bool {
 
 /// Whether `other_flags` changes when this descriptor's flags do. Not every kernel can be asked about duplicates outright.
 fn follows<T: PartialEq>(descriptor: c_int, other_flags: impl Fn() -> T) -> bool {
-    let (flags, before) = (status_flags(descriptor), other_flags());
+    let flags = status_flags(descriptor);
+    let before = other_flags();
     // SAFETY: the flag is the description's, means nothing to a regular file, and is put back.
     unsafe {
         libc::fcntl(descriptor, libc::F_SETFL, flags ^ libc::O_NONBLOCK);
@@ -40,8 +41,8 @@ pub(super) fn has_live_duplicate(descriptor: c_int, file: FileId) -> bool {
 
 /// Whether the host is known to have the file open, by another descriptor than `except`.
 pub(super) fn is_open_in_host(file: FileId, except: Option<c_int>) -> bool {
-    any_own_descriptor(|other| Some(other) != except && !has_owner(other) && FileId::of(other) == Some(file))
-        == Some(true)
+    let may_lock_it = |other| FileId::of(other) == Some(file) && allows(other, libc::F_UNLCK);
+    any_own_descriptor(|other| Some(other) != except && !has_owner(other) && may_lock_it(other)) == Some(true)
 }
 
 fn any_own_descriptor(test: impl Fn(c_int) -> bool) -> Option<bool> {
