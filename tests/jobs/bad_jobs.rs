@@ -36,7 +36,7 @@ fn bad_options_are_refused_by_name_and_line() {
             "`keytab` in [sink] cannot be read",
         ),
         (file.to_owned(), "path = 'out'\nreplace = 'table'", "applies only with `mode"),
-        (file.to_owned(), "path = 'out'\nadd_columns = true", "cannot apply to a folder"),
+        (format!("{file}other_fields = 'infer'"), "path = 'out'", "only beside declared columns"),
         (format!("{file}incremental_field = 'n'"), "path = 'out'", "cannot apply to a file"),
         (format!("{file}max_bad_documents = 1"), "path = 'out'", "set `on_bad_value`"),
         (format!("{file}on_bad_value = 'skip'\nmax_bad_documents = 0.5"), "path = 'out'", "a share such as"),

@@ -37,7 +37,7 @@ fn a_nameservice_is_found_however_the_site_files_spell_it() {
         workspace.succeed(&source, &format!("{conf}path = '{root}/{name}'"));
     }
     let listing = run(unmoor_servers::script().args(["hdfs-dfs", "-ls", "-C", &format!("{hdfs}/{name}")]));
-    assert_eq!(listing.lines().count(), roots.len(), "{listing}");
+    assert_eq!(listing.matches(".parquet").count(), roots.len(), "{listing}");
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn new_files_and_folders_have_hadoops_umask() {
     workspace.succeed(&source, &format!("{conf}path = '{hdfs}/{name}/a/t'\npartition_by = ['k']"));
     let listing = run(unmoor_servers::script().args(["hdfs-dfs", "-ls", "-R", &format!("{hdfs}/{name}")]));
     let count = |mode| listing.lines().filter(|line| line.starts_with(mode)).count();
-    assert_eq!([count("drwx------"), count("-rw-------"), count("")], [72, 70, 142], "{listing}");
+    assert_eq!([count("drwx------"), count("-rw-------"), count("")], [73, 71, 144], "{listing}");
 }
 
 #[test]

@@ -7,14 +7,17 @@ use crate::*;
 #[test]
 fn a_quiet_job_speaks_only_if_it_fails() {
     let workspace = Workspace::new();
-    let source = workspace.dump("in.bson", [doc! { "n": 1_i64, "unknown": null }]);
+    let source = workspace.dump("in.bson", [doc! { "n": 1_i64 }]) + "columns = { n = 'bigint', m = 'int' }";
     let quiet = |sink| unmoor().args(["run", "--quiet"]).arg(workspace.job_file(&source, sink)).output().unwrap();
     let output = quiet("path = 'out'");
     assert_eq!((output.status.code(), &output.stdout[..], &output.stderr[..]), (Some(0), &b""[..], &b""[..]));
     assert_eq!(numbers(&workspace.path("out")), [1]);
-    let output = quiet("path = 'out'\npartition_by = ['n']");
+    let output = quiet("path = '.'\nmode = 'overwrite'");
     assert!(!output.status.success());
-    assert_contains(String::from_utf8_lossy(&output.stderr), &["warning: job 1: `unknown` is taken", "error: job 1: "]);
+    assert_contains(
+        String::from_utf8_lossy(&output.stderr),
+        &["warning: job 1: no document has the field `m`", "error: job 1: "],
+    );
 }
 
 #[test]

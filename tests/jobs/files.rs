@@ -117,7 +117,8 @@ fn thousands_of_partitions_need_few_descriptors() {
 fn a_partition_value_is_only_a_name() {
     let workspace = Workspace::new();
     let source = workspace.dump("in.bson", ["../x", "/etc", ""].map(|k| doc! { "n": 1, "k": k }));
-    workspace.succeed(&source, "path = 'deep/out'\npartition_by = 'k'");
+    let sink = "path = 'deep/out'\npartition_by = 'k'";
+    workspace.lose("empty_partition_values", &source, sink, &["`k` is an empty string in 1 rows"]);
     let folders: Vec<_> =
         data_files(&workspace.path("deep")).iter().map(|file| file.parent().unwrap().to_owned()).collect();
     assert_eq!(
@@ -130,7 +131,9 @@ fn a_partition_value_is_only_a_name() {
 fn bad_values_are_counted_and_an_empty_result_leaves_no_file() {
     let workspace = Workspace::new();
     let source = workspace.dump("in.bson", [doc! { "n": "one" }]) + "on_bad_value = 'skip'\ncolumns = { n = 'bigint' }";
-    let result = &results(&run(&mut workspace.job(&source, "path = 'out'")))[0];
+    workspace.fail(&source, "path = 'out'", 1, &["1 of 1 documents", "max_bad_documents = \"100%\"", "field `n`"]);
+    let result = workspace.result(&format!("max_bad_documents = '100%'\n{source}"), "path = 'out'");
+    assert_contains(&result["losses"], &["1 documents are skipped"]);
     assert_eq!([&result["rows"], &result["counts"]], [&json!(0), &json!({ "skipped_documents": 1 })]);
     assert_eq!(workspace.succeed(&workspace.dump("empty.bson", []), "path = 'out'\npartition_by = ['k']"), 0);
     assert_eq!(fs::read_dir(workspace.path("out")).unwrap().count(), 0);

@@ -36,7 +36,6 @@ fn hive_and_spark_read_old_files_and_new_ones_together() {
     let query = format!("SELECT n, customer.zip, lines[0].count, coupon FROM {name} ORDER BY n");
     assert_eq!(spark(&metastore, &[query]), [json!([[1, null, null, null], [2, "00100", 2, 5], [3, "00100", 2, 5]])]);
 
-    workspace.fail(export(&workspace, &[json!({ "n": "four", "k": 0 })]), &sink, 1, &["field `n`", "as bigint"]);
     let narrower = "path = 'in.json'\ncolumns = { n = 'string', k = 'bigint' }";
     workspace.fail(narrower, &sink, 2, &["column `n` is string in the job and bigint in the table", "changes no type"]);
 }

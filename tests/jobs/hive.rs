@@ -49,7 +49,8 @@ fn spark_reads_every_type_and_partition_that_came_from_a_secured_mongod() {
         ),
         [5; 4]
     );
-    workspace.succeed(&collection(&uri, rows(10, 2)), &(table(&metastore, &parts) + "mode = 'overwrite'"));
+    let overwrite = table(&metastore, &parts) + "mode = 'overwrite'";
+    workspace.lose("dropped_fields", &collection(&uri, rows(10, 2)), &overwrite, &["no column for `_id`"]);
 
     let expected = [
         ("_id", json!("65a0000000000000000000ff")),
@@ -110,8 +111,7 @@ fn an_existing_table_gives_its_columns_and_locations_or_is_refused_before_a_row_
     );
     create_transactional(&metastore, &acid);
 
-    let source =
-        workspace.dump("in.bson", [doc! { "userId": 1, "k": "moved", "extra": 1 }, doc! { "userId": 2, "k": "new" }]);
+    let source = workspace.dump("in.bson", [doc! { "userId": 1, "k": "moved" }, doc! { "userId": 2, "k": "new" }]);
     for (name, options, cause) in [
         (&*view, "", "is a view"),
         (&bucketed, "", "is bucketed"),
@@ -168,7 +168,7 @@ fn a_kill_before_any_request_leaves_the_old_rows_or_the_new_once_the_next_job_ha
         if !is_killed(&workspace, &mut workspace.job(&new, &sink), step) {
             break;
         }
-        workspace.succeed(&none, &sink);
+        workspace.succeed(&none, &table(&metastore, &name));
     }
     let found =
         spark(&metastore, &names.iter().map(|name| format!("SELECT n FROM {name} ORDER BY n")).collect::<Vec<_>>());

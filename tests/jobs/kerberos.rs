@@ -114,7 +114,9 @@ fn jobs_log_in_by_ticket_or_keytab_under_each_protection_or_say_why_they_cannot(
     );
     if let Some(uri) = server(MONGO) {
         let new = crate::mongo::collection(&uri, numbered(0..2, 2)) + "incremental_field = 'n'\nmark_name = 'more'";
-        let result = results(&run(client.job(&new, &table(strong), "valid").arg("--repeat=2"))).remove(1);
+        let result =
+            results(&run(client.job(&new, &table(strong), "valid").args(["--repeat=2", "--allow=unmarked_rows"])))
+                .remove(1);
         assert_eq!(json!([result["rows"], result["mark"]]), json!([0, "1"]));
     }
 
@@ -161,4 +163,16 @@ fn jobs_log_in_by_ticket_or_keytab_under_each_protection_or_say_why_they_cannot(
     // What it would have asked for is not known.
     client.workspace.write("metastore-site.xml", "<configuration>");
     assert_failed(client.job(&source, &table(weak), "valid").output().unwrap(), 2, &["metastore-site.xml"]);
+}
+
+#[test]
+fn a_job_that_asks_for_kerberos_writes_nothing_to_a_namenode_without_it() {
+    let (Some(hdfs), workspace) = (server(unmoor_servers::HDFS), Workspace::new()) else { return };
+    let source = workspace.dump("in.bson", numbered(0..1, 1));
+    let sink = format!("path = '{hdfs}/{}'\n", unique("downgraded"));
+    workspace.write("junk.keytab", "junk");
+    let login = "principal = 'etl@UNMOOR.TEST'\nkeytab = 'junk.keytab'";
+    workspace.fail(&source, &(sink.clone() + login), 1, &["does not use Kerberos"]);
+    // An overwrite with no rows is refused if the folder has any.
+    workspace.succeed(&workspace.dump("none.bson", []), &(sink + "mode = 'overwrite'"));
 }

@@ -6,20 +6,28 @@ mod ballista;
 mod clusters;
 mod commits;
 mod cron;
+mod drift;
 mod faults;
 mod files;
 mod growing;
 mod hive;
 mod kerberos;
+mod losses;
+mod lost_answers;
 mod marks;
 mod mending;
+mod model;
 mod mongo;
+mod neighbours;
 mod nights;
 mod readers;
 mod released;
+mod reloading;
 mod replacing;
+mod replicas;
 mod resuming;
 mod shapes;
+mod shards;
 mod signals;
 mod splits;
 mod stagers;
@@ -80,10 +88,9 @@ impl Workspace {
     /// Runs a job that has to fail if it is strict, and otherwise succeed with these warnings. Returns its result.
     #[track_caller]
     fn warned(&self, source: &str, sink: &str, parts: &[&str]) -> Value {
-        let before = data_files(self.0.path());
+        let before = self.published();
         assert_failed(self.job(source, sink).arg("--strict").output().unwrap(), 1, &["the job is strict"]);
-        let is_new = |file: &PathBuf| !before.contains(file) && file.extension().is_some_and(|ending| ending != "toml");
-        assert!(!data_files(self.0.path()).iter().any(is_new));
+        assert_eq!(self.published(), before);
 
         let output = self.job(source, sink).output().unwrap();
         let result = results(str::from_utf8(&output.stdout).unwrap()).remove(0);
@@ -92,6 +99,48 @@ impl Workspace {
         assert_contains(warnings.join("\n"), parts);
         assert_contains(String::from_utf8_lossy(&output.stderr), parts);
         result
+    }
+
+    /// Runs a job that has to succeed even if it is strict, with these notes. Returns its result.
+    #[track_caller]
+    fn noted(&self, source: &str, sink: &str, parts: &[&str]) -> Value {
+        let result = self.result(source, sink);
+        assert_contains(serde_json::from_value::<Vec<String>>(result["notes"].clone()).unwrap().join("\n"), parts);
+        result
+    }
+
+    /// Runs a job that has to fail with these words, say how to allow its `loss`, and change nothing.
+    #[track_caller]
+    fn refuse(&self, loss: &str, source: &str, sink: &str, parts: &[&str]) {
+        let before = self.published();
+        let output = self.job(source, sink).output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert!(matches!(output.status.code(), Some(1 | 2)), "{}: {errors}", output.status);
+        assert_contains(&errors, &[parts, &[&format!("allow = [\"{loss}\"]")]].concat());
+        assert_eq!(self.published(), before);
+    }
+
+    /// The same, and then runs it with the loss allowed, which even a quiet job has to report. Returns that result.
+    #[track_caller]
+    fn lose(&self, loss: &str, source: &str, sink: &str, parts: &[&str]) -> Value {
+        self.refuse(loss, source, sink, parts);
+        let output = self.job(source, sink).args(["--quiet", "--strict", "--allow", loss]).output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{errors}");
+        assert_contains(&errors, &[parts, &["loss: job 1: "]].concat());
+        results(str::from_utf8(&output.stdout).unwrap()).remove(0)
+    }
+
+    /// The Parquet files that its readers can see.
+    fn published(&self) -> Vec<PathBuf> {
+        let is_parquet = |file: &PathBuf| file.extension().is_some_and(|ending| ending == "parquet");
+        data_files(self.0.path()).into_iter().filter(is_parquet).collect()
+    }
+
+    /// Writes an export, and returns the option that reads it.
+    fn export(&self, text: impl AsRef<[u8]>) -> &'static str {
+        self.write("in.json", text);
+        "path = 'in.json'\n"
     }
 
     /// Runs a job that has to fail with this status and these words.

@@ -10,17 +10,17 @@ use unmoor_tests::eventually;
 
 use crate::commits::is_killed;
 use crate::hive::{cluster, table};
-use crate::mongo::{collection, insert, with_collection};
+use crate::mongo::{DATABASE, collection, insert, name, with_client, with_collection};
 use crate::*;
 
-const OUT: &str = "path = 'out'";
-const BY_AT: &str = "incremental_field = 'at'\ncolumns = { n = 'bigint' }\n";
+pub const OUT: &str = "path = 'out'";
+pub const BY_AT: &str = "incremental_field = 'at'\ncolumns = { n = 'bigint' }\n";
 
-fn at(n: i64, at: impl Into<Bson>) -> Document {
+pub fn at(n: i64, at: impl Into<Bson>) -> Document {
     doc! { "n": n, "at": at.into() }
 }
 
-fn seconds_ago(seconds: i64) -> DateTime {
+pub fn seconds_ago(seconds: i64) -> DateTime {
     DateTime::from_millis(DateTime::now().timestamp_millis() - seconds * 1000)
 }
 
@@ -47,11 +47,11 @@ fn equal_values_at_the_mark_are_neither_lost_nor_doubled() {
 #[test]
 fn object_ids_of_this_very_second_are_loaded_and_an_update_comes_again() {
     let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
-    let by_id = collection(&uri, [at(0, seconds_ago(9))]) + "incremental_field = '_id'";
+    let by_id = collection(&uri, [at(0, seconds_ago(900))]) + "incremental_field = '_id'";
     assert_eq!(workspace.succeed(&by_id, OUT), 1);
     // Another writer's ids can be lower within one second.
     let lowest = ObjectId::from_parts((DateTime::now().timestamp_millis() / 1000) as u32, [0; 5], [0; 3]);
-    insert(&uri, &by_id, [doc! { "_id": lowest, "n": 1_i64, "at": seconds_ago(8) }]);
+    insert(&uri, &by_id, [doc! { "_id": lowest, "n": 1_i64, "at": seconds_ago(800) }]);
     assert_eq!((workspace.succeed(&by_id, OUT), numbers(&workspace.path("out"))), (1, vec![0, 1]));
 
     let by_time = by_id.replace("'_id'", "'at'");
@@ -61,24 +61,26 @@ fn object_ids_of_this_very_second_are_loaded_and_an_update_comes_again() {
         orders.delete_one(doc! { "n": 1 }).await?;
         orders.update_one(doc! { "n": 0 }, doc! { "$currentDate": { "at": true } }).await
     });
-    assert_eq!((workspace.succeed(&by_time, OUT), numbers(&workspace.path("out"))), (1, vec![0, 0, 1]));
+    assert_eq!([by_time.clone(), by_time + "\nlag_seconds = 0"].map(|source| workspace.succeed(&source, OUT)), [0, 1]);
+    assert_eq!(numbers(&workspace.path("out")), [0, 0, 1]);
 }
 
 #[test]
 fn a_lag_waits_for_late_writers_and_a_wrong_clock_does_not_move_the_mark() {
     let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
-    let source = collection(&uri, [at(0, seconds_ago(9000)), at(2, seconds_ago(100))]) + BY_AT;
+    let source = collection(&uri, [at(0, seconds_ago(9000)), at(2, seconds_ago(10))]) + BY_AT;
     assert_eq!(workspace.succeed(&format!("{source}lag_seconds = 20000"), OUT), 0);
     assert_eq!(workspace.succeed(&format!("{source}lag_seconds = 3600"), OUT), 1);
     insert(&uri, &source, [at(1, seconds_ago(200)), at(9, seconds_ago(-1_000_000))]);
-    workspace.warned(&source, OUT, &["only once its time has come"]);
+    workspace.noted(&source, OUT, &["more than a day ahead in `at`"]);
+    assert_eq!(numbers(&workspace.path("out")), [0, 1, 9]);
     insert(&uri, &source, [at(3, seconds_ago(50))]);
-    workspace.succeed(&source, OUT);
-    assert_eq!(numbers(&workspace.path("out")), [0, 1, 2, 3]);
+    assert_eq!(workspace.result(&format!("{source}lag_seconds = 0"), OUT)["counts"], Value::Null);
+    assert_eq!(numbers(&workspace.path("out")), [0, 1, 2, 3, 9]);
 }
 
 #[test]
-fn what_a_mark_cannot_see_is_named() {
+fn a_field_that_can_have_no_mark_is_named() {
     let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
     let source = collection(&uri, [doc! { "n": 0_i64 }, at(1, Bson::Null), at(2, 5)]) + BY_AT;
     workspace.fail(&source.replace("'at'", "'a_t'"), OUT, 1, &["no document has", "`a_t`"]);
@@ -92,27 +94,81 @@ fn what_a_mark_cannot_see_is_named() {
     );
 
     assert_contains(run(workspace.job(&source, OUT).arg("--dry-run")), &[r#""mark":"5""#]);
-    assert_eq!(workspace.result(&source, OUT)["rows"], 3);
-    insert(&uri, &source, [doc! { "n": 8_i64 }, at(9, "6"), at(3, 6)]);
-    workspace.warned(&source, OUT, &["2 more documents have no `at`"]);
+    assert!(!workspace.path("out").exists());
+}
 
-    // One is mended as another comes.
-    with_collection(&uri, &source, async |orders| orders.delete_one(doc! { "n": 8 }).await);
-    insert(&uri, &source, [doc! { "n": 7_i64 }]);
-    workspace.warned(&source, OUT, &["1 more documents"]);
-    workspace.fail(&source, "path = 'mixed'", 1, &["2 documents have another type in `at` than \"6\""]);
+#[test]
+fn whatever_arrives_behind_the_mark_is_loaded_once() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let hours_ago = |hours: i64| Bson::from(seconds_ago(hours * 3600));
+    for (first, behind, count) in [
+        (hours_ago(1), hours_ago(50), "late_documents"),
+        (Bson::from(999_999), 2.into(), "late_documents"),
+        ("9".into(), "10".into(), "late_documents"),
+        (5.into(), "6".into(), "stray_documents"),
+        (5.into(), Bson::Null, "stray_documents"),
+        (5.into(), f64::NAN.into(), "stray_documents"),
+    ] {
+        let (source, out) = (collection(&uri, [at(0, &first), at(1, &first)]) + BY_AT, unique("out"));
+        let night = || workspace.result(&source, &format!("path = '{out}'"));
+        night();
+        // The number of documents stays the same.
+        with_collection(&uri, &source, async |orders| orders.delete_one(doc! { "n": 0 }).await);
+        insert(&uri, &source, [at(2, &behind)]);
+        assert_eq!([&night()["counts"], &night()["rows"]], [&json!({ count: 1 }), &json!(0)], "{behind}");
+        assert_eq!(numbers(&workspace.path(&out)), [0, 1, 2], "{behind}");
+    }
+}
 
-    let other = format!("{source}filter = '{{ n: 9 }}'\n");
-    workspace.fail(&other, OUT, 2, &["from another filter or pipeline", "a `mark_name` of its own"]);
-    workspace.result(&(other + "mark_name = '../nines'"), OUT);
-    assert_eq!(
-        (&workspace.result(&source, OUT)["rows"], numbers(&workspace.path("out"))),
-        (&json!(0), vec![0, 1, 2, 3, 9])
-    );
+#[test]
+fn in_a_large_collection_a_late_or_equal_value_is_found_on_any_page() {
+    const COUNT: i64 = 200_000;
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    // The last 25,000 are equal.
+    let value = |n: i64| (2 * n).min(350_000);
+    let source = collection(&uri, (0..COUNT).map(|n| doc! { "_id": n, "n": n, "at": value(n) })) + BY_AT;
+    let index = mongodb::IndexModel::builder().keys(doc! { "at": 1 }).build();
+    with_collection(&uri, &source, async |orders| orders.create_index(index).await);
+    assert_eq!(workspace.result(&source, OUT)["rows"], COUNT);
 
-    insert(&uri, &source, (0..20_001).map(|n| at(n, 7)));
-    workspace.warned(&source, OUT, &["cannot list all the documents whose `at` is 7"]);
-    assert_eq!(workspace.result(&source, OUT)["rows"], 0);
+    // One has a lower `_id` than all, and one takes the very value of a document that has gone.
+    with_collection(&uri, &source, async |orders| orders.delete_many(doc! { "_id": { "$in": [7, 150_000] } }).await);
+    let late = [(-1, 15), (COUNT, 300_000), (COUNT + 1, 350_000)];
+    insert(&uri, &source, late.map(|(n, value)| doc! { "_id": n, "n": n, "at": value }));
+    assert_eq!([0; 2].map(|_| workspace.succeed(&source, OUT)), [3, 0]);
+    assert!(numbers(&workspace.path("out")).into_iter().eq(-1..COUNT + 2));
+}
+
+#[test]
+fn documents_that_share_an_id_are_each_loaded_or_the_job_fails() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let line = |n: i64, value: i32| doc! { "order": "same", "n": n, "at": value };
+    let lines = collection(&uri, [line(0, 1), line(1, 2)]);
+    let view = unique("view");
+    let stages = [doc! { "$set": { "_id": "$order" } }].to_vec();
+    let creation = doc! { "create": &view, "viewOn": name(&lines), "pipeline": stages };
+    with_client(&uri, async |client| client.database(DATABASE).run_command(creation).await);
+    let source = lines.replace(name(&lines), &view) + BY_AT;
+    workspace.result(&source, OUT);
+    insert(&uri, &lines, [line(2, 0), line(3, 3), line(4, 3)]);
+    workspace.result(&source, OUT);
+    insert(&uri, &lines, [line(5, 3)]);
+    workspace.fail(&source, OUT, 1, &["the same _id \"same\" and the same value", "replace = \"table\""]);
+    assert_eq!(numbers(&workspace.path("out")), [0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn a_restored_collection_goes_on_and_one_that_starts_again_is_refused() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let counted = |first: i64, count: i64| (0..count).map(move |id| doc! { "_id": id, "n": first + id, "at": id });
+    let source = collection(&uri, counted(0, 3)) + BY_AT;
+    workspace.result(&source, OUT);
+    with_collection(&uri, &source, async |orders| orders.drop().await);
+    insert(&uri, &source, counted(0, 4));
+    assert_eq!(workspace.result(&source, OUT)["rows"], 1);
+    with_collection(&uri, &source, async |orders| orders.drop().await);
+    insert(&uri, &source, counted(100, 2));
+    workspace.refuse("changed_source", &source, OUT, &["dropped and made again"]);
 }
 
 #[test]
@@ -173,53 +229,25 @@ fn a_first_load_is_divided_and_keeps_to_its_window() {
     let mut first = workspace.job(&format!("{source}lag_seconds = 3600"), OUT);
     let log = first.arg("--threads=3").env("RUST_LOG", "unmoor=debug").output().unwrap().stderr;
     assert_contains(String::from_utf8_lossy(&log), &["3 splits", "writing 1,500 rows"]);
-    assert_eq!(succeeded(workspace.job(&source, OUT).arg("--threads=3")), [500]);
+    assert_eq!(succeeded(workspace.job(&(source + "lag_seconds = 0"), OUT).arg("--threads=3")), [500]);
     assert!(numbers(&workspace.path("out")).into_iter().eq(0..2000));
 }
 
 #[test]
-fn a_mark_goes_with_its_rows_and_rows_without_one_are_not_doubled() {
-    const WHOLE: &str = "path = 'out'\nmode = 'overwrite'\nreplace = 'table'";
+fn a_marks_name_turns_off_no_guard() {
     let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
-    let all = collection(&uri, [at(0, seconds_ago(900))]);
-    let new = all.clone() + BY_AT;
-    workspace.result(&new, OUT);
-    insert(&uri, &all, [at(1, seconds_ago(800))]);
-    workspace.result(&all, WHOLE);
-    workspace.fail(&new, OUT, 2, &["has rows and no mark", "replace = \"table\""]);
+    let [first, second] = [0..4, 4..6].map(|rows| collection(&uri, numbered(rows, 2)));
+    let job =
+        |source, name, filter| format!("{source}incremental_field = 'n'\nmark_name = '{name}'\nfilter = '{filter}'");
+    assert_eq!(workspace.result(&job(&first, "../odd", "{ k: 1 }"), OUT)["rows"], 2);
+    workspace.refuse("changed_source", &job(&first, "../odd", "{}"), OUT, &["from another filter"]);
+    workspace.refuse("changed_source", &job(&second, "../odd", "{ k: 1 }"), OUT, &["from another collection"]);
+    workspace.lose("unmarked_rows", &job(&first, "even", "{ k: 0 }"), OUT, &["under another `mark_name`"]);
+    workspace.result(&job(&second, "other", "{}"), OUT);
+    assert_eq!(numbers(&workspace.path("out")), [0, 1, 2, 3, 4, 5]);
 
-    assert_eq!([WHOLE, OUT].map(|sink| workspace.succeed(&new, sink)), [2, 0]);
-    assert_eq!(workspace.succeed(&format!("{new}lag_seconds = 3600"), WHOLE), 0);
-    assert_eq!((workspace.succeed(&new, OUT), numbers(&workspace.path("out"))), (2, vec![0, 1]));
-}
-
-#[test]
-fn any_overwrite_takes_the_marks_whose_rows_have_all_gone() {
-    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
-    for sink in ["path = 'plain'\n", "path = 'partitioned'\npartition_by = ['k']\n"] {
-        let all = collection(&uri, numbered(0..4, 2));
-        let (new, overwrite) = (all.clone() + "incremental_field = 'n'", format!("{sink}mode = 'overwrite'"));
-        workspace.result(&new, sink);
-        if sink.contains("partition_by") {
-            workspace.result(&format!("{all}filter = '{{ k: 0 }}'"), &overwrite);
-            assert_eq!(workspace.result(&new, sink)["rows"], 0);
-        }
-        insert(&uri, &all, numbered(4..6, 2));
-        workspace.result(&all, &overwrite);
-        workspace.fail(&new, sink, 2, &["has rows and no mark"]);
-    }
-}
-
-#[test]
-fn a_named_mark_warns_once_of_another_filter_or_collection() {
-    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
-    let [first, second] = [0..4, 0..6].map(|rows| collection(&uri, numbered(rows, 2)));
-    let job = |source, filter| format!("{source}incremental_field = 'n'\nmark_name = 'ours'\nfilter = '{filter}'");
-    assert_eq!(workspace.result(&job(&first, "{ k: 1 }"), OUT)["rows"], 2);
-    assert_eq!(workspace.warned(&job(&first, "{}"), OUT, &["mark 3 is from another filter"])["rows"], 0);
-    // Its 3 has another `_id` than the mark's.
-    assert_eq!(workspace.warned(&job(&second, "{}"), OUT, &["mark 3 is from another collection"])["rows"], 3);
-    assert_eq!(succeeded(workspace.job(&job(&second, "{}"), OUT).arg("--strict")), [0]);
+    workspace.result(&first, "path = 'plain'");
+    workspace.refuse("unmarked_rows", &job(&first, "ours", "{}"), "path = 'plain'", &["has rows and no mark"]);
 }
 
 #[test]
@@ -228,7 +256,7 @@ fn a_newer_releases_marks_are_refused() {
     let source = collection(&uri, numbered(0..2, 1)) + "incremental_field = 'n'\nmark_name = 'ours'";
     workspace.result(&source, OUT);
     let file = fs::read_dir(workspace.path("out/.unmoor-marks/ours.marks")).unwrap().next().unwrap().unwrap().path();
-    fs::write(&file, fs::read_to_string(&file).unwrap().replace(r#"{"version":1,"#, r#"{"version":2,"#)).unwrap();
+    fs::write(&file, fs::read_to_string(&file).unwrap().replace(r#"{"version":2,"#, r#"{"version":3,"#)).unwrap();
     workspace.fail(&source, OUT, 1, &["ours.marks are damaged, or from a newer release"]);
 }
 

@@ -10,7 +10,14 @@ use crate::*;
 pub const DATABASE: &str = "unmoor_tests";
 
 pub fn with_client<T>(uri: &str, work: impl AsyncFnOnce(Client) -> mongodb::error::Result<T>) -> T {
-    tokio::runtime::Runtime::new().unwrap().block_on(async { work(Client::with_uri_str(uri).await?).await }).unwrap()
+    let session = async {
+        let client = Client::with_uri_str(uri).await?;
+        let result = work(client.clone()).await;
+        // Its tasks panic if their runtime ends first.
+        client.shutdown().immediate(true).await;
+        result
+    };
+    tokio::runtime::Runtime::new().unwrap().block_on(session).unwrap()
 }
 
 /// Fills a new collection, and returns the options that read it.
@@ -187,9 +194,12 @@ fn connection_strings_work_as_people_copy_them() {
         succeeded(workspace.job(&with(&format!("compressors={name}")), "path = 'out'").arg("--strict"));
         assert!(compressed(name) > before, "{name}");
     }
-    let usual = "uuidRepresentation=standard&socketTimeoutMS=60000&timeoutMS=50000&tlsAllowInvalidHostnames=false&maxPoolSize=0&";
+    let usual = "uuidRepresentation=standard&socketTimeoutMS=60000&timeoutMS=50000&maxPoolSize=0&";
     assert_eq!(succeeded(workspace.job(&with(usual), "path = 'out'").arg("--strict")), [3]);
     workspace.warned(&with("3t.uriVersion=3"), "path = 'out'", &["option `3t.uriVersion`, which is ignored"]);
+    for misspelt in ["tsl=true", "useSSL=true", "ssl_enabled=1", "tlsAllowInvalidHostnames=false", "w=1?tls=true"] {
+        workspace.fail(&with(misspelt), "path = 'out'", 2, &["`uri` in [source]", "tls="]);
+    }
     let unsafe_to_ignore = with("tls=maybe").replace("://", "://ann:hunter2@");
     assert!(
         !assert_failed(workspace.job(&unsafe_to_ignore, "path = 'out'").output().unwrap(), 2, &["option `tls`"])
@@ -209,9 +219,11 @@ fn a_string_that_is_not_utf8_is_one_bad_value() {
     with_client(&uri, async |client| client.database(DATABASE).run_raw_command(command).await);
 
     assert_failed(workspace.job(&source, "path = 'out'").output().unwrap(), 1, &["_id 2: field `name`", "not UTF-8"]);
-    for (options, rows) in
-        [("on_bad_value = 'skip'", 1), ("on_bad_value = 'null'", 2), ("columns = { name = 'binary' }", 2)]
-    {
+    for (options, rows) in [
+        ("on_bad_value = 'skip'\nmax_bad_documents = 1", 1),
+        ("on_bad_value = 'null'", 2),
+        ("columns = { name = 'binary' }", 2),
+    ] {
         assert_eq!(
             workspace.succeed(&format!("{source}{options}"), "path = 'out'\nmode = 'overwrite'"),
             rows,

@@ -175,13 +175,17 @@ fn statistics_hold_under_the_order_that_the_footer_declares() {
 }
 
 #[test]
-fn times_far_from_today_get_a_warning_as_int96_and_read_back_as_int64() {
+fn times_far_from_today_are_a_loss_as_int96_and_read_back_as_int64() {
     let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
     let times = ["0001-01-01 00:00:00.000000", "2024-01-01 12:00:00.000000", "9999-12-31 00:00:00.000000"];
     workspace.write("in.json", times.map(|at| json!({ "at": at }).to_string()).join("\n"));
     let source = "path = 'in.json'\ncolumns = { at = 'timestamp' }";
-    let result =
-        workspace.warned(source, "path = 'int96'", &["`at` has 2 timestamps outside", "timestamps = \"int64\""]);
+    let result = workspace.lose(
+        "timestamps_out_of_range",
+        source,
+        "path = 'int96'",
+        &["`at` has 2 timestamps outside", "timestamps = \"int64\""],
+    );
     assert_eq!(result["counts"], json!({ "timestamps_out_of_range": 2 }));
     workspace.succeed(source, "path = 'int64'\ntimestamps = 'int64'");
 

@@ -1,5 +1,6 @@
-//! What commit 7b08e16 stored opens whole.
+//! What earlier releases stored opens whole.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use unmoor_tests::root;
@@ -28,7 +29,8 @@ fn its_job_file_appends_to_its_table() {
     restore(&workspace, "table");
     run_its_job(&workspace);
     assert_eq!(numbers(&workspace.path("table")), [1, 1, 2, 2, 3, 3, 4, 4]);
-    assert_eq!(fs::read_dir(workspace.path("table")).unwrap().count(), 3);
+    let partitions: BTreeSet<_> = workspace.published().iter().map(|file| file.parent().unwrap().to_owned()).collect();
+    assert_eq!(partitions.len(), 3);
 }
 
 #[test]

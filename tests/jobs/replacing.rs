@@ -13,7 +13,7 @@ fn replacing(what: &str) -> String {
 }
 
 #[test]
-fn named_partitions_are_replaced_also_by_no_rows_and_take_no_other_row() {
+fn named_partitions_are_replaced_and_take_no_other_row() {
     let workspace = Workspace::new();
     let (out, none) = (workspace.path("out"), workspace.dump("none.bson", []));
     workspace.succeed(&workspace.dump("old.bson", numbered(0..4, 4)), APPEND);
@@ -25,9 +25,9 @@ fn named_partitions_are_replaced_also_by_no_rows_and_take_no_other_row() {
 
     let result = workspace.result(&new, &replacing("[{ k = 0 }, { k = 1 }, { k = 2 }]"));
     assert_eq!((numbers(&out), &result["partitions"]), (vec![3, 10, 11], &json!(["k=0", "k=1", "k=2"])));
-    workspace.result(&none, &replacing("{ k = 1 }"));
+    workspace.lose("no_rows", &none, &replacing("{ k = 1 }"), &["would lose 1 and get none"]);
     assert_eq!((numbers(&out), out.join("k=1").exists()), (vec![3, 10], false));
-    workspace.warned(&none, &replacing("'table'"), &["is left with none"]);
+    workspace.lose("no_rows", &none, &replacing("'table'"), &["would lose 2 and get none"]);
     assert_eq!(numbers(&out), [0; 0]);
 }
 

@@ -9,6 +9,7 @@ use unmoor_servers::Server;
 use unmoor_tests::eventually;
 
 use crate::mongo::{DATABASE, collection, insert, name, with_client, with_collection};
+use crate::replicas::ReplicaSet;
 use crate::*;
 
 /// Three replies.
@@ -41,16 +42,9 @@ fn caught(workspace: &Workspace, server: &Server, source: &str) -> Child {
 
 #[test]
 fn a_read_goes_on_at_the_new_primary_with_no_row_twice() {
-    let (Some(mut members), workspace) =
-        (or_skip((0..3).map(|_| Server::replica()).collect::<Result<Vec<_>, _>>()), Workspace::new())
-    else {
+    let (Some(ReplicaSet { mut members, uri }), workspace) = (ReplicaSet::start(&[1, 1, 1]), Workspace::new()) else {
         return;
     };
-    let hosts: Vec<_> = members.iter().map(|member| format!("127.0.0.1:{}", member.port())).collect();
-    let listed: Vec<_> = hosts.iter().zip(0..).map(|(host, id)| doc! { "_id": id, "host": host }).collect();
-    let settings = doc! { "electionTimeoutMillis": 3000, "heartbeatIntervalMillis": 200 };
-    admin(&members[0], doc! { "replSetInitiate": { "_id": "tests", "members": listed, "settings": settings } });
-    let uri = format!("mongodb://{}/?replicaSet=tests", hosts.join(","));
     let source = format!("uri = '{uri}'\ndatabase = '{DATABASE}'\ncollection = 'orders'\nresume = true\n{COLUMNS}");
     with_collection(&uri, &source, async |orders| {
         orders.insert_many(documents()).write_concern(WriteConcern::nodes(3)).await

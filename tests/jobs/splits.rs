@@ -34,6 +34,7 @@ fn both_ways(workspace: &Workspace, source: &str, sink: &str) -> (Value, Vec<(Pa
         let out = workspace.path("out");
         _ = fs::remove_dir_all(&out);
         let mut job = on_threads(workspace, source, &format!("path = 'out'\n{sink}"), threads);
+        job.arg("--allow=timestamps_out_of_range,empty_partition_values,merged_fields");
         let output = job.env("RUST_LOG", "debug").output().unwrap();
         let log = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success() && log.contains("3 splits") == (threads == 3), "{log}");
@@ -125,10 +126,12 @@ fn warnings_and_counts_are_of_the_whole_job() {
     let (result, _) = both_ways(&workspace, &source, "");
     assert_eq!(
         (&result["counts"], result["warnings"].as_array().unwrap().len()),
-        (&json!({ "skipped_documents": 2 }), 2)
+        (&json!({ "skipped_documents": 2 }), 1)
     );
-    assert_contains(&result["warnings"], &["`never`", "both `a.b` and `a-b`"]);
-    assert_failed(on_threads(&workspace, &source, "path = 'no'", 3).arg("--strict").output().unwrap(), 1, &["strict"]);
+    assert_contains(&result["warnings"], &["`never`"]);
+    assert_contains(&result["losses"], &["`a.b` and `a-b` in `s.a_b`", "2 documents are skipped"]);
+    let mut strict = on_threads(&workspace, &source, "path = 'no'", 3);
+    assert_failed(strict.args(["--strict", "--allow=merged_fields"]).output().unwrap(), 1, &["the job is strict"]);
     assert!(!workspace.path("no").exists());
 }
 
@@ -185,7 +188,7 @@ fn a_kill_at_any_step_of_a_divided_job_leaves_the_old_rows_or_the_new() {
                 assert!(step > 4 && numbers(&out) == [0, 1, 2, 3]);
                 break;
             }
-            workspace.succeed(&none, &sink);
+            succeeded(workspace.job(&none, &sink).arg("--allow=no_rows"));
             assert!([&[-1][..], &[0, 1, 2, 3]].contains(&&*numbers(&out)), "{name}, step {step}: {:?}", numbers(&out));
             assert_eq!(fs::read_dir(out.join(".unmoor")).into_iter().flatten().count(), 0);
             fs::remove_dir_all(&out).unwrap();

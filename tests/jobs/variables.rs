@@ -29,7 +29,7 @@ fn a_value_comes_from_the_command_or_the_environment_or_the_file() {
         (&mut job("OTHER = 1"), "`${UNMOOR_DAY}`, which is not in [variables]"),
         (job("UNMOOR_DAY = 1").arg("--set=DAY=2"), "`DAY`, which is in no job file's [variables]"),
         (job("UNMOOR_DAY = {}").arg("--set=UNMOOR_DAY=../../up"), "adds `..`"),
-        (&mut declaring(&workspace, "X = '${env.HOME}'", &source, "properties.a = '${X}'"), "Hadoop would expand"),
+        (&mut declaring(&workspace, "X = '${env.HOME}/a'", &source, "properties.a = '${X}'"), "Hadoop would expand"),
     ] {
         assert_failed(job.output().unwrap(), 2, &[cause]);
     }

@@ -23,6 +23,8 @@ enum Task {
     Test(test::Test),
     /// Start mongod, HDFS and a Hive metastore on loopback, until interrupted
     Servers,
+    /// Play many random nights against the model of what a table must hold
+    Model(test::Model),
     /// Run jobs in one worker for a long time, and fail if it grows
     Soak(soak::Soak),
     /// Check everyday crates as connectors, against real servers
@@ -44,6 +46,7 @@ fn main() -> anyhow::Result<()> {
         Task::Demo(task) => task.run(),
         Task::Test(task) => task.run(),
         Task::Servers => servers::serve(),
+        Task::Model(task) => task.run(),
         Task::Soak(task) => task.run(),
         Task::Crates(task) => task.run(),
         Task::Bench(task) => task.run(),

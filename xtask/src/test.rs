@@ -1,4 +1,4 @@
-//! `cargo xtask test`.
+//! `cargo xtask test`, and the tasks that run some of the tests in another way.
 
 use std::process::Command;
 
@@ -41,6 +41,24 @@ impl Test {
             missing.iter().for_each(|line| eprintln!("  {line}"));
         }
         result
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Model {
+    /// The first seed. The tests have had those below 4
+    #[arg(long, default_value_t = 4)]
+    first: u64,
+    /// How many seeds, each for 60 steps
+    #[arg(long, default_value_t = 100)]
+    seeds: u64,
+}
+
+impl Model {
+    pub fn run(self) -> anyhow::Result<()> {
+        let mut tests = cargo();
+        tests.env("UNMOOR_TEST_SEEDS", format!("{}..{}", self.first, self.first + self.seeds));
+        Test { arguments: ["--test=jobs", "model::"].map(str::to_owned).into() }.run_with(tests)
     }
 }
 

@@ -1,19 +1,43 @@
-//! Refuses a folder whose files the job's could not be read together with.
-//!
-//! A table has the metastore to say what it holds. A plain folder has only its files.
-
-use std::collections::HashSet;
+//! What a folder holds already, and whether a job may write beside it.
 
 use unmoor_hadoop_services::FileStatus;
 use unmoor_records::Error;
 
 use crate::commit::Folder;
-use crate::parquet::{Format, Unconfirmed, explain};
 use crate::partition::escape;
 use crate::shape::Shape;
 
-/// The most listings and footers that one look at the types reads.
-const MAX_READS: usize = 512;
+/// The folders in which other formats keep the list of their table's files.
+const LOGS: [(&str, &str); 3] =
+    [("_delta_log", "Delta Lake"), (".hoodie", "Hudi"), ("_spark_metadata", "Spark's streaming")];
+
+/// Refuses a folder that is, or lies within, a table with a log. Its readers would miss new files, and fail on lost ones.
+pub fn check_format(folder: &Folder) -> Result<(), Error> {
+    let refuse = |path: &str, format: &str| {
+        Err(Error::Invalid(format!(
+            "{path} is a table of {format}, which only that format's own writers may change: use another folder"
+        )))
+    };
+    let mut path = folder.path.as_str();
+    while !path.is_empty() {
+        for (log, format) in LOGS {
+            // A folder above may be one that this user cannot look into.
+            if folder.files.status(&format!("{path}/{log}"))?.is_ok_and(|found| found.is_some()) {
+                return refuse(path, format);
+            }
+        }
+        let is_icebergs =
+            |entry: &FileStatus| entry.name.ends_with(".metadata.json") || entry.name.starts_with("snap-");
+        let may_be_iceberg = path == folder.path || folder.path[path.len()..].starts_with("/data");
+        if may_be_iceberg
+            && folder.files.sample(&format!("{path}/metadata"))?.is_ok_and(|entries| entries.iter().any(is_icebergs))
+        {
+            return refuse(path, "Iceberg");
+        }
+        path = path.rsplit_once('/').map_or("", |(above, _)| above);
+    }
+    Ok(())
+}
 
 /// Looks at one branch of the folder.
 pub fn check_partitions(folder: &Folder, shape: &Shape) -> Result<(), Error> {
@@ -35,64 +59,6 @@ pub fn check_partitions(folder: &Folder, shape: &Shape) -> Result<(), Error> {
     match folder.files.sample(&path)??.iter().find(|entry| entry.is_folder && is_data(entry)) {
         Some(entry) => misfit(&path, entry, "writes files there"),
         None => Ok(()),
-    }
-}
-
-/// Compares each column with one file that has it and will stay. The files agree among themselves,
-/// having passed this check, so the first one usually settles it.
-pub fn check_types(folder: &Folder, shape: &Shape, format: Format, replaced: HashSet<&str>) -> Result<(), Error> {
-    let unconfirmed = Unconfirmed::new(&shape.data, format).map_err(explain)?;
-    Survey { folder, replaced, unconfirmed, seen: HashSet::new(), reads: 0 }.visit(&folder.path)
-}
-
-struct Survey<'a> {
-    folder: &'a Folder,
-    replaced: HashSet<&'a str>,
-    unconfirmed: Unconfirmed,
-    /// Folders, and the jobs that wrote files. All files of one job have the same columns.
-    seen: HashSet<String>,
-    reads: usize,
-}
-
-impl Survey<'_> {
-    fn is_done(&self) -> bool {
-        self.unconfirmed.is_empty() || self.reads >= MAX_READS
-    }
-
-    fn visit(&mut self, path: &str) -> Result<(), Error> {
-        if self.replaced.contains(path) || !self.seen.insert(path.to_owned()) {
-            return Ok(());
-        }
-        self.reads += 1;
-        // A few entries first, since a folder may have very many.
-        self.visit_entries(path, self.folder.files.sample(path)??)?;
-        if self.is_done() { Ok(()) } else { self.visit_entries(path, self.folder.files.list(path)??) }
-    }
-
-    fn visit_entries(&mut self, parent: &str, mut entries: Vec<FileStatus>) -> Result<(), Error> {
-        // The newest are the likeliest to have a column that is new.
-        entries.sort_by_key(|entry| entry.age);
-        for entry in entries.iter().filter(|entry| is_data(entry)) {
-            let path = format!("{parent}/{}", entry.name);
-            match entry.name.strip_prefix("part-").and_then(|rest| rest.rsplit_once('-')) {
-                _ if self.is_done() => break,
-                _ if entry.is_folder => self.visit(&path)?,
-                Some((job, _)) if self.seen.insert(job.to_owned()) => self.compare(&path)?,
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
-    fn compare(&mut self, path: &str) -> Result<(), Error> {
-        self.reads += 1;
-        // One that cannot be read, perhaps since it has just been overwritten, proves nothing.
-        match self.unconfirmed.compare(|length| self.folder.files.read(path, length).ok()?.ok()) {
-            Some(column) => Err(Error::Invalid(format!(
-                "column `{column}` has another type in {path}: declare the columns, and set `timestamps`, as they are there, or use another folder"
-            ))),
-            None => Ok(()),
-        }
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Layout {
     /// Positions among the data columns.
     pub sort: Vec<usize>,
     /// Of the names that had to change.
-    pub warning: Option<String>,
+    pub note: Option<String>,
 }
 
 impl Layout {
@@ -75,7 +75,7 @@ impl Layout {
             data: shape.data.iter().map(|column| position(&given, &column.name)).collect(),
             keys: shape.keys.iter().map(|key| find_key(&key.name)).collect::<Result<_, _>>()?,
             sort: sort.collect::<Result<_, _>>()?,
-            warning: namer.warning(),
+            note: namer.note(),
             constants,
             shape,
         })
@@ -171,7 +171,8 @@ fn fit(given: &Column, mut table: Shape, settings: &Settings) -> Result<Shape, E
         ),
         None => (format!("the table has no column `{name}`, only {}", list(table.all())), true),
     };
-    let remark = match (would_grow, settings.adds_columns) {
+    let is_key = table.keys.iter().any(|key| key.name == *name);
+    let remark = match (would_grow || (settings.may_retype() && !is_key), settings.adds_columns()) {
         (true, true) => {
             match table.data.iter_mut().find(|column| column.name == *name) {
                 Some(old) => *old = given.clone(),
@@ -180,7 +181,9 @@ fn fit(given: &Column, mut table: Shape, settings: &Settings) -> Result<Shape, E
             return Ok(table);
         }
         (true, false) => ", or set `add_columns = true`",
-        (false, true) => ": `add_columns` changes no type, and adds fields only at the ends of structs",
+        (false, true) => {
+            ": `add_columns` changes no type, unless `replace = \"table\"` writes all rows anew, and adds fields only at the ends of structs"
+        }
         (false, false) => "",
     };
     Err(Error::Invalid(format!("{problem}; change the job's columns, or leave them out to take the table's{remark}")))

@@ -9,14 +9,17 @@ mod constants;
 mod destination;
 mod existing;
 mod growth;
+mod guards;
 mod layout;
 mod location;
 mod marks;
+mod memory;
 mod mend;
 mod names;
 mod pack;
 mod parquet;
 mod partition;
+mod places;
 mod publication;
 mod replace;
 mod rolling;
@@ -53,11 +56,11 @@ impl Sink for Hadoop {
         options: &Options,
         supervisor: Handle<dyn Supervisor>,
     ) -> Result<Handle<dyn Writer>, Error> {
-        Ok(Handle::new(writer::Job::new(Destination::open(options)?, supervisor)))
+        Ok(Handle::new(writer::Job::new(Destination::open(options, supervisor)?)))
     }
 
     fn mend(&self, options: &Options, is_dry_run: bool, supervisor: Handle<dyn Supervisor>) -> Result<(), Error> {
-        mend::Mending { is_dry_run, supervisor }.run(&Destination::open(options)?)
+        mend::Mending { is_dry_run, supervisor: supervisor.clone() }.run(&Destination::open(options, supervisor)?)
     }
 
     fn open_stager(

@@ -70,7 +70,7 @@ impl Namer {
         })
     }
 
-    pub fn warning(&self) -> Option<String> {
+    pub fn note(&self) -> Option<String> {
         const MAX_NAMED: usize = 20;
         let named: Vec<_> =
             self.renamed.iter().take(MAX_NAMED).map(|(path, name)| format!("`{path}` as `{name}`")).collect();

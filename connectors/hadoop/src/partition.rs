@@ -130,6 +130,26 @@ pub fn respell(text: &str, kind: &HiveType) -> Option<String> {
     spell(&constants::repeat(text, kind, 1)?, kind, 0, &mut spelt).ok().map(|()| spelt)
 }
 
+/// How this sink spells the partition that another writer has given this `name`, as `month=1` for `month=01`.
+pub fn own_spelling(name: &str, keys: &[Column]) -> String {
+    let respelt = |(at, part): (usize, &str)| {
+        let (Column { name, kind }, (key, value)) = keys.get(at).zip(part.split_once('='))?;
+        let value = percent_encoding::percent_decode_str(value).decode_utf8().ok()?;
+        let value = match kind {
+            HiveType::Decimal { .. } if value.contains('.') => {
+                value.trim_end_matches('0').trim_end_matches('.').to_owned()
+            }
+            _ => respell(&value, kind)?,
+        };
+        key.eq_ignore_ascii_case(&escape(name)).then(|| level(name, &value))
+    };
+    name.split('/')
+        .enumerate()
+        .map(|level| respelt(level).unwrap_or_else(|| level.1.to_owned()))
+        .collect::<Vec<_>>()
+        .join("/")
+}
+
 /// Not a URL encoding: a space, `}` and everything beyond ASCII stay as they are.
 pub fn escape(text: &str) -> String {
     let is_special = |letter: char| letter.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(letter);
@@ -201,6 +221,15 @@ mod tests {
             names(HiveType::Timestamp, moments, 9).unwrap(),
             ["k=1970-01-01 00%3A00%3A00", "k=1969-12-31 23%3A59%3A59.999"]
         );
+    }
+
+    #[test]
+    fn other_spellings_of_a_value_are_known() {
+        let keys = [("m", "int"), ("p", "decimal(5,2)"), ("t", "timestamp"), ("s", "string")];
+        let keys = keys.map(|(name, kind)| Column { name: name.to_owned(), kind: kind.parse().unwrap() });
+        let theirs = "M=01/p=1.50/t=2024-01-02 10%3a00%3a00.0/s=01";
+        assert_eq!(own_spelling(theirs, &keys), "m=1/p=1.5/t=2024-01-02 10%3A00%3A00/s=01");
+        assert_eq!(own_spelling("m=x", &keys), "m=x");
     }
 
     #[test]

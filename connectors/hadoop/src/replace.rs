@@ -44,7 +44,10 @@ impl Replace {
             Self::Written => Ok(None),
             Self::Table => Ok(Some(Scope(vec![String::new()]))),
             Self::Named(all) => {
-                let folders = all.iter().map(|named| folder(named, keys)).collect::<Result<_, _>>();
+                let folders = all
+                    .iter()
+                    .map(|named| folder(named, keys, options.get("table").is_some()))
+                    .collect::<Result<_, _>>();
                 folders.map(|folders| Some(Scope(folders))).map_err(|problem| options.invalid("replace", problem))
             }
         }
@@ -52,7 +55,7 @@ impl Replace {
 }
 
 /// As Hive's static partitions, it has the first keys and may leave out the last.
-fn folder(named: &[(String, String)], keys: &[Column]) -> Result<String, String> {
+fn folder(named: &[(String, String)], keys: &[Column], is_table: bool) -> Result<String, String> {
     let misfit = || match keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>().join(", ") {
         names if names.is_empty() => "names a partition, and the table has none".to_owned(),
         names => format!("must name the first of the partition keys, which are {names}"),
@@ -60,9 +63,9 @@ fn folder(named: &[(String, String)], keys: &[Column]) -> Result<String, String>
     let level = |Column { name, kind }: &Column| {
         let is_it = |(key, _): &&(String, String)| stored_name(key, |stored| stored == name).is_some();
         let (_, value) = named.iter().find(is_it).ok_or_else(misfit)?;
-        // Spelt otherwise, it would name a folder that no row is ever in.
+        // A folder's marks are looked up before its keys have types, and so by this very spelling.
         match respell(value, kind) {
-            Some(spelt) if spelt == *value => Ok(partition::level(name, value)),
+            Some(spelt) if spelt == *value || is_table => Ok(partition::level(name, &spelt)),
             Some(spelt) => Err(format!("has `{name}` as {value}, and its partition spells that {spelt}")),
             None => Err(format!("has `{name}` as {value}, which is no {kind}")),
         }

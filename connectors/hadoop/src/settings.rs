@@ -50,7 +50,8 @@ pub struct Settings {
     pub constants: Vec<Constant>,
     pub mode: Mode,
     pub replace: Replace,
-    pub adds_columns: bool,
+    /// `None` is false for a table, and lets a folder take new columns as they come.
+    pub add_columns: Option<bool>,
     pub writes_success: bool,
     pub format: Format,
     pub max_file_bytes: u64,
@@ -68,6 +69,15 @@ pub struct TableName {
 }
 
 impl Settings {
+    pub fn adds_columns(&self) -> bool {
+        self.add_columns == Some(true)
+    }
+
+    /// Whether a column may get another type, since no old file stays.
+    pub fn may_retype(&self) -> bool {
+        self.adds_columns() && self.replace == Replace::Table
+    }
+
     pub fn parse(options: &Options) -> Result<Self, Error> {
         options.allow(&KEYS)?;
         let table = ["metastore", "table"]
@@ -84,9 +94,6 @@ impl Settings {
                 &["conf_dir", "properties", "principal", "keytab", "timeout_seconds"],
                 "cannot apply to a local folder",
             )?;
-        }
-        if table.is_none() {
-            options.forbid(&["add_columns"], "cannot apply to a folder, which takes new columns as they come")?;
         }
         let mode = options.choice("mode", &[("append", Mode::Append), ("overwrite", Mode::Overwrite)])?;
         if mode == Mode::Append {
@@ -107,7 +114,7 @@ impl Settings {
             constants: constants::parse(options)?,
             mode,
             replace: Replace::parse(options)?,
-            adds_columns: options.flag("add_columns")?.unwrap_or(false),
+            add_columns: options.flag("add_columns")?,
             writes_success: options.flag("success_file")?.unwrap_or(false),
             format: Format {
                 compression: options.choice("compression", &compressions)?,

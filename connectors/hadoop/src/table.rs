@@ -1,6 +1,6 @@
 //! The job's table in the metastore.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeSet;
 use std::fmt;
 
 use unmoor_columns::{HiveType, stored_name};
@@ -12,7 +12,8 @@ use crate::cluster::Cluster;
 use crate::commit::Alteration;
 use crate::growth;
 use crate::location::Location;
-use crate::partition::{self, Partition};
+use crate::partition::{self, own_spelling};
+use crate::places::Place;
 use crate::scope::Scope;
 use crate::settings::{Settings, TableName};
 use crate::shape::{Column, Shape};
@@ -54,9 +55,14 @@ impl HiveTable {
         Ok(Self { metastore, name, location, shape })
     }
 
+    /// Whether it exists now.
+    pub fn exists(&self) -> Result<bool, Error> {
+        Ok(self.metastore.table(&self.name.database, &self.name.name)??.is_some())
+    }
+
     /// Creates the table if need be, and confirms that it is still what the files were written for, or will be
     /// after the alteration that this returns.
-    pub fn ensure(&self, shape: &Shape, may_alter: bool) -> Result<Option<Alteration>, Error> {
+    pub fn ensure(&self, shape: &Shape, settings: &Settings) -> Result<Option<Alteration>, Error> {
         let TableName { database, name, .. } = &self.name;
         if self.shape.is_none() {
             let [data, keys] = [&shape.data, &shape.keys].map(|all| all.iter().map(Column::spell).collect::<Vec<_>>());
@@ -74,7 +80,10 @@ impl HiveTable {
         if growth::of_columns(&shape.data, &now.data).is_some() {
             return Ok(None);
         }
-        let added = growth::of_columns(&now.data, &shape.data).filter(|_| may_alter).ok_or_else(misfit)?;
+        let is_unchanged = self.shape.as_ref().is_some_and(|before| before.data == now.data);
+        let retyped = || shape.data.iter().filter(|column| !now.data.contains(column)).cloned().collect();
+        let added = growth::of_columns(&now.data, &shape.data).filter(|_| settings.adds_columns());
+        let added = added.or_else(|| (settings.may_retype() && is_unchanged).then(retyped)).ok_or_else(misfit)?;
         if table.parameters.get("spark.sql.sources.provider").is_some_and(|name| name.eq_ignore_ascii_case("parquet")) {
             return Err(Error::Invalid(format!(
                 "Spark keeps a schema of its own for {self}, and would not see new columns: have Spark add {}",
@@ -89,16 +98,51 @@ impl HiveTable {
         Ok(Some(Alteration { database: database.clone(), table: name.clone(), before: table.columns, after }))
     }
 
-    /// Where each partition is or will be.
-    pub fn locations(&self, partitions: &[Partition]) -> Result<Vec<Location>, Error> {
-        let existing = self.metastore.partitions(&self.name.database, &self.name.name, &names(partitions))??;
-        let existing: HashMap<_, _> =
-            existing.into_iter().map(|partition| (partition.values, partition.storage)).collect();
-        let locate = |partition: &Partition| match existing.get(&partition.values) {
-            Some(storage) => self.locate(&partition.name, storage),
-            None => Ok(partition.within(&self.location)),
+    /// Its partitions that have the values of the `written` ones, or are within `scope`.
+    pub fn places(
+        &self,
+        keys: &[Column],
+        written: &BTreeSet<&str>,
+        scope: Option<&Scope>,
+    ) -> Result<Vec<Place>, Error> {
+        let TableName { database, name, .. } = &self.name;
+        if keys.is_empty() {
+            return Ok(vec![Place { name: String::new(), values: Vec::new(), location: self.location.clone() }]);
+        }
+        let mut asked: BTreeSet<_> = written.iter().map(|&name| name.to_owned()).collect();
+        if scope.is_some() || keys.iter().any(|key| key.kind != HiveType::String) {
+            let is_meant = |own: String| written.contains(&*own) || scope.is_some_and(|scope| scope.contains(&own));
+            asked.extend(
+                self.metastore
+                    .partition_names(database, name)??
+                    .into_iter()
+                    .filter(|name| is_meant(own_spelling(name, keys))),
+            );
+        }
+        // Derby and MySQL compare names without the spaces at their ends.
+        let confusion = |name: &str| {
+            Error::failed(format!(
+                "a metastore cannot tell partition `{name}` of {self} from another, whose value differs only by spaces at its end: \
+                 trim those values in a `pipeline`, or move that key from `partition_by` to `sort_by`"
+            ))
         };
-        partitions.iter().map(locate).collect()
+        let mut trimmed = BTreeSet::new();
+        if let Some(name) = written.iter().find(|name| !trimmed.insert(name.trim_end_matches(' '))) {
+            return Err(confusion(name));
+        }
+        let place = |found: unmoor_hadoop_services::Partition| {
+            let levels = keys.iter().zip(&found.values).map(|(key, value)| partition::level(&key.name, value));
+            let name = levels.collect::<Vec<_>>().join("/");
+            if !asked.contains(&name) && trimmed.contains(name.trim_end_matches(' ')) {
+                return Err(confusion(&name));
+            }
+            Ok(Place { location: self.locate(&name, &found.storage)?, name, values: found.values })
+        };
+        self.metastore
+            .partitions(database, name, &Vec::from_iter(asked.iter().cloned()))??
+            .into_iter()
+            .map(place)
+            .collect()
     }
 
     fn locate(&self, partition: &str, storage: &Storage) -> Result<Location, Error> {
@@ -107,23 +151,6 @@ impl HiveTable {
             false => Err(format!("is at {location}, and files cannot be moved there from the table's file system")),
         });
         location.map_err(|problem| Error::failed(format!("partition {partition} of {self} {problem}")))
-    }
-
-    /// The folders of the partitions that it has within `scope`, by their names.
-    pub fn partitions_in(&self, scope: &Scope) -> Result<BTreeMap<String, String>, Error> {
-        let TableName { database, name, .. } = &self.name;
-        let keys = self.metastore.table(database, name)??.map(|table| table.partition_keys).unwrap_or_default();
-        if keys.is_empty() {
-            return Ok([(String::new(), self.location.path.clone())].into());
-        }
-        let mut names = self.metastore.partition_names(database, name)??;
-        names.retain(|name| scope.contains(name));
-        let locate = |found: unmoor_hadoop_services::Partition| {
-            let levels = keys.iter().zip(&found.values).map(|((key, _), value)| partition::level(key, value));
-            let name = levels.collect::<Vec<_>>().join("/");
-            self.locate(&name, &found.storage).map(|location| (name, location.path))
-        };
-        self.metastore.partitions(database, name, &names)??.into_iter().map(locate).collect()
     }
 
     pub fn drop_partitions(&self, names: &[String]) -> Result<(), Error> {
@@ -144,12 +171,11 @@ impl HiveTable {
     }
 
     /// Tells the metastore of files that are now in place, and of the `changed` partitions' other rows.
-    pub fn announce(&self, partitions: &[Partition], locations: &[Location], changed: &[String]) -> Result<(), Error> {
+    pub fn announce(&self, written: &[Place], changed: &[String]) -> Result<(), Error> {
         let TableName { database, name, .. } = &self.name;
         self.metastore.forget_statistics(database, name, changed)??;
-        let named = partitions.iter().zip(locations).filter(|(partition, _)| !partition.values.is_empty());
-        let added: Vec<_> =
-            named.map(|(partition, location)| (partition.values.clone(), location.to_string())).collect();
+        let named = written.iter().filter(|place| !place.values.is_empty());
+        let added: Vec<_> = named.map(|place| (place.values.clone(), place.location.to_string())).collect();
         if added.is_empty() { Ok(()) } else { self.metastore.add_partitions(database, name, &added)? }
     }
 }
@@ -158,10 +184,6 @@ impl fmt::Display for HiveTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "table {}.{}", self.name.database, self.name.name)
     }
-}
-
-fn names(partitions: &[Partition]) -> Vec<String> {
-    partitions.iter().map(|partition| partition.name.clone()).filter(|name| !name.is_empty()).collect()
 }
 
 fn is_same(a: &Location, b: &Location) -> bool {

@@ -1,18 +1,19 @@
 //! One job's way from batches to a commit.
 
-use std::collections::HashSet;
-
-use unmoor_records::{Batch, Columns, Error, Mark, Published, Receipt, Supervisor, Target, Ticket, Window, Writer};
+use unmoor_columns::stored_name;
+use unmoor_records::{Batch, Columns, Error, Growth, Mark, Published, Receipt, Shelf, Target, Ticket, Window, Writer};
 use unmoor_spi::Handle;
 
 use crate::commit::{Mode, Staging};
 use crate::destination::Destination;
+use crate::guards::Guards;
 use crate::layout::Layout;
 use crate::location::Location;
 use crate::marks::Ledger;
+use crate::memory::Memory;
 use crate::publication::Publication;
 use crate::replace::Replace;
-use crate::rolling::{StagedFile, Written};
+use crate::rolling::StagedFile;
 use crate::rows::Rows;
 use crate::scope::Scope;
 use crate::shape::{Column, Shape};
@@ -21,11 +22,12 @@ use crate::{existing, growth};
 
 pub struct Job {
     to: Destination,
-    supervisor: Handle<dyn Supervisor>,
     /// `None` before `begin`, and for a source with no columns, as an empty one has when they are inferred.
     rows: Option<Rows>,
     /// For a source that reads only what is new.
     ledger: Option<Ledger>,
+    /// Whether its commit may change what a folder remembers of its columns.
+    has_new_columns: bool,
     progress: Progress,
     published: Option<Published>,
     /// Made with the first row, or the ticket. It comes last, so that open files are dropped before it.
@@ -48,19 +50,32 @@ enum Progress {
 }
 
 impl Job {
-    pub fn new(to: Destination, supervisor: Handle<dyn Supervisor>) -> Self {
-        Self { to, supervisor, rows: None, ledger: None, progress: Progress::Streaming, published: None, staging: None }
+    pub fn new(to: Destination) -> Self {
+        Self {
+            to,
+            rows: None,
+            ledger: None,
+            has_new_columns: false,
+            progress: Progress::Streaming,
+            published: None,
+            staging: None,
+        }
+    }
+
+    /// A commit that moves marks or adds columns builds on the one before, as an overwrite does.
+    fn commits_alone(&self) -> bool {
+        let settings = &self.to.settings;
+        settings.mode == Mode::Overwrite || self.ledger.is_some() || settings.adds_columns() || self.has_new_columns
     }
 
     fn advance(&mut self, mut progress: Progress) -> Result<Progress, Error> {
-        // A commit that moves marks or adds columns builds on the one before, as an overwrite does.
-        let is_alone = self.ledger.is_some() || self.to.settings.adds_columns;
+        let turn = if self.commits_alone() { Mode::Overwrite } else { Mode::Append };
         let written = match (&mut progress, &mut self.rows, &mut self.staging) {
             (Progress::Streaming, Some(rows), Some(staging)) => rows.drain(&staging.new_files)?,
             (Progress::Streaming, ..) => return self.close_with_nothing(),
             (Progress::Gathering(gathering), _, Some(staging)) => gathering.step(&staging.new_files)?,
             (Progress::Closed(files), _, Some(staging)) => {
-                let has_turn = staging.take_turn(if is_alone { Mode::Overwrite } else { self.to.settings.mode })?;
+                let has_turn = staging.take_turn(turn)?;
                 return Ok(if has_turn { Progress::Staged(std::mem::take(files)) } else { progress });
             }
             (Progress::Staged(_), ..) => None,
@@ -68,24 +83,33 @@ impl Job {
             _ => return Err(Error::failed("the job has failed")),
         };
         let Some(written) = written else { return Ok(progress) };
-        self.warn_of_changes(&written).map(|()| Progress::Closed(written.files))
+        self.rows.iter().try_for_each(|rows| Guards(&self.to).check_values(&written, &rows.partitions))?;
+        self.close(written.files)
     }
 
-    /// Reports the values that will not read back as they came.
-    fn warn_of_changes(&self, written: &Written) -> Result<(), Error> {
-        for (column, count) in &written.outliers {
-            self.supervisor.count("timestamps_out_of_range", *count)?;
-            self.supervisor.warn(&format!(
-                "`{column}` has {count} timestamps outside the years 1677 to 2262. As INT96, pyarrow and pandas misread \
-                 them without `coerce_int96_timestamp_unit=\"us\"`, and Hive 4 shifts those before 1582: \
-                 write all of the table with `timestamps = \"int64\"`, unless Hive 3 or older reads it"
-            ))?;
+    fn close(&mut self, files: Vec<StagedFile>) -> Result<Progress, Error> {
+        if let Some((ledger, staging)) = self.ledger.as_mut().zip(self.staging.as_ref()) {
+            ledger.stage_papers(&staging.new_files)?;
         }
-        for (column, count) in self.rows.iter().flat_map(|rows| rows.partitions.nulled()) {
-            self.supervisor.count("nulled_partition_values", count)?;
-            self.supervisor.warn(&format!(
-                "`{column}` is an empty string in {count} rows, which will read as NULL: Hive has one partition for both"
-            ))?;
+        Ok(Progress::Closed(files))
+    }
+
+    /// Whether no file that is there now stays.
+    fn replaces_all(&self) -> bool {
+        let settings = &self.to.settings;
+        settings.replace == Replace::Table || (settings.mode == Mode::Overwrite && settings.partition_by.is_empty())
+    }
+
+    /// Holds the job's columns against those of a plain folder, as far as that can be done before its commit.
+    fn check_folder(&mut self, shape: &Shape) -> Result<(), Error> {
+        let Destination { folder, settings, table, .. } = &self.to;
+        existing::check_partitions(folder, shape)?;
+        let timestamps = settings.format.timestamps;
+        self.has_new_columns =
+            table.is_none() && !Memory::recall(folder)?.is_some_and(|memory| memory.has(shape, timestamps));
+        // Which files an overwrite leaves is known only at its commit.
+        if settings.mode == Mode::Append && (self.has_new_columns || table.is_some()) {
+            Memory::stage(folder, shape, timestamps, Default::default(), None)?;
         }
         Ok(())
     }
@@ -123,33 +147,30 @@ impl Job {
 
     /// With no rows, there is a commit only if something else is to change.
     fn close_with_nothing(&mut self) -> Result<Progress, Error> {
-        let Destination { table, settings, location, folder, .. } = &self.to;
-        let warning = match (table, &self.rows, &settings.replace) {
-            (Some(table), None, _) if table.shape.is_none() => {
-                Some(format!("{table} is not created, since there are no rows to infer its columns from"))
-            }
-            (.., Replace::Table) => Some(format!("there are no rows, so {location} is left with none")),
-            (.., Replace::Written) if settings.mode == Mode::Overwrite => {
-                Some(format!("there are no rows, so nothing in {location} is overwritten"))
-            }
-            _ => None,
-        };
-        warning.iter().try_for_each(|warning| self.supervisor.warn(warning))?;
-        let does_more = settings.replace != Replace::Written || settings.adds_columns || settings.writes_success;
+        let Destination { table, settings, folder, .. } = &self.to;
+        if let Some(table) = table.as_ref().filter(|table| table.shape.is_none() && self.rows.is_none()) {
+            folder
+                .supervisor
+                .note(&format!("{table} is not created, since there are no rows to infer its columns from"))?;
+        }
+        if settings.mode == Mode::Overwrite && settings.replace == Replace::Written {
+            Guards(&self.to).check_nothing_written()?;
+        }
+        let does_more = settings.replace != Replace::Written || settings.adds_columns() || settings.writes_success;
         if !does_more && self.ledger.is_none() {
             return Ok(Progress::Staged(Vec::new()));
         }
         folder.files.make_folder(&folder.path, true)??;
         self.staging = Some(Staging::begin(folder.clone())?);
-        Ok(Progress::Closed(Vec::new()))
+        self.close(Vec::new())
     }
 
     /// An empty result leaves the table as it is, but it does exist afterwards.
     fn commit_nothing(&self) -> Result<Published, Error> {
-        let Destination { table, folder, .. } = &self.to;
+        let Destination { table, folder, settings, .. } = &self.to;
         folder.recover()?;
         match (table, &self.rows) {
-            (Some(table), Some(rows)) => _ = table.ensure(&rows.layout.shape, false)?,
+            (Some(table), Some(rows)) => _ = table.ensure(&rows.layout.shape, settings)?,
             (Some(_), None) => {}
             (None, _) => folder.files.make_folder(&folder.path, true)??,
         }
@@ -160,19 +181,37 @@ impl Job {
 impl Writer for Job {
     fn columns(&self) -> Option<Columns> {
         let columns = self.to.shape()?.wanted(&self.to.settings.constants);
-        Some(if self.to.settings.adds_columns { columns.opened() } else { columns })
+        Some(if self.to.settings.adds_columns() { columns.opened() } else { columns })
+    }
+
+    fn columns_so_far(&self) -> Result<Option<Columns>, Error> {
+        let Destination { table, folder, settings, .. } = &self.to;
+        let is_key =
+            |name: &str| settings.partition_by.iter().any(|key| stored_name(key, |stored| stored == name).is_some());
+        let shape = match table {
+            Some(table) => table.shape.clone(),
+            None if self.replaces_all() => None,
+            None => Memory::of(folder)?.map(|memory| memory.shape(is_key)),
+        };
+        let growth = match settings.add_columns {
+            Some(true) if settings.may_retype() => Growth::Retyped,
+            Some(true) => Growth::Wanted,
+            None if table.is_none() => Growth::Tolerated,
+            _ => Growth::Fixed,
+        };
+        // A field that has only nulls so far can wait for its type, if later jobs will add it.
+        let may_wait = settings.adds_columns() || (growth == Growth::Tolerated && self.ledger.is_some());
+        let shape = shape.or_else(|| may_wait.then(|| Shape { data: Vec::new(), keys: Vec::new() }));
+        Ok(shape.map(|shape| shape.wanted(&settings.constants).with_growth(growth)))
     }
 
     fn begin(&mut self, Columns(schema): Columns) -> Result<Target, Error> {
         if !schema.fields().is_empty() {
             let layout = Layout::new(&schema, self.to.shape(), &self.to.settings)?;
-            layout.warning.iter().try_for_each(|warning| self.supervisor.warn(warning))?;
+            layout.note.iter().try_for_each(|note| self.to.folder.supervisor.note(note))?;
+            Guards(&self.to).check_shape(&layout.shape)?;
             if self.to.shape().is_none() {
-                existing::check_partitions(&self.to.folder, &layout.shape)?;
-                // Which files an overwrite leaves is known only at its commit.
-                if self.to.settings.mode == Mode::Append {
-                    existing::check_types(&self.to.folder, &layout.shape, self.to.settings.format, HashSet::new())?;
-                }
+                self.check_folder(&layout.shape)?;
             }
             self.rows = Some(Rows::new(layout, &self.to.settings, &self.to.cluster, 1)?);
         }
@@ -236,14 +275,14 @@ impl Writer for Job {
             files,
             scope: scope.as_ref(),
             ledger: self.ledger.as_ref(),
-            supervisor: &self.supervisor,
+            is_alone: self.commits_alone(),
         };
         self.published = Some(publication.commit(staging)?);
         Ok(files.iter().map(|file| file.rows).sum())
     }
 
     fn settle(&mut self) -> Result<(), Error> {
-        self.to.settle(|| self.supervisor.go_on()?)
+        self.to.settle()
     }
 
     fn window(&mut self, name: &str) -> Result<Option<Window>, Error> {
@@ -253,11 +292,22 @@ impl Writer for Job {
             return Err(settings.options.invalid("mode", problem));
         }
         let (ledger, window) = Ledger::open(&self.to.folder, name, scope.as_ref())?;
-        if let Some(table) = self.to.table.as_ref().filter(|table| table.shape.is_none() && !ledger.is_new()) {
-            let place = &self.to.location;
-            return Err(Error::Invalid(format!(
-                "{table} does not exist, and {place} has the marks of earlier loads: delete that folder to start afresh"
-            )));
+        scope.iter().try_for_each(|scope| Guards(&self.to).check_day(&ledger, scope))?;
+        if self.to.table.is_some() && self.to.shape().is_none() && !ledger.is_new() {
+            // Another run may have made the table since this one looked.
+            self.to.look_again()?;
+            if let Some(table) = self
+                .to
+                .table
+                .as_ref()
+                .filter(|table| table.shape.is_none() && self.to.settings.replace != Replace::Table)
+            {
+                return Err(Error::Invalid(format!(
+                    "{table} does not exist, and {} has the marks of earlier loads: create the table over that folder again, \
+                     give the job another `path`, or load it afresh with `mode = \"overwrite\"` and `replace = \"table\"`",
+                    self.to.location
+                )));
+            }
         }
         self.ledger = Some(ledger);
         Ok(Some(window))
@@ -267,6 +317,10 @@ impl Writer for Job {
         let ledger = self.ledger.as_mut().ok_or_else(|| Error::Invalid("a mark is set after `window`".to_owned()))?;
         ledger.mark = Some(mark);
         Ok(())
+    }
+
+    fn shelf(&mut self) -> Result<Option<Handle<dyn Shelf>>, Error> {
+        Ok(self.ledger.as_ref().map(|ledger| Handle::new(ledger.papers.clone())))
     }
 
     fn published(&self) -> Option<Published> {

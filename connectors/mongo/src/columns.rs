@@ -1,36 +1,77 @@
 //! Where a job's columns come from.
 
-use unmoor_columns::HiveType;
-use unmoor_records::{Columns, Error, Supervisor};
+use unmoor_columns::{HiveType, stored_name};
+use unmoor_records::{Columns, Error, Growth, Supervisor};
 use unmoor_spi::Handle;
 
 use crate::decode::{ColumnSpec, Inference, Origin};
 
 type Stored = [(String, HiveType)];
 
-/// Those that are declared, or else those that the sink wants, or else what a sample shows.
-/// `infer` is given the sink's columns if it takes more.
+/// The columns of the job file.
+pub struct Declared {
+    pub columns: Vec<ColumnSpec>,
+    /// `None` leaves it to whether the job has asked its sink to add columns.
+    pub other_fields: Option<OtherFields>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OtherFields {
+    Ignore,
+    Infer,
+}
+
+impl Declared {
+    pub fn takes_others(&self, wanted: Option<&Columns>) -> bool {
+        let is_asked_for = wanted.is_some_and(|wanted| matches!(wanted.growth(), Growth::Wanted | Growth::Retyped));
+        self.other_fields.map_or(is_asked_for, |policy| policy == OtherFields::Infer)
+    }
+}
+
+/// Those that are declared, those that the sink has, and what a sample shows beyond both.
+/// `infer` is given a way to start an inference, and whether a field that the sample lacks would be lost.
 pub fn choose(
-    declared: Option<Vec<ColumnSpec>>,
+    declared: Option<Declared>,
     wanted: Option<Columns>,
     supervisor: &Handle<dyn Supervisor>,
-    infer: impl FnOnce(Option<&Stored>) -> Result<Inference, Error>,
+    infer: impl FnOnce(&(dyn Fn() -> Inference + Sync), bool) -> Result<Inference, Error>,
 ) -> Result<Vec<ColumnSpec>, Error> {
-    match (declared, wanted) {
-        (Some(declared), _) => Ok(declared),
-        (None, Some(wanted)) => {
-            let mut columns = types(&wanted)?;
-            if wanted.is_open() {
-                infer(Some(&columns))?.extend(&mut columns);
-            }
-            Ok(specs(columns, std::iter::repeat(Origin::Table)))
-        }
-        (None, None) => {
-            let inference = infer(None)?;
-            inference.warnings().iter().try_for_each(|warning| supervisor.warn(warning))?;
-            Ok(inference.into_columns())
+    let takes_others = declared.as_ref().is_none_or(|declared| declared.takes_others(wanted.as_ref()));
+    let mut columns = declared.map_or_else(Vec::new, |declared| declared.columns);
+    if columns.is_empty() && wanted.is_none() {
+        let inference = infer(&Inference::default, false)?;
+        inference.notes().iter().try_for_each(|note| supervisor.note(note))?;
+        return Ok(inference.into_columns());
+    }
+
+    let growth = wanted.as_ref().map_or(Growth::Tolerated, Columns::growth);
+    let mut stored = wanted.as_ref().map_or(Ok(Vec::new()), types)?;
+    for column in &mut columns {
+        if let Some(name) = stored_name(&column.name, |name| stored.iter().any(|(other, _)| other == name)) {
+            stored.retain(|(other, _)| *other != name);
+            column.origin = if growth == Growth::Retyped { Origin::Declared } else { Origin::Established };
         }
     }
+    if !takes_others {
+        return Ok(columns);
+    }
+    if growth != Growth::Fixed {
+        let taken = taken_names(&columns);
+        let known = [&taken[..], &stored].concat();
+        let inference = infer(&|| Inference::beyond(&known, growth == Growth::Retyped), true)?;
+        let (grown, notes) = inference.grow(known, taken.len()).map_err(Error::Failed)?;
+        notes.iter().try_for_each(|note| supervisor.note(note))?;
+        stored = grown;
+    }
+    columns.extend(specs(stored, std::iter::repeat(Origin::Table)));
+    Ok(columns)
+}
+
+/// The keys that declared columns take whole, and their own names. As strings, they hold whatever the sample has.
+fn taken_names(declared: &[ColumnSpec]) -> Vec<(String, HiveType)> {
+    let keys = declared.iter().filter_map(|column| column.path.first().filter(|_| column.path.len() == 1));
+    let names = keys.chain(declared.iter().map(|column| &column.name));
+    names.map(|name| (name.to_lowercase(), HiveType::String)).collect()
 }
 
 pub fn types(columns: &Columns) -> Result<Vec<(String, HiveType)>, Error> {
@@ -41,6 +82,16 @@ pub fn types(columns: &Columns) -> Result<Vec<(String, HiveType)>, Error> {
     columns.0.fields().iter().map(column).collect()
 }
 
-pub fn specs(columns: Vec<(String, HiveType)>, origins: impl IntoIterator<Item = Origin>) -> Vec<ColumnSpec> {
+fn specs(columns: Vec<(String, HiveType)>, origins: impl IntoIterator<Item = Origin>) -> Vec<ColumnSpec> {
     columns.into_iter().zip(origins).map(|((name, kind), origin)| ColumnSpec::named(&name, kind, origin)).collect()
+}
+
+/// The columns that [`choose`] has chosen, from their names and origins.
+pub fn recall(declared: Option<Declared>, chosen: &Stored, origins: Vec<Origin>) -> Vec<ColumnSpec> {
+    let mut declared = declared.map_or_else(Vec::new, |declared| declared.columns);
+    let recall = |spec: ColumnSpec| match declared.iter().position(|other| other.name == spec.name) {
+        Some(at) if spec.origin.is_declared() => ColumnSpec { origin: spec.origin, ..declared.swap_remove(at) },
+        _ => spec,
+    };
+    specs(chosen.to_vec(), origins).into_iter().map(recall).collect()
 }

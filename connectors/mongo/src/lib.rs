@@ -24,8 +24,8 @@ mod uri;
 mod value;
 
 use unmoor_records::{
-    Columns, Division, Error, Filled, Narrowed, Options, Reader, Source, Split, Supervisor, Tally, Template,
-    Unsupervised, Window,
+    Columns, Division, Error, Filled, Narrowed, Options, Reader, Shelf, Source, Split, Supervisor, Surveyed, Tally,
+    Template, Unsupervised, Window,
 };
 use unmoor_spi::Handle;
 
@@ -97,17 +97,28 @@ impl Source for Mongo {
         Ok(Some(incremental.name.unwrap_or_else(|| collection.namespace())))
     }
 
-    fn narrow(&self, options: &Options, window: Window, supervisor: Handle<dyn Supervisor>) -> Result<Narrowed, Error> {
+    fn narrow(&self, options: &Options, _: Window, _: Handle<dyn Supervisor>) -> Result<Narrowed, Error> {
+        Err(options
+            .invalid("incremental_field", "needs a sink with a shelf, for the roster of the documents that it has"))
+    }
+
+    fn survey(
+        &self,
+        options: &Options,
+        window: Window,
+        shelf: Handle<dyn Shelf>,
+        supervisor: Handle<dyn Supervisor>,
+    ) -> Result<Surveyed, Error> {
         let Settings { input: Input::Server(collection, _), incremental: Some(incremental), .. } =
             Settings::parse(options)?
         else {
             return Err(options.invalid("incremental_field", "is missing"));
         };
-        let mut warnings = Vec::new();
-        let (bounds, mark) =
-            runtime::finish(incremental.narrow(&collection, window, &mut warnings), &|| supervisor.go_on()?)?;
-        warnings.iter().try_for_each(|warning| supervisor.warn(warning))?;
-        Ok(Narrowed { options: marks::pack(options, bounds), mark })
+        incremental.survey(options, collection, window, shelf, supervisor)
+    }
+
+    fn adds_columns(&self) -> bool {
+        true
     }
 
     fn prune(&self, division: Division, used: Vec<u32>) -> Result<Option<Division>, Error> {

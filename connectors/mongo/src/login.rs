@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mongodb::error::{Error as DriverError, ErrorKind};
-use mongodb::options::{ClientOptions, ConnectionString, HostInfo, Tls};
+use mongodb::options::{ClientOptions, ConnectionString, HostInfo, ReadConcernLevel, ReadPreference, Tls};
 use unmoor_records::{Error, Options};
 
 use crate::uri;
@@ -49,6 +49,18 @@ impl Login {
                     .map_err(|_| options.invalid("password_env", "names a variable that is not set"))?,
             );
         }
+        // A name in DNS turns TLS on by itself.
+        if uri.tls.is_none()
+            && !text.starts_with("mongodb+srv:")
+            && let Some(doubt) = &sorted.about_tls
+        {
+            return Err(options.invalid(
+                "uri",
+                format!(
+                    "has {doubt}, which does not turn TLS on: add `tls=true`, or `tls=false` to connect in the clear"
+                ),
+            ));
+        }
         if let Some(Tls::Enabled(tls)) = &mut uri.tls {
             for path in [&mut tls.ca_file_path, &mut tls.cert_key_file_path].into_iter().flatten() {
                 *path = options.resolve(&path.to_string_lossy());
@@ -64,6 +76,17 @@ impl Login {
 
     pub fn default_database(&self) -> Option<String> {
         self.uri.default_database.clone()
+    }
+
+    /// Whether its reads may go to any of several members.
+    pub fn reads_secondaries(&self) -> bool {
+        let prefers_others = self.uri.read_preference.as_ref().is_some_and(|choice| *choice != ReadPreference::Primary);
+        prefers_others && self.uri.direct_connection != Some(true)
+    }
+
+    /// It does unless its `readConcernLevel` says otherwise.
+    pub fn reads_majority(&self) -> bool {
+        self.uri.read_concern.as_ref().is_none_or(|concern| concern.level == ReadConcernLevel::Majority)
     }
 
     /// The servers that it names.

@@ -8,7 +8,7 @@ use unmoor_spi::Handle;
 
 use crate::bad_values::{Record, Spending};
 use crate::columns;
-use crate::decode::{ColumnSpec, Decoder, Inference};
+use crate::decode::{ColumnSpec, Decoder};
 use crate::feed::{Chunk, Input, Next, Section};
 use crate::sample::{Keep, Replay, Sample};
 use crate::settings::{Handling, Settings};
@@ -31,18 +31,24 @@ pub struct Documents {
 
 impl Documents {
     pub fn open(
-        Settings { input, columns, sample, handling, warnings, .. }: Settings,
+        Settings { mut input, columns, sample, handling, warnings, .. }: Settings,
         wanted: Option<Columns>,
         supervisor: Handle<dyn Supervisor>,
     ) -> Result<Self, Error> {
         warnings.iter().try_for_each(|warning| supervisor.warn(warning))?;
+        input.warn_of_obstacle(&supervisor)?;
         supervisor.go_on()??;
+        let takes_others = columns.as_ref().is_some_and(|declared| declared.takes_others(wanted.as_ref()));
+        if takes_others {
+            input.want_all_fields();
+        }
         let mut feed = Replay::new(input, handling.legacy_uuid);
-        let columns = columns::choose(columns, wanted, &supervisor, |stored| {
-            let sample = sample.unwrap_or_else(|| Sample::usual(&feed.input, stored.is_some()));
-            feed.infer(Inference::beyond(stored), sample, Keep::Share(1), &|| supervisor.go_on()?)
+        let columns = columns::choose(columns, wanted, &supervisor, |start, grows| {
+            let sample = sample.unwrap_or_else(|| Sample::usual(&feed.input, grows));
+            feed.infer(start(), sample, Keep::Share(1), &|| supervisor.go_on()?)
         })?;
-        Ok(Self { supervisor: Some(supervisor), ..Self::of_split(feed, columns, handling) })
+        let documents = Self { supervisor: Some(supervisor), ..Self::of_split(feed, columns, handling) };
+        Ok(if takes_others { documents.counting_other_fields() } else { documents })
     }
 
     pub fn of_split(
@@ -50,14 +56,20 @@ impl Documents {
         columns: Vec<ColumnSpec>,
         Handling { on_bad_value, budget, record, zone, .. }: Handling,
     ) -> Self {
-        let (decoder, spending) =
-            (Decoder::new(columns, on_bad_value, zone), Spending { budget, ..Spending::default() });
+        let decoder = Decoder::new(columns, on_bad_value, zone);
+        let spending = Spending::new(budget, on_bad_value, record.as_deref());
         Self { feed, chunk: None, decoder, spending, record_path: record, record: None, supervisor: None }
     }
 
     /// For columns that are only some of those that the documents were found to have.
     pub fn ignoring_other_fields(mut self) -> Self {
         self.decoder.ignore_other_fields();
+        self
+    }
+
+    /// For declared columns that are meant to leave nothing out, with those that follow them.
+    pub fn counting_other_fields(mut self) -> Self {
+        self.decoder.count_other_fields();
         self
     }
 
@@ -71,7 +83,7 @@ impl Documents {
                     self.decoder.push(document).map_err(|problem| self.feed.input.error(chunk, *at, &problem))?;
                     self.spending.documents += 1;
                     if let faults @ [_, ..] = self.decoder.faults() {
-                        self.spending.bad += 1;
+                        self.spending.spend(|| self.feed.input.error(chunk, *at, &faults[0].to_string()).to_string());
                         self.record
                             .iter_mut()
                             .try_for_each(|record| record.add(&self.feed.input, chunk, *at, faults))?;
@@ -105,8 +117,8 @@ impl Reader for Documents {
             return Ok(Some(Batch(self.decoder.finish()?)));
         }
         if let Some(supervisor) = self.supervisor.take() {
-            self.spending.check(true)?;
-            self.decoder.losses().warnings().iter().try_for_each(|warning| supervisor.warn(warning))?;
+            self.spending.conclude(&supervisor)?;
+            self.decoder.losses().report(&supervisor)?;
         }
         Ok(None)
     }
@@ -117,7 +129,7 @@ impl Reader for Documents {
     }
 
     fn tally(&self) -> Result<Tally, Error> {
-        serde_json::to_vec(&(self.decoder.losses(), self.spending)).map(Tally).map_err(Error::failed)
+        serde_json::to_vec(&(self.decoder.losses(), &self.spending)).map(Tally).map_err(Error::failed)
     }
 }
 

@@ -13,8 +13,7 @@ use crate::login::Login;
 
 unmoor_spi::lazy! {
     /// One worker is enough to move bytes, since the caller's thread decodes them.
-    static RUNTIME: Runtime =
-        try Builder::new_multi_thread().worker_threads(1).thread_name("mongo-worker").enable_io().enable_time().build();
+    static RUNTIME: Runtime = try start();
 }
 unmoor_spi::release_hook!(close_clients);
 
@@ -23,6 +22,12 @@ pub const TICK: Duration = Duration::from_millis(100);
 
 /// In cache mode, jobs with the same login share a client and its connections.
 static CLIENTS: Mutex<Vec<(Login, Client)>> = Mutex::new(Vec::new());
+
+fn start() -> std::io::Result<Runtime> {
+    // tokio panics if it has no descriptors for its signals, and gives an error for all others.
+    drop([std::io::pipe()?, std::io::pipe()?, std::io::pipe()?]);
+    Builder::new_multi_thread().worker_threads(1).thread_name("mongo-worker").enable_io().enable_time().build()
+}
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -6,7 +6,8 @@ use std::io;
 use unmoor_records::Error;
 
 use crate::decode::Inference;
-use crate::feed::{ByteOrder, Chunk, Feed, Format, Input, Next, Section, Spool};
+use crate::feed::{Chunk, Feed, Format, Input, Next, Section, Spool};
+use crate::value::ByteOrder;
 
 /// A sample of so many documents ends early at this size.
 const MAX_SAMPLE_BYTES: u64 = 256 << 20;
@@ -25,7 +26,7 @@ impl Sample {
     pub fn usual(input: &Input, grows: bool) -> Self {
         match input {
             Input::Files(_) if !input.is_pipe() => Self::All,
-            Input::Server(collection, _) if grows || !collection.bounds.until.is_empty() => Self::All,
+            Input::Server(collection, _) if grows || collection.bounds.is_some() => Self::All,
             _ => Self::First(10_000),
         }
     }

@@ -48,6 +48,8 @@ pub struct Sorted {
     /// From `timeoutMS` or `socketTimeoutMS`. Zero is no limit.
     pub timeout: Option<Duration>,
     pub warnings: Vec<String>,
+    /// What looks like a wish for TLS, as a message may name it.
+    pub about_tls: Option<String>,
     /// Those that the driver has, each as it may be named in a message.
     pub kept: Vec<Pair>,
 }
@@ -60,6 +62,13 @@ pub struct Pair {
 }
 
 impl Pair {
+    fn may_ask_for_tls(&self) -> bool {
+        let key = self.key.as_str();
+        let has_word =
+            ["tls", "ssl", "tsl", "cert", "cafile", "encrypt", "secure"].iter().any(|word| key.contains(word));
+        has_word || ["tls", "ssl"].iter().any(|name| strsim::osa_distance(key, name) == 1)
+    }
+
     /// Whether the driver takes it, as far as that does not depend on other options.
     pub fn is_valid(&self) -> bool {
         let context = match self.key.as_str() {
@@ -80,6 +89,12 @@ pub fn sort(text: &str) -> Result<Sorted, String> {
     let has = |key: &&str| pairs.iter().any(|pair| pair.key.eq_ignore_ascii_case(key));
     if let Some([a, b]) = CONFLICTS.iter().find(|both| both.iter().all(has)) {
         return Err(format!("`{a}` and `{b}` cannot both be given"));
+    }
+    sorted.about_tls = pairs.iter().find(|pair| pair.may_ask_for_tls()).map(|pair| pair.label.clone());
+    // A wrong sign makes it a part of the database's name, or of another option's value.
+    let after_login = text.rsplit('@').next().unwrap_or(text).to_lowercase();
+    if ["tls=true", "ssl=true"].iter().any(|wish| after_login.contains(wish)) {
+        sorted.about_tls.get_or_insert_with(|| "`tls=true` or `ssl=true` in a wrong place".to_owned());
     }
     pairs.into_iter().for_each(|pair| sorted.add(pair));
     let options: Vec<_> = sorted.kept.iter().map(|Pair { key, value, .. }| format!("{key}={value}")).collect();

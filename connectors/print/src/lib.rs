@@ -1,6 +1,6 @@
 //! A sink for trying a source: it prints the first rows as lines of JSON, and only counts the rest.
 
-mod zones;
+mod spellings;
 
 use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
@@ -55,7 +55,7 @@ impl Writer for Printer {
         self.rows += batch.num_rows() as u64;
         if wanted > 0 {
             let format =
-                WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(zones::NamedZones));
+                WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(spellings::Spellings));
             format.build::<_, LineDelimited>(&mut self.text).write(&batch.slice(0, wanted))?;
         }
         if self.text.len() > MAX_BYTES {

@@ -5,6 +5,7 @@ use unmoor_spi::{CallError, Handle};
 
 use crate::notes::Notes;
 
+#[derive(Clone)]
 pub struct Blame {
     pub connector: String,
     pub notes: Notes,

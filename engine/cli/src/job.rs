@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::time::Instant;
 
-use unmoor_engine::{Engine, Lease, LoadError};
+use unmoor_engine::{Engine, Lease, LoadError, Unfit};
 use unmoor_records::{Error, Filled, Options, Supervisor, Template};
 use unmoor_spi::CallError;
 
 use crate::blame::Blame;
 use crate::job_file::Job;
 use crate::job_result::JobResult;
-use crate::notes::{Notes, Reported};
+use crate::notes::Notes;
 use crate::sides::{Parties, Side, Writing};
 use crate::watch::Watch;
 use crate::{placeholders, transfer};
@@ -37,7 +37,7 @@ impl Job {
 
     /// Runs this in a loader that has its [`connectors`](Self::connectors).
     pub fn run_in(&self, lease: &Lease, watch: &Watch) -> Result<(), Error> {
-        let notes = Notes::new(watch.is_cancelled.clone(), self.is_strict);
+        let notes = Notes::new(watch.is_cancelled.clone(), self.policy.clone());
         self.transfer(self.parties(lease, watch, &notes)?, &mut JobResult::default())
     }
 
@@ -74,7 +74,7 @@ impl Job {
         work: impl FnOnce(&Lease, &Notes, &mut JobResult) -> Result<(), Error>,
     ) -> JobResult {
         let (mut result, start) = (JobResult { job: number, ..JobResult::default() }, Instant::now());
-        let (label, notes) = (number.to_string(), Notes::new(watch.is_cancelled.clone(), self.is_strict));
+        let (label, notes) = (number.to_string(), Notes::new(watch.is_cancelled.clone(), self.policy.clone()));
         match engine.acquire(&label, sides.iter().map(|side| &side.connector)) {
             Ok(lease) => {
                 // Shared loaders log within the span of their caller.
@@ -83,7 +83,7 @@ impl Job {
                         .iter()
                         .map(|side| &side.options)
                         .chain(&self.query)
-                        .try_for_each(|options| self.warn_of_placeholders(options, &notes));
+                        .try_for_each(|options| self.refuse_placeholders(options, &notes));
                     checked.and_then(|()| notes.go_on()).and_then(|()| work(&lease, &notes, &mut result)).err()
                 });
                 result.release = Some(engine.release(lease));
@@ -94,19 +94,24 @@ impl Job {
                     unmoor_engine::Error::Load(LoadError::Failed { report, .. }) => {
                         (Some(Error::Failed(message)), Some(*report))
                     }
-                    unmoor_engine::Error::Load(LoadError::TooManyPinned { .. }) => (Some(Error::Failed(message)), None),
+                    // These pass.
+                    unmoor_engine::Error::Load(
+                        LoadError::TooManyPinned { .. }
+                        | LoadError::Refused { reason: Unfit::Limit(_) | Unfit::Changed, .. },
+                    ) => (Some(Error::Failed(message)), None),
                     _ => (Some(Error::Invalid(message)), None),
                 };
             }
         }
-        let Reported { warnings, counts } = notes.take();
-        JobResult { ok: result.error.is_none(), warnings, counts, duration: start.elapsed(), ..result }
+        JobResult { ok: result.error.is_none(), reported: notes.take(), duration: start.elapsed(), ..result }
     }
 
-    /// Looks at the job file's own words, and at no variable's value.
-    fn warn_of_placeholders(&self, options: &Options, notes: &Notes) -> Result<(), Error> {
-        placeholders::warnings(&self.variables.blank(options)?).iter().for_each(|warning| notes.warn(warning));
-        Ok(())
+    /// A partition that is called `{{ ds }}` would be replaced every night.
+    fn refuse_placeholders(&self, options: &Options, notes: &Notes) -> Result<(), Error> {
+        let in_options = placeholders::in_options(&self.variables.blank(options)?);
+        let in_values = self.variables.values().filter_map(|(name, value)| placeholders::in_value(name, value));
+        let mut problems = in_options.into_iter().chain(in_values);
+        problems.try_for_each(|problem| notes.ask_to_lose("placeholders", &problem).map_err(Error::for_good))
     }
 
     /// The connector of `side` fills in the variables, if it is new enough.

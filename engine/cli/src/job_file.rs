@@ -8,6 +8,7 @@ use encoding_rs::UTF_8;
 use toml::de::{DeTable, DeValue};
 use unmoor_records::{Entry, Error, Options, Setting};
 
+use crate::notes::Policy;
 use crate::sides::Side;
 use crate::variables::{Given, Variables};
 
@@ -21,8 +22,8 @@ pub struct Job {
     /// The top of the file, with only its `sql`, if it has that.
     pub(crate) query: Option<Options>,
     pub(crate) variables: Variables,
-    /// Whether a warning fails it.
-    pub is_strict: bool,
+    /// What fails it.
+    pub policy: Policy,
 }
 
 impl Job {
@@ -67,7 +68,7 @@ impl Job {
             Error::Invalid(format!("{}:{line}: is not valid TOML: {}", path.display(), error.message()))
         })?;
         let root = Options::new(path, "", entries(table.get_ref(), text));
-        root.allow(&["source", "sink", "strict", "variables", "sql", "sources"])?;
+        root.allow(&["source", "sink", "strict", "allow", "variables", "sql", "sources"])?;
         let query = root.get("sql").map(|_| root.required("sql")).transpose()?;
         let query = query
             .map(|_| root.with_entries(root.entries().iter().filter(|entry| entry.key == "sql").cloned().collect()));
@@ -87,7 +88,10 @@ impl Job {
             sink: side(&root, "sink")?,
             query,
             variables: Variables::declared(&root, given)?,
-            is_strict: root.flag("strict")?.unwrap_or(false),
+            policy: Policy {
+                is_strict: root.flag("strict")?.unwrap_or(false),
+                allowed: root.texts("allow")?.into_iter().map(str::to_owned).collect(),
+            },
         })
     }
 }

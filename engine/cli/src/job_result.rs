@@ -1,11 +1,12 @@
 //! What a job says once it has ended.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 use unmoor_engine::Report;
 use unmoor_records::{Error, Published, Target};
+
+use crate::notes::Reported;
 
 /// How one job ended: a line of `run --json`.
 #[derive(Debug, Default, Serialize)]
@@ -21,12 +22,9 @@ pub struct JobResult {
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
     pub error: Option<Error>,
-    /// What was dropped, changed or guessed.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub warnings: Vec<String>,
-    /// What the connectors counted beside rows.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub counts: BTreeMap<String, u64>,
+    /// Its losses, warnings, notes and counts.
+    #[serde(flatten)]
+    pub reported: Reported,
     /// What a dry run would have written.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_object")]
     pub target: Option<Target>,

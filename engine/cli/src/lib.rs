@@ -20,7 +20,7 @@ mod watch;
 
 pub use job_file::Job;
 pub use job_result::JobResult;
-pub use notes::{Notes, Reported};
+pub use notes::{Notes, Policy, Reported};
 pub use output::Output;
 pub use sides::{Parties, Reading, Side, Writing};
 pub use variables::Given;

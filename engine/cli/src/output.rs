@@ -1,6 +1,6 @@
 //! A job's way from opening its sink to its commit, however the rows move.
 
-use unmoor_records::{Columns, Error, Narrowed, Supervisor, Writer};
+use unmoor_records::{Columns, Error, Narrowed, Proof, Supervisor, Surveyed, Writer};
 use unmoor_spi::{CallError, Handle};
 
 use crate::blame::Blame;
@@ -13,8 +13,12 @@ pub struct Output<'a> {
     pub writer: Handle<dyn Writer>,
     pub blame: &'a Blame,
     watch: &'a Watch,
-    /// Where the rows end, for a source that reads only what is new.
+    /// The name of the source that reads only what is new, if one does.
+    pub marked_source: Option<String>,
+    /// Where its rows end.
     mark: Option<String>,
+    /// Its own, to be confirmed before the commit.
+    proof: Option<(Handle<dyn Proof>, Blame)>,
 }
 
 impl<'a> Output<'a> {
@@ -30,22 +34,29 @@ impl<'a> Output<'a> {
             blame.or(writer.settle(), || Ok(()))?.map_err(|error| blame.name(error))?;
         }
         blame.notes.go_on()?;
-        let mut output = Self { writer, blame, watch, mark: None };
+        let mut output = Self { writer, blame, watch, marked_source: None, mark: None, proof: None };
         output.narrow(sources).map(|()| output)
     }
 
     fn narrow(&mut self, sources: &mut [Reading]) -> Result<(), Error> {
-        let mut has_window = false;
-        for Reading { source, side: Side { options, .. }, blame } in sources {
+        for Reading { source, side: Side { options, name: table, .. }, blame } in sources {
             let Some(name) = blame.offer(source.mark_name(options))? else { continue };
-            if std::mem::replace(&mut has_window, true) {
+            if self.marked_source.replace(table.clone()).is_some() {
                 return Err(Error::Invalid("only one of a job's sources can read only what is new".to_owned()));
             }
             let problem = "this sink keeps no marks, so its source cannot read only what is new";
             let window = self.blame.offer(self.writer.window(&name))?;
             let window = window.ok_or_else(|| self.blame.name(Error::Invalid(problem.to_owned())))?;
-            let Narrowed { options: narrowed, mark } =
-                blame.result(source.narrow(options, window, blame.supervisor()))?;
+            let shelf = self.blame.offer(self.writer.shelf())?;
+            let surveyed = shelf.map(|shelf| source.survey(options, window.clone(), shelf, blame.supervisor()));
+            let Surveyed { narrowed: Narrowed { options: narrowed, mark }, proof } = match surveyed {
+                None | Some(Err(CallError::Missing { .. })) => Surveyed {
+                    narrowed: blame.result(source.narrow(options, window, blame.supervisor()))?,
+                    proof: None,
+                },
+                Some(surveyed) => blame.result(surveyed)?,
+            };
+            self.proof = proof.map(|proof| (proof, blame.clone()));
             *options = narrowed;
             if let Some(mark) = mark {
                 self.blame.result(self.writer.set_mark(mark.clone()))?;
@@ -55,7 +66,13 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
-    pub fn columns(&self) -> Result<Option<Columns>, Error> {
+    /// The columns that are wanted of this source.
+    pub fn columns(&self, Reading { source, blame, .. }: &Reading) -> Result<Option<Columns>, Error> {
+        if blame.or(source.adds_columns(), || false)?
+            && let Some(columns) = self.blame.offer(self.writer.columns_so_far())?
+        {
+            return Ok(Some(columns));
+        }
         self.blame.value(self.writer.columns())
     }
 
@@ -71,6 +88,9 @@ impl<'a> Output<'a> {
 
     pub fn commit(mut self, result: &mut JobResult) -> Result<(), Error> {
         let notes = &self.blame.notes;
+        if let Some((mut proof, blame)) = self.proof.take() {
+            blame.result(proof.confirm())?;
+        }
         while !notes.go_on().and_then(|()| self.blame.result(self.writer.stage()))? {}
         notes.go_on()?;
         if !self.watch.is_rehearsal {

@@ -5,16 +5,22 @@ use unmoor_records::{Options, Setting};
 /// How each kind opens and closes.
 const BRACKETS: [(&str, &str); 3] = [("${", "}"), ("{{", "}}"), ("$(", ")")];
 
-/// A warning for each value that has one, in `options` and the tables within it.
-pub fn warnings(options: &Options) -> Vec<String> {
-    warnings_at(options, 0)
+/// A message for each value that has one, in `options` and the tables within it.
+pub fn in_options(options: &Options) -> Vec<String> {
+    problems_at(options, 0)
 }
 
-fn warnings_at(options: &Options, depth: usize) -> Vec<String> {
+/// The same for a variable. Its value may be a password with brackets, so only a whole value counts.
+pub fn in_value(name: &str, value: &str) -> Option<String> {
+    let is_unfilled = bracketed(value.trim()) == Some(value.trim());
+    is_unfilled.then(|| format!("the value of `{name}` is a placeholder that no shell or scheduler has filled in"))
+}
+
+fn problems_at(options: &Options, depth: usize) -> Vec<String> {
     let mut found = Vec::new();
     for entry in options.entries() {
         if let Ok(Some(table)) = options.table(&entry.key) {
-            found.extend(warnings_at(&table, depth + 1));
+            found.extend(problems_at(&table, depth + 1));
         // In a table of a library's own properties, `${a.b}` names another, for that library to expand.
         } else if let Some((text, placeholder)) =
             first_in(&entry.value).filter(|(_, name)| depth == 0 || !name.contains('.'))
@@ -22,7 +28,7 @@ fn warnings_at(options: &Options, depth: usize) -> Vec<String> {
             let subject =
                 if may_be_secret(&entry.key, text) { "a placeholder".to_owned() } else { format!("`{placeholder}`") };
             let problem = format!(
-                "has {subject}, which is taken literally: declare variables in [variables], and write `${{NAME}}`"
+                "has {subject}, which would be taken literally: declare variables in [variables], and write `${{NAME}}`"
             );
             found.push(options.invalid(&entry.key, problem).to_string());
         }

@@ -46,6 +46,11 @@ impl Variables {
         self.0.contains_key(name)
     }
 
+    /// Each name, and its value.
+    pub fn values(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter()
+    }
+
     /// `options` with every `${NAME}` replaced.
     pub fn fill(&self, options: &Options, filler: Filler<'_>) -> Result<Options, Error> {
         self.rewrite(options, &|keys, text| match self.parts(text) {

@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion_proto::protobuf;
 use prost::Message;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
-use unmoor::{Reported, Side};
+use unmoor::{Policy, Reported, Side};
 use unmoor_records::{Error, Split, Ticket};
 
 /// All that a plan says of its job.
@@ -22,7 +22,9 @@ pub struct JobKey {
 /// All that a job's tasks need. Its options may be secret, so it is in no plan, and is not `Debug`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Brief {
-    pub is_strict: bool,
+    pub policy: Policy,
+    /// Whether it has `sql`, and so may not need all of its rows.
+    pub is_query: bool,
     pub scans: Vec<Scan>,
     /// `None` if the sink takes its rows from the client.
     pub staging: Option<Staging>,

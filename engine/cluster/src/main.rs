@@ -7,22 +7,28 @@
 
 mod brief;
 mod client;
+mod keys;
 mod plan;
+mod scratch;
 mod servers;
 mod tasks;
 mod wire;
 
 use std::net::Ipv4Addr;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::ensure;
 use clap::{Parser, value_parser};
-use client::{Client, Cluster};
+use client::{Client, Cluster, Place};
+use datafusion::execution::memory_pool::FairSpillPool;
+use keys::KeyFolder;
+use scratch::Memory;
 use unmoor::shell::{Exit, Run, terminal};
 
 /// Runs Unmoor's jobs, and SQL over their sources, on Apache DataFusion Ballista.
 ///
-/// No port asks who is there, so all must be on a trusted network.
+/// Every port takes only those who have the cluster's keys, which the scheduler makes when it first starts.
 #[derive(Parser)]
 #[command(name = "unmoor-cluster", version)]
 enum Command {
@@ -44,33 +50,48 @@ enum Command {
         #[arg(long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u32).range(1..=10_000))]
         tasks: u32,
         #[command(flatten)]
+        keys: KeyFolder,
+        #[command(flatten)]
         run: Run,
     },
     /// Run jobs in this process, with no cluster
-    Run(Run),
+    Run {
+        #[command(flatten)]
+        memory: Memory,
+        #[command(flatten)]
+        run: Run,
+    },
 }
 
 fn main() -> ExitCode {
     let command = Command::parse();
     match &command {
         // A job's result has its error.
-        Command::Submit { run, .. } | Command::Run(run) => terminal::start_logging(run.quiet, "ballista_core=off"),
-        _ => terminal::start_logging(false, "unmoor_cluster=info"),
+        Command::Submit { run, .. } | Command::Run { run, .. } => {
+            terminal::start_logging(run.quiet, "ballista_core=off")
+        }
+        _ => terminal::start_logging(false, servers::LOG_FILTER),
     }
     Exit::code(match command {
         Command::Local(local) => serve(local.run()),
         Command::Scheduler(scheduler) => serve(scheduler.run()),
         Command::Executor(executor) => serve(executor.run()),
-        Command::Submit { scheduler, bind, tasks, run } => submit(Cluster { scheduler, bind, tasks }, run),
-        Command::Run(run) => {
-            run.run(&|job, engine, number, watch| Client { job, cluster: None }.run(engine, number, watch))
+        Command::Submit { scheduler, bind, tasks, keys, run } => {
+            keys.read().and_then(|keys| submit(Cluster { scheduler, bind, tasks, keys }, run))
+        }
+        Command::Run { memory, run } => {
+            run_at(&Place::Here(Arc::new(FairSpillPool::new(memory.bytes() as usize))), run)
         }
     })
 }
 
 fn submit(cluster: Cluster, run: Run) -> anyhow::Result<Exit> {
     ensure!(!cluster.scheduler.contains('/'), "`--scheduler` takes HOST:PORT");
-    run.run(&|job, engine, number, watch| Client { job, cluster: Some(&cluster) }.run(engine, number, watch))
+    run_at(&Place::Cluster(cluster), run)
+}
+
+fn run_at(place: &Place, run: Run) -> anyhow::Result<Exit> {
+    run.run(&|job, engine, number, watch| Client { job, place }.run(engine, number, watch))
 }
 
 fn serve(server: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<Exit> {

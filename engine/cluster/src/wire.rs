@@ -1,13 +1,13 @@
 //! How an executor talks to a job's client: a connection for each request, and a line of JSON each way.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::net::TcpStream;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::brief::{JobKey, Report};
+use crate::keys::Keys;
 
 /// How often a client writes to each executor that has joined it.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -23,11 +23,14 @@ pub enum Request {
 }
 
 /// The answer, and the connection that it came by.
-pub fn ask<T: DeserializeOwned>(job: JobKey, request: Request) -> io::Result<(T, impl BufRead + Send + use<T>)> {
-    let mut client = TcpStream::connect_timeout(&job.client.ok_or(io::ErrorKind::NotFound)?, PATIENCE)?;
-    client.set_read_timeout(Some(PATIENCE))?;
-    client.set_write_timeout(Some(PATIENCE))?;
+pub fn ask<T: DeserializeOwned>(
+    keys: &Keys,
+    job: JobKey,
+    request: Request,
+) -> io::Result<(T, impl BufRead + Send + use<T>)> {
+    let mut client = keys.connect(job.client.ok_or(io::ErrorKind::NotFound)?)?;
     client.write_all(&encode(&(job.id, request))?)?;
+    client.flush()?;
     let (mut client, mut line) = (BufReader::new(client), Vec::new());
     client.read_until(b'\n', &mut line)?;
     Ok((decode(&line)?, client))

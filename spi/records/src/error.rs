@@ -21,6 +21,11 @@ impl Error {
     pub fn failed(message: impl Display) -> Self {
         Self::Failed(message.to_string())
     }
+
+    /// The same, where trying again will not help.
+    pub fn for_good(self) -> Self {
+        Self::Invalid(self.to_string())
+    }
 }
 
 impl From<CallError> for Error {

@@ -23,8 +23,9 @@
 //!
 //! - first of all, [`Source::fill`] and [`Sink::fill`] for options that have variables;
 //! - [`Writer::settle`] once the sink is open, unless it is a dry run;
-//! - if the source has a [`Source::mark_name`], then [`Writer::window`], [`Source::narrow`] and
-//!   [`Writer::set_mark`] before the source is opened;
+//! - if the source has a [`Source::mark_name`], then [`Writer::window`], [`Writer::shelf`], [`Source::survey`] and
+//!   [`Writer::set_mark`] before the source is opened, and [`Proof::confirm`] before the commit;
+//! - [`Writer::columns_so_far`] in place of [`Writer::columns`], if the source [`adds_columns`](Source::adds_columns);
 //! - [`Writer::published`] after the commit.
 //!
 //! Arrow's crates are re-exported, so that a connector has the version that a [`Batch`] holds.
@@ -43,9 +44,9 @@ use std::collections::BTreeMap;
 
 pub use batch::Batch;
 pub use error::Error;
-pub use marks::{Mark, Narrowed, Window};
+pub use marks::{Mark, Narrowed, Proof, Shelf, Surveyed, Window};
 pub use options::{Entry, Options, Setting};
-pub use schema::Columns;
+pub use schema::{Columns, Growth};
 pub use splits::{Division, Receipt, Split, Stager, StagerCalls, Tally, Ticket};
 pub use supervisor::{Supervisor, Unsupervised};
 pub use template::{Filled, Part, Template};
@@ -129,6 +130,22 @@ pub trait Source {
     /// TOML that would have a job file declare these `columns`, unless its options do. A dry run prints it.
     fn declare(&self, _options: &Options, _columns: Columns) -> Option<String> {
         None
+    }
+
+    /// As [`narrow`](Source::narrow), for a sink that has a shelf.
+    fn survey(
+        &self,
+        options: &Options,
+        window: Window,
+        _shelf: Handle<dyn Shelf>,
+        supervisor: Handle<dyn Supervisor>,
+    ) -> Result<Surveyed, Error> {
+        Ok(Surveyed { narrowed: self.narrow(options, window, supervisor)?, proof: None })
+    }
+
+    /// Whether it adds its own columns to those that are `wanted`, as their [`Growth`] allows.
+    fn adds_columns(&self) -> bool {
+        false
     }
 }
 
@@ -240,6 +257,16 @@ pub trait Writer {
     /// What the commit has added.
     fn published(&self) -> Option<Published> {
         None
+    }
+
+    /// The shelf of the name that [`window`](Writer::window) was asked about. `None` says that it keeps only marks.
+    fn shelf(&mut self) -> Result<Option<Handle<dyn Shelf>>, Error> {
+        Ok(None)
+    }
+
+    /// As [`columns`](Writer::columns), for a source that adds its own. So a target that is new may give none.
+    fn columns_so_far(&self) -> Result<Option<Columns>, Error> {
+        Ok(self.columns())
     }
 }
 

@@ -1,10 +1,11 @@
 //! Reading only what is new.
 //!
 //! A source says how far it has read with a [`Mark`], and a sink stores that in the commit that has the rows.
+//! A mark alone cannot see a row that arrives behind it. So a source may keep a record of what it has read on a [`Shelf`].
 
-use unmoor_spi::Value;
+use unmoor_spi::{Handle, Value, interface};
 
-use crate::Options;
+use crate::{Error, Options};
 
 /// A place in a source's rows. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, Value)]
@@ -33,4 +34,36 @@ pub struct Narrowed {
     pub options: Options,
     /// Where those rows end. `None` if the source has never had any.
     pub mark: Option<Mark>,
+}
+
+/// What a sink keeps beside the marks of one name. It is empty for a job that replaces the whole table.
+#[interface(name = "unmoor.Shelf")]
+pub trait Shelf {
+    /// What was last put under `name`, by this job or by one that has committed.
+    fn get(&self, name: &str) -> Result<Option<Vec<u8>>, Error>;
+
+    /// The sink stores it if and only if it publishes the rows.
+    fn put(&self, name: &str, bytes: &[u8]) -> Result<(), Error>;
+
+    /// The mark of each earlier load, the oldest first.
+    fn marks(&self) -> Vec<Mark>;
+
+    /// The last mark of each other name in the same table.
+    fn other_marks(&self) -> Vec<Mark>;
+}
+
+/// A source's answer to a [`Window`] and a [`Shelf`].
+#[derive(Value)]
+pub struct Surveyed {
+    /// The rows to read.
+    pub narrowed: Narrowed,
+    /// To be asked once they have been read.
+    pub proof: Option<Handle<dyn Proof>>,
+}
+
+/// Shows that a read has brought the rows that its survey found.
+#[interface(name = "unmoor.Proof")]
+pub trait Proof {
+    /// Fails if it may have brought others, which the next run would load again.
+    fn confirm(&mut self) -> Result<(), Error>;
 }

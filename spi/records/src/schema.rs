@@ -15,6 +15,23 @@ use crate::{ColumnType, Error};
 /// In a schema's metadata, where a source that knows nothing of it is not disturbed.
 const OPEN: &str = "unmoor.open";
 
+/// How a source may depart from the columns that a sink has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Growth {
+    /// Not at all.
+    Fixed,
+    /// The sink takes more columns, and more fields at the ends of structs.
+    Tolerated,
+    /// The same, and the job has asked for that.
+    Wanted,
+    /// The same, and no row stays, so a column may get another type.
+    Retyped,
+}
+
+/// As the metadata spells them.
+const GROWTHS: [(Growth, &str); 3] =
+    [(Growth::Tolerated, "tolerated"), (Growth::Wanted, "true"), (Growth::Retyped, "retyped")];
+
 /// An Arrow schema that can cross between images.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Columns(pub SchemaRef);
@@ -37,13 +54,25 @@ impl Columns {
 
     /// The same, from a sink that [takes more](Self::is_open).
     pub fn opened(self) -> Self {
-        let metadata = HashMap::from([(OPEN.to_owned(), "true".to_owned())]);
+        self.with_growth(Growth::Wanted)
+    }
+
+    /// The same, from a sink that allows this `growth`.
+    pub fn with_growth(self, growth: Growth) -> Self {
+        let spelt = GROWTHS.iter().filter(|(other, _)| *other == growth);
+        let metadata: HashMap<_, _> = spelt.map(|&(_, word)| (OPEN.to_owned(), word.to_owned())).collect();
         Self(Arc::new(Arc::unwrap_or_clone(self.0).with_metadata(metadata)))
+    }
+
+    /// What their sink allows.
+    pub fn growth(&self) -> Growth {
+        let word = self.0.metadata().get(OPEN).map(|word| &**word);
+        GROWTHS.iter().find(|(_, other)| Some(*other) == word).map_or(Growth::Fixed, |(growth, _)| *growth)
     }
 
     /// Whether a source that is asked for these may add columns, and fields at the ends of structs.
     pub fn is_open(&self) -> bool {
-        self.0.metadata().get(OPEN).is_some()
+        self.growth() != Growth::Fixed
     }
 }
 

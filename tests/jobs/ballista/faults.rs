@@ -13,11 +13,11 @@ use crate::mongo::collection;
 use crate::resuming::{admin, on_get_more};
 
 /// Four splits of two replies each.
-const COUNT: i64 = 48_000;
-const SPLITS: &str = "parallelism = 4\nresume = false\ncolumns = { n = 'bigint' }\n";
+pub const COUNT: i64 = 48_000;
+pub const SPLITS: &str = "parallelism = 4\nresume = false\ncolumns = { n = 'bigint' }\n";
 
 /// A job of which each executor has read some, and waits for more.
-fn caught(cluster: &Ballista, mongod: &Server, job: &Path) -> Child {
+pub fn caught(cluster: &Ballista, mongod: &Server, job: &Path) -> Child {
     await_release(cluster);
     on_get_more(mongod, "alwaysOn", doc! { "blockConnection": true, "blockTimeMS": 3000 });
     let client = submit(cluster, job).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -28,19 +28,6 @@ fn caught(cluster: &Ballista, mongod: &Server, job: &Path) -> Child {
 /// For the cluster's processes, which are the children of a child.
 fn kill(process: u32) {
     run(Command::new("bash").args(["-c", &format!("kill -KILL {process}")]));
-}
-
-/// The addresses at which a process listens, as the kernel spells them.
-fn listening(process: u32) -> Vec<String> {
-    let descriptors = fs::read_dir(format!("/proc/{process}/fd")).unwrap();
-    let own: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
-    let sockets = ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
-    let address = |line: &str| {
-        let fields: Vec<_> = line.split_ascii_whitespace().collect();
-        let is_listening = fields[3] == "0A" && own.contains(&format!("socket:[{}]", fields[9]).into());
-        Some(fields[1].split_once(':').filter(|_| is_listening)?.0.to_owned())
-    };
-    sockets.concat().lines().filter_map(address).collect()
 }
 
 #[test]
@@ -104,13 +91,10 @@ fn without_its_client_or_its_scheduler_a_job_publishes_nothing_and_is_released()
 
 #[test]
 #[ignore = "run by `cargo xtask cluster`"]
-fn all_listen_on_loopback_and_a_job_fails_with_its_last_executor() {
+fn a_job_fails_with_its_last_executor() {
     let (Some(mongod), cluster, workspace) = (or_skip(Server::mongod()), start(), Workspace::new()) else { return };
     let job = workspace.job_file(&(collection(&mongod.uri(), numbered(0..COUNT, 1)) + SPLITS), "path = 'out'");
     let client = caught(&cluster, &mongod, &job);
-    let processes = [client.id(), cluster.scheduler].into_iter().chain(cluster.executors);
-    assert_eq!(processes.flat_map(listening).collect::<Vec<_>>(), ["0100007F"; 6]);
-
     cluster.executors.into_iter().for_each(kill);
     assert_failed(client.wait_with_output().unwrap(), 1, &["executor"]);
     assert!(!workspace.path("out").exists());

@@ -3,6 +3,7 @@
 mod faults;
 mod jobs;
 mod queries;
+mod strangers;
 
 use unmoor_engine::Footprint;
 use unmoor_servers::{Ballista, CLUSTER};
@@ -14,6 +15,8 @@ use crate::*;
 fn program(subcommand: &str) -> Command {
     let mut program = Command::new(std::env::var_os(CLUSTER).expect("`cargo xtask cluster` sets it"));
     unmoor().get_envs().for_each(|(name, _)| _ = program.env_remove(name));
+    // The first cluster makes its keys there.
+    program.env("XDG_CONFIG_HOME", output().join("cluster-settings"));
     program.arg(subcommand).env("UNMOOR_PATH", format!("{0}:{0}/examples", output().display()));
     program
 }

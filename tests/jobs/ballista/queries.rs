@@ -120,3 +120,50 @@ fn a_bad_query_is_named_and_publishes_nothing() {
     );
     assert_eq!(numbers(&workspace.path("out")), [0; 0]);
 }
+
+#[test]
+#[ignore = "run by `cargo xtask cluster`"]
+fn a_limit_voids_no_budget_and_no_mark() {
+    let (Some(uri), cluster, workspace) = (server(MONGO), start(), Workspace::new()) else { return };
+    let document = |n: i64| {
+        if n % 2 == 0 {
+            doc! { "n": n, "at": n }
+        } else {
+            doc! { "n": "odd", "at": n }
+        }
+    };
+    let orders = collection(&uri, (0..100_000).map(document)) + "columns = { n = 'bigint' }\non_bad_value = 'skip'\n";
+    let out = "connector = 'hadoop'\npath = 'out'";
+    for (sql, options, status, cause) in [
+        ("SELECT n FROM orders LIMIT 5", "max_bad_documents = '10%'", 1, "`max_bad_documents` is 10%"),
+        ("SELECT n FROM orders LIMIT 5", "incremental_field = 'at'", 2, "its mark would pass them"),
+        ("SELECT 1 AS n WHERE 2 IN (SELECT n FROM orders OFFSET 1)", "incremental_field = 'at'", 2, "its mark"),
+    ] {
+        let job = query(&workspace, sql, &[("orders", &(orders.clone() + options))], out);
+        for mut command in both_ways(&cluster, &job) {
+            assert_failed(command.output().unwrap(), status, &[cause]);
+        }
+    }
+    assert_eq!(numbers(&workspace.path("out")), [0; 0]);
+}
+
+#[test]
+#[ignore = "run by `cargo xtask cluster`"]
+fn a_query_in_one_process_spills_what_its_memory_cannot_hold() {
+    let workspace = Workspace::new();
+    let sql = "SELECT value AS n FROM range(600000) ORDER BY repeat(CAST(value % 1000 AS VARCHAR), 100), value";
+    let job = query(&workspace, sql, &[], "connector = 'hadoop'\npath = 'out'");
+    let spills = workspace.path("spills");
+    fs::create_dir(&spills).unwrap();
+    let mut alone = program("run");
+    let mut running =
+        alone.args(["--quiet", "--threads=1", "--memory=64MiB"]).arg(job).env("TMPDIR", &spills).spawn().unwrap();
+    unmoor_tests::eventually(|| !fs::read_dir(&spills).unwrap().all(|folder| is_empty(&folder.unwrap().path())));
+    assert!(running.wait().unwrap().success() && is_empty(&spills));
+    assert!(numbers(&workspace.path("out")).into_iter().eq(0..600_000));
+}
+
+/// Whether it has no file, at any depth.
+fn is_empty(folder: &Path) -> bool {
+    folder.is_dir() && fs::read_dir(folder).into_iter().flatten().flatten().all(|entry| is_empty(&entry.path()))
+}

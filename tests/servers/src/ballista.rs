@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
@@ -37,6 +38,11 @@ impl Ballista {
             return Err(io::Error::other(format!("the cluster did not start:\n{}", fs::read_to_string(log)?)));
         };
         Ok(Self { local, folder, address, scheduler, executors: [first, second] })
+    }
+
+    /// Their `TMPDIR`.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     /// What all three have logged.

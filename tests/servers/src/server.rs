@@ -38,6 +38,21 @@ impl Server {
         Self::launch("mongod", "mongod-replica", free_port()?, &[])
     }
 
+    /// One for a replica set of a sharded cluster, in the `role` `shardsvr` or `configsvr`.
+    pub fn shard(set: &str, role: &str) -> io::Result<Self> {
+        Self::launch("mongod", "mongod-shard", free_port()?, &[set, role])
+    }
+
+    /// The router of the cluster whose configuration is at `SET/HOST:PORT`.
+    pub fn mongos(configuration: &str) -> io::Result<Self> {
+        Self::launch("mongod", "mongos", free_port()?, &[configuration])
+    }
+
+    /// One more DataNode for this NameNode.
+    pub fn datanode(&self) -> io::Result<Self> {
+        Self::launch("hdfs", "datanode", self.port, &[])
+    }
+
     /// A NameNode and its DataNode.
     pub fn hdfs() -> io::Result<[Self; 2]> {
         let port = free_port()?;
@@ -86,7 +101,9 @@ impl Server {
     pub fn uri(&self) -> String {
         let port = self.port;
         match self.kind {
-            "mongod" | "mongod-replica" => format!("mongodb://127.0.0.1:{port}/?directConnection=true"),
+            "mongod" | "mongod-replica" | "mongod-shard" | "mongos" => {
+                format!("mongodb://127.0.0.1:{port}/?directConnection=true")
+            }
             "mongod-tls" => format!(
                 "mongodb://127.0.0.1:{port}/?directConnection=true&tls=true&tlsCAFile={}",
                 self.data().join("ca.pem").display()

@@ -3,8 +3,9 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, chown};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 use unmoor_hadoop_services::{FileStatus, FileSystem, Heartbeat, Input, Output};
 use unmoor_records::Error;
 use unmoor_spi::Handle;
@@ -117,7 +118,10 @@ impl FileSystem for Local {
     }
 
     fn touch(&self, folder: &str) -> Result<(), Error> {
-        doing("touch", folder, File::open(folder).and_then(|folder| folder.set_modified(SystemTime::now())))
+        // A file server then uses its own clock.
+        let own = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+        let now = Timestamps { last_access: own, last_modification: own };
+        doing("touch", folder, utimensat(CWD, folder, &now, AtFlags::empty()).map_err(Into::into))
     }
 
     fn keep_fresh(&self, folder: &str, period: Duration) -> Result<Handle<dyn Heartbeat>, Error> {
@@ -138,6 +142,36 @@ impl FileSystem for Local {
             fs::rename(from, to).map(|()| true)
         };
         doing("replace", to, replace())
+    }
+
+    fn idle_time(&self, folder: &str) -> Result<Option<Duration>, Error> {
+        let modified = |path| doing("look at", path, if_there(fs::metadata(path).and_then(|found| found.modified())));
+        let Some(then) = modified(folder)? else { return Ok(None) };
+        let above = folder.rsplit_once('/').map_or(folder, |(above, _)| above);
+        if let Err(error) = self.touch(above) {
+            // Its job has ended meanwhile, and has tidied both away.
+            return modified(above)?.map_or(Ok(None), |_| Err(error));
+        }
+        Ok(modified(above)?.map(|now| now.duration_since(then).unwrap_or_default()))
+    }
+
+    fn sync(&self, folder: &str) -> Result<(), Error> {
+        match File::open(folder).and_then(|folder| folder.sync_all()) {
+            // Some file systems sync no folder, and one that may not be read was not made by this job.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::InvalidInput | ErrorKind::Unsupported | ErrorKind::PermissionDenied
+                ) =>
+            {
+                Ok(())
+            }
+            synced => doing("sync", folder, if_there(synced)).map(drop),
+        }
+    }
+
+    fn trash(&self, _: &str) -> Result<bool, Error> {
+        Ok(false)
     }
 }
 

@@ -10,8 +10,13 @@ use unmoor_records::Error;
 
 unmoor_spi::lazy! {
     /// The HDFS client's lease renewer ends only with it.
-    static RUNTIME: Runtime =
-        try Builder::new_multi_thread().worker_threads(2).thread_name("hadoop-common").enable_all().build();
+    static RUNTIME: Runtime = try start();
+}
+
+fn start() -> std::io::Result<Runtime> {
+    // tokio panics if it has no descriptors for its signals, and gives an error for all others.
+    drop([std::io::pipe()?, std::io::pipe()?, std::io::pipe()?]);
+    Builder::new_multi_thread().worker_threads(2).thread_name("hadoop-common").enable_all().build()
 }
 
 /// The runtime, which the first call starts.
@@ -24,8 +29,12 @@ pub fn wait<T, E: Display>(timeout: Duration, request: impl Future<Output = Resu
     match handle().map_err(|error| error.to_string())?.block_on(async { tokio::time::timeout(timeout, request).await })
     {
         Ok(answer) => answer.map_err(|error| error.to_string()),
-        Err(_) => Err(format!("no answer within {timeout:?} (`timeout_seconds`)")),
+        Err(_) => Err(silence(timeout)),
     }
+}
+
+pub fn silence(timeout: Duration) -> String {
+    format!("no answer within {timeout:?} (`timeout_seconds`)")
 }
 
 /// Runs `beat` every `period` until the result is dropped.

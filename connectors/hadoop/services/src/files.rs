@@ -32,7 +32,7 @@ pub trait FileSystem {
     /// Returns false if it does not exist. A folder must be empty, unless `with_contents`.
     fn delete(&self, path: &str, with_contents: bool) -> Result<bool, Error>;
 
-    /// Sets a folder's modification time to now.
+    /// Sets a folder's modification time to now, by the file system's own clock.
     fn touch(&self, folder: &str) -> Result<(), Error>;
 
     /// Touches a folder every `period`, until the result is dropped.
@@ -44,6 +44,16 @@ pub trait FileSystem {
     /// Gives the file `from` the owner and permissions of `to`, and puts it in its place in one step.
     /// Returns false if `to` does not exist.
     fn replace(&self, from: &str, to: &str) -> Result<bool, Error>;
+
+    /// How long ago a folder was modified, by the file system's own clock. `None` if it does not exist.
+    /// To read that clock, it touches the folder above.
+    fn idle_time(&self, folder: &str) -> Result<Option<Duration>, Error>;
+
+    /// Returns once the folder's entries, as they are now, would outlast a loss of power.
+    fn sync(&self, folder: &str) -> Result<(), Error>;
+
+    /// Moves a folder to the user's trash, if it exists. Returns false if this file system has no trash.
+    fn trash(&self, folder: &str) -> Result<bool, Error>;
 }
 
 /// A file that is being read.

@@ -30,7 +30,8 @@ pub trait Metastore {
     /// Adds partitions, each given by its values and its location, where they do not exist.
     fn add_partitions(&self, database: &str, table: &str, partitions: &[(Vec<String>, String)]) -> Result<(), Error>;
 
-    /// Drops the row counts of the table and of these partitions, which readers may answer from.
+    /// Drops the row counts and the sizes of the table and of these partitions, which readers may answer from.
+    /// It also gives those partitions the table's columns.
     fn forget_statistics(&self, database: &str, table: &str, names: &[String]) -> Result<(), Error>;
 
     /// The names of all of a table's partitions.

@@ -6,6 +6,9 @@ use unmoor_hadoop_services::{FileSystem, Output};
 use unmoor_records::Error;
 use unmoor_spi::Handle;
 
+/// Ends the name of each file while it is staged. DuckDB's `**/*.parquet` also looks into hidden folders.
+const STAGED: &str = ".staged";
+
 pub struct NewFiles {
     pub files: Handle<dyn FileSystem>,
     pub folder: String,
@@ -30,6 +33,13 @@ impl NewFiles {
         Ok((name, output))
     }
 
+    /// Stages a small file, and returns its name.
+    pub fn write(&self, ending: &str, bytes: &[u8]) -> Result<String, Error> {
+        let (name, mut output) = self.create_as(ending)?;
+        output.write(bytes)??;
+        output.close()?.map(|()| name)
+    }
+
     /// Gives a Parquet file that is in the folder already the next name, and returns that.
     pub fn adopt(&self, old_name: &str) -> Result<String, Error> {
         let (from, name) = (self.path_of(old_name), self.next_name("parquet"));
@@ -37,12 +47,16 @@ impl NewFiles {
     }
 
     pub fn path_of(&self, name: &str) -> String {
-        format!("{}/{name}", self.folder)
+        staged_path(&self.folder, name)
     }
 
     fn next_name(&self, ending: &str) -> String {
         format!("{}-{:05}.{ending}", self.prefix, self.count.fetch_add(1, Ordering::Relaxed))
     }
+}
+
+pub fn staged_path(staging: &str, name: &str) -> String {
+    format!("{staging}/{name}{STAGED}")
 }
 
 pub fn must_move(files: &Handle<dyn FileSystem>, from: &str, to: &str) -> Result<(), Error> {

@@ -1,9 +1,11 @@
 //! The record of a commit in progress. Later releases must be able to undo what this one wrote.
 
+use std::collections::{BTreeSet, HashSet};
+
 use serde::{Deserialize, Serialize};
 use unmoor_records::Error;
 
-use super::files::must_move;
+use super::files::{must_move, staged_path};
 use super::{Alteration, Folder};
 
 /// A journal has the oldest version that can say it, so that any release which can undo it does.
@@ -24,7 +26,7 @@ pub struct Journal {
 pub struct Change {
     /// Relative to the table's folder, unless it starts with `/`.
     pub folder: String,
-    /// Files that come in from the staging folder, under the same names.
+    /// Files that come in from the staging folder, under the same names but for the ending that they have there.
     pub added: Vec<String>,
     /// Files that go to the staging folder, as `old-MOVE-POSITION`.
     pub displaced: Vec<String>,
@@ -63,7 +65,8 @@ impl Journal {
         let mut output = table.files.create(&draft)??;
         output.write(&serde_json::to_vec(self).map_err(Error::failed)?)??;
         output.close()??;
-        must_move(&table.files, &draft, &format!("{staging}/{FILE}"))
+        must_move(&table.files, &draft, &format!("{staging}/{FILE}"))?;
+        sync_up_to(table, [staging.to_owned()])
     }
 
     pub fn apply(&self, table: &Folder, staging: &str) -> Result<(), Error> {
@@ -75,47 +78,147 @@ impl Journal {
                 table.files.rename(&format!("{folder}/{name}"), &format!("{staging}/old-{number}-{position}"))??;
             }
             step.added.iter().try_for_each(|name| {
-                must_move(&table.files, &format!("{staging}/{name}"), &format!("{folder}/{name}"))
+                must_move(&table.files, &staged_path(staging, name), &format!("{folder}/{name}"))
             })?;
         }
         Ok(())
     }
 
-    /// Commits.
-    pub fn discard(table: &Folder, staging: &str) -> Result<(), Error> {
-        match table.files.delete(&format!("{staging}/{FILE}"), false)? {
-            Ok(true) => Ok(()),
-            Ok(false) => Err(Error::failed("another job took this one for dead, and has undone its commit")),
-            Err(error) => Err(Error::failed(format!(
-                "the commit may or may not have taken effect, so look before running the job again: {error}"
-            ))),
-        }
+    /// Returns once its moves, or their undoing, would outlast a loss of power.
+    pub fn sync(&self, table: &Folder) -> Result<(), Error> {
+        sync_up_to(table, self.moves.iter().map(|step| step.folder(table)))
     }
 
-    /// Puts back what the journal in `staging`, if there is one, moved. It can be interrupted and repeated.
-    pub fn undo(table: &Folder, staging: &str) -> Result<(), Error> {
-        let path = format!("{staging}/{FILE}");
-        if table.files.status(&path)??.is_none() {
+    /// For a commit of one step that has failed: whether its file has moved all the same.
+    pub fn has_moved(&self, table: &Folder, staging: &str) -> Result<bool, Error> {
+        let Some((step, name)) = self.moves.iter().find_map(|step| Some((step, step.added.first()?))) else {
+            return Ok(false);
+        };
+        // A request that is still on its way then finds nothing to move.
+        table.files.delete(&staged_path(staging, name), false)??;
+        Ok(table.files.status(&format!("{}/{name}", step.folder(table)))??.is_some())
+    }
+
+    /// After the commit, moves the rows that it has replaced to the trash, under their own names, if there is one.
+    pub fn trash_displaced(&self, table: &Folder, staging: &str) -> Result<(), Error> {
+        let bin = format!("{staging}/replaced");
+        let has_rows = |(_, step): &(usize, &Change)| !step.displaced.is_empty() && !step.folder.starts_with('.');
+        let steps: Vec<_> = self.moves.iter().enumerate().filter(has_rows).collect();
+        if steps.is_empty() || !table.files.trash(&bin)?? {
             return Ok(());
         }
+        for (number, step) in steps {
+            let folder = format!("{bin}/{}", step.folder.trim_start_matches('/'));
+            let folder = folder.trim_end_matches('/');
+            table.files.make_folder(folder, true)??;
+            for (position, name) in step.displaced.iter().enumerate() {
+                table.files.rename(&format!("{staging}/old-{number}-{position}"), &format!("{folder}/{name}"))??;
+            }
+        }
+        table.files.trash(&bin)?.map(drop)
+    }
+
+    /// Puts back what the journal in `staging` moved, and returns whether there was one. It can be interrupted and repeated.
+    pub fn undo(table: &Folder, staging: &str) -> Result<bool, Error> {
+        let path = format!("{staging}/{FILE}");
+        let Some(status) = table.files.status(&path)?? else { return Ok(false) };
         let journal = serde_json::from_slice::<Self>(&table.files.read(&path, u64::MAX)??)
             .ok()
             .filter(|journal| [MOVES_ONLY, WITH_ALTERATION].contains(&journal.version));
         let journal = journal.ok_or_else(|| {
             Error::failed(format!("cannot undo an interrupted commit: {path} is damaged, or from a newer release"))
         })?;
-        for (number, step) in journal.moves.iter().enumerate() {
-            let folder = step.folder(table);
-            step.added.iter().try_for_each(|name| table.files.delete(&format!("{folder}/{name}"), false)?.map(drop))?;
-            if !step.displaced.is_empty() {
-                // Someone may have tidied it away while it was empty.
-                table.files.make_folder(&folder, true)??;
-            }
-            for (position, name) in step.displaced.iter().enumerate() {
-                table.files.rename(&format!("{staging}/old-{number}-{position}"), &format!("{folder}/{name}"))??;
+        let staged = table.files.list(staging)??.into_iter().map(|entry| format!("{staging}/{}", entry.name)).collect();
+        let undoing = Undoing { table, staging, staged, age: status.age };
+        // All are looked at first, so that a refusal leaves things as they are.
+        let steps = || journal.moves.iter().enumerate();
+        let are_intact: Vec<_> = steps().map(|(number, step)| undoing.check(number, step)).collect::<Result<_, _>>()?;
+        for ((number, step), is_intact) in steps().zip(are_intact) {
+            undoing.take_back(step)?;
+            if is_intact {
+                undoing.put_back(number, step)?;
             }
         }
         journal.alteration.iter().try_for_each(|alteration| alteration.undo(table))?;
-        table.files.delete(&path, false)?.map(drop)
+        journal.sync(table)?;
+        table.files.delete(&path, false)?.map(|_| true)
     }
+}
+
+struct Undoing<'a> {
+    table: &'a Folder,
+    staging: &'a str,
+    /// The paths of the files there.
+    staged: HashSet<String>,
+    /// The journal's.
+    age: std::time::Duration,
+}
+
+impl Undoing<'_> {
+    /// Stops if someone has written to the step's folder since, so that undoing it might double rows.
+    /// Returns false if that is so and the job may go on.
+    fn check(&self, number: usize, step: &Change) -> Result<bool, Error> {
+        let Self { table, staging, staged, .. } = self;
+        let folder = step.folder(table);
+        let entries = table.files.list(&folder)??;
+        let has_displaced =
+            (0..step.displaced.len()).any(|position| staged.contains(&format!("{staging}/old-{number}-{position}")));
+        // Earlier releases staged a file under its own name.
+        let is_staged = |name: &String| {
+            staged.contains(&staged_path(staging, name)) || staged.contains(&format!("{staging}/{name}"))
+        };
+        let has_lost_any =
+            step.added.iter().any(|name| !is_staged(name) && entries.iter().all(|entry| entry.name != *name));
+        let own: HashSet<_> = step.added.iter().chain(&step.displaced).collect();
+        for entry in entries.iter().filter(|entry| !own.contains(&entry.name)) {
+            let may_have_its_rows = has_displaced || (has_lost_any && entry.age <= self.age);
+            if may_have_its_rows && table.is_parquet(&folder, entry)? {
+                let problem = format!(
+                    "a job was interrupted in its commit, and {folder}/{} has been written since, so undoing that commit may \
+                     double rows. To get the old rows back, move the newer files out of that folder and run the job again. \
+                     Otherwise the folder keeps the newer files, and the old ones are deleted",
+                    entry.name
+                );
+                return table.supervisor.ask_to_lose("changed_files", &problem)?.map(|()| false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// They are moved and not deleted, so that a second try can tell that nobody else has taken them.
+    fn take_back(&self, step: &Change) -> Result<(), Error> {
+        let folder = step.folder(self.table);
+        for name in &step.added {
+            let staged = staged_path(self.staging, name);
+            if !self.staged.contains(&staged) {
+                self.table.files.rename(&format!("{folder}/{name}"), &staged)??;
+            }
+        }
+        Ok(())
+    }
+
+    fn put_back(&self, number: usize, step: &Change) -> Result<(), Error> {
+        let folder = step.folder(self.table);
+        if !step.displaced.is_empty() {
+            // Someone may have tidied it away while it was empty.
+            self.table.files.make_folder(&folder, true)??;
+        }
+        for (position, name) in step.displaced.iter().enumerate() {
+            self.table
+                .files
+                .rename(&format!("{}/old-{number}-{position}", self.staging), &format!("{folder}/{name}"))??;
+        }
+        Ok(())
+    }
+}
+
+/// Syncs these folders, and those above them up to the one that has the table.
+fn sync_up_to(table: &Folder, folders: impl IntoIterator<Item = String>) -> Result<(), Error> {
+    let mut all = BTreeSet::new();
+    for mut folder in folders {
+        while all.insert(folder.clone()) && folder.starts_with(&table.path) {
+            folder.truncate(folder.rfind('/').unwrap_or(0).max(1));
+        }
+    }
+    all.iter().try_for_each(|folder| table.files.sync(folder)?)
 }

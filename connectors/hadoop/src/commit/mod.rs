@@ -7,7 +7,7 @@
 //! 3. adds any new columns, and moves old files aside into its staging folder and new ones into place;
 //! 4. tells the metastore;
 //! 5. deletes the journal, which is the moment of commit;
-//! 6. deletes its staging folder, and the old files with it.
+//! 6. deletes its staging folder, and the old files with it unless there is a trash for those.
 //!
 //! Whoever finds the folder of a job that has ended undoes its journal, if it has one. Undoing, and
 //! not finishing, is what lets an operator run a failed job again without doubling its rows.
@@ -71,48 +71,71 @@ impl Folder {
         format!("{}/{AREA}", self.path)
     }
 
+    /// The names and the paths of the jobs' staging folders.
+    fn staging_folders(&self) -> Result<Vec<(String, String)>, Error> {
+        let entries = self.files.list(&self.area())??.into_iter();
+        let names = entries.filter(|entry| entry.is_folder && Owner::is_name(&entry.name)).map(|entry| entry.name);
+        Ok(names.map(|name| (name.clone(), format!("{}/{name}", self.area()))).collect())
+    }
+
     /// Clears away what ended jobs left, and returns the folders of those that still run.
     pub fn recover(&self) -> Result<Vec<String>, Error> {
         let mut running = Vec::new();
-        for entry in self.files.list(&self.area())?? {
-            let path = format!("{}/{}", self.area(), entry.name);
-            if Owner::has_ended(&entry.name, entry.age) {
-                tracing::info!("clearing away {path}, whose job has ended");
-                if !self.take_over(&path)? {
-                    // Another job is undoing it, under another name.
-                    running.push(path);
-                }
-            } else {
+        for (name, path) in self.staging_folders()? {
+            if !Owner::has_ended(&name, || Ok(self.files.idle_time(&path)??.unwrap_or_default()))? {
                 running.push(path);
+                continue;
+            }
+            tracing::info!("clearing away {path}, whose job has ended");
+            match self.take_over(&path)? {
+                Found::Journal => {
+                    self.supervisor.count("undone_commits", 1)?;
+                    self.supervisor.note(&format!(
+                        "the commit of an interrupted job is undone, so {} has its earlier rows",
+                        self.path
+                    ))?;
+                }
+                Found::NoJournal => {}
+                // Another job is undoing it, under another name.
+                Found::Nothing => running.push(path),
             }
         }
         Ok(running)
     }
 
-    /// Whether some job is committing, or has ended and left its staging folder.
+    /// Whether some job has begun its commit, and has neither ended nor undone it.
     pub fn is_unsettled(&self) -> Result<bool, Error> {
-        for entry in self.files.list(&self.area())?? {
-            let journal = format!("{}/{}/{}", self.area(), entry.name, journal::FILE);
-            if Owner::has_ended(&entry.name, entry.age) || self.files.status(&journal)??.is_some() {
+        for (_, path) in self.staging_folders()? {
+            if self.files.status(&format!("{path}/{}", journal::FILE))??.is_some() {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// Undoes and deletes a staging folder. Returns false if someone else got there first.
-    fn take_over(&self, path: &str) -> Result<bool, Error> {
+    /// Undoes and deletes a staging folder, unless someone else gets there first.
+    fn take_over(&self, path: &str) -> Result<Found, Error> {
         // The rename picks one winner, and fails any request of the old owner's that is still on its way.
         let owner = Owner::new()?;
         let own = format!("{}/{}", self.area(), owner.name);
         _ = self.files.touch(path)?;
         if !self.files.rename(path, &own)?? {
-            return Ok(false);
+            return Ok(Found::Nothing);
         }
         let _heartbeat = self.files.keep_fresh(&own, owner::HEARTBEAT)??;
-        Journal::undo(self, &own)?;
-        self.files.delete(&own, true)?
+        let had_journal = Journal::undo(self, &own)?;
+        if let Err(error) = self.files.delete(&own, true)? {
+            tracing::warn!("the next job on this table will clear away {own}: {error}");
+        }
+        Ok(if had_journal { Found::Journal } else { Found::NoJournal })
     }
+}
+
+/// What a staging folder had when it was taken over.
+enum Found {
+    Journal,
+    NoJournal,
+    Nothing,
 }
 
 impl Staging {
@@ -197,25 +220,49 @@ impl Staging {
     }
 
     /// Makes the changes, calls `announce`, and commits. The job keeps its turn until this is dropped.
+    ///
+    /// The inner error is of something that was to follow the commit.
     pub fn commit(
         &mut self,
         changes: Vec<Change>,
         alteration: Option<Alteration>,
         announce: impl FnOnce() -> Result<(), Error>,
-    ) -> Result<(), Error> {
+    ) -> Result<Result<(), Error>, Error> {
         let journal = Journal::new(&self.table, changes, alteration);
         // One rename is a commit by itself, unless the metastore has to follow it.
         self.has_journal = self.table.metastore.is_some() || !journal.is_one_step();
-        if self.has_journal {
-            journal.write(&self.table, &self.path)?;
+        if !self.has_journal {
+            if let Err(error) = journal.apply(&self.table, &self.path) {
+                journal.has_moved(&self.table, &self.path).map_err(in_doubt)?.then_some(()).ok_or(error)?;
+            }
+            return Ok(journal.sync(&self.table).and_then(|()| journal.trash_displaced(&self.table, &self.path)));
         }
+        journal.write(&self.table, &self.path)?;
         journal.apply(&self.table, &self.path)?;
+        journal.sync(&self.table)?;
         announce()?;
-        if self.has_journal {
-            Journal::discard(&self.table, &self.path)?;
-        }
+        self.discard_journal()?;
         self.has_journal = false;
-        Ok(())
+        Ok(self.table.files.sync(&self.path)?.and_then(|()| journal.trash_displaced(&self.table, &self.path)))
+    }
+
+    /// Commits. If the answer is lost, it finds out whether it has.
+    fn discard_journal(&self) -> Result<(), Error> {
+        let error = match self.table.files.delete(&format!("{}/{}", self.path, journal::FILE), false)? {
+            Ok(true) => return Ok(()),
+            // The driver has asked twice, if the folder is still this job's.
+            Ok(false) => None,
+            Err(error) => Some(error),
+        };
+        if error.is_none() && self.table.files.status(&self.path)?.map_err(in_doubt)?.is_some() {
+            return Ok(());
+        }
+        match (self.table.take_over(&self.path).map_err(in_doubt)?, error) {
+            (Found::NoJournal, _) => Ok(()),
+            (Found::Journal, Some(error)) => Err(error),
+            (_, Some(error)) => Err(in_doubt(error)),
+            (_, None) => Err(Error::failed("another job took this one for dead, and has undone its commit")),
+        }
     }
 
     fn clear(&self) -> Result<(), Error> {
@@ -228,6 +275,10 @@ impl Staging {
         _ = self.made.iter().all(|folder| matches!(self.table.files.delete(folder, false), Ok(Ok(_))));
         Ok(())
     }
+}
+
+fn in_doubt(error: Error) -> Error {
+    Error::failed(format!("the commit may or may not have taken effect, so look before running the job again: {error}"))
 }
 
 impl Drop for Staging {

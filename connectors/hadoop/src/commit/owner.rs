@@ -2,7 +2,7 @@
 //!
 //! A folder is named `MACHINE.ID`. On the same machine the kernel knows: the job holds an abstract
 //! socket named after its id, which goes when the job does, however that is. From elsewhere, the
-//! folder's age has to tell.
+//! folder's age has to tell, by the file system's own clock.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use unmoor_records::Error;
 
 pub const HEARTBEAT: Duration = Duration::from_secs(30);
 
-/// Twenty missed heartbeats, which also allows for clocks that differ by minutes.
+/// Twenty missed heartbeats.
 const EXPIRY: Duration = Duration::from_secs(600);
 
 /// This boot and network namespace, within which abstract sockets can be seen.
@@ -41,10 +41,18 @@ impl Owner {
         name.split_once('.').is_some_and(|(machine, _)| MACHINE.as_deref() == Some(machine))
     }
 
-    pub fn has_ended(name: &str, age: Duration) -> bool {
-        name.split_once('.')
-            .filter(|_| Self::is_on_this_machine(name))
-            .map_or(age > EXPIRY, |(_, id)| beacon::is_out(id))
+    /// Anything else beside the staging folders is nobody's, and is left alone.
+    pub fn is_name(name: &str) -> bool {
+        let is_id = |id: &str| !id.is_empty() && id.bytes().all(|digit| digit.is_ascii_hexdigit());
+        name.split_once('.').is_some_and(|(machine, id)| !machine.is_empty() && is_id(id))
+    }
+
+    /// `idle_time` says for how long its folder has not been touched.
+    pub fn has_ended(name: &str, idle_time: impl FnOnce() -> Result<Duration, Error>) -> Result<bool, Error> {
+        match name.split_once('.').filter(|_| Self::is_on_this_machine(name)) {
+            Some((_, id)) => Ok(beacon::is_out(id)),
+            None => Ok(idle_time()? > EXPIRY),
+        }
     }
 }
 

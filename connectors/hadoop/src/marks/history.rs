@@ -1,6 +1,6 @@
 //! Which of a source's rows went to which partitions, so that those can be loaded again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,8 @@ use unmoor_records::{Mark, Window};
 
 use crate::scope::Scope;
 
-const VERSION: u32 = 1;
+/// Version 1 had only the loads.
+const VERSION: u32 = 2;
 
 /// Past about this size, the oldest loads are remembered as one.
 const MAX_BYTES: usize = 4 << 20;
@@ -18,6 +19,12 @@ pub struct History {
     version: u32,
     /// Each starts where the one before it ends.
     loads: Vec<Load>,
+    /// Whether one run has written the whole table, and none has added to it.
+    #[serde(default)]
+    pub is_mirror: bool,
+    /// The file that has each paper on the source's shelf.
+    #[serde(default)]
+    pub shelf: BTreeMap<String, String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,19 +37,34 @@ struct Load {
 
 impl Default for History {
     fn default() -> Self {
-        Self { version: VERSION, loads: Vec::new() }
+        Self { version: VERSION, loads: Vec::new(), is_mirror: false, shelf: BTreeMap::new() }
     }
 }
 
 impl History {
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        serde_json::from_slice::<Self>(bytes).ok().filter(|history| history.version == VERSION)
+        serde_json::from_slice::<Self>(bytes).ok().filter(|history| (1..=VERSION).contains(&history.version))
     }
 
     /// Whether it has loaded rows, and all into `scope`.
     pub fn is_within(&self, scope: &Scope) -> bool {
         let mut partitions = self.loads.iter().flat_map(|load| &load.partitions).peekable();
         partitions.peek().is_some() && partitions.all(|name| scope.contains(name))
+    }
+
+    /// Whether it has loaded any into `scope`.
+    pub fn overlaps(&self, scope: &Scope) -> bool {
+        self.loads.iter().flat_map(|load| &load.partitions).any(|name| scope.overlaps(name))
+    }
+
+    pub fn marks(&self) -> impl Iterator<Item = Mark> {
+        self.loads.iter().map(Load::mark)
+    }
+
+    /// A partition that it has loaded for a later day than that of `name`.
+    pub fn later_day(&self, name: &str) -> Option<&String> {
+        let is_later = |other: &&String| is_same_series(name, other) && other.as_str() > name;
+        self.loads.iter().flat_map(|load| &load.partitions).filter(is_later).max()
     }
 
     /// The loads whose rows go if `scope` is replaced, and the window that brings those back.
@@ -64,8 +86,7 @@ impl History {
                  replace those partitions too, or the whole table"
             ));
         }
-        let end_of =
-            |loads: &[Load]| loads.last().map(|load| Mark { text: load.until.clone(), state: load.state.clone() });
+        let end_of = |loads: &[Load]| loads.last().map(Load::mark);
         let until = end_of(&loads[..redone.end]).filter(|_| redone.end < count);
         Ok((redone.clone(), Window { after: end_of(&loads[..redone.start]), until, has_unmarked_rows: false }))
     }
@@ -81,8 +102,25 @@ impl History {
         while loads.len() > 2 && loads.iter().map(size).sum::<usize>() > MAX_BYTES {
             join(&mut loads, 0);
         }
-        Self { version: VERSION, loads }
+        Self { version: VERSION, loads, is_mirror: false, shelf: self.shelf.clone() }
     }
+}
+
+impl Load {
+    fn mark(&self) -> Mark {
+        Mark { text: self.until.clone(), state: self.state.clone() }
+    }
+}
+
+/// Whether two partitions' names differ only in digits, and have a year where they first do or before.
+fn is_same_series(name: &str, other: &str) -> bool {
+    let are_alike = |(a, b): (u8, u8)| a == b || (a.is_ascii_digit() && b.is_ascii_digit());
+    let same = name.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
+    let is_year =
+        |(at, _): (usize, &str)| at <= same && name[at + 1..].bytes().take(4).filter(u8::is_ascii_digit).count() == 4;
+    name.len() == other.len()
+        && name.bytes().zip(other.bytes()).all(are_alike)
+        && name.match_indices("=20").any(is_year)
 }
 
 /// Makes the load `at` part of the next.
@@ -131,6 +169,19 @@ mod tests {
                 all.sort_unstable();
                 prop_assert_eq!(all, (0..loaded).collect::<Vec<_>>());
             }
+        }
+    }
+
+    #[test]
+    fn only_partitions_that_name_a_day_have_an_order() {
+        for (name, other, expected) in [
+            ("dt=2024-03-02", "dt=2024-03-03", true),
+            ("year=2024/month=12", "year=2025/month=01", true),
+            ("shop=1/dt=20240302", "shop=2/dt=20240302", false),
+            ("month=01", "month=12", false),
+            ("region=eu", "region=us", false),
+        ] {
+            assert_eq!(is_same_series(name, other), expected, "{name}");
         }
     }
 

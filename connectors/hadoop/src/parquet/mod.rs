@@ -6,6 +6,7 @@
 mod bulk;
 mod container;
 mod file;
+mod found;
 mod leaf;
 mod piece;
 mod portable;
@@ -16,6 +17,7 @@ mod stored;
 pub use bulk::Slice;
 pub use container::{Closing, Container, explain};
 pub use file::{Outliers, ParquetFile};
+pub use found::Found;
 pub use remote::Remote;
-pub use schema::{Format, Timestamps, Unconfirmed};
+pub use schema::{Format, Timestamps};
 pub use stored::Stored;

@@ -1,12 +1,10 @@
 //! The Parquet type of each Hive type.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::errors::Result;
-use parquet::file::metadata::ParquetMetaDataReader;
-use parquet::schema::types::{ColumnPath, SchemaDescriptor, Type, TypePtr};
+use parquet::schema::types::{Type, TypePtr};
 use unmoor_columns::HiveType;
 
 use crate::shape::Column;
@@ -19,7 +17,8 @@ pub struct Format {
     pub timestamps: Timestamps,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Timestamps {
     Int96,
     Int64,
@@ -88,48 +87,6 @@ fn field(name: &str, kind: &HiveType, repetition: Repetition, timestamps: Timest
         }
     };
     builder.build().map(Arc::new)
-}
-
-/// A job's leaves that no stored file has yet been seen to have.
-pub struct Unconfirmed {
-    message: TypePtr,
-    leaves: HashSet<ColumnPath>,
-}
-
-impl Unconfirmed {
-    pub fn new(columns: &[Column], format: Format) -> Result<Self> {
-        let message = message(columns, format.timestamps)?;
-        let leaves = SchemaDescriptor::new(message.clone()).columns().iter().map(|leaf| leaf.path().clone()).collect();
-        Ok(Self { message, leaves })
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.leaves.is_empty()
-    }
-
-    /// Returns a column that a file has with another type. `tail` reads that file's last bytes.
-    pub fn compare(&mut self, tail: impl Fn(u64) -> Option<Vec<u8>>) -> Option<String> {
-        let length = u32::from_le_bytes(*tail(8)?.strip_suffix(b"PAR1")?.as_array()?);
-        let footer = tail(u64::from(length.min(64 << 20)) + 8)?;
-        let theirs = ParquetMetaDataReader::decode_schema(footer.get(..length as usize)?).ok();
-        // Other writers choose other Parquet types for the same columns, so only our own are compared.
-        let theirs = theirs.filter(|theirs| theirs.name() == NAME)?;
-        theirs.columns().iter().for_each(|leaf| _ = self.leaves.remove(leaf.path()));
-        conflict(&self.message, theirs.root_schema())
-    }
-}
-
-/// The path of a field that both groups have, with types that differ. Readers cope with a missing one.
-fn conflict(ours: &Type, theirs: &Type) -> Option<String> {
-    let kind = |field: &Type| {
-        (field.is_primitive().then(|| field.get_physical_type()), field.get_basic_info().logical_type_ref().cloned())
-    };
-    let theirs: HashMap<_, _> = theirs.get_fields().iter().map(|field| (field.name(), field)).collect();
-    ours.get_fields().iter().find_map(|field| match *theirs.get(field.name())? {
-        other if kind(field) != kind(other) => Some(field.name().to_owned()),
-        other if field.is_group() => conflict(field, other).map(|inner| format!("{}.{inner}", field.name())),
-        _ => None,
-    })
 }
 
 /// The fewest bytes that hold every number of `precision` digits, with its sign.

@@ -10,6 +10,7 @@ use arrow_array::types::Decimal128Type;
 use arrow_array::{ArrayRef, BinaryArray, ListArray, MapArray, StringArray, StructArray};
 use arrow_schema::{ArrowError, DataType};
 use bson::{RawBsonRef, RawDocument};
+use jiff::tz::TimeZone;
 use unmoor_columns::HiveType;
 
 use super::arrays::{Spread, take};
@@ -92,7 +93,7 @@ impl Column {
             _ => Values::Integers(Vec::new()),
         };
         let welcome = match origin {
-            Origin::Declared => Families::MAX,
+            Origin::Declared | Origin::Established => Families::MAX,
             Origin::Sample { families, .. } => family::after(families),
             Origin::Table if matches!(kind, HiveType::Date) => 0,
             Origin::Table => family::at_home_in(&kind),
@@ -120,6 +121,33 @@ impl Column {
                 rules.row_bytes = charged;
                 rules.forgive(fault)
             }
+        }
+    }
+
+    pub fn has_row(&self, row: usize) -> bool {
+        self.rows.last().is_some_and(|&last| last as usize == row)
+    }
+
+    pub fn is_established(&self) -> bool {
+        !matches!(self.origin, Origin::Declared)
+    }
+
+    /// Whether it holds such a value as what it is, or is the last resort.
+    pub fn is_for(&self, value: Value<'_>) -> bool {
+        self.kind == HiveType::String || family::of(value) & family::at_home_in(&self.kind) != 0
+    }
+
+    /// Takes the value only if all of it fits. Returns whether it has.
+    pub fn offer(&mut self, row: usize, value: Value<'_>, rules: &mut Rules) -> Result<bool, Fault> {
+        if self.has_row(row) || is_cut_short(value, &self.kind, rules.zone.as_ref()) {
+            return Ok(false);
+        }
+        let was_trial = std::mem::replace(&mut rules.is_trial, true);
+        let pushed = self.push(row, value, rules);
+        rules.is_trial = was_trial;
+        match pushed {
+            Err(Fault::BadValue { .. }) => Ok(false),
+            pushed => pushed.map(|()| true),
         }
     }
 
@@ -236,11 +264,11 @@ impl Column {
         Ok(())
     }
 
-    /// Holds a value against the type that the column was made for. Returns whether taking it deserves a warning.
+    /// Holds a value against the type that the column was made for. Returns whether taking it is to be reported.
     fn admit(&self, value: Value<'_>, rules: &Rules) -> Result<bool, Fault> {
         let kind = &self.kind;
         match (&self.origin, value) {
-            (Origin::Declared, _) => Ok(false),
+            (Origin::Declared | Origin::Established, _) => Ok(false),
             _ if family::of(value) & self.welcome != 0 => Ok(false),
             (Origin::Sample { .. }, _) => Err(misfit(
                 value,
@@ -253,10 +281,7 @@ impl Column {
                 value,
                 "is no number, and the table's column is bigint: to store its milliseconds, declare the columns",
             )),
-            (Origin::Table, _) if *kind == HiveType::Date && family::of(value) == family::DATE => {
-                let instant = convert::integer(value, &HiveType::Timestamp, None);
-                Ok(instant.is_some_and(|instant| !time::starts_a_day(instant, rules.zone.as_ref())))
-            }
+            (Origin::Table, _) if *kind == HiveType::Date => Ok(is_cut_short(value, kind, rules.zone.as_ref())),
             (Origin::Table, _) => Ok(family::of(value) & family::at_home_in(kind) == 0),
         }
     }
@@ -341,6 +366,12 @@ impl Column {
             _ => {}
         }
     }
+}
+
+/// Whether a column of days would drop this value's time of day.
+fn is_cut_short(value: Value<'_>, kind: &HiveType, zone: Option<&TimeZone>) -> bool {
+    let instant = || convert::integer(value, &HiveType::Timestamp, zone);
+    *kind == HiveType::Date && instant().is_some_and(|instant| !time::starts_a_day(instant, zone))
 }
 
 fn misfit(value: Value<'_>, why: &str) -> Fault {

@@ -36,7 +36,7 @@ pub fn schema(columns: &[ColumnSpec]) -> SchemaRef {
 impl Decoder {
     pub fn new(columns: Vec<ColumnSpec>, on_bad_value: OnBadValue, zone: Option<TimeZone>) -> Self {
         let schema = schema(&columns);
-        let rules = Rules { on_bad_value, zone, nulled: 0, faults: Vec::new(), row_bytes: 0 };
+        let rules = Rules { on_bad_value, zone, nulled: 0, faults: Vec::new(), row_bytes: 0, is_trial: false };
         let max_bytes = schema.flattened_fields().len() * BYTES_FOR_EACH_COLUMN;
         let max_bytes = max_bytes.clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end());
         Self { schema, fields: Fields::new(columns), rules, rows: 0, bytes: 0, max_bytes, skipped: 0 }
@@ -44,6 +44,10 @@ impl Decoder {
 
     pub fn ignore_other_fields(&mut self) {
         self.fields.ignore_others();
+    }
+
+    pub fn count_other_fields(&mut self) {
+        self.fields.count_others();
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -82,19 +86,18 @@ impl Decoder {
             return Ok(());
         };
         self.fields.truncate(self.rows);
-        let (subject, problem) = match fault {
+        match fault {
             Fault::Corrupt(problem) => return Err(problem),
             Fault::BadValue { .. } if self.rules.on_bad_value == OnBadValue::Skip => {
                 self.skipped += 1;
                 self.rules.faults.push(fault);
                 return Ok(());
             }
-            Fault::BadValue { path, problem } if path.is_empty() => ("the document".to_owned(), problem),
-            Fault::BadValue { path, problem } => (format!("field `{}`", path.join(".")), problem),
-        };
+            Fault::BadValue { .. } => {}
+        }
         // What `null` has not forgiven keeps the rest of the document from being read.
         let policies = if self.rules.on_bad_value == OnBadValue::Null { "\"skip\"" } else { "\"null\" or \"skip\"" };
-        Err(format!("{subject} {problem}. To go on regardless, set `on_bad_value` to {policies}"))
+        Err(format!("{fault}. To go on regardless, set `on_bad_value` to {policies}"))
     }
 
     /// The rows since the last call.

@@ -11,6 +11,7 @@ use super::losses::{Filled, Losses, join};
 use super::route::{Matching, Route, Spelling};
 use super::rules::Rules;
 use super::spec::{ColumnSpec, Origin};
+use super::variant;
 use crate::value::{Fault, Plain, Value, Walk, elements, text};
 
 /// The columns of a table, or the fields of a struct.
@@ -50,17 +51,23 @@ impl Fields {
         }
     }
 
-    /// All of `specs` have one kind of origin.
+    /// Only declared columns may be followed by those of another origin.
     pub fn new(specs: Vec<ColumnSpec>) -> Self {
-        let (unwanted, matching) = match specs.first().map(|spec| &spec.origin) {
-            Some(Origin::Declared) => (Unwanted::Ignored, Matching::Similar),
+        let (unwanted, matching) = match specs.last().map(|spec| &spec.origin) {
+            Some(Origin::Declared | Origin::Established) => (Unwanted::Ignored, Matching::Similar),
             Some(Origin::Table) => (Unwanted::Counted, Matching::AlsoPlain),
             Some(Origin::Sample { .. }) | None => (Unwanted::Bad, Matching::Exact),
         };
         let (mut root, mut columns) = (Route::default(), Vec::new());
+        let mut variants = second_columns(&specs);
+        variants.sort_unstable();
         for spec in specs {
             spec.path.iter().fold(&mut root, |route, key| route.add_child(key)).columns.push(columns.len());
             columns.push(Column::new(spec.kind, spec.origin, spec.conversion));
+        }
+        for (_, first, second) in variants {
+            root.add_child(&first).variants.push(second);
+            root.children.iter_mut().filter(|child| child.columns == [second]).for_each(|child| child.is_second = true);
         }
         let width = columns.iter().map(Column::width).sum();
         Self { columns, root, unwanted, matching, width, documents: 0 }
@@ -68,6 +75,10 @@ impl Fields {
 
     pub fn ignore_others(&mut self) {
         self.unwanted = Unwanted::Ignored;
+    }
+
+    pub fn count_others(&mut self) {
+        self.unwanted = Unwanted::Counted;
     }
 
     pub fn width(&self) -> usize {
@@ -113,16 +124,21 @@ impl Fields {
         }
         for child in &route.children {
             let path = join(path, &child.key);
-            match self.unwanted {
-                _ if child.is_met() => {
-                    self.report_route(child, &path, losses);
-                    let is_plain = child.visit.is_some_and(|(_, spelling)| spelling == Spelling::Plain);
-                    losses.filled.insert(path, Filled { key: child.keys.first().cloned(), is_plain });
-                }
-                Unwanted::Ignored => losses.unmatched.push(path),
-                Unwanted::Counted | Unwanted::Bad => losses.absent.push(path),
+            if child.is_met() {
+                self.report_route(child, &path, losses);
+                let is_plain = child.visit.is_some_and(|(_, spelling)| spelling == Spelling::Plain);
+                losses.filled.insert(path, Filled { key: child.keys.first().cloned(), is_plain });
+            } else if self.may_be_misspelt(child) {
+                losses.unmatched.push(path);
+            } else if !child.is_second {
+                losses.absent.push(path);
             }
         }
+    }
+
+    fn may_be_misspelt(&self, route: &Route) -> bool {
+        route.columns.iter().any(|&at| !self.columns[at].is_established())
+            || route.children.iter().any(|child| self.may_be_misspelt(child))
     }
 }
 
@@ -133,7 +149,7 @@ impl Row<'_> {
             return self.rules.forgive(Fault::bad(problem));
         }
         for &column in &route.columns {
-            self.columns[column].push(self.position, value, self.rules)?;
+            self.store(column, &route.variants, value)?;
         }
         let is_stored = !route.columns.is_empty();
         let problem = match value {
@@ -152,6 +168,22 @@ impl Row<'_> {
             }
         };
         self.rules.forgive(Fault::bad(problem))
+    }
+
+    /// Puts the value in `column`, or else in the first of its `variants` that holds it.
+    fn store(&mut self, column: usize, variants: &[usize], value: Value<'_>) -> Result<(), Fault> {
+        if !variants.is_empty() {
+            let seconds: Vec<_> = variants.iter().copied().filter(|&at| self.columns[at].is_for(value)).collect();
+            for at in [column].into_iter().chain(seconds) {
+                if self.columns[at].offer(self.position, value, self.rules)? {
+                    return Ok(());
+                }
+            }
+        }
+        if self.columns[column].has_row(self.position) {
+            return self.rules.forgive(Fault::bad("has the name of a second column, which another field has filled"));
+        }
+        self.columns[column].push(self.position, value, self.rules)
     }
 
     fn descend(&mut self, route: &mut Route, document: &RawDocument) -> Result<(), Fault> {
@@ -200,8 +232,9 @@ impl Row<'_> {
     /// Straight into the column, if the route has just that, and an earlier document has had the same key.
     #[inline(always)]
     fn send_plain(&mut self, route: &mut Route, key: &str, value: Plain<'_>) -> Result<(), Fault> {
+        let is_simple = route.children.is_empty() && route.variants.is_empty() && !route.is_second;
         match (&route.columns[..], &mut route.visit) {
-            (&[column], Some((last, Spelling::Exact))) if *last != self.document && route.children.is_empty() => {
+            (&[column], Some((last, Spelling::Exact))) if *last != self.document && is_simple => {
                 *last = self.document;
                 self.columns[column].push_plain(self.position, key, value, self.rules)
             }
@@ -230,7 +263,10 @@ impl Row<'_> {
         match self.unwanted {
             _ if value.is_some_and(Value::is_null) => {}
             Unwanted::Ignored => {}
+            // It is on the way to a declared column, and has a column of its own if it is wanted whole.
+            Unwanted::Counted if route.is_inner => {}
             Unwanted::Counted if value.is_some_and(|value| is_hollow(value, 0)) => {}
+            Unwanted::Counted if self.rules.is_trial => return Err(Fault::bad("has no column")),
             Unwanted::Counted => route.count_dropped(key),
             Unwanted::Bad => {
                 let problem = "first shows up after the sample, so it has no column: raise `sample_size`, set it to \"all\", or declare the columns";
@@ -239,6 +275,16 @@ impl Row<'_> {
         }
         Ok(())
     }
+}
+
+/// Each second column's place among its kind, the key of its first column, and its own position.
+fn second_columns(specs: &[ColumnSpec]) -> Vec<(usize, String, usize)> {
+    let second = |(at, spec): (usize, &ColumnSpec)| {
+        let (name, place) = variant::parse(&spec.name, &spec.kind).filter(|_| matches!(spec.origin, Origin::Table))?;
+        let first = specs.iter().find(|other| other.name == name && matches!(other.origin, Origin::Table))?;
+        Some((place, first.name.clone(), at))
+    };
+    specs.iter().enumerate().filter_map(second).collect()
 }
 
 /// Whether it has nothing in it but nulls, and so neither a type for a column nor a value to lose.

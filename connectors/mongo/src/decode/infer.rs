@@ -1,54 +1,68 @@
 //! Chooses for each field the type that holds everything in a sample without loss.
 
 use bson::{RawBsonRef, RawDocument};
-use unmoor_columns::{HiveType, MAX_DEPTH, stored_name};
+use unmoor_columns::{HiveType, MAX_DEPTH};
 
 use super::convert;
 use super::family::{self, ARRAY, BINARY, BOOLEAN, DATE, DECIMAL, DOCUMENT, DOUBLE, Families, INTEGER, OTHER, STRING};
+use super::growth::{Stored, position};
 use super::keys::{Cursor, Keys};
 use super::losses::{join, shortened};
 use super::spec::{ColumnSpec, Origin};
-use crate::value::{Fault, Plain, Value, Walk, time};
+use crate::value::{Fault, Plain, Value, Walk, elements, time};
 
 /// Past this, keys are most likely data, such as ids or dates.
-const MAX_FIELDS: usize = 2000;
+pub(super) const MAX_FIELDS: usize = 2000;
+
+/// The same within one struct of a table that grows, which would keep them for good.
+pub(super) const MAX_STRUCT_FIELDS: usize = 500;
+
+/// Each key is copied many times on its way to a column's name.
+const MAX_KEY_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub struct Inference {
-    root: Seen,
+    pub(super) root: Seen,
+    count: Count,
+}
+
+#[derive(Default)]
+struct Count {
     fields: usize,
+    /// The start of the first key that is too long.
+    long_key: Option<String>,
 }
 
 /// All the values that the sample had in one place.
 #[derive(Default)]
-struct Seen {
-    families: Families,
+pub(super) struct Seen {
+    pub families: Families,
     /// Some value does not fit its family's usual type, such as a date in the year 20000.
-    has_outlier: bool,
+    pub has_outlier: bool,
     has_long_integer: bool,
     /// The most digits before and after the point.
     width: (u32, u32),
-    item: Option<Box<Seen>>,
-    fields: Keys<Seen>,
-    /// Its type in a table that is to grow. Nothing within it is looked at unless that can grow.
-    stored: Option<HiveType>,
+    pub item: Option<Box<Seen>>,
+    pub fields: Keys<Seen>,
+    /// For a table that is to grow.
+    pub stored: Option<Box<Stored>>,
 }
 
 impl Inference {
-    /// For finding what a table lacks, if it has these columns.
-    pub fn beyond(stored: Option<&[(String, HiveType)]>) -> Self {
-        Self { root: Seen::of(stored.map(|columns| HiveType::Struct(columns.to_vec()))), fields: 0 }
-    }
-
-    /// Adds to a table's columns, and to their structs, the fields whose type the sample shows.
-    pub fn extend(&self, columns: &mut Vec<(String, HiveType)>) {
-        self.root.extend_fields(columns);
+    /// For finding what a table lacks, if it has these columns. If it `is_replaced`, a column may get another type.
+    pub fn beyond(stored: &[(String, HiveType)], is_replaced: bool) -> Self {
+        let stored = Stored::new(Some(HiveType::Struct(stored.to_vec())), is_replaced);
+        Self { root: Seen { stored: Some(stored.into()), ..Seen::default() }, count: Count::default() }
     }
 
     pub fn add(&mut self, document: &RawDocument) -> Result<(), String> {
-        match self.root.add(Value::Bson(RawBsonRef::Document(document)), 0, &mut self.fields) {
+        match self.root.add(Value::Bson(RawBsonRef::Document(document)), 0, &mut self.count) {
             Err(Fault::Corrupt(problem)) => Err(problem),
-            _ if self.fields > MAX_FIELDS => Err(self.too_many_fields()),
+            _ if let Some(key) = &self.count.long_key => Err(format!(
+                "the key `{key}...` has more than {MAX_KEY_BYTES} bytes, which is the limit: if such keys are data, \
+                 declare the columns, with a `map<string,string>` for the object that has them"
+            )),
+            _ if self.count.fields > MAX_FIELDS => Err(self.too_many_fields()),
             // A bad value is for the decoder to deal with.
             _ => Ok(()),
         }
@@ -57,8 +71,8 @@ impl Inference {
     /// Makes it what it would be if it had gone on to the documents that `later` has had.
     pub fn merge(&mut self, later: Self) -> Result<(), String> {
         self.root.merge(later.root);
-        self.fields = self.root.size();
-        if self.fields > MAX_FIELDS { Err(self.too_many_fields()) } else { Ok(()) }
+        self.count.fields = self.root.size();
+        if self.count.fields > MAX_FIELDS { Err(self.too_many_fields()) } else { Ok(()) }
     }
 
     /// Names the place that has the most keys, and the type that would hold them.
@@ -80,7 +94,7 @@ impl Inference {
     }
 
     /// For each field whose type the sample did not decide.
-    pub fn warnings(&self) -> Vec<String> {
+    pub fn notes(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         self.root.fields.iter().for_each(|(name, seen)| seen.find_guesses(name, &mut warnings));
         shortened(warnings.into_iter())
@@ -92,13 +106,17 @@ impl Inference {
 }
 
 impl Seen {
-    fn of(stored: Option<HiveType>) -> Self {
-        Self { stored, ..Self::default() }
+    /// For a place within this one, where the table has this type.
+    fn inner_of(stored: Option<&Stored>, kind: Option<&HiveType>) -> Self {
+        Self { stored: stored.map(|stored| Stored::new(kind.cloned(), stored.is_replaced).into()), ..Self::default() }
     }
 
-    fn add(&mut self, value: Value<'_>, depth: usize, count: &mut usize) -> Result<(), Fault> {
+    fn add(&mut self, value: Value<'_>, depth: usize, count: &mut Count) -> Result<(), Fault> {
         let family = family::of(value);
         self.families |= family;
+        if let Some(stored) = &mut self.stored {
+            stored.try_on(value);
+        }
         match value {
             _ if family & (ARRAY | DOCUMENT) != 0 && depth > MAX_DEPTH => self.has_outlier = true,
             Value::Array(items) => self.add_items(items, depth, count)?,
@@ -117,7 +135,10 @@ impl Seen {
     }
 
     #[inline(always)]
-    fn add_plain(&mut self, value: Plain<'_>, depth: usize, count: &mut usize) -> Result<(), Fault> {
+    fn add_plain(&mut self, value: Plain<'_>, depth: usize, count: &mut Count) -> Result<(), Fault> {
+        if self.stored.as_ref().is_some_and(|stored| !stored.is_sure_to_hold(value)) {
+            return self.add(value.into(), depth, count);
+        }
         self.families |= match value {
             Plain::Null => 0,
             Plain::Boolean(_) => BOOLEAN,
@@ -140,13 +161,15 @@ impl Seen {
         Ok(())
     }
 
-    fn add_items(&mut self, items: &RawDocument, depth: usize, count: &mut usize) -> Result<(), Fault> {
-        let stored = match &self.stored {
+    fn add_items(&mut self, items: &RawDocument, depth: usize, count: &mut Count) -> Result<(), Fault> {
+        let stored = self.stored.as_deref();
+        let kind = match stored.and_then(|stored| stored.kind.as_ref()) {
             Some(HiveType::Array(item)) => Some(&**item),
-            Some(_) => return Ok(()),
-            None => None,
+            Some(_) if !stored.is_some_and(Stored::will_be_retyped) => return Ok(()),
+            _ => None,
         };
-        let (item, mut walk) = (self.item.get_or_insert_with(|| Self::of(stored.cloned()).into()), Walk::new(items));
+        let item = self.item.get_or_insert_with(|| Self::inner_of(stored, kind).into());
+        let mut walk = Walk::new(items);
         while !walk.is_done() {
             if let Some(value) = walk.plain_item() {
                 item.add_plain(value, depth + 1, count)?;
@@ -157,37 +180,60 @@ impl Seen {
         Ok(())
     }
 
-    fn add_fields(&mut self, document: &RawDocument, depth: usize, count: &mut usize) -> Result<(), Fault> {
-        let stored = match &self.stored {
+    fn add_fields(&mut self, document: &RawDocument, depth: usize, count: &mut Count) -> Result<(), Fault> {
+        let stored = self.stored.as_deref();
+        let columns = match stored.and_then(|stored| stored.kind.as_ref()) {
             Some(HiveType::Struct(fields)) => &fields[..],
-            Some(_) => return Ok(()),
-            None => &[],
+            Some(HiveType::Map(_, kind)) => {
+                let item = self.item.get_or_insert_with(|| Self::inner_of(stored, Some(kind)).into());
+                return elements(document).flatten().try_for_each(|(_, value)| item.add(value, depth + 1, count));
+            }
+            Some(_) if !stored.is_some_and(Stored::will_be_retyped) => return Ok(()),
+            _ => &[],
         };
+        let may_crowd = stored.is_some() && depth > 0;
         let (mut walk, mut cursor) = (Walk::new(document), Cursor::default());
-        while !walk.is_done() && *count <= MAX_FIELDS {
+        while !walk.is_done() && count.fields <= MAX_FIELDS {
             if let Some(at) = self.fields.follow(&mut cursor, &walk)
                 && let (key, seen) = &mut self.fields[at]
                 && let Some(value) = walk.plain(key.len())
             {
                 seen.add_plain(value, depth + 1, count)?;
             } else if let Some((key, value)) = readable(&mut walk)? {
-                let at = self.fields.position(key).unwrap_or_else(|| {
-                    *count += 1;
-                    self.fields.add(key, Self::of(position(stored, key).map(|at| stored[at].1.clone())))
-                });
+                let at = match self.fields.position(key) {
+                    Some(at) => at,
+                    None => {
+                        let kind = position(columns, key).map(|at| &columns[at].1);
+                        // That many are enough to show that the struct will not get them.
+                        if may_crowd && kind.is_none() && self.fields.len() > MAX_STRUCT_FIELDS {
+                            self.has_outlier = true;
+                            continue;
+                        }
+                        if key.len() > MAX_KEY_BYTES {
+                            count.long_key.get_or_insert_with(|| format!("{key:.40}"));
+                            continue;
+                        }
+                        count.fields += 1;
+                        self.fields.add(key, Self::inner_of(stored, kind))
+                    }
+                };
                 self.fields[at].1.add(value, depth + 1, count)?;
             }
         }
         Ok(())
     }
 
-    fn merge(&mut self, Self { families, has_outlier, has_long_integer, width, item, fields, .. }: Self) {
+    fn merge(&mut self, Self { families, has_outlier, has_long_integer, width, item, fields, stored }: Self) {
+        if let Some((own, later)) = self.stored.as_mut().zip(stored) {
+            own.merge(&later);
+        }
         self.families |= families;
         self.has_outlier |= has_outlier;
         self.has_long_integer |= has_long_integer;
         self.width = (self.width.0.max(width.0), self.width.1.max(width.1));
-        if let Some(item) = item {
-            self.item.get_or_insert_default().merge(*item);
+        match (&mut self.item, item) {
+            (Some(own), Some(later)) => own.merge(*later),
+            (own, later) => *own = own.take().or(later),
         }
         for (key, seen) in fields.into_vec() {
             match self.fields.position(&key) {
@@ -198,7 +244,7 @@ impl Seen {
     }
 
     /// A string holds whatever no other type does.
-    fn kind(&self) -> HiveType {
+    pub fn kind(&self) -> HiveType {
         // A long has up to 19 digits.
         let before = self.width.0.max(if self.families & INTEGER != 0 { 19 } else { 0 });
         match (self.families, &self.item) {
@@ -217,39 +263,6 @@ impl Seen {
                 HiveType::Struct(self.fields.iter().map(|(name, seen)| (name.clone(), seen.kind())).collect())
             }
             _ => HiveType::String,
-        }
-    }
-
-    /// The same without what only nulls and empty values have been seen of, since a table's type is for good.
-    fn known_kind(&self) -> Option<HiveType> {
-        match self.families {
-            0 => None,
-            _ if self.has_outlier => Some(self.kind()),
-            ARRAY => Some(HiveType::Array(self.item.as_ref()?.known_kind()?.into())),
-            DOCUMENT => {
-                let mut fields = Vec::new();
-                self.extend_fields(&mut fields);
-                (!fields.is_empty()).then_some(HiveType::Struct(fields))
-            }
-            _ => Some(self.kind()),
-        }
-    }
-
-    fn extend(&self, kind: &mut HiveType) {
-        match (kind, &self.item) {
-            (HiveType::Struct(fields), _) => self.extend_fields(fields),
-            (HiveType::Array(kind), Some(item)) => item.extend(kind),
-            _ => {}
-        }
-    }
-
-    fn extend_fields(&self, fields: &mut Vec<(String, HiveType)>) {
-        let stored = fields.len();
-        for (key, seen) in self.fields.iter() {
-            match position(&fields[..stored], key) {
-                Some(at) => seen.extend(&mut fields[at].1),
-                None => fields.extend(seen.known_kind().map(|kind| (key.clone(), kind))),
-            }
         }
     }
 
@@ -288,7 +301,7 @@ impl Seen {
         }
     }
 
-    fn find_guesses(&self, path: &str, warnings: &mut Vec<String>) {
+    pub fn find_guesses(&self, path: &str, warnings: &mut Vec<String>) {
         let had = match (self.families, &self.item) {
             (ARRAY, Some(item)) if !self.has_outlier => return item.find_guesses(path, warnings),
             (DOCUMENT, _) if !self.has_outlier && !self.fields.is_empty() => {
@@ -303,12 +316,6 @@ impl Seen {
             "`{path}` is taken for a string, since the sample has {had} there: declare the columns to choose its type"
         ));
     }
-}
-
-/// Which of a table's fields is the one for `key`.
-fn position(stored: &[(String, HiveType)], key: &str) -> Option<usize> {
-    let find = |name: &str| stored.iter().position(|(other, _)| other == name);
-    stored.first().and_then(|_| find(key).or_else(|| find(&stored_name(key, |name| find(name).is_some())?)))
 }
 
 /// The next element, unless it is bad whatever its column.

@@ -1,8 +1,10 @@
 //! What the columns did not hold as it was, gathered once every document has been read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use unmoor_records::{Error, Supervisor};
+use unmoor_spi::Handle;
 
 use super::family::{self, Families};
 
@@ -87,31 +89,68 @@ impl Losses {
         }
     }
 
-    pub fn warnings(&self) -> Vec<String> {
-        // A table's column cannot be misspelt, and an optional field may stay away for a night.
-        all_null(&self.absent).iter().for_each(|remark| tracing::warn!("{remark}"));
-        let dropped = self.dropped.iter().map(|(path, count)| {
+    /// Fails unless the job allows each loss among them.
+    pub fn report(&self, supervisor: &Handle<dyn Supervisor>) -> Result<(), Error> {
+        for (level, message) in self.messages() {
+            match level {
+                Level::Note => supervisor.note(&message)?,
+                Level::Warning => supervisor.warn(&message)?,
+                Level::Loss(name) => supervisor.ask_to_lose(name, &message)??,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn messages(&self) -> Vec<(Level, String)> {
+        let all_null = |path: &String| format!("no document has the field `{path}`, so its column is all NULL");
+        let (cut_short, converted): (Vec<_>, Vec<_>) =
+            self.converted.iter().partition(|converted| converted.to == "date");
+        let converted = converted.into_iter().map(|Converted { path, from, to, count }| {
             format!(
-                "the table has no column for `{path}`, so {count} of its values are dropped: \
-                 add it to the table, or declare the columns that you want"
-            )
-        });
-        let converted = self.converted.iter().map(|Converted { path, from, to, count }| {
-            format!(
-                "`{path}` is {to} in the table, so {count} of its values are converted from {}: \
-                 change the table, or declare the columns if that is meant",
+                "`{path}` is {to} in the table, so {count} of its values are converted from {}",
                 family::names(*from)
             )
         });
-        let merged = self.merged.iter().map(|[path, first, second]| {
-            format!("`{path}` has the values of both `{first}` and `{second}`: declare the columns to keep them apart")
-        });
-        [all_null(&self.unmatched), shortened(dropped), shortened(converted), shortened(merged)].concat()
+        let mut messages = Vec::new();
+        let mut add = |level, texts: Vec<String>| messages.extend(texts.into_iter().map(|text| (level, text)));
+        add(Level::Warning, shortened(self.unmatched.iter().map(all_null)));
+        // A table's column cannot be misspelt, and an optional field may stay away for a night.
+        add(Level::Note, shortened(self.absent.iter().map(all_null)));
+        add(Level::Note, shortened(converted));
+
+        let mut lose = |name, problem: &str, cases: BTreeSet<String>, cure: &str| {
+            let text = format!("{problem} {}: {cure}", shortened(cases.iter().cloned()).join(", "));
+            add(Level::Loss(name), Vec::from_iter((!cases.is_empty()).then_some(text)));
+        };
+        let counted = |path: &String, count: &u64| format!("`{path}` ({count} values)");
+        lose(
+            "dropped_fields",
+            "the table has no column for",
+            self.dropped.iter().map(|(path, count)| counted(path, count)).collect(),
+            "put `add_columns = true` in [sink], or declare the columns that you want",
+        );
+        lose(
+            "times_of_day",
+            "the table has only a date for the times in",
+            cut_short.iter().map(|Converted { path, count, .. }| counted(path, count)).collect(),
+            "put `add_columns = true` in [sink], or declare the columns",
+        );
+        lose(
+            "merged_fields",
+            "two fields would share a column:",
+            self.merged.iter().map(|[path, first, second]| format!("`{first}` and `{second}` in `{path}`")).collect(),
+            "declare the columns to keep them apart",
+        );
+        messages
     }
 }
 
-fn all_null(paths: &[String]) -> Vec<String> {
-    shortened(paths.iter().map(|path| format!("no document has the field `{path}`, so its column is all NULL")))
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Note,
+    Warning,
+    /// With the name by which a job allows it.
+    Loss(&'static str),
 }
 
 /// The first few, the last of which says how many more there are.

@@ -7,6 +7,7 @@ mod convert;
 mod decoder;
 mod family;
 mod fields;
+mod growth;
 mod infer;
 mod keys;
 mod losses;
@@ -17,6 +18,7 @@ mod rules;
 mod spec;
 #[cfg(test)]
 mod tests;
+mod variant;
 
 pub use conversion::Conversion;
 pub use decoder::{Decoder, schema};

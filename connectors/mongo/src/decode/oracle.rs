@@ -40,7 +40,7 @@ fn infer(documents: &[Vec<u8>]) -> Result<Inference, String> {
 }
 
 fn described(inference: Inference) -> String {
-    let warnings = inference.warnings();
+    let warnings = inference.notes();
     let columns = inference.into_columns().into_iter();
     let columns: Vec<_> = columns.map(|it| (it.name, it.kind, bson::serialize_to_bson(&it.origin).unwrap())).collect();
     format!("{columns:?} {warnings:?}")
@@ -76,7 +76,7 @@ proptest! {
             for policy in [OnBadValue::Fail, OnBadValue::Null, OnBadValue::Skip] {
                 let [general, quick] = both_ways(|| {
                     let (batch, endings, decoder) = decode(columns(&documents, &origin), policy, &documents);
-                    (batch, endings, decoder.counts().collect::<Vec<_>>(), decoder.losses().warnings())
+                    (batch, endings, decoder.counts().collect::<Vec<_>>(), decoder.losses().messages())
                 });
                 prop_assert_eq!(general, quick);
             }
@@ -93,7 +93,7 @@ proptest! {
             let losses = |part| decode(columns(&documents[documents.len() - 1..], &origin), OnBadValue::Null, part).2.losses();
             let mut merged = Losses::default();
             [early, late].into_iter().for_each(|part| merged.merge(losses(part)));
-            let [merged, whole] = [merged, losses(&documents)].map(|all| BTreeSet::from_iter(all.warnings()));
+            let [merged, whole] = [merged, losses(&documents)].map(|all| BTreeSet::from_iter(all.messages()));
             prop_assert_eq!(merged, whole);
         }
     }

@@ -29,7 +29,13 @@ pub enum Matching {
 pub struct Route {
     pub key: String,
     pub columns: Vec<usize>,
+    /// The columns for a value that its first one cannot hold, in their order.
+    pub variants: Vec<usize>,
+    /// Whether its column is one of a sibling's variants.
+    pub is_second: bool,
     pub children: Vec<Route>,
+    /// Whether it is a child.
+    pub is_inner: bool,
     /// Each child's position, by its key and then by that key in lower case.
     exact: HashMap<String, usize>,
     folded: HashMap<String, usize>,
@@ -63,7 +69,7 @@ impl Route {
         if at == self.children.len() {
             self.folded.insert(key.to_lowercase(), at);
             self.has_distinct_names |= looks_distinct(key);
-            self.children.push(Self { key: key.to_owned(), ..Self::default() });
+            self.children.push(Self { key: key.to_owned(), is_inner: true, ..Self::default() });
         }
         &mut self.children[at]
     }

@@ -29,12 +29,14 @@ pub struct Rules {
     pub faults: Vec<Fault>,
     /// What the row at hand will take in its batch.
     pub row_bytes: usize,
+    /// The value at hand has another column to go to, so nothing of it is forgiven or left out.
+    pub is_trial: bool,
 }
 
 impl Rules {
     /// Passes `fault` on, unless it is a bad value that is to become NULL.
     pub fn forgive(&mut self, fault: Fault) -> Result<(), Fault> {
-        if !matches!((&fault, self.on_bad_value), (Fault::BadValue { .. }, OnBadValue::Null)) {
+        if self.is_trial || !matches!((&fault, self.on_bad_value), (Fault::BadValue { .. }, OnBadValue::Null)) {
             return Err(fault);
         }
         self.nulled += 1;

@@ -19,7 +19,9 @@ pub struct ColumnSpec {
 pub enum Origin {
     /// The job file: it has chosen what to leave out and what to convert.
     Declared,
-    /// The sink's table: nobody has chosen, so what does not fit it as it is gets a warning.
+    /// The same for a column that the sink has already, and so is not misspelt.
+    Established,
+    /// The sink's table: nobody has chosen, so what it leaves out is a loss.
     Table,
     /// The sample: what it did not have is a bad value.
     Sample {
@@ -37,6 +39,10 @@ impl ColumnSpec {
 }
 
 impl Origin {
+    pub fn is_declared(&self) -> bool {
+        matches!(self, Self::Declared | Self::Established)
+    }
+
     /// The origin of each column within this one, in turn.
     pub fn take_inner(&mut self) -> impl FnMut() -> Self + use<> {
         let (mut inner, otherwise) = match self {

@@ -41,7 +41,11 @@ fn outcome(columns: Vec<ColumnSpec>, documents: &[&str]) -> Result<(RecordBatch,
     documents.iter().try_for_each(|document| decoder.push(&exported(document)))?;
     let counts =
         decoder.counts().filter(|(_, count)| *count > 0).map(|(name, count)| format!("{name}={count} ")).collect();
-    Ok((decoder.finish().unwrap(), counts, decoder.losses().warnings().join("\n")))
+    Ok((
+        decoder.finish().unwrap(),
+        counts,
+        decoder.losses().messages().into_iter().map(|(_, message)| message + "\n").collect(),
+    ))
 }
 
 fn of_table(columns: &[(&str, &str)]) -> Vec<ColumnSpec> {
@@ -263,7 +267,7 @@ fn a_plain_name_takes_no_key_that_a_path_could_name_and_no_two_in_silence() {
         (["{ a_b: 1 }", "{ 'a-b': 2 }"], true),
     ] {
         let (.., warnings) = outcome(of_table(&[("a_b", "int")]), &documents).unwrap();
-        assert_eq!(warnings.contains("`a_b` has the values of both"), is_merged, "{documents:?}");
+        assert_eq!(warnings.contains("would share a column"), is_merged, "{documents:?}");
     }
 }
 
@@ -290,7 +294,7 @@ fn what_a_tables_columns_drop_or_convert_is_named_and_counted() {
             "`n` is bigint in the table, so 1 of its values are converted from string",
         ),
         ("{ s: { a: 1 } }", "converted_values=1 ", "from object"),
-        ("{ d: Date(1) }", "converted_values=1 ", "`d` is date"),
+        ("{ d: Date(1) }", "converted_values=1 ", "only a date for the times in `d`"),
         ("{ l: [{ a: true }] }", "converted_values=1 ", "`l.a` is int"),
     ] {
         let (_, counted, warnings) = outcome(table(), &[document]).unwrap();
@@ -301,11 +305,11 @@ fn what_a_tables_columns_drop_or_convert_is_named_and_counted() {
 
     let keys: String = (0..500).map(|key| format!("k{key}: 1,")).collect();
     let (_, counted, warnings) = outcome(table(), &[&format!("{{ {keys} }}")]).unwrap();
-    assert_eq!((&*counted, warnings.lines().count()), ("dropped_values=500 ", 20));
+    assert_eq!((&*counted, warnings.matches(" values)").count()), ("dropped_values=500 ", 20));
 }
 
 #[test]
-fn a_type_that_the_sample_leaves_open_gets_a_warning() {
+fn a_type_that_the_sample_leaves_open_gets_a_note() {
     let mut inference = Inference::default();
     for document in [
         "{ a: null, b: [], c: { d: {} }, e: 1, fine: 0.5, wide: 1 }",
@@ -313,8 +317,7 @@ fn a_type_that_the_sample_leaves_open_gets_a_warning() {
     ] {
         inference.add(&exported(document)).unwrap();
     }
-    let paths: Vec<_> =
-        inference.warnings().iter().map(|warning| warning.split('`').nth(1).unwrap().to_owned()).collect();
+    let paths: Vec<_> = inference.notes().iter().map(|warning| warning.split('`').nth(1).unwrap().to_owned()).collect();
     assert_eq!(paths, ["a", "b", "c.d", "e"]);
     let kinds: Vec<_> = inference.into_columns()[4..6].iter().map(|column| column.kind.to_string()).collect();
     assert_eq!(kinds, ["double", "decimal(38,19)"]);

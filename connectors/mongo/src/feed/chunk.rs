@@ -6,7 +6,7 @@ use bson::RawDocument;
 use mongodb::raw_batch_cursor::RawBatch;
 use unmoor_records::Error;
 
-use crate::value::{Value, elements};
+use crate::value::{Value, elements, fingerprint};
 
 /// A file's chunk is still in the processor's cache when it is decoded.
 const CHUNK_BYTES: usize = 128 << 10;
@@ -95,6 +95,12 @@ impl Chunk {
         Self { buffer: Buffer::Own(bytes), ..self }
     }
 
+    /// A reply's documents before `at`, and a copy of the rest.
+    pub fn split_at(mut self, at: usize) -> (Self, Self) {
+        let rest = self.ranges.split_off(at).into_iter().flat_map(|range| &self.bytes()[range]).copied().collect();
+        (self, Self::of_file(rest, 0, Vec::new()))
+    }
+
     pub fn bytes(&self) -> &[u8] {
         match &self.buffer {
             Buffer::Reply(reply) => reply.as_raw_document().as_bytes(),
@@ -117,6 +123,11 @@ impl Chunk {
 
     pub fn id(&self, at: usize) -> Option<Value<'_>> {
         elements(self.document(at).ok()?).flatten().find(|(key, _)| *key == "_id").map(|(_, id)| id)
+    }
+
+    /// Equal for two documents whose ids the server takes for equal.
+    pub fn comparable_id(&self, at: usize) -> Option<u64> {
+        self.document(at).ok()?.get("_id").ok()?.map(fingerprint)
     }
 }
 

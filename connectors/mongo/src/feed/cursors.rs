@@ -1,21 +1,33 @@
 //! Reads a collection through one cursor or several.
 
 use bson::{Bson, Document, doc};
-use futures::TryStreamExt;
-use mongodb::raw_batch_cursor::RawBatchCursor;
+use futures::{StreamExt, TryStreamExt, stream};
+use mongodb::ClientSession;
+use mongodb::action::Action;
+use mongodb::raw_batch_cursor::SessionRawBatchCursor;
 use tokio::sync::mpsc::Sender;
 use unmoor_records::Error;
 
 use super::chunk::{Chunk, Message};
 use super::ids::{Ids, within};
 use super::resuming::Bookmark;
-use super::server::{Collection, Trouble};
-use crate::query;
+use super::server::{Cause, Collection, Trouble};
+use super::ways::Way;
 
 const REPLY_DOCUMENTS: u32 = 8192;
 
 /// How many documents are looked at, for fields that the job has no use for.
 const GLANCE: i64 = 8;
+
+/// One cursor's work, which may take several tries.
+struct Drain<'a> {
+    ids: &'a Ids,
+    projection: Option<&'a Document>,
+    sender: &'a Sender<Message>,
+    bookmark: Option<Bookmark>,
+    /// How many documents it has passed on.
+    sent: usize,
+}
 
 impl Collection {
     /// Reads these `ids` or else all, each through a cursor of its own.
@@ -25,25 +37,21 @@ impl Collection {
             None => self.spans(self.parallelism.unwrap_or(1)).await?,
         };
         let projection = self.projection().await?;
-        let cursors = ids.iter().map(|ids| self.drain(ids, projection.as_ref(), sender));
-        if futures::future::try_join_all(cursors).await?.contains(&true) {
-            return Ok(());
+        let drain = |ids| Drain { ids, projection: projection.as_ref(), sender, bookmark: None, sent: 0 };
+        let cursors: Vec<_> = ids.iter().map(|ids| self.drain(drain(ids))).collect();
+        let sent: Vec<usize> =
+            stream::iter(cursors).buffer_unordered(self.parallelism.unwrap_or(1)).try_collect().await?;
+        if sent.iter().all(|count| *count == 0) {
+            self.check_existence().await?;
         }
-        // The server answers for a misspelt name as for an empty collection.
-        let database = self.database().await?;
-        let names = database.list_collection_names().authorized_collections(true).filter(doc! { "name": &self.name });
-        if self.ask(names).await?.is_empty() {
-            Err(Error::failed(format!("{self}: there is no such collection")))
-        } else {
-            Ok(())
-        }
+        self.check_identity().await.map_err(|trouble| trouble.error)
     }
 
     async fn projection(&self) -> Result<Option<Document>, Error> {
         let (None, None, Some(wanted)) = (&self.projection, &self.pipeline, &self.wanted) else {
             return Ok(self.projection.clone());
         };
-        let documents = self.collection().await?;
+        let documents = self.documents().await?;
         // Without the filter, which may take long to match.
         let first = documents.find(doc! {}).limit(GLANCE).max_time(self.patience()).batch();
         let Some(batch) = self.try_ask(async { first.await?.try_next().await }).await?.flatten() else {
@@ -52,58 +60,129 @@ impl Collection {
         Ok(wanted.exclusion(&Chunk::of_reply(batch)?))
     }
 
-    /// Returns whether there was any document.
-    async fn drain(&self, ids: &Ids, projection: Option<&Document>, sender: &Sender<Message>) -> Result<bool, Error> {
-        let (mut bookmark, mut has_any) = (self.bookmark(ids).await?, false);
+    /// Returns the number of documents.
+    async fn drain(&self, mut drain: Drain<'_>) -> Result<usize, Error> {
+        let sight = self.sight().await?;
+        drain.bookmark = self.bookmark(drain.ids, &sight)?;
+        let mut ways = self.ways(drain.ids, &sight, drain.bookmark.is_some());
+        let mut sent_at_renewal = None;
         loop {
-            let pass = async {
-                let mut cursor = self.open(ids, projection, bookmark.as_ref()).await?;
-                while let Some(batch) = self.attempt(cursor.try_next()).await? {
-                    let chunk = Chunk::of_reply(batch)?;
-                    has_any |= !chunk.is_empty();
-                    if let (Some(bookmark), Some(last)) = (&mut bookmark, chunk.len().checked_sub(1)) {
-                        bookmark.move_to(chunk.id(last).and_then(|id| query::to_bson(id).ok()));
-                    }
-                    if sender.send(Ok(Some(chunk))).await.is_err() {
-                        break;
-                    }
+            let Err(trouble) = self.pass(&mut drain, &ways[0]).await else { return Ok(drain.sent) };
+            let may_start_again = drain.sent == 0 || drain.bookmark.as_ref().is_some_and(Bookmark::is_usable);
+            let has_left_member = trouble.may_pass() && self.leave_member();
+            match (trouble.cause, &mut drain.bookmark) {
+                (Cause::OldSnapshot, _) if !may_start_again => {
+                    return Err(Error::failed(format!(
+                        "{}. The read has outlasted its snapshot: set `index = \"_id_\"`, \
+                         or name an index on fields that are never updated",
+                        trouble.error
+                    )));
                 }
-                Ok::<_, Trouble>(())
+                (Cause::OldSnapshot, _) if sent_at_renewal != Some(drain.sent) => {
+                    sent_at_renewal = Some(drain.sent);
+                    self.renew_clock().await?;
+                }
+                (Cause::OldSnapshot | Cause::Unsupported, _) if may_start_again && ways.len() > 1 => _ = ways.remove(0),
+                (_, Some(bookmark)) => self.recover(bookmark, trouble).await?,
+                (_, None) if has_left_member && may_start_again => {}
+                (_, None) => return Err(trouble.error),
+            }
+        }
+    }
+
+    /// Opens a cursor, and passes on what it gives.
+    async fn pass(&self, drain: &mut Drain<'_>, way: &Way) -> Result<(), Trouble> {
+        let mut session = self.session(matches!(way, Way::Snapshot)).await?;
+        let mut cursor = self.open(drain, way, &mut session).await?;
+        let mut batches = cursor.stream(&mut session);
+        // The next batch may have more documents with their `_id`, and a read goes on only between two ids.
+        let mut held = Vec::new();
+        loop {
+            let batch = self.attempt(batches.try_next()).await?;
+            let has_ended = batch.is_none();
+            let ready = match (batch.map(Chunk::of_reply).transpose()?, &drain.bookmark) {
+                (None, _) => std::mem::take(&mut held),
+                (Some(chunk), Some(bookmark)) if bookmark.may_repeat => hold_back(&mut held, chunk),
+                (Some(chunk), _) => vec![chunk],
             };
-            match (pass.await, &mut bookmark) {
-                (Ok(()), _) => return Ok(has_any),
-                (Err(trouble), Some(bookmark)) => self.recover(bookmark, trouble).await?,
-                (Err(trouble), None) => return Err(trouble.error),
+            for chunk in ready.into_iter().filter(|chunk| !chunk.is_empty()) {
+                drain.sent += chunk.len();
+                drain.bookmark.iter_mut().for_each(|bookmark| bookmark.move_past(&chunk));
+                if drain.sender.send(Ok(Some(chunk))).await.is_err() {
+                    return Ok(());
+                }
+            }
+            if has_ended {
+                return Ok(());
             }
         }
     }
 
     async fn open(
         &self,
-        ids: &Ids,
-        projection: Option<&Document>,
-        bookmark: Option<&Bookmark>,
-    ) -> Result<RawBatchCursor, Trouble> {
-        let documents = self.collection().await?;
-        let max_key = matches!(ids, Ids::MaxKey).then(|| doc! { "_id": Bson::MaxKey });
-        let selection = self.selection(max_key.into_iter().chain(bookmark.and_then(Bookmark::rest)));
+        drain: &Drain<'_>,
+        way: &Way,
+        session: &mut ClientSession,
+    ) -> Result<SessionRawBatchCursor, Trouble> {
+        let Drain { ids, projection, bookmark, .. } = drain;
+        let documents = self.documents().await?;
+        let selection =
+            self.selection(self.condition(ids)?.into_iter().chain(bookmark.as_ref().and_then(Bookmark::rest)));
+        let hint = if let Way::Along(hint) = way { Some(hint.clone()) } else { None };
         if let Some(stages) = &self.pipeline {
             // Some stages must be the first, so an empty one is not put before them.
             let first = (!selection.is_empty()).then(|| doc! { "$match": selection });
             let aggregation = documents.aggregate(first.into_iter().chain(stages.iter().cloned()));
-            return self.attempt(aggregation.allow_disk_use(true).batch_size(REPLY_DOCUMENTS).batch()).await;
+            let aggregation = aggregation.optional(hint, |aggregation, hint| aggregation.hint(hint));
+            return self
+                .attempt(aggregation.allow_disk_use(true).batch_size(REPLY_DOCUMENTS).session(session).batch())
+                .await;
         }
-        let mut find = documents.find(selection);
+        let mut find = documents.find(selection).optional(hint, |find, hint| find.hint(hint));
         if let Ids::Span(span) = ids {
-            find = within(find, bookmark.and_then(Bookmark::last).unwrap_or(&span.start), &span.end);
+            find = within(find, bookmark.as_ref().and_then(Bookmark::last).unwrap_or(&span.start), &span.end);
         }
         if bookmark.is_some() {
             // Also for a span, since a router merges its shards' documents in no order of its own.
             find = find.sort(doc! { "_id": 1 });
         }
-        if let Some(projection) = projection {
+        if let Some(projection) = *projection {
             find = find.projection(projection.clone());
         }
-        self.attempt(find.batch_size(REPLY_DOCUMENTS).batch()).await
+        if self.sight().await?.can_spill {
+            find = find.allow_disk_use(true);
+        }
+        self.attempt(find.batch_size(REPLY_DOCUMENTS).session(session).batch()).await
     }
+
+    fn condition(&self, ids: &Ids) -> Result<Option<Document>, Error> {
+        Ok(match ids {
+            Ids::MaxKey => Some(doc! { "_id": Bson::MaxKey }),
+            Ids::Part(part) => Some(self.parts()[*part].condition()?),
+            Ids::All if self.bounds.is_some() => {
+                let parts: Vec<_> = self.parts().iter().map(|part| part.condition()).collect::<Result<_, _>>()?;
+                Some(if parts.is_empty() {
+                    doc! { "_id": { "$in": [] } }
+                } else {
+                    doc! { "$or": parts }
+                })
+            }
+            Ids::All | Ids::Span(_) => None,
+        })
+    }
+}
+
+/// Keeps the documents that have the last `_id` so far in `held`, and returns the others.
+fn hold_back(held: &mut Vec<Chunk>, chunk: Chunk) -> Vec<Chunk> {
+    let Some(last) = chunk.len().checked_sub(1) else { return Vec::new() };
+    let last_id = chunk.comparable_id(last);
+    let start = (0..last).rev().find(|&at| chunk.comparable_id(at) != last_id).map_or(0, |at| at + 1);
+    if start == 0 && held.last().is_some_and(|before| before.comparable_id(0) == last_id) {
+        held.push(chunk);
+        return Vec::new();
+    }
+    let (before, tail) = chunk.split_at(start);
+    let mut ready = std::mem::replace(held, vec![tail]);
+    ready.push(before);
+    ready
 }

@@ -91,8 +91,10 @@ fn find_cut(
 /// JSON has no `}`, line end and `{` within a document. A comment or an old function may, so the
 /// text before the cut is read as well.
 fn cut_export(path: &Path, goal: u64) -> io::Result<Option<u64>> {
-    let mut head = read_range(path, 0..PROOF_BYTES)?.bytes().map_while(Result::ok);
-    if head.find(|byte| b"[{".contains(byte)) != Some(b'{') {
+    // Each part of an array would lack one of its brackets. It may start after a comment, or after some documents.
+    let mut head = Export::new(read_range(path, 0..PROOF_BYTES)?, BUFFER_BYTES);
+    while !head.is_in_array() && matches!(head.next(&mut Vec::new()), Ok(Some(_))) {}
+    if head.is_in_array() || ends_with_a_bracket(path)? {
         return Ok(None);
     }
     let Some(from) = next_start(path, goal.saturating_sub(PROOF_BYTES))? else { return Ok(None) };
@@ -104,6 +106,13 @@ fn cut_export(path: &Path, goal: u64) -> io::Result<Option<u64>> {
             ending => return Ok(ending.is_ok().then_some(cut)),
         }
     }
+}
+
+fn ends_with_a_bracket(path: &Path) -> io::Result<bool> {
+    let length = path.metadata()?.len();
+    let mut tail = Vec::new();
+    read_range(path, length.saturating_sub(4096)..length)?.read_to_end(&mut tail)?;
+    Ok(tail.trim_ascii_end().ends_with(b"]"))
 }
 
 /// The first `{` from `offset` on that starts a line, and follows a `}` or a comment.

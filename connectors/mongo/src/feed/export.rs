@@ -44,6 +44,10 @@ impl<R: Read> Export<R> {
         Self { lines_before: Box::new(lines), ..self }
     }
 
+    pub fn is_in_array(&self) -> bool {
+        self.is_in_array
+    }
+
     /// Doubles the text that is left, so that a long document is parsed only a few times over.
     fn read_more(&mut self) -> Result<(), String> {
         self.text.drain(..std::mem::take(&mut self.at));

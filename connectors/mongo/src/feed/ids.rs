@@ -6,11 +6,11 @@ use bson::{Bson, Document, RawDocumentBuf, doc};
 use futures::TryStreamExt;
 use mongodb::action::Find;
 use mongodb::options::Hint;
-use mongodb::results::CollectionType;
 use serde::{Deserialize, Serialize};
 use unmoor_records::Error;
 
 use super::server::Collection;
+use super::sight::Kind;
 
 /// Less than this is read sooner than divided.
 const MIN_SPLIT_DOCUMENTS: u64 = 100_000;
@@ -23,6 +23,8 @@ pub enum Ids {
     Span(Box<Range<Bson>>),
     /// The one `_id` that no span can include.
     MaxKey,
+    /// The one at this position in the job's bounds.
+    Part(usize),
 }
 
 impl Collection {
@@ -30,24 +32,34 @@ impl Collection {
     pub async fn divide(&self, count: usize) -> Result<Vec<Vec<Ids>>, Error> {
         let cursors = match self.parallelism {
             Some(cursors) => cursors,
-            // A filter, or a mark, may have an index that is far better.
-            None if !self.filter.is_empty() || !self.bounds.after.is_empty() || self.pipeline.is_some() => 1,
+            None if self.pipeline.is_some() => 1,
+            None if self.bounds.is_some() => {
+                let size: i64 = self.parts().iter().map(|part| part.documents).sum();
+                count.min((size.unsigned_abs() / MIN_SPLIT_DOCUMENTS) as usize)
+            }
+            // A filter may have an index that is far better.
+            None if !self.filter.is_empty() || self.index.is_some() => 1,
             None => {
-                let documents = self.collection().await?;
+                let documents = self.documents().await?;
                 let size = self.try_ask(documents.estimated_document_count().max_time(self.patience())).await?;
                 count.min((size.unwrap_or(0) / MIN_SPLIT_DOCUMENTS) as usize)
             }
         };
         let mut spans = self.spans(cursors).await?;
         let last = spans.pop_if(|last| matches!(last, Ids::MaxKey));
-        let mut splits: Vec<_> = spans.chunks(spans.len().div_ceil(count)).map(<[Ids]>::to_vec).collect();
+        let mut splits: Vec<_> =
+            spans.chunks(spans.len().div_ceil(count.min(cursors).max(1))).map(<[Ids]>::to_vec).collect();
         splits.last_mut().into_iter().for_each(|split| split.extend(last.clone()));
         Ok(splits)
     }
 
     /// About `count` similar parts, in the index's order.
     pub(super) async fn spans(&self, count: usize) -> Result<Vec<Ids>, Error> {
-        let cuts = if count > 1 { self.cuts(count).await? } else { Vec::new() };
+        // A pipeline has to see all of its documents at once.
+        if !self.parts().is_empty() && self.pipeline.is_none() {
+            return Ok((0..self.parts().len()).map(Ids::Part).collect());
+        }
+        let cuts = if count > 1 && self.bounds.is_none() { self.cuts(count).await? } else { Vec::new() };
         if cuts.is_empty() {
             return Ok(vec![Ids::All]);
         }
@@ -56,19 +68,22 @@ impl Collection {
         Ok(spans.map(|(from, to)| Ids::Span((from.clone()..to.clone()).into())).chain([Ids::MaxKey]).collect())
     }
 
+    /// What keeps the job from reading with the `parallelism` that it asks for.
+    pub async fn obstacle(&self) -> Result<Option<&'static str>, Error> {
+        Ok(match self.sight().await?.kind {
+            _ if self.parallelism.unwrap_or(1) == 1 || self.bounds.is_some() => None,
+            Kind::Unknown => Some("the privilege `listCollections`, to see that all cursors read one collection"),
+            Kind::Clustered | Kind::View | Kind::TimeSeries => Some("an `_id` index to split by"),
+            _ => needs_its_own_index(&Bson::from(&self.filter)).then_some("a filter that can follow the `_id` index"),
+        })
+    }
+
     async fn cuts(&self, count: usize) -> Result<Vec<Bson>, Error> {
-        let (database, is_asked_for) = (self.database().await?, self.parallelism.is_some());
-        let has_index = self.try_ask(self.listing(&database)).await?.flatten().is_some_and(|found| {
-            // A capped collection's own order means something.
-            let may_reorder = is_asked_for || found.options.capped != Some(true);
-            found.collection_type == CollectionType::Collection && found.id_index.is_some() && may_reorder
-        });
+        let is_asked_for = self.parallelism.is_some();
+        let kind = self.sight().await?.kind;
+        // A capped collection's own order means something.
+        let has_index = kind == Kind::Plain || (kind == Kind::Capped && is_asked_for);
         if !has_index || needs_its_own_index(&Bson::from(&self.filter)) {
-            if is_asked_for {
-                tracing::warn!(
-                    "one cursor reads {self}, since it has no `_id` index to split by or the filter needs another"
-                );
-            }
             return Ok(Vec::new());
         }
         let size = 256 * count as u32;
@@ -78,7 +93,7 @@ impl Collection {
             doc! { "$group": { "_id": "$_id" } },
             doc! { "$sort": { "_id": 1 } },
         ];
-        let documents = self.collection().await?;
+        let documents = self.documents().await?;
         // With room to spare, one reply has all of it and closes the cursor.
         let sampling = documents.aggregate(pipeline).batch_size(size + 1).with_type::<RawDocumentBuf>();
         let sampling = async { sampling.await?.try_collect().await };

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
-use unmoor_records::Error;
+use unmoor_records::{Error, Supervisor};
 
 use super::chunk::{Chunk, Message};
 use super::file::Files;
@@ -110,6 +110,26 @@ impl Input {
     pub fn error(&self, chunk: &Chunk, at: usize, problem: &str) -> Error {
         let id = chunk.id(at).map(|id| format!(", _id {}", text::describe(id))).unwrap_or_default();
         Error::failed(format!("{}{id}: {problem}", self.place(chunk, at)))
+    }
+
+    /// Warns if a server will be read with fewer cursors than the job asks for.
+    pub fn warn_of_obstacle(&self, supervisor: &unmoor_spi::Handle<dyn Supervisor>) -> Result<(), Error> {
+        if let Self::Server(collection, _) = self
+            && collection.parallelism.is_some()
+            && let Some(lack) = runtime::finish(collection.obstacle(), &|| supervisor.go_on()?)?
+        {
+            supervisor.warn(&format!("one cursor reads {collection}, since `parallelism` needs {lack}"))?;
+        }
+        Ok(())
+    }
+
+    /// Has a server send every field, whatever columns are declared.
+    pub fn want_all_fields(&mut self) {
+        if let Self::Server(collection, _) = self
+            && let Some(collection) = Arc::get_mut(collection)
+        {
+            collection.wanted = None;
+        }
     }
 
     /// How often a read has gone on after losing its cursor.

@@ -3,12 +3,14 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use bson::{Binary, Bson, Document, doc};
-use mongodb::results::CollectionType;
+use bson::{Bson, Document, doc};
 use unmoor_records::Error;
 
+use super::chunk::Chunk;
 use super::ids::Ids;
-use super::server::{Collection, Trouble};
+use super::server::{Cause, Collection, Trouble};
+use super::sight::{Kind, Sight};
+use crate::query;
 
 /// Before each new cursor, as long as none has brought a document. Each also waits for a server to be elected.
 const PAUSES: [Duration; 5] = {
@@ -18,8 +20,8 @@ const PAUSES: [Duration; 5] = {
 
 /// How far a read in the order of `_id` has got.
 pub struct Bookmark {
-    /// The collection's UUID. One that is dropped and made again has another.
-    identity: Binary,
+    /// Whether two documents may have one `_id`.
+    pub may_repeat: bool,
     /// `None` before the first document.
     last: Option<Bson>,
     failures: usize,
@@ -38,8 +40,15 @@ impl Bookmark {
         self.last.as_ref()
     }
 
-    pub fn move_to(&mut self, id: Option<Bson>) {
-        (self.is_lost, self.last, self.failures) = (id.is_none(), id, 0);
+    pub fn is_usable(&self) -> bool {
+        !self.is_lost
+    }
+
+    /// The chunk has some documents.
+    pub fn move_past(&mut self, chunk: &Chunk) {
+        self.last = chunk.id(chunk.len() - 1).and_then(|id| query::to_bson(id).ok());
+        self.is_lost = self.last.is_none();
+        self.failures = 0;
     }
 
     /// What is still to be read. Unlike a plain `$gt`, it takes in `_id`s of every type.
@@ -50,48 +59,46 @@ impl Bookmark {
 
 impl Collection {
     /// `None` if these `ids` are read in no order, and so cannot be resumed.
-    pub(super) async fn bookmark(&self, ids: &Ids) -> Result<Option<Bookmark>, Error> {
-        let is_by_id =
-            matches!(ids, Ids::Span(_)) || (self.bounds.until.contains_key("_id") && self.pipeline.is_none());
-        if !self.resume.unwrap_or(is_by_id) || !self.projection.as_ref().is_none_or(keeps_id) {
+    pub(super) fn bookmark(&self, ids: &Ids, sight: &Sight) -> Result<Option<Bookmark>, Error> {
+        let is_by_id = match ids {
+            Ids::Span(_) => true,
+            Ids::Part(_) => self.bounds.as_ref().is_some_and(|bounds| bounds.is_by_id),
+            // A long read then goes from one snapshot to the next. A capped collection's own order means something.
+            Ids::All => sight.clock.is_some() && sight.kind != Kind::Capped && self.index.is_none(),
+            Ids::MaxKey => false,
+        };
+        if !self.resume.unwrap_or(is_by_id) || self.pipeline.is_some() || !self.projection.as_ref().is_none_or(keeps_id)
+        {
             return Ok(None);
         }
-        match self.identity().await {
-            Ok(Some(identity)) => Ok(Some(Bookmark { identity, last: None, failures: 0, is_lost: false })),
-            Err(Trouble { error, may_pass, .. }) if may_pass || self.resume.is_some() => Err(error),
-            _ if self.resume.is_none() => Ok(None),
-            _ => Err(Error::failed(format!(
-                "{self}: `resume` needs an index on `_id`, and this is a view, a time series or not there"
-            ))),
-        }
+        let lack = match sight.kind {
+            Kind::View | Kind::TimeSeries => "an index on `_id`, and this is a view or a time series",
+            Kind::Unknown => "the privilege `listCollections`, to see that the collection is still the same",
+            _ => {
+                return Ok(Some(Bookmark {
+                    may_repeat: !sight.has_unique_ids(),
+                    last: None,
+                    failures: 0,
+                    is_lost: false,
+                }));
+            }
+        };
+        if self.resume.is_some() { Err(Error::failed(format!("{self}: `resume` needs {lack}"))) } else { Ok(None) }
     }
 
     /// Waits until a new cursor is worth trying, or gives up.
     pub(super) async fn recover(&self, bookmark: &mut Bookmark, mut trouble: Trouble) -> Result<(), Error> {
-        while let Some(pause) = PAUSES.get(bookmark.failures).filter(|_| trouble.may_pass && !bookmark.is_lost) {
+        while let Some(pause) = PAUSES.get(bookmark.failures).filter(|_| trouble.may_pass() && !bookmark.is_lost) {
             tracing::warn!("the read will go on after its last `_id`: {}", trouble.error);
             // After a whole timeout, one more is enough.
-            bookmark.failures += if trouble.is_timeout { PAUSES.len() } else { 1 };
+            bookmark.failures += if trouble.cause == Cause::Timeout { PAUSES.len() } else { 1 };
             tokio::time::sleep(*pause).await;
-            trouble = match self.identity().await {
-                Ok(identity) if identity.as_ref() == Some(&bookmark.identity) => {
-                    self.resumptions.fetch_add(1, Ordering::Relaxed);
-                    return Ok(());
-                }
-                Ok(_) => Error::failed(format!("{self}: it was dropped or replaced while it was read")).into(),
-                Err(trouble) => trouble,
+            let Err(next) = self.check_identity().await else {
+                self.resumptions.fetch_add(1, Ordering::Relaxed);
+                return Ok(());
             };
+            trouble = next;
         }
         Err(trouble.error)
-    }
-
-    /// `None` unless each `_id` is there once.
-    pub async fn identity(&self) -> Result<Option<Binary>, Trouble> {
-        let database = self.database().await?;
-        let found = self
-            .attempt(self.listing(&database))
-            .await?
-            .filter(|found| found.collection_type == CollectionType::Collection);
-        Ok(found.and_then(|found| found.info.uuid))
     }
 }

@@ -1,15 +1,18 @@
 //! A collection, and how its server is asked.
 
 use std::fmt;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use bson::{Document, doc};
-use futures::TryStreamExt;
+use bson::{Document, RawDocumentBuf, doc};
 use mongodb::error::{ErrorKind, Result as Answer};
-use mongodb::results::CollectionSpecification;
+use mongodb::options::Hint;
+use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
 use unmoor_records::Error;
 
+use super::sight::Sight;
 use super::unwanted::Wanted;
 use crate::login::Login;
 use crate::runtime;
@@ -21,7 +24,11 @@ pub struct Collection {
     pub filter: Document,
     pub projection: Option<Document>,
     pub pipeline: Option<Vec<Document>>,
-    pub bounds: Bounds,
+    /// The name of the index that the job vouches for.
+    pub index: Option<String>,
+    /// For a job that reads only what is new.
+    pub bounds: Option<Bounds>,
+    pub sight: OnceCell<Mutex<Sight>>,
     /// `None` if any field may be.
     pub wanted: Option<Wanted>,
     /// The number of cursors, if the job has chosen it.
@@ -33,24 +40,59 @@ pub struct Collection {
     pub timeout: Duration,
 }
 
-/// The conditions that leave only what is new. One that is empty leaves all.
-#[derive(Default)]
+/// The documents that are new.
+#[derive(Serialize, Deserialize)]
 pub struct Bounds {
-    pub after: Document,
-    pub until: Document,
+    /// No document is in two.
+    pub parts: Vec<Part>,
+    /// Whether they are told by their `_id` alone.
+    pub is_by_id: bool,
+    /// That of the survey which found them.
+    pub sight: Sight,
+}
+
+/// What one cursor reads of those.
+#[derive(Serialize, Deserialize)]
+pub struct Part {
+    pub condition: RawDocumentBuf,
+    pub documents: i64,
+    /// An order that the job's filter has no say in.
+    pub index: Option<Hint>,
 }
 
 /// A request that failed.
 pub struct Trouble {
     pub error: Error,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
     /// The connection or the cursor is gone, and the documents are still there.
-    pub may_pass: bool,
-    pub is_timeout: bool,
+    Interruption,
+    Timeout,
+    /// The server no longer has the past that was asked for.
+    OldSnapshot,
+    /// It takes no snapshot, or no hint, for this query.
+    Unsupported,
+    Other,
+}
+
+impl Part {
+    pub fn condition(&self) -> Result<Document, Error> {
+        Document::try_from(&*self.condition).map_err(Error::failed)
+    }
+}
+
+impl Trouble {
+    pub fn may_pass(&self) -> bool {
+        matches!(self.cause, Cause::Interruption | Cause::Timeout)
+    }
 }
 
 impl From<Error> for Trouble {
     fn from(error: Error) -> Self {
-        Self { error, may_pass: false, is_timeout: false }
+        Self { error, cause: Cause::Other }
     }
 }
 
@@ -60,9 +102,26 @@ impl Collection {
         format!("{}.{}", self.database, self.name)
     }
 
-    /// The job's filter and bounds, and `more`.
+    /// The error, so that it says which collection it is about.
+    pub fn name_in(&self, error: Error) -> Error {
+        let name = self.to_string();
+        match error {
+            // The supervisor's word is passed on as it is.
+            Error::Failed(message) if !message.starts_with(&name) && message != "cancelled" => {
+                Error::Failed(format!("{name}: {message}"))
+            }
+            Error::Invalid(message) => Error::Invalid(format!("{name}: {message}")),
+            error => error,
+        }
+    }
+
+    pub(super) fn parts(&self) -> &[Part] {
+        self.bounds.as_ref().map_or(&[], |bounds| &bounds.parts)
+    }
+
+    /// The job's filter, and `more`.
     pub fn selection(&self, more: impl IntoIterator<Item = Document>) -> Document {
-        let own = [&self.filter, &self.bounds.after, &self.bounds.until].map(Document::clone);
+        let own = [self.filter.clone()];
         let mut all: Vec<_> = own.into_iter().chain(more).filter(|condition| !condition.is_empty()).collect();
         if all.len() > 1 {
             doc! { "$and": all }
@@ -75,22 +134,13 @@ impl Collection {
         Ok(self.ask(runtime::client(&self.login)).await?.database(&self.database))
     }
 
-    pub async fn collection(&self) -> Result<mongodb::Collection<Document>, Error> {
-        Ok(self.database().await?.collection(&self.name))
-    }
-
-    /// The request for what `database` says of it.
-    pub(super) async fn listing(&self, database: &mongodb::Database) -> Answer<Option<CollectionSpecification>> {
-        database.list_collections().filter(doc! { "name": &self.name }).await?.try_next().await
-    }
-
     /// How long the server may work on a question that only serves to make the read quicker.
     pub(super) fn patience(&self) -> Duration {
         (self.timeout / 4).min(Duration::from_millis(500))
     }
 
     /// For such a question: `None` if the server refuses it.
-    pub(super) async fn try_ask<T>(&self, request: impl IntoFuture<Output = Answer<T>>) -> Result<Option<T>, Error> {
+    pub async fn try_ask<T>(&self, request: impl IntoFuture<Output = Answer<T>>) -> Result<Option<T>, Error> {
         self.ask(async {
             match request.await {
                 Err(error) if matches!(*error.kind, ErrorKind::Command(_)) => Ok(None),
@@ -105,26 +155,40 @@ impl Collection {
     }
 
     pub(super) async fn attempt<T>(&self, request: impl IntoFuture<Output = Answer<T>>) -> Result<T, Trouble> {
-        let (problem, may_pass, is_timeout) = match tokio::time::timeout(self.timeout, request).await {
+        let (problem, cause) = match tokio::time::timeout(self.timeout, request).await {
             Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(error)) => (self.login.explain(&error), may_pass(&error.kind), false),
+            Ok(Err(error)) => (self.login.explain(&error), cause(&error.kind)),
             Err(_) => {
                 let option = "`timeout_seconds`, or a timeout in `uri`";
-                (format!("the server did not answer within {:?} ({option})", self.timeout), true, true)
+                (format!("the server did not answer within {:?} ({option})", self.timeout), Cause::Timeout)
             }
         };
-        Err(Trouble { error: Error::failed(format!("{self}: {problem}")), may_pass, is_timeout })
+        Err(Trouble { error: Error::failed(format!("{self}: {problem}")), cause })
     }
 }
 
-fn may_pass(error: &ErrorKind) -> bool {
-    const CURSOR_NOT_FOUND: i32 = 43;
+fn cause(error: &ErrorKind) -> Cause {
     /// Those that the drivers' specification of retryable reads lists: elections, shutdowns and a router's network.
     const RETRYABLE: [i32; 13] = [6, 7, 89, 91, 134, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436];
+    /// CursorNotFound and QueryPlanKilled.
+    const LOST_CURSOR: [i32; 2] = [43, 175];
+    /// SnapshotTooOld and StaleChunkHistory.
+    const FORGOTTEN: [i32; 2] = [239, 272];
+    /// BadValue, IllegalOperation, InvalidOptions, CommandNotSupported, OptionNotSupportedOnView, NotImplemented,
+    /// SnapshotUnavailable, OperationNotSupportedInTransaction and NoQueryExecutionPlans.
+    const REFUSED: [i32; 9] = [2, 20, 72, 115, 167, 238, 246, 263, 291];
     match error {
-        ErrorKind::Command(refusal) => refusal.code == CURSOR_NOT_FOUND || RETRYABLE.contains(&refusal.code),
-        ErrorKind::Io(_) | ErrorKind::ConnectionPoolCleared { .. } | ErrorKind::ServerSelection { .. } => true,
-        _ => false,
+        ErrorKind::Command(refusal) => match &refusal.code {
+            code if RETRYABLE.contains(code) || LOST_CURSOR.contains(code) => Cause::Interruption,
+            code if FORGOTTEN.contains(code) => Cause::OldSnapshot,
+            code if REFUSED.contains(code) => Cause::Unsupported,
+            _ => Cause::Other,
+        },
+        ErrorKind::Io(_) | ErrorKind::ConnectionPoolCleared { .. } | ErrorKind::ServerSelection { .. } => {
+            Cause::Interruption
+        }
+        ErrorKind::IncompatibleServer { .. } => Cause::Unsupported,
+        _ => Cause::Other,
     }
 }
 

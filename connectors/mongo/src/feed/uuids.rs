@@ -4,21 +4,12 @@ use bson::spec::BinarySubtype;
 use bson::{RawBsonRef, RawDocument};
 
 use super::chunk::Chunk;
-use crate::value::{Value, elements};
+use crate::value::{ByteOrder, Value, elements};
 
 /// MongoDB's own limit.
 const MAX_NESTING: usize = 100;
 
-#[derive(Clone, Copy)]
-pub enum ByteOrder {
-    Java,
-    CSharp,
-    Python,
-}
-
 impl ByteOrder {
-    pub const NAMES: [(&str, Self); 3] = [("java", Self::Java), ("csharp", Self::CSharp), ("python", Self::Python)];
-
     /// Makes each of them a standard one, of subtype 4, so that nothing later has to know.
     pub fn standardise(self, chunk: Chunk) -> Chunk {
         let (base, mut addresses) = (chunk.bytes().as_ptr().addr(), Vec::new());
@@ -26,17 +17,9 @@ impl ByteOrder {
         chunk.edited(|bytes| {
             for start in addresses.into_iter().map(|address| address - base) {
                 bytes[start - 1] = BinarySubtype::Uuid.into();
-                self.reversed().iter().for_each(|&(from, to)| bytes[start + from..start + to].reverse());
+                self.swap(&mut bytes[start..]);
             }
         })
-    }
-
-    fn reversed(self) -> &'static [(usize, usize)] {
-        match self {
-            Self::Java => &[(0, 8), (8, 16)],
-            Self::CSharp => &[(0, 4), (4, 6), (6, 8)],
-            Self::Python => &[],
-        }
     }
 }
 

@@ -72,9 +72,16 @@ impl<'a> Parser<'a> {
         match self.peek() {
             Some(b'{') => self.object(depth),
             Some(b'[') => self.list(List::Array, depth).map(|_| ElementType::Array),
-            Some(quote @ (b'"' | b'\'')) => {
+            Some(quote) if self.is_quote(quote) => {
                 let start = self.reserve_length();
                 self.string(quote)?;
+                // The shell prints a long text in pieces.
+                while matches!(self.dialect, Dialect::Export) && self.take(b'+') {
+                    match self.peek() {
+                        Some(quote) if self.is_quote(quote) => self.string(quote)?,
+                        _ => return self.expected("more text"),
+                    }
+                }
                 self.finish(start, start + 4);
                 Ok(ElementType::String)
             }
@@ -147,7 +154,7 @@ impl<'a> Parser<'a> {
     fn key(&mut self) -> Parsed<()> {
         let start = self.out.len();
         match self.peek() {
-            Some(quote @ (b'"' | b'\'')) => self.string(quote)?,
+            Some(quote) if self.is_quote(quote) => self.string(quote)?,
             _ => match self.word() {
                 "" => return self.expected("a key"),
                 word => self.out.extend(word.as_bytes()),
@@ -174,12 +181,21 @@ impl<'a> Parser<'a> {
             let arguments = RawDocument::from_bytes(&self.out[start..])
                 .and_then(|list| list.iter().map(|argument| Ok(argument?.1)).collect::<Result<Vec<_>, _>>());
             let arguments = arguments.or_else(|error| self.invalid(error.to_string()))?;
-            shell::construct(word, &arguments, &mut self.dialect).or_else(|why| self.invalid(why))?
+            let unknown =
+                || format!("`{word:.40}` with these arguments is not one of the shell's constructors that are read");
+            let value =
+                shell::construct(word, &arguments, &mut self.dialect).and_then(|value| value.ok_or_else(unknown));
+            Some(value.or_else(|why| self.invalid(why))?)
         } else {
             shell::constant(word, &self.dialect)
         };
         let unknown = || Problem { at: before, cause: Cause::Expected("a value (text needs quotes)"), field: None };
         Ok(self.replace(start, &value.ok_or_else(unknown)?))
+    }
+
+    /// The shell prints backticks around a text that has both other quotes. In a query they would mean JavaScript.
+    fn is_quote(&self, byte: u8) -> bool {
+        matches!((byte, &self.dialect), (b'"' | b'\'', _) | (b'`', Dialect::Export))
     }
 
     fn string(&mut self, quote: u8) -> Parsed<()> {

@@ -1,10 +1,12 @@
 //! The shell's constants and constructors, which old tools also wrote into files.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bson::{DateTime, RawBson, RawBsonRef as Argument, rawdoc};
 use serde_json::json;
 
 use super::extended::{Dialect, from_json, number, regex};
-use crate::value::text;
+use crate::value::{ByteOrder, text};
 
 /// A word by itself.
 pub fn constant(word: &str, dialect: &Dialect) -> Option<RawBson> {
@@ -42,11 +44,35 @@ pub fn construct(name: &str, arguments: &[Argument<'_>], dialect: &mut Dialect) 
         ("MinKey" | "MaxKey", []) => return Ok(constant(name, dialect)),
         ("ISODate" | "Date", _) => return date(arguments, dialect).map(Some),
         ("RegExp", [Argument::String(pattern)]) => return regex(pattern, "").map(Some),
-        ("RegExp", [Argument::String(pattern), Argument::String(options)]) => return regex(pattern, options).map(Some),
-        ("BinData", [Argument::Int32(kind), Argument::String(base64)]) => {
-            return from_json(json!({ "$binary": { "base64": base64, "subType": format!("{kind:02x}") } })).map(Some);
+        ("RegExp" | "BSONRegExp", [Argument::String(pattern), Argument::String(options)]) => {
+            return regex(pattern, options).map(Some);
         }
-        ("ObjectId", [id]) => rawdoc! { "$oid": owned(id) },
+        ("BinData", [Argument::Int32(kind), Argument::String(base64)])
+        | ("Binary.createFromBase64", [Argument::String(base64), Argument::Int32(kind)]) => {
+            return binary(*kind, base64);
+        }
+        ("Binary.createFromBase64", [Argument::String(base64)])
+        | ("Buffer.from", [Argument::String(base64), Argument::String("base64")]) => return binary(0, base64),
+        ("HexData", [Argument::Int32(kind), Argument::String(hex)])
+        | ("Binary.createFromHexString", [Argument::String(hex), Argument::Int32(kind)]) => {
+            return binary(*kind, &STANDARD.encode(of_hex(hex)?));
+        }
+        ("Buffer.from", [Argument::String(hex), Argument::String("hex")]) => {
+            return binary(0, &STANDARD.encode(of_hex(hex)?));
+        }
+        ("Binary", [Argument::Binary(buffer), Argument::Int32(kind)]) => {
+            return binary(*kind, &STANDARD.encode(buffer.bytes));
+        }
+        ("LUUID" | "PYUUID" | "NUUID" | "CSUUID" | "JUUID", [Argument::String(text)]) => {
+            return legacy_uuid(name, text);
+        }
+        ("Code", [Argument::String(code)]) => return Ok(Some(RawBson::JavaScriptCode((*code).to_owned()))),
+        ("Code", [code, scope]) => rawdoc! { "$code": owned(code), "$scope": owned(scope) },
+        ("BSONSymbol", [text]) => rawdoc! { "$symbol": owned(text) },
+        ("ObjectId.createFromTime", [Argument::Int32(second @ 0..)]) => {
+            rawdoc! { "$oid": format!("{second:08x}{:016x}", 0) }
+        }
+        ("ObjectId" | "ObjectId.createFromHexString", [id]) => rawdoc! { "$oid": owned(id) },
         ("UUID", [id]) => rawdoc! { "$uuid": owned(id) },
         ("NumberInt" | "Int32", [number]) => rawdoc! { "$numberInt": digits(number) },
         ("NumberLong" | "Long", [number]) => rawdoc! { "$numberLong": digits(number) },
@@ -62,6 +88,26 @@ pub fn construct(name: &str, arguments: &[Argument<'_>], dialect: &mut Dialect) 
         _ => return Ok(None),
     };
     Ok(Some(dialect.unwrap(&wrapper)?.unwrap_or(RawBson::Document(wrapper))))
+}
+
+fn binary(kind: i32, base64: &str) -> Result<Option<RawBson>, String> {
+    from_json(json!({ "$binary": { "base64": base64, "subType": format!("{kind:02x}") } })).map(Some)
+}
+
+fn of_hex(digits: &str) -> Result<Vec<u8>, String> {
+    hex::decode(digits).map_err(|_| format!("\"{digits:.60}\" is not hexadecimal"))
+}
+
+/// Robo 3T prints one of subtype 3 as the driver that the name stands for would read it.
+fn legacy_uuid(name: &str, text: &str) -> Result<Option<RawBson>, String> {
+    let mut bytes: [u8; 16] = of_hex(&text.replace('-', ""))?.try_into().map_err(|_| "a UUID needs 32 hex digits")?;
+    let order = match name {
+        "NUUID" | "CSUUID" => ByteOrder::CSharp,
+        "JUUID" => ByteOrder::Java,
+        _ => ByteOrder::Python,
+    };
+    order.swap(&mut bytes);
+    binary(3, &STANDARD.encode(bytes))
 }
 
 fn date(arguments: &[Argument<'_>], dialect: &mut Dialect) -> Result<RawBson, String> {

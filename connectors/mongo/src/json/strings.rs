@@ -23,13 +23,20 @@ pub fn unescape(text: &[u8], quote: u8, out: &mut Vec<u8>) -> Result<usize, Stop
 
 fn escape(text: &[u8], out: &mut Vec<u8>) -> Option<usize> {
     out.push(match *text.first()? {
-        itself @ (b'"' | b'\'' | b'\\' | b'/') => itself,
+        itself @ (b'"' | b'\'' | b'`' | b'\\' | b'/') => itself,
         b'b' => 0x08,
         b'f' => 0x0c,
         b'n' => b'\n',
         b'r' => b'\r',
         b't' => b'\t',
+        b'v' => 0x0b,
         b'u' => return utf16(text, out),
+        b'x' => {
+            let digits = str::from_utf8(text.get(1..3)?).ok().filter(|digits| !digits.starts_with('+'))?;
+            let letter = char::from(u8::from_str_radix(digits, 16).ok()?);
+            out.extend(letter.encode_utf8(&mut [0; 4]).as_bytes());
+            return Some(3);
+        }
         _ => return None,
     });
     Some(1)

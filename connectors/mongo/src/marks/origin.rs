@@ -3,7 +3,7 @@
 use bson::Binary;
 use serde::{Deserialize, Serialize};
 
-use crate::feed::Collection;
+use crate::feed::{Collection, Sight};
 
 /// What was read. It has only checksums of what may be secret.
 #[derive(Clone, Serialize, Deserialize)]
@@ -18,13 +18,23 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub async fn of(collection: &Collection, selection: &str) -> Self {
+    pub fn of(collection: &Collection, sight: &Sight, selection: &str) -> Self {
         Self {
             selection: checksum(selection),
             hosts: collection.login.hosts().iter().map(|host| checksum(host)).collect(),
             name: collection.namespace(),
-            collection: collection.identity().await.ok().flatten(),
+            collection: sight.identity.clone(),
         }
+    }
+
+    /// Whether it is known to be another collection than the `other` was, whatever its name.
+    pub fn has_another_identity(&self, other: &Self) -> bool {
+        self.collection.as_ref().zip(other.collection.as_ref()).is_some_and(|(own, other)| own != other)
+    }
+
+    /// Whether the two may have a document in common, whatever their filters.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        self.difference(&Self { selection: self.selection, ..other.clone() }).is_none()
     }
 
     /// A collection may be restored, and it or its server may get another name. Both at once is another source.
@@ -40,7 +50,7 @@ impl Origin {
     }
 }
 
-fn checksum(text: &str) -> i64 {
+pub fn checksum(text: &str) -> i64 {
     let mut crc = flate2::Crc::new();
     crc.update(text.as_bytes());
     crc.sum().into()

@@ -7,21 +7,27 @@ use unmoor_records::{Error, Mark};
 use super::origin::Origin;
 use crate::query;
 
-const VERSION: i32 = 1;
+/// The first version had no roster, and described its documents by `ties` and `strays`.
+const VERSIONS: [i32; 2] = [1, 2];
 
-/// A place between the documents that are loaded and those that are not.
+/// Where a load has ended.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Position {
     pub field: String,
-    /// Every document with a lower value is loaded.
+    /// The highest value that was loaded in its turn.
     pub top: Bson,
-    /// The `_id`s of those with just that value that are loaded. `None` for all of them.
+    /// The load's number in the roster. `None` in version 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub load: Option<u32>,
+    /// The `_id`s of the loaded documents that have just that value. `None` for all of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ties: Option<Vec<Bson>>,
-    pub strays: Strays,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strays: Option<Strays>,
     pub origin: Origin,
 }
 
-/// The documents that had no value of the mark's type. The first load takes them, and no later one can.
+/// The documents that had no value of the mark's type.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Strays {
     pub count: i64,
@@ -31,24 +37,18 @@ pub struct Strays {
 impl Position {
     pub fn of_mark(mark: &Mark) -> Result<Self, Error> {
         let state = query::parse(&mark.state).ok().map(|state| state.content);
-        let state = state.filter(|state| state.get_i32("version").is_ok_and(|version| version == VERSION));
+        let state = state.filter(|state| state.get_i32("version").is_ok_and(|version| VERSIONS.contains(&version)));
         let position = state.and_then(|state| bson::deserialize_from_document(state).ok());
         position.ok_or_else(|| Error::failed("the table's mark is damaged, or from another source or a newer release"))
     }
 
     pub fn to_mark(&self) -> Result<Mark, Error> {
         let mut state = bson::serialize_to_document(self).map_err(Error::failed)?;
-        state.insert("version", VERSION);
-        let text = match &self.top {
-            Bson::String(text) => text.clone(),
-            Bson::ObjectId(id) => id.to_hex(),
-            Bson::DateTime(moment) => moment.try_to_rfc3339_string().unwrap_or_else(|_| self.top.to_string()),
-            other => other.to_string(),
-        };
-        Ok(Mark { text, state: Bson::from(state).into_canonical_extjson().to_string() })
+        state.insert("version", VERSIONS[usize::from(self.load.is_some())]);
+        Ok(Mark { text: spell(&self.top), state: Bson::from(state).into_canonical_extjson().to_string() })
     }
 
-    /// The condition for the documents after it.
+    /// For version 1, the condition for the documents after it.
     pub fn after(&self) -> Document {
         let Self { field, top, .. } = self;
         match &self.ties {
@@ -68,6 +68,16 @@ impl Position {
     }
 }
 
+/// For people to read.
+pub fn spell(value: &Bson) -> String {
+    match value {
+        Bson::String(text) => text.clone(),
+        Bson::ObjectId(id) => id.to_hex(),
+        Bson::DateTime(moment) => moment.try_to_rfc3339_string().unwrap_or_else(|_| value.to_string()),
+        other => other.to_string(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -77,7 +87,7 @@ mod tests {
         let state = r#"{"field":"at","top":{"$date":{"$numberLong":"1500"}},"ties":[{"$numberLong":"7"},{"k":"x"}],"strays":{"count":{"$numberLong":"2"},"last_id":"z"},"origin":{"selection":{"$numberLong":"9"},"hosts":[{"$numberLong":"8"}],"name":"shop.orders","collection":{"$binary":{"base64":"ABEiM0RVZneImaq7zN3u/w==","subType":"04"}}},"version":{"$numberInt":"1"}}"#;
         let mark = Mark { text: "1970-01-01T00:00:01.5Z".to_owned(), state: state.to_owned() };
         assert_eq!(Position::of_mark(&mark).unwrap().to_mark().unwrap(), mark);
-        let newer = Mark { state: state.replace(r#""1"}}"#, r#""2"}}"#), ..mark };
+        let newer = Mark { state: state.replace(r#""1"}}"#, r#""3"}}"#), ..mark };
         assert!(Position::of_mark(&newer).is_err_and(|error| error.to_string().contains("newer release")));
     }
 }

@@ -1,246 +1,310 @@
-//! Asks a server where a read is to end, before that read starts.
+//! Finds the documents that a table lacks, and enters them in its roster.
 
-use std::time::Duration;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::RangeInclusive;
 
-use bson::oid::ObjectId;
-use bson::{Bson, DateTime, Document, Timestamp, doc};
-use futures::TryStreamExt;
-use unmoor_records::{Error, Mark, Window};
+use bson::{Bson, Document, doc};
+use unmoor_records::Error;
 
-use super::origin::Origin;
-use super::position::{Position, Strays};
-use crate::feed::{Bounds, Collection};
+use super::index::Index;
+use super::key::{Key, Sighting, has_order};
+use super::review::{Review, has_unique_id};
+use super::roster::{Digest, Entry, Page, Roster, between, unlike};
+use super::selection::{List, Selection, WholeRange};
+use crate::feed::Sight;
 
-/// A mark lists the documents that have its very value, if those are no more than this.
-const MAX_TIES: usize = 20_000;
-const MAX_TIES_BYTES: usize = 512 << 10;
+/// How many documents a page takes. With no index each page costs a pass over the collection, so it takes more.
+const PAGE_ENTRIES: i64 = 1 << 16;
+const UNINDEXED_PAGE_ENTRIES: i64 = 1 << 20;
 
-/// The types that a mark can have.
-const ORDERED: [&str; 5] = ["number", "string", "objectId", "date", "timestamp"];
+/// Fewer documents than this are listed even if they are a whole range.
+const MIN_RANGE_DOCUMENTS: usize = 20_000;
 
-/// Clocks and time zones do not account for more.
-const FAR_AHEAD_MILLIS: i64 = 86_400_000;
-
-pub struct Incremental {
-    pub field: String,
-    pub lag: Duration,
-    /// For the mark, in place of the collection's.
-    pub name: Option<String>,
-    /// The text of the job's filter or pipeline.
-    pub selection: String,
+pub struct Survey {
+    pub index: Index,
+    pub sight: Sight,
+    pub roster: Roster,
+    /// The loads whose rows the job replaces. It has no end if the job also brings what is new.
+    pub redone: RangeInclusive<u32>,
+    /// Any value of the mark's type.
+    pub specimen: Bson,
+    /// Beyond this a time is a mistake, which is not waited for.
+    pub far_ahead: Option<Bson>,
+    pub selection: Selection,
+    pub findings: Findings,
 }
 
-struct Survey<'a> {
-    job: &'a Incremental,
-    collection: &'a Collection,
-    origin: Origin,
-    warnings: &'a mut Vec<String>,
+#[derive(Default)]
+pub struct Findings {
+    /// Documents on known pages that the roster does not have under their present value.
+    arrivals: BTreeMap<Page, List>,
+    /// The entries of the redone loads whose documents were not found again.
+    missing: BTreeMap<Page, HashSet<Entry>>,
+    /// Whether any document was found in the roster.
+    pub has_known: bool,
+    /// How many documents are loaded out of their turn, and one of them, by where they were found.
+    pub irregular: BTreeMap<Irregular, (usize, String)>,
 }
 
-impl Incremental {
-    /// The bounds of the window's documents, and the mark at which they end.
-    pub async fn narrow(
-        &self,
-        collection: &Collection,
-        window: Window,
-        warnings: &mut Vec<String>,
-    ) -> Result<(Bounds, Option<Mark>), Error> {
-        if window.has_unmarked_rows && self.name.is_none() {
-            return Err(Error::Invalid(format!(
-                "the table has rows and no mark, so all of {collection} would be added to them: run once with \
-                 `mode = \"overwrite\"` and `replace = \"table\"`, or if those rows are others, give a `mark_name`"
-            )));
-        }
-        let mut survey =
-            Survey { job: self, collection, origin: Origin::of(collection, &self.selection).await, warnings };
-        let after = window.after.map(|mark| survey.recall(&mark)).transpose()?;
-        let until = match window.until {
-            Some(mark) => Some(survey.recall(&mark)?),
-            None => survey.end(after.as_ref()).await?,
-        };
-        let bounds = Bounds {
-            after: after.as_ref().map(Position::after).unwrap_or_default(),
-            until: until.as_ref().map_or_else(|| doc! { "_id": { "$in": [] } }, Position::until),
-        };
-        Ok((bounds, until.as_ref().map(Position::to_mark).transpose()?))
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Irregular {
+    Late,
+    Stray,
+    Ahead,
+}
+
+impl Survey {
+    pub fn is_open_ended(&self) -> bool {
+        *self.redone.end() == u32::MAX
     }
-}
 
-impl Survey<'_> {
-    fn recall(&mut self, mark: &Mark) -> Result<Position, Error> {
-        let (position, field) = (Position::of_mark(mark)?, &self.job.field);
-        if position.field != *field {
-            return Err(Error::Invalid(format!(
-                "the table was loaded by `{}`, which says nothing of `{field}`: load it afresh with `replace = \"table\"`",
-                position.field
-            )));
+    pub fn condition(&self, page: Page) -> Option<Document> {
+        let field = &self.index.field;
+        match page {
+            Page::Range(at) => Some(self.roster.range(at)),
+            Page::Strays => Some(unlike(field, &self.specimen)),
+            Page::Ahead => self.far_ahead.as_ref().map(|far| doc! { field: { "$gt": far } }),
         }
-        if let Some(difference) = position.origin.difference(&self.origin) {
-            let doubt = format!("the table's mark {} is from another {difference}", mark.text);
-            if self.job.name.is_none() {
-                return Err(Error::Invalid(format!(
-                    "{doubt}, and what is before it would not be read: give this job a `mark_name` of its own, \
-                     or to go on from that mark, `mark_name = \"{}\"`",
-                    self.collection.namespace()
+    }
+
+    /// Holds each page that may have changed against the server. `trusts_digests` is false for another collection.
+    pub async fn look_behind(&mut self, trusts_digests: bool) -> Result<(), Error> {
+        let has_newer_ids = match self.roster.ranges().rev().nth(1) {
+            Some(Page::Range(at)) if self.is_open_ended() => self.has_newer_id(self.roster.up_to(at)).await?,
+            _ => false,
+        };
+        for page in self.roster.pages() {
+            let Some(condition) = self.condition(page) else { continue };
+            let must_look = self.is_redone(page)
+                || (self.is_open_ended()
+                    && (!trusts_digests || self.may_have_changed(page, &condition, has_newer_ids).await?));
+            if must_look {
+                self.review(page, condition).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_redone(&self, page: Page) -> bool {
+        let (first, last) = self.roster.summary(page).loads;
+        first <= *self.redone.end() && last >= *self.redone.start()
+    }
+
+    /// A digest misses a document that has taken the place of a deleted one with just the same value. Such a
+    /// one most often has a newer `_id`, and for the rest, each run looks at one more page in turn.
+    async fn may_have_changed(&self, page: Page, condition: &Document, has_newer_ids: bool) -> Result<bool, Error> {
+        let ranges = self.roster.ranges().len().max(1);
+        let has_its_turn = [ranges - 1, self.roster.contents.loads as usize % ranges].map(Page::Range).contains(&page);
+        let Some(digest) = self.roster.summary(page).digest.filter(|_| !has_its_turn) else { return Ok(true) };
+        let is_small = digest.count < PAGE_ENTRIES / 16;
+        Ok(is_small
+            || self.index.digest(condition.clone()).await? != Some(digest)
+            || ((has_newer_ids || !matches!(page, Page::Range(_))) && self.has_newer_id(condition.clone()).await?))
+    }
+
+    async fn has_newer_id(&self, condition: Document) -> Result<bool, Error> {
+        match &self.roster.contents.last_id {
+            Some(id) => self.index.has_id_above(id, condition).await,
+            None => Ok(false),
+        }
+    }
+
+    async fn review(&mut self, page: Page, condition: Document) -> Result<(), Error> {
+        let mut review = Review::new(&self.sight, &self.redone, page);
+        // All of an old page's documents may have expired, and its entries are then not fetched.
+        let mut is_fetched = false;
+        let mut fetch = |review: &mut Review<'_>| {
+            if !std::mem::replace(&mut is_fetched, true) {
+                review.expect(self.roster.entries(page)?);
+            }
+            Ok::<_, Error>(())
+        };
+        let digest =
+            self.index.scan(condition.clone(), |found| fetch(&mut review).and_then(|()| review.see(found))).await?;
+        if self.is_redone(page) {
+            fetch(&mut review)?;
+        }
+
+        let new_entries = review.new_entries(self.roster.contents.loads + 1);
+        self.findings.missing.insert(page, review.missing().collect());
+        let Review { again, unloaded, kept, .. } = review;
+        self.findings.has_known |= kept + again.len() > 0;
+        let is_all_loaded = self.is_open_ended() || unloaded.len() == 0;
+        self.roster.summary_mut(page).digest = digest.filter(|_| is_all_loaded);
+
+        let whole = (condition, digest);
+        if self.roster.contents.loads == 0 {
+            self.findings.note(page, &unloaded);
+            self.roster.add(page, new_entries)?;
+            return self.select(page, unloaded, Some(whole));
+        }
+        self.select(page, again, (kept + unloaded.len() == 0).then_some(whole))?;
+        if self.is_open_ended() && unloaded.len() > 0 {
+            self.findings.arrivals.insert(page, unloaded);
+            Selection::check_room(self.findings.arrivals.values())?;
+        }
+        Ok(())
+    }
+
+    /// `whole` is the condition that selects just these documents, and their digest, if there is one.
+    fn select(&mut self, page: Page, list: List, whole: Option<(Document, Option<Digest>)>) -> Result<(), Error> {
+        match whole.filter(|_| list.len() >= MIN_RANGE_DOCUMENTS || !self.selection.has_room_for(&list)) {
+            Some((condition, digest)) => {
+                self.selection.ranges.push(WholeRange { page, condition, digest, documents: list.len() })
+            }
+            None => self.selection.list(page, list)?,
+        }
+        Ok(())
+    }
+
+    /// Selects the documents that have arrived on known pages.
+    ///
+    /// One whose value was only lowered, removed or mended is no new version of a row, and is not loaded again.
+    pub fn take_arrivals(&mut self) -> Result<(), Error> {
+        let mut arrivals = Vec::new();
+        for (page, list) in std::mem::take(&mut self.findings.arrivals) {
+            arrivals.extend(list.into_sightings()?.into_iter().map(|(key, sighting)| (page, key, sighting)));
+        }
+        let earlier_loads = self.earlier_loads(&arrivals)?;
+        let mut by_page = BTreeMap::<Page, (List, Vec<Entry>)>::new();
+        let mut seen = HashSet::new();
+        for (page, key, sighting) in arrivals {
+            if has_unique_id(&self.sight, &sighting) && !seen.insert(key.id) {
+                continue;
+            }
+            let (list, entries) = by_page.entry(page).or_default();
+            let earlier_load = earlier_loads.get(&key).copied();
+            entries.push(Entry { key, load: earlier_load.unwrap_or(self.roster.contents.loads + 1) });
+            if earlier_load.is_none_or(|load| self.redone.contains(&load)) {
+                list.push(key, sighting);
+            }
+        }
+        for (page, (list, entries)) in by_page {
+            self.findings.note(page, &list);
+            self.roster.add(page, entries)?;
+            self.selection.list(page, list)?;
+        }
+        Ok(())
+    }
+
+    /// For each arrival that the table has already, under a value that was no lower, the load that brought it.
+    fn earlier_loads(&self, arrivals: &[(Page, Key, Sighting)]) -> Result<HashMap<Key, u32>, Error> {
+        let is_unique = |(_, _, sighting): &&(Page, Key, Sighting)| has_unique_id(&self.sight, sighting);
+        let places: HashMap<_, _> =
+            arrivals.iter().filter(is_unique).map(|&(page, key, _)| (key.id, (page, key))).collect();
+        let Some(lowest) = places.values().map(|&(page, _)| page).min() else { return Ok(HashMap::new()) };
+        let has_strays = places.values().any(|&(page, _)| page == Page::Strays);
+        let mut loads = HashMap::new();
+        for page in self.roster.pages().filter(|&page| page >= lowest || has_strays) {
+            for entry in self.roster.entries(page)? {
+                let Some(&(now_on, key)) = places.get(&entry.key.id) else { continue };
+                let is_lowered = page == now_on && has_order(&self.specimen) && key.rank < entry.key.rank;
+                if now_on == Page::Strays || page > now_on || is_lowered {
+                    let load = loads.entry(key).or_insert(entry.load);
+                    *load = entry.load.max(*load);
+                }
+            }
+        }
+        Ok(loads)
+    }
+
+    /// Enters and selects the documents above the roster's top and up to `top`, that also meet `condition`.
+    pub async fn look_beyond(&mut self, top: Bson, condition: &Document) -> Result<(), Error> {
+        let ahead = self.roster.entries(Page::Ahead)?;
+        let cuts = self.cuts(top).await?;
+        // Writers are still at work there, so those ranges are listed however large they are.
+        let first_listed = cuts.len().saturating_sub(2);
+        for (number, cut) in cuts.into_iter().enumerate() {
+            let range = doc! { "$and": [between(&self.index.field, self.roster.top(), &cut), condition] };
+            let page = self.roster.extend(cut, self.capacity());
+            let mut review = Review::new(&self.sight, &self.redone, page);
+            // Their time has come, and the table has them already.
+            review.expect(ahead.clone());
+            let digest = self.index.scan(range.clone(), |found| review.see(found)).await?;
+
+            let mut entries = review.new_entries(self.roster.contents.loads + 1);
+            entries.extend(review.found());
+            let Review { again, unloaded, kept, .. } = review;
+            self.roster.add(page, entries)?;
+            let summary = self.roster.summary_mut(page);
+            summary.digest = summary.digest.zip(digest).map(|(before, more)| before.and(more));
+            let prefers_list = number >= first_listed && self.selection.has_room_for(&unloaded);
+            let whole = (kept + again.len() == 0 && !prefers_list).then_some((range, digest));
+            self.select(page, unloaded, whole)?;
+            self.select(page, again, None)?;
+        }
+        Ok(())
+    }
+
+    fn capacity(&self) -> i64 {
+        if self.index.name.is_some() { PAGE_ENTRIES } else { UNINDEXED_PAGE_ENTRIES }
+    }
+
+    /// The values at which pages end, from the roster's top on. The server picks them, so equal values stay together.
+    async fn cuts(&self, top: Bson) -> Result<Vec<Bson>, Error> {
+        let last_page = self.roster.ranges().next_back().map_or(0, |page| self.roster.summary(page).entries);
+        let mut room = if last_page < self.capacity() { self.capacity() - last_page } else { self.capacity() };
+        let mut cuts: Vec<Bson> = Vec::new();
+        loop {
+            let mut below_top = doc! { "$lt": &top };
+            below_top.extend(cuts.last().or(self.roster.top()).map(|low| ("$gt".to_owned(), low.clone())));
+            let Some(cut) = self.index.nth(doc! { &self.index.field: below_top }, 1, room - 1).await? else { break };
+            cuts.push(cut);
+            room = self.capacity();
+        }
+        cuts.push(top);
+        Ok(cuts)
+    }
+
+    /// Takes the redone loads' missing documents out of the roster, so that one is loaded if it comes back.
+    /// Returns how many of those the job does not bring under any value.
+    pub fn forget_missing(&mut self) -> Result<usize, Error> {
+        let mut lost = HashSet::new();
+        for (page, missing) in std::mem::take(&mut self.findings.missing) {
+            if !missing.is_empty() {
+                lost.extend(missing.iter().map(|entry| entry.key.id));
+                let mut entries = self.roster.entries(page)?;
+                entries.retain(|entry| !missing.contains(entry));
+                self.roster.set_entries(page, entries)?;
+            }
+        }
+        for page in self.roster.pages().filter(|&page| self.is_redone(page)) {
+            if !lost.is_empty() {
+                let brought = self.roster.entries(page)?.into_iter().filter(|entry| self.redone.contains(&entry.load));
+                brought.for_each(|entry| _ = lost.remove(&entry.key.id));
+            }
+        }
+        Ok(lost.len())
+    }
+
+    /// Fails if a range that was read whole has gained a document since the survey.
+    pub async fn confirm(&self) -> Result<(), Error> {
+        for WholeRange { page, condition, digest, .. } in &self.selection.ranges {
+            if digest.is_some() && self.index.digest(condition.clone()).await? == *digest {
+                continue;
+            }
+            let mut review = Review::new(&self.sight, &self.redone, *page);
+            review.expect(self.roster.entries(*page)?);
+            self.index.scan(condition.clone(), |found| review.see(found)).await?;
+            if let Some(example) = review.unloaded.example() {
+                return Err(Error::failed(format!(
+                    "{example} has arrived among the documents that were being read, so nothing is published: run the job again"
                 )));
             }
-            self.warnings.push(format!("{doubt}, and the job goes by it all the same, as it has that `mark_name`"));
         }
-        Ok(position)
+        Ok(())
     }
+}
 
-    /// `None` if there is nothing to load, and never was.
-    async fn end(&mut self, after: Option<&Position>) -> Result<Option<Position>, Error> {
-        let field = &self.job.field;
-        let from = match after {
-            Some(Position { top, ties: None, .. }) => doc! { "$gt": top },
-            Some(Position { top, .. }) => doc! { "$gte": top },
-            None => doc! { "$type": ORDERED.to_vec() },
+impl Findings {
+    fn note(&mut self, page: Page, list: &List) {
+        let kind = match page {
+            Page::Range(_) => Irregular::Late,
+            Page::Strays => Irregular::Stray,
+            Page::Ahead => Irregular::Ahead,
         };
-        let newest = match self.highest(from.clone()).await? {
-            None if after.is_none() && self.count(doc! {}).await? > 0 => {
-                let types = "a date, an ObjectId, a number, a string or a timestamp";
-                return Err(self.error(format!("no document has {types} in `{field}`, its `incremental_field`")));
-            }
-            Some(newest) if after.is_none() => self.check_types(&newest).await.map(|()| Some(newest))?,
-            newest => newest,
-        };
-        let top = match newest {
-            Some(newest) => match self.horizon(&newest).await? {
-                Some(horizon) => self.highest(from.into_iter().chain([("$lte".to_owned(), horizon)]).collect()).await?,
-                None => Some(newest),
-            },
-            None => None,
-        };
-        let (top, ties) = match (top, after) {
-            (Some(top), _) => (top.clone(), self.ties(top).await?),
-            (None, Some(after)) => (after.top.clone(), after.ties.clone()),
-            (None, None) => return Ok(None),
-        };
-        let strays = self.strays(&top, after).await?;
-        Ok(Some(Position { field: field.clone(), top, ties, strays, origin: self.origin.clone() }))
-    }
-
-    /// The last value that is old enough by the server's clock, for a field of times. So one wrong
-    /// clock cannot carry the mark past documents that are yet to come.
-    async fn horizon(&mut self, newest: &Bson) -> Result<Option<Bson>, Error> {
-        let (field, lag) = (&self.job.field, self.job.lag.as_millis() as i64);
-        let millis = match newest {
-            Bson::DateTime(moment) => moment.timestamp_millis(),
-            Bson::ObjectId(id) => id.timestamp().timestamp_millis(),
-            Bson::Timestamp(stamp) => i64::from(stamp.time) * 1000,
-            _ if lag == 0 => return Ok(None),
-            _ => {
-                return Err(self
-                    .error(format!("`lag_seconds` needs dates, ObjectIds or timestamps, and `{field}` has {newest}")));
-            }
-        };
-        let database = self.collection.database().await?;
-        let greeting = self.collection.ask(database.run_command(doc! { "isMaster": 1 })).await?;
-        let now = greeting.get_datetime("localTime").map_err(|_| self.error("the server does not tell the time"))?;
-        let (mut end, is_ahead) = (now.timestamp_millis() - lag, millis > now.timestamp_millis() + FAR_AHEAD_MILLIS);
-        if is_ahead {
-            self.warnings.push(format!(
-                "`{field}` is as late as {newest}, and a document is loaded only once its time has come"
-            ));
+        if let Some(example) = list.example() {
+            self.irregular.entry(kind).or_insert((0, example.to_string())).0 += list.len();
         }
-        // Within a second, the ObjectIds of two writers are in no order. So that second has to end first.
-        if matches!(newest, Bson::ObjectId(_)) && lag == 0 && millis / 1000 >= end / 1000 {
-            let rest = 1000 - end % 1000;
-            tokio::time::sleep(Duration::from_millis(rest as u64)).await;
-            end += rest;
-        }
-        let second = u32::try_from(end / 1000).unwrap_or(u32::MAX);
-        Ok(Some(match newest {
-            Bson::ObjectId(_) => ObjectId::from_parts(second - 1, [u8::MAX; 5], [u8::MAX; 3]).into(),
-            Bson::Timestamp(_) => Timestamp { time: second, increment: u32::MAX }.into(),
-            _ => DateTime::from_millis(end).into(),
-        }))
-    }
-
-    async fn highest(&self, condition: Document) -> Result<Option<Bson>, Error> {
-        let (field, documents) = (&self.job.field, self.collection.collection().await?);
-        let find = documents.find_one(self.collection.selection([doc! { field: condition }]));
-        let Some(found) = self.collection.ask(find.sort(doc! { field: -1 }).projection(doc! { field: 1 })).await?
-        else {
-            return Ok(None);
-        };
-        match field.split('.').try_fold(Bson::from(found), |value, key| value.as_document()?.get(key).cloned()) {
-            Some(Bson::Array(_)) | None => {
-                Err(self.error(format!("`{field}` is an array, or in one, so it has no order")))
-            }
-            value => Ok(value),
-        }
-    }
-
-    async fn ties(&mut self, top: Bson) -> Result<Option<Vec<Bson>>, Error> {
-        let (field, documents) = (&self.job.field, self.collection.collection().await?);
-        if field == "_id" {
-            return Ok(None);
-        }
-        let find = documents.find(self.collection.selection([doc! { field: &top }])).projection(doc! { "_id": 1 });
-        let found = async { find.limit(MAX_TIES as i64 + 1).await?.try_collect().await };
-        let found: Vec<Document> = self.collection.ask(found).await?;
-        let bytes: usize = found.iter().flat_map(Document::to_vec).map(|bytes| bytes.len()).sum();
-        let ids: Option<Vec<_>> = found.into_iter().map(|mut tie| tie.remove("_id")).collect();
-        let ids = ids.filter(|ids| ids.len() <= MAX_TIES && bytes <= MAX_TIES_BYTES);
-        if ids.is_none() && self.job.lag.is_zero() {
-            self.warnings.push(format!(
-                "the mark cannot list all the documents whose `{field}` is {top}, so one that gets this value \
-                 later is never loaded: choose a finer field, or set `lag_seconds`"
-            ));
-        }
-        Ok(ids)
-    }
-
-    /// Which of two types grows, nobody can tell.
-    async fn check_types(&self, newest: &Bson) -> Result<(), Error> {
-        let field = &self.job.field;
-        match self.count(doc! { "$and": [self.unlike(newest), { field: { "$type": ORDERED.to_vec() } }] }).await? {
-            0 => Ok(()),
-            others => Err(self.error(format!(
-                "{others} documents have another type in `{field}` than {newest}, and a mark follows only one: \
-                 mend them, or choose with a filter such as {{ {field:?}: {{ $type: \"date\" }} }}"
-            ))),
-        }
-    }
-
-    async fn strays(&mut self, top: &Bson, after: Option<&Position>) -> Result<Strays, Error> {
-        let (field, count) = (&self.job.field, self.count(self.unlike(top)).await?);
-        if count == 0 {
-            return Ok(Strays { count, last_id: None });
-        }
-        if let Some(Position { strays: before, .. }) = after {
-            // As many may have been mended as have come, so their number alone does not show it.
-            let is_later = doc! { "$expr": { "$gt": ["$_id", { "$literal": &before.last_id }] } };
-            let later = self.count(doc! { "$and": [self.unlike(top), is_later] }).await?;
-            if let more @ 1.. = later.max(count - before.count) {
-                self.warnings.push(format!(
-                    "{more} more documents have no `{field}`, or one of another type than {top}, and those are not loaded"
-                ));
-            }
-        }
-        let last = [
-            doc! { "$match": self.collection.selection([self.unlike(top)]) },
-            doc! { "$group": { "_id": null, "id": { "$max": "$_id" } } },
-        ];
-        let documents = self.collection.collection().await?;
-        let last = self.collection.ask(async { documents.aggregate(last).await?.try_next().await }).await?;
-        Ok(Strays { count, last_id: last.and_then(|mut last| last.remove("id")) })
-    }
-
-    /// The condition for documents whose field cannot be compared with `value`. Unlike `$type`, it has bounds in an index.
-    fn unlike(&self, value: &Bson) -> Document {
-        let neither = ["$lte", "$gt"].map(|side| doc! { &self.job.field: { "$not": { side: value } } });
-        doc! { "$and": neither.to_vec() }
-    }
-
-    async fn count(&self, condition: Document) -> Result<i64, Error> {
-        let documents = self.collection.collection().await?;
-        Ok(self.collection.ask(documents.count_documents(self.collection.selection([condition]))).await? as i64)
-    }
-
-    fn error(&self, problem: impl std::fmt::Display) -> Error {
-        Error::failed(format!("{}: {problem}", self.collection))
     }
 }

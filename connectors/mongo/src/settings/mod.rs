@@ -11,14 +11,17 @@ use jiff::tz::TimeZone;
 use unmoor_records::{Error, Options, Setting};
 
 use crate::bad_values::Budget;
-use crate::decode::{ColumnSpec, OnBadValue};
-use crate::feed::{Bounds, ByteOrder, Collection, Input, Section, Wanted};
+use crate::columns::{Declared, OtherFields};
+use crate::decode::OnBadValue;
+use crate::feed::{Bounds, Collection, Input, Section, Wanted};
 use crate::marks::{self, Incremental};
 use crate::sample::Sample;
+use crate::value::ByteOrder;
 
-const ANY_INPUT: [&str; 8] = [
+const ANY_INPUT: [&str; 9] = [
     "path",
     "columns",
+    "other_fields",
     "sample_size",
     "on_bad_value",
     "max_bad_documents",
@@ -29,7 +32,7 @@ const ANY_INPUT: [&str; 8] = [
 
 pub struct Settings {
     pub input: Input,
-    pub columns: Option<Vec<ColumnSpec>>,
+    pub columns: Option<Declared>,
     pub sample: Option<Sample>,
     pub handling: Handling,
     pub incremental: Option<Incremental>,
@@ -41,7 +44,7 @@ pub struct Settings {
 #[derive(Default)]
 pub struct Handling {
     pub on_bad_value: OnBadValue,
-    pub budget: Option<Budget>,
+    pub budget: Budget,
     pub record: Option<PathBuf>,
     pub zone: Option<TimeZone>,
     pub legacy_uuid: Option<ByteOrder>,
@@ -54,16 +57,16 @@ impl Settings {
             (options, None) if options.get("incremental_field").is_some() => {
                 Err(options.invalid("incremental_field", "needs an engine that passes marks from the sink"))
             }
-            (options, bounds) => Self::within(&options, bounds.unwrap_or_default()),
+            (options, bounds) => Self::within(&options, bounds),
         }
     }
 
     pub fn parse(options: &Options) -> Result<Self, Error> {
         let (options, bounds) = marks::unpack(options)?;
-        Self::within(&options, bounds.unwrap_or_default())
+        Self::within(&options, bounds)
     }
 
-    fn within(options: &Options, bounds: Bounds) -> Result<Self, Error> {
+    fn within(options: &Options, bounds: Option<Bounds>) -> Result<Self, Error> {
         options.allow(&[&server::KEYS[..], &ANY_INPUT].concat())?;
         let paths = options.texts("path")?;
         // It would be quoted as a missing file, password and all.
@@ -79,6 +82,7 @@ impl Settings {
         } else {
             let wanted = columns.iter().flatten().next().and_then(|columns| Wanted::by(columns));
             let collection = server::collection(options, handling.zone.as_ref(), &mut warnings)?;
+            bounds.iter().for_each(|bounds| collection.go_by(bounds.sight.clone()));
             Input::Server(Collection { wanted, bounds, ..collection }.into(), None)
         };
         if paths.iter().any(|path| path.trim_end_matches(".gz").ends_with(".metadata.json")) {
@@ -86,13 +90,18 @@ impl Settings {
             warnings.push(options.invalid("path", problem).to_string());
         }
         let columns = columns?;
+        let policies = [("ignore", OtherFields::Ignore), ("infer", OtherFields::Infer)];
+        let other_fields =
+            options.get("other_fields").map(|_| options.choice("other_fields", &policies)).transpose()?;
         match &columns {
             Some(columns) if columns.is_empty() => {
                 return Err(options.invalid("columns", "is empty: list some, or remove it to infer them"));
             }
+            Some(_) if other_fields == Some(OtherFields::Infer) => {}
             Some(_) => options.forbid(&["sample_size"], "cannot apply when columns are declared")?,
-            None => {}
+            None => options.forbid(&["other_fields"], "applies only beside declared columns")?,
         }
+        let columns = columns.map(|columns| Declared { columns, other_fields });
 
         let sample = match options.get("sample_size") {
             Some(Setting::Text(all)) if all.eq_ignore_ascii_case("all") && !input.is_pipe() => Some(Sample::All),
@@ -134,7 +143,7 @@ impl Handling {
         }
         Ok(Self {
             on_bad_value,
-            budget: options.get("max_bad_documents").map(budget).transpose()?,
+            budget: options.get("max_bad_documents").map(budget).transpose()?.unwrap_or(Budget::usual(on_bad_value)),
             record,
             zone: options.text("time_zone")?.filter(|&name| name != "UTC").map(zone).transpose()?,
             legacy_uuid: options

@@ -11,7 +11,7 @@ use crate::marks::Incremental;
 use crate::query::{self, Query};
 use crate::value::time;
 
-pub const KEYS: [&str; 13] = [
+pub const KEYS: [&str; 14] = [
     "uri",
     "database",
     "collection",
@@ -22,6 +22,7 @@ pub const KEYS: [&str; 13] = [
     "parallelism",
     "timeout_seconds",
     "resume",
+    "index",
     "incremental_field",
     "lag_seconds",
     "mark_name",
@@ -46,7 +47,14 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>, warnings: &mut Vec
         (read(options, "filter", query::parse)?, read(options, "pipeline", query::parse_pipeline)?);
     let dates = filter.iter().map(|filter| ("filter", &filter.zoneless));
     for (key, dates) in dates.chain(pipeline.iter().map(|pipeline| ("pipeline", &pipeline.zoneless))) {
-        warnings.extend(dates.iter().filter_map(|date| Some(options.invalid(key, in_utc(date, zone?)?).to_string())));
+        if let Some(problem) = dates.iter().find_map(|date| in_utc(date, zone?)) {
+            return Err(options.invalid(key, problem));
+        }
+    }
+    let index = options.get("index").map(|_| options.required("index")).transpose()?;
+    if index.is_some() {
+        options
+            .forbid(&["parallelism", "incremental_field"], "cannot apply with `index`: the job then chooses its own")?;
     }
     if pipeline.is_some() {
         options.forbid(&["filter", "projection"], "cannot apply to a `pipeline`: make it a stage of that")?;
@@ -78,7 +86,9 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>, warnings: &mut Vec
         filter: filter.map(|filter| filter.content).unwrap_or_default(),
         projection,
         pipeline: pipeline.map(|pipeline| pipeline.content),
-        bounds: Default::default(),
+        index: index.map(str::to_owned),
+        bounds: None,
+        sight: Default::default(),
         wanted: None,
         parallelism: options.number("parallelism", 1..=16)?.map(|cursors| cursors as usize),
         resume,
@@ -98,7 +108,7 @@ pub fn incremental(options: &Options) -> Result<Option<Incremental>, Error> {
     let selection: String = [options.text("filter")?, options.text("pipeline")?].into_iter().flatten().collect();
     Ok(Some(Incremental {
         field: field.to_owned(),
-        lag: Duration::from_secs(options.number("lag_seconds", 0..=MAX_LAG_SECONDS)?.unwrap_or(0)),
+        lag: options.number("lag_seconds", 0..=MAX_LAG_SECONDS)?.map(Duration::from_secs),
         name: options.get("mark_name").map(|_| options.required("mark_name")).transpose()?.map(str::to_owned),
         selection: selection.split_whitespace().collect(),
     }))
@@ -116,7 +126,7 @@ fn read<T>(
 fn in_utc(date: &str, zone: &TimeZone) -> Option<String> {
     let local = time::with_offset(date, zone)?;
     Some(format!(
-        "has the date \"{date}\" with no offset, so it is in UTC, while days are in `time_zone`: \
+        "has the date \"{date}\" with no offset, so it would be in UTC, while days are in `time_zone`: \
          write ISODate(\"{local}\") for that time there, or end it with Z for UTC"
     ))
 }

@@ -31,7 +31,7 @@ pub struct Splits {
 impl Splits {
     pub fn divide(
         &self,
-        Settings { input, columns, sample, handling, warnings, .. }: Settings,
+        Settings { mut input, columns, sample, handling, warnings, .. }: Settings,
         wanted: Option<Columns>,
         count: u32,
         supervisor: &Handle<dyn Supervisor>,
@@ -45,6 +45,10 @@ impl Splits {
                 "a pipe can be read only once, and so by no task: save it to a file".to_owned(),
             ));
         }
+        let takes_others = columns.as_ref().is_some_and(|declared| declared.takes_others(wanted.as_ref()));
+        if takes_others {
+            input.want_all_fields();
+        }
         let go_on = || supervisor.go_on()?;
         let scopes = match scopes(&input, count.max(1), &go_on) {
             Ok(scopes) if scopes.len() < 2 && count > 1 => return Ok(None),
@@ -52,32 +56,33 @@ impl Splits {
         };
         warnings.iter().try_for_each(|warning| supervisor.warn(warning))?;
         let scopes = go_on().and(scopes)?;
+        input.warn_of_obstacle(supervisor)?;
 
         let mut sampled = Vec::new();
         let replay = |input| Replay::new(input, handling.legacy_uuid);
-        let columns = columns::choose(columns, wanted, supervisor, |stored| {
-            match sample.unwrap_or_else(|| Sample::usual(&input, stored.is_some())) {
-                first @ Sample::First(_) => {
-                    replay(input).infer(Inference::beyond(stored), first, Keep::Nothing, &go_on)
-                }
+        let columns = columns::choose(columns, wanted, supervisor, |start, grows| {
+            match sample.unwrap_or_else(|| Sample::usual(&input, grows)) {
+                first @ Sample::First(_) => replay(input).infer(start(), first, Keep::Nothing, &go_on),
                 Sample::All => {
                     sampled = scopes.iter().map(|scope| scope.within(&input).map(replay)).collect::<Result<_, _>>()?;
-                    infer_at_once(&mut sampled, &|| Inference::beyond(stored), &go_on)
+                    infer_at_once(&mut sampled, start, &go_on)
                 }
             }
         })?;
-        let splits: Vec<_> =
-            scopes.into_iter().map(|scope| Plan::new(scope, &columns).pack()).collect::<Result<_, _>>()?;
+        let splits: Vec<_> = scopes
+            .into_iter()
+            .map(|scope| Plan::new(scope, &columns, takes_others).pack())
+            .collect::<Result<_, _>>()?;
         *self.sampled.lock().unwrap_or_else(PoisonError::into_inner) = splits.iter().cloned().zip(sampled).collect();
         Ok(Some(Division { columns: Columns(decode::schema(&columns)), splits }))
     }
 
     pub fn open(&self, mut settings: Settings, schema: &Columns, split: &Split) -> Result<Documents, Error> {
-        let Plan { scope, origins, used, .. } = Plan::unpack(split)?;
-        let columns = match settings.columns {
-            Some(all) => plan::pick(all, used.as_deref()),
-            None => columns::specs(columns::types(schema)?, origins),
-        };
+        let Plan { scope, origins, used, takes_others, .. } = Plan::unpack(split)?;
+        let columns = columns::recall(settings.columns, &columns::types(schema)?, origins);
+        if takes_others {
+            settings.input.want_all_fields();
+        }
         // The names of a table's columns may not be those of their fields.
         if let (Some(_), Input::Server(collection, _)) = (&used, &mut settings.input)
             && !columns.iter().any(|column| matches!(column.origin, Origin::Table))
@@ -95,7 +100,11 @@ impl Splits {
             _ => Replay::new(scope.within(&settings.input)?, settings.handling.legacy_uuid),
         };
         let documents = Documents::of_split(feed, columns, settings.handling);
-        Ok(if used.is_some() { documents.ignoring_other_fields() } else { documents })
+        Ok(match used {
+            Some(_) => documents.ignoring_other_fields(),
+            None if takes_others => documents.counting_other_fields(),
+            None => documents,
+        })
     }
 }
 
@@ -113,8 +122,8 @@ pub fn conclude(tallies: &[Tally], supervisor: &Handle<dyn Supervisor>) -> Resul
         all.merge(losses);
         spent = spent.and(spending);
     }
-    spent.check(true)?;
-    Ok(all.warnings().iter().try_for_each(|warning| supervisor.warn(warning))?)
+    spent.conclude(supervisor)?;
+    all.report(supervisor)
 }
 
 fn scopes(input: &Input, count: u32, go_on: GoOn<'_>) -> Result<Vec<Scope>, Error> {
@@ -124,7 +133,9 @@ fn scopes(input: &Input, count: u32, go_on: GoOn<'_>) -> Result<Vec<Scope>, Erro
             cuts::divide(files, count.into(), MIN_SPLIT_BYTES, go_on)?.into_iter().map(Scope::of_sections).collect()
         }
         Input::Server(collection, _) => {
-            Ok(runtime::finish(collection.divide(count as usize), go_on)?.into_iter().map(Scope::Ids).collect())
+            let splits = runtime::finish(collection.divide(count as usize), go_on)?;
+            let sight = Box::new(runtime::finish(collection.sight(), go_on)?);
+            Ok(splits.into_iter().map(|ids| Scope::Ids(ids, sight.clone())).collect())
         }
     }
 }
@@ -143,7 +154,7 @@ fn infer_at_once(
     thread::scope(|scope| {
         let spawn = |split| thread::Builder::new().name("mongo-infer".to_owned()).spawn_scoped(scope, || infer(split));
         let threads: Vec<_> = splits.iter_mut().map(spawn).collect();
-        let mut all = Inference::default();
+        let mut all = start();
         for thread in threads {
             let joined = thread.map_err(|error| Error::failed(format!("cannot start a thread: {error}")))?.join();
             all.merge(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?).map_err(Error::Failed)?;

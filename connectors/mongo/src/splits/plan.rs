@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use unmoor_records::{Error, Split};
 
 use crate::decode::{ColumnSpec, Origin};
-use crate::feed::{Format, Ids, Input, Section, read_range};
+use crate::feed::{Format, Ids, Input, Section, Sight, read_range};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
@@ -22,12 +22,14 @@ pub struct Plan {
     pub origins: Vec<Origin>,
     /// Which of the job's columns those are. `None` for all.
     pub used: Option<Vec<u32>>,
+    /// Whether the job has declared some columns, and takes the other fields too.
+    pub takes_others: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Scope {
     Files(Vec<Piece>),
-    Ids(Vec<Ids>),
+    Ids(Vec<Ids>, Box<Sight>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,9 +42,9 @@ pub struct Piece {
 }
 
 impl Plan {
-    pub fn new(scope: Scope, columns: &[ColumnSpec]) -> Self {
+    pub fn new(scope: Scope, columns: &[ColumnSpec], takes_others: bool) -> Self {
         let origins = columns.iter().map(|column| column.origin.clone()).collect();
-        Self { version: VERSION, id: ObjectId::new(), scope, origins, used: None }
+        Self { version: VERSION, id: ObjectId::new(), scope, origins, used: None, takes_others }
     }
 
     pub fn pruned(self, kept: &[u32]) -> Self {
@@ -71,7 +73,10 @@ impl Scope {
     pub fn within(&self, whole: &Input) -> Result<Input, Error> {
         let misfit = || Error::Invalid("the split was made for another input".to_owned());
         match (self, whole) {
-            (Self::Ids(ids), Input::Server(collection, _)) => Ok(Input::Server(collection.clone(), Some(ids.clone()))),
+            (Self::Ids(ids, sight), Input::Server(collection, _)) => {
+                collection.go_by(Sight::clone(sight));
+                Ok(Input::Server(collection.clone(), Some(ids.clone())))
+            }
             (Self::Files(pieces), Input::Files(files)) => {
                 let section = |piece: &Piece| {
                     let path = files.get(piece.file).ok_or_else(misfit)?.path.clone();
@@ -89,7 +94,7 @@ impl Scope {
 }
 
 /// The items at these positions, or else all.
-pub fn pick<T>(all: Vec<T>, positions: Option<&[u32]>) -> Vec<T> {
+fn pick<T>(all: Vec<T>, positions: Option<&[u32]>) -> Vec<T> {
     let is_kept = |at: &u32| positions.is_none_or(|positions| positions.contains(at));
     all.into_iter().zip(0..).filter_map(|(item, at)| is_kept(&at).then_some(item)).collect()
 }

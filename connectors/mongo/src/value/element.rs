@@ -102,6 +102,16 @@ impl Fault {
     }
 }
 
+impl std::fmt::Display for Fault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::BadValue { path, problem } if path.is_empty() => write!(f, "the document {problem}"),
+            Self::BadValue { path, problem } => write!(f, "field `{}` {problem}", path.join(".")),
+            Self::Corrupt(problem) => f.write_str(problem),
+        }
+    }
+}
+
 impl From<bson::error::Error> for Fault {
     fn from(error: bson::error::Error) -> Self {
         match is_not_utf8(&error) {

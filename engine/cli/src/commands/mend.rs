@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use unmoor::Watch;
+use unmoor::{Reported, Watch};
 use unmoor_engine::Engine;
 use unmoor_records::Error;
 
@@ -41,7 +41,9 @@ impl Mend {
         if self.json {
             terminal::result(serde_json::json!(result));
         } else {
-            result.counts.iter().for_each(|(name, count)| terminal::result(terminal::count(name, *count)));
+            let Reported { losses, notes, counts, .. } = &result.reported;
+            losses.iter().chain(notes).for_each(terminal::result);
+            counts.iter().for_each(|(name, count)| terminal::result(terminal::count(name, *count)));
         }
         let Some(error) = result.error else { return Ok(Exit::Success) };
         terminal::note(format!("error: {error}"));

@@ -16,7 +16,7 @@ use super::exit::Exit;
 use super::loading::Loading;
 use super::values::Values;
 use super::{signals, terminal};
-use crate::{Job, JobResult, Watch};
+use crate::{Job, JobResult, Reported, Watch};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -47,7 +47,7 @@ pub struct Run {
     /// Print one line of JSON for each job
     #[arg(long)]
     json: bool,
-    /// Print nothing but `--json` for a job that succeeds
+    /// Print nothing but losses and `--json` for a job that succeeds
     #[arg(long, short, conflicts_with = "dry_run")]
     pub quiet: bool,
     #[command(flatten)]
@@ -74,7 +74,7 @@ impl Run {
         if let [Err(error)] = &jobs[..] {
             return Err(error.clone().into());
         }
-        jobs.iter_mut().flatten().for_each(|job| job.is_strict |= self.strict);
+        jobs.iter_mut().flatten().for_each(|job| job.policy.is_strict |= self.strict);
         let threads = self.threads.unwrap_or_else(|| Watch::default_threads(self.at_once() as u32));
         let watch = Watch { is_dry_run: self.dry_run, threads: Some(threads), ..Watch::default() };
         signals::cancel_through(watch.is_cancelled.clone())?;
@@ -118,17 +118,22 @@ impl Run {
         let bar = if self.quiet { ProgressBar::hidden() } else { terminal::progress(self.total(), "jobs") };
         // A bad job file would be as bad the next time.
         let is_bad: Vec<_> = jobs.iter().map(|_| AtomicBool::new(false)).collect();
+        // Once it has loaded, a connector that is refused is being replaced.
+        let has_loaded: Vec<_> = jobs.iter().map(|_| AtomicBool::new(false)).collect();
         let is_over =
             || watch.is_cancelled.load(Ordering::Relaxed) || is_bad.iter().all(|flag| flag.load(Ordering::Relaxed));
         let work = |sender: mpsc::SyncSender<JobResult>| {
             let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             for number in numbers.take_while(|&number| number <= self.total() && !is_over()) {
                 let at = ((number - 1) % jobs.len() as u64) as usize;
-                let result = match &jobs[at] {
+                let mut result = match &jobs[at] {
                     _ if is_bad[at].load(Ordering::Relaxed) => continue,
                     Ok(job) => runner(job, engine, number, watch),
                     Err(error) => JobResult { job: number, error: Some(error.clone()), ..JobResult::default() },
                 };
+                if has_loaded[at].fetch_or(result.release.is_some(), Ordering::Relaxed) && result.release.is_none() {
+                    result.error = result.error.map(Error::failed);
+                }
                 is_bad[at].fetch_or(matches!(result.error, Some(Error::Invalid(_))), Ordering::Relaxed);
                 let job_file = (jobs.len() > 1).then(|| self.files[at].display().to_string());
                 if sender.send(JobResult { job_file, ..result }).is_err() {
@@ -161,9 +166,16 @@ impl Run {
     fn print(&self, result: &JobResult) {
         let file = result.job_file.as_ref().map(|file| format!(" ({file})")).unwrap_or_default();
         let job = format!("job {}{file}", result.job);
+        let Reported { losses, warnings, notes, counts } = &result.reported;
+        if !self.quiet {
+            notes.iter().for_each(|note| terminal::note(format!("note: {job}: {note}")));
+        }
+        if result.ok {
+            losses.iter().for_each(|loss| terminal::note(format!("loss: {job}: {loss}")));
+        }
         if let Some(error) = &result.error {
             // Nothing has logged them.
-            let warnings = result.warnings.iter().filter(|_| self.quiet);
+            let warnings = warnings.iter().filter(|_| self.quiet);
             warnings.for_each(|warning| terminal::note(format!("warning: {job}: {warning}")));
             terminal::note(format!("error: {job}: {error}"));
         }
@@ -184,8 +196,8 @@ impl Run {
         let is_valid = !matches!(result.error, Some(Error::Invalid(_)));
         let Some(release) = result.release.as_ref().filter(|_| is_valid) else { return };
         let ending = if result.ok { counted(result.rows, "row") } else { "failed".to_owned() };
-        let warnings = Some(("warnings", result.warnings.len() as u64)).filter(|(_, count)| *count > 0);
-        let counts = result.counts.iter().map(|(name, count)| (name.as_str(), *count)).chain(warnings);
+        let warnings = Some(("warnings", warnings.len() as u64)).filter(|(_, count)| *count > 0);
+        let counts = counts.iter().map(|(name, count)| (name.as_str(), *count)).chain(warnings);
         let counts: String = counts.map(|(name, count)| format!(", {}", terminal::count(name, count))).collect();
         let mark = result.mark.as_ref().map(|mark| format!(" up to {mark}")).unwrap_or_default();
         terminal::result(format!("{job}: {ending}{mark}{counts}, {release}"));

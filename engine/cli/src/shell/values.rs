@@ -1,4 +1,4 @@
-//! `--set`, for every command that reads job files.
+//! `--set` and `--allow`, for every command that reads job files.
 
 use std::path::Path;
 
@@ -12,6 +12,9 @@ pub struct Values {
     // Split here and not by the parser, whose errors would quote a secret.
     #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<String>,
+    /// Let this run go on despite the loss of this name
+    #[arg(long, value_name = "LOSS", value_delimiter = ',')]
+    allow: Vec<String>,
 }
 
 impl Values {
@@ -23,11 +26,12 @@ impl Values {
     pub fn read_all(&self, files: &[impl AsRef<Path>]) -> anyhow::Result<Vec<Result<Job, Error>>> {
         let pair = |text: &String| text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
         let given: Given = self.set.iter().map(pair).collect::<Option<_>>().context("`--set` takes NAME=VALUE")?;
-        let jobs: Vec<_> = files.iter().map(|file| Job::read_with(file.as_ref(), &given)).collect();
+        let mut jobs: Vec<_> = files.iter().map(|file| Job::read_with(file.as_ref(), &given)).collect();
         for name in given.keys() {
             let may_be_known = jobs.iter().any(|job| job.as_ref().map_or(true, |job| job.declares(name)));
             ensure!(may_be_known, "`--set` names `{name}`, which is in no job file's [variables]");
         }
+        jobs.iter_mut().flatten().for_each(|job| job.policy.allowed.extend(self.allow.iter().cloned()));
         Ok(jobs)
     }
 }

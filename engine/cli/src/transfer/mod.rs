@@ -19,7 +19,8 @@ enum Rows {
 /// Every handle is dropped on the way out.
 pub fn run(Parties { mut sources, sink, watch, .. }: Parties<'_>, result: &mut JobResult) -> Result<(), Error> {
     let mut output = Output::open(&sink, &mut sources, watch)?;
-    let (reading, wanted) = (&sources[0], output.columns()?);
+    let reading = &sources[0];
+    let wanted = output.columns(reading)?;
     let Reading { source, side, blame } = reading;
     let division = if watch.threads() > 1 { reading.divide(wanted.clone(), watch.threads())? } else { None };
     let rows =

@@ -7,10 +7,12 @@ use std::sync::Arc;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 use unmoor_records::Error;
 
 use super::ledger::Ledger;
 use crate::brief::{Brief, JobKey};
+use crate::keys::Keys;
 use crate::wire::{self, HEARTBEAT, PATIENCE, Request};
 
 /// A receipt names each of its partitions.
@@ -19,21 +21,20 @@ const MAX_REQUEST_BYTES: u64 = 1 << 30;
 pub struct Desk {
     listener: TcpListener,
     address: SocketAddr,
+    acceptor: TlsAcceptor,
 }
 
 impl Desk {
-    pub async fn open(scheduler: &str, bind: Ipv4Addr) -> Result<Self, Error> {
-        let reached = timeout(PATIENCE, TcpStream::connect(scheduler)).await.map_err(io::Error::from);
-        let own = reached.flatten().and_then(|stream| stream.local_addr());
-        let own =
-            own.map_err(|error| Error::failed(format!("cannot reach the scheduler at {scheduler}: {error}")))?.ip();
+    pub async fn open(scheduler: &str, bind: Ipv4Addr, keys: &Keys) -> Result<Self, Error> {
+        let own = keys.greet(scheduler).map_err(Error::Failed)?.ip();
         if bind.is_loopback() && !own.is_loopback() {
             return Err(Error::Invalid(format!(
                 "executors on other machines have to reach this one: give `--bind {own}`"
             )));
         }
+        let acceptor = keys.acceptor();
         let listening = TcpListener::bind((bind, 0)).await;
-        let desk = listening.and_then(|listener| Ok(Self { address: listener.local_addr()?, listener }));
+        let desk = listening.and_then(|listener| Ok(Self { address: listener.local_addr()?, listener, acceptor }));
         desk.map_err(|error| Error::Invalid(format!("cannot listen on {bind}: {error}")))
     }
 
@@ -52,7 +53,9 @@ impl Desk {
         Ok(async move {
             loop {
                 match self.listener.accept().await {
-                    Ok((executor, _)) => _ = tokio::spawn(answer(executor, job, brief.clone(), ledger.clone())),
+                    Ok((caller, _)) => {
+                        tokio::spawn(answer(caller, self.acceptor.clone(), job, brief.clone(), ledger.clone()));
+                    }
                     // Out of descriptors, most likely, which passes as requests end.
                     Err(_) => sleep(HEARTBEAT).await,
                 }
@@ -61,18 +64,28 @@ impl Desk {
     }
 }
 
-async fn answer(mut executor: TcpStream, job: JobKey, brief: Arc<[u8]>, ledger: Arc<Ledger>) -> io::Result<()> {
+async fn answer(
+    caller: TcpStream,
+    acceptor: TlsAcceptor,
+    job: JobKey,
+    brief: Arc<[u8]>,
+    ledger: Arc<Ledger>,
+) -> io::Result<()> {
+    caller.set_nodelay(true)?;
+    let mut executor = timeout(PATIENCE, acceptor.accept(caller)).await??;
     let mut line = Vec::new();
     timeout(PATIENCE, BufReader::new((&mut executor).take(MAX_REQUEST_BYTES)).read_until(b'\n', &mut line)).await??;
     match wire::decode::<(u64, Request)>(&line)? {
-        (id, _) if id != job.id => Ok(()),
-        (_, Request::Report(report)) => executor.write_all(&wire::encode(&ledger.hear(report))?).await,
+        (id, _) if id != job.id => {}
+        (_, Request::Report(report)) => executor.write_all(&wire::encode(&ledger.hear(report))?).await?,
         (_, Request::Join) => {
             executor.write_all(&brief).await?;
             loop {
+                executor.flush().await?;
                 sleep(HEARTBEAT).await;
                 executor.write_all(b"\n").await?;
             }
         }
     }
+    executor.shutdown().await
 }

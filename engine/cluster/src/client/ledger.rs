@@ -91,9 +91,9 @@ impl Ledger {
 }
 
 impl Papers {
-    /// `None` unless all of the parts were read to their ends, which a `LIMIT` may not need.
-    pub fn tallies(&self, scan: usize, parts: usize) -> Option<Vec<Tally>> {
-        (0..parts).map(|part| self.0.get(&Task::Read { scan, part }).cloned().map(Tally)).collect()
+    /// Of the parts as far as they were read. A `LIMIT` may not need all.
+    pub fn tallies(&self, scan: usize, parts: usize) -> Vec<Tally> {
+        (0..parts).filter_map(|part| self.0.get(&Task::Read { scan, part }).cloned().map(Tally)).collect()
     }
 
     pub fn receipts(self, expected: u32) -> Result<Vec<Receipt>, Error> {
@@ -114,10 +114,10 @@ mod tests {
 
     #[test]
     fn a_task_that_ran_twice_counts_once_and_a_late_one_not_at_all() {
-        let notes = Notes::new(Arc::default(), false);
+        let notes = Notes::new(Arc::default(), Default::default());
         let ledger = Ledger::new(notes.clone(), true);
         let hear = |task, receipt| {
-            let reported = Reported { warnings: Vec::new(), counts: [("skipped".to_owned(), 1)].into() };
+            let reported = Reported { counts: [("skipped".to_owned(), 1)].into(), ..Reported::default() };
             ledger.hear(Report { task: Task::Stage(task), paper: Ok(vec![receipt]), rows: 0, reported })
         };
         assert_eq!([hear(0, 10), hear(1, 11), hear(0, 12)], [false; 3]);

@@ -11,13 +11,14 @@ use std::sync::Arc;
 
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use query::Sql;
 use table::{Scans, Table, anchored};
 use unmoor::{Job, JobResult, Output, Parties, Watch};
 use unmoor_arrow59::import_columns;
 use unmoor_engine::Engine;
 use unmoor_records::Error;
-pub use venue::Cluster;
 use venue::Venue;
+pub use venue::{Cluster, Place};
 
 use crate::brief::{Brief, Staging, connector_name};
 use crate::plan::{Label, Node, Role};
@@ -25,34 +26,34 @@ use crate::tasks::for_sink;
 
 pub struct Client<'a> {
     pub job: &'a Job,
-    /// `None` to run the tasks in this process.
-    pub cluster: Option<&'a Cluster>,
+    pub place: &'a Place,
 }
 
 impl Client<'_> {
     pub fn run(&self, engine: &Engine, number: u64, watch: &Watch) -> JobResult {
-        match (self.job.sql(variables::fill), self.cluster) {
-            (Ok(None), None) => self.job.run(engine, number, watch),
+        match (self.job.sql(variables::fill), self.place) {
+            (Ok(None), Place::Here(_)) => self.job.run(engine, number, watch),
             (sql, _) => self.job.run_by(engine, number, watch, |parties, result| self.conduct(sql?, parties, result)),
         }
     }
 
     fn conduct(&self, sql: Option<String>, parties: Parties<'_>, result: &mut JobResult) -> Result<(), Error> {
         let Parties { mut sources, sink, lease, watch, notes } = parties;
-        if self.cluster.is_some() {
+        if let Place::Cluster(_) = self.place {
             let mut sides = sources.iter().map(|reading| &reading.side).chain([&sink.side]);
             sides.try_for_each(|side| connector_name(side).map(drop))?;
         }
         let mut output = Output::open(&sink, &mut sources, watch)?;
-        let venue = Venue::open(self.cluster, watch)?;
+        let venue = Venue::open(self.place, watch)?;
         let scans = Arc::new(Scans::default());
-        let wanted = if sql.is_none() { output.columns()? } else { None };
+        let wanted = if sql.is_none() { output.columns(&sources[0])? } else { None };
         let open = |reading| Table::open(reading, wanted.clone(), venue.tasks, venue.job, scans.clone());
         let tables: Vec<_> = sources.into_iter().map(open).collect::<Result<_, _>>()?;
         if watch.is_dry_run && sql.is_none() {
             result.columns_toml = tables[0].declaration()?;
         }
-        let (mut plan, columns) = venue.plan(sql.as_deref(), tables)?;
+        let query = sql.as_deref().map(|text| Sql { text, marked: output.marked_source.as_deref() });
+        let (mut plan, columns) = venue.plan(query, tables)?;
         if !output.begin(import_columns(&columns.0)?, result)? {
             return Ok(());
         }
@@ -60,7 +61,7 @@ impl Client<'_> {
         let partitions = plan.output_partitioning().partition_count() as u32;
         let ticket = output.blame.offer(output.writer.share(watch.threads().min(partitions)))?;
         let staging = ticket.map(|ticket| Staging { side: anchored(&sink.side), columns: columns.clone(), ticket });
-        let brief = Brief { is_strict: self.job.is_strict, scans: scans.briefs(), staging };
+        let brief = Brief { policy: self.job.policy.clone(), is_query: sql.is_some(), scans: scans.briefs(), staging };
         let is_staged = brief.staging.is_some();
         if is_staged {
             let role = Role::Stage { numbers: (0..partitions).collect() };

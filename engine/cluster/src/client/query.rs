@@ -6,9 +6,12 @@ use ballista_core::extension::SessionConfigExt;
 use ballista_core::utils::default_session_builder;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
 use datafusion::catalog::TableProvider;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, JoinType, TableReference, plan_err};
 use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::prelude::{Expr, SQLOptions, SessionConfig, SessionContext, cast};
@@ -18,25 +21,34 @@ use super::table::Table;
 use crate::brief::Shape;
 use crate::tasks::Jobs;
 
+#[derive(Clone, Copy)]
+pub struct Sql<'a> {
+    pub text: &'a str,
+    /// The table that has only what is new, if one has.
+    pub marked: Option<&'a str>,
+}
+
 /// The same with a cluster and without, so that a query gives the same.
-pub fn session(tasks: u32, jobs: Arc<Jobs>) -> Result<SessionContext, Error> {
-    let config = SessionConfig::new_with_ballista()
+pub fn config(jobs: Arc<Jobs>) -> SessionConfig {
+    SessionConfig::new_with_ballista()
         .with_extension(jobs)
-        .with_target_partitions(tasks as usize)
         // A source's names have their case.
         .set_bool("datafusion.sql_parser.enable_ident_normalization", false)
         // The scheduler must leave the result's partitions as they are, since each owes a receipt.
         .with_ballista_broadcast_join_threshold_bytes(0)
-        .set_usize("ballista.client.grpc_http2_keepalive_interval_seconds", 10)
         // A task that fails then takes no other split with it.
-        .set_usize("ballista.scheduler.max_partitions_per_task", 1);
-    default_session_builder(config).map(SessionContext::new_with_state).map_err(Error::failed)
+        .set_usize("ballista.scheduler.max_partitions_per_task", 1)
+}
+
+pub fn session(config: SessionConfig, room: RuntimeEnvBuilder) -> Result<SessionContext> {
+    let state = SessionStateBuilder::from(default_session_builder(config)?).with_runtime_env(room.build_arc()?);
+    Ok(SessionContext::new_with_state(state.build()))
 }
 
 /// The plan, and the columns that the sink is to have. With no `sql`, it reads the one table as it is.
 pub async fn plan(
     session: &SessionContext,
-    sql: Option<&str>,
+    sql: Option<Sql<'_>>,
     tables: Vec<Table>,
     is_for_a_cluster: bool,
 ) -> Result<(Arc<dyn ExecutionPlan>, Shape), Error> {
@@ -54,7 +66,7 @@ pub async fn plan(
 
 async fn plan_query(
     session: &SessionContext,
-    sql: &str,
+    sql: Sql<'_>,
     tables: Vec<Table>,
     is_for_a_cluster: bool,
 ) -> Result<(Arc<dyn ExecutionPlan>, Shape)> {
@@ -62,7 +74,15 @@ async fn plan_query(
         session.register_table(TableReference::bare(table.name()), Arc::new(table))?;
     }
     let only_a_query = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-    let query = session.sql_with_options(sql, only_a_query).await?;
+    let query = session.sql_with_options(sql.text, only_a_query).await?;
+    if let Some(table) = sql.marked
+        && has_step(query.logical_plan(), &|step| limits(step, table))?
+    {
+        return plan_err!(
+            "LIMIT or OFFSET would leave out rows of `{table}`, and its mark would pass them for good: \
+             remove that, or have the source read all of its rows"
+        );
+    }
     let stored = |(table, field): (Option<&TableReference>, &FieldRef)| {
         let (column, kind) = (Expr::Column(Column::new(table.cloned(), field.name())), storable(field.data_type()));
         if kind == *field.data_type() { column } else { cast(column, kind) }.alias(field.name())
@@ -81,6 +101,18 @@ async fn plan_query(
     }
     let columns: Vec<_> = plan.schema().fields().iter().map(|field| Field::clone(field).with_nullable(true)).collect();
     Ok((plan, Shape(Schema::new(columns).into())))
+}
+
+fn limits(step: &LogicalPlan, table: &str) -> Result<bool> {
+    let reads_it =
+        |step: &LogicalPlan| Ok(matches!(step, LogicalPlan::TableScan(scan) if scan.table_name.table() == table));
+    Ok(matches!(step, LogicalPlan::Limit(_)) && has_step(step, &reads_it)?)
+}
+
+/// Unlike `exists`, it looks into subqueries.
+fn has_step(plan: &LogicalPlan, is_it: &dyn Fn(&LogicalPlan) -> Result<bool>) -> Result<bool> {
+    let visit = |step: &_| Ok(if is_it(step)? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    Ok(plan.apply_with_subqueries(visit)? == TreeNodeRecursion::Stop)
 }
 
 /// Such a join knows which rows on its left have no match only if it sees all on its right. Ballista would

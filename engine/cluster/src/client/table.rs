@@ -125,11 +125,11 @@ impl Scans {
         self.all().iter().map(|(_, scan)| scan.clone()).collect()
     }
 
-    /// Has each source warn of what only its whole read shows.
+    /// Has each source judge what its tasks have read together.
     pub fn conclude(&self, papers: &Papers) -> Result<(), Error> {
         for (number, (reading, Scan { parts, .. })) in self.all().iter().enumerate() {
-            let is_divided = |_: &_| matches!(parts.first(), Some(Part::Split(_)));
-            if let Some(tallies) = papers.tallies(number, parts.len()).filter(is_divided) {
+            let tallies = papers.tallies(number, parts.len());
+            if !tallies.is_empty() && matches!(parts.first(), Some(Part::Split(_))) {
                 reading.blame.result(reading.source.conclude(tallies, reading.blame.supervisor()))?;
             }
         }

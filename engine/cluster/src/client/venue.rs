@@ -9,10 +9,13 @@ use ballista_core::execution_plans::execute_physical_plan;
 use ballista_core::extension::SessionConfigExt;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::error::DataFusionError;
+use datafusion::execution::memory_pool::MemoryPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionContext;
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::TryStreamExt;
+use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use unmoor::{Notes, Watch};
 use unmoor_engine::Lease;
@@ -20,10 +23,12 @@ use unmoor_records::{Error, Supervisor};
 
 use super::desk::Desk;
 use super::ledger::{Ledger, Papers};
-use super::query;
+use super::query::{self, Sql};
 use super::table::Table;
 use crate::brief::{Brief, JobKey, Shape};
+use crate::keys::Keys;
 use crate::plan::Codec;
+use crate::scratch;
 use crate::tasks::{Jobs, Work};
 
 /// How long a job waits before it looks whether it is to stop.
@@ -33,6 +38,13 @@ pub struct Cluster {
     pub scheduler: String,
     pub bind: Ipv4Addr,
     pub tasks: u32,
+    pub keys: Keys,
+}
+
+pub enum Place {
+    Cluster(Cluster),
+    /// With the memory that all jobs of this process share.
+    Here(Arc<dyn MemoryPool>),
 }
 
 pub struct Venue<'a> {
@@ -46,19 +58,33 @@ pub struct Venue<'a> {
     session: SessionContext,
     /// Its end hangs up on the executors, which then release their loaders, and waits for this process's own tasks.
     runtime: Runtime,
+    _spills: Option<TempDir>,
 }
 
 impl<'a> Venue<'a> {
-    pub fn open(cluster: Option<&'a Cluster>, watch: &'a Watch) -> Result<Self, Error> {
-        let (runtime, jobs) = (Runtime::new().map_err(Error::failed)?, Arc::new(Jobs::default()));
-        let desk = cluster.map(|cluster| runtime.block_on(Desk::open(&cluster.scheduler, cluster.bind))).transpose()?;
+    pub fn open(place: &'a Place, watch: &'a Watch) -> Result<Self, Error> {
+        let runtime = Runtime::new().map_err(Error::failed)?;
+        let jobs = Arc::new(Jobs::default());
+        let mut config = query::config(jobs.clone());
+        let mut room = RuntimeEnvBuilder::new();
+        let (tasks, scheduler, desk, spills) = match place {
+            Place::Cluster(Cluster { scheduler, bind, tasks, keys }) => {
+                config = config.with_ballista_override_create_grpc_client_endpoint(keys.endpoints());
+                let desk = runtime.block_on(Desk::open(scheduler, *bind, keys))?;
+                (*tasks, Some(&**scheduler), Some(desk), None)
+            }
+            Place::Here(memory) => {
+                let spills = scratch::folder("unmoor-query-").map_err(Error::failed)?;
+                room = room.with_memory_pool(memory.clone()).with_temp_file_path(spills.path());
+                (watch.threads(), None, None, Some(spills))
+            }
+        };
+        let session = query::session(config.with_target_partitions(tasks as usize), room).map_err(Error::failed)?;
         let job = JobKey { client: desk.as_ref().map(Desk::address), id: RandomState::new().hash_one(()) };
-        let (tasks, scheduler) =
-            cluster.map_or((watch.threads(), None), |cluster| (cluster.tasks, Some(&*cluster.scheduler)));
-        Ok(Self { job, tasks, scheduler, desk, watch, session: query::session(tasks, jobs.clone())?, jobs, runtime })
+        Ok(Self { job, tasks, scheduler, desk, watch, jobs, session, runtime, _spills: spills })
     }
 
-    pub fn plan(&self, sql: Option<&str>, tables: Vec<Table>) -> Result<(Arc<dyn ExecutionPlan>, Shape), Error> {
+    pub fn plan(&self, sql: Option<Sql<'_>>, tables: Vec<Table>) -> Result<(Arc<dyn ExecutionPlan>, Shape), Error> {
         self.runtime.block_on(query::plan(&self.session, sql, tables, self.scheduler.is_some()))
     }
 
@@ -83,7 +109,7 @@ impl<'a> Venue<'a> {
         let moving = async {
             let rows = match self.scheduler {
                 Some(scheduler) => {
-                    let (url, codec) = (format!("http://{scheduler}"), Codec::default());
+                    let (url, codec) = (format!("https://{scheduler}"), Codec::default());
                     let config = self.session.copied_config().with_ballista_job_name(&self.job.to_string());
                     let (session, ballista) = ("unmoor".to_owned(), config.ballista_config());
                     execute_physical_plan::<PhysicalPlanNode>(url, &ballista, plan, &codec, session, config).await
@@ -113,6 +139,8 @@ impl<'a> Venue<'a> {
 
     fn failure(&self, error: DataFusionError) -> Error {
         let place = self.scheduler.map(|scheduler| format!("the scheduler at {scheduler}: ")).unwrap_or_default();
-        Error::failed(place + &error.strip_backtrace())
+        let is_memory = matches!(error.find_root(), DataFusionError::ResourcesExhausted(_));
+        let cure = if is_memory { ": raise `--memory`, or lower `--threads`" } else { "" };
+        Error::failed(place + &error.strip_backtrace() + cure)
     }
 }

@@ -1,19 +1,29 @@
 //! `unmoor-cluster executor`.
 
-use std::net::TcpListener;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
+use arrow_flight::flight_service_server::FlightServiceServer;
+use ballista_core::config::TaskSchedulingPolicy;
+use ballista_core::extension::SessionConfigExt;
 use ballista_core::utils::default_config_producer;
+use ballista_executor::ArrowFlightServerProvider;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_executor::flight_service::BallistaFlightService;
+use ballista_executor::health::ExecutorHealth;
 use clap::value_parser;
+use tokio::net::TcpListener;
+use tonic::transport::server::TcpIncoming;
 use unmoor::shell::{Loading, terminal};
 use unmoor_engine::{Engine, Outcome};
 
-use super::options::{HEARTBEAT_SECONDS, Listening, USUAL_ADDRESS};
+use super::options::{Listening, USUAL_ADDRESS};
+use crate::keys::Keys;
 use crate::plan::{Codec, Numbering};
+use crate::scratch::{self, Memory};
 use crate::tasks::Jobs;
+use crate::wire::PATIENCE;
 
 #[derive(clap::Args)]
 pub struct Executor {
@@ -22,12 +32,14 @@ pub struct Executor {
     scheduler: String,
     #[command(flatten)]
     listening: Listening,
-    /// The port for rows. Tasks come to the next one [default: any two that are free]
-    #[arg(long, value_parser = value_parser!(u16).range(1..65535))]
-    port: Option<u16>,
+    /// The port from which others fetch its rows. 0 for any that is free
+    #[arg(long, default_value_t = 0)]
+    port: u16,
     /// Run this many tasks at once [default: one for each core]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
     slots: Option<u16>,
+    #[command(flatten)]
+    memory: Memory,
     #[command(flatten)]
     loading: Loading,
 }
@@ -35,49 +47,81 @@ pub struct Executor {
 impl Executor {
     pub async fn run(self) -> anyhow::Result<()> {
         self.listening.tether();
-        let scheduler =
-            self.scheduler.rsplit_once(':').and_then(|(host, port)| Some((host.to_owned(), port.parse().ok()?)));
-        let (scheduler_host, scheduler_port) = scheduler.context("`--scheduler` takes HOST:PORT")?;
-        let (host, [port, grpc_port]) = (self.listening.bind, self.ports()?);
-        let (engine, shuffles) =
-            (Engine::new(self.loading.config()), tempfile::Builder::new().prefix("unmoor-executor-").tempdir()?);
+        let (scheduler_host, scheduler_port) =
+            host_and_port(&self.scheduler).context("`--scheduler` takes HOST:PORT")?;
+        let keys = self.listening.keys.read()?;
+        keys.greet(&self.scheduler).map_err(anyhow::Error::msg)?;
+        let host = self.listening.bind;
+        let listening = TcpListener::bind((host, self.port)).await;
+        let listener = listening.with_context(|| format!("cannot listen on {host}:{}", self.port))?;
+        let address = listener.local_addr()?;
+
+        let engine = Engine::new(self.loading.config());
         engine.on_release(|report| match report.outcome {
             Outcome::Unloaded => tracing::info!("{} is {report}", report.label),
             _ => tracing::warn!("{} is {report}", report.label),
         });
-        let jobs = Arc::new(Jobs::of_executor(engine.clone(), format!("{host}:{port}")));
+        let jobs = Arc::new(Jobs::of_executor(engine.clone(), address.to_string(), keys.clone()));
+        let session = default_config_producer()
+            .with_extension(jobs)
+            .with_ballista_override_create_grpc_client_endpoint(keys.endpoints());
+        let shuffles = scratch::folder("unmoor-executor-")?;
         let config = ExecutorProcessConfig {
             bind_host: host.to_string(),
             external_host: Some(host.to_string()),
-            port,
-            grpc_port,
+            port: address.port(),
+            grpc_port: address.port(),
             scheduler_host,
             scheduler_port,
+            task_scheduling_policy: TaskSchedulingPolicy::PullStaged,
             vcores: self.slots.unwrap_or(0).into(),
+            memory_pool_size: Some(self.memory.bytes()),
             work_dir: Some(shuffles.path().display().to_string()),
-            executor_heartbeat_interval_seconds: HEARTBEAT_SECONDS,
-            override_config_producer: Some(Arc::new(move || default_config_producer().with_extension(jobs.clone()))),
+            override_config_producer: Some(Arc::new(move || session.clone())),
             override_execution_engine: Some(Arc::new(Numbering::default())),
             override_physical_codec: Some(Arc::new(Codec::default())),
+            override_create_grpc_client_endpoint: Some(keys.endpoints()),
+            override_arrow_flight_service: Some(serve_rows(listener, keys)),
             ..ExecutorProcessConfig::default()
         };
-        let health = config.health.clone();
-        tokio::spawn(async move {
-            while !health.is_ready() {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-            terminal::result(format!("executor {} at {host}:{port}", std::process::id()));
-        });
-        let served = start_executor_process(config.into()).await;
+        let greeting = format!("executor {} at {address}", std::process::id());
+        let served = tokio::select! {
+            () = lose_scheduler(config.health.clone(), greeting) => Err(anyhow!("it has not answered for {PATIENCE:?}")),
+            served = start_executor_process(config.into()) => served.map_err(Into::into),
+        };
         engine.shutdown(Duration::from_secs(5));
         served.with_context(|| format!("cannot work for the scheduler at {}", self.scheduler))
     }
+}
 
-    /// Ballista binds them itself, and tells its scheduler the numbers that it was given.
-    fn ports(&self) -> anyhow::Result<[u16; 2]> {
-        let host = self.listening.bind;
-        let bind = |port| TcpListener::bind((host, port)).with_context(|| format!("cannot listen on {host}:{port}"));
-        let (first, second) = (bind(self.port.unwrap_or(0))?, bind(self.port.map_or(0, |port| port + 1))?);
-        Ok([first.local_addr()?.port(), second.local_addr()?.port()])
+fn host_and_port(address: &str) -> Option<(String, u16)> {
+    let (host, port) = address.rsplit_once(':')?;
+    Some((host.to_owned(), port.parse().ok()?))
+}
+
+/// Ballista's own service, behind TLS.
+fn serve_rows(listener: TcpListener, keys: Keys) -> Arc<ArrowFlightServerProvider> {
+    let listener = Mutex::new(Some(listener));
+    Arc::new(move |work_folder, _, mut shutdown, config| {
+        let listener = listener.lock().ok().and_then(|mut listener| listener.take()).expect("it is started once");
+        let callers = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let service = FlightServiceServer::new(BallistaFlightService::new(work_folder));
+        let server = keys.server(&config);
+        tokio::spawn(async move {
+            Ok(server?.add_service(service).serve_with_incoming_shutdown(callers, shutdown.recv()).await?)
+        })
+    })
+}
+
+/// Prints the `greeting` when the scheduler first answers, and returns once that has long been silent.
+async fn lose_scheduler(health: ExecutorHealth, greeting: String) {
+    let mut greeting = Some(greeting);
+    let mut last_heard = Instant::now();
+    while last_heard.elapsed() < PATIENCE {
+        if health.is_ready() {
+            greeting.take().into_iter().for_each(terminal::result);
+            last_heard = Instant::now();
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }

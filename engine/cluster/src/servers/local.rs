@@ -12,6 +12,8 @@ use unmoor::Watch;
 use unmoor::shell::{Loading, terminal};
 
 use super::options::USUAL_PORT;
+use crate::keys::KeyFolder;
+use crate::scratch::{self, Memory};
 
 #[derive(clap::Args)]
 pub struct Local {
@@ -22,6 +24,10 @@ pub struct Local {
     #[arg(long, default_value_t = USUAL_PORT)]
     port: u16,
     #[command(flatten)]
+    keys: KeyFolder,
+    #[command(flatten)]
+    memory: Memory,
+    #[command(flatten)]
     loading: Loading,
 }
 
@@ -29,11 +35,13 @@ impl Local {
     pub async fn run(self) -> anyhow::Result<()> {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         // The executors' files go with it, however they end.
-        let folder = tempfile::Builder::new().prefix("unmoor-cluster-").tempdir()?;
+        let folder = scratch::folder("unmoor-cluster-")?;
+        let keys = self.keys.path()?;
         let server = |role| -> anyhow::Result<_> {
             let mut command = Command::new(std::env::current_exe()?);
             command
-                .args([role, "--tethered"])
+                .args([role, "--tethered", "--keys"])
+                .arg(&keys)
                 .env("TMPDIR", folder.path())
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped());
@@ -47,6 +55,7 @@ impl Local {
             executor.args([
                 format!("--scheduler={address}"),
                 format!("--slots={}", Watch::default_threads(self.executors)),
+                format!("--memory={}", (self.memory.bytes() / u64::from(self.executors)).max(scratch::MIN_BYTES)),
             ]);
             executor.args(
                 self.loading.connectors.iter().flat_map(|folder| [OsString::from("--connectors"), folder.into()]),

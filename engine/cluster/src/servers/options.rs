@@ -6,17 +6,18 @@ use std::{process, thread};
 
 use anyhow::ensure;
 
+use crate::keys::KeyFolder;
+
 pub const USUAL_PORT: u16 = 50050;
 pub const USUAL_ADDRESS: &str = "127.0.0.1:50050";
-
-/// How often an executor tells its scheduler that it is there.
-pub const HEARTBEAT_SECONDS: u64 = 2;
 
 #[derive(clap::Args)]
 pub struct Listening {
     /// The address to listen on, by which the others reach it too
     #[arg(long, value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST, value_parser = own_address)]
     pub bind: Ipv4Addr,
+    #[command(flatten)]
+    pub keys: KeyFolder,
     /// End when the standard input does
     #[arg(long, hide = true)]
     tethered: bool,

@@ -13,6 +13,7 @@ use unmoor_records::Error;
 
 use super::work::Work;
 use crate::brief::{Brief, JobKey, connector_name};
+use crate::keys::Keys;
 use crate::wire::{self, Request};
 
 /// Its first task fills it, while the others wait.
@@ -21,14 +22,19 @@ type Slot = Arc<OnceLock<Result<Arc<Work>, String>>>;
 /// Tasks find it among the extensions of their session.
 #[derive(Default)]
 pub struct Jobs {
-    /// An executor's engine, and its address.
-    executor: Option<(Engine, String)>,
+    executor: Option<Executor>,
     slots: Mutex<HashMap<JobKey, Slot>>,
 }
 
+struct Executor {
+    engine: Engine,
+    address: String,
+    keys: Keys,
+}
+
 impl Jobs {
-    pub fn of_executor(engine: Engine, address: String) -> Self {
-        Self { executor: Some((engine, address)), ..Self::default() }
+    pub fn of_executor(engine: Engine, address: String, keys: Keys) -> Self {
+        Self { executor: Some(Executor { engine, address, keys }), ..Self::default() }
     }
 
     /// For the client's own job.
@@ -53,9 +59,11 @@ impl Jobs {
 
     /// The job stays here until its client hangs up or falls silent, which covers every way for it to end.
     fn join(self: &Arc<Self>, job: JobKey) -> io::Result<Arc<Work>> {
-        let (brief, mut lifeline) = wire::ask::<Brief>(job, Request::Join)?;
-        let tell = Box::new(move |report| wire::ask(job, Request::Report(report)).map(|(answer, _)| answer));
-        let work = Arc::new(Work { lease: self.load(job, &brief), brief, has_ended: Arc::default(), tell });
+        let executor = self.executor.as_ref().ok_or_else(|| io::Error::other("this is no executor"))?;
+        let keys = executor.keys.clone();
+        let (brief, mut lifeline) = wire::ask::<Brief>(&keys, job, Request::Join)?;
+        let tell = Box::new(move |report| wire::ask(&keys, job, Request::Report(report)).map(|(answer, _)| answer));
+        let work = Arc::new(Work { lease: executor.load(job, &brief), brief, has_ended: Arc::default(), tell });
         let (jobs, has_ended) = (self.clone(), work.has_ended.clone());
         thread::Builder::new().name("unmoor-lifeline".to_owned()).spawn(move || {
             _ = io::copy(&mut lifeline, &mut io::sink());
@@ -66,15 +74,15 @@ impl Jobs {
         Ok(work)
     }
 
-    fn load(&self, job: JobKey, brief: &Brief) -> Result<Lease, Error> {
-        let (engine, address) = self.executor.as_ref().ok_or_else(|| Error::failed("this is no executor"))?;
-        let names: BTreeSet<_> = brief.sides().map(connector_name).collect::<Result<_, _>>()?;
-        engine
-            .acquire(&job.to_string(), names)
-            .map_err(|error| Error::Invalid(format!("the executor at {address}: {error}")))
-    }
-
     fn slots(&self) -> MutexGuard<'_, HashMap<JobKey, Slot>> {
         self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Executor {
+    fn load(&self, job: JobKey, brief: &Brief) -> Result<Lease, Error> {
+        let names: BTreeSet<_> = brief.sides().map(connector_name).collect::<Result<_, _>>()?;
+        let lease = self.engine.acquire(&job.to_string(), names);
+        lease.map_err(|error| Error::Invalid(format!("the executor at {}: {error}", self.address)))
     }
 }

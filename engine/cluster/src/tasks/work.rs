@@ -30,8 +30,6 @@ pub enum Stop {
     Connector(Error),
     /// It is Ballista's to deal with, as when a shuffle's executor has gone.
     Input(DataFusionError),
-    /// The query has all the rows that it wants.
-    Unwanted,
 }
 
 impl<E: Into<Error>> From<E> for Stop {
@@ -59,13 +57,12 @@ impl Work {
         task: Task,
         attempt: impl FnOnce(&Lease, &Notes) -> Result<(Vec<u8>, u64), Stop>,
     ) -> Result<()> {
-        let notes = Notes::new(self.has_ended.clone(), self.brief.is_strict);
+        let notes = Notes::new(self.has_ended.clone(), self.brief.policy.clone());
         let ending = self.lease.as_ref().map_err(|error| error.clone().into()).and_then(|lease| attempt(lease, &notes));
         let (paper, rows) = match ending {
             Ok((paper, rows)) => (Ok(paper), rows),
             Err(Stop::Connector(error)) => (Err(error), 0),
             Err(Stop::Input(error)) => return Err(error),
-            Err(Stop::Unwanted) => return Ok(()),
         };
         let failure = paper.as_ref().err().map(Error::to_string);
         match ((self.tell)(Report { task, paper, rows, reported: notes.take() }), failure) {

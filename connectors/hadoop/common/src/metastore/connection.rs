@@ -1,137 +1,108 @@
-//! Reaching one of several metastore servers.
+//! One connection to one metastore, and the calls on it.
 
-use std::collections::BTreeMap;
-use std::fmt::Debug;
+use std::io::{self, BufReader, Read, Write};
 use std::net::SocketAddr;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::Instant;
 
-use hive_metastore::{ThriftHiveMetastoreClient as Client, ThriftHiveMetastoreClientBuilder};
+use thrift::TConfiguration;
+use thrift::protocol::{
+    TBinaryInputProtocol, TBinaryOutputProtocol, TInputProtocol, TMessageIdentifier, TMessageType, TOutputProtocol,
+};
 use unmoor_records::Error;
-use volo_thrift::codec::default::DefaultMakeCodec;
-use volo_thrift::{ClientError, MaybeException};
 
 use super::sasl::Sasl;
-use crate::lock::lock;
-use crate::runtime;
-use crate::site::{Security, Site, login_failure};
+use super::socket::Socket;
+use super::value::{Record, Value};
+use crate::site::Security;
 
-unmoor_spi::lazy! {
-    static METASTORE_CLIENTS: Mutex<BTreeMap<Route, Client>> = Mutex::default();
+/// Hive's own limit for a message is 100 MiB.
+const MAX_ANSWER_BYTES: u64 = 128 << 20;
+const MAX_TEXT_BYTES: usize = 16 << 20;
+
+pub enum Connection {
+    Plain(BufReader<Socket>),
+    Secured(Box<Sasl>),
 }
 
-/// Jobs share a client only if they log in alike.
-type Route = (SocketAddr, Option<Security>);
-
-type Answer<T, E> = Result<MaybeException<T, E>, ClientError>;
-
-pub struct Thrift {
-    addresses: Vec<String>,
-    /// The one that last answered, and is asked first.
-    preferred: AtomicUsize,
-    security: Option<Security>,
-    timeout: Duration,
+pub struct Call {
+    method: &'static str,
+    arguments: Record,
 }
 
-impl Thrift {
-    pub fn open(addresses: &[String], site: &Site) -> Result<Self, Error> {
-        let security = site.security().map_err(Error::Invalid)?;
-        Ok(Self { addresses: addresses.to_vec(), preferred: AtomicUsize::new(0), security, timeout: site.timeout })
+/// What a server throws.
+pub struct Exception {
+    /// Its place among those that the method declares, from 1. Any other has 0.
+    pub number: i16,
+    message: String,
+}
+
+impl Call {
+    pub fn new(method: &'static str, arguments: impl IntoIterator<Item = Value>) -> Self {
+        Self { method, arguments: Record((1..).zip(arguments).collect()) }
     }
 
-    /// Who owns a table that this job creates. Under Kerberos, that is the principal's first part.
-    pub(super) fn user(&self) -> Result<Option<String>, Error> {
-        let Some(Security { login, .. }) = &self.security else {
-            return Ok(std::env::var("HADOOP_USER_NAME").or_else(|_| std::env::var("USER")).ok());
+    fn to_bytes(&self) -> thrift::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let mut output = TBinaryOutputProtocol::new(&mut bytes, true);
+        output.write_message_begin(&TMessageIdentifier::new(self.method, TMessageType::Call, 0))?;
+        self.arguments.write(&mut output)?;
+        output.write_message_end()?;
+        Ok(bytes)
+    }
+
+    fn read_answer(&self, from: &mut dyn Read) -> thrift::Result<Result<Value, Exception>> {
+        let limits = TConfiguration::builder().max_string_size(Some(MAX_TEXT_BYTES)).build()?;
+        let mut input = TBinaryInputProtocol::with_config(from.take(MAX_ANSWER_BYTES), true, limits);
+        let head = input.read_message_begin()?;
+        let mut body = Record::read(&mut input)?;
+        input.read_message_end()?;
+        match (head.message_type, body.0.pop_first()) {
+            _ if head.name != self.method => Err(io::Error::other("it is to another request").into()),
+            (TMessageType::Exception, first) => {
+                Ok(Err(Exception { number: 0, message: first.map(|(_, text)| text.text()).unwrap_or_default() }))
+            }
+            (_, Some((0, result))) => Ok(Ok(result)),
+            (_, Some((number, thrown))) => Ok(Err(Exception { number, message: thrown.record().text(1) })),
+            (_, None) if self.method.starts_with("get_") => Err(io::Error::other("it has no result").into()),
+            (_, None) => Ok(Ok(Record::default().into())),
+        }
+    }
+}
+
+impl Exception {
+    pub fn refusal_to(self, action: &str) -> Error {
+        Error::failed(format!("the metastore refused to {action}: {}", self.message))
+    }
+}
+
+impl Connection {
+    pub fn open(address: SocketAddr, security: Option<&Security>, deadline: Instant) -> io::Result<Self> {
+        let socket = Socket::connect(address, deadline)?;
+        Ok(match security {
+            Some(security) => Self::Secured(Sasl::log_in(socket, security)?.into()),
+            None => Self::Plain(BufReader::new(socket)),
+        })
+    }
+
+    /// After an error, the connection is of no more use.
+    pub fn call(&mut self, call: &Call, deadline: Instant) -> io::Result<Result<Value, Exception>> {
+        let request = call.to_bytes().map_err(io::Error::other)?;
+        let answers: &mut dyn Read = match self {
+            Self::Plain(socket) => {
+                socket.get_mut().deadline = deadline;
+                socket.get_mut().write_all(&request)?;
+                socket
+            }
+            Self::Secured(sasl) => {
+                sasl.socket.deadline = deadline;
+                sasl.send(&request)?;
+                &mut **sasl
+            }
         };
-        let own = login.clone();
-        let asking = async { tokio::task::spawn_blocking(move || own.name()).await? };
-        let principal =
-            runtime::wait(self.timeout, asking).map_err(|cause| Error::failed(login_failure(login, cause)))?;
-        Ok(principal.split(['/', '@']).next().map(str::to_owned))
-    }
-
-    /// The first answer from any server, which may be an exception.
-    pub(super) fn ask<T, E>(&self, request: impl AsyncFn(&Client) -> Answer<T, E>) -> Result<Result<T, E>, Error> {
-        let (first, mut problems) = (self.preferred.load(Ordering::Relaxed), Vec::new());
-        for at in (first..self.addresses.len()).chain(0..first) {
-            match runtime::wait(self.timeout, self.ask_one(&self.addresses[at], &request)) {
-                Ok(answer) => {
-                    self.preferred.store(at, Ordering::Relaxed);
-                    return Ok(answer);
-                }
-                Err(problem) => problems.push(format!("thrift://{}: {problem}", self.addresses[at])),
-            }
-        }
-        // A server that wants SASL just hangs up on a plain request.
-        let is_refused = problems.iter().all(|problem| problem.contains("refused"));
-        let hint = match is_refused || self.security.is_some() {
-            true => "",
-            false => " (if it uses Kerberos, set hive.metastore.sasl.enabled, or give a `conf_dir` that does)",
-        };
-        Err(Error::failed(format!("no metastore answered{hint}: {}", problems.join("; "))))
-    }
-
-    /// Makes a change, trying again after an exception: two jobs' transactions can collide.
-    pub(super) fn insist<T, E: Debug>(
-        &self,
-        action: &str,
-        request: impl AsyncFn(&Client) -> Answer<T, E>,
-    ) -> Result<(), Error> {
-        let mut answer = self.ask(&request)?;
-        for pause in [50, 200, 800] {
-            if answer.is_err() {
-                std::thread::sleep(Duration::from_millis(pause));
-                answer = self.ask(&request)?;
-            }
-        }
-        super::accepted(action, answer).map(drop)
-    }
-
-    async fn ask_one<T, E>(
-        &self,
-        address: &str,
-        request: &impl AsyncFn(&Client) -> Answer<T, E>,
-    ) -> Result<Result<T, E>, String> {
-        let mut problems = Vec::new();
-        for socket in tokio::net::lookup_host(address).await.map_err(|error| error.to_string())? {
-            let route = (socket, self.security.as_ref().map(|security| security.at(address)));
-            // A pooled connection may date from before the server's restart, or from an older ticket.
-            let pooled = lock(&METASTORE_CLIENTS.get()).get(&route).cloned();
-            for client in pooled.into_iter().chain(std::iter::once_with(|| connect(&route))) {
-                let answer = match request(&client).await {
-                    Ok(MaybeException::Ok(value)) => Ok(value),
-                    Ok(MaybeException::Exception(exception)) => Err(exception),
-                    Err(error) => {
-                        lock(&METASTORE_CLIENTS.get()).remove(&route);
-                        problems.push(cause(error));
-                        continue;
-                    }
-                };
-                lock(&METASTORE_CLIENTS.get()).insert(route.clone(), client);
-                return Ok(answer);
-            }
-        }
-        // Of a name's addresses, the one where something listens has more to say.
-        let telling = problems.into_iter().max_by_key(|problem| !problem.contains("refused"));
-        Err(telling.unwrap_or_else(|| "the name has no address".to_owned()))
-    }
-}
-
-fn cause(error: ClientError) -> String {
-    match error {
-        ClientError::Transport(error) => error.io_error().to_string(),
-        other => other.to_string(),
-    }
-}
-
-fn connect((socket, security): &Route) -> Client {
-    // The caller's own time limit applies. The client's default is one second.
-    let builder = ThriftHiveMetastoreClientBuilder::new("metastore").rpc_timeout(Some(Duration::from_secs(86_400)));
-    let builder = builder.address(*socket).make_codec(DefaultMakeCodec::buffered());
-    match security {
-        Some(security) => builder.make_transport(Sasl(security.clone())).build(),
-        None => builder.build(),
+        call.read_answer(answers).map_err(|error| match error {
+            thrift::Error::Transport(error) => io::Error::other(error.message),
+            thrift::Error::Protocol(error) => io::Error::other(format!("its answer is damaged: {}", error.message)),
+            other => io::Error::other(other),
+        })
     }
 }

@@ -3,70 +3,77 @@
 mod connection;
 mod records;
 mod sasl;
+mod servers;
+mod socket;
+mod value;
 
-pub use connection::Thrift;
-use hive_metastore as hive;
-use hive_metastore::{
-    ThriftHiveMetastoreCreateTableException as CreateFailure,
-    ThriftHiveMetastoreDropPartitionByNameException as DropFailure,
-    ThriftHiveMetastoreGetDatabaseException as DatabaseFailure,
-    ThriftHiveMetastoreGetTableReqException as TableFailure,
-};
-use records::{fast, without_statistics};
+use connection::{Call, Exception};
+use records::{partition, table, with_columns, without_statistics};
+pub use servers::Thrift;
+use thrift::protocol::TType;
 use unmoor_hadoop_services::{Column, Metastore, Partition, Table};
 use unmoor_records::Error;
+use value::{Record, Value};
 
 /// How many partitions go in one request, as in Hive's own client.
 const BATCH: usize = 300;
 
 impl Thrift {
-    fn hive_table(&self, database: &str, name: &str) -> Result<Option<hive::Table>, Error> {
+    /// How a call that has no field for the catalog names a database.
+    fn qualified(&self, database: &str) -> Value {
+        self.catalog.as_ref().map_or(database.into(), |catalog| Value::from(&*format!("@{catalog}#{database}")))
+    }
+
+    /// One whose first two arguments name a table.
+    fn call_on<const N: usize>(&self, method: &'static str, database: &str, table: &str, more: [Value; N]) -> Call {
+        Call::new(method, [self.qualified(database), table.into()].into_iter().chain(more))
+    }
+
+    fn hive_table(&self, database: &str, name: &str) -> Result<Option<Record>, Error> {
+        const NO_SUCH_OBJECT: i16 = 2;
         // Without it, the server will not even describe an insert-only table, to be refused by name.
-        let insert_only_tables = hive::ClientCapability::from(2);
-        let capabilities = Some(hive::ClientCapabilities { values: vec![insert_only_tables] });
-        let request = hive::GetTableRequest { db_name: fast(database), tbl_name: fast(name), capabilities };
-        match self.ask(async |client| client.get_table_req(request.clone()).await)? {
-            Err(TableFailure::O2(_no_such_object)) => Ok(None),
-            answer => accepted("describe the table", answer).map(|found| Some(found.table)),
+        let insert_only_tables = Record::default().with(1, Value::List(TType::I32, vec![Value::I32(2)]));
+        let request = Record::default().with(1, database).with(2, name).with(3, insert_only_tables);
+        let request = request.with_some(4, self.catalog.as_deref());
+        let found = match self.ask(&[Call::new("get_table_req", [request.into()])])? {
+            Err(Exception { number: NO_SUCH_OBJECT, .. }) => return Ok(None),
+            answer => accepted("describe the table", answer)?.record().record(1),
+        };
+        // Hive 2 knows no catalogs, and takes no notice of one.
+        match self.catalog.as_ref().filter(|catalog| !found.text(table::CATALOG).eq_ignore_ascii_case(catalog)) {
+            Some(catalog) => Err(Error::Invalid(format!(
+                "the metastore has no catalogs, and metastore.catalog.default is {catalog}"
+            ))),
+            None => Ok(Some(found)),
         }
     }
 
-    fn existing_table(&self, database: &str, name: &str) -> Result<hive::Table, Error> {
+    fn existing_table(&self, database: &str, name: &str) -> Result<Record, Error> {
         self.hive_table(database, name)?
             .ok_or_else(|| Error::failed(format!("table {database}.{name} was dropped while the job ran")))
     }
 
-    fn hive_partitions(&self, database: &str, table: &str, names: &[String]) -> Result<Vec<hive::Partition>, Error> {
-        let names = || names.iter().map(|name| fast(name)).collect();
-        accepted(
-            "list partitions",
-            self.ask(async |client| client.get_partitions_by_names(fast(database), fast(table), names()).await)?,
-        )
+    fn hive_partitions(&self, database: &str, table: &str, names: &[String]) -> Result<Vec<Record>, Error> {
+        let answer = self.ask(&[self.call_on("get_partitions_by_names", database, table, [Value::texts(names)])])?;
+        Ok(accepted("list partitions", answer)?.items().iter().map(Value::record).collect())
     }
 }
 
-fn accepted<T>(action: &str, answer: Result<T, impl std::fmt::Debug>) -> Result<T, Error> {
-    answer.map_err(|exception| {
-        // Each method has its own enum of exceptions, which have only their debug form in common.
-        let text = format!("{exception:?}");
-        let message = text
-            .split_once("message: Some(\"")
-            .and_then(|(_, rest)| rest.rsplit_once("\")"))
-            .map_or(&*text, |(message, _)| message);
-        Error::failed(format!("the metastore refused to {action}: {message}"))
-    })
+fn accepted(action: &str, answer: Result<Value, Exception>) -> Result<Value, Error> {
+    answer.map_err(|exception| exception.refusal_to(action))
 }
 
 impl Metastore for Thrift {
     fn database_location(&self, database: &str) -> Result<Option<String>, Error> {
-        match self.ask(async |client| client.get_database(fast(database)).await)? {
-            Err(DatabaseFailure::O1(_no_such_object)) => Ok(None),
-            answer => accepted("describe the database", answer).map(|found| Some(records::text(found.location_uri))),
+        const NO_SUCH_OBJECT: i16 = 1;
+        match self.ask(&[Call::new("get_database", [self.qualified(database)])])? {
+            Err(Exception { number: NO_SUCH_OBJECT, .. }) => Ok(None),
+            answer => Ok(Some(accepted("describe the database", answer)?.record().text(records::DATABASE_LOCATION))),
         }
     }
 
     fn table(&self, database: &str, name: &str) -> Result<Option<Table>, Error> {
-        Ok(self.hive_table(database, name)?.map(records::table))
+        Ok(self.hive_table(database, name)?.as_ref().map(records::table))
     }
 
     fn create_table(
@@ -77,89 +84,95 @@ impl Metastore for Thrift {
         columns: &[Column],
         partition_keys: &[Column],
     ) -> Result<(), Error> {
-        let table = hive::Table {
-            owner: self.user()?.map(Into::into),
-            ..records::new_table(database, name, location, columns, partition_keys)
-        };
-        match self.ask(async |client| client.create_table(table.clone()).await)? {
-            Err(CreateFailure::O1(_already_exists)) => Ok(()),
+        const ALREADY_EXISTS: i16 = 1;
+        let table = records::new_table(database, name, location, columns, partition_keys)
+            .with_some(table::OWNER, self.user()?.as_deref())
+            .with_some(table::CATALOG, self.catalog.as_deref());
+        match self.ask(&[Call::new("create_table", [table.into()])])? {
+            Err(Exception { number: ALREADY_EXISTS, .. }) => Ok(()),
             // The loser of a race may get a constraint violation instead.
             Err(_) if self.hive_table(database, name)?.is_some() => Ok(()),
-            answer => accepted("create the table", answer),
+            answer => accepted("create the table", answer).map(drop),
         }
     }
 
     fn partitions(&self, database: &str, table: &str, names: &[String]) -> Result<Vec<Partition>, Error> {
         let mut found = Vec::new();
         for batch in names.chunks(BATCH) {
-            found.extend(self.hive_partitions(database, table, batch)?.into_iter().map(records::partition));
+            found.extend(self.hive_partitions(database, table, batch)?.iter().map(records::partition));
         }
         Ok(found)
     }
 
     fn add_partitions(&self, database: &str, table: &str, partitions: &[(Vec<String>, String)]) -> Result<(), Error> {
+        const IF_NOT_EXISTS: i16 = 4;
+        const NEED_RESULT: i16 = 5;
         let parent = self.existing_table(database, table)?;
         partitions.chunks(BATCH).try_for_each(|batch| {
-            let request = hive::AddPartitionsRequest {
-                db_name: fast(database),
-                tbl_name: fast(table),
-                parts: batch
-                    .iter()
-                    .map(|(values, location)| records::new_partition(&parent, values, location))
-                    .collect(),
-                if_not_exists: true,
-                need_result: Some(false),
-                cat_name: None,
-            };
-            self.insist("add partitions", async |client| client.add_partitions_req(request.clone()).await)
+            let parts = batch.iter().map(|(values, location)| records::new_partition(&parent, values, location));
+            let request = Record::default().with(1, database).with(2, table).with(3, Value::records(parts));
+            let request = request.with(IF_NOT_EXISTS, Value::Bool(true)).with(NEED_RESULT, Value::Bool(false));
+            let request = request.with_some(6, self.catalog.as_deref());
+            self.insist("add partitions", &[Call::new("add_partitions_req", [request.into()])])
         })
     }
 
     fn partition_names(&self, database: &str, table: &str) -> Result<Vec<String>, Error> {
-        const ALL: i16 = -1;
-        let names = self.ask(async |client| client.get_partition_names(fast(database), fast(table), ALL).await)?;
-        Ok(accepted("list partitions", names)?.into_iter().map(String::from).collect())
+        const ALL: Value = Value::I16(-1);
+        let answer = self.ask(&[self.call_on("get_partition_names", database, table, [ALL])])?;
+        Ok(accepted("list partitions", answer)?.items().iter().map(Value::text).collect())
     }
 
     fn swap_columns(&self, database: &str, name: &str, from: &[Column], to: &[Column]) -> Result<bool, Error> {
-        let Some(mut table) = self.hive_table(database, name)? else { return Ok(false) };
-        let now = records::table(table.clone()).columns;
+        const CASCADE: Value = Value::Bool(true);
+        let Some(table) = self.hive_table(database, name)? else { return Ok(false) };
+        let now = records::table(&table).columns;
         if now != from {
             return Ok(now == to);
         }
-        records::set_columns(&mut table, to);
-        self.insist("change the table's columns", async |client| {
-            client.alter_table_with_cascade(fast(database), fast(name), table.clone(), true).await
-        })?;
-        Ok(true)
+        // A type changes only with all files, or changes back with them. The setting holds for this connection.
+        let any_change =
+            Call::new("setMetaConf", ["hive.metastore.disallow.incompatible.col.type.changes".into(), "false".into()]);
+        let altered = with_columns(table, table::STORAGE, to);
+        let change = self.call_on("alter_table_with_cascade", database, name, [altered.into(), CASCADE]);
+        self.insist("change the table's columns", &[any_change, change]).map(|()| true)
     }
 
     fn drop_partitions(&self, database: &str, table: &str, names: &[String]) -> Result<(), Error> {
-        const WITH_FILES: bool = false;
+        const NO_SUCH_OBJECT: i16 = 1;
+        const WITH_FILES: Value = Value::Bool(false);
         names.iter().try_for_each(|name| {
-            match self.ask(async |client| {
-                client.drop_partition_by_name(fast(database), fast(table), fast(name), WITH_FILES).await
-            })? {
-                Err(DropFailure::O1(_no_such_object)) => Ok(()),
+            match self.ask(&[self.call_on(
+                "drop_partition_by_name",
+                database,
+                table,
+                [name.as_str().into(), WITH_FILES],
+            )])? {
+                Err(Exception { number: NO_SUCH_OBJECT, .. }) => Ok(()),
                 answer => accepted("drop a partition", answer).map(drop),
             }
         })
     }
 
-    fn forget_statistics(&self, database: &str, table: &str, names: &[String]) -> Result<(), Error> {
-        let mut parent = self.existing_table(database, table)?;
-        if without_statistics(&mut parent.parameters) {
-            self.insist("update the table", async |client| {
-                client.alter_table(fast(database), fast(table), parent.clone()).await
-            })?;
+    fn forget_statistics(&self, database: &str, name: &str, names: &[String]) -> Result<(), Error> {
+        let parent = self.existing_table(database, name)?;
+        let fresh = without_statistics(parent.clone(), table::PARAMETERS);
+        if fresh != parent {
+            self.insist("update the table", &[self.call_on("alter_table", database, name, [fresh.into()])])?;
         }
+        let columns = records::table(&parent).columns;
+        let refresh = |stale: Record| {
+            let fresh =
+                without_statistics(with_columns(stale.clone(), partition::STORAGE, &columns), partition::PARAMETERS);
+            (fresh != stale).then_some(fresh)
+        };
         for batch in names.chunks(BATCH) {
-            let mut stale = self.hive_partitions(database, table, batch)?;
-            stale.retain_mut(|partition| without_statistics(&mut partition.parameters));
-            if !stale.is_empty() {
-                self.insist("update partitions", async |client| {
-                    client.alter_partitions(fast(database), fast(table), stale.clone()).await
-                })?;
+            let fresh: Vec<_> = self.hive_partitions(database, name, batch)?.into_iter().filter_map(refresh).collect();
+            if !fresh.is_empty() {
+                self.insist(
+                    "update partitions",
+                    &[self.call_on("alter_partitions", database, name, [Value::records(fresh)])],
+                )?;
             }
         }
         Ok(())

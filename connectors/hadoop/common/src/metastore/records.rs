@@ -1,127 +1,148 @@
-//! Between the metastore's records and ours.
+//! Between the metastore's records and ours. The fields' numbers are those of Hive's `hive_metastore.thrift`.
 
 use std::time::SystemTime;
 
-use hive_metastore as hive;
-use pilota::{AHashMap, FastStr};
 use unmoor_hadoop_services::{Column, Partition, Storage, Table};
 
-type Parameters = Option<AHashMap<FastStr, FastStr>>;
+use super::value::{Record, Value};
 
-pub fn fast(text: &str) -> FastStr {
-    FastStr::new(text)
+pub mod table {
+    pub const NAME: i16 = 1;
+    pub const DATABASE: i16 = 2;
+    pub const OWNER: i16 = 3;
+    pub const CREATED: i16 = 4;
+    pub const STORAGE: i16 = 7;
+    pub const KEYS: i16 = 8;
+    pub const PARAMETERS: i16 = 9;
+    pub const KIND: i16 = 12;
+    pub const CATALOG: i16 = 17;
 }
 
-pub fn text(value: Option<FastStr>) -> String {
-    value.map(String::from).unwrap_or_default()
+pub mod partition {
+    pub const VALUES: i16 = 1;
+    pub const DATABASE: i16 = 2;
+    pub const TABLE: i16 = 3;
+    pub const CREATED: i16 = 4;
+    pub const STORAGE: i16 = 6;
+    pub const PARAMETERS: i16 = 7;
+    pub const CATALOG: i16 = 9;
 }
 
-fn now() -> Option<i32> {
-    SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs().try_into().ok()
+mod storage {
+    pub const COLUMNS: i16 = 1;
+    pub const LOCATION: i16 = 2;
+    pub const INPUT_FORMAT: i16 = 3;
+    pub const OUTPUT_FORMAT: i16 = 4;
+    pub const BUCKETS: i16 = 6;
+    pub const SERDE: i16 = 7;
+    pub const BUCKET_COLUMNS: i16 = 8;
+    pub const SORT_COLUMNS: i16 = 9;
+    pub const PARAMETERS: i16 = 10;
 }
 
-fn columns(fields: Option<Vec<hive::FieldSchema>>) -> Vec<Column> {
-    fields.into_iter().flatten().map(|field| (text(field.name), text(field.r#type))).collect()
+mod serde {
+    pub const LIBRARY: i16 = 2;
+    pub const PARAMETERS: i16 = 3;
 }
 
-fn fields(columns: &[Column]) -> Option<Vec<hive::FieldSchema>> {
-    Some(
-        columns
-            .iter()
-            .map(|(name, kind)| hive::FieldSchema { name: Some(fast(name)), r#type: Some(fast(kind)), comment: None })
-            .collect(),
-    )
+mod column {
+    pub const NAME: i16 = 1;
+    pub const KIND: i16 = 2;
 }
 
-fn storage(descriptor: hive::StorageDescriptor) -> Storage {
-    let is_bucketed = descriptor.bucket_cols.is_some_and(|columns| !columns.is_empty());
-    Storage { location: text(descriptor.location), input_format: text(descriptor.input_format), is_bucketed }
+pub const DATABASE_LOCATION: i16 = 3;
+
+fn now() -> Value {
+    Value::I32(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs() as i32))
 }
 
-pub fn table(table: hive::Table) -> Table {
-    let mut descriptor = table.sd.unwrap_or_default();
+fn columns(fields: &[Value]) -> Vec<Column> {
+    fields.iter().map(Value::record).map(|field| (field.text(column::NAME), field.text(column::KIND))).collect()
+}
+
+/// Those that are there already keep their comments.
+fn fields(columns: &[Column], old: &[Value]) -> Value {
+    let field = |(at, (name, kind)): (usize, &Column)| {
+        old.get(at).map(Value::record).unwrap_or_default().with(column::NAME, &**name).with(column::KIND, &**kind)
+    };
+    Value::records(columns.iter().enumerate().map(field))
+}
+
+fn storage(descriptor: &Record) -> Storage {
+    Storage {
+        location: descriptor.text(storage::LOCATION),
+        input_format: descriptor.text(storage::INPUT_FORMAT),
+        is_bucketed: !descriptor.items(storage::BUCKET_COLUMNS).is_empty(),
+    }
+}
+
+pub fn table(record: &Record) -> Table {
+    let descriptor = record.record(table::STORAGE);
     Table {
-        kind: text(table.table_type),
-        columns: columns(descriptor.cols.take()),
-        partition_keys: columns(table.partition_keys),
-        storage: storage(descriptor),
-        parameters: table.parameters.into_iter().flatten().map(|(key, value)| (key.into(), value.into())).collect(),
+        kind: record.text(table::KIND),
+        columns: columns(descriptor.items(storage::COLUMNS)),
+        partition_keys: columns(record.items(table::KEYS)),
+        storage: storage(&descriptor),
+        parameters: record.pairs(table::PARAMETERS),
     }
 }
 
-pub fn partition(partition: hive::Partition) -> Partition {
-    Partition {
-        values: partition.values.into_iter().flatten().map(String::from).collect(),
-        storage: storage(partition.sd.unwrap_or_default()),
-    }
+pub fn partition(record: &Record) -> Partition {
+    let values = record.items(partition::VALUES).iter().map(Value::text).collect();
+    Partition { values, storage: storage(&record.record(partition::STORAGE)) }
 }
 
-pub fn new_table(
-    database: &str,
-    name: &str,
-    location: &str,
-    columns: &[Column],
-    partition_keys: &[Column],
-) -> hive::Table {
-    let class = |name: &str| Some(fast(&format!("org.apache.hadoop.hive.ql.io.parquet.{name}")));
-    let one = |key, value| Some([(fast(key), fast(value))].into_iter().collect());
-    let serde = hive::SerDeInfo {
-        name: None,
-        serialization_lib: class("serde.ParquetHiveSerDe"),
-        parameters: one("serialization.format", "1"),
-    };
-    hive::Table {
-        db_name: Some(fast(database)),
-        table_name: Some(fast(name)),
-        create_time: now(),
+pub fn new_table(database: &str, name: &str, location: &str, columns: &[Column], keys: &[Column]) -> Record {
+    let class = |name: &str| Value::from(&*format!("org.apache.hadoop.hive.ql.io.parquet.{name}"));
+    let serde = Record::default()
+        .with(serde::LIBRARY, class("serde.ParquetHiveSerDe"))
+        .with(serde::PARAMETERS, Value::pairs([("serialization.format", "1")]));
+    let descriptor = Record::default()
+        .with(storage::COLUMNS, fields(columns, &[]))
+        .with(storage::LOCATION, location)
+        .with(storage::INPUT_FORMAT, class("MapredParquetInputFormat"))
+        .with(storage::OUTPUT_FORMAT, class("MapredParquetOutputFormat"))
+        .with(storage::BUCKETS, Value::I32(-1))
+        .with(storage::SERDE, serde)
+        .with(storage::BUCKET_COLUMNS, Value::texts(&[]))
+        .with(storage::SORT_COLUMNS, Value::records([]))
+        .with(storage::PARAMETERS, Value::pairs([]));
+    Record::default()
+        .with(table::DATABASE, database)
+        .with(table::NAME, name)
+        .with(table::CREATED, now())
         // The type alone is not enough: without the parameter, the server makes it a managed table.
-        table_type: Some(fast("EXTERNAL_TABLE")),
-        parameters: one("EXTERNAL", "TRUE"),
-        partition_keys: fields(partition_keys),
-        sd: Some(hive::StorageDescriptor {
-            cols: fields(columns),
-            location: Some(fast(location)),
-            input_format: class("MapredParquetInputFormat"),
-            output_format: class("MapredParquetOutputFormat"),
-            num_buckets: Some(-1),
-            serde_info: Some(serde),
-            bucket_cols: Some(Vec::new()),
-            sort_cols: Some(Vec::new()),
-            parameters: Some(AHashMap::default()),
-            ..Default::default()
-        }),
-        ..Default::default()
+        .with(table::KIND, "EXTERNAL_TABLE")
+        .with(table::PARAMETERS, Value::pairs([("EXTERNAL", "TRUE")]))
+        .with(table::KEYS, fields(keys, &[]))
+        .with(table::STORAGE, descriptor)
+}
+
+/// For a table or a partition, whose storage is in that `field`.
+pub fn with_columns(record: Record, field: i16, columns: &[Column]) -> Record {
+    let descriptor = record.record(field);
+    let fields = fields(columns, descriptor.items(storage::COLUMNS));
+    record.with(field, descriptor.with(storage::COLUMNS, fields))
+}
+
+pub fn new_partition(parent: &Record, values: &[String], location: &str) -> Record {
+    Record::default()
+        .with(partition::VALUES, Value::texts(values))
+        .with(partition::DATABASE, &*parent.text(table::DATABASE))
+        .with(partition::TABLE, &*parent.text(table::NAME))
+        .with(partition::CREATED, now())
+        .with(partition::STORAGE, parent.record(table::STORAGE).with(storage::LOCATION, location))
+        .with(partition::PARAMETERS, Value::pairs([]))
+        .with_some(partition::CATALOG, parent.0.get(&table::CATALOG).cloned())
+}
+
+/// Without what Hive and Spark have counted, in the parameters of that `field`. A server measures the sizes again.
+pub fn without_statistics(mut record: Record, field: i16) -> Record {
+    const COUNTS: [&str; 6] =
+        ["COLUMN_STATS_ACCURATE", "numRows", "rawDataSize", "totalSize", "numFiles", "numFilesErasureCoded"];
+    let is_statistic = |key: &str| COUNTS.contains(&key) || key.starts_with("spark.sql.statistics.");
+    if let Some(Value::Map(_, _, pairs)) = record.0.get_mut(&field) {
+        pairs.retain(|(key, _)| !is_statistic(&key.text()));
     }
-}
-
-/// Those that it had keep their comments.
-pub fn set_columns(table: &mut hive::Table, columns: &[Column]) {
-    let descriptor = table.sd.get_or_insert_default();
-    let old = std::mem::replace(&mut descriptor.cols, fields(columns));
-    descriptor
-        .cols
-        .iter_mut()
-        .flatten()
-        .zip(old.into_iter().flatten())
-        .for_each(|(new, old)| new.comment = old.comment);
-}
-
-pub fn new_partition(table: &hive::Table, values: &[String], location: &str) -> hive::Partition {
-    hive::Partition {
-        values: Some(values.iter().map(|value| fast(value)).collect()),
-        db_name: table.db_name.clone(),
-        table_name: table.table_name.clone(),
-        create_time: now(),
-        sd: table.sd.clone().map(|descriptor| hive::StorageDescriptor { location: Some(fast(location)), ..descriptor }),
-        parameters: Some(AHashMap::default()),
-        ..Default::default()
-    }
-}
-
-/// Removes what Hive and Spark counted, and returns whether there was any.
-pub fn without_statistics(parameters: &mut Parameters) -> bool {
-    let is_statistic = |key: &str| {
-        ["COLUMN_STATS_ACCURATE", "numRows", "rawDataSize"].contains(&key) || key.starts_with("spark.sql.statistics.")
-    };
-    parameters.iter_mut().any(|parameters| parameters.extract_if(|key, _| is_statistic(key)).count() > 0)
+    record
 }

@@ -1,18 +1,11 @@
 //! Thrift's SASL transport, with the GSSAPI mechanism of RFC 4752.
 
-use std::io::{Error, ErrorKind, Result};
-use std::sync::Mutex;
-use std::time::Duration;
+use std::io::{Cursor, Error, ErrorKind, Read, Result, Write};
 
-use futures_lite::future;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpStream, UnixStream};
 use unmoor_gssapi::Context;
-use volo::net::Address;
-use volo::net::conn::{ConnStream, OwnedReadHalf, OwnedWriteHalf};
-use volo::net::dial::MakeTransport;
 
-use crate::lock::lock;
+use super::socket::{Socket, time_left};
+use crate::runtime;
 use crate::site::{Protection, Security, login_failure};
 
 const START: u8 = 1;
@@ -21,88 +14,95 @@ const COMPLETE: u8 = 5;
 
 /// Wrapped, it fits the 64 KiB that Java's SASL asks for.
 const PIECE: usize = 32 << 10;
-/// A server sends each answer as one frame, and this is Hive's own limit for it.
-const MAX_FRAME: u32 = i32::MAX as u32;
+/// A server sends each answer as one frame.
+const MAX_FRAME: u32 = 128 << 20;
 /// Before a server has proved itself.
 const MAX_TOKEN: u32 = 64 << 10;
 
-/// Makes connections that are logged in.
-#[derive(Clone)]
-pub struct Sasl(pub Security);
-
-impl MakeTransport for Sasl {
-    type ReadHalf = OwnedReadHalf;
-    type WriteHalf = OwnedWriteHalf;
-
-    async fn make_transport(&self, address: Address) -> Result<(Self::ReadHalf, Self::WriteHalf)> {
-        let mut server = TcpStream::connect(address.ip_addr().ok_or(ErrorKind::Unsupported)?).await?;
-        server.set_nodelay(true)?;
-        let mut context = self.log_in(&mut server).await?;
-        let protection = self.agree(&mut server, &mut context).await?;
-        // The Thrift client wants a socket.
-        let (ours, theirs) = UnixStream::pair()?;
-        tokio::spawn(async move {
-            // The client sees only that its connection has ended.
-            match relay(ours, server, Mutex::new(context), protection).await {
-                Err(error) if error.kind() == ErrorKind::Other => {
-                    tracing::warn!("the metastore at {address} is cut off: {error}")
-                }
-                _ => {}
-            }
-        });
-        Ok(ConnStream::from(theirs).into_split())
-    }
-
-    // The caller has one limit for the whole of a request.
-    fn set_connect_timeout(&mut self, _: Option<Duration>) {}
-    fn set_read_timeout(&mut self, _: Option<Duration>) {}
-    fn set_write_timeout(&mut self, _: Option<Duration>) {}
+/// A connection that is logged in.
+pub struct Sasl {
+    pub socket: Socket,
+    context: Context,
+    protection: Protection,
+    /// What is left of the last frame.
+    received: Cursor<Vec<u8>>,
 }
 
 impl Sasl {
-    async fn log_in(&self, server: &mut TcpStream) -> Result<Context> {
-        let Security { login, service, .. } = self.0.clone();
-        let started = tokio::task::spawn_blocking(move || {
-            Context::start(&login, &service).map_err(|error| Error::other(login_failure(&login, error)))
-        });
-        let (mut context, mut token) = started.await??;
-        say(server, START, b"GSSAPI").await?;
+    pub fn log_in(mut socket: Socket, security: &Security) -> Result<Self> {
+        let Security { login, service, .. } = security.clone();
+        // On another thread, since the library waits for a KDC as long as it likes.
+        let start =
+            move || Context::start(&login, &service).map_err(|error| Error::other(login_failure(&login, error)));
+        let starting = async { tokio::task::spawn_blocking(start).await? };
+        let (mut context, mut token) = runtime::wait(time_left(socket.deadline)?, starting).map_err(Error::other)?;
+        say(&mut socket, START, b"GSSAPI")?;
         while !context.is_established() {
-            say(server, OK, &token).await?;
-            token = context.answer(&self.hear(server).await?)?;
+            say(&mut socket, OK, &token)?;
+            token = context.answer(&hear(&mut socket, security)?)?;
         }
-        say(server, OK, &token).await.map(|()| context)
+        say(&mut socket, OK, &token)?;
+        let protection = agree(&mut socket, &mut context, security)?;
+        Ok(Self { socket, context, protection, received: Cursor::default() })
     }
 
-    /// Takes the strongest protection on offer.
-    async fn agree(&self, server: &mut TcpStream, context: &mut Context) -> Result<Protection> {
-        let offered = context.unwrap(self.hear(server).await?, false)?.first().copied().unwrap_or_default();
-        let best = Protection::ALL.into_iter().rfind(|one| offered & *one as u8 != 0);
-        let best = best.filter(|best| *best >= self.0.at_least).ok_or_else(|| {
-            let (best, wanted) = (best.map_or("nothing".to_owned(), Protection::name), self.0.at_least.name());
-            Error::other(format!("it offers {best}, and hadoop.rpc.protection asks for {wanted}"))
-        })?;
-        let size = if best == Protection::Authentication { 0 } else { u8::MAX };
-        say(server, COMPLETE, &context.wrap(&[best as u8, size, size, size], false)?).await?;
-        self.hear(server).await.map(|_| best)
-    }
-
-    async fn hear(&self, server: &mut TcpStream) -> Result<Vec<u8>> {
-        let not_sasl = || Error::other("it does not speak SASL, though hive.metastore.sasl.enabled is set");
-        match server.read_u8().await.map_err(|_| not_sasl())? {
-            OK | COMPLETE => frame(server, MAX_TOKEN).await,
-            3 | 4 => {
-                let (service, reason) = (&self.0.service, frame(server, MAX_TOKEN).await?);
-                let reason = String::from_utf8_lossy(&reason);
-                Err(Error::other(format!("it did not accept a Kerberos ticket for {service}: {reason}")))
-            }
-            _ => Err(not_sasl()),
+    pub fn send(&mut self, message: &[u8]) -> Result<()> {
+        for piece in message.chunks(PIECE) {
+            let frame = match self.protection {
+                Protection::Authentication => framed(piece),
+                wrapped => framed(&self.context.wrap(piece, wrapped == Protection::Privacy)?),
+            };
+            self.socket.write_all(&frame)?;
         }
+        Ok(())
     }
 }
 
-async fn say(server: &mut TcpStream, status: u8, token: &[u8]) -> Result<()> {
-    server.write_all(&[&[status][..], &framed(token)].concat()).await
+impl Read for Sasl {
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        while self.received.position() == self.received.get_ref().len() as u64 {
+            let frame = frame(&mut self.socket, MAX_FRAME)?;
+            self.received = Cursor::new(match self.protection {
+                Protection::Authentication => frame,
+                wrapped => self.context.unwrap(frame, wrapped == Protection::Privacy)?,
+            });
+        }
+        self.received.read(buffer)
+    }
+}
+
+/// Takes the strongest protection on offer.
+fn agree(server: &mut Socket, context: &mut Context, security: &Security) -> Result<Protection> {
+    let offered = context.unwrap(hear(server, security)?, false)?.first().copied().unwrap_or_default();
+    let best = Protection::ALL.into_iter().rfind(|one| offered & *one as u8 != 0);
+    let best = best.filter(|best| *best >= security.at_least).ok_or_else(|| {
+        let (best, wanted) = (best.map_or("nothing".to_owned(), Protection::name), security.at_least.name());
+        Error::other(format!("it offers {best}, and hadoop.rpc.protection asks for {wanted}"))
+    })?;
+    let size = if best == Protection::Authentication { 0 } else { u8::MAX };
+    say(server, COMPLETE, &context.wrap(&[best as u8, size, size, size], false)?)?;
+    hear(server, security).map(|_| best)
+}
+
+fn hear(server: &mut Socket, Security { service, .. }: &Security) -> Result<Vec<u8>> {
+    let not_sasl = || Error::other("it does not speak SASL, though hive.metastore.sasl.enabled is set");
+    let mut status = [0];
+    server.read_exact(&mut status).map_err(|_| not_sasl())?;
+    match status {
+        [OK | COMPLETE] => frame(server, MAX_TOKEN),
+        [3 | 4] => {
+            let reason = frame(server, MAX_TOKEN)?;
+            Err(Error::other(format!(
+                "it did not accept a Kerberos ticket for {service}: {}",
+                String::from_utf8_lossy(&reason)
+            )))
+        }
+        _ => Err(not_sasl()),
+    }
+}
+
+fn say(server: &mut Socket, status: u8, token: &[u8]) -> Result<()> {
+    server.write_all(&[&[status][..], &framed(token)].concat())
 }
 
 fn framed(bytes: &[u8]) -> Vec<u8> {
@@ -110,36 +110,11 @@ fn framed(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// Memory is taken as the bytes arrive, whatever length is claimed.
-async fn frame(server: &mut (impl AsyncRead + Unpin), limit: u32) -> Result<Vec<u8>> {
-    let (length, mut bytes) = (server.read_u32().await?, Vec::new());
-    server.take(length.min(limit).into()).read_to_end(&mut bytes).await?;
+fn frame(server: &mut Socket, limit: u32) -> Result<Vec<u8>> {
+    let mut length = [0; 4];
+    server.read_exact(&mut length)?;
+    let length = u32::from_be_bytes(length);
+    let mut bytes = Vec::new();
+    server.take(length.min(limit).into()).read_to_end(&mut bytes)?;
     if bytes.len() == length as usize { Ok(bytes) } else { Err(ErrorKind::UnexpectedEof.into()) }
-}
-
-/// Passes messages both ways until either side ends, which the other then sees.
-async fn relay(
-    mut client: UnixStream,
-    mut server: TcpStream,
-    context: Mutex<Context>,
-    protection: Protection,
-) -> Result<()> {
-    let ((mut requests, mut answers), (mut from_server, mut to_server)) = (client.split(), server.split());
-    let (is_wrapped, is_private) = (protection >= Protection::Integrity, protection == Protection::Privacy);
-    let outward = async {
-        let mut piece = vec![0; PIECE];
-        while let length @ 1.. = requests.read(&mut piece).await? {
-            let piece = &piece[..length];
-            let frame = if is_wrapped { framed(&lock(&context).wrap(piece, is_private)?) } else { framed(piece) };
-            to_server.write_all(&frame).await?;
-        }
-        Ok(())
-    };
-    let inward = async {
-        loop {
-            let frame = frame(&mut from_server, MAX_FRAME).await?;
-            let message = if is_wrapped { lock(&context).unwrap(frame, is_private)? } else { frame };
-            answers.write_all(&message).await?;
-        }
-    };
-    future::or(outward, inward).await
 }

@@ -40,14 +40,13 @@ impl Site {
         Ok(properties)
     }
 
-    /// How the job logs in to a metastore. Only a job for a plain one may pass over a file that cannot be read.
-    pub fn security(&self) -> Result<Option<Security>, String> {
+    /// Those for a metastore. Only a job for a plain one may pass over a file that cannot be read.
+    pub fn metastore_properties(&self) -> Result<Properties, String> {
         const FILES: [&str; 3] = ["core-site.xml", "hive-site.xml", "metastore-site.xml"];
-        let problem = match self.properties(&FILES) {
-            Ok(properties) => return Security::of(&properties),
-            Err(problem) => problem,
-        };
-        let readable: Vec<_> = FILES.into_iter().filter(|file| self.properties(&[file]).is_ok()).collect();
-        Security::of(&self.properties(&readable)?)?.map_or(Ok(None), |_| Err(problem))
+        self.properties(&FILES).or_else(|problem| {
+            let readable: Vec<_> = FILES.into_iter().filter(|file| self.properties(&[file]).is_ok()).collect();
+            let properties = self.properties(&readable)?;
+            if Security::of(&properties)?.is_none() { Ok(properties) } else { Err(problem) }
+        })
     }
 }

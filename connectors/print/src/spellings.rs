@@ -1,18 +1,20 @@
-//! Timestamps in named zones.
+//! What Arrow's writer does not spell: timestamps in named zones, and floats that are no numbers.
 //!
-//! Arrow's feature for those would put a table of all zones into every connector that is built with this one.
+//! Arrow's feature for zones would put a table of all zones into every connector that is built with this one.
 //! That is a megabyte of pointers, which each load has to relocate.
 
 use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Float64Type};
 use arrow_json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder};
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use unmoor_records::arrow_schema::{ArrowError, DataType, FieldRef, TimeUnit};
 
 #[derive(Debug)]
-pub struct NamedZones;
+pub struct Spellings;
 
-impl EncoderFactory for NamedZones {
+impl EncoderFactory for Spellings {
     fn make_default_encoder<'a>(
         &self,
         _: &'a FieldRef,
@@ -21,6 +23,8 @@ impl EncoderFactory for NamedZones {
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         let (unit, zone) = match array.data_type() {
             DataType::Timestamp(unit, Some(zone)) if !zone.starts_with(['+', '-']) => (unit, zone),
+            DataType::Float32 => return Ok(floats(array.as_primitive::<Float32Type>().values(), array)),
+            DataType::Float64 => return Ok(floats(array.as_primitive::<Float64Type>().values(), array)),
             _ => return Ok(None),
         };
         let instant = match unit {
@@ -39,6 +43,18 @@ impl EncoderFactory for NamedZones {
         let spelt = array.to_data().buffer(0)[..array.len()].iter().map(spell).collect();
         Ok(Some(NullableEncoder::new(Box::new(Spelt(spelt)), array.nulls().cloned())))
     }
+}
+
+/// `None` if all are finite. Arrow would print the others as null.
+fn floats<'a, T: Copy + Into<f64> + std::fmt::Debug>(values: &[T], array: &dyn Array) -> Option<NullableEncoder<'a>> {
+    let spell = |&value: &T| match value.into() {
+        f64::INFINITY => "\"Infinity\"".to_owned(),
+        f64::NEG_INFINITY => "\"-Infinity\"".to_owned(),
+        number if number.is_nan() => "\"NaN\"".to_owned(),
+        _ => format!("{value:?}"),
+    };
+    let encoder = || NullableEncoder::new(Box::new(Spelt(values.iter().map(spell).collect())), array.nulls().cloned());
+    values.iter().any(|&value| !value.into().is_finite()).then(encoder)
 }
 
 struct Spelt(Vec<String>);

@@ -1,0 +1,201 @@
+//! What a table has to gain, to hold every value of a sample: columns, fields of its structs, and second columns.
+
+use bson::RawBsonRef;
+use unmoor_columns::{HiveType, stored_name};
+
+use super::family::{self, ARRAY, DOCUMENT};
+use super::infer::{Inference, MAX_FIELDS, MAX_STRUCT_FIELDS, Seen};
+use super::losses::{join, shortened};
+use super::{convert, variant};
+use crate::value::{Plain, Value, elements, time};
+
+type Fields = Vec<(String, HiveType)>;
+
+/// A place in a table, and the values there that it cannot hold.
+pub struct Stored {
+    /// `None` if the table has no such field yet.
+    pub kind: Option<HiveType>,
+    /// Whether all of the table's rows go.
+    pub is_replaced: bool,
+    /// The second columns that those values need, as a bit for each of [`variant::KINDS`].
+    needs: u8,
+}
+
+const STRING_VARIANT: u8 = 1 << (variant::KINDS.len() - 1);
+
+impl Stored {
+    pub fn new(kind: Option<HiveType>, is_replaced: bool) -> Self {
+        Self { kind, is_replaced, needs: 0 }
+    }
+
+    pub fn merge(&mut self, later: &Self) {
+        self.needs |= later.needs;
+    }
+
+    pub fn will_be_retyped(&self) -> bool {
+        self.is_replaced && self.needs != 0
+    }
+
+    /// A quick look, which spares most values the one below.
+    #[inline(always)]
+    pub fn is_sure_to_hold(&self, value: Plain<'_>) -> bool {
+        use HiveType::{Array, BigInt, Boolean, Double, Int, String, Struct, Timestamp};
+        match (value, &self.kind) {
+            (Plain::Null, _) | (_, None | Some(String)) => true,
+            (Plain::Boolean(_), Some(Boolean)) | (Plain::Double(_), Some(Double)) => true,
+            (Plain::Int32(_), Some(Int | BigInt | Double)) | (Plain::Int64(_), Some(BigInt)) => true,
+            (Plain::Document(_), Some(Struct(_))) | (Plain::Array(_), Some(Array(_))) => true,
+            (Plain::Date(millis), Some(Timestamp)) => time::of_millis(millis).is_some(),
+            _ => false,
+        }
+    }
+
+    /// Notes the second column that `value` needs, if it needs one.
+    pub fn try_on(&mut self, value: Value<'_>) {
+        if self.kind.as_ref().is_some_and(|kind| !value.is_null() && !holds(kind, value)) {
+            let suits = |kind: &HiveType| family::of(value) & family::at_home_in(kind) != 0 && holds(kind, value);
+            self.needs |= variant::KINDS.iter().position(suits).map_or(STRING_VARIANT, |at| 1 << at);
+        }
+    }
+}
+
+/// Whether a table's column takes the value, as far as that does not depend on what is within it.
+fn holds(kind: &HiveType, value: Value<'_>) -> bool {
+    match (kind, value) {
+        (HiveType::String, _) => true,
+        (HiveType::Map(key, _), Value::Bson(RawBsonRef::Document(document))) => {
+            elements(document).flatten().all(|(name, _)| holds(key, Value::Bson(RawBsonRef::String(name))))
+        }
+        (HiveType::Array(_) | HiveType::Struct(_) | HiveType::Map(..), _) => {
+            family::of(value) == family::at_home_in(kind)
+        }
+        (HiveType::BigInt, Value::Bson(RawBsonRef::DateTime(_))) => false,
+        // Whether it has a time of day depends on the job's zone, which the decoder knows.
+        (HiveType::Date, _) if family::of(value) == family::DATE => {
+            convert::integer(value, &HiveType::Timestamp, None).is_some_and(|micros| time::starts_a_day(micros, None))
+        }
+        (HiveType::Float | HiveType::Double, _) => convert::float(value, kind).is_some(),
+        (HiveType::Decimal { .. }, _) => convert::decimal(value, kind).is_some(),
+        (HiveType::Varchar(_) | HiveType::Char(_) | HiveType::Binary, _) => {
+            convert::bytes(value, kind, &mut Vec::new()).unwrap_or(false)
+        }
+        _ => convert::integer(value, kind, None).is_some(),
+    }
+}
+
+impl Inference {
+    /// The table's `columns` as the sample needs them, but for the first `taken`, and notes on what was chosen.
+    pub fn grow(&self, mut columns: Fields, taken: usize) -> Result<(Fields, Vec<String>), String> {
+        let before = size(&columns);
+        let mut notes = Vec::new();
+        self.root.grow_fields("", &mut columns, &mut notes);
+        if size(&columns) > before.max(MAX_FIELDS + taken) {
+            return Err(format!(
+                "the table would have more than {MAX_FIELDS} fields, which is the limit: \
+                 declare the columns, with a `map` where keys are data"
+            ));
+        }
+        Ok((columns.split_off(taken), shortened(notes.into_iter())))
+    }
+}
+
+impl Seen {
+    fn grow_fields(&self, path: &str, fields: &mut Fields, notes: &mut Vec<String>) {
+        let stored = fields.len();
+        for (key, seen) in self.fields.iter() {
+            let path = join(path, key);
+            let Some(at) = position(&fields[..stored], key) else {
+                fields.extend(seen.known_kind(&path, notes).map(|kind| (key.clone(), kind)));
+                continue;
+            };
+            let needs = seen.grow(&path, &mut fields[at].1, notes);
+            for (_, kind) in variant::KINDS.iter().enumerate().filter(|(bit, _)| needs & 1 << bit != 0) {
+                let (first, first_kind) = &fields[at];
+                let name = variant::name(first, kind);
+                notes.push(format!(
+                    "`{path}` has values that its {:.60} cannot hold, which go to the column `{name}`",
+                    first_kind.to_string()
+                ));
+                if fields.iter().all(|(other, _)| *other != name) {
+                    fields.push((name, kind.clone()));
+                }
+            }
+        }
+    }
+
+    /// Returns the second columns that it needs all the same.
+    fn grow(&self, path: &str, kind: &mut HiveType, notes: &mut Vec<String>) -> u8 {
+        let Some(stored) = &self.stored else { return 0 };
+        let is_crowded = self.is_crowded(kind);
+        let inner_needs = match (&mut *kind, &self.item) {
+            (HiveType::Struct(_), _) if is_crowded => STRING_VARIANT,
+            (HiveType::Struct(fields), _) => {
+                self.grow_fields(path, fields, notes);
+                0
+            }
+            // An item has no sibling, so the whole array or map goes to a second column, as JSON.
+            (HiveType::Array(inner) | HiveType::Map(_, inner), Some(item)) => match item.grow(path, inner, notes) {
+                0 => 0,
+                _ => STRING_VARIANT,
+            },
+            _ => 0,
+        };
+        let needs = stored.needs | inner_needs;
+        if needs == 0 || !stored.is_replaced {
+            return needs;
+        }
+        let new_kind = self.known_kind(path, notes).filter(|_| !is_crowded).unwrap_or(HiveType::String);
+        notes.push(format!("`{path}` was {:.60}, and is {:.60} from now on", kind.to_string(), new_kind.to_string()));
+        *kind = new_kind;
+        0
+    }
+
+    /// Whether it has new keys, and so many that they are data.
+    fn is_crowded(&self, kind: &HiveType) -> bool {
+        let HiveType::Struct(fields) = kind else { return false };
+        let new =
+            self.fields.iter().filter(|(key, seen)| seen.families != 0 && position(fields, key).is_none()).count();
+        self.has_outlier || (new > 0 && fields.len() + new > MAX_STRUCT_FIELDS)
+    }
+
+    /// Its type, without what only nulls and empty values have been seen of, since a table's type is for good.
+    fn known_kind(&self, path: &str, notes: &mut Vec<String>) -> Option<HiveType> {
+        match self.families {
+            0 => None,
+            DOCUMENT if self.has_outlier || self.fields.len() > MAX_STRUCT_FIELDS => {
+                notes.push(format!(
+                    "`{path}` is stored as JSON, since its keys seem to be data: declare it as a `map` to query them"
+                ));
+                Some(HiveType::String)
+            }
+            DOCUMENT => {
+                let mut fields = Vec::new();
+                self.grow_fields(path, &mut fields, notes);
+                (!fields.is_empty()).then_some(HiveType::Struct(fields))
+            }
+            ARRAY if !self.has_outlier => Some(HiveType::Array(self.item.as_ref()?.known_kind(path, notes)?.into())),
+            _ => {
+                self.find_guesses(path, notes);
+                Some(self.kind())
+            }
+        }
+    }
+}
+
+/// Which of a table's fields is the one for `key`.
+pub fn position(stored: &[(String, HiveType)], key: &str) -> Option<usize> {
+    let find = |name: &str| stored.iter().position(|(other, _)| other == name);
+    stored.first().and_then(|_| find(key).or_else(|| find(&stored_name(key, |name| find(name).is_some())?)))
+}
+
+/// The number of fields, at every depth.
+fn size(fields: &[(String, HiveType)]) -> usize {
+    fn within(kind: &HiveType) -> usize {
+        match kind {
+            HiveType::Struct(fields) => size(fields),
+            HiveType::Array(inner) | HiveType::Map(_, inner) => within(inner),
+            _ => 0,
+        }
+    }
+    fields.iter().map(|(_, kind)| 1 + within(kind)).sum()
+}

@@ -1,0 +1,252 @@
+//! Which collection a read sees, where, and at what time.
+//!
+//! A job looks once, and every cursor of every split then goes by that. So it cannot mix two collections of one name,
+//! read from a member that lags behind the one that it began with, or read a write that may yet be rolled back.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bson::{Binary, Document, Timestamp, doc};
+use futures::TryStreamExt;
+use mongodb::options::{CollectionOptions, ReadConcern, SelectionCriteria};
+use mongodb::results::{CollectionSpecification, CollectionType};
+use mongodb::{ClientSession, ClusterTime};
+use serde::{Deserialize, Serialize};
+use unmoor_records::Error;
+
+use super::server::{Collection, Trouble};
+
+/// How long a job waits for a majority to have the newest writes, before it starts without them.
+const MAJORITY_WAIT: Duration = Duration::from_secs(1);
+
+/// That of MongoDB 4.4.
+const FIRST_TO_SPILL: i32 = 9;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Sight {
+    pub kind: Kind,
+    /// A collection's UUID. One that is dropped and made again has another.
+    pub identity: Option<Binary>,
+    pub is_sharded: bool,
+    /// Whether a `find` may be told to sort on disk.
+    pub can_spill: bool,
+    /// `None` on a server that has no replicas.
+    pub clock: Option<Clock>,
+    /// The one that is asked while it answers, if the job may choose.
+    member: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    Plain,
+    /// Its documents lie in the order of their ids, with no index beside them.
+    Clustered,
+    Capped,
+    View,
+    TimeSeries,
+    /// The user may not list it.
+    Unknown,
+}
+
+/// A time that a majority has reached.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Clock {
+    operation: Timestamp,
+    /// Without it, a member that lags takes that time for a mistake.
+    cluster: ClusterTime,
+}
+
+impl Sight {
+    /// MongoDB keeps an `_id` unique only within one shard of a real collection.
+    pub fn has_unique_ids(&self) -> bool {
+        self.identity.is_some() && !self.is_sharded
+    }
+
+    /// Call it with each session that has read something which later reads must see too.
+    fn advance(&mut self, session: &ClientSession) {
+        self.clock = self.clock.take().map(|clock| Clock::of(session).unwrap_or(clock));
+    }
+}
+
+impl Clock {
+    fn of(session: &ClientSession) -> Option<Self> {
+        Some(Self { operation: session.operation_time()?, cluster: session.cluster_time()?.clone() })
+    }
+
+    fn of_reply(reply: &Document) -> Option<Self> {
+        let cluster = bson::deserialize_from_bson(reply.get("$clusterTime")?.clone()).ok()?;
+        Some(Self { operation: reply.get_timestamp("operationTime").ok()?, cluster })
+    }
+}
+
+impl Collection {
+    /// What the job saw when it first looked.
+    pub async fn sight(&self) -> Result<Sight, Error> {
+        let sight = self.sight.get_or_try_init(async || self.look().await.map(Mutex::new)).await?;
+        Ok(lock(sight).clone())
+    }
+
+    /// For a job that has looked already, perhaps in another process.
+    pub fn go_by(&self, sight: Sight) {
+        _ = self.sight.set(Mutex::new(sight));
+    }
+
+    /// The collection, to be read in a [`session`](Self::session).
+    pub async fn documents(&self) -> Result<mongodb::Collection<Document>, Error> {
+        self.documents_in(&self.sight().await?).await
+    }
+
+    /// One whose reads see all that the job has seen so far. With `is_snapshot`, they see just that.
+    pub async fn session(&self, is_snapshot: bool) -> Result<ClientSession, Error> {
+        self.session_at(self.sight().await?.clock.as_ref(), is_snapshot).await
+    }
+
+    /// Has later reads see all that this session has seen.
+    pub fn follow(&self, session: &ClientSession) {
+        self.sight.get().inspect(|sight| lock(sight).advance(session));
+    }
+
+    /// Moves the clock on, since a server forgets the past after some minutes.
+    pub(super) async fn renew_clock(&self) -> Result<(), Error> {
+        let sight = self.sight().await?;
+        let session = self.touch(&sight, sight.clock.as_ref(), self.timeout).await?;
+        session.inspect(|session| self.follow(session));
+        Ok(())
+    }
+
+    /// Lets any member answer from now on. Returns whether there was a choice before.
+    pub(super) fn leave_member(&self) -> bool {
+        self.sight.get().is_some_and(|sight| lock(sight).member.take().is_some())
+    }
+
+    /// Fails if the name has come to stand for another collection.
+    pub async fn check_identity(&self) -> Result<(), Trouble> {
+        let sight = self.sight().await?;
+        if sight.identity.is_none() {
+            return Ok(());
+        }
+        let database = self.database().await?;
+        let now = self.attempt(self.listing(&database, sight.member.as_deref())).await?;
+        if now.and_then(|found| found.info.uuid) != sight.identity {
+            return Err(Error::failed(format!("{self}: it was dropped or replaced while it was read")).into());
+        }
+        Ok(())
+    }
+
+    /// What a member says of itself.
+    pub async fn greeting(&self) -> Result<Document, Error> {
+        let database = self.database().await?;
+        let member = self.sight.get().and_then(|sight| lock(sight).member.clone());
+        self.ask(database.run_command(doc! { "isMaster": 1 }).selection_criteria(choice(&database, member.as_deref())))
+            .await
+    }
+
+    async fn look(&self) -> Result<Sight, Error> {
+        let database = self.database().await?;
+        let greeting = self.greeting().await?;
+        let member = greeting.get_str("me").ok().filter(|_| self.login.reads_secondaries()).map(str::to_owned);
+        let (kind, identity) = match self.try_ask(self.listing(&database, member.as_deref())).await? {
+            Some(Some(found)) => {
+                (kind_of(&found), found.info.uuid.filter(|_| found.collection_type == CollectionType::Collection))
+            }
+            Some(None) => return Err(self.absence()),
+            None => (Kind::Unknown, None),
+        };
+        let mut sight = Sight {
+            kind,
+            identity,
+            is_sharded: greeting.get_str("msg").is_ok_and(|role| role == "isdbgrid"),
+            can_spill: greeting.get_i32("maxWireVersion").is_ok_and(|version| version >= FIRST_TO_SPILL),
+            clock: Clock::of_reply(&greeting).filter(|_| self.login.reads_majority()),
+            member,
+        };
+        if let Some(newest) = &sight.clock {
+            let session = match self.touch(&sight, Some(newest), MAJORITY_WAIT).await? {
+                None => self.touch(&sight, None, self.timeout).await?,
+                session => session,
+            };
+            sight.clock = session.as_ref().and_then(Clock::of);
+        }
+        Ok(sight)
+    }
+
+    /// Reads nothing, to learn what time a majority has reached. `None` if the server refuses.
+    async fn touch(
+        &self,
+        sight: &Sight,
+        after: Option<&Clock>,
+        wait: Duration,
+    ) -> Result<Option<ClientSession>, Error> {
+        let documents = self.documents_in(sight).await?;
+        let mut session = self.session_at(after, false).await?;
+        let nothing = documents.find_one(doc! { "_id": { "$in": [] } }).max_time(wait).session(&mut session);
+        Ok(self.try_ask(nothing).await?.map(|_| session))
+    }
+
+    async fn documents_in(&self, sight: &Sight) -> Result<mongodb::Collection<Document>, Error> {
+        let database = self.database().await?;
+        let options = CollectionOptions::builder()
+            .selection_criteria(choice(&database, sight.member.as_deref()))
+            .read_concern(sight.clock.as_ref().map(|_| ReadConcern::majority()));
+        Ok(database.collection_with_options(&self.name, options.build()))
+    }
+
+    async fn session_at(&self, clock: Option<&Clock>, is_snapshot: bool) -> Result<ClientSession, Error> {
+        let database = self.database().await?;
+        let start = database.client().start_session();
+        let Some(Clock { operation, cluster }) = clock else { return self.ask(start.causal_consistency(false)).await };
+        let mut session =
+            self.ask(if is_snapshot { start.snapshot(true).snapshot_time(*operation) } else { start }).await?;
+        session.advance_cluster_time(cluster);
+        session.advance_operation_time(*operation);
+        Ok(session)
+    }
+
+    /// The driver's own call would ask only a primary.
+    async fn listing(
+        &self,
+        database: &mongodb::Database,
+        member: Option<&str>,
+    ) -> mongodb::error::Result<Option<CollectionSpecification>> {
+        let command = database.run_cursor_command(doc! { "listCollections": 1, "filter": { "name": &self.name } });
+        command.selection_criteria(choice(database, member)).await?.with_type().try_next().await
+    }
+
+    /// For a user who may not list it. The server answers for a misspelt name as for an empty collection.
+    pub async fn check_existence(&self) -> Result<(), Error> {
+        let database = self.database().await?;
+        let names = database.list_collection_names().authorized_collections(true).filter(doc! { "name": &self.name });
+        if self.sight().await?.kind == Kind::Unknown && self.ask(names).await?.is_empty() {
+            return Err(self.absence());
+        }
+        Ok(())
+    }
+
+    fn absence(&self) -> Error {
+        Error::failed(format!("{self}: there is no such collection"))
+    }
+}
+
+fn lock(sight: &Mutex<Sight>) -> MutexGuard<'_, Sight> {
+    sight.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// That member, or else whichever the connection string prefers.
+fn choice(database: &mongodb::Database, member: Option<&str>) -> SelectionCriteria {
+    match member.map(str::to_owned) {
+        Some(member) => SelectionCriteria::Predicate(Arc::new(move |server| {
+            server.address().to_string().eq_ignore_ascii_case(&member)
+        })),
+        None => database.selection_criteria().cloned().unwrap_or(mongodb::options::ReadPreference::Primary.into()),
+    }
+}
+
+fn kind_of(found: &CollectionSpecification) -> Kind {
+    match found.collection_type {
+        CollectionType::Collection if found.options.capped == Some(true) => Kind::Capped,
+        CollectionType::Collection if found.id_index.is_none() => Kind::Clustered,
+        CollectionType::Collection => Kind::Plain,
+        CollectionType::Timeseries => Kind::TimeSeries,
+        _ => Kind::View,
+    }
+}

@@ -1,0 +1,53 @@
+//! Makes a roster for a table whose marks are of version 1, and so have none.
+//!
+//! Such a mark says which documents it stands for by a condition. Those are entered load by load, as they are now.
+
+use bson::{Document, doc};
+use unmoor_records::{Error, Mark};
+
+use super::origin::checksum;
+use super::position::{Position, Strays};
+use super::review::Review;
+use super::roster::{Page, unlike};
+use super::selection::Selection;
+use super::survey::Survey;
+
+impl Survey {
+    pub async fn adopt(&mut self, marks: &[Mark]) -> Result<(), Error> {
+        let field = self.index.field.clone();
+        let mut before: Option<Position> = None;
+        for mark in marks {
+            let position = Position::of_mark(mark)?;
+            let top = &position.top;
+            if let Some((before, page)) = before.as_ref().zip(self.roster.ranges().next_back()) {
+                let later_ties = doc! { "$and": [{ &field: &before.top }, before.after(), position.until()] };
+                self.enter(page, later_ties).await?;
+            }
+            if before.as_ref().is_none_or(|before| before.top != *top) {
+                self.look_beyond(top.clone(), &position.until()).await?;
+            }
+            // Only the first load took those.
+            if let (None, Some(Strays { last_id: Some(last), .. })) = (&before, &position.strays) {
+                let is_as_old = doc! { "$expr": { "$lte": ["$_id", { "$literal": last }] } };
+                self.enter(Page::Strays, doc! { "$and": [unlike(&field, top), is_as_old] }).await?;
+            }
+            self.selection = Selection::default();
+            self.roster.contents.loads += 1;
+            self.roster.contents.adopted.push(checksum(&mark.state));
+            before = Some(position);
+        }
+        // The server may have ties of the last mark's that no load has taken.
+        if let Some(page) = self.roster.ranges().next_back() {
+            self.roster.summary_mut(page).digest = None;
+        }
+        Ok(())
+    }
+
+    async fn enter(&mut self, page: Page, condition: Document) -> Result<(), Error> {
+        let mut review = Review::new(&self.sight, &self.redone, page);
+        self.index.scan(condition, |found| review.see(found)).await?;
+        let entries = review.new_entries(self.roster.contents.loads + 1);
+        self.roster.summary_mut(page).digest = None;
+        self.roster.add(page, entries)
+    }
+}

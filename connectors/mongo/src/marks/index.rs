@@ -1,0 +1,224 @@
+//! What a survey asks the server about the job's field. Each answer is no older than the one before.
+
+use std::sync::Arc;
+
+use bson::{Bson, Document, RawBsonRef, RawDocument, doc};
+use futures::TryStreamExt;
+use mongodb::action::Action;
+use mongodb::options::Hint;
+use unmoor_records::Error;
+
+use super::key::Sighting;
+use super::roster::Digest;
+use crate::feed::{Chunk, Collection};
+use crate::value::fingerprint;
+
+/// The types that a mark can have.
+const ORDERED: [&str; 5] = ["number", "string", "objectId", "date", "timestamp"];
+
+/// How many documents decide which of several types a mark follows.
+const VOTERS: i64 = 1000;
+const WITNESSES: i64 = 8;
+
+pub struct Index {
+    pub collection: Arc<Collection>,
+    pub field: String,
+    /// The real index that the server has on the field, if it has one.
+    pub name: Option<String>,
+    /// Whether the server can hash a value, as it can from MongoDB 4.4.10 on.
+    can_hash: bool,
+}
+
+impl Index {
+    pub async fn open(collection: Arc<Collection>, field: String) -> Result<Self, Error> {
+        let database = collection.database().await?;
+        let documents = collection.documents().await?;
+        // Unlike a list of the indexes, this needs no privilege but `find`.
+        let query = doc! { "find": &collection.name, "sort": { &field: 1 } };
+        let explaining = database.run_command(doc! { "explain": query, "verbosity": "queryPlanner" });
+        let choice = documents.selection_criteria().cloned();
+        let plan =
+            collection.try_ask(explaining.optional(choice, |command, choice| command.selection_criteria(choice)));
+        let name = plan.await?.and_then(|plan| index_in(&plan.into(), &field));
+
+        let hashing = documents
+            .aggregate([doc! { "$match": { "_id": { "$in": [] } } }, doc! { "$project": { "h": hash(&field) } }]);
+        let can_hash = collection.try_ask(hashing).await?.is_some();
+        Ok(Self { collection, field, name, can_hash })
+    }
+
+    /// A value of the type that most documents have.
+    pub async fn specimen(&self) -> Result<Option<Bson>, Error> {
+        let path = format!("${}", self.field);
+        let kind = doc! { "$cond": [{ "$in": [{ "$type": &path }, ["int", "long", "decimal"]] }, "double", { "$type": &path }] };
+        let stages = [
+            doc! { "$limit": VOTERS },
+            doc! { "$group": { "_id": kind, "v": { "$first": &path }, "n": { "$sum": 1 } } },
+            doc! { "$match": { "_id": { "$ne": "array" } } },
+            doc! { "$sort": { "n": -1, "_id": 1 } },
+        ];
+        // NaN is a number that compares with no other.
+        let is_ordered = doc! { &self.field: { "$type": ORDERED.to_vec(), "$ne": f64::NAN } };
+        self.value(is_ordered, stages).await
+    }
+
+    pub async fn has_any(&self, condition: Document) -> Result<bool, Error> {
+        Ok(self.first(condition, [doc! { "$limit": 1 }, doc! { "$project": { "_id": 1 } }]).await?.is_some())
+    }
+
+    /// The value of the document that has `skip` others before it. With a `direction` of -1, the highest is the first.
+    pub async fn nth(&self, condition: Document, direction: i32, skip: i64) -> Result<Option<Bson>, Error> {
+        let stages = [
+            doc! { "$sort": { &self.field: direction } },
+            doc! { "$skip": skip },
+            doc! { "$limit": 1 },
+            doc! { "$project": { "v": format!("${}", self.field) } },
+        ];
+        let Some(found) = self.first(condition, stages).await? else { return Ok(None) };
+        found.key()?;
+        Bson::try_from(found.value()).map(Some).map_err(Error::failed)
+    }
+
+    /// Of all documents, whatever the job's filter.
+    pub async fn last_id(&self) -> Result<Option<Bson>, Error> {
+        let mut last = None;
+        let stages = [doc! { "$sort": { "_id": -1 } }, doc! { "$limit": 1 }, doc! { "$project": { "v": "$_id" } }];
+        self.run(stages, None, &mut |found| {
+            last = Bson::try_from(Sighting(found.to_owned()).value()).ok();
+            Ok(())
+        })
+        .await?;
+        Ok(last)
+    }
+
+    /// Whether any document that meets `condition` has a higher `_id`. Only the new end of that index is read.
+    pub async fn has_id_above(&self, id: &Bson, condition: Document) -> Result<bool, Error> {
+        let mut has_any = false;
+        let selection = self.collection.selection([doc! { "_id": { "$gt": id } }, condition]);
+        let stages = [doc! { "$match": selection }, doc! { "$limit": 1 }, doc! { "$project": { "_id": 1 } }];
+        self.run(stages, Some(Hint::Keys(doc! { "_id": 1 })), &mut |_| {
+            has_any = true;
+            Ok(())
+        })
+        .await?;
+        Ok(has_any)
+    }
+
+    /// `None` if the server cannot make one.
+    pub async fn digest(&self, condition: Document) -> Result<Option<Digest>, Error> {
+        if !self.can_hash {
+            return Ok(None);
+        }
+        let sums = doc! { "_id": null, "count": { "$sum": 1_i64 }, "sum": { "$sum": hash(&self.field) } };
+        let found = self.first(condition, [doc! { "$group": sums }]).await?;
+        let read = |Sighting(sums)| bson::deserialize_from_slice(sums.as_bytes()).map_err(Error::failed);
+        found.map_or(Ok(Digest::default()), read).map(Some)
+    }
+
+    /// Shows each document to `visit`, in no order, and returns the digest of just those.
+    pub async fn scan(
+        &self,
+        condition: Document,
+        mut visit: impl FnMut(Sighting) -> Result<(), Error>,
+    ) -> Result<Option<Digest>, Error> {
+        let mut shown = doc! { "v": format!("${}", self.field) };
+        if self.can_hash {
+            shown.insert("h", hash(&self.field));
+        }
+        let mut digest = Digest::default();
+        self.select(condition, [doc! { "$project": shown }], &mut |found| {
+            let sighting = Sighting(found.to_owned());
+            digest = digest.and(Digest { count: 1, sum: sighting.hash().unwrap_or(0) });
+            visit(sighting)
+        })
+        .await?;
+        Ok(self.can_hash.then_some(digest))
+    }
+
+    /// The fingerprints of a few whole documents whose value is `top`.
+    pub async fn witnesses(&self, top: &Bson) -> Result<Vec<i64>, Error> {
+        let mut witnesses = Vec::new();
+        let stages = [doc! { "$sort": { "_id": 1 } }, doc! { "$limit": WITNESSES }];
+        self.select(doc! { &self.field: top }, stages, &mut |found| {
+            witnesses.push(fingerprint(RawBsonRef::Document(found)).cast_signed());
+            Ok(())
+        })
+        .await?;
+        Ok(witnesses)
+    }
+
+    async fn value(
+        &self,
+        condition: Document,
+        stages: impl IntoIterator<Item = Document>,
+    ) -> Result<Option<Bson>, Error> {
+        let found = self.first(condition, stages).await?;
+        found.map(|found| Bson::try_from(found.value()).map_err(Error::failed)).transpose()
+    }
+
+    async fn first(
+        &self,
+        condition: Document,
+        stages: impl IntoIterator<Item = Document>,
+    ) -> Result<Option<Sighting>, Error> {
+        let mut first = None;
+        self.select(condition, stages, &mut |found| {
+            first.get_or_insert_with(|| Sighting(found.to_owned()));
+            Ok(())
+        })
+        .await?;
+        Ok(first)
+    }
+
+    /// Runs `stages` over the job's documents that meet `condition`.
+    async fn select(
+        &self,
+        condition: Document,
+        stages: impl IntoIterator<Item = Document>,
+        visit: Visitor<'_>,
+    ) -> Result<(), Error> {
+        let first = doc! { "$match": self.collection.selection([condition]) };
+        self.run([first].into_iter().chain(stages), None, visit).await
+    }
+
+    async fn run(
+        &self,
+        stages: impl IntoIterator<Item = Document>,
+        hint: Option<Hint>,
+        visit: Visitor<'_>,
+    ) -> Result<(), Error> {
+        let collection = &*self.collection;
+        let documents = collection.documents().await?;
+        let mut session = collection.session(false).await?;
+        let aggregation = documents.aggregate(stages).optional(hint, |aggregation, hint| aggregation.hint(hint));
+        let mut cursor =
+            collection.ask(aggregation.allow_disk_use(true).batch_size(1 << 16).session(&mut session).batch()).await?;
+        let mut batches = cursor.stream(&mut session);
+        while let Some(batch) = collection.ask(batches.try_next()).await? {
+            let chunk = Chunk::of_reply(batch)?;
+            (0..chunk.len()).try_for_each(|at| visit(chunk.document(at)?))?;
+        }
+        drop(batches);
+        collection.follow(&session);
+        Ok(())
+    }
+}
+
+type Visitor<'a> = &'a mut dyn FnMut(&RawDocument) -> Result<(), Error>;
+
+/// Small enough that the sum of billions is still a whole number.
+fn hash(field: &str) -> Document {
+    doc! { "$mod": [{ "$toHashedIndexKey": format!("${field}") }, 1_i64 << 31] }
+}
+
+/// The name of an index that a plan follows, if its first key is `field`.
+fn index_in(plan: &Bson, field: &str) -> Option<String> {
+    match plan {
+        Bson::Document(step) => match (step.get_str("indexName"), step.get_document("keyPattern")) {
+            (Ok(name), Ok(keys)) if keys.keys().next().is_some_and(|key| key == field) => Some(name.to_owned()),
+            _ => step.values().find_map(|inner| index_in(inner, field)),
+        },
+        Bson::Array(steps) => steps.iter().find_map(|step| index_in(step, field)),
+        _ => None,
+    }
+}

@@ -1,0 +1,97 @@
+//! What tells one document, at one value of its field, from all others.
+
+use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
+use unmoor_records::Error;
+
+use crate::value::{Value, fingerprint, text};
+
+/// Tables keep these, so every later release must give the same.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    /// The fingerprint of its `_id`.
+    pub id: u64,
+    /// It rises with the value, unless that is a string.
+    pub rank: u64,
+}
+
+/// A document as a survey finds it: `_id`, the field's value as `v`, and the server's hash of that as `h`.
+#[derive(Clone)]
+pub struct Sighting(pub RawDocumentBuf);
+
+/// Whether ranks can tell which of two such values is the higher.
+pub fn has_order(value: &bson::Bson) -> bool {
+    !matches!(value, bson::Bson::String(_) | bson::Bson::Symbol(_))
+}
+
+impl Sighting {
+    pub fn id(&self) -> RawBsonRef<'_> {
+        field(&self.0, "_id")
+    }
+
+    pub fn value(&self) -> RawBsonRef<'_> {
+        field(&self.0, "v")
+    }
+
+    pub fn hash(&self) -> Option<i64> {
+        self.0.get_i64("h").ok()
+    }
+
+    /// For one that has a value of the mark's type.
+    pub fn key(&self) -> Result<Key, Error> {
+        let rank = match self.value() {
+            RawBsonRef::Array(_) => {
+                return Err(Error::failed(format!(
+                    "{self} has an array on the path of its `incremental_field`, and that has no order"
+                )));
+            }
+            RawBsonRef::DateTime(moment) => moment.timestamp_millis().cast_unsigned() ^ 1 << 63,
+            RawBsonRef::Timestamp(stamp) => u64::from(stamp.time) << 32 | u64::from(stamp.increment),
+            value @ RawBsonRef::ObjectId(id) => {
+                (id.timestamp().timestamp_millis().cast_unsigned() / 1000) << 32 | fingerprint(value) >> 32
+            }
+            RawBsonRef::Int32(number) => rank_of(number.into()),
+            RawBsonRef::Int64(number) => rank_of(number as f64),
+            RawBsonRef::Double(number) => rank_of(number),
+            RawBsonRef::Decimal128(number) => rank_of(number.to_string().parse().unwrap_or(f64::NAN)),
+            text => fingerprint(text),
+        };
+        Ok(Key { rank, ..self.stray_key() })
+    }
+
+    /// For any other.
+    pub fn stray_key(&self) -> Key {
+        Key { id: fingerprint(self.id()), rank: 0 }
+    }
+}
+
+impl std::fmt::Display for Sighting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "_id {}", text::describe(Value::from(self.id())))
+    }
+}
+
+fn field<'a>(document: &'a RawDocument, key: &str) -> RawBsonRef<'a> {
+    document.get(key).ok().flatten().unwrap_or(RawBsonRef::Null)
+}
+
+/// The bits of a double, turned so that they compare as it does.
+fn rank_of(number: f64) -> u64 {
+    let bits = (number + 0.0).to_bits();
+    if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
+}
+
+#[cfg(test)]
+mod tests {
+    use bson::{DateTime, RawBson, rawdoc};
+
+    use super::*;
+
+    #[test]
+    fn ranks_rise_with_their_values() {
+        let rank = |value: RawBson| Sighting(rawdoc! { "_id": 1, "v": value }).key().unwrap().rank;
+        let numbers = [(-2.5).into(), (-1).into(), 0.into(), 1_i64.into(), 1.5.into(), i64::MAX.into()].map(rank);
+        let dates = [-1, 0, 1].map(|millis| rank(DateTime::from_millis(millis).into()));
+        assert!(numbers.is_sorted_by(|a, b| a < b) && dates.is_sorted_by(|a, b| a < b));
+        assert_eq!([rank((-0.0).into()), rank(1.0.into()), dates[1]], [numbers[2], numbers[3], 1 << 63]);
+    }
+}

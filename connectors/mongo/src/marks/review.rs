@@ -1,0 +1,92 @@
+//! Holds some documents on the server against the roster's entries for them.
+
+use std::ops::RangeInclusive;
+
+use bson::RawBsonRef;
+use unmoor_records::Error;
+
+use super::key::{Key, Sighting};
+use super::roster::{Entry, Page};
+use super::selection::List;
+use crate::feed::{Kind, Sight};
+
+pub struct Review<'a> {
+    sight: &'a Sight,
+    /// The loads whose documents are to be read again.
+    redone: &'a RangeInclusive<u32>,
+    page: Page,
+    /// In order, each with whether its document has been seen.
+    entries: Vec<(Entry, bool)>,
+    /// The documents of those loads.
+    pub again: List,
+    /// Those that the table does not have.
+    pub unloaded: List,
+    /// Their keys, each with whether no other document can have it.
+    new_keys: Vec<(Key, bool)>,
+    /// How many are in the table and stay there.
+    pub kept: usize,
+}
+
+impl<'a> Review<'a> {
+    pub fn new(sight: &'a Sight, redone: &'a RangeInclusive<u32>, page: Page) -> Self {
+        let (entries, again, unloaded, new_keys) = Default::default();
+        Self { sight, redone, page, entries, again, unloaded, new_keys, kept: 0 }
+    }
+
+    /// Call it before the first document. The entries are in order.
+    pub fn expect(&mut self, entries: Vec<Entry>) {
+        self.entries = entries.into_iter().map(|entry| (entry, false)).collect();
+    }
+
+    pub fn see(&mut self, sighting: Sighting) -> Result<(), Error> {
+        let key = if self.page == Page::Strays { sighting.stray_key() } else { sighting.key()? };
+        let is_unique = has_unique_id(self.sight, &sighting);
+        let first = self.entries.partition_point(|(entry, _)| entry.key < key);
+        let count = self.entries[first..].iter().take_while(|(entry, _)| entry.key == key).count();
+        let equal = &mut self.entries[first..first + count];
+        let are_all_redone = equal.iter().all(|(entry, _)| self.redone.contains(&entry.load));
+        match equal.iter_mut().find(|(_, is_seen)| !is_seen) {
+            Some((entry, is_seen)) => {
+                *is_seen = true;
+                if self.redone.contains(&entry.load) { self.again.push(key, sighting) } else { self.kept += 1 }
+            }
+            // The cursor has met it twice.
+            None if count > 0 && is_unique => {}
+            None if count == 0 || (are_all_redone && *self.redone.end() == u32::MAX) => {
+                self.unloaded.push(key, sighting);
+                self.new_keys.push((key, is_unique));
+            }
+            None => {
+                return Err(Error::failed(format!(
+                    "a new document has the same {sighting} and the same value as one that the table has, so no query tells \
+                     them apart: load that one's partition again, with all later ones, or the table with `replace = \"table\"`"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// One for each document that the table does not have.
+    pub fn new_entries(&mut self, load: u32) -> Vec<Entry> {
+        self.new_keys.sort_unstable();
+        self.new_keys.dedup_by(|later, earlier| later == earlier && later.1);
+        self.new_keys.iter().map(|&(key, _)| Entry { key, load }).collect()
+    }
+
+    /// The entries of the redone loads whose documents were not seen.
+    pub fn missing(&self) -> impl Iterator<Item = Entry> {
+        let is_missing = |(entry, is_seen): &&(Entry, bool)| !is_seen && self.redone.contains(&entry.load);
+        self.entries.iter().filter(is_missing).map(|(entry, _)| *entry)
+    }
+
+    /// Those that were.
+    pub fn found(&self) -> impl Iterator<Item = Entry> {
+        self.entries.iter().filter(|(_, is_seen)| *is_seen).map(|(entry, _)| *entry)
+    }
+}
+
+/// Whether no other document has its `_id`. Drivers make an ObjectId anew for each.
+pub fn has_unique_id(sight: &Sight, sighting: &Sighting) -> bool {
+    let is_made = matches!(sighting.id(), RawBsonRef::ObjectId(_));
+    sight.has_unique_ids() || (is_made && sight.kind == Kind::Unknown && !sight.is_sharded)
+}

@@ -1,0 +1,217 @@
+//! The record of every document that a table has, on the sink's shelf. Every later release must read it.
+//!
+//! It is cut into pages by the field's values, so that a job fetches only those whose documents have changed.
+//! `contents` lists the pages, in BSON. Each page is its entries in order, as little-endian numbers.
+
+use bson::{Bson, Document, doc};
+use serde::{Deserialize, Serialize};
+use unmoor_records::{Error, Shelf};
+use unmoor_spi::Handle;
+
+use super::key::Key;
+use super::origin::Origin;
+
+const VERSION: u32 = 1;
+const CONTENTS: &str = "contents";
+const ENTRY_BYTES: usize = 20;
+
+pub struct Roster {
+    shelf: Handle<dyn Shelf>,
+    pub contents: Contents,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Contents {
+    version: u32,
+    pub field: String,
+    pub origin: Origin,
+    /// The number of the last load. The first is 1.
+    pub loads: u32,
+    /// The checksums of the marks of version 1, which stand for the first loads.
+    pub adopted: Vec<i64>,
+    /// Each with the highest value that it has. It starts above that of the one before.
+    ranges: Vec<(Bson, Summary)>,
+    strays: Summary,
+    ahead: Summary,
+    /// The highest `_id` that the collection had.
+    pub last_id: Option<Bson>,
+    /// Fingerprints of the last few documents, by which a restored collection is known again.
+    pub witnesses: Vec<i64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Page {
+    Range(usize),
+    /// The documents that have no value of the mark's type.
+    Strays,
+    /// Those whose time was far ahead when they were loaded.
+    Ahead,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub entries: i64,
+    /// The lowest and the highest number of a load among them.
+    pub loads: (u32, u32),
+    /// Of the page's documents on the server, when all of those were last seen to be loaded.
+    pub digest: Option<Digest>,
+}
+
+/// The number of some documents, and the sum of the hashes of their values. The field's index alone gives both.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digest {
+    pub count: i64,
+    pub sum: i64,
+}
+
+/// A document that the table has. It stays when the document is deleted, which may yet be undone.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Entry {
+    pub key: Key,
+    pub load: u32,
+}
+
+impl Contents {
+    pub fn new(field: String, origin: Origin) -> Self {
+        let (adopted, ranges, strays, ahead, witnesses) = Default::default();
+        Self { version: VERSION, field, origin, loads: 0, adopted, ranges, strays, ahead, last_id: None, witnesses }
+    }
+
+    /// `None` if the shelf has no roster.
+    pub fn read(shelf: &Handle<dyn Shelf>) -> Result<Option<Self>, Error> {
+        let parse =
+            |bytes: Vec<u8>| bson::deserialize_from_slice(&bytes).ok().filter(|own: &Self| own.version == VERSION);
+        shelf.get(CONTENTS)??.map(|bytes| parse(bytes).ok_or_else(damage)).transpose()
+    }
+}
+
+impl Roster {
+    pub fn new(shelf: Handle<dyn Shelf>, contents: Contents) -> Self {
+        Self { shelf, contents }
+    }
+
+    pub fn save(&self) -> Result<(), Error> {
+        self.shelf.put(CONTENTS, &bson::serialize_to_vec(&self.contents).map_err(Error::failed)?)?
+    }
+
+    /// The highest value of its ranges.
+    pub fn top(&self) -> Option<&Bson> {
+        self.contents.ranges.last().map(|(top, _)| top)
+    }
+
+    pub fn ranges(&self) -> impl DoubleEndedIterator<Item = Page> + ExactSizeIterator + use<> {
+        (0..self.contents.ranges.len()).map(Page::Range)
+    }
+
+    pub fn pages(&self) -> impl Iterator<Item = Page> + use<> {
+        self.ranges().chain([Page::Strays, Page::Ahead])
+    }
+
+    /// The condition for the documents of the range `at` that position.
+    pub fn range(&self, at: usize) -> Document {
+        let ranges = &self.contents.ranges;
+        between(&self.contents.field, at.checked_sub(1).map(|before| &ranges[before].0), &ranges[at].0)
+    }
+
+    /// The same with all ranges before it.
+    pub fn up_to(&self, at: usize) -> Document {
+        between(&self.contents.field, None, &self.contents.ranges[at].0)
+    }
+
+    /// Takes in the values up to `top`: on the last page if that has fewer entries than `capacity`, or else on a new one.
+    pub fn extend(&mut self, top: Bson, capacity: i64) -> Page {
+        match self.contents.ranges.last_mut() {
+            Some((old_top, summary)) if summary.entries < capacity => *old_top = top,
+            _ => self.contents.ranges.push((top, Summary { digest: Some(Digest::default()), ..Summary::default() })),
+        }
+        Page::Range(self.contents.ranges.len() - 1)
+    }
+
+    pub fn summary(&self, page: Page) -> Summary {
+        match page {
+            Page::Range(at) => self.contents.ranges[at].1,
+            Page::Strays => self.contents.strays,
+            Page::Ahead => self.contents.ahead,
+        }
+    }
+
+    pub fn summary_mut(&mut self, page: Page) -> &mut Summary {
+        match page {
+            Page::Range(at) => &mut self.contents.ranges[at].1,
+            Page::Strays => &mut self.contents.strays,
+            Page::Ahead => &mut self.contents.ahead,
+        }
+    }
+
+    /// In order.
+    pub fn entries(&self, page: Page) -> Result<Vec<Entry>, Error> {
+        let expected = self.summary(page).entries as usize;
+        if expected == 0 {
+            return Ok(Vec::new());
+        }
+        let bytes = self.shelf.get(&page.name())??.filter(|bytes| bytes.len() == expected * ENTRY_BYTES);
+        Ok(bytes.ok_or_else(damage)?.as_chunks().0.iter().map(Entry::from_bytes).collect())
+    }
+
+    pub fn set_entries(&mut self, page: Page, mut entries: Vec<Entry>) -> Result<(), Error> {
+        entries.sort_unstable();
+        let loads = || entries.iter().map(|entry| entry.load);
+        let summary = self.summary_mut(page);
+        summary.entries = entries.len() as i64;
+        summary.loads = (loads().min().unwrap_or(0), loads().max().unwrap_or(0));
+        self.shelf.put(&page.name(), &entries.iter().copied().flat_map(Entry::to_bytes).collect::<Vec<_>>())?
+    }
+
+    pub fn add(&mut self, page: Page, mut more: Vec<Entry>) -> Result<(), Error> {
+        if more.is_empty() {
+            return Ok(());
+        }
+        more.extend(self.entries(page)?);
+        self.set_entries(page, more)
+    }
+}
+
+impl Page {
+    fn name(self) -> String {
+        match self {
+            Self::Range(at) => format!("range-{at}"),
+            Self::Strays => "strays".to_owned(),
+            Self::Ahead => "ahead".to_owned(),
+        }
+    }
+}
+
+impl Digest {
+    pub fn and(self, other: Self) -> Self {
+        Self { count: self.count + other.count, sum: self.sum + other.sum }
+    }
+}
+
+impl Entry {
+    fn to_bytes(self) -> impl Iterator<Item = u8> + use<> {
+        self.key.id.to_le_bytes().into_iter().chain(self.key.rank.to_le_bytes()).chain(self.load.to_le_bytes())
+    }
+
+    fn from_bytes(bytes: &[u8; ENTRY_BYTES]) -> Self {
+        let number = |bytes: &[u8]| bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte));
+        Self { key: Key { id: number(&bytes[..8]), rank: number(&bytes[8..16]) }, load: number(&bytes[16..]) as u32 }
+    }
+}
+
+/// The condition for the values above `low` and up to `high`. It takes only those of their type.
+pub fn between(field: &str, low: Option<&Bson>, high: &Bson) -> Document {
+    match low {
+        Some(low) => doc! { field: { "$gt": low, "$lte": high } },
+        None => doc! { field: { "$lte": high } },
+    }
+}
+
+/// The condition for values that cannot be compared with this one. Unlike `$type`, it has bounds in an index.
+pub fn unlike(field: &str, value: &Bson) -> Document {
+    let sides = ["$lte", "$gt"].map(|side| doc! { field: { "$not": { side: value } } });
+    doc! { "$and": sides.to_vec() }
+}
+
+pub fn damage() -> Error {
+    Error::failed("the table's roster of loaded documents is damaged, or from another source or a newer release")
+}

@@ -1,0 +1,316 @@
+//! Checks that a table's mark and roster are this job's, has the survey made, and says where it ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bson::oid::ObjectId;
+use bson::{Bson, DateTime, Timestamp, doc};
+use unmoor_records::{Error, Mark, Narrowed, Options, Proof, Shelf, Supervisor, Surveyed, Window};
+use unmoor_spi::Handle;
+
+use super::bounds;
+use super::index::Index;
+use super::origin::{Origin, checksum};
+use super::position::{Position, spell};
+use super::roster::{Contents, Roster, damage, unlike};
+use super::survey::{Irregular, Survey};
+use crate::feed::{Bounds, Collection, Kind};
+use crate::runtime;
+
+/// Twice as long as MongoDB lets a transaction run, so that what is written together is loaded together.
+const USUAL_LAG: Duration = Duration::from_secs(120);
+
+/// Clocks and time zones do not account for more.
+const FAR_AHEAD_MILLIS: i64 = 86_400_000;
+
+pub struct Incremental {
+    pub field: String,
+    pub lag: Option<Duration>,
+    /// For the mark, in place of the collection's.
+    pub name: Option<String>,
+    /// The text of the job's filter or pipeline.
+    pub selection: String,
+}
+
+/// One job, and what its sink has told it.
+struct Standing<'a> {
+    job: &'a Incremental,
+    window: Window,
+    shelf: Handle<dyn Shelf>,
+    supervisor: &'a Handle<dyn Supervisor>,
+}
+
+struct Confirmation {
+    survey: Survey,
+    supervisor: Handle<dyn Supervisor>,
+}
+
+/// How far a job reads in a field of times.
+#[derive(Default)]
+struct Horizon {
+    /// The last value that is old enough.
+    last: Option<Bson>,
+    far_ahead: Option<Bson>,
+}
+
+impl Incremental {
+    pub fn survey(
+        &self,
+        options: &Options,
+        collection: Arc<Collection>,
+        window: Window,
+        shelf: Handle<dyn Shelf>,
+        supervisor: Handle<dyn Supervisor>,
+    ) -> Result<Surveyed, Error> {
+        let go_on = || supervisor.go_on()?;
+        let standing = Standing { job: self, window, shelf, supervisor: &supervisor };
+        let mut found =
+            runtime::finish(standing.survey(&collection), &go_on).map_err(|error| collection.name_in(error))?;
+        let sight = runtime::finish(collection.sight(), &go_on)?;
+        let parts = match &mut found {
+            Some((survey, _)) => {
+                survey.selection.take_parts(&survey.index, &sight, &unlike(&self.field, &survey.specimen))?
+            }
+            None => Vec::new(),
+        };
+        let options = bounds::pack(options, &Bounds { parts, is_by_id: self.field == "_id", sight })?;
+        let (survey, mark) = found.unzip();
+        let proof = survey.map(|survey| -> Handle<dyn Proof> { Handle::new(Confirmation { survey, supervisor }) });
+        Ok(Surveyed { narrowed: Narrowed { options, mark }, proof })
+    }
+}
+
+impl Proof for Confirmation {
+    fn confirm(&mut self) -> Result<(), Error> {
+        let confirmed = runtime::finish(self.survey.confirm(), &|| self.supervisor.go_on()?);
+        confirmed.map_err(|error| self.survey.index.collection.name_in(error))
+    }
+}
+
+impl Standing<'_> {
+    /// `None` if there is nothing to load, and never was.
+    async fn survey(&self, collection: &Arc<Collection>) -> Result<Option<(Survey, Mark)>, Error> {
+        let sight = collection.sight().await?;
+        let origin = Origin::of(collection, &sight, &self.job.selection);
+        self.check_other_rows(&origin)?;
+        let marks = self.shelf.marks()?;
+        let last = marks.last().map(|mark| Ok::<_, Error>((mark, Position::of_mark(mark)?))).transpose()?;
+        let contents = Contents::read(&self.shelf)?;
+        let (field, earlier) = match (&contents, &last) {
+            (Some(contents), _) => (&contents.field, &contents.origin),
+            (None, Some((_, position))) if position.load.is_none() => (&position.field, &position.origin),
+            (None, Some(_)) => return Err(damage()),
+            (None, None) => (&self.job.field, &origin),
+        };
+        self.check_origin(field, earlier, &origin)?;
+        let is_another_collection = earlier.has_another_identity(&origin);
+
+        let index = Index::open(collection.clone(), self.job.field.clone()).await?;
+        let Some(specimen) = self.specimen(&index, last.as_ref().map(|(_, position)| position)).await? else {
+            return Ok(None);
+        };
+        let horizon = self.horizon(collection, &specimen).await?;
+        let last_id = if sight.identity.is_some() { index.last_id().await? } else { None };
+        let needs_adoption = contents.is_none();
+        let contents = contents.unwrap_or_else(|| Contents::new(self.job.field.clone(), origin.clone()));
+        let mut survey = Survey {
+            index,
+            sight,
+            roster: Roster::new(self.shelf.clone(), contents),
+            redone: u32::MAX..=u32::MAX,
+            specimen,
+            far_ahead: horizon.far_ahead,
+            selection: Default::default(),
+            findings: Default::default(),
+        };
+        if needs_adoption {
+            survey.adopt(&marks).await?;
+        }
+        survey.redone = self.redone(&survey.roster.contents)?;
+
+        let new_top = if survey.is_open_ended() { new_top(&survey, horizon.last).await? } else { None };
+        let Some(top) = new_top.clone().or_else(|| survey.roster.top().cloned()) else { return Ok(None) };
+        survey.look_behind(!is_another_collection).await?;
+        if is_another_collection {
+            self.check_restored(&survey).await?;
+        }
+        survey.take_arrivals()?;
+        if let Some(top) = new_top {
+            survey.look_beyond(top, &doc! {}).await?;
+        }
+        self.check_missing(survey.forget_missing()?)?;
+        self.report(&survey)?;
+
+        let witnesses = survey.index.witnesses(&top).await?;
+        let contents = &mut survey.roster.contents;
+        contents.origin = origin.clone();
+        if !witnesses.is_empty() {
+            contents.witnesses = witnesses;
+        }
+        let mark = match &self.window.until {
+            Some(mark) => mark.clone(),
+            None => {
+                contents.loads += 1;
+                contents.last_id = last_id;
+                let field = self.job.field.clone();
+                Position { field, top, load: Some(contents.loads), ties: None, strays: None, origin }.to_mark()?
+            }
+        };
+        survey.roster.save()?;
+        Ok(Some((survey, mark)))
+    }
+
+    fn ask(&self, loss: &str, message: &str) -> Result<(), Error> {
+        self.supervisor.ask_to_lose(loss, message)?.map_err(Error::for_good)
+    }
+
+    /// Before its first load, the table must have none of the job's documents.
+    fn check_other_rows(&self, origin: &Origin) -> Result<(), Error> {
+        if !self.window.has_unmarked_rows {
+            return Ok(());
+        }
+        let others = self.shelf.other_marks()?;
+        let may_overlap = |mark| Position::of_mark(mark).is_ok_and(|position| position.origin.may_overlap(origin));
+        let problem = match others.iter().find(|mark| may_overlap(mark)) {
+            Some(_) => "the table has rows of this collection under another `mark_name`, and they may be loaded twice",
+            None if others.is_empty() => "the table has rows and no mark, so every document would be added to them",
+            None => return Ok(()),
+        };
+        let cure = "to load it afresh, run once with `mode = \"overwrite\"` and `replace = \"table\"`";
+        self.ask("unmarked_rows", &format!("{problem}: {cure}"))
+    }
+
+    fn check_origin(&self, field: &str, earlier: &Origin, origin: &Origin) -> Result<(), Error> {
+        if field != self.job.field {
+            return Err(Error::Invalid(format!(
+                "the table was loaded by `{field}`, which says nothing of `{}`: load it afresh with `replace = \"table\"`",
+                self.job.field
+            )));
+        }
+        let Some(difference) = earlier.difference(origin) else { return Ok(()) };
+        let problem = format!(
+            "the table's mark is from another {difference}, whose rows would stay beside this job's: \
+             give this job a `mark_name` of its own, or load the table afresh with `replace = \"table\"`"
+        );
+        self.ask("changed_source", &problem)
+    }
+
+    /// A collection that was made again may have other documents under the ids and values that the roster has.
+    async fn check_restored(&self, survey: &Survey) -> Result<(), Error> {
+        let Some(top) = survey.roster.top().filter(|_| survey.findings.has_known) else { return Ok(()) };
+        let before = &survey.roster.contents.witnesses;
+        // A mark of version 1 has none.
+        let is_known = |witness| before.is_empty() || before.contains(witness);
+        if survey.index.witnesses(top).await?.iter().any(is_known) {
+            return Ok(());
+        }
+        let problem = format!(
+            "it was dropped and made again, and lacks the document of the table's mark {}. Its documents that have the `_id` \
+             and the value of a loaded one would not be read: to add them all, give this job a new `mark_name`",
+            spell(top)
+        );
+        self.ask("changed_source", &problem)
+    }
+
+    fn check_missing(&self, count: usize) -> Result<(), Error> {
+        if count == 0 {
+            return Ok(());
+        }
+        let problem = format!(
+            "{count} of the documents whose rows this run replaces have since expired, or been deleted or updated, \
+             so the table would lose those rows"
+        );
+        self.supervisor.ask_to_lose("fewer_rows", &problem)?
+    }
+
+    /// The numbers of the window's loads.
+    fn redone(&self, contents: &Contents) -> Result<std::ops::RangeInclusive<u32>, Error> {
+        let number = |mark: &Mark| {
+            let adopted = || contents.adopted.iter().rposition(|other| *other == checksum(&mark.state));
+            Position::of_mark(mark)?.load.or_else(|| adopted().map(|at| at as u32 + 1)).ok_or_else(damage)
+        };
+        let after = self.window.after.as_ref().map_or(Ok(0), number)?;
+        Ok(after + 1..=self.window.until.as_ref().map_or(Ok(u32::MAX), number)?)
+    }
+
+    async fn specimen(&self, index: &Index, last: Option<&Position>) -> Result<Option<Bson>, Error> {
+        if let Some(position) = last {
+            return Ok(Some(position.top.clone()));
+        }
+        let specimen = index.specimen().await?;
+        if specimen.is_none() && index.has_any(doc! {}).await? {
+            let types = "a date, an ObjectId, a number, a string or a timestamp";
+            return Err(Error::failed(format!(
+                "no document has {types} in `{}`, its `incremental_field`",
+                self.job.field
+            )));
+        }
+        Ok(specimen)
+    }
+
+    /// By the server's clock. So one wrong clock cannot carry the mark past documents that are yet to come.
+    async fn horizon(&self, collection: &Collection, specimen: &Bson) -> Result<Horizon, Error> {
+        let (of_millis, usual_lag): (fn(i64) -> Bson, _) = match specimen {
+            Bson::DateTime(_) => (|millis| DateTime::from_millis(millis).into(), USUAL_LAG),
+            Bson::Timestamp(_) => (|millis| Timestamp { time: second(millis), increment: u32::MAX }.into(), USUAL_LAG),
+            Bson::ObjectId(_) => {
+                (|millis| ObjectId::from_parts(second(millis), [u8::MAX; 5], [u8::MAX; 3]).into(), Duration::ZERO)
+            }
+            _ if self.job.lag.is_none_or(|lag| lag.is_zero()) => return Ok(Horizon::default()),
+            other => {
+                let field = &self.job.field;
+                return Err(Error::failed(format!(
+                    "`lag_seconds` needs dates, ObjectIds or timestamps, and `{field}` has {other}"
+                )));
+            }
+        };
+        let greeting = collection.greeting().await?;
+        let now = greeting.get_datetime("localTime").map_err(|_| Error::failed("the server does not tell the time"))?;
+        let lag = self.job.lag.unwrap_or(usual_lag).as_millis() as i64;
+        Ok(Horizon {
+            last: Some(of_millis(now.timestamp_millis() - lag)),
+            far_ahead: Some(of_millis(now.timestamp_millis() + FAR_AHEAD_MILLIS)),
+        })
+    }
+
+    fn report(&self, survey: &Survey) -> Result<(), Error> {
+        let field = &self.job.field;
+        for (kind, (count, example)) in &survey.findings.irregular {
+            let (name, what) = match kind {
+                Irregular::Late => ("late_documents", "have arrived behind the mark".to_owned()),
+                Irregular::Stray => ("stray_documents", format!("have no `{field}`, or one of another type")),
+                Irregular::Ahead => ("future_documents", format!("are more than a day ahead in `{field}`")),
+            };
+            self.supervisor.count(name, *count as u64)?;
+            self.supervisor
+                .note(&format!("documents that {what} are loaded all the same: {count}, such as {example}"))?;
+        }
+        if survey.index.name.is_none() && matches!(survey.sight.kind, Kind::Plain | Kind::Capped) {
+            let collection = &survey.index.collection;
+            self.supervisor
+                .note(&format!("{collection} has no index on `{field}`, so each run reads all of it several times"))?;
+        }
+        Ok(())
+    }
+}
+
+/// The highest value above the roster's top, and up to `last`.
+async fn new_top(survey: &Survey, last: Option<Bson>) -> Result<Option<Bson>, Error> {
+    let field = &survey.index.field;
+    let within = |side: &str, value: &Bson| {
+        let mut sides = doc! { side: value };
+        sides.extend(last.clone().map(|last| ("$lte".to_owned(), last)));
+        doc! { field: sides }
+    };
+    let condition = match (survey.roster.top(), &last) {
+        (Some(top), _) => within("$gt", top),
+        (None, Some(last)) => doc! { field: { "$lte": last } },
+        // The specimen itself is there.
+        (None, None) => within("$gte", &survey.specimen),
+    };
+    survey.index.nth(condition, -1, 0).await
+}
+
+fn second(millis: i64) -> u32 {
+    (millis / 1000).clamp(0, u32::MAX.into()) as u32
+}

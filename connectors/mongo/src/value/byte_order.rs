@@ -1,0 +1,25 @@
+//! The orders in which drivers once stored the bytes of a UUID.
+
+#[derive(Clone, Copy)]
+pub enum ByteOrder {
+    Java,
+    CSharp,
+    Python,
+}
+
+impl ByteOrder {
+    pub const NAMES: [(&str, Self); 3] = [("java", Self::Java), ("csharp", Self::CSharp), ("python", Self::Python)];
+
+    /// From this order to the standard one, or back.
+    pub fn swap(self, uuid: &mut [u8]) {
+        self.reversed().iter().for_each(|&(from, to)| uuid[from..to].reverse());
+    }
+
+    fn reversed(self) -> &'static [(usize, usize)] {
+        match self {
+            Self::Java => &[(0, 8), (8, 16)],
+            Self::CSharp => &[(0, 4), (4, 6), (6, 8)],
+            Self::Python => &[],
+        }
+    }
+}

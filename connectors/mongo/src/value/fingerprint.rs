@@ -1,0 +1,28 @@
+//! A hash of a value. Tables keep these, so every later release must give the same.
+
+use bson::{RawBsonRef, RawDocumentBuf, cstr};
+use twox_hash::XxHash64;
+
+/// The same for a whole number of any type, as MongoDB takes those for equal.
+pub fn fingerprint(value: RawBsonRef<'_>) -> u64 {
+    let value = match value {
+        RawBsonRef::Int32(number) => RawBsonRef::Int64(number.into()),
+        RawBsonRef::Double(number) if number as i64 as f64 == number => RawBsonRef::Int64(number as i64),
+        other => other,
+    };
+    let mut holder = RawDocumentBuf::new();
+    holder.append(cstr!(""), value);
+    XxHash64::oneshot(0, holder.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_has_one_fingerprint_whatever_its_type() {
+        let sevens = [RawBsonRef::Int32(7), RawBsonRef::Int64(7), RawBsonRef::Double(7.0)].map(fingerprint);
+        assert_eq!(sevens, [XxHash64::oneshot(0, b"\x0f\0\0\0\x12\0\x07\0\0\0\0\0\0\0\0"); 3]);
+        assert_ne!(sevens[0], fingerprint(RawBsonRef::Double(7.5)));
+    }
+}

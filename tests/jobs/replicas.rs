@@ -1,0 +1,144 @@
+//! One read sees one collection at one time, whatever its servers do meanwhile. Each test has servers of its own.
+
+use std::process::Stdio;
+
+use mongodb::options::WriteConcern;
+use unmoor_fixtures::host::signal;
+use unmoor_servers::Server;
+use unmoor_tests::eventually;
+
+use crate::marks::{BY_AT, OUT, at};
+use crate::mongo::{DATABASE, collection, insert, name, secured, with_client, with_collection};
+use crate::resuming::{admin, on_get_more};
+use crate::*;
+
+const COLUMNS: &str = "columns = { n = 'bigint' }\n";
+
+pub struct ReplicaSet {
+    pub members: Vec<Server>,
+    pub uri: String,
+}
+
+impl ReplicaSet {
+    /// One member for each priority.
+    pub fn start(priorities: &[i32]) -> Option<Self> {
+        let members: Vec<_> = or_skip(priorities.iter().map(|_| Server::replica()).collect())?;
+        let hosts: Vec<_> = members.iter().map(host).collect();
+        let listed =
+            |(id, priority): (usize, &i32)| doc! { "_id": id as i32, "host": &hosts[id], "priority": priority };
+        let listed: Vec<_> = priorities.iter().enumerate().map(listed).collect();
+        let settings = doc! { "electionTimeoutMillis": 3000, "heartbeatIntervalMillis": 200, "chainingAllowed": false };
+        admin(&members[0], doc! { "replSetInitiate": { "_id": "tests", "members": listed, "settings": settings } });
+        Some(Self { members, uri: format!("mongodb://{}/?replicaSet=tests", hosts.join(",")) })
+    }
+}
+
+pub fn host(server: &Server) -> String {
+    format!("127.0.0.1:{}", server.port())
+}
+
+/// Runs a job that writes to `out`, and does `meanwhile` between its first batch and its second.
+pub fn interrupted(workspace: &Workspace, job: &mut Command, server: &Server, meanwhile: impl FnOnce()) -> Output {
+    on_get_more(server, doc! { "times": 1 }, doc! { "blockConnection": true, "blockTimeMS": 3000 });
+    let job = job.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually(|| workspace.path("out/.unmoor").exists());
+    // So `meanwhile` may take longer than the server waits.
+    signal(&job, libc::SIGSTOP);
+    meanwhile();
+    signal(&job, libc::SIGCONT);
+    job.wait_with_output().unwrap()
+}
+
+fn hold_back(member: &Server, mode: &str) {
+    admin(member, doc! { "configureFailPoint": "stopReplProducer", "mode": mode });
+}
+
+#[test]
+fn a_member_that_lags_loses_no_document_and_a_write_that_no_majority_has_is_not_loaded() {
+    let (Some(set), workspace) = (ReplicaSet::start(&[1, 0, 0]), Workspace::new()) else { return };
+    let source = format!("uri = '{}'\ndatabase = '{DATABASE}'\ncollection = 'orders'\n{BY_AT}", set.uri);
+    let write = |n: i64, members: u32| {
+        let concern = WriteConcern::nodes(members);
+        with_collection(&set.uri, &source, async |orders| orders.insert_one(at(n, n)).write_concern(concern).await);
+    };
+    write(0, 3);
+    hold_back(&set.members[2], "alwaysOn");
+    let anywhere = source.replace(&set.uri, &format!("{}&readPreference=secondary", set.uri));
+    for n in 1..7 {
+        write(n, 2);
+        workspace.result(&anywhere, OUT);
+        let loaded = numbers(&workspace.path("out"));
+        assert!(loaded.iter().copied().eq(0..loaded.len() as i64), "{loaded:?}");
+    }
+    workspace.result(&source, OUT);
+    assert!(numbers(&workspace.path("out")).into_iter().eq(0..7));
+
+    hold_back(&set.members[1], "alwaysOn");
+    write(7, 1);
+    let whole = source.replace(BY_AT, COLUMNS);
+    assert_eq!([workspace.succeed(&source, OUT), workspace.succeed(&whole, "path = 'whole'")], [0, 7]);
+    hold_back(&set.members[1], "off");
+    write(8, 2);
+    workspace.result(&source, OUT);
+    assert!(numbers(&workspace.path("out")).into_iter().eq(0..9));
+}
+
+#[test]
+fn a_filtered_read_gives_each_document_once_while_its_field_is_updated() {
+    const COUNT: i64 = 20_000;
+    let (Some(set), Some(alone)) = (ReplicaSet::start(&[1]), or_skip(Server::mongod())) else { return };
+    for (server, uri) in [(&set.members[0], set.uri.clone()), (&alone, alone.uri())] {
+        let workspace = Workspace::new();
+        let source = collection(&uri, (0..COUNT).map(|n| at(n, n))) + COLUMNS + "filter = '{ at: { $gte: -9 } }'";
+        let index = mongodb::IndexModel::builder().keys(doc! { "at": 1 }).build();
+        with_collection(&uri, &source, async |orders| orders.create_index(index).await);
+        let output = interrupted(&workspace, &mut workspace.job(&source, OUT), server, || {
+            with_collection(&uri, &source, async |orders| {
+                orders.update_many(doc! { "n": { "$lt": 100 } }, doc! { "$set": { "at": COUNT } }).await?;
+                orders.update_many(doc! { "n": { "$gte": COUNT - 100 } }, doc! { "$set": { "at": -1 } }).await
+            });
+        });
+        assert!(output.status.success(), "{output:?}");
+        assert!(numbers(&workspace.path("out")).into_iter().eq(0..COUNT), "{uri}");
+    }
+}
+
+#[test]
+fn a_split_that_is_tried_again_does_not_read_the_collection_that_has_taken_its_place() {
+    let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else { return };
+    let uri = mongod.uri();
+    let source = collection(&uri, numbered(0..40_000, 1)) + COLUMNS + "parallelism = 2\nresume = false";
+    let mirror = "path = 'out'\nmode = 'overwrite'\nreplace = 'table'";
+    workspace.result(&source, mirror);
+    let other = collection(&uri, numbered(0..10, 1));
+
+    on_get_more(&mongod, "alwaysOn", doc! { "blockConnection": true, "blockTimeMS": 3000 });
+    let mut job = workspace.job(&source, mirror);
+    let job = job.arg("--threads=2").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually(|| !data_files(&workspace.path("out/.unmoor")).is_empty());
+    let [from, to] = [&other, &source].map(|options| format!("{DATABASE}.{}", name(options)));
+    admin(&mongod, doc! { "renameCollection": from, "to": to, "dropTarget": true });
+    assert_failed(job.wait_with_output().unwrap(), 1, &["dropped or replaced"]);
+    assert_eq!(numbers(&workspace.path("out")).len(), 40_000);
+}
+
+#[test]
+fn a_user_who_may_only_find_runs_every_job_that_needs_no_more() {
+    let (Some((_mongod, root)), workspace) = (secured(), Workspace::new()) else { return };
+    let all = collection(&root, (0..3).map(|n| at(n, n)));
+    let privilege = doc! { "resource": { "db": DATABASE, "collection": name(&all) }, "actions": ["find"] };
+    with_client(&root, async |client| {
+        let admin = client.database("admin");
+        admin.run_command(doc! { "createRole": "finder", "privileges": [privilege], "roles": [] }).await?;
+        admin.run_command(doc! { "createUser": "bob", "pwd": "hunter2", "roles": ["finder"] }).await
+    });
+    let source = all.replace("ann:", "bob:");
+    for options in ["", "filter = '{ n: { $gte: 0 } }'", "incremental_field = '_id'", BY_AT] {
+        assert_eq!(workspace.result(&(source.clone() + options), &format!("path = '{}'", unique("out")))["rows"], 3);
+    }
+    let new = source.clone() + BY_AT;
+    workspace.result(&new, OUT);
+    insert(&root, &all, [at(3, 1)]);
+    assert_eq!(workspace.result(&new, OUT)["rows"], 1);
+    workspace.fail(&(source + "resume = true"), "path = 'other'", 1, &["the privilege `listCollections`"]);
+}
