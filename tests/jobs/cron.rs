@@ -61,3 +61,20 @@ fn several_job_files_each_have_a_result_and_a_bad_one_stops_no_other() {
     );
     assert_eq!((output.status.code(), numbers(&workspace.path("c"))), (Some(2), vec![0, 1]));
 }
+
+#[test]
+fn too_few_descriptors_cost_only_the_jobs_that_meet_the_limit() {
+    let workspace = Workspace::new();
+    let job = workspace.job(&workspace.dump("in.bson", numbered(0..1, 1)), "path = 'out'");
+    let limited = |limit: u32, flags: &[&str]| {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("ulimit -n {limit} && exec \"$@\""), "sh"]).arg(job.get_program());
+        shell.args(job.get_args()).args(flags).output().unwrap()
+    };
+    for limit in 10..=20 {
+        let errors = String::from_utf8(limited(limit, &["--threads=2"]).stderr).unwrap();
+        assert!(!errors.contains("panicked"), "{limit}: {errors}");
+    }
+    let crowd = limited(50, &["--repeat=32", "--concurrency=16"]);
+    assert_eq!((crowd.status.code(), results(str::from_utf8(&crowd.stdout).unwrap()).len()), (Some(1), 32));
+}

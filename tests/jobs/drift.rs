@@ -75,7 +75,11 @@ fn a_job_declares_some_columns_and_the_others_are_inferred() {
         let columns = "columns = { n = 'bigint', total = 'decimal(4,2)' }";
         format!("{}{columns}\n{more}", workspace.export(document.to_string()))
     };
-    workspace.result(&declaring(json!({ "n": 1, "total": 1.5, "coupon": "A" }), ""), GROWING);
+    workspace.noted(
+        &declaring(json!({ "n": 1, "total": 1.5, "coupon": "A" }), ""),
+        GROWING,
+        &["would leave out: `coupon`"],
+    );
     workspace.noted(&declaring(json!({ "n": 2, "gift": true }), ""), GROWING, &["no document has the field `total`"]);
     workspace.result(&declaring(json!({ "n": 3, "secret": 1 }), "other_fields = 'ignore'"), GROWING);
     let expected = json!([{ "n": 1, "total": "1.50", "coupon": "A" }, { "n": 2, "gift": true }, { "n": 3 }]);
@@ -100,4 +104,67 @@ fn a_key_past_the_limit_is_refused_by_name() {
     let workspace = Workspace::new();
     let source = workspace.export(json!({ "k".repeat(5000): 1 }).to_string());
     workspace.fail(source, GROWING, 1, &["`kkkk", "more than 4096 bytes"]);
+}
+
+#[test]
+fn no_value_changes_its_meaning_and_no_spelling_of_a_key_stops_the_job() {
+    let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
+    night(&workspace, GROWING, &[json!({ "n": 1, "code": 7, "version": 1.5, "name": "a" })]);
+    let later = [
+        json!({ "n": 2, "code": "12e3", "version": "1.10" }),
+        json!({ "n": 3, "code": true, "Name": "B", "name": "b" }),
+    ];
+    night(&workspace, GROWING, &later);
+    let expected = json!([
+        { "n": 1, "code": 7, "version": 1.5, "name": "a" },
+        { "n": 2, "code__v_string": "12e3", "version__v_string": "1.10" },
+        { "n": 3, "code__v_boolean": true, "name_0fe07306": "B", "name": "b" },
+    ]);
+    assert_eq!(values(&workspace), expected);
+}
+
+#[test]
+fn a_partition_key_gets_no_second_column_and_may_start_as_null() {
+    let workspace = Workspace::new();
+    let sink = |folder| {
+        format!("path = '{folder}'\npartition_by = ['k']\nsort_by = ['s']\nmode = 'overwrite'\nadd_columns = true")
+    };
+    night(&workspace, &sink("nulls"), &[json!({ "n": 0, "k": null, "s": null })]);
+    night(&workspace, &sink("out"), &[json!({ "n": 0, "k": null }), json!({ "n": 1, "k": 1 })]);
+    for key in ["true", "\"eu\""] {
+        workspace.fail(
+            workspace.export(format!("{{\"n\":2,\"k\":{key}}}")),
+            &sink("out"),
+            1,
+            &["field `k`", "is no bigint"],
+        );
+    }
+    assert_eq!(numbers(&workspace.path("out")), [0, 1]);
+}
+
+#[test]
+fn structs_that_are_too_wide_only_together_stop_no_night() {
+    let workspace = Workspace::new();
+    for n in 0..4 {
+        let keys = || Value::from_iter((0..150).map(|key| (format!("k{n}_{key}"), 1)));
+        night(
+            &workspace,
+            GROWING,
+            &[json!({ "n": n, "a": keys(), "b": keys(), "c": keys(), "d": keys(), "e": keys() })],
+        );
+    }
+    assert_eq!(numbers(&workspace.path("out")), [0, 1, 2, 3]);
+}
+
+#[test]
+fn a_column_that_another_writer_has_added_costs_at_most_one_run() {
+    let workspace = Workspace::new();
+    (0..3).for_each(|n| _ = night(&workspace, "path = 'out'\npartition_by = ['k']", &[json!({ "n": n, "k": n })]));
+    night(&workspace, "path = 'theirs'", &[json!({ "n": 3, "c": "text" })]);
+    // It is not the file by which the folder's memory is checked.
+    fs::create_dir(workspace.path("out/k=3")).unwrap();
+    fs::rename(&data_files(&workspace.path("theirs"))[0], workspace.path("out/k=3/000000_0")).unwrap();
+    let source = workspace.export(r#"{"n":4,"k":4,"c":5}"#);
+    workspace.fail(source, "path = 'out'\npartition_by = ['k']", 1, &["run it again"]);
+    workspace.noted(source, "path = 'out'\npartition_by = ['k']", &["`c` is string"]);
 }

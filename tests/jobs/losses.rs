@@ -17,8 +17,11 @@ fn a_placeholder_that_nobody_has_filled_is_refused_and_no_password_is_quoted() {
     let workspace = Workspace::new();
     let source = workspace.export(r#"{"n":1}"#);
     let by_day = "path = 'out'\nconstants.dt = '${DAY}'\n[variables]\nDAY = {}";
-    let unfilled = workspace.job(source, by_day).arg("--set=DAY={{ ds }}").output().unwrap();
-    assert_failed(unfilled, 2, &["the value of `DAY` is a placeholder"]);
+    for value in ["{{ ds }}", "{{ ds }}T00", "$DAY"] {
+        let unfilled = workspace.job(source, by_day).arg(format!("--set=DAY={value}")).output().unwrap();
+        assert_failed(unfilled, 2, &["the value of `DAY` is a placeholder"]);
+    }
+    workspace.refuse("placeholders", source, "path = 'out'\nconstants.dt = '{{ macros.ds_add(ds, -1) }}'", &["`dt`"]);
     workspace.lose("placeholders", source, "path = 'out/dt={{ ds }}'", &["`path` in [sink] has `{{ ds }}`"]);
 
     let secret = workspace.job("uri = 'mongodb://ann:${hunter2}@127.0.0.1:1/d'\ncollection = 'c'", OUT).output();
@@ -34,6 +37,10 @@ fn an_empty_source_neither_wipes_a_table_nor_leaves_it_stale_in_silence() {
     workspace.refuse("no_rows", &none, &format!("{OVERWRITE}\nreplace = 'table'"), &["would lose 1"]);
     workspace.lose("no_rows", &none, OVERWRITE, &["its old rows would stay"]);
     assert_eq!(numbers(&workspace.path("out")), [1]);
+
+    let by_day = "path = 'days'\npartition_by = ['k']\nmode = 'overwrite'";
+    workspace.result(&workspace.dump("in.bson", numbered(0..1, 1)), by_day);
+    workspace.noted(&none, by_day, &["no partition is overwritten"]);
 }
 
 #[test]

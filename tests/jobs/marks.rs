@@ -140,6 +140,27 @@ fn in_a_large_collection_a_late_or_equal_value_is_found_on_any_page() {
 }
 
 #[test]
+fn a_document_that_starts_to_match_a_filter_or_a_pipeline_is_loaded() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    for selection in ["filter = '{ k: 0 }'", "pipeline = '[{ $match: { k: 0 } }, { $set: { x: 1 } }]'"] {
+        let (source, out) =
+            (collection(&uri, numbered(0..3, 2)) + "incremental_field = 'n'\n" + selection, unique("out"));
+        workspace.result(&source, &format!("path = '{out}'"));
+        with_collection(&uri, &source, async |orders| orders.update_many(doc! {}, doc! { "$set": { "k": 0 } }).await);
+        workspace.result(&source, &format!("path = '{out}'"));
+        assert_eq!(numbers(&workspace.path(&out)), [0, 1, 2], "{selection}");
+    }
+}
+
+#[test]
+fn the_mark_has_the_type_of_most_documents_whichever_come_first() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let document = |n: i64| if n < 1100 { at(n, "legacy") } else { at(n, DateTime::from_millis(0)) };
+    let source = collection(&uri, (0..2300).map(document)) + BY_AT;
+    assert_eq!(workspace.result(&source, OUT)["mark"], "1970-01-01T00:00:00Z");
+}
+
+#[test]
 fn documents_that_share_an_id_are_each_loaded_or_the_job_fails() {
     let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
     let line = |n: i64, value: i32| doc! { "order": "same", "n": n, "at": value };

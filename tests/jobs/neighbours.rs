@@ -63,6 +63,10 @@ fn a_folder_that_another_writer_spelt_otherwise_is_the_same_partition() {
     fs::rename(workspace.path("out/k=1"), workspace.path("out/k=01")).unwrap();
     workspace.succeed(&workspace.dump("new.bson", numbered(11..12, 2)), &format!("{BY_K}mode = 'overwrite'"));
     assert_eq!([numbers(&workspace.path("out")), numbers(&workspace.path("out/k=01"))], [&[0, 11][..], &[11]]);
+
+    // Then they were text.
+    fs::rename(workspace.path("out/k=0"), workspace.path("out/k=001")).unwrap();
+    workspace.refuse("merged_partitions", "path = 'new.bson'", &format!("{BY_K}mode = 'overwrite'"), &["k=001"]);
 }
 
 #[test]
@@ -70,7 +74,15 @@ fn a_table_is_not_made_over_anothers_files_and_matches_its_partitions_by_value()
     let (Some((_, metastore)), workspace) = (cluster(), Workspace::new()) else { return };
     let source = workspace.dump("in.bson", numbered(11..12, 2));
     workspace.succeed(&source, BY_K);
-    workspace.refuse("existing_files", &source, &(table(&metastore, &unique("over")) + BY_K), &["has files already"]);
+    workspace.succeed(&source, "path = 'flat'");
+    for sink in [BY_K, "path = 'flat'", "path = 'flat'\nmode = 'overwrite'"] {
+        workspace.refuse(
+            "existing_files",
+            &source,
+            &(table(&metastore, &unique("over")) + sink),
+            &["has files already"],
+        );
+    }
 
     let name = unique("padded");
     let statements = [

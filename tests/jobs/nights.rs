@@ -23,7 +23,7 @@ fn a_table_names_the_fields_and_types_that_it_was_not_made_for() {
     assert_eq!(result["counts"], json!({ "converted_values": 1, "dropped_values": 2 }));
 
     let third = workspace.export(r#"{"created":{"$date":"2024-01-02T00:00:00Z"}}"#);
-    assert_failed(workspace.job(third, &sink).output().unwrap(), 1, &["field `created` has the date", "is bigint"]);
+    assert_failed(workspace.job(third, &sink).output().unwrap(), 1, &["field `created` has the date", "is no bigint"]);
     // The failed runs have left no row.
     let mut rows = read_with("hive4-row", &[whole_table(&metastore, &name)]).remove(0)["rows"].take();
     rows.as_array_mut().unwrap().sort_by_key(|row| row[0].as_i64());
@@ -81,7 +81,8 @@ fn no_job_leaves_a_folder_with_two_types_for_one_column() {
         ("path = 'out'\npartition_by = ['k']", "path = 'out'\npartition_by = ['k']\nmode = 'overwrite'");
     // More partitions than one sample of the folder has, and a column that only one of them has.
     workspace.succeed(workspace.export(r#"{"k":99,"n":0,"rare":1}"#), append);
-    workspace.succeed(&workspace.dump("many.bson", numbered(0..40, 40)), append);
+    let many = workspace.dump("many.bson", numbered(0..40, 40)) + "columns = { n = 'bigint', k = 'bigint' }";
+    workspace.succeed(&many, append);
     let declaring = |k: i32, types: &str| {
         let source = workspace.export(json!({ "k": k, "n": 1, "rare": 1 }).to_string());
         format!("{source}columns = {{ k = 'bigint', {types} }}")

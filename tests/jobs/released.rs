@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use unmoor_tests::root;
 
+use crate::mongo::with_client;
 use crate::*;
 
 pub fn fixtures() -> PathBuf {
@@ -42,4 +43,50 @@ fn its_interrupted_overwrite_is_undone() {
     File::open(staging).unwrap().set_modified(SystemTime::now() - Duration::from_secs(601)).unwrap();
     run_its_job(&workspace);
     assert_eq!(numbers(&workspace.path("table")), [1, 1, 2, 2, 3, 3, 4, 4]);
+}
+
+#[test]
+fn its_marks_go_on_after_its_interrupted_night_and_each_of_its_days_can_be_loaded_again() {
+    let (Some(uri), workspace, database) = (server(MONGO), Workspace::new(), unique("released")) else { return };
+    restore(&workspace, "marked");
+    let staging = fs::read_dir(workspace.path("table/.unmoor")).unwrap().next().unwrap().unwrap().path();
+    File::open(staging).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    let job = workspace.write("marked.toml", fs::read(fixtures().join("marked.toml")).unwrap());
+    let command = |day: u8| {
+        let mut night = unmoor();
+        night.args(["run", "--json", "--strict"]).arg(&job).env("MONGO_URI", &uri).env("DATABASE", &database);
+        night.env("DAY", format!("2024-03-0{day}"));
+        night
+    };
+    let night = |day: u8| succeeded(&mut command(day))[0];
+    let delete = |n: i64| {
+        let orders = async |client: mongodb::Client| {
+            client.database(&database).collection::<Document>("orders").delete_one(doc! { "_id": n }).await
+        };
+        with_client(&uri, orders);
+    };
+    let order = |(n, at): (i64, i64)| doc! { "_id": n, "n": n, "at": at };
+    let insert = |orders: Vec<Document>| {
+        with_client(&uri, async |client| client.database(&database).collection("orders").insert_many(orders).await);
+    };
+    // The marks know their collection by this, wherever it is.
+    let identity = bson::Uuid::from_bytes(0x00112233_44554677_8899aabb_ccddeeff_u128.to_be_bytes());
+    let creation = doc! { "op": "c", "ns": format!("{database}.$cmd"), "ui": identity, "o": { "create": "orders" } };
+    with_client(&uri, async |client| client.database("admin").run_command(doc! { "applyOps": [creation] }).await);
+    // Each night began with the very value of the mark before it.
+    insert([(1, 10), (2, 20), (3, 20), (4, 30), (5, 30), (6, 40)].map(order).into());
+    insert(vec![doc! { "_id": 0_i64, "n": 0_i64 }]);
+
+    // Its marks cannot say which document came late, or has gone. Its rows show that one did.
+    insert(vec![order((9, 15))]);
+    assert_failed(command(3).output().unwrap(), 2, &["at least 1 documents", "missed_documents"]);
+    [9, 3].into_iter().for_each(delete);
+    assert_failed(command(2).output().unwrap(), 1, &["1 of the documents", "fewer_rows"]);
+    insert(vec![order((3, 20))]);
+
+    assert_eq!(night(3), 2);
+    insert(vec![order((7, 15))]);
+    assert_eq!([4, 1, 2, 5].map(night), [1, 3, 2, 0]);
+    let numbers_of = |day: u8| numbers(&workspace.path(&format!("table/dt=2024-03-0{day}")));
+    assert_eq!([1, 2, 3, 4].map(numbers_of), [&[0, 1, 2][..], &[3, 4], &[5, 6], &[7]]);
 }

@@ -84,3 +84,17 @@ fn a_mirror_follows_deletions_and_is_not_wiped() {
     with_collection(&uri, &source, async |orders| orders.delete_many(doc! {}).await);
     workspace.refuse("no_rows", &source, WHOLE, &["would lose 2"]);
 }
+
+#[test]
+fn a_night_that_is_run_again_does_not_take_a_fresh_update_for_a_deletion() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let source = collection(&uri, [0, 1].map(|n| at(n, seconds_ago(900)))) + BY_AT;
+    workspace.result(&source, &day(1));
+    with_collection(&uri, &source, async |orders| {
+        orders.update_one(doc! { "n": 0 }, doc! { "$currentDate": { "at": true } }).await
+    });
+    insert(&uri, &source, [at(2, seconds_ago(800))]);
+    workspace.result(&source, &day(1));
+    workspace.result(&(source + "lag_seconds = 0"), &day(2));
+    assert_eq!(numbers(&workspace.path("out")), [0, 1, 2]);
+}

@@ -93,7 +93,10 @@ fn a_filtered_read_gives_each_document_once_while_its_field_is_updated() {
         let index = mongodb::IndexModel::builder().keys(doc! { "at": 1 }).build();
         with_collection(&uri, &source, async |orders| orders.create_index(index).await);
         let output = interrupted(&workspace, &mut workspace.job(&source, OUT), server, || {
+            // A snapshot still has a document that is deleted meanwhile.
+            let deleted = if uri == set.uri { COUNT - 1 } else { COUNT };
             with_collection(&uri, &source, async |orders| {
+                orders.delete_one(doc! { "n": deleted }).await?;
                 orders.update_many(doc! { "n": { "$lt": 100 } }, doc! { "$set": { "at": COUNT } }).await?;
                 orders.update_many(doc! { "n": { "$gte": COUNT - 100 } }, doc! { "$set": { "at": -1 } }).await
             });
@@ -141,4 +144,29 @@ fn a_user_who_may_only_find_runs_every_job_that_needs_no_more() {
     insert(&root, &all, [at(3, 1)]);
     assert_eq!(workspace.result(&new, OUT)["rows"], 1);
     workspace.fail(&(source + "resume = true"), "path = 'other'", 1, &["the privilege `listCollections`"]);
+}
+
+#[test]
+fn a_document_that_changes_between_the_survey_and_the_read_is_loaded_once() {
+    const COUNT: i64 = 200_000;
+    let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else { return };
+    let uri = mongod.uri();
+    // The first page is read as a range, along an index in which documents move. The last two are read by their ids.
+    let document = |n: i64| doc! { "_id": n, "n": n, "at": if n < 70_000 { 0 } else { n }, "state": 1 };
+    let source = collection(&uri, (0..COUNT).map(document)) + BY_AT + "filter = '{ state: { $gt: 0 } }'";
+    let index = mongodb::IndexModel::builder().keys(doc! { "at": 1, "state": 1 }).build();
+    with_collection(&uri, &source, async |orders| orders.create_index(index).await);
+    let set_state = |ids: [i64; 2], state: i32| {
+        let (some, change) = (doc! { "_id": { "$in": ids.to_vec() } }, doc! { "$set": { "state": state } });
+        with_collection(&uri, &source, async |orders| orders.update_many(some, change).await);
+    };
+    let output = interrupted(&workspace, workspace.job(&source, OUT).arg("--threads=1"), &mongod, || {
+        set_state([0, 1], 2);
+        set_state([69_999, COUNT - 1], 0);
+        insert(&uri, &source, [doc! { "_id": -1_i64, "n": -1_i64, "at": 0, "state": 3 }]);
+    });
+    assert!(output.status.success(), "{output:?}");
+    set_state([69_999, COUNT - 1], 1);
+    assert_eq!([0; 2].map(|_| workspace.succeed(&source, OUT)), [2, 0]);
+    assert!(numbers(&workspace.path("out")).into_iter().eq(-1..COUNT));
 }

@@ -62,6 +62,14 @@ fn no_row_is_lost_to_a_resumed_read_a_moved_chunk_or_an_id_that_two_shards_have(
     assert!(output.status.success(), "{output:?}");
     assert_whole("a moved chunk");
 
+    on_get_more(&mongos, doc! { "times": 1 }, doc! { "errorCode": 43 });
+    for options in ["incremental_field = '_id'", "filter = '{ n: { $gte: 0 } }'"] {
+        fs::remove_dir_all(workspace.path("out")).unwrap();
+        let anywhere = source.replace(&uri, &format!("{uri}&readPreference=secondaryPreferred"));
+        workspace.result(&format!("{anywhere}{COLUMNS}{options}"), OUT);
+        assert_whole(options);
+    }
+
     fs::remove_dir_all(workspace.path("out")).unwrap();
     workspace.result(&(source.clone() + BY_AT), OUT);
     insert(&uri, &source, [doc! { "_id": 0, "k": 1, "n": -1_i64, "at": 5 }]);

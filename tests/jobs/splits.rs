@@ -245,3 +245,10 @@ fn spark_reads_what_several_threads_staged_on_hdfs() {
     let expected = |files| json!([[2 * COUNT, COUNT, 2 * (0..COUNT).map(|n| n % 7).sum::<i64>(), files]]);
     assert_eq!(spark(&metastore, &[plain, parts].map(query)), [expected(2), expected(14)]);
 }
+
+#[test]
+fn an_array_after_a_comment_is_not_divided() {
+    let workspace = Workspace::new();
+    let source = workspace.export(format!("// db.orders.find({{}})\n[\n{}]\n", export((0..COUNT).map(padded))));
+    assert_eq!(succeeded(&mut on_threads(&workspace, source, "path = 'out'", 3)), [COUNT as u64]);
+}

@@ -57,3 +57,13 @@ fn a_check_of_a_job_publishes_nothing_unless_it_is_told_to() {
     assert_contains(printed(check(&missing, &[])), &["failed after", "the job failed: mongo: ", "none.bson"]);
     assert_eq!(check(&work.write("bad.toml", "[source"), &[]).status.code(), Some(2));
 }
+
+#[test]
+fn print_tells_a_float_that_is_no_number_from_null() {
+    let work = Workspace::new();
+    let rows = work.printed(work.export("{x: NaN}\n{x: -Infinity}\n{x: null}\n{x: 0.5}"));
+    assert_eq!(
+        Value::from_iter(rows.iter().map(|row| row["x"].clone())).to_string(),
+        r#"["NaN","-Infinity",null,0.5]"#
+    );
+}

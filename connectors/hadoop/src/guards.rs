@@ -36,9 +36,10 @@ impl Guards<'_> {
             self.ask("hidden_partitions", &problem).map_err(Error::for_good)?;
         }
         let Some(table) = table.as_ref().filter(|table| table.shape.is_none()) else { return Ok(()) };
-        let is_one_folder = shape.keys.is_empty() && (settings.mode == Mode::Overwrite || settings.path.is_some());
+        // In the folder of its own name, they are those of a table that it replaces.
+        let replaces_its_own = shape.keys.is_empty() && settings.mode == Mode::Overwrite && settings.path.is_none();
         // In this order, the files of a job that is making the table too are not taken for a stranger's.
-        if !is_one_folder
+        if !replaces_its_own
             && settings.replace != Replace::Table
             && has_rows(folder, &folder.path)?
             && !folder.is_unsettled()?
@@ -70,8 +71,9 @@ impl Guards<'_> {
             supervisor.count("timestamps_out_of_range", *count)?;
             let problem = format!(
                 "`{column}` has {count} timestamps outside the years 1677 to 2262. As INT96, pyarrow and pandas misread \
-                 them without `coerce_int96_timestamp_unit=\"us\"`, and Hive 4 shifts those before 1582: write all of \
-                 the table with `timestamps = \"int64\"` in [sink], unless Hive 3 or older reads it"
+                 them without `coerce_int96_timestamp_unit=\"us\"`, and Hive 4 shifts those before 1582: put \
+                 `timestamps = \"int64\"` in [sink] unless Hive 3 or older reads the table, and if that has rows already, \
+                 write all of them anew with `replace = \"table\"`"
             );
             match self.0.settings.options.get("timestamps") {
                 Some(_) => supervisor.lost(&problem)?,
@@ -91,7 +93,12 @@ impl Guards<'_> {
 
     /// For an overwrite of the partitions that get rows, when none does.
     pub fn check_nothing_written(&self) -> Result<(), Error> {
-        let Destination { folder, location, .. } = self.0;
+        let Destination { folder, location, settings, .. } = self.0;
+        // With partitions, a day may well have no rows.
+        let has_keys = !settings.partition_by.is_empty() || self.0.shape().is_some_and(|shape| !shape.keys.is_empty());
+        if has_keys {
+            return Ok(folder.supervisor.note("there are no rows, so no partition is overwritten")?);
+        }
         if !has_rows(folder, &folder.path)? {
             return Ok(());
         }

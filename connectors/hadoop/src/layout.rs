@@ -22,8 +22,8 @@ pub struct Layout {
     constants: Vec<Constant>,
     /// Positions among the data columns.
     pub sort: Vec<usize>,
-    /// Of the names that had to change.
-    pub note: Option<String>,
+    /// Of the names that had to change, and the order that cannot be kept.
+    pub notes: Vec<String>,
 }
 
 impl Layout {
@@ -65,7 +65,11 @@ impl Layout {
 
         // A partition's key is the same throughout a file, so sorting by it changes nothing.
         let sorted = sort_by.iter().filter(|name| position(&shape.keys, name).is_none());
-        let sort = sorted.map(|name| match position(&shape.data, name) {
+        // A field that has had only nulls so far has no column yet, and no order.
+        let is_waiting = |name: &&String| settings.adds_columns() && position(&shape.data, name).is_none();
+        let (waiting, sorted): (Vec<_>, Vec<_>) = sorted.partition(is_waiting);
+        let unsorted = waiting.iter().map(|name| format!("no row has a value for `{name}` of `sort_by`"));
+        let sort = sorted.into_iter().map(|name| match position(&shape.data, name) {
             Some(at) if shape.data[at].kind.is_nested() => {
                 Err(options.invalid("sort_by", format!("names `{name}`, and a {} has no order", shape.data[at].kind)))
             }
@@ -75,7 +79,7 @@ impl Layout {
             data: shape.data.iter().map(|column| position(&given, &column.name)).collect(),
             keys: shape.keys.iter().map(|key| find_key(&key.name)).collect::<Result<_, _>>()?,
             sort: sort.collect::<Result<_, _>>()?,
-            note: namer.note(),
+            notes: namer.note().into_iter().chain(unsorted).collect(),
             constants,
             shape,
         })

@@ -21,7 +21,7 @@ const VERSION: u32 = 1;
 pub struct Memory {
     data: Vec<Column>,
     keys: Vec<Column>,
-    /// The columns that some file has with a type that Hive lacks, or two files with two types.
+    /// The columns that some file has with a type that Hive lacks or with capitals, or two files with two types.
     unusable: BTreeSet<String>,
     timestamps: Option<Timestamps>,
 }
@@ -74,9 +74,15 @@ impl Memory {
         let mut memory = Self { keys: shape.keys.clone(), ..self.clone() };
         for Column { name, kind } in &shape.data {
             let kind = as_stored(kind);
-            let old = self.data.iter().find(|column| column.name == *name).map(|column| column.kind.to_string());
-            if self.unusable.contains(name) || !memory.add(name, &kind) {
-                let old = old.unwrap_or_else(|| "several types, or one that Hive lacks".to_owned());
+            if self.unusable.contains(name) {
+                return Err(Error::Invalid(format!(
+                    "the files in {place} have the column `{name}` with several types, with one that Hive lacks, or spelt with \
+                     capitals, so readers could not put new files with them: declare the columns, with another name for that one"
+                )));
+            }
+            if let (false, Some(Column { kind: old, .. })) =
+                (memory.add(name, &kind), self.data.iter().find(|old| old.name == *name))
+            {
                 return Err(Error::Invalid(format!(
                     "column `{name}` has another type in {place}, which is {old} there and {kind} in the job: leave it out of the \
                      declared columns to take the folder's, or write all rows anew with `replace = \"table\"`"
@@ -103,11 +109,20 @@ impl Memory {
         to: Option<&NewFiles>,
     ) -> Result<Option<Change>, Error> {
         let is_all_replaced = replaced.contains(&*folder.path);
-        if !is_all_replaced && Self::recall(folder)?.is_some_and(|memory| memory.has(shape, timestamps)) {
+        let recalled = if is_all_replaced { None } else { Self::recall(folder)? };
+        if recalled.as_ref().is_some_and(|memory| memory.has(shape, timestamps)) {
             return Ok(None);
         }
         let staying = Survey::of(folder, replaced)?;
-        let memory = staying.with(shape, timestamps, &folder.path)?;
+        let memory = staying.with(shape, timestamps, &folder.path);
+        if memory.is_err() && recalled.is_some_and(|memory| memory.with(shape, timestamps, "").is_ok()) {
+            folder.files.delete(&format!("{}/{AREA}", folder.path), true)??;
+            return Err(Error::failed(format!(
+                "other files have come to {} with types that this run did not know of, so it publishes nothing: run it again",
+                folder.path
+            )));
+        }
+        let memory = memory?;
         let Some(to) = to else { return Ok(None) };
         // One job's files in one folder say it all themselves.
         let is_needed = staying != Self::default() || !shape.keys.is_empty();
@@ -122,7 +137,9 @@ impl Memory {
 
     fn learn(&mut self, Found { columns, timestamps, .. }: Found) {
         self.timestamps = timestamps.or(self.timestamps);
-        for (name, kind) in columns {
+        for (spelling, kind) in columns {
+            let name = spelling.to_lowercase();
+            let kind = kind.filter(|_| name == spelling);
             if !self.unusable.contains(&name) && !kind.is_some_and(|kind| self.add(&name, &kind)) {
                 self.data.retain(|column| column.name != name);
                 self.unusable.insert(name);

@@ -57,6 +57,14 @@ impl Places {
         let mut places = Self { written: Vec::new(), emptied: Vec::new(), new: Vec::new() };
         for partition in partitions {
             let alike = by_value.entry(partition.name.clone()).or_default();
+            if let (None, [first, second, ..]) = (table, &alike[..]) {
+                let problem = format!(
+                    "the folders {} and {} would both be overwritten, since the job's key has a type for which they have one \
+                     value: if they are text, declare that column as a string",
+                    first.name, second.name
+                );
+                to.folder.supervisor.ask_to_lose("merged_partitions", &problem)??;
+            }
             // A folder that no metastore knows has no values to give one.
             let is_usable = |place: &Place| table.is_none() || place.values.len() == keys.len();
             let at = alike.iter().position(|place| place.name == partition.name && is_usable(place));

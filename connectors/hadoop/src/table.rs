@@ -133,8 +133,11 @@ impl HiveTable {
         let place = |found: unmoor_hadoop_services::Partition| {
             let levels = keys.iter().zip(&found.values).map(|(key, value)| partition::level(&key.name, value));
             let name = levels.collect::<Vec<_>>().join("/");
-            if !asked.contains(&name) && trimmed.contains(name.trim_end_matches(' ')) {
-                return Err(confusion(&name));
+            let is_alike = |own: &&&str| own.trim_end_matches(' ') == name.trim_end_matches(' ');
+            if !asked.contains(&name)
+                && let Some(own) = written.iter().find(is_alike)
+            {
+                return Err(confusion(own));
             }
             Ok(Place { location: self.locate(&name, &found.storage)?, name, values: found.values })
         };

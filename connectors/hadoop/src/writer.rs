@@ -105,11 +105,12 @@ impl Job {
         let Destination { folder, settings, table, .. } = &self.to;
         existing::check_partitions(folder, shape)?;
         let timestamps = settings.format.timestamps;
-        self.has_new_columns =
-            table.is_none() && !Memory::recall(folder)?.is_some_and(|memory| memory.has(shape, timestamps));
+        let memory = Memory::recall(folder)?;
+        self.has_new_columns = table.is_none() && !memory.as_ref().is_some_and(|memory| memory.has(shape, timestamps));
         // Which files an overwrite leaves is known only at its commit.
-        if settings.mode == Mode::Append && (self.has_new_columns || table.is_some()) {
-            Memory::stage(folder, shape, timestamps, Default::default(), None)?;
+        if settings.mode == Mode::Append {
+            let memory = memory.map_or_else(|| Memory::of(folder).map(Option::unwrap_or_default), Ok)?;
+            memory.with(shape, timestamps, &folder.path)?;
         }
         Ok(())
     }
@@ -202,13 +203,15 @@ impl Writer for Job {
         // A field that has only nulls so far can wait for its type, if later jobs will add it.
         let may_wait = settings.adds_columns() || (growth == Growth::Tolerated && self.ledger.is_some());
         let shape = shape.or_else(|| may_wait.then(|| Shape { data: Vec::new(), keys: Vec::new() }));
-        Ok(shape.map(|shape| shape.wanted(&settings.constants).with_growth(growth)))
+        let stored_keys = self.to.shape().into_iter().flat_map(|shape| &shape.keys).map(|key| key.name.clone());
+        let keys: Vec<_> = stored_keys.chain(settings.partition_by.iter().cloned()).collect();
+        Ok(shape.map(|shape| shape.wanted(&settings.constants).with_growth(growth).with_keys(&keys)))
     }
 
     fn begin(&mut self, Columns(schema): Columns) -> Result<Target, Error> {
         if !schema.fields().is_empty() {
             let layout = Layout::new(&schema, self.to.shape(), &self.to.settings)?;
-            layout.note.iter().try_for_each(|note| self.to.folder.supervisor.note(note))?;
+            layout.notes.iter().try_for_each(|note| self.to.folder.supervisor.note(note))?;
             Guards(&self.to).check_shape(&layout.shape)?;
             if self.to.shape().is_none() {
                 self.check_folder(&layout.shape)?;

@@ -1,6 +1,6 @@
 //! Where a job's columns come from.
 
-use unmoor_columns::{HiveType, stored_name};
+use unmoor_columns::{HiveType, distinct_name, stored_name};
 use unmoor_records::{Columns, Error, Growth, Supervisor};
 use unmoor_spi::Handle;
 
@@ -56,22 +56,48 @@ pub fn choose(
         return Ok(columns);
     }
     if growth != Growth::Fixed {
-        let taken = taken_names(&columns);
+        let taken = taken_keys(&columns);
         let known = [&taken[..], &stored].concat();
         let inference = infer(&|| Inference::beyond(&known, growth == Growth::Retyped), true)?;
-        let (grown, notes) = inference.grow(known, taken.len()).map_err(Error::Failed)?;
+        let keys = wanted.as_ref().map(Columns::keys).unwrap_or_default();
+        let (mut grown, notes) = inference.grow(known, taken.len(), &keys).map_err(Error::Failed)?;
         notes.iter().try_for_each(|note| supervisor.note(note))?;
+        if columns.is_empty() && grown.is_empty() {
+            // With nothing but nulls, no field can wait for its type.
+            return Ok(inference.into_columns());
+        }
+        name_beside(&columns, &mut grown[stored.len()..], supervisor)?;
         stored = grown;
     }
     columns.extend(specs(stored, std::iter::repeat(Origin::Table)));
     Ok(columns)
 }
 
-/// The keys that declared columns take whole, and their own names. As strings, they hold whatever the sample has.
-fn taken_names(declared: &[ColumnSpec]) -> Vec<(String, HiveType)> {
+/// The keys that declared columns take whole. As strings, they hold whatever the sample has.
+fn taken_keys(declared: &[ColumnSpec]) -> Vec<(String, HiveType)> {
     let keys = declared.iter().filter_map(|column| column.path.first().filter(|_| column.path.len() == 1));
-    let names = keys.chain(declared.iter().map(|column| &column.name));
-    names.map(|name| (name.to_lowercase(), HiveType::String)).collect()
+    keys.map(|key| (key.to_lowercase(), HiveType::String)).collect()
+}
+
+/// Keeps the `new` columns apart from the `declared` ones, and says that the job has not named them.
+fn name_beside(
+    declared: &[ColumnSpec],
+    new: &mut [(String, HiveType)],
+    supervisor: &Handle<dyn Supervisor>,
+) -> Result<(), Error> {
+    if declared.is_empty() || new.is_empty() {
+        return Ok(());
+    }
+    for (name, _) in new.iter_mut() {
+        if declared.iter().any(|column| column.name.eq_ignore_ascii_case(name)) {
+            *name = distinct_name(name);
+        }
+    }
+    let names: Vec<_> = new.iter().map(|(name, _)| format!("`{name}`")).collect();
+    Ok(supervisor.note(&format!(
+        "columns are added beside the declared ones, which `other_fields = \"ignore\"` would leave out: {:.500}",
+        names.join(", ")
+    ))?)
 }
 
 pub fn types(columns: &Columns) -> Result<Vec<(String, HiveType)>, Error> {

@@ -7,11 +7,11 @@ use unmoor_records::{Batch, Columns, Error, Reader, Supervisor, Tally, Unsupervi
 use unmoor_spi::Handle;
 
 use crate::bad_values::{Record, Spending};
-use crate::columns;
 use crate::decode::{ColumnSpec, Decoder};
 use crate::feed::{Chunk, Input, Next, Section};
 use crate::sample::{Keep, Replay, Sample};
 use crate::settings::{Handling, Settings};
+use crate::{columns, marks};
 
 const BATCH_DOCUMENTS: usize = 8192;
 const BATCH_BSON_BYTES: usize = 4 << 20;
@@ -119,6 +119,7 @@ impl Reader for Documents {
         if let Some(supervisor) = self.supervisor.take() {
             self.spending.conclude(&supervisor)?;
             self.decoder.losses().report(&supervisor)?;
+            self.feed.input.deliveries().into_iter().for_each(marks::deliver);
         }
         Ok(None)
     }
@@ -129,7 +130,8 @@ impl Reader for Documents {
     }
 
     fn tally(&self) -> Result<Tally, Error> {
-        serde_json::to_vec(&(self.decoder.losses(), &self.spending)).map(Tally).map_err(Error::failed)
+        let tally = (self.decoder.losses(), &self.spending, self.feed.input.deliveries());
+        serde_json::to_vec(&tally).map(Tally).map_err(Error::failed)
     }
 }
 

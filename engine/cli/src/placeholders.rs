@@ -10,9 +10,11 @@ pub fn in_options(options: &Options) -> Vec<String> {
     problems_at(options, 0)
 }
 
-/// The same for a variable. Its value may be a password with brackets, so only a whole value counts.
+/// The same for a variable. Its value may be any text, so a shell's placeholder counts only as the whole of it.
 pub fn in_value(name: &str, value: &str) -> Option<String> {
-    let is_unfilled = bracketed(value.trim()) == Some(value.trim());
+    let has_a_schedulers = value.match_indices("{{").any(|(start, _)| bracketed(&value[start..]).is_some());
+    let is_unfilled =
+        (has_a_schedulers || placeholder(value.trim()) == Some(value.trim())) && !may_be_secret(name, value);
     is_unfilled.then(|| format!("the value of `{name}` is a placeholder that no shell or scheduler has filled in"))
 }
 
@@ -23,7 +25,7 @@ fn problems_at(options: &Options, depth: usize) -> Vec<String> {
             found.extend(problems_at(&table, depth + 1));
         // In a table of a library's own properties, `${a.b}` names another, for that library to expand.
         } else if let Some((text, placeholder)) =
-            first_in(&entry.value).filter(|(_, name)| depth == 0 || !name.contains('.'))
+            first_in(&entry.value).filter(|(_, name)| depth == 0 || !(name.starts_with("${") && name.contains('.')))
         {
             let subject =
                 if may_be_secret(&entry.key, text) { "a placeholder".to_owned() } else { format!("`{placeholder}`") };
@@ -50,7 +52,7 @@ fn placeholder(text: &str) -> Option<&str> {
 }
 
 fn bracketed(text: &str) -> Option<&str> {
-    const MAX_LENGTH: usize = 80;
+    const MAX_LENGTH: usize = 200;
     let (open, close) = BRACKETS.iter().find(|(open, _)| text.starts_with(open))?;
     let (inside, _) = text[open.len()..text.floor_char_boundary(MAX_LENGTH)].split_once(close)?;
     let has_name = inside.trim_start().starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '_');

@@ -55,7 +55,8 @@ enum Command {
         run: Run,
     },
     /// Run jobs in this process, with no cluster
-    Run {
+    #[command(name = "run")]
+    RunHere {
         #[command(flatten)]
         memory: Memory,
         #[command(flatten)]
@@ -67,7 +68,7 @@ fn main() -> ExitCode {
     let command = Command::parse();
     match &command {
         // A job's result has its error.
-        Command::Submit { run, .. } | Command::Run { run, .. } => {
+        Command::Submit { run, .. } | Command::RunHere { run, .. } => {
             terminal::start_logging(run.quiet, "ballista_core=off")
         }
         _ => terminal::start_logging(false, servers::LOG_FILTER),
@@ -79,7 +80,7 @@ fn main() -> ExitCode {
         Command::Submit { scheduler, bind, tasks, keys, run } => {
             keys.read().and_then(|keys| submit(Cluster { scheduler, bind, tasks, keys }, run))
         }
-        Command::Run { memory, run } => {
+        Command::RunHere { memory, run } => {
             run_at(&Place::Here(Arc::new(FairSpillPool::new(memory.bytes() as usize))), run)
         }
     })

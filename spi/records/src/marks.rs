@@ -48,6 +48,10 @@ pub trait Shelf {
     /// The mark of each earlier load, the oldest first.
     fn marks(&self) -> Vec<Mark>;
 
+    /// For each of those loads, the rows of it and all before it. `None` where they lie among those of a later load.
+    /// It may take long.
+    fn rows(&self) -> Result<Vec<Option<u64>>, Error>;
+
     /// The last mark of each other name in the same table.
     fn other_marks(&self) -> Vec<Mark>;
 }
@@ -61,9 +65,9 @@ pub struct Surveyed {
     pub proof: Option<Handle<dyn Proof>>,
 }
 
-/// Shows that a read has brought the rows that its survey found.
+/// Holds what a read has brought against what its survey had found.
 #[interface(name = "unmoor.Proof")]
 pub trait Proof {
-    /// Fails if it may have brought others, which the next run would load again.
+    /// Corrects what was put on the [`Shelf`], or fails if the next run might miss or double a row.
     fn confirm(&mut self) -> Result<(), Error>;
 }

@@ -14,6 +14,8 @@ use crate::{ColumnType, Error};
 
 /// In a schema's metadata, where a source that knows nothing of it is not disturbed.
 const OPEN: &str = "unmoor.open";
+/// Followed by a column's name.
+const KEY: &str = "unmoor.key.";
 
 /// How a source may depart from the columns that a sink has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +62,22 @@ impl Columns {
     /// The same, from a sink that allows this `growth`.
     pub fn with_growth(self, growth: Growth) -> Self {
         let spelt = GROWTHS.iter().filter(|(other, _)| *other == growth);
-        let metadata: HashMap<_, _> = spelt.map(|&(_, word)| (OPEN.to_owned(), word.to_owned())).collect();
+        self.noting(spelt.map(|&(_, word)| (OPEN.to_owned(), word.to_owned())))
+    }
+
+    /// The same, from a sink that puts each row in its place by these columns, whether it has them yet or not.
+    pub fn with_keys(self, names: &[String]) -> Self {
+        self.noting(names.iter().map(|name| (format!("{KEY}{name}"), String::new())))
+    }
+
+    /// Those names. A source keeps such a column whole: it neither leaves it out, nor moves any of its values to another.
+    pub fn keys(&self) -> Vec<&str> {
+        self.0.metadata().iter().filter_map(|(key, _)| key.strip_prefix(KEY)).collect()
+    }
+
+    fn noting(self, more: impl Iterator<Item = (String, String)>) -> Self {
+        let old = self.0.metadata().iter().map(|(key, value)| (key.clone(), value.clone()));
+        let metadata: HashMap<_, _> = old.chain(more).collect();
         Self(Arc::new(Arc::unwrap_or_clone(self.0).with_metadata(metadata)))
     }
 

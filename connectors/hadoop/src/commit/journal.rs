@@ -156,7 +156,7 @@ struct Undoing<'a> {
 
 impl Undoing<'_> {
     /// Stops if someone has written to the step's folder since, so that undoing it might double rows.
-    /// Returns false if that is so and the job may go on.
+    /// Returns false if the job allows that loss: the old files are then not put back, and go with the staging folder.
     fn check(&self, number: usize, step: &Change) -> Result<bool, Error> {
         let Self { table, staging, staged, .. } = self;
         let folder = step.folder(table);

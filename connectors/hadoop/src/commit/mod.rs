@@ -90,10 +90,7 @@ impl Folder {
             match self.take_over(&path)? {
                 Found::Journal => {
                     self.supervisor.count("undone_commits", 1)?;
-                    self.supervisor.note(&format!(
-                        "the commit of an interrupted job is undone, so {} has its earlier rows",
-                        self.path
-                    ))?;
+                    self.supervisor.note(&format!("the commit of an interrupted job on {} is undone", self.path))?;
                 }
                 Found::NoJournal => {}
                 // Another job is undoing it, under another name.

@@ -61,6 +61,11 @@ impl History {
         self.loads.iter().map(Load::mark)
     }
 
+    /// The partitions of each load.
+    pub fn partitions(&self) -> Vec<BTreeSet<String>> {
+        self.loads.iter().map(|load| load.partitions.clone()).collect()
+    }
+
     /// A partition that it has loaded for a later day than that of `name`.
     pub fn later_day(&self, name: &str) -> Option<&String> {
         let is_later = |other: &&String| is_same_series(name, other) && other.as_str() > name;

@@ -66,7 +66,8 @@ impl Ledger {
         let others: Vec<_> = others.iter().map(|other| other.read(table)).collect::<Result<_, _>>()?;
         let kept = if is_whole { History::default() } else { history.clone() };
         let papers = Papers {
-            files: table.files.clone(),
+            table: table.clone(),
+            partitions: kept.partitions(),
             folder: format!("{}{SHELF}", stored.path),
             marks: kept.marks().collect(),
             committed: kept.shelf,

@@ -1,26 +1,27 @@
 //! What a source keeps beside its marks: one file for each name, swapped by the commit that has the rows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use unmoor_hadoop_services::FileSystem;
 use unmoor_records::{Error, Mark, Shelf};
-use unmoor_spi::Handle;
 
-use crate::commit::NewFiles;
+use crate::commit::{Folder, NewFiles};
+use crate::parquet::Found;
 
 /// Its clones share what was put.
 #[derive(Clone)]
 pub struct Papers {
-    pub files: Handle<dyn FileSystem>,
+    pub table: Folder,
     pub folder: String,
     /// The file that has each name's bytes, as of the last commit.
     pub committed: BTreeMap<String, String>,
     pub marks: Vec<Mark>,
+    /// Those of the load that each mark ends.
+    pub partitions: Vec<BTreeSet<String>>,
     pub other_marks: Vec<Mark>,
     pub pending: Arc<Mutex<Pending>>,
 }
@@ -38,6 +39,17 @@ impl Papers {
         let pending = self.pending();
         let stage = |(name, place): (&String, &Range<u64>)| Ok((name.clone(), to.write("bin", &pending.read(place)?)?));
         pending.places.iter().map(stage).collect()
+    }
+
+    fn rows_in(&self, partition: &str) -> Result<u64, Error> {
+        self.table.supervisor.go_on()??;
+        let folder = format!("{}/{partition}", self.table.path);
+        let folder = folder.trim_end_matches('/');
+        let mut rows = 0;
+        for file in self.table.files.list(folder)??.iter().filter(|entry| !entry.is_folder && entry.is_visible()) {
+            rows += Found::read(&self.table.files, &format!("{folder}/{}", file.name))?.map_or(0, |found| found.rows);
+        }
+        Ok(rows)
     }
 
     fn pending(&self) -> MutexGuard<'_, Pending> {
@@ -68,8 +80,8 @@ impl Shelf for Papers {
         }
         let Some(file) = self.committed.get(name) else { return Ok(None) };
         let path = format!("{}/{file}", self.folder);
-        match self.files.read(&path, u64::MAX)? {
-            Err(_) if self.files.status(&path)??.is_none() => Err(Error::failed(format!(
+        match self.table.files.read(&path, u64::MAX)? {
+            Err(_) if self.table.files.status(&path)??.is_none() => Err(Error::failed(format!(
                 "{path} has gone, most likely since another run has loaded rows while this one ran: the next goes on from there"
             ))),
             bytes => bytes.map(Some),
@@ -85,6 +97,22 @@ impl Shelf for Papers {
 
     fn marks(&self) -> Vec<Mark> {
         self.marks.clone()
+    }
+
+    fn rows(&self) -> Result<Vec<Option<u64>>, Error> {
+        let loads = self.partitions.iter().enumerate();
+        let last_loads: BTreeMap<_, _> =
+            loads.flat_map(|(at, names)| names.iter().map(move |name| (name, at))).collect();
+        let (mut rows, mut shared_until) = (0, 0);
+        let mut all = Vec::new();
+        for (at, names) in self.partitions.iter().enumerate() {
+            for name in names {
+                shared_until = shared_until.max(last_loads[name]);
+                rows += if last_loads[name] == at { self.rows_in(name)? } else { 0 };
+            }
+            all.push((shared_until <= at).then_some(rows));
+        }
+        Ok(all)
     }
 
     fn other_marks(&self) -> Vec<Mark> {

@@ -54,7 +54,7 @@ impl Found {
 fn fields(group: &Type) -> impl Iterator<Item = (String, Option<HiveType>)> {
     let has_type =
         |field: &&std::sync::Arc<Type>| field.get_basic_info().logical_type_ref() != Some(&LogicalType::Unknown);
-    group.get_fields().iter().filter(has_type).map(|field| (field.name().to_lowercase(), kind(field)))
+    group.get_fields().iter().filter(has_type).map(|field| (field.name().to_owned(), kind(field)))
 }
 
 fn kind(field: &Type) -> Option<HiveType> {
@@ -85,7 +85,10 @@ fn single(field: &Type) -> Option<HiveType> {
             [key, value] => Some(HiveType::Map(kind(key)?.into(), kind(value)?.into())),
             _ => None,
         },
-        _ => fields(field).map(|(name, kind)| Some((name, kind?))).collect::<Option<_>>().map(HiveType::Struct),
+        _ => fields(field)
+            .map(|(name, kind)| Some((name.to_lowercase(), kind?)))
+            .collect::<Option<_>>()
+            .map(HiveType::Struct),
     }
 }
 

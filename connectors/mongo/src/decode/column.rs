@@ -215,8 +215,8 @@ impl Column {
             return Ok(());
         }
         let is_converted = self.admit(value, rules)?;
-        let kind = &self.kind;
-        let lossy = || misfit(value, &format!("cannot be stored as {kind} without loss"));
+        let (kind, cure) = (&self.kind, self.cure());
+        let lossy = || misfit(value, &format!("cannot be stored as {kind} without loss{cure}"));
         match (&mut self.values, value) {
             (Values::Integers(values), _) => {
                 let zone = rules.zone.as_ref();
@@ -264,25 +264,35 @@ impl Column {
         Ok(())
     }
 
+    /// How a job can keep a value that this column cannot hold.
+    fn cure(&self) -> &'static str {
+        match self.origin {
+            Origin::Declared | Origin::Established => "",
+            Origin::Sample { .. } => ": set `sample_size = \"all\"`, or declare the columns",
+            Origin::Table => {
+                ": with `add_columns = true` in [sink] it gets a second column, unless it names a partition, \
+                 and a declared column converts what it can"
+            }
+        }
+    }
+
     /// Holds a value against the type that the column was made for. Returns whether taking it is to be reported.
     fn admit(&self, value: Value<'_>, rules: &Rules) -> Result<bool, Fault> {
         let kind = &self.kind;
-        match (&self.origin, value) {
-            (Origin::Declared | Origin::Established, _) => Ok(false),
+        match &self.origin {
+            Origin::Declared | Origin::Established => Ok(false),
             _ if family::of(value) & self.welcome != 0 => Ok(false),
-            (Origin::Sample { .. }, _) => Err(misfit(
+            Origin::Sample { .. } => Err(misfit(
                 value,
                 &format!(
                     "is a type that the sample did not have when {kind} was inferred: raise `sample_size`, or declare the columns"
                 ),
             )),
-            // The numbers that are there may count seconds, or be no times at all.
-            (Origin::Table, Value::Bson(RawBsonRef::DateTime(_))) if *kind == HiveType::BigInt => Err(misfit(
-                value,
-                "is no number, and the table's column is bigint: to store its milliseconds, declare the columns",
-            )),
-            (Origin::Table, _) if *kind == HiveType::Date => Ok(is_cut_short(value, kind, rules.zone.as_ref())),
-            (Origin::Table, _) => Ok(family::of(value) & family::at_home_in(kind) == 0),
+            Origin::Table if !family::keeps_its_meaning(value, kind) => {
+                Err(misfit(value, &format!("is no {kind}, as the table's column is{}", self.cure())))
+            }
+            Origin::Table if *kind == HiveType::Date => Ok(is_cut_short(value, kind, rules.zone.as_ref())),
+            Origin::Table => Ok(family::of(value) & family::at_home_in(kind) == 0),
         }
     }
 

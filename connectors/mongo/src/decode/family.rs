@@ -61,6 +61,26 @@ pub fn at_home_in(kind: &HiveType) -> Families {
     }
 }
 
+/// Whether a value that converts to `kind` would still say the same there, if nobody has asked for that conversion.
+pub fn keeps_its_meaning(value: Value<'_>, kind: &HiveType) -> bool {
+    use HiveType::*;
+    match (value, kind) {
+        _ if of(value) & at_home_in(kind) != 0 => true,
+        (_, String | Varchar(_) | Char(_) | Binary | Array(_) | Map(..) | Struct(_)) => true,
+        // Inference never chooses these, so whoever made the table has meant them for its flags.
+        (Value::Bson(RawBsonRef::Boolean(_)), TinyInt | SmallInt | Int) => true,
+        (Value::Bson(RawBsonRef::String(_)), Date | Timestamp) => true,
+        (Value::Bson(RawBsonRef::String(text)), Boolean) => ["true", "false"].contains(&text),
+        (Value::Bson(RawBsonRef::String(text)), Decimal { .. }) => !text.contains(['e', 'E']),
+        // "12e3" and "1.10" may be codes or versions.
+        (Value::Bson(RawBsonRef::String(text)), Float | Double) => {
+            text.parse().is_ok_and(|n: f64| n.to_string() == text)
+        }
+        (Value::Bson(RawBsonRef::String(text)), _) => text.parse().is_ok_and(|n: i64| n.to_string() == text),
+        _ => false,
+    }
+}
+
 /// Those that may follow a sample that had `seen`.
 pub fn after(seen: Families) -> Families {
     match seen {

@@ -1,7 +1,9 @@
 //! What a table has to gain, to hold every value of a sample: columns, fields of its structs, and second columns.
 
+use std::collections::HashMap;
+
 use bson::RawBsonRef;
-use unmoor_columns::{HiveType, stored_name};
+use unmoor_columns::{HiveType, distinct_name, stored_name};
 
 use super::family::{self, ARRAY, DOCUMENT};
 use super::infer::{Inference, MAX_FIELDS, MAX_STRUCT_FIELDS, Seen};
@@ -21,6 +23,10 @@ pub struct Stored {
     needs: u8,
 }
 
+/// Those that take what full structs cannot, beyond the limit on fields.
+const MAX_SECOND_COLUMNS: usize = 100;
+
+/// The last of the kinds.
 const STRING_VARIANT: u8 = 1 << (variant::KINDS.len() - 1);
 
 impl Stored {
@@ -69,7 +75,7 @@ fn holds(kind: &HiveType, value: Value<'_>) -> bool {
         (HiveType::Array(_) | HiveType::Struct(_) | HiveType::Map(..), _) => {
             family::of(value) == family::at_home_in(kind)
         }
-        (HiveType::BigInt, Value::Bson(RawBsonRef::DateTime(_))) => false,
+        _ if !family::keeps_its_meaning(value, kind) => false,
         // Whether it has a time of day depends on the job's zone, which the decoder knows.
         (HiveType::Date, _) if family::of(value) == family::DATE => {
             convert::integer(value, &HiveType::Timestamp, None).is_some_and(|micros| time::starts_a_day(micros, None))
@@ -83,36 +89,66 @@ fn holds(kind: &HiveType, value: Value<'_>) -> bool {
     }
 }
 
+/// One way of growing a table.
+struct Growing<'a> {
+    /// The columns that say where a row goes.
+    keys: &'a [&'a str],
+    /// Past so many fields, a struct takes no more.
+    max_struct_fields: usize,
+    notes: Vec<String>,
+}
+
 impl Inference {
     /// The table's `columns` as the sample needs them, but for the first `taken`, and notes on what was chosen.
-    pub fn grow(&self, mut columns: Fields, taken: usize) -> Result<(Fields, Vec<String>), String> {
-        let before = size(&columns);
-        let mut notes = Vec::new();
-        self.root.grow_fields("", &mut columns, &mut notes);
-        if size(&columns) > before.max(MAX_FIELDS + taken) {
-            return Err(format!(
-                "the table would have more than {MAX_FIELDS} fields, which is the limit: \
-                 declare the columns, with a `map` where keys are data"
-            ));
+    pub fn grow(&self, columns: Fields, taken: usize, keys: &[&str]) -> Result<(Fields, Vec<String>), String> {
+        // Several structs may each have keys that are data, and be too many only together.
+        for max_struct_fields in [MAX_STRUCT_FIELDS, 0] {
+            let mut growing = Growing { keys, max_struct_fields, notes: Vec::new() };
+            let mut grown = columns.clone();
+            self.root.grow_fields("", &mut grown, &mut growing);
+            let limit = if max_struct_fields == 0 { MAX_FIELDS + MAX_SECOND_COLUMNS } else { MAX_FIELDS };
+            if size(&grown) <= size(&columns).max(limit + taken) {
+                return Ok((grown.split_off(taken), shortened(growing.notes.into_iter())));
+            }
         }
-        Ok((columns.split_off(taken), shortened(notes.into_iter())))
+        Err(format!(
+            "the table would have more than {MAX_FIELDS} fields, which is the limit: \
+             declare the columns, with a `map` where keys are data"
+        ))
     }
 }
 
 impl Seen {
-    fn grow_fields(&self, path: &str, fields: &mut Fields, notes: &mut Vec<String>) {
+    fn grow_fields(&self, path: &str, fields: &mut Fields, growing: &mut Growing<'_>) {
         let stored = fields.len();
+        let mut owners = HashMap::new();
+        for (key, _) in self.fields.iter() {
+            let Some(at) = position(&fields[..stored], key) else { continue };
+            let owner = owners.entry(at).or_insert(key);
+            if *key == fields[at].0 {
+                *owner = key;
+            }
+        }
         for (key, seen) in self.fields.iter() {
+            let is_key = path.is_empty() && growing.keys.iter().any(|name| stands_for(name, key));
             let path = join(path, key);
-            let Some(at) = position(&fields[..stored], key) else {
-                fields.extend(seen.known_kind(&path, notes).map(|kind| (key.clone(), kind)));
+            let place = position(&fields[..stored], key);
+            let Some(at) = place.filter(|at| owners[at] == key) else {
+                let kind = seen.known_kind(&path, growing).or(is_key.then_some(HiveType::String));
+                // Another spelling of the key has that column.
+                let name = if place.is_some() { distinct_name(key) } else { key.clone() };
+                fields.extend(kind.map(|kind| (name, kind)));
                 continue;
             };
-            let needs = seen.grow(&path, &mut fields[at].1, notes);
+            // A value that a key cannot hold is a bad value, since its row would otherwise go to another's place.
+            if is_key {
+                continue;
+            }
+            let needs = seen.grow(&path, &mut fields[at].1, growing);
             for (_, kind) in variant::KINDS.iter().enumerate().filter(|(bit, _)| needs & 1 << bit != 0) {
                 let (first, first_kind) = &fields[at];
                 let name = variant::name(first, kind);
-                notes.push(format!(
+                growing.notes.push(format!(
                     "`{path}` has values that its {:.60} cannot hold, which go to the column `{name}`",
                     first_kind.to_string()
                 ));
@@ -124,17 +160,17 @@ impl Seen {
     }
 
     /// Returns the second columns that it needs all the same.
-    fn grow(&self, path: &str, kind: &mut HiveType, notes: &mut Vec<String>) -> u8 {
+    fn grow(&self, path: &str, kind: &mut HiveType, growing: &mut Growing<'_>) -> u8 {
         let Some(stored) = &self.stored else { return 0 };
-        let is_crowded = self.is_crowded(kind);
+        let is_crowded = self.is_crowded(kind, growing.max_struct_fields);
         let inner_needs = match (&mut *kind, &self.item) {
             (HiveType::Struct(_), _) if is_crowded => STRING_VARIANT,
             (HiveType::Struct(fields), _) => {
-                self.grow_fields(path, fields, notes);
+                self.grow_fields(path, fields, growing);
                 0
             }
             // An item has no sibling, so the whole array or map goes to a second column, as JSON.
-            (HiveType::Array(inner) | HiveType::Map(_, inner), Some(item)) => match item.grow(path, inner, notes) {
+            (HiveType::Array(inner) | HiveType::Map(_, inner), Some(item)) => match item.grow(path, inner, growing) {
                 0 => 0,
                 _ => STRING_VARIANT,
             },
@@ -144,42 +180,50 @@ impl Seen {
         if needs == 0 || !stored.is_replaced {
             return needs;
         }
-        let new_kind = self.known_kind(path, notes).filter(|_| !is_crowded).unwrap_or(HiveType::String);
-        notes.push(format!("`{path}` was {:.60}, and is {:.60} from now on", kind.to_string(), new_kind.to_string()));
+        let new_kind = self.known_kind(path, growing).filter(|_| !is_crowded).unwrap_or(HiveType::String);
+        growing.notes.push(format!(
+            "`{path}` was {:.60}, and is {:.60} from now on",
+            kind.to_string(),
+            new_kind.to_string()
+        ));
         *kind = new_kind;
         0
     }
 
     /// Whether it has new keys, and so many that they are data.
-    fn is_crowded(&self, kind: &HiveType) -> bool {
+    fn is_crowded(&self, kind: &HiveType, max_fields: usize) -> bool {
         let HiveType::Struct(fields) = kind else { return false };
         let new =
             self.fields.iter().filter(|(key, seen)| seen.families != 0 && position(fields, key).is_none()).count();
-        self.has_outlier || (new > 0 && fields.len() + new > MAX_STRUCT_FIELDS)
+        self.has_outlier || (new > 0 && fields.len() + new > max_fields)
     }
 
     /// Its type, without what only nulls and empty values have been seen of, since a table's type is for good.
-    fn known_kind(&self, path: &str, notes: &mut Vec<String>) -> Option<HiveType> {
+    fn known_kind(&self, path: &str, growing: &mut Growing<'_>) -> Option<HiveType> {
         match self.families {
             0 => None,
-            DOCUMENT if self.has_outlier || self.fields.len() > MAX_STRUCT_FIELDS => {
-                notes.push(format!(
+            DOCUMENT if self.has_outlier || self.fields.len() > growing.max_struct_fields => {
+                growing.notes.push(format!(
                     "`{path}` is stored as JSON, since its keys seem to be data: declare it as a `map` to query them"
                 ));
                 Some(HiveType::String)
             }
             DOCUMENT => {
                 let mut fields = Vec::new();
-                self.grow_fields(path, &mut fields, notes);
+                self.grow_fields(path, &mut fields, growing);
                 (!fields.is_empty()).then_some(HiveType::Struct(fields))
             }
-            ARRAY if !self.has_outlier => Some(HiveType::Array(self.item.as_ref()?.known_kind(path, notes)?.into())),
+            ARRAY if !self.has_outlier => Some(HiveType::Array(self.item.as_ref()?.known_kind(path, growing)?.into())),
             _ => {
-                self.find_guesses(path, notes);
+                self.find_guesses(path, &mut growing.notes);
                 Some(self.kind())
             }
         }
     }
+}
+
+fn stands_for(name: &str, key: &str) -> bool {
+    name == key || stored_name(key, |stored| *stored == name.to_lowercase()).is_some()
 }
 
 /// Which of a table's fields is the one for `key`.

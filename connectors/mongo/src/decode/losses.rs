@@ -102,7 +102,7 @@ impl Losses {
     }
 
     pub fn messages(&self) -> Vec<(Level, String)> {
-        let all_null = |path: &String| format!("no document has the field `{path}`, so its column is all NULL");
+        let all_null = |path: &String| format!("no document has the field `{path}`, so it is NULL in this run's rows");
         let (cut_short, converted): (Vec<_>, Vec<_>) =
             self.converted.iter().partition(|converted| converted.to == "date");
         let converted = converted.into_iter().map(|Converted { path, from, to, count }| {

@@ -301,7 +301,9 @@ fn what_a_tables_columns_drop_or_convert_is_named_and_counted() {
         assert!(counted == counts && warnings.contains(part), "{document}: {counted}: {warnings}");
         assert_eq!(warnings.is_empty(), part.is_empty());
     }
-    assert!(outcome(table(), &["{ n: Date(5) }"]).unwrap_err().starts_with("field `n` has the date"));
+    for value in ["Date(5)", "true", "'12e3'", "Timestamp(1, 2)"] {
+        assert!(outcome(table(), &[&format!("{{ n: {value} }}")]).unwrap_err().contains("is no bigint"), "{value}");
+    }
 
     let keys: String = (0..500).map(|key| format!("k{key}: 1,")).collect();
     let (_, counted, warnings) = outcome(table(), &[&format!("{{ {keys} }}")]).unwrap();

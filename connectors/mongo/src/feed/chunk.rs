@@ -101,6 +101,12 @@ impl Chunk {
         (self, Self::of_file(rest, 0, Vec::new()))
     }
 
+    /// Keeps those of a reply's documents whose [`comparable_id`](Self::comparable_id) passes.
+    pub fn retain(&mut self, mut passes: impl FnMut(u64) -> bool) {
+        let kept = (0..self.len()).filter(|&at| self.comparable_id(at).is_none_or(&mut passes));
+        self.ranges = kept.map(|at| self.ranges[at].clone()).collect();
+    }
+
     pub fn bytes(&self) -> &[u8] {
         match &self.buffer {
             Buffer::Reply(reply) => reply.as_raw_document().as_bytes(),

@@ -1,16 +1,20 @@
 //! Reads a collection through one cursor or several.
 
+use std::sync::PoisonError;
+
 use bson::{Bson, Document, doc};
 use futures::{StreamExt, TryStreamExt, stream};
 use mongodb::ClientSession;
 use mongodb::action::Action;
+use mongodb::options::ReadConcern;
 use mongodb::raw_batch_cursor::SessionRawBatchCursor;
 use tokio::sync::mpsc::Sender;
 use unmoor_records::Error;
 
 use super::chunk::{Chunk, Message};
+use super::delivery::Tracker;
 use super::ids::{Ids, within};
-use super::resuming::Bookmark;
+use super::resuming::{Bookmark, keeps_id};
 use super::server::{Cause, Collection, Trouble};
 use super::ways::Way;
 
@@ -25,6 +29,8 @@ struct Drain<'a> {
     projection: Option<&'a Document>,
     sender: &'a Sender<Message>,
     bookmark: Option<Bookmark>,
+    /// For a part of the bounds, whose documents come with their ids.
+    tracker: Option<Tracker>,
     /// How many documents it has passed on.
     sent: usize,
 }
@@ -37,7 +43,8 @@ impl Collection {
             None => self.spans(self.parallelism.unwrap_or(1)).await?,
         };
         let projection = self.projection().await?;
-        let drain = |ids| Drain { ids, projection: projection.as_ref(), sender, bookmark: None, sent: 0 };
+        let drain =
+            |ids| Drain { ids, projection: projection.as_ref(), sender, bookmark: None, tracker: None, sent: 0 };
         let cursors: Vec<_> = ids.iter().map(|ids| self.drain(drain(ids))).collect();
         let sent: Vec<usize> =
             stream::iter(cursors).buffer_unordered(self.parallelism.unwrap_or(1)).try_collect().await?;
@@ -64,10 +71,12 @@ impl Collection {
     async fn drain(&self, mut drain: Drain<'_>) -> Result<usize, Error> {
         let sight = self.sight().await?;
         drain.bookmark = self.bookmark(drain.ids, &sight)?;
+        if matches!(drain.ids, Ids::Part(_)) && self.projection.as_ref().is_none_or(keeps_id) {
+            drain.tracker = Some(Tracker::new(sight.has_unique_ids()));
+        }
         let mut ways = self.ways(drain.ids, &sight, drain.bookmark.is_some());
         let mut sent_at_renewal = None;
-        loop {
-            let Err(trouble) = self.pass(&mut drain, &ways[0]).await else { return Ok(drain.sent) };
+        while let Err(trouble) = self.pass(&mut drain, &ways[0]).await {
             let may_start_again = drain.sent == 0 || drain.bookmark.as_ref().is_some_and(Bookmark::is_usable);
             let has_left_member = trouble.may_pass() && self.leave_member();
             match (trouble.cause, &mut drain.bookmark) {
@@ -88,6 +97,12 @@ impl Collection {
                 (_, None) => return Err(trouble.error),
             }
         }
+        // Once its reader has gone it has stopped early.
+        if let (&Ids::Part(part), Some(tracker), false) = (drain.ids, drain.tracker, drain.sender.is_closed()) {
+            let mut deliveries = self.deliveries.lock().unwrap_or_else(PoisonError::into_inner);
+            deliveries.record(part, self.parts()[part].ids, tracker);
+        }
+        Ok(drain.sent)
     }
 
     /// Opens a cursor, and passes on what it gives.
@@ -105,9 +120,10 @@ impl Collection {
                 (Some(chunk), Some(bookmark)) if bookmark.may_repeat => hold_back(&mut held, chunk),
                 (Some(chunk), _) => vec![chunk],
             };
-            for chunk in ready.into_iter().filter(|chunk| !chunk.is_empty()) {
+            for mut chunk in ready.into_iter().filter(|chunk| !chunk.is_empty()) {
                 drain.sent += chunk.len();
                 drain.bookmark.iter_mut().for_each(|bookmark| bookmark.move_past(&chunk));
+                drain.tracker.iter_mut().for_each(|tracker| tracker.admit(&mut chunk));
                 if drain.sender.send(Ok(Some(chunk))).await.is_err() {
                     return Ok(());
                 }
@@ -128,17 +144,20 @@ impl Collection {
         let documents = self.documents().await?;
         let selection =
             self.selection(self.condition(ids)?.into_iter().chain(bookmark.as_ref().and_then(Bookmark::rest)));
+        let concern = matches!(way, Way::Snapshot).then(ReadConcern::snapshot);
         let hint = if let Way::Along(hint) = way { Some(hint.clone()) } else { None };
         if let Some(stages) = &self.pipeline {
             // Some stages must be the first, so an empty one is not put before them.
             let first = (!selection.is_empty()).then(|| doc! { "$match": selection });
             let aggregation = documents.aggregate(first.into_iter().chain(stages.iter().cloned()));
             let aggregation = aggregation.optional(hint, |aggregation, hint| aggregation.hint(hint));
+            let aggregation = aggregation.optional(concern, |aggregation, concern| aggregation.read_concern(concern));
             return self
                 .attempt(aggregation.allow_disk_use(true).batch_size(REPLY_DOCUMENTS).session(session).batch())
                 .await;
         }
-        let mut find = documents.find(selection).optional(hint, |find, hint| find.hint(hint));
+        let find = documents.find(selection).optional(hint, |find, hint| find.hint(hint));
+        let mut find = find.optional(concern, |find, concern| find.read_concern(concern));
         if let Ids::Span(span) = ids {
             find = within(find, bookmark.as_ref().and_then(Bookmark::last).unwrap_or(&span.start), &span.end);
         }

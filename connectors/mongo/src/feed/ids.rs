@@ -34,7 +34,7 @@ impl Collection {
             Some(cursors) => cursors,
             None if self.pipeline.is_some() => 1,
             None if self.bounds.is_some() => {
-                let size: i64 = self.parts().iter().map(|part| part.documents).sum();
+                let size: i64 = self.parts().iter().map(|part| part.ids.count).sum();
                 count.min((size.unsigned_abs() / MIN_SPLIT_DOCUMENTS) as usize)
             }
             // A filter may have an index that is far better.
@@ -115,7 +115,7 @@ pub fn within<'a>(find: Find<'a, Document>, from: &Bson, to: &Bson) -> Find<'a, 
     find.hint(Hint::Keys(doc! { "_id": 1 })).min(doc! { "_id": from }).max(doc! { "_id": to })
 }
 
-fn needs_its_own_index(filter: &Bson) -> bool {
+pub fn needs_its_own_index(filter: &Bson) -> bool {
     match filter {
         Bson::Document(conditions) => conditions.iter().any(|(key, inner)| {
             ["$text", "$near", "$nearSphere"].contains(&key.as_str()) || needs_its_own_index(inner)

@@ -1,14 +1,16 @@
 //! Where documents come from, and one pass over them.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
 
+use bson::oid::ObjectId;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 use unmoor_records::{Error, Supervisor};
 
 use super::chunk::{Chunk, Message};
+use super::delivery::Deliveries;
 use super::file::Files;
 use super::ids::Ids;
 use super::section::Section;
@@ -130,6 +132,17 @@ impl Input {
         {
             collection.wanted = None;
         }
+    }
+
+    /// For a read within bounds: their survey, and what this input's own parts have brought.
+    pub fn deliveries(&self) -> Option<(ObjectId, Deliveries)> {
+        let Self::Server(collection, own) = self else { return None };
+        let is_own = |part: usize| {
+            own.as_ref().is_none_or(|own| own.iter().any(|ids| matches!(ids, Ids::Part(at) if *at == part)))
+        };
+        let all = collection.deliveries.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = all.0.iter().filter(|(part, _)| is_own(**part)).map(|(part, delivery)| (*part, delivery.clone()));
+        Some((collection.bounds.as_ref()?.survey, Deliveries(own.collect())))
     }
 
     /// How often a read has gone on after losing its cursor.

@@ -3,6 +3,7 @@
 mod chunk;
 mod cursors;
 pub mod cuts;
+mod delivery;
 mod dump;
 mod export;
 mod file;
@@ -18,7 +19,8 @@ mod uuids;
 mod ways;
 
 pub use chunk::Chunk;
-pub use ids::Ids;
+pub use delivery::{Deliveries, Delivery, IdSum};
+pub use ids::{Ids, needs_its_own_index};
 pub use input::{Feed, Input, Next};
 pub use resuming::keeps_id;
 pub use section::{Format, Section, read_range};

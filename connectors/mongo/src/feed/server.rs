@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use bson::oid::ObjectId;
 use bson::{Document, RawDocumentBuf, doc};
 use mongodb::error::{ErrorKind, Result as Answer};
 use mongodb::options::Hint;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 use unmoor_records::Error;
 
+use super::delivery::{Deliveries, IdSum};
 use super::sight::Sight;
 use super::unwanted::Wanted;
 use crate::login::Login;
@@ -28,6 +30,7 @@ pub struct Collection {
     pub index: Option<String>,
     /// For a job that reads only what is new.
     pub bounds: Option<Bounds>,
+    pub deliveries: Mutex<Deliveries>,
     pub sight: OnceCell<Mutex<Sight>>,
     /// `None` if any field may be.
     pub wanted: Option<Wanted>,
@@ -43,6 +46,8 @@ pub struct Collection {
 /// The documents that are new.
 #[derive(Serialize, Deserialize)]
 pub struct Bounds {
+    /// Tells the survey that has found them from all others.
+    pub survey: ObjectId,
     /// No document is in two.
     pub parts: Vec<Part>,
     /// Whether they are told by their `_id` alone.
@@ -55,7 +60,7 @@ pub struct Bounds {
 #[derive(Serialize, Deserialize)]
 pub struct Part {
     pub condition: RawDocumentBuf,
-    pub documents: i64,
+    pub ids: IdSum,
     /// An order that the job's filter has no say in.
     pub index: Option<Hint>,
 }

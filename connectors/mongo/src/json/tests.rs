@@ -37,6 +37,13 @@ fn what_any_version_of_the_tools_wrote_is_read() {
         ("Timestamp( 4000000000, 2 )", r#"{"$timestamp":{"t":4000000000,"i":2}}"#),
         (r#"ObjectId( "65a0000000000000000000ff" )"#, id),
         (r#"Dbref( "users", "7" )"#, r#"{"$ref":"users","$id":"7"}"#),
+        ("Binary.createFromBase64('AQI=', 0)", r#"{"$binary":{"base64":"AQI=","subType":"00"}}"#),
+        ("Binary(Buffer.from(\"0102\", \"hex\"), 5)", r#"{"$binary":{"base64":"AQI=","subType":"05"}}"#),
+        (
+            "NUUID(\"00112233-4455-6677-8899-aabbccddeeff\")",
+            r#"{"$binary":{"base64":"MyIRAFVEd2aImaq7zN3u/w==","subType":"03"}}"#,
+        ),
+        ("'a\\n' +\n  `b'\"` + '\\x1B'", r#""a\nb'\"\u001b""#),
         ("[ undefined, MinKey ]", r#"[{"$undefined":true},{"$minKey":1}]"#),
         (r#"{ "a" : 1, , "b" : 2 }"#, r#"{"a":1,"b":2}"#),
         ("function () {\n if (a) { return '}'; } }", r#"{"$code":"function () {\n if (a) { return '}'; } }"}"#),

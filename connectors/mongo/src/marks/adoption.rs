@@ -1,6 +1,7 @@
 //! Makes a roster for a table whose marks are of version 1, and so have none.
 //!
 //! Such a mark says which documents it stands for by a condition. Those are entered load by load, as they are now.
+//! Only their number can be held against the table's rows.
 
 use bson::{Document, doc};
 use unmoor_records::{Error, Mark};
@@ -13,10 +14,14 @@ use super::selection::Selection;
 use super::survey::Survey;
 
 impl Survey {
-    pub async fn adopt(&mut self, marks: &[Mark]) -> Result<(), Error> {
+    /// `rows` is the [`Shelf`](unmoor_records::Shelf)'s. Returns how many documents the table is known to lack.
+    pub async fn adopt(&mut self, marks: &[Mark], rows: &[Option<u64>]) -> Result<u64, Error> {
+        let mut lacking = 0;
+        // The first load that has not been compared, and by how many the rows before it outnumber their entries.
+        let (mut first, mut surplus) = (1, 0);
         let field = self.index.field.clone();
         let mut before: Option<Position> = None;
-        for mark in marks {
+        for (mark, rows) in marks.iter().zip(rows) {
             let position = Position::of_mark(mark)?;
             let top = &position.top;
             if let Some((before, page)) = before.as_ref().zip(self.roster.ranges().next_back()) {
@@ -31,20 +36,28 @@ impl Survey {
                 let is_as_old = doc! { "$expr": { "$lte": ["$_id", { "$literal": last }] } };
                 self.enter(Page::Strays, doc! { "$and": [unlike(&field, top), is_as_old] }).await?;
             }
-            self.selection = Selection::default();
+            self.selection = Selection::new(&self.index.collection);
             self.roster.contents.loads += 1;
             self.roster.contents.adopted.push(checksum(&mark.state));
             before = Some(position);
+
+            // A pipeline may make any number of rows of a document.
+            let Some(rows) = rows.filter(|_| self.index.collection.pipeline.is_none()) else { continue };
+            let last = self.roster.contents.loads;
+            let difference = rows.cast_signed() - self.roster.len() - surplus;
+            self.roster.contents.gone.extend((difference > 0).then_some(((first, last), difference)));
+            lacking += difference.min(0).unsigned_abs();
+            (first, surplus) = (last + 1, surplus + difference);
         }
         // The server may have ties of the last mark's that no load has taken.
         if let Some(page) = self.roster.ranges().next_back() {
             self.roster.summary_mut(page).digest = None;
         }
-        Ok(())
+        Ok(lacking)
     }
 
     async fn enter(&mut self, page: Page, condition: Document) -> Result<(), Error> {
-        let mut review = Review::new(&self.sight, &self.redone, page);
+        let mut review = Review::new(&self.sight, self.redone, page);
         self.index.scan(condition, |found| review.see(found)).await?;
         let entries = review.new_entries(self.roster.contents.loads + 1);
         self.roster.summary_mut(page).digest = None;

@@ -16,8 +16,6 @@ use crate::value::fingerprint;
 /// The types that a mark can have.
 const ORDERED: [&str; 5] = ["number", "string", "objectId", "date", "timestamp"];
 
-/// How many documents decide which of several types a mark follows.
-const VOTERS: i64 = 1000;
 const WITNESSES: i64 = 8;
 
 pub struct Index {
@@ -52,7 +50,6 @@ impl Index {
         let path = format!("${}", self.field);
         let kind = doc! { "$cond": [{ "$in": [{ "$type": &path }, ["int", "long", "decimal"]] }, "double", { "$type": &path }] };
         let stages = [
-            doc! { "$limit": VOTERS },
             doc! { "$group": { "_id": kind, "v": { "$first": &path }, "n": { "$sum": 1 } } },
             doc! { "$match": { "_id": { "$ne": "array" } } },
             doc! { "$sort": { "n": -1, "_id": 1 } },
@@ -139,7 +136,8 @@ impl Index {
     pub async fn witnesses(&self, top: &Bson) -> Result<Vec<i64>, Error> {
         let mut witnesses = Vec::new();
         let stages = [doc! { "$sort": { "_id": 1 } }, doc! { "$limit": WITNESSES }];
-        self.select(doc! { &self.field: top }, stages, &mut |found| {
+        // A router of MongoDB 8.0 fails to sort what it has matched by an equal `_id`.
+        self.select(doc! { &self.field: { "$in": [top] } }, stages, &mut |found| {
             witnesses.push(fingerprint(RawBsonRef::Document(found)).cast_signed());
             Ok(())
         })

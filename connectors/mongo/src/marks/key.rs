@@ -41,7 +41,8 @@ impl Sighting {
         let rank = match self.value() {
             RawBsonRef::Array(_) => {
                 return Err(Error::failed(format!(
-                    "{self} has an array on the path of its `incremental_field`, and that has no order"
+                    "{self} has an array on the path of its `incremental_field`, and that has no order: \
+                     mend that document, or leave it out with a `filter`"
                 )));
             }
             RawBsonRef::DateTime(moment) => moment.timestamp_millis().cast_unsigned() ^ 1 << 63,

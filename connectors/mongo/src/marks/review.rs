@@ -1,7 +1,5 @@
 //! Holds some documents on the server against the roster's entries for them.
 
-use std::ops::RangeInclusive;
-
 use bson::RawBsonRef;
 use unmoor_records::Error;
 
@@ -10,10 +8,34 @@ use super::roster::{Entry, Page};
 use super::selection::List;
 use crate::feed::{Kind, Sight};
 
+/// The loads whose rows a job replaces, and whose documents it reads again.
+#[derive(Clone, Copy)]
+pub struct Redone {
+    pub first: u32,
+    /// `None` if the job also brings what is new.
+    pub last: Option<u32>,
+}
+
+impl Redone {
+    /// For a job that only brings what is new.
+    pub const NONE: Self = Self { first: u32::MAX, last: None };
+
+    pub fn is_open_ended(self) -> bool {
+        self.last.is_none()
+    }
+
+    pub fn contains(self, load: u32) -> bool {
+        self.overlaps((load, load))
+    }
+
+    pub fn overlaps(self, (first, last): (u32, u32)) -> bool {
+        last >= self.first && self.last.is_none_or(|own| first <= own)
+    }
+}
+
 pub struct Review<'a> {
     sight: &'a Sight,
-    /// The loads whose documents are to be read again.
-    redone: &'a RangeInclusive<u32>,
+    redone: Redone,
     page: Page,
     /// In order, each with whether its document has been seen.
     entries: Vec<(Entry, bool)>,
@@ -28,7 +50,7 @@ pub struct Review<'a> {
 }
 
 impl<'a> Review<'a> {
-    pub fn new(sight: &'a Sight, redone: &'a RangeInclusive<u32>, page: Page) -> Self {
+    pub fn new(sight: &'a Sight, redone: Redone, page: Page) -> Self {
         let (entries, again, unloaded, new_keys) = Default::default();
         Self { sight, redone, page, entries, again, unloaded, new_keys, kept: 0 }
     }
@@ -44,15 +66,15 @@ impl<'a> Review<'a> {
         let first = self.entries.partition_point(|(entry, _)| entry.key < key);
         let count = self.entries[first..].iter().take_while(|(entry, _)| entry.key == key).count();
         let equal = &mut self.entries[first..first + count];
-        let are_all_redone = equal.iter().all(|(entry, _)| self.redone.contains(&entry.load));
+        let are_all_redone = equal.iter().all(|(entry, _)| self.redone.contains(entry.load));
         match equal.iter_mut().find(|(_, is_seen)| !is_seen) {
             Some((entry, is_seen)) => {
                 *is_seen = true;
-                if self.redone.contains(&entry.load) { self.again.push(key, sighting) } else { self.kept += 1 }
+                if self.redone.contains(entry.load) { self.again.push(key, sighting) } else { self.kept += 1 }
             }
             // The cursor has met it twice.
             None if count > 0 && is_unique => {}
-            None if count == 0 || (are_all_redone && *self.redone.end() == u32::MAX) => {
+            None if count == 0 || (are_all_redone && self.redone.is_open_ended()) => {
                 self.unloaded.push(key, sighting);
                 self.new_keys.push((key, is_unique));
             }
@@ -75,7 +97,7 @@ impl<'a> Review<'a> {
 
     /// The entries of the redone loads whose documents were not seen.
     pub fn missing(&self) -> impl Iterator<Item = Entry> {
-        let is_missing = |(entry, is_seen): &&(Entry, bool)| !is_seen && self.redone.contains(&entry.load);
+        let is_missing = |(entry, is_seen): &&(Entry, bool)| !is_seen && self.redone.contains(entry.load);
         self.entries.iter().filter(is_missing).map(|(entry, _)| *entry)
     }
 

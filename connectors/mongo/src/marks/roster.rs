@@ -29,6 +29,8 @@ pub struct Contents {
     pub loads: u32,
     /// The checksums of the marks of version 1, which stand for the first loads.
     pub adopted: Vec<i64>,
+    /// For some of those loads, from the first to the last: how many of their rows had no document left to enter.
+    pub gone: Vec<((u32, u32), i64)>,
     /// Each with the highest value that it has. It starts above that of the one before.
     ranges: Vec<(Bson, Summary)>,
     strays: Summary,
@@ -39,7 +41,7 @@ pub struct Contents {
     pub witnesses: Vec<i64>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Page {
     Range(usize),
     /// The documents that have no value of the mark's type.
@@ -73,8 +75,20 @@ pub struct Entry {
 
 impl Contents {
     pub fn new(field: String, origin: Origin) -> Self {
-        let (adopted, ranges, strays, ahead, witnesses) = Default::default();
-        Self { version: VERSION, field, origin, loads: 0, adopted, ranges, strays, ahead, last_id: None, witnesses }
+        let (adopted, gone, ranges, strays, ahead, witnesses) = Default::default();
+        Self {
+            version: VERSION,
+            field,
+            origin,
+            loads: 0,
+            adopted,
+            gone,
+            ranges,
+            strays,
+            ahead,
+            last_id: None,
+            witnesses,
+        }
     }
 
     /// `None` if the shelf has no roster.
@@ -125,6 +139,10 @@ impl Roster {
             _ => self.contents.ranges.push((top, Summary { digest: Some(Digest::default()), ..Summary::default() })),
         }
         Page::Range(self.contents.ranges.len() - 1)
+    }
+
+    pub fn len(&self) -> i64 {
+        self.pages().map(|page| self.summary(page).entries).sum()
     }
 
     pub fn summary(&self, page: Page) -> Summary {

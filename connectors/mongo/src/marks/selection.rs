@@ -1,9 +1,10 @@
 //! The documents that a job is to read, and the conditions that select just those.
 //!
 //! A document that arrives between the survey and the read must not be read, since the roster does not have it. So
-//! documents are listed by their ids. Only a large range that is wanted whole is read as a range, and looked at again.
+//! documents are listed by their ids. Only a large range that is wanted whole is read as a range.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 
 use bson::{Document, RawArrayBuf, RawDocumentBuf, doc, rawdoc};
 use mongodb::options::Hint;
@@ -12,11 +13,13 @@ use unmoor_records::Error;
 use super::index::Index;
 use super::key::{Key, Sighting};
 use super::roster::{Digest, Page};
-use crate::feed::{Kind, Part, Sight};
+use crate::feed::{Collection, IdSum, Kind, Part, Sight};
 use crate::value::fingerprint;
 
 /// All lists together. That is over a million documents with an ObjectId and a date.
 const MAX_LISTED_BYTES: usize = 48 << 20;
+/// A pipeline gets all lists in one command, which has at most 16 MiB.
+const MAX_PIPED_BYTES: usize = 6 << 20;
 
 /// One cursor's list.
 const PART_DOCUMENTS: usize = 20_000;
@@ -25,10 +28,12 @@ const PART_BYTES: usize = 4 << 20;
 /// Where ids may repeat, the server compares each document with the whole list.
 const PAIRED_DOCUMENTS: usize = 1000;
 
-#[derive(Default)]
+type Listed = (Page, Key, Sighting);
+
 pub struct Selection {
-    listed: List,
-    listed_strays: List,
+    listed: Vec<Listed>,
+    /// How many more bytes of sightings it takes.
+    room: usize,
     pub ranges: Vec<WholeRange>,
 }
 
@@ -37,19 +42,33 @@ pub struct Selection {
 pub struct List {
     sightings: Vec<(Key, Sighting)>,
     bytes: usize,
-    count: usize,
+    pub ids: IdSum,
 }
 
 pub struct WholeRange {
     pub page: Page,
     pub condition: Document,
     pub digest: Option<Digest>,
-    pub documents: usize,
+    /// Its documents are the page's entries of these loads, but for any that are listed.
+    pub loads: RangeInclusive<u32>,
+    pub ids: IdSum,
+}
+
+/// What a survey has found for one part of the read.
+pub enum Surveyed {
+    Range(WholeRange),
+    Listed(Vec<(Page, Key)>),
+}
+
+impl Surveyed {
+    pub fn listed(&self) -> &[(Page, Key)] {
+        if let Self::Listed(places) = self { places } else { &[] }
+    }
 }
 
 impl List {
     pub fn push(&mut self, key: Key, sighting: Sighting) {
-        self.count += 1;
+        self.ids = self.ids.and(key.id);
         self.bytes += sighting.0.as_bytes().len();
         if self.is_whole() {
             self.sightings.push((key, sighting));
@@ -57,7 +76,7 @@ impl List {
     }
 
     pub fn len(&self) -> usize {
-        self.count
+        self.ids.count as usize
     }
 
     pub fn example(&self) -> Option<&Sighting> {
@@ -74,53 +93,62 @@ impl List {
 }
 
 impl Selection {
+    pub fn new(collection: &Collection) -> Self {
+        let room = if collection.pipeline.is_some() { MAX_PIPED_BYTES } else { MAX_LISTED_BYTES };
+        Self { listed: Vec::new(), room, ranges: Vec::new() }
+    }
+
     pub fn check_room<'a>(lists: impl Iterator<Item = &'a List>) -> Result<(), Error> {
         if lists.map(|list| list.bytes).sum::<usize>() <= MAX_LISTED_BYTES { Ok(()) } else { Err(too_many()) }
     }
 
     pub fn has_room_for(&self, list: &List) -> bool {
-        self.listed.bytes + self.listed_strays.bytes + list.bytes <= MAX_LISTED_BYTES
+        list.bytes <= self.room
     }
 
     pub fn list(&mut self, page: Page, list: List) -> Result<(), Error> {
-        if !self.has_room_for(&list) {
-            return Err(too_many());
-        }
-        let all = if page == Page::Strays { &mut self.listed_strays } else { &mut self.listed };
-        list.sightings.into_iter().for_each(|(key, sighting)| all.push(key, sighting));
+        self.room = self.room.checked_sub(list.bytes).ok_or_else(too_many)?;
+        self.listed.extend(list.sightings.into_iter().map(|(key, sighting)| (page, key, sighting)));
         Ok(())
     }
 
-    /// Takes out the lists. `strays` is the condition for documents with no value of the mark's type.
-    pub fn take_parts(&mut self, index: &Index, sight: &Sight, strays: &Document) -> Result<Vec<Part>, Error> {
+    /// Takes all out, as the parts of a read. `strays` is the condition for documents with no value of the mark's type.
+    pub fn take_parts(
+        &mut self,
+        index: &Index,
+        sight: &Sight,
+        strays: &Document,
+    ) -> Result<Vec<(Part, Surveyed)>, Error> {
         let has_own_order = sight.identity.is_some() || sight.kind == Kind::Unknown;
         let along = |hint: Hint| has_own_order.then_some(hint);
         let range_order = index.name.clone().map_or(Hint::Keys(doc! { "$natural": 1 }), Hint::Name);
         let mut parts = Vec::new();
-        for WholeRange { condition, documents, .. } in &self.ranges {
-            let condition = RawDocumentBuf::try_from(condition).map_err(Error::failed)?;
-            parts.push(Part { condition, documents: *documents as i64, index: along(range_order.clone()) });
+        for range in self.ranges.drain(..) {
+            let condition = RawDocumentBuf::try_from(&range.condition).map_err(Error::failed)?;
+            parts.push((Part { condition, ids: range.ids, index: along(range_order.clone()) }, Surveyed::Range(range)));
         }
 
         let strays = RawDocumentBuf::try_from(strays).map_err(Error::failed)?;
         let most = if sight.has_unique_ids() { PART_DOCUMENTS } else { PAIRED_DOCUMENTS };
-        for (list, are_strays) in [(&mut self.listed, false), (&mut self.listed_strays, true)] {
-            let mut sightings = std::mem::take(list).sightings;
+        let (listed_strays, others): (Vec<_>, Vec<_>) =
+            self.listed.drain(..).partition(|(page, ..)| *page == Page::Strays);
+        for (mut listed, are_strays) in [(others, false), (listed_strays, true)] {
             // Two documents with one key come with one condition. A number may lose digits in its key.
             let mut seen = HashSet::new();
-            sightings
-                .retain(|(key, sighting)| seen.insert((*key, (!are_strays).then(|| fingerprint(sighting.value())))));
-            let share = sightings.len().div_ceil(index.collection.parallelism.unwrap_or(1)).clamp(1, most);
-            for some in pieces(&sightings, share) {
+            listed
+                .retain(|(_, key, sighting)| seen.insert((*key, (!are_strays).then(|| fingerprint(sighting.value())))));
+            let share = listed.len().div_ceil(index.collection.parallelism.unwrap_or(1)).clamp(1, most);
+            for some in pieces(&listed, share) {
                 let condition = match are_strays {
                     true => rawdoc! { "_id": { "$in": array(some, Sighting::id) }, "$and": [strays.clone()] },
                     false => by_id_and_value(some, &index.field, sight)?,
                 };
-                parts.push(Part {
-                    condition,
-                    documents: some.len() as i64,
-                    index: along(Hint::Keys(doc! { "_id": 1 })),
-                });
+                let ids = IdSum::of(some.iter().map(|(_, key, _)| key.id));
+                let places = some.iter().map(|&(page, key, _)| (page, key)).collect();
+                parts.push((
+                    Part { condition, ids, index: along(Hint::Keys(doc! { "_id": 1 })) },
+                    Surveyed::Listed(places),
+                ));
             }
         }
         Ok(parts)
@@ -128,10 +156,10 @@ impl Selection {
 }
 
 /// Each has at most `count` sightings, and fits in a command.
-fn pieces(mut sightings: &[(Key, Sighting)], count: usize) -> impl Iterator<Item = &[(Key, Sighting)]> {
+fn pieces(mut sightings: &[Listed], count: usize) -> impl Iterator<Item = &[Listed]> {
     std::iter::from_fn(move || {
         let mut bytes = 0;
-        let has_room = |(_, sighting): &&(Key, Sighting)| {
+        let has_room = |(.., sighting): &&Listed| {
             let before = bytes;
             bytes += sighting.0.as_bytes().len();
             before < PART_BYTES
@@ -142,7 +170,7 @@ fn pieces(mut sightings: &[(Key, Sighting)], count: usize) -> impl Iterator<Item
 }
 
 /// With the values, a document that has been updated since is left to the next run.
-fn by_id_and_value(sightings: &[(Key, Sighting)], field: &str, sight: &Sight) -> Result<RawDocumentBuf, Error> {
+fn by_id_and_value(sightings: &[Listed], field: &str, sight: &Sight) -> Result<RawDocumentBuf, Error> {
     let mut condition = rawdoc! { "_id": { "$in": array(sightings, Sighting::id) } };
     if field == "_id" {
         return Ok(condition);
@@ -150,7 +178,7 @@ fn by_id_and_value(sightings: &[(Key, Sighting)], field: &str, sight: &Sight) ->
     let key = bson::raw::CString::try_from(field).map_err(Error::failed)?;
     condition.append(key, rawdoc! { "$in": array(sightings, Sighting::value) });
     if !sight.has_unique_ids() {
-        let pair = |(_, sighting): &(Key, Sighting)| RawArrayBuf::from_iter([sighting.id(), sighting.value()]);
+        let pair = |(.., sighting): &Listed| RawArrayBuf::from_iter([sighting.id(), sighting.value()]);
         let pairs: RawArrayBuf = sightings.iter().map(pair).collect();
         condition
             .append(bson::cstr!("$expr"), rawdoc! { "$in": [["$_id", format!("${field}")], { "$literal": pairs }] });
@@ -158,13 +186,13 @@ fn by_id_and_value(sightings: &[(Key, Sighting)], field: &str, sight: &Sight) ->
     Ok(condition)
 }
 
-fn array(sightings: &[(Key, Sighting)], part: fn(&Sighting) -> bson::RawBsonRef<'_>) -> RawArrayBuf {
-    sightings.iter().map(|(_, sighting)| part(sighting)).collect()
+fn array(sightings: &[Listed], part: fn(&Sighting) -> bson::RawBsonRef<'_>) -> RawArrayBuf {
+    sightings.iter().map(|(.., sighting)| part(sighting)).collect()
 }
 
 fn too_many() -> Error {
     Error::failed(
-        "over a million documents lie among those that the table has already, which is more than one run can pick out: \
-         load the table afresh, with `mode = \"overwrite\"` and `replace = \"table\"`",
+        "so many new documents lie among those that the table has that their ids and values take over 48 MiB, or 6 MiB \
+         with a `pipeline`, which is the limit: load the table afresh, with `mode = \"overwrite\"` and `replace = \"table\"`",
     )
 }

@@ -9,10 +9,13 @@ use unmoor_records::{Error, Mark, Narrowed, Options, Proof, Shelf, Supervisor, S
 use unmoor_spi::Handle;
 
 use super::bounds;
+use super::confirmation::Confirmation;
 use super::index::Index;
 use super::origin::{Origin, checksum};
 use super::position::{Position, spell};
+use super::review::Redone;
 use super::roster::{Contents, Roster, damage, unlike};
+use super::selection::Selection;
 use super::survey::{Irregular, Survey};
 use crate::feed::{Bounds, Collection, Kind};
 use crate::runtime;
@@ -38,11 +41,6 @@ struct Standing<'a> {
     window: Window,
     shelf: Handle<dyn Shelf>,
     supervisor: &'a Handle<dyn Supervisor>,
-}
-
-struct Confirmation {
-    survey: Survey,
-    supervisor: Handle<dyn Supervisor>,
 }
 
 /// How far a job reads in a field of times.
@@ -73,17 +71,13 @@ impl Incremental {
             }
             None => Vec::new(),
         };
-        let options = bounds::pack(options, &Bounds { parts, is_by_id: self.field == "_id", sight })?;
+        let (parts, surveyed) = parts.into_iter().unzip();
+        let id = ObjectId::new();
+        let options = bounds::pack(options, &Bounds { survey: id, parts, is_by_id: self.field == "_id", sight })?;
         let (survey, mark) = found.unzip();
-        let proof = survey.map(|survey| -> Handle<dyn Proof> { Handle::new(Confirmation { survey, supervisor }) });
+        let proof = survey
+            .map(|survey| -> Handle<dyn Proof> { Handle::new(Confirmation::new(id, survey, surveyed, supervisor)) });
         Ok(Surveyed { narrowed: Narrowed { options, mark }, proof })
-    }
-}
-
-impl Proof for Confirmation {
-    fn confirm(&mut self) -> Result<(), Error> {
-        let confirmed = runtime::finish(self.survey.confirm(), &|| self.supervisor.go_on()?);
-        confirmed.map_err(|error| self.survey.index.collection.name_in(error))
     }
 }
 
@@ -117,18 +111,18 @@ impl Standing<'_> {
             index,
             sight,
             roster: Roster::new(self.shelf.clone(), contents),
-            redone: u32::MAX..=u32::MAX,
+            redone: Redone::NONE,
             specimen,
             far_ahead: horizon.far_ahead,
-            selection: Default::default(),
+            selection: Selection::new(collection),
             findings: Default::default(),
         };
         if needs_adoption {
-            survey.adopt(&marks).await?;
+            self.check_lacking(survey.adopt(&marks, &self.shelf.rows()??).await?)?;
         }
         survey.redone = self.redone(&survey.roster.contents)?;
 
-        let new_top = if survey.is_open_ended() { new_top(&survey, horizon.last).await? } else { None };
+        let new_top = if survey.redone.is_open_ended() { new_top(&survey, horizon.last).await? } else { None };
         let Some(top) = new_top.clone().or_else(|| survey.roster.top().cloned()) else { return Ok(None) };
         survey.look_behind(!is_another_collection).await?;
         if is_another_collection {
@@ -138,7 +132,7 @@ impl Standing<'_> {
         if let Some(top) = new_top {
             survey.look_beyond(top, &doc! {}).await?;
         }
-        self.check_missing(survey.forget_missing()?)?;
+        self.check_missing(survey.forget_missing().await?)?;
         self.report(&survey)?;
 
         let witnesses = survey.index.witnesses(&top).await?;
@@ -190,7 +184,7 @@ impl Standing<'_> {
         let Some(difference) = earlier.difference(origin) else { return Ok(()) };
         let problem = format!(
             "the table's mark is from another {difference}, whose rows would stay beside this job's: \
-             give this job a `mark_name` of its own, or load the table afresh with `replace = \"table\"`"
+             to add this job's rows from the start, give it a new `mark_name` and run it once with `--allow unmarked_rows`, or load the table afresh with `replace = \"table\"`"
         );
         self.ask("changed_source", &problem)
     }
@@ -199,17 +193,28 @@ impl Standing<'_> {
     async fn check_restored(&self, survey: &Survey) -> Result<(), Error> {
         let Some(top) = survey.roster.top().filter(|_| survey.findings.has_known) else { return Ok(()) };
         let before = &survey.roster.contents.witnesses;
-        // A mark of version 1 has none.
-        let is_known = |witness| before.is_empty() || before.contains(witness);
-        if survey.index.witnesses(top).await?.iter().any(is_known) {
+        if survey.index.witnesses(top).await?.iter().any(|witness| before.contains(witness)) {
             return Ok(());
         }
         let problem = format!(
-            "it was dropped and made again, and lacks the document of the table's mark {}. Its documents that have the `_id` \
-             and the value of a loaded one would not be read: to add them all, give this job a new `mark_name`",
+            "it was dropped and made again, and is not known to have the document of the table's mark {}. Its documents that have the `_id` \
+             and the value of a loaded one would not be read: to add them all, give this job a new `mark_name`, \
+             and run it once with `--allow unmarked_rows`",
             spell(top)
         );
         self.ask("changed_source", &problem)
+    }
+
+    fn check_lacking(&self, count: u64) -> Result<(), Error> {
+        if count == 0 {
+            return Ok(());
+        }
+        let problem = format!(
+            "at least {count} documents lie behind the mark of an earlier release and are not in the table, since they came \
+             late or were skipped. That release kept no roster, so only loading their days again brings them, or loading \
+             the table afresh with `mode = \"overwrite\"` and `replace = \"table\"`"
+        );
+        self.ask("missed_documents", &problem)
     }
 
     fn check_missing(&self, count: usize) -> Result<(), Error> {
@@ -224,13 +229,13 @@ impl Standing<'_> {
     }
 
     /// The numbers of the window's loads.
-    fn redone(&self, contents: &Contents) -> Result<std::ops::RangeInclusive<u32>, Error> {
+    fn redone(&self, contents: &Contents) -> Result<Redone, Error> {
         let number = |mark: &Mark| {
             let adopted = || contents.adopted.iter().rposition(|other| *other == checksum(&mark.state));
             Position::of_mark(mark)?.load.or_else(|| adopted().map(|at| at as u32 + 1)).ok_or_else(damage)
         };
         let after = self.window.after.as_ref().map_or(Ok(0), number)?;
-        Ok(after + 1..=self.window.until.as_ref().map_or(Ok(u32::MAX), number)?)
+        Ok(Redone { first: after + 1, last: self.window.until.as_ref().map(number).transpose()? })
     }
 
     async fn specimen(&self, index: &Index, last: Option<&Position>) -> Result<Option<Bson>, Error> {

@@ -1,21 +1,23 @@
 //! Finds the documents that a table lacks, and enters them in its roster.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ops::RangeInclusive;
 
 use bson::{Bson, Document, doc};
 use unmoor_records::Error;
 
 use super::index::Index;
 use super::key::{Key, Sighting, has_order};
-use super::review::{Review, has_unique_id};
-use super::roster::{Digest, Entry, Page, Roster, between, unlike};
+use super::review::{Redone, Review, has_unique_id};
+use super::roster::{Entry, Page, Roster, between, unlike};
 use super::selection::{List, Selection, WholeRange};
-use crate::feed::Sight;
+use crate::feed::{Sight, needs_its_own_index};
 
 /// How many documents a page takes. With no index each page costs a pass over the collection, so it takes more.
 const PAGE_ENTRIES: i64 = 1 << 16;
 const UNINDEXED_PAGE_ENTRIES: i64 = 1 << 20;
+
+/// Each page is held against the server at least once in so many runs.
+const ROUND: usize = 16;
 
 /// Fewer documents than this are listed even if they are a whole range.
 const MIN_RANGE_DOCUMENTS: usize = 20_000;
@@ -24,8 +26,7 @@ pub struct Survey {
     pub index: Index,
     pub sight: Sight,
     pub roster: Roster,
-    /// The loads whose rows the job replaces. It has no end if the job also brings what is new.
-    pub redone: RangeInclusive<u32>,
+    pub redone: Redone,
     /// Any value of the mark's type.
     pub specimen: Bson,
     /// Beyond this a time is a mistake, which is not waited for.
@@ -54,10 +55,6 @@ pub enum Irregular {
 }
 
 impl Survey {
-    pub fn is_open_ended(&self) -> bool {
-        *self.redone.end() == u32::MAX
-    }
-
     pub fn condition(&self, page: Page) -> Option<Document> {
         let field = &self.index.field;
         match page {
@@ -70,13 +67,13 @@ impl Survey {
     /// Holds each page that may have changed against the server. `trusts_digests` is false for another collection.
     pub async fn look_behind(&mut self, trusts_digests: bool) -> Result<(), Error> {
         let has_newer_ids = match self.roster.ranges().rev().nth(1) {
-            Some(Page::Range(at)) if self.is_open_ended() => self.has_newer_id(self.roster.up_to(at)).await?,
+            Some(Page::Range(at)) if self.redone.is_open_ended() => self.has_newer_id(self.roster.up_to(at)).await?,
             _ => false,
         };
         for page in self.roster.pages() {
             let Some(condition) = self.condition(page) else { continue };
             let must_look = self.is_redone(page)
-                || (self.is_open_ended()
+                || (self.redone.is_open_ended()
                     && (!trusts_digests || self.may_have_changed(page, &condition, has_newer_ids).await?));
             if must_look {
                 self.review(page, condition).await?;
@@ -86,31 +83,37 @@ impl Survey {
     }
 
     fn is_redone(&self, page: Page) -> bool {
-        let (first, last) = self.roster.summary(page).loads;
-        first <= *self.redone.end() && last >= *self.redone.start()
+        self.redone.overlaps(self.roster.summary(page).loads)
     }
 
     /// A digest misses a document that has taken the place of a deleted one with just the same value. Such a
-    /// one most often has a newer `_id`, and for the rest, each run looks at one more page in turn.
+    /// one most often has a newer `_id`, and for the rest, each page has its turn.
     async fn may_have_changed(&self, page: Page, condition: &Document, has_newer_ids: bool) -> Result<bool, Error> {
-        let ranges = self.roster.ranges().len().max(1);
-        let has_its_turn = [ranges - 1, self.roster.contents.loads as usize % ranges].map(Page::Range).contains(&page);
-        let Some(digest) = self.roster.summary(page).digest.filter(|_| !has_its_turn) else { return Ok(true) };
+        let Some(digest) = self.roster.summary(page).digest.filter(|_| !self.has_its_turn(page)) else {
+            return Ok(true);
+        };
         let is_small = digest.count < PAGE_ENTRIES / 16;
         Ok(is_small
             || self.index.digest(condition.clone()).await? != Some(digest)
             || ((has_newer_ids || !matches!(page, Page::Range(_))) && self.has_newer_id(condition.clone()).await?))
     }
 
+    /// The last range has its turn in every run.
+    fn has_its_turn(&self, page: Page) -> bool {
+        let Page::Range(at) = page else { return false };
+        at + 1 == self.roster.ranges().len() || at % ROUND == self.roster.contents.loads as usize % ROUND
+    }
+
     async fn has_newer_id(&self, condition: Document) -> Result<bool, Error> {
         match &self.roster.contents.last_id {
+            Some(_) if needs_its_own_index(&Bson::from(&self.index.collection.filter)) => Ok(true),
             Some(id) => self.index.has_id_above(id, condition).await,
             None => Ok(false),
         }
     }
 
     async fn review(&mut self, page: Page, condition: Document) -> Result<(), Error> {
-        let mut review = Review::new(&self.sight, &self.redone, page);
+        let mut review = Review::new(&self.sight, self.redone, page);
         // All of an old page's documents may have expired, and its entries are then not fetched.
         let mut is_fetched = false;
         let mut fetch = |review: &mut Review<'_>| {
@@ -129,29 +132,30 @@ impl Survey {
         self.findings.missing.insert(page, review.missing().collect());
         let Review { again, unloaded, kept, .. } = review;
         self.findings.has_known |= kept + again.len() > 0;
-        let is_all_loaded = self.is_open_ended() || unloaded.len() == 0;
+        let is_all_loaded = self.redone.is_open_ended() || unloaded.len() == 0;
         self.roster.summary_mut(page).digest = digest.filter(|_| is_all_loaded);
 
-        let whole = (condition, digest);
-        if self.roster.contents.loads == 0 {
+        let last_load = self.roster.contents.loads;
+        let whole = |loads, list: &List| WholeRange { page, condition, digest, loads, ids: list.ids };
+        if last_load == 0 {
             self.findings.note(page, &unloaded);
             self.roster.add(page, new_entries)?;
-            return self.select(page, unloaded, Some(whole));
+            return self.select(page, Some(whole(1..=1, &unloaded)), unloaded);
         }
-        self.select(page, again, (kept + unloaded.len() == 0).then_some(whole))?;
-        if self.is_open_ended() && unloaded.len() > 0 {
+        let is_all_redone = kept == 0 && unloaded.len() == 0;
+        let redone = self.redone.first..=self.redone.last.unwrap_or(last_load);
+        self.select(page, is_all_redone.then(|| whole(redone, &again)), again)?;
+        if self.redone.is_open_ended() && unloaded.len() > 0 {
             self.findings.arrivals.insert(page, unloaded);
             Selection::check_room(self.findings.arrivals.values())?;
         }
         Ok(())
     }
 
-    /// `whole` is the condition that selects just these documents, and their digest, if there is one.
-    fn select(&mut self, page: Page, list: List, whole: Option<(Document, Option<Digest>)>) -> Result<(), Error> {
+    /// `whole` is the range that has just these documents, if there is one.
+    fn select(&mut self, page: Page, whole: Option<WholeRange>, list: List) -> Result<(), Error> {
         match whole.filter(|_| list.len() >= MIN_RANGE_DOCUMENTS || !self.selection.has_room_for(&list)) {
-            Some((condition, digest)) => {
-                self.selection.ranges.push(WholeRange { page, condition, digest, documents: list.len() })
-            }
+            Some(range) => self.selection.ranges.push(range),
             None => self.selection.list(page, list)?,
         }
         Ok(())
@@ -175,7 +179,7 @@ impl Survey {
             let (list, entries) = by_page.entry(page).or_default();
             let earlier_load = earlier_loads.get(&key).copied();
             entries.push(Entry { key, load: earlier_load.unwrap_or(self.roster.contents.loads + 1) });
-            if earlier_load.is_none_or(|load| self.redone.contains(&load)) {
+            if earlier_load.is_none_or(|load| self.redone.contains(load)) {
                 list.push(key, sighting);
             }
         }
@@ -188,7 +192,7 @@ impl Survey {
     }
 
     /// For each arrival that the table has already, under a value that was no lower, the load that brought it.
-    fn earlier_loads(&self, arrivals: &[(Page, Key, Sighting)]) -> Result<HashMap<Key, u32>, Error> {
+    pub fn earlier_loads(&self, arrivals: &[(Page, Key, Sighting)]) -> Result<HashMap<Key, u32>, Error> {
         let is_unique = |(_, _, sighting): &&(Page, Key, Sighting)| has_unique_id(&self.sight, sighting);
         let places: HashMap<_, _> =
             arrivals.iter().filter(is_unique).map(|&(page, key, _)| (key.id, (page, key))).collect();
@@ -198,6 +202,7 @@ impl Survey {
         for page in self.roster.pages().filter(|&page| page >= lowest || has_strays) {
             for entry in self.roster.entries(page)? {
                 let Some(&(now_on, key)) = places.get(&entry.key.id) else { continue };
+                // Pages are in the order of their values, with strays and then the far future above all.
                 let is_lowered = page == now_on && has_order(&self.specimen) && key.rank < entry.key.rank;
                 if now_on == Page::Strays || page > now_on || is_lowered {
                     let load = loads.entry(key).or_insert(entry.load);
@@ -217,7 +222,7 @@ impl Survey {
         for (number, cut) in cuts.into_iter().enumerate() {
             let range = doc! { "$and": [between(&self.index.field, self.roster.top(), &cut), condition] };
             let page = self.roster.extend(cut, self.capacity());
-            let mut review = Review::new(&self.sight, &self.redone, page);
+            let mut review = Review::new(&self.sight, self.redone, page);
             // Their time has come, and the table has them already.
             review.expect(ahead.clone());
             let digest = self.index.scan(range.clone(), |found| review.see(found)).await?;
@@ -229,9 +234,11 @@ impl Survey {
             let summary = self.roster.summary_mut(page);
             summary.digest = summary.digest.zip(digest).map(|(before, more)| before.and(more));
             let prefers_list = number >= first_listed && self.selection.has_room_for(&unloaded);
-            let whole = (kept + again.len() == 0 && !prefers_list).then_some((range, digest));
-            self.select(page, unloaded, whole)?;
-            self.select(page, again, None)?;
+            let is_all_new = kept == 0 && again.len() == 0;
+            let load = self.roster.contents.loads + 1;
+            let whole = WholeRange { page, condition: range, digest, loads: load..=load, ids: unloaded.ids };
+            self.select(page, (is_all_new && !prefers_list).then_some(whole), unloaded)?;
+            self.select(page, None, again)?;
         }
         Ok(())
     }
@@ -257,8 +264,8 @@ impl Survey {
     }
 
     /// Takes the redone loads' missing documents out of the roster, so that one is loaded if it comes back.
-    /// Returns how many of those the job does not bring under any value.
-    pub fn forget_missing(&mut self) -> Result<usize, Error> {
+    /// Returns how many of those neither this job nor the next brings under any value.
+    pub async fn forget_missing(&mut self) -> Result<usize, Error> {
         let mut lost = HashSet::new();
         for (page, missing) in std::mem::take(&mut self.findings.missing) {
             if !missing.is_empty() {
@@ -270,29 +277,20 @@ impl Survey {
         }
         for page in self.roster.pages().filter(|&page| self.is_redone(page)) {
             if !lost.is_empty() {
-                let brought = self.roster.entries(page)?.into_iter().filter(|entry| self.redone.contains(&entry.load));
+                let brought = self.roster.entries(page)?.into_iter().filter(|entry| self.redone.contains(entry.load));
                 brought.for_each(|entry| _ = lost.remove(&entry.key.id));
             }
         }
-        Ok(lost.len())
-    }
-
-    /// Fails if a range that was read whole has gained a document since the survey.
-    pub async fn confirm(&self) -> Result<(), Error> {
-        for WholeRange { page, condition, digest, .. } in &self.selection.ranges {
-            if digest.is_some() && self.index.digest(condition.clone()).await? == *digest {
-                continue;
-            }
-            let mut review = Review::new(&self.sight, &self.redone, *page);
-            review.expect(self.roster.entries(*page)?);
-            self.index.scan(condition.clone(), |found| review.see(found)).await?;
-            if let Some(example) = review.unloaded.example() {
-                return Err(Error::failed(format!(
-                    "{example} has arrived among the documents that were being read, so nothing is published: run the job again"
-                )));
-            }
+        if let Some(top) = self.roster.top().filter(|_| self.redone.is_open_ended() && !lost.is_empty()) {
+            // Those that only wait for their lag.
+            let keep = |found: Sighting| {
+                lost.remove(&found.stray_key().id);
+                Ok(())
+            };
+            self.index.scan(doc! { &self.index.field: { "$gt": top } }, keep).await?;
         }
-        Ok(())
+        let gone = self.roster.contents.gone.extract_if(.., |(loads, _)| self.redone.overlaps(*loads));
+        Ok(lost.len() + gone.map(|(_, count)| count as usize).sum::<usize>())
     }
 }
 

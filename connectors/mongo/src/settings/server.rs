@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bson::{Document, doc};
 use jiff::tz::TimeZone;
 use unmoor_records::{Error, Options};
 
@@ -79,15 +80,21 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>, warnings: &mut Vec
     if resume == Some(true) && !projection.as_ref().is_none_or(keeps_id) {
         return Err(options.invalid("resume", "needs each document's `_id`, which `projection` drops or changes"));
     }
+    let mut filter = filter.map(|filter| filter.content).unwrap_or_default();
+    let mut pipeline = pipeline.map(|pipeline| pipeline.content);
+    if let Some(stages) = pipeline.as_mut().filter(|_| options.get("incremental_field").is_some()) {
+        filter = take_leading_matches(stages);
+    }
     Ok(Collection {
         login,
         database,
         name: options.required("collection")?.to_owned(),
-        filter: filter.map(|filter| filter.content).unwrap_or_default(),
+        filter,
         projection,
-        pipeline: pipeline.map(|pipeline| pipeline.content),
+        pipeline,
         index: index.map(str::to_owned),
         bounds: None,
+        deliveries: Default::default(),
         sight: Default::default(),
         wanted: None,
         parallelism: options.number("parallelism", 1..=16)?.map(|cursors| cursors as usize),
@@ -95,6 +102,17 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>, warnings: &mut Vec
         resumptions: Default::default(),
         timeout,
     })
+}
+
+/// As a filter they are known to the survey, which then also finds a document that starts to match later.
+fn take_leading_matches(stages: &mut Vec<Document>) -> Document {
+    let conditions: Vec<_> = stages.iter().map_while(|stage| stage.get_document("$match").ok().cloned()).collect();
+    stages.drain(..conditions.len());
+    if conditions.is_empty() {
+        Document::new()
+    } else {
+        doc! { "$and": conditions }
+    }
 }
 
 pub fn incremental(options: &Options) -> Result<Option<Incremental>, Error> {

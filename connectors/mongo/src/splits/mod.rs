@@ -14,7 +14,7 @@ use crate::feed::{Input, Wanted, cuts};
 use crate::reader::Documents;
 use crate::sample::{Keep, Replay, Sample};
 use crate::settings::Settings;
-use crate::{columns, runtime};
+use crate::{columns, marks, runtime};
 use plan::{Plan, Scope};
 
 /// Less than this is read sooner than divided.
@@ -118,7 +118,8 @@ pub fn conclude(tallies: &[Tally], supervisor: &Handle<dyn Supervisor>) -> Resul
     let (mut all, mut spent) = (Losses::default(), Spending::default());
     for Tally(bytes) in tallies {
         let not_ours = |error| Error::Invalid(format!("the tally is not one of this source's: {error}"));
-        let (losses, spending) = serde_json::from_slice(bytes).map_err(not_ours)?;
+        let (losses, spending, deliveries): (_, _, Option<_>) = serde_json::from_slice(bytes).map_err(not_ours)?;
+        deliveries.into_iter().for_each(marks::deliver);
         all.merge(losses);
         spent = spent.and(spending);
     }

@@ -54,12 +54,10 @@ impl Host {
     fn load_with(&self, plan: Plan, make_way: Option<impl FnOnce()>) -> Result<Lease, LoadError> {
         let Plan { label, is_shared, files, parents: leases, predecessor } = plan;
         let from_predecessor = predecessor.as_ref().map(|loader| loader.0.for_successor.clone()).unwrap_or_default();
+        from_predecessor.make_newest();
         let parents = leases.iter().map(|lease| lease.loader.clone()).collect();
         let (loader, hold) =
             loader::load(&self.0, Request { label, is_shared, files, parents, from_predecessor }, make_way)?;
-        if let Some(Loader(replaced)) = predecessor {
-            replaced.from_predecessor.forward_to(&replaced.for_successor);
-        }
         Ok(Lease { loader, hold })
     }
 

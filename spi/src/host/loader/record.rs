@@ -115,8 +115,8 @@ impl LoaderRecord {
             gate: Arc::new(Gate::new()),
             ancestors: ancestors.filter(|ancestor| seen.insert(Arc::as_ptr(ancestor))).cloned().collect(),
             scheduled_hooks: Mutex::default(),
+            for_successor: from_predecessor.next(),
             from_predecessor,
-            for_successor: HandOver::default(),
         };
         let loader = Arc::new(Self {
             common: Arc::new(common),

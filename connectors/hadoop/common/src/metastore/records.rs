@@ -146,3 +146,27 @@ pub fn without_statistics(mut record: Record, field: i16) -> Record {
     }
     record
 }
+
+#[cfg(test)]
+mod tests {
+    use thrift::protocol::{TBinaryInputProtocol, TBinaryOutputProtocol};
+
+    use super::*;
+
+    fn sent(record: &Record) -> Record {
+        let mut bytes = Vec::new();
+        record.write(&mut TBinaryOutputProtocol::new(&mut bytes, true)).unwrap();
+        Record::read(&mut TBinaryInputProtocol::new(&bytes[..], true)).unwrap()
+    }
+
+    #[test]
+    fn a_change_keeps_the_fields_that_are_not_known_here_and_no_stale_size() {
+        const OWNER_KIND: i16 = 18;
+        let columns = ["a", "b"].map(|name| (name.to_owned(), "int".to_owned()));
+        let of_a_role = |columns| new_table("d", "t", "file:/t", columns, &[]).with(OWNER_KIND, Value::I32(2));
+        let counted = Value::pairs([("EXTERNAL", "TRUE"), ("totalSize", "9"), ("numFiles", "1"), ("numRows", "3")]);
+        let old = sent(&of_a_role(&columns[..1]).with(table::PARAMETERS, counted));
+        let new = sent(&without_statistics(with_columns(old, table::STORAGE, &columns), table::PARAMETERS));
+        assert!(new.with(table::CREATED, Value::I32(0)) == of_a_role(&columns).with(table::CREATED, Value::I32(0)));
+    }
+}

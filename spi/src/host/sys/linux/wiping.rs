@@ -15,6 +15,9 @@ const LARGE: usize = 1 << 20;
 
 const FRAME: usize = 2048;
 
+/// A host may release a loader on a coroutine's stack, whose size nobody here knows.
+const NEAREST: usize = 8 << 10;
+
 /// For a signal's handler, and for what `wipe_frames` needs beside its array.
 const SPARE_STACK: usize = 8 << 10;
 
@@ -35,23 +38,11 @@ pub(super) unsafe fn wipe(block: Range<usize>) {
     }
 }
 
-/// Overwrites the nearest dead frames below the caller's, as any call might. Returns the rest of the stack.
+/// Overwrites the nearest dead frames below the caller's, as any call might.
 #[inline(always)]
-pub(super) fn wipe_nearest_frames() -> Range<usize> {
-    thread_local! {
-        /// For the main thread, glibc reads `/proc` to find that.
-        static STACK: Range<usize> = stack().unwrap_or_default();
-    }
-    let Ok(stack) = STACK.try_with(Range::clone) else { return 0..0 };
-    let here = (&raw const stack).addr();
-    let kept_by_glibc = libc::PTHREAD_STACK_MIN + 2 * page_size();
-    let end = here.saturating_sub(kept_by_glibc).max(stack.start + SPARE_STACK).next_multiple_of(page_size());
-    // A coroutine has a stack of its own, whose size nobody here knows.
-    if !stack.contains(&here) || here <= end + page_size() {
-        return 0..0;
-    }
-    wipe_frames(end);
-    stack.start..end
+pub(super) fn wipe_nearest_frames() {
+    let here = 0_u8;
+    wipe_frames((&raw const here).addr() - NEAREST);
 }
 
 /// Wipes every frame below the caller's.
@@ -61,7 +52,15 @@ pub(super) fn wipe_nearest_frames() -> Range<usize> {
 /// The thread is ending. Until then a coroutine's stack may lie within a frame, with live frames below it.
 #[inline(always)]
 pub(super) unsafe fn wipe_own_stack() {
-    let deeper = whole_pages(&wipe_nearest_frames());
+    let stack = stack().unwrap_or_default();
+    let here = (&raw const stack).addr();
+    let kept_by_glibc = libc::PTHREAD_STACK_MIN + 2 * page_size();
+    let end = here.saturating_sub(kept_by_glibc).max(stack.start + SPARE_STACK).next_multiple_of(page_size());
+    if !stack.contains(&here) || here <= end + page_size() {
+        return;
+    }
+    wipe_frames(end);
+    let deeper = whole_pages(&(stack.start..end));
     // SAFETY: they are this thread's, and hold no live frame. A signal's handler has returned by the time of the call.
     unsafe { libc::madvise(pointer(deeper.start), deeper.len(), libc::MADV_DONTNEED) };
 }

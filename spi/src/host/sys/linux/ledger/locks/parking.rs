@@ -187,7 +187,10 @@ impl Parking {
         // A guard would be in the way of the locks that the host takes, and one that only reads keeps out no reader.
         let is_locked_by_host = self.locked_by_host.contains(&Some(file));
         let is_for_locking = is_locked_by_host || self.has(file);
-        if lock.is_some() || (is_for_locking && is_open_in_host(file, given)) {
+        // Parking would keep a `flock` alive past the host's own duplicate, whose close nobody sees.
+        let is_given =
+            |other| given.is_some_and(|given| other == given || (!is_locked_by_host && are_duplicates(given, other)));
+        if lock.is_some() || (is_for_locking && is_open_in_host(file, is_given)) {
             return false;
         }
 

@@ -39,10 +39,10 @@ pub(super) fn has_live_duplicate(descriptor: c_int, file: FileId) -> bool {
     any_own_descriptor(is_one).unwrap_or(true)
 }
 
-/// Whether the host is known to have the file open, by another descriptor than `except`.
-pub(super) fn is_open_in_host(file: FileId, except: Option<c_int>) -> bool {
+/// Whether the host is known to have the file open, by a descriptor that is not to be ignored.
+pub(super) fn is_open_in_host(file: FileId, is_ignored: impl Fn(c_int) -> bool) -> bool {
     let may_lock_it = |other| FileId::of(other) == Some(file) && allows(other, libc::F_UNLCK);
-    any_own_descriptor(|other| Some(other) != except && !has_owner(other) && may_lock_it(other)) == Some(true)
+    any_own_descriptor(|other| !has_owner(other) && may_lock_it(other) && !is_ignored(other)) == Some(true)
 }
 
 fn any_own_descriptor(test: impl Fn(c_int) -> bool) -> Option<bool> {

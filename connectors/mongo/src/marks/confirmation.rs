@@ -1,0 +1,136 @@
+//! Makes the roster say what the read has really brought, before both are committed.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use bson::oid::ObjectId;
+use unmoor_records::{Error, Proof, Supervisor};
+use unmoor_spi::Handle;
+
+use super::key::{Key, Sighting};
+use super::review::Review;
+use super::roster::{Entry, Page};
+use super::selection::{Surveyed, WholeRange};
+use super::survey::Survey;
+use crate::feed::{Deliveries, Delivery};
+use crate::runtime;
+
+/// For each survey of this process that is still to be confirmed.
+static DELIVERED: Mutex<BTreeMap<ObjectId, Deliveries>> = Mutex::new(BTreeMap::new());
+
+fn delivered() -> MutexGuard<'static, BTreeMap<ObjectId, Deliveries>> {
+    DELIVERED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Tells a survey what some of its parts have brought.
+pub fn deliver((survey, Deliveries(more)): (ObjectId, Deliveries)) {
+    delivered().entry(survey).and_modify(|all| all.0.extend(more));
+}
+
+pub struct Confirmation {
+    id: ObjectId,
+    survey: Survey,
+    /// For each part of the read, in their order.
+    parts: Vec<Surveyed>,
+    supervisor: Handle<dyn Supervisor>,
+}
+
+impl Confirmation {
+    pub fn new(id: ObjectId, survey: Survey, parts: Vec<Surveyed>, supervisor: Handle<dyn Supervisor>) -> Self {
+        delivered().insert(id, Deliveries::default());
+        Self { id, survey, parts, supervisor }
+    }
+}
+
+impl Proof for Confirmation {
+    fn confirm(&mut self) -> Result<(), Error> {
+        let deliveries = delivered().remove(&self.id).unwrap_or_default();
+        let confirmed = runtime::finish(self.survey.confirm(&self.parts, &deliveries), &|| self.supervisor.go_on()?);
+        confirmed.map_err(|error| self.survey.index.collection.name_in(error))
+    }
+}
+
+impl Drop for Confirmation {
+    fn drop(&mut self) {
+        delivered().remove(&self.id);
+    }
+}
+
+impl Survey {
+    async fn confirm(&mut self, parts: &[Surveyed], Deliveries(deliveries): &Deliveries) -> Result<(), Error> {
+        let listed: HashSet<_> = parts.iter().flat_map(Surveyed::listed).copied().collect();
+        let mut gains = Vec::new();
+        for (at, part) in parts.iter().enumerate() {
+            match (part, deliveries.get(&at)) {
+                (_, Some(Delivery::AsSurveyed)) | (Surveyed::Listed(_), None) => {}
+                (Surveyed::Range(range), None) => self.refuse_arrivals(range).await?,
+                (Surveyed::Listed(expected), Some(Delivery::Other(ids))) => _ = self.forget_missed(expected, ids)?,
+                (Surveyed::Range(range), Some(Delivery::Other(ids))) => {
+                    let entries = self.roster.entries(range.page)?.into_iter();
+                    let places =
+                        entries.filter(|entry| range.loads.contains(&entry.load)).map(|entry| (range.page, entry.key));
+                    let expected: Vec<_> = places.filter(|place| !listed.contains(place)).collect();
+                    gains.push((range, ids, self.forget_missed(&expected, ids)?));
+                }
+            }
+        }
+        // These come last, since a document may have moved here from a part that has missed it.
+        for (range, ids, gained) in gains.into_iter().filter(|(.., gained)| *gained > 0) {
+            self.enter_arrivals(range, ids, gained).await?;
+        }
+        self.roster.save()
+    }
+
+    /// Leaves the `expected` documents that were not read to a later run. Returns how many others were read.
+    fn forget_missed(&mut self, expected: &[(Page, Key)], ids: &[u64]) -> Result<usize, Error> {
+        let read: HashSet<_> = ids.iter().collect();
+        let mut missed = BTreeMap::<Page, HashSet<Key>>::new();
+        let mut found = 0;
+        for &(page, key) in expected {
+            if read.contains(&key.id) { found += 1 } else { _ = missed.entry(page).or_default().insert(key) }
+        }
+        for (page, keys) in missed {
+            let mut entries = self.roster.entries(page)?;
+            entries.retain(|entry| !keys.contains(&entry.key));
+            self.roster.set_entries(page, entries)?;
+            self.roster.summary_mut(page).digest = None;
+        }
+        ids.len().checked_sub(found).ok_or_else(|| changed("one of several documents with one `_id`"))
+    }
+
+    /// Enters the so many documents that have arrived in a range in time to be read.
+    async fn enter_arrivals(&mut self, range: &WholeRange, ids: &[u64], count: usize) -> Result<(), Error> {
+        let read: HashSet<_> = ids.iter().collect();
+        let was_read = |(key, _): &(Key, Sighting)| read.contains(&key.id);
+        let arrivals = self.arrivals_in(range).await?.into_iter().filter(was_read);
+        let arrivals: Vec<_> = arrivals.map(|(key, sighting)| (range.page, key, sighting)).collect();
+        // The table must not have them already, under other values.
+        if arrivals.len() != count || !self.earlier_loads(&arrivals)?.is_empty() {
+            return Err(changed("a document"));
+        }
+        self.roster.summary_mut(range.page).digest = None;
+        self.roster
+            .add(range.page, arrivals.iter().map(|&(_, key, _)| Entry { key, load: *range.loads.end() }).collect())
+    }
+
+    /// For a read that cannot say which documents it has brought.
+    async fn refuse_arrivals(&self, range: &WholeRange) -> Result<(), Error> {
+        if range.digest.is_some() && self.index.digest(range.condition.clone()).await? == range.digest {
+            return Ok(());
+        }
+        self.arrivals_in(range).await?.first().map_or(Ok(()), |(_, sighting)| Err(changed(&sighting.to_string())))
+    }
+
+    async fn arrivals_in(&self, range: &WholeRange) -> Result<Vec<(Key, Sighting)>, Error> {
+        let mut review = Review::new(&self.sight, self.redone, range.page);
+        review.expect(self.roster.entries(range.page)?);
+        self.index.scan(range.condition.clone(), |found| review.see(found)).await?;
+        review.unloaded.into_sightings()
+    }
+}
+
+fn changed(what: &str) -> Error {
+    Error::failed(format!(
+        "{what} has come or gone among those that were being read, so nothing is published: run the job again"
+    ))
+}
