@@ -43,13 +43,13 @@ fn a_nameservice_is_found_however_the_site_files_spell_it() {
 #[test]
 fn new_files_and_folders_have_hadoops_umask() {
     let (Some(hdfs), workspace, name) = (server(HDFS), Workspace::new(), unique("private")) else { return };
-    let conf = configure(&workspace, &[("fs.permissions.umask-mode", "077")]);
+    let conf = configure(&workspace, &[("fs.permissions.umask-mode", "007")]);
     // More files than may be closing at once.
     let source = workspace.dump("in.bson", numbered(0..70, 70));
     workspace.succeed(&source, &format!("{conf}path = '{hdfs}/{name}/a/t'\npartition_by = ['k']"));
     let listing = run(unmoor_servers::script().args(["hdfs-dfs", "-ls", "-R", &format!("{hdfs}/{name}")]));
     let count = |mode| listing.lines().filter(|line| line.starts_with(mode)).count();
-    assert_eq!([count("drwx------"), count("-rw-------"), count("")], [73, 71, 144], "{listing}");
+    assert_eq!([count("drwxrwx---"), count("-rw-rw----"), count("")], [73, 71, 144], "{listing}");
 }
 
 #[test]

@@ -20,7 +20,12 @@ pub fn is_killed(workspace: &Workspace, job: &mut Command, step: usize) -> bool 
 
 /// Kills `job` in its commit, once its files and columns are in place and before its partitions are added.
 pub fn kill_in_commit(workspace: &Workspace, job: &mut Command) {
-    assert!(is_stopped(workspace, job.env("KILL_AT_TEXT", "add_partitions_req")));
+    kill_at(workspace, job, "add_partitions_req");
+}
+
+/// Kills `job` when it is about to send `text` to a server.
+pub fn kill_at(workspace: &Workspace, job: &mut Command, text: &str) {
+    assert!(is_stopped(workspace, job.env("KILL_AT_TEXT", text)));
 }
 
 fn is_stopped(workspace: &Workspace, job: &mut Command) -> bool {

@@ -168,3 +168,14 @@ fn a_column_that_another_writer_has_added_costs_at_most_one_run() {
     workspace.fail(source, "path = 'out'\npartition_by = ['k']", 1, &["run it again"]);
     workspace.noted(source, "path = 'out'\npartition_by = ['k']", &["`c` is string"]);
 }
+
+#[test]
+fn a_misspelt_key_does_not_take_the_column_of_the_real_one() {
+    let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
+    night(&workspace, GROWING, &[json!({ "n": 0, "userId": "a" })]);
+    let later =
+        [json!({ "n": 1, "userID": "typo" }), json!({ "n": 2, "userId": "b" }), json!({ "n": 3, "userId": "c" })];
+    assert_contains(&night(&workspace, GROWING, &later)["notes"], &["`userID` gets the column"]);
+    let rows = values(&workspace);
+    assert_eq!(json!([0, 1, 2, 3].map(|n| &rows[n]["userid"])), json!(["a", null, "b", "c"]));
+}

@@ -197,7 +197,8 @@ fn connection_strings_work_as_people_copy_them() {
     let usual = "uuidRepresentation=standard&socketTimeoutMS=60000&timeoutMS=50000&maxPoolSize=0&";
     assert_eq!(succeeded(workspace.job(&with(usual), "path = 'out'").arg("--strict")), [3]);
     workspace.warned(&with("3t.uriVersion=3"), "path = 'out'", &["option `3t.uriVersion`, which is ignored"]);
-    for misspelt in ["tsl=true", "useSSL=true", "ssl_enabled=1", "tlsAllowInvalidHostnames=false", "w=1?tls=true"] {
+    let wishes = "tsl=true useSSL=true ssl_enabled=1 security=tls tlsAllowInvalidHostnames=false w=1?tls=1";
+    for misspelt in wishes.split(' ') {
         workspace.fail(&with(misspelt), "path = 'out'", 2, &["`uri` in [source]", "tls="]);
     }
     let unsafe_to_ignore = with("tls=maybe").replace("://", "://ann:hunter2@");

@@ -3,7 +3,7 @@
 use serde_json::json;
 use unmoor_servers::HDFS;
 
-use crate::commits::is_killed;
+use crate::commits::{is_killed, kill_at};
 use crate::hive::{cluster, table};
 use crate::*;
 
@@ -99,6 +99,15 @@ fn a_table_is_not_made_over_anothers_files_and_matches_its_partitions_by_value()
 }
 
 #[test]
+fn an_append_to_a_folder_joins_the_partition_that_has_its_value() {
+    let workspace = Workspace::new();
+    workspace.succeed(&workspace.dump("old.bson", numbered(11..12, 2)), BY_K);
+    fs::rename(workspace.path("out/k=1"), workspace.path("out/k=01")).unwrap();
+    workspace.succeed(&workspace.dump("new.bson", numbered(13..14, 2)), BY_K);
+    assert_eq!(numbers(&workspace.path("out/k=01")), [11, 13]);
+}
+
+#[test]
 fn an_overwrite_leaves_the_old_files_in_the_trash() {
     let (Some(hdfs), workspace, name) = (server(HDFS), Workspace::new(), unique("trashed")) else { return };
     let sink =
@@ -108,4 +117,10 @@ fn an_overwrite_leaves_the_old_files_in_the_trash() {
     let trash = format!("{hdfs}/user/*/.Trash/Current/{name}");
     let listing = run(unmoor_servers::script().args(["hdfs-dfs", "-ls", "-R", "-C", &trash]));
     assert_eq!(listing.lines().filter(|line| line.ends_with(".parquet")).count(), 2, "{listing}");
+
+    // A job that is killed just after its commit leaves that to the next.
+    kill_at(&workspace, &mut workspace.job(&source, &sink), "/replaced");
+    workspace.succeed(&workspace.dump("none.bson", []), &sink);
+    let listing = run(unmoor_servers::script().args(["hdfs-dfs", "-ls", "-R", "-C", &trash]));
+    assert_eq!(listing.matches("/old-").count(), 2, "{listing}");
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
+use unmoor_servers::Server;
 use unmoor_tests::root;
 
 use crate::mongo::with_client;
@@ -47,7 +48,9 @@ fn its_interrupted_overwrite_is_undone() {
 
 #[test]
 fn its_marks_go_on_after_its_interrupted_night_and_each_of_its_days_can_be_loaded_again() {
-    let (Some(uri), workspace, database) = (server(MONGO), Workspace::new(), unique("released")) else { return };
+    // A server of its own, since it can have only one collection with the identity below.
+    let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else { return };
+    let (uri, database) = (mongod.uri(), unique("released"));
     restore(&workspace, "marked");
     let staging = fs::read_dir(workspace.path("table/.unmoor")).unwrap().next().unwrap().unwrap().path();
     File::open(staging).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
@@ -84,6 +87,8 @@ fn its_marks_go_on_after_its_interrupted_night_and_each_of_its_days_can_be_loade
     assert_failed(command(2).output().unwrap(), 1, &["1 of the documents", "fewer_rows"]);
     insert(vec![order((3, 20))]);
 
+    // A day that has been dropped lacks nothing.
+    fs::rename(workspace.path("table/dt=2024-03-01"), workspace.path("dropped")).unwrap();
     assert_eq!(night(3), 2);
     insert(vec![order((7, 15))]);
     assert_eq!([4, 1, 2, 5].map(night), [1, 3, 2, 0]);

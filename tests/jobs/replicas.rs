@@ -170,3 +170,35 @@ fn a_document_that_changes_between_the_survey_and_the_read_is_loaded_once() {
     assert_eq!([0; 2].map(|_| workspace.succeed(&source, OUT)), [2, 0]);
     assert!(numbers(&workspace.path("out")).into_iter().eq(-1..COUNT));
 }
+
+#[test]
+fn a_read_outlasts_the_past_that_its_server_keeps() {
+    const COUNT: i64 = 20_000;
+    let Some(set) = ReplicaSet::start(&[1]) else { return };
+    let source = collection(&set.uri, (0..COUNT).map(|n| at(n, n))) + COLUMNS;
+    admin(&set.members[0], doc! { "setParameter": 1, "minSnapshotHistoryWindowInSeconds": 0 });
+    for options in ["filter = '{ n: { $gte: 0 } }'", "pipeline = '[{ $match: { n: { $gte: 0 } } }]'"] {
+        let workspace = Workspace::new();
+        let output =
+            interrupted(&workspace, &mut workspace.job(&(source.clone() + options), OUT), &set.members[0], || {
+                (0..3).for_each(|_| _ = collection(&set.uri, numbered(0..1, 1)));
+            });
+        assert!(output.status.success(), "{output:?}");
+        assert!(numbers(&workspace.path("out")).into_iter().eq(0..COUNT), "{options}");
+    }
+}
+
+#[test]
+fn a_reload_does_not_drop_a_row_whose_document_expires_while_it_runs() {
+    const COUNT: i64 = 30_000;
+    let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else { return };
+    let source = collection(&mongod.uri(), (0..COUNT).map(|n| at(n, n))) + BY_AT;
+    let day = "path = 'out'\npartition_by = ['dt']\nconstants.dt = 'a'\nmode = 'overwrite'\nreplace.dt = 'a'";
+    workspace.result(&source, day);
+    insert(&mongod.uri(), &source, [at(COUNT, COUNT)]);
+    let output = interrupted(&workspace, workspace.job(&source, day).arg("--threads=1"), &mongod, || {
+        with_collection(&mongod.uri(), &source, async |orders| orders.delete_one(doc! { "n": COUNT - 1 }).await);
+    });
+    assert_failed(output, 1, &["being loaded again", "nothing is published"]);
+    assert!(numbers(&workspace.path("out")).into_iter().eq(0..COUNT));
+}

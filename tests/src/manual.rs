@@ -12,6 +12,8 @@ mod axum {}
 mod cli {}
 #[doc = include_str!("../../docs/cluster.md")]
 mod cluster {}
+#[doc = include_str!("../../docs/commits.md")]
+mod commits {}
 #[doc = include_str!("../../docs/compatibility.md")]
 mod compatibility {}
 #[doc = include_str!("../../docs/connectors.md")]
@@ -34,6 +36,8 @@ mod host {}
 mod interfaces {}
 #[doc = include_str!("../../docs/libraries.md")]
 mod libraries {}
+#[doc = include_str!("../../docs/losses.md")]
+mod losses {}
 #[doc = include_str!("../../docs/mongo.md")]
 mod mongo {}
 #[doc = include_str!("../../docs/nightly.md")]

@@ -45,7 +45,7 @@ impl Places {
         let names: BTreeSet<_> = partitions.iter().map(|partition| &*partition.name).collect();
         let overwrites = to.settings.mode == Mode::Overwrite;
         let mut existing = table.map_or(Ok(Vec::new()), |table| table.places(keys, &names, scope))?;
-        if overwrites && table.is_none_or(|table| table.shape.is_none()) {
+        if table.is_none_or(|table| overwrites && table.shape.is_none()) {
             let registered: BTreeSet<_> = existing.iter().map(|place| place.name.clone()).collect();
             existing.extend(
                 folders(to, keys, &names, scope)?.into_iter().filter(|place| !registered.contains(&place.name)),
@@ -57,7 +57,7 @@ impl Places {
         let mut places = Self { written: Vec::new(), emptied: Vec::new(), new: Vec::new() };
         for partition in partitions {
             let alike = by_value.entry(partition.name.clone()).or_default();
-            if let (None, [first, second, ..]) = (table, &alike[..]) {
+            if let (true, None, [first, second, ..]) = (overwrites, table, &alike[..]) {
                 let problem = format!(
                     "the folders {} and {} would both be overwritten, since the job's key has a type for which they have one \
                      value: if they are text, declare that column as a string",

@@ -66,7 +66,8 @@ impl Pair {
         let key = self.key.as_str();
         let has_word =
             ["tls", "ssl", "tsl", "cert", "cafile", "encrypt", "secure"].iter().any(|word| key.contains(word));
-        has_word || ["tls", "ssl"].iter().any(|name| strsim::osa_distance(key, name) == 1)
+        let is_its_value = ["tls", "ssl"].iter().any(|name| self.value.eq_ignore_ascii_case(name)) && !self.is_valid();
+        has_word || is_its_value || ["tls", "ssl"].iter().any(|name| strsim::osa_distance(key, name) == 1)
     }
 
     /// Whether the driver takes it, as far as that does not depend on other options.
@@ -93,8 +94,8 @@ pub fn sort(text: &str) -> Result<Sorted, String> {
     sorted.about_tls = pairs.iter().find(|pair| pair.may_ask_for_tls()).map(|pair| pair.label.clone());
     // A wrong sign makes it a part of the database's name, or of another option's value.
     let after_login = text.rsplit('@').next().unwrap_or(text).to_lowercase();
-    if ["tls=true", "ssl=true"].iter().any(|wish| after_login.contains(wish)) {
-        sorted.about_tls.get_or_insert_with(|| "`tls=true` or `ssl=true` in a wrong place".to_owned());
+    if ["tls=", "ssl=", ";tls", ";ssl"].iter().any(|wish| after_login.contains(wish)) {
+        sorted.about_tls.get_or_insert_with(|| "`tls` or `ssl` in a wrong place".to_owned());
     }
     pairs.into_iter().for_each(|pair| sorted.add(pair));
     let options: Vec<_> = sorted.kept.iter().map(|Pair { key, value, .. }| format!("{key}={value}")).collect();

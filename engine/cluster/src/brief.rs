@@ -3,7 +3,11 @@
 use std::fmt;
 use std::net::SocketAddr;
 
+use ballista_core::config::BALLISTA_JOB_NAME;
+use ballista_core::extension::SessionConfigExt;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::error::DataFusionError;
+use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf;
 use prost::Message;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
@@ -75,6 +79,19 @@ pub struct Report {
 /// A schema that can be sent.
 #[derive(Clone, Debug)]
 pub struct Shape(pub SchemaRef);
+
+impl JobKey {
+    /// Ballista gives each task its job's name, also in a stage that has no node of ours.
+    pub fn name_in(self, config: SessionConfig) -> SessionConfig {
+        config.with_ballista_job_name(&serde_json::json!(self).to_string())
+    }
+
+    pub fn of_session(config: &SessionConfig) -> Result<Self, DataFusionError> {
+        let settings = config.ballista_config();
+        let key = settings.settings().get(BALLISTA_JOB_NAME).and_then(|name| serde_json::from_str(name).ok());
+        key.ok_or_else(|| DataFusionError::Execution("this job is not Unmoor's".to_owned()))
+    }
+}
 
 impl Brief {
     pub fn sides(&self) -> impl Iterator<Item = &Side> {

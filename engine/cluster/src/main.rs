@@ -81,7 +81,8 @@ fn main() -> ExitCode {
             keys.read().and_then(|keys| submit(Cluster { scheduler, bind, tasks, keys }, run))
         }
         Command::RunHere { memory, run } => {
-            run_at(&Place::Here(Arc::new(FairSpillPool::new(memory.bytes() as usize))), run)
+            let max_tasks = scratch::tasks_in(memory.bytes() / run.at_once());
+            run_at(&Place::Here { memory: Arc::new(FairSpillPool::new(memory.bytes() as usize)), max_tasks }, run)
         }
     })
 }

@@ -11,6 +11,9 @@ use tempfile::TempDir;
 
 pub const MIN_BYTES: u64 = 32 << 20;
 
+/// A task that sorts or joins holds some buffers and batches that it cannot spill.
+const TASK_BYTES: u64 = 128 << 20;
+
 #[derive(clap::Args)]
 pub struct Memory {
     /// What queries may hold before they spill to TMPDIR, such as 2GiB [default: half of this machine's or container's]
@@ -26,6 +29,11 @@ impl Memory {
             system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) / 2
         })
     }
+}
+
+/// How many tasks can spill side by side in so much memory.
+pub fn tasks_in(bytes: u64) -> u32 {
+    (bytes / TASK_BYTES).clamp(1, u16::MAX.into()) as u32
 }
 
 fn size(text: &str) -> Result<u64, String> {

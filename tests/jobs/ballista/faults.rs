@@ -117,3 +117,32 @@ fn a_task_that_fails_is_tried_again_and_adds_no_row() {
     assert_eq!(results(&run(&mut submit(&cluster, &job)))[0]["counts"], json!({ "retried_splits": 1 }));
     assert!(numbers(&workspace.path("out")).into_iter().eq(0..COUNT));
 }
+
+#[test]
+#[ignore = "run by `cargo xtask cluster`"]
+fn a_cancelled_query_stops_computing_also_between_two_shuffles() {
+    let (cluster, workspace) = (start(), Workspace::new());
+    let source = workspace.dump("in.bson", numbered(0..100_000, 2));
+    let job = fs::read_to_string(workspace.job_file(&source, "path = 'out'")).unwrap();
+    let sql = "SELECT a.n % 7 AS k, max(md5(CAST(a.n * b.n AS VARCHAR))) AS x FROM source a JOIN source b USING (k) GROUP BY 1";
+    let endless = workspace.write("endless.toml", format!("sql = '{sql}'\n{job}"));
+    let client =
+        submit(&cluster, endless).arg("--tasks=2").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually(|| cluster.executors.into_iter().any(|executor| busy_ticks(executor) > 400));
+    signal(&client, libc::SIGINT);
+    assert_failed(client.wait_with_output().unwrap(), 1, &["cancelled"]);
+
+    let all_ticks = || cluster.executors.into_iter().map(busy_ticks).sum::<u64>();
+    eventually(|| {
+        let before = all_ticks();
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        all_ticks() - before < 20
+    });
+    assert_eq!(succeeded(&mut submit(&cluster, workspace.job_file(&source, "path = 'out'"))), [100_000]);
+}
+
+/// The hundredths of a second that a process has computed, by the kernel's count.
+fn busy_ticks(process: u32) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+    status.split(' ').nth(13).unwrap().parse().unwrap()
+}

@@ -151,13 +151,13 @@ fn a_limit_voids_no_budget_and_no_mark() {
 #[ignore = "run by `cargo xtask cluster`"]
 fn a_query_in_one_process_spills_what_its_memory_cannot_hold() {
     let workspace = Workspace::new();
-    let sql = "SELECT value AS n FROM range(600000) ORDER BY repeat(CAST(value % 1000 AS VARCHAR), 100), value";
+    let sql = "SELECT value AS n, repeat(CAST(value AS VARCHAR), 50) AS pad FROM range(600000) ORDER BY pad";
     let job = query(&workspace, sql, &[], "connector = 'hadoop'\npath = 'out'");
     let spills = workspace.path("spills");
     fs::create_dir(&spills).unwrap();
     let mut alone = program("run");
     let mut running =
-        alone.args(["--quiet", "--threads=1", "--memory=64MiB"]).arg(job).env("TMPDIR", &spills).spawn().unwrap();
+        alone.args(["--quiet", "--threads=8", "--memory=64MiB"]).arg(job).env("TMPDIR", &spills).spawn().unwrap();
     unmoor_tests::eventually(|| !fs::read_dir(&spills).unwrap().all(|folder| is_empty(&folder.unwrap().path())));
     assert!(running.wait().unwrap().success() && is_empty(&spills));
     assert!(numbers(&workspace.path("out")).into_iter().eq(0..600_000));

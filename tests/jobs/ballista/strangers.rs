@@ -71,6 +71,10 @@ fn every_port_is_on_loopback_and_takes_only_members() {
     let with = |keys: &Path| submit(&cluster, &job).arg("--keys").arg(keys).output().unwrap();
     assert_failed(with(&other), 1, &["has other keys", "`--keys`"]);
     assert_failed(with(&workspace.path("none")), 2, &["keys are not in", "copy the folder"]);
-    fs::set_permissions(other.join("key.pem"), fs::Permissions::from_mode(0o644)).unwrap();
-    assert_failed(with(&other), 2, &["chmod 600"]);
+    fs::copy(own.join("ca.pem"), other.join("ca.pem")).unwrap();
+    assert_failed(with(&other), 2, &["ca.pem does not vouch for cert.pem"]);
+    for (name, mode, error) in [("key.pem", 0o644, "key.pem"), ("ca.pem", 0o666, "ca.pem"), ("", 0o777, "folder")] {
+        fs::set_permissions(other.join(name), fs::Permissions::from_mode(mode)).unwrap();
+        assert_failed(with(&other), 2, &[error, "chmod"]);
+    }
 }

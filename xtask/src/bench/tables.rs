@@ -1,6 +1,6 @@
 //! The comparisons that move documents.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::comparison::{Comparison, Unit};
@@ -103,6 +103,22 @@ impl Tables<'_> {
         peer.arg(self.jobs.folder().join("peer.parquet"));
         let peers = vec![("PyMongoArrow and pyarrow", peer, Some(0.85))];
         Ok(vec![Comparison::new("500,000 documents with declared columns", self.on(Unit::Seconds, &job), peers)])
+    }
+
+    pub fn marks(&mut self) -> Comparisons {
+        let all = self.jobs.server_source(&self.servers.mongo()?, 1_000_000)? + COLUMNS;
+        let new = format!("{all}\nincremental_field = \"_id\"");
+        let afresh = format!("{FOLDER}\nreplace = \"table\"");
+        let whole = self.jobs.write("whole", &all, &afresh)?;
+        let first = self.jobs.write("first", &new, &afresh)?;
+        let night = self.jobs.write("night", &new, "path = \"nights\"")?;
+        output(self.built.program("unmoor").arg("run").arg(&night))?;
+        let compare = |(title, job): (&str, &PathBuf)| {
+            let peers = vec![("a load with no mark", self.on(Unit::Seconds, &whole), None)];
+            Comparison::new(title, self.on(Unit::Seconds, job), peers)
+        };
+        let jobs = [("the first load of 1,000,000 documents, with a mark", &first), ("a night with none new", &night)];
+        Ok(jobs.map(compare).into())
     }
 
     pub fn memory(&self) -> Comparisons {

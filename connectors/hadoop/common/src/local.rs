@@ -170,8 +170,8 @@ impl FileSystem for Local {
         }
     }
 
-    fn trash(&self, _: &str) -> Result<bool, Error> {
-        Ok(false)
+    fn trash(&self, _: &str) -> Result<Option<String>, Error> {
+        Ok(None)
     }
 }
 

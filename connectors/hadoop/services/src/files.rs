@@ -52,8 +52,8 @@ pub trait FileSystem {
     /// Returns once the folder's entries, as they are now, would outlast a loss of power.
     fn sync(&self, folder: &str) -> Result<(), Error>;
 
-    /// Moves a folder to the user's trash, if it exists. Returns false if this file system has no trash.
-    fn trash(&self, folder: &str) -> Result<bool, Error>;
+    /// Moves a folder to the user's trash, and returns its path there. If there is no trash, the folder stays.
+    fn trash(&self, folder: &str) -> Result<Option<String>, Error>;
 }
 
 /// A file that is being read.

@@ -12,6 +12,8 @@ use super::{Alteration, Folder};
 const MOVES_ONLY: u32 = 1;
 const WITH_ALTERATION: u32 = 2;
 pub const FILE: &str = "journal.json";
+/// Starts the name of a displaced file in the staging folder.
+pub const ASIDE: &str = "old-";
 
 #[derive(Serialize, Deserialize)]
 pub struct Journal {
@@ -75,7 +77,7 @@ impl Journal {
             let folder = step.folder(table);
             table.files.make_folder(&folder, true)??;
             for (position, name) in step.displaced.iter().enumerate() {
-                table.files.rename(&format!("{folder}/{name}"), &format!("{staging}/old-{number}-{position}"))??;
+                table.files.rename(&format!("{folder}/{name}"), &aside(staging, number, position))??;
             }
             step.added.iter().try_for_each(|name| {
                 must_move(&table.files, &staged_path(staging, name), &format!("{folder}/{name}"))
@@ -101,21 +103,24 @@ impl Journal {
 
     /// After the commit, moves the rows that it has replaced to the trash, under their own names, if there is one.
     pub fn trash_displaced(&self, table: &Folder, staging: &str) -> Result<(), Error> {
-        let bin = format!("{staging}/replaced");
         let has_rows = |(_, step): &(usize, &Change)| !step.displaced.is_empty() && !step.folder.starts_with('.');
         let steps: Vec<_> = self.moves.iter().enumerate().filter(has_rows).collect();
-        if steps.is_empty() || !table.files.trash(&bin)?? {
+        if steps.is_empty() {
             return Ok(());
         }
+        // It goes first, since a reader would take files with those names for rows anywhere within the table.
+        let bin = format!("{staging}/replaced");
+        table.files.make_folder(&bin, false)??;
+        let Some(bin) = table.files.trash(&bin)?? else { return Ok(()) };
         for (number, step) in steps {
             let folder = format!("{bin}/{}", step.folder.trim_start_matches('/'));
             let folder = folder.trim_end_matches('/');
             table.files.make_folder(folder, true)??;
             for (position, name) in step.displaced.iter().enumerate() {
-                table.files.rename(&format!("{staging}/old-{number}-{position}"), &format!("{folder}/{name}"))??;
+                table.files.rename(&aside(staging, number, position), &format!("{folder}/{name}"))??;
             }
         }
-        table.files.trash(&bin)?.map(drop)
+        Ok(())
     }
 
     /// Puts back what the journal in `staging` moved, and returns whether there was one. It can be interrupted and repeated.
@@ -162,7 +167,7 @@ impl Undoing<'_> {
         let folder = step.folder(table);
         let entries = table.files.list(&folder)??;
         let has_displaced =
-            (0..step.displaced.len()).any(|position| staged.contains(&format!("{staging}/old-{number}-{position}")));
+            (0..step.displaced.len()).any(|position| staged.contains(&aside(staging, number, position)));
         // Earlier releases staged a file under its own name.
         let is_staged = |name: &String| {
             staged.contains(&staged_path(staging, name)) || staged.contains(&format!("{staging}/{name}"))
@@ -176,7 +181,7 @@ impl Undoing<'_> {
                 let problem = format!(
                     "a job was interrupted in its commit, and {folder}/{} has been written since, so undoing that commit may \
                      double rows. To get the old rows back, move the newer files out of that folder and run the job again. \
-                     Otherwise the folder keeps the newer files, and the old ones are deleted",
+                     Otherwise the folder keeps the newer files, and the old ones go as after an overwrite",
                     entry.name
                 );
                 return table.supervisor.ask_to_lose("changed_files", &problem)?.map(|()| false);
@@ -204,12 +209,14 @@ impl Undoing<'_> {
             self.table.files.make_folder(&folder, true)??;
         }
         for (position, name) in step.displaced.iter().enumerate() {
-            self.table
-                .files
-                .rename(&format!("{}/old-{number}-{position}", self.staging), &format!("{folder}/{name}"))??;
+            self.table.files.rename(&aside(self.staging, number, position), &format!("{folder}/{name}"))??;
         }
         Ok(())
     }
+}
+
+fn aside(staging: &str, step: usize, position: usize) -> String {
+    format!("{staging}/{ASIDE}{step}-{position}")
 }
 
 /// Syncs these folders, and those above them up to the one that has the table.

@@ -121,10 +121,18 @@ impl Folder {
         }
         let _heartbeat = self.files.keep_fresh(&own, owner::HEARTBEAT)??;
         let had_journal = Journal::undo(self, &own)?;
-        if let Err(error) = self.files.delete(&own, true)? {
+        if let Err(error) = self.discard(&own) {
             tracing::warn!("the next job on this table will clear away {own}: {error}");
         }
         Ok(if had_journal { Found::Journal } else { Found::NoJournal })
+    }
+
+    /// Deletes a staging folder. One that still has replaced files goes to the trash, if there is one.
+    fn discard(&self, staging: &str) -> Result<(), Error> {
+        if self.files.list(staging)??.iter().any(|entry| entry.name.starts_with(journal::ASIDE)) {
+            self.files.trash(staging)??;
+        }
+        self.files.delete(staging, true)?.map(drop)
     }
 }
 

@@ -121,22 +121,20 @@ impl Inference {
 impl Seen {
     fn grow_fields(&self, path: &str, fields: &mut Fields, growing: &mut Growing<'_>) {
         let stored = fields.len();
-        let mut owners = HashMap::new();
-        for (key, _) in self.fields.iter() {
-            let Some(at) = position(&fields[..stored], key) else { continue };
-            let owner = owners.entry(at).or_insert(key);
-            if *key == fields[at].0 {
-                *owner = key;
-            }
-        }
+        let owners = self.owners(fields);
         for (key, seen) in self.fields.iter() {
             let is_key = path.is_empty() && growing.keys.iter().any(|name| stands_for(name, key));
             let path = join(path, key);
             let place = position(&fields[..stored], key);
-            let Some(at) = place.filter(|at| owners[at] == key) else {
+            let Some(at) = place.filter(|&at| owners[&at] == key || fields[at].0 == *key) else {
                 let kind = seen.known_kind(&path, growing).or(is_key.then_some(HiveType::String));
-                // Another spelling of the key has that column.
                 let name = if place.is_some() { distinct_name(key) } else { key.clone() };
+                if let (Some(at), Some(_)) = (place, &kind) {
+                    let owner = owners[&at];
+                    growing
+                        .notes
+                        .push(format!("`{path}` gets the column `{name}`, since `{owner}` has that of its name"));
+                }
                 fields.extend(kind.map(|kind| (name, kind)));
                 continue;
             };
@@ -157,6 +155,15 @@ impl Seen {
                 }
             }
         }
+    }
+
+    /// For the positions of the `stored` fields: of the keys that spell each, the most common, or else the exact one.
+    fn owners(&self, stored: &Fields) -> HashMap<usize, &String> {
+        let claim =
+            |(key, seen): &'_ (String, Self)| position(stored, key).map(|at| (seen.count, stored[at].0 == *key, at));
+        let mut claims: Vec<_> = self.fields.iter().filter_map(|field| Some((claim(field)?, &field.0))).collect();
+        claims.sort();
+        claims.into_iter().map(|((.., at), key)| (at, key)).collect()
     }
 
     /// Returns the second columns that it needs all the same.

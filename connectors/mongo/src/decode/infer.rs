@@ -37,6 +37,8 @@ struct Count {
 #[derive(Default)]
 pub(super) struct Seen {
     pub families: Families,
+    /// How many documents have had its key.
+    pub count: u64,
     /// Some value does not fit its family's usual type, such as a date in the year 20000.
     pub has_outlier: bool,
     has_long_integer: bool,
@@ -198,6 +200,7 @@ impl Seen {
                 && let (key, seen) = &mut self.fields[at]
                 && let Some(value) = walk.plain(key.len())
             {
+                seen.count += 1;
                 seen.add_plain(value, depth + 1, count)?;
             } else if let Some((key, value)) = readable(&mut walk)? {
                 let at = match self.fields.position(key) {
@@ -217,17 +220,19 @@ impl Seen {
                         self.fields.add(key, Self::inner_of(stored, kind))
                     }
                 };
+                self.fields[at].1.count += 1;
                 self.fields[at].1.add(value, depth + 1, count)?;
             }
         }
         Ok(())
     }
 
-    fn merge(&mut self, Self { families, has_outlier, has_long_integer, width, item, fields, stored }: Self) {
+    fn merge(&mut self, Self { families, count, has_outlier, has_long_integer, width, item, fields, stored }: Self) {
         if let Some((own, later)) = self.stored.as_mut().zip(stored) {
             own.merge(&later);
         }
         self.families |= families;
+        self.count += count;
         self.has_outlier |= has_outlier;
         self.has_long_integer |= has_long_integer;
         self.width = (self.width.0.max(width.0), self.width.1.max(width.1));

@@ -122,7 +122,8 @@ impl Losses {
             let text = format!("{problem} {}: {cure}", shortened(cases.iter().cloned()).join(", "));
             add(Level::Loss(name), Vec::from_iter((!cases.is_empty()).then_some(text)));
         };
-        let counted = |path: &String, count: &u64| format!("`{path}` ({count} values)");
+        let counted =
+            |path: &String, count: &u64| format!("`{path}` ({count} value{})", if *count == 1 { "" } else { "s" });
         lose(
             "dropped_fields",
             "the table has no column for",

@@ -82,8 +82,8 @@ impl Collection {
             match (trouble.cause, &mut drain.bookmark) {
                 (Cause::OldSnapshot, _) if !may_start_again => {
                     return Err(Error::failed(format!(
-                        "{}. The read has outlasted its snapshot: set `index = \"_id_\"`, \
-                         or name an index on fields that are never updated",
+                        "{}. The read has outlasted its snapshot, and cannot go on from its last `_id`: \
+                         read less in one run, or raise the server's `minSnapshotHistoryWindowInSeconds`",
                         trouble.error
                     )));
                 }

@@ -10,6 +10,9 @@ use super::ids::Ids;
 use super::server::Collection;
 use super::sight::{Kind, Sight};
 
+/// So many are read well within the life of a snapshot.
+const MAX_SHORT_DOCUMENTS: i64 = 10_000;
+
 #[derive(Clone)]
 pub enum Way {
     Snapshot,
@@ -30,21 +33,24 @@ impl Collection {
         if let Some(index) = &self.index {
             return vec![Way::Along(Hint::Name(index.clone()))];
         }
+        let snapshot = sight.clock.as_ref().map(|_| Way::Snapshot);
         let has_ids_order = is_resumable || sight.kind == Kind::View;
-        let fixed_order = Hint::Keys(if has_ids_order {
-            doc! { "_id": 1 }
-        } else {
-            doc! { "$natural": 1 }
-        });
-        // A snapshot ends after some minutes, so it is only for a read that can go on from there, or has to have one.
-        let wants_snapshot = is_resumable || self.may_choose_an_index(sight);
-        let (tries_snapshot, hint) = match ids {
-            Ids::Part(part) if self.pipeline.is_none() => (false, self.parts()[*part].index.clone()),
-            Ids::Span(_) | Ids::MaxKey => (true, None),
-            _ => (wants_snapshot, self.may_choose_an_index(sight).then_some(fixed_order)),
+        let order = if has_ids_order { "_id" } else { "$natural" };
+        let fixed_order = self.may_choose_an_index(sight).then(|| Way::Along(Hint::Keys(doc! { order: 1 })));
+        let [best, second] = match ids {
+            Ids::Part(part) => [self.parts()[*part].index.clone().map(Way::Along), None],
+            Ids::Span(_) | Ids::MaxKey => [snapshot, None],
+            Ids::All if is_resumable => [snapshot, fixed_order],
+            Ids::All if fixed_order.is_none() => [None, None],
+            // A snapshot ends after some minutes, and this read cannot go on from there.
+            Ids::All if self.is_short() => [snapshot, fixed_order],
+            Ids::All => [fixed_order, snapshot],
         };
-        let snapshot = (tries_snapshot && sight.clock.is_some()).then_some(Way::Snapshot);
-        snapshot.into_iter().chain(hint.map(Way::Along)).chain([Way::Free]).collect()
+        [best, second].into_iter().flatten().chain([Way::Free]).collect()
+    }
+
+    fn is_short(&self) -> bool {
+        self.bounds.is_some() && self.parts().iter().map(|part| part.ids.count).sum::<i64>() <= MAX_SHORT_DOCUMENTS
     }
 
     fn may_choose_an_index(&self, sight: &Sight) -> bool {

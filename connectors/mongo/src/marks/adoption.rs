@@ -14,11 +14,12 @@ use super::selection::Selection;
 use super::survey::Survey;
 
 impl Survey {
-    /// `rows` is the [`Shelf`](unmoor_records::Shelf)'s. Returns how many documents the table is known to lack.
-    pub async fn adopt(&mut self, marks: &[Mark], rows: &[Option<u64>]) -> Result<u64, Error> {
-        let mut lacking = 0;
-        // The first load that has not been compared, and by how many the rows before it outnumber their entries.
-        let (mut first, mut surplus) = (1, 0);
+    /// `rows` is the [`Shelf`](unmoor_records::Shelf)'s. Returns how many documents the table is known to lack,
+    /// each with the first and the last of the loads that should have had them.
+    pub async fn adopt(&mut self, marks: &[Mark], rows: &[Option<u64>]) -> Result<Vec<((u32, u32), u64)>, Error> {
+        let mut lacking = Vec::new();
+        // The first load that has not been compared, and the rows and the entries before it.
+        let (mut first, mut earlier_rows, mut earlier_entries) = (1, 0, 0);
         let field = self.index.field.clone();
         let mut before: Option<Position> = None;
         for (mark, rows) in marks.iter().zip(rows) {
@@ -43,11 +44,14 @@ impl Survey {
 
             // A pipeline may make any number of rows of a document.
             let Some(rows) = rows.filter(|_| self.index.collection.pipeline.is_none()) else { continue };
-            let last = self.roster.contents.loads;
-            let difference = rows.cast_signed() - self.roster.len() - surplus;
-            self.roster.contents.gone.extend((difference > 0).then_some(((first, last), difference)));
-            lacking += difference.min(0).unsigned_abs();
-            (first, surplus) = (last + 1, surplus + difference);
+            let loads = (first, self.roster.contents.loads);
+            match (rows - earlier_rows).cast_signed() - (self.roster.len() - earlier_entries) {
+                surplus @ 1.. => self.roster.contents.gone.push((loads, surplus)),
+                // With no rows at all, their partitions have been dropped.
+                deficit if rows > earlier_rows => lacking.push((loads, deficit.unsigned_abs())),
+                _ => {}
+            }
+            (first, earlier_rows, earlier_entries) = (loads.1 + 1, rows, self.roster.len());
         }
         // The server may have ties of the last mark's that no load has taken.
         if let Some(page) = self.roster.ranges().next_back() {

@@ -91,11 +91,20 @@ impl Survey {
         }
         for (page, keys) in missed {
             let mut entries = self.roster.entries(page)?;
+            // Its row is being replaced, and may be its only copy.
+            if entries.iter().any(|entry| keys.contains(&entry.key) && self.is_replaced(entry.load)) {
+                return Err(changed("a document that is being loaded again"));
+            }
             entries.retain(|entry| !keys.contains(&entry.key));
             self.roster.set_entries(page, entries)?;
             self.roster.summary_mut(page).digest = None;
         }
         ids.len().checked_sub(found).ok_or_else(|| changed("one of several documents with one `_id`"))
+    }
+
+    fn is_replaced(&self, load: u32) -> bool {
+        let is_new = self.redone.is_open_ended() && load == self.roster.contents.loads;
+        self.redone.contains(load) && !is_new
     }
 
     /// Enters the so many documents that have arrived in a range in time to be read.

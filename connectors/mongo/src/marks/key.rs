@@ -42,7 +42,7 @@ impl Sighting {
             RawBsonRef::Array(_) => {
                 return Err(Error::failed(format!(
                     "{self} has an array on the path of its `incremental_field`, and that has no order: \
-                     mend that document, or leave it out with a `filter`"
+                     mend that document, or leave it out with a `filter` and run once with `--allow changed_source`"
                 )));
             }
             RawBsonRef::DateTime(moment) => moment.timestamp_millis().cast_unsigned() ^ 1 << 63,

@@ -117,10 +117,17 @@ impl Standing<'_> {
             selection: Selection::new(collection),
             findings: Default::default(),
         };
-        if needs_adoption {
-            self.check_lacking(survey.adopt(&marks, &self.shelf.rows()??).await?)?;
-        }
+        let lacking = if needs_adoption { survey.adopt(&marks, &self.shelf.rows()??).await? } else { Vec::new() };
         survey.redone = self.redone(&survey.roster.contents)?;
+        self.check_lacking(
+            lacking.iter().filter(|(loads, _)| !survey.redone.overlaps(*loads)).map(|(_, count)| count).sum(),
+        )?;
+        if needs_adoption && !marks.is_empty() {
+            self.supervisor.note(
+                "the table's marks are from a release that kept no roster, so what lies behind them is checked only by its \
+                 number, in which a deleted or updated document can hide one that came late",
+            )?;
+        }
 
         let new_top = if survey.redone.is_open_ended() { new_top(&survey, horizon.last).await? } else { None };
         let Some(top) = new_top.clone().or_else(|| survey.roster.top().cloned()) else { return Ok(None) };

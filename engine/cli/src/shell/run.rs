@@ -108,7 +108,8 @@ impl Run {
         self.repeat.saturating_mul(self.files.len() as u64)
     }
 
-    fn at_once(&self) -> u64 {
+    /// How many jobs run at the same time.
+    pub fn at_once(&self) -> u64 {
         self.concurrency.min(self.total())
     }
 

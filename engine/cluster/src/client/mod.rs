@@ -32,7 +32,7 @@ pub struct Client<'a> {
 impl Client<'_> {
     pub fn run(&self, engine: &Engine, number: u64, watch: &Watch) -> JobResult {
         match (self.job.sql(variables::fill), self.place) {
-            (Ok(None), Place::Here(_)) => self.job.run(engine, number, watch),
+            (Ok(None), Place::Here { .. }) => self.job.run(engine, number, watch),
             (sql, _) => self.job.run_by(engine, number, watch, |parties, result| self.conduct(sql?, parties, result)),
         }
     }

@@ -27,12 +27,14 @@ use super::query::{self, Sql};
 use super::table::Table;
 use crate::brief::{Brief, JobKey, Shape};
 use crate::keys::Keys;
-use crate::plan::Codec;
+use crate::plan::{Codec, stoppable};
 use crate::scratch;
 use crate::tasks::{Jobs, Work};
 
 /// How long a job waits before it looks whether it is to stop.
 const TICK: Duration = Duration::from_millis(50);
+
+const NO_ROOM: &str = "a step of the query needs more memory than it may have, and cannot spill enough";
 
 pub struct Cluster {
     pub scheduler: String,
@@ -43,8 +45,12 @@ pub struct Cluster {
 
 pub enum Place {
     Cluster(Cluster),
-    /// With the memory that all jobs of this process share.
-    Here(Arc<dyn MemoryPool>),
+    Here {
+        /// All jobs of this process share it.
+        memory: Arc<dyn MemoryPool>,
+        /// How many tasks of one job have room in that.
+        max_tasks: u32,
+    },
 }
 
 pub struct Venue<'a> {
@@ -73,10 +79,10 @@ impl<'a> Venue<'a> {
                 let desk = runtime.block_on(Desk::open(scheduler, *bind, keys))?;
                 (*tasks, Some(&**scheduler), Some(desk), None)
             }
-            Place::Here(memory) => {
+            Place::Here { memory, max_tasks } => {
                 let spills = scratch::folder("unmoor-query-").map_err(Error::failed)?;
                 room = room.with_memory_pool(memory.clone()).with_temp_file_path(spills.path());
-                (watch.threads(), None, None, Some(spills))
+                (watch.threads().min(*max_tasks), None, None, Some(spills))
             }
         };
         let session = query::session(config.with_target_partitions(tasks as usize), room).map_err(Error::failed)?;
@@ -110,11 +116,11 @@ impl<'a> Venue<'a> {
             let rows = match self.scheduler {
                 Some(scheduler) => {
                     let (url, codec) = (format!("https://{scheduler}"), Codec::default());
-                    let config = self.session.copied_config().with_ballista_job_name(&self.job.to_string());
+                    let config = self.job.name_in(self.session.copied_config());
                     let (session, ballista) = ("unmoor".to_owned(), config.ballista_config());
                     execute_physical_plan::<PhysicalPlanNode>(url, &ballista, plan, &codec, session, config).await
                 }
-                None => execute_stream(plan, self.session.task_ctx()),
+                None => stoppable(plan, self.job).and_then(|plan| execute_stream(plan, self.session.task_ctx())),
             };
             let mut rows = rows.map_err(|error| self.failure(error))?;
             if is_staged && self.scheduler.is_some() {
@@ -138,9 +144,14 @@ impl<'a> Venue<'a> {
     }
 
     fn failure(&self, error: DataFusionError) -> Error {
-        let place = self.scheduler.map(|scheduler| format!("the scheduler at {scheduler}: ")).unwrap_or_default();
-        let is_memory = matches!(error.find_root(), DataFusionError::ResourcesExhausted(_));
-        let cure = if is_memory { ": raise `--memory`, or lower `--threads`" } else { "" };
-        Error::failed(place + &error.strip_backtrace() + cure)
+        let problem = error.strip_backtrace();
+        // Ballista passes an error on as its debug text.
+        let lacks_memory = format!("{error:?}").contains("ResourcesExhausted");
+        Error::failed(match self.scheduler {
+            Some(_) if lacks_memory => format!("{NO_ROOM}: raise the executors' `--memory`, or lower their `--slots`"),
+            None if lacks_memory => format!("{NO_ROOM}: raise `--memory`"),
+            Some(scheduler) => format!("the scheduler at {scheduler}: {problem}"),
+            None => problem,
+        })
     }
 }

@@ -12,9 +12,12 @@ use unmoor::shell::terminal;
 use super::{Keys, MEMBER};
 use crate::scratch;
 
-const AUTHORITY: &str = "ca.pem";
-const CERTIFICATE: &str = "cert.pem";
-const KEY: &str = "key.pem";
+pub const AUTHORITY: &str = "ca.pem";
+pub const CERTIFICATE: &str = "cert.pem";
+pub const KEY: &str = "key.pem";
+
+/// In such a folder, only a file's owner can replace it.
+const STICKY: u32 = 0o1000;
 
 #[derive(clap::Args)]
 pub struct KeyFolder {
@@ -31,7 +34,7 @@ impl KeyFolder {
             Some(settings.join("unmoor/cluster-keys"))
         };
         let path = self.keys.clone().or_else(usual).context("there is no home folder for the keys: give `--keys`")?;
-        Ok(std::path::absolute(path)?)
+        Ok(path.canonicalize().or_else(|_| std::path::absolute(&path))?)
     }
 
     pub fn read(&self) -> anyhow::Result<Keys> {
@@ -44,7 +47,7 @@ impl KeyFolder {
     /// For a scheduler, whose first start founds a cluster.
     pub fn read_or_make(&self) -> anyhow::Result<Keys> {
         let folder = self.path()?;
-        if !folder.join(AUTHORITY).exists() {
+        if !fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_some()) {
             match make(&folder) {
                 Ok(()) => terminal::note(format!("made the cluster's keys in {}", folder.display())),
                 // Another scheduler was quicker.
@@ -57,11 +60,16 @@ impl KeyFolder {
 }
 
 fn read(folder: &Path) -> anyhow::Result<Keys> {
-    let read = |name| fs::read(folder.join(name)).context(name);
-    let key = read(KEY)?;
-    let mode = fs::metadata(folder.join(KEY))?.permissions().mode();
-    ensure!(mode & 0o007 == 0, "{KEY} is open to every user of this machine: run `chmod 600` on it");
-    Keys::parse(&read(AUTHORITY)?, &read(CERTIFICATE)?, &key)
+    // Whoever can replace the authority decides who is a member.
+    let mode = fs::metadata(folder)?.permissions().mode();
+    ensure!(mode & 0o022 == 0 || mode & STICKY != 0, "other users can write to that folder: run `chmod 700` on it");
+    let read = |name, forbidden| {
+        let path = folder.join(name);
+        let mode = fs::metadata(&path).context(name)?.permissions().mode();
+        ensure!(mode & forbidden == 0, "{name} is open to other users of this machine: run `chmod 600` on it");
+        fs::read(path).context(name)
+    };
+    Keys::parse(&read(AUTHORITY, 0o022)?, &read(CERTIFICATE, 0o022)?, &read(KEY, 0o027)?)
 }
 
 /// The authority signs one certificate. Its own key is not kept, so nobody can ever have it sign another.

@@ -10,8 +10,9 @@ use anyhow::Context;
 use ballista_core::extension::EndpointOverrideFn;
 use ballista_core::utils::{GrpcClientConfig, GrpcServerConfig, create_grpc_client_endpoint, create_grpc_server};
 pub use folder::KeyFolder;
+use folder::{AUTHORITY, CERTIFICATE, KEY};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
 use tokio_rustls::TlsAcceptor;
@@ -37,16 +38,19 @@ pub struct Keys {
 impl Keys {
     /// Each is in PEM.
     fn parse(authority: &[u8], certificate: &[u8], key: &[u8]) -> anyhow::Result<Self> {
-        let certificates = |pem| CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>();
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates(authority)?);
+        roots.add_parsable_certificates(
+            certificates(authority).with_context(|| format!("{AUTHORITY} has no certificate"))?,
+        );
         let roots = Arc::new(roots);
-        let chain = certificates(certificate)?;
+        let chain = certificates(certificate).with_context(|| format!("{CERTIFICATE} has no certificate"))?;
         // The parser's own error may quote the key.
-        let secret = PrivateKeyDer::from_pem_slice(key).ok().context("there is no private key among them")?;
+        let secret = PrivateKeyDer::from_pem_slice(key).ok().with_context(|| format!("{KEY} has no private key"))?;
         #[expect(deprecated, reason = "it has no post-quantum key exchange, and is the one that tonic is built with")]
         let ring = Arc::new(rustls::crypto::ring::default_provider());
         let members = WebPkiClientVerifier::builder_with_provider(roots.clone(), ring.clone()).build()?;
+        let verified = members.verify_client_cert(&chain[0], &chain[1..], UnixTime::now());
+        verified.with_context(|| format!("{AUTHORITY} does not vouch for {CERTIFICATE}"))?;
         let listener = ServerConfig::builder_with_provider(ring.clone()).with_safe_default_protocol_versions()?;
         let listener = listener.with_client_cert_verifier(members);
         let caller = ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
@@ -112,4 +116,8 @@ impl Keys {
             Ok(create_grpc_client_endpoint(format!("https://{address}"), Some(&config))?.tls_config(tls.clone())?)
         })
     }
+}
+
+fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
+    CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|all| !all.is_empty())
 }

@@ -1,4 +1,4 @@
-//! Tells a task's stagers which partitions of the job they have. Ballista numbers each task's own from 0.
+//! Readies each stage that an executor gets from the scheduler.
 
 use std::sync::Arc;
 
@@ -10,11 +10,13 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 
 use super::node::{Label, Node, Role};
+use super::stoppable;
+use crate::brief::JobKey;
 
 #[derive(Default)]
-pub struct Numbering(DefaultExecutionEngine);
+pub struct Stages(DefaultExecutionEngine);
 
-impl ExecutionEngine for Numbering {
+impl ExecutionEngine for Stages {
     fn create_query_stage_exec(
         &self,
         job: JobId,
@@ -25,6 +27,7 @@ impl ExecutionEngine for Numbering {
         work_folder: &str,
         config: &SessionConfig,
     ) -> Result<Arc<dyn QueryStageExecutor>> {
+        // Stagers have to know which partitions of the job they have, and Ballista numbers each task's own from 0.
         let plan = plan.transform(|plan| match plan.downcast_ref::<Node>() {
             // The task of a lone partition is told those of its input.
             Some(Node { label: label @ Label { role: Role::Stage { numbers }, .. }, .. }) if numbers.len() > 1 => {
@@ -35,6 +38,7 @@ impl ExecutionEngine for Numbering {
             }
             _ => Ok(Transformed::no(plan)),
         })?;
-        self.0.create_query_stage_exec(job, stage, task, partitions, plan.data, work_folder, config)
+        let plan = stoppable(plan.data, JobKey::of_session(config)?)?;
+        self.0.create_query_stage_exec(job, stage, task, partitions, plan, work_folder, config)
     }
 }

@@ -3,7 +3,9 @@
 mod codec;
 mod engine;
 mod node;
+mod stoppable;
 
 pub use codec::Codec;
-pub use engine::Numbering;
+pub use engine::Stages;
 pub use node::{Label, Node, Role};
+pub use stoppable::stoppable;

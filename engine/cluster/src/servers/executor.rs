@@ -1,7 +1,8 @@
 //! `unmoor-cluster executor`.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use arrow_flight::flight_service_server::FlightServiceServer;
@@ -20,10 +21,12 @@ use unmoor_engine::{Engine, Outcome};
 
 use super::options::{Listening, USUAL_ADDRESS};
 use crate::keys::Keys;
-use crate::plan::{Codec, Numbering};
+use crate::plan::{Codec, Stages};
 use crate::scratch::{self, Memory};
 use crate::tasks::Jobs;
 use crate::wire::PATIENCE;
+
+const TICK: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 pub struct Executor {
@@ -35,7 +38,7 @@ pub struct Executor {
     /// The port from which others fetch its rows. 0 for any that is free
     #[arg(long, default_value_t = 0)]
     port: u16,
-    /// Run this many tasks at once [default: one for each core]
+    /// Run this many tasks at once [default: one for each core, and for each 128MiB of memory]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
     slots: Option<u16>,
     #[command(flatten)]
@@ -66,6 +69,8 @@ impl Executor {
             .with_extension(jobs)
             .with_ballista_override_create_grpc_client_endpoint(keys.endpoints());
         let shuffles = scratch::folder("unmoor-executor-")?;
+        let memory = self.memory.bytes();
+        let usual_slots = thread::available_parallelism()?.get().min(scratch::tasks_in(memory) as usize);
         let config = ExecutorProcessConfig {
             bind_host: host.to_string(),
             external_host: Some(host.to_string()),
@@ -74,11 +79,11 @@ impl Executor {
             scheduler_host,
             scheduler_port,
             task_scheduling_policy: TaskSchedulingPolicy::PullStaged,
-            vcores: self.slots.unwrap_or(0).into(),
-            memory_pool_size: Some(self.memory.bytes()),
+            vcores: self.slots.map_or(usual_slots, usize::from),
+            memory_pool_size: Some(memory),
             work_dir: Some(shuffles.path().display().to_string()),
             override_config_producer: Some(Arc::new(move || session.clone())),
-            override_execution_engine: Some(Arc::new(Numbering::default())),
+            override_execution_engine: Some(Arc::new(Stages::default())),
             override_physical_codec: Some(Arc::new(Codec::default())),
             override_create_grpc_client_endpoint: Some(keys.endpoints()),
             override_arrow_flight_service: Some(serve_rows(listener, keys)),
@@ -116,12 +121,14 @@ fn serve_rows(listener: TcpListener, keys: Keys) -> Arc<ArrowFlightServerProvide
 /// Prints the `greeting` when the scheduler first answers, and returns once that has long been silent.
 async fn lose_scheduler(health: ExecutorHealth, greeting: String) {
     let mut greeting = Some(greeting);
-    let mut last_heard = Instant::now();
-    while last_heard.elapsed() < PATIENCE {
+    // Not by the clock, which also runs while this process is suspended.
+    let mut silence = Duration::ZERO;
+    while silence < PATIENCE {
         if health.is_ready() {
             greeting.take().into_iter().for_each(terminal::result);
-            last_heard = Instant::now();
+            silence = Duration::ZERO;
         }
-        tokio::time::sleep(Duration::from_millis(50)).await;
+        tokio::time::sleep(TICK).await;
+        silence += TICK;
     }
 }

@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::process::Stdio;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use clap::value_parser;
+use futures::future::{join_all, select_all};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
@@ -33,7 +34,8 @@ pub struct Local {
 
 impl Local {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let endings = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+        let mut endings = endings.into_iter().collect::<Result<Vec<_>, _>>()?;
         // The executors' files go with it, however they end.
         let folder = scratch::folder("unmoor-cluster-")?;
         let keys = self.keys.path()?;
@@ -43,6 +45,8 @@ impl Local {
                 .args([role, "--tethered", "--keys"])
                 .arg(&keys)
                 .env("TMPDIR", folder.path())
+                // The terminal's signals then reach only this process, which ends the others in their order.
+                .process_group(0)
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped());
             Ok(command)
@@ -50,13 +54,11 @@ impl Local {
         let (scheduler, address) =
             start(server("scheduler")?.arg(format!("--port={}", self.port)).arg("--executor-timeout=10")).await?;
         let mut children = vec![scheduler];
+        let memory = (self.memory.bytes() / u64::from(self.executors)).max(scratch::MIN_BYTES);
+        let slots = Watch::default_threads(self.executors).min(scratch::tasks_in(memory));
         for _ in 0..self.executors {
             let mut executor = server("executor")?;
-            executor.args([
-                format!("--scheduler={address}"),
-                format!("--slots={}", Watch::default_threads(self.executors)),
-                format!("--memory={}", (self.memory.bytes() / u64::from(self.executors)).max(scratch::MIN_BYTES)),
-            ]);
+            executor.args([format!("--scheduler={address}"), format!("--slots={slots}"), format!("--memory={memory}")]);
             executor.args(
                 self.loading.connectors.iter().flat_map(|folder| [OsString::from("--connectors"), folder.into()]),
             );
@@ -65,9 +67,14 @@ impl Local {
         terminal::note(format!(
             "run a job with `unmoor-cluster submit --scheduler {address} JOB.toml`; Ctrl-C ends the cluster"
         ));
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-        // Waiting closes a child's input, which ends it. The scheduler goes last.
-        for child in children.iter_mut().rev() {
+        let tethers: Vec<_> = children.iter_mut().map(|child| child.stdin.take()).collect();
+        tokio::select! {
+            _ = select_all(endings.iter_mut().map(|signal| Box::pin(signal.recv()))) => {}
+            _ = join_all(children.iter_mut().map(Child::wait)) => bail!("the cluster's servers have ended"),
+        }
+        // The scheduler goes last.
+        for (child, tether) in children.iter_mut().zip(tethers).rev() {
+            drop(tether);
             child.wait().await?;
         }
         Ok(())

@@ -38,12 +38,16 @@ impl<E: Into<Error>> From<E> for Stop {
     }
 }
 
+pub fn ended() -> DataFusionError {
+    DataFusionError::Execution("the job has ended".to_owned())
+}
+
 impl Work {
     /// For a thread that may block. They end in an error with the job, however long the next would take to compute.
     pub fn batches(&self, mut input: SendableRecordBatchStream) -> impl Iterator<Item = Result<RecordBatch>> {
         iter::from_fn(move || {
             Handle::current().block_on(future::poll_fn(|context| match self.has_ended.load(Ordering::Relaxed) {
-                true => Poll::Ready(Some(Err(DataFusionError::Execution("the job has ended".to_owned())))),
+                true => Poll::Ready(Some(Err(ended()))),
                 false => input.poll_next_unpin(context),
             }))
         })

@@ -9,7 +9,6 @@ use unmoor_records::Error;
 
 use super::server::Hdfs;
 use crate::runtime;
-use crate::site::NewFiles;
 
 /// How often a file is begun again, while the NameNode goes on offering a DataNode that has died.
 const MAX_BEGINNINGS: u32 = 24;
@@ -116,8 +115,8 @@ impl NewFile {
 }
 
 fn begin(hdfs: &Hdfs, path: &str, replication: Option<u32>, overwrite: bool) -> Result<State, Error> {
-    let NewFiles { block_size, umask, .. } = hdfs.new_files;
-    let options = WriteOptions { replication, block_size, permission: 0o666 & !umask, overwrite, create_parent: false };
+    let block_size = hdfs.new_files.block_size;
+    let options = WriteOptions { replication, block_size, permission: 0o666, overwrite, create_parent: false };
     Ok(State::Open(hdfs.ask("create", path, async |client| client.create(path, &options).await)?.into()))
 }
 

@@ -60,7 +60,7 @@ impl FileSystem for Hdfs {
     }
 
     fn make_folder(&self, path: &str, with_parents: bool) -> Result<(), Error> {
-        self.ask("create", path, async |client| client.mkdirs(path, 0o777 & !self.new_files.umask, with_parents).await)
+        self.ask("create", path, async |client| client.mkdirs(path, 0o777, with_parents).await)
     }
 
     fn create(&self, path: &str) -> Result<Handle<dyn Output>, Error> {
@@ -135,17 +135,17 @@ impl FileSystem for Hdfs {
         Ok(())
     }
 
-    fn trash(&self, folder: &str) -> Result<bool, Error> {
-        self.ask("move to the trash", folder, async |client| match if_there(client.trash(folder)).await {
+    fn trash(&self, folder: &str) -> Result<Option<String>, Error> {
+        self.ask("move to the trash", folder, async |client| match client.trash(folder).await {
             // The driver goes only by the NameNode's setting.
             Err(HdfsError::TrashNotEnabled) if self.wants_trash() => {
-                let Some(found) = if_there(client.get_file_info(folder)).await? else { return Ok(true) };
+                let found = client.get_file_info(folder).await?;
                 let place = format!("/user/{}/.Trash/Current{folder}", found.owner);
                 client.mkdirs(place.rsplit_once('/').map_or("/", |(above, _)| above), 0o700, true).await?;
-                client.rename(folder, &place, false).await.map(|()| true)
+                client.rename(folder, &place, false).await.map(|()| Some(place))
             }
-            Err(HdfsError::TrashNotEnabled) => Ok(false),
-            moved => moved.map(|_| true),
+            Err(HdfsError::TrashNotEnabled) => Ok(None),
+            moved => moved,
         })
     }
 }

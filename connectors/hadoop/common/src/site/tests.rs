@@ -114,8 +114,5 @@ fn a_url_leads_to_its_namenodes() {
 #[test]
 fn new_files_follow_the_properties() {
     let new_files = NewFiles::of(&of(&[("dfs.replication", "2"), ("dfs.block.size", "64M")]));
-    assert_eq!(new_files, Ok(NewFiles { replication: Some(2), block_size: Some(64 << 20), umask: 0o022 }));
-    let umask = |text| NewFiles::of(&of(&[("fs.permissions.umask-mode", text)])).ok().map(|files| files.umask);
-    let spelt = ["077", "0027", "2", "u=rwx,g=r-x,o=", "u=rwx,g=rx,o=", "a=rx,u+w", "099", "1777"];
-    assert_eq!(spelt.map(umask), [Some(0o077), Some(0o027), Some(2), None, Some(0o027), Some(0o022), None, None]);
+    assert_eq!(new_files, Ok(NewFiles { replication: Some(2), block_size: Some(64 << 20) }));
 }
