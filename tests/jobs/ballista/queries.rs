@@ -151,7 +151,7 @@ fn a_limit_voids_no_budget_and_no_mark() {
 #[ignore = "run by `cargo xtask cluster`"]
 fn a_query_in_one_process_spills_what_its_memory_cannot_hold() {
     let workspace = Workspace::new();
-    let sql = "SELECT value AS n, repeat(CAST(value AS VARCHAR), 50) AS pad FROM range(600000) ORDER BY pad";
+    let sql = "SELECT DISTINCT value AS n, repeat(CAST(value AS VARCHAR), 50) AS pad FROM range(600000) ORDER BY pad";
     let job = query(&workspace, sql, &[], "connector = 'hadoop'\npath = 'out'");
     let spills = workspace.path("spills");
     fs::create_dir(&spills).unwrap();
