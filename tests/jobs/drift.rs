@@ -124,6 +124,22 @@ fn no_value_changes_its_meaning_and_no_spelling_of_a_key_stops_the_job() {
 }
 
 #[test]
+fn spellings_that_never_meet_share_their_column_however_common_each_is() {
+    let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
+    let sink = "path = 'out'\npartition_by = ['day']";
+    night(&workspace, sink, &[json!({ "n": 1, "Day": "a", "userId": 1 })]);
+    let later = [
+        json!({ "n": 2, "Day": "a", "userId": 2 }),
+        json!({ "n": 3, "DAY": "b", "userID": 3 }),
+        json!({ "n": 4, "DAY": "b", "userID": 4 }),
+        json!({ "n": 5, "day": "a", "userid": 5 }),
+    ];
+    night(&workspace, sink, &later);
+    assert_eq!(["a", "b"].map(|day| numbers(&workspace.path(&format!("out/day={day}")))), [&[1, 2, 5][..], &[3, 4]]);
+    assert!(values(&workspace).as_array().unwrap().iter().all(|row| row["userid"] == row["n"]));
+}
+
+#[test]
 fn a_partition_key_gets_no_second_column_and_may_start_as_null() {
     let workspace = Workspace::new();
     let sink = |folder| {
@@ -167,15 +183,4 @@ fn a_column_that_another_writer_has_added_costs_at_most_one_run() {
     let source = workspace.export(r#"{"n":4,"k":4,"c":5}"#);
     workspace.fail(source, "path = 'out'\npartition_by = ['k']", 1, &["run it again"]);
     workspace.noted(source, "path = 'out'\npartition_by = ['k']", &["`c` is string"]);
-}
-
-#[test]
-fn a_misspelt_key_does_not_take_the_column_of_the_real_one() {
-    let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
-    night(&workspace, GROWING, &[json!({ "n": 0, "userId": "a" })]);
-    let later =
-        [json!({ "n": 1, "userID": "typo" }), json!({ "n": 2, "userId": "b" }), json!({ "n": 3, "userId": "c" })];
-    assert_contains(&night(&workspace, GROWING, &later)["notes"], &["`userID` gets the column"]);
-    let rows = values(&workspace);
-    assert_eq!(json!([0, 1, 2, 3].map(|n| &rows[n]["userid"])), json!(["a", null, "b", "c"]));
 }

@@ -105,6 +105,11 @@ fn an_append_to_a_folder_joins_the_partition_that_has_its_value() {
     fs::rename(workspace.path("out/k=1"), workspace.path("out/k=01")).unwrap();
     workspace.succeed(&workspace.dump("new.bson", numbered(13..14, 2)), BY_K);
     assert_eq!(numbers(&workspace.path("out/k=01")), [11, 13]);
+
+    // Two spellings are text to their writer.
+    fs::create_dir(workspace.path("out/k=001")).unwrap();
+    workspace.succeed(&workspace.dump("new.bson", numbered(15..16, 2)), BY_K);
+    assert_eq!(numbers(&workspace.path("out/k=1")), [15]);
 }
 
 #[test]

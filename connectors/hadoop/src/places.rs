@@ -57,7 +57,11 @@ impl Places {
         let mut places = Self { written: Vec::new(), emptied: Vec::new(), new: Vec::new() };
         for partition in partitions {
             let alike = by_value.entry(partition.name.clone()).or_default();
-            if let (true, None, [first, second, ..]) = (overwrites, table, &alike[..]) {
+            if !overwrites && table.is_none() && alike.len() > 1 {
+                // They are text to their writer, so none is known to be the job's.
+                alike.clear();
+            }
+            if let (None, [first, second, ..]) = (table, &alike[..]) {
                 let problem = format!(
                     "the folders {} and {} would both be overwritten, since the job's key has a type for which they have one \
                      value: if they are text, declare that column as a string",

@@ -44,7 +44,7 @@ use std::collections::BTreeMap;
 
 pub use batch::Batch;
 pub use error::Error;
-pub use marks::{Mark, Narrowed, Proof, Shelf, Surveyed, Window};
+pub use marks::{LoadedRows, Mark, Narrowed, Proof, Shelf, Surveyed, Window};
 pub use options::{Entry, Options, Setting};
 pub use schema::{Columns, Growth};
 pub use splits::{Division, Receipt, Split, Stager, StagerCalls, Tally, Ticket};

@@ -48,12 +48,21 @@ pub trait Shelf {
     /// The mark of each earlier load, the oldest first.
     fn marks(&self) -> Vec<Mark>;
 
-    /// For each of those loads, the rows of it and all before it. `None` where they lie among those of a later load.
+    /// For each of those loads, its rows. `None` where they lie among those of a later load, and are counted with that.
     /// It may take long.
-    fn rows(&self) -> Result<Vec<Option<u64>>, Error>;
+    fn rows(&self) -> Result<Vec<Option<LoadedRows>>, Error>;
 
     /// The last mark of each other name in the same table.
     fn other_marks(&self) -> Vec<Mark>;
+}
+
+/// What a table has of one load.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Value)]
+pub struct LoadedRows {
+    /// The number of its rows.
+    pub count: u64,
+    /// Whether some have been removed on purpose, as when a partition is dropped.
+    pub is_partial: bool,
 }
 
 /// A source's answer to a [`Window`] and a [`Shelf`].

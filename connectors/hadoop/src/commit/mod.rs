@@ -64,6 +64,8 @@ pub struct Staging {
     waiting_since: Option<Instant>,
     has_turn: bool,
     has_journal: bool,
+    /// Whether replaced files are still there, after a failure on their way to the trash.
+    has_replaced_files: bool,
 }
 
 impl Folder {
@@ -165,6 +167,7 @@ impl Staging {
             waiting_since: None,
             has_turn: false,
             has_journal: false,
+            has_replaced_files: false,
         })
     }
 
@@ -240,7 +243,7 @@ impl Staging {
             if let Err(error) = journal.apply(&self.table, &self.path) {
                 journal.has_moved(&self.table, &self.path).map_err(in_doubt)?.then_some(()).ok_or(error)?;
             }
-            return Ok(journal.sync(&self.table).and_then(|()| journal.trash_displaced(&self.table, &self.path)));
+            return Ok(journal.sync(&self.table).and(self.trash_displaced(&journal)));
         }
         journal.write(&self.table, &self.path)?;
         journal.apply(&self.table, &self.path)?;
@@ -248,7 +251,11 @@ impl Staging {
         announce()?;
         self.discard_journal()?;
         self.has_journal = false;
-        Ok(self.table.files.sync(&self.path)?.and_then(|()| journal.trash_displaced(&self.table, &self.path)))
+        Ok(self.table.files.sync(&self.path)?.and(self.trash_displaced(&journal)))
+    }
+
+    fn trash_displaced(&mut self, journal: &Journal) -> Result<(), Error> {
+        journal.trash_displaced(&self.table, &self.path).inspect_err(|_| self.has_replaced_files = true)
     }
 
     /// Commits. If the answer is lost, it finds out whether it has.
@@ -273,6 +280,8 @@ impl Staging {
     fn clear(&self) -> Result<(), Error> {
         if self.has_journal {
             self.table.take_over(&self.path)?;
+        } else if self.has_replaced_files {
+            self.table.discard(&self.path)?;
         } else {
             self.table.files.delete(&self.path, true)??;
         }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use unmoor_records::{Error, Mark, Shelf};
+use unmoor_records::{Error, LoadedRows, Mark, Shelf};
 
 use crate::commit::{Folder, NewFiles};
 use crate::parquet::Found;
@@ -99,18 +99,23 @@ impl Shelf for Papers {
         self.marks.clone()
     }
 
-    fn rows(&self) -> Result<Vec<Option<u64>>, Error> {
+    fn rows(&self) -> Result<Vec<Option<LoadedRows>>, Error> {
         let loads = self.partitions.iter().enumerate();
         let last_loads: BTreeMap<_, _> =
             loads.flat_map(|(at, names)| names.iter().map(move |name| (name, at))).collect();
-        let (mut rows, mut shared_until) = (0, 0);
+        let mut rows = LoadedRows::default();
+        let mut shared_until = 0;
         let mut all = Vec::new();
         for (at, names) in self.partitions.iter().enumerate() {
             for name in names {
                 shared_until = shared_until.max(last_loads[name]);
-                rows += if last_loads[name] == at { self.rows_in(name)? } else { 0 };
+                if last_loads[name] == at {
+                    let count = self.rows_in(name)?;
+                    rows.count += count;
+                    rows.is_partial |= count == 0;
+                }
             }
-            all.push((shared_until <= at).then_some(rows));
+            all.push((shared_until <= at).then(|| std::mem::take(&mut rows)));
         }
         Ok(all)
     }

@@ -1,7 +1,5 @@
 //! What a table has to gain, to hold every value of a sample: columns, fields of its structs, and second columns.
 
-use std::collections::HashMap;
-
 use bson::RawBsonRef;
 use unmoor_columns::{HiveType, distinct_name, stored_name};
 
@@ -121,25 +119,28 @@ impl Inference {
 impl Seen {
     fn grow_fields(&self, path: &str, fields: &mut Fields, growing: &mut Growing<'_>) {
         let stored = fields.len();
-        let owners = self.owners(fields);
         for (key, seen) in self.fields.iter() {
             let is_key = path.is_empty() && growing.keys.iter().any(|name| stands_for(name, key));
             let path = join(path, key);
             let place = position(&fields[..stored], key);
-            let Some(at) = place.filter(|&at| owners[&at] == key || fields[at].0 == *key) else {
+            // A value that a key cannot hold is a bad value, since its row would otherwise go to another's place.
+            if is_key && place.is_some() {
+                continue;
+            }
+            let Some(at) = place else {
                 let kind = seen.known_kind(&path, growing).or(is_key.then_some(HiveType::String));
-                let name = if place.is_some() { distinct_name(key) } else { key.clone() };
-                if let (Some(at), Some(_)) = (place, &kind) {
-                    let owner = owners[&at];
+                fields.extend(kind.map(|kind| (key.clone(), kind)));
+                continue;
+            };
+            if seen.is_beside_column {
+                if let Some(kind) = seen.known_kind(&path, growing) {
+                    let name = distinct_name(key);
+                    let owner = &fields[at].0;
                     growing
                         .notes
                         .push(format!("`{path}` gets the column `{name}`, since `{owner}` has that of its name"));
+                    fields.push((name, kind));
                 }
-                fields.extend(kind.map(|kind| (name, kind)));
-                continue;
-            };
-            // A value that a key cannot hold is a bad value, since its row would otherwise go to another's place.
-            if is_key {
                 continue;
             }
             let needs = seen.grow(&path, &mut fields[at].1, growing);
@@ -155,15 +156,6 @@ impl Seen {
                 }
             }
         }
-    }
-
-    /// For the positions of the `stored` fields: of the keys that spell each, the most common, or else the exact one.
-    fn owners(&self, stored: &Fields) -> HashMap<usize, &String> {
-        let claim =
-            |(key, seen): &'_ (String, Self)| position(stored, key).map(|at| (seen.count, stored[at].0 == *key, at));
-        let mut claims: Vec<_> = self.fields.iter().filter_map(|field| Some((claim(field)?, &field.0))).collect();
-        claims.sort();
-        claims.into_iter().map(|((.., at), key)| (at, key)).collect()
     }
 
     /// Returns the second columns that it needs all the same.

@@ -37,8 +37,8 @@ struct Count {
 #[derive(Default)]
 pub(super) struct Seen {
     pub families: Families,
-    /// How many documents have had its key.
-    pub count: u64,
+    /// Whether its key first came beside the very name of the column that it would take, and so is another field.
+    pub is_beside_column: bool,
     /// Some value does not fit its family's usual type, such as a date in the year 20000.
     pub has_outlier: bool,
     has_long_integer: bool,
@@ -200,13 +200,15 @@ impl Seen {
                 && let (key, seen) = &mut self.fields[at]
                 && let Some(value) = walk.plain(key.len())
             {
-                seen.count += 1;
                 seen.add_plain(value, depth + 1, count)?;
             } else if let Some((key, value)) = readable(&mut walk)? {
                 let at = match self.fields.position(key) {
                     Some(at) => at,
                     None => {
-                        let kind = position(columns, key).map(|at| &columns[at].1);
+                        let column = position(columns, key).map(|at| &columns[at]);
+                        let is_beside_column =
+                            column.is_some_and(|(name, _)| name != key && matches!(document.get(name), Ok(Some(_))));
+                        let kind = column.filter(|_| !is_beside_column).map(|(_, kind)| kind);
                         // That many are enough to show that the struct will not get them.
                         if may_crowd && kind.is_none() && self.fields.len() > MAX_STRUCT_FIELDS {
                             self.has_outlier = true;
@@ -217,22 +219,22 @@ impl Seen {
                             continue;
                         }
                         count.fields += 1;
-                        self.fields.add(key, Self::inner_of(stored, kind))
+                        self.fields.add(key, Self { is_beside_column, ..Self::inner_of(stored, kind) })
                     }
                 };
-                self.fields[at].1.count += 1;
                 self.fields[at].1.add(value, depth + 1, count)?;
             }
         }
         Ok(())
     }
 
-    fn merge(&mut self, Self { families, count, has_outlier, has_long_integer, width, item, fields, stored }: Self) {
+    fn merge(&mut self, later: Self) {
+        let Self { families, is_beside_column, has_outlier, has_long_integer, width, item, fields, stored } = later;
         if let Some((own, later)) = self.stored.as_mut().zip(stored) {
             own.merge(&later);
         }
         self.families |= families;
-        self.count += count;
+        self.is_beside_column |= is_beside_column;
         self.has_outlier |= has_outlier;
         self.has_long_integer |= has_long_integer;
         self.width = (self.width.0.max(width.0), self.width.1.max(width.1));

@@ -4,7 +4,7 @@
 //! Only their number can be held against the table's rows.
 
 use bson::{Document, doc};
-use unmoor_records::{Error, Mark};
+use unmoor_records::{Error, LoadedRows, Mark};
 
 use super::origin::checksum;
 use super::position::{Position, Strays};
@@ -16,10 +16,15 @@ use super::survey::Survey;
 impl Survey {
     /// `rows` is the [`Shelf`](unmoor_records::Shelf)'s. Returns how many documents the table is known to lack,
     /// each with the first and the last of the loads that should have had them.
-    pub async fn adopt(&mut self, marks: &[Mark], rows: &[Option<u64>]) -> Result<Vec<((u32, u32), u64)>, Error> {
+    pub async fn adopt(
+        &mut self,
+        marks: &[Mark],
+        rows: &[Option<LoadedRows>],
+    ) -> Result<Vec<((u32, u32), u64)>, Error> {
         let mut lacking = Vec::new();
-        // The first load that has not been compared, and the rows and the entries before it.
-        let (mut first, mut earlier_rows, mut earlier_entries) = (1, 0, 0);
+        // The first load that has not been compared, and the entries before it.
+        let mut first = 1;
+        let mut earlier_entries = 0;
         let field = self.index.field.clone();
         let mut before: Option<Position> = None;
         for (mark, rows) in marks.iter().zip(rows) {
@@ -45,13 +50,13 @@ impl Survey {
             // A pipeline may make any number of rows of a document.
             let Some(rows) = rows.filter(|_| self.index.collection.pipeline.is_none()) else { continue };
             let loads = (first, self.roster.contents.loads);
-            match (rows - earlier_rows).cast_signed() - (self.roster.len() - earlier_entries) {
+            match rows.count.cast_signed() - (self.roster.len() - earlier_entries) {
                 surplus @ 1.. => self.roster.contents.gone.push((loads, surplus)),
-                // With no rows at all, their partitions have been dropped.
-                deficit if rows > earlier_rows => lacking.push((loads, deficit.unsigned_abs())),
+                deficit @ ..0 if rows.count > 0 && !rows.is_partial => lacking.push((loads, deficit.unsigned_abs())),
                 _ => {}
             }
-            (first, earlier_rows, earlier_entries) = (loads.1 + 1, rows, self.roster.len());
+            first = loads.1 + 1;
+            earlier_entries = self.roster.len();
         }
         // The server may have ties of the last mark's that no load has taken.
         if let Some(page) = self.roster.ranges().next_back() {

@@ -117,11 +117,10 @@ impl Standing<'_> {
             selection: Selection::new(collection),
             findings: Default::default(),
         };
-        let lacking = if needs_adoption { survey.adopt(&marks, &self.shelf.rows()??).await? } else { Vec::new() };
+        let mut lacking = if needs_adoption { survey.adopt(&marks, &self.shelf.rows()??).await? } else { Vec::new() };
         survey.redone = self.redone(&survey.roster.contents)?;
-        self.check_lacking(
-            lacking.iter().filter(|(loads, _)| !survey.redone.overlaps(*loads)).map(|(_, count)| count).sum(),
-        )?;
+        lacking.retain(|(loads, _)| !survey.redone.overlaps(*loads));
+        self.check_lacking(&lacking, &marks)?;
         if needs_adoption && !marks.is_empty() {
             self.supervisor.note(
                 "the table's marks are from a release that kept no roster, so what lies behind them is checked only by its \
@@ -212,14 +211,18 @@ impl Standing<'_> {
         self.ask("changed_source", &problem)
     }
 
-    fn check_lacking(&self, count: u64) -> Result<(), Error> {
-        if count == 0 {
+    fn check_lacking(&self, lacking: &[((u32, u32), u64)], marks: &[Mark]) -> Result<(), Error> {
+        if lacking.is_empty() {
             return Ok(());
         }
+        let count: u64 = lacking.iter().map(|(_, count)| count).sum();
+        let ends: Vec<_> = lacking.iter().map(|&((_, last), _)| &*marks[last as usize - 1].text).collect();
         let problem = format!(
             "at least {count} documents lie behind the mark of an earlier release and are not in the table, since they came \
-             late or were skipped. That release kept no roster, so only loading their days again brings them, or loading \
-             the table afresh with `mode = \"overwrite\"` and `replace = \"table\"`"
+             late or were skipped. They belong to the loads that end at {:.500}. That release kept no roster, so allow this \
+             loss once and then load those days again, or load the table afresh with `mode = \"overwrite\"` and \
+             `replace = \"table\"`",
+            ends.join(", ")
         );
         self.ask("missed_documents", &problem)
     }

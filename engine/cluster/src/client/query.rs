@@ -75,6 +75,10 @@ async fn plan_query(
     }
     let only_a_query = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
     let query = session.sql_with_options(sql.text, only_a_query).await?;
+    let is_recursive = |step: &LogicalPlan| Ok(matches!(step, LogicalPlan::RecursiveQuery(_)));
+    if is_for_a_cluster && has_step(query.logical_plan(), &is_recursive)? {
+        return plan_err!("Ballista cannot run a recursive query: use `run`");
+    }
     if let Some(table) = sql.marked
         && has_step(query.logical_plan(), &|step| limits(step, table))?
     {
