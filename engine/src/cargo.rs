@@ -1,23 +1,12 @@
 //! Builds a crate and finds its libraries. Not part of the public API.
 
+use std::env::consts::DLL_EXTENSION;
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use serde::Deserialize;
-
-#[derive(Deserialize)]
-struct Artifact {
-    package_id: String,
-    target: Target,
-    filenames: Vec<PathBuf>,
-}
-
-#[derive(Deserialize)]
-struct Target {
-    crate_types: Vec<String>,
-}
+use cargo_metadata::Message;
 
 /// Runs `cargo build` in `folder`, and returns the `cdylib`s of local crates that it made.
 pub fn build_libraries(folder: &Path, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> io::Result<Vec<PathBuf>> {
@@ -30,12 +19,13 @@ pub fn build_libraries(folder: &Path, arguments: impl IntoIterator<Item: AsRef<O
     if !output.status.success() {
         return Err(io::Error::other(format!("`cargo build` failed in {}", folder.display())));
     }
-    let artifacts =
-        output.stdout.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Artifact>(line).ok());
-    let local = artifacts.filter(|artifact| {
-        artifact.package_id.starts_with("path+") && artifact.target.crate_types.iter().any(|kind| kind == "cdylib")
-    });
-    let is_library =
-        |file: &PathBuf| file.extension().is_some_and(|extension| extension == std::env::consts::DLL_EXTENSION);
-    Ok(local.flat_map(|artifact| artifact.filenames).filter(is_library).collect())
+    let mut libraries = Vec::new();
+    for message in Message::parse_stream(&*output.stdout) {
+        let Message::CompilerArtifact(artifact) = message? else { continue };
+        if artifact.package_id.repr.starts_with("path+") && artifact.target.is_cdylib() {
+            let files = artifact.filenames.into_iter();
+            libraries.extend(files.filter(|file| file.extension() == Some(DLL_EXTENSION)).map(PathBuf::from));
+        }
+    }
+    Ok(libraries)
 }

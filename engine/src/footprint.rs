@@ -5,6 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, io, thread};
 
+use procfs_core::FromBufRead;
+use procfs_core::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps, SmapsRollup, Status};
 use serde::{Deserialize, Serialize};
 
 /// How `/proc` shows the private copy of a connector.
@@ -34,24 +36,27 @@ impl Footprint {
     /// Reads the process with this id, as it is this instant.
     pub fn of(process: u32) -> io::Result<Self> {
         let folder = Path::new("/proc").join(process.to_string());
-        let read = |file| fs::read(folder.join(file)).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let (maps, status, rollup) = (read("maps")?, read("status")?, read("smaps_rollup")?);
+        let maps: MemoryMaps = read_proc(&folder.join("maps"))?;
+        let status: Status = read_proc(&folder.join("status"))?;
+        // The figure in `status` is a sum of per-core estimates, and this one is counted.
+        let rollup: SmapsRollup = read_proc(&folder.join("smaps_rollup"))?;
+        let resident_bytes = rollup.memory_map_rollup.iter().find_map(|all| all.extension.map.get("Rss"));
+        let missing = || io::Error::other("/proc does not show the process's memory");
+
         let targets = fs::read_dir(folder.join("fd"))?.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
-        let (copies, others): (Vec<_>, Vec<_>) = targets.partition(|target| target.to_string_lossy().starts_with(COPY));
-        let inodes: BTreeSet<_> = maps
-            .lines()
-            .filter(|line| line.contains(COPY) && line.contains(" r-xp "))
-            .map(|line| line.split_ascii_whitespace().nth(4))
-            .collect();
+        let (copies, others): (Vec<_>, Vec<_>) = targets.partition(|target| is_copy(target));
+        let is_image = |map: &&MemoryMap| {
+            map.perms.contains(MMPermissions::EXECUTE) && matches!(&map.pathname, MMapPath::Path(path) if is_copy(path))
+        };
+        let inodes: BTreeSet<_> = maps.iter().filter(is_image).map(|map| map.inode).collect();
         Ok(Self {
-            threads: field(&status, "Threads:")?,
+            threads: status.threads,
             descriptors: others.len() as u64,
             copies: copies.len() as u64,
             images: inodes.len() as u64,
-            mappings: maps.lines().count() as u64,
-            // The figure in `status` is a sum of per-core estimates, and this one is counted.
-            resident_bytes: field(&rollup, "Rss:")? << 10,
-            virtual_bytes: field(&status, "VmSize:")? << 10,
+            mappings: maps.len() as u64,
+            resident_bytes: *resident_bytes.ok_or_else(missing)?,
+            virtual_bytes: status.vmsize.ok_or_else(missing)? << 10,
         })
     }
 
@@ -70,7 +75,12 @@ impl Footprint {
     }
 }
 
-fn field(text: &str, name: &str) -> io::Result<u64> {
-    let value = text.lines().find_map(|line| line.strip_prefix(name)?.split_ascii_whitespace().next()?.parse().ok());
-    value.ok_or_else(|| io::Error::other(format!("/proc has no `{name}` for the process")))
+fn is_copy(path: &Path) -> bool {
+    path.to_string_lossy().starts_with(COPY)
+}
+
+/// Parses a file of `/proc`. The parser takes only UTF-8, and a path in that file may be any bytes.
+pub(crate) fn read_proc<T: FromBufRead>(path: &Path) -> io::Result<T> {
+    let bytes = fs::read(path)?;
+    T::from_buf_read(String::from_utf8_lossy(&bytes).as_bytes()).map_err(io::Error::other)
 }

@@ -28,6 +28,8 @@ mod config;
 mod engine;
 mod error;
 mod footprint;
+#[doc(hidden)]
+pub mod growth;
 mod registry;
 mod search;
 mod status;

@@ -13,7 +13,6 @@ pub struct Status {
     /// Totals since the engine was made.
     pub counters: Counters,
     /// The memory of the unmapped copies that are kept for later loads, which the process's RSS does not show.
-    #[serde(default)]
     pub kept_bytes: u64,
 }
 
@@ -28,7 +27,6 @@ pub struct Counters {
     /// Jobs that a cached loader served.
     pub cache_hits: u64,
     /// Times that a shared loader served on because its new file did not load.
-    #[serde(default)]
     pub fallbacks: u64,
     /// Loaders unloaded, at once or after being pinned.
     pub unloads: u64,

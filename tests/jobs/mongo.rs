@@ -194,16 +194,15 @@ fn connection_strings_work_as_people_copy_them() {
         succeeded(workspace.job(&with(&format!("compressors={name}")), "path = 'out'").arg("--strict"));
         assert!(compressed(name) > before, "{name}");
     }
-    let usual = "uuidRepresentation=standard&socketTimeoutMS=60000&timeoutMS=50000&maxPoolSize=0&";
+    let usual = "uuidRepresentation=standard&socketTimeoutMS=60000&timeoutMS=50000&maxPoolSize=0&3t.uriVersion=3";
     assert_eq!(succeeded(workspace.job(&with(usual), "path = 'out'").arg("--strict")), [3]);
-    workspace.warned(&with("3t.uriVersion=3"), "path = 'out'", &["option `3t.uriVersion`, which is ignored"]);
-    let wishes = "tsl=true useSSL=true ssl_enabled=1 security=tls tlsAllowInvalidHostnames=false w=1?tls=1";
+    let wishes = "tsl=true useSSL=true ssl_enabled=1 security=tls appName=a?tls=1";
     for misspelt in wishes.split(' ') {
-        workspace.fail(&with(misspelt), "path = 'out'", 2, &["`uri` in [source]", "tls="]);
+        workspace.fail(&with(misspelt), "path = 'out'", 2, &["`uri` in [source]"]);
     }
     let unsafe_to_ignore = with("tls=maybe").replace("://", "://ann:hunter2@");
     assert!(
-        !assert_failed(workspace.job(&unsafe_to_ignore, "path = 'out'").output().unwrap(), 2, &["option `tls`"])
+        !assert_failed(workspace.job(&unsafe_to_ignore, "path = 'out'").output().unwrap(), 2, &["`tls`"])
             .contains("hunter2")
     );
 }

@@ -1,8 +1,10 @@
 //! Splits and the commit in two steps, as another engine would use them: each part in a loader of its own.
 
 use unmoor_engine::{Config, Engine};
+use unmoor_job::conformance::{check_sink, check_source};
 use unmoor_records::{
-    Division, Entry, Error, Options, Reader, Receipt, Setting, Sink, Source, Supervisor, Ticket, Unsupervised, Writer,
+    Commit, Division, Entry, Error, Intake, Intent, Load, Options, Reader, Receipt, Request, Rows, Scan, Setting, Sink,
+    Source, Stager, Staging, Supervisor, Ticket, Transaction, Unsupervised,
 };
 use unmoor_spi::Handle;
 use unmoor_tests::build::output;
@@ -40,14 +42,18 @@ impl Cluster {
     }
 
     fn divide(&self, source: &Handle<dyn Source>) -> Division {
-        source.divide(&self.source, None, 2, supervisor()).unwrap().unwrap().unwrap()
+        let scan = source.scan(&self.source, supervisor()).unwrap().unwrap().unwrap();
+        let plan = scan.plan(Request { splits: 2, ..Request::whole(None) }).unwrap();
+        let Rows::Divided(division) = plan.rows else { panic!("it is not divided") };
+        division
     }
 
-    fn begin(&self, division: &Division) -> (Handle<dyn Writer>, Ticket) {
-        let mut writer = self.load::<dyn Sink>("hadoop").open(&self.sink).unwrap().unwrap();
-        writer.begin(division.columns.clone()).unwrap().unwrap();
-        let ticket = writer.share(2).unwrap().unwrap().unwrap();
-        (writer, ticket)
+    fn begin(&self, division: &Division) -> (Handle<dyn Staging>, Ticket) {
+        let opened =
+            self.load::<dyn Sink>("hadoop").begin(&self.sink, Intent::default(), supervisor()).unwrap().unwrap();
+        let load = Load { columns: division.columns.clone(), mark: None, tasks: 2, at_once: 2 };
+        let Ok(Intake::Tasks(ticket, staging)) = opened.transaction.prepare(load) else { panic!("it takes no tasks") };
+        (staging, ticket)
     }
 
     fn open(
@@ -64,13 +70,9 @@ impl Cluster {
         let mut stager =
             sink.open_stager(&self.sink, division.columns.clone(), ticket.clone(), number as u32, supervisor())??;
         while let Some(batch) = reader.read()?? {
-            stager.write(batch)??;
+            stager.write(batch)?;
         }
-        loop {
-            if let Some(receipt) = stager.stage()?? {
-                return Ok(receipt);
-            }
-        }
+        stager.finish()
     }
 }
 
@@ -83,23 +85,24 @@ fn only_what_a_receipt_names_is_published_and_only_once() {
             numbers.map(|number| cluster.stage(&division, ticket, number).unwrap()).to_vec()
         };
 
-        let (mut writer, ticket) = cluster.begin(&division);
+        let (staging, ticket) = cluster.begin(&division);
         let twice = stage(&ticket, [1, 1]);
-        assert_contains(writer.accept(twice.clone()).unwrap().unwrap_err(), &["split 1 has two receipts"]);
-        assert!(writer.commit().unwrap().is_err());
-        drop(writer);
+        assert_contains(staging.stage(twice.clone()).unwrap_err(), &["task 1 has two receipts"]);
         // A task that comes after its job has ended leaves nothing either.
         assert!(cluster.stage(&division, &ticket, 0).is_err() && !out.exists());
 
-        for (receipt, problem) in [(twice[0].clone(), "not for this job"), (Receipt(b"[2,{}]".into()), "damaged")] {
-            assert_contains(cluster.begin(&division).0.accept(vec![receipt]).unwrap().unwrap_err(), &[problem]);
+        for (receipt, problem) in [(twice[0].clone(), "not for this job"), (Receipt(b"[99,{}]".into()), "damaged")] {
+            assert_contains(cluster.begin(&division).0.stage(vec![receipt]).unwrap_err(), &[problem]);
         }
+        let (staging, ticket) = cluster.begin(&division);
+        let half = vec![cluster.stage(&division, &ticket, 0).unwrap()];
+        assert_contains(staging.stage(half).unwrap_err(), &["2 tasks, and 1 receipts"]);
 
-        let (mut writer, ticket) = cluster.begin(&division);
+        let (staging, ticket) = cluster.begin(&division);
         stage(&ticket, [0, 1]);
-        writer.accept(stage(&ticket, [1, 0])).unwrap().unwrap();
+        let commit = staging.stage(stage(&ticket, [1, 0])).unwrap();
         assert!(data_files(&out).is_empty());
-        assert_eq!(writer.commit().unwrap(), Ok(COUNT as u64));
+        assert_eq!(commit.commit().unwrap().rows, COUNT as u64);
         assert!(numbers(&out).into_iter().eq(0..COUNT) && !out.join(".unmoor").exists());
     }
 }
@@ -110,12 +113,11 @@ fn a_staged_file_that_is_cut_short_or_gone_fails_the_commit() {
     {
         let cluster = Cluster::new(sink);
         let (out, division) = (cluster.workspace.path("out"), cluster.divide(&cluster.load("mongo")));
-        let (mut writer, ticket) = cluster.begin(&division);
+        let (staging, ticket) = cluster.begin(&division);
         let receipts = [0, 1].map(|number| cluster.stage(&division, &ticket, number).unwrap());
         let staged = &data_files(&out.join(".unmoor"))[1];
         if is_deleted { fs::remove_file(staged) } else { fs::write(staged, &fs::read(staged).unwrap()[..10]) }.unwrap();
-        assert!(writer.accept(receipts.into()).unwrap().and_then(|()| writer.commit().unwrap()).is_err());
-        drop(writer);
+        assert!(staging.stage(receipts.into()).and_then(Commit::commit).is_err());
         assert!(!out.exists());
     }
 }
@@ -135,4 +137,38 @@ fn an_export_is_parsed_once_and_a_split_of_a_changed_file_is_refused() {
         COUNT as usize
     );
     assert_contains(cluster.open(&source, &division, 1).unwrap_err(), &["in.json: it has changed"]);
+}
+
+#[test]
+fn the_simple_core_of_both_connectors_moves_the_rows_too() {
+    let cluster = Cluster::new(&[("partition_by", "k")]);
+    let mut writer = cluster.load::<dyn Sink>("hadoop").open(&cluster.sink).unwrap().unwrap();
+    let mut reader = cluster.load::<dyn Source>("mongo").open(&cluster.source, None).unwrap().unwrap();
+    writer.begin(reader.columns().unwrap()).unwrap().unwrap();
+    let out = cluster.workspace.path("out");
+    assert!(!out.exists());
+    while let Some(batch) = reader.read().unwrap().unwrap() {
+        writer.write(batch).unwrap().unwrap();
+    }
+    while !writer.stage().unwrap().unwrap() {}
+    assert_eq!(writer.commit().unwrap(), Ok(COUNT as u64));
+    assert!(numbers(&out).into_iter().eq(0..COUNT));
+}
+
+#[test]
+fn our_own_connectors_pass_the_conformance_suite() {
+    let cluster = Cluster::new(&[]);
+    let path = |name| format!("path = '{}'\n", cluster.workspace.path(name).display());
+    assert_eq!(check_source(cluster.load("mongo"), &path("in.json")), Ok(COUNT as usize));
+
+    let mut reader = cluster.load::<dyn Source>("mongo").open(&cluster.source, None).unwrap().unwrap();
+    let sample = reader.read().unwrap().unwrap().unwrap().0.slice(0, 20);
+    for (name, options) in [("plain", ""), ("sorted", "partition_by = ['k']\nsort_by = ['n']")] {
+        let count_rows = || numbers(&cluster.workspace.path(name)).len() as u64;
+        assert_eq!(check_sink(cluster.load("hadoop"), &(path(name) + options), &sample, count_rows), Ok(()));
+    }
+
+    let Some(uri) = server(MONGO) else { return };
+    let options = crate::mongo::collection(&uri, numbered(0..50, 3)) + "incremental_field = 'n'\nparallelism = 1";
+    assert_eq!(check_source(cluster.load("mongo"), &options), Ok(50));
 }

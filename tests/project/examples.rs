@@ -7,7 +7,6 @@ use crate::*;
 /// One test, since the builds write to the same files.
 #[test]
 fn the_smallest_host_runs_its_plugin_in_every_kind_of_build() {
-    let _outputs = example_outputs();
     let folder = root().join("tests/examples/host");
     let build = |package: &str, profile: &str, setting: Option<(&str, &str)>| {
         // A changed setting gets a folder of its own, so that the next run rebuilds nothing.
@@ -44,7 +43,6 @@ fn the_smallest_host_runs_its_plugin_in_every_kind_of_build() {
 
 #[test]
 fn the_axum_server_is_upgraded_a_thousand_times_under_load() {
-    let _outputs = example_outputs();
     let printed = run(cargo(&root().join("tests/examples/axum")).args(["test", "--locked", "--test=upgrade"]));
     assert_contains(printed, &["no_message_is_lost_and_nothing_grows ... ok"]);
 }

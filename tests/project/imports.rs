@@ -9,15 +9,16 @@ use unmoor_tests::root;
 
 use crate::*;
 
-const CRATES: [&str; 12] = [
+const CRATES: [&str; 13] = [
     "spi",
-    "spi/gssapi",
+    "connectors/hadoop/gssapi",
     "spi/macros",
     "spi/records",
     "engine",
     "engine/cli",
     "engine/cluster",
-    "connectors/columns",
+    "engine/job",
+    "connectors/names",
     "connectors/mongo",
     "connectors/hadoop",
     "connectors/hadoop/common",
@@ -97,6 +98,9 @@ impl Crate {
             let name = path.file_stem().unwrap().to_string_lossy().into_owned();
             let module =
                 if ["lib", "main", "mod"].contains(&&*name) { parent.to_vec() } else { [parent, &[name]].concat() };
+            if path.ends_with("tests") {
+                continue;
+            }
             if path.is_dir() {
                 self.add(&path, &module);
             } else if !path.ends_with("tests.rs") {

@@ -166,7 +166,7 @@ fn a_failed_exercise_is_no_crash() {
     assert_eq!((status, &found["verdict"]), (Some(1), &json!("failed")));
     assert_contains(&found["failure"], &["the exercise failed: the server is away"]);
     let findings: Findings = serde_json::from_value(found).unwrap();
-    assert_eq!((findings.failed, findings.verdict), (true, Verdict::Crashed));
+    assert_eq!(findings.verdict, Verdict::Failed);
 }
 
 #[test]

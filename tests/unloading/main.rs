@@ -12,7 +12,6 @@ mod debugging;
 mod endings;
 mod files;
 mod glibcs;
-mod growing;
 mod growth;
 mod hazards;
 mod hosts;
@@ -32,6 +31,7 @@ mod statics;
 mod sweep;
 mod unseen;
 mod upgrades;
+mod versions;
 
 use std::path::Path;
 use std::time::Duration;

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::thread;
 
 use unmoor_fixtures::host;
-use unmoor_spi::host::{Quarantine, Remains};
+use unmoor_spi::host::{Quarantine, UnmappedRanges};
 use unmoor_tests::isolated;
 use unmoor_tests::process::scratch;
 
@@ -45,7 +45,7 @@ pub fn unload_and_carry_on(engine: &Engine, lease: Lease) -> Vec<Quarantine> {
     let loader = lease.loader();
     let report = engine.release(lease);
     assert_eq!(report.outcome, Outcome::Unloaded, "{}: {report}", report.label);
-    let quarantine = loader.remains().iter().map(Remains::quarantine).collect();
+    let quarantine = loader.unmapped_ranges().iter().map(UnmappedRanges::quarantine).collect();
     let use_memory = || black_box((std::env::vars_os().count(), vec![vec![1_u8; 4000]; 200])).0 > 0;
     assert!(use_memory() && host::in_child(use_memory) && thread::spawn(use_memory).join().unwrap());
     quarantine

@@ -33,7 +33,7 @@ impl Dist {
 
         // The library crates, for the connectors that `unmoor new` writes.
         let sources = folder.join("share/unmoor");
-        ["spi", "connectors/columns", "engine/src", "engine/Cargo.toml", "LICENSE"]
+        ["spi", "engine/src", "engine/Cargo.toml", "LICENSE"]
             .into_iter()
             .try_for_each(|name| copy(&root().join(name), &sources.join(name)))?;
         let manifest = fs::read_to_string(root().join("Cargo.toml"))?;

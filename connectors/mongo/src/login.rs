@@ -19,20 +19,10 @@ pub struct Login {
 }
 
 impl Login {
-    pub fn parse(options: &Options, warnings: &mut Vec<String>) -> Result<Self, Error> {
-        const ESCAPE: &str = "write `:`, `/`, `?`, `#`, `@` and `%` in a password as %XX";
+    pub fn parse(options: &Options) -> Result<Self, Error> {
         let text = options.required("uri")?.trim();
-        let invalid = |cause: String| options.invalid("uri", format!("is not a valid connection string: {cause}"));
-        let sorted = uri::sort(text).map_err(|cause| invalid(format!("{cause}; {ESCAPE}")))?;
-        let mut uri = ConnectionString::parse(&sorted.text).map_err(|error| {
-            // The driver quotes what it could not read, which after a stray `/` or `@` is the password.
-            let may_be_secret = text.contains('@') || text.to_lowercase().contains("password");
-            invalid(match (sorted.kept.iter().find(|pair| !pair.is_valid()), may_be_secret) {
-                (Some(pair), _) => format!("{} has a wrong value, or is not supported", pair.label),
-                (None, true) => format!("check its options, and {ESCAPE}"),
-                (None, false) => error.kind.to_string(),
-            })
-        })?;
+        let invalid = |cause| options.invalid("uri", format!("is not a valid connection string: {cause}"));
+        let (mut uri, timeout) = uri::parse(text).map_err(invalid)?;
         // `user:12/34@host` would otherwise be read as port 12 of a host called `user`.
         if text.contains('@') && uri.credential.as_ref().is_none_or(|credential| credential.username.is_none()) {
             return Err(
@@ -49,17 +39,13 @@ impl Login {
                     .map_err(|_| options.invalid("password_env", "names a variable that is not set"))?,
             );
         }
-        // A name in DNS turns TLS on by itself.
-        if uri.tls.is_none()
-            && !text.starts_with("mongodb+srv:")
-            && let Some(doubt) = &sorted.about_tls
-        {
-            return Err(options.invalid(
-                "uri",
-                format!(
-                    "has {doubt}, which does not turn TLS on: add `tls=true`, or `tls=false` to connect in the clear"
-                ),
-            ));
+        // A wrong sign makes it a part of the database's name, or of another option's value. A name in DNS turns TLS on by itself.
+        let rest = uri::after_login(text).to_lowercase();
+        let asks_for_tls = ["tls=", "ssl=", ";tls", ";ssl"].iter().any(|wish| rest.contains(wish));
+        if asks_for_tls && uri.tls.is_none() && !text.starts_with("mongodb+srv:") {
+            let problem = "has `tls` or `ssl` in a wrong place, which does not turn TLS on: \
+                           add `tls=true`, or `tls=false` to connect in the clear";
+            return Err(options.invalid("uri", problem));
         }
         if let Some(Tls::Enabled(tls)) = &mut uri.tls {
             for path in [&mut tls.ca_file_path, &mut tls.cert_key_file_path].into_iter().flatten() {
@@ -70,8 +56,7 @@ impl Login {
                 }
             }
         }
-        warnings.extend(sorted.warnings.iter().map(|warning| options.invalid("uri", warning).to_string()));
-        Ok(Self { uri, timeout: sorted.timeout })
+        Ok(Self { uri, timeout })
     }
 
     pub fn default_database(&self) -> Option<String> {

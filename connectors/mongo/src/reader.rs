@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use unmoor_records::{Batch, Columns, Error, Reader, Supervisor, Tally, Unsupervised};
-use unmoor_spi::Handle;
+use unmoor_records::{Batch, Columns, Error, Reader, Tally};
 
 use crate::bad_values::{Record, Spending};
+use crate::conclusion::TallyData;
 use crate::decode::{ColumnSpec, Decoder};
-use crate::feed::{Chunk, Input, Next, Section};
-use crate::sample::{Keep, Replay, Sample};
-use crate::settings::{Handling, Settings};
-use crate::{columns, marks};
+use crate::feed::{Chunk, Input, Next};
+use crate::sample::Replay;
+use crate::settings::Handling;
 
 const BATCH_DOCUMENTS: usize = 8192;
 const BATCH_BSON_BYTES: usize = 4 << 20;
@@ -22,43 +21,20 @@ pub struct Documents {
     chunk: Option<(Chunk, usize)>,
     decoder: Decoder,
     spending: Spending,
-    /// It is opened at the first read, which a dry run does not make.
+    /// The file for bad values. It is opened at the first read, which a dry run does not make.
     record_path: Option<PathBuf>,
     record: Option<Record>,
-    /// `None` once it has heard the last warnings, and for a split, whose tally has those.
-    supervisor: Option<Handle<dyn Supervisor>>,
 }
 
 impl Documents {
-    pub fn open(
-        Settings { mut input, columns, sample, handling, warnings, .. }: Settings,
-        wanted: Option<Columns>,
-        supervisor: Handle<dyn Supervisor>,
-    ) -> Result<Self, Error> {
-        warnings.iter().try_for_each(|warning| supervisor.warn(warning))?;
-        input.warn_of_obstacle(&supervisor)?;
-        supervisor.go_on()??;
-        let takes_others = columns.as_ref().is_some_and(|declared| declared.takes_others(wanted.as_ref()));
-        if takes_others {
-            input.want_all_fields();
-        }
-        let mut feed = Replay::new(input, handling.legacy_uuid);
-        let columns = columns::choose(columns, wanted, &supervisor, |start, grows| {
-            let sample = sample.unwrap_or_else(|| Sample::usual(&feed.input, grows));
-            feed.infer(start(), sample, Keep::Share(1), &|| supervisor.go_on()?)
-        })?;
-        let documents = Self { supervisor: Some(supervisor), ..Self::of_split(feed, columns, handling) };
-        Ok(if takes_others { documents.counting_other_fields() } else { documents })
-    }
-
-    pub fn of_split(
+    pub fn new(
         feed: Replay,
         columns: Vec<ColumnSpec>,
         Handling { on_bad_value, budget, record, zone, .. }: Handling,
     ) -> Self {
         let decoder = Decoder::new(columns, on_bad_value, zone);
         let spending = Spending::new(budget, on_bad_value, record.as_deref());
-        Self { feed, chunk: None, decoder, spending, record_path: record, record: None, supervisor: None }
+        Self { feed, chunk: None, decoder, spending, record_path: record, record: None }
     }
 
     /// For columns that are only some of those that the documents were found to have.
@@ -84,12 +60,14 @@ impl Documents {
                     self.spending.documents += 1;
                     if let faults @ [_, ..] = self.decoder.faults() {
                         self.spending.spend(|| self.feed.input.error(chunk, *at, &faults[0].to_string()).to_string());
-                        self.record
-                            .iter_mut()
-                            .try_for_each(|record| record.add(&self.feed.input, chunk, *at, faults))?;
+                        if let Some(record) = &mut self.record {
+                            record.add(&self.feed.input, chunk, *at, faults)?;
+                        }
                         self.spending.check(false)?;
                     }
-                    (*at, documents, bytes) = (*at + 1, documents + 1, bytes + document.as_bytes().len());
+                    bytes += document.as_bytes().len();
+                    documents += 1;
+                    *at += 1;
                 }
                 // A reply is a batch, and does not wait for the next.
                 _ if documents > 0 && matches!(self.feed.input, Input::Server(..)) => break,
@@ -116,11 +94,6 @@ impl Reader for Documents {
         if self.decode()? {
             return Ok(Some(Batch(self.decoder.finish()?)));
         }
-        if let Some(supervisor) = self.supervisor.take() {
-            self.spending.conclude(&supervisor)?;
-            self.decoder.losses().report(&supervisor)?;
-            self.feed.input.deliveries().into_iter().for_each(marks::deliver);
-        }
         Ok(None)
     }
 
@@ -130,20 +103,7 @@ impl Reader for Documents {
     }
 
     fn tally(&self) -> Result<Tally, Error> {
-        let tally = (self.decoder.losses(), &self.spending, self.feed.input.deliveries());
-        serde_json::to_vec(&tally).map(Tally).map_err(Error::failed)
+        let deliveries = self.feed.input.deliveries();
+        TallyData { losses: self.decoder.losses(), spending: self.spending.clone(), deliveries }.to_tally()
     }
-}
-
-/// Reads an empty device, which starts the runtime and its threads as a server does.
-pub fn exercise() -> Result<(), Error> {
-    let settings = Settings {
-        input: Input::Files(vec![Section::whole("/dev/null".into())]),
-        columns: None,
-        sample: Some(Sample::All),
-        handling: Handling::default(),
-        incremental: None,
-        warnings: Vec::new(),
-    };
-    Documents::open(settings, None, Handle::new(Unsupervised))?.read().map(drop)
 }

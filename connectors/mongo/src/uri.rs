@@ -1,184 +1,59 @@
-//! Sorts a connection string's options as the URI options specification asks.
-//!
-//! The driver refuses an option that it does not know, where the specification has it ignored with
-//! a warning. So it gets only those that it can use.
+//! Has the driver read a connection string, and keeps its password out of the error.
 
 use std::time::Duration;
 
 use mongodb::options::ConnectionString;
 
-/// Without these, the job would reach its server less safely, or as someone else. They go to the
-/// driver even if it will refuse them.
-const ESSENTIAL: [&str; 14] = [
-    "authmechanism",
-    "authmechanismproperties",
-    "authsource",
-    "proxyhost",
-    "proxypassword",
-    "proxyport",
-    "proxyusername",
-    "ssl",
-    "tls",
-    "tlsallowinvalidcertificates",
-    "tlscafile",
-    "tlscertificatekeyfile",
-    "tlscertificatekeyfilepassword",
-    "tlsinsecure",
+/// Other drivers and tools write these, and the driver refuses them. Each asks for what is done anyway.
+const NEEDLESS: [&str; 7] = [
+    "authmechanism=default",
+    "maxpoolsize=0",
+    "tlsallowinvalidhostnames=false",
+    "tlsdisablecertificaterevocationcheck=true",
+    "tlsdisableocspendpointcheck=true",
+    "uuidrepresentation=standard",
+    "uuidrepresentation=unspecified",
 ];
 
-/// What other drivers call them.
-const ALIASES: [(&str, &str); 3] =
-    [("ssl_ca_certs", "tlscafile"), ("sslcertificateauthorityfile", "tlscafile"), ("sslcafile", "tlscafile")];
+/// Studio 3T keeps its own settings in the string, under keys that start so.
+const NEEDLESS_PREFIX: &str = "3t.";
 
-/// The pairs that the specification forbids, whatever their values.
-const CONFLICTS: [[&str; 2]; 7] = [
-    ["tlsInsecure", "tlsAllowInvalidCertificates"],
-    ["tlsInsecure", "tlsAllowInvalidHostnames"],
-    ["tlsInsecure", "tlsDisableOCSPEndpointCheck"],
-    ["tlsInsecure", "tlsDisableCertificateRevocationCheck"],
-    ["tlsAllowInvalidCertificates", "tlsDisableOCSPEndpointCheck"],
-    ["tlsAllowInvalidCertificates", "tlsDisableCertificateRevocationCheck"],
-    ["tlsDisableOCSPEndpointCheck", "tlsDisableCertificateRevocationCheck"],
-];
-
-#[derive(Default)]
-pub struct Sorted {
-    /// The string for the driver.
-    pub text: String,
-    /// From `timeoutMS` or `socketTimeoutMS`. Zero is no limit.
-    pub timeout: Option<Duration>,
-    pub warnings: Vec<String>,
-    /// What looks like a wish for TLS, as a message may name it.
-    pub about_tls: Option<String>,
-    /// Those that the driver has, each as it may be named in a message.
-    pub kept: Vec<Pair>,
-}
-
-pub struct Pair {
-    /// In lower case.
-    key: String,
-    value: String,
-    pub label: String,
-}
-
-impl Pair {
-    fn may_ask_for_tls(&self) -> bool {
-        let key = self.key.as_str();
-        let has_word =
-            ["tls", "ssl", "tsl", "cert", "cafile", "encrypt", "secure"].iter().any(|word| key.contains(word));
-        let is_its_value = ["tls", "ssl"].iter().any(|name| self.value.eq_ignore_ascii_case(name)) && !self.is_valid();
-        has_word || is_its_value || ["tls", "ssl"].iter().any(|name| strsim::osa_distance(key, name) == 1)
-    }
-
-    /// Whether the driver takes it, as far as that does not depend on other options.
-    pub fn is_valid(&self) -> bool {
-        let context = match self.key.as_str() {
-            "maxstalenessseconds" | "readpreferencetags" => "readPreference=nearest&",
-            _ => "",
-        };
-        let scheme = if self.key.starts_with("srv") { "mongodb+srv" } else { "mongodb" };
-        let user = if self.value == "MONGODB-X509" { "" } else { "u:p@" };
-        ConnectionString::parse(format!("{scheme}://{user}a.b.invalid/?{context}{}={}", self.key, self.value)).is_ok()
-    }
-}
-
-/// No message quotes a value, which may be secret.
-pub fn sort(text: &str) -> Result<Sorted, String> {
+/// Returns the string as the driver has read it, and its wait for each answer, in which zero is no limit.
+pub fn parse(text: &str) -> Result<(ConnectionString, Option<Duration>), String> {
     let (start, query) = text.split_once('?').unwrap_or((text, ""));
-    let mut sorted = Sorted::default();
-    let pairs = split(query, &mut sorted.warnings)?;
-    let has = |key: &&str| pairs.iter().any(|pair| pair.key.eq_ignore_ascii_case(key));
-    if let Some([a, b]) = CONFLICTS.iter().find(|both| both.iter().all(has)) {
-        return Err(format!("`{a}` and `{b}` cannot both be given"));
-    }
-    sorted.about_tls = pairs.iter().find(|pair| pair.may_ask_for_tls()).map(|pair| pair.label.clone());
-    // A wrong sign makes it a part of the database's name, or of another option's value.
-    let after_login = text.rsplit('@').next().unwrap_or(text).to_lowercase();
-    if ["tls=", "ssl=", ";tls", ";ssl"].iter().any(|wish| after_login.contains(wish)) {
-        sorted.about_tls.get_or_insert_with(|| "`tls` or `ssl` in a wrong place".to_owned());
-    }
-    pairs.into_iter().for_each(|pair| sorted.add(pair));
-    let options: Vec<_> = sorted.kept.iter().map(|Pair { key, value, .. }| format!("{key}={value}")).collect();
-    sorted.text = format!("{start}?{}", options.join("&"));
-    Ok(sorted)
-}
-
-/// Of two options with one key, the later stays.
-fn split(query: &str, warnings: &mut Vec<String>) -> Result<Vec<Pair>, String> {
-    // `&amp;` is how a string comes out of an XML file, and older drivers took `;` for `&`.
-    let query = query.replace("&amp;", "&");
-    let by_semicolon =
-        |part| str::split(part, if str::split(part, ';').all(|pair| pair.contains('=')) { ';' } else { '&' });
-    let parts: Vec<_> = query.split('&').flat_map(by_semicolon).filter(|part| !part.is_empty()).collect();
-    let mut pairs = Vec::<Pair>::new();
-    for (at, part) in parts.iter().enumerate() {
-        let (spelt, value) = part.split_once('=').ok_or_else(|| format!("option {} has no `=`", at + 1))?;
-        let key = spelt.trim().to_ascii_lowercase();
-        let key = ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, key)| (*key).to_owned());
-        // What stands before an `@`, or after a secret, may be the rest of a password that was not escaped.
-        let may_be_secret = parts[at..].iter().any(|part| part.contains('@'))
-            || pairs.iter().any(|pair| pair.key.contains("pass") || pair.key.ends_with("properties"));
-        let is_named = !may_be_secret || ESSENTIAL.contains(&key.as_str());
-        let label = if is_named { format!("option `{spelt}`") } else { format!("option {}", at + 1) };
-        let is_flag = ["True", "False", "TRUE", "FALSE"].contains(&value);
-        let value = if is_flag { value.to_lowercase() } else { value.to_owned() };
-        if let Some(before) = pairs.iter().position(|pair| pair.key == key && key != "readpreferencetags")
-            && pairs.remove(before).value != value
-        {
-            if ["tls", "ssl"].contains(&key.as_str()) {
-                return Err(format!("{label} is given twice, with different values"));
-            }
-            warnings.push(format!("has {label} twice, and the later one counts"));
+    let mut timeout = None;
+    let mut socket_timeout = None;
+    let mut kept = Vec::new();
+    for option in query.split('&').filter(|option| !option.is_empty()) {
+        let lowercase = option.to_lowercase();
+        // The driver has no use for either timeout.
+        let duration = |key| lowercase.strip_prefix(key)?.parse().ok().map(Duration::from_millis);
+        if let Some(given) = duration("timeoutms=") {
+            timeout = Some(given);
+        } else if let Some(given) = duration("sockettimeoutms=") {
+            socket_timeout = Some(given);
+        } else if !NEEDLESS.contains(&&*lowercase) && !lowercase.starts_with(NEEDLESS_PREFIX) {
+            kept.push(option);
         }
-        pairs.push(Pair { key, value, label });
     }
-    Ok(pairs)
+    let text = format!("{start}?{}", kept.join("&"));
+    let uri = ConnectionString::parse(&text).map_err(|_| explain(&text))?;
+    Ok((uri, timeout.or(socket_timeout)))
 }
 
-impl Sorted {
-    fn add(&mut self, mut pair: Pair) {
-        let why = match (pair.key.as_str(), pair.value.as_str()) {
-            // These ask for what is done anyway.
-            ("authmechanism", "DEFAULT")
-            | ("maxpoolsize" | "connecttimeoutms", "0")
-            | ("tlsallowinvalidhostnames" | "sslinvalidhostnameallowed", "false")
-            | ("tlsdisableocspendpointcheck" | "tlsdisablecertificaterevocationcheck", "true" | "false")
-            | ("uuidrepresentation", "standard" | "unspecified" | "STANDARD") => return,
-            ("timeoutms" | "sockettimeoutms", millis) if millis.parse::<u64>().is_ok() => {
-                if pair.key == "timeoutms" || self.timeout.is_none() {
-                    self.timeout = millis.parse().ok().map(Duration::from_millis);
-                }
-                return;
-            }
-            ("tlsallowinvalidhostnames" | "sslinvalidhostnameallowed", _) => {
-                "a host's name is checked whenever its certificate is"
-            }
-            ("uuidrepresentation", _) => {
-                "UUIDs of subtype 3 are read as binary data, unless `legacy_uuid` names their byte order"
-            }
-            ("compressors", names) => {
-                let names = names.replace("%2C", ",");
-                let (known, unknown): (Vec<_>, Vec<_>) =
-                    names.split(',').partition(|name| ["snappy", "zlib", "zstd"].contains(name));
-                if unknown.iter().any(|name| !["", "none", "disabled"].contains(name)) {
-                    self.warnings
-                        .push("has a compressor other than snappy, zlib and zstd, which is ignored".to_owned());
-                }
-                pair.value = known.join(",");
-                return self.kept.extend(Some(pair).filter(|pair| !pair.value.is_empty()));
-            }
-            // The driver finds fault with these only when it connects.
-            ("heartbeatfrequencyms", millis) if millis.parse().is_ok_and(|millis: u64| millis < 500) => {
-                "it is below 500"
-            }
-            ("tls" | "ssl" | "tlsinsecure" | "tlsallowinvalidcertificates", "") => "it has no value",
-            ("maxconnecting", "0") => "it must be positive",
-            (key, _) if ESSENTIAL.contains(&key) || pair.is_valid() => {
-                return self.kept.push(pair);
-            }
-            _ => "the driver does not know it, or its value",
-        };
-        self.warnings.push(format!("has {}, which is ignored: {why}", pair.label));
+/// The part of a connection string that follows its user and password.
+pub fn after_login(text: &str) -> &str {
+    text.rsplit('@').next().unwrap_or(text)
+}
+
+/// The driver quotes what it could not read, which after a stray `/` or `@` is the password. So it is asked again, without that.
+fn explain(text: &str) -> String {
+    let rest = after_login(text);
+    let without_login = if text.contains('@') { format!("mongodb://user:password@{rest}") } else { text.to_owned() };
+    let has_secret_option = ["password", "properties"].iter().any(|word| text.to_lowercase().contains(word));
+    match ConnectionString::parse(without_login) {
+        Err(error) if !has_secret_option => error.kind.to_string(),
+        _ => "check its options, and write `:`, `/`, `?`, `#`, `@` and `%` in a password as %XX".to_owned(),
     }
 }
 
@@ -186,48 +61,33 @@ impl Sorted {
 mod tests {
     use super::*;
 
-    fn sorted(query: &str) -> (String, Vec<String>) {
-        let sorted = sort(&format!("mongodb://h/?{query}")).unwrap();
-        (sorted.text.replace("mongodb://h/?", ""), sorted.warnings)
-    }
-
     #[test]
-    fn the_driver_gets_what_it_can_use() {
-        for (query, expected, warning) in [
-            ("compressors=zstd,zlib&TLS=True&", "compressors=zstd,zlib&tls=true", None),
-            ("tls=true&amp;w=1", "tls=true&w=1", None),
-            ("w=1&replicaSet=rs;ssl=true", "w=1&replicaset=rs&ssl=true", None),
-            ("maxStalenessSeconds=soon", "", Some("is ignored")),
-            ("tls=", "", Some("no value")),
-            ("appName=a;b", "appname=a;b", None),
-            ("uuidRepresentation=standard&authMechanism=DEFAULT&maxPoolSize=0&socketTimeoutMS=0", "", None),
-            ("ssl_ca_certs=ca.pem&tlsAllowInvalidHostnames=false", "tlscafile=ca.pem", None),
-            ("readPreferenceTags=a:b&readPreferenceTags=", "readpreferencetags=a:b&readpreferencetags=", None),
-            ("compressors=lz4,snappy", "compressors=snappy", Some("a compressor other than")),
-            ("3t.uriVersion=3&w=1", "w=1", Some("`3t.uriVersion`, which is ignored")),
-            ("maxPoolSize=many", "", Some("`maxPoolSize`, which is ignored")),
-            ("w=1&w=2", "w=2", Some("`w` twice")),
-            ("tlsAllowInvalidHostnames=true", "", Some("name is checked")),
-            ("hunter2=x@host/", "", Some("has option 1, which")),
-        ] {
-            let (text, warnings) = sorted(query);
-            assert_eq!((&*text, warnings.len()), (expected, usize::from(warning.is_some())), "{query}: {warnings:?}");
-            assert!(warning.is_none_or(|part| warnings[0].contains(part)), "{warnings:?}");
+    fn what_other_tools_add_is_taken_and_any_other_unknown_option_is_refused() {
+        let added = "mongodb://h/?uuidRepresentation=standard&authMechanism=DEFAULT&3t.uriVersion=3&appName=a&";
+        assert_eq!(parse(added).unwrap().0.app_name.as_deref(), Some("a"));
+        for query in ["tsl=true", "tls", "tls=maybe", "tls=true&tls=false", "timeoutMS=soon", "proxyHost=p"] {
+            assert!(parse(&format!("mongodb://h/?{query}")).is_err(), "{query}");
         }
     }
 
     #[test]
     fn timeout_ms_outranks_socket_timeout_ms_in_either_order() {
-        for query in ["timeoutMS=5&socketTimeoutMS=9", "socketTimeoutMS=9&timeoutMS=5"] {
-            assert_eq!(sort(&format!("mongodb://h?{query}")).unwrap().timeout, Some(Duration::from_millis(5)));
+        for query in ["timeoutMS=5&socketTimeoutMS=9", "socketTimeoutMS=9&timeoutMS=5", "socketTimeoutMS=5"] {
+            assert_eq!(parse(&format!("mongodb://h?{query}")).unwrap().1, Some(Duration::from_millis(5)));
         }
     }
 
     #[test]
-    fn what_leaves_safety_in_doubt_is_refused() {
-        for query in ["tls", "tls=true&tls=false", "tlsInsecure=false&tlsAllowInvalidHostnames=false"] {
-            assert!(sort(&format!("mongodb://h/?{query}")).is_err(), "{query}");
+    fn no_error_quotes_a_password() {
+        for text in [
+            "mongodb://ann:hunter2@h/?tls=maybe",
+            "mongodb://ann:hunter2/x@h",
+            "mongodb://ann:x@hunter2@h",
+            "mongodb://ann:x?hunter2=1@h",
+            "mongodb://h/?tlsCertificateKeyFilePassword=x&hunter2",
+        ] {
+            let Err(error) = parse(text) else { panic!("{text} is taken") };
+            assert!(!error.contains("hunter2"), "{error}");
         }
-        assert_eq!(sorted("tls=maybe&proxyHost=p").0, "tls=maybe&proxyhost=p");
     }
 }

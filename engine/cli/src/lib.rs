@@ -1,27 +1,7 @@
-//! Job files and running them, for the commands `unmoor` and `unmoor-cluster` and the project's own soak test.
+//! What the commands `unmoor` and `unmoor-cluster` have in common: their flags, their signals and what they print.
 //!
-//! This is not a stable API: embed `unmoor-engine` instead.
+//! This is not a stable API. To run jobs from a program, use `unmoor-job`.
 
 #![doc(hidden)]
 
-pub mod attempts;
-mod blame;
-mod job;
-mod job_file;
-mod job_result;
-mod notes;
-mod output;
-mod placeholders;
 pub mod shell;
-mod sides;
-mod transfer;
-mod variables;
-mod watch;
-
-pub use job_file::Job;
-pub use job_result::JobResult;
-pub use notes::{Notes, Policy, Reported};
-pub use output::Output;
-pub use sides::{Parties, Reading, Side, Writing};
-pub use variables::Given;
-pub use watch::Watch;

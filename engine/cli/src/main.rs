@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{check, inspect, install, mend, new};
-use unmoor::Job;
 use unmoor::shell::{Exit, Run, terminal};
+use unmoor_job::Job;
 
 /// Runs jobs with connectors that really unload, and checks connectors for leaks.
 #[derive(Parser)]

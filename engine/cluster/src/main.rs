@@ -1,16 +1,16 @@
 //! The `unmoor-cluster` command: Unmoor's jobs on Apache DataFusion Ballista.
 //!
-//! The `client` opens a job's sources and its sink, plans, and commits. Its plan has the two kinds of
+//! `unmoor-job` opens a job's sources and its sink, and commits. The `client` is its executor, whose plan has the two kinds of
 //! node in `plan`, which say no more than whose they are. An executor that meets one joins that client
-//! over the `wire`, and gets the job's `brief`. It keeps a loader for the job for as long as that
+//! over the `wire`, and gets the job's `spec`. It keeps a loader for the job for as long as that
 //! connection lasts, and its `tasks` report to the client directly.
 
-mod brief;
 mod client;
 mod keys;
 mod plan;
 mod scratch;
 mod servers;
+mod spec;
 mod tasks;
 mod wire;
 
@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use clap::{Parser, value_parser};
-use client::{Client, Cluster, Place};
+use client::{Cluster, Place};
 use datafusion::execution::memory_pool::FairSpillPool;
 use keys::KeyFolder;
 use scratch::Memory;
@@ -93,7 +93,10 @@ fn submit(cluster: Cluster, run: Run) -> anyhow::Result<Exit> {
 }
 
 fn run_at(place: &Place, run: Run) -> anyhow::Result<Exit> {
-    run.run(&|job, engine, number, watch| Client { job, place }.run(engine, number, watch))
+    run.run(&|job, engine, number, options| match place {
+        Place::Here { .. } if !job.is_query() => job.run(engine, number, options),
+        _ => job.run_on(place, engine, number, options),
+    })
 }
 
 fn serve(server: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<Exit> {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::brief::{JobKey, Report};
 use crate::keys::Keys;
+use crate::spec::{JobKey, Report};
 
 /// How often a client writes to each executor that has joined it.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -16,7 +16,7 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// The answer is the job's brief, and the connection then stays open until the job ends.
+    /// The answer is the job's spec, and the connection then stays open until the job ends.
     Join,
     /// The answer is whether a task that has failed is worth another attempt.
     Report(Report),

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::{fs, io};
 
+use procfs_core::process::{MMapPath, MemoryMaps};
 use unmoor_spi::host::AllocationTracer;
+
+use crate::footprint::read_proc;
 
 /// The cycles that are compared. As many come before, to fill caches.
 pub(super) const CYCLES: u64 = 6;
@@ -45,17 +48,19 @@ fn census() -> io::Result<Census> {
         *entry = (entry.0 + 1, name);
     };
     for entry in fs::read_dir("/proc/self/fd")?.flatten() {
-        fs::read_link(entry.path())
-            .into_iter()
-            .for_each(|target| count("a descriptor of", target.display().to_string()));
+        if let Ok(target) = fs::read_link(entry.path()) {
+            count("a descriptor of", target.display().to_string());
+        }
     }
     for entry in fs::read_dir("/proc/self/task")?.flatten() {
-        fs::read_to_string(entry.path().join("comm"))
-            .into_iter()
-            .for_each(|name| count("a thread named", name.trim().into()));
+        if let Ok(name) = fs::read_to_string(entry.path().join("comm")) {
+            count("a thread named", name.trim().into());
+        }
     }
-    for line in String::from_utf8_lossy(&fs::read("/proc/self/maps")?).lines() {
-        line.find('/').into_iter().for_each(|start| count("a mapping of", line[start..].to_owned()));
+    for map in read_proc::<MemoryMaps>(Path::new("/proc/self/maps"))? {
+        if let MMapPath::Path(path) = map.pathname {
+            count("a mapping of", path.display().to_string());
+        }
     }
     Ok(census)
 }

@@ -12,11 +12,11 @@ use std::{env, fs, process, thread};
 
 use serde::{Deserialize, Serialize};
 use unmoor_spi::host::{
-    DanglingPointer, Quarantine, Remains, fork_and_wait, free_thread_keys, has_go_runtime, trim_heap,
+    DanglingPointer, Quarantine, UnmappedRanges, fork_and_wait, free_thread_keys, has_go_runtime, trim_heap,
 };
 
 use super::caller::{Caller, Work};
-use super::growth::{Sample, is_sampled, warm_up};
+use super::leaks::{Reading, is_sampled, warm_up};
 use super::{Check, causes};
 use crate::{Config, Engine, Footprint, HookResult, Lease, Loader, LoaderState, Outcome, Report};
 
@@ -42,7 +42,7 @@ pub(super) enum Event {
     /// What the child is about to do, which is where a crash would be.
     Doing(String),
     Released(Report),
-    Sampled(Sample),
+    Sampled(Reading),
     NotLoaded(String),
     Failed(String),
     Dangling(DanglingPointer),
@@ -81,7 +81,7 @@ struct Run {
     /// It outlives every image, as an engine's worker would.
     worker: Caller,
     live: VecDeque<Job>,
-    gone: VecDeque<(Remains, Option<Quarantine>)>,
+    gone: VecDeque<(UnmappedRanges, Option<Quarantine>)>,
     /// Whether the connector vouches for a library, which stays loaded between the cycles.
     has_lasting_code: bool,
     /// Whether the verdict is settled, so that further cycles would add nothing.
@@ -232,11 +232,11 @@ impl Run {
         }
         self.is_over |= report.outcome != Outcome::Unloaded;
         self.tell(Event::Released(report))?;
-        loader.remains().into_iter().try_for_each(|remains| self.bury(remains, job.cycle))?;
+        loader.unmapped_ranges().into_iter().try_for_each(|remains| self.bury(remains, job.cycle))?;
         self.doing("ending a thread that had called it")
     }
 
-    fn bury(&mut self, remains: Remains, cycle: u64) -> io::Result<()> {
+    fn bury(&mut self, remains: UnmappedRanges, cycle: u64) -> io::Result<()> {
         let quarantine = remains.quarantine();
         if cycle <= 16 || cycle.is_multiple_of(31) {
             for pointer in remains.dangling_pointers() {
@@ -268,7 +268,8 @@ impl Run {
         let has_lasting_code = self.has_lasting_code || footprint.images > 0;
         self.engine.host().set_max_kept_bytes(u64::MAX);
         self.gone.iter_mut().for_each(|(remains, quarantine)| *quarantine = Some(remains.quarantine()));
-        self.tell(Event::Sampled(Sample { cycle, footprint, free_keys, has_lasting_code, has_go: has_go_runtime() }))
+        let sample = crate::growth::Sample { cycle, footprint, free_keys };
+        self.tell(Event::Sampled(Reading { sample, has_lasting_code, has_go: has_go_runtime() }))
     }
 
     fn settle(&mut self, event: Event) -> io::Result<()> {

@@ -13,9 +13,6 @@ use crate::{DanglingPointer, Effect, HookReport, Root, Usage};
 pub struct Findings {
     /// The conclusion.
     pub verdict: Verdict,
-    /// Whether a verdict of `Crashed` stands for a failure that the process survived. That is printed as `failed`.
-    #[serde(default)]
-    pub failed: bool,
     /// How many cycles ended. A check stops at the first that is pinned, fails or crashes.
     pub cycles: u64,
     /// The hooks of the last cycle.
@@ -23,20 +20,16 @@ pub struct Findings {
     /// Why it is pinned.
     pub roots: Vec<Root>,
     /// What it changed in the process, in any cycle.
-    #[serde(default)]
     pub effects: Vec<Effect>,
     /// What its statics left in the last cycle, and the host took back.
     pub swept: Usage,
     /// What grew.
     pub leaks: Vec<Leak>,
     /// Whose the leaks are, as far as that could be found: what stays open, and where memory was allocated.
-    #[serde(default)]
     pub causes: Vec<String>,
     /// The pointers into an unloaded image that other libraries have.
-    #[serde(default)]
     pub dangling: Vec<DanglingPointer>,
     /// What is amiss, and did not decide the verdict.
-    #[serde(default)]
     pub warnings: Vec<String>,
     /// How it failed or crashed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -46,6 +39,7 @@ pub struct Findings {
 /// The conclusion of a check.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Verdict {
     /// Every cycle unloaded, and the process did not grow.
     Clean,
@@ -53,8 +47,9 @@ pub enum Verdict {
     Pinned,
     /// It unloaded, but the process grew.
     Leaks,
-    /// The process died or hung, or the check [`failed`](Findings::failed).
-    #[serde(alias = "failed")]
+    /// Its exercise failed, or a strict check found a lapse. The process survived.
+    Failed,
+    /// The process died or hung.
     #[default]
     Crashed,
 }
@@ -69,7 +64,7 @@ impl Findings {
 
 impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.failed { f.write_str("failed") } else { self.verdict.serialize(&mut *f) }?;
+        self.verdict.serialize(&mut *f)?;
         write!(f, " after {} {}", self.cycles, if self.cycles == 1 { "cycle" } else { "cycles" })?;
         self.failure.iter().try_for_each(|failure| write!(f, "\n  {failure}"))?;
         self.dangling.iter().try_for_each(|pointer| write!(f, "\n  {pointer}"))?;

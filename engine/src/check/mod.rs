@@ -17,7 +17,7 @@ mod caller;
 mod causes;
 mod child;
 mod findings;
-mod growth;
+mod leaks;
 mod request;
 mod start;
 mod watch;
@@ -25,5 +25,5 @@ mod watch;
 #[doc(hidden)]
 pub use child::{serve_if_child, serve_if_child_with};
 pub use findings::{Findings, Verdict};
-pub use growth::Leak;
+pub use leaks::Leak;
 pub use request::{Check, CheckError};

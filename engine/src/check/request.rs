@@ -14,17 +14,14 @@ pub struct Check {
     pub(super) library: Option<PathBuf>,
     /// More connectors for the same loader.
     #[doc(hidden)]
-    #[serde(default)]
     pub companions: Vec<PathBuf>,
     /// How many times to load it. The default of 1,100 is past the 1,024 at which a process that
     /// loses a pthread key or a descriptor in each cycle runs out.
     pub cycles: u64,
     /// The most loaders that are alive at once, of which up to 4 are exercised at the same time.
     /// Use 1 only for a connector whose jobs never overlap. Default: 16.
-    #[serde(default = "overlap")]
     pub overlap: u64,
     /// Fails a connector that has no `exercise!`, or a hook that does not end well.
-    #[serde(default)]
     pub strict: bool,
     /// Whether hooks run. Turn it off to see the roots that they remove.
     pub run_hooks: bool,
@@ -48,10 +45,6 @@ pub enum CheckError {
     Io(#[from] io::Error),
 }
 
-fn overlap() -> u64 {
-    16
-}
-
 impl Check {
     /// A check of the connector at `library`.
     pub fn new(library: impl Into<PathBuf>) -> Self {
@@ -64,7 +57,7 @@ impl Check {
             library: None,
             companions: Vec::new(),
             cycles: 1100,
-            overlap: overlap(),
+            overlap: 16,
             strict: false,
             run_hooks: true,
             timeout: Duration::from_secs(60),

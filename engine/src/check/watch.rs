@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use super::child::{EVENTS, Event, LEAKS, REQUEST, VARIABLE};
-use super::growth::{self, Sample};
+use super::leaks::{self, Reading};
 use super::{Check, CheckError, Findings, Verdict};
 
 /// What the child has said so far.
 #[derive(Default)]
 struct Account {
     findings: Findings,
-    samples: Vec<Sample>,
+    samples: Vec<Reading>,
     doing: Option<String>,
     not_loaded: Option<String>,
     lapse: Option<String>,
@@ -138,8 +138,8 @@ impl Account {
             }
             Some(_) => None,
         };
-        findings.leaks = growth::leaks(&samples);
-        for (resource, added) in growth::pools(&samples) {
+        findings.leaks = leaks::leaks(&samples);
+        for (resource, added) in leaks::pools(&samples) {
             warn(
                 &mut findings,
                 format!(
@@ -147,18 +147,18 @@ impl Account {
                 ),
             );
         }
-        if is_finished && findings.cycles == check.cycles && !growth::can_judge_memory(&samples) {
+        if is_finished && findings.cycles == check.cycles && !leaks::can_judge_memory(&samples) {
             warn(&mut findings, "the run is too short to judge memory".to_owned());
         }
         let lapse = lapse.filter(|_| check.strict).map(|lapse| format!("the check is strict, and {lapse}"));
-        let (verdict, failed, failure) = match (died, findings.failure.take()) {
-            (Some(died), _) => (Verdict::Crashed, false, Some(died)),
-            (None, Some(failure)) => (Verdict::Crashed, true, Some(failure)),
-            _ if !findings.roots.is_empty() => (Verdict::Pinned, false, None),
-            _ if !findings.leaks.is_empty() => (Verdict::Leaks, false, None),
-            _ if lapse.is_some() => (Verdict::Crashed, true, lapse),
-            _ => (Verdict::Clean, false, None),
+        let (verdict, failure) = match (died, findings.failure.take()) {
+            (Some(died), _) => (Verdict::Crashed, Some(died)),
+            (None, Some(failure)) => (Verdict::Failed, Some(failure)),
+            _ if !findings.roots.is_empty() => (Verdict::Pinned, None),
+            _ if !findings.leaks.is_empty() => (Verdict::Leaks, None),
+            _ if lapse.is_some() => (Verdict::Failed, lapse),
+            _ => (Verdict::Clean, None),
         };
-        Ok(Findings { verdict, failed, failure, ..findings })
+        Ok(Findings { verdict, failure, ..findings })
     }
 }

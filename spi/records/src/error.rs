@@ -22,7 +22,7 @@ impl Error {
         Self::Failed(message.to_string())
     }
 
-    /// The same, where trying again will not help.
+    /// This error as an [`Error::Invalid`], for a fault that another try would meet again.
     pub fn for_good(self) -> Self {
         Self::Invalid(self.to_string())
     }

@@ -5,44 +5,44 @@
 
 use unmoor_spi::{Handle, Value, interface};
 
-use crate::{Error, Options};
+use crate::Error;
 
 /// A place in a source's rows. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, Value)]
 pub struct Mark {
-    /// For people to read.
+    /// The place, for people to read.
     pub text: String,
-    /// For its source, in every later release.
+    /// The place, for its source to read in every later release.
     pub state: String,
 }
 
 /// The rows between two marks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Value)]
 pub struct Window {
-    /// `None` for all from the first.
+    /// The mark after which the rows start. `None` for all from the first.
     pub after: Option<Mark>,
-    /// `None` for all that there are by now.
+    /// The mark at which they end. `None` for all that there are by now.
     pub until: Option<Mark>,
     /// The target keeps rows, though it has no mark of this name. They may be the very ones that are to come.
     pub has_unmarked_rows: bool,
 }
 
-/// A source's answer to a [`Window`].
-#[derive(Clone, Debug, Value)]
-pub struct Narrowed {
-    /// They stand in for the job's own from here on, and select the window's rows.
-    pub options: Options,
-    /// Where those rows end. `None` if the source has never had any.
-    pub mark: Option<Mark>,
+/// What a sink has loaded under one name.
+#[derive(Clone, Value)]
+pub struct Loaded {
+    /// The rows that this job is to bring.
+    pub window: Window,
+    /// `None` if the sink keeps only marks.
+    pub shelf: Option<Handle<dyn Shelf>>,
 }
 
 /// What a sink keeps beside the marks of one name. It is empty for a job that replaces the whole table.
-#[interface(name = "unmoor.Shelf")]
+#[interface(name = "unmoor.Shelf", impl_for_handle)]
 pub trait Shelf {
     /// What was last put under `name`, by this job or by one that has committed.
     fn get(&self, name: &str) -> Result<Option<Vec<u8>>, Error>;
 
-    /// The sink stores it if and only if it publishes the rows.
+    /// Puts `bytes` under `name`. The sink stores them if and only if it publishes the rows.
     fn put(&self, name: &str, bytes: &[u8]) -> Result<(), Error>;
 
     /// The mark of each earlier load, the oldest first.
@@ -63,20 +63,4 @@ pub struct LoadedRows {
     pub count: u64,
     /// Whether some have been removed on purpose, as when a partition is dropped.
     pub is_partial: bool,
-}
-
-/// A source's answer to a [`Window`] and a [`Shelf`].
-#[derive(Value)]
-pub struct Surveyed {
-    /// The rows to read.
-    pub narrowed: Narrowed,
-    /// To be asked once they have been read.
-    pub proof: Option<Handle<dyn Proof>>,
-}
-
-/// Holds what a read has brought against what its survey had found.
-#[interface(name = "unmoor.Proof")]
-pub trait Proof {
-    /// Corrects what was put on the [`Shelf`], or fails if the next run might miss or double a row.
-    fn confirm(&mut self) -> Result<(), Error>;
 }

@@ -65,12 +65,12 @@ impl Options {
         self.entries.retain(|entry| entry.key != key);
     }
 
-    /// The same for a process in another folder.
+    /// These options, with paths that mean the same to a process in another folder.
     pub fn anchored(&self) -> Self {
         Self { file: std::path::absolute(&self.file).unwrap_or_else(|_| self.file.clone()), ..self.clone() }
     }
 
-    /// The same table of the same file, with other entries.
+    /// This table of this file, with other entries.
     pub fn with_entries(&self, entries: Vec<Entry>) -> Self {
         Self::new(&self.file, &self.table, entries)
     }

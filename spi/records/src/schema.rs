@@ -24,9 +24,9 @@ pub enum Growth {
     Fixed,
     /// The sink takes more columns, and more fields at the ends of structs.
     Tolerated,
-    /// The same, and the job has asked for that.
+    /// The sink takes those, and the job has asked for that.
     Wanted,
-    /// The same, and no row stays, so a column may get another type.
+    /// The sink takes those, and since no row stays, a column may get another type.
     Retyped,
 }
 
@@ -54,23 +54,23 @@ impl Columns {
         Ok(Self(Arc::new(Schema::new(columns.into_iter().map(field).collect::<Result<Vec<_>, _>>()?))))
     }
 
-    /// The same, from a sink that [takes more](Self::is_open).
+    /// These columns, from a sink that [takes more](Self::is_open).
     pub fn opened(self) -> Self {
         self.with_growth(Growth::Wanted)
     }
 
-    /// The same, from a sink that allows this `growth`.
+    /// These columns, from a sink that allows this `growth`.
     pub fn with_growth(self, growth: Growth) -> Self {
         let spelt = GROWTHS.iter().filter(|(other, _)| *other == growth);
         self.noting(spelt.map(|&(_, word)| (OPEN.to_owned(), word.to_owned())))
     }
 
-    /// The same, from a sink that puts each row in its place by these columns, whether it has them yet or not.
+    /// These columns, from a sink that puts each row in its place by those `names`, whether it has them yet or not.
     pub fn with_keys(self, names: &[String]) -> Self {
         self.noting(names.iter().map(|name| (format!("{KEY}{name}"), String::new())))
     }
 
-    /// Those names. A source keeps such a column whole: it neither leaves it out, nor moves any of its values to another.
+    /// The columns that say where a row goes. A source keeps such a column whole: it neither leaves it out, nor moves any of its values to another.
     pub fn keys(&self) -> Vec<&str> {
         self.0.metadata().iter().filter_map(|(key, _)| key.strip_prefix(KEY)).collect()
     }
@@ -81,7 +81,7 @@ impl Columns {
         Self(Arc::new(Arc::unwrap_or_clone(self.0).with_metadata(metadata)))
     }
 
-    /// What their sink allows.
+    /// How a source may depart from these columns.
     pub fn growth(&self) -> Growth {
         let word = self.0.metadata().get(OPEN).map(|word| &**word);
         GROWTHS.iter().find(|(_, other)| Some(*other) == word).map_or(Growth::Fixed, |(growth, _)| *growth)

@@ -5,7 +5,7 @@ use unmoor_spi::interface;
 use crate::Error;
 
 /// Whoever runs the job.
-#[interface(name = "unmoor.Supervisor")]
+#[interface(name = "unmoor.Supervisor", impl_for_handle)]
 pub trait Supervisor {
     /// Fails once the job is to stop. A call that may take long asks now and then, and passes the error on.
     fn go_on(&self) -> Result<(), Error>;

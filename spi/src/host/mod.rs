@@ -42,4 +42,6 @@ pub use base::{
 pub use files::{KeptFile, Revision, Trusted};
 pub(crate) use instance::{Arguments, HANDLES};
 #[doc(hidden)]
-pub use sys::{AllocationTracer, Quarantine, Remains, fork_and_wait, free_thread_keys, has_go_runtime, trim_heap};
+pub use sys::{
+    AllocationTracer, Quarantine, UnmappedRanges, fork_and_wait, free_thread_keys, has_go_runtime, trim_heap,
+};

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use crate::abi::{Additions, InstanceRef, Object, Visit, WeakHold};
 
-/// Null under a host of the first release.
+/// Null under a host that has no second table.
 static ADDITIONS: AtomicPtr<Additions> = AtomicPtr::new(std::ptr::null_mut());
 
 /// A host's table, which never changes or goes. Only a host's call makes one of these.

@@ -152,7 +152,7 @@ impl<F: Future<Output: Finished<()>>> Finished<Awaited> for F {
 pub mod manifest {
     /// The manifest's parts, given whether the connector's own crate unwinds and its own lines.
     ///
-    /// What it `requires` is part of its ABI, because the first release ignores unknown keys.
+    /// What it `requires` is part of its ABI, because a host ignores keys that it does not know.
     pub const fn parts(requires: &'static str, unwinds: bool, lines: &'static str) -> [&'static str; 7] {
         let panic = if unwinds { "\npanic=unwind\n" } else { "\npanic=abort\n" };
         ["abi=", crate::abi::VERSION, requires, "\nspi=", env!("CARGO_PKG_VERSION"), panic, lines]

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
+use unmoor_engine::growth::{self, Limit, Measure, Resource};
 
 use super::Sample;
 
@@ -15,9 +16,6 @@ const MEBIBYTE: f64 = 1_048_576.0;
 
 /// Each thread's caches of free blocks take this many jobs to fill.
 const SETTLED: f64 = 5000.0;
-
-/// A level is the median of this many samples, so that one odd sample does not decide.
-const LEVEL_SAMPLES: usize = 5;
 
 #[derive(Serialize)]
 pub struct Verdict {
@@ -38,48 +36,54 @@ pub enum Finding {
     Failed,
 }
 
-type Read = fn(&Sample) -> f64;
-
 impl Verdict {
     pub fn new(samples: &[Sample], fault: Option<String>, bytes_per_job: f64, concurrency: u64) -> Self {
         let jobs = samples.last().map_or(0, |sample| sample.jobs);
-        let warm = &samples[samples.partition_point(|sample| sample.jobs < jobs / 2)..];
-        let count = LEVEL_SAMPLES.min(warm.len().div_ceil(3));
-        let (early, late) = (&warm[..count], &warm[warm.len() - count..]);
-        let rise = |read: Read| median(late, read) - median(early, read);
-        let (span, threads) = (rise(|sample| sample.jobs as f64).max(1.0), concurrency as f64);
+        let warm = samples.iter().filter(|sample| sample.jobs >= jobs / 2);
+        let warm: Vec<_> = warm
+            .map(|sample| growth::Sample {
+                cycle: sample.jobs,
+                footprint: sample.footprint,
+                free_keys: sample.free_keys,
+            })
+            .collect();
+        let span = Measure::Levels.span(&warm);
+        let threads = concurrency as f64;
 
         let memory_noise = if span < SETTLED { 4.0 + 2.0 * threads } else { 1.0 } * MEBIBYTE;
         let memory_budget = bytes_per_job * span;
         // Each with its budget and its noise. Clients keep a connection or two for a while, copies
         // are kept for the most jobs that ever overlapped, and glibc adds an arena or a stack in one step.
-        let resources: [(_, Read, f64, f64); 8] = [
-            ("threads", |sample| sample.footprint.threads as f64, 0.0, 0.0),
-            ("descriptors", |sample| sample.footprint.descriptors as f64, threads, 0.0),
-            ("copies", |sample| sample.footprint.copies as f64, 3.0 * threads, 0.0),
-            ("images", |sample| sample.footprint.images as f64, 0.0, 0.0),
-            ("pthread keys", |sample| -(sample.free_keys as f64), 0.0, 0.0),
-            ("mappings", |sample| sample.footprint.mappings as f64, 16.0 * threads, 0.0),
-            ("resident bytes", |sample| sample.footprint.resident_bytes as f64, memory_budget, memory_noise),
-            ("virtual bytes", |sample| sample.footprint.virtual_bytes as f64, memory_budget + 256.0 * MEBIBYTE, 0.0),
+        let limits = [
+            (Resource::Threads, 0.0, 0.0),
+            (Resource::Descriptors, threads, 0.0),
+            (Resource::Copies, 3.0 * threads, 0.0),
+            (Resource::Images, 0.0, 0.0),
+            (Resource::Keys, 0.0, 0.0),
+            (Resource::Mappings, 16.0 * threads, 0.0),
+            (Resource::ResidentBytes, memory_budget, memory_noise),
+            (Resource::VirtualBytes, memory_budget + 256.0 * MEBIBYTE, 0.0),
         ];
 
-        let (mut growth, mut failures, mut doubts) = (BTreeMap::new(), Vec::from_iter(fault), Vec::new());
+        let mut growth = BTreeMap::new();
+        let mut failures = Vec::from_iter(fault);
+        let mut doubts = Vec::new();
         if memory_budget < memory_noise {
             let needed = jobs_to_show(bytes_per_job);
             doubts.push(format!("it takes about {needed} jobs to show a limit of {bytes_per_job} bytes for each"));
         }
-        for (name, read, budget, noise) in resources {
-            growth.insert(name, rise(read) / span);
-            let finding = format!("{name} grow by {:.3} for each job, {} in all", rise(read) / span, rise(read));
-            // The medians leave out a step in the first samples or the last.
-            let end_to_end = warm.first().zip(warm.last()).map_or(0.0, |(first, last)| read(last) - read(first));
-            if rise(read) > budget + noise {
-                failures.push(finding);
-            } else if rise(read) > budget {
-                doubts.push(finding);
-            } else if end_to_end > budget + 4.0 * noise {
-                doubts.push(format!("{name} rose by {end_to_end} at the very start or end of the measured half"));
+        for (resource, budget, noise) in limits {
+            let name = resource.name();
+            let found = Limit { resource, measure: Measure::Levels, budget, noise }.judge(&warm);
+            growth.insert(name, found.per_cycle);
+            let message = format!("{name} grow by {:.3} for each job, {} in all", found.per_cycle, found.rise);
+            match found.finding {
+                growth::Finding::Grows => failures.push(message),
+                growth::Finding::WithinNoise => doubts.push(message),
+                growth::Finding::StepAtAnEnd(step) => {
+                    doubts.push(format!("{name} rose by {step} at the very start or end of the measured half"));
+                }
+                growth::Finding::Flat => {}
             }
         }
         let result = match (&failures[..], &doubts[..]) {
@@ -94,12 +98,6 @@ impl Verdict {
 /// Somewhat under half of a run's jobs are measured, and the noise is low only once [`SETTLED`] are.
 pub fn jobs_to_show(bytes_per_job: f64) -> u64 {
     ((2.2 * SETTLED.max(MEBIBYTE / bytes_per_job)) as u64).next_multiple_of(1000)
-}
-
-fn median(samples: &[Sample], read: Read) -> f64 {
-    let mut values: Vec<_> = samples.iter().map(read).collect();
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied().unwrap_or(0.0)
 }
 
 impl fmt::Display for Verdict {

@@ -7,10 +7,10 @@ use std::{fs, process, thread};
 
 use anyhow::{Context, ensure};
 use rustix::time::{ClockId, clock_gettime};
-use unmoor::{Job, Watch};
 use unmoor_engine::{Engine, Lease, Outcome};
 use unmoor_fixtures::interfaces::Adder;
 use unmoor_fixtures::{Probe, churn, host};
+use unmoor_job::{Job, RunOptions};
 use unmoor_spi::host::{Host, Plan};
 
 use crate::calls::Passing;
@@ -184,7 +184,8 @@ impl Measure {
 }
 
 fn run(engine: &Engine, file: &Path, threads: Option<u32>) -> anyhow::Result<()> {
-    Ok(Job::read(file)?.run(engine, 1, &Watch { threads, ..Watch::default() }).error.map_or(Ok(()), Err)?)
+    let options = RunOptions::default().threads(threads.unwrap_or_else(|| RunOptions::threads_for(1)));
+    Ok(Job::read(file)?.run(engine, 1, &options).error.map_or(Ok(()), Err)?)
 }
 
 /// The second of two runs, each in a loader of its own.

@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Barrier, Mutex};
+use std::sync::{Barrier, Mutex};
 use std::time::Duration;
 use std::{fs, io, thread};
 
 use anyhow::ensure;
-use unmoor::{Job, Watch};
 use unmoor_engine::{Engine, Lease, Outcome, Report};
 use unmoor_fixtures::Probe;
+use unmoor_job::{Job, RunOptions};
 use unmoor_spi::host::free_thread_keys;
 
 use crate::databases::Databases;
@@ -250,8 +250,11 @@ impl Worker {
 
     /// `rows` is `None` for a job that has to fail.
     fn transfer(&self, job: &Job, number: u64, rows: Option<u64>, is_cancelled: bool) -> anyhow::Result<()> {
-        let result =
-            job.run(&self.engine, number, &Watch { is_cancelled: Arc::new(is_cancelled.into()), ..Watch::default() });
+        let options = RunOptions::default();
+        if is_cancelled {
+            options.progress.cancel();
+        }
+        let result = job.run(&self.engine, number, &options);
         ensure!(
             result.ok.then_some(result.rows) == rows,
             "job {number} should have {rows:?} rows, and has {}: {:?}",

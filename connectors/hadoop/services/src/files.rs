@@ -6,7 +6,7 @@ use unmoor_records::Error;
 use unmoor_spi::{Handle, Value, interface};
 
 /// A file system. Paths are absolute, and are never decoded or expanded.
-#[interface(name = "unmoor.hadoop.FileSystem")]
+#[interface(name = "unmoor.hadoop.FileSystem", impl_for_handle)]
 pub trait FileSystem {
     /// `None` if nothing is there.
     fn status(&self, path: &str) -> Result<Option<FileStatus>, Error>;
@@ -57,7 +57,7 @@ pub trait FileSystem {
 }
 
 /// A file that is being read.
-#[interface(name = "unmoor.hadoop.Input")]
+#[interface(name = "unmoor.hadoop.Input", impl_for_handle)]
 pub trait Input {
     /// Its number of bytes.
     fn length(&self) -> u64;
@@ -67,7 +67,7 @@ pub trait Input {
 }
 
 /// A file that is being written.
-#[interface(name = "unmoor.hadoop.Output")]
+#[interface(name = "unmoor.hadoop.Output", impl_for_handle)]
 pub trait Output {
     /// Appends all of `bytes`.
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error>;

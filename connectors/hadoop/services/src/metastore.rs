@@ -6,7 +6,7 @@ use unmoor_records::Error;
 use unmoor_spi::{Value, interface};
 
 /// A metastore. Every method can safely be called again.
-#[interface(name = "unmoor.hadoop.Metastore")]
+#[interface(name = "unmoor.hadoop.Metastore", impl_for_handle)]
 pub trait Metastore {
     /// The folder of a database, or `None` if there is no such database.
     fn database_location(&self, database: &str) -> Result<Option<String>, Error>;

@@ -1,26 +1,26 @@
 //! A commit's change to its table's columns.
 
 use serde::{Deserialize, Serialize};
-use unmoor_hadoop_services::Column;
+use unmoor_hadoop_services::{Column, Metastore};
 use unmoor_records::Error;
 
-use super::Folder;
+use crate::table::folder::Folder;
 
 #[derive(Serialize, Deserialize)]
 pub struct Alteration {
     pub database: String,
     pub table: String,
-    /// As the metastore spells them.
+    /// The columns as the metastore spells them.
     pub before: Vec<Column>,
     pub after: Vec<Column>,
 }
 
 impl Alteration {
     pub fn apply(&self, folder: &Folder) -> Result<(), Error> {
-        match self.swap(folder, &self.before, &self.after)? {
-            true => Ok(()),
-            false => Err(Error::failed(format!("{self} was changed by someone else during the commit"))),
+        if !self.swap(folder, &self.before, &self.after)? {
+            return Err(Error::failed(format!("{self} was changed by someone else during the commit")));
         }
+        Ok(())
     }
 
     /// Columns that someone has changed since are theirs, and stay.
@@ -34,7 +34,7 @@ impl Alteration {
                 "an interrupted commit has added columns to {self}: run a job that names it, to undo that"
             ))
         })?;
-        metastore.swap_columns(&self.database, &self.table, from, to)?
+        metastore.swap_columns(&self.database, &self.table, from, to)
     }
 }
 

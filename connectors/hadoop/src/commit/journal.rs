@@ -3,10 +3,12 @@
 use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
-use unmoor_records::Error;
+use unmoor_hadoop_services::{FileSystem, Output};
+use unmoor_records::{Error, Supervisor};
 
-use super::files::{must_move, staged_path};
-use super::{Alteration, Folder};
+use super::alteration::Alteration;
+use crate::table::folder::Folder;
+use crate::write::files::{must_move, staged_path};
 
 /// A journal has the oldest version that can say it, so that any release which can undo it does.
 const MOVES_ONLY: u32 = 1;
@@ -35,7 +37,11 @@ pub struct Change {
 }
 
 impl Change {
-    /// So that it holds wherever the table is moved.
+    pub fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.displaced.is_empty()
+    }
+
+    /// This change with a path that holds wherever the table is moved.
     fn relative_to(self, table: &Folder) -> Self {
         let folder = &self.folder;
         let inside = if *folder == table.path { Some("") } else { folder.strip_prefix(&format!("{}/", table.path)) };
@@ -61,12 +67,12 @@ impl Journal {
         self.moves.iter().map(|step| step.added.len() + step.displaced.len()).sum::<usize>() <= 1
     }
 
-    /// Under another name first, so that a journal that exists is whole.
+    /// Writes the journal under another name first, so that a journal that exists is whole.
     pub fn write(&self, table: &Folder, staging: &str) -> Result<(), Error> {
         let draft = format!("{staging}/journal.draft");
-        let mut output = table.files.create(&draft)??;
-        output.write(&serde_json::to_vec(self).map_err(Error::failed)?)??;
-        output.close()??;
+        let mut output = table.files.create(&draft)?;
+        output.write(&serde_json::to_vec(self).map_err(Error::failed)?)?;
+        output.close()?;
         must_move(&table.files, &draft, &format!("{staging}/{FILE}"))?;
         sync_up_to(table, [staging.to_owned()])
     }
@@ -75,9 +81,9 @@ impl Journal {
         self.alteration.iter().try_for_each(|alteration| alteration.apply(table))?;
         for (number, step) in self.moves.iter().enumerate() {
             let folder = step.folder(table);
-            table.files.make_folder(&folder, true)??;
+            table.files.make_folder(&folder, true)?;
             for (position, name) in step.displaced.iter().enumerate() {
-                table.files.rename(&format!("{folder}/{name}"), &aside(staging, number, position))??;
+                table.files.rename(&format!("{folder}/{name}"), &aside(staging, number, position))?;
             }
             step.added.iter().try_for_each(|name| {
                 must_move(&table.files, &staged_path(staging, name), &format!("{folder}/{name}"))
@@ -97,8 +103,8 @@ impl Journal {
             return Ok(false);
         };
         // A request that is still on its way then finds nothing to move.
-        table.files.delete(&staged_path(staging, name), false)??;
-        Ok(table.files.status(&format!("{}/{name}", step.folder(table)))??.is_some())
+        table.files.delete(&staged_path(staging, name), false)?;
+        Ok(table.files.status(&format!("{}/{name}", step.folder(table)))?.is_some())
     }
 
     /// After the commit, moves the rows that it has replaced to the trash, under their own names, if there is one.
@@ -110,14 +116,14 @@ impl Journal {
         }
         // It goes first, since a reader would take files with those names for rows anywhere within the table.
         let bin = format!("{staging}/replaced");
-        table.files.make_folder(&bin, false)??;
-        let Some(bin) = table.files.trash(&bin)?? else { return Ok(()) };
+        table.files.make_folder(&bin, false)?;
+        let Some(bin) = table.files.trash(&bin)? else { return Ok(()) };
         for (number, step) in steps {
             let folder = format!("{bin}/{}", step.folder.trim_start_matches('/'));
             let folder = folder.trim_end_matches('/');
-            table.files.make_folder(folder, true)??;
+            table.files.make_folder(folder, true)?;
             for (position, name) in step.displaced.iter().enumerate() {
-                table.files.rename(&aside(staging, number, position), &format!("{folder}/{name}"))??;
+                table.files.rename(&aside(staging, number, position), &format!("{folder}/{name}"))?;
             }
         }
         Ok(())
@@ -126,14 +132,14 @@ impl Journal {
     /// Puts back what the journal in `staging` moved, and returns whether there was one. It can be interrupted and repeated.
     pub fn undo(table: &Folder, staging: &str) -> Result<bool, Error> {
         let path = format!("{staging}/{FILE}");
-        let Some(status) = table.files.status(&path)?? else { return Ok(false) };
-        let journal = serde_json::from_slice::<Self>(&table.files.read(&path, u64::MAX)??)
+        let Some(status) = table.files.status(&path)? else { return Ok(false) };
+        let journal = serde_json::from_slice::<Self>(&table.files.read(&path, u64::MAX)?)
             .ok()
             .filter(|journal| [MOVES_ONLY, WITH_ALTERATION].contains(&journal.version));
         let journal = journal.ok_or_else(|| {
             Error::failed(format!("cannot undo an interrupted commit: {path} is damaged, or from a newer release"))
         })?;
-        let staged = table.files.list(staging)??.into_iter().map(|entry| format!("{staging}/{}", entry.name)).collect();
+        let staged = table.files.list(staging)?.into_iter().map(|entry| format!("{staging}/{}", entry.name)).collect();
         let undoing = Undoing { table, staging, staged, age: status.age };
         // All are looked at first, so that a refusal leaves things as they are.
         let steps = || journal.moves.iter().enumerate();
@@ -146,7 +152,8 @@ impl Journal {
         }
         journal.alteration.iter().try_for_each(|alteration| alteration.undo(table))?;
         journal.sync(table)?;
-        table.files.delete(&path, false)?.map(|_| true)
+        table.files.delete(&path, false)?;
+        Ok(true)
     }
 }
 
@@ -155,7 +162,7 @@ struct Undoing<'a> {
     staging: &'a str,
     /// The paths of the files there.
     staged: HashSet<String>,
-    /// The journal's.
+    /// How old the journal is.
     age: std::time::Duration,
 }
 
@@ -165,7 +172,7 @@ impl Undoing<'_> {
     fn check(&self, number: usize, step: &Change) -> Result<bool, Error> {
         let Self { table, staging, staged, .. } = self;
         let folder = step.folder(table);
-        let entries = table.files.list(&folder)??;
+        let entries = table.files.list(&folder)?;
         let has_displaced =
             (0..step.displaced.len()).any(|position| staged.contains(&aside(staging, number, position)));
         // Earlier releases staged a file under its own name.
@@ -184,19 +191,20 @@ impl Undoing<'_> {
                      Otherwise the folder keeps the newer files, and the old ones go as after an overwrite",
                     entry.name
                 );
-                return table.supervisor.ask_to_lose("changed_files", &problem)?.map(|()| false);
+                table.supervisor.ask_to_lose("changed_files", &problem)?;
+                return Ok(false);
             }
         }
         Ok(true)
     }
 
-    /// They are moved and not deleted, so that a second try can tell that nobody else has taken them.
+    /// Moves a step's new files back to the staging folder. They are not deleted, so that a second try can tell that nobody else has taken them.
     fn take_back(&self, step: &Change) -> Result<(), Error> {
         let folder = step.folder(self.table);
         for name in &step.added {
             let staged = staged_path(self.staging, name);
             if !self.staged.contains(&staged) {
-                self.table.files.rename(&format!("{folder}/{name}"), &staged)??;
+                self.table.files.rename(&format!("{folder}/{name}"), &staged)?;
             }
         }
         Ok(())
@@ -206,10 +214,10 @@ impl Undoing<'_> {
         let folder = step.folder(self.table);
         if !step.displaced.is_empty() {
             // Someone may have tidied it away while it was empty.
-            self.table.files.make_folder(&folder, true)??;
+            self.table.files.make_folder(&folder, true)?;
         }
         for (position, name) in step.displaced.iter().enumerate() {
-            self.table.files.rename(&aside(self.staging, number, position), &format!("{folder}/{name}"))??;
+            self.table.files.rename(&aside(self.staging, number, position), &format!("{folder}/{name}"))?;
         }
         Ok(())
     }
@@ -227,5 +235,5 @@ fn sync_up_to(table: &Folder, folders: impl IntoIterator<Item = String>) -> Resu
             folder.truncate(folder.rfind('/').unwrap_or(0).max(1));
         }
     }
-    all.iter().try_for_each(|folder| table.files.sync(folder)?)
+    all.iter().try_for_each(|folder| table.files.sync(folder))
 }

@@ -9,7 +9,7 @@ use arrow_buffer::bit_iterator::BitSliceIterator;
 use arrow_schema::DataType;
 
 use super::piece::{Content, Node, Piece, Values};
-use crate::pack::{bytes_of, integers};
+use crate::write::pack::{bytes_of, integers};
 
 /// Some rows of a batch.
 pub struct Slice<'a> {

@@ -11,10 +11,10 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{SchemaDescriptor, TypePtr};
 use unmoor_hadoop_services::Output;
 use unmoor_records::Error;
-use unmoor_spi::{CallError, Handle};
+use unmoor_spi::Handle;
 
 use super::portable;
-use crate::upload::Upload;
+use super::upload::Upload;
 
 pub struct Container {
     writer: SerializedFileWriter<Upload>,
@@ -68,18 +68,14 @@ impl Container {
         let mut upload = self.writer.into_inner()?;
         portable::declare_type_order(&mut upload.held, leaves)?;
         let (bytes, mut output) = (upload.length(), upload.finish()?);
-        match output.begin_close() {
-            // An older parent does it all in `close`.
-            Err(CallError::Missing { .. }) => {}
-            begun => begun.map_err(io::Error::other)?.map_err(io::Error::other)?,
-        }
+        output.begin_close().map_err(io::Error::other)?;
         Ok(Closing { output, rows, bytes })
     }
 }
 
 impl Closing {
     pub fn wait(mut self) -> std::result::Result<(), Error> {
-        self.output.close()?
+        self.output.close()
     }
 }
 

@@ -17,7 +17,7 @@ use super::container::{Closing, Container};
 use super::leaf::Leaf;
 use super::piece::{Path, Piece};
 use super::schema::{self, Format};
-use crate::shape::Column;
+use crate::table::shape::Column;
 
 const MAX_ENCODERS: usize = 12;
 

@@ -3,9 +3,8 @@
 use parquet::basic::{ConvertedType, LogicalType, Repetition, Type as Physical};
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::schema::types::Type;
-use unmoor_columns::HiveType;
 use unmoor_hadoop_services::FileSystem;
-use unmoor_records::Error;
+use unmoor_records::{ColumnType, Error};
 use unmoor_spi::Handle;
 
 use super::schema::{NAME, Timestamps};
@@ -14,7 +13,7 @@ const MAX_FOOTER_BYTES: u64 = 64 << 20;
 
 pub struct Found {
     /// Each with `None` if Hive has no such type.
-    pub columns: Vec<(String, Option<HiveType>)>,
+    pub columns: Vec<(String, Option<ColumnType>)>,
     /// How it has its timestamps, if it has any and is this sink's.
     pub timestamps: Option<Timestamps>,
     pub rows: u64,
@@ -23,8 +22,8 @@ pub struct Found {
 impl Found {
     /// `None` if it is no Parquet file, or has just been overwritten.
     pub fn read(files: &Handle<dyn FileSystem>, path: &str) -> Result<Option<Self>, Error> {
-        let tail = |length| match files.read(path, length)? {
-            Err(_) if files.status(path)??.is_none() => Ok(Vec::new()),
+        let tail = |length| match files.read(path, length) {
+            Err(_) if files.status(path)?.is_none() => Ok(Vec::new()),
             bytes => bytes,
         };
         let end = tail(8)?;
@@ -51,24 +50,24 @@ impl Found {
 }
 
 /// Without those that have only ever been NULL, and so have no type.
-fn fields(group: &Type) -> impl Iterator<Item = (String, Option<HiveType>)> {
+fn fields(group: &Type) -> impl Iterator<Item = (String, Option<ColumnType>)> {
     let has_type =
         |field: &&std::sync::Arc<Type>| field.get_basic_info().logical_type_ref() != Some(&LogicalType::Unknown);
     group.get_fields().iter().filter(has_type).map(|field| (field.name().to_owned(), kind(field)))
 }
 
-fn kind(field: &Type) -> Option<HiveType> {
+fn kind(field: &Type) -> Option<ColumnType> {
     let info = field.get_basic_info();
     let one = single(field);
     if info.has_repetition() && info.repetition() == Repetition::REPEATED {
-        Some(HiveType::Array(one?.into()))
+        Some(ColumnType::Array(one?.into()))
     } else {
         one
     }
 }
 
 /// The type of one value, however often the field repeats.
-fn single(field: &Type) -> Option<HiveType> {
+fn single(field: &Type) -> Option<ColumnType> {
     let annotation = field.get_basic_info().converted_type();
     if field.is_primitive() {
         return scalar(field, annotation);
@@ -80,38 +79,38 @@ fn single(field: &Type) -> Option<HiveType> {
         {
             kind(middle)
         }
-        (ConvertedType::LIST, [middle]) => Some(HiveType::Array(kind(&middle.get_fields()[0])?.into())),
+        (ConvertedType::LIST, [middle]) => Some(ColumnType::Array(kind(&middle.get_fields()[0])?.into())),
         (ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE, [entry]) if entry.is_group() => match entry.get_fields() {
-            [key, value] => Some(HiveType::Map(kind(key)?.into(), kind(value)?.into())),
+            [key, value] => Some(ColumnType::Map(kind(key)?.into(), kind(value)?.into())),
             _ => None,
         },
         _ => fields(field)
             .map(|(name, kind)| Some((name.to_lowercase(), kind?)))
             .collect::<Option<_>>()
-            .map(HiveType::Struct),
+            .map(ColumnType::Struct),
     }
 }
 
-fn scalar(field: &Type, annotation: ConvertedType) -> Option<HiveType> {
+fn scalar(field: &Type, annotation: ConvertedType) -> Option<ColumnType> {
     use ConvertedType::*;
     Some(match (field.get_physical_type(), annotation, field.get_basic_info().logical_type_ref()) {
         (Physical::INT96, ..)
         | (_, TIMESTAMP_MILLIS | TIMESTAMP_MICROS, _)
-        | (.., Some(LogicalType::Timestamp { .. })) => HiveType::Timestamp,
+        | (.., Some(LogicalType::Timestamp { .. })) => ColumnType::Timestamp,
         (_, DECIMAL, _) => {
             let precision = u8::try_from(field.get_precision()).ok().filter(|digits| *digits <= 38)?;
-            HiveType::Decimal { precision, scale: field.get_scale().try_into().ok()? }
+            ColumnType::Decimal { precision, scale: field.get_scale().try_into().ok()? }
         }
-        (_, UTF8 | ENUM | JSON, _) => HiveType::String,
-        (_, DATE, _) => HiveType::Date,
-        (_, INT_8, _) => HiveType::TinyInt,
-        (_, INT_16, _) => HiveType::SmallInt,
-        (_, INT_32, _) | (Physical::INT32, NONE, None) => HiveType::Int,
-        (_, INT_64, _) | (Physical::INT64, NONE, None) => HiveType::BigInt,
-        (Physical::BOOLEAN, ..) => HiveType::Boolean,
-        (Physical::FLOAT, ..) => HiveType::Float,
-        (Physical::DOUBLE, ..) => HiveType::Double,
-        (Physical::BYTE_ARRAY, NONE, None) => HiveType::Binary,
+        (_, UTF8 | ENUM | JSON, _) => ColumnType::String,
+        (_, DATE, _) => ColumnType::Date,
+        (_, INT_8, _) => ColumnType::TinyInt,
+        (_, INT_16, _) => ColumnType::SmallInt,
+        (_, INT_32, _) | (Physical::INT32, NONE, None) => ColumnType::Int,
+        (_, INT_64, _) | (Physical::INT64, NONE, None) => ColumnType::BigInt,
+        (Physical::BOOLEAN, ..) => ColumnType::Boolean,
+        (Physical::FLOAT, ..) => ColumnType::Float,
+        (Physical::DOUBLE, ..) => ColumnType::Double,
+        (Physical::BYTE_ARRAY, NONE, None) => ColumnType::Binary,
         _ => return None,
     })
 }

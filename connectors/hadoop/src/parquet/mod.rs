@@ -13,11 +13,13 @@ mod portable;
 mod remote;
 mod schema;
 mod stored;
+mod upload;
 
 pub use bulk::Slice;
-pub use container::{Closing, Container, explain};
+pub use container::{Closing, explain};
 pub use file::{Outliers, ParquetFile};
 pub use found::Found;
 pub use remote::Remote;
 pub use schema::{Format, Timestamps};
 pub use stored::Stored;
+pub use upload::Upload;

@@ -3,10 +3,10 @@
 
 use std::iter::repeat_n;
 
-use unmoor_columns::HiveType;
+use unmoor_records::ColumnType;
 
-use crate::pack::Packed;
-use crate::shape::Column;
+use crate::table::shape::Column;
+use crate::write::pack::Packed;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Piece {
@@ -147,20 +147,20 @@ impl Levels {
 }
 
 impl Node {
-    fn new(kind: &HiveType) -> Self {
+    fn new(kind: &ColumnType) -> Self {
         let list = |item: Self| Content::List { lengths: Vec::new(), items: 0, item: item.into() };
         let node = |is_optional, content| Self { positions: Vec::new(), is_optional, content };
         let content = match kind {
-            HiveType::Array(item) => list(Self::new(item)),
-            HiveType::Map(key, value) => {
+            ColumnType::Array(item) => list(Self::new(item)),
+            ColumnType::Map(key, value) => {
                 list(node(false, Content::Struct(vec![node(false, Self::new(key).content), Self::new(value)])))
             }
-            HiveType::Struct(fields) => Content::Struct(fields.iter().map(|(_, kind)| Self::new(kind)).collect()),
-            HiveType::String
-            | HiveType::Varchar(_)
-            | HiveType::Char(_)
-            | HiveType::Binary
-            | HiveType::Decimal { .. } => Content::Leaf(Values::Bytes { ends: Vec::new(), bytes: Vec::new() }),
+            ColumnType::Struct(fields) => Content::Struct(fields.iter().map(|(_, kind)| Self::new(kind)).collect()),
+            ColumnType::String
+            | ColumnType::Varchar(_)
+            | ColumnType::Char(_)
+            | ColumnType::Binary
+            | ColumnType::Decimal { .. } => Content::Leaf(Values::Bytes { ends: Vec::new(), bytes: Vec::new() }),
             _ => Content::Leaf(Values::Words(Vec::new())),
         };
         node(true, content)

@@ -22,7 +22,7 @@ pub struct Download {
 
 impl Remote {
     pub fn new(input: Handle<dyn Input>) -> Result<Self> {
-        Ok(Self { length: input.length().map_err(io::Error::other)?, input })
+        Ok(Self { length: input.length(), input })
     }
 
     pub fn of_bytes(bytes: Bytes) -> Result<Self> {
@@ -56,7 +56,7 @@ impl ChunkReader for Remote {
         if offset.saturating_add(length as u64) > self.length {
             return Err(ParquetError::EOF("the footer points past the end of the file".to_owned()));
         }
-        Ok(self.input.read_at(offset, length as u64).map_err(io::Error::other)?.map_err(io::Error::other)?.into())
+        Ok(self.input.read_at(offset, length as u64).map_err(io::Error::other)?.into())
     }
 }
 

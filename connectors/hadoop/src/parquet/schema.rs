@@ -5,9 +5,9 @@ use std::sync::Arc;
 use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::errors::Result;
 use parquet::schema::types::{Type, TypePtr};
-use unmoor_columns::HiveType;
+use unmoor_records::ColumnType;
 
-use crate::shape::Column;
+use crate::table::shape::Column;
 
 pub const NAME: &str = "hive_schema";
 
@@ -29,7 +29,7 @@ pub fn message(columns: &[Column], timestamps: Timestamps) -> Result<TypePtr> {
     Type::group_type_builder(NAME).with_fields(fields.collect::<Result<_>>()?).build().map(Arc::new)
 }
 
-fn field(name: &str, kind: &HiveType, repetition: Repetition, timestamps: Timestamps) -> Result<TypePtr> {
+fn field(name: &str, kind: &ColumnType, repetition: Repetition, timestamps: Timestamps) -> Result<TypePtr> {
     let optional = |name: &str, kind| field(name, kind, Repetition::OPTIONAL, timestamps);
     let group = |name, repetition, logical, fields| {
         Type::group_type_builder(name)
@@ -47,15 +47,17 @@ fn field(name: &str, kind: &HiveType, repetition: Repetition, timestamps: Timest
     };
 
     let builder = match (kind, timestamps) {
-        (HiveType::Array(item), _) => return three_levels(LogicalType::List, "list", vec![optional("element", item)?]),
-        (HiveType::Map(key, value), _) => {
+        (ColumnType::Array(item), _) => {
+            return three_levels(LogicalType::List, "list", vec![optional("element", item)?]);
+        }
+        (ColumnType::Map(key, value), _) => {
             return three_levels(
                 LogicalType::Map,
                 "key_value",
                 vec![field("key", key, Repetition::REQUIRED, timestamps)?, optional("value", value)?],
             );
         }
-        (HiveType::Struct(fields), _) => {
+        (ColumnType::Struct(fields), _) => {
             return group(
                 name,
                 repetition,
@@ -63,26 +65,26 @@ fn field(name: &str, kind: &HiveType, repetition: Repetition, timestamps: Timest
                 fields.iter().map(|(name, kind)| optional(name, kind)).collect::<Result<_>>()?,
             );
         }
-        (HiveType::Boolean, _) => primitive(Physical::BOOLEAN, None),
-        (HiveType::TinyInt, _) => primitive(Physical::INT32, Some(LogicalType::integer(8, true))),
-        (HiveType::SmallInt, _) => primitive(Physical::INT32, Some(LogicalType::integer(16, true))),
-        (HiveType::Int, _) => primitive(Physical::INT32, None),
-        (HiveType::BigInt, _) => primitive(Physical::INT64, None),
-        (HiveType::Float, _) => primitive(Physical::FLOAT, None),
-        (HiveType::Double, _) => primitive(Physical::DOUBLE, None),
-        (&HiveType::Decimal { precision, scale }, _) => {
+        (ColumnType::Boolean, _) => primitive(Physical::BOOLEAN, None),
+        (ColumnType::TinyInt, _) => primitive(Physical::INT32, Some(LogicalType::integer(8, true))),
+        (ColumnType::SmallInt, _) => primitive(Physical::INT32, Some(LogicalType::integer(16, true))),
+        (ColumnType::Int, _) => primitive(Physical::INT32, None),
+        (ColumnType::BigInt, _) => primitive(Physical::INT64, None),
+        (ColumnType::Float, _) => primitive(Physical::FLOAT, None),
+        (ColumnType::Double, _) => primitive(Physical::DOUBLE, None),
+        (&ColumnType::Decimal { precision, scale }, _) => {
             primitive(Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::decimal(scale.into(), precision.into())))
                 .with_precision(precision.into())
                 .with_scale(scale.into())
                 .with_length(decimal_width(precision))
         }
-        (HiveType::String | HiveType::Varchar(_) | HiveType::Char(_), _) => {
+        (ColumnType::String | ColumnType::Varchar(_) | ColumnType::Char(_), _) => {
             primitive(Physical::BYTE_ARRAY, Some(LogicalType::String))
         }
-        (HiveType::Binary, _) => primitive(Physical::BYTE_ARRAY, None),
-        (HiveType::Date, _) => primitive(Physical::INT32, Some(LogicalType::Date)),
-        (HiveType::Timestamp, Timestamps::Int96) => primitive(Physical::INT96, None),
-        (HiveType::Timestamp, Timestamps::Int64) => {
+        (ColumnType::Binary, _) => primitive(Physical::BYTE_ARRAY, None),
+        (ColumnType::Date, _) => primitive(Physical::INT32, Some(LogicalType::Date)),
+        (ColumnType::Timestamp, Timestamps::Int96) => primitive(Physical::INT96, None),
+        (ColumnType::Timestamp, Timestamps::Int64) => {
             primitive(Physical::INT64, Some(LogicalType::timestamp(true, TimeUnit::MICROS)))
         }
     };

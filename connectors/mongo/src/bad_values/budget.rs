@@ -21,8 +21,8 @@ pub struct Budget {
     share: Option<u64>,
 }
 
-/// Of one split, or of all.
-#[derive(Default, Serialize, Deserialize)]
+/// How much of the budget one split has used, or all have.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Spending {
     budget: Budget,
     skips: bool,
@@ -91,7 +91,7 @@ impl Spending {
         self.check(true)?;
         if self.bad > 0 {
             let fate = if self.skips { "are skipped" } else { "have values made NULL" };
-            supervisor.lost(&format!("{} documents {fate}, as `on_bad_value` says. {}", self.bad, self.details()))?;
+            supervisor.lost(&format!("{} documents {fate}, as `on_bad_value` says. {}", self.bad, self.details()));
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use arrow_array::{ArrayRef, BinaryArray, ListArray, MapArray, StringArray, Struc
 use arrow_schema::{ArrowError, DataType};
 use bson::{RawBsonRef, RawDocument};
 use jiff::tz::TimeZone;
-use unmoor_columns::HiveType;
+use unmoor_records::ColumnType;
 
 use super::arrays::{Spread, take};
 use super::conversion::Conversion;
@@ -24,7 +24,7 @@ use super::spec::{ColumnSpec, Origin};
 use crate::value::{Fault, Plain, Value, Walk, elements, text, time};
 
 pub struct Column {
-    kind: HiveType,
+    kind: ColumnType,
     origin: Origin,
     conversion: Option<Conversion>,
     /// The families that it takes with no questions and no warning.
@@ -70,23 +70,23 @@ impl Ends {
 }
 
 impl Column {
-    pub fn new(kind: HiveType, mut origin: Origin, conversion: Option<Conversion>) -> Self {
+    pub fn new(kind: ColumnType, mut origin: Origin, conversion: Option<Conversion>) -> Self {
         let mut inner = origin.take_inner();
         let values = match &kind {
-            HiveType::Float | HiveType::Double => Values::Floats(Vec::new()),
-            HiveType::Decimal { .. } => Values::Decimals(Vec::new()),
-            HiveType::String | HiveType::Varchar(_) | HiveType::Char(_) | HiveType::Binary => {
+            ColumnType::Float | ColumnType::Double => Values::Floats(Vec::new()),
+            ColumnType::Decimal { .. } => Values::Decimals(Vec::new()),
+            ColumnType::String | ColumnType::Varchar(_) | ColumnType::Char(_) | ColumnType::Binary => {
                 Values::Bytes(Ends::default(), Vec::new())
             }
-            HiveType::Array(item) => {
+            ColumnType::Array(item) => {
                 Values::Array(Ends::default(), Self::new(*item.clone(), inner(), conversion).into())
             }
-            HiveType::Map(key, value) => {
+            ColumnType::Map(key, value) => {
                 let pair =
                     [Self::new(*key.clone(), Origin::Declared, None), Self::new(*value.clone(), inner(), conversion)];
                 Values::Map(Ends::default(), pair.into())
             }
-            HiveType::Struct(fields) => {
+            ColumnType::Struct(fields) => {
                 let specs = fields.iter().map(|(name, kind)| ColumnSpec::named(name, kind.clone(), inner()));
                 Values::Struct(Fields::of_struct(specs.map(|spec| ColumnSpec { conversion, ..spec }).collect()).into())
             }
@@ -95,7 +95,7 @@ impl Column {
         let welcome = match origin {
             Origin::Declared | Origin::Established => Families::MAX,
             Origin::Sample { families, .. } => family::after(families),
-            Origin::Table if matches!(kind, HiveType::Date) => 0,
+            Origin::Table if matches!(kind, ColumnType::Date) => 0,
             Origin::Table => family::at_home_in(&kind),
         };
         Self { kind, origin, conversion, welcome, rows: Vec::new(), values, converted: (0, 0) }
@@ -134,7 +134,7 @@ impl Column {
 
     /// Whether it holds such a value as what it is, or is the last resort.
     pub fn is_for(&self, value: Value<'_>) -> bool {
-        self.kind == HiveType::String || family::of(value) & family::at_home_in(&self.kind) != 0
+        self.kind == ColumnType::String || family::of(value) & family::at_home_in(&self.kind) != 0
     }
 
     /// Takes the value only if all of it fits. Returns whether it has.
@@ -160,7 +160,7 @@ impl Column {
         value: Plain<'_>,
         rules: &mut Rules,
     ) -> Result<(), Fault> {
-        use HiveType::{BigInt, Boolean, Double, Int, String, Timestamp};
+        use ColumnType::{BigInt, Boolean, Double, Int, String, Timestamp};
         let takes = |family: Families| self.welcome & family != 0;
         match (value, &self.kind, &mut self.values) {
             (Plain::Null, ..) => return Ok(()),
@@ -291,7 +291,7 @@ impl Column {
             Origin::Table if !family::keeps_its_meaning(value, kind) => {
                 Err(misfit(value, &format!("is no {kind}, as the table's column is{}", self.cure())))
             }
-            Origin::Table if *kind == HiveType::Date => Ok(is_cut_short(value, kind, rules.zone.as_ref())),
+            Origin::Table if *kind == ColumnType::Date => Ok(is_cut_short(value, kind, rules.zone.as_ref())),
             Origin::Table => Ok(family::of(value) & family::at_home_in(kind) == 0),
         }
     }
@@ -379,9 +379,9 @@ impl Column {
 }
 
 /// Whether a column of days would drop this value's time of day.
-fn is_cut_short(value: Value<'_>, kind: &HiveType, zone: Option<&TimeZone>) -> bool {
-    let instant = || convert::integer(value, &HiveType::Timestamp, zone);
-    *kind == HiveType::Date && instant().is_some_and(|instant| !time::starts_a_day(instant, zone))
+fn is_cut_short(value: Value<'_>, kind: &ColumnType, zone: Option<&TimeZone>) -> bool {
+    let instant = || convert::integer(value, &ColumnType::Timestamp, zone);
+    *kind == ColumnType::Date && instant().is_some_and(|instant| !time::starts_a_day(instant, zone))
 }
 
 fn misfit(value: Value<'_>, why: &str) -> Fault {

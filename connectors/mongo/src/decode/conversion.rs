@@ -2,7 +2,7 @@
 
 use bson::RawBsonRef;
 use jiff::tz::TimeZone;
-use unmoor_columns::HiveType;
+use unmoor_records::ColumnType;
 
 use super::convert;
 use crate::value::{Value, time};
@@ -29,18 +29,18 @@ impl Conversion {
     }
 
     /// Whether `kind` has a place for its result.
-    pub fn suits(self, kind: &HiveType) -> bool {
+    pub fn suits(self, kind: &ColumnType) -> bool {
         match kind {
-            HiveType::Array(inner) | HiveType::Map(_, inner) => self.suits(inner),
-            HiveType::Struct(fields) => fields.iter().any(|(_, kind)| self.suits(kind)),
-            HiveType::Decimal { .. } => self == Self::Round,
-            HiveType::Timestamp | HiveType::Date => self != Self::Round,
+            ColumnType::Array(inner) | ColumnType::Map(_, inner) => self.suits(inner),
+            ColumnType::Struct(fields) => fields.iter().any(|(_, kind)| self.suits(kind)),
+            ColumnType::Decimal { .. } => self == Self::Round,
+            ColumnType::Timestamp | ColumnType::Date => self != Self::Round,
             _ => false,
         }
     }
 
     /// As [`convert::integer`].
-    pub fn integer(self, value: Value<'_>, kind: &HiveType, zone: Option<&TimeZone>) -> Option<i64> {
+    pub fn integer(self, value: Value<'_>, kind: &ColumnType, zone: Option<&TimeZone>) -> Option<i64> {
         let micros = match (self, value) {
             (Self::Epoch(places), _) => convert::exact(value)?.rounded(places).unscaled(places)?.try_into().ok()?,
             (Self::ObjectIdTime, Value::Bson(RawBsonRef::ObjectId(id))) => id.timestamp().timestamp_millis() * 1000,
@@ -48,15 +48,15 @@ impl Conversion {
         };
         match kind {
             _ if !time::HIVE_RANGE.contains(&micros) => None,
-            HiveType::Timestamp => Some(micros),
-            HiveType::Date => time::day(micros, zone),
+            ColumnType::Timestamp => Some(micros),
+            ColumnType::Date => time::day(micros, zone),
             _ => None,
         }
     }
 
     /// As [`convert::decimal`].
-    pub fn decimal(self, value: Value<'_>, kind: &HiveType) -> Option<i128> {
-        let (Self::Round, &HiveType::Decimal { precision, scale }) = (self, kind) else { return None };
+    pub fn decimal(self, value: Value<'_>, kind: &ColumnType) -> Option<i128> {
+        let (Self::Round, &ColumnType::Decimal { precision, scale }) = (self, kind) else { return None };
         convert::fit(convert::exact(value)?.rounded(scale), precision, scale)
     }
 }

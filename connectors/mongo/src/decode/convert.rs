@@ -2,7 +2,7 @@
 
 use bson::RawBsonRef as Bson;
 use jiff::tz::TimeZone;
-use unmoor_columns::HiveType;
+use unmoor_records::ColumnType;
 
 use crate::value::{Decimal, Fault, Value, text, time};
 
@@ -16,7 +16,7 @@ fn as_bson(value: Value<'_>) -> Option<Bson<'_>> {
 }
 
 /// For the integer types, and for booleans, dates (in days) and timestamps (in microseconds).
-pub fn integer(given: Value<'_>, kind: &HiveType, zone: Option<&TimeZone>) -> Option<i64> {
+pub fn integer(given: Value<'_>, kind: &ColumnType, zone: Option<&TimeZone>) -> Option<i64> {
     let value = as_bson(given)?;
     let number = || match value {
         Bson::Int32(number) => Some(number.into()),
@@ -28,18 +28,18 @@ pub fn integer(given: Value<'_>, kind: &HiveType, zone: Option<&TimeZone>) -> Op
     };
     let within = |low: i64, high: i64| number().filter(|number| (low..=high).contains(number));
     match (kind, value) {
-        (HiveType::Boolean, Bson::String(word)) => word.parse().ok().map(bool::into).or_else(|| within(0, 1)),
-        (HiveType::Boolean, _) => within(0, 1),
-        (HiveType::TinyInt, _) => within(i8::MIN.into(), i8::MAX.into()),
-        (HiveType::SmallInt, _) => within(i16::MIN.into(), i16::MAX.into()),
-        (HiveType::Int, _) => within(i32::MIN.into(), i32::MAX.into()),
+        (ColumnType::Boolean, Bson::String(word)) => word.parse().ok().map(bool::into).or_else(|| within(0, 1)),
+        (ColumnType::Boolean, _) => within(0, 1),
+        (ColumnType::TinyInt, _) => within(i8::MIN.into(), i8::MAX.into()),
+        (ColumnType::SmallInt, _) => within(i16::MIN.into(), i16::MAX.into()),
+        (ColumnType::Int, _) => within(i32::MIN.into(), i32::MAX.into()),
         // A day has no use for nanoseconds.
-        (HiveType::Date, Bson::String(text)) => {
+        (ColumnType::Date, Bson::String(text)) => {
             let micros = time::parse_nanos(text, zone)?.div_euclid(1000).try_into().ok();
             time::day(micros.filter(|micros| time::HIVE_RANGE.contains(micros))?, zone)
         }
-        (HiveType::Date, _) => time::day(instant(value, zone)?, zone),
-        (HiveType::Timestamp, _) => instant(value, zone),
+        (ColumnType::Date, _) => time::day(instant(value, zone)?, zone),
+        (ColumnType::Timestamp, _) => instant(value, zone),
         (_, Bson::DateTime(moment)) => Some(moment.timestamp_millis()),
         (_, Bson::Timestamp(stamp)) => (u64::from(stamp.time) << 32 | u64::from(stamp.increment)).try_into().ok(),
         _ => number(),
@@ -57,7 +57,7 @@ fn instant(value: Bson<'_>, zone: Option<&TimeZone>) -> Option<i64> {
 }
 
 /// A number converts if it reads back as the same digits: 0.1 does, though no float equals it.
-pub fn float(value: Value<'_>, kind: &HiveType) -> Option<f64> {
+pub fn float(value: Value<'_>, kind: &ColumnType) -> Option<f64> {
     let double = match as_bson(value)? {
         Bson::Double(number) => number,
         Bson::Int32(number) => number.into(),
@@ -70,11 +70,11 @@ pub fn float(value: Value<'_>, kind: &HiveType) -> Option<f64> {
     };
     let single = double as f32;
     let fits = || f64::from(single) == double || double.is_nan() || single.to_string().parse() == Ok(double);
-    (*kind == HiveType::Double || fits()).then_some(double)
+    (*kind == ColumnType::Double || fits()).then_some(double)
 }
 
-pub fn decimal(value: Value<'_>, kind: &HiveType) -> Option<i128> {
-    let &HiveType::Decimal { precision, scale } = kind else { return None };
+pub fn decimal(value: Value<'_>, kind: &ColumnType) -> Option<i128> {
+    let &ColumnType::Decimal { precision, scale } = kind else { return None };
     let number = exact(value)?;
     // Old exports print 9.3 as 9.300000000000001, and a double counts as its shortest digits.
     let shortest = || Decimal::of_double(number.as_printed_double().filter(|_| matches!(value, Value::Literal(..)))?);
@@ -98,21 +98,21 @@ pub fn exact(value: Value<'_>) -> Option<Decimal> {
 }
 
 /// Appends a value of a string or binary column to `out`.
-pub fn bytes(value: Value<'_>, kind: &HiveType, out: &mut Vec<u8>) -> Result<bool, Fault> {
+pub fn bytes(value: Value<'_>, kind: &ColumnType, out: &mut Vec<u8>) -> Result<bool, Fault> {
     let start = out.len();
     match (kind, value) {
         (_, Value::Bson(Bson::String(text))) => out.extend(text.as_bytes()),
-        (HiveType::Binary, Value::Garbled(bytes)) => out.extend(bytes),
-        (HiveType::Binary, Value::Bson(Bson::Binary(binary))) => out.extend(binary.bytes),
-        (HiveType::Binary, Value::Bson(Bson::ObjectId(id))) => out.extend(id.bytes()),
-        (HiveType::Binary, _) => return Ok(false),
+        (ColumnType::Binary, Value::Garbled(bytes)) => out.extend(bytes),
+        (ColumnType::Binary, Value::Bson(Bson::Binary(binary))) => out.extend(binary.bytes),
+        (ColumnType::Binary, Value::Bson(Bson::ObjectId(id))) => out.extend(id.bytes()),
+        (ColumnType::Binary, _) => return Ok(false),
         _ => text::write(value, out)?,
     }
     // Every byte that is not a continuation starts a character.
     let characters = || out[start..].iter().filter(|&&byte| byte & 0xc0 != 0x80).count();
     Ok(match *kind {
-        HiveType::Varchar(length) => characters() <= length.into(),
-        HiveType::Char(length) => characters() <= length.into(),
+        ColumnType::Varchar(length) => characters() <= length.into(),
+        ColumnType::Char(length) => characters() <= length.into(),
         _ => true,
     })
 }

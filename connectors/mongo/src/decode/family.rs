@@ -1,7 +1,7 @@
 //! BSON's types, grouped by the column that they would get.
 
 use bson::RawBsonRef;
-use unmoor_columns::HiveType;
+use unmoor_records::ColumnType;
 
 use crate::value::{Decimal, Literal, Value, text};
 
@@ -49,21 +49,21 @@ pub fn of(value: Value<'_>) -> Families {
 }
 
 /// Those that a column of `kind` holds as what they are.
-pub fn at_home_in(kind: &HiveType) -> Families {
+pub fn at_home_in(kind: &ColumnType) -> Families {
     match kind {
-        HiveType::Boolean => BOOLEAN,
-        HiveType::Date | HiveType::Timestamp => DATE,
-        HiveType::Binary => BINARY,
-        HiveType::String | HiveType::Varchar(_) | HiveType::Char(_) => STRING | OTHER,
-        HiveType::Array(_) => ARRAY,
-        HiveType::Map(..) | HiveType::Struct(_) => DOCUMENT,
+        ColumnType::Boolean => BOOLEAN,
+        ColumnType::Date | ColumnType::Timestamp => DATE,
+        ColumnType::Binary => BINARY,
+        ColumnType::String | ColumnType::Varchar(_) | ColumnType::Char(_) => STRING | OTHER,
+        ColumnType::Array(_) => ARRAY,
+        ColumnType::Map(..) | ColumnType::Struct(_) => DOCUMENT,
         _ => NUMBER,
     }
 }
 
 /// Whether a value that converts to `kind` would still say the same there, if nobody has asked for that conversion.
-pub fn keeps_its_meaning(value: Value<'_>, kind: &HiveType) -> bool {
-    use HiveType::*;
+pub fn keeps_its_meaning(value: Value<'_>, kind: &ColumnType) -> bool {
+    use ColumnType::*;
     match (value, kind) {
         _ if of(value) & at_home_in(kind) != 0 => true,
         (_, String | Varchar(_) | Char(_) | Binary | Array(_) | Map(..) | Struct(_)) => true,

@@ -3,7 +3,7 @@
 use arrow_array::ArrayRef;
 use arrow_schema::ArrowError;
 use bson::{RawBsonRef, RawDocument};
-use unmoor_columns::MAX_DEPTH;
+use unmoor_records::ColumnType;
 
 use super::column::Column;
 use super::keys::Cursor;
@@ -290,7 +290,7 @@ fn second_columns(specs: &[ColumnSpec]) -> Vec<(usize, String, usize)> {
 /// Whether it has nothing in it but nulls, and so neither a type for a column nor a value to lose.
 fn is_hollow(value: Value<'_>, depth: usize) -> bool {
     match value {
-        Value::Bson(RawBsonRef::Document(inner)) | Value::Array(inner) if depth < MAX_DEPTH => {
+        Value::Bson(RawBsonRef::Document(inner)) | Value::Array(inner) if depth < ColumnType::MAX_DEPTH => {
             elements(inner).all(|element| element.is_ok_and(|(_, value)| is_hollow(value, depth + 1)))
         }
         _ => value.is_null(),

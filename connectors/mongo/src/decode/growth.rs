@@ -1,7 +1,8 @@
 //! What a table has to gain, to hold every value of a sample: columns, fields of its structs, and second columns.
 
 use bson::RawBsonRef;
-use unmoor_columns::{HiveType, distinct_name, stored_name};
+use unmoor_names::{distinct_name, stored_name};
+use unmoor_records::ColumnType;
 
 use super::family::{self, ARRAY, DOCUMENT};
 use super::infer::{Inference, MAX_FIELDS, MAX_STRUCT_FIELDS, Seen};
@@ -9,12 +10,12 @@ use super::losses::{join, shortened};
 use super::{convert, variant};
 use crate::value::{Plain, Value, elements, time};
 
-type Fields = Vec<(String, HiveType)>;
+type Fields = Vec<(String, ColumnType)>;
 
 /// A place in a table, and the values there that it cannot hold.
 pub struct Stored {
     /// `None` if the table has no such field yet.
-    pub kind: Option<HiveType>,
+    pub kind: Option<ColumnType>,
     /// Whether all of the table's rows go.
     pub is_replaced: bool,
     /// The second columns that those values need, as a bit for each of [`variant::KINDS`].
@@ -28,7 +29,7 @@ const MAX_SECOND_COLUMNS: usize = 100;
 const STRING_VARIANT: u8 = 1 << (variant::KINDS.len() - 1);
 
 impl Stored {
-    pub fn new(kind: Option<HiveType>, is_replaced: bool) -> Self {
+    pub fn new(kind: Option<ColumnType>, is_replaced: bool) -> Self {
         Self { kind, is_replaced, needs: 0 }
     }
 
@@ -43,7 +44,7 @@ impl Stored {
     /// A quick look, which spares most values the one below.
     #[inline(always)]
     pub fn is_sure_to_hold(&self, value: Plain<'_>) -> bool {
-        use HiveType::{Array, BigInt, Boolean, Double, Int, String, Struct, Timestamp};
+        use ColumnType::{Array, BigInt, Boolean, Double, Int, String, Struct, Timestamp};
         match (value, &self.kind) {
             (Plain::Null, _) | (_, None | Some(String)) => true,
             (Plain::Boolean(_), Some(Boolean)) | (Plain::Double(_), Some(Double)) => true,
@@ -57,30 +58,30 @@ impl Stored {
     /// Notes the second column that `value` needs, if it needs one.
     pub fn try_on(&mut self, value: Value<'_>) {
         if self.kind.as_ref().is_some_and(|kind| !value.is_null() && !holds(kind, value)) {
-            let suits = |kind: &HiveType| family::of(value) & family::at_home_in(kind) != 0 && holds(kind, value);
+            let suits = |kind: &ColumnType| family::of(value) & family::at_home_in(kind) != 0 && holds(kind, value);
             self.needs |= variant::KINDS.iter().position(suits).map_or(STRING_VARIANT, |at| 1 << at);
         }
     }
 }
 
 /// Whether a table's column takes the value, as far as that does not depend on what is within it.
-fn holds(kind: &HiveType, value: Value<'_>) -> bool {
+fn holds(kind: &ColumnType, value: Value<'_>) -> bool {
     match (kind, value) {
-        (HiveType::String, _) => true,
-        (HiveType::Map(key, _), Value::Bson(RawBsonRef::Document(document))) => {
+        (ColumnType::String, _) => true,
+        (ColumnType::Map(key, _), Value::Bson(RawBsonRef::Document(document))) => {
             elements(document).flatten().all(|(name, _)| holds(key, Value::Bson(RawBsonRef::String(name))))
         }
-        (HiveType::Array(_) | HiveType::Struct(_) | HiveType::Map(..), _) => {
+        (ColumnType::Array(_) | ColumnType::Struct(_) | ColumnType::Map(..), _) => {
             family::of(value) == family::at_home_in(kind)
         }
         _ if !family::keeps_its_meaning(value, kind) => false,
         // Whether it has a time of day depends on the job's zone, which the decoder knows.
-        (HiveType::Date, _) if family::of(value) == family::DATE => {
-            convert::integer(value, &HiveType::Timestamp, None).is_some_and(|micros| time::starts_a_day(micros, None))
+        (ColumnType::Date, _) if family::of(value) == family::DATE => {
+            convert::integer(value, &ColumnType::Timestamp, None).is_some_and(|micros| time::starts_a_day(micros, None))
         }
-        (HiveType::Float | HiveType::Double, _) => convert::float(value, kind).is_some(),
-        (HiveType::Decimal { .. }, _) => convert::decimal(value, kind).is_some(),
-        (HiveType::Varchar(_) | HiveType::Char(_) | HiveType::Binary, _) => {
+        (ColumnType::Float | ColumnType::Double, _) => convert::float(value, kind).is_some(),
+        (ColumnType::Decimal { .. }, _) => convert::decimal(value, kind).is_some(),
+        (ColumnType::Varchar(_) | ColumnType::Char(_) | ColumnType::Binary, _) => {
             convert::bytes(value, kind, &mut Vec::new()).unwrap_or(false)
         }
         _ => convert::integer(value, kind, None).is_some(),
@@ -128,7 +129,7 @@ impl Seen {
                 continue;
             }
             let Some(at) = place else {
-                let kind = seen.known_kind(&path, growing).or(is_key.then_some(HiveType::String));
+                let kind = seen.known_kind(&path, growing).or(is_key.then_some(ColumnType::String));
                 fields.extend(kind.map(|kind| (key.clone(), kind)));
                 continue;
             };
@@ -159,17 +160,18 @@ impl Seen {
     }
 
     /// Returns the second columns that it needs all the same.
-    fn grow(&self, path: &str, kind: &mut HiveType, growing: &mut Growing<'_>) -> u8 {
+    fn grow(&self, path: &str, kind: &mut ColumnType, growing: &mut Growing<'_>) -> u8 {
         let Some(stored) = &self.stored else { return 0 };
         let is_crowded = self.is_crowded(kind, growing.max_struct_fields);
         let inner_needs = match (&mut *kind, &self.item) {
-            (HiveType::Struct(_), _) if is_crowded => STRING_VARIANT,
-            (HiveType::Struct(fields), _) => {
+            (ColumnType::Struct(_), _) if is_crowded => STRING_VARIANT,
+            (ColumnType::Struct(fields), _) => {
                 self.grow_fields(path, fields, growing);
                 0
             }
             // An item has no sibling, so the whole array or map goes to a second column, as JSON.
-            (HiveType::Array(inner) | HiveType::Map(_, inner), Some(item)) => match item.grow(path, inner, growing) {
+            (ColumnType::Array(inner) | ColumnType::Map(_, inner), Some(item)) => match item.grow(path, inner, growing)
+            {
                 0 => 0,
                 _ => STRING_VARIANT,
             },
@@ -179,7 +181,7 @@ impl Seen {
         if needs == 0 || !stored.is_replaced {
             return needs;
         }
-        let new_kind = self.known_kind(path, growing).filter(|_| !is_crowded).unwrap_or(HiveType::String);
+        let new_kind = self.known_kind(path, growing).filter(|_| !is_crowded).unwrap_or(ColumnType::String);
         growing.notes.push(format!(
             "`{path}` was {:.60}, and is {:.60} from now on",
             kind.to_string(),
@@ -190,29 +192,31 @@ impl Seen {
     }
 
     /// Whether it has new keys, and so many that they are data.
-    fn is_crowded(&self, kind: &HiveType, max_fields: usize) -> bool {
-        let HiveType::Struct(fields) = kind else { return false };
+    fn is_crowded(&self, kind: &ColumnType, max_fields: usize) -> bool {
+        let ColumnType::Struct(fields) = kind else { return false };
         let new =
             self.fields.iter().filter(|(key, seen)| seen.families != 0 && position(fields, key).is_none()).count();
         self.has_outlier || (new > 0 && fields.len() + new > max_fields)
     }
 
     /// Its type, without what only nulls and empty values have been seen of, since a table's type is for good.
-    fn known_kind(&self, path: &str, growing: &mut Growing<'_>) -> Option<HiveType> {
+    fn known_kind(&self, path: &str, growing: &mut Growing<'_>) -> Option<ColumnType> {
         match self.families {
             0 => None,
             DOCUMENT if self.has_outlier || self.fields.len() > growing.max_struct_fields => {
                 growing.notes.push(format!(
                     "`{path}` is stored as JSON, since its keys seem to be data: declare it as a `map` to query them"
                 ));
-                Some(HiveType::String)
+                Some(ColumnType::String)
             }
             DOCUMENT => {
                 let mut fields = Vec::new();
                 self.grow_fields(path, &mut fields, growing);
-                (!fields.is_empty()).then_some(HiveType::Struct(fields))
+                (!fields.is_empty()).then_some(ColumnType::Struct(fields))
             }
-            ARRAY if !self.has_outlier => Some(HiveType::Array(self.item.as_ref()?.known_kind(path, growing)?.into())),
+            ARRAY if !self.has_outlier => {
+                Some(ColumnType::Array(self.item.as_ref()?.known_kind(path, growing)?.into()))
+            }
             _ => {
                 self.find_guesses(path, &mut growing.notes);
                 Some(self.kind())
@@ -226,17 +230,17 @@ fn stands_for(name: &str, key: &str) -> bool {
 }
 
 /// Which of a table's fields is the one for `key`.
-pub fn position(stored: &[(String, HiveType)], key: &str) -> Option<usize> {
+pub fn position(stored: &[(String, ColumnType)], key: &str) -> Option<usize> {
     let find = |name: &str| stored.iter().position(|(other, _)| other == name);
     stored.first().and_then(|_| find(key).or_else(|| find(&stored_name(key, |name| find(name).is_some())?)))
 }
 
 /// The number of fields, at every depth.
-fn size(fields: &[(String, HiveType)]) -> usize {
-    fn within(kind: &HiveType) -> usize {
+fn size(fields: &[(String, ColumnType)]) -> usize {
+    fn within(kind: &ColumnType) -> usize {
         match kind {
-            HiveType::Struct(fields) => size(fields),
-            HiveType::Array(inner) | HiveType::Map(_, inner) => within(inner),
+            ColumnType::Struct(fields) => size(fields),
+            ColumnType::Array(inner) | ColumnType::Map(_, inner) => within(inner),
             _ => 0,
         }
     }

@@ -1,7 +1,7 @@
 //! Chooses for each field the type that holds everything in a sample without loss.
 
 use bson::{RawBsonRef, RawDocument};
-use unmoor_columns::{HiveType, MAX_DEPTH};
+use unmoor_records::ColumnType;
 
 use super::convert;
 use super::family::{self, ARRAY, BINARY, BOOLEAN, DATE, DECIMAL, DOCUMENT, DOUBLE, Families, INTEGER, OTHER, STRING};
@@ -52,8 +52,8 @@ pub(super) struct Seen {
 
 impl Inference {
     /// For finding what a table lacks, if it has these columns. If it `is_replaced`, a column may get another type.
-    pub fn beyond(stored: &[(String, HiveType)], is_replaced: bool) -> Self {
-        let stored = Stored::new(Some(HiveType::Struct(stored.to_vec())), is_replaced);
+    pub fn beyond(stored: &[(String, ColumnType)], is_replaced: bool) -> Self {
+        let stored = Stored::new(Some(ColumnType::Struct(stored.to_vec())), is_replaced);
         Self { root: Seen { stored: Some(stored.into()), ..Seen::default() }, count: Count::default() }
     }
 
@@ -109,7 +109,7 @@ impl Inference {
 
 impl Seen {
     /// For a place within this one, where the table has this type.
-    fn inner_of(stored: Option<&Stored>, kind: Option<&HiveType>) -> Self {
+    fn inner_of(stored: Option<&Stored>, kind: Option<&ColumnType>) -> Self {
         Self { stored: stored.map(|stored| Stored::new(kind.cloned(), stored.is_replaced).into()), ..Self::default() }
     }
 
@@ -120,13 +120,13 @@ impl Seen {
             stored.try_on(value);
         }
         match value {
-            _ if family & (ARRAY | DOCUMENT) != 0 && depth > MAX_DEPTH => self.has_outlier = true,
+            _ if family & (ARRAY | DOCUMENT) != 0 && depth > ColumnType::MAX_DEPTH => self.has_outlier = true,
             Value::Array(items) => self.add_items(items, depth, count)?,
             Value::Bson(RawBsonRef::Document(document)) => self.add_fields(document, depth, count)?,
             Value::Bson(RawBsonRef::Int64(_)) => {
-                self.has_long_integer |= convert::float(value, &HiveType::Double).is_none()
+                self.has_long_integer |= convert::float(value, &ColumnType::Double).is_none()
             }
-            _ if family == DATE => self.has_outlier |= convert::integer(value, &HiveType::Timestamp, None).is_none(),
+            _ if family == DATE => self.has_outlier |= convert::integer(value, &ColumnType::Timestamp, None).is_none(),
             _ if family == DECIMAL => match convert::exact(value).map(|number| number.width()) {
                 Some((before, after)) => self.width = (self.width.0.max(before), self.width.1.max(after)),
                 None => self.has_outlier = true,
@@ -150,11 +150,11 @@ impl Seen {
             Plain::Date(millis) if time::of_millis(millis).is_some() => DATE,
             Plain::ObjectId(_) => OTHER,
             Plain::String(_) => STRING,
-            Plain::Document(document) if depth <= MAX_DEPTH => {
+            Plain::Document(document) if depth <= ColumnType::MAX_DEPTH => {
                 self.families |= DOCUMENT;
                 return self.add_fields(document, depth, count);
             }
-            Plain::Array(items) if depth <= MAX_DEPTH => {
+            Plain::Array(items) if depth <= ColumnType::MAX_DEPTH => {
                 self.families |= ARRAY;
                 return self.add_items(items, depth, count);
             }
@@ -166,7 +166,7 @@ impl Seen {
     fn add_items(&mut self, items: &RawDocument, depth: usize, count: &mut Count) -> Result<(), Fault> {
         let stored = self.stored.as_deref();
         let kind = match stored.and_then(|stored| stored.kind.as_ref()) {
-            Some(HiveType::Array(item)) => Some(&**item),
+            Some(ColumnType::Array(item)) => Some(&**item),
             Some(_) if !stored.is_some_and(Stored::will_be_retyped) => return Ok(()),
             _ => None,
         };
@@ -185,8 +185,8 @@ impl Seen {
     fn add_fields(&mut self, document: &RawDocument, depth: usize, count: &mut Count) -> Result<(), Fault> {
         let stored = self.stored.as_deref();
         let columns = match stored.and_then(|stored| stored.kind.as_ref()) {
-            Some(HiveType::Struct(fields)) => &fields[..],
-            Some(HiveType::Map(_, kind)) => {
+            Some(ColumnType::Struct(fields)) => &fields[..],
+            Some(ColumnType::Map(_, kind)) => {
                 let item = self.item.get_or_insert_with(|| Self::inner_of(stored, Some(kind)).into());
                 return elements(document).flatten().try_for_each(|(_, value)| item.add(value, depth + 1, count));
             }
@@ -251,25 +251,25 @@ impl Seen {
     }
 
     /// A string holds whatever no other type does.
-    pub fn kind(&self) -> HiveType {
+    pub fn kind(&self) -> ColumnType {
         // A long has up to 19 digits.
         let before = self.width.0.max(if self.families & INTEGER != 0 { 19 } else { 0 });
         match (self.families, &self.item) {
-            _ if self.has_outlier => HiveType::String,
-            (BOOLEAN, _) => HiveType::Boolean,
-            (INTEGER, _) => HiveType::BigInt,
-            (mixed, _) if mixed & !INTEGER == DOUBLE && !self.has_long_integer => HiveType::Double,
+            _ if self.has_outlier => ColumnType::String,
+            (BOOLEAN, _) => ColumnType::Boolean,
+            (INTEGER, _) => ColumnType::BigInt,
+            (mixed, _) if mixed & !INTEGER == DOUBLE && !self.has_long_integer => ColumnType::Double,
             (mixed, _) if mixed & !INTEGER == DECIMAL && before + self.width.1 <= 38 => {
                 // Room for later values, and for later jobs that append to the same table.
-                HiveType::Decimal { precision: 38, scale: self.width.1.max(10.min(38 - before)) as u8 }
+                ColumnType::Decimal { precision: 38, scale: self.width.1.max(10.min(38 - before)) as u8 }
             }
-            (DATE, _) => HiveType::Timestamp,
-            (BINARY, _) => HiveType::Binary,
-            (ARRAY, Some(item)) => HiveType::Array(item.kind().into()),
+            (DATE, _) => ColumnType::Timestamp,
+            (BINARY, _) => ColumnType::Binary,
+            (ARRAY, Some(item)) => ColumnType::Array(item.kind().into()),
             (DOCUMENT, _) if !self.fields.is_empty() => {
-                HiveType::Struct(self.fields.iter().map(|(name, seen)| (name.clone(), seen.kind())).collect())
+                ColumnType::Struct(self.fields.iter().map(|(name, seen)| (name.clone(), seen.kind())).collect())
             }
-            _ => HiveType::String,
+            _ => ColumnType::String,
         }
     }
 
@@ -287,22 +287,22 @@ impl Seen {
     }
 
     /// Its type with a map where most of its fields are, and the path of that map.
-    fn with_a_map(&self, path: &str) -> (String, HiveType) {
+    fn with_a_map(&self, path: &str) -> (String, ColumnType) {
         let widest = self.fields.iter().enumerate().max_by_key(|(_, (_, seen))| seen.size());
         match (self.kind(), &self.item, widest) {
-            (HiveType::Array(_), Some(item), _) => {
+            (ColumnType::Array(_), Some(item), _) => {
                 let (path, item) = item.with_a_map(path);
-                (path, HiveType::Array(item.into()))
+                (path, ColumnType::Array(item.into()))
             }
-            (HiveType::Struct(mut fields), _, Some((at, (name, seen)))) if seen.size() > self.size() / 2 => {
+            (ColumnType::Struct(mut fields), _, Some((at, (name, seen)))) if seen.size() > self.size() / 2 => {
                 let found;
                 (found, fields[at].1) = seen.with_a_map(&join(path, name));
-                (found, HiveType::Struct(fields))
+                (found, ColumnType::Struct(fields))
             }
-            (HiveType::Struct(fields), ..) => {
+            (ColumnType::Struct(fields), ..) => {
                 let is_uniform = fields.iter().all(|(_, kind)| *kind == fields[0].1);
-                let value = if is_uniform { fields[0].1.clone() } else { HiveType::String };
-                (path.to_owned(), HiveType::Map(HiveType::String.into(), value.into()))
+                let value = if is_uniform { fields[0].1.clone() } else { ColumnType::String };
+                (path.to_owned(), ColumnType::Map(ColumnType::String.into(), value.into()))
             }
             (kind, ..) => (path.to_owned(), kind),
         }
@@ -315,7 +315,7 @@ impl Seen {
                 return self.fields.iter().for_each(|(name, seen)| seen.find_guesses(&join(path, name), warnings));
             }
             (0, _) => "only nulls or empty arrays".to_owned(),
-            (families, _) if families & !(STRING | OTHER) == 0 || self.kind() != HiveType::String => return,
+            (families, _) if families & !(STRING | OTHER) == 0 || self.kind() != ColumnType::String => return,
             (DOCUMENT, _) if !self.has_outlier => "only empty objects".to_owned(),
             (families, _) => format!("{} values that no other type holds", family::names(families)),
         };

@@ -93,9 +93,9 @@ impl Losses {
     pub fn report(&self, supervisor: &Handle<dyn Supervisor>) -> Result<(), Error> {
         for (level, message) in self.messages() {
             match level {
-                Level::Note => supervisor.note(&message)?,
-                Level::Warning => supervisor.warn(&message)?,
-                Level::Loss(name) => supervisor.ask_to_lose(name, &message)??,
+                Level::Note => supervisor.note(&message),
+                Level::Warning => supervisor.warn(&message),
+                Level::Loss(name) => supervisor.ask_to_lose(name, &message)?,
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use unmoor_columns::{distinct_name, is_plain_name, looks_distinct, plain_name};
+use unmoor_names::{distinct_name, is_plain_name, looks_distinct, plain_name};
 
 use super::keys::Keys;
 use super::losses::MAX_NAMED;

@@ -1,7 +1,7 @@
 //! What a job wants in a column, and who said so.
 
 use serde::{Deserialize, Serialize};
-use unmoor_columns::HiveType;
+use unmoor_records::ColumnType;
 
 use super::conversion::Conversion;
 use super::family::Families;
@@ -10,7 +10,7 @@ pub struct ColumnSpec {
     pub name: String,
     /// The keys that lead to its value; none for the whole document.
     pub path: Vec<String>,
-    pub kind: HiveType,
+    pub kind: ColumnType,
     pub origin: Origin,
     pub conversion: Option<Conversion>,
 }
@@ -33,7 +33,7 @@ pub enum Origin {
 
 impl ColumnSpec {
     /// For the field that has the column's name.
-    pub fn named(name: &str, kind: HiveType, origin: Origin) -> Self {
+    pub fn named(name: &str, kind: ColumnType, origin: Origin) -> Self {
         Self { name: name.to_owned(), path: vec![name.to_owned()], kind, origin, conversion: None }
     }
 }

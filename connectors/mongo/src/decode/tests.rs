@@ -247,7 +247,7 @@ fn a_key_with_dots_stands_for_its_path_unless_the_document_has_that_too() {
 
 #[test]
 fn a_key_finds_the_column_that_the_sink_named_for_it() {
-    let distinct = unmoor_columns::distinct_name("a-b");
+    let distinct = unmoor_names::distinct_name("a-b");
     let columns = of_table(&[("a_b", "int"), (&distinct, "int"), ("l", "array<struct<ref:int>>"), ("userid", "int")]);
     let (batch, counts, _) = outcome(columns, &["{ 'a-b': 2, a_b: 1, l: [{ $ref: 3 }], userId: 4 }"]).unwrap();
     let references = batch.column(2).as_list::<i32>().values().as_struct().column(0);

@@ -100,7 +100,8 @@ impl Collection {
         // Once its reader has gone it has stopped early.
         if let (&Ids::Part(part), Some(tracker), false) = (drain.ids, drain.tracker, drain.sender.is_closed()) {
             let mut deliveries = self.deliveries.lock().unwrap_or_else(PoisonError::into_inner);
-            deliveries.record(part, self.parts()[part].ids, tracker);
+            let part = &self.parts()[part];
+            deliveries.record(part.number, part.ids, tracker);
         }
         Ok(drain.sent)
     }

@@ -25,7 +25,7 @@ pub enum Delivery {
     Other(Vec<u64>),
 }
 
-/// By the position of each part that has been read to its end.
+/// What each part that has been read to its end has brought, by its number.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Deliveries(pub BTreeMap<usize, Delivery>);
 

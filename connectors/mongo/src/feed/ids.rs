@@ -9,7 +9,7 @@ use mongodb::options::Hint;
 use serde::{Deserialize, Serialize};
 use unmoor_records::Error;
 
-use super::server::Collection;
+use super::server::{Bounds, Collection};
 use super::sight::Kind;
 
 /// Less than this is read sooner than divided.
@@ -25,6 +25,22 @@ pub enum Ids {
     MaxKey,
     /// The one at this position in the job's bounds.
     Part(usize),
+}
+
+impl Bounds {
+    /// The bounds of a split that reads these `ids`, which from then on are positions in the new bounds.
+    pub fn share_of(&self, ids: &mut [Ids]) -> Self {
+        let mut parts = Vec::new();
+        for ids in ids {
+            let Ids::Part(position) = ids else {
+                parts = self.parts.clone();
+                break;
+            };
+            parts.push(self.parts[*position].clone());
+            *position = parts.len() - 1;
+        }
+        Self { parts, is_by_id: self.is_by_id, sight: self.sight.clone() }
+    }
 }
 
 impl Collection {

@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
 
-use bson::oid::ObjectId;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
@@ -18,9 +17,10 @@ use super::server::Collection;
 use crate::runtime::{self, TICK};
 use crate::value::text;
 
+#[derive(Clone)]
 pub enum Input {
     Files(Vec<Section>),
-    /// With `None`, all of it.
+    /// A collection, and its parts to read. With `None`, all of it is read.
     Server(Arc<Collection>, Option<Vec<Ids>>),
 }
 
@@ -118,9 +118,9 @@ impl Input {
     pub fn warn_of_obstacle(&self, supervisor: &unmoor_spi::Handle<dyn Supervisor>) -> Result<(), Error> {
         if let Self::Server(collection, _) = self
             && collection.parallelism.is_some()
-            && let Some(lack) = runtime::finish(collection.obstacle(), &|| supervisor.go_on()?)?
+            && let Some(lack) = runtime::finish(collection.obstacle(), &|| supervisor.go_on())?
         {
-            supervisor.warn(&format!("one cursor reads {collection}, since `parallelism` needs {lack}"))?;
+            supervisor.warn(&format!("one cursor reads {collection}, since `parallelism` needs {lack}"));
         }
         Ok(())
     }
@@ -134,15 +134,15 @@ impl Input {
         }
     }
 
-    /// For a read within bounds: their survey, and what this input's own parts have brought.
-    pub fn deliveries(&self) -> Option<(ObjectId, Deliveries)> {
-        let Self::Server(collection, own) = self else { return None };
-        let is_own = |part: usize| {
-            own.as_ref().is_none_or(|own| own.iter().any(|ids| matches!(ids, Ids::Part(at) if *at == part)))
-        };
-        let all = collection.deliveries.lock().unwrap_or_else(PoisonError::into_inner);
-        let own = all.0.iter().filter(|(part, _)| is_own(**part)).map(|(part, delivery)| (*part, delivery.clone()));
-        Some((collection.bounds.as_ref()?.survey, Deliveries(own.collect())))
+    /// For a read within bounds, what this input's own parts have brought.
+    pub fn deliveries(&self) -> Deliveries {
+        let Self::Server(collection, own) = self else { return Deliveries::default() };
+        let mut deliveries = collection.deliveries.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if let Some(own) = own {
+            let is_part = |ids: &Ids, number| matches!(ids, Ids::Part(at) if collection.parts()[*at].number == number);
+            deliveries.0.retain(|&number, _| own.iter().any(|ids| is_part(ids, number)));
+        }
+        deliveries
     }
 
     /// How often a read has gone on after losing its cursor.

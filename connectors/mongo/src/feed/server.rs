@@ -5,7 +5,6 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use bson::oid::ObjectId;
 use bson::{Document, RawDocumentBuf, doc};
 use mongodb::error::{ErrorKind, Result as Answer};
 use mongodb::options::Hint;
@@ -46,19 +45,19 @@ pub struct Collection {
 /// The documents that are new.
 #[derive(Serialize, Deserialize)]
 pub struct Bounds {
-    /// Tells the survey that has found them from all others.
-    pub survey: ObjectId,
-    /// No document is in two.
+    /// No document is in two parts.
     pub parts: Vec<Part>,
     /// Whether they are told by their `_id` alone.
     pub is_by_id: bool,
-    /// That of the survey which found them.
+    /// What the survey that found them saw of the collection.
     pub sight: Sight,
 }
 
-/// What one cursor reads of those.
-#[derive(Serialize, Deserialize)]
+/// What one cursor reads of the new documents.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Part {
+    /// Its position among all parts of the survey.
+    pub number: usize,
     pub condition: RawDocumentBuf,
     pub ids: IdSum,
     /// An order that the job's filter has no say in.
@@ -102,6 +101,25 @@ impl From<Error> for Trouble {
 }
 
 impl Collection {
+    /// This collection, for a read of only the documents within `bounds`.
+    pub fn within(&self, bounds: Bounds) -> Self {
+        Self {
+            login: self.login.clone(),
+            database: self.database.clone(),
+            name: self.name.clone(),
+            filter: self.filter.clone(),
+            projection: self.projection.clone(),
+            pipeline: self.pipeline.clone(),
+            index: self.index.clone(),
+            sight: OnceCell::from(Mutex::new(bounds.sight.clone())),
+            bounds: Some(bounds),
+            deliveries: Mutex::default(),
+            wanted: self.wanted.clone(),
+            resumptions: AtomicU64::default(),
+            ..*self
+        }
+    }
+
     /// `database.collection`, which is also what its marks are called by default.
     pub fn namespace(&self) -> String {
         format!("{}.{}", self.database, self.name)

@@ -14,6 +14,7 @@ use crate::value::Walk;
 const MAX_KEYS: usize = 2000;
 
 /// The first key of each column's path, in lower case.
+#[derive(Clone)]
 pub struct Wanted(HashSet<String>);
 
 impl Wanted {

@@ -52,7 +52,9 @@ impl Survey {
             let loads = (first, self.roster.contents.loads);
             match rows.count.cast_signed() - (self.roster.len() - earlier_entries) {
                 surplus @ 1.. => self.roster.contents.gone.push((loads, surplus)),
-                deficit @ ..0 if rows.count > 0 && !rows.is_partial => lacking.push((loads, deficit.unsigned_abs())),
+                deficit if deficit < 0 && rows.count > 0 && !rows.is_partial => {
+                    lacking.push((loads, deficit.unsigned_abs()))
+                }
                 _ => {}
             }
             first = loads.1 + 1;

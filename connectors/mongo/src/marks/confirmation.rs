@@ -1,71 +1,46 @@
 //! Makes the roster say what the read has really brought, before both are committed.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use bson::oid::ObjectId;
-use unmoor_records::{Error, Proof, Supervisor};
-use unmoor_spi::Handle;
+use unmoor_records::Error;
 
 use super::key::{Key, Sighting};
 use super::review::Review;
 use super::roster::{Entry, Page};
-use super::selection::{Surveyed, WholeRange};
+use super::selection::{Expected, WholeRange};
 use super::survey::Survey;
 use crate::feed::{Deliveries, Delivery};
 use crate::runtime;
 
-/// For each survey of this process that is still to be confirmed.
-static DELIVERED: Mutex<BTreeMap<ObjectId, Deliveries>> = Mutex::new(BTreeMap::new());
-
-fn delivered() -> MutexGuard<'static, BTreeMap<ObjectId, Deliveries>> {
-    DELIVERED.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Tells a survey what some of its parts have brought.
-pub fn deliver((survey, Deliveries(more)): (ObjectId, Deliveries)) {
-    delivered().entry(survey).and_modify(|all| all.0.extend(more));
-}
-
+/// A survey whose documents are being read.
 pub struct Confirmation {
-    id: ObjectId,
     survey: Survey,
-    /// For each part of the read, in their order.
-    parts: Vec<Surveyed>,
-    supervisor: Handle<dyn Supervisor>,
+    /// What the survey has found for each part of the read, in their order.
+    parts: Vec<Expected>,
 }
 
 impl Confirmation {
-    pub fn new(id: ObjectId, survey: Survey, parts: Vec<Surveyed>, supervisor: Handle<dyn Supervisor>) -> Self {
-        delivered().insert(id, Deliveries::default());
-        Self { id, survey, parts, supervisor }
+    pub(super) fn new(survey: Survey, parts: Vec<Expected>) -> Self {
+        Self { survey, parts }
     }
-}
 
-impl Proof for Confirmation {
-    fn confirm(&mut self) -> Result<(), Error> {
-        let deliveries = delivered().remove(&self.id).unwrap_or_default();
-        let confirmed = runtime::finish(self.survey.confirm(&self.parts, &deliveries), &|| self.supervisor.go_on()?);
+    /// Corrects the roster by the read's `deliveries`, or fails if the next run might miss or double a row.
+    pub fn confirm(mut self, deliveries: &Deliveries, go_on: &dyn Fn() -> Result<(), Error>) -> Result<(), Error> {
+        let confirmed = runtime::finish(self.survey.confirm(&self.parts, deliveries), go_on);
         confirmed.map_err(|error| self.survey.index.collection.name_in(error))
     }
 }
 
-impl Drop for Confirmation {
-    fn drop(&mut self) {
-        delivered().remove(&self.id);
-    }
-}
-
 impl Survey {
-    async fn confirm(&mut self, parts: &[Surveyed], Deliveries(deliveries): &Deliveries) -> Result<(), Error> {
-        let listed: HashSet<_> = parts.iter().flat_map(Surveyed::listed).copied().collect();
+    async fn confirm(&mut self, parts: &[Expected], Deliveries(deliveries): &Deliveries) -> Result<(), Error> {
+        let listed: HashSet<_> = parts.iter().flat_map(Expected::listed).copied().collect();
         let mut gains = Vec::new();
         for (at, part) in parts.iter().enumerate() {
             match (part, deliveries.get(&at)) {
-                (_, Some(Delivery::AsSurveyed)) | (Surveyed::Listed(_), None) => {}
-                (Surveyed::Range(range), None) => self.refuse_arrivals(range).await?,
-                (Surveyed::Listed(expected), Some(Delivery::Other(ids))) => _ = self.forget_missed(expected, ids)?,
-                (Surveyed::Range(range), Some(Delivery::Other(ids))) => {
+                (_, Some(Delivery::AsSurveyed)) | (Expected::Listed(_), None) => {}
+                (Expected::Range(range), None) => self.refuse_arrivals(range).await?,
+                (Expected::Listed(expected), Some(Delivery::Other(ids))) => _ = self.forget_missed(expected, ids)?,
+                (Expected::Range(range), Some(Delivery::Other(ids))) => {
                     let entries = self.roster.entries(range.page)?.into_iter();
                     let places =
                         entries.filter(|entry| range.loads.contains(&entry.load)).map(|entry| (range.page, entry.key));

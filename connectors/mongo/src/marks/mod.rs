@@ -5,14 +5,13 @@
 //!
 //! 1. checks that the mark and the roster are its own (`origin`, `standing`);
 //! 2. makes a `survey`: it holds the roster against the server behind the mark, and lists what is beyond it;
-//! 3. reads just the documents that this has found (`selection`, `bounds`);
+//! 3. reads just the documents that this has found (`selection`);
 //! 4. corrects the roster by what the read has really brought (`confirmation`), and commits it with the rows.
 //!
 //! A *load* is the documents of one run, and loads are numbered from 1. A *stray* is a document that has no value of
 //! the mark's type. A *sighting* is a document's `_id` and value as a survey finds them, and a *key* is their hash.
 
 mod adoption;
-mod bounds;
 mod confirmation;
 mod index;
 mod key;
@@ -24,6 +23,5 @@ mod selection;
 mod standing;
 mod survey;
 
-pub use bounds::unpack;
-pub use confirmation::deliver;
-pub use standing::Incremental;
+pub use confirmation::Confirmation;
+pub use standing::{Incremental, Surveyed};

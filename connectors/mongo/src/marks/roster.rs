@@ -95,7 +95,7 @@ impl Contents {
     pub fn read(shelf: &Handle<dyn Shelf>) -> Result<Option<Self>, Error> {
         let parse =
             |bytes: Vec<u8>| bson::deserialize_from_slice(&bytes).ok().filter(|own: &Self| own.version == VERSION);
-        shelf.get(CONTENTS)??.map(|bytes| parse(bytes).ok_or_else(damage)).transpose()
+        shelf.get(CONTENTS)?.map(|bytes| parse(bytes).ok_or_else(damage)).transpose()
     }
 }
 
@@ -105,7 +105,7 @@ impl Roster {
     }
 
     pub fn save(&self) -> Result<(), Error> {
-        self.shelf.put(CONTENTS, &bson::serialize_to_vec(&self.contents).map_err(Error::failed)?)?
+        self.shelf.put(CONTENTS, &bson::serialize_to_vec(&self.contents).map_err(Error::failed)?)
     }
 
     /// The highest value of its ranges.
@@ -167,7 +167,7 @@ impl Roster {
         if expected == 0 {
             return Ok(Vec::new());
         }
-        let bytes = self.shelf.get(&page.name())??.filter(|bytes| bytes.len() == expected * ENTRY_BYTES);
+        let bytes = self.shelf.get(&page.name())?.filter(|bytes| bytes.len() == expected * ENTRY_BYTES);
         Ok(bytes.ok_or_else(damage)?.as_chunks().0.iter().map(Entry::from_bytes).collect())
     }
 
@@ -177,7 +177,7 @@ impl Roster {
         let summary = self.summary_mut(page);
         summary.entries = entries.len() as i64;
         summary.loads = (loads().min().unwrap_or(0), loads().max().unwrap_or(0));
-        self.shelf.put(&page.name(), &entries.iter().copied().flat_map(Entry::to_bytes).collect::<Vec<_>>())?
+        self.shelf.put(&page.name(), &entries.iter().copied().flat_map(Entry::to_bytes).collect::<Vec<_>>())
     }
 
     pub fn add(&mut self, page: Page, mut more: Vec<Entry>) -> Result<(), Error> {

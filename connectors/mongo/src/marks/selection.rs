@@ -55,12 +55,12 @@ pub struct WholeRange {
 }
 
 /// What a survey has found for one part of the read.
-pub enum Surveyed {
+pub enum Expected {
     Range(WholeRange),
     Listed(Vec<(Page, Key)>),
 }
 
-impl Surveyed {
+impl Expected {
     pub fn listed(&self) -> &[(Page, Key)] {
         if let Self::Listed(places) = self { places } else { &[] }
     }
@@ -118,14 +118,18 @@ impl Selection {
         index: &Index,
         sight: &Sight,
         strays: &Document,
-    ) -> Result<Vec<(Part, Surveyed)>, Error> {
+    ) -> Result<Vec<(Part, Expected)>, Error> {
         let has_own_order = sight.identity.is_some() || sight.kind == Kind::Unknown;
         let along = |hint: Hint| has_own_order.then_some(hint);
         let range_order = index.name.clone().map_or(Hint::Keys(doc! { "$natural": 1 }), Hint::Name);
         let mut parts = Vec::new();
         for range in self.ranges.drain(..) {
             let condition = RawDocumentBuf::try_from(&range.condition).map_err(Error::failed)?;
-            parts.push((Part { condition, ids: range.ids, index: along(range_order.clone()) }, Surveyed::Range(range)));
+            let number = parts.len();
+            parts.push((
+                Part { number, condition, ids: range.ids, index: along(range_order.clone()) },
+                Expected::Range(range),
+            ));
         }
 
         let strays = RawDocumentBuf::try_from(strays).map_err(Error::failed)?;
@@ -146,8 +150,8 @@ impl Selection {
                 let ids = IdSum::of(some.iter().map(|(_, key, _)| key.id));
                 let places = some.iter().map(|&(page, key, _)| (page, key)).collect();
                 parts.push((
-                    Part { condition, ids, index: along(Hint::Keys(doc! { "_id": 1 })) },
-                    Surveyed::Listed(places),
+                    Part { number: parts.len(), condition, ids, index: along(Hint::Keys(doc! { "_id": 1 })) },
+                    Expected::Listed(places),
                 ));
             }
         }

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use bson::oid::ObjectId;
 use bson::{Bson, DateTime, Timestamp, doc};
-use unmoor_records::{Error, Mark, Narrowed, Options, Proof, Shelf, Supervisor, Surveyed, Window};
+use unmoor_records::{Error, Loaded, Mark, Shelf, Supervisor, Window};
 use unmoor_spi::Handle;
 
-use super::bounds;
 use super::confirmation::Confirmation;
 use super::index::Index;
 use super::origin::{Origin, checksum};
@@ -29,8 +28,8 @@ const FAR_AHEAD_MILLIS: i64 = 86_400_000;
 pub struct Incremental {
     pub field: String,
     pub lag: Option<Duration>,
-    /// For the mark, in place of the collection's.
-    pub name: Option<String>,
+    /// The name of its marks.
+    pub name: String,
     /// The text of the job's filter or pipeline.
     pub selection: String,
 }
@@ -51,33 +50,39 @@ struct Horizon {
     far_ahead: Option<Bson>,
 }
 
+/// What a survey has found.
+pub struct Surveyed {
+    /// The documents to read.
+    pub bounds: Bounds,
+    /// Where those end. `None` if there is nothing to load, and never was.
+    pub end: Option<Mark>,
+    /// To be asked once they have been read.
+    pub confirmation: Option<Confirmation>,
+}
+
 impl Incremental {
+    /// Finds the documents of `collection` that are not `loaded` yet.
     pub fn survey(
         &self,
-        options: &Options,
-        collection: Arc<Collection>,
-        window: Window,
-        shelf: Handle<dyn Shelf>,
-        supervisor: Handle<dyn Supervisor>,
+        collection: &Arc<Collection>,
+        loaded: Option<Loaded>,
+        supervisor: &Handle<dyn Supervisor>,
     ) -> Result<Surveyed, Error> {
-        let go_on = || supervisor.go_on()?;
-        let standing = Standing { job: self, window, shelf, supervisor: &supervisor };
-        let mut found =
-            runtime::finish(standing.survey(&collection), &go_on).map_err(|error| collection.name_in(error))?;
-        let sight = runtime::finish(collection.sight(), &go_on)?;
-        let parts = match &mut found {
-            Some((survey, _)) => {
-                survey.selection.take_parts(&survey.index, &sight, &unlike(&self.field, &survey.specimen))?
-            }
-            None => Vec::new(),
+        let Some(Loaded { window, shelf: Some(shelf) }) = loaded else {
+            let problem = "`incremental_field` needs a sink with a shelf, for the roster of the documents that it has";
+            return Err(Error::Invalid(problem.to_owned()));
         };
-        let (parts, surveyed) = parts.into_iter().unzip();
-        let id = ObjectId::new();
-        let options = bounds::pack(options, &Bounds { survey: id, parts, is_by_id: self.field == "_id", sight })?;
-        let (survey, mark) = found.unzip();
-        let proof = survey
-            .map(|survey| -> Handle<dyn Proof> { Handle::new(Confirmation::new(id, survey, surveyed, supervisor)) });
-        Ok(Surveyed { narrowed: Narrowed { options, mark }, proof })
+        let go_on = || supervisor.go_on();
+        let standing = Standing { job: self, window, shelf, supervisor };
+        let found = runtime::finish(standing.survey(collection), &go_on).map_err(|error| collection.name_in(error))?;
+        let sight = runtime::finish(collection.sight(), &go_on)?;
+        let mut bounds = Bounds { parts: Vec::new(), is_by_id: self.field == "_id", sight };
+        let Some((mut survey, mark)) = found else { return Ok(Surveyed { bounds, end: None, confirmation: None }) };
+
+        let strays = unlike(&self.field, &survey.specimen);
+        let (parts, expected) = survey.selection.take_parts(&survey.index, &bounds.sight, &strays)?.into_iter().unzip();
+        bounds.parts = parts;
+        Ok(Surveyed { bounds, end: Some(mark), confirmation: Some(Confirmation::new(survey, expected)) })
     }
 }
 
@@ -87,7 +92,7 @@ impl Standing<'_> {
         let sight = collection.sight().await?;
         let origin = Origin::of(collection, &sight, &self.job.selection);
         self.check_other_rows(&origin)?;
-        let marks = self.shelf.marks()?;
+        let marks = self.shelf.marks();
         let last = marks.last().map(|mark| Ok::<_, Error>((mark, Position::of_mark(mark)?))).transpose()?;
         let contents = Contents::read(&self.shelf)?;
         let (field, earlier) = match (&contents, &last) {
@@ -117,7 +122,7 @@ impl Standing<'_> {
             selection: Selection::new(collection),
             findings: Default::default(),
         };
-        let mut lacking = if needs_adoption { survey.adopt(&marks, &self.shelf.rows()??).await? } else { Vec::new() };
+        let mut lacking = if needs_adoption { survey.adopt(&marks, &self.shelf.rows()?).await? } else { Vec::new() };
         survey.redone = self.redone(&survey.roster.contents)?;
         lacking.retain(|(loads, _)| !survey.redone.overlaps(*loads));
         self.check_lacking(&lacking, &marks)?;
@@ -125,7 +130,7 @@ impl Standing<'_> {
             self.supervisor.note(
                 "the table's marks are from a release that kept no roster, so what lies behind them is checked only by its \
                  number, in which a deleted or updated document can hide one that came late",
-            )?;
+            );
         }
 
         let new_top = if survey.redone.is_open_ended() { new_top(&survey, horizon.last).await? } else { None };
@@ -139,7 +144,7 @@ impl Standing<'_> {
             survey.look_beyond(top, &doc! {}).await?;
         }
         self.check_missing(survey.forget_missing().await?)?;
-        self.report(&survey)?;
+        self.report(&survey);
 
         let witnesses = survey.index.witnesses(&top).await?;
         let contents = &mut survey.roster.contents;
@@ -161,7 +166,7 @@ impl Standing<'_> {
     }
 
     fn ask(&self, loss: &str, message: &str) -> Result<(), Error> {
-        self.supervisor.ask_to_lose(loss, message)?.map_err(Error::for_good)
+        self.supervisor.ask_to_lose(loss, message).map_err(Error::for_good)
     }
 
     /// Before its first load, the table must have none of the job's documents.
@@ -169,7 +174,7 @@ impl Standing<'_> {
         if !self.window.has_unmarked_rows {
             return Ok(());
         }
-        let others = self.shelf.other_marks()?;
+        let others = self.shelf.other_marks();
         let may_overlap = |mark| Position::of_mark(mark).is_ok_and(|position| position.origin.may_overlap(origin));
         let problem = match others.iter().find(|mark| may_overlap(mark)) {
             Some(_) => "the table has rows of this collection under another `mark_name`, and they may be loaded twice",
@@ -235,7 +240,7 @@ impl Standing<'_> {
             "{count} of the documents whose rows this run replaces have since expired, or been deleted or updated, \
              so the table would lose those rows"
         );
-        self.supervisor.ask_to_lose("fewer_rows", &problem)?
+        self.supervisor.ask_to_lose("fewer_rows", &problem)
     }
 
     /// The numbers of the window's loads.
@@ -288,7 +293,7 @@ impl Standing<'_> {
         })
     }
 
-    fn report(&self, survey: &Survey) -> Result<(), Error> {
+    fn report(&self, survey: &Survey) {
         let field = &self.job.field;
         for (kind, (count, example)) in &survey.findings.irregular {
             let (name, what) = match kind {
@@ -296,16 +301,14 @@ impl Standing<'_> {
                 Irregular::Stray => ("stray_documents", format!("have no `{field}`, or one of another type")),
                 Irregular::Ahead => ("future_documents", format!("are more than a day ahead in `{field}`")),
             };
-            self.supervisor.count(name, *count as u64)?;
-            self.supervisor
-                .note(&format!("documents that {what} are loaded all the same: {count}, such as {example}"))?;
+            self.supervisor.count(name, *count as u64);
+            self.supervisor.note(&format!("documents that {what} are loaded all the same: {count}, such as {example}"));
         }
         if survey.index.name.is_none() && matches!(survey.sight.kind, Kind::Plain | Kind::Capped) {
             let collection = &survey.index.collection;
             self.supervisor
-                .note(&format!("{collection} has no index on `{field}`, so each run reads all of it several times"))?;
+                .note(&format!("{collection} has no index on `{field}`, so each run reads all of it several times"));
         }
-        Ok(())
     }
 }
 

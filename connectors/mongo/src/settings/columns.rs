@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use serde_json::json;
-use unmoor_columns::{HiveType, distinct_name, is_plain_name, plain_name};
-use unmoor_records::{Entry, Error, Options, Setting};
+use unmoor_names::{distinct_name, is_plain_name, plain_name};
+use unmoor_records::{ColumnType, Entry, Error, Options, Setting};
 
 use crate::decode::{ColumnSpec, Conversion, Origin};
 
@@ -22,8 +22,8 @@ pub fn parse(table: &Options) -> Result<Vec<ColumnSpec>, Error> {
 }
 
 /// The table that [`parse`] reads as these columns. A JSON string is a TOML string too.
-pub fn declaration(columns: &[(String, HiveType)]) -> String {
-    let line = |(key, kind): &(String, HiveType)| {
+pub fn declaration(columns: &[(String, ColumnType)]) -> String {
+    let line = |(key, kind): &(String, ColumnType)| {
         let (name, kind) = (plain_name(key), json!(kind.to_string()));
         let is_shared = name != *key && columns.iter().any(|(other, _)| other != key && plain_name(other) == name);
         match is_plain_name(key) && !is_shared {
@@ -78,15 +78,15 @@ fn gather(table: &Options, above: &[&str], found: &mut Vec<(u32, ColumnSpec)>) -
 
 /// If not, its keys are fields, of which one may well be called `convert`.
 fn describes_a_column(table: &Options) -> bool {
-    let converts = matches!(table.get("convert"), Some(Setting::Text(name)) if name.parse::<HiveType>().is_err());
+    let converts = matches!(table.get("convert"), Some(Setting::Text(name)) if name.parse::<ColumnType>().is_err());
     table.get("type").is_some() && (table.get("path").is_some() || converts)
 }
 
-fn kind(table: &Options, key: &str) -> Result<HiveType, Error> {
+fn kind(table: &Options, key: &str) -> Result<ColumnType, Error> {
     table.required(key)?.parse().map_err(|error| table.invalid(key, format!("has no valid type: {error}")))
 }
 
-fn conversion(column: &Options, kind: &HiveType) -> Result<Option<Conversion>, Error> {
+fn conversion(column: &Options, kind: &ColumnType) -> Result<Option<Conversion>, Error> {
     match column.get("convert").map(|_| column.choice("convert", &Conversion::NAMES)).transpose()? {
         Some(conversion) if !conversion.suits(kind) => {
             Err(column.invalid("convert", format!("gives {}, and the type has none", conversion.result())))

@@ -13,8 +13,8 @@ use unmoor_records::{Error, Options, Setting};
 use crate::bad_values::Budget;
 use crate::columns::{Declared, OtherFields};
 use crate::decode::OnBadValue;
-use crate::feed::{Bounds, Collection, Input, Section, Wanted};
-use crate::marks::{self, Incremental};
+use crate::feed::{Collection, Input, Section, Wanted};
+use crate::marks::Incremental;
 use crate::sample::Sample;
 use crate::value::ByteOrder;
 
@@ -36,7 +36,7 @@ pub struct Settings {
     pub sample: Option<Sample>,
     pub handling: Handling,
     pub incremental: Option<Incremental>,
-    /// About the options themselves.
+    /// Doubts about the options themselves.
     pub warnings: Vec<String>,
 }
 
@@ -51,22 +51,7 @@ pub struct Handling {
 }
 
 impl Settings {
-    /// For reading. Without its bounds, a job for what is new would read everything again.
-    pub fn of_read(options: &Options) -> Result<Self, Error> {
-        match marks::unpack(options)? {
-            (options, None) if options.get("incremental_field").is_some() => {
-                Err(options.invalid("incremental_field", "needs an engine that passes marks from the sink"))
-            }
-            (options, bounds) => Self::within(&options, bounds),
-        }
-    }
-
     pub fn parse(options: &Options) -> Result<Self, Error> {
-        let (options, bounds) = marks::unpack(options)?;
-        Self::within(&options, bounds)
-    }
-
-    fn within(options: &Options, bounds: Option<Bounds>) -> Result<Self, Error> {
         options.allow(&[&server::KEYS[..], &ANY_INPUT].concat())?;
         let paths = options.texts("path")?;
         // It would be quoted as a missing file, password and all.
@@ -81,9 +66,8 @@ impl Settings {
             Input::Files(files(options, &paths)?)
         } else {
             let wanted = columns.iter().flatten().next().and_then(|columns| Wanted::by(columns));
-            let collection = server::collection(options, handling.zone.as_ref(), &mut warnings)?;
-            bounds.iter().for_each(|bounds| collection.go_by(bounds.sight.clone()));
-            Input::Server(Collection { wanted, bounds, ..collection }.into(), None)
+            let collection = server::collection(options, handling.zone.as_ref())?;
+            Input::Server(Collection { wanted, ..collection }.into(), None)
         };
         if paths.iter().any(|path| path.trim_end_matches(".gz").ends_with(".metadata.json")) {
             let problem = "names a dump's list of indexes: its documents are in the .bson file";
@@ -112,7 +96,11 @@ impl Settings {
             }
             _ => options.number("sample_size", 1..=10_000_000)?.map(Sample::First),
         };
-        Ok(Self { input, columns, sample, handling, incremental: server::incremental(options)?, warnings })
+        let incremental = match &input {
+            Input::Server(collection, _) => server::incremental(options, collection)?,
+            Input::Files(_) => None,
+        };
+        Ok(Self { input, columns, sample, handling, incremental, warnings })
     }
 }
 

@@ -35,11 +35,11 @@ const NOT_INCREMENTAL: [&str; 4] = ["$limit", "$skip", "$sample", "$unionWith"];
 const MAX_TIMEOUT: Duration = Duration::from_secs(86_400);
 const MAX_LAG_SECONDS: u64 = 366 * 86_400;
 
-pub fn collection(options: &Options, zone: Option<&TimeZone>, warnings: &mut Vec<String>) -> Result<Collection, Error> {
+pub fn collection(options: &Options, zone: Option<&TimeZone>) -> Result<Collection, Error> {
     if options.get("uri").is_none() {
         return Err(options.invalid("uri", "is missing: give a server's `uri`, or a file's `path`"));
     }
-    let login = Login::parse(options, warnings)?;
+    let login = Login::parse(options)?;
     let database = match (options.get("database"), login.default_database()) {
         (None, Some(database)) => database,
         _ => options.required("database")?.to_owned(),
@@ -115,7 +115,7 @@ fn take_leading_matches(stages: &mut Vec<Document>) -> Document {
     }
 }
 
-pub fn incremental(options: &Options) -> Result<Option<Incremental>, Error> {
+pub fn incremental(options: &Options, collection: &Collection) -> Result<Option<Incremental>, Error> {
     if options.get("incremental_field").is_none() {
         return options.forbid(&["lag_seconds", "mark_name"], "needs an `incremental_field`").map(|()| None);
     }
@@ -124,10 +124,14 @@ pub fn incremental(options: &Options) -> Result<Option<Incremental>, Error> {
         return Err(options.invalid("incremental_field", "must be a field's path, such as \"updated_at\""));
     }
     let selection: String = [options.text("filter")?, options.text("pipeline")?].into_iter().flatten().collect();
+    let name = match options.get("mark_name") {
+        Some(_) => options.required("mark_name")?.to_owned(),
+        None => collection.namespace(),
+    };
     Ok(Some(Incremental {
         field: field.to_owned(),
         lag: options.number("lag_seconds", 0..=MAX_LAG_SECONDS)?.map(Duration::from_secs),
-        name: options.get("mark_name").map(|_| options.required("mark_name")).transpose()?.map(str::to_owned),
+        name,
         selection: selection.split_whitespace().collect(),
     }))
 }

@@ -7,14 +7,10 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::value_parser;
-use unmoor::Watch;
+use unmoor::shell::{Exit, Loading, Values, places, terminal};
 use unmoor_engine::Lease;
 use unmoor_engine::check::{self, Verdict};
-
-use unmoor::shell::Exit;
-use unmoor::shell::Loading;
-use unmoor::shell::Values;
-use unmoor::shell::{places, terminal};
+use unmoor_job::{Mode, RunOptions};
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -65,12 +61,7 @@ impl Check {
         let findings = check.run(child, |cycles| bar.set_position(cycles));
         bar.finish_and_clear();
         let findings = findings?;
-        let mut json = serde_json::to_value(&findings)?;
-        if findings.failed {
-            // `Verdict` cannot gain a case, since programs match on it.
-            json["verdict"] = "failed".into();
-        }
-        terminal::result(if self.json { json.to_string() } else { findings.to_string() });
+        terminal::result(if self.json { serde_json::to_string(&findings)? } else { findings.to_string() });
         Ok(if findings.verdict == Verdict::Clean { Exit::Success } else { Exit::Failure })
     }
 
@@ -85,8 +76,8 @@ impl Check {
         let connectors: Vec<_> = job.connectors().map(ToOwned::to_owned).collect();
         let mut request = check::Check::new(&connectors[0]);
         request.companions.extend_from_slice(&connectors[1..]);
-        let watch = Watch { is_rehearsal: !self.commit, ..Watch::default() };
-        let work = move |lease: &Lease| job.run_in(lease, &watch).map_err(|error| error.to_string());
+        let options = RunOptions::default().mode(if self.commit { Mode::Commit } else { Mode::NoCommit });
+        let work = move |lease: &Lease| job.run_in(lease, &options).map(drop).map_err(|error| error.to_string());
         check::serve_if_child_with(Box::leak(Box::new(work)));
         Ok(request)
     }

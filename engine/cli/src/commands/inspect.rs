@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use unmoor_engine::{ConnectorInfo, Engine, LibraryInfo};
 
-use unmoor::shell::Exit;
-use unmoor::shell::Loading;
-use unmoor::shell::{places, terminal};
+use unmoor::shell::{Exit, Loading, places, terminal};
 
 #[derive(clap::Args)]
 pub struct Inspect {

@@ -9,8 +9,7 @@ use unmoor_engine::cargo::build_libraries;
 use unmoor_engine::{LoadError, Manifest, Settings, Unfit};
 use unmoor_spi::host::Host;
 
-use unmoor::shell::Exit;
-use unmoor::shell::{places, terminal};
+use unmoor::shell::{Exit, places, terminal};
 
 #[derive(clap::Args)]
 pub struct Install {

@@ -3,14 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use unmoor::{Reported, Watch};
+use unmoor::shell::{Exit, Loading, Values, signals, terminal};
 use unmoor_engine::Engine;
-use unmoor_records::Error;
-
-use unmoor::shell::Exit;
-use unmoor::shell::Loading;
-use unmoor::shell::Values;
-use unmoor::shell::{signals, terminal};
+use unmoor_job::{Error, Mode, Reported, RunOptions};
 
 #[derive(clap::Args)]
 pub struct Mend {
@@ -32,10 +27,10 @@ pub struct Mend {
 impl Mend {
     pub fn run(self) -> anyhow::Result<Exit> {
         let job = self.values.read(&self.job)?;
-        let watch = Watch { is_dry_run: self.dry_run, ..Watch::default() };
-        signals::cancel_through(watch.is_cancelled.clone())?;
+        let options = RunOptions::default().mode(if self.dry_run { Mode::DryRun } else { Mode::Commit });
+        signals::cancel_through(options.progress.clone())?;
         let engine = Engine::new(self.loading.config());
-        let result = job.mend(&engine, &watch);
+        let result = job.mend(&engine, &options);
         engine.shutdown(Duration::from_secs(30));
 
         if self.json {

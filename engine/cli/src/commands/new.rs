@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use toml::Value;
 
-use unmoor::shell::Exit;
-use unmoor::shell::{places, terminal};
+use unmoor::shell::{Exit, places, terminal};
 
 #[derive(clap::Args)]
 pub struct New {

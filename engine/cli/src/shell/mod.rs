@@ -1,4 +1,4 @@
-//! What the commands that run jobs have in common: their flags, their signals and what they print.
+//! A command's dealings with its shell.
 
 mod exit;
 mod loading;

@@ -10,13 +10,12 @@ use std::time::{Duration, Instant};
 use clap::value_parser;
 use indicatif::{HumanCount, ProgressBar};
 use unmoor_engine::{Engine, Outcome};
-use unmoor_records::Error;
+use unmoor_job::{Error, Job, JobResult, Mode, Reported, RunOptions};
 
 use super::exit::Exit;
 use super::loading::Loading;
 use super::values::Values;
 use super::{signals, terminal};
-use crate::{Job, JobResult, Reported, Watch};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -56,7 +55,17 @@ pub struct Run {
     loading: Loading,
 }
 
-type Runner<'a> = &'a (dyn Fn(&Job, &Engine, u64, &Watch) -> JobResult + Sync);
+type Runner<'a> = &'a (dyn Fn(&Job, &Engine, u64, &RunOptions) -> JobResult + Sync);
+
+/// One job file, and what its earlier runs have shown.
+struct JobFile {
+    job: Result<Job, Error>,
+    /// Its name, if the command has several files.
+    name: Option<String>,
+    /// A bad job file would be as bad the next time.
+    is_bad: AtomicBool,
+    has_loaded: AtomicBool,
+}
 
 #[derive(Default)]
 struct Summary {
@@ -75,17 +84,20 @@ impl Run {
             return Err(error.clone().into());
         }
         jobs.iter_mut().flatten().for_each(|job| job.policy.is_strict |= self.strict);
-        let threads = self.threads.unwrap_or_else(|| Watch::default_threads(self.at_once() as u32));
-        let watch = Watch { is_dry_run: self.dry_run, threads: Some(threads), ..Watch::default() };
-        signals::cancel_through(watch.is_cancelled.clone())?;
+        let threads = self.threads.unwrap_or_else(|| RunOptions::threads_for(self.at_once() as u32));
+        let mode = if self.dry_run { Mode::DryRun } else { Mode::Commit };
+        let options = RunOptions::default().mode(mode).threads(threads);
+        signals::cancel_through(options.progress.clone())?;
         let mut config = self.loading.config().cache(self.cache);
         config.settings.run_hooks = !self.no_hooks;
-        // Pinned loaders are the point of `--no-hooks`, so they must not stop the run.
-        config.settings.max_pinned = if self.no_hooks { usize::MAX } else { config.settings.max_pinned };
+        if self.no_hooks {
+            // Pinned loaders are the point of that flag, so they must not stop the run.
+            config.settings.max_pinned = usize::MAX;
+        }
         let engine = Engine::new(config);
 
         let start = Instant::now();
-        let mut summary = self.run_all(&jobs, &engine, &watch, runner);
+        let mut summary = self.run_all(jobs, &engine, &options, runner);
         let left = engine.shutdown(Duration::from_secs(30));
         // A job's own loader, labelled with its number, has had its line already.
         let is_shared = |label: &str| label.parse::<u64>().is_err();
@@ -114,34 +126,36 @@ impl Run {
     }
 
     /// Goes round the files, in their order.
-    fn run_all(&self, jobs: &[Result<Job, Error>], engine: &Engine, watch: &Watch, runner: Runner<'_>) -> Summary {
-        let (next, (sender, results)) = (AtomicU64::new(1), mpsc::sync_channel(0));
-        let bar = if self.quiet { ProgressBar::hidden() } else { terminal::progress(self.total(), "jobs") };
-        // A bad job file would be as bad the next time.
-        let is_bad: Vec<_> = jobs.iter().map(|_| AtomicBool::new(false)).collect();
-        // Once it has loaded, a connector that is refused is being replaced.
-        let has_loaded: Vec<_> = jobs.iter().map(|_| AtomicBool::new(false)).collect();
-        let is_over =
-            || watch.is_cancelled.load(Ordering::Relaxed) || is_bad.iter().all(|flag| flag.load(Ordering::Relaxed));
+    fn run_all(
+        &self,
+        jobs: Vec<Result<Job, Error>>,
+        engine: &Engine,
+        options: &RunOptions,
+        runner: Runner<'_>,
+    ) -> Summary {
+        let file = |(job, path): (_, &PathBuf)| JobFile {
+            job,
+            name: (self.files.len() > 1).then(|| path.display().to_string()),
+            is_bad: AtomicBool::new(false),
+            has_loaded: AtomicBool::new(false),
+        };
+        let files: Vec<_> = jobs.into_iter().zip(&self.files).map(file).collect();
+        let next = AtomicU64::new(1);
         let work = |sender: mpsc::SyncSender<JobResult>| {
-            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            for number in numbers.take_while(|&number| number <= self.total() && !is_over()) {
-                let at = ((number - 1) % jobs.len() as u64) as usize;
-                let mut result = match &jobs[at] {
-                    _ if is_bad[at].load(Ordering::Relaxed) => continue,
-                    Ok(job) => runner(job, engine, number, watch),
-                    Err(error) => JobResult { job: number, error: Some(error.clone()), ..JobResult::default() },
-                };
-                if has_loaded[at].fetch_or(result.release.is_some(), Ordering::Relaxed) && result.release.is_none() {
-                    result.error = result.error.map(Error::failed);
+            while !options.progress.is_cancelled() && !files.iter().all(JobFile::is_bad) {
+                let number = next.fetch_add(1, Ordering::Relaxed);
+                if number > self.total() {
+                    return;
                 }
-                is_bad[at].fetch_or(matches!(result.error, Some(Error::Invalid(_))), Ordering::Relaxed);
-                let job_file = (jobs.len() > 1).then(|| self.files[at].display().to_string());
-                if sender.send(JobResult { job_file, ..result }).is_err() {
+                let file = &files[((number - 1) % files.len() as u64) as usize];
+                if !file.is_bad() && sender.send(file.run(number, engine, options, runner)).is_err() {
                     return;
                 }
             }
         };
+
+        let (sender, results) = mpsc::sync_channel(0);
+        let bar = if self.quiet { ProgressBar::hidden() } else { terminal::progress(self.total(), "jobs") };
         let mut summary = Summary::default();
         thread::scope(|scope| {
             for sender in std::iter::repeat_n(sender, self.at_once() as usize) {
@@ -157,7 +171,7 @@ impl Run {
                     Err(RecvTimeoutError::Timeout) => bar.tick(),
                     Err(RecvTimeoutError::Disconnected) => break,
                 }
-                bar.set_message(format!("{} rows read", HumanCount(watch.rows.load(Ordering::Relaxed))));
+                bar.set_message(format!("{} rows read", HumanCount(options.progress.rows())));
             }
         });
         bar.finish_and_clear();
@@ -175,9 +189,10 @@ impl Run {
             losses.iter().for_each(|loss| terminal::note(format!("loss: {job}: {loss}")));
         }
         if let Some(error) = &result.error {
-            // Nothing has logged them.
-            let warnings = warnings.iter().filter(|_| self.quiet);
-            warnings.for_each(|warning| terminal::note(format!("warning: {job}: {warning}")));
+            if self.quiet {
+                // Nothing has logged them.
+                warnings.iter().for_each(|warning| terminal::note(format!("warning: {job}: {warning}")));
+            }
             terminal::note(format!("error: {job}: {error}"));
         }
         if self.json {
@@ -194,8 +209,10 @@ impl Run {
             let toml = result.columns_toml.as_ref().map(|toml| format!("\n\n{}", toml.trim_end())).unwrap_or_default();
             return terminal::result(format!("would {}{mark}{columns}{toml}", target.description));
         }
-        let is_valid = !matches!(result.error, Some(Error::Invalid(_)));
-        let Some(release) = result.release.as_ref().filter(|_| is_valid) else { return };
+        if let Some(Error::Invalid(_)) = result.error {
+            return;
+        }
+        let Some(release) = &result.release else { return };
         let ending = if result.ok { counted(result.rows, "row") } else { "failed".to_owned() };
         let warnings = Some(("warnings", warnings.len() as u64)).filter(|(_, count)| *count > 0);
         let counts = counts.iter().map(|(name, count)| (name.as_str(), *count)).chain(warnings);
@@ -205,9 +222,36 @@ impl Run {
     }
 }
 
+impl JobFile {
+    fn is_bad(&self) -> bool {
+        self.is_bad.load(Ordering::Relaxed)
+    }
+
+    fn run(&self, number: u64, engine: &Engine, options: &RunOptions, runner: Runner<'_>) -> JobResult {
+        let mut result = match &self.job {
+            Ok(job) => runner(job, engine, number, options),
+            Err(error) => JobResult::failed(number, error.clone()),
+        };
+        let had_loaded = self.has_loaded.fetch_or(result.release.is_some(), Ordering::Relaxed);
+        if had_loaded && result.release.is_none() {
+            // Once it has loaded, a connector that is refused is being replaced.
+            result.error = result.error.map(Error::failed);
+        }
+        if let Some(Error::Invalid(_)) = result.error {
+            self.is_bad.store(true, Ordering::Relaxed);
+        }
+        result.job_file = self.name.clone();
+        result
+    }
+}
+
 impl Summary {
     fn add(&mut self, result: &JobResult) {
-        *(if result.ok { &mut self.succeeded } else { &mut self.failed }) += 1;
+        if result.ok {
+            self.succeeded += 1;
+        } else {
+            self.failed += 1;
+        }
         self.rows += result.rows;
         if let Some(release) = &result.release {
             *self.outcomes.entry(release.outcome.to_string()).or_default() += 1;

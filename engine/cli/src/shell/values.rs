@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use crate::{Given, Job};
 use anyhow::{Context, ensure};
-use unmoor_records::Error;
+use unmoor_job::{Error, Given, Job};
 
 #[derive(clap::Args)]
 pub struct Values {
@@ -26,7 +25,7 @@ impl Values {
     pub fn read_all(&self, files: &[impl AsRef<Path>]) -> anyhow::Result<Vec<Result<Job, Error>>> {
         let pair = |text: &String| text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
         let given: Given = self.set.iter().map(pair).collect::<Option<_>>().context("`--set` takes NAME=VALUE")?;
-        let mut jobs: Vec<_> = files.iter().map(|file| Job::read_with(file.as_ref(), &given)).collect();
+        let mut jobs: Vec<_> = files.iter().map(|file| Job::read_with(file, &given)).collect();
         for name in given.keys() {
             let may_be_known = jobs.iter().any(|job| job.as_ref().map_or(true, |job| job.declares(name)));
             ensure!(may_be_known, "`--set` names `{name}`, which is in no job file's [variables]");

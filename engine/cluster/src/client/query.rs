@@ -18,7 +18,7 @@ use datafusion::prelude::{Expr, SQLOptions, SessionConfig, SessionContext, cast}
 use unmoor_records::Error;
 
 use super::table::Table;
-use crate::brief::Shape;
+use crate::spec::SentSchema;
 use crate::tasks::Jobs;
 
 #[derive(Clone, Copy)]
@@ -51,12 +51,14 @@ pub async fn plan(
     sql: Option<Sql<'_>>,
     tables: Vec<Table>,
     is_for_a_cluster: bool,
-) -> Result<(Arc<dyn ExecutionPlan>, Shape), Error> {
+) -> Result<(Arc<dyn ExecutionPlan>, SentSchema), Error> {
     let empty = tables.iter().find(|table| table.schema().fields().is_empty());
     let hint = empty.map(|table| format!(" (`{}` has no rows to infer its columns from: declare them)", table.name()));
     let planned = match sql {
         Some(sql) => plan_query(session, sql, tables, is_for_a_cluster).await,
-        None => tables[0].scan(&session.state(), None, &[], None).await.map(|plan| (plan, Shape(tables[0].schema()))),
+        None => {
+            tables[0].scan(&session.state(), None, &[], None).await.map(|plan| (plan, SentSchema(tables[0].schema())))
+        }
     };
     planned.map_err(|error| match error.find_root() {
         DataFusionError::External(error) if let Some(own) = error.downcast_ref::<Error>() => own.clone(),
@@ -69,7 +71,7 @@ async fn plan_query(
     sql: Sql<'_>,
     tables: Vec<Table>,
     is_for_a_cluster: bool,
-) -> Result<(Arc<dyn ExecutionPlan>, Shape)> {
+) -> Result<(Arc<dyn ExecutionPlan>, SentSchema)> {
     for table in tables {
         session.register_table(TableReference::bare(table.name()), Arc::new(table))?;
     }
@@ -104,7 +106,7 @@ async fn plan_query(
         }
     }
     let columns: Vec<_> = plan.schema().fields().iter().map(|field| Field::clone(field).with_nullable(true)).collect();
-    Ok((plan, Shape(Schema::new(columns).into())))
+    Ok((plan, SentSchema(Schema::new(columns).into())))
 }
 
 fn limits(step: &LogicalPlan, table: &str) -> Result<bool> {

@@ -9,78 +9,68 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use unmoor::{Reading, Side};
-use unmoor_arrow59::{export_columns, import_columns};
-use unmoor_records::{Columns, Division, Error};
+use unmoor_arrow59::export_columns;
+use unmoor_job::executor::{ConnectorConfig, Input, Parts, SourceClient};
+use unmoor_records::{Division, Error, Pruner};
+use unmoor_spi::Handle;
 
-use super::ledger::Papers;
-use crate::brief::{JobKey, Part, Scan, Shape};
 use crate::plan::{Label, Node, Role};
+use crate::spec::{JobKey, PassSpec, SentSchema};
 
 pub struct Table {
-    reading: Arc<Reading>,
+    source: Arc<SourceClient>,
+    /// The source's position among the job's inputs.
+    input: usize,
     schema: SchemaRef,
-    rows: Rows,
+    /// `None` for a source with no splits, which one task opens anew.
+    division: Option<Division>,
+    pruner: Option<Handle<dyn Pruner>>,
     job: JobKey,
-    scans: Arc<Scans>,
+    passes: Arc<Passes>,
 }
 
-enum Rows {
-    Divided(Division),
-    Whole { wanted: Option<Shape> },
-}
-
-/// Those that planning has asked for, in their order.
+/// The passes over tables that planning has asked for, in their order.
 #[derive(Default)]
-pub struct Scans(Mutex<Vec<(Arc<Reading>, Scan)>>);
+pub struct Passes(Mutex<Vec<Pass>>);
+
+pub struct Pass {
+    pub source: Arc<SourceClient>,
+    pub input: usize,
+    pub spec: PassSpec,
+}
 
 impl Table {
-    pub fn open(
-        reading: Reading,
-        wanted: Option<Columns>,
-        tasks: u32,
-        job: JobKey,
-        scans: Arc<Scans>,
-    ) -> Result<Self, Error> {
-        let divide = |count| reading.divide(wanted.clone(), count);
-        let (columns, rows) = match divide(tasks)?.map_or_else(|| divide(1), |division| Ok(Some(division)))? {
-            Some(division) => (division.columns.clone(), Rows::Divided(division)),
-            None => {
-                let columns = reading.blame.value(reading.open(wanted.clone())?.columns())?;
-                (columns, Rows::Whole { wanted: wanted.as_ref().map(export_columns).transpose()?.map(Shape) })
-            }
+    pub fn new(input: Input, position: usize, job: JobKey, passes: Arc<Passes>) -> Result<Self, Error> {
+        let Input { source, columns, parts, pruner, .. } = input;
+        let schema = export_columns(&columns)?;
+        let division = match parts {
+            Parts::Splits(splits) => Some(Division { columns, splits }),
+            Parts::Whole(_) => None,
         };
-        Ok(Self { reading: reading.into(), schema: export_columns(&columns)?, rows, job, scans })
+        Ok(Self { source: source.into(), input: position, schema, division, pruner, job, passes })
     }
 
     pub fn name(&self) -> &str {
-        &self.reading.side.name
-    }
-
-    /// What a dry run prints, to be pasted.
-    pub fn declaration(&self) -> Result<Option<String>, Error> {
-        let Reading { source, side, blame } = &*self.reading;
-        blame.or(source.declare(&side.options, import_columns(&self.schema)?), || None)
+        &self.source.config.table
     }
 
     /// The source reads only the `used` columns if it can, and otherwise the others are dropped as they come.
-    fn brief(&self, used: Vec<usize>) -> Result<Scan, Error> {
-        let Reading { source, side, blame } = &*self.reading;
-        let whole =
-            |parts| Scan { side: anchored(side), columns: Shape(self.schema.clone()), picks: used.clone(), parts };
-        let parts = |division: &Division| division.splits.iter().cloned().map(Part::Split).collect();
-        let division = match &self.rows {
-            Rows::Whole { wanted } => return Ok(whole(vec![Part::Whole(wanted.clone())])),
-            Rows::Divided(division) => division,
+    fn pass(&self, used: Vec<usize>) -> Result<PassSpec, Error> {
+        let config = anchored(&self.source.config);
+        let mut columns = SentSchema(self.schema.clone());
+        let mut picks = used;
+        let Some(mut division) = self.division.clone() else {
+            return Ok(PassSpec { config, columns, picks, parts: vec![None] });
         };
-        let kept: Vec<_> = (0..self.schema.fields().len()).filter(|at| used.contains(at)).collect();
-        let pruned = match kept.len() < self.schema.fields().len() {
-            true => blame.offer(source.prune(division.clone(), kept.iter().map(|&at| at as u32).collect()))?,
-            false => None,
-        };
-        let Some(pruned) = pruned else { return Ok(whole(parts(division))) };
-        let picks = used.iter().map(|at| kept.partition_point(|other| other < at)).collect();
-        Ok(Scan { columns: Shape(export_columns(&pruned.columns)?), picks, ..whole(parts(&pruned)) })
+        let kept: Vec<_> = (0..self.schema.fields().len()).filter(|at| picks.contains(at)).collect();
+        if let Some(pruner) = &self.pruner
+            && kept.len() < self.schema.fields().len()
+        {
+            division = self.source.attribute(pruner.prune(division, kept.iter().map(|&at| at as u32).collect()))?;
+            columns = SentSchema(export_columns(&division.columns)?);
+            picks = picks.iter().map(|at| kept.partition_point(|other| other < at)).collect();
+        }
+        Ok(PassSpec { config, columns, picks, parts: division.splits.into_iter().map(Some).collect() })
     }
 }
 
@@ -102,15 +92,13 @@ impl TableProvider for Table {
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let used = used.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        let columns = Shape(self.schema.project(&used)?.into());
-        let brief = self.brief(used).map_err(|error| DataFusionError::External(error.into()))?;
-        let (parts, mut scans) = (
-            Node::parts(brief.parts.len(), brief.parts.len().min(session.config().target_partitions()))?,
-            self.scans.all(),
-        );
-        let role = Role::Read { scan: scans.len(), columns };
-        scans.push((self.reading.clone(), brief));
-        Ok(Arc::new(Node::new(Label { job: self.job, connector: self.reading.blame.connector.clone(), role }, parts)))
+        let columns = SentSchema(self.schema.project(&used)?.into());
+        let spec = self.pass(used).map_err(|error| DataFusionError::External(error.into()))?;
+        let parts = Node::parts(spec.parts.len(), spec.parts.len().min(session.config().target_partitions()))?;
+        let mut passes = self.passes.all();
+        let role = Role::Read { pass: passes.len(), columns };
+        passes.push(Pass { source: self.source.clone(), input: self.input, spec });
+        Ok(Arc::new(Node::new(Label { job: self.job, connector: self.source.name.clone(), role }, parts)))
     }
 }
 
@@ -120,28 +108,17 @@ impl fmt::Debug for Table {
     }
 }
 
-impl Scans {
-    pub fn briefs(&self) -> Vec<Scan> {
-        self.all().iter().map(|(_, scan)| scan.clone()).collect()
+impl Passes {
+    pub fn take(&self) -> Vec<Pass> {
+        std::mem::take(&mut self.all())
     }
 
-    /// Has each source judge what its tasks have read together.
-    pub fn conclude(&self, papers: &Papers) -> Result<(), Error> {
-        for (number, (reading, Scan { parts, .. })) in self.all().iter().enumerate() {
-            let tallies = papers.tallies(number, parts.len());
-            if !tallies.is_empty() && matches!(parts.first(), Some(Part::Split(_))) {
-                reading.blame.result(reading.source.conclude(tallies, reading.blame.supervisor()))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn all(&self) -> MutexGuard<'_, Vec<(Arc<Reading>, Scan)>> {
+    fn all(&self) -> MutexGuard<'_, Vec<Pass>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// Its relative paths mean the same to an executor, wherever that was started.
-pub fn anchored(side: &Side) -> Side {
-    Side { options: side.options.anchored(), ..side.clone() }
+/// The `config` with relative paths that mean the same to an executor, wherever that was started.
+pub fn anchored(config: &ConnectorConfig) -> ConnectorConfig {
+    ConnectorConfig { options: config.options.anchored(), ..config.clone() }
 }

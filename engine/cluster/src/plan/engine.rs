@@ -11,7 +11,7 @@ use datafusion::prelude::SessionConfig;
 
 use super::node::{Label, Node, Role};
 use super::stoppable;
-use crate::brief::JobKey;
+use crate::spec::JobKey;
 
 #[derive(Default)]
 pub struct Stages(DefaultExecutionEngine);

@@ -17,7 +17,7 @@ use datafusion::physical_plan::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::brief::{JobKey, Shape};
+use crate::spec::{JobKey, SentSchema};
 use crate::tasks::{self, Jobs};
 
 #[derive(Debug)]
@@ -39,7 +39,7 @@ pub struct Label {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Role {
     /// Its input has the numbers of the parts to read. Ballista knows how to share those out, and not a leaf of ours.
-    Read { scan: usize, columns: Shape },
+    Read { pass: usize, columns: SentSchema },
     /// It yields nothing. `numbers` has, for each partition of its input, that partition's place in the whole job.
     Stage { numbers: Vec<u32> },
 }
@@ -117,9 +117,9 @@ impl ExecutionPlan for Node {
             let work = Jobs::work(&context, job)?;
             let mut batches = work.batches(input);
             match role {
-                Role::Read { scan, .. } => batches.try_for_each(|batch| {
+                Role::Read { pass, .. } => batches.try_for_each(|batch| {
                     let parts = batch?.column(0).as_primitive::<UInt64Type>().values().clone();
-                    parts.iter().try_for_each(|&part| tasks::read(&work, scan, part as usize, &to))
+                    parts.iter().try_for_each(|&part| tasks::read(&work, pass, part as usize, &to))
                 }),
                 Role::Stage { numbers } => tasks::stage(&work, numbers[partition], batches),
             }

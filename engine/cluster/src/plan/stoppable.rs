@@ -13,7 +13,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{StreamExt, TryFutureExt};
 
-use crate::brief::JobKey;
+use crate::spec::JobKey;
 use crate::tasks::{self, Jobs};
 
 /// Passes batches on until its job has ended.

@@ -9,8 +9,8 @@ use futures::future::{join_all, select_all};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
-use unmoor::Watch;
 use unmoor::shell::{Loading, terminal};
+use unmoor_job::RunOptions;
 
 use super::options::USUAL_PORT;
 use crate::keys::KeyFolder;
@@ -55,7 +55,7 @@ impl Local {
             start(server("scheduler")?.arg(format!("--port={}", self.port)).arg("--executor-timeout=10")).await?;
         let mut children = vec![scheduler];
         let memory = (self.memory.bytes() / u64::from(self.executors)).max(scratch::MIN_BYTES);
-        let slots = Watch::default_threads(self.executors).min(scratch::tasks_in(memory));
+        let slots = RunOptions::threads_for(self.executors).min(scratch::tasks_in(memory));
         for _ in 0..self.executors {
             let mut executor = server("executor")?;
             executor.args([format!("--scheduler={address}"), format!("--slots={slots}"), format!("--memory={memory}")]);

@@ -8,12 +8,13 @@ use std::thread;
 
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
-use unmoor_engine::{Engine, Lease};
+use unmoor_engine::Engine;
+use unmoor_job::executor::{Reporter, SinkClient, SourceClient};
 use unmoor_records::Error;
 
-use super::work::Work;
-use crate::brief::{Brief, JobKey, connector_name};
+use super::work::{Connectors, Work};
 use crate::keys::Keys;
+use crate::spec::{JobKey, JobSpec, connector_name};
 use crate::wire::{self, Request};
 
 /// Its first task fills it, while the others wait.
@@ -61,9 +62,9 @@ impl Jobs {
     fn join(self: &Arc<Self>, job: JobKey) -> io::Result<Arc<Work>> {
         let executor = self.executor.as_ref().ok_or_else(|| io::Error::other("this is no executor"))?;
         let keys = executor.keys.clone();
-        let (brief, mut lifeline) = wire::ask::<Brief>(&keys, job, Request::Join)?;
+        let (spec, mut lifeline) = wire::ask::<JobSpec>(&keys, job, Request::Join)?;
         let tell = Box::new(move |report| wire::ask(&keys, job, Request::Report(report)).map(|(answer, _)| answer));
-        let work = Arc::new(Work { lease: executor.load(job, &brief), brief, has_ended: Arc::default(), tell });
+        let work = Arc::new(Work { connectors: executor.load(job, &spec), spec, has_ended: Arc::default(), tell });
         let (jobs, has_ended) = (self.clone(), work.has_ended.clone());
         thread::Builder::new().name("unmoor-lifeline".to_owned()).spawn(move || {
             _ = io::copy(&mut lifeline, &mut io::sink());
@@ -80,9 +81,14 @@ impl Jobs {
 }
 
 impl Executor {
-    fn load(&self, job: JobKey, brief: &Brief) -> Result<Lease, Error> {
-        let names: BTreeSet<_> = brief.sides().map(connector_name).collect::<Result<_, _>>()?;
+    fn load(&self, job: JobKey, spec: &JobSpec) -> Result<Connectors, Error> {
+        let names: BTreeSet<_> = spec.configs().map(connector_name).collect::<Result<_, _>>()?;
         let lease = self.engine.acquire(&job.to_string(), names);
-        lease.map_err(|error| Error::Invalid(format!("the executor at {}: {error}", self.address)))
+        let lease = lease.map_err(|error| Error::Invalid(format!("the executor at {}: {error}", self.address)))?;
+        // Each attempt puts its own in place of this one.
+        let reporter = Reporter::new(spec.policy.clone(), || false);
+        let sources = spec.passes.iter().map(|pass| SourceClient::find(&lease, &pass.config, &reporter));
+        let sink = spec.staging.as_ref().map(|staging| SinkClient::find(&lease, &staging.config, &reporter));
+        Ok(Connectors { sources: sources.collect::<Result<_, _>>()?, sink: sink.transpose()?, _lease: Some(lease) })
     }
 }

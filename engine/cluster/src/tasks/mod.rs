@@ -8,4 +8,4 @@ mod work;
 pub use jobs::Jobs;
 pub use reading::read;
 pub use staging::{for_sink, stage};
-pub use work::{Work, ended};
+pub use work::{Connectors, Work, ended};

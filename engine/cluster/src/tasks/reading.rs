@@ -5,44 +5,31 @@ use std::collections::BTreeMap;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result;
 use tokio::sync::mpsc::Sender;
-use unmoor::Reported;
 use unmoor_arrow59::{export_batch, import_columns};
-use unmoor_records::{Error, Reader, Supervisor, Tally};
-use unmoor_spi::Handle;
+use unmoor_job::Reported;
+use unmoor_job::executor::ReadTask;
+use unmoor_records::Error;
 
 use super::work::Work;
-use crate::brief::{Part, Report, Scan, Task};
+use crate::spec::{PassSpec, Report, Task};
 
-pub fn read(work: &Work, scan: usize, part: usize, to: &Sender<Result<RecordBatch>>) -> Result<()> {
+pub fn read(work: &Work, pass: usize, part: usize, to: &Sender<Result<RecordBatch>>) -> Result<()> {
     if to.is_closed() {
         return Ok(());
     }
-    let Scan { side, columns, picks, parts } = &work.brief.scans[scan];
-    let task = Task::Read { scan, part };
-    work.attempt(task, |lease, notes| {
-        let (reading, columns) = (side.reading(lease, notes)?, import_columns(&columns.0)?);
-        let blame = &reading.blame;
-        let mut reader = match &parts[part] {
-            Part::Split(split) => reading.open_split(columns.clone(), split.clone())?,
-            Part::Whole(wanted) => {
-                reading.open(wanted.as_ref().map(|wanted| import_columns(&wanted.0)).transpose()?)?
-            }
-        };
-        if blame.value(reader.columns())?.0.fields() != columns.0.fields() {
-            return Err(blame.name(Error::failed("its columns are not those that the client saw")).into());
-        }
-        let tally = |reader: &Handle<dyn Reader>| -> Result<_, Error> {
-            let Tally(bytes) = blame.or(reader.tally(), || Ok(Tally::default()))?.map_err(|error| blame.name(error))?;
-            Ok(bytes)
-        };
+    let PassSpec { columns, picks, parts, .. } = &work.spec.passes[pass];
+    let task = Task::Read { pass, part };
+    work.attempt(task, |connectors, reporter| {
+        let source = connectors.sources[pass].reporting_to(reporter);
+        let mut read = ReadTask::open(&source, &import_columns(&columns.0)?, parts[part].as_ref())?;
         let mut rows = 0;
         let mut known_counts = BTreeMap::new();
-        while let Some(batch) = notes.go_on().and_then(|()| blame.result(reader.read()))? {
+        while let Some(batch) = read.read()? {
             // A query with a LIMIT may end on these rows, so the client first has to hear what they have cost.
-            let counts = blame.value(reader.counts())?;
-            if work.brief.is_query && counts != known_counts {
+            let counts = read.counts()?;
+            if work.spec.is_query && counts != known_counts {
                 let reported = Reported { counts: counts.clone(), ..Reported::default() };
-                (work.tell)(Report { task, paper: Ok(tally(&reader)?), rows: 0, reported }).map_err(Error::failed)?;
+                (work.tell)(Report { task, output: Ok(read.tally()?.0), rows: 0, reported }).map_err(Error::failed)?;
                 known_counts = counts;
             }
             let batch = export_batch(batch)?.project(picks).map_err(Error::failed)?;
@@ -51,7 +38,6 @@ pub fn read(work: &Work, scan: usize, part: usize, to: &Sender<Result<RecordBatc
                 break;
             }
         }
-        reading.count(&reader)?;
-        Ok((tally(&reader)?, rows))
+        Ok((read.finish()?.0, rows))
     })
 }

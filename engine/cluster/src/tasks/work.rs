@@ -10,19 +10,28 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::StreamExt;
 use tokio::runtime::Handle;
-use unmoor::Notes;
 use unmoor_engine::Lease;
+use unmoor_job::executor::{Reporter, SinkClient, SourceClient};
 use unmoor_records::Error;
 
-use crate::brief::{Brief, Report, Task};
+use crate::spec::{JobSpec, Report, Task};
 
 pub struct Work {
-    pub brief: Brief,
-    /// Or why its connectors could not be loaded.
-    pub lease: Result<Lease, Error>,
+    pub spec: JobSpec,
+    /// The job's connectors, or why they could not be loaded.
+    pub connectors: Result<Connectors, Error>,
     pub has_ended: Arc<AtomicBool>,
     /// Tells the client, who answers whether a failure is worth another attempt.
     pub tell: Box<dyn Fn(Report) -> io::Result<bool> + Send + Sync>,
+}
+
+/// The connectors that a job's tasks call.
+pub struct Connectors {
+    /// The source of each pass.
+    pub sources: Vec<SourceClient>,
+    pub sink: Option<SinkClient>,
+    /// An executor's own loader. It comes last, so that it is released once nothing else holds it.
+    pub _lease: Option<Lease>,
 }
 
 /// Why an attempt has not finished.
@@ -43,7 +52,7 @@ pub fn ended() -> DataFusionError {
 }
 
 impl Work {
-    /// For a thread that may block. They end in an error with the job, however long the next would take to compute.
+    /// The batches of `input`, for a thread that may block. They end in an error with the job, however long the next would take to compute.
     pub fn batches(&self, mut input: SendableRecordBatchStream) -> impl Iterator<Item = Result<RecordBatch>> {
         iter::from_fn(move || {
             Handle::current().block_on(future::poll_fn(|context| match self.has_ended.load(Ordering::Relaxed) {
@@ -53,23 +62,27 @@ impl Work {
         })
     }
 
-    /// Has the client hear how `attempt` ends before Ballista does. So a job that has succeeded has all its reports.
+    /// Has the client record how `attempt` ends before Ballista does. So a job that has succeeded has all its reports.
     ///
-    /// `attempt` returns its paper and its number of rows.
+    /// `attempt` returns its tally or receipt, and its number of rows.
     pub fn attempt(
         &self,
         task: Task,
-        attempt: impl FnOnce(&Lease, &Notes) -> Result<(Vec<u8>, u64), Stop>,
+        attempt: impl FnOnce(&Connectors, &Reporter) -> Result<(Vec<u8>, u64), Stop>,
     ) -> Result<()> {
-        let notes = Notes::new(self.has_ended.clone(), self.brief.policy.clone());
-        let ending = self.lease.as_ref().map_err(|error| error.clone().into()).and_then(|lease| attempt(lease, &notes));
-        let (paper, rows) = match ending {
-            Ok((paper, rows)) => (Ok(paper), rows),
+        let has_ended = self.has_ended.clone();
+        let reporter = Reporter::new(self.spec.policy.clone(), move || has_ended.load(Ordering::Relaxed));
+        let ending = match &self.connectors {
+            Ok(connectors) => attempt(connectors, &reporter),
+            Err(error) => Err(Stop::Connector(error.clone())),
+        };
+        let (output, rows) = match ending {
+            Ok((output, rows)) => (Ok(output), rows),
             Err(Stop::Connector(error)) => (Err(error), 0),
             Err(Stop::Input(error)) => return Err(error),
         };
-        let failure = paper.as_ref().err().map(Error::to_string);
-        match ((self.tell)(Report { task, paper, rows, reported: notes.take() }), failure) {
+        let failure = output.as_ref().err().map(Error::to_string);
+        match ((self.tell)(Report { task, output, rows, reported: reporter.take() }), failure) {
             (Err(error), _) => Err(DataFusionError::Execution(format!("the job's client is gone: {error}"))),
             (Ok(_), None) => Ok(()),
             // The one kind that Ballista tries again.

@@ -9,7 +9,7 @@ use crate::host::base::counter::{Hold, Note};
 use crate::host::base::{ConnectorInfo, LoaderStatus, Outcome, Report};
 use crate::host::instance::{Caller, Connector};
 use crate::host::loader::LoaderRecord;
-use crate::host::sys::Remains;
+use crate::host::sys::UnmappedRanges;
 use crate::interface::catalog::describe;
 use crate::{Handle, Interface, LoaderId, LookupError, Value};
 
@@ -140,7 +140,7 @@ impl Loader {
 
     /// Where its images were, the first time that this is asked after it has unloaded.
     #[doc(hidden)]
-    pub fn remains(&self) -> Vec<Remains> {
+    pub fn unmapped_ranges(&self) -> Vec<UnmappedRanges> {
         std::mem::take(&mut self.0.remains.locked())
     }
 

@@ -24,7 +24,6 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub leases: Vec<LeaseStatus>,
     /// What its connectors changed in the process. That stays, whether they are unloaded or not.
-    #[serde(default)]
     pub effects: Vec<Effect>,
     /// What the images' statics left, and the host took back.
     pub swept: Usage,

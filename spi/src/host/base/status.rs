@@ -28,7 +28,6 @@ pub struct LoaderStatus {
     /// What its images hold.
     pub usage: Usage,
     /// The memory of its files' private copies, which the process's RSS shows only in part.
-    #[serde(default)]
     pub copy_bytes: u64,
 }
 
@@ -63,7 +62,6 @@ pub struct ConnectorInfo {
     /// How many `exercise!` functions it has.
     pub exercises: usize,
     /// The libraries that it links, and those that they link.
-    #[serde(default)]
     pub libraries: Vec<LibraryInfo>,
     /// Why only a few images of it can be loaded at once, and the cure, if that is so.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -18,7 +18,7 @@ pub struct KeptFile {
 impl Trusted {
     /// Keeps this revision open. `None` if its path no longer leads to it.
     pub fn keep(&self) -> Option<KeptFile> {
-        let file = marked::open(self.path()).ok()?;
+        let file = tagged::open(self.path()).ok()?;
         let is_same = Revision::of(&file.metadata().ok()?) == self.revision();
         is_same.then(|| KeptFile { file: ManuallyDrop::new(file), content: self.content.clone() })
     }
@@ -34,7 +34,7 @@ impl KeptFile {
     }
 
     fn is_open(&self) -> bool {
-        marked::is_marked(&self.file) && self.file.metadata().is_ok_and(|it| self.content.revision.is_of_file(&it))
+        tagged::is_tagged(&self.file) && self.file.metadata().is_ok_and(|it| self.content.revision.is_of_file(&it))
     }
 }
 
@@ -47,34 +47,34 @@ impl Drop for KeptFile {
     }
 }
 
-/// The mark is a pair of flags that mean nothing for reading a regular file, so nobody else's descriptor has it.
+/// The tag is a pair of flags that mean nothing for reading a regular file, so nobody else's descriptor has it.
 #[cfg(unix)]
-mod marked {
+mod tagged {
     use std::fs::File;
 
     use rustix::fs::{Mode, OFlags};
 
-    const MARK: OFlags = OFlags::APPEND.union(OFlags::NONBLOCK);
+    const TAG: OFlags = OFlags::APPEND.union(OFlags::NONBLOCK);
 
     pub fn open(path: &std::path::Path) -> std::io::Result<File> {
-        Ok(rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC | MARK, Mode::empty())?.into())
+        Ok(rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC | TAG, Mode::empty())?.into())
     }
 
-    pub fn is_marked(file: &File) -> bool {
-        rustix::fs::fcntl_getfl(file).is_ok_and(|flags| flags.contains(MARK))
+    pub fn is_tagged(file: &File) -> bool {
+        rustix::fs::fcntl_getfl(file).is_ok_and(|flags| flags.contains(TAG))
     }
 }
 
 /// Nobody closes another's handles there.
 #[cfg(not(unix))]
-mod marked {
+mod tagged {
     use std::fs::File;
 
     pub fn open(path: &std::path::Path) -> std::io::Result<File> {
         File::open(path)
     }
 
-    pub fn is_marked(_: &File) -> bool {
+    pub fn is_tagged(_: &File) -> bool {
         true
     }
 }

@@ -45,8 +45,7 @@ impl Manifest {
             vouched: all("vouch").collect(),
             requires,
         };
-        // The first release does not say.
-        Ok((manifest, all("init").next().is_none_or(|init| !init.is_empty())))
+        Ok((manifest, all("init").any(|init| !init.is_empty())))
     }
 }
 

@@ -11,7 +11,9 @@ mod portable;
 
 #[cfg(unmoor_unloads)]
 use linux as platform;
-pub use platform::{AllocationTracer, Quarantine, Remains, fork_and_wait, free_thread_keys, has_go_runtime, trim_heap};
+pub use platform::{
+    AllocationTracer, Quarantine, UnmappedRanges, fork_and_wait, free_thread_keys, has_go_runtime, trim_heap,
+};
 pub(super) use platform::{
     CANNOT_UNLOAD, Closed, HEAP, Image, Meter, PrivateCopy, are_descriptors_short, check_room, dedicate_thread,
     freeze_threads, is_thread_ending, is_within_an_image, prepare_process, rename_replaced_images, unless_it_waits,

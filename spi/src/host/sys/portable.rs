@@ -98,13 +98,13 @@ impl AllocationTracer {
 }
 
 /// Where an unloaded image was. There is none on this platform.
-pub struct Remains(Infallible);
+pub struct UnmappedRanges(Infallible);
 
 /// There is none on this platform.
 pub struct Quarantine(());
 
 #[allow(missing_docs, reason = "there is no value to call them on")]
-impl Remains {
+impl UnmappedRanges {
     pub fn quarantine(&self) -> Quarantine {
         match self.0 {}
     }
@@ -273,7 +273,7 @@ impl Closed {
         match self.0 {}
     }
 
-    pub fn remains(&self) -> Remains {
+    pub fn unmapped_ranges(&self) -> UnmappedRanges {
         match self.0 {}
     }
 

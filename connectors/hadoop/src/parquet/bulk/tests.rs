@@ -8,11 +8,11 @@ use arrow_array::{
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRng};
-use unmoor_columns::HiveType;
+use unmoor_records::ColumnType;
 
 use super::*;
-use crate::pack::Packer;
-use crate::shape::Column;
+use crate::table::shape::Column;
+use crate::write::pack::Packer;
 
 /// Its NULLs hide values and items, as another source's may, and it starts within its buffers.
 fn any_array(kind: &DataType, length: usize, has_nulls: bool, random: &mut TestRng) -> ArrayRef {
@@ -53,7 +53,7 @@ proptest! {
     #[test]
     fn slices_give_the_piece_that_their_packed_rows_do(mut random in Just(()).prop_perturb(|(), random| random), cut in 0..40_usize) {
         let kinds = ["bigint", "string", "struct<a:boolean,b:array<array<date>>,c:struct<d:float>>", "map<string,array<decimal(9,2)>>", "int"];
-        let columns = kinds.map(|kind| Column { name: String::new(), kind: kind.parse::<HiveType>().unwrap() });
+        let columns = kinds.map(|kind| Column { name: String::new(), kind: kind.parse::<ColumnType>().unwrap() });
         let arrays: Vec<_> = columns[..4].iter().map(|column| any_array(column.kind.to_arrow("").data_type(), 40, true, &mut random)).collect();
         let arrays: Vec<_> = arrays.iter().map(Some).chain([None]).collect();
 

@@ -156,7 +156,7 @@ impl VaList {
 }
 
 /// Writes the return address at `caller`, and jumps to `real`.
-pub(crate) fn marking_thunk(caller: usize, real: usize) -> Vec<u8> {
+pub(crate) fn recording_thunk(caller: usize, real: usize) -> Vec<u8> {
     let work = [
         0xc89f_fe1e, // stlr x30, [x16]
         0xd503_201f, // nop

@@ -7,7 +7,8 @@ mod processor;
 pub(super) use processor::{
     Arguments, Context, FIRST_GLIBC, FORK, IS_STATIC_TLS_FLAGGED, LINKER, MACHINE, PORT_FUNCTIONS,
     STATIC_TLS_RELOCATION, THUNK_SIZE, TLS_DESCRIPTORS, VaList, call_with_way_out, leave_to, make_executable,
-    marking_thunk, newer_system_call, page_size, system_calls_in, tail_callee, variadic_thunk, way_out, wrapping_thunk,
+    newer_system_call, page_size, recording_thunk, system_calls_in, tail_callee, variadic_thunk, way_out,
+    wrapping_thunk,
 };
 
 /// A thread's start routine.

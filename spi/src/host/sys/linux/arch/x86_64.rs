@@ -117,7 +117,7 @@ impl VaList {
 }
 
 /// Writes the return address at `caller`, and jumps to `real`.
-pub(crate) fn marking_thunk(caller: usize, real: usize) -> Vec<u8> {
+pub(crate) fn recording_thunk(caller: usize, real: usize) -> Vec<u8> {
     [
         load_r11(caller),
         vec![0x4c, 0x8b, 0x14, 0x24], // mov r10, [rsp]

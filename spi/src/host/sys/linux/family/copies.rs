@@ -8,10 +8,11 @@ use super::plan::Node;
 use super::{Family, Identity, Plan, Shared, Source};
 use crate::host::base::Unfit;
 use crate::host::sys::linux::elf::{Edit, Facts, Import};
-use crate::host::sys::linux::imports::Word;
-use crate::host::sys::linux::libraries::{self, Sharing};
-use crate::host::sys::linux::thunks::Table;
-use crate::host::sys::linux::{tasks, tls_descriptors};
+use crate::host::sys::linux::intercept::imports::Word;
+use crate::host::sys::linux::intercept::thunks::Table;
+use crate::host::sys::linux::linker::libraries::{self, Sharing};
+use crate::host::sys::linux::linker::tls_descriptors;
+use crate::host::sys::linux::os::tasks;
 
 /// The image that a family is for.
 pub(crate) struct Setting<'a> {

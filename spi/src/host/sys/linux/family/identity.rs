@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::search::SearchPath;
 use crate::host::sys::linux::elf::Facts;
-use crate::host::sys::linux::libraries::Sharing;
+use crate::host::sys::linux::linker::libraries::Sharing;
 
 /// All that the linker would know a library by.
 #[derive(Clone)]

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create, sendfile};
 
 use crate::host::sys::linux::elf::Edit;
-use crate::host::sys::linux::thread_state::{uncancelled, without_write_signals};
+use crate::host::sys::linux::os::thread_state::{uncancelled, without_write_signals};
 
 /// The host may have closed its descriptor, as daemons close all, and then used the number for a file of its own.
 pub(crate) struct MemoryFile {

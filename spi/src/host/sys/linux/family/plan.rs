@@ -10,7 +10,7 @@ use super::identity::{Found, Identity, Shared};
 use super::search::{Search, SearchPath};
 use super::{Family, Source};
 use crate::host::sys::linux::elf::Facts;
-use crate::host::sys::linux::libraries::{Sharing, is_known, is_vouched};
+use crate::host::sys::linux::linker::libraries::{Sharing, is_known, is_vouched};
 
 pub(super) struct Node {
     pub identity: Identity,

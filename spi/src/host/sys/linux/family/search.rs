@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::ld_cache;
 use crate::host::sys::linux::elf::{Facts, is_native};
-use crate::host::sys::linux::libraries::{glibc, loaded_file, search_path_of_host};
-use crate::host::sys::linux::objects::LinkMap;
+use crate::host::sys::linux::linker::libraries::{glibc, loaded_file, search_path_of_host};
+use crate::host::sys::linux::linker::objects::LinkMap;
 
 /// Where one file looks for libraries, before the process's own places.
 #[derive(Clone, Default)]

@@ -19,7 +19,7 @@ use super::search::SearchPath;
 use crate::fork::{Mutex, Repair};
 use crate::host::base::Unfit;
 use crate::host::sys::linux::elf::{Edit, Facts};
-use crate::host::sys::linux::raw_calls::RawCalls;
+use crate::host::sys::linux::image::raw_calls::RawCalls;
 
 static SPELLINGS: Mutex<Spellings> = Mutex::new(Spellings(Vec::new()));
 

@@ -9,8 +9,8 @@ use dlmalloc::{Allocator, Dlmalloc};
 use super::slack::Slack;
 use crate::fork::Repair;
 use crate::host::sys::linux::arch::page_size;
-use crate::host::sys::linux::pages::{map_pages, whole_pages};
-use crate::host::sys::linux::ranges::Ranges;
+use crate::host::sys::linux::os::pages::{map_pages, whole_pages};
+use crate::host::sys::linux::os::ranges::Ranges;
 
 /// Whether a block is a mapping by itself, which starts out zero and goes back when freed.
 pub(super) fn is_huge(size: usize, align: usize) -> bool {

@@ -13,8 +13,8 @@ use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use super::thread_end::{self, SLOTS};
-use super::thread_state::keeping_errno;
+use super::os::thread_state::keeping_errno;
+use super::process::thread_end::{self, SLOTS};
 use crate::abi::HeapTable;
 use crate::fork::Mutex;
 use arena::Arena;
@@ -22,7 +22,7 @@ use cache::{Cache, Class};
 
 pub(crate) const HEAP: HeapTable = HeapTable { allocate, allocate_zeroed, free, resize };
 
-pub(super) struct Heap {
+pub(crate) struct Heap {
     /// By slot. Each lives in the arena, and only the thread in that slot touches it. A lock passes the
     /// slot on, and the sweep comes after all the image's code, so they need no ordering of their own.
     caches: [AtomicPtr<Cache>; SLOTS],

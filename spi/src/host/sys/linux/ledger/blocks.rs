@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::fork::Mutex;
-use crate::host::sys::linux::imports::{Word, pointer};
-use crate::host::sys::linux::wiping::wipe;
+use crate::host::sys::linux::intercept::imports::{Word, pointer};
+use crate::host::sys::linux::os::wiping::wipe;
 
 /// Addresses and sizes, split so that threads seldom meet. `None` where a sweep would not be safe.
 pub(crate) struct Blocks(Option<[Mutex<HashMap<Word, usize>>; 8]>);

@@ -9,9 +9,9 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
 
 use super::locks;
 use crate::host::base::{Root, RootKind};
-use crate::host::sys::linux::signal_safe::{PageVec, SignalSafe};
-use crate::host::sys::linux::tasks::{name_in, started_after, ticks};
-use crate::host::sys::linux::thread_state::uncancelled;
+use crate::host::sys::linux::os::signal_safe::{PageVec, SignalSafe};
+use crate::host::sys::linux::os::tasks::{name_in, started_after, ticks};
+use crate::host::sys::linux::os::thread_state::uncancelled;
 
 #[derive(Default)]
 pub(crate) struct Children {

@@ -11,8 +11,8 @@ use super::handlers::{Function, Handlers};
 use super::members::{Member, Members};
 use crate::fork::{Condvar, Mutex, generation};
 use crate::host::sys::linux::family::Source;
-use crate::host::sys::linux::imports::pointer;
-use crate::host::sys::linux::tasks::this_thread;
+use crate::host::sys::linux::intercept::imports::pointer;
+use crate::host::sys::linux::os::tasks::this_thread;
 
 type Constructor = unsafe extern "C" fn(c_int, *mut *mut c_char, *mut *mut c_char);
 

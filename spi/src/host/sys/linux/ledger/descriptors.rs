@@ -4,8 +4,8 @@
 //! descriptor is swept only if three things agree: the table, its inode, and some [`Evidence`] that
 //! it is the same open file. That tells apart what inodes cannot: two eventfds, or one file opened twice.
 //!
-//! `own` writes the table and then the mark; `is_own` reads the mark and then the table. A sweep
-//! that sees a new owner's mark therefore sees its entry too, and leaves the descriptor alone. The mark is
+//! `own` writes the table and then the tag; `is_own` reads the tag and then the table. A sweep
+//! that sees a new owner's tag therefore sees its entry too, and leaves the descriptor alone. The tag is
 //! a plain word of the kernel's, so each side has a fence between the two.
 
 use std::ffi::c_int;
@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, fence};
 
 use crate::host::base::{Root, RootKind};
-use crate::host::sys::linux::imports::{Word, pointer};
+use crate::host::sys::linux::intercept::imports::{Word, pointer};
 
 const F_SETSIG: c_int = 10;
 pub(crate) const F_GETSIG: c_int = 11;
@@ -37,8 +37,8 @@ pub(super) static KEEPER: Descriptors = Descriptors::new(u32::MAX);
 #[derive(Clone, Copy, PartialEq)]
 enum Evidence {
     /// `F_SETSIG` with `SIGIO`, which an unmarked file sends anyway.
-    Mark,
-    /// A duplicate in `WITNESSES`, for an `O_PATH` descriptor, which can carry no mark.
+    LastingCall,
+    /// A duplicate in `WITNESSES`, for an `O_PATH` descriptor, which can carry no tag.
     Witness,
     /// The open file is someone else's too, so their own duplicate would look just the same.
     Nothing,
@@ -67,7 +67,7 @@ impl Entry {
 
     fn unpack(bits: u64) -> Self {
         let evidence = match bits >> 30 & 3 {
-            0 => Evidence::Mark,
+            0 => Evidence::LastingCall,
             1 => Evidence::Witness,
             _ => Evidence::Nothing,
         };
@@ -140,7 +140,7 @@ impl Descriptors {
 
     /// Records a descriptor that a call has just returned, if it did not fail.
     pub fn own(&self, descriptor: c_int) {
-        if !self.list(descriptor, Evidence::Mark) {
+        if !self.list(descriptor, Evidence::LastingCall) {
             return;
         }
         fence(Release);
@@ -188,10 +188,10 @@ impl Descriptors {
 
     /// Whether it is certainly still this image's.
     pub fn is_own(&self, descriptor: c_int) -> bool {
-        let is_marked = control(descriptor, F_GETSIG, 0) == libc::SIGIO;
+        let is_tagged = control(descriptor, F_GETSIG, 0) == libc::SIGIO;
         fence(Acquire);
         self.unchanged(descriptor).is_some_and(|evidence| match evidence {
-            Evidence::Mark => is_marked,
+            Evidence::LastingCall => is_tagged,
             Evidence::Witness => are_one_file(descriptor, WITNESSES[descriptor as usize].load(SeqCst)),
             Evidence::Nothing => false,
         })

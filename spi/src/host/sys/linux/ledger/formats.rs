@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 
 use crate::fork::Mutex;
-use crate::host::sys::linux::imports::Word;
+use crate::host::sys::linux::intercept::imports::Word;
 
 /// The addresses of an image's functions.
 #[derive(Default)]

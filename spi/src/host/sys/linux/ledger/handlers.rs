@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::fork::Mutex;
-use crate::host::sys::linux::imports::Word;
+use crate::host::sys::linux::intercept::imports::Word;
 
 /// It ignores the argument if it takes none.
 pub(crate) type Function = unsafe extern "C" fn(Word);

@@ -16,8 +16,8 @@ use libc::pid_t;
 use rustix::thread::futex;
 
 use crate::fork::{Mutex, generation};
-use crate::host::sys::linux::tasks::{has_ended, this_process, this_thread};
-use crate::host::sys::linux::thread_state::{SignalsBlocked, uncancelled};
+use crate::host::sys::linux::os::tasks::{has_ended, this_process, this_thread};
+use crate::host::sys::linux::os::thread_state::{SignalsBlocked, uncancelled};
 
 /// What the thread's word says once it may end. Before that it is zero, and then the thread's id.
 const DISMISSED: u32 = u32::MAX;

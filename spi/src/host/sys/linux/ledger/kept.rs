@@ -8,14 +8,14 @@ use libc::pid_t;
 
 use crate::fork::Mutex;
 use crate::host::base::Root;
-use crate::host::sys::linux::imports::Word;
-use crate::host::sys::linux::residue::{Mark, still_there};
-use crate::host::sys::linux::tasks::has_ended;
+use crate::host::sys::linux::intercept::imports::Word;
+use crate::host::sys::linux::intercept::side_effects::{LastingCall, still_there};
+use crate::host::sys::linux::os::tasks::has_ended;
 
 #[derive(Default)]
 pub(crate) struct Kept {
-    /// Without a lock, since a signal handler may make these calls. The wrappers have fewer marks than this.
-    marks: [(AtomicPtr<Mark>, AtomicUsize); 32],
+    /// Without a lock, since a signal handler may make these calls. The wrappers have fewer lasting calls than this.
+    lasting_calls: [(AtomicPtr<LastingCall>, AtomicUsize); 32],
     open: Mutex<BTreeSet<Open>>,
     /// For each thread that has a signal stack from the image, the one that it had before.
     stacks: Mutex<BTreeMap<pid_t, Word>>,
@@ -38,25 +38,25 @@ pub(crate) enum Subject {
     Timer(Word),
 }
 
-fn read(slot: &AtomicPtr<Mark>) -> Option<&'static Mark> {
-    // SAFETY: `mark` stores only references that last for ever.
+fn read(slot: &AtomicPtr<LastingCall>) -> Option<&'static LastingCall> {
+    // SAFETY: `record_lasting` stores only references that last for ever.
     unsafe { slot.load(SeqCst).as_ref() }
 }
 
 impl Kept {
-    pub fn mark(&self, mark: &'static Mark, caller: Word) {
-        let has_it = |(slot, _): &&(AtomicPtr<Mark>, _)| {
-            _ = slot.compare_exchange(null_mut(), std::ptr::from_ref(mark).cast_mut(), SeqCst, SeqCst);
-            read(slot).is_some_and(|held| (held.0, held.1) == (mark.0, mark.1))
+    pub fn record_lasting(&self, lasting: &'static LastingCall, caller: Word) {
+        let has_it = |(slot, _): &&(AtomicPtr<LastingCall>, _)| {
+            _ = slot.compare_exchange(null_mut(), std::ptr::from_ref(lasting).cast_mut(), SeqCst, SeqCst);
+            read(slot).is_some_and(|held| (held.0, held.1) == (lasting.0, lasting.1))
         };
-        if let Some((_, last_caller)) = self.marks.iter().find(has_it) {
+        if let Some((_, last_caller)) = self.lasting_calls.iter().find(has_it) {
             last_caller.store(caller, SeqCst);
         }
     }
 
     /// Each with the place that its last call returned to.
-    pub fn marks(&self) -> impl Iterator<Item = (&'static Mark, Word)> {
-        self.marks.iter().map_while(|(slot, caller)| Some((read(slot)?, caller.load(SeqCst))))
+    pub fn lasting_calls(&self) -> impl Iterator<Item = (&'static LastingCall, Word)> {
+        self.lasting_calls.iter().map_while(|(slot, caller)| Some((read(slot)?, caller.load(SeqCst))))
     }
 
     /// The roots that the image, or a thread's end, can remove.

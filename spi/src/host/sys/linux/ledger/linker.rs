@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use crate::fork::Mutex;
 use crate::host::base::{Root, RootKind};
-use crate::host::sys::linux::libraries::{self, Sharing};
-use crate::host::sys::linux::objects::Variable;
-use crate::host::sys::linux::pages::peek;
+use crate::host::sys::linux::linker::libraries::{self, Sharing};
+use crate::host::sys::linux::linker::objects::Variable;
+use crate::host::sys::linux::os::pages::peek;
 
 #[derive(Default)]
 pub(crate) struct Linker(pub Mutex<Links>);

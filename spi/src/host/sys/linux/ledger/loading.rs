@@ -11,11 +11,11 @@ use super::Ledger;
 use super::members::Member;
 use crate::host::base::Unfit;
 use crate::host::sys::linux::family::{Family, Plan, Setting, Shared, Source};
-use crate::host::sys::linux::imports::Word;
-use crate::host::sys::linux::libraries;
-use crate::host::sys::linux::objects::Variable;
-use crate::host::sys::linux::raw_calls::RawCalls;
-use crate::host::sys::linux::thread_state::uncancelled;
+use crate::host::sys::linux::image::raw_calls::RawCalls;
+use crate::host::sys::linux::intercept::imports::Word;
+use crate::host::sys::linux::linker::libraries;
+use crate::host::sys::linux::linker::objects::Variable;
+use crate::host::sys::linux::os::thread_state::uncancelled;
 
 /// What a name leads to.
 pub(crate) enum Library {

@@ -14,9 +14,9 @@ use libc::pthread_key_t as Key;
 
 use crate::fork::Mutex;
 use crate::host::base::gate::Gate;
-use crate::host::sys::linux::imports::Word;
-use crate::host::sys::linux::thread_end;
-use crate::host::sys::linux::thread_state::SignalsBlocked;
+use crate::host::sys::linux::intercept::imports::Word;
+use crate::host::sys::linux::os::thread_state::SignalsBlocked;
+use crate::host::sys::linux::process::thread_end;
 
 pub(crate) type Destructor = unsafe extern "C" fn(Word);
 

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use crate::host::sys::linux::pages::{halves, has_hole, renew, reserve, whole_pages};
-use crate::host::sys::linux::ranges::Ranges;
-use crate::host::sys::linux::signal_safe::{Kernel, SignalSafe};
-use crate::host::sys::linux::thread_state::errno;
+use crate::host::sys::linux::os::pages::{halves, has_hole, renew, reserve, whole_pages};
+use crate::host::sys::linux::os::ranges::Ranges;
+use crate::host::sys::linux::os::signal_safe::{Kernel, SignalSafe};
+use crate::host::sys::linux::os::thread_state::errno;
 
 pub(crate) type Mappings = SignalSafe<Pages>;
 

@@ -2,8 +2,8 @@
 
 use libc::pid_t;
 
-use crate::host::sys::linux::signal_safe::{PageVec, SignalSafe};
-use crate::host::sys::linux::tasks::{blocked_signals, has_ended, this_thread};
+use crate::host::sys::linux::os::signal_safe::{PageVec, SignalSafe};
+use crate::host::sys::linux::os::tasks::{blocked_signals, has_ended, this_thread};
 
 #[derive(Default)]
 pub(crate) struct Masks(SignalSafe<PageVec<Change>>);

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use crate::host::sys::linux::family::{Family, Source};
-use crate::host::sys::linux::imports::{Word, pointer};
-use crate::host::sys::linux::objects::LinkMap;
-use crate::host::sys::linux::{libraries, tls_descriptors};
+use crate::host::sys::linux::intercept::imports::{Word, pointer};
+use crate::host::sys::linux::linker::objects::LinkMap;
+use crate::host::sys::linux::linker::{libraries, tls_descriptors};
 
 pub(crate) struct Members {
     first: Generation,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use libc::pid_t;
 
 use crate::fork::Mutex;
-use crate::host::sys::linux::imports::{Word, pointer};
-use crate::host::sys::linux::tasks::{has_ended, this_thread};
+use crate::host::sys::linux::intercept::imports::{Word, pointer};
+use crate::host::sys::linux::os::tasks::{has_ended, this_thread};
 
 #[derive(Default)]
 pub(crate) struct Opaques {

@@ -13,9 +13,9 @@ use super::Ledger;
 use super::formats::Formats;
 use super::process::open_ledgers;
 use crate::fork::Mutex;
-use crate::host::sys::linux::imports::{Word, pointer};
-use crate::host::sys::linux::stack;
-use crate::host::sys::linux::thread_state::keeping_errno;
+use crate::host::sys::linux::intercept::imports::{Word, pointer};
+use crate::host::sys::linux::os::stack;
+use crate::host::sys::linux::os::thread_state::keeping_errno;
 
 type Print = unsafe extern "C-unwind" fn(Word, *const Conversion, Word) -> c_int;
 type Describe = unsafe extern "C-unwind" fn(*const Conversion, Word, Word, Word) -> c_int;

@@ -13,7 +13,7 @@ use super::handlers::{AtFork, Lists, Next};
 use super::{Ledger, locks};
 use crate::fork::{Mutex, generation};
 use crate::host::base::gate::Gate;
-use crate::host::sys::linux::thread_state::keeping_errno;
+use crate::host::sys::linux::os::thread_state::keeping_errno;
 
 /// An image's fork handlers, with the gate that was entered for them.
 type Entered = (Arc<Gate>, Vec<AtFork>);

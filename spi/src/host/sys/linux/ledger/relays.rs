@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering::SeqCst};
 
 use libc::{SIG_DFL, SIG_IGN, sighandler_t};
 
-use crate::host::sys::linux::imports::pointer;
-use crate::host::sys::linux::stack;
+use crate::host::sys::linux::intercept::imports::pointer;
+use crate::host::sys::linux::os::stack;
 
 pub(crate) type Action = libc::sigaction;
 type Handler = unsafe extern "C-unwind" fn(c_int, *mut c_void, *mut c_void);

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use crate::fork::Mutex;
 use crate::host::base::{Root, RootKind};
-use crate::host::sys::linux::residue::caller;
-use crate::host::sys::linux::tasks::read;
+use crate::host::sys::linux::intercept::side_effects::caller;
+use crate::host::sys::linux::os::tasks::read;
 
 /// The kernel cancels a closed ring's requests on a thread of its own, and does not say when it has.
 const TIME_TO_CANCEL: Duration = Duration::from_millis(10);

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use libc::{SIG_DFL, SIG_IGN, sighandler_t};
 
 use super::relays::{Action, Relay, Sighting, current};
-use crate::host::sys::linux::signal_safe::{PageVec, SignalSafe};
+use crate::host::sys::linux::os::signal_safe::{PageVec, SignalSafe};
 
 /// Oldest first.
 static LAYERS: SignalSafe<PageVec<Layer>> = SignalSafe::new(PageVec::new());

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int, c_uint};
 use std::sync::OnceLock;
 
 use crate::fork::{Mutex, MutexGuard};
-use crate::host::sys::linux::imports::Word;
+use crate::host::sys::linux::intercept::imports::Word;
 
 unsafe extern "C" {
     pub(crate) fn initstate_r(seed: c_uint, table: *mut c_char, size: usize, generator: *mut Generator) -> c_int;

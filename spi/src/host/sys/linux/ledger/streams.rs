@@ -5,9 +5,9 @@ use std::ffi::c_int;
 
 use super::descriptors::Descriptors;
 use crate::fork::Mutex;
-use crate::host::sys::linux::imports::{Word, pointer};
-use crate::host::sys::linux::thread_state::without_write_signals;
-use crate::host::sys::linux::wiping::wipe;
+use crate::host::sys::linux::intercept::imports::{Word, pointer};
+use crate::host::sys::linux::os::thread_state::without_write_signals;
+use crate::host::sys::linux::os::wiping::wipe;
 use crate::panic::note;
 
 pub(crate) const DIRECTORY: u8 = 0;

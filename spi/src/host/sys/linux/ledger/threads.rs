@@ -8,9 +8,9 @@ use libc::{pid_t, pthread_t};
 
 use crate::fork::Mutex;
 use crate::host::base::{RetiredThread, Root, RootKind};
-use crate::host::sys::linux::retire::Seat;
-use crate::host::sys::linux::symbols::Symbols;
-use crate::host::sys::linux::tasks::{TICKS_PER_SECOND, has_ended, name_in, started_after, this_thread, ticks};
+use crate::host::sys::linux::linker::symbols::Symbols;
+use crate::host::sys::linux::os::tasks::{TICKS_PER_SECOND, has_ended, name_in, started_after, this_thread, ticks};
+use crate::host::sys::linux::retire::FreezeSlot;
 
 #[derive(Default)]
 pub(crate) struct Threads(pub Mutex<List>);
@@ -38,7 +38,7 @@ pub(crate) struct Thread {
     /// A thread starts with its creator's name.
     inherited_name: String,
     has_named_itself: AtomicBool,
-    pub seat: Seat,
+    pub slot: FreezeSlot,
 }
 
 /// Running threads that one place or one library has started.
@@ -66,7 +66,7 @@ impl Pool {
     }
 
     fn advice(&self, may_retire: bool) -> &'static str {
-        let was_refused = self.threads.iter().any(|thread| thread.seat.was_refused());
+        let was_refused = self.threads.iter().any(|thread| thread.slot.was_refused());
         if !may_retire && self.library.is_some() {
             "call that library's shutdown function in a release hook, add `release_hook!(unmoor_spi::RetireIdleThreads)`, \
              or use it from a parent connector, which is loaded once"
@@ -104,7 +104,7 @@ impl List {
 
     /// In the child of a `fork`, where glibc has taken the threads' stacks back.
     pub fn forget_all(&mut self) {
-        // The one thread that is left may have its seat here.
+        // The one thread that is left may have its slot here.
         std::mem::forget(std::mem::take(&mut self.entries));
     }
 }
@@ -112,12 +112,12 @@ impl List {
 impl Threads {
     /// Whether each is gone or frozen.
     pub fn are_still(&self) -> bool {
-        self.alive().iter().all(|thread| thread.seat.is_frozen())
+        self.alive().iter().all(|thread| thread.slot.is_frozen())
     }
 
     /// Those that have ended are listed too, until they are joined or the list grows.
-    pub fn each_seat(&self, visit: impl FnMut(&Seat)) {
-        self.0.locked().entries.iter().map(|entry| &entry.thread.seat).for_each(visit);
+    pub fn each_seat(&self, visit: impl FnMut(&FreezeSlot)) {
+        self.0.locked().entries.iter().map(|entry| &entry.thread.slot).for_each(visit);
     }
 
     pub fn thaw(&self, handle: pthread_t) {
@@ -126,7 +126,7 @@ impl Threads {
             .entries
             .iter()
             .filter(|entry| entry.joinable == Some(handle))
-            .for_each(|entry| entry.thread.seat.thaw());
+            .for_each(|entry| entry.thread.slot.thaw());
     }
 
     pub fn running(&self) -> u64 {
@@ -162,7 +162,7 @@ impl Threads {
             name: thread.name(),
             library: symbols.library(&thread.creator),
         };
-        self.alive().iter().filter(|thread| thread.seat.is_frozen()).map(describe).collect()
+        self.alive().iter().filter(|thread| thread.slot.is_frozen()).map(describe).collect()
     }
 
     /// Frees the stacks of threads that nobody joined.
@@ -193,7 +193,7 @@ impl Thread {
             origin: OnceLock::new(),
             inherited_name: rustix::thread::name().unwrap_or_default().to_string_lossy().into_owned(),
             has_named_itself: false.into(),
-            seat: Seat::default(),
+            slot: FreezeSlot::default(),
         })
     }
 

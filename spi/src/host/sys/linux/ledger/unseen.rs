@@ -9,9 +9,9 @@ use libc::pid_t;
 use super::relays;
 use crate::fork::Mutex;
 use crate::host::base::{Root, RootKind};
-use crate::host::sys::linux::imports::Word;
-use crate::host::sys::linux::pages::peek;
-use crate::host::sys::linux::tasks::{all_threads, has_ended, name_in, this_thread};
+use crate::host::sys::linux::intercept::imports::Word;
+use crate::host::sys::linux::os::pages::peek;
+use crate::host::sys::linux::os::tasks::{all_threads, has_ended, name_in, this_thread};
 
 /// The threads that glibc had not started, from when the image could first start one of those itself.
 #[derive(Default)]

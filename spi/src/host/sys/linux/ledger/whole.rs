@@ -23,11 +23,11 @@ use crate::host::base::gate::Gate;
 use crate::host::base::{Effect, Manifest, Root, Usage};
 use crate::host::sys::linux::family::{Family, Source};
 use crate::host::sys::linux::heap::Heap;
-use crate::host::sys::linux::imports::{Treatment, Word};
-use crate::host::sys::linux::pages::whole_pages;
-use crate::host::sys::linux::residue::{Mark, Residue, still_there};
-use crate::host::sys::linux::tasks::is_a_timer_set;
-use crate::host::sys::linux::thunks::Table;
+use crate::host::sys::linux::intercept::imports::{Treatment, Word};
+use crate::host::sys::linux::intercept::side_effects::{LastingCall, SideEffect, still_there};
+use crate::host::sys::linux::intercept::thunks::Table;
+use crate::host::sys::linux::os::pages::whole_pages;
+use crate::host::sys::linux::os::tasks::is_a_timer_set;
 
 pub(crate) struct Ledger {
     pub number: u64,
@@ -147,16 +147,20 @@ impl Ledger {
     }
 
     /// The calls that it has made and that left something: each one's name, what it left, and where it returned to.
-    fn residues(&self) -> impl Iterator<Item = (&'static str, Residue, Word)> {
-        let marked = self.thunks.used().filter_map(|(import, caller)| match import.treatment {
-            Treatment::Mark(residue) => Some((import.name.to_str().ok()?, residue, caller)),
+    fn residues(&self) -> impl Iterator<Item = (&'static str, SideEffect, Word)> {
+        let recorded = self.thunks.used().filter_map(|(import, caller)| match import.treatment {
+            Treatment::LastingCall(side_effect) => Some((import.name.to_str().ok()?, side_effect, caller)),
             Treatment::Wrap(_) | Treatment::WrapVariadic(_) => None,
         });
-        marked.chain(self.kept.marks().map(|(&Mark(name, residue), caller)| (name, residue, caller)))
+        recorded.chain(
+            self.kept.lasting_calls().map(|(&LastingCall(name, side_effect), caller)| (name, side_effect, caller)),
+        )
     }
 
     pub fn effects(&self) -> Vec<Effect> {
-        let lasting = self.residues().filter(|(_, residue, _)| [Residue::Process, Residue::Timer].contains(residue));
+        let lasting = self
+            .residues()
+            .filter(|(_, side_effect, _)| [SideEffect::Process, SideEffect::Timer].contains(side_effect));
         let mut calls: Vec<_> = lasting.map(|(call, ..)| call).collect();
         let is_own = |id| self.threads.alive().iter().any(|thread| thread.id() == Some(id));
         calls.extend(self.masks.is_any_left(is_own).then_some("pthread_sigmask"));
@@ -168,8 +172,9 @@ impl Ledger {
     /// The roots that nothing can remove.
     pub fn lasting_roots(&self) -> Vec<Root> {
         let connector = self.connector();
-        let calls =
-            self.residues().filter_map(|(call, residue, at)| residue.root(connector, call, self.library_at(at)));
+        let calls = self
+            .residues()
+            .filter_map(|(call, side_effect, at)| side_effect.root(connector, call, self.library_at(at)));
         let mut roots: Vec<_> = calls.chain(self.linker.lasting_roots(connector, &self.manifest.vouched)).collect();
         if has_loss_since(self.generation) {
             roots.push(Root::lost_in_fork(connector));
@@ -186,7 +191,7 @@ impl Ledger {
         if self.has_punched_a_block() {
             roots.push(still_there(connector, "munmap", None, "do not unmap pages of a `malloc` block"));
         }
-        if let Some((call, _, at)) = self.residues().find(|&(_, residue, _)| residue == Residue::Timer)
+        if let Some((call, _, at)) = self.residues().find(|&(_, side_effect, _)| side_effect == SideEffect::Timer)
             && is_a_timer_set()
         {
             roots.push(still_there(connector, call, self.library_at(at), "cancel the timer in a release hook"));

@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::sleep::Sleep;
-use crate::host::sys::linux::imports::{Import, Treatment};
-use crate::host::sys::linux::ranges::Ranges;
-use crate::host::sys::linux::stack::walk;
-use crate::host::sys::linux::{arch, libraries, objects};
+use crate::host::sys::linux::arch;
+use crate::host::sys::linux::intercept::imports::{Import, Treatment};
+use crate::host::sys::linux::linker::{libraries, objects};
+use crate::host::sys::linux::os::ranges::Ranges;
+use crate::host::sys::linux::os::stack::walk;
 
 /// glibc's functions that do nothing but wait, and keep nothing meanwhile.
 const WAITS: &str = "syscall epoll_wait epoll_pwait epoll_pwait2 poll ppoll select pselect nanosleep clock_nanosleep

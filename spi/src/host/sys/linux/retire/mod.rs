@@ -16,14 +16,14 @@
 //!    runs any more, each other returns from its start routine. The gate is shut, so its thread-local
 //!    destructors are skipped.
 //!
-//! A [`Seat`] is where one thread and the release meet. The release moves it from `Free` to `Asked`,
+//! A [`FreezeSlot`] is where one thread and the release meet. The release moves it from `Free` to `Asked`,
 //! back if no answer comes, and out of `Frozen`. The thread makes the other moves.
 
 mod judge;
-mod seat;
 mod signal;
 mod sleep;
+mod slot;
 
 pub(super) use judge::Bounds;
-pub(super) use seat::Seat;
 pub(super) use signal::freeze;
+pub(super) use slot::FreezeSlot;

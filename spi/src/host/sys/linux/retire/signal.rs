@@ -12,11 +12,11 @@ use std::time::{Duration, Instant};
 use libc::{pid_t, siginfo_t};
 
 use super::judge::Bounds;
-use super::seat::{Question, Seat};
 use super::sleep::Sleep;
+use super::slot::{FreezeSlot, Question};
 use crate::host::sys::linux::arch::Context;
-use crate::host::sys::linux::imports::pointer;
-use crate::host::sys::linux::thread_state::keeping_errno;
+use crate::host::sys::linux::intercept::imports::pointer;
+use crate::host::sys::linux::os::thread_state::keeping_errno;
 
 const SIGSETXID: c_int = 33;
 
@@ -58,8 +58,8 @@ impl Drop for ExclusiveMemory {
 }
 
 /// Freezes all of these threads, or leaves them all as they were. `bounds` is asked for only if all are asleep.
-pub(crate) fn freeze(threads: &[(pid_t, &Seat)], bounds: impl FnOnce() -> Bounds) -> bool {
-    let asleep = |&(id, seat): &(pid_t, &Seat)| Sleep::of(id).filter(|sleep| seat.is_worth_asking(sleep));
+pub(crate) fn freeze(threads: &[(pid_t, &FreezeSlot)], bounds: impl FnOnce() -> Bounds) -> bool {
+    let asleep = |&(id, slot): &(pid_t, &FreezeSlot)| Sleep::of(id).filter(|sleep| slot.is_worth_asking(sleep));
     if !threads.iter().all(|thread| asleep(thread).is_some()) {
         return false;
     }
@@ -78,18 +78,18 @@ pub(crate) fn freeze(threads: &[(pid_t, &Seat)], bounds: impl FnOnce() -> Bounds
     // A frozen thread still answers glibc, whose `setuid` would wait for it while holding a lock.
     let mask = !(1 << (SIGSETXID - 1));
     exchange(Some(Action { handler: handle as Handler as usize, flags, mask, ..glibcs }));
-    for (&(id, seat), question) in threads.iter().zip(&questions) {
+    for (&(id, slot), question) in threads.iter().zip(&questions) {
         // SAFETY: every answer is waited for below.
-        unsafe { seat.ask(question) };
+        unsafe { slot.ask(question) };
         send(id);
     }
     let deadline = Instant::now() + PATIENCE;
-    let frozen = threads.iter().filter(|(_, seat)| seat.wait_for_answer(deadline)).count();
+    let frozen = threads.iter().filter(|(_, slot)| slot.wait_for_answer(deadline)).count();
     exchange(Some(glibcs));
 
     let are_idle = frozen == threads.len() && none_has_work(&questions, &memory.0);
     if !are_idle {
-        threads.iter().for_each(|(_, seat)| seat.thaw());
+        threads.iter().for_each(|(_, slot)| slot.thaw());
     }
     are_idle
 }
@@ -104,7 +104,7 @@ unsafe extern "C" fn handle(signal: c_int, information: *mut siginfo_t, context:
     // SAFETY: these are the kernel's arguments, and glibc's handler takes the same.
     unsafe {
         if (*information).si_code == libc::SI_QUEUE {
-            keeping_errno(|| Seat::answer(Context::of(context)));
+            keeping_errno(|| FreezeSlot::answer(Context::of(context)));
         } else {
             std::mem::transmute::<*const (), Handler>(pointer(GLIBCS_HANDLER.load(SeqCst)))(
                 signal,

@@ -6,8 +6,8 @@ use std::os::unix::fs::FileExt;
 use libc::pid_t;
 
 use crate::host::sys::linux::arch::{SystemCall, newer_system_call};
-use crate::host::sys::linux::imports::int;
-use crate::host::sys::linux::tasks::read;
+use crate::host::sys::linux::intercept::imports::int;
+use crate::host::sys::linux::os::tasks::read;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Sleep {
@@ -105,8 +105,8 @@ mod tests {
     use rustix::thread::{futex, gettid};
 
     use super::*;
-    use crate::host::sys::linux::tasks::this_thread;
-    use crate::host::sys::linux::thread_state::SignalsBlocked;
+    use crate::host::sys::linux::os::tasks::this_thread;
+    use crate::host::sys::linux::os::thread_state::SignalsBlocked;
 
     /// `wait` must not use up what `end` gives it.
     fn assert_ended_by(wait: impl FnOnce() + Send, end: impl FnOnce()) {

@@ -4,8 +4,8 @@ use std::ffi::c_int;
 
 use super::call::{Call, Functions, wrap};
 use crate::host::sys::linux::arch::page_size;
-use crate::host::sys::linux::imports::{Word, int, pointer};
-use crate::host::sys::linux::wiping::wipe;
+use crate::host::sys::linux::intercept::imports::{Word, int, pointer};
+use crate::host::sys::linux::os::wiping::wipe;
 
 /// From this size on `malloc` gives a block a mapping of its own, which moves without leaving a copy.
 const ALWAYS_MAPPED: usize = 32 << 20;

@@ -7,12 +7,12 @@
 
 use std::sync::Arc;
 
-use crate::host::sys::linux::imports::{Treatment, Word, pointer};
+use crate::host::sys::linux::intercept::imports::{Treatment, Word, pointer};
+use crate::host::sys::linux::intercept::side_effects::LastingCall;
+use crate::host::sys::linux::intercept::thunks::Binding;
 use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::kept::{Open, Subject};
-use crate::host::sys::linux::residue::Mark;
-use crate::host::sys::linux::thread_state::in_ledger;
-use crate::host::sys::linux::thunks::Binding;
+use crate::host::sys::linux::os::thread_state::in_ledger;
 
 /// Names, separated by spaces, that get the same treatment. `name@34` came with glibc 2.34, and
 /// `name=other` is another library's name for a function of glibc's.
@@ -23,7 +23,7 @@ pub(super) const C11_ERROR: std::ffi::c_int = 2;
 
 macro_rules! wrap {
     ($($names:literal => $wrapper:expr),* $(,)?) => {
-        vec![$(($names, $crate::host::sys::linux::imports::Treatment::Wrap(($wrapper as *const ()).expose_provenance()))),*]
+        vec![$(($names, $crate::host::sys::linux::intercept::imports::Treatment::Wrap(($wrapper as *const ()).expose_provenance()))),*]
     };
 }
 pub(super) use wrap;
@@ -97,8 +97,8 @@ impl Call {
     }
 
     /// Notes that the call has left something for good.
-    pub fn mark(self, mark: &'static Mark) {
-        self.note(|ledger| ledger.kept.mark(mark, self.caller()));
+    pub fn record_lasting(self, lasting: &'static LastingCall) {
+        self.note(|ledger| ledger.kept.record_lasting(lasting, self.caller()));
     }
 
     /// Pins under this function's name, until [`Self::undo`].

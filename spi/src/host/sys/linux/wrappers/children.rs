@@ -6,10 +6,10 @@ use libc::pid_t;
 
 use super::call::{Call, Functions, wrap};
 use crate::fork::generation;
-use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::imports::{Word, int, pointer};
 use crate::host::sys::linux::ledger::{Ledger, locks};
-use crate::host::sys::linux::tasks::process_of;
-use crate::host::sys::linux::thread_state::keeping_errno;
+use crate::host::sys::linux::os::tasks::process_of;
+use crate::host::sys::linux::os::thread_state::keeping_errno;
 
 pub(super) fn functions() -> Functions {
     wrap! {

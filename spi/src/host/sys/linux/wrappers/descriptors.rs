@@ -4,11 +4,11 @@ use std::ffi::{CStr, c_int};
 use std::os::fd::AsRawFd;
 
 use super::call::{Call, Functions, wrap};
-use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::side_effects::{LastingCall, SideEffect};
 use crate::host::sys::linux::ledger::descriptors::{F_GETSIG, disown};
 use crate::host::sys::linux::ledger::{Ledger, locks};
-use crate::host::sys::linux::residue::{Mark, Residue};
-use crate::host::sys::linux::thread_state::{keeping_errno, set_errno, uncancelled};
+use crate::host::sys::linux::os::thread_state::{keeping_errno, set_errno, uncancelled};
 
 const F_SETOWN_EX: c_int = 15;
 
@@ -165,7 +165,7 @@ pub(super) fn duplicate_onto(call: Call, from: Word, to: Word, make: impl FnOnce
         result if int(result) == -1 || int(from) == int(to) => int(result),
         result if is_hosts => {
             // It has redirected something such as standard output.
-            call.mark(&Mark("dup2", Residue::Process));
+            call.record_lasting(&LastingCall("dup2", SideEffect::Process));
             int(result)
         }
         result => call.own_duplicate(result, from),
@@ -197,11 +197,11 @@ pub(super) unsafe fn control(
     let result = make(if int(command) == libc::F_SETOWN { call.kernels_id(argument) } else { argument });
     let is_listed = || call.note(|ledger| ledger.descriptors.is_listed(int(descriptor))) == Some(true);
     match int(command) {
-        // That is the ledger's mark.
+        // That is the ledger's tag.
         F_GETSIG if int(result) == libc::SIGIO && is_listed() => return 0,
         // These have the kernel send signals, whose handler goes before the descriptor does.
         libc::F_SETOWN | F_SETOWN_EX | libc::F_SETLEASE | libc::F_NOTIFY if int(result) != -1 => {
-            call.mark(&Mark("fcntl(F_SETOWN or its like)", Residue::Signals));
+            call.record_lasting(&LastingCall("fcntl(F_SETOWN or its like)", SideEffect::Signals));
         }
         _ => {}
     }

@@ -3,9 +3,9 @@
 use std::ffi::c_int;
 
 use super::call::{Call, Functions, wrap};
-use crate::host::sys::linux::imports::{Word, pointer};
+use crate::host::sys::linux::intercept::imports::{Word, pointer};
+use crate::host::sys::linux::intercept::side_effects::{LastingCall, SideEffect};
 use crate::host::sys::linux::ledger::printing;
-use crate::host::sys::linux::residue::{Mark, Residue};
 
 pub(super) fn functions() -> Functions {
     wrap! {
@@ -17,7 +17,7 @@ pub(super) fn functions() -> Functions {
 
 extern "C" fn set_conversion(call: Call, letter: c_int, print: Word, describe: Word) -> c_int {
     // It replaces a conversion that the host has for this letter.
-    call.mark(&Mark("register_printf_specifier", Residue::Process));
+    call.record_lasting(&LastingCall("register_printf_specifier", SideEffect::Process));
     call.note(|ledger| ledger.formats.set_conversion(letter, [print, describe])).unwrap_or(-1)
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use super::call::{Call, Functions, wrap};
-use crate::host::sys::linux::imports::Word;
+use crate::host::sys::linux::intercept::imports::Word;
 use crate::host::sys::linux::ledger::handlers::{AtFork, Function, Lists};
 use crate::host::sys::linux::ledger::process;
 

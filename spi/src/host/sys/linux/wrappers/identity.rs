@@ -5,9 +5,9 @@ use std::ffi::c_int;
 use libc::pid_t;
 
 use super::call::{Call, Functions, wrap};
-use crate::host::sys::linux::imports::{Word, int, pointer};
-use crate::host::sys::linux::residue::{Mark, Residue};
-use crate::host::sys::linux::tasks::this_process;
+use crate::host::sys::linux::intercept::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::side_effects::{LastingCall, SideEffect};
+use crate::host::sys::linux::os::tasks::this_process;
 
 pub(super) fn functions() -> Functions {
     wrap! {
@@ -52,7 +52,7 @@ unsafe extern "C" fn set_group(call: Call, id: Word, group: Word) -> c_int {
     let id = call.kernels_id(id);
     let group = call.kernels_id(group);
     if [0, this_process()].contains(&int(id)) {
-        call.mark(&Mark("setpgid", Residue::Process));
+        call.record_lasting(&LastingCall("setpgid", SideEffect::Process));
     }
     // SAFETY: these are the image's arguments.
     int(unsafe { call.forward([id, group]) })

@@ -3,10 +3,10 @@
 use std::ffi::{CStr, c_int};
 
 use super::call::{Call, Functions, wrap};
-use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::side_effects::{LastingCall, SideEffect};
 use crate::host::sys::linux::ledger::kept::Subject;
-use crate::host::sys::linux::residue::{Mark, Residue};
-use crate::host::sys::linux::tasks::this_process;
+use crate::host::sys::linux::os::tasks::this_process;
 
 pub(super) fn functions() -> Functions {
     wrap! {
@@ -30,10 +30,15 @@ pub(super) fn functions() -> Functions {
 pub(super) const CLOSE_IT: &str = "close it in a release hook";
 
 impl Call {
-    /// Forwards a call that leaves its mark if `changes` says so.
-    unsafe fn forward_changing<const N: usize>(self, changes: bool, mark: &'static Mark, arguments: [Word; N]) -> Word {
+    /// Forwards a call that leaves something if `changes` says so.
+    unsafe fn forward_changing<const N: usize>(
+        self,
+        changes: bool,
+        lasting: &'static LastingCall,
+        arguments: [Word; N],
+    ) -> Word {
         if changes {
-            self.mark(mark);
+            self.record_lasting(lasting);
         }
         // SAFETY: the caller passes the image's arguments.
         unsafe { self.forward(arguments) }
@@ -92,11 +97,11 @@ unsafe extern "C" fn create_timer(call: Call, clock: Word, event: Word, timer: W
         let notify = pointer::<libc::sigevent>(event).as_ref().map_or(libc::SIGEV_SIGNAL, |event| event.sigev_notify);
         if result == 0 && [libc::SIGEV_SIGNAL, libc::SIGEV_THREAD_ID].contains(&notify) {
             // Its signal goes to the newest handler, whoever has installed that.
-            call.mark(&Mark("timer_create", Residue::Process));
+            call.record_lasting(&LastingCall("timer_create", SideEffect::Process));
         }
         if result == 0 && notify == libc::SIGEV_THREAD {
             // Its threads are glibc's, and may still be running after the timer is deleted.
-            call.mark(&Mark("timer_create", Residue::Thread));
+            call.record_lasting(&LastingCall("timer_create", SideEffect::Thread));
         } else if result == 0 {
             call.keep(Subject::Timer(pointer::<Word>(timer).read()), "delete the timer in a release hook");
         }
@@ -133,7 +138,7 @@ unsafe extern "C" fn set_locale(call: Call, category: Word, locale: Word) -> Wor
         let (before, result) = (current(), call.forward([category, locale]));
         // A query would invalidate the result, so that is compared instead.
         if result != 0 && before.as_deref() != Some(CStr::from_ptr(pointer(result))) {
-            call.mark(&Mark("setlocale", Residue::Process));
+            call.record_lasting(&LastingCall("setlocale", SideEffect::Process));
         }
         result
     }
@@ -145,7 +150,7 @@ unsafe extern "C" fn set_limit(call: Call, process: Word, resource: Word, limit:
     int(unsafe {
         call.forward_changing(
             is_own && limit != 0,
-            &Mark("prlimit", Residue::Process),
+            &LastingCall("prlimit", SideEffect::Process),
             [process, resource, limit, before],
         )
     })
@@ -172,11 +177,11 @@ pub(super) fn is_process_wide(option: Word) -> bool {
 unsafe extern "C" fn prctl(call: Call, option: Word, b: Word, c: Word, d: Word, e: Word) -> c_int {
     // SAFETY: these are the image's arguments.
     int(unsafe {
-        call.forward_changing(is_process_wide(option), &Mark("prctl", Residue::Process), [option, b, c, d, e])
+        call.forward_changing(is_process_wide(option), &LastingCall("prctl", SideEffect::Process), [option, b, c, d, e])
     })
 }
 
 unsafe extern "C" fn move_break(call: Call, amount: Word) -> Word {
     // SAFETY: it is the image's argument.
-    unsafe { call.forward_changing(amount != 0, &Mark("sbrk", Residue::Unseen), [amount]) }
+    unsafe { call.forward_changing(amount != 0, &LastingCall("sbrk", SideEffect::Unseen), [amount]) }
 }

@@ -9,14 +9,14 @@ use libc::{RTLD_DEEPBIND, RTLD_GLOBAL, RTLD_NODELETE, RTLD_NOLOAD};
 
 use super::call::{Call, Functions, wrap};
 use crate::host::sys::linux::family::{Shared, Source};
-use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::side_effects::{LastingCall, SideEffect};
 use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::loading::{Library, Search};
-use crate::host::sys::linux::libraries::{self, Sharing};
-use crate::host::sys::linux::objects::{self, LinkMap, Variable};
-use crate::host::sys::linux::residue::{Mark, Residue};
-use crate::host::sys::linux::thread_state::uncancelled;
-use crate::host::sys::linux::tls_descriptors;
+use crate::host::sys::linux::linker::libraries::{self, Sharing};
+use crate::host::sys::linux::linker::objects::{self, LinkMap, Variable};
+use crate::host::sys::linux::linker::tls_descriptors;
+use crate::host::sys::linux::os::thread_state::uncancelled;
 
 pub(super) fn functions() -> Functions {
     wrap! {
@@ -111,7 +111,7 @@ unsafe fn open_itself(call: Call, name: &CStr, flags: c_int) -> Word {
     // SAFETY: the caller passes what the image asked for.
     let handle = unsafe { call.open(name, flags & !RTLD_GLOBAL) };
     if handle != 0 && flags & RTLD_NODELETE != 0 {
-        call.mark(&Mark("dlopen(RTLD_NODELETE) on itself", Residue::Unseen));
+        call.record_lasting(&LastingCall("dlopen(RTLD_NODELETE) on itself", SideEffect::Unseen));
     } else if handle != 0 {
         call.note(|ledger| ledger.linker.0.locked().own_handles += 1);
     }

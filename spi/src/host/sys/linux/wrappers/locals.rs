@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use libc::pthread_key_t as Key;
 
 use super::call::{C11_ERROR, Call, Functions, wrap};
-use crate::host::sys::linux::imports::Word;
+use crate::host::sys::linux::intercept::imports::Word;
 use crate::host::sys::linux::ledger::locals::{Destructor, Locals, with_value};
 
 pub(super) fn functions() -> Functions {

@@ -6,10 +6,10 @@ use std::io;
 use libc::{F_GETLK, F_SETLK, F_SETLKW, flock};
 
 use super::call::{Call, Functions, wrap};
-use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::imports::{Word, int, pointer};
 use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::locks::{self, Attempt, FileId, Owner, Request};
-use crate::host::sys::linux::thread_state::{keeping_errno, set_errno};
+use crate::host::sys::linux::os::thread_state::{keeping_errno, set_errno};
 
 pub(super) fn functions() -> Functions {
     wrap! { "lockf lockf64" => lockf }

@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use super::call::{Call, Functions, wrap};
 use crate::host::sys::linux::arch::page_size;
-use crate::host::sys::linux::imports::{Word, int};
+use crate::host::sys::linux::intercept::imports::{Word, int};
 use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::mappings::Pages;
-use crate::host::sys::linux::pages::page_of;
-use crate::host::sys::linux::thread_state::{errno, set_errno};
+use crate::host::sys::linux::os::pages::page_of;
+use crate::host::sys::linux::os::thread_state::{errno, set_errno};
 
 pub(super) fn functions() -> Functions {
     wrap! {

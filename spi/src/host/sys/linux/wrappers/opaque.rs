@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use super::call::{Call, Functions, wrap};
-use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::imports::{Word, int, pointer};
 use crate::host::sys::linux::ledger::opaque::Opaque;
 
 pub(super) fn functions() -> Functions {

@@ -8,7 +8,7 @@ use std::iter::successors;
 
 use super::call::{Call, Functions, wrap};
 use crate::host::sys::linux::arch::{Arguments, VaList};
-use crate::host::sys::linux::imports::{Treatment, Word, int, pointer};
+use crate::host::sys::linux::intercept::imports::{Treatment, Word, int, pointer};
 
 pub(super) fn functions() -> Functions {
     let mut functions = wrap! {

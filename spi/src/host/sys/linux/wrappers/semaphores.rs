@@ -3,9 +3,9 @@
 use std::ffi::c_int;
 
 use super::call::{Call, Functions, wrap};
-use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::imports::{Word, int, pointer};
 use crate::host::sys::linux::ledger::process::open_ledgers;
-use crate::host::sys::linux::thread_state::keeping_errno;
+use crate::host::sys::linux::os::thread_state::keeping_errno;
 
 pub(super) fn functions() -> Functions {
     wrap! {

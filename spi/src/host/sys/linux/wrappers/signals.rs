@@ -5,12 +5,12 @@ use std::ffi::c_int;
 use libc::sighandler_t;
 
 use super::call::{Call, Functions, wrap};
-use crate::host::sys::linux::imports::{Word, int};
+use crate::host::sys::linux::intercept::imports::{Word, int};
+use crate::host::sys::linux::intercept::side_effects::{LastingCall, SideEffect};
 use crate::host::sys::linux::ledger::relays::{self, Action};
 use crate::host::sys::linux::ledger::{Ledger, locks};
-use crate::host::sys::linux::residue::{Mark, Residue};
-use crate::host::sys::linux::tasks::this_thread;
-use crate::host::sys::linux::thread_state::{set_errno, signal_mask};
+use crate::host::sys::linux::os::tasks::this_thread;
+use crate::host::sys::linux::os::thread_state::{set_errno, signal_mask};
 
 pub(super) fn functions() -> Functions {
     wrap! {
@@ -30,7 +30,7 @@ unsafe extern "C" fn sigaction(call: Call, signal: c_int, asked: *const Action, 
         let reaps_all = |asked: Action| asked.sa_sigaction == libc::SIG_IGN || asked.sa_flags & libc::SA_NOCLDWAIT != 0;
         if signal == libc::SIGCHLD && copied.is_some_and(reaps_all) {
             // Meanwhile nobody in the process can learn how a child has ended.
-            call.mark(&Mark("sigaction(SIGCHLD, SIG_IGN)", Residue::Process));
+            call.record_lasting(&LastingCall("sigaction(SIGCHLD, SIG_IGN)", SideEffect::Process));
         }
         let exchange = |ledger: &Ledger| {
             if copied.is_some_and(|asked| ![libc::SIG_DFL, libc::SIG_IGN].contains(&asked.sa_sigaction)) {
@@ -48,7 +48,7 @@ unsafe extern "C" fn sigaction(call: Call, signal: c_int, asked: *const Action, 
         // A bad request gets its `errno` here. A good one has found no relay.
         let result = libc::sigaction(signal, asked, before);
         if result == 0 && !asked.is_null() {
-            call.mark(&Mark("sigaction", Residue::Callback));
+            call.record_lasting(&LastingCall("sigaction", SideEffect::Callback));
         }
         result
     }

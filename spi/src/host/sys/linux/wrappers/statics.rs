@@ -5,9 +5,9 @@
 use std::ffi::{c_char, c_int, c_long, c_uint};
 
 use super::call::{Call, Functions, wrap};
-use crate::host::sys::linux::imports::{Word, pointer};
+use crate::host::sys::linux::intercept::imports::{Word, pointer};
 use crate::host::sys::linux::ledger::statics::{Generator, Slots, initstate_r};
-use crate::host::sys::linux::thread_state::{set_errno, uncancelled};
+use crate::host::sys::linux::os::thread_state::{set_errno, uncancelled};
 
 pub(super) fn functions() -> Functions {
     wrap! {

@@ -4,13 +4,13 @@ use std::ffi::{CStr, c_int};
 
 use super::call::{Call, Functions, wrap};
 use super::kept::CLOSE_IT;
-use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::side_effects::{LastingCall, SideEffect};
 use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::descriptors::disown;
 use crate::host::sys::linux::ledger::kept::Subject;
 use crate::host::sys::linux::ledger::streams::{self, DIRECTORY, FILE, SEGMENT, SEMAPHORE, Stream};
-use crate::host::sys::linux::residue::{Mark, Residue};
-use crate::host::sys::linux::thread_state::{errno, keeping_errno, set_errno};
+use crate::host::sys::linux::os::thread_state::{errno, keeping_errno, set_errno};
 
 unsafe extern "C-unwind" {
     /// A thread can be cancelled within it, which the `libc` crate's declaration does not allow for.
@@ -115,7 +115,7 @@ unsafe fn own<const KIND: u8>(call: Call, address: Word, adopted: Option<c_int>)
 unsafe extern "C-unwind" fn attach(call: Call, segment: Word, address: Word, flags: Word) -> Word {
     // Over another mapping, the same pages would have two owners.
     if int(flags) & libc::SHM_REMAP != 0 {
-        call.mark(&Mark("shmat(SHM_REMAP)", Residue::Unseen));
+        call.record_lasting(&LastingCall("shmat(SHM_REMAP)", SideEffect::Unseen));
     }
     // SAFETY: these are the image's arguments.
     unsafe { open::<SEGMENT, false>(call, segment, address, flags, 0) }
@@ -130,7 +130,7 @@ unsafe extern "C-unwind" fn reopen(call: Call, path: Word, mode: Word, stream: W
         return unsafe { open::<FILE, false>(call, path, mode, stream, 0) };
     }
     if !is_kept {
-        call.mark(&Mark("freopen", Residue::Process));
+        call.record_lasting(&LastingCall("freopen", SideEffect::Process));
     }
     // SAFETY: these are the image's arguments.
     unsafe { call.forward([path, mode, stream]) }

@@ -5,11 +5,11 @@ use libc::*;
 use super::call::{Call, Functions, wrap};
 use super::{children, descriptors, identity, kept, mappings, signals, waits};
 use crate::host::sys::linux::arch::{FORK, newer_system_call};
-use crate::host::sys::linux::impatience::before_waiting;
-use crate::host::sys::linux::imports::{Word, int};
-use crate::host::sys::linux::pages::peek;
-use crate::host::sys::linux::residue::{Mark, Residue};
-use crate::host::sys::linux::thread_state::uncancelled;
+use crate::host::sys::linux::intercept::imports::{Word, int};
+use crate::host::sys::linux::intercept::side_effects::{LastingCall, SideEffect};
+use crate::host::sys::linux::os::pages::peek;
+use crate::host::sys::linux::os::thread_state::uncancelled;
+use crate::host::sys::linux::process::impatience::before_waiting;
 
 /// A flag, in the second word of a ring's parameters.
 const REGISTERED_FD_ONLY: Word = 1 << 15;
@@ -37,8 +37,8 @@ unsafe extern "C-unwind" fn system_call(
     let own = |result| call.own_descriptor(result) as Word;
     // SAFETY: both calls that use this write two descriptors there.
     let own_pair = |pair| unsafe { call.own_written(make(), pair, 2) as Word };
-    let marking = |mark| {
-        call.mark(mark);
+    let recording = |lasting| {
+        call.record_lasting(lasting);
         make()
     };
     match newer_system_call(number) {
@@ -109,25 +109,25 @@ unsafe extern "C-unwind" fn system_call(
         _ if FORK == Some(number) || (number == SYS_clone && [a, b] == [SIGCHLD as Word, 0]) => {
             children::without_handlers(call, || int(make())) as Word
         }
-        SYS_mseal => marking(&Mark("syscall(mseal)", Residue::Unseen)),
+        SYS_mseal => recording(&LastingCall("syscall(mseal)", SideEffect::Unseen)),
         // Such a ring has neither a descriptor nor a mapping to show for it.
         SYS_io_uring_setup if peek(b, &mut [0; 2]).get(1).is_some_and(|flags| flags & REGISTERED_FD_ONLY != 0) => {
-            marking(&Mark("syscall(io_uring_setup) with IORING_SETUP_REGISTERED_FD_ONLY", Residue::Unseen))
+            recording(&LastingCall("syscall(io_uring_setup) with IORING_SETUP_REGISTERED_FD_ONLY", SideEffect::Unseen))
         }
         SYS_io_uring_setup | SYS_io_setup => {
             call.note(|ledger| uncancelled(|| ledger.rings.watch(ledger.library_at(call.caller()), true)));
             make()
         }
-        SYS_timer_create => marking(&Mark("syscall(timer_create)", Residue::Unseen)),
-        SYS_clone | SYS_clone3 => marking(&Mark("syscall(clone)", Residue::Thread)),
-        SYS_rt_sigaction if b != 0 => marking(&Mark("syscall(rt_sigaction)", Residue::Callback)),
+        SYS_timer_create => recording(&LastingCall("syscall(timer_create)", SideEffect::Unseen)),
+        SYS_clone | SYS_clone3 => recording(&LastingCall("syscall(clone)", SideEffect::Thread)),
+        SYS_rt_sigaction if b != 0 => recording(&LastingCall("syscall(rt_sigaction)", SideEffect::Callback)),
         SYS_rseq | SYS_set_robust_list | SYS_set_tid_address => {
-            marking(&Mark("syscall(rseq or its like)", Residue::Pointer))
+            recording(&LastingCall("syscall(rseq or its like)", SideEffect::Pointer))
         }
         SYS_seccomp | SYS_landlock_restrict_self | SYS_unshare | SYS_setns => {
-            marking(&Mark("syscall(seccomp or its like)", Residue::Process))
+            recording(&LastingCall("syscall(seccomp or its like)", SideEffect::Process))
         }
-        SYS_prctl if kept::is_process_wide(a) => marking(&Mark("syscall(prctl)", Residue::Process)),
+        SYS_prctl if kept::is_process_wide(a) => recording(&LastingCall("syscall(prctl)", SideEffect::Process)),
         _ => make(),
     }
 }

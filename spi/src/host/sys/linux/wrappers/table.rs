@@ -7,10 +7,10 @@ use super::{
     blocks, children, descriptors, formats, handlers, identity, kept, linker, locals, locks, mappings, opaque, pins,
     results, semaphores, signals, statics, streams, syscalls, threads, waits,
 };
-use crate::host::sys::linux::allocations::traced;
 use crate::host::sys::linux::arch::FIRST_GLIBC;
-use crate::host::sys::linux::imports::{Import, Treatment, pointer};
-use crate::host::sys::linux::libraries::{glibc, glibc_minor_version, look_up};
+use crate::host::sys::linux::diagnostics::allocations::traced;
+use crate::host::sys::linux::intercept::imports::{Import, Treatment, pointer};
+use crate::host::sys::linux::linker::libraries::{glibc, glibc_minor_version, look_up};
 use crate::panic::note;
 
 /// Every listed function that this process's C library has, by name.
@@ -69,7 +69,7 @@ fn resolve_all(
         let (name, since) = entry.split_once('@').unwrap_or((entry, "0"));
         let (name, real) = name.split_once('=').unwrap_or((name, name));
         // What glibc has retired lives on in libraries such as libtirpc, which keep their state to themselves.
-        let is_replaceable = matches!(treatment, Treatment::Mark(_)) || replaceable.contains(&entry);
+        let is_replaceable = matches!(treatment, Treatment::LastingCall(_)) || replaceable.contains(&entry);
         let import = || {
             let real = resolve(&CString::new(real).ok()?)?;
             Some(Import { name: CString::new(name).ok()?, real, treatment, is_replaceable })
@@ -99,7 +99,7 @@ fn resolve(name: &CStr) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::sys::linux::residue::Residue;
+    use crate::host::sys::linux::intercept::side_effects::SideEffect;
 
     #[test]
     fn no_function_is_listed_twice() {
@@ -109,7 +109,8 @@ mod tests {
 
     #[test]
     fn each_name_resolves_unless_it_is_newer_than_this_glibc() {
-        let made_up = ["mallok", "mallok@2", "mallok@999"].map(|name| (name, Treatment::Mark(Residue::Unseen)));
+        let made_up =
+            ["mallok", "mallok@2", "mallok@999"].map(|name| (name, Treatment::LastingCall(SideEffect::Unseen)));
         assert_eq!(resolve_all(listed().chain(made_up), glibc_minor_version()).1, ["mallok", "mallok"]);
     }
 }

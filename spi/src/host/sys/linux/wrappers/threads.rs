@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::call::{C11_ERROR, Call, Functions, wrap};
 use crate::fork::generation;
 use crate::host::sys::linux::arch::Routine;
-use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::imports::{Word, int, pointer};
 use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::threads::Thread;
-use crate::host::sys::linux::retire::Seat;
-use crate::host::sys::linux::thread_end::{dedicate_thread, do_last};
+use crate::host::sys::linux::process::thread_end::{dedicate_thread, do_last};
+use crate::host::sys::linux::retire::FreezeSlot;
 
 pub(super) fn functions() -> Functions {
     wrap! {
@@ -105,7 +105,7 @@ unsafe fn start_thread(
 }
 
 unsafe extern "C-unwind" fn start(passed: *mut Start) -> Word {
-    let (seat, routine, argument) = {
+    let (slot, routine, argument) = {
         // SAFETY: `create` gave this box away.
         let Start { thread, call, routine, argument } = *unsafe { Box::from_raw(passed) };
         call.note(|ledger| drop(ledger.threads.0.locked()));
@@ -113,11 +113,11 @@ unsafe extern "C-unwind" fn start(passed: *mut Start) -> Word {
         dedicate_thread();
         // SAFETY: the image is mapped until this thread is gone.
         do_last(Box::new(move || _ = call.note(|ledger| unsafe { ledger.members.wipe_thread_locals() })));
-        (&raw const thread.seat, routine, argument)
+        (&raw const thread.slot, routine, argument)
     };
     // SAFETY: it is what the image asked to run. Nothing here needs dropping if it exits early, and the
     // ledger keeps a thread's record until the kernel says that it is gone.
-    unsafe { (*seat).run(routine, argument) }
+    unsafe { (*slot).run(routine, argument) }
 }
 
 /// If the call fails or is cancelled, the thread stays joinable.
@@ -154,8 +154,8 @@ unsafe extern "C-unwind" fn name(call: Call, handle: libc::pthread_t, name: Word
 /// A finaliser that wakes a frozen waiter thaws it. One that destroys its condition would wait for it.
 unsafe extern "C-unwind" fn touch_condition<const WAKES: bool>(call: Call, condition: Word) -> c_int {
     let (object, mut has_frozen_waiter) = (condition..condition + size_of::<libc::pthread_cond_t>(), false);
-    let visit = |seat: &Seat| match seat.is_frozen_on(&object) {
-        true if WAKES => seat.thaw(),
+    let visit = |slot: &FreezeSlot| match slot.is_frozen_on(&object) {
+        true if WAKES => slot.thaw(),
         is_frozen => has_frozen_waiter |= is_frozen,
     };
     call.note(|ledger| ledger.gate.is_shut().then(|| ledger.threads.each_seat(visit)));

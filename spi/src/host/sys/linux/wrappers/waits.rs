@@ -8,9 +8,9 @@ use rustix::fd::{FromRawFd, IntoRawFd, OwnedFd};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
 use super::call::{Call, Functions, wrap};
-use crate::host::sys::linux::imports::{Word, int, pointer};
+use crate::host::sys::linux::intercept::imports::{Word, int, pointer};
 use crate::host::sys::linux::ledger::descriptors::disown;
-use crate::host::sys::linux::thread_state::{errno, keeping_errno, set_errno, uncancelled};
+use crate::host::sys::linux::os::thread_state::{errno, keeping_errno, set_errno, uncancelled};
 
 pub(super) fn functions() -> Functions {
     wrap! {

@@ -9,7 +9,7 @@ use libc::{F_RDLCK, F_UNLCK, F_WRLCK, flock};
 use rustix::fs::{Mode, OFlags};
 
 use crate::host::sys::linux::ledger::descriptors::{self, disown};
-use crate::host::sys::linux::signal_safe::PageVec;
+use crate::host::sys::linux::os::signal_safe::PageVec;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct FileId {

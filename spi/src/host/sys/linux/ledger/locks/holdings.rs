@@ -8,8 +8,8 @@ use libc::{F_RDLCK, F_UNLCK, F_WRLCK, O_RDONLY, O_RDWR, flock, pid_t};
 use super::file::{self, FileId, Request};
 use super::parking::Parking;
 use crate::host::sys::linux::ledger::descriptors::KEEPER;
-use crate::host::sys::linux::signal_safe::PageVec;
-use crate::host::sys::linux::tasks::{has_ended, this_thread};
+use crate::host::sys::linux::os::signal_safe::PageVec;
+use crate::host::sys::linux::os::tasks::{has_ended, this_thread};
 
 /// An image.
 #[derive(Clone, Copy)]

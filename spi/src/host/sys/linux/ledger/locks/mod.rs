@@ -33,8 +33,8 @@ use libc::pid_t;
 use parking::Parking;
 
 use super::descriptors::KEEPER;
-use crate::host::sys::linux::signal_safe::SignalSafe;
-use crate::host::sys::linux::thread_state::uncancelled;
+use crate::host::sys::linux::os::signal_safe::SignalSafe;
+use crate::host::sys::linux::os::thread_state::uncancelled;
 
 static TABLE: SignalSafe<Table> = SignalSafe::new(Table { holdings: Holdings::new(), parking: Parking::new() });
 

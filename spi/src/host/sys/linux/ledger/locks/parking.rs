@@ -8,8 +8,8 @@ use super::file::{self, FileId, status_flags};
 use super::guard::{self, Closing};
 use super::sharing::{are_duplicates, has_inherited, has_live_duplicate, is_open_in_host};
 use crate::host::sys::linux::ledger::descriptors::{KEEPER, disown};
-use crate::host::sys::linux::signal_safe::PageVec;
-use crate::host::sys::linux::tasks::this_process;
+use crate::host::sys::linux::os::signal_safe::PageVec;
+use crate::host::sys::linux::os::tasks::this_process;
 
 #[derive(Default)]
 pub(super) struct Parking {

@@ -1,0 +1,6 @@
+//! The job file's `[sink]` table.
+
+pub mod constants;
+pub mod location;
+pub mod replace;
+pub mod settings;

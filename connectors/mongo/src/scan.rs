@@ -1,0 +1,107 @@
+//! Plans one job's read: which documents it has, which columns, and whether it is one stream or several splits.
+
+use std::sync::Arc;
+
+use unmoor_records::{Columns, Error, Needs, Plan, Request, Scan, Supervisor, Unsupervised};
+use unmoor_spi::Handle;
+
+use crate::columns::{self, Choice};
+use crate::conclusion::ReadConclusion;
+use crate::decode::{self, ColumnSpec};
+use crate::feed::{Input, Section};
+use crate::marks::Surveyed;
+use crate::reader::Documents;
+use crate::sample::{Keep, Replay, Sample};
+use crate::settings::{self, Handling, Settings};
+use crate::splits::{self, SplitPruner, Splits};
+
+pub struct MongoScan {
+    pub settings: Settings,
+    pub splits: Arc<Splits>,
+    pub supervisor: Handle<dyn Supervisor>,
+}
+
+impl Scan for MongoScan {
+    fn needs(&self) -> Result<Needs, Error> {
+        let mark_name = self.settings.incremental.as_ref().map(|incremental| incremental.name.clone());
+        Ok(Needs { mark_name, adds_columns: true })
+    }
+
+    fn plan(self, request: Request) -> Result<Plan, Error> {
+        let Self { settings, splits, supervisor } = self;
+        let Settings { mut input, columns: declared, sample, handling, incremental, warnings } = settings;
+        for warning in &warnings {
+            supervisor.warn(warning);
+        }
+        supervisor.go_on()?;
+
+        let mut conclusion = ReadConclusion::new(supervisor.clone());
+        let mut mark = None;
+        if let (Some(incremental), Input::Server(collection, _)) = (&incremental, &input) {
+            let Surveyed { bounds, end, confirmation } = incremental.survey(collection, request.loaded, &supervisor)?;
+            input = Input::Server(collection.within(bounds).into(), None);
+            mark = end;
+            conclusion.confirmation = confirmation;
+        }
+
+        let is_declared = declared.is_some();
+        let choice = Choice { declared, wanted: request.wanted, sample };
+        if choice.takes_others() {
+            input.want_all_fields();
+        }
+        let scopes = splits::scopes(&input, &handling, request.splits, request.is_remote, &|| supervisor.go_on())?;
+        input.warn_of_obstacle(&supervisor)?;
+        supervisor.go_on()?;
+
+        let (plan, columns) = match scopes {
+            None => plan_whole(input, choice, handling, &supervisor)?,
+            Some(scopes) => {
+                let division = splits.divide(&input, scopes, choice, &handling, &supervisor)?;
+                let plan = Plan::divided(division.columns.clone(), division.splits);
+                (Plan { pruner: Some(Handle::new(SplitPruner)), ..plan }, division.columns)
+            }
+        };
+        let declaration = if is_declared { None } else { declaration(&columns) };
+        Ok(Plan { mark, conclusion: Some(Handle::new(conclusion)), declaration, ..plan })
+    }
+}
+
+/// Plans one stream. What inference reads of it is kept, and not read again.
+fn plan_whole(
+    input: Input,
+    choice: Choice,
+    handling: Handling,
+    supervisor: &Handle<dyn Supervisor>,
+) -> Result<(Plan, Columns), Error> {
+    let takes_others = choice.takes_others();
+    let sample = choice.sample;
+    let mut feed = Replay::new(input, handling.legacy_uuid);
+    let specs: Vec<ColumnSpec> = choice.choose(supervisor, |start, grows| {
+        let sample = sample.unwrap_or_else(|| Sample::usual(&feed.input, grows));
+        feed.infer(start(), sample, Keep::Share(1), &|| supervisor.go_on())
+    })?;
+    let columns = Columns(decode::schema(&specs));
+    let documents = Documents::new(feed, specs, handling);
+    let documents = if takes_others { documents.counting_other_fields() } else { documents };
+    Ok((Plan::whole(Handle::new(documents)), columns))
+}
+
+fn declaration(columns: &Columns) -> Option<String> {
+    let types = columns::types(columns).ok()?;
+    if types.is_empty() { None } else { Some(settings::declaration(&types)) }
+}
+
+/// Reads an empty device, which starts the runtime and its threads as a server does.
+pub fn exercise() -> Result<(), Error> {
+    let settings = Settings {
+        input: Input::Files(vec![Section::whole("/dev/null".into())]),
+        columns: None,
+        sample: Some(Sample::All),
+        handling: Handling::default(),
+        incremental: None,
+        warnings: Vec::new(),
+    };
+    let scan = MongoScan { settings, splits: Arc::default(), supervisor: Handle::new(Unsupervised) };
+    unmoor_records::read_whole(scan, None)?.read()??;
+    Ok(())
+}

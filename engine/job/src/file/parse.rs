@@ -1,0 +1,72 @@
+//! Turns a job file's bytes into [`Options`] that know their lines.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use encoding_rs::UTF_8;
+use toml::de::{DeTable, DeValue};
+use unmoor_records::{Entry, Error, Options, Setting};
+
+const MAX_BYTES: u64 = 4 << 20;
+
+/// Reads the text of the file at `path`, or of the standard input if that is `-`.
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    let invalid = |problem: &dyn Display| Error::Invalid(format!("{}: {problem}", path.display()));
+    let bytes = read_start(path).map_err(|error| invalid(&error))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(invalid(&"is larger than 4 MiB, so it is not a job file"));
+    }
+    // A byte-order mark overrides the encoding: Windows tools write UTF-16 with one.
+    let (text, _, is_malformed) = UTF_8.decode(&bytes);
+    if is_malformed {
+        return Err(invalid(&"is not UTF-8; save the file as UTF-8"));
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn read_start(path: &Path) -> io::Result<Vec<u8>> {
+    let input: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    input.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Parses `text` as the top of the file at `path`.
+pub fn options(path: &Path, text: &str) -> Result<Options, Error> {
+    // The parser's own rendering quotes the line, which may hold a password.
+    let table = DeTable::parse(text).map_err(|error| {
+        let line = error.span().map_or(1, |span| line_at(text, span.start));
+        Error::Invalid(format!("{}:{line}: is not valid TOML: {}", path.display(), error.message()))
+    })?;
+    Ok(Options::new(path, "", entries(table.get_ref(), text)))
+}
+
+fn line_at(text: &str, offset: usize) -> u32 {
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count() as u32
+}
+
+fn entries(table: &DeTable<'_>, text: &str) -> Vec<Entry> {
+    let mut sorted: Vec<_> = table.iter().collect();
+    sorted.sort_by_key(|(key, _)| key.span().start);
+    let entry = |(key, value): (&toml::Spanned<toml::de::DeString<'_>>, &toml::Spanned<DeValue<'_>>)| Entry {
+        key: key.get_ref().to_string(),
+        line: line_at(text, key.span().start),
+        value: setting(value.get_ref(), text),
+    };
+    sorted.into_iter().map(entry).collect()
+}
+
+fn setting(value: &DeValue<'_>, text: &str) -> Setting {
+    match value {
+        DeValue::String(string) => Setting::Text(string.to_string()),
+        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
+            .map_or_else(|_| Setting::Float(number.as_str().parse().unwrap_or(f64::NAN)), Setting::Integer),
+        DeValue::Float(number) => Setting::Float(number.as_str().parse().unwrap_or(f64::NAN)),
+        DeValue::Boolean(flag) => Setting::Boolean(*flag),
+        DeValue::Datetime(moment) => Setting::Text(moment.to_string()),
+        DeValue::Array(items) => Setting::List(items.iter().map(|item| setting(item.get_ref(), text)).collect()),
+        DeValue::Table(table) => Setting::Table(entries(table, text)),
+    }
+}

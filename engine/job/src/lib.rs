@@ -1,0 +1,42 @@
+//! Reads job files and runs them, as the command `unmoor run` does.
+//!
+//! ```no_run
+//! use unmoor_engine::{Config, Engine};
+//! use unmoor_job::{Job, RunOptions};
+//!
+//! let engine = Engine::new(Config::default().search_in("connectors"));
+//! let job = Job::read("orders.toml")?;
+//! let result = job.run(&engine, 1, &RunOptions::default());
+//! match result.error {
+//!     None => println!("{} rows", result.rows),
+//!     Some(error) => eprintln!("{error}"),
+//! }
+//! # Ok::<(), unmoor_job::Error>(())
+//! ```
+//!
+//! A [`Job`] gets a loader of its own, which is released however the job ends. One coordinator takes every job from
+//! its sources to its sink's commit, and leaves only the moving of rows to an [`executor::Executor`]. [`Job::run`]
+//! uses this process's threads for that, and [`Job::run_on`] takes another executor, such as a cluster.
+//!
+//! [`conformance`] tests a source or a sink of your own against what a job expects of it.
+
+mod clients;
+pub mod conformance;
+mod coordinator;
+pub mod executor;
+mod file;
+mod options;
+mod reporter;
+mod result;
+mod retry;
+mod run;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod threads;
+
+pub use file::{Given, Job};
+pub use options::{Mode, Progress, RunOptions};
+pub use reporter::{Policy, Reported};
+pub use result::JobResult;
+pub use unmoor_records::Error;

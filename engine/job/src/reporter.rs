@@ -1,0 +1,130 @@
+//! What connectors report while a job runs, and whether the job may go on after it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use unmoor_records::{Error, Supervisor};
+
+/// Fails once the work is to stop.
+type StopCheck = Arc<dyn Fn() -> Result<(), Error> + Send + Sync>;
+
+/// The [`Supervisor`] of one job, or of one attempt at a task. Its clones share what was reported.
+#[derive(Clone)]
+pub struct Reporter {
+    policy: Policy,
+    check_stop: StopCheck,
+    reported: Arc<Mutex<Reported>>,
+}
+
+/// What fails a job.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Policy {
+    /// Whether a warning fails it.
+    pub is_strict: bool,
+    /// The names of the losses that do not fail it.
+    pub allowed: BTreeSet<String>,
+}
+
+/// What a job's connectors have reported.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reported {
+    /// What the job has lost or changed, as it was allowed to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub losses: Vec<String>,
+    /// Doubts about the job's options.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// What is harmless.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// What the connectors counted beside rows.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub counts: BTreeMap<String, u64>,
+}
+
+impl Reporter {
+    /// A reporter whose `go_on` fails once `is_cancelled` returns true.
+    pub fn new(policy: Policy, is_cancelled: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        let check_stop = move || if is_cancelled() { Err(Error::failed("cancelled")) } else { Ok(()) };
+        Self { policy, check_stop: Arc::new(check_stop), reported: Arc::default() }
+    }
+
+    /// A reporter for an attempt that may fail and be made again, whose reports then must not count twice.
+    /// The attempt stops with this reporter's job, and also once `check_stop` fails.
+    pub(crate) fn for_attempt(&self, check_stop: impl Fn() -> Result<(), Error> + Send + Sync + 'static) -> Self {
+        let job = self.clone();
+        let check_both = move || {
+            check_stop()?;
+            job.go_on()
+        };
+        Self { policy: self.policy.clone(), check_stop: Arc::new(check_both), reported: Arc::default() }
+    }
+
+    /// Takes out all that has been reported.
+    pub fn take(&self) -> Reported {
+        std::mem::take(&mut *self.reported())
+    }
+
+    /// Adds what the last attempt at a task has reported.
+    pub fn merge(&self, Reported { losses, warnings, notes, counts }: Reported) {
+        for (name, number) in counts {
+            self.count(&name, number);
+        }
+        let all = &mut *self.reported();
+        for (list, messages) in [(&mut all.losses, losses), (&mut all.warnings, warnings), (&mut all.notes, notes)] {
+            for message in messages {
+                add_once(list, &message);
+            }
+        }
+    }
+
+    fn reported(&self) -> MutexGuard<'_, Reported> {
+        self.reported.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn add_once(list: &mut Vec<String>, message: &str) {
+    if list.iter().all(|other| other != message) {
+        list.push(message.to_owned());
+    }
+}
+
+impl Supervisor for Reporter {
+    fn go_on(&self) -> Result<(), Error> {
+        (self.check_stop)()?;
+        match self.reported().warnings.first() {
+            Some(warning) if self.policy.is_strict => Err(Error::failed(format!("the job is strict, and: {warning}"))),
+            _ => Ok(()),
+        }
+    }
+
+    fn warn(&self, message: &str) {
+        tracing::warn!("{message}");
+        add_once(&mut self.reported().warnings, message);
+    }
+
+    fn count(&self, name: &str, number: u64) {
+        *self.reported().counts.entry(name.to_owned()).or_default() += number;
+    }
+
+    fn note(&self, message: &str) {
+        add_once(&mut self.reported().notes, message);
+    }
+
+    fn ask_to_lose(&self, name: &str, message: &str) -> Result<(), Error> {
+        if !self.policy.allowed.contains(name) {
+            return Err(Error::failed(format!(
+                "{message}. If that is meant, give this run `--allow {name}`, \
+                 or for every run put `allow = [\"{name}\"]` at the top of the job file"
+            )));
+        }
+        self.lost(&format!("{message} (`{name}` is allowed)"));
+        Ok(())
+    }
+
+    fn lost(&self, message: &str) {
+        add_once(&mut self.reported().losses, message);
+    }
+}
