@@ -14,14 +14,20 @@ impl Engine {
         job: &str,
         connectors: C,
     ) -> impl Future<Output = Result<Lease, Error>> + Send + use<C> {
-        let connectors: Vec<_> = connectors.into_iter().map(|connector| connector.as_ref().to_owned()).collect();
-        let (engine, job, place) = (self.clone(), job.to_owned(), Location::caller());
+        let connectors: Vec<_> = connectors
+            .into_iter()
+            .map(|connector| connector.as_ref().to_owned())
+            .collect();
+        let engine = self.clone();
+        let job = job.to_owned();
+        let place = Location::caller();
         elsewhere(move || engine.acquire(&job, connectors).map(|lease| lease.taken_at(place)))
     }
 
     /// As [`release`](Self::release), on another thread. The lease ends now, even if the future is dropped.
     pub fn release_async(&self, lease: Lease) -> impl Future<Output = Report> + Send + use<> {
-        let (engine, report) = (self.clone(), lease.release_async());
+        let engine = self.clone();
+        let report = lease.release_async();
         async move { engine.with_cache_noted(report.await) }
     }
 
@@ -34,6 +40,7 @@ impl Engine {
 
 /// A loader logs to the subscriber and within the span that are current at its load, so those go along.
 fn elsewhere<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> blocking::Task<T> {
-    let (subscriber, span) = (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current());
+    let subscriber = tracing::dispatcher::get_default(Clone::clone);
+    let span = tracing::Span::current();
     blocking::unblock(move || tracing::dispatcher::with_default(&subscriber, || span.in_scope(work)))
 }

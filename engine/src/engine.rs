@@ -37,7 +37,12 @@ impl Engine {
     /// If [`Config::evict_after`] is set and no thread can be started for it.
     pub fn new(config: Config) -> Self {
         let host = Host::new(config.settings.clone());
-        let service = Arc::new(Service { config, host, registry: Registry::default(), counters: Mutex::default() });
+        let service = Arc::new(Service {
+            config,
+            host,
+            registry: Registry::default(),
+            counters: Mutex::default(),
+        });
         let weak = Arc::downgrade(&service);
         service.host.on_release(move |report| {
             if let Some(service) = weak.upgrade() {
@@ -48,7 +53,9 @@ impl Engine {
         if let Some(idle) = service.config.evict_after {
             let weak = Arc::downgrade(&service);
             let evictor = thread::Builder::new().name("unmoor-evict".to_owned());
-            evictor.spawn(move || evict_idle(&weak, idle)).expect("a thread for idle eviction");
+            evictor
+                .spawn(move || evict_idle(&weak, idle))
+                .expect("a thread for idle eviction");
         }
         Self(service)
     }
@@ -63,13 +70,21 @@ impl Engine {
     #[track_caller]
     pub fn acquire(&self, job: &str, connectors: impl IntoIterator<Item: AsRef<Path>>) -> Result<Lease, Error> {
         let service = &self.0;
-        let scope = if service.config.cache { Scope::Cache } else { Scope::Job(job.to_owned()) };
+        let scope = if service.config.cache {
+            Scope::Cache
+        } else {
+            Scope::Job(job.to_owned())
+        };
         let route = Route::new(scope, connectors);
-        let lease =
-            match route.connectors.iter().map(|connector| service.locate(connector)).collect::<Result<Vec<_>, _>>() {
-                Ok(paths) => service.acquire(&route, &paths, &[]),
-                Err(error) => Err(error),
-            };
+        let lease = match route
+            .connectors
+            .iter()
+            .map(|connector| service.locate(connector))
+            .collect::<Result<Vec<_>, _>>()
+        {
+            Ok(paths) => service.acquire(&route, &paths, &[]),
+            Err(error) => Err(error),
+        };
         lease.inspect_err(|_| service.count(|counters| counters.failed_loads += 1))
     }
 
@@ -94,7 +109,11 @@ impl Engine {
         let path = |connector: &Path| self.0.locate(connector).ok().map(|path| canonical(&path));
         let route = Route::new(Scope::Cache, connectors);
         let paths: Option<BTreeSet<_>> = route.connectors.iter().map(|connector| path(connector)).collect();
-        self.0.registry.evict(&paths.unwrap_or_default(), &route).first().map(|lease| lease.loader().released())
+        self.0
+            .registry
+            .evict(&paths.unwrap_or_default(), &route)
+            .first()
+            .map(|lease| lease.loader().released())
     }
 
     /// Calls `observer` with the report of each release, and again when a pinned loader unloads.
@@ -107,7 +126,11 @@ impl Engine {
     /// Every loader that is live or pinned, and the counters.
     pub fn status(&self) -> Status {
         let loaders = self.0.host.loaders().iter().map(Loader::status).collect();
-        Status { loaders, counters: self.counters(), kept_bytes: self.0.host.kept_bytes() }
+        Status {
+            loaders,
+            counters: self.counters(),
+            kept_bytes: self.0.host.kept_bytes(),
+        }
     }
 
     /// The counters alone, which is cheap enough for every scrape of a metrics exporter.
@@ -166,7 +189,9 @@ impl Service {
         if !is_broken_file(&error) || matches!(error, Error::Stranded { .. }) && self.registry.has_made_way(route) {
             return Err(error);
         }
-        let Some(lease) = self.fall_back(route, descendants, &error)? else { return Err(error) };
+        let Some(lease) = self.fall_back(route, descendants, &error)? else {
+            return Err(error);
+        };
         tracing::warn!(target: "unmoor_engine", "loader {} serves on, since its replacement did not load: {error}", lease.loader().id());
         Ok(lease)
     }
@@ -183,12 +208,20 @@ impl Service {
             None => return Ok(None),
             Some(Fallback::Loaded(lease)) => lease,
             Some(Fallback::Gone(reservation)) => {
-                let Some((files, old)) = reservation.former_files() else { return Ok(None) };
+                let Some((files, old)) = reservation.former_files() else {
+                    return Ok(None);
+                };
                 let (lease, parents) = self.reload(route, files, &old, descendants).map_err(|error| {
                     reservation.forget_refusal();
-                    let roots =
-                        old.status().roots.into_iter().map(|root| format!("\n  its last loader is pinned: {root}"));
-                    Error::Stranded { new: cause.to_string(), old: error.to_string() + &roots.collect::<String>() }
+                    let roots = old
+                        .status()
+                        .roots
+                        .into_iter()
+                        .map(|root| format!("\n  its last loader is pinned: {root}"));
+                    Error::Stranded {
+                        new: cause.to_string(),
+                        old: error.to_string() + &roots.collect::<String>(),
+                    }
                 })?;
                 reservation.restore(&lease, parents);
                 lease
@@ -210,7 +243,9 @@ impl Service {
         let paths: Vec<_> = files.iter().map(|file| file.path().to_owned()).collect();
         let parents = self.parents(route, &paths, &files, descendants)?;
         let ids = parents.iter().map(|parent| parent.loader().id()).collect();
-        let lease = self.host.load(plan(&route.scope, files, parents).succeeding(old.clone()))?;
+        let lease = self
+            .host
+            .load(plan(&route.scope, files, parents).succeeding(old.clone()))?;
         self.count(|counters| counters.loads += 1);
         Ok((lease, ids))
     }
@@ -243,13 +278,19 @@ impl Service {
         descendants: &[String],
         insists: bool,
     ) -> Result<Option<Lease>, Error> {
-        let files = paths.iter().map(|path| self.host.trust(path)).collect::<Result<Vec<_>, _>>()?;
+        let files = paths
+            .iter()
+            .map(|path| self.host.trust(path))
+            .collect::<Result<Vec<_>, _>>()?;
         let parents = self.parents(route, paths, &files, descendants)?;
         let edition = Edition {
             revisions: files.iter().map(Trusted::revision).collect(),
             parents: parents.iter().map(|parent| parent.loader().id()).collect(),
         };
-        let key = Key { scope: route.scope.clone(), paths: files.iter().map(|file| file.path().to_owned()).collect() };
+        let key = Key {
+            scope: route.scope.clone(),
+            paths: files.iter().map(|file| file.path().to_owned()).collect(),
+        };
         let mut reservation = match self.registry.find(key, route, &edition)? {
             Found::Absent(reservation) => reservation,
             Found::Loaded(lease) => return Ok(Some(self.count_hit(route, lease))),
@@ -268,7 +309,11 @@ impl Service {
             return Ok(None);
         }
 
-        let kept = if is_shared { files.iter().map(Trusted::keep).collect() } else { Vec::new() };
+        let kept = if is_shared {
+            files.iter().map(Trusted::keep).collect()
+        } else {
+            Vec::new()
+        };
         let loaded = match reservation.loaded.take() {
             Some(lease) => Ok(self.count_hit(route, lease)),
             None if is_shared => self.load(plan(&route.scope, files, parents), reservation.predecessor(route)),
@@ -306,7 +351,13 @@ impl Service {
                     (path, true) => (Route::new(Scope::Parent, [&path]), path),
                     (path, false) => {
                         let names = [&route.parents[..], std::slice::from_ref(name)].concat();
-                        (Route { parents: names, ..Route::new(Scope::Parent, [connector]) }, path)
+                        (
+                            Route {
+                                parents: names,
+                                ..Route::new(Scope::Parent, [connector])
+                            },
+                            path,
+                        )
                     }
                 };
                 let parent = self.acquire(&route, &[path], &chain)?;
@@ -322,7 +373,11 @@ impl Service {
     /// not if `child_path` is itself a symlink into a folder of one version.
     fn locate_parent(&self, child: &Trusted, child_path: &Path, name: &str) -> Result<(PathBuf, bool), Error> {
         // Beside its child first, since the two were most likely built together.
-        let folders = child.path().parent().into_iter().chain(self.config.search_path.iter().map(PathBuf::as_path));
+        let folders = child
+            .path()
+            .parent()
+            .into_iter()
+            .chain(self.config.search_path.iter().map(PathBuf::as_path));
         let found = locate(Path::new(name), folders, Some(&child.manifest().name))?;
         let beside = child_path.with_file_name(found.file_name().unwrap_or_default());
         Ok(match found.parent() == child.path().parent() {
@@ -349,13 +404,18 @@ fn plan(scope: &Scope, files: Vec<Trusted>, parents: Vec<Lease>) -> Plan {
         Scope::Cache => Plan::shared(format!("cache:{}", names.join("+"))),
         Scope::Parent => Plan::shared(format!("parent:{}", names.join("+"))),
     };
-    parents.into_iter().fold(files.into_iter().fold(plan, Plan::with), Plan::under)
+    parents
+        .into_iter()
+        .fold(files.into_iter().fold(plan, Plan::with), Plan::under)
 }
 
 /// Whether the file is there and does not load. One that was deleted was meant to go.
 fn is_broken_file(error: &Error) -> bool {
     match error {
-        Error::Load(LoadError::Refused { reason: Unfit::Unreadable(cause), .. }) => cause.kind() != ErrorKind::NotFound,
+        Error::Load(LoadError::Refused {
+            reason: Unfit::Unreadable(cause),
+            ..
+        }) => cause.kind() != ErrorKind::NotFound,
         Error::Load(_) | Error::NotFound { needed_by: Some(_), .. } | Error::Cycle { .. } | Error::Stranded { .. } => {
             true
         }
@@ -365,13 +425,26 @@ fn is_broken_file(error: &Error) -> bool {
 
 /// Works for a file that has been deleted too, whose loader someone may well want to evict.
 fn canonical(path: &Path) -> PathBuf {
-    let in_folder = || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(in_folder).unwrap_or_else(|| path.to_owned())
+    let in_folder = || {
+        Some(
+            std::path::absolute(path)
+                .ok()?
+                .parent()?
+                .canonicalize()
+                .ok()?
+                .join(path.file_name()?),
+        )
+    };
+    path.canonicalize()
+        .ok()
+        .or_else(in_folder)
+        .unwrap_or_else(|| path.to_owned())
 }
 
 /// The report of its release, with what has happened to a pinned loader since.
 fn latest_report(loader: &Loader) -> Report {
-    let (mut report, status) = (loader.report(), loader.status());
+    let mut report = loader.report();
+    let status = loader.status();
     if report.outcome == Outcome::Pinned {
         report.roots = status.roots;
         if status.state == LoaderState::Unloaded {
@@ -382,13 +455,19 @@ fn latest_report(loader: &Loader) -> Report {
 }
 
 fn evict_idle(service: &Weak<Service>, idle: Duration) {
-    while service.upgrade().map(|service| service.registry.evict_idle(idle)).is_some() {
+    while service
+        .upgrade()
+        .map(|service| service.registry.evict_idle(idle))
+        .is_some()
+    {
         thread::sleep((idle / 4).clamp(Duration::from_millis(5), Duration::from_secs(1)));
     }
 }
 
 impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Engine").field("config", &self.0.config).finish_non_exhaustive()
+        f.debug_struct("Engine")
+            .field("config", &self.0.config)
+            .finish_non_exhaustive()
     }
 }

@@ -11,7 +11,11 @@ use crate::LoadError;
 pub enum Error {
     /// No file has the connector's name.
     #[error("connector `{name}`{} was not found; tried:{}", needed_by.iter().map(|child| format!(", which `{child}` needs,")).collect::<String>(), list(tried))]
-    NotFound { name: String, needed_by: Option<String>, tried: Vec<PathBuf> },
+    NotFound {
+        name: String,
+        needed_by: Option<String>,
+        tried: Vec<PathBuf>,
+    },
     /// A connector is its own ancestor.
     #[error("connectors are each other's parents: {}", chain.join(" needs "))]
     Cycle { chain: Vec<String> },

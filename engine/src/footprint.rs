@@ -40,7 +40,10 @@ impl Footprint {
         let status: Status = read_proc(&folder.join("status"))?;
         // The figure in `status` is a sum of per-core estimates, and this one is counted.
         let rollup: SmapsRollup = read_proc(&folder.join("smaps_rollup"))?;
-        let resident_bytes = rollup.memory_map_rollup.iter().find_map(|all| all.extension.map.get("Rss"));
+        let resident_bytes = rollup
+            .memory_map_rollup
+            .iter()
+            .find_map(|all| all.extension.map.get("Rss"));
         let missing = || io::Error::other("/proc does not show the process's memory");
 
         let targets = fs::read_dir(folder.join("fd"))?.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());

@@ -151,7 +151,11 @@ impl Limit {
         } else {
             Finding::Flat
         };
-        Growth { rise, per_cycle: rise / self.measure.span(samples), finding }
+        Growth {
+            rise,
+            per_cycle: rise / self.measure.span(samples),
+            finding,
+        }
     }
 }
 

@@ -111,8 +111,15 @@ pub(crate) struct Reservation<'a> {
 
 impl Route {
     pub fn new(scope: Scope, connectors: impl IntoIterator<Item: AsRef<Path>>) -> Self {
-        let connectors = connectors.into_iter().map(|connector| connector.as_ref().to_owned()).collect();
-        Self { scope, connectors, parents: Vec::new() }
+        let connectors = connectors
+            .into_iter()
+            .map(|connector| connector.as_ref().to_owned())
+            .collect();
+        Self {
+            scope,
+            connectors,
+            parents: Vec::new(),
+        }
     }
 }
 
@@ -124,7 +131,10 @@ impl Registry {
         // While files that have failed before are tried again, nobody waits for them.
         let is_retried = state.loading.contains_key(&key);
         if let Some(entry) = state.at_end_of(route)
-            && entry.refused.as_ref().is_some_and(|refused| is_retried && refused.edition == *edition)
+            && entry
+                .refused
+                .as_ref()
+                .is_some_and(|refused| is_retried && refused.edition == *edition)
             && let Some(lease) = entry.lease()
         {
             return Ok(Found::Older(lease));
@@ -140,8 +150,10 @@ impl Registry {
         // A running job keeps its images through an upgrade.
         let is_known = matches!(key.scope, Scope::Job(_)) || state.routes.get(route) == Some(&key);
         let mut loaded = None;
-        if let Some(entry) =
-            state.entries.get_mut(&key).filter(|entry| entry.resident.is_none() || entry.edition == *edition)
+        if let Some(entry) = state
+            .entries
+            .get_mut(&key)
+            .filter(|entry| entry.resident.is_none() || entry.edition == *edition)
             && let Some(lease) = entry.lease()
         {
             if is_known {
@@ -164,7 +176,11 @@ impl Registry {
             }
         }
         state.loading.insert(key.clone(), this_thread);
-        Ok(Found::Absent(Reservation { registry: self, key, loaded }))
+        Ok(Found::Absent(Reservation {
+            registry: self,
+            key,
+            loaded,
+        }))
     }
 
     /// The shared loader that `route` last led to, or the right to load that again if it has made way.
@@ -174,7 +190,10 @@ impl Registry {
         let is_being_replaced = |state: &State| {
             let has_made_way = |key| state.entries.get(key).is_some_and(|entry| entry.has_made_way);
             let is_loading = |key| state.loading.get(key).is_some_and(|&loader| loader != this_thread);
-            state.routes.get(route).is_some_and(|key| has_made_way(key) && is_loading(key))
+            state
+                .routes
+                .get(route)
+                .is_some_and(|key| has_made_way(key) && is_loading(key))
         };
         let mut state = self.loaded.wait_while(self.lock(), Duration::MAX, is_being_replaced);
         let key = state.routes.get(route)?.clone();
@@ -187,7 +206,11 @@ impl Registry {
             return None;
         }
         state.loading.insert(key.clone(), this_thread);
-        Some(Fallback::Gone(Reservation { registry: self, key, loaded: None }))
+        Some(Fallback::Gone(Reservation {
+            registry: self,
+            key,
+            loaded: None,
+        }))
     }
 
     /// If no job is using this shared loader, returns the engine's leases on its cached descendants and on itself,
@@ -199,7 +222,11 @@ impl Registry {
     /// The same for each of its cached children.
     pub fn dismiss_idle_children(&self, parent: LoaderId) -> Vec<Lease> {
         let state = &mut *self.lock();
-        state.cached_children(parent).into_iter().flat_map(|child| state.take_if_idle(child)).collect()
+        state
+            .cached_children(parent)
+            .into_iter()
+            .flat_map(|child| state.take_if_idle(child))
+            .collect()
     }
 
     pub fn has_made_way(&self, route: &Route) -> bool {
@@ -222,8 +249,11 @@ impl Registry {
     /// Whether the loader is shared and stays, noting that it was used until now if so.
     pub fn touch_resident(&self, loader: LoaderId) -> bool {
         let state = &mut *self.lock();
-        let entry =
-            state.keys.get(&loader).and_then(|key| state.entries.get_mut(key)).filter(|entry| entry.resident.is_some());
+        let entry = state
+            .keys
+            .get(&loader)
+            .and_then(|key| state.entries.get_mut(key))
+            .filter(|entry| entry.resident.is_some());
         entry.map(|entry| entry.last_used = Instant::now()).is_some()
     }
 
@@ -255,7 +285,9 @@ impl Registry {
     pub fn close(&self, timeout: Duration) -> Vec<Lease> {
         let mut state = self.lock();
         state.is_closed = true;
-        self.loaded.wait_while(state, timeout, |state| !state.loading.is_empty()).extract(|_, _| true)
+        self.loaded
+            .wait_while(state, timeout, |state| !state.loading.is_empty())
+            .extract(|_, _| true)
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -271,8 +303,10 @@ impl Registry {
 impl State {
     fn extract(&mut self, goes: impl FnMut(&Key, &mut Entry) -> bool) -> Vec<Lease> {
         let gone = self.entries.extract_if(goes).map(|(_, entry)| entry);
-        let leases =
-            gone.inspect(|entry| _ = self.keys.remove(&entry.loader.id())).filter_map(|entry| entry.resident).collect();
+        let leases = gone
+            .inspect(|entry| _ = self.keys.remove(&entry.loader.id()))
+            .filter_map(|entry| entry.resident)
+            .collect();
         self.routes.retain(|_, key| self.entries.contains_key(key));
         leases
     }
@@ -292,12 +326,18 @@ impl State {
 
     fn cached_children(&self, parent: LoaderId) -> Vec<LoaderId> {
         let is_child = |entry: &&Entry| entry.resident.is_some() && entry.edition.parents.contains(&parent);
-        self.entries.values().filter(is_child).map(|child| child.loader.id()).collect()
+        self.entries
+            .values()
+            .filter(is_child)
+            .map(|child| child.loader.id())
+            .collect()
     }
 
     /// Whether only the engine and idle cached children hold it. If so it is added to `idle`, after those.
     fn list_if_idle(&self, loader: LoaderId, idle: &mut Vec<LoaderId>) -> bool {
-        let Some(entry) = self.keys.get(&loader).and_then(|key| self.entries.get(key)) else { return false };
+        let Some(entry) = self.keys.get(&loader).and_then(|key| self.entries.get(key)) else {
+            return false;
+        };
         let children = self.cached_children(loader);
         let is_idle = entry.loader.lease_count() == 1 + children.len()
             && entry.trusted_files().is_some()
@@ -340,7 +380,12 @@ impl Reservation<'_> {
     /// The shared loader that the one which is about to load will replace.
     pub fn predecessor(&self, route: &Route) -> Option<Loader> {
         let state = self.registry.lock();
-        let is_only_its = |key: &&Key| state.routes.iter().all(|(other, led_to)| other == route || led_to != *key);
+        let is_only_its = |key: &&Key| {
+            state
+                .routes
+                .iter()
+                .all(|(other, led_to)| other == route || led_to != *key)
+        };
         let former = state.routes.get(route).filter(is_only_its);
         let entry = state.entries.get(&self.key).or_else(|| state.entries.get(former?))?;
         entry.is_shared().then(|| entry.loader.clone())
@@ -359,13 +404,17 @@ impl Reservation<'_> {
 
     /// Neither version loads, so the new one may not be at fault. The next job tries that first.
     pub fn forget_refusal(&self) {
-        self.registry.lock().entries.get_mut(&self.key).into_iter().for_each(|entry| entry.refused = None);
+        if let Some(entry) = self.registry.lock().entries.get_mut(&self.key) {
+            entry.refused = None;
+        }
     }
 
     /// Puts a new loader of those files in its place.
     pub fn restore(self, lease: &Lease, parents: Vec<LoaderId>) {
         let state = &mut *self.registry.lock();
-        let Some(entry) = state.entries.get_mut(&self.key) else { return };
+        let Some(entry) = state.entries.get_mut(&self.key) else {
+            return;
+        };
         entry.loader = lease.loader();
         entry.resident = Some(lease.clone());
         entry.edition.parents = parents;
@@ -399,7 +448,9 @@ impl Reservation<'_> {
             return Err(Error::ShutDown);
         }
         replaced = state.entries.insert(self.key.clone(), entry);
-        replaced.iter().for_each(|old| _ = state.keys.remove(&old.loader.id()));
+        for old in replaced.iter() {
+            _ = state.keys.remove(&old.loader.id());
+        }
         state.keys.insert(lease.loader().id(), self.key.clone());
         if is_shared
             && let Some(former) = state.routes.insert(route.clone(), self.key.clone())
@@ -414,9 +465,16 @@ impl Reservation<'_> {
     pub fn refuse(self, route: &Route, edition: Edition) {
         if let Some(entry) = self.registry.lock().at_end_of(route) {
             // Such a try costs a healthy loader its life, so each comes later than the last.
-            let earlier = entry.refused.as_ref().filter(|refused| entry.has_made_way && refused.edition == edition);
+            let earlier = entry
+                .refused
+                .as_ref()
+                .filter(|refused| entry.has_made_way && refused.edition == edition);
             let pause = earlier.map_or(RETRY_AFTER, |earlier| (earlier.pause * 2).min(RETRY_AFTER * 32));
-            entry.refused = Some(Refusal { edition, at: Instant::now(), pause });
+            entry.refused = Some(Refusal {
+                edition,
+                at: Instant::now(),
+                pause,
+            });
         }
     }
 }

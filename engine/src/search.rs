@@ -12,14 +12,22 @@ pub(crate) fn locate<'a>(
     needed_by: Option<&str>,
 ) -> Result<PathBuf, Error> {
     let is_name = |text: &&str| {
-        !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter))
+        !text.is_empty()
+            && text
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter))
     };
-    let Some(name) = connector.to_str().filter(is_name) else { return Ok(connector.to_owned()) };
+    let Some(name) = connector.to_str().filter(is_name) else {
+        return Ok(connector.to_owned());
+    };
 
     // These are the names that cargo gives to crates `unmoor-NAME` and `NAME`.
     let files = ["unmoor_", ""].map(|prefix| format!("{DLL_PREFIX}{prefix}{}{DLL_SUFFIX}", name.replace('-', "_")));
     let mut tried = Vec::new();
-    for candidate in folders.into_iter().flat_map(|folder| files.iter().map(|file| folder.join(file))) {
+    for candidate in folders
+        .into_iter()
+        .flat_map(|folder| files.iter().map(|file| folder.join(file)))
+    {
         if candidate.exists() {
             return Ok(candidate);
         }
@@ -27,5 +35,9 @@ pub(crate) fn locate<'a>(
             tried.push(candidate);
         }
     }
-    Err(Error::NotFound { name: name.to_owned(), needed_by: needed_by.map(str::to_owned), tried })
+    Err(Error::NotFound {
+        name: name.to_owned(),
+        needed_by: needed_by.map(str::to_owned),
+        tried,
+    })
 }

@@ -60,7 +60,12 @@ impl Counters {
         .into_iter()
     }
 
-    pub(crate) fn add(&mut self, Report { outcome, hooks, swept, .. }: &Report) {
+    pub(crate) fn add(
+        &mut self,
+        Report {
+            outcome, hooks, swept, ..
+        }: &Report,
+    ) {
         self.unloads += u64::from(*outcome == Outcome::Unloaded);
         self.pins += u64::from(*outcome == Outcome::Pinned);
         self.hooks += hooks.len() as u64;

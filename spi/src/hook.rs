@@ -45,7 +45,9 @@ pub struct RetireIdleThreads;
 impl ReleaseHook for RetireIdleThreads {
     fn release(&self, _: &ReleaseContext) -> Result<(), HookError> {
         let is_allowed = crate::image::additions::allow_retiring_threads();
-        is_allowed.then_some(()).ok_or_else(|| "this host lacks the service `retire-threads`".into())
+        is_allowed
+            .then_some(())
+            .ok_or_else(|| "this host lacks the service `retire-threads`".into())
     }
 
     fn __default_order() -> i32 {
@@ -63,7 +65,10 @@ pub struct ReleaseContext {
 impl ReleaseContext {
     /// A context with `time_left` on the clock, for calling a hook from a unit test.
     pub fn new(time_left: Duration) -> Self {
-        Self { started: Instant::now(), budget: time_left }
+        Self {
+            started: Instant::now(),
+            budget: time_left,
+        }
     }
 
     /// The loader that is being released. In shared state, remove only its entries.

@@ -85,7 +85,9 @@ pub(crate) fn schedule_early_statics() {
 fn schedule(lazy: &dyn Droppable) {
     let address = std::ptr::from_ref(lazy).addr();
     if ARE_HOOKS_LISTED.load(SeqCst)
-        && let Some(index) = hooks().iter().position(|hook| hook.subject.is_some_and(|subject| subject() == address))
+        && let Some(index) = hooks()
+            .iter()
+            .position(|hook| hook.subject.is_some_and(|subject| subject() == address))
     {
         schedule_hook(index);
     }
@@ -172,7 +174,11 @@ impl<T: Send + Sync, E> Lazy<T, E> {
     pub fn release(&'static self, context: &ReleaseContext) -> Result<(), HookError> {
         runtime::begin_ending();
         let deadline = Instant::now() + (context.time_left() / 2).min(Duration::from_secs(3600));
-        let own = MADE.locked().iter().position(|other| std::ptr::addr_eq(*other, self)).unwrap_or(usize::MAX);
+        let own = MADE
+            .locked()
+            .iter()
+            .position(|other| std::ptr::addr_eq(*other, self))
+            .unwrap_or(usize::MAX);
         let newest_from_own = || {
             let mut made = MADE.locked();
             (made.len() > own).then(|| made.pop()).flatten()

@@ -54,7 +54,11 @@ pub(crate) fn with_advice(message: String) -> String {
     const ADVICE: &str = "a connector's logs already go to its host: remove the logger's `init()`, use `try_init()`, \
                           or add `logs = own` to `connector!` and call it once";
     let applies = REFUSALS.iter().any(|refusal| message.contains(refusal)) && !message.contains(ADVICE);
-    if applies { format!("{message} ({ADVICE})") } else { message }
+    if applies {
+        format!("{message} ({ADVICE})")
+    } else {
+        message
+    }
 }
 
 #[cfg(test)]

@@ -61,7 +61,8 @@ pub(crate) fn give_up_if_ending() {
 #[inline(always)]
 pub fn within<T>(work: impl FnOnce() -> T) -> T {
     let Some(enter) = ENTER.get() else { return work() };
-    let (mut work, mut result) = (Some(work), None);
+    let mut work = Some(work);
+    let mut result = None;
     let mut run = || result = work.take().map(|work| work());
     if IS_ENDING.load(Ordering::SeqCst) {
         enter_if_there(enter, &mut run);
@@ -108,7 +109,8 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>, limit: Duration) -> O
         }
     }
 
-    let (waker, start) = (Waker::from(Arc::new(Unpark(thread::current()))), Instant::now());
+    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let start = Instant::now();
     within(|| {
         let mut future = pin!(future);
         loop {

@@ -60,7 +60,10 @@ impl Loader {
     fn new() -> (Arc<Self>, Ticket) {
         let (holds, ticket) = Holds::new(());
         let threads = [Mutex::new(0), Mutex::new(0)];
-        #[allow(clippy::arc_with_non_send_sync, reason = "loom's threads take turns on one real thread")]
+        #[allow(
+            clippy::arc_with_non_send_sync,
+            reason = "loom's threads take turns on one real thread"
+        )]
         let loader = Arc::new(Self {
             holds,
             gate: Gate::new(),

@@ -34,14 +34,19 @@ fn is_stopped(workspace: &Workspace, job: &mut Command) -> bool {
         native("killer.c", workspace.0.path(), "killer.so", &["-shared"]);
     }
     let output = job.env("LD_PRELOAD", killer).output().unwrap();
-    assert!(output.status.success() || output.status.signal() == Some(libc::SIGKILL), "{output:?}");
+    assert!(
+        output.status.success() || output.status.signal() == Some(libc::SIGKILL),
+        "{output:?}"
+    );
     !output.status.success()
 }
 
 /// A job that has staged files, and whose rows never end.
 fn endless(workspace: &Workspace) -> std::process::Child {
-    let text =
-        format!("[source]\nconnector = '{}'\n[sink]\nconnector = 'hadoop'\npath = 'out'", fixture("records").display());
+    let text = format!(
+        "[source]\nconnector = '{}'\n[sink]\nconnector = 'hadoop'\npath = 'out'",
+        fixture("records").display()
+    );
     let job = unmoor()
         .args(["run", "--json"])
         .arg(workspace.write("endless.toml", text))
@@ -87,7 +92,11 @@ fn a_kill_at_any_step_leaves_the_old_rows_or_the_new_once_the_next_job_has_run()
             is_killed(&workspace, &mut workspace.job(&none, APPEND), 1 + step % 5);
             workspace.succeed(&none, APPEND);
             is_committed = numbers(&out) == committed;
-            assert!(is_committed || numbers(&out) == [0, 1], "step {step}: {:?}", numbers(&out));
+            assert!(
+                is_committed || numbers(&out) == [0, 1],
+                "step {step}: {:?}",
+                numbers(&out)
+            );
             assert_eq!(fs::read_dir(out.join(".unmoor")).into_iter().flatten().count(), 0);
         }
         assert!(was_partial && numbers(&out) == committed);
@@ -99,7 +108,9 @@ fn a_journal_of_version_1_is_undone_once_its_job_on_another_machine_has_gone_qui
     let workspace = Workspace::new();
     let (out, none) = (workspace.path("out"), workspace.dump("none.bson", []));
     let staging = out.join(".unmoor/elsewhere.0123");
-    fs::create_dir_all(&staging).and_then(|()| fs::create_dir(out.join("k=0"))).unwrap();
+    fs::create_dir_all(&staging)
+        .and_then(|()| fs::create_dir(out.join("k=0")))
+        .unwrap();
     workspace.write("out/k=0/new.parquet", "new");
     workspace.write("out/.unmoor/elsewhere.0123/old-0-0", "old");
     workspace.write(
@@ -117,23 +128,46 @@ fn a_journal_of_version_1_is_undone_once_its_job_on_another_machine_has_gone_qui
         .stderr(File::create(workspace.path("log")).unwrap())
         .spawn()
         .unwrap();
-    eventually(|| fs::read_to_string(workspace.path("log")).unwrap().contains("waiting for the commit"));
-    File::open(&staging).unwrap().set_modified(SystemTime::now() - Duration::from_secs(601)).unwrap();
+    eventually(|| {
+        fs::read_to_string(workspace.path("log"))
+            .unwrap()
+            .contains("waiting for the commit")
+    });
+    File::open(&staging)
+        .unwrap()
+        .set_modified(SystemTime::now() - Duration::from_secs(601))
+        .unwrap();
     assert!(waiting.wait_with_output().unwrap().status.success());
-    assert_eq!((data_files(&out.join("k=0")), numbers(&out.join("k=1"))), (vec![out.join("k=0/old.parquet")], vec![1]));
+    assert_eq!(
+        (data_files(&out.join("k=0")), numbers(&out.join("k=1"))),
+        (vec![out.join("k=0/old.parquet")], vec![1])
+    );
 }
 
 #[test]
 fn a_newer_releases_journal_is_refused_and_nothing_of_it_is_deleted() {
     let workspace = Workspace::new();
-    let (area, source) = (workspace.path("out/.unmoor"), workspace.dump("in.bson", numbered(1..2, 2)));
+    let (area, source) = (
+        workspace.path("out/.unmoor"),
+        workspace.dump("in.bson", numbered(1..2, 2)),
+    );
     fs::create_dir_all(area.join("elsewhere.0123")).unwrap();
     workspace.write("out/.unmoor/elsewhere.0123/old-0-0", "old");
     workspace.write("out/.unmoor/elsewhere.0123/journal.json", r#"{"version":3,"moves":[]}"#);
-    File::open(area.join("elsewhere.0123")).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    File::open(area.join("elsewhere.0123"))
+        .unwrap()
+        .set_modified(SystemTime::UNIX_EPOCH)
+        .unwrap();
 
-    workspace.fail(&source, APPEND, 1, &["journal.json is damaged, or from a newer release"]);
-    let left = fs::read_dir(area).unwrap().map(|staging| fs::read(staging.unwrap().path().join("old-0-0")).unwrap());
+    workspace.fail(
+        &source,
+        APPEND,
+        1,
+        &["journal.json is damaged, or from a newer release"],
+    );
+    let left = fs::read_dir(area)
+        .unwrap()
+        .map(|staging| fs::read(staging.unwrap().path().join("old-0-0")).unwrap());
     assert_eq!(left.collect::<Vec<_>>(), [b"old"]);
 }
 
@@ -146,7 +180,10 @@ fn jobs_that_commit_at_once_lose_nothing_and_mix_nothing() {
         std::thread::scope(|scope| {
             [scope.spawn(worker), scope.spawn(worker)].map(|thread| assert_eq!(thread.join().unwrap(), [4; 12]))
         });
-        assert_eq!(numbers(&workspace.path("out")), (0..4).flat_map(|n| vec![n; copies]).collect::<Vec<_>>());
+        assert_eq!(
+            numbers(&workspace.path("out")),
+            (0..4).flat_map(|n| vec![n; copies]).collect::<Vec<_>>()
+        );
     }
 }
 
@@ -156,13 +193,22 @@ fn another_job_leaves_a_running_ones_files_and_a_signal_aborts_it_through_its_ho
         let workspace = Workspace::new();
         let running = endless(&workspace);
         let staged = data_files(&workspace.path("out/.unmoor"));
-        workspace.succeed(&workspace.dump("in.bson", numbered(0..1, 1)), "path = 'out'\nmode = 'overwrite'");
+        workspace.succeed(
+            &workspace.dump("in.bson", numbered(0..1, 1)),
+            "path = 'out'\nmode = 'overwrite'",
+        );
         assert!(staged[0].exists());
 
         signal(&running, number);
-        let printed =
-            assert_failed(running.wait_with_output().unwrap(), 1, &["cancelled", "0 jobs succeeded and 1 failed"]);
+        let printed = assert_failed(
+            running.wait_with_output().unwrap(),
+            1,
+            &["cancelled", "0 jobs succeeded and 1 failed"],
+        );
         assert_contains(printed, &[r#""name":"detach_from_registry","result":"ok""#]);
-        assert_eq!((numbers(&workspace.path("out")), workspace.path("out/.unmoor").exists()), (vec![0], false));
+        assert_eq!(
+            (numbers(&workspace.path("out")), workspace.path("out/.unmoor").exists()),
+            (vec![0], false)
+        );
     }
 }

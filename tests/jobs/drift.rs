@@ -16,18 +16,31 @@ fn night(workspace: &Workspace, sink: &str, documents: &[Value]) -> Value {
 fn values(workspace: &Workspace) -> Value {
     let printed = run(unmoor_servers::script().arg("parquet").arg(workspace.path("out")));
     let mut rows: Vec<Value> = serde_json::from_str(&printed).unwrap();
-    rows.iter_mut().for_each(|row| row.as_object_mut().unwrap().retain(|_, value| !value.is_null()));
+    rows.iter_mut()
+        .for_each(|row| row.as_object_mut().unwrap().retain(|_, value| !value.is_null()));
     rows.sort_by_key(|row| row["n"].as_i64());
     rows.into()
 }
 
 #[test]
 fn a_value_that_its_column_cannot_hold_gets_a_second_column_in_hive_and_spark() {
-    let (Some((_, metastore)), workspace, name) = (cluster(), Workspace::new(), unique("drift")) else { return };
+    let (Some((_, metastore)), workspace, name) = (cluster(), Workspace::new(), unique("drift")) else {
+        return;
+    };
     let sink = table(&metastore, &name) + "add_columns = true\n";
-    night(&workspace, &sink, &[json!({ "n": 1, "price": 20, "tags": [], "note": null })]);
-    let later = [json!({ "n": 2, "price": 19.99, "tags": [7] }), json!({ "n": 3, "price": "free", "note": true })];
-    assert_contains(&night(&workspace, &sink, &later)["notes"], &["`price__v_double`", "`price__v_string`"]);
+    night(
+        &workspace,
+        &sink,
+        &[json!({ "n": 1, "price": 20, "tags": [], "note": null })],
+    );
+    let later = [
+        json!({ "n": 2, "price": 19.99, "tags": [7] }),
+        json!({ "n": 3, "price": "free", "note": true }),
+    ];
+    assert_contains(
+        &night(&workspace, &sink, &later)["notes"],
+        &["`price__v_double`", "`price__v_string`"],
+    );
     night(&workspace, &sink, &[json!({ "n": 4, "price": 21.0 })]);
 
     let query = format!("SELECT n, price, price__v_double, price__v_string, tags[0], note FROM {name} ORDER BY n");
@@ -49,16 +62,24 @@ fn a_value_that_its_column_cannot_hold_gets_a_second_column_in_hive_and_spark() 
 
 #[test]
 fn a_folder_remembers_its_columns() {
-    let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
+    let (Some(()), workspace) = (has_readers(), Workspace::new()) else {
+        return;
+    };
     let nights = [
         json!({ "n": 1, "price": 19.99, "count": 1, "tags": ["a"] }),
         json!({ "n": 2, "price": 20, "count": null, "tags": [] }),
         json!({ "n": 3, "count": 0.5 }),
     ];
-    nights.into_iter().for_each(|document| _ = night(&workspace, "path = 'out'", &[document]));
+    nights
+        .into_iter()
+        .for_each(|document| _ = night(&workspace, "path = 'out'", &[document]));
     // What it remembers only saves reading the files.
     fs::remove_dir_all(workspace.path("out/.unmoor-columns")).unwrap();
-    night(&workspace, "path = 'out'", &[json!({ "n": 4, "price": 7, "count": 1.5 })]);
+    night(
+        &workspace,
+        "path = 'out'",
+        &[json!({ "n": 4, "price": 7, "count": 1.5 })],
+    );
     let expected = json!([
         { "n": 1, "price": 19.99, "count": 1, "tags": ["a"] },
         { "n": 2, "price": 20.0, "tags": [] },
@@ -70,7 +91,9 @@ fn a_folder_remembers_its_columns() {
 
 #[test]
 fn a_job_declares_some_columns_and_the_others_are_inferred() {
-    let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
+    let (Some(()), workspace) = (has_readers(), Workspace::new()) else {
+        return;
+    };
     let declaring = |document: Value, more: &str| {
         let columns = "columns = { n = 'bigint', total = 'decimal(4,2)' }";
         format!("{}{columns}\n{more}", workspace.export(document.to_string()))
@@ -80,17 +103,28 @@ fn a_job_declares_some_columns_and_the_others_are_inferred() {
         GROWING,
         &["would leave out: `coupon`"],
     );
-    workspace.noted(&declaring(json!({ "n": 2, "gift": true }), ""), GROWING, &["no document has the field `total`"]);
-    workspace.result(&declaring(json!({ "n": 3, "secret": 1 }), "other_fields = 'ignore'"), GROWING);
+    workspace.noted(
+        &declaring(json!({ "n": 2, "gift": true }), ""),
+        GROWING,
+        &["no document has the field `total`"],
+    );
+    workspace.result(
+        &declaring(json!({ "n": 3, "secret": 1 }), "other_fields = 'ignore'"),
+        GROWING,
+    );
     let expected = json!([{ "n": 1, "total": "1.50", "coupon": "A" }, { "n": 2, "gift": true }, { "n": 3 }]);
     assert_eq!(values(&workspace), expected);
 }
 
 #[test]
 fn keys_that_are_data_stop_growing_their_struct_and_lose_no_value() {
-    let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
+    let (Some(()), workspace) = (has_readers(), Workspace::new()) else {
+        return;
+    };
     let visits = |users: std::ops::Range<i64>| -> Vec<_> {
-        users.map(|n| json!({ "n": n, "seen": { format!("user{n}"): n } })).collect()
+        users
+            .map(|n| json!({ "n": n, "seen": { format!("user{n}"): n } }))
+            .collect()
     };
     night(&workspace, GROWING, &visits(0..300));
     night(&workspace, GROWING, &visits(300..600));
@@ -108,8 +142,14 @@ fn a_key_past_the_limit_is_refused_by_name() {
 
 #[test]
 fn no_value_changes_its_meaning_and_no_spelling_of_a_key_stops_the_job() {
-    let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
-    night(&workspace, GROWING, &[json!({ "n": 1, "code": 7, "version": 1.5, "name": "a" })]);
+    let (Some(()), workspace) = (has_readers(), Workspace::new()) else {
+        return;
+    };
+    night(
+        &workspace,
+        GROWING,
+        &[json!({ "n": 1, "code": 7, "version": 1.5, "name": "a" })],
+    );
     let later = [
         json!({ "n": 2, "code": "12e3", "version": "1.10" }),
         json!({ "n": 3, "code": true, "Name": "B", "name": "b" }),
@@ -125,7 +165,9 @@ fn no_value_changes_its_meaning_and_no_spelling_of_a_key_stops_the_job() {
 
 #[test]
 fn spellings_that_never_meet_share_their_column_however_common_each_is() {
-    let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
+    let (Some(()), workspace) = (has_readers(), Workspace::new()) else {
+        return;
+    };
     let sink = "path = 'out'\npartition_by = ['day']";
     night(&workspace, sink, &[json!({ "n": 1, "Day": "a", "userId": 1 })]);
     let later = [
@@ -135,8 +177,17 @@ fn spellings_that_never_meet_share_their_column_however_common_each_is() {
         json!({ "n": 5, "day": "a", "userid": 5 }),
     ];
     night(&workspace, sink, &later);
-    assert_eq!(["a", "b"].map(|day| numbers(&workspace.path(&format!("out/day={day}")))), [&[1, 2, 5][..], &[3, 4]]);
-    assert!(values(&workspace).as_array().unwrap().iter().all(|row| row["userid"] == row["n"]));
+    assert_eq!(
+        ["a", "b"].map(|day| numbers(&workspace.path(&format!("out/day={day}")))),
+        [&[1, 2, 5][..], &[3, 4]]
+    );
+    assert!(
+        values(&workspace)
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|row| row["userid"] == row["n"])
+    );
 }
 
 #[test]
@@ -146,7 +197,11 @@ fn a_partition_key_gets_no_second_column_and_may_start_as_null() {
         format!("path = '{folder}'\npartition_by = ['k']\nsort_by = ['s']\nmode = 'overwrite'\nadd_columns = true")
     };
     night(&workspace, &sink("nulls"), &[json!({ "n": 0, "k": null, "s": null })]);
-    night(&workspace, &sink("out"), &[json!({ "n": 0, "k": null }), json!({ "n": 1, "k": 1 })]);
+    night(
+        &workspace,
+        &sink("out"),
+        &[json!({ "n": 0, "k": null }), json!({ "n": 1, "k": 1 })],
+    );
     for key in ["true", "\"eu\""] {
         workspace.fail(
             workspace.export(format!("{{\"n\":2,\"k\":{key}}}")),
@@ -175,11 +230,21 @@ fn structs_that_are_too_wide_only_together_stop_no_night() {
 #[test]
 fn a_column_that_another_writer_has_added_costs_at_most_one_run() {
     let workspace = Workspace::new();
-    (0..3).for_each(|n| _ = night(&workspace, "path = 'out'\npartition_by = ['k']", &[json!({ "n": n, "k": n })]));
+    (0..3).for_each(|n| {
+        _ = night(
+            &workspace,
+            "path = 'out'\npartition_by = ['k']",
+            &[json!({ "n": n, "k": n })],
+        )
+    });
     night(&workspace, "path = 'theirs'", &[json!({ "n": 3, "c": "text" })]);
     // It is not the file by which the folder's memory is checked.
     fs::create_dir(workspace.path("out/k=3")).unwrap();
-    fs::rename(&data_files(&workspace.path("theirs"))[0], workspace.path("out/k=3/000000_0")).unwrap();
+    fs::rename(
+        &data_files(&workspace.path("theirs"))[0],
+        workspace.path("out/k=3/000000_0"),
+    )
+    .unwrap();
     let source = workspace.export(r#"{"n":4,"k":4,"c":5}"#);
     workspace.fail(source, "path = 'out'\npartition_by = ['k']", 1, &["run it again"]);
     workspace.noted(source, "path = 'out'\npartition_by = ['k']", &["`c` is string"]);

@@ -9,7 +9,9 @@ use crate::*;
 
 #[test]
 fn pyarrow_reads_every_type_back() {
-    let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
+    let (Some(()), workspace) = (has_readers(), Workspace::new()) else {
+        return;
+    };
     let source = workspace.dump("in.bson", [every_type(), doc! {}]) + EVERY_COLUMN;
     assert_eq!(workspace.succeed(&source, "path = 'out'"), 2);
     let rows: Value =
@@ -21,9 +23,17 @@ fn pyarrow_reads_every_type_back() {
         "matrix": [[1, null], [], null], "counts": [["a", 1], ["b", null]], "address_geo_lat": 59.9,
         "address": { "city": "Oslo", "geo": { "lat": 59.9 }, "tags": [{ "t": "x" }, null] },
     });
-    expected.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(&rows[0][name], value, "{name}"));
+    expected
+        .as_object()
+        .unwrap()
+        .iter()
+        .for_each(|(name, value)| assert_eq!(&rows[0][name], value, "{name}"));
     assert!(
-        rows[1].as_object().unwrap().iter().all(|(name, value)| value.is_null() || (name == "whole" && value == "{}")),
+        rows[1]
+            .as_object()
+            .unwrap()
+            .iter()
+            .all(|(name, value)| value.is_null() || (name == "whole" && value == "{}")),
         "{}",
         rows[1]
     );
@@ -44,10 +54,17 @@ fn the_parquet_types_are_those_that_old_hive_reads() {
             .find(|chunk| chunk.column_path().string() == name)
             .unwrap()
             .clone();
-        (chunk.column_type(), chunk.column_descr().type_length().max(0), chunk.compression())
+        (
+            chunk.column_type(),
+            chunk.column_descr().type_length().max(0),
+            chunk.compression(),
+        )
     };
     assert_eq!(column("a", "", "before"), (Type::INT96, 0, Compression::SNAPPY));
-    assert_eq!(column("a", "", "price"), (Type::FIXED_LEN_BYTE_ARRAY, 2, Compression::SNAPPY));
+    assert_eq!(
+        column("a", "", "price"),
+        (Type::FIXED_LEN_BYTE_ARRAY, 2, Compression::SNAPPY)
+    );
     assert_eq!(column("a", "", "matrix.list.element.list.element").0, Type::INT32);
     assert_eq!(
         column("b", "timestamps = 'int64'\ncompression = 'zstd'", "before"),
@@ -57,18 +74,28 @@ fn the_parquet_types_are_those_that_old_hive_reads() {
 
 #[test]
 fn exports_and_job_files_read_alike_however_they_were_saved() {
-    let utf16 =
-        |text: &str| [0xfeff].into_iter().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let utf16 = |text: &str| {
+        [0xfeff]
+            .into_iter()
+            .chain(text.encode_utf16())
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>()
+    };
     let gzip = |bytes: &[u8]| {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
         encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
     };
     let (lines, dump) = (
         "{\"n\":0}\n{\"n\":{\"$numberLong\":\"1\"}}\n",
-        numbered(0..2, 1).flat_map(|it| it.to_vec().unwrap()).collect::<Vec<_>>(),
+        numbered(0..2, 1)
+            .flat_map(|it| it.to_vec().unwrap())
+            .collect::<Vec<_>>(),
     );
     for (name, bytes) in [
-        ("lines.json", format!("\u{feff}\r\n{}\r\n", lines.replace('\n', "\r\n\r\n")).into_bytes()),
+        (
+            "lines.json",
+            format!("\u{feff}\r\n{}\r\n", lines.replace('\n', "\r\n\r\n")).into_bytes(),
+        ),
         ("array.JSON", b"[\n  {\n    \"n\": 0\n  },\n  {\"n\": 1}\n]".to_vec()),
         ("powershell.json", utf16(lines)),
         ("lines.json.gz", gzip(lines.as_bytes())),
@@ -100,17 +127,31 @@ fn rows_are_partitioned_sorted_within_each_file_and_rolled_by_size() {
     for k in [0, 1] {
         let files = data_files(&workspace.path(&format!("out/k={k}")));
         assert!(files.len() > 1 && files.iter().all(|file| file.metadata().unwrap().len() < 55_000));
-        assert!(files.iter().flat_map(|file| numbers_in(file)).eq((k..40_000).step_by(2)));
+        assert!(
+            files
+                .iter()
+                .flat_map(|file| numbers_in(file))
+                .eq((k..40_000).step_by(2))
+        );
     }
 }
 
 #[test]
 fn thousands_of_partitions_need_few_descriptors() {
     let workspace = Workspace::new();
-    let job = workspace.job(&workspace.dump("in.bson", numbered(0..4000, 2000)), "path = 'out'\npartition_by = ['k']");
+    let job = workspace.job(
+        &workspace.dump("in.bson", numbered(0..4000, 2000)),
+        "path = 'out'\npartition_by = ['k']",
+    );
     let mut limited = Command::new("sh");
-    limited.args(["-c", "ulimit -n 64 && exec \"$@\"", "sh"]).arg(job.get_program()).args(job.get_args());
-    assert_eq!((succeeded(&mut limited), data_files(&workspace.path("out")).len()), (vec![4000], 2000));
+    limited
+        .args(["-c", "ulimit -n 64 && exec \"$@\"", "sh"])
+        .arg(job.get_program())
+        .args(job.get_args());
+    assert_eq!(
+        (succeeded(&mut limited), data_files(&workspace.path("out")).len()),
+        (vec![4000], 2000)
+    );
 }
 
 #[test]
@@ -118,9 +159,16 @@ fn a_partition_value_is_only_a_name() {
     let workspace = Workspace::new();
     let source = workspace.dump("in.bson", ["../x", "/etc", ""].map(|k| doc! { "n": 1, "k": k }));
     let sink = "path = 'deep/out'\npartition_by = 'k'";
-    workspace.lose("empty_partition_values", &source, sink, &["`k` is an empty string in 1 rows"]);
-    let folders: Vec<_> =
-        data_files(&workspace.path("deep")).iter().map(|file| file.parent().unwrap().to_owned()).collect();
+    workspace.lose(
+        "empty_partition_values",
+        &source,
+        sink,
+        &["`k` is an empty string in 1 rows"],
+    );
+    let folders: Vec<_> = data_files(&workspace.path("deep"))
+        .iter()
+        .map(|file| file.parent().unwrap().to_owned())
+        .collect();
     assert_eq!(
         folders,
         ["k=%2Fetc", "k=..%2Fx", "k=__HIVE_DEFAULT_PARTITION__"].map(|name| workspace.path("deep/out").join(name))
@@ -131,21 +179,41 @@ fn a_partition_value_is_only_a_name() {
 fn bad_values_are_counted_and_an_empty_result_leaves_no_file() {
     let workspace = Workspace::new();
     let source = workspace.dump("in.bson", [doc! { "n": "one" }]) + "on_bad_value = 'skip'\ncolumns = { n = 'bigint' }";
-    workspace.fail(&source, "path = 'out'", 1, &["1 of 1 documents", "max_bad_documents = \"100%\"", "field `n`"]);
+    workspace.fail(
+        &source,
+        "path = 'out'",
+        1,
+        &["1 of 1 documents", "max_bad_documents = \"100%\"", "field `n`"],
+    );
     let result = workspace.result(&format!("max_bad_documents = '100%'\n{source}"), "path = 'out'");
     assert_contains(&result["losses"], &["1 documents are skipped"]);
-    assert_eq!([&result["rows"], &result["counts"]], [&json!(0), &json!({ "skipped_documents": 1 })]);
-    assert_eq!(workspace.succeed(&workspace.dump("empty.bson", []), "path = 'out'\npartition_by = ['k']"), 0);
+    assert_eq!(
+        [&result["rows"], &result["counts"]],
+        [&json!(0), &json!({ "skipped_documents": 1 })]
+    );
+    assert_eq!(
+        workspace.succeed(&workspace.dump("empty.bson", []), "path = 'out'\npartition_by = ['k']"),
+        0
+    );
     assert_eq!(fs::read_dir(workspace.path("out")).unwrap().count(), 0);
 }
 
 #[test]
 fn a_dry_run_prints_the_columns_and_the_target_and_writes_nothing() {
     let workspace = Workspace::new();
-    let mut job = workspace.job(&workspace.dump("in.bson", numbered(0..2, 2)), "path = 'out'\npartition_by = ['k']");
+    let mut job = workspace.job(
+        &workspace.dump("in.bson", numbered(0..2, 2)),
+        "path = 'out'\npartition_by = ['k']",
+    );
     let target = &results(&run(job.arg("--dry-run")))[0]["target"];
-    assert_eq!(target["description"], format!("append to file:{}, partitioned by k", workspace.path("out").display()));
-    assert_eq!(target["columns"], json!([{ "name": "n", "type": "bigint" }, { "name": "k", "type": "bigint" }]));
+    assert_eq!(
+        target["description"],
+        format!("append to file:{}, partitioned by k", workspace.path("out").display())
+    );
+    assert_eq!(
+        target["columns"],
+        json!([{ "name": "n", "type": "bigint" }, { "name": "k", "type": "bigint" }])
+    );
     assert!(!workspace.path("out").exists());
 }
 
@@ -162,7 +230,14 @@ fn cache_mode_and_no_hooks_show_in_each_jobs_line() {
     assert_eq!([&cached["outcome"], &cached["hooks"]], [&json!("cached"), &json!([])]);
     let pinned = release("--no-hooks");
     let has = |kind: &str, connector: &str| {
-        pinned["roots"].as_array().unwrap().iter().any(|root| root["kind"] == kind && root["connector"] == connector)
+        pinned["roots"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|root| root["kind"] == kind && root["connector"] == connector)
     };
-    assert!(pinned["outcome"] == "pinned" && has("thread", "mongo") && has("loan", "hadoop"), "{pinned}");
+    assert!(
+        pinned["outcome"] == "pinned" && has("thread", "mongo") && has("loan", "hadoop"),
+        "{pinned}"
+    );
 }

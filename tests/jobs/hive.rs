@@ -27,10 +27,18 @@ fn spark_reads_every_type_and_partition_that_came_from_a_secured_mongod() {
     let failover = format!("thrift://127.0.0.1:{},{metastore}", free_port().unwrap());
     let every = collection(&uri, [every_type()]) + EVERY_COLUMN;
     workspace.succeed(&every, &table(&failover, &types));
-    workspace
-        .succeed(&every, &(table(&metastore, &typed) + "partition_by = ['flag', 'int', 'price', 'day', 'createdAt']"));
+    workspace.succeed(
+        &every,
+        &(table(&metastore, &typed) + "partition_by = ['flag', 'int', 'price', 'day', 'createdAt']"),
+    );
 
-    let values = [json!("../x"), json!("a b}é"), json!("\"#%'*/:=?\\{[]^"), json!(null), json!("plain")];
+    let values = [
+        json!("../x"),
+        json!("a b}é"),
+        json!("\"#%'*/:=?\\{[]^"),
+        json!(null),
+        json!("plain"),
+    ];
     let rows = |base: i64, count| {
         values
             .iter()
@@ -50,7 +58,12 @@ fn spark_reads_every_type_and_partition_that_came_from_a_secured_mongod() {
         [5; 4]
     );
     let overwrite = table(&metastore, &parts) + "mode = 'overwrite'";
-    workspace.lose("dropped_fields", &collection(&uri, rows(10, 2)), &overwrite, &["no column for `_id`"]);
+    workspace.lose(
+        "dropped_fields",
+        &collection(&uri, rows(10, 2)),
+        &overwrite,
+        &["no column for `_id`"],
+    );
 
     let expected = [
         ("_id", json!("65a0000000000000000000ff")),
@@ -71,13 +84,19 @@ fn spark_reads_every_type_and_partition_that_came_from_a_secured_mongod() {
         ("string(createdat)", json!("2024-02-29 23:30:00.123")),
         ("string(day)", json!("2024-02-29")),
         ("stamp", json!(4_294_967_298_i64)),
-        ("regex", json!(r#"{"$regularExpression":{"pattern":"^a","options":"i"}}"#)),
+        (
+            "regex",
+            json!(r#"{"$regularExpression":{"pattern":"^a","options":"i"}}"#),
+        ),
         ("script", json!("f()")),
         ("least", json!(r#"{"$minKey":1}"#)),
         ("nothing", json!(null)),
         ("to_json(matrix)", json!("[[1,null],[],null]")),
         ("to_json(counts)", json!(r#"{"a":1,"b":null}"#)),
-        ("to_json(address)", json!(r#"{"city":"Oslo","geo":{"lat":59.9},"tags":[{"t":"x"},null]}"#)),
+        (
+            "to_json(address)",
+            json!(r#"{"city":"Oslo","geo":{"lat":59.9},"tags":[{"t":"x"},null]}"#),
+        ),
         ("address_geo_lat", json!(59.9)),
         ("get_json_object(whole, '$.address.City')", json!("Oslo")),
     ];
@@ -85,15 +104,30 @@ fn spark_reads_every_type_and_partition_that_came_from_a_secured_mongod() {
     let select = |table| format!("SELECT {} FROM {table}", expressions.join(", "));
     let found = spark(
         &metastore,
-        &[select(&types), select(&typed), format!("SELECT k, n, count(*) FROM {parts} GROUP BY k, n ORDER BY n")],
+        &[
+            select(&types),
+            select(&typed),
+            format!("SELECT k, n, count(*) FROM {parts} GROUP BY k, n ORDER BY n"),
+        ],
     );
     assert_eq!(found[..2], [json!([row]), json!([row])]);
-    assert_eq!(found[2], json!([[values[2], 2, 4], [null, 3, 4], ["plain", 4, 4], ["../x", 10, 1], ["a b}é", 11, 1]]));
+    assert_eq!(
+        found[2],
+        json!([
+            [values[2], 2, 4],
+            [null, 3, 4],
+            ["plain", 4, 4],
+            ["../x", 10, 1],
+            ["a b}é", 11, 1]
+        ])
+    );
 }
 
 #[test]
 fn an_existing_table_gives_its_columns_and_locations_or_is_refused_before_a_row_is_read() {
-    let (Some((hdfs, metastore)), workspace) = (cluster(), Workspace::new()) else { return };
+    let (Some((hdfs, metastore)), workspace) = (cluster(), Workspace::new()) else {
+        return;
+    };
     let [good, view, bucketed, text, acid] = ["good", "view", "bucketed", "text", "acid"].map(unique);
     spark(
         &metastore,
@@ -111,7 +145,10 @@ fn an_existing_table_gives_its_columns_and_locations_or_is_refused_before_a_row_
     );
     create_transactional(&metastore, &acid);
 
-    let source = workspace.dump("in.bson", [doc! { "userId": 1, "k": "moved" }, doc! { "userId": 2, "k": "new" }]);
+    let source = workspace.dump(
+        "in.bson",
+        [doc! { "userId": 1, "k": "moved" }, doc! { "userId": 2, "k": "new" }],
+    );
     for (name, options, cause) in [
         (&*view, "", "is a view"),
         (&bucketed, "", "is bucketed"),
@@ -120,15 +157,25 @@ fn an_existing_table_gives_its_columns_and_locations_or_is_refused_before_a_row_
         (&good, "partition_by = ['userid']", "is not the table's"),
     ] {
         assert_failed(
-            workspace.job("path = 'never-opened.bson'", &(table(&metastore, name) + options)).output().unwrap(),
+            workspace
+                .job("path = 'never-opened.bson'", &(table(&metastore, name) + options))
+                .output()
+                .unwrap(),
             2,
             &[cause],
         );
     }
     let mismatch = workspace
-        .job(&format!("{source}columns = {{ userid = 'string', k = 'string' }}"), &table(&metastore, &good))
+        .job(
+            &format!("{source}columns = {{ userid = 'string', k = 'string' }}"),
+            &table(&metastore, &good),
+        )
         .output();
-    assert_failed(mismatch.unwrap(), 2, &["`userid` is string in the job and int in the table"]);
+    assert_failed(
+        mismatch.unwrap(),
+        2,
+        &["`userid` is string in the job and int in the table"],
+    );
 
     // The folder's `fs.defaultFS` is what makes sense of this path.
     fs::create_dir(workspace.path("conf")).unwrap();
@@ -136,8 +183,14 @@ fn an_existing_table_gives_its_columns_and_locations_or_is_refused_before_a_row_
         "conf/core-site.xml",
         format!("<configuration><property><name>fs.defaultFS</name><value>{hdfs}</value></property></configuration>"),
     );
-    workspace.succeed(&source, &format!("{}mode = 'overwrite'\nconf_dir = 'conf'", table(&metastore, &good)));
-    assert_eq!(workspace.succeed(&source, &format!("path = 'hdfs:///{good}/plain'\nconf_dir = 'conf'")), 2);
+    workspace.succeed(
+        &source,
+        &format!("{}mode = 'overwrite'\nconf_dir = 'conf'", table(&metastore, &good)),
+    );
+    assert_eq!(
+        workspace.succeed(&source, &format!("path = 'hdfs:///{good}/plain'\nconf_dir = 'conf'")),
+        2
+    );
     let found = spark(
         &metastore,
         &[
@@ -146,13 +199,18 @@ fn an_existing_table_gives_its_columns_and_locations_or_is_refused_before_a_row_
             format!("DESCRIBE TABLE EXTENDED {good}"),
         ],
     );
-    assert_eq!(found[..2], [json!([[1, null, "moved", true], [2, null, "new", false]]), json!([[2]])]);
+    assert_eq!(
+        found[..2],
+        [json!([[1, null, "moved", true], [2, null, "new", false]]), json!([[2]])]
+    );
     assert!(!found[2].to_string().contains("1 rows"), "{}", found[2]);
 }
 
 #[test]
 fn a_kill_before_any_request_leaves_the_old_rows_or_the_new_once_the_next_job_has_run() {
-    let (Some((_, metastore)), workspace) = (cluster(), Workspace::new()) else { return };
+    let (Some((_, metastore)), workspace) = (cluster(), Workspace::new()) else {
+        return;
+    };
     let (old, new, none) = (
         workspace.dump("old.bson", numbered(0..1, 1)),
         workspace.dump("new.bson", numbered(10..12, 2)),
@@ -170,12 +228,20 @@ fn a_kill_before_any_request_leaves_the_old_rows_or_the_new_once_the_next_job_ha
         }
         workspace.succeed(&none, &table(&metastore, &name));
     }
-    let found =
-        spark(&metastore, &names.iter().map(|name| format!("SELECT n FROM {name} ORDER BY n")).collect::<Vec<_>>());
+    let found = spark(
+        &metastore,
+        &names
+            .iter()
+            .map(|name| format!("SELECT n FROM {name} ORDER BY n"))
+            .collect::<Vec<_>>(),
+    );
     // The number of requests varies from run to run, and with it the step that commits.
     let (old, new) = (json!([[0]]), json!([[10], [11]]));
     assert!(found.iter().all(|rows| *rows == old || *rows == new), "{found:?}");
-    assert!(found[..=20].iter().all(|rows| *rows == old) && found.last() == Some(&new), "{found:?}");
+    assert!(
+        found[..=20].iter().all(|rows| *rows == old) && found.last() == Some(&new),
+        "{found:?}"
+    );
 }
 
 /// Spark cannot make one, so this is the `create_table_req` that Hive itself would send.
@@ -194,13 +260,22 @@ fn create_transactional(metastore: &str, name: &str) {
     let list = |kind: u8, items: &[Vec<u8>]| [vec![kind], sized(items.len(), &items.concat())].concat();
     let parameters = [
         vec![STRING, STRING],
-        sized(2, &["transactional", "true", "transactional_properties", "insert_only"].map(text).concat()),
+        sized(
+            2,
+            &["transactional", "true", "transactional_properties", "insert_only"]
+                .map(text)
+                .concat(),
+        ),
     ]
     .concat();
 
     let column = record(&[(1, STRING, text("n")), (2, STRING, text("int"))]);
     let format = text("org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat");
-    let storage = record(&[(1, 15, list(STRUCT, &[column])), (3, STRING, format), (7, STRUCT, record(&[]))]);
+    let storage = record(&[
+        (1, 15, list(STRUCT, &[column])),
+        (3, STRING, format),
+        (7, STRUCT, record(&[])),
+    ]);
     let table = record(&[
         (1, STRING, text(name)),
         (2, STRING, text("default")),
@@ -217,7 +292,13 @@ fn create_transactional(metastore: &str, name: &str) {
     let mut stream = std::net::TcpStream::connect(metastore.trim_start_matches("thrift://")).unwrap();
     stream
         .write_all(
-            &[vec![0x80, 1, 0, 1], text("create_table_req"), vec![0; 4], record(&[(1, STRUCT, request)])].concat(),
+            &[
+                vec![0x80, 1, 0, 1],
+                text("create_table_req"),
+                vec![0; 4],
+                record(&[(1, STRUCT, request)]),
+            ]
+            .concat(),
         )
         .unwrap();
     let mut reply = [0; 29];

@@ -34,7 +34,10 @@ impl Relay {
     fn to(uri: &str, word: &'static str, nth: usize, fate: Fate) -> Self {
         let (scheme, server) = uri.split_once("://").unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let relay = Self { address: format!("{scheme}://{}", listener.local_addr().unwrap()), count: Arc::default() };
+        let relay = Self {
+            address: format!("{scheme}://{}", listener.local_addr().unwrap()),
+            count: Arc::default(),
+        };
         let (server, count) = (server.to_owned(), relay.count.clone());
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -52,7 +55,9 @@ impl Relay {
 
 fn pass_on(mut client: &TcpStream, mut server: &TcpStream, is_it: impl Fn(&[u8]) -> bool + Send, fate: Fate) {
     let is_doomed = &AtomicBool::new(false);
-    [client, server].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
+    [client, server]
+        .iter()
+        .for_each(|stream| stream.set_nodelay(true).unwrap());
     thread::scope(|scope| {
         scope.spawn(move || {
             let mut bytes = vec![0; 1 << 16];
@@ -77,17 +82,27 @@ fn pass_on(mut client: &TcpStream, mut server: &TcpStream, is_it: impl Fn(&[u8])
 
 #[test]
 fn whichever_answer_of_a_commit_is_lost_the_status_says_whether_the_rows_are_in() {
-    let (Some(hdfs), workspace) = (server(HDFS), Workspace::new()) else { return };
-    let (source, none) = (workspace.dump("in.bson", numbered(0..2, 2)), workspace.dump("none.bson", []));
+    let (Some(hdfs), workspace) = (server(HDFS), Workspace::new()) else {
+        return;
+    };
+    let (source, none) = (
+        workspace.dump("in.bson", numbered(0..2, 2)),
+        workspace.dump("none.bson", []),
+    );
     let mut rows_by_folder = Vec::new();
     let base = unique("answers");
     for (keys, word) in [("[]", "rename"), ("['k']", "rename"), ("['k']", "delete")] {
         for nth in 1.. {
-            let (relay, folder) =
-                (Relay::to(&hdfs, word, nth, Fate::Lost), format!("{base}/t{}_", rows_by_folder.len()));
+            let (relay, folder) = (
+                Relay::to(&hdfs, word, nth, Fate::Lost),
+                format!("{base}/t{}_", rows_by_folder.len()),
+            );
             let sink = |uri: &str| format!("path = '{uri}/{folder}'\npartition_by = {keys}\ntimeout_seconds = 5");
             let output = workspace.job(&source, &sink(&relay.address)).output().unwrap();
-            assert!(!String::from_utf8_lossy(&output.stderr).contains("may or may not"), "{output:?}");
+            assert!(
+                !String::from_utf8_lossy(&output.stderr).contains("may or may not"),
+                "{output:?}"
+            );
             workspace.succeed(&none, &sink(&hdfs));
             let files = if keys == "[]" { 1 } else { 2 };
             rows_by_folder.push((folder, if output.status.success() { files } else { 0 }));
@@ -106,12 +121,17 @@ fn whichever_answer_of_a_commit_is_lost_the_status_says_whether_the_rows_are_in(
 
 #[test]
 fn a_silent_namenode_connection_or_a_damaged_answer_costs_at_most_one_job() {
-    let (Some((hdfs, metastore)), workspace) = (cluster(), Workspace::new()) else { return };
+    let (Some((hdfs, metastore)), workspace) = (cluster(), Workspace::new()) else {
+        return;
+    };
     let source = workspace.dump("in.bson", numbered(0..1, 1));
     let silent = Relay::to(&hdfs, "getFileInfo", 1, Fate::Withheld);
     let damaging = Relay::to(&metastore, "get_table_req", 1, Fate::Damaged);
     for (sink, cause) in [
-        (format!("path = '{}/{}'\ntimeout_seconds = 5", silent.address, unique("silent")), "no answer within"),
+        (
+            format!("path = '{}/{}'\ntimeout_seconds = 5", silent.address, unique("silent")),
+            "no answer within",
+        ),
         (table(&damaging.address, &unique("damaged")), "its answer is damaged"),
     ] {
         let output = workspace.job(&source, &sink).arg("--repeat=2").output().unwrap();
@@ -123,7 +143,9 @@ fn a_silent_namenode_connection_or_a_damaged_answer_costs_at_most_one_job() {
 
 #[test]
 fn a_dead_datanode_that_the_namenode_still_offers_fails_no_job() {
-    let (Some([namenode, _alive]), workspace) = (or_skip(Server::hdfs()), Workspace::new()) else { return };
+    let (Some([namenode, _alive]), workspace) = (or_skip(Server::hdfs()), Workspace::new()) else {
+        return;
+    };
     namenode.datanode().unwrap().stop();
     // A small file fails as it is closed, and a large one while it is written.
     let document =

@@ -66,14 +66,24 @@ impl Workspace {
 
     /// Writes a dump, and returns the option that reads it.
     fn dump(&self, name: &str, documents: impl IntoIterator<Item = Document>) -> String {
-        self.write(name, documents.into_iter().flat_map(|document| document.to_vec().unwrap()).collect::<Vec<_>>());
+        self.write(
+            name,
+            documents
+                .into_iter()
+                .flat_map(|document| document.to_vec().unwrap())
+                .collect::<Vec<_>>(),
+        );
         format!("path = '{name}'\n")
     }
 
     /// A new job file with these tables.
     fn job_file(&self, source: &str, sink: &str) -> PathBuf {
         let text = format!("[source]\nconnector = 'mongo'\n{source}\n[sink]\nconnector = 'hadoop'\n{sink}\n");
-        let file = tempfile::Builder::new().suffix(".toml").disable_cleanup(true).tempfile_in(self.0.path()).unwrap();
+        let file = tempfile::Builder::new()
+            .suffix(".toml")
+            .disable_cleanup(true)
+            .tempfile_in(self.0.path())
+            .unwrap();
         fs::write(&file, text).unwrap();
         file.path().to_owned()
     }
@@ -89,12 +99,19 @@ impl Workspace {
     #[track_caller]
     fn warned(&self, source: &str, sink: &str, parts: &[&str]) -> Value {
         let before = self.published();
-        assert_failed(self.job(source, sink).arg("--strict").output().unwrap(), 1, &["the job is strict"]);
+        assert_failed(
+            self.job(source, sink).arg("--strict").output().unwrap(),
+            1,
+            &["the job is strict"],
+        );
         assert_eq!(self.published(), before);
 
         let output = self.job(source, sink).output().unwrap();
         let result = results(str::from_utf8(&output.stdout).unwrap()).remove(0);
-        assert!(output.status.success() && result["release"]["outcome"] == "unloaded", "{result}");
+        assert!(
+            output.status.success() && result["release"]["outcome"] == "unloaded",
+            "{result}"
+        );
         let warnings: Vec<String> = serde_json::from_value(result["warnings"].clone()).unwrap();
         assert_contains(warnings.join("\n"), parts);
         assert_contains(String::from_utf8_lossy(&output.stderr), parts);
@@ -105,7 +122,12 @@ impl Workspace {
     #[track_caller]
     fn noted(&self, source: &str, sink: &str, parts: &[&str]) -> Value {
         let result = self.result(source, sink);
-        assert_contains(serde_json::from_value::<Vec<String>>(result["notes"].clone()).unwrap().join("\n"), parts);
+        assert_contains(
+            serde_json::from_value::<Vec<String>>(result["notes"].clone())
+                .unwrap()
+                .join("\n"),
+            parts,
+        );
         result
     }
 
@@ -115,7 +137,11 @@ impl Workspace {
         let before = self.published();
         let output = self.job(source, sink).output().unwrap();
         let errors = String::from_utf8_lossy(&output.stderr);
-        assert!(matches!(output.status.code(), Some(1 | 2)), "{}: {errors}", output.status);
+        assert!(
+            matches!(output.status.code(), Some(1 | 2)),
+            "{}: {errors}",
+            output.status
+        );
         assert_contains(&errors, &[parts, &[&format!("allow = [\"{loss}\"]")]].concat());
         assert_eq!(self.published(), before);
     }
@@ -124,7 +150,11 @@ impl Workspace {
     #[track_caller]
     fn lose(&self, loss: &str, source: &str, sink: &str, parts: &[&str]) -> Value {
         self.refuse(loss, source, sink, parts);
-        let output = self.job(source, sink).args(["--quiet", "--strict", "--allow", loss]).output().unwrap();
+        let output = self
+            .job(source, sink)
+            .args(["--quiet", "--strict", "--allow", loss])
+            .output()
+            .unwrap();
         let errors = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{errors}");
         assert_contains(&errors, &[parts, &["loss: job 1: "]].concat());
@@ -159,7 +189,9 @@ impl Workspace {
     #[track_caller]
     fn printed(&self, source: &str) -> Vec<Value> {
         let text = format!("[sink]\nconnector = 'print'\nrows = 1000\n[source]\nconnector = 'mongo'\n{source}");
-        results(&run(unmoor().args(["run", "--quiet"]).arg(self.write("print.toml", text))))
+        results(&run(unmoor()
+            .args(["run", "--quiet"])
+            .arg(self.write("print.toml", text))))
     }
 
     /// Runs a job that has to succeed and unload, and returns its rows.
@@ -177,7 +209,10 @@ fn results(stdout: &str) -> Vec<Value> {
 #[track_caller]
 fn succeeded(command: &mut Command) -> Vec<u64> {
     let rows = |result: &Value| {
-        assert!(result["ok"] == true && result["release"]["outcome"] == "unloaded", "{result}");
+        assert!(
+            result["ok"] == true && result["release"]["outcome"] == "unloaded",
+            "{result}"
+        );
         result["rows"].as_u64().unwrap()
     };
     results(&run(command)).iter().map(rows).collect()
@@ -186,9 +221,16 @@ fn succeeded(command: &mut Command) -> Vec<u64> {
 /// Asserts the status and the message, and that whatever was loaded is unloaded. Returns all that was printed.
 #[track_caller]
 fn assert_failed(output: Output, status: i32, parts: &[&str]) -> String {
-    let (stdout, stderr) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+    let (stdout, stderr) = (
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    );
     assert_contains(&stderr, parts);
-    assert!(output.status.code() == Some(status) && !stderr.contains("at shutdown"), "{}: {stderr}", output.status);
+    assert!(
+        output.status.code() == Some(status) && !stderr.contains("at shutdown"),
+        "{}: {stderr}",
+        output.status
+    );
     for result in results(&stdout) {
         assert!(
             result["ok"] == false && (result["release"].is_null() || result["release"]["outcome"] == "unloaded"),
@@ -205,10 +247,14 @@ fn numbered(range: std::ops::Range<i64>, partitions: i64) -> impl Iterator<Item 
 
 /// The files under `folder` that a reader would take for data, in order.
 fn data_files(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let entries = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path());
     let visible = entries.filter(|path| !path.file_name().unwrap().to_string_lossy().starts_with(['.', '_']));
-    let mut files: Vec<_> =
-        visible.flat_map(|path| if path.is_dir() { data_files(&path) } else { vec![path] }).collect();
+    let mut files: Vec<_> = visible
+        .flat_map(|path| if path.is_dir() { data_files(&path) } else { vec![path] })
+        .collect();
     files.sort();
     files
 }
@@ -217,10 +263,19 @@ fn data_files(folder: &Path) -> Vec<PathBuf> {
 fn numbers_in(file: &Path) -> Vec<i64> {
     let reader = SerializedFileReader::new(File::open(file).unwrap()).unwrap();
     let n = |row: parquet::record::Row| {
-        row.get_column_iter()
-            .find_map(|column| if let ("n", Field::Long(n)) = (column.0.as_str(), column.1) { Some(*n) } else { None })
+        row.get_column_iter().find_map(|column| {
+            if let ("n", Field::Long(n)) = (column.0.as_str(), column.1) {
+                Some(*n)
+            } else {
+                None
+            }
+        })
     };
-    reader.get_row_iter(None).unwrap().map(|row| n(row.unwrap()).unwrap()).collect()
+    reader
+        .get_row_iter(None)
+        .unwrap()
+        .map(|row| n(row.unwrap()).unwrap())
+        .collect()
 }
 
 /// Column `n` of every file, sorted.
@@ -310,5 +365,9 @@ whole = { type = "string", path = "$" }
 "#;
 
 fn every_type() -> Document {
-    bson::Bson::try_from(serde_json::from_str::<Value>(EVERY_TYPE).unwrap()).unwrap().as_document().unwrap().clone()
+    bson::Bson::try_from(serde_json::from_str::<Value>(EVERY_TYPE).unwrap())
+        .unwrap()
+        .as_document()
+        .unwrap()
+        .clone()
 }

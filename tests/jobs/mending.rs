@@ -9,12 +9,19 @@ use crate::readers::assert_read;
 use crate::released::{fixtures, restore};
 use crate::*;
 
-const COLUMNS: [[&str; 2]; 5] =
-    [["n", "bigint"], ["x", "double"], ["inner", "struct<y:array<float>>"], ["at", "timestamp"], ["day", "date"]];
+const COLUMNS: [[&str; 2]; 5] = [
+    ["n", "bigint"],
+    ["x", "double"],
+    ["inner", "struct<y:array<float>>"],
+    ["at", "timestamp"],
+    ["day", "date"],
+];
 
 fn mend(workspace: &Workspace, sink: &str) -> Command {
     let mut command = unmoor();
-    command.args(["mend", "--json"]).arg(workspace.job_file("path = 'never-read'", sink));
+    command
+        .args(["mend", "--json"])
+        .arg(workspace.job_file("path = 'never-read'", sink));
     command
 }
 
@@ -26,16 +33,30 @@ fn counts(command: &mut Command) -> Value {
 
 #[test]
 fn a_mended_table_keeps_its_names_and_permissions_and_every_reader_gets_its_rows() {
-    let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
+    let (Some(()), workspace) = (has_readers(), Workspace::new()) else {
+        return;
+    };
     restore(&workspace, "table");
     let files = data_files(&workspace.path("table"));
     fs::set_permissions(&files[0], fs::Permissions::from_mode(0o640)).unwrap();
     let request = |k: &str| json!({ "path": workspace.path(&format!("table/k={k}")), "columns": COLUMNS });
-    assert_contains(&read_with("hive4-row", &[request("floats")])[0], &["does not contain requested field"]);
+    assert_contains(
+        &read_with("hive4-row", &[request("floats")])[0],
+        &["does not contain requested field"],
+    );
 
-    assert_eq!(counts(mend(&workspace, "path = 'table'").arg("--dry-run")), json!({ "files_to_mend": 3 }));
-    assert_eq!(counts(&mut mend(&workspace, "path = 'table'")), json!({ "mended_files": 3 }));
-    assert_eq!(counts(&mut mend(&workspace, "path = 'table'")), json!({ "mended_files": 0, "other_files": 3 }));
+    assert_eq!(
+        counts(mend(&workspace, "path = 'table'").arg("--dry-run")),
+        json!({ "files_to_mend": 3 })
+    );
+    assert_eq!(
+        counts(&mut mend(&workspace, "path = 'table'")),
+        json!({ "mended_files": 3 })
+    );
+    assert_eq!(
+        counts(&mut mend(&workspace, "path = 'table'")),
+        json!({ "mended_files": 0, "other_files": 3 })
+    );
     assert_eq!(data_files(&workspace.path("table")), files);
     assert_eq!(files[0].metadata().unwrap().permissions().mode() & 0o777, 0o640);
 
@@ -43,10 +64,16 @@ fn a_mended_table_keeps_its_names_and_permissions_and_every_reader_gets_its_rows
     positive["filter"] = json!({ "column": "x", "op": ">", "value": 1.0 });
     for reader in ["hive3-row", "hive4-row", "spark3", "trino"] {
         let requests = vec![
-            (request("floats"), json!([[1, 1.5, [[0.25]], null, null], [2, -0.0, null, null, null]])),
+            (
+                request("floats"),
+                json!([[1, 1.5, [[0.25]], null, null], [2, -0.0, null, null, null]]),
+            ),
             (positive.clone(), json!([[1, 1.5, [[0.25]], null, null]])),
             (request("nan"), json!([[3, "NaN", null, null, null]])),
-            (request("times"), json!([[4, null, null, "1800-01-01 00:00:00.000000", "0001-01-01"]])),
+            (
+                request("times"),
+                json!([[4, null, null, "1800-01-01 00:00:00.000000", "0001-01-01"]]),
+            ),
         ];
         assert_read(reader, requests);
     }
@@ -66,7 +93,13 @@ fn a_kill_at_any_step_of_mending_leaves_every_row_in_place() {
             break;
         }
         was_halfway |= counts(&mut mend(&workspace, "path = 'table'"))["mended_files"] == 2;
-        assert_eq!(fs::read_dir(workspace.path("table/.unmoor")).into_iter().flatten().count(), 0);
+        assert_eq!(
+            fs::read_dir(workspace.path("table/.unmoor"))
+                .into_iter()
+                .flatten()
+                .count(),
+            0
+        );
     }
     assert!(was_halfway);
 }
@@ -79,7 +112,11 @@ fn mending_leaves_other_files_alone_and_names_a_folder_that_is_missing() {
     let result = results(&run(&mut mend(&workspace, "path = 'table'"))).remove(0);
     assert_contains(&result["warnings"], &["cut.parquet is left as it is"]);
     assert_eq!(fs::read(workspace.path("table/k=nan/cut.parquet")).unwrap(), b"PAR1");
-    assert_failed(mend(&workspace, "path = 'tabel'").output().unwrap(), 2, &["tabel does not exist"]);
+    assert_failed(
+        mend(&workspace, "path = 'tabel'").output().unwrap(),
+        2,
+        &["tabel does not exist"],
+    );
 }
 
 #[test]
@@ -88,7 +125,9 @@ fn a_hive_table_on_hdfs_is_mended_wherever_its_partitions_are() {
         return;
     };
     let dfs = |arguments: &[&str]| {
-        run(unmoor_servers::script().args(["hdfs-dfs", "-fs", &hdfs, "-Ddfs.replication=1"]).args(arguments))
+        run(unmoor_servers::script()
+            .args(["hdfs-dfs", "-fs", &hdfs, "-Ddfs.replication=1"])
+            .args(arguments))
     };
     dfs(&["-put", &fixtures().join("table").to_string_lossy(), &format!("/{name}")]);
     let columns = COLUMNS.map(|[name, kind]| format!("`{name}` {kind}")).join(", ");
@@ -104,8 +143,20 @@ fn a_hive_table_on_hdfs_is_mended_wherever_its_partitions_are() {
     );
     dfs(&["-chown", "-R", "ann:etl", &elsewhere]);
 
-    assert_eq!(counts(&mut mend(&workspace, &hive::table(&metastore, &name))), json!({ "mended_files": 2 }));
-    let rows = json!([[1, 1.5, [[0.25]], null, null, "far"], [2, -0.0, null, null, null, "far"]]);
-    assert_read("hive4-row", vec![(json!({ "metastore": metastore, "table": format!("default.{name}") }), rows)]);
+    assert_eq!(
+        counts(&mut mend(&workspace, &hive::table(&metastore, &name))),
+        json!({ "mended_files": 2 })
+    );
+    let rows = json!([
+        [1, 1.5, [[0.25]], null, null, "far"],
+        [2, -0.0, null, null, null, "far"]
+    ]);
+    assert_read(
+        "hive4-row",
+        vec![(
+            json!({ "metastore": metastore, "table": format!("default.{name}") }),
+            rows,
+        )],
+    );
     assert_eq!(dfs(&["-stat", "%u:%g", &format!("{elsewhere}/*")]).trim(), "ann:etl");
 }

@@ -105,13 +105,22 @@ impl Shop {
     fn open(uri: &str, name: &str, has_index: bool) -> Self {
         let runtime = Runtime::new().unwrap();
         let database = runtime.block_on(Client::with_uri_str(uri)).unwrap().database(DATABASE);
-        runtime.block_on(database.create_collection(name).into_future()).unwrap();
+        runtime
+            .block_on(database.create_collection(name).into_future())
+            .unwrap();
         let orders = database.collection(name);
         if has_index {
             let index = mongodb::IndexModel::builder().keys(doc! { "at": 1 }).build();
             runtime.block_on(orders.create_index(index).into_future()).unwrap();
         }
-        Self { transaction: None, orders, runtime, visible: Prices::new(), written: 0, second: 1_700_000_000 }
+        Self {
+            transaction: None,
+            orders,
+            runtime,
+            visible: Prices::new(),
+            written: 0,
+            second: 1_700_000_000,
+        }
     }
 
     /// Also returns what the model knows of it.
@@ -136,13 +145,19 @@ impl Shop {
             Price::NoItems => (Some(Bson::Array(Vec::new())), None),
         };
         let mut order = doc! { "n": n };
-        order.extend([("at", at), ("price", value)].into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
+        order.extend(
+            [("at", at), ("price", value)]
+                .into_iter()
+                .filter_map(|(key, value)| Some((key.into(), value?))),
+        );
         (order, (n, text))
     }
 
     fn write(&mut self, orders: &[(Stamp, Price)]) {
         let (orders, prices): (Vec<_>, Vec<_>) = orders.iter().map(|&(stamp, price)| self.order(stamp, price)).unzip();
-        self.runtime.block_on(self.orders.insert_many(orders).into_future()).unwrap();
+        self.runtime
+            .block_on(self.orders.insert_many(orders).into_future())
+            .unwrap();
         self.visible.extend(prices);
     }
 
@@ -154,21 +169,35 @@ impl Shop {
             (session, Prices::new())
         };
         let (session, prices) = self.transaction.get_or_insert_with(|| self.runtime.block_on(begin));
-        self.runtime.block_on(self.orders.insert_one(order).session(session).into_future()).unwrap();
+        self.runtime
+            .block_on(self.orders.insert_one(order).session(session).into_future())
+            .unwrap();
         prices.extend([known]);
     }
 
     fn end_transaction(&mut self, commits: bool) {
-        let Some((mut session, prices)) = self.transaction.take() else { return };
-        let ending =
-            async move { if commits { session.commit_transaction().await } else { session.abort_transaction().await } };
+        let Some((mut session, prices)) = self.transaction.take() else {
+            return;
+        };
+        let ending = async move {
+            if commits {
+                session.commit_transaction().await
+            } else {
+                session.abort_transaction().await
+            }
+        };
         self.runtime.block_on(ending).unwrap();
         self.visible.extend(prices.into_iter().filter(|_| commits));
     }
 
     fn expire(&mut self, count: usize) {
-        let oldest: Vec<_> = (0..count).filter_map(|_| self.visible.pop_first()).map(|(n, _)| n).collect();
-        self.runtime.block_on(self.orders.delete_many(doc! { "n": { "$in": oldest } }).into_future()).unwrap();
+        let oldest: Vec<_> = (0..count)
+            .filter_map(|_| self.visible.pop_first())
+            .map(|(n, _)| n)
+            .collect();
+        self.runtime
+            .block_on(self.orders.delete_many(doc! { "n": { "$in": oldest } }).into_future())
+            .unwrap();
     }
 }
 
@@ -211,7 +240,9 @@ impl Lake {
     }
 
     fn reload(&mut self, days_ago: usize, shop: &Shop) {
-        let Some(&day) = self.days.iter().rev().nth(days_ago) else { return };
+        let Some(&day) = self.days.iter().rev().nth(days_ago) else {
+            return;
+        };
         let folder = self.workspace.path(&format!("out/dt=2024{day:04}"));
         let before = numbers(&folder);
         if before.iter().any(|n| !shop.visible.contains_key(n)) {
@@ -226,7 +257,9 @@ impl Lake {
 
     fn two_at_once(&mut self, shop: &Shop) {
         let day = self.next_day();
-        let ends = [0; 2].map(|_| self.job(day).spawn().unwrap()).map(|job| job.wait_with_output().unwrap());
+        let ends = [0; 2]
+            .map(|_| self.job(day).spawn().unwrap())
+            .map(|job| job.wait_with_output().unwrap());
         assert!(ends.iter().any(|end| end.status.success()), "{ends:?}");
         for end in ends.into_iter().filter(|end| !end.status.success()) {
             assert_failed(end, 1, &["while this one ran"]);
@@ -250,8 +283,19 @@ impl Lake {
             assert!(prices.len() <= 1, "{row}");
             (number, prices.pop())
         };
-        let read = |file| SerializedFileReader::new(File::open(file).unwrap()).unwrap().into_iter();
-        let mut rows: Vec<_> = self.workspace.published().into_iter().flat_map(read).flatten().map(row).collect();
+        let read = |file| {
+            SerializedFileReader::new(File::open(file).unwrap())
+                .unwrap()
+                .into_iter()
+        };
+        let mut rows: Vec<_> = self
+            .workspace
+            .published()
+            .into_iter()
+            .flat_map(read)
+            .flatten()
+            .map(row)
+            .collect();
         rows.sort();
         rows
     }
@@ -259,15 +303,27 @@ impl Lake {
 
 /// Returns the numbers that the table must have in the end, and its folder.
 fn play(seed: u64, uri: &str, table: String) -> (BTreeSet<i64>, Workspace) {
-    let mut runner = TestRunner::new(ProptestConfig { rng_seed: RngSeed::Fixed(seed), ..ProptestConfig::default() });
-    let steps = prop::collection::vec(any_step(), STEPS).new_tree(&mut runner).unwrap().current();
+    let mut runner = TestRunner::new(ProptestConfig {
+        rng_seed: RngSeed::Fixed(seed),
+        ..ProptestConfig::default()
+    });
+    let steps = prop::collection::vec(any_step(), STEPS)
+        .new_tree(&mut runner)
+        .unwrap()
+        .current();
     let name = unique("orders");
     let mut shop = Shop::open(uri, &name, seed % 4 < 2);
     // Most documents have a date, whenever the first night comes.
     shop.write(&[(Stamp::Now, Price::Absent); 20]);
     let source = format!("uri = '{uri}'\ndatabase = '{DATABASE}'\ncollection = '{name}'\nincremental_field = 'at'");
-    let mut lake =
-        Lake { workspace: Workspace::new(), source, table, days: Vec::new(), today: 0, expected: Prices::new() };
+    let mut lake = Lake {
+        workspace: Workspace::new(),
+        source,
+        table,
+        days: Vec::new(),
+        today: 0,
+        expected: Prices::new(),
+    };
     for (number, step) in steps.into_iter().chain([Step::Night]).enumerate() {
         println!("seed {seed}, step {number}: {step:?}");
         match step {
@@ -288,7 +344,11 @@ fn play(seed: u64, uri: &str, table: String) -> (BTreeSet<i64>, Workspace) {
             }
             Step::TwoAtOnce => lake.two_at_once(&shop),
         }
-        assert_eq!(lake.rows(), Vec::from_iter(lake.expected.clone()), "seed {seed}, step {number}");
+        assert_eq!(
+            lake.rows(),
+            Vec::from_iter(lake.expected.clone()),
+            "seed {seed}, step {number}"
+        );
     }
     shop.end_transaction(false);
     (lake.expected.into_keys().collect(), lake.workspace)
@@ -296,8 +356,13 @@ fn play(seed: u64, uri: &str, table: String) -> (BTreeSet<i64>, Workspace) {
 
 #[test]
 fn after_each_step_the_table_is_right_or_the_job_has_failed_and_changed_nothing() {
-    let (Some((_, metastore)), Some(set)) = (cluster(), ReplicaSet::start(&[1])) else { return };
-    crate::resuming::admin(&set.members[0], doc! { "setParameter": 1, "transactionLifetimeLimitSeconds": 3600 });
+    let (Some((_, metastore)), Some(set)) = (cluster(), ReplicaSet::start(&[1])) else {
+        return;
+    };
+    crate::resuming::admin(
+        &set.members[0],
+        doc! { "setParameter": 1, "transactionLifetimeLimitSeconds": 3600 },
+    );
     let seeds = std::env::var(SEEDS).unwrap_or_else(|_| "0..4".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
     let mut tables = Vec::new();
@@ -315,7 +380,10 @@ fn after_each_step_the_table_is_right_or_the_job_has_failed_and_changed_nothing(
     let answers = read_with("hive4-row", &tables.iter().map(request).collect::<Vec<_>>());
     for (((expected, _), name), answer) in tables.iter().zip(answers) {
         let rows = answer["rows"].as_array().unwrap_or_else(|| panic!("{answer}"));
-        let mut found: Vec<_> = rows.iter().filter_map(|row| row.as_array()?.iter().find_map(Value::as_i64)).collect();
+        let mut found: Vec<_> = rows
+            .iter()
+            .filter_map(|row| row.as_array()?.iter().find_map(Value::as_i64))
+            .collect();
         found.sort_unstable();
         assert!(found.iter().eq(expected), "{name}");
     }

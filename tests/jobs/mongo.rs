@@ -24,14 +24,21 @@ pub fn with_client<T>(uri: &str, work: impl AsyncFnOnce(Client) -> mongodb::erro
 pub fn collection(uri: &str, documents: impl IntoIterator<Item = Document>) -> String {
     let name = unique("orders");
     with_client(uri, async |client| {
-        client.database(DATABASE).collection::<Document>(&name).insert_many(documents).await
+        client
+            .database(DATABASE)
+            .collection::<Document>(&name)
+            .insert_many(documents)
+            .await
     });
     format!("uri = '{uri}'\ndatabase = '{DATABASE}'\ncollection = '{name}'\n")
 }
 
 /// The name of the collection that these options read.
 pub fn name(source: &str) -> &str {
-    source.split_once("collection = '").and_then(|(_, rest)| rest.split('\'').next()).unwrap()
+    source
+        .split_once("collection = '")
+        .and_then(|(_, rest)| rest.split('\'').next())
+        .unwrap()
 }
 
 /// Works on that collection.
@@ -40,7 +47,9 @@ pub fn with_collection<T>(
     source: &str,
     work: impl AsyncFnOnce(Collection<Document>) -> mongodb::error::Result<T>,
 ) -> T {
-    with_client(uri, async |client| work(client.database(DATABASE).collection(name(source))).await)
+    with_client(uri, async |client| {
+        work(client.database(DATABASE).collection(name(source))).await
+    })
 }
 
 pub fn insert(uri: &str, source: &str, documents: impl IntoIterator<Item = Document>) {
@@ -51,7 +60,10 @@ pub fn insert(uri: &str, source: &str, documents: impl IntoIterator<Item = Docum
 pub fn secured() -> Option<(Server, String)> {
     let server = or_skip(Server::secure_mongod())?;
     with_client(&server.uri(), async |client| {
-        client.database("admin").run_command(doc! { "createUser": "ann", "pwd": "hunter2", "roles": ["root"] }).await
+        client
+            .database("admin")
+            .run_command(doc! { "createUser": "ann", "pwd": "hunter2", "roles": ["root"] })
+            .await
     });
     let uri = server.uri().replace("://", "://ann:hunter2@");
     Some((server, uri))
@@ -59,7 +71,9 @@ pub fn secured() -> Option<(Server, String)> {
 
 #[test]
 fn a_filter_and_a_projection_are_applied_by_the_server() {
-    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
+        return;
+    };
     let source = collection(
         &uri,
         (0..10_i64).map(|n| doc! { "n": n, "secret": "x", "at": DateTime::from_millis(n * 86_400_000) }),
@@ -74,18 +88,28 @@ fn a_filter_and_a_projection_are_applied_by_the_server() {
 
 #[test]
 fn the_server_sends_no_field_that_the_declared_columns_cannot_match() {
-    let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else { return };
+    let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else {
+        return;
+    };
     let (uri, pad) = (mongod.uri(), "x".repeat(10_000));
     let document = |n: i64| doc! { if n < 500 { "n" } else { "N" }: n, "a.b": n, "$odd": 1, "": 1, "pad": &pad };
     let source = collection(&uri, (0..1000).map(document));
     let sent = || {
-        let status =
-            with_client(&uri, async |client| client.database("admin").run_command(doc! { "serverStatus": 1 }).await);
+        let status = with_client(&uri, async |client| {
+            client.database("admin").run_command(doc! { "serverStatus": 1 }).await
+        });
         status.get_document("network").unwrap().get_i64("bytesOut").unwrap()
     };
-    for (column, is_spared) in [("'a.b' = 'bigint'", true), ("all = { type = 'string', path = '$' }", false)] {
+    for (column, is_spared) in [
+        ("'a.b' = 'bigint'", true),
+        ("all = { type = 'string', path = '$' }", false),
+    ] {
         let (before, source) = (sent(), format!("{source}columns = {{ n = 'bigint', {column} }}"));
-        succeeded(workspace.job(&source, "path = 'out'\nmode = 'overwrite'").arg("--strict"));
+        succeeded(
+            workspace
+                .job(&source, "path = 'out'\nmode = 'overwrite'")
+                .arg("--strict"),
+        );
         assert_eq!(sent() - before < 1_000_000, is_spared, "{column}");
         assert!(numbers(&workspace.path("out")).into_iter().eq(0..1000));
     }
@@ -93,7 +117,9 @@ fn the_server_sends_no_field_that_the_declared_columns_cannot_match() {
 
 #[test]
 fn parallel_cursors_return_each_document_once_whatever_the_ids_are() {
-    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
+        return;
+    };
     let id = |n: i64| match (n, n % 6) {
         (0, _) => Bson::MinKey,
         (1, _) => Bson::MaxKey,
@@ -118,26 +144,42 @@ fn parallel_cursors_return_each_document_once_whatever_the_ids_are() {
 
 #[test]
 fn a_missing_collection_and_a_field_after_the_sample_are_errors() {
-    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
-    let source = collection(&uri, [doc! { "_id": 1, "n": 1 }, doc! { "_id": 2, "n": 2, "late": true }]);
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
+        return;
+    };
+    let source = collection(
+        &uri,
+        [doc! { "_id": 1, "n": 1 }, doc! { "_id": 2, "n": 2, "late": true }],
+    );
     assert_failed(
-        workspace.job(&source.replace("orders", "odrers"), "path = 'out'").output().unwrap(),
+        workspace
+            .job(&source.replace("orders", "odrers"), "path = 'out'")
+            .output()
+            .unwrap(),
         1,
         &["odrers", "no such collection"],
     );
     assert_failed(
-        workspace.job(&format!("{source}sample_size = 1"), "path = 'out'").output().unwrap(),
+        workspace
+            .job(&format!("{source}sample_size = 1"), "path = 'out'")
+            .output()
+            .unwrap(),
         1,
         &["_id 2: field `late` first shows up"],
     );
-    assert_eq!(workspace.succeed(&format!("{source}filter = '{{ n: 9 }}'"), "path = 'out'"), 0);
+    assert_eq!(
+        workspace.succeed(&format!("{source}filter = '{{ n: 9 }}'"), "path = 'out'"),
+        0
+    );
 }
 
 #[test]
 fn what_the_real_tools_write_gives_the_same_file_as_the_server() {
-    let (Some(uri), Some(()), workspace) =
-        (server(MONGO), or_skip(unmoor_servers::install("mongod")), Workspace::new())
-    else {
+    let (Some(uri), Some(()), workspace) = (
+        server(MONGO),
+        or_skip(unmoor_servers::install("mongod")),
+        Workspace::new(),
+    ) else {
         return;
     };
     // A relaxed export does not tell a small long from an int, and neither do these columns.
@@ -165,7 +207,9 @@ fn what_the_real_tools_write_gives_the_same_file_as_the_server() {
 
 #[test]
 fn a_password_may_come_from_the_environment_and_a_wrong_one_is_not_printed() {
-    let (Some((_server, uri)), workspace) = (secured(), Workspace::new()) else { return };
+    let (Some((_server, uri)), workspace) = (secured(), Workspace::new()) else {
+        return;
+    };
     let source = collection(&uri, numbered(0..3, 1)).replace(":hunter2", "") + "password_env = 'PASSWORD'";
     let job = |password| {
         let mut job = workspace.job(&source, "path = 'out'");
@@ -178,47 +222,79 @@ fn a_password_may_come_from_the_environment_and_a_wrong_one_is_not_printed() {
 
 #[test]
 fn connection_strings_work_as_people_copy_them() {
-    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
+        return;
+    };
     let source = collection(&uri, numbered(0..3, 1));
-    let with =
-        |options: &str| source.replace(&uri, &format!("{uri}{}{options}", if uri.contains('?') { '&' } else { '?' }));
+    let with = |options: &str| {
+        source.replace(
+            &uri,
+            &format!("{uri}{}{options}", if uri.contains('?') { '&' } else { '?' }),
+        )
+    };
     let compressed = |name: &str| {
-        let status =
-            with_client(&uri, async |client| client.database("admin").run_command(doc! { "serverStatus": 1 }).await);
+        let status = with_client(&uri, async |client| {
+            client.database("admin").run_command(doc! { "serverStatus": 1 }).await
+        });
         Bson::from(status).into_relaxed_extjson()["network"]["compression"][name]["compressor"]["bytesIn"]
             .as_u64()
             .unwrap()
     };
     for name in ["zlib", "snappy", "zstd"] {
         let before = compressed(name);
-        succeeded(workspace.job(&with(&format!("compressors={name}")), "path = 'out'").arg("--strict"));
+        succeeded(
+            workspace
+                .job(&with(&format!("compressors={name}")), "path = 'out'")
+                .arg("--strict"),
+        );
         assert!(compressed(name) > before, "{name}");
     }
     let usual = "uuidRepresentation=standard&socketTimeoutMS=60000&timeoutMS=50000&maxPoolSize=0&3t.uriVersion=3";
-    assert_eq!(succeeded(workspace.job(&with(usual), "path = 'out'").arg("--strict")), [3]);
+    assert_eq!(
+        succeeded(workspace.job(&with(usual), "path = 'out'").arg("--strict")),
+        [3]
+    );
     let wishes = "tsl=true useSSL=true ssl_enabled=1 security=tls appName=a?tls=1";
     for misspelt in wishes.split(' ') {
         workspace.fail(&with(misspelt), "path = 'out'", 2, &["`uri` in [source]"]);
     }
     let unsafe_to_ignore = with("tls=maybe").replace("://", "://ann:hunter2@");
     assert!(
-        !assert_failed(workspace.job(&unsafe_to_ignore, "path = 'out'").output().unwrap(), 2, &["`tls`"])
-            .contains("hunter2")
+        !assert_failed(
+            workspace.job(&unsafe_to_ignore, "path = 'out'").output().unwrap(),
+            2,
+            &["`tls`"]
+        )
+        .contains("hunter2")
     );
 }
 
 #[test]
 fn a_string_that_is_not_utf8_is_one_bad_value() {
-    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
+        return;
+    };
     let source = collection(&uri, [doc! { "_id": 1, "n": 1, "name": "a" }]);
     let bytes = doc! { "_id": 2, "n": 2, "name": "gr~n" }.to_vec().unwrap();
-    let garbled = bytes.into_iter().map(|byte| if byte == b'~' { 0xfc } else { byte }).collect();
+    let garbled = bytes
+        .into_iter()
+        .map(|byte| if byte == b'~' { 0xfc } else { byte })
+        .collect();
     // As a command, since the driver's own inserts would check the string.
     let mut command = bson::rawdoc! { "insert": source.rsplit('\'').nth(1).unwrap() };
-    command.append(bson::cstr!("documents"), bson::rawbson!([bson::RawDocumentBuf::from_bytes(garbled).unwrap()]));
-    with_client(&uri, async |client| client.database(DATABASE).run_raw_command(command).await);
+    command.append(
+        bson::cstr!("documents"),
+        bson::rawbson!([bson::RawDocumentBuf::from_bytes(garbled).unwrap()]),
+    );
+    with_client(&uri, async |client| {
+        client.database(DATABASE).run_raw_command(command).await
+    });
 
-    assert_failed(workspace.job(&source, "path = 'out'").output().unwrap(), 1, &["_id 2: field `name`", "not UTF-8"]);
+    assert_failed(
+        workspace.job(&source, "path = 'out'").output().unwrap(),
+        1,
+        &["_id 2: field `name`", "not UTF-8"],
+    );
     for (options, rows) in [
         ("on_bad_value = 'skip'\nmax_bad_documents = 1", 1),
         ("on_bad_value = 'null'", 2),
@@ -234,28 +310,49 @@ fn a_string_that_is_not_utf8_is_one_bad_value() {
 
 #[test]
 fn a_time_series_is_read_from_the_server_and_its_dump_is_refused() {
-    let (Some(uri), Some(()), workspace) =
-        (server(MONGO), or_skip(unmoor_servers::install("mongod")), Workspace::new())
-    else {
+    let (Some(uri), Some(()), workspace) = (
+        server(MONGO),
+        or_skip(unmoor_servers::install("mongod")),
+        Workspace::new(),
+    ) else {
         return;
     };
     let name = unique("series");
     with_client(&uri, async |client| {
         let database = client.database(DATABASE);
-        database.run_command(doc! { "create": &name, "timeseries": { "timeField": "at" } }).await?;
+        database
+            .run_command(doc! { "create": &name, "timeseries": { "timeField": "at" } })
+            .await?;
         database
             .collection(&name)
             .insert_many((0..50_i64).map(|n| doc! { "at": DateTime::from_millis(n), "n": n }))
             .await
     });
     assert_eq!(
-        workspace.succeed(&format!("uri = '{uri}'\ndatabase = '{DATABASE}'\ncollection = '{name}'"), "path = 'out'"),
+        workspace.succeed(
+            &format!("uri = '{uri}'\ndatabase = '{DATABASE}'\ncollection = '{name}'"),
+            "path = 'out'"
+        ),
         50
     );
-    let dump = ["tool", "mongodump", "--uri", &uri, "--db", DATABASE, "--collection", &name, "--out"];
+    let dump = [
+        "tool",
+        "mongodump",
+        "--uri",
+        &uri,
+        "--db",
+        DATABASE,
+        "--collection",
+        &name,
+        "--out",
+    ];
     run(unmoor_servers::script().args(dump).arg(workspace.path("dump")));
     let source = format!("path = 'dump/{DATABASE}/system.buckets.{name}.bson'");
-    assert_failed(workspace.job(&source, "path = 'none'").output().unwrap(), 1, &["time-series", "from the server"]);
+    assert_failed(
+        workspace.job(&source, "path = 'none'").output().unwrap(),
+        1,
+        &["time-series", "from the server"],
+    );
     workspace.warned(
         &format!("path = 'dump/{DATABASE}/{name}.metadata.json'"),
         "path = 'indexes'",
@@ -265,11 +362,21 @@ fn a_time_series_is_read_from_the_server_and_its_dump_is_refused() {
 
 #[test]
 fn a_pipeline_is_a_source_also_of_only_what_is_new() {
-    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
+        return;
+    };
     let orders = collection(&uri, numbered(0..6, 2));
     let sums = "pipeline = '[{ $group: { _id: \"$k\", n: { $sum: \"$n\" } } }, { $sort: { _id: -1 } }]'\n";
-    assert_eq!(workspace.printed(&(orders.clone() + sums)), [json!({ "_id": 1, "n": 9 }), json!({ "_id": 0, "n": 6 })]);
-    workspace.fail(&(orders.clone() + "pipeline = '[{ $sideways: 1 }]'"), "path = 'out'", 1, &["$sideways"]);
+    assert_eq!(
+        workspace.printed(&(orders.clone() + sums)),
+        [json!({ "_id": 1, "n": 9 }), json!({ "_id": 0, "n": 6 })]
+    );
+    workspace.fail(
+        &(orders.clone() + "pipeline = '[{ $sideways: 1 }]'"),
+        "path = 'out'",
+        1,
+        &["$sideways"],
+    );
 
     let new_sums = format!("{orders}{sums}incremental_field = 'n'");
     workspace.succeed(&new_sums, "path = 'out'");

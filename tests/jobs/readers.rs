@@ -4,7 +4,15 @@ use serde_json::json;
 
 use crate::*;
 
-const ROW_READERS: [&str; 7] = ["hive3-row", "hive4-row", "spark3", "spark4", "trino", "pyarrow", "duckdb"];
+const ROW_READERS: [&str; 7] = [
+    "hive3-row",
+    "hive4-row",
+    "spark3",
+    "spark4",
+    "trino",
+    "pyarrow",
+    "duckdb",
+];
 const VECTOR_READERS: [&str; 2] = ["hive3-vector", "hive4-vector"];
 
 /// Each column's name and type, and its value in three rows, as exported and as the readers spell it.
@@ -21,16 +29,29 @@ fn columns() -> Vec<(&'static str, &'static str, Value, Value)> {
         same("single", "float", json!([-0.5, 0.0, 1.5])),
         same("wide", "double", json!([-1e300, 0.1, 5e300])),
         same("price", "decimal(4,2)", json!(["-19.90", "0.00", "99.99"])),
-        same("huge", "decimal(38,6)", json!(["-1.000000", "0.000001", "12345678901234567890123456789012.123456"])),
+        same(
+            "huge",
+            "decimal(38,6)",
+            json!(["-1.000000", "0.000001", "12345678901234567890123456789012.123456"]),
+        ),
         same("text", "string", json!(["", "z", "é😀"])),
         same("short", "varchar(3)", json!(["a", "abc", "né😀"])),
         same("code", "char(2)", json!(["aa", "ab", "zz"])),
-        ("bytes", "binary", json!([binary(""), binary("AP8="), null]), json!(["", "00ff", null])),
+        (
+            "bytes",
+            "binary",
+            json!([binary(""), binary("AP8="), null]),
+            json!(["", "00ff", null]),
+        ),
         same("day", "date", json!(["0001-01-01", "1969-12-31", "9999-12-31"])),
         same(
             "at",
             "timestamp",
-            json!(["1800-01-01 00:00:00.000000", "1969-12-31 23:59:59.999000", "2024-02-29 23:30:00.123456"]),
+            json!([
+                "1800-01-01 00:00:00.000000",
+                "1969-12-31 23:59:59.999000",
+                "2024-02-29 23:30:00.123456"
+            ]),
         ),
         same("nothing", "double", json!([null, null, null])),
         same("list", "array<double>", json!([[1.5], [2.5, 3.5], [0.0]])),
@@ -47,13 +68,21 @@ fn columns() -> Vec<(&'static str, &'static str, Value, Value)> {
             json!([[0.5, "a"], [1.5, "b"], [2.5, "c"]]),
         ),
         // The vectorized readers cannot read these from anyone's files.
-        same("deep_matrix", "array<array<double>>", json!([[[1.5, null], [], null], [], null])),
+        same(
+            "deep_matrix",
+            "array<array<double>>",
+            json!([[[1.5, null], [], null], [], null]),
+        ),
         (
             "deep_lines",
             "array<struct<f:float,m:map<int,array<decimal(3,1)>>,t:timestamp,d:date,b:boolean>>",
             json!([[{ "m": { "7": [1.5], "8": null } }, null, {}], null, [{ "f": 0.5, "t": "1970-01-01", "d": "1970-01-02", "b": true }]]),
             json!([
-                [[null, [[7, ["1.5"]], [8, null]], null, null, null], null, [null, null, null, null, null]],
+                [
+                    [null, [[7, ["1.5"]], [8, null]], null, null, null],
+                    null,
+                    [null, null, null, null, null]
+                ],
                 null,
                 [[0.5, null, "1970-01-01 00:00:00.000000", "1970-01-02", true]]
             ]),
@@ -64,9 +93,18 @@ fn columns() -> Vec<(&'static str, &'static str, Value, Value)> {
 /// Writes the three rows as an export, and returns the options that read it.
 pub fn every_column(workspace: &Workspace) -> String {
     let columns = columns();
-    let row = |at: usize| columns.iter().map(|column| (column.0, column.2[at].clone())).collect::<Value>().to_string();
+    let row = |at: usize| {
+        columns
+            .iter()
+            .map(|column| (column.0, column.2[at].clone()))
+            .collect::<Value>()
+            .to_string()
+    };
     workspace.write("every.json", [0, 1, 2].map(row).join("\n"));
-    let declared: String = columns.iter().map(|(name, kind, ..)| format!("{name} = '{kind}'\n")).collect();
+    let declared: String = columns
+        .iter()
+        .map(|(name, kind, ..)| format!("{name} = '{kind}'\n"))
+        .collect();
     format!("path = 'every.json'\n[source.columns]\n{declared}")
 }
 
@@ -106,11 +144,16 @@ pub fn assert_read(reader: &str, requests: Vec<(Value, Value)>) {
 
 #[test]
 fn every_reader_gets_every_type_back_under_every_compression_and_filter() {
-    let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
+    let (Some(()), workspace) = (has_readers(), Workspace::new()) else {
+        return;
+    };
     let source = every_column(&workspace);
     let compressions = ["snappy", "zstd", "gzip", "none"];
     for compression in compressions {
-        workspace.succeed(&source, &format!("path = '{compression}'\ncompression = '{compression}'"));
+        workspace.succeed(
+            &source,
+            &format!("path = '{compression}'\ncompression = '{compression}'"),
+        );
     }
     workspace.succeed(&source, "path = 'int64'\ntimestamps = 'int64'");
 
@@ -120,8 +163,10 @@ fn every_reader_gets_every_type_back_under_every_compression_and_filter() {
         30_000..60_000 => n as f64,
         _ => -0.0,
     };
-    let floats =
-        workspace.dump("floats.bson", (0..90_000).map(|n| doc! { "x": if n == 89_999 { -1.0 } else { x(n) } }));
+    let floats = workspace.dump(
+        "floats.bson",
+        (0..90_000).map(|n| doc! { "x": if n == 89_999 { -1.0 } else { x(n) } }),
+    );
     workspace.succeed(&floats, "path = 'floats'\nmax_file_bytes = 1200000");
     let float = |op, value: f64| {
         let filter = json!({ "column": "x", "op": op, "value": value });
@@ -134,7 +179,10 @@ fn every_reader_gets_every_type_back_under_every_compression_and_filter() {
         let folders = compressions.into_iter().chain(["int64"]).filter(is_readable);
         let mut requests: Vec<_> = folders.map(|folder| scan(&workspace.path(folder), reader)).collect();
         requests.extend(filters(&workspace.path("snappy")));
-        requests.extend([(float("=", 30_001.0), json!([[30_001.0]])), (float("<", -0.5), json!([[-1.0]]))]);
+        requests.extend([
+            (float("=", 30_001.0), json!([[30_001.0]])),
+            (float("<", -0.5), json!([[-1.0]])),
+        ]);
         if ["spark3", "spark4", "duckdb"].contains(&reader) {
             // To these, NaN is above every number.
             requests.push((float(">", 1e9), json!(vec![["NaN"]; 30_001])));
@@ -153,17 +201,26 @@ fn statistics_hold_under_the_order_that_the_footer_declares() {
     let documents = [1.0, f64::NAN].map(|x| doc! { "x": x, "zero": 0.0, "minus": -0.0, "at": bson::DateTime::now() });
     workspace.succeed(&workspace.dump("in.bson", documents), "path = 'out'");
     let file = File::open(&data_files(&workspace.path("out"))[0]).unwrap();
-    let footer =
-        ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional).parse_and_finish(&file).unwrap();
+    let footer = ParquetMetaDataReader::new()
+        .with_page_index_policy(PageIndexPolicy::Optional)
+        .parse_and_finish(&file)
+        .unwrap();
 
     let orders = footer.file_metadata().column_orders().unwrap();
-    assert!(orders.iter().all(|order| matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))), "{orders:?}");
+    assert!(
+        orders
+            .iter()
+            .all(|order| matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))),
+        "{orders:?}"
+    );
     let zeros = Some([-0.0_f64, 0.0].map(|zero| zero.to_le_bytes().to_vec()));
     let indexes = footer.page_index_for_row_group(0);
     for (column, expected) in [None, zeros.clone(), zeros, None].into_iter().enumerate() {
         let statistics = footer.row_group(0).column(column).statistics().unwrap();
-        let of_chunk =
-            statistics.min_bytes_opt().zip(statistics.max_bytes_opt()).map(|(min, max)| [min.to_vec(), max.to_vec()]);
+        let of_chunk = statistics
+            .min_bytes_opt()
+            .zip(statistics.max_bytes_opt())
+            .map(|(min, max)| [min.to_vec(), max.to_vec()]);
         let of_page = indexes.column_index(column).map(|index| match index {
             ColumnIndexMetaData::DOUBLE(pages) => {
                 [pages.min_values(), pages.max_values()].map(|of| of[0].to_le_bytes().to_vec())
@@ -176,8 +233,14 @@ fn statistics_hold_under_the_order_that_the_footer_declares() {
 
 #[test]
 fn times_far_from_today_are_a_loss_as_int96_and_read_back_as_int64() {
-    let (Some(()), workspace) = (has_readers(), Workspace::new()) else { return };
-    let times = ["0001-01-01 00:00:00.000000", "2024-01-01 12:00:00.000000", "9999-12-31 00:00:00.000000"];
+    let (Some(()), workspace) = (has_readers(), Workspace::new()) else {
+        return;
+    };
+    let times = [
+        "0001-01-01 00:00:00.000000",
+        "2024-01-01 12:00:00.000000",
+        "9999-12-31 00:00:00.000000",
+    ];
     workspace.write("in.json", times.map(|at| json!({ "at": at }).to_string()).join("\n"));
     let source = "path = 'in.json'\ncolumns = { at = 'timestamp' }";
     let result = workspace.lose(
@@ -191,10 +254,15 @@ fn times_far_from_today_are_a_loss_as_int96_and_read_back_as_int64() {
 
     let request = |folder| json!({ "path": workspace.path(folder), "columns": [["at", "timestamp"]] });
     let rows = json!(times.map(|at| [at]));
-    assert_read("spark3", ["int96", "int64"].map(|folder| (request(folder), rows.clone())).into());
+    assert_read(
+        "spark3",
+        ["int96", "int64"].map(|folder| (request(folder), rows.clone())).into(),
+    );
     assert_read("pyarrow", vec![(request("int64"), rows.clone())]);
     let far_away = protocol(
-        unmoor_servers::script().args(["read", "hive3-row"]).env("UNMOOR_READER_ZONE", "Asia/Shanghai"),
+        unmoor_servers::script()
+            .args(["read", "hive3-row"])
+            .env("UNMOOR_READER_ZONE", "Asia/Shanghai"),
         &[request("int96")],
     );
     assert_eq!(far_away[0]["rows"], rows);
@@ -213,13 +281,25 @@ fn the_main_job_runs_again_and_again_in_one_process_and_hive_reads_what_was_put_
         document.insert("k", k);
         document
     });
-    let (source, name) = (mongo::collection(&uri, rows) + &declared + "k = 'string'", unique("main"));
+    let (source, name) = (
+        mongo::collection(&uri, rows) + &declared + "k = 'string'",
+        unique("main"),
+    );
     let sink = hive::table(&metastore, &name) + "partition_by = ['k']\nsort_by = ['big']\nmode = 'overwrite'";
-    assert_eq!(succeeded(workspace.job(&source, &sink).args(["--repeat=12", "--strict"])), [3; 12]);
+    assert_eq!(
+        succeeded(workspace.job(&source, &sink).args(["--repeat=12", "--strict"])),
+        [3; 12]
+    );
 
     let (_, mut rows) = scan(Path::new(""), "hive4-row");
     for (row, k) in rows.as_array_mut().unwrap().iter_mut().zip(["a", "b/c", "d"]) {
         row.as_array_mut().unwrap().push(k.into());
     }
-    assert_read("hive4-row", vec![(json!({ "metastore": metastore, "table": format!("default.{name}") }), rows)]);
+    assert_read(
+        "hive4-row",
+        vec![(
+            json!({ "metastore": metastore, "table": format!("default.{name}") }),
+            rows,
+        )],
+    );
 }

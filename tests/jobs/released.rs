@@ -16,13 +16,27 @@ pub fn fixtures() -> PathBuf {
 /// Copies one of that release's folders to `table`, beside its job file and that job's input.
 pub fn restore(workspace: &Workspace, folder: &str) {
     _ = fs::remove_dir_all(workspace.path("table"));
-    for (from, to) in [(folder, "table"), ("table.toml", "table.toml"), ("rows.json", "rows.json")] {
-        run(Command::new("cp").arg("-RT").arg(fixtures().join(from)).arg(workspace.path(to)));
+    for (from, to) in [
+        (folder, "table"),
+        ("table.toml", "table.toml"),
+        ("rows.json", "rows.json"),
+    ] {
+        run(Command::new("cp")
+            .arg("-RT")
+            .arg(fixtures().join(from))
+            .arg(workspace.path(to)));
     }
 }
 
 fn run_its_job(workspace: &Workspace) {
-    assert_eq!(succeeded(unmoor().args(["run", "--json", "--strict"]).arg(workspace.path("table.toml"))), [4]);
+    assert_eq!(
+        succeeded(
+            unmoor()
+                .args(["run", "--json", "--strict"])
+                .arg(workspace.path("table.toml"))
+        ),
+        [4]
+    );
 }
 
 #[test]
@@ -31,7 +45,11 @@ fn its_job_file_appends_to_its_table() {
     restore(&workspace, "table");
     run_its_job(&workspace);
     assert_eq!(numbers(&workspace.path("table")), [1, 1, 2, 2, 3, 3, 4, 4]);
-    let partitions: BTreeSet<_> = workspace.published().iter().map(|file| file.parent().unwrap().to_owned()).collect();
+    let partitions: BTreeSet<_> = workspace
+        .published()
+        .iter()
+        .map(|file| file.parent().unwrap().to_owned())
+        .collect();
     assert_eq!(partitions.len(), 3);
 }
 
@@ -40,8 +58,16 @@ fn its_interrupted_overwrite_is_undone() {
     let workspace = Workspace::new();
     restore(&workspace, "interrupted");
     assert_eq!(numbers(&workspace.path("table")), [3, 10, 11]);
-    let staging = fs::read_dir(workspace.path("table/.unmoor")).unwrap().next().unwrap().unwrap().path();
-    File::open(staging).unwrap().set_modified(SystemTime::now() - Duration::from_secs(601)).unwrap();
+    let staging = fs::read_dir(workspace.path("table/.unmoor"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
+    File::open(staging)
+        .unwrap()
+        .set_modified(SystemTime::now() - Duration::from_secs(601))
+        .unwrap();
     run_its_job(&workspace);
     assert_eq!(numbers(&workspace.path("table")), [1, 1, 2, 2, 3, 3, 4, 4]);
 }
@@ -49,40 +75,73 @@ fn its_interrupted_overwrite_is_undone() {
 #[test]
 fn its_marks_go_on_after_its_interrupted_night_and_each_of_its_days_can_be_loaded_again() {
     // A server of its own, since it can have only one collection with the identity below.
-    let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else { return };
+    let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else {
+        return;
+    };
     let (uri, database) = (mongod.uri(), unique("released"));
     restore(&workspace, "marked");
-    let staging = fs::read_dir(workspace.path("table/.unmoor")).unwrap().next().unwrap().unwrap().path();
-    File::open(staging).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    let staging = fs::read_dir(workspace.path("table/.unmoor"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
+    File::open(staging)
+        .unwrap()
+        .set_modified(SystemTime::UNIX_EPOCH)
+        .unwrap();
     let job = workspace.write("marked.toml", fs::read(fixtures().join("marked.toml")).unwrap());
     let command = |day: u8| {
         let mut night = unmoor();
-        night.args(["run", "--json", "--strict"]).arg(&job).env("MONGO_URI", &uri).env("DATABASE", &database);
+        night
+            .args(["run", "--json", "--strict"])
+            .arg(&job)
+            .env("MONGO_URI", &uri)
+            .env("DATABASE", &database);
         night.env("DAY", format!("2024-03-0{day}"));
         night
     };
     let night = |day: u8| succeeded(&mut command(day))[0];
     let delete = |n: i64| {
         let orders = async |client: mongodb::Client| {
-            client.database(&database).collection::<Document>("orders").delete_one(doc! { "_id": n }).await
+            client
+                .database(&database)
+                .collection::<Document>("orders")
+                .delete_one(doc! { "_id": n })
+                .await
         };
         with_client(&uri, orders);
     };
     let order = |(n, at): (i64, i64)| doc! { "_id": n, "n": n, "at": at };
     let insert = |orders: Vec<Document>| {
-        with_client(&uri, async |client| client.database(&database).collection("orders").insert_many(orders).await);
+        with_client(&uri, async |client| {
+            client
+                .database(&database)
+                .collection("orders")
+                .insert_many(orders)
+                .await
+        });
     };
     // The marks know their collection by this, wherever it is.
     let identity = bson::Uuid::from_bytes(0x00112233_44554677_8899aabb_ccddeeff_u128.to_be_bytes());
     let creation = doc! { "op": "c", "ns": format!("{database}.$cmd"), "ui": identity, "o": { "create": "orders" } };
-    with_client(&uri, async |client| client.database("admin").run_command(doc! { "applyOps": [creation] }).await);
+    with_client(&uri, async |client| {
+        client
+            .database("admin")
+            .run_command(doc! { "applyOps": [creation] })
+            .await
+    });
     // Each night began with the very value of the mark before it.
     insert([(1, 10), (2, 20), (3, 20), (4, 30), (5, 30), (6, 40)].map(order).into());
     insert(vec![doc! { "_id": 0_i64, "n": 0_i64 }]);
 
     // Its marks cannot say which document came late, or has gone. Its rows show that one did.
     insert(vec![order((9, 15))]);
-    assert_failed(command(3).output().unwrap(), 2, &["at least 1 documents", "missed_documents"]);
+    assert_failed(
+        command(3).output().unwrap(),
+        2,
+        &["at least 1 documents", "missed_documents"],
+    );
     [9, 3].into_iter().for_each(delete);
     assert_failed(command(2).output().unwrap(), 1, &["1 of the documents", "fewer_rows"]);
     insert(vec![order((3, 20))]);

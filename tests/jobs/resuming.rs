@@ -24,18 +24,32 @@ fn documents() -> impl Iterator<Item = Document> {
 }
 
 pub fn admin(server: &Server, command: Document) -> Document {
-    with_client(&server.uri(), async |client| client.database("admin").run_command(command).await)
+    with_client(&server.uri(), async |client| {
+        client.database("admin").run_command(command).await
+    })
 }
 
 pub fn on_get_more(server: &Server, mode: impl Into<Bson>, mut data: Document) {
     data.extend(doc! { "failCommands": ["getMore"], "appName": "unmoor" });
-    admin(server, doc! { "configureFailPoint": "failCommand", "mode": mode.into(), "data": data });
+    admin(
+        server,
+        doc! { "configureFailPoint": "failCommand", "mode": mode.into(), "data": data },
+    );
 }
 
 /// A job that has its first reply, and waits for the second.
 fn caught(workspace: &Workspace, server: &Server, source: &str) -> Child {
-    on_get_more(server, "alwaysOn", doc! { "blockConnection": true, "blockTimeMS": 600_000 });
-    let job = workspace.job(source, OVERWRITE).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    on_get_more(
+        server,
+        "alwaysOn",
+        doc! { "blockConnection": true, "blockTimeMS": 600_000 },
+    );
+    let job = workspace
+        .job(source, OVERWRITE)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     eventually(|| workspace.path("out/.unmoor").exists());
     job
 }
@@ -47,10 +61,17 @@ fn a_read_goes_on_at_the_new_primary_with_no_row_twice() {
     };
     let source = format!("uri = '{uri}'\ndatabase = '{DATABASE}'\ncollection = 'orders'\nresume = true\n{COLUMNS}");
     with_collection(&uri, &source, async |orders| {
-        orders.insert_many(documents()).write_concern(WriteConcern::nodes(3)).await
+        orders
+            .insert_many(documents())
+            .write_concern(WriteConcern::nodes(3))
+            .await
     });
 
-    let is_primary = |member: &&mut Server| admin(member, doc! { "hello": 1 }).get_bool("isWritablePrimary").unwrap();
+    let is_primary = |member: &&mut Server| {
+        admin(member, doc! { "hello": 1 })
+            .get_bool("isWritablePrimary")
+            .unwrap()
+    };
     let primary = members.iter_mut().find(is_primary).unwrap();
     let job = caught(&workspace, primary, &source);
     primary.stop();
@@ -65,13 +86,18 @@ fn a_read_goes_on_at_the_new_primary_with_no_row_twice() {
 
 #[test]
 fn a_lost_connection_or_cursor_is_outlasted_and_a_replaced_collection_is_not() {
-    let (Some(mut mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else { return };
+    let (Some(mut mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else {
+        return;
+    };
     let uri = mongod.uri();
     let source = collection(&uri, documents()) + COLUMNS;
     // Every cursor breaks after its first reply.
     for (options, fault) in [
         ("resume = true", doc! { "closeConnection": true }),
-        ("resume = true\nfilter = '{ n: { $gte: 0 } }'", doc! { "errorCode": 189 }),
+        (
+            "resume = true\nfilter = '{ n: { $gte: 0 } }'",
+            doc! { "errorCode": 189 },
+        ),
         ("parallelism = 2", doc! { "errorCode": 43 }),
     ] {
         on_get_more(&mongod, "alwaysOn", fault);
@@ -80,7 +106,10 @@ fn a_lost_connection_or_cursor_is_outlasted_and_a_replaced_collection_is_not() {
         assert!(numbers(&workspace.path("out")).into_iter().eq(0..COUNT), "{options}");
     }
     let by_id = collection(&uri, (0..COUNT).map(|n| doc! { "_id": n, "n": n })) + COLUMNS + "incremental_field = '_id'";
-    assert_eq!(workspace.result(&by_id, "path = 'new'")["counts"], json!({ "resumed_reads": 2 }));
+    assert_eq!(
+        workspace.result(&by_id, "path = 'new'")["counts"],
+        json!({ "resumed_reads": 2 })
+    );
     assert!(numbers(&workspace.path("new")).into_iter().eq(0..COUNT));
 
     workspace.fail(
@@ -91,7 +120,11 @@ fn a_lost_connection_or_cursor_is_outlasted_and_a_replaced_collection_is_not() {
     );
 
     let resuming = source.clone() + "resume = true";
-    on_get_more(&mongod, doc! { "times": 1 }, doc! { "blockConnection": true, "blockTimeMS": 5000 });
+    on_get_more(
+        &mongod,
+        doc! { "times": 1 },
+        doc! { "blockConnection": true, "blockTimeMS": 5000 },
+    );
     assert_eq!(
         workspace.result(&format!("{resuming}\ntimeout_seconds = 3"), OVERWRITE)["counts"],
         json!({ "resumed_reads": 1 })
@@ -99,9 +132,17 @@ fn a_lost_connection_or_cursor_is_outlasted_and_a_replaced_collection_is_not() {
     on_get_more(&mongod, "alwaysOn", doc! { "errorCode": 13 });
     workspace.fail(&resuming, OVERWRITE, 1, &["Unauthorized"]);
     with_client(&uri, async |client| {
-        client.database(DATABASE).run_command(doc! { "create": "view", "viewOn": name(&source) }).await
+        client
+            .database(DATABASE)
+            .run_command(doc! { "create": "view", "viewOn": name(&source) })
+            .await
     });
-    workspace.fail(&resuming.replace(name(&source), "view"), OVERWRITE, 1, &["`resume` needs an index on `_id`"]);
+    workspace.fail(
+        &resuming.replace(name(&source), "view"),
+        OVERWRITE,
+        1,
+        &["`resume` needs an index on `_id`"],
+    );
 
     let job = caught(&workspace, &mongod, &resuming);
     with_collection(&uri, &source, async |orders| orders.drop().await);
@@ -109,6 +150,10 @@ fn a_lost_connection_or_cursor_is_outlasted_and_a_replaced_collection_is_not() {
     admin(&mongod, doc! { "fsync": 1 });
     mongod.stop();
     mongod.start().unwrap();
-    assert_failed(job.wait_with_output().unwrap(), 1, &["dropped or replaced while it was read"]);
+    assert_failed(
+        job.wait_with_output().unwrap(),
+        1,
+        &["dropped or replaced while it was read"],
+    );
     assert!(numbers(&workspace.path("out")).into_iter().eq(0..COUNT));
 }

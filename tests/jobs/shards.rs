@@ -17,7 +17,10 @@ const MIRROR: &str = "path = 'out'\nmode = 'overwrite'";
 fn member(set: &str, role: &str) -> Option<(Server, String)> {
     let server = or_skip(Server::shard(set, role))?;
     let members = [doc! { "_id": 0, "host": host(&server) }].to_vec();
-    admin(&server, doc! { "replSetInitiate": { "_id": set, "configsvr": role == "configsvr", "members": members } });
+    admin(
+        &server,
+        doc! { "replSetInitiate": { "_id": set, "configsvr": role == "configsvr", "members": members } },
+    );
     let name = format!("{set}/{}", host(&server));
     Some((server, name))
 }
@@ -25,17 +28,26 @@ fn member(set: &str, role: &str) -> Option<(Server, String)> {
 #[test]
 fn no_row_is_lost_to_a_resumed_read_a_moved_chunk_or_an_id_that_two_shards_have() {
     let sets = [("settings", "configsvr"), ("left", "shardsvr"), ("right", "shardsvr")];
-    let [Some(settings), Some(left), Some(right)] = sets.map(|(set, role)| member(set, role)) else { return };
+    let [Some(settings), Some(left), Some(right)] = sets.map(|(set, role)| member(set, role)) else {
+        return;
+    };
     let (mongos, workspace) = (Server::mongos(&settings.1).unwrap(), Workspace::new());
     let (uri, namespace) = (mongos.uri(), format!("{DATABASE}.orders"));
     let move_chunk = |k: i32, to: &str, waits: bool| {
-        admin(&mongos, doc! { "moveChunk": &namespace, "find": { "k": k }, "to": to, "_waitForDelete": waits });
+        admin(
+            &mongos,
+            doc! { "moveChunk": &namespace, "find": { "k": k }, "to": to, "_waitForDelete": waits },
+        );
     };
-    [&left, &right].iter().for_each(|(_, name)| _ = admin(&mongos, doc! { "addShard": name }));
+    [&left, &right]
+        .iter()
+        .for_each(|(_, name)| _ = admin(&mongos, doc! { "addShard": name }));
     admin(&mongos, doc! { "balancerStop": 1 });
     admin(&mongos, doc! { "enableSharding": DATABASE, "primaryShard": "left" });
     admin(&mongos, doc! { "shardCollection": &namespace, "key": { "k": 1 } });
-    [1, 2].iter().for_each(|k| _ = admin(&mongos, doc! { "split": &namespace, "middle": { "k": k } }));
+    [1, 2]
+        .iter()
+        .for_each(|k| _ = admin(&mongos, doc! { "split": &namespace, "middle": { "k": k } }));
     move_chunk(1, "right", true);
 
     // Both shards have most ids, so that a batch ends between two documents with one.
@@ -45,7 +57,11 @@ fn no_row_is_lost_to_a_resumed_read_a_moved_chunk_or_an_id_that_two_shards_have(
         _ => doc! { "_id": (n + 1) / 2, "k": n % 2, "n": n, "at": n },
     };
     with_collection(&uri, &source, async |orders| {
-        orders.insert_many((0..COUNT).map(document)).ordered(false).write_concern(WriteConcern::majority()).await
+        orders
+            .insert_many((0..COUNT).map(document))
+            .ordered(false)
+            .write_concern(WriteConcern::majority())
+            .await
     });
     let assert_whole = |what: &str| assert!(numbers(&workspace.path("out")).into_iter().eq(0..COUNT), "{what}");
 
@@ -58,7 +74,9 @@ fn no_row_is_lost_to_a_resumed_read_a_moved_chunk_or_an_id_that_two_shards_have(
     on_get_more(&mongos, "off", doc! {});
 
     let mut job = workspace.job(&format!("{source}{COLUMNS}parallelism = 2"), MIRROR);
-    let output = interrupted(&workspace, job.arg("--threads=1"), &mongos, || move_chunk(2, "right", false));
+    let output = interrupted(&workspace, job.arg("--threads=1"), &mongos, || {
+        move_chunk(2, "right", false)
+    });
     assert!(output.status.success(), "{output:?}");
     assert_whole("a moved chunk");
 

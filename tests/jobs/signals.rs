@@ -13,9 +13,18 @@ use crate::*;
 /// A job that is inferring its columns from a pipe, which has gone quiet.
 fn inferring(workspace: &Workspace) -> Child {
     let mut job = workspace.job("path = '/dev/stdin'\nsample_size = 10000000", "path = 'out'");
-    let job = job.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let job = job
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     // More than a pipe holds, so the job has begun to read.
-    job.stdin.as_ref().unwrap().write_all("{\"n\":1}\n".repeat(20_000).as_bytes()).unwrap();
+    job.stdin
+        .as_ref()
+        .unwrap()
+        .write_all("{\"n\":1}\n".repeat(20_000).as_bytes())
+        .unwrap();
     job
 }
 
@@ -40,7 +49,10 @@ fn a_first_signal_stops_inference_and_its_echo_does_not_kill() {
 #[test]
 fn a_later_signal_ends_a_job_that_is_stuck() {
     let (workspace, silent) = (Workspace::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    let sink = format!("metastore = 'thrift://{}'\ntable = 't'\ntimeout_seconds = 600", silent.local_addr().unwrap());
+    let sink = format!(
+        "metastore = 'thrift://{}'\ntable = 't'\ntimeout_seconds = 600",
+        silent.local_addr().unwrap()
+    );
     let mut job = workspace.job("path = 'never-read'", &sink).spawn().unwrap();
     let _request = silent.accept().unwrap();
     eventually(|| {

@@ -18,7 +18,9 @@ pub fn padded(n: i64) -> Document {
 }
 
 pub fn export(documents: impl Iterator<Item = Document>) -> String {
-    documents.map(|document| format!("{}\n", Bson::from(document).into_relaxed_extjson())).collect()
+    documents
+        .map(|document| format!("{}\n", Bson::from(document).into_relaxed_extjson()))
+        .collect()
 }
 
 fn on_threads(workspace: &Workspace, source: &str, sink: &str, threads: u32) -> Command {
@@ -37,17 +39,34 @@ fn both_ways(workspace: &Workspace, source: &str, sink: &str) -> (Value, Vec<(Pa
         job.arg("--allow=timestamps_out_of_range,empty_partition_values,merged_fields");
         let output = job.env("RUST_LOG", "debug").output().unwrap();
         let log = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success() && log.contains("3 splits") == (threads == 3), "{log}");
+        assert!(
+            output.status.success() && log.contains("3 splits") == (threads == 3),
+            "{log}"
+        );
         let mut result = results(str::from_utf8(&output.stdout).unwrap()).remove(0);
-        ["duration_seconds", "bytes"].into_iter().for_each(|varying| _ = result[varying].take());
+        ["duration_seconds", "bytes"]
+            .into_iter()
+            .for_each(|varying| _ = result[varying].take());
         assert!(result["release"].take()["outcome"] == "unloaded" && !out.join(".unmoor").exists());
         let content = |file: PathBuf| {
-            let rows = SerializedFileReader::new(File::open(&file).unwrap()).unwrap().into_iter();
-            (file.parent().unwrap().to_owned(), rows.map(|row| row.unwrap().to_string()).collect())
+            let rows = SerializedFileReader::new(File::open(&file).unwrap())
+                .unwrap()
+                .into_iter();
+            (
+                file.parent().unwrap().to_owned(),
+                rows.map(|row| row.unwrap().to_string()).collect(),
+            )
         };
         (result, data_files(&out).into_iter().map(content).collect::<Vec<_>>())
     });
-    assert!(one == three, "{} files and {}\n{} files and {}", one.1.len(), one.0, three.1.len(), three.0);
+    assert!(
+        one == three,
+        "{} files and {}\n{} files and {}",
+        one.1.len(),
+        one.0,
+        three.1.len(),
+        three.0
+    );
     one
 }
 
@@ -72,11 +91,25 @@ fn ranges_of_a_file_and_several_files_give_one_file_with_the_columns_of_all() {
     let dump = workspace.dump("all.bson", (0..COUNT).map(document));
     for source in ["path = 'all.json'", &dump, "path = ['first.bson', 'rest.json']"] {
         let (result, files) = both_ways(&workspace, source, "");
-        assert_eq!((&result["counts"], files.len()), (&json!({ "timestamps_out_of_range": 2 }), 1));
-        assert!(numbers_in(&data_files(&workspace.path("out"))[0]).into_iter().eq(0..COUNT));
+        assert_eq!(
+            (&result["counts"], files.len()),
+            (&json!({ "timestamps_out_of_range": 2 }), 1)
+        );
+        assert!(
+            numbers_in(&data_files(&workspace.path("out"))[0])
+                .into_iter()
+                .eq(0..COUNT)
+        );
     }
     for (paths, problem) in [("[]", "is empty"), ("['all.json', './all.json']", "all.json twice")] {
-        assert_failed(workspace.job(&format!("path = {paths}"), "path = 'out'").output().unwrap(), 2, &[problem]);
+        assert_failed(
+            workspace
+                .job(&format!("path = {paths}"), "path = 'out'")
+                .output()
+                .unwrap(),
+            2,
+            &[problem],
+        );
     }
 }
 
@@ -85,9 +118,10 @@ fn partitions_and_their_order_are_those_of_one_stream() {
     let workspace = Workspace::new();
     // Each split meets the partitions in another order, and only some of them.
     let key = |n: i64| ["", "a", "b", "c", "d"][(n % 3 + n / 500) as usize];
-    let source = workspace
-        .dump("in.bson", (0..COUNT).map(|n| doc! { "p": key(n), "n": n, "k": n % 7, "pad": "x".repeat(20_000) }))
-        + "columns = { p = 'string', n = 'bigint', k = 'bigint' }";
+    let source = workspace.dump(
+        "in.bson",
+        (0..COUNT).map(|n| doc! { "p": key(n), "n": n, "k": n % 7, "pad": "x".repeat(20_000) }),
+    ) + "columns = { p = 'string', n = 'bigint', k = 'bigint' }";
     for (sink, count) in [
         ("partition_by = ['p']", 5),
         ("sort_by = ['k']", 1),
@@ -96,7 +130,12 @@ fn partitions_and_their_order_are_those_of_one_stream() {
         assert_eq!(both_ways(&workspace, &source, sink).1.len(), count, "{sink}");
     }
     // No one split has more than four.
-    let mut job = on_threads(&workspace, &source, "path = 'few'\npartition_by = ['p']\nmax_partitions = 4", 3);
+    let mut job = on_threads(
+        &workspace,
+        &source,
+        "path = 'few'\npartition_by = ['p']\nmax_partitions = 4",
+        3,
+    );
     assert_failed(job.output().unwrap(), 1, &["more than 4 partitions"]);
     assert!(!workspace.path("few").exists());
 }
@@ -106,10 +145,18 @@ fn files_keep_their_limit_and_their_order() {
     let workspace = Workspace::new();
     let sink = "path = 'out'\ncompression = 'none'\nmax_file_bytes = 2000000";
     let document = |n: i64| doc! { "n": n, "pad": format!("{n:020000}") };
-    succeeded(&mut on_threads(&workspace, &workspace.dump("in.bson", (0..COUNT).map(document)), sink, 3));
+    succeeded(&mut on_threads(
+        &workspace,
+        &workspace.dump("in.bson", (0..COUNT).map(document)),
+        sink,
+        3,
+    ));
     let files = data_files(&workspace.path("out"));
     assert!(files.iter().flat_map(|file| numbers_in(file)).eq(0..COUNT));
-    assert!(files.iter().all(|file| file.metadata().unwrap().len() < 2_100_000) && files.len() <= 20, "{files:?}");
+    assert!(
+        files.iter().all(|file| file.metadata().unwrap().len() < 2_100_000) && files.len() <= 20,
+        "{files:?}"
+    );
 }
 
 #[test]
@@ -129,9 +176,16 @@ fn warnings_and_counts_are_of_the_whole_job() {
         (&json!({ "skipped_documents": 2 }), 1)
     );
     assert_contains(&result["warnings"], &["`never`"]);
-    assert_contains(&result["losses"], &["`a.b` and `a-b` in `s.a_b`", "2 documents are skipped"]);
+    assert_contains(
+        &result["losses"],
+        &["`a.b` and `a-b` in `s.a_b`", "2 documents are skipped"],
+    );
     let mut strict = on_threads(&workspace, &source, "path = 'no'", 3);
-    assert_failed(strict.args(["--strict", "--allow=merged_fields"]).output().unwrap(), 1, &["the job is strict"]);
+    assert_failed(
+        strict.args(["--strict", "--allow=merged_fields"]).output().unwrap(),
+        1,
+        &["the job is strict"],
+    );
     assert!(!workspace.path("no").exists());
 }
 
@@ -156,32 +210,60 @@ fn damage_is_named_by_its_place_in_the_whole_file() {
             "path = 'syntax.json'",
             "syntax.json, line 1201: the document is not valid JSON: expected `,` or `}` (line 1201,",
         ),
-        ("path = 'value.json'\ncolumns = { n = 'bigint' }", "value.json, line 1201: field `n`"),
-        ("path = 'value.bson'\ncolumns = { n = 'bigint' }", &format!("value.bson, offset {}: field `n`", 1200 * bytes)),
+        (
+            "path = 'value.json'\ncolumns = { n = 'bigint' }",
+            "value.json, line 1201: field `n`",
+        ),
+        (
+            "path = 'value.bson'\ncolumns = { n = 'bigint' }",
+            &format!("value.bson, offset {}: field `n`", 1200 * bytes),
+        ),
     ] {
-        assert_failed(on_threads(&workspace, source, "path = 'out'", 3).output().unwrap(), 1, &[message]);
+        assert_failed(
+            on_threads(&workspace, source, "path = 'out'", 3).output().unwrap(),
+            1,
+            &[message],
+        );
         assert!(!workspace.path("out").exists());
     }
 }
 
 #[test]
 fn a_connector_that_knows_no_splits_gets_one_stream() {
-    let (workspace, old) = (Workspace::new(), format!("connector = '{}'", fixture("simple-records").display()));
-    let mongo = format!("connector = 'mongo'\n{}", workspace.dump("in.bson", (0..COUNT).map(padded)));
-    for (source, sink, rows) in [(&mongo, &*old, COUNT as u64), (&old, "connector = 'hadoop'\npath = 'out'", 3)] {
+    let (workspace, old) = (
+        Workspace::new(),
+        format!("connector = '{}'", fixture("simple-records").display()),
+    );
+    let mongo = format!(
+        "connector = 'mongo'\n{}",
+        workspace.dump("in.bson", (0..COUNT).map(padded))
+    );
+    for (source, sink, rows) in [
+        (&mongo, &*old, COUNT as u64),
+        (&old, "connector = 'hadoop'\npath = 'out'", 3),
+    ] {
         let job = workspace.write("job.toml", format!("[source]\n{source}\n[sink]\n{sink}"));
-        assert_eq!(succeeded(unmoor().args(["run", "--json", "--threads=3"]).arg(job)), [rows]);
+        assert_eq!(
+            succeeded(unmoor().args(["run", "--json", "--threads=3"]).arg(job)),
+            [rows]
+        );
     }
 }
 
 #[test]
 fn a_kill_at_any_step_of_a_divided_job_leaves_the_old_rows_or_the_new() {
     let workspace = Workspace::new();
-    let (old, none) = (workspace.dump("old.bson", numbered(-1..0, 1)), workspace.dump("none.bson", []));
+    let (old, none) = (
+        workspace.dump("old.bson", numbered(-1..0, 1)),
+        workspace.dump("none.bson", []),
+    );
     let large = |n: i64| doc! { "n": n, "k": n % 2, "pad": "x".repeat(4_500_000) };
     let new = workspace.dump("new.bson", (0..4).map(large)) + "columns = { n = 'bigint', k = 'bigint' }";
     for (name, keys) in [("plain", "[]"), ("parts", "['k']")] {
-        let (out, sink) = (workspace.path(name), format!("path = '{name}'\npartition_by = {keys}\nmode = 'overwrite'"));
+        let (out, sink) = (
+            workspace.path(name),
+            format!("path = '{name}'\npartition_by = {keys}\nmode = 'overwrite'"),
+        );
         for step in 1.. {
             workspace.succeed(&old, &sink);
             if !is_killed(&workspace, &mut on_threads(&workspace, &new, &sink, 2), step) {
@@ -189,7 +271,11 @@ fn a_kill_at_any_step_of_a_divided_job_leaves_the_old_rows_or_the_new() {
                 break;
             }
             succeeded(workspace.job(&none, &sink).arg("--allow=no_rows"));
-            assert!([&[-1][..], &[0, 1, 2, 3]].contains(&&*numbers(&out)), "{name}, step {step}: {:?}", numbers(&out));
+            assert!(
+                [&[-1][..], &[0, 1, 2, 3]].contains(&&*numbers(&out)),
+                "{name}, step {step}: {:?}",
+                numbers(&out)
+            );
             assert_eq!(fs::read_dir(out.join(".unmoor")).into_iter().flatten().count(), 0);
             fs::remove_dir_all(&out).unwrap();
         }
@@ -198,12 +284,16 @@ fn a_kill_at_any_step_of_a_divided_job_leaves_the_old_rows_or_the_new() {
 
 #[test]
 fn a_split_whose_cursor_breaks_is_read_again_and_adds_no_row() {
-    let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else { return };
+    let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else {
+        return;
+    };
     let source = collection(&mongod.uri(), numbered(0..60_000, 1))
         + "parallelism = 2\nresume = false\ncolumns = { n = 'bigint' }";
     let fail = |mode: Bson| {
         let point = doc! { "configureFailPoint": "failCommand", "mode": mode, "data": { "failCommands": ["getMore"], "errorCode": 43 } };
-        with_client(&mongod.uri(), async |client| client.database("admin").run_command(point).await);
+        with_client(&mongod.uri(), async |client| {
+            client.database("admin").run_command(point).await
+        });
     };
     let mut job = on_threads(&workspace, &source, "path = 'out'", 2);
     fail("alwaysOn".into());
@@ -217,25 +307,54 @@ fn a_split_whose_cursor_breaks_is_read_again_and_adds_no_row() {
 
 #[test]
 fn a_large_collection_is_divided_by_itself_unless_it_is_filtered() {
-    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else { return };
-    let id = |n: i64| if n % 3 == 0 { Bson::from(n) } else { n.to_string().into() };
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
+        return;
+    };
+    let id = |n: i64| {
+        if n % 3 == 0 {
+            Bson::from(n)
+        } else {
+            n.to_string().into()
+        }
+    };
     let source = collection(&uri, (0..200_000).map(|n| doc! { "_id": id(n), "n": n })) + "columns = { n = 'bigint' }\n";
-    for (options, is_divided) in [("", true), ("filter = '{ n: { $gte: 0 } }'", false), ("parallelism = 1", false)] {
-        let mut job = on_threads(&workspace, &(source.clone() + options), "path = 'out'\nmode = 'overwrite'", 4);
+    for (options, is_divided) in [
+        ("", true),
+        ("filter = '{ n: { $gte: 0 } }'", false),
+        ("parallelism = 1", false),
+    ] {
+        let mut job = on_threads(
+            &workspace,
+            &(source.clone() + options),
+            "path = 'out'\nmode = 'overwrite'",
+            4,
+        );
         let log = job.env("RUST_LOG", "unmoor=debug").output().unwrap().stderr;
-        assert_eq!(String::from_utf8_lossy(&log).contains("2 splits"), is_divided, "{options}");
+        assert_eq!(
+            String::from_utf8_lossy(&log).contains("2 splits"),
+            is_divided,
+            "{options}"
+        );
         assert!(numbers(&workspace.path("out")).into_iter().eq(0..200_000), "{options}");
     }
 }
 
 #[test]
 fn spark_reads_what_several_threads_staged_on_hdfs() {
-    let (Some((_, metastore)), workspace) = (cluster(), Workspace::new()) else { return };
+    let (Some((_, metastore)), workspace) = (cluster(), Workspace::new()) else {
+        return;
+    };
     let source = workspace.dump("in.bson", (0..COUNT).map(padded));
     let [plain, parts] = ["plain", "parts"].map(unique);
     // The second time, the table's columns are the job's.
-    for sink in [table(&metastore, &plain), table(&metastore, &parts) + "partition_by = ['k']\nsort_by = ['n']"] {
-        assert_eq!(succeeded(on_threads(&workspace, &source, &sink, 3).arg("--repeat=2")), [COUNT as u64; 2]);
+    for sink in [
+        table(&metastore, &plain),
+        table(&metastore, &parts) + "partition_by = ['k']\nsort_by = ['n']",
+    ] {
+        assert_eq!(
+            succeeded(on_threads(&workspace, &source, &sink, 3).arg("--repeat=2")),
+            [COUNT as u64; 2]
+        );
     }
     let query = |name| {
         format!(
@@ -243,12 +362,21 @@ fn spark_reads_what_several_threads_staged_on_hdfs() {
         )
     };
     let expected = |files| json!([[2 * COUNT, COUNT, 2 * (0..COUNT).map(|n| n % 7).sum::<i64>(), files]]);
-    assert_eq!(spark(&metastore, &[plain, parts].map(query)), [expected(2), expected(14)]);
+    assert_eq!(
+        spark(&metastore, &[plain, parts].map(query)),
+        [expected(2), expected(14)]
+    );
 }
 
 #[test]
 fn an_array_after_a_comment_is_not_divided() {
     let workspace = Workspace::new();
-    let source = workspace.export(format!("// db.orders.find({{}})\n[\n{}]\n", export((0..COUNT).map(padded))));
-    assert_eq!(succeeded(&mut on_threads(&workspace, source, "path = 'out'", 3)), [COUNT as u64]);
+    let source = workspace.export(format!(
+        "// db.orders.find({{}})\n[\n{}]\n",
+        export((0..COUNT).map(padded))
+    ));
+    assert_eq!(
+        succeeded(&mut on_threads(&workspace, source, "path = 'out'", 3)),
+        [COUNT as u64]
+    );
 }

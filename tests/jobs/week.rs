@@ -11,16 +11,33 @@ use crate::*;
 
 #[test]
 fn after_seven_nights_hive_has_every_document_exactly_once() {
-    let (Some((hdfs, metastore)), Some(uri), workspace) = (cluster(), server(MONGO), Workspace::new()) else { return };
-    let manual = fs::read_to_string(root().join("docs/nightly.md")).unwrap();
-    let job = workspace
-        .write("orders.toml", manual.split("```toml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap());
+    let (Some((hdfs, metastore)), Some(uri), workspace) = (cluster(), server(MONGO), Workspace::new()) else {
+        return;
+    };
+    let manual = fs::read_to_string(root().join("docs/jobs/nightly.md")).unwrap();
+    let job = workspace.write(
+        "orders.toml",
+        manual
+            .split("```toml\n")
+            .nth(1)
+            .and_then(|rest| rest.split("```").next())
+            .unwrap(),
+    );
     let (database, table) = (unique("shop"), unique("orders"));
     let night = |day: u8| {
         let mut command = unmoor();
-        command.args(["run", "--quiet", "--json"]).arg(&job).env("MONGO_URI", &uri).env("DATABASE", &database);
         command
-            .args(["--set", &format!("DAY=2024-03-0{day}"), "--set", &format!("TABLE={table}")])
+            .args(["run", "--quiet", "--json"])
+            .arg(&job)
+            .env("MONGO_URI", &uri)
+            .env("DATABASE", &database);
+        command
+            .args([
+                "--set",
+                &format!("DAY=2024-03-0{day}"),
+                "--set",
+                &format!("TABLE={table}"),
+            ])
             .env("METASTORE", &metastore);
         command
     };
@@ -38,12 +55,21 @@ fn after_seven_nights_hive_has_every_document_exactly_once() {
         });
         let orders: Vec<_> = orders.collect();
         let (zip, coupon) = (has_coupon.then_some("0150"), has_coupon.then_some("A5"));
-        expected.extend(
-            orders
-                .iter()
-                .map(|order| json!([order.get_i64("_id").unwrap(), ["Oslo", zip], coupon, format!("2024-03-0{day}")])),
-        );
-        with_client(&uri, async |client| client.database(&database).collection("orders").insert_many(orders).await);
+        expected.extend(orders.iter().map(|order| {
+            json!([
+                order.get_i64("_id").unwrap(),
+                ["Oslo", zip],
+                coupon,
+                format!("2024-03-0{day}")
+            ])
+        }));
+        with_client(&uri, async |client| {
+            client
+                .database(&database)
+                .collection("orders")
+                .insert_many(orders)
+                .await
+        });
     };
 
     arrive(1, 10, false);
@@ -63,9 +89,14 @@ fn after_seven_nights_hive_has_every_document_exactly_once() {
     assert_eq!([rows(2), rows(3), rows(7), rows(7)], [15, 0, 10, 10]);
 
     let mut found = hive_rows(&metastore, &table);
-    found.iter_mut().for_each(|row| _ = row.as_array_mut().unwrap().remove(1));
+    found
+        .iter_mut()
+        .for_each(|row| _ = row.as_array_mut().unwrap().remove(1));
     assert_eq!(found, expected);
     let files = run(unmoor_servers::script().args(["hdfs-dfs", "-ls", "-R", &format!("{hdfs}/warehouse/{table}")]));
     let signals = [1, 2, 3, 4, 5, 6, 7].map(|day| files.contains(&format!("dt=2024-03-0{day}/_SUCCESS")));
-    assert!(signals == [true, true, true, false, true, true, true] && !files.contains("/.unmoor/"), "{files}");
+    assert!(
+        signals == [true, true, true, false, true, true, true] && !files.contains("/.unmoor/"),
+        "{files}"
+    );
 }

@@ -15,29 +15,47 @@ fn the_smallest_host_runs_its_plugin_in_every_kind_of_build() {
             .args(["build", "--locked", "--package", package, "--profile", profile])
             .envs(setting)
             .env("CARGO_TARGET_DIR", &target));
-        target.join(profile.replace("dev", "debug")).join(if package == "english" { "libenglish.so" } else { package })
+        target
+            .join(profile.replace("dev", "debug"))
+            .join(if package == "english" { "libenglish.so" } else { package })
     };
     let host = build("greeter-host", "dev", None);
     // The hook is in another crate, which the plugin only names.
     for profile in ["dev", "release", "lto"] {
-        let printed = run(Command::new(&host).arg(build("english", profile, None)).args(["you", ""]));
-        assert_eq!(printed, "Hello, you\nGoodbye\nunloaded\nno greeting: Stranger\nGoodbye\nunloaded\n", "{profile}");
+        let printed = run(Command::new(&host)
+            .arg(build("english", profile, None))
+            .args(["you", ""]));
+        assert_eq!(
+            printed, "Hello, you\nGoodbye\nunloaded\nno greeting: Stranger\nGoodbye\nunloaded\n",
+            "{profile}"
+        );
     }
-    assert_contains(run(cargo(&folder).args(["test", "--locked", "--package=english"])), &["1 passed"]);
+    assert_contains(
+        run(cargo(&folder).args(["test", "--locked", "--package=english"])),
+        &["1 passed"],
+    );
 
     let aborting = Command::new(&host)
         .arg(build("english", "dev", Some(("CARGO_PROFILE_DEV_PANIC", "abort"))))
         .arg("you")
         .output()
         .unwrap();
-    assert_contains(String::from_utf8_lossy(&aborting.stderr), &["libenglish.so: is built with `panic = \"abort\"`"]);
+    assert_contains(
+        String::from_utf8_lossy(&aborting.stderr),
+        &["libenglish.so: is built with `panic = \"abort\"`"],
+    );
 
     // What every other platform compiles to.
     let portable = build("greeter-host", "dev", Some(("UNMOOR_PORTABLE", "1")));
-    let printed = run(Command::new(portable).arg(build("english", "dev", None)).args(["you", "me"]));
+    let printed = run(Command::new(portable)
+        .arg(build("english", "dev", None))
+        .args(["you", "me"]));
     assert_contains(
         printed,
-        &["Hello, you\nGoodbye\npinned\n  english: this platform cannot prove", "Hello, me\nGoodbye\npinned"],
+        &[
+            "Hello, you\nGoodbye\npinned\n  english: this platform cannot prove",
+            "Hello, me\nGoodbye\npinned",
+        ],
     );
 }
 

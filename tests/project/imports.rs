@@ -31,7 +31,15 @@ const LAYERS: [&str; 6] = ["base", "sys", "files", "instance", "loader", "api"];
 /// Files whose types are truly recursive.
 const RECURSIVE: [(&str, &[&str]); 2] = [
     // A value describes itself to the catalog, which has the values that it is made of describe themselves.
-    ("spi", &["interface::catalog", "interface::param", "interface::traits", "interface::value"]),
+    (
+        "spi",
+        &[
+            "interface::catalog",
+            "interface::param",
+            "interface::traits",
+            "interface::value",
+        ],
+    ),
     // A struct's fields are columns, and a column may be a struct.
     ("connectors/mongo", &["decode::column", "decode::fields"]),
 ];
@@ -55,7 +63,10 @@ impl Module {
                 return self.add_use(&step.tree, path, is_passed_on);
             }
             UseTree::Group(group) => {
-                return group.items.iter().for_each(|tree| self.add_use(tree, path.clone(), is_passed_on));
+                return group
+                    .items
+                    .iter()
+                    .for_each(|tree| self.add_use(tree, path.clone(), is_passed_on));
             }
             UseTree::Name(name) if name.ident != "self" => (Some(&name.ident), name.ident.to_string()),
             UseTree::Rename(rename) => (Some(&rename.ident), rename.rename.to_string()),
@@ -79,7 +90,8 @@ impl Visit<'_> for Module {
     fn visit_visibility(&mut self, _: &Visibility) {}
 
     fn visit_path(&mut self, path: &syn::Path) {
-        self.paths.push(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
+        self.paths
+            .push(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
         visit::visit_path(self, path);
     }
 }
@@ -96,8 +108,11 @@ impl Crate {
     fn add(&mut self, folder: &Path, parent: &[String]) {
         for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
             let name = path.file_stem().unwrap().to_string_lossy().into_owned();
-            let module =
-                if ["lib", "main", "mod"].contains(&&*name) { parent.to_vec() } else { [parent, &[name]].concat() };
+            let module = if ["lib", "main", "mod"].contains(&&*name) {
+                parent.to_vec()
+            } else {
+                [parent, &[name]].concat()
+            };
             if path.ends_with("tests") {
                 continue;
             }
@@ -114,9 +129,14 @@ impl Crate {
 
     /// The modules that define what `path` names from within `from`, through any re-exports.
     fn definers(&self, from: &[String], path: &[String]) -> Vec<Segments> {
-        let [first, rest @ ..] = path else { return vec![from.to_vec()] };
+        let [first, rest @ ..] = path else {
+            return vec![from.to_vec()];
+        };
         let child = [from, &path[..1]].concat();
-        let imported = self.0[from].names.iter().filter(|(name, target)| name == first && target[0] != *first);
+        let imported = self.0[from]
+            .names
+            .iter()
+            .filter(|(name, target)| name == first && target[0] != *first);
         let imported: Vec<_> = imported.map(|(_, target)| [target, rest].concat()).collect();
         match first.as_str() {
             "crate" => self.definers(&[], rest),
@@ -133,15 +153,23 @@ impl Crate {
 
     /// Whether `path` leads somewhere in this crate.
     fn is_inside(&self, from: &[String], path: &[String]) -> bool {
-        let is_alias = self.0[from].names.iter().any(|(name, target)| *name == path[0] && target[0] != path[0]);
+        let is_alias = self.0[from]
+            .names
+            .iter()
+            .any(|(name, target)| *name == path[0] && target[0] != path[0]);
         ["crate", "super"].contains(&&*path[0]) || self.0.contains_key(&[from, &path[..1]].concat()) || is_alias
     }
 
     fn imports(&self) -> BTreeSet<(String, String)> {
         let mut imports = BTreeSet::new();
         for (from, module) in &self.0 {
-            let inside = module.paths.iter().filter(|path| path.len() > 1 && self.is_inside(from, path));
-            let others = inside.flat_map(|path| self.definers(from, path)).filter(|to| to != from);
+            let inside = module
+                .paths
+                .iter()
+                .filter(|path| path.len() > 1 && self.is_inside(from, path));
+            let others = inside
+                .flat_map(|path| self.definers(from, path))
+                .filter(|to| to != from);
             imports.extend(others.map(|to| (from.join("::"), to.join("::"))));
         }
         imports
@@ -153,7 +181,12 @@ fn circles(imports: &BTreeSet<(String, String)>) -> Vec<&(String, String)> {
     let leads_back = |(start, next): &&(String, String)| {
         let (mut reached, mut left) = (BTreeSet::from([next]), vec![next]);
         while let Some(module) = left.pop() {
-            left.extend(imports.iter().filter(|(from, to)| from == module && reached.insert(to)).map(|(_, to)| to));
+            left.extend(
+                imports
+                    .iter()
+                    .filter(|(from, to)| from == module && reached.insert(to))
+                    .map(|(_, to)| to),
+            );
         }
         reached.contains(start)
     };
@@ -165,7 +198,10 @@ fn only_truly_recursive_types_import_each_other() {
     let mut found = Vec::new();
     for name in CRATES {
         let imports = Crate::read(name).imports();
-        let allowed = RECURSIVE.iter().find(|(of, _)| *of == name).map_or(&[][..], |(_, files)| files);
+        let allowed = RECURSIVE
+            .iter()
+            .find(|(of, _)| *of == name)
+            .map_or(&[][..], |(_, files)| files);
         let on_circles: BTreeSet<_> = circles(&imports).into_iter().map(|(from, _)| from.as_str()).collect();
         if !on_circles.iter().eq(allowed) {
             found.push(format!("{name}: {:?}", circles(&imports)));
@@ -178,10 +214,21 @@ fn only_truly_recursive_types_import_each_other() {
 fn each_layer_of_the_host_uses_only_those_below_it() {
     let layer = |module: &str| {
         let folder = module.strip_prefix("host::")?.split("::").next()?;
-        Some(LAYERS.iter().position(|layer| *layer == folder).unwrap_or_else(|| panic!("{module} is in no layer")))
+        Some(
+            LAYERS
+                .iter()
+                .position(|layer| *layer == folder)
+                .unwrap_or_else(|| panic!("{module} is in no layer")),
+        )
     };
     let imports = Crate::read("spi").imports();
-    let between: Vec<_> = imports.iter().filter_map(|(from, to)| Some((layer(from)?, layer(to)?, from, to))).collect();
+    let between: Vec<_> = imports
+        .iter()
+        .filter_map(|(from, to)| Some((layer(from)?, layer(to)?, from, to)))
+        .collect();
     let upward: Vec<_> = between.iter().filter(|(from, to, ..)| from < to).collect();
-    assert!(between.iter().any(|(from, to, ..)| from > to) && upward.is_empty(), "{upward:?}");
+    assert!(
+        between.iter().any(|(from, to, ..)| from > to) && upward.is_empty(),
+        "{upward:?}"
+    );
 }

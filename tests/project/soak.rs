@@ -27,9 +27,15 @@ fn soak(scenario: &str, arguments: &[&str]) -> (bool, Value) {
 /// These runs are too short to show the limit on memory, and must say so. All else has to be flat.
 #[track_caller]
 fn assert_no_failure(scenario: &str, jobs: u64, concurrency: u8) {
-    let (has_passed, record) = soak(scenario, &[&format!("--jobs={jobs}"), &format!("--concurrency={concurrency}")]);
+    let (has_passed, record) = soak(
+        scenario,
+        &[&format!("--jobs={jobs}"), &format!("--concurrency={concurrency}")],
+    );
     let verdict = &record["verdict"];
-    assert!(!has_passed && verdict["result"] == "inconclusive" && verdict["jobs"] == jobs, "{scenario}: {verdict}");
+    assert!(
+        !has_passed && verdict["result"] == "inconclusive" && verdict["jobs"] == jobs,
+        "{scenario}: {verdict}"
+    );
 }
 
 #[test]
@@ -66,7 +72,11 @@ fn a_leak_of_any_shape_fails_the_soak() {
         (["thread", "700", "1000000"], "threads"),
     ] {
         let (has_passed, record) = soak("fixtures", &[&["--jobs=1000", "--leak"][..], &leak].concat());
-        assert!(!has_passed && record["verdict"]["result"] == "failed", "{leak:?}: {}", record["verdict"]);
+        assert!(
+            !has_passed && record["verdict"]["result"] == "failed",
+            "{leak:?}: {}",
+            record["verdict"]
+        );
         assert_contains(&record["verdict"]["failures"], &[finding]);
     }
 }
@@ -77,18 +87,27 @@ fn without_hooks_the_same_soak_fails() {
     assert!(!has_passed);
     assert_contains(
         &record["verdict"]["failures"],
-        &["threads grow by 1.000", "images grow by 1.000", "resident bytes grow", "pool-pruner"],
+        &[
+            "threads grow by 1.000",
+            "images grow by 1.000",
+            "resident bytes grow",
+            "pool-pruner",
+        ],
     );
 }
 
 /// One test, since the scenarios fill the same collection.
 #[test]
 fn short_soaks_against_real_servers_find_nothing() {
-    let Some(_) = server(MONGO).and_then(|_| or_skip(unmoor_servers::install("mongod"))) else { return };
+    let Some(_) = server(MONGO).and_then(|_| or_skip(unmoor_servers::install("mongod"))) else {
+        return;
+    };
     [("mongo", 300, 4), ("cache", 200, 2), ("tls", 60, 1)]
         .into_iter()
         .for_each(|(scenario, jobs, concurrency)| assert_no_failure(scenario, jobs, concurrency));
-    let Some(_) = server(HDFS).and_then(|_| server(METASTORE)) else { return };
+    let Some(_) = server(HDFS).and_then(|_| server(METASTORE)) else {
+        return;
+    };
     assert_no_failure("hdfs", 60, 4);
     assert_no_failure("hive", 60, 4);
     assert_no_failure("kerberos", 40, 4);

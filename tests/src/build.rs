@@ -37,7 +37,8 @@ pub(crate) static RLIBS: LazyLock<String> = LazyLock::new(|| {
 pub fn cargo(folder: &Path) -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or(env!("CARGO").into()));
     for (name, _) in std::env::vars_os().filter(|(name, _)| {
-        name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+        name.to_str()
+            .is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
     }) {
         cargo.env_remove(name);
     }
@@ -58,7 +59,13 @@ pub fn fixture(name: &str) -> PathBuf {
 /// The `unmoor` command, with none of this machine's settings.
 pub fn unmoor() -> Command {
     let mut command = Command::new(output().join("unmoor"));
-    for name in ["HADOOP_CONF_DIR", "HADOOP_HOME", "HADOOP_USER_NAME", "UNMOOR_PATH", "RUST_LOG"] {
+    for name in [
+        "HADOOP_CONF_DIR",
+        "HADOOP_HOME",
+        "HADOOP_USER_NAME",
+        "UNMOOR_PATH",
+        "RUST_LOG",
+    ] {
         command.env_remove(name);
     }
     command
@@ -80,15 +87,27 @@ pub fn native(source: &str, folder: &Path, output: &str, flags: &[&str]) -> Path
 /// Builds a fixture again, in `folder`, with more flags for rustc.
 pub fn variant(name: &str, folder: &Path, flags: &[&str]) -> PathBuf {
     let flags = [&["--crate-type=cdylib"], flags].concat();
-    compile(&format!("connectors/{name}.rs"), folder.join(format!("{name}.so")), &flags)
+    compile(
+        &format!("connectors/{name}.rs"),
+        folder.join(format!("{name}.so")),
+        &flags,
+    )
 }
 
 /// Compiles a Rust file of `fixtures` against the libraries that cargo has built.
 pub fn compile(source: &str, product: PathBuf, flags: &[&str]) -> PathBuf {
     let mut rustc = Command::new("rustc");
-    rustc.args(["--edition=2024", "-Cdebuginfo=line-tables-only"]).args(RLIBS.lines()).args(flags);
-    rustc.arg(format!("-Ldependency={}", output().join("deps").display())).env("CARGO_PKG_VERSION", "9.9.9");
-    run(rustc.arg(root().join("tests/fixtures").join(source)).arg("-o").arg(&product));
+    rustc
+        .args(["--edition=2024", "-Cdebuginfo=line-tables-only"])
+        .args(RLIBS.lines())
+        .args(flags);
+    rustc
+        .arg(format!("-Ldependency={}", output().join("deps").display()))
+        .env("CARGO_PKG_VERSION", "9.9.9");
+    run(rustc
+        .arg(root().join("tests/fixtures").join(source))
+        .arg("-o")
+        .arg(&product));
     product
 }
 
@@ -108,5 +127,9 @@ pub fn with_object(object: &Path, flags: &[&str]) -> PathBuf {
 pub fn with_shared(source: &str, folder: &Path, flags: &[&str]) -> PathBuf {
     native(source, folder, "libnative.so", &["-shared", "-Wl,-soname,libnative.so"]);
     let search = format!("-L{}", folder.display());
-    variant("native", folder, &[&[&*search, "-lnative", "-Clink-arg=-Wl,-rpath,$ORIGIN"], flags].concat())
+    variant(
+        "native",
+        folder,
+        &[&[&*search, "-lnative", "-Clink-arg=-Wl,-rpath,$ORIGIN"], flags].concat(),
+    )
 }

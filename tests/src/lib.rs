@@ -32,14 +32,21 @@ pub fn eventually(mut is_done: impl FnMut() -> bool) {
 pub fn run(command: &mut Command) -> String {
     let Output { status, stdout, stderr } = command.output().unwrap();
     let stdout = String::from_utf8_lossy(&stdout).into_owned();
-    assert!(status.success(), "{command:?}: {status}\n{stdout}\n{}", String::from_utf8_lossy(&stderr));
+    assert!(
+        status.success(),
+        "{command:?}: {status}\n{stdout}\n{}",
+        String::from_utf8_lossy(&stderr)
+    );
     stdout
 }
 
 #[track_caller]
 pub fn assert_contains(text: impl std::fmt::Display, parts: &[&str]) {
     let text = text.to_string();
-    assert!(parts.iter().all(|part| text.contains(part)), "expected {parts:?} in:\n{text}");
+    assert!(
+        parts.iter().all(|part| text.contains(part)),
+        "expected {parts:?} in:\n{text}"
+    );
 }
 
 /// What a test needs, or `None` after saying that the test is skipped. In CI a skip is a failure.
@@ -47,7 +54,11 @@ pub fn or_skip<T>(needed: Result<T, impl std::fmt::Display>) -> Option<T> {
     let skip = |why: &_| {
         assert!(std::env::var_os("CI").is_none(), "{why}");
         // Not `eprintln!`, which the test harness would hide.
-        _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or_default());
+        _ = writeln!(
+            std::io::stderr(),
+            "SKIPPED {}: {why}",
+            std::thread::current().name().unwrap_or_default()
+        );
     };
     needed.inspect_err(skip).ok()
 }

@@ -30,25 +30,50 @@ pub fn isolate(path: &str, test: impl FnOnce()) {
     // Such as `valgrind --error-exitcode=1`.
     let wrapper = env::var("UNMOOR_TEST_WRAPPER").unwrap_or_default();
     let mut command = Command::new("timeout");
-    command.arg("600").args(wrapper.split_whitespace()).arg(env::current_exe().unwrap());
-    command.args([path.split_once("::").unwrap().1, "--exact", "--include-ignored", "--nocapture"]);
-    crate::run(command.env(RLIBS_VARIABLE, &*RLIBS).env(LOG_VARIABLE, folder.path().join("log")));
-    assert!(folder.path().join("finished").exists(), "the test's process did not reach its end");
+    command
+        .arg("600")
+        .args(wrapper.split_whitespace())
+        .arg(env::current_exe().unwrap());
+    command.args([
+        path.split_once("::").unwrap().1,
+        "--exact",
+        "--include-ignored",
+        "--nocapture",
+    ]);
+    crate::run(
+        command
+            .env(RLIBS_VARIABLE, &*RLIBS)
+            .env(LOG_VARIABLE, folder.path().join("log")),
+    );
+    assert!(
+        folder.path().join("finished").exists(),
+        "the test's process did not reach its end"
+    );
 }
 
 /// An isolated test's own folder.
 pub fn scratch() -> PathBuf {
-    Path::new(&env::var_os(LOG_VARIABLE).unwrap()).parent().unwrap().to_owned()
+    Path::new(&env::var_os(LOG_VARIABLE).unwrap())
+        .parent()
+        .unwrap()
+        .to_owned()
 }
 
 /// What fixtures have recorded, each as `event loader`.
 pub fn log() -> Vec<String> {
-    fs::read_to_string(scratch().join("log")).unwrap_or_default().lines().map(str::to_owned).collect()
+    fs::read_to_string(scratch().join("log"))
+        .unwrap_or_default()
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }
 
 /// The same, without the loaders.
 pub fn events() -> Vec<String> {
-    log().iter().map(|line| line.rsplit_once(' ').unwrap().0.to_owned()).collect()
+    log()
+        .iter()
+        .map(|line| line.rsplit_once(' ').unwrap().0.to_owned())
+        .collect()
 }
 
 pub fn footprint() -> Footprint {

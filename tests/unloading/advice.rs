@@ -11,7 +11,11 @@ use unmoor_tests::{assert_contains, or_skip, root, run};
 use crate::*;
 
 fn check(connector: &Path) -> String {
-    let output = unmoor().args(["check", "--strict", "--cycles", "40"]).arg(connector).output().unwrap();
+    let output = unmoor()
+        .args(["check", "--strict", "--cycles", "40"])
+        .arg(connector)
+        .output()
+        .unwrap();
     String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
 }
 
@@ -34,7 +38,10 @@ fn as_parent(connector: &Path) -> PathBuf {
 /// The path of one of the system's libraries.
 fn installed(library: &str) -> Option<String> {
     let listed = run(Command::new("/sbin/ldconfig").arg("-p"));
-    let path = listed.lines().filter_map(|line| line.split(" => ").nth(1)).find(|path| path.ends_with(library));
+    let path = listed
+        .lines()
+        .filter_map(|line| line.split(" => ").nth(1))
+        .find(|path| path.ends_with(library));
     or_skip(path.map(str::to_owned).ok_or(format!("{library} is not installed")))
 }
 
@@ -43,17 +50,25 @@ fn gnu_openmp_is_clean_when_it_is_vouched_for_and_from_a_parent() {
     let folder = tempdir().unwrap();
     let object = native("parallel.c", folder.path(), "parallel.o", &["-c", "-fopenmp"]);
     let plain = with_object(&object, &["-lgomp"]);
-    assert_contains(check(&plain), &["pinned", "libgomp.so.1", "from a parent", r#"`vouch = ["libgomp.so"]`"#]);
+    assert_contains(
+        check(&plain),
+        &["pinned", "libgomp.so.1", "from a parent", r#"`vouch = ["libgomp.so"]`"#],
+    );
     assert_clean(&as_parent(&plain));
     assert_clean(&with_object(&object, &["-lgomp", "--cfg=vouched"]));
 }
 
 #[test]
 fn copies_of_llvms_openmp_run_side_by_side_and_unload() {
-    let (Some(library), folder) = (installed("/libomp.so.5"), tempdir().unwrap()) else { return };
+    let (Some(library), folder) = (installed("/libomp.so.5"), tempdir().unwrap()) else {
+        return;
+    };
     let object = native("parallel.c", folder.path(), "parallel.o", &["-c", "-fopenmp"]);
     let link = format!("-Clink-arg={library}");
-    assert_contains(check(&with_object(&object, &[&link])), &["2 unnamed threads", "libomp.so.5", "RetireIdleThreads"]);
+    assert_contains(
+        check(&with_object(&object, &[&link])),
+        &["2 unnamed threads", "libomp.so.5", "RetireIdleThreads"],
+    );
     assert_clean(&with_object(&object, &[&link, "--cfg=retiring"]));
 }
 
@@ -69,11 +84,19 @@ fn libquadmath_prints_in_every_job_and_unloads() {
 
 #[test]
 fn a_library_in_go_is_clean_when_it_is_vouched_for_and_from_a_parent() {
-    let has_go = Command::new("go").arg("version").output().map_err(|_| "Go is not installed");
-    let (Some(_), folder) = (or_skip(has_go), tempdir().unwrap()) else { return };
+    let has_go = Command::new("go")
+        .arg("version")
+        .output()
+        .map_err(|_| "Go is not installed");
+    let (Some(_), folder) = (or_skip(has_go), tempdir().unwrap()) else {
+        return;
+    };
     let build = |mode: &str, name: &str| {
         let (source, product) = (root().join("tests/fixtures/native/sum.go"), folder.path().join(name));
-        run(Command::new("go").args(["build", "-buildmode", mode, "-o"]).arg(&product).arg(source));
+        run(Command::new("go")
+            .args(["build", "-buildmode", mode, "-o"])
+            .arg(&product)
+            .arg(source));
         product
     };
     assert_contains(
@@ -84,7 +107,15 @@ fn a_library_in_go_is_clean_when_it_is_vouched_for_and_from_a_parent() {
     build("c-shared", "libnative.so");
     let link = format!("-Clink-args=-L{0} -Wl,-rpath,{0} -lnative", folder.path().display());
     let plain = variant("native", folder.path(), &[&link]);
-    assert_contains(check(&plain), &["pinned", "Go's runtime", "from a parent", r#"`vouch = ["libnative.so"]`"#]);
+    assert_contains(
+        check(&plain),
+        &[
+            "pinned",
+            "Go's runtime",
+            "from a parent",
+            r#"`vouch = ["libnative.so"]`"#,
+        ],
+    );
     assert_clean(&as_parent(&plain));
     assert_clean(&variant("native", folder.path(), &[&link, "--cfg=vouched"]));
 }
@@ -93,7 +124,12 @@ fn a_library_in_go_is_clean_when_it_is_vouched_for_and_from_a_parent() {
 fn what_a_vouched_library_opens_finds_its_symbols() {
     let folder = tempdir().unwrap();
     // As an extension module of Python does, it uses its opener's symbols without linking it.
-    let module = native("user.c", folder.path(), "libmodule.so", &["-shared", "-Dcounter_next=opener_next"]);
+    let module = native(
+        "user.c",
+        folder.path(),
+        "libmodule.so",
+        &["-shared", "-Dcounter_next=opener_next"],
+    );
     let connector = with_shared("opener.c", folder.path(), &["--cfg=vouched"]);
     let printed = run(bare_host().arg(connector).arg(format!("now {}", module.display())));
     assert_contains(printed, &["libmodule.so: 7, ", "unloaded"]);

@@ -29,7 +29,10 @@ fn feed(engine: &Engine, name: &str) -> (Lease, Handle<dyn Feed>) {
 
 /// One thread, so that a call which blocked it would hang the test.
 fn tokio_host() -> tokio::runtime::Runtime {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
 }
 
 /// An oracle that sleeps on the host's own timer.
@@ -80,8 +83,14 @@ async fn job(engine: Engine, name: &str, oracle: Handle<dyn Oracle>) -> Report {
         { server }.accept().unwrap().0.write_all(b"hello").unwrap();
     };
     let (fetched, ()) = zip(feed.fetch(address), serve).await;
-    assert_eq!((&fetched.unwrap().unwrap()[..], &*trail), (&b"hello"[..], "yield timer task 17 bytes"));
-    assert_eq!(feed.fetch(address).await.unwrap().unwrap_err().kind(), ErrorKind::ConnectionRefused);
+    assert_eq!(
+        (&fetched.unwrap().unwrap()[..], &*trail),
+        (&b"hello"[..], "yield timer task 17 bytes")
+    );
+    assert_eq!(
+        feed.fetch(address).await.unwrap().unwrap_err().kind(),
+        ErrorKind::ConnectionRefused
+    );
     drop(feed);
     engine.release_async(lease).await
 }
@@ -94,7 +103,11 @@ fn pend(times: usize, mut future: Pin<&mut impl Future>) -> bool {
             return Poll::Ready(true);
         }
         polls += 1;
-        if polls >= times { Poll::Ready(false) } else { Poll::Pending }
+        if polls >= times {
+            Poll::Ready(false)
+        } else {
+            Poll::Pending
+        }
     }))
 }
 

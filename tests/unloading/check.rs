@@ -26,11 +26,22 @@ fn check(library: impl AsRef<Path>, arguments: &[&str], fault: &str) -> (Option<
 fn the_default_run_is_past_1024_cycles_and_the_real_connectors_are_clean() {
     // An emulator translates each new image's code anew, and would take half an hour.
     let is_emulated = std::env::var_os("UNMOOR_TEST_EMULATED").is_some();
-    let (arguments, least) = if is_emulated { (&["--cycles=100"][..], 99) } else { (&[][..], 1024) };
+    let (arguments, least) = if is_emulated {
+        (&["--cycles=100"][..], 99)
+    } else {
+        (&[][..], 1024)
+    };
     for connector in ["mongo", "hadoop", "hadoop-common"] {
         let (status, found) = check(connector, arguments, "");
-        assert_eq!((status, &found["verdict"], &found["roots"]), (Some(0), &json!("clean"), &json!([])), "{found}");
-        assert!(found["cycles"].as_u64() > Some(least) && found["hooks"][0]["result"] == "ok", "{found}");
+        assert_eq!(
+            (status, &found["verdict"], &found["roots"]),
+            (Some(0), &json!("clean"), &json!([])),
+            "{found}"
+        );
+        assert!(
+            found["cycles"].as_u64() > Some(least) && found["hooks"][0]["result"] == "ok",
+            "{found}"
+        );
     }
 }
 
@@ -48,7 +59,11 @@ fn without_hooks_the_root_is_named() {
 fn a_crash_an_exit_or_a_hang_is_survived_and_reported() {
     let folder = tempfile::tempdir().unwrap();
     let library = with_static("faults.c", folder.path(), &[]);
-    for (fault, cause) in [("crash", "SIGKILL"), ("exit", "exit status: 0"), ("hang", "hung for 5s")] {
+    for (fault, cause) in [
+        ("crash", "SIGKILL"),
+        ("exit", "exit status: 0"),
+        ("hang", "hung for 5s"),
+    ] {
         let (status, found) = check(&library, &["--timeout", "5"], fault);
         assert_eq!((status, &found["verdict"]), (Some(1), &json!("crashed")), "{found}");
         assert_contains(&found["failure"], &[cause, "while exercising"]);
@@ -58,9 +73,18 @@ fn a_crash_an_exit_or_a_hang_is_survived_and_reported() {
 #[test]
 fn exercises_run_at_the_same_time_unless_jobs_never_overlap() {
     let folder = tempfile::tempdir().unwrap();
-    let (connector, fault) = (with_static("faults.c", folder.path(), &[]), format!("{}/turn", folder.path().display()));
-    assert_eq!(check(&connector, &["--cycles", "30", "--overlap", "1"], &fault).1["verdict"], "clean");
-    assert_contains(&check(&connector, &["--cycles", "100"], &fault).1["failure"], &["SIGABRT", "while exercising"]);
+    let (connector, fault) = (
+        with_static("faults.c", folder.path(), &[]),
+        format!("{}/turn", folder.path().display()),
+    );
+    assert_eq!(
+        check(&connector, &["--cycles", "30", "--overlap", "1"], &fault).1["verdict"],
+        "clean"
+    );
+    assert_contains(
+        &check(&connector, &["--cycles", "100"], &fault).1["failure"],
+        &["SIGABRT", "while exercising"],
+    );
 }
 
 #[test]
@@ -69,37 +93,71 @@ fn what_the_ledger_cannot_see_is_measured() {
     let (status, found) = check(with_static("faults.c", folder.path(), &[]), &["--cycles", "30"], "raw");
     assert_eq!(
         (status, &found["verdict"], &found["leaks"]),
-        (Some(1), &json!("leaks"), &json!([{ "resource": "descriptors", "per_cycle": 1.0 }]))
+        (
+            Some(1),
+            &json!("leaks"),
+            &json!([{ "resource": "descriptors", "per_cycle": 1.0 }])
+        )
     );
     assert_eq!(found["causes"], json!(["what stays is a descriptor of /dev/null"]));
 
-    let (_, found) = check(with_static("faults.c", folder.path(), &[]), &["--cycles", "300"], "sscanf");
-    assert_contains(&found["causes"], &["[\"9001 bytes a cycle were allocated at", "faults.c:", "of native.so\"]"]);
+    let (_, found) = check(
+        with_static("faults.c", folder.path(), &[]),
+        &["--cycles", "300"],
+        "sscanf",
+    );
+    assert_contains(
+        &found["causes"],
+        &[
+            "[\"9001 bytes a cycle were allocated at",
+            "faults.c:",
+            "of native.so\"]",
+        ],
+    );
 
-    let (_, found) = check(with_shared("spawner.c", folder.path(), &["--cfg=vouched"]), &["--cycles", "300"], "");
+    let (_, found) = check(
+        with_shared("spawner.c", folder.path(), &["--cfg=vouched"]),
+        &["--cycles", "300"],
+        "",
+    );
     assert_eq!(
         (&found["verdict"], &found["leaks"][0]["resource"]),
         (&json!("leaks"), &json!("resident bytes")),
         "{found}"
     );
-    assert!((18_000.0..23_000.0).contains(&found["leaks"][0]["per_cycle"].as_f64().unwrap()), "{found}");
+    assert!(
+        (18_000.0..23_000.0).contains(&found["leaks"][0]["per_cycle"].as_f64().unwrap()),
+        "{found}"
+    );
     assert_contains(
         &found["causes"],
-        &["20000 bytes a cycle", "spawner.c:", "of libnative.so, called at", "native.rs:"],
+        &[
+            "20000 bytes a cycle",
+            "spawner.c:",
+            "of libnative.so, called at",
+            "native.rs:",
+        ],
     );
 }
 
 #[test]
 fn a_check_that_is_too_short_to_judge_memory_says_so() {
     let warnings = |cycles| check(fixture("plain"), &["--cycles", cycles], "").1["warnings"].to_string();
-    assert_eq!(["10", "40"].map(|cycles| warnings(cycles).contains("too short to judge memory")), [true, false]);
+    assert_eq!(
+        ["10", "40"].map(|cycles| warnings(cycles).contains("too short to judge memory")),
+        [true, false]
+    );
 }
 
 #[test]
 fn a_callback_that_a_vouched_library_keeps_fails_the_check() {
     let folder = tempfile::tempdir().unwrap();
     native("keeper.c", folder.path(), "libnative.so", &["-shared"]);
-    let library = with_static("giver.c", folder.path(), &["--cfg=vouched", "-Clink-arg=-Wl,-rpath,$ORIGIN"]);
+    let library = with_static(
+        "giver.c",
+        folder.path(),
+        &["--cfg=vouched", "-Clink-arg=-Wl,-rpath,$ORIGIN"],
+    );
     assert_eq!(check(&library, &["--cycles", "40"], "").1["verdict"], "clean");
 
     let (status, found) = check(&library, &[], "static");
@@ -120,9 +178,15 @@ fn static_tls_fails_the_check_and_inspect_names_the_cure() {
     let folder = tempfile::tempdir().unwrap();
     for (size, status) in [("-DSIZE=8", 1), ("-DSIZE=8192", 2)] {
         let library = with_object(&native("static_tls.c", folder.path(), "native.o", &["-c", size]), &[]);
-        let (found, inspected) = (check(&library, &[], ""), unmoor().arg("inspect").arg(&library).output().unwrap());
+        let (found, inspected) = (
+            check(&library, &[], ""),
+            unmoor().arg("inspect").arg(&library).output().unwrap(),
+        );
         assert_eq!(found.0, Some(status));
-        for text in [found.1.to_string(), String::from_utf8([inspected.stdout, inspected.stderr].concat()).unwrap()] {
+        for text in [
+            found.1.to_string(),
+            String::from_utf8([inspected.stdout, inspected.stderr].concat()).unwrap(),
+        ] {
             assert_contains(text, &["static TLS", "local_dynamic_tls", "disable_initial_exec_tls"]);
         }
     }
@@ -138,7 +202,10 @@ fn no_exercise_or_a_failed_hook_is_a_warning_that_fails_a_strict_check() {
         assert_eq!((status, &found["verdict"]), (Some(1), &json!("failed")));
         assert_contains(&found["failure"], &["strict", warning]);
     }
-    assert_eq!(check("troubles", &["--cycles", "200", "--strict"], "").1["verdict"], "clean");
+    assert_eq!(
+        check("troubles", &["--cycles", "200", "--strict"], "").1["verdict"],
+        "clean"
+    );
 }
 
 #[test]
@@ -151,9 +218,16 @@ fn a_short_check_does_not_take_its_own_overlap_for_a_leak() {
 
 #[test]
 fn retired_pools_are_clean_and_effects_are_listed() {
-    assert_eq!(check(fixture("idle-pools"), &["--cycles", "300", "--strict"], "").1["verdict"], "clean");
+    assert_eq!(
+        check(fixture("idle-pools"), &["--cycles", "300", "--strict"], "").1["verdict"],
+        "clean"
+    );
     let folder = tempfile::tempdir().unwrap();
-    let (_, found) = check(with_static("faults.c", folder.path(), &[]), &["--cycles", "5"], "setenv");
+    let (_, found) = check(
+        with_static("faults.c", folder.path(), &[]),
+        &["--cycles", "5"],
+        "setenv",
+    );
     assert_eq!(
         (&found["verdict"], &found["effects"]),
         (&json!("clean"), &json!([{ "call": "setenv", "connector": "native" }]))
@@ -180,14 +254,20 @@ fn a_file_that_is_no_connector_is_bad_usage() {
 fn the_same_check_runs_from_a_test() {
     let mut check = Check::new(fixture("rayon-pool")).cycles(3);
     check.timeout = PATIENCE;
-    assert_eq!(check.run_in_test(the_same_check_runs_from_a_test).unwrap().verdict, Verdict::Pinned);
+    assert_eq!(
+        check.run_in_test(the_same_check_runs_from_a_test).unwrap().verdict,
+        Verdict::Pinned
+    );
 }
 
 #[test]
 fn inspect_lists_hooks_in_their_order_and_interfaces() {
     let found: Value = serde_json::from_str(&unmoor_tests::run(unmoor().args(["inspect", "mongo", "--json"]))).unwrap();
     let version = json!(env!("CARGO_PKG_VERSION"));
-    assert_eq!([&found["name"], &found["version"], &found["spi_version"]], [&json!("mongo"), &version, &version]);
+    assert_eq!(
+        [&found["name"], &found["version"], &found["spi_version"]],
+        [&json!("mongo"), &version, &version]
+    );
     assert_eq!(
         [&found["hooks"], &found["interfaces"]],
         [&json!(["close_clients", "RUNTIME"]), &json!(["unmoor.Source"])]

@@ -38,7 +38,10 @@ fn any_step() -> impl Strategy<Value = Step> {
 }
 
 fn hook_runs(loader: LoaderId) -> usize {
-    log().iter().filter(|line| **line == format!("plain-last {loader}")).count()
+    log()
+        .iter()
+        .filter(|line| **line == format!("plain-last {loader}"))
+        .count()
 }
 
 /// The model: a loader lives while it has a lease or, in cache mode, while its key leads to it.
@@ -64,7 +67,10 @@ fn follow(cache: bool, steps: Vec<Step>) -> Result<(), TestCaseError> {
             Step::Drop(index) if !leases.is_empty() => drop(leases.swap_remove(index.index(leases.len()))),
             Step::Clone(_) | Step::Drop(_) => {}
             Step::Evict { set } => {
-                prop_assert_eq!(engine.evict(SETS[set]).is_some(), cache && keys.remove(&(0, set)).is_some())
+                prop_assert_eq!(
+                    engine.evict(SETS[set]).is_some(),
+                    cache && keys.remove(&(0, set)).is_some()
+                )
             }
             Step::Shutdown => {
                 engine.shutdown(Duration::ZERO);
@@ -76,7 +82,10 @@ fn follow(cache: bool, steps: Vec<Step>) -> Result<(), TestCaseError> {
         for loader in &loaders {
             let is_live = is_leased(loader.id()) || keys.values().any(|id| *id == loader.id());
             prop_assert!(is_live || released(loader).outcome == Outcome::Unloaded);
-            prop_assert_eq!((loader.lease().is_some(), hook_runs(loader.id())), (is_live, usize::from(!is_live)));
+            prop_assert_eq!(
+                (loader.lease().is_some(), hook_runs(loader.id())),
+                (is_live, usize::from(!is_live))
+            );
         }
     }
     drop(leases);

@@ -11,7 +11,12 @@ use unmoor_tests::{assert_contains, isolated, or_skip, run};
 use crate::*;
 
 pub fn gdb(commands: &[&str]) -> Option<Command> {
-    or_skip(Command::new("gdb").arg("--version").output().map_err(|error| format!("gdb: {error}")))?;
+    or_skip(
+        Command::new("gdb")
+            .arg("--version")
+            .output()
+            .map_err(|error| format!("gdb: {error}")),
+    )?;
     let mut gdb = Command::new("gdb");
     gdb.args(["-batch", "-nx"])
         .args(commands.iter().flat_map(|command| ["-ex", command]))
@@ -35,8 +40,16 @@ fn gdb_names_a_connectors_frames_in_a_host_that_it_runs_or_attaches_to_and_in_a_
     running.arg("--args").args([&host, &library]).args(["paths", "paths"]);
     assert_contains(run(&mut running), &["#0  trouble_paths", "troubles/src/lib.rs:"]);
 
-    let (folder, frames) = (tempfile::tempdir().unwrap(), ["hang_in_a_connector", "troubles/src/lib.rs:"]);
-    let mut hanging = bare_host().arg(library).arg("hang").stdout(Stdio::piped()).spawn().unwrap();
+    let (folder, frames) = (
+        tempfile::tempdir().unwrap(),
+        ["hang_in_a_connector", "troubles/src/lib.rs:"],
+    );
+    let mut hanging = bare_host()
+        .arg(library)
+        .arg("hang")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     hanging.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     let attached = gdb(&["backtrace", "generate-core-file core"])
         .unwrap()
@@ -45,7 +58,10 @@ fn gdb_names_a_connectors_frames_in_a_host_that_it_runs_or_attaches_to_and_in_a_
         .output();
     hanging.kill().and_then(|()| hanging.wait()).unwrap();
     assert_contains(String::from_utf8_lossy(&attached.unwrap().stdout), &frames);
-    assert_contains(run(gdb(&["backtrace"]).unwrap().arg(host).arg(folder.path().join("core"))), &frames);
+    assert_contains(
+        run(gdb(&["backtrace"]).unwrap().arg(host).arg(folder.path().join("core"))),
+        &frames,
+    );
 }
 
 isolated! {

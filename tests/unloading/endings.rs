@@ -15,7 +15,10 @@ fn exit_functions_and_finalisers_run_once_at_the_release_or_else_at_the_exit() {
     let printed = run(bare_host()
         .arg(output().join("libunmoor_troubles.so"))
         .args(["speak_at_exit", "exit after speak_at_exit"]));
-    assert_eq!(printed, "first second last\nspeak_at_exit: 0, swept 0, unloaded\nfirst second last\n");
+    assert_eq!(
+        printed,
+        "first second last\nspeak_at_exit: 0, swept 0, unloaded\nfirst second last\n"
+    );
 }
 
 isolated! {

@@ -11,7 +11,9 @@ use unmoor_tests::{eventually, isolated, run};
 use crate::*;
 
 fn drop_with_a_hanging_hook(engine: &Engine, job: usize) -> Result<(), Error> {
-    engine.acquire(&job.to_string(), ["bad-hooks"]).map(|lease| drop(probe(&lease, "hang")))
+    engine
+        .acquire(&job.to_string(), ["bad-hooks"])
+        .map(|lease| drop(probe(&lease, "hang")))
 }
 
 isolated! {

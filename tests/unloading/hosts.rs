@@ -13,12 +13,18 @@ use crate::*;
 
 #[test]
 fn what_a_job_prints_without_a_newline_is_written() {
-    assert_contains(run(bare_host().arg(fixture("journal")).arg("print <unfinished>")), &["<unfinished>print"]);
+    assert_contains(
+        run(bare_host().arg(fixture("journal")).arg("print <unfinished>")),
+        &["<unfinished>print"],
+    );
 }
 
 #[test]
 fn a_release_does_not_wait_for_output_that_was_left_locked() {
-    assert_contains(run(bare_host().arg(fixture("journal")).arg("lock_output")), &["unloaded"]);
+    assert_contains(
+        run(bare_host().arg(fixture("journal")).arg("lock_output")),
+        &["unloaded"],
+    );
 }
 
 isolated! {

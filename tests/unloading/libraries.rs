@@ -20,13 +20,23 @@ fn counter(folder: &Path, name: &str, flags: &[&str]) -> PathBuf {
     let name = format!("-DNAME=\"{name}\"");
     // A new file, as a package manager makes.
     _ = fs::remove_file(folder.join("libcounter.so"));
-    native("counter.c", folder, "libcounter.so", &[&["-shared", &name], flags].concat())
+    native(
+        "counter.c",
+        folder,
+        "libcounter.so",
+        &[&["-shared", &name], flags].concat(),
+    )
 }
 
 /// `user.c` as `libuser.so`, linked against the counter beside it.
 fn user(folder: &Path) -> PathBuf {
     let search = format!("-L{}", folder.display());
-    native("user.c", folder, "libuser.so", &["-shared", &search, "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lcounter"])
+    native(
+        "user.c",
+        folder,
+        "libuser.so",
+        &["-shared", &search, "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lcounter"],
+    )
 }
 
 /// The `native` fixture, linked against these libraries beside it.
@@ -38,7 +48,10 @@ fn linking(folder: &Path, libraries: &str, flags: &[&str]) -> PathBuf {
 
 /// The `native` fixture with `tls.c`.
 fn with_openssl(folder: &Path) -> Option<PathBuf> {
-    let found = Command::new("pkg-config").arg("openssl >= 3").status().is_ok_and(|status| status.success());
+    let found = Command::new("pkg-config")
+        .arg("openssl >= 3")
+        .status()
+        .is_ok_and(|status| status.success());
     or_skip(found.then_some(()).ok_or("pkg-config does not find OpenSSL 3"))?;
     Some(with_static("tls.c", folder, &["-lssl", "-lcrypto"]))
 }
@@ -58,10 +71,14 @@ fn assert_overlaps(connector: &Path, library: &str, script: &[(&str, &str)]) {
         }
     }
     assert_contains(maps(), &[&format!("unmoor:native+{library}")]);
-    live.into_iter().for_each(|lease| quarantines.push(unload_and_carry_on(&engine, lease)));
+    live.into_iter()
+        .for_each(|lease| quarantines.push(unload_and_carry_on(&engine, lease)));
     engine.shutdown(PATIENCE);
     let after = footprint();
-    assert_eq!((maps().matches(library).count(), after.descriptors, after.copies), (before.0, before.1, 0));
+    assert_eq!(
+        (maps().matches(library).count(), after.descriptors, after.copies),
+        (before.0, before.1, 0)
+    );
 }
 
 #[test]
@@ -70,7 +87,10 @@ fn constructors_and_finalisers_run_in_the_linkers_order_for_each_job() {
     counter(folder.path(), "counter", &[]);
     user(folder.path());
     let connector = linking(folder.path(), "-lcounter -luser", &[]);
-    let printed = run(bare_host().arg(connector).args(["work", "exit after work"]).env("UNMOOR_FIXTURE_LOUD", "1"));
+    let printed = run(bare_host()
+        .arg(connector)
+        .args(["work", "exit after work"])
+        .env("UNMOOR_FIXTURE_LOUD", "1"));
     let job = "counter starts, user ends at 2, counter ends, counter destroys its statics, ";
     assert_eq!(printed, format!("{job}work: 1, swept 0, unloaded\n{job}"));
 }
@@ -80,25 +100,40 @@ fn a_host_that_links_the_same_libraries_keeps_its_own_and_its_stand_ins_apply() 
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     let Some(tls) = with_openssl(folder) else { return };
-    let (counter, own) = (counter(folder, "counter", &[]), native("interposer.c", folder, "own.o", &["-c", "-fPIE"]));
+    let (counter, own) = (
+        counter(folder, "counter", &[]),
+        native("interposer.c", folder, "own.o", &["-c", "-fPIE"]),
+    );
     let link = format!(
         "-Clink-args={} -Wl,--no-as-needed {} -lssl -lcrypto -lstdc++ -Wl,--allow-shlib-undefined",
         own.display(),
         counter.display()
     );
-    let host =
-        compile("hosts/bare.rs", folder.join("bare"), &[&link, "-Clink-arg=-Wl,--export-dynamic-symbol=getppid"]);
+    let host = compile(
+        "hosts/bare.rs",
+        folder.join("bare"),
+        &[&link, "-Clink-arg=-Wl,--export-dynamic-symbol=getppid"],
+    );
     // On Arm a position-independent program has no copy of `environ`.
     assert!(IS_ARM || run(Command::new("readelf").arg("-rW").arg(&host)).contains("R_X86_64_COPY"));
     let answers = |connector: PathBuf, commands: &[&str]| -> Vec<String> {
         let printed = run(Command::new(&host).arg(connector).args(commands));
         assert_eq!(printed.matches("unloaded").count(), commands.len(), "{printed}");
-        printed.lines().map(|line| line.split([' ', ',']).nth(1).unwrap().to_owned()).collect()
+        printed
+            .lines()
+            .map(|line| line.split([' ', ',']).nth(1).unwrap().to_owned())
+            .collect()
     };
     assert_eq!(answers(tls, &["work", "provider", "work"]), ["0"; 3]);
     let commands = ["work", "work", "parent", "environ"];
-    assert_eq!(answers(linking(folder, "-lcounter", &[]), &commands), ["1", "1", "4242", "1"]);
-    assert_eq!(answers(with_static("exceptions.cpp", folder, &["-lstdc++"]), &["work", "work"]), ["1"; 2]);
+    assert_eq!(
+        answers(linking(folder, "-lcounter", &[]), &commands),
+        ["1", "1", "4242", "1"]
+    );
+    assert_eq!(
+        answers(with_static("exceptions.cpp", folder, &["-lstdc++"]), &["work", "work"]),
+        ["1"; 2]
+    );
 }
 
 #[test]
@@ -109,7 +144,10 @@ fn inspect_lists_the_libraries_and_what_a_vouched_one_needs_is_shared() {
     fs::rename(user(folder), folder.join("libnative.so")).unwrap();
     let inspect = |connector| run(unmoor().arg("inspect").arg(connector));
     let both = "-lnative -lcounter";
-    assert_contains(inspect(linking(folder, both, &[])), &["libnative.so (private), libcounter.so (private)"]);
+    assert_contains(
+        inspect(linking(folder, both, &[])),
+        &["libnative.so (private), libcounter.so (private)"],
+    );
 
     let vouching = linking(folder, both, &["--cfg=vouched"]);
     assert_contains(
@@ -127,8 +165,14 @@ fn gdb_breaks_in_a_private_library_and_names_its_caller() {
     else {
         return;
     };
-    gdb.arg("--args").arg(output().join("examples/bare")).arg(connector).arg("work");
-    assert_contains(run(&mut gdb), &["in __cxa_throw", "exceptions.cpp:", "connectors/native.rs:"]);
+    gdb.arg("--args")
+        .arg(output().join("examples/bare"))
+        .arg(connector)
+        .arg("work");
+    assert_contains(
+        run(&mut gdb),
+        &["in __cxa_throw", "exceptions.cpp:", "connectors/native.rs:"],
+    );
 }
 
 isolated! {

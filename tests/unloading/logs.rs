@@ -103,7 +103,12 @@ fn a_second_logger_fails_with_advice_that_works() {
     let own = variant("loggers", folder.path(), &["--cfg=own_logs"]);
     for how in ["log", "log error", "tracing", "tracing error"] {
         let job = |library: &Path| {
-            bare_host().arg(library).args(["a", "b"]).env("UNMOOR_FIXTURE_FAULT", how).output().unwrap()
+            bare_host()
+                .arg(library)
+                .args(["a", "b"])
+                .env("UNMOOR_FIXTURE_FAULT", how)
+                .output()
+                .unwrap()
         };
         assert_contains(
             String::from_utf8_lossy(&job(&fixture("loggers")).stderr),

@@ -45,7 +45,9 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const IS_ARM: bool = cfg!(target_arch = "aarch64");
 
 fn config() -> Config {
-    let mut config = Config::default().search_in(output().join("examples")).search_in(output());
+    let mut config = Config::default()
+        .search_in(output().join("examples"))
+        .search_in(output());
     // The grace is what users get, unless a wrapper such as valgrind slows everything down.
     if std::env::var_os("UNMOOR_TEST_WRAPPER").is_some() {
         config.settings.grace = Duration::from_secs(60);
@@ -116,6 +118,9 @@ fn assert_pinned(report: &Report, kind: RootKind, parts: &[&str]) {
     assert_eq!(report.outcome, Outcome::Pinned);
     let names_it =
         |root: &unmoor_engine::Root| root.kind == kind && parts.iter().all(|part| root.to_string().contains(part));
-    assert!(report.roots.iter().any(names_it), "expected a {kind:?} root with {parts:?} in: {report}");
+    assert!(
+        report.roots.iter().any(names_it),
+        "expected a {kind:?} root with {parts:?} in: {report}"
+    );
     assert!(footprint().images > 0 && report.swept == Default::default());
 }

@@ -25,16 +25,34 @@ struct Kernel {
 
 fn kernel() -> Kernel {
     footprint();
-    let target = |entry: fs::DirEntry| Some(format!("{:?} {:?}", entry.file_name(), fs::read_link(entry.path()).ok()?));
-    let is_kept = |line: &&str| ["Threads", "SigIgn", "SigCgt", "VmLck"].iter().any(|key| line.starts_with(key));
+    let target = |entry: fs::DirEntry| {
+        Some(format!(
+            "{:?} {:?}",
+            entry.file_name(),
+            fs::read_link(entry.path()).ok()?
+        ))
+    };
+    let is_kept = |line: &&str| {
+        ["Threads", "SigIgn", "SigCgt", "VmLck"]
+            .iter()
+            .any(|key| line.starts_with(key))
+    };
     Kernel {
-        descriptors: fs::read_dir("/proc/self/fd").unwrap().filter_map(|entry| target(entry.ok()?)).collect(),
+        descriptors: fs::read_dir("/proc/self/fd")
+            .unwrap()
+            .filter_map(|entry| target(entry.ok()?))
+            .collect(),
         mappings: maps()
             .lines()
             .filter(|line| line.contains('/') || line.contains(" r--p "))
             .map(str::to_owned)
             .collect(),
-        status: fs::read_to_string("/proc/self/status").unwrap().lines().filter(is_kept).map(str::to_owned).collect(),
+        status: fs::read_to_string("/proc/self/status")
+            .unwrap()
+            .lines()
+            .filter(is_kept)
+            .map(str::to_owned)
+            .collect(),
         children: fs::read_to_string("/proc/thread-self/children").unwrap(),
     }
 }
@@ -45,7 +63,11 @@ pub fn unload_and_carry_on(engine: &Engine, lease: Lease) -> Vec<Quarantine> {
     let loader = lease.loader();
     let report = engine.release(lease);
     assert_eq!(report.outcome, Outcome::Unloaded, "{}: {report}", report.label);
-    let quarantine = loader.unmapped_ranges().iter().map(UnmappedRanges::quarantine).collect();
+    let quarantine = loader
+        .unmapped_ranges()
+        .iter()
+        .map(UnmappedRanges::quarantine)
+        .collect();
     let use_memory = || black_box((std::env::vars_os().count(), vec![vec![1_u8; 4000]; 200])).0 > 0;
     assert!(use_memory() && host::in_child(use_memory) && thread::spawn(use_memory).join().unwrap());
     quarantine
@@ -62,7 +84,9 @@ fn assert_all_unload(commands: &[&str], jobs: usize) {
                 quarantines.push(unload_and_carry_on(&engine, live.pop_front().unwrap()));
             }
         }
-        live.into_iter().rev().for_each(|lease| quarantines.push(unload_and_carry_on(&engine, lease)));
+        live.into_iter()
+            .rev()
+            .for_each(|lease| quarantines.push(unload_and_carry_on(&engine, lease)));
         engine.shutdown(PATIENCE);
     };
     // glibc sets a few things up when it first cancels a thread.

@@ -22,13 +22,20 @@ fn each_function_in_the_table_pins_or_is_an_effect() {
     let compile = |text: String, product: &str, flag| {
         let (source, product) = (folder.path().join("source.c"), folder.path().join(product));
         fs::write(&source, text).unwrap();
-        run(Command::new("cc").args(["-fPIC", "-w", "-fno-builtin", flag, "-o"]).arg(&product).arg(source));
+        run(Command::new("cc")
+            .args(["-fPIC", "-w", "-fno-builtin", flag, "-o"])
+            .arg(&product)
+            .arg(source));
         product
     };
     let each = |form: &str| names.iter().map(|name| form.replace("NAME", name)).collect::<String>();
     let stand_ins = compile(each("int NAME() { return 0; }"), "libc.so.stand-ins", "-shared");
     let caller = compile(
-        format!("{} int native_work() {{ return 0 {}; }}", each("int NAME();"), each("| NAME()")),
+        format!(
+            "{} int native_work() {{ return 0 {}; }}",
+            each("int NAME();"),
+            each("| NAME()")
+        ),
         "caller.o",
         "-c",
     );

@@ -16,8 +16,14 @@ use crate::*;
 
 /// The files of the images of `connector`, as the kernel names them.
 fn copies(connector: &str) -> Vec<String> {
-    let paths = maps().lines().filter_map(|line| Some(line[line.find('/')?..].to_owned())).collect::<Vec<_>>();
-    let mut copies: Vec<_> = paths.into_iter().filter(|path| path.contains(&format!("/unmoor-{connector}-"))).collect();
+    let paths = maps()
+        .lines()
+        .filter_map(|line| Some(line[line.find('/')?..].to_owned()))
+        .collect::<Vec<_>>();
+    let mut copies: Vec<_> = paths
+        .into_iter()
+        .filter(|path| path.contains(&format!("/unmoor-{connector}-")))
+        .collect();
     copies.sort();
     copies.dedup();
     copies
@@ -49,7 +55,10 @@ fn the_command_runs_a_job_again_and_again_and_its_check_says_why_nothing_unloads
     );
 
     let checked = unmoor().arg("check").arg(fixture("plain")).output().unwrap();
-    assert_contains(String::from_utf8_lossy(&checked.stdout), &["pinned", "this platform cannot prove"]);
+    assert_contains(
+        String::from_utf8_lossy(&checked.stdout),
+        &["pinned", "this platform cannot prove"],
+    );
 }
 
 isolated! {

@@ -10,7 +10,10 @@ use crate::*;
 
 fn read(lease: &Lease) -> (RecordBatch, u64) {
     let mut reader = lease.get::<dyn Reader>().unwrap();
-    (reader.read().unwrap().unwrap().unwrap().0, reader.counts().unwrap()["address"])
+    (
+        reader.read().unwrap().unwrap().unwrap().0,
+        reader.counts().unwrap()["address"],
+    )
 }
 
 isolated! {

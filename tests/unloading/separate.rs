@@ -47,7 +47,10 @@ struct Job(Option<Lease>);
 impl Drop for Job {
     fn drop(&mut self) {
         let report = self.0.take().unwrap().release();
-        assert!(report.outcome == Outcome::Unloaded || std::thread::panicking(), "{report}");
+        assert!(
+            report.outcome == Outcome::Unloaded || std::thread::panicking(),
+            "{report}"
+        );
     }
 }
 
@@ -62,8 +65,13 @@ impl Workload {
     }
 
     fn process(&self) -> Actor {
-        let mut process =
-            Process(Command::new(&self.program).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let mut process = Process(
+            Command::new(&self.program)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        );
         let mut answers = BufReader::new(process.0.stdout.take().unwrap()).lines();
         Box::new(move |command| {
             let process = &mut process;
@@ -105,7 +113,9 @@ fn steps(script: &str) -> impl Iterator<Item = (&str, &str)> {
 
 fn with_files() -> tempfile::TempDir {
     let folder = tempfile::tempdir_in(scratch()).unwrap();
-    ["0", "1"].iter().for_each(|name| fs::write(folder.path().join(name), "").unwrap());
+    ["0", "1"]
+        .iter()
+        .for_each(|name| fs::write(folder.path().join(name), "").unwrap());
     folder
 }
 
@@ -126,7 +136,10 @@ fn play(script: &str, new: impl Fn(&str) -> Actor) -> Vec<String> {
 fn random_script(seed: u8) -> String {
     let words =
         "open open fopen dup close lock lock lock lock syscall lockf ask ask flock write tell flags child_locks end";
-    let (words, mut random) = (Vec::from_iter(words.split(' ')), TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]));
+    let (words, mut random) = (
+        Vec::from_iter(words.split(' ')),
+        TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]),
+    );
     let mut below = |limit: usize| random.random_range(0..limit);
     let mut script = String::new();
     for _ in 0..400 {

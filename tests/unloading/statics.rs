@@ -9,8 +9,9 @@ use crate::*;
 
 /// The hooks that did not end well, apart from the closure that never does.
 fn troubled(report: &Report) -> Vec<(&str, HookResult, &str)> {
-    let troubled =
-        report.hooks[2..].iter().filter_map(|hook| Some((&*hook.name, hook.result, hook.message.as_deref()?)));
+    let troubled = report.hooks[2..]
+        .iter()
+        .filter_map(|hook| Some((&*hook.name, hook.result, hook.message.as_deref()?)));
     troubled.collect()
 }
 

@@ -24,7 +24,9 @@ fn raw() -> PathBuf {
 #[track_caller]
 fn after(engine: &Engine, connector: &Path, commands: &[&str]) -> Report {
     let lease = engine.acquire("job", [connector]).unwrap();
-    commands.iter().for_each(|command| assert_eq!(probe(&lease, command), "0", "{command}"));
+    commands
+        .iter()
+        .for_each(|command| assert_eq!(probe(&lease, command), "0", "{command}"));
     engine.release(lease)
 }
 
@@ -46,7 +48,12 @@ fn places_with_the_secret() -> Vec<String> {
         let is_secret = |window: &[u8]| window[0] == b't' && window.iter().eq(b"!terces-sboj-eht".iter().rev());
         memory.read_exact_at(&mut bytes, start).is_ok() && bytes.windows(16).any(is_secret)
     };
-    maps().lines().filter(|line| line.contains(" rw")).filter(has_it).map(str::to_owned).collect()
+    maps()
+        .lines()
+        .filter(|line| line.contains(" rw"))
+        .filter(has_it)
+        .map(str::to_owned)
+        .collect()
 }
 
 isolated! {

@@ -24,13 +24,17 @@ fn deploy(number: usize) -> PathBuf {
     for name in ["pool-user", "pruner"] {
         fs::copy(fixture(name), folder.join(fixture(name).file_name().unwrap())).unwrap();
     }
-    symlink(&folder, &staged).and_then(|()| fs::rename(staged, scratch().join("current"))).unwrap();
+    symlink(&folder, &staged)
+        .and_then(|()| fs::rename(staged, scratch().join("current")))
+        .unwrap();
     folder
 }
 
 fn install(bytes: &[u8]) -> PathBuf {
     let (staged, path) = (scratch().join("staged"), scratch().join("libplain.so"));
-    fs::write(&staged, bytes).and_then(|()| fs::rename(staged, &path)).unwrap();
+    fs::write(&staged, bytes)
+        .and_then(|()| fs::rename(staged, &path))
+        .unwrap();
     path
 }
 

@@ -39,12 +39,24 @@ enum Step {
 impl Arm {
     pub fn run(self) -> anyhow::Result<()> {
         let rust = PathBuf::from(output(machine().arg("rust"))?.trim_end());
-        let cross = Cross { rust, folder: target()?.join("arm"), pages: &self.pages };
-        for step in if self.steps.is_empty() { Step::value_variants() } else { &self.steps } {
+        let cross = Cross {
+            rust,
+            folder: target()?.join("arm"),
+            pages: &self.pages,
+        };
+        for step in if self.steps.is_empty() {
+            Step::value_variants()
+        } else {
+            &self.steps
+        } {
             match step {
                 Step::Lint => run(cross
                     .cargo("clippy")?
-                    .args(["--package=unmoor-engine", "--package=unmoor-records", "--package=unmoor-gssapi"])
+                    .args([
+                        "--package=unmoor-engine",
+                        "--package=unmoor-records",
+                        "--package=unmoor-gssapi",
+                    ])
                     .args(["--", "--deny=warnings"]))?,
                 Step::Test => {
                     cross.prepare()?;
@@ -56,9 +68,13 @@ impl Arm {
                         run(cross.cargo("test")?.args(tests).arg("--").args(&self.tests))?;
                     }
                 }
-                Step::Soak => {
-                    cross.xtask(&["soak", "--debug", "--jobs=20000", "--bytes-per-job=128", "--output=/tmp"])?
-                }
+                Step::Soak => cross.xtask(&[
+                    "soak",
+                    "--debug",
+                    "--jobs=20000",
+                    "--bytes-per-job=128",
+                    "--output=/tmp",
+                ])?,
                 Step::Demo => cross.xtask(&["demo", "--jobs=30"])?,
             }
         }
@@ -80,7 +96,9 @@ struct Cross<'a> {
 impl Cross<'_> {
     fn prepare(&self) -> anyhow::Result<()> {
         run(self.for_arm(machine().arg("install"))?)?;
-        run(self.cargo("build")?.args(["--workspace", "--lib", "--bins", "--examples"]))
+        run(self
+            .cargo("build")?
+            .args(["--workspace", "--lib", "--bins", "--examples"]))
     }
 
     fn xtask(&self, arguments: &[&str]) -> anyhow::Result<()> {
@@ -91,7 +109,12 @@ impl Cross<'_> {
     fn cargo(&self, command: &str) -> anyhow::Result<Command> {
         let mut cargo = cargo_at(self.rust.join("bin/cargo"));
         // MongoDB's driver asks for a later patch of this Rust than conda-forge has.
-        self.for_arm(cargo.args([command, "--locked", "--config=tests/arm/cargo.toml", "--ignore-rust-version"]))?;
+        self.for_arm(cargo.args([
+            command,
+            "--locked",
+            "--config=tests/arm/cargo.toml",
+            "--ignore-rust-version",
+        ]))?;
         Ok(cargo)
     }
 
@@ -99,6 +122,9 @@ impl Cross<'_> {
     fn for_arm<'c>(&self, command: &'c mut Command) -> anyhow::Result<&'c mut Command> {
         let path = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths([self.rust.join("bin")].into_iter().chain(env::split_paths(&path)))?;
-        Ok(command.env("PATH", path).env("CARGO_TARGET_DIR", &self.folder).env("UNMOOR_ARM_PAGES", self.pages))
+        Ok(command
+            .env("PATH", path)
+            .env("CARGO_TARGET_DIR", &self.folder)
+            .env("UNMOOR_ARM_PAGES", self.pages))
     }
 }

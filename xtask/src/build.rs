@@ -7,16 +7,34 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 
-const PRODUCT: [&str; 5] = ["unmoor", "unmoor-mongo", "unmoor-hadoop", "unmoor-hadoop-common", "unmoor-print"];
-const HARNESS: [&str; 5] = ["unmoor-worker", "unmoor-busy", "unmoor-feed", "unmoor-trivial", "unmoor-troubles"];
+const PRODUCT: [&str; 5] = [
+    "unmoor",
+    "unmoor-mongo",
+    "unmoor-hadoop",
+    "unmoor-hadoop-common",
+    "unmoor-print",
+];
+const HARNESS: [&str; 5] = [
+    "unmoor-worker",
+    "unmoor-busy",
+    "unmoor-feed",
+    "unmoor-trivial",
+    "unmoor-troubles",
+];
 
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this crate is in the workspace")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("this crate is in the workspace")
 }
 
 /// Cargo's build folder, wherever it has been put.
 pub fn target() -> anyhow::Result<PathBuf> {
-    Ok(env::current_exe()?.ancestors().nth(2).context("this program is not in a build folder")?.to_owned())
+    Ok(env::current_exe()?
+        .ancestors()
+        .nth(2)
+        .context("this program is not in a build folder")?
+        .to_owned())
 }
 
 pub fn cargo() -> Command {
@@ -41,7 +59,10 @@ pub fn run(command: &mut Command) -> anyhow::Result<()> {
 pub fn output(command: &mut Command) -> anyhow::Result<String> {
     // Only the program is named, since an argument may hold a password.
     let program = command.get_program().display().to_string();
-    let output = command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot run {program}"))?;
+    let output = command
+        .stderr(Stdio::inherit())
+        .output()
+        .with_context(|| format!("cannot run {program}"))?;
     ensure!(output.status.success(), "{program} ended with {}", output.status);
     Ok(String::from_utf8(output.stdout)?)
 }

@@ -36,15 +36,21 @@ pub struct Crates {
 impl Crates {
     pub fn run(self) -> anyhow::Result<()> {
         // Some libraries allocate so often as they start that a debug host takes ten times as long.
-        let built = if self.quick { Built::new(true) } else { Built::release(&["unmoor"]) }?;
-        let (chosen, folder) = (self.choose()?, target()?.join("crates"));
+        let built = if self.quick {
+            Built::new(true)
+        } else {
+            Built::release(&["unmoor"])
+        }?;
+        let chosen = self.choose()?;
+        let folder = target()?.join("crates");
         let mut build = cargo_there("build");
         for Tried { name, .. } in &chosen {
             build.args(["--example", name, "--features", name]);
         }
         run(build.arg("--target-dir").arg(&folder))?;
 
-        let (mut servers, mut variables) = (Vec::new(), Vec::new());
+        let mut servers = Vec::new();
+        let mut variables = Vec::new();
         for (sign, variable, start) in SERVERS {
             if std::env::var_os(variable).is_none() && chosen.iter().any(|tried| tried.source.contains(sign)) {
                 eprintln!("starting a server for {variable}; the first time installs it");
@@ -60,7 +66,8 @@ impl Crates {
         // Each load of OpenSSL would parse the system's certificates, which takes a debug host over a second.
         variables.extend(self.quick.then(|| ("SSL_CERT_FILE", "/dev/null".to_owned())));
 
-        let (mut rows, mut unclean) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut unclean = Vec::new();
         for (number, tried) in (1..).zip(&chosen) {
             let Tried { name, version, .. } = tried;
             eprintln!("checking {name} ({number} of {})", chosen.len());
@@ -73,7 +80,10 @@ impl Crates {
                 unclean.push(name.as_str());
             }
         }
-        println!("| Crate | Version | Needs | Verdict |\n|---|---|---|---|\n{}", rows.join("\n"));
+        println!(
+            "| Crate | Version | Needs | Verdict |\n|---|---|---|---|\n{}",
+            rows.join("\n")
+        );
         ensure!(unclean.is_empty(), "not clean: {}", unclean.join(", "));
         Ok(())
     }
@@ -83,7 +93,11 @@ impl Crates {
         let metadata: Value = serde_json::from_str(&metadata)?;
         let features: BTreeMap<String, Vec<String>> =
             serde_json::from_value(metadata["packages"][0]["features"].clone())?;
-        let all: Vec<_> = features.keys().filter(|name| !["all", "quick"].contains(&name.as_str())).cloned().collect();
+        let all: Vec<_> = features
+            .keys()
+            .filter(|name| !["all", "quick"].contains(&name.as_str()))
+            .cloned()
+            .collect();
         let names = match (self.quick, self.names.is_empty()) {
             (true, _) => &features["quick"],
             (false, true) => &all,
@@ -91,12 +105,22 @@ impl Crates {
         };
         let tree = output(cargo_there("tree").args(["--all-features", "--depth=1", "--prefix=none"]))?;
         let describe = |name: &String| {
-            ensure!(all.contains(name), "there is no connector for `{name}`; there are {}", all.join(", "));
-            let version = tree.lines().find_map(|line| line.strip_prefix(&format!("{name} v"))?.split(' ').next());
-            let own_features = features[name].iter().filter_map(|entry| entry.strip_prefix(&format!("{name}/")));
+            ensure!(
+                all.contains(name),
+                "there is no connector for `{name}`; there are {}",
+                all.join(", ")
+            );
+            let version = tree
+                .lines()
+                .find_map(|line| line.strip_prefix(&format!("{name} v"))?.split(' ').next());
+            let own_features = features[name]
+                .iter()
+                .filter_map(|entry| entry.strip_prefix(&format!("{name}/")));
             Ok(Tried {
                 name: name.clone(),
-                version: version.with_context(|| format!("`{name}` is not a dependency"))?.to_owned(),
+                version: version
+                    .with_context(|| format!("`{name}` is not a dependency"))?
+                    .to_owned(),
                 source: fs::read_to_string(root().join(format!("tests/crates/connectors/{name}.rs")))?,
                 features: own_features.map(str::to_owned).collect(),
             })
@@ -117,9 +141,17 @@ struct Tried {
 impl Tried {
     fn needs(&self) -> String {
         let lines = ["lazy!", "RetireIdleThreads", "allocator = own", "logs = own"].into_iter();
-        let lines = lines.filter(|line| self.source.contains(line)).map(|line| format!("`{line}`"));
-        let needs: Vec<_> = lines.chain(self.features.iter().map(|name| format!("the feature `{name}`"))).collect();
-        if needs.is_empty() { "nothing".to_owned() } else { needs.join(" and ") }
+        let lines = lines
+            .filter(|line| self.source.contains(line))
+            .map(|line| format!("`{line}`"));
+        let needs: Vec<_> = lines
+            .chain(self.features.iter().map(|name| format!("the feature `{name}`")))
+            .collect();
+        if needs.is_empty() {
+            "nothing".to_owned()
+        } else {
+            needs.join(" and ")
+        }
     }
 }
 

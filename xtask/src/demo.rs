@@ -17,7 +17,11 @@ impl Demo {
     pub fn run(self) -> anyhow::Result<()> {
         let built = Built::new(true)?;
         let jobs = Jobs::new(&built)?;
-        let job = jobs.write("demo", &jobs.streamed_source(1000)?, "path = \"orders\"\nsort_by = [\"price\"]")?;
+        let job = jobs.write(
+            "demo",
+            &jobs.streamed_source(1000)?,
+            "path = \"orders\"\nsort_by = [\"price\"]",
+        )?;
         let show = |flags: &[&str], batches, size| {
             let mut worker = Watched::start(
                 built
@@ -27,9 +31,14 @@ impl Demo {
                     .arg("--job")
                     .arg(&job),
             )?;
-            println!("{:>6} {:>8} {:>12} {:>7} {:>13}", "jobs", "threads", "descriptors", "images", "resident MiB");
+            println!(
+                "{:>6} {:>8} {:>12} {:>7} {:>13}",
+                "jobs", "threads", "descriptors", "images", "resident MiB"
+            );
             for _ in 0..batches {
-                let Sample { jobs, footprint: it, .. } = worker.run(size)?;
+                let Sample {
+                    jobs, footprint: it, ..
+                } = worker.run(size)?;
                 println!(
                     "{jobs:>6} {:>8} {:>12} {:>7} {:>13.1}",
                     it.threads,

@@ -16,7 +16,8 @@ pub struct Dist {
 
 impl Dist {
     pub fn run(self) -> anyhow::Result<()> {
-        let (built, dist) = (Built::new(self.debug)?, root().join("target/dist"));
+        let built = Built::new(self.debug)?;
+        let dist = root().join("target/dist");
         let folder = dist.join("unmoor");
         if folder.exists() {
             fs::remove_dir_all(&folder)?;
@@ -27,15 +28,15 @@ impl Dist {
         {
             copy(&built.0.join(&connector), &folder.join("lib/unmoor").join(&connector))?;
         }
-        ["README.md", "CHANGELOG.md", "LICENSE", "docs"]
-            .into_iter()
-            .try_for_each(|name| copy(&root().join(name), &folder.join(name)))?;
+        for name in ["README.md", "CHANGELOG.md", "LICENSE", "docs"] {
+            copy(&root().join(name), &folder.join(name))?;
+        }
 
         // The library crates, for the connectors that `unmoor new` writes.
         let sources = folder.join("share/unmoor");
-        ["spi", "engine/src", "engine/Cargo.toml", "LICENSE"]
-            .into_iter()
-            .try_for_each(|name| copy(&root().join(name), &sources.join(name)))?;
+        for name in ["spi", "engine/src", "engine/Cargo.toml", "LICENSE"] {
+            copy(&root().join(name), &sources.join(name))?;
+        }
         let manifest = fs::read_to_string(root().join("Cargo.toml"))?;
         let shared = &manifest[manifest.find("[workspace.package]").unwrap_or_default()..];
         fs::write(
@@ -64,5 +65,8 @@ fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
         return fs::read_dir(from)?
             .try_for_each(|entry| entry.and_then(|entry| copy(&entry.path(), &to.join(entry.file_name()))));
     }
-    to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::copy(from, to)).map(drop)
+    to.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| fs::copy(from, to))
+        .map(drop)
 }

@@ -23,7 +23,10 @@ pub fn option(key: &str, value: &str) -> String {
 
 impl<'a> Jobs<'a> {
     pub fn new(built: &'a Built) -> anyhow::Result<Self> {
-        Ok(Self { built, folder: tempfile::Builder::new().prefix("unmoor-jobs-").tempdir()? })
+        Ok(Self {
+            built,
+            folder: tempfile::Builder::new().prefix("unmoor-jobs-").tempdir()?,
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -37,14 +40,22 @@ impl<'a> Jobs<'a> {
 
     /// The same, read on the source's runtime as a server is, so that its hooks have something to stop.
     pub fn streamed_source(&self, count: u64) -> anyhow::Result<String> {
-        Ok(format!("path = {}\n", json!([self.file("flat", count, "bson")?, "/dev/null"])))
+        Ok(format!(
+            "path = {}\n",
+            json!([self.file("flat", count, "bson")?, "/dev/null"])
+        ))
     }
 
     /// Writes documents of a shape to a file with this ending, unless that is there, and returns its name.
     pub fn file(&self, shape: &str, count: u64, ending: &str) -> anyhow::Result<String> {
         let name = format!("{shape}_{count}.{ending}");
         if !self.folder().join(&name).exists() {
-            run(self.built.worker().arg("write").arg(self.folder().join(&name)).args([&count.to_string(), shape]))?;
+            run(self
+                .built
+                .worker()
+                .arg("write")
+                .arg(self.folder().join(&name))
+                .args([&count.to_string(), shape]))?;
         }
         Ok(name)
     }
@@ -69,7 +80,12 @@ impl<'a> Jobs<'a> {
     /// The same for any name and shape.
     pub fn collection(&self, uri: &str, name: &str, shape: &str, count: u64) -> anyhow::Result<String> {
         run(self.built.worker().args(["seed", uri, name, &count.to_string(), shape]))?;
-        Ok([option("uri", uri), option("database", "unmoor_soak"), option("collection", name)].concat())
+        Ok([
+            option("uri", uri),
+            option("database", "unmoor_soak"),
+            option("collection", name),
+        ]
+        .concat())
     }
 
     pub fn write(&self, name: &str, source: &str, sink: &str) -> anyhow::Result<PathBuf> {

@@ -34,14 +34,18 @@ impl Servers {
     /// The options of a sink that logs in to a metastore and an HDFS which encrypt everything.
     pub fn secure_metastore(&mut self) -> io::Result<String> {
         let realm = self.realm.insert(Realm::start()?);
-        let (metastore, keytab) = (realm.metastore("privacy")?, realm.file("etl.keytab"));
+        let metastore = realm.metastore("privacy")?;
+        let keytab = realm.file("etl.keytab");
         let metastore = self.keep([metastore]);
         let options = [
             ("metastore", &*metastore),
             ("principal", "etl@UNMOOR.TEST"),
             ("keytab", &keytab.to_string_lossy()),
             ("properties.hive.metastore.sasl.enabled", "true"),
-            ("properties.hive.metastore.kerberos.principal", "hive/localhost@UNMOOR.TEST"),
+            (
+                "properties.hive.metastore.kerberos.principal",
+                "hive/localhost@UNMOOR.TEST",
+            ),
             ("properties.dfs.data.transfer.protection", "privacy"),
         ];
         Ok(options.map(|(key, value)| option(key, value)).concat())
@@ -50,9 +54,12 @@ impl Servers {
     /// Each server's variable, and its address or why it could not be had.
     pub fn all(&mut self) -> [(&'static str, io::Result<String>); 3] {
         eprintln!("starting mongod, HDFS and a Hive metastore; the first time installs them");
-        let (mongo, hdfs) = (self.mongo(), self.hdfs());
-        let metastore =
-            hdfs.as_deref().map_err(|_| io::Error::other("it needs HDFS")).and_then(|hdfs| self.metastore(hdfs));
+        let mongo = self.mongo();
+        let hdfs = self.hdfs();
+        let metastore = hdfs
+            .as_deref()
+            .map_err(|_| io::Error::other("it needs HDFS"))
+            .and_then(|hdfs| self.metastore(hdfs));
         [(MONGO, mongo), (HDFS, hdfs), (METASTORE, metastore)]
     }
 
@@ -73,7 +80,8 @@ impl Servers {
 }
 
 pub fn serve() -> anyhow::Result<()> {
-    let (mut signals, mut servers) = (signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?, Servers::default());
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    let mut servers = Servers::default();
     for (variable, uri) in servers.all() {
         match uri {
             Ok(uri) => println!("export {variable}='{uri}'"),

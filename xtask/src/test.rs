@@ -22,23 +22,32 @@ impl Test {
     /// `tests` is cargo, with any more variables that they need.
     pub fn run_with(self, mut tests: Command) -> anyhow::Result<()> {
         Built::new(true)?;
-        let (mut servers, mut missing) = (Servers::default(), Vec::new());
+        let mut servers = Servers::default();
+        let mut missing = Vec::new();
         for (variable, uri) in servers.all() {
             match uri {
                 Ok(uri) => _ = tests.env(variable, uri),
                 Err(error) => missing.push(format!("{variable}: {error}")),
             }
         }
-        missing.extend(unmoor_servers::install("readers").err().map(|error| format!("the Parquet readers: {error}")));
+        missing.extend(
+            unmoor_servers::install("readers")
+                .err()
+                .map(|error| format!("the Parquet readers: {error}")),
+        );
         if !missing.is_empty() && std::env::var_os("CI").is_some() {
             bail!("CI skips no test, and these are missing:\n{}", missing.join("\n"));
         }
-        let result = run(tests.args(["test", "--locked", "--workspace", "--no-fail-fast"]).args(self.arguments));
+        let result = run(tests
+            .args(["test", "--locked", "--workspace", "--no-fail-fast"])
+            .args(self.arguments));
         if !missing.is_empty() {
             eprintln!(
                 "The tests marked SKIPPED above did not run. Install what is missing, or set the variable to a server of your own:"
             );
-            missing.iter().for_each(|line| eprintln!("  {line}"));
+            for line in missing.iter() {
+                eprintln!("  {line}");
+            }
         }
         result
     }
@@ -57,13 +66,27 @@ pub struct Model {
 impl Model {
     pub fn run(self) -> anyhow::Result<()> {
         let mut tests = cargo();
-        tests.env("UNMOOR_TEST_SEEDS", format!("{}..{}", self.first, self.first + self.seeds));
-        Test { arguments: ["--test=jobs", "model::"].map(str::to_owned).into() }.run_with(tests)
+        tests.env(
+            "UNMOOR_TEST_SEEDS",
+            format!("{}..{}", self.first, self.first + self.seeds),
+        );
+        Test {
+            arguments: ["--test=jobs", "model::"].map(str::to_owned).into(),
+        }
+        .run_with(tests)
     }
 }
 
 /// In the same build folder, which has all the dependencies.
 pub fn portable() -> anyhow::Result<()> {
-    let tests = ["test", "--locked", "--workspace", "--test=unloading", "--", "--ignored", "portable::"];
+    let tests = [
+        "test",
+        "--locked",
+        "--workspace",
+        "--test=unloading",
+        "--",
+        "--ignored",
+        "portable::",
+    ];
     run(cargo().args(tests).env("UNMOOR_PORTABLE", "1"))
 }

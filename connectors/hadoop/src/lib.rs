@@ -45,7 +45,9 @@ impl Sink for Hadoop {
         number: u32,
         supervisor: Handle<dyn Supervisor>,
     ) -> Result<Handle<dyn Stager>, Error> {
-        Ok(Handle::new(TaskStager::open(options, &columns, &ticket, number, supervisor)?))
+        Ok(Handle::new(TaskStager::open(
+            options, &columns, &ticket, number, supervisor,
+        )?))
     }
 
     fn fill(&self, template: &Template) -> Filled {

@@ -54,15 +54,20 @@ impl Parent {
         })?;
         let name = configuration.name();
         registry.bind(Handle::new(configuration))??;
-        Ok(Self { registry, configuration: name })
+        Ok(Self {
+            registry,
+            configuration: name,
+        })
     }
 
     pub fn file_system(&self, location: &Location) -> Result<Handle<dyn FileSystem>, Error> {
-        self.registry.file_system(unmoor_spi::loader(), &self.configuration, &location.root)?
+        self.registry
+            .file_system(unmoor_spi::loader(), &self.configuration, &location.root)?
     }
 
     pub fn metastore(&self, addresses: &[String]) -> Result<Handle<dyn Metastore>, Error> {
-        self.registry.metastore(unmoor_spi::loader(), &self.configuration, addresses)?
+        self.registry
+            .metastore(unmoor_spi::loader(), &self.configuration, addresses)?
     }
 
     /// The order of rows that are sorted by columns of these `types`.
@@ -75,7 +80,8 @@ impl Parent {
 
     /// The registered comparator for `key_type`, which is registered first if it has none.
     fn comparator(&self, key_type: &KeyType) -> Result<Handle<dyn Comparator>, Error> {
-        let (loader, name) = (unmoor_spi::loader(), key_type.name());
+        let loader = unmoor_spi::loader();
+        let name = key_type.name();
         if self.registry.comparator(loader, &name)?.is_none() {
             self.registry.register(&name, Handle::new(key_type.clone()))?;
         }
@@ -97,5 +103,7 @@ unmoor_spi::release_hook!(detach_from_registry);
 
 /// Lends the parent what a sorting job does.
 pub fn exercise() -> Result<(), Error> {
-    Parent::join(JobConfiguration::default())?.comparator(&KeyType::new(vec![ColumnType::BigInt])).map(drop)
+    Parent::join(JobConfiguration::default())?
+        .comparator(&KeyType::new(vec![ColumnType::BigInt]))
+        .map(drop)
 }

@@ -63,9 +63,16 @@ pub fn begin(mut to: Destination, Intent { needs, is_dry_run }: Intent) -> Resul
         Some(name) => Some(open_marks(&mut to, name)?).unzip(),
         None => (None, None),
     };
-    let columns =
-        if needs.adds_columns { target::growing_columns(&to, marks.is_some())? } else { target::columns(&to) };
-    Ok(Opened { columns, loaded, transaction: Handle::new(TableTransaction { to, marks }) })
+    let columns = if needs.adds_columns {
+        target::growing_columns(&to, marks.is_some())?
+    } else {
+        target::columns(&to)
+    };
+    Ok(Opened {
+        columns,
+        loaded,
+        transaction: Handle::new(TableTransaction { to, marks }),
+    })
 }
 
 /// Undoes what killed jobs have left half done, so that this one plans by what was committed.
@@ -106,7 +113,13 @@ fn open_marks(to: &mut Destination, name: &str) -> Result<(JobMarks, Loaded), Er
         }
     }
     let shelf = Handle::new(marks.shelf.clone());
-    Ok((marks, Loaded { window, shelf: Some(shelf) }))
+    Ok((
+        marks,
+        Loaded {
+            window,
+            shelf: Some(shelf),
+        },
+    ))
 }
 
 impl Transaction for TableTransaction {
@@ -115,16 +128,37 @@ impl Transaction for TableTransaction {
         Ok(target::describe(&self.to, fit.shape(), fit.scope.as_ref()))
     }
 
-    fn prepare(self, Load { columns, mark, tasks, at_once }: Load) -> Result<Intake, Error> {
+    fn prepare(
+        self,
+        Load {
+            columns,
+            mark,
+            tasks,
+            at_once,
+        }: Load,
+    ) -> Result<Intake, Error> {
         let Self { to, mut marks } = self;
         if let Some(marks) = &mut marks {
             marks.new_mark = mark;
         }
         let fit = Fit::of(&columns, &to)?;
         let staging = StagingFolder::create(to.folder.clone())?;
-        let location = Location { path: staging.path().to_owned(), ..to.location.clone() };
+        let location = Location {
+            path: staging.path().to_owned(),
+            ..to.location.clone()
+        };
         let ticket = TicketData::new(location, tasks, at_once, to.shape()).to_ticket()?;
-        Ok(Intake::Tasks(ticket, Handle::new(AwaitingTasks { to, marks, fit, tasks, at_once, staging })))
+        Ok(Intake::Tasks(
+            ticket,
+            Handle::new(AwaitingTasks {
+                to,
+                marks,
+                fit,
+                tasks,
+                at_once,
+                staging,
+            }),
+        ))
     }
 }
 
@@ -132,7 +166,11 @@ impl Fit {
     /// Refuses columns that the table cannot take, as far as that can be told before the commit.
     fn of(Columns(schema): &Columns, to: &Destination) -> Result<Self, Error> {
         if schema.fields().is_empty() {
-            return Ok(Self { layout: None, scope: to.scope()?, has_new_columns: false });
+            return Ok(Self {
+                layout: None,
+                scope: to.scope()?,
+                has_new_columns: false,
+            });
         }
         let layout = Layout::new(schema, to.shape(), &to.settings)?;
         for note in &layout.notes {
@@ -141,7 +179,11 @@ impl Fit {
         Guards(to).check_shape(&layout.shape)?;
         let has_new_columns = to.shape().is_none() && fit_folder(&layout.shape, to)?;
         let scope = to.settings.replace.scope(&layout.shape.keys, &to.settings.options)?;
-        Ok(Self { layout: Some(layout), scope, has_new_columns })
+        Ok(Self {
+            layout: Some(layout),
+            scope,
+            has_new_columns,
+        })
     }
 
     fn shape(&self) -> Option<&Shape> {
@@ -150,7 +192,15 @@ impl Fit {
 }
 
 /// Holds the job's columns against the files of a folder that no metastore describes. Returns whether a plain folder gains any.
-fn fit_folder(shape: &Shape, Destination { folder, settings, table, .. }: &Destination) -> Result<bool, Error> {
+fn fit_folder(
+    shape: &Shape,
+    Destination {
+        folder,
+        settings,
+        table,
+        ..
+    }: &Destination,
+) -> Result<bool, Error> {
     existing::check_partitions(folder, shape)?;
     let timestamps = settings.format.timestamps;
     let recalled = FolderColumns::recall(folder)?;
@@ -169,11 +219,23 @@ fn fit_folder(shape: &Shape, Destination { folder, settings, table, .. }: &Desti
 impl Staging for AwaitingTasks {
     fn stage(self, receipts: Vec<Receipt>) -> Result<Handle<dyn Commit>, Error> {
         let access = self.access();
-        let Self { to, mut marks, fit, tasks, at_once, mut staging } = self;
+        let Self {
+            to,
+            mut marks,
+            fit,
+            tasks,
+            at_once,
+            mut staging,
+        } = self;
         let keys = fit.shape().map(|shape| shape.keys.clone()).unwrap_or_default();
         let mut partitions = Partitions::new(keys, to.settings.max_partitions, fit.scope.clone());
-        let finalizer =
-            Finalizer { to: &to, layout: fit.layout.as_ref(), new_files: &staging.new_files, tasks, at_once };
+        let finalizer = Finalizer {
+            to: &to,
+            layout: fit.layout.as_ref(),
+            new_files: &staging.new_files,
+            tasks,
+            at_once,
+        };
         let written = finalizer.make_files(&receipts, &mut partitions)?;
         Guards(&to).check_values(&written, &partitions)?;
 
@@ -192,8 +254,14 @@ impl Staging for AwaitingTasks {
             marks.stage_shelf(&staging.new_files)?;
         }
         let lock = staging.lock(access)?;
-        let contents =
-            Contents { to, shape, partitions: partitions.all, files: written.files, scope: fit.scope, marks };
+        let contents = Contents {
+            to,
+            shape,
+            partitions: partitions.all,
+            files: written.files,
+            scope: fit.scope,
+            marks,
+        };
         Ok(Handle::new(Publication { contents, lock }))
     }
 }

@@ -37,7 +37,10 @@ impl Choice {
         let Some(declared) = &self.declared else { return false };
         match declared.other_fields {
             Some(policy) => policy == OtherFields::Infer,
-            None => matches!(self.wanted.as_ref().map(Columns::growth), Some(Growth::Wanted | Growth::Retyped)),
+            None => matches!(
+                self.wanted.as_ref().map(Columns::growth),
+                Some(Growth::Wanted | Growth::Retyped)
+            ),
         }
     }
 
@@ -53,7 +56,9 @@ impl Choice {
         let mut columns = declared.map_or_else(Vec::new, |declared| declared.columns);
         if columns.is_empty() && wanted.is_none() {
             let inference = infer(&Inference::default, false)?;
-            inference.notes().iter().for_each(|note| supervisor.note(note));
+            for note in inference.notes().iter() {
+                supervisor.note(note);
+            }
             return Ok(inference.into_columns());
         }
 
@@ -62,7 +67,11 @@ impl Choice {
         for column in &mut columns {
             if let Some(name) = stored_name(&column.name, |name| stored.iter().any(|(other, _)| other == name)) {
                 stored.retain(|(other, _)| *other != name);
-                column.origin = if growth == Growth::Retyped { Origin::Declared } else { Origin::Established };
+                column.origin = if growth == Growth::Retyped {
+                    Origin::Declared
+                } else {
+                    Origin::Established
+                };
             }
         }
         if !takes_others {
@@ -74,7 +83,9 @@ impl Choice {
             let inference = infer(&|| Inference::beyond(&known, growth == Growth::Retyped), true)?;
             let keys = wanted.as_ref().map(Columns::keys).unwrap_or_default();
             let (mut grown, notes) = inference.grow(known, taken.len(), &keys).map_err(Error::Failed)?;
-            notes.iter().for_each(|note| supervisor.note(note));
+            for note in notes.iter() {
+                supervisor.note(note);
+            }
             if columns.is_empty() && grown.is_empty() {
                 // With nothing but nulls, no field can wait for its type.
                 return Ok(inference.into_columns());
@@ -89,7 +100,9 @@ impl Choice {
 
 /// The keys that declared columns take whole. As strings, they hold whatever the sample has.
 fn taken_keys(declared: &[ColumnSpec]) -> Vec<(String, ColumnType)> {
-    let keys = declared.iter().filter_map(|column| column.path.first().filter(|_| column.path.len() == 1));
+    let keys = declared
+        .iter()
+        .filter_map(|column| column.path.first().filter(|_| column.path.len() == 1));
     keys.map(|key| (key.to_lowercase(), ColumnType::String)).collect()
 }
 
@@ -113,20 +126,30 @@ fn name_beside(declared: &[ColumnSpec], new: &mut [(String, ColumnType)], superv
 pub fn types(columns: &Columns) -> Result<Vec<(String, ColumnType)>, Error> {
     let column = |field: &arrow_schema::FieldRef| match ColumnType::from_arrow(field) {
         Some(kind) => Ok((field.name().clone(), kind)),
-        None => Err(Error::Invalid(format!("column `{}` has a type that cannot be read", field.name()))),
+        None => Err(Error::Invalid(format!(
+            "column `{}` has a type that cannot be read",
+            field.name()
+        ))),
     };
     columns.0.fields().iter().map(column).collect()
 }
 
 fn specs(columns: Vec<(String, ColumnType)>, origins: impl IntoIterator<Item = Origin>) -> Vec<ColumnSpec> {
-    columns.into_iter().zip(origins).map(|((name, kind), origin)| ColumnSpec::named(&name, kind, origin)).collect()
+    columns
+        .into_iter()
+        .zip(origins)
+        .map(|((name, kind), origin)| ColumnSpec::named(&name, kind, origin))
+        .collect()
 }
 
 /// The columns that [`Choice::choose`] has chosen, from their names and origins.
 pub fn recall(declared: Option<Declared>, chosen: &Stored, origins: Vec<Origin>) -> Vec<ColumnSpec> {
     let mut declared = declared.map_or_else(Vec::new, |declared| declared.columns);
     let recall = |spec: ColumnSpec| match declared.iter().position(|other| other.name == spec.name) {
-        Some(at) if spec.origin.is_declared() => ColumnSpec { origin: spec.origin, ..declared.swap_remove(at) },
+        Some(at) if spec.origin.is_declared() => ColumnSpec {
+            origin: spec.origin,
+            ..declared.swap_remove(at)
+        },
         _ => spec,
     };
     specs(chosen.to_vec(), origins).into_iter().map(recall).collect()

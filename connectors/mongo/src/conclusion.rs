@@ -37,7 +37,11 @@ impl TallyData {
 
 impl ReadConclusion {
     pub fn new(supervisor: Handle<dyn Supervisor>) -> Self {
-        Self { supervisor, confirmation: None, deliveries: Deliveries::default() }
+        Self {
+            supervisor,
+            confirmation: None,
+            deliveries: Deliveries::default(),
+        }
     }
 }
 
@@ -56,7 +60,9 @@ impl Conclusion for ReadConclusion {
     }
 
     fn confirm(self) -> Result<(), Error> {
-        let Some(confirmation) = self.confirmation else { return Ok(()) };
+        let Some(confirmation) = self.confirmation else {
+            return Ok(());
+        };
         confirmation.confirm(&self.deliveries, &|| self.supervisor.go_on())
     }
 }

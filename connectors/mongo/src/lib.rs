@@ -48,7 +48,11 @@ struct Mongo {
 
 impl Mongo {
     fn parse(&self, options: &Options, supervisor: Handle<dyn Supervisor>) -> Result<MongoScan, Error> {
-        Ok(MongoScan { settings: Settings::parse(options)?, splits: self.splits.clone(), supervisor })
+        Ok(MongoScan {
+            settings: Settings::parse(options)?,
+            splits: self.splits.clone(),
+            supervisor,
+        })
     }
 }
 
@@ -72,7 +76,11 @@ impl Source for Mongo {
         split: Split,
         _: Handle<dyn Supervisor>,
     ) -> Result<Handle<dyn Reader>, Error> {
-        Ok(Handle::new(self.splits.open(Settings::parse(options)?, &columns, &split)?))
+        Ok(Handle::new(self.splits.open(
+            Settings::parse(options)?,
+            &columns,
+            &split,
+        )?))
     }
 
     fn fill(&self, template: &Template) -> Filled {

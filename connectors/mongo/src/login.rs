@@ -24,14 +24,23 @@ impl Login {
         let invalid = |cause| options.invalid("uri", format!("is not a valid connection string: {cause}"));
         let (mut uri, timeout) = uri::parse(text).map_err(invalid)?;
         // `user:12/34@host` would otherwise be read as port 12 of a host called `user`.
-        if text.contains('@') && uri.credential.as_ref().is_none_or(|credential| credential.username.is_none()) {
-            return Err(
-                options.invalid("uri", "has an `@` and no user: write `/`, `?` and `@` in a password or option as %XX")
-            );
+        if text.contains('@')
+            && uri
+                .credential
+                .as_ref()
+                .is_none_or(|credential| credential.username.is_none())
+        {
+            return Err(options.invalid(
+                "uri",
+                "has an `@` and no user: write `/`, `?` and `@` in a password or option as %XX",
+            ));
         }
 
         if let Some(variable) = options.text("password_env")? {
-            let credential = uri.credential.as_mut().filter(|credential| credential.password.is_none());
+            let credential = uri
+                .credential
+                .as_mut()
+                .filter(|credential| credential.password.is_none());
             let credential = credential
                 .ok_or_else(|| options.invalid("password_env", "needs a `uri` with a user and no password"))?;
             credential.password = Some(
@@ -48,11 +57,16 @@ impl Login {
             return Err(options.invalid("uri", problem));
         }
         if let Some(Tls::Enabled(tls)) = &mut uri.tls {
-            for path in [&mut tls.ca_file_path, &mut tls.cert_key_file_path].into_iter().flatten() {
+            for path in [&mut tls.ca_file_path, &mut tls.cert_key_file_path]
+                .into_iter()
+                .flatten()
+            {
                 *path = options.resolve(&path.to_string_lossy());
                 if !path.is_file() {
-                    return Err(options
-                        .invalid("uri", format!("names the certificate {}, which is not a file", path.display())));
+                    return Err(options.invalid(
+                        "uri",
+                        format!("names the certificate {}, which is not a file", path.display()),
+                    ));
                 }
             }
         }
@@ -65,13 +79,20 @@ impl Login {
 
     /// Whether its reads may go to any of several members.
     pub fn reads_secondaries(&self) -> bool {
-        let prefers_others = self.uri.read_preference.as_ref().is_some_and(|choice| *choice != ReadPreference::Primary);
+        let prefers_others = self
+            .uri
+            .read_preference
+            .as_ref()
+            .is_some_and(|choice| *choice != ReadPreference::Primary);
         prefers_others && self.uri.direct_connection != Some(true)
     }
 
     /// It does unless its `readConcernLevel` says otherwise.
     pub fn reads_majority(&self) -> bool {
-        self.uri.read_concern.as_ref().is_none_or(|concern| concern.level == ReadConcernLevel::Majority)
+        self.uri
+            .read_concern
+            .as_ref()
+            .is_none_or(|concern| concern.level == ReadConcernLevel::Majority)
     }
 
     /// The servers that it names.
@@ -96,7 +117,12 @@ impl Login {
             ErrorKind::ServerSelection { message, .. } => format!("no server could be reached: {message}"),
             kind => kind.to_string(),
         };
-        match self.uri.credential.as_ref().and_then(|credential| credential.password.as_deref()) {
+        match self
+            .uri
+            .credential
+            .as_ref()
+            .and_then(|credential| credential.password.as_deref())
+        {
             Some(password) if !password.is_empty() => message.replace(password, "***"),
             _ => message,
         }

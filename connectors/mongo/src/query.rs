@@ -33,7 +33,10 @@ pub fn parse_pipeline(text: &str) -> Result<Query<Vec<Document>>, String> {
         .find(|name| ["$out", "$merge", "$changeStream"].contains(&name.as_str()))
     {
         Some(name) => Err(format!("it has a {name} stage, and a source only reads what is there")),
-        None => Ok(Query { content: stages, zoneless }),
+        None => Ok(Query {
+            content: stages,
+            zoneless,
+        }),
     }
 }
 
@@ -41,11 +44,19 @@ pub fn parse_pipeline(text: &str) -> Result<Query<Vec<Document>>, String> {
 fn parse_after(text: &str, added: usize) -> Result<Query, String> {
     let mut bson = Vec::new();
     let mut parser = Parser::new(text.as_bytes(), Dialect::Query { zoneless: Vec::new() }, &mut bson);
-    let is_document = parser.document().and_then(|is_document| parser.end().map(|()| is_document));
-    match (is_document.map_err(|problem| explain(*problem, text, added))?, parser.dialect) {
+    let is_document = parser
+        .document()
+        .and_then(|is_document| parser.end().map(|()| is_document));
+    match (
+        is_document.map_err(|problem| explain(*problem, text, added))?,
+        parser.dialect,
+    ) {
         (true, Dialect::Query { zoneless }) => {
             let raw = RawDocument::from_bytes(&bson).map_err(|error| error.to_string())?;
-            Ok(Query { content: to_document(raw)?, zoneless })
+            Ok(Query {
+                content: to_document(raw)?,
+                zoneless,
+            })
         }
         _ => Err("expected a document, such as { n: 1 }".to_owned()),
     }
@@ -73,7 +84,9 @@ fn to_document(raw: &RawDocument) -> Result<Document, String> {
         let (key, value) = element.map_err(|_| NOT_UTF8)?;
         // The shell would keep the last, and so silently drop a condition.
         if document.insert(key, to_bson(value)?).is_some() {
-            return Err(format!("it has the key `{key}` twice; join the conditions, or use $and"));
+            return Err(format!(
+                "it has the key `{key}` twice; join the conditions, or use $and"
+            ));
         }
     }
     Ok(document)
@@ -82,11 +95,16 @@ fn to_document(raw: &RawDocument) -> Result<Document, String> {
 pub fn to_bson(value: Value<'_>) -> Result<Bson, String> {
     match value {
         Value::Bson(RawBsonRef::Document(document)) => to_document(document).map(Bson::Document),
-        Value::Array(items) => elements(items).map(|item| to_bson(item.map_err(|_| NOT_UTF8)?.1)).collect(),
+        Value::Array(items) => elements(items)
+            .map(|item| to_bson(item.map_err(|_| NOT_UTF8)?.1))
+            .collect(),
         Value::Bson(scalar) => scalar.try_into().map_err(|error: bson::error::Error| error.to_string()),
         Value::Literal(_, digits) => match Decimal::parse(digits).and_then(Decimal::as_printed_double) {
             Some(double) => Ok(Bson::Double(double)),
-            None => digits.parse().map(Bson::Decimal128).map_err(|_| format!("no BSON number holds {digits:.60}")),
+            None => digits
+                .parse()
+                .map(Bson::Decimal128)
+                .map_err(|_| format!("no BSON number holds {digits:.60}")),
         },
         Value::Garbled(_) => Err(NOT_UTF8.to_owned()),
     }
@@ -116,7 +134,10 @@ mod tests {
             "b": { "$binary": { "base64": "AQI=", "subType": "00" } }, "k": { "$minKey": 1 } }"#;
         let expected = Bson::try_from(serde_json::from_str::<Value>(json).unwrap()).unwrap();
         assert_eq!(parse(shell).map(Bson::Document), Ok(expected));
-        assert_eq!(parse("{ big: 9007199254740993 }"), Ok(doc! { "big": 9_007_199_254_740_993_i64 }));
+        assert_eq!(
+            parse("{ big: 9007199254740993 }"),
+            Ok(doc! { "big": 9_007_199_254_740_993_i64 })
+        );
     }
 
     #[test]
@@ -133,7 +154,11 @@ mod tests {
             ("new Date(2023, 12, 1, 23, 59, 59, 1000)", true),
         ] {
             let query = super::parse(&format!("{{ d: {date} }}")).unwrap();
-            assert_eq!((&query.content, query.zoneless.len()), (&expected, usize::from(is_zoneless)), "{date}");
+            assert_eq!(
+                (&query.content, query.zoneless.len()),
+                (&expected, usize::from(is_zoneless)),
+                "{date}"
+            );
         }
         assert!(*parse("{ d: new Date() }").unwrap().get_datetime("d").unwrap() > *expected.get_datetime("d").unwrap());
     }
@@ -143,13 +168,23 @@ mod tests {
         let wide = |digits: &str| Ok(doc! { "n": digits.parse::<bson::Decimal128>().unwrap() });
         assert_eq!(parse("{ n: -9223372036854775809 }"), wide("-9223372036854775809"));
         assert_eq!(parse("{ n: 0.10000000000000001 }"), Ok(doc! { "n": 0.1 }));
-        assert!(parse(&format!("{{ n: {} }}", "7".repeat(40))).unwrap_err().contains("no BSON number"));
+        assert!(
+            parse(&format!("{{ n: {} }}", "7".repeat(40)))
+                .unwrap_err()
+                .contains("no BSON number")
+        );
     }
 
     #[test]
     fn mistakes_are_named() {
-        assert_eq!(parse("{ a: paid }"), Err("expected a value (text needs quotes) at character 6".to_owned()));
-        assert_eq!(parse("{ a: 1 b: 2 }"), Err("expected `,` or `}` at character 8".to_owned()));
+        assert_eq!(
+            parse("{ a: paid }"),
+            Err("expected a value (text needs quotes) at character 6".to_owned())
+        );
+        assert_eq!(
+            parse("{ a: 1 b: 2 }"),
+            Err("expected `,` or `}` at character 8".to_owned())
+        );
         assert!(parse("{ a: 1, a: 2 }").unwrap_err().contains("`a` twice"));
         assert!(parse(&"[".repeat(100_000)).unwrap_err().contains("100 levels"));
     }
@@ -157,12 +192,22 @@ mod tests {
     #[test]
     fn a_pipeline_is_a_list_of_stages_that_only_read() {
         let parse = |text| parse_pipeline(text).map(|query| query.content);
-        assert_eq!(parse("[{ $limit: 1 }, { $count: 'n' },]"), Ok(vec![doc! { "$limit": 1 }, doc! { "$count": "n" }]));
-        assert_eq!(parse("[{ a: paid }]"), Err("expected a value (text needs quotes) at character 7".to_owned()));
+        assert_eq!(
+            parse("[{ $limit: 1 }, { $count: 'n' },]"),
+            Ok(vec![doc! { "$limit": 1 }, doc! { "$count": "n" }])
+        );
+        assert_eq!(
+            parse("[{ a: paid }]"),
+            Err("expected a value (text needs quotes) at character 7".to_owned())
+        );
         for text in ["{ $limit: 1 }", "[1]", "[{ $limit: 1, $skip: 1 }]", "[], more: 1"] {
             assert!(parse(text).unwrap_err().contains("a list of stages"), "{text}");
         }
-        assert!(parse("[{ $limit: 1 }, { $out: 'copy' }]").unwrap_err().contains("a $out stage"));
+        assert!(
+            parse("[{ $limit: 1 }, { $out: 'copy' }]")
+                .unwrap_err()
+                .contains("a $out stage")
+        );
     }
 
     proptest! {

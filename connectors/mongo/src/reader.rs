@@ -30,11 +30,24 @@ impl Documents {
     pub fn new(
         feed: Replay,
         columns: Vec<ColumnSpec>,
-        Handling { on_bad_value, budget, record, zone, .. }: Handling,
+        Handling {
+            on_bad_value,
+            budget,
+            record,
+            zone,
+            ..
+        }: Handling,
     ) -> Self {
         let decoder = Decoder::new(columns, on_bad_value, zone);
         let spending = Spending::new(budget, on_bad_value, record.as_deref());
-        Self { feed, chunk: None, decoder, spending, record_path: record, record: None }
+        Self {
+            feed,
+            chunk: None,
+            decoder,
+            spending,
+            record_path: record,
+            record: None,
+        }
     }
 
     /// For columns that are only some of those that the documents were found to have.
@@ -51,15 +64,19 @@ impl Documents {
 
     /// Decodes a batch's documents, or those that have come so far. Returns false if the input has ended with none.
     fn decode(&mut self) -> Result<bool, Error> {
-        let (mut documents, mut bytes) = (0, 0);
+        let mut documents = 0;
+        let mut bytes = 0;
         while documents < BATCH_DOCUMENTS && bytes < BATCH_BSON_BYTES && !self.decoder.is_full() {
             match &mut self.chunk {
                 Some((chunk, at)) if *at < chunk.len() => {
                     let document = chunk.document(*at)?;
-                    self.decoder.push(document).map_err(|problem| self.feed.input.error(chunk, *at, &problem))?;
+                    self.decoder
+                        .push(document)
+                        .map_err(|problem| self.feed.input.error(chunk, *at, &problem))?;
                     self.spending.documents += 1;
                     if let faults @ [_, ..] = self.decoder.faults() {
-                        self.spending.spend(|| self.feed.input.error(chunk, *at, &faults[0].to_string()).to_string());
+                        self.spending
+                            .spend(|| self.feed.input.error(chunk, *at, &faults[0].to_string()).to_string());
                         if let Some(record) = &mut self.record {
                             record.add(&self.feed.input, chunk, *at, faults)?;
                         }
@@ -71,7 +88,10 @@ impl Documents {
                 }
                 // A reply is a batch, and does not wait for the next.
                 _ if documents > 0 && matches!(self.feed.input, Input::Server(..)) => break,
-                used => match self.feed.next(used.take().map(|(chunk, _)| chunk.into_room()).unwrap_or_default())? {
+                used => match self
+                    .feed
+                    .next(used.take().map(|(chunk, _)| chunk.into_room()).unwrap_or_default())?
+                {
                     Next::Chunk(chunk) => *used = Some((chunk, 0)),
                     Next::NotYet => break,
                     Next::End => return Ok(documents > 0),
@@ -98,12 +118,23 @@ impl Reader for Documents {
     }
 
     fn counts(&self) -> BTreeMap<String, u64> {
-        let counts = self.decoder.counts().chain([("resumed_reads", self.feed.input.resumptions())]);
-        counts.filter(|(_, count)| *count > 0).map(|(name, count)| (name.to_owned(), count)).collect()
+        let counts = self
+            .decoder
+            .counts()
+            .chain([("resumed_reads", self.feed.input.resumptions())]);
+        counts
+            .filter(|(_, count)| *count > 0)
+            .map(|(name, count)| (name.to_owned(), count))
+            .collect()
     }
 
     fn tally(&self) -> Result<Tally, Error> {
         let deliveries = self.feed.input.deliveries();
-        TallyData { losses: self.decoder.losses(), spending: self.spending.clone(), deliveries }.to_tally()
+        TallyData {
+            losses: self.decoder.losses(),
+            spending: self.spending.clone(),
+            deliveries,
+        }
+        .to_tally()
     }
 }

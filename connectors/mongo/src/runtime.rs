@@ -26,7 +26,12 @@ static CLIENTS: Mutex<Vec<(Login, Client)>> = Mutex::new(Vec::new());
 fn start() -> std::io::Result<Runtime> {
     // tokio panics if it has no descriptors for its signals, and gives an error for all others.
     drop([std::io::pipe()?, std::io::pipe()?, std::io::pipe()?]);
-    Builder::new_multi_thread().worker_threads(1).thread_name("mongo-worker").enable_io().enable_time().build()
+    Builder::new_multi_thread()
+        .worker_threads(1)
+        .thread_name("mongo-worker")
+        .enable_io()
+        .enable_time()
+        .build()
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -35,7 +40,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// The runtime, which the first call starts.
 pub fn handle() -> Result<Handle, Error> {
-    let runtime = RUNTIME.get().map_err(|error| Error::failed(format!("cannot start the worker thread: {error}")))?;
+    let runtime = RUNTIME
+        .get()
+        .map_err(|error| Error::failed(format!("cannot start the worker thread: {error}")))?;
     Ok(runtime.handle().clone())
 }
 
@@ -58,7 +65,10 @@ pub fn finish<T>(
 /// The client for `login`. Call it on the runtime.
 pub async fn client(login: &Login) -> mongodb::error::Result<Client> {
     let known = |clients: &[(Login, Client)]| {
-        clients.iter().find(|(other, _)| other == login).map(|(_, client)| client.clone())
+        clients
+            .iter()
+            .find(|(other, _)| other == login)
+            .map(|(_, client)| client.clone())
     };
     if let Some(client) = known(&lock(&CLIENTS)) {
         return Ok(client);
@@ -80,10 +90,15 @@ fn close_clients(context: &ReleaseContext) -> Result<(), Error> {
         return Ok(());
     }
     // A plain shutdown waits for ever on a cursor that is still held.
-    let closing = clients.into_iter().map(|(_, client)| client.shutdown().immediate(true).into_future());
+    let closing = clients
+        .into_iter()
+        .map(|(_, client)| client.shutdown().immediate(true).into_future());
     // This is a courtesy to the server, which expires them by itself. One that is down gets none.
     let patience = context.time_left().min(Duration::from_secs(1));
-    if handle()?.block_on(async { tokio::time::timeout(patience, join_all(closing)).await }).is_err() {
+    if handle()?
+        .block_on(async { tokio::time::timeout(patience, join_all(closing)).await })
+        .is_err()
+    {
         tracing::debug!("the server did not answer while the client was closing");
     }
     Ok(())

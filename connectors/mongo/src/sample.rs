@@ -52,7 +52,13 @@ pub struct Replay {
 
 impl Replay {
     pub fn new(input: Input, legacy_uuid: Option<ByteOrder>) -> Self {
-        Self { input, legacy_uuid, kept: VecDeque::new(), spool: None, feed: None }
+        Self {
+            input,
+            legacy_uuid,
+            kept: VecDeque::new(),
+            spool: None,
+            feed: None,
+        }
     }
 
     /// Whether it goes on with a pass that has begun, and so will not open its input afresh.
@@ -84,12 +90,20 @@ impl Replay {
             Sample::First(count) => (count as usize, MAX_SAMPLE_BYTES),
             Sample::All => (usize::MAX, u64::MAX),
         };
-        let share = |bytes: u64| if let Keep::Share(sharers) = keep { bytes / sharers } else { 0 };
+        let share = |bytes: u64| {
+            if let Keep::Share(sharers) = keep {
+                bytes / sharers
+            } else {
+                0
+            }
+        };
         let is_pipe = self.input.is_pipe();
         let is_slow = !is_pipe && self.is_slow();
         // The disk is asked each time, since other jobs fill it too.
         let may_spool = |bytes| is_pipe || (is_slow && bytes <= share(Spool::spare_bytes()));
-        let (mut bytes, mut room, mut has_all) = (0, Vec::new(), true);
+        let mut bytes = 0;
+        let mut room = Vec::new();
+        let mut has_all = true;
         while left > 0 && bytes <= max_bytes {
             go_on()?;
             let chunk = match self.read(std::mem::take(&mut room))? {
@@ -98,7 +112,9 @@ impl Replay {
                 Next::End => break,
             };
             for at in 0..chunk.len().min(left) {
-                inference.add(chunk.document(at)?).map_err(|problem| self.input.error(&chunk, at, &problem))?;
+                inference
+                    .add(chunk.document(at)?)
+                    .map_err(|problem| self.input.error(&chunk, at, &problem))?;
                 left -= 1;
             }
             bytes += chunk.bytes().len() as u64;
@@ -142,5 +158,8 @@ impl Replay {
 }
 
 fn cannot_spool(error: io::Error) -> Error {
-    Error::failed(format!("cannot keep the sample in {}: {error}", std::env::temp_dir().display()))
+    Error::failed(format!(
+        "cannot keep the sample in {}: {error}",
+        std::env::temp_dir().display()
+    ))
 }

@@ -23,13 +23,31 @@ pub struct MongoScan {
 
 impl Scan for MongoScan {
     fn needs(&self) -> Result<Needs, Error> {
-        let mark_name = self.settings.incremental.as_ref().map(|incremental| incremental.name.clone());
-        Ok(Needs { mark_name, adds_columns: true })
+        let mark_name = self
+            .settings
+            .incremental
+            .as_ref()
+            .map(|incremental| incremental.name.clone());
+        Ok(Needs {
+            mark_name,
+            adds_columns: true,
+        })
     }
 
     fn plan(self, request: Request) -> Result<Plan, Error> {
-        let Self { settings, splits, supervisor } = self;
-        let Settings { mut input, columns: declared, sample, handling, incremental, warnings } = settings;
+        let Self {
+            settings,
+            splits,
+            supervisor,
+        } = self;
+        let Settings {
+            mut input,
+            columns: declared,
+            sample,
+            handling,
+            incremental,
+            warnings,
+        } = settings;
         for warning in &warnings {
             supervisor.warn(warning);
         }
@@ -38,18 +56,28 @@ impl Scan for MongoScan {
         let mut conclusion = ReadConclusion::new(supervisor.clone());
         let mut mark = None;
         if let (Some(incremental), Input::Server(collection, _)) = (&incremental, &input) {
-            let Surveyed { bounds, end, confirmation } = incremental.survey(collection, request.loaded, &supervisor)?;
+            let Surveyed {
+                bounds,
+                end,
+                confirmation,
+            } = incremental.survey(collection, request.loaded, &supervisor)?;
             input = Input::Server(collection.within(bounds).into(), None);
             mark = end;
             conclusion.confirmation = confirmation;
         }
 
         let is_declared = declared.is_some();
-        let choice = Choice { declared, wanted: request.wanted, sample };
+        let choice = Choice {
+            declared,
+            wanted: request.wanted,
+            sample,
+        };
         if choice.takes_others() {
             input.want_all_fields();
         }
-        let scopes = splits::scopes(&input, &handling, request.splits, request.is_remote, &|| supervisor.go_on())?;
+        let scopes = splits::scopes(&input, &handling, request.splits, request.is_remote, &|| {
+            supervisor.go_on()
+        })?;
         input.warn_of_obstacle(&supervisor)?;
         supervisor.go_on()?;
 
@@ -58,11 +86,22 @@ impl Scan for MongoScan {
             Some(scopes) => {
                 let division = splits.divide(&input, scopes, choice, &handling, &supervisor)?;
                 let plan = Plan::divided(division.columns.clone(), division.splits);
-                (Plan { pruner: Some(Handle::new(SplitPruner)), ..plan }, division.columns)
+                (
+                    Plan {
+                        pruner: Some(Handle::new(SplitPruner)),
+                        ..plan
+                    },
+                    division.columns,
+                )
             }
         };
         let declaration = if is_declared { None } else { declaration(&columns) };
-        Ok(Plan { mark, conclusion: Some(Handle::new(conclusion)), declaration, ..plan })
+        Ok(Plan {
+            mark,
+            conclusion: Some(Handle::new(conclusion)),
+            declaration,
+            ..plan
+        })
     }
 }
 
@@ -82,13 +121,21 @@ fn plan_whole(
     })?;
     let columns = Columns(decode::schema(&specs));
     let documents = Documents::new(feed, specs, handling);
-    let documents = if takes_others { documents.counting_other_fields() } else { documents };
+    let documents = if takes_others {
+        documents.counting_other_fields()
+    } else {
+        documents
+    };
     Ok((Plan::whole(Handle::new(documents)), columns))
 }
 
 fn declaration(columns: &Columns) -> Option<String> {
     let types = columns::types(columns).ok()?;
-    if types.is_empty() { None } else { Some(settings::declaration(&types)) }
+    if types.is_empty() {
+        None
+    } else {
+        Some(settings::declaration(&types))
+    }
 }
 
 /// Reads an empty device, which starts the runtime and its threads as a server does.
@@ -101,7 +148,11 @@ pub fn exercise() -> Result<(), Error> {
         incremental: None,
         warnings: Vec::new(),
     };
-    let scan = MongoScan { settings, splits: Arc::default(), supervisor: Handle::new(Unsupervised) };
+    let scan = MongoScan {
+        settings,
+        splits: Arc::default(),
+        supervisor: Handle::new(Unsupervised),
+    };
     unmoor_records::read_whole(scan, None)?.read()??;
     Ok(())
 }

@@ -49,8 +49,14 @@ pub fn after_login(text: &str) -> &str {
 /// The driver quotes what it could not read, which after a stray `/` or `@` is the password. So it is asked again, without that.
 fn explain(text: &str) -> String {
     let rest = after_login(text);
-    let without_login = if text.contains('@') { format!("mongodb://user:password@{rest}") } else { text.to_owned() };
-    let has_secret_option = ["password", "properties"].iter().any(|word| text.to_lowercase().contains(word));
+    let without_login = if text.contains('@') {
+        format!("mongodb://user:password@{rest}")
+    } else {
+        text.to_owned()
+    };
+    let has_secret_option = ["password", "properties"]
+        .iter()
+        .any(|word| text.to_lowercase().contains(word));
     match ConnectionString::parse(without_login) {
         Err(error) if !has_secret_option => error.kind.to_string(),
         _ => "check its options, and write `:`, `/`, `?`, `#`, `@` and `%` in a password as %XX".to_owned(),
@@ -65,15 +71,29 @@ mod tests {
     fn what_other_tools_add_is_taken_and_any_other_unknown_option_is_refused() {
         let added = "mongodb://h/?uuidRepresentation=standard&authMechanism=DEFAULT&3t.uriVersion=3&appName=a&";
         assert_eq!(parse(added).unwrap().0.app_name.as_deref(), Some("a"));
-        for query in ["tsl=true", "tls", "tls=maybe", "tls=true&tls=false", "timeoutMS=soon", "proxyHost=p"] {
+        for query in [
+            "tsl=true",
+            "tls",
+            "tls=maybe",
+            "tls=true&tls=false",
+            "timeoutMS=soon",
+            "proxyHost=p",
+        ] {
             assert!(parse(&format!("mongodb://h/?{query}")).is_err(), "{query}");
         }
     }
 
     #[test]
     fn timeout_ms_outranks_socket_timeout_ms_in_either_order() {
-        for query in ["timeoutMS=5&socketTimeoutMS=9", "socketTimeoutMS=9&timeoutMS=5", "socketTimeoutMS=5"] {
-            assert_eq!(parse(&format!("mongodb://h?{query}")).unwrap().1, Some(Duration::from_millis(5)));
+        for query in [
+            "timeoutMS=5&socketTimeoutMS=9",
+            "socketTimeoutMS=9&timeoutMS=5",
+            "socketTimeoutMS=5",
+        ] {
+            assert_eq!(
+                parse(&format!("mongodb://h?{query}")).unwrap().1,
+                Some(Duration::from_millis(5))
+            );
         }
     }
 
@@ -86,7 +106,9 @@ mod tests {
             "mongodb://ann:x?hunter2=1@h",
             "mongodb://h/?tlsCertificateKeyFilePassword=x&hunter2",
         ] {
-            let Err(error) = parse(text) else { panic!("{text} is taken") };
+            let Err(error) = parse(text) else {
+                panic!("{text} is taken")
+            };
             assert!(!error.contains("hunter2"), "{error}");
         }
     }

@@ -28,18 +28,26 @@ const SIGNS: [(char, &str); 9] = [
 /// alike, so those get their [`distinct_name`].
 pub fn plain_name(key: &str) -> String {
     const LAST_LATIN: char = '\u{24f}';
-    if key.chars().any(|letter| letter > LAST_LATIN) { distinct_name(key) } else { words(key) }
+    if key.chars().any(|letter| letter > LAST_LATIN) {
+        distinct_name(key)
+    } else {
+        words(key)
+    }
 }
 
 /// For a key whose plain name is also a sibling's: its words, and its FNV-1a hash.
 pub fn distinct_name(key: &str) -> String {
-    let hash = key.bytes().fold(0x811c_9dc5, |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    let hash = key.bytes().fold(0x811c_9dc5, |hash: u32, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    });
     format!("{}_{hash:08x}", words(key))
 }
 
 /// The name that stands for `key` among those that are stored, if any does.
 pub fn stored_name(key: &str, is_stored: impl Fn(&String) -> bool) -> Option<String> {
-    [distinct_name(key), key.to_lowercase(), plain_name(key)].into_iter().find(is_stored)
+    [distinct_name(key), key.to_lowercase(), plain_name(key)]
+        .into_iter()
+        .find(is_stored)
 }
 
 fn words(key: &str) -> String {
@@ -49,13 +57,21 @@ fn words(key: &str) -> String {
             text = text.replace(sign, &format!(" {word} "));
         }
     }
-    let words: Vec<_> = text.split(|letter| !is_plain(letter)).filter(|word| !word.is_empty()).collect();
-    if words.is_empty() { "field".to_owned() } else { words.join("_") }
+    let words: Vec<_> = text
+        .split(|letter| !is_plain(letter))
+        .filter(|word| !word.is_empty())
+        .collect();
+    if words.is_empty() {
+        "field".to_owned()
+    } else {
+        words.join("_")
+    }
 }
 
 /// Whether `name` may be some key's [`distinct_name`].
 pub fn looks_distinct(name: &str) -> bool {
-    name.rsplit_once('_').is_some_and(|(_, hash)| hash.len() == 8 && u32::from_str_radix(hash, 16).is_ok())
+    name.rsplit_once('_')
+        .is_some_and(|(_, hash)| hash.len() == 8 && u32::from_str_radix(hash, 16).is_ok())
 }
 
 #[cfg(test)]

@@ -31,7 +31,10 @@ impl Sink for Print {
     fn open(&self, options: &Options) -> Result<Handle<dyn Writer>, Error> {
         options.allow(&["rows"])?;
         let shown = options.number("rows", 0..=1_000_000)?.unwrap_or(20);
-        Ok(Handle::new(Printer { shown, ..Printer::default() }))
+        Ok(Handle::new(Printer {
+            shown,
+            ..Printer::default()
+        }))
     }
 }
 
@@ -47,19 +50,27 @@ impl Writer for Printer {
             (field.name().clone(), kind)
         };
         let description = format!("print up to {} rows", self.shown);
-        Ok(Target { description, columns: schema.fields().iter().map(describe).collect() })
+        Ok(Target {
+            description,
+            columns: schema.fields().iter().map(describe).collect(),
+        })
     }
 
     fn write(&mut self, Batch(batch): Batch) -> Result<(), Error> {
         let wanted = batch.num_rows().min(self.shown.saturating_sub(self.rows) as usize);
         self.rows += batch.num_rows() as u64;
         if wanted > 0 {
-            let format =
-                WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(spellings::Spellings));
-            format.build::<_, LineDelimited>(&mut self.text).write(&batch.slice(0, wanted))?;
+            let format = WriterBuilder::new()
+                .with_explicit_nulls(true)
+                .with_encoder_factory(Arc::new(spellings::Spellings));
+            format
+                .build::<_, LineDelimited>(&mut self.text)
+                .write(&batch.slice(0, wanted))?;
         }
         if self.text.len() > MAX_BYTES {
-            return Err(Error::failed("the rows to print take more than 64 MiB: set `rows` lower"));
+            return Err(Error::failed(
+                "the rows to print take more than 64 MiB: set `rows` lower",
+            ));
         }
         Ok(())
     }
@@ -79,7 +90,11 @@ impl Writer for Printer {
 
 fn exercise() -> Result<(), Error> {
     let batch = RecordBatch::try_from_iter([("n", Arc::new(Int64Array::from(vec![1, 2])) as _)])?;
-    Printer { shown: 1, ..Printer::default() }.write(Batch(batch))
+    Printer {
+        shown: 1,
+        ..Printer::default()
+    }
+    .write(Batch(batch))
 }
 
 #[cfg(test)]
@@ -93,7 +108,10 @@ mod tests {
         let instants = TimestampMillisecondArray::from(vec![Some(0), Some(1_720_000_000_125), None]).slice(1, 2);
         let column = |zone| (zone, Arc::new(instants.clone().with_timezone(zone)) as _);
         let batch = RecordBatch::try_from_iter(["UTC", "Europe/Oslo", "-03:00"].map(column)).unwrap();
-        let mut printer = Printer { shown: 2, ..Printer::default() };
+        let mut printer = Printer {
+            shown: 2,
+            ..Printer::default()
+        };
         printer.write(Batch(batch)).unwrap();
         let expected = r#"{"UTC":"2024-07-03T09:46:40.125Z","Europe/Oslo":"2024-07-03T11:46:40.125+02:00","-03:00":"2024-07-03T06:46:40.125-03:00"}
 {"UTC":null,"Europe/Oslo":null,"-03:00":null}

@@ -41,7 +41,10 @@ impl EncoderFactory for Spellings {
             Err(_) => number.to_string(),
         };
         let spelt = array.to_data().buffer(0)[..array.len()].iter().map(spell).collect();
-        Ok(Some(NullableEncoder::new(Box::new(Spelt(spelt)), array.nulls().cloned())))
+        Ok(Some(NullableEncoder::new(
+            Box::new(Spelt(spelt)),
+            array.nulls().cloned(),
+        )))
     }
 }
 
@@ -53,7 +56,12 @@ fn floats<'a, T: Copy + Into<f64> + std::fmt::Debug>(values: &[T], array: &dyn A
         number if number.is_nan() => "\"NaN\"".to_owned(),
         _ => format!("{value:?}"),
     };
-    let encoder = || NullableEncoder::new(Box::new(Spelt(values.iter().map(spell).collect())), array.nulls().cloned());
+    let encoder = || {
+        NullableEncoder::new(
+            Box::new(Spelt(values.iter().map(spell).collect())),
+            array.nulls().cloned(),
+        )
+    };
     values.iter().any(|&value| !value.into().is_finite()).then(encoder)
 }
 

@@ -43,14 +43,23 @@ impl<I: Interface + ?Sized> Client<I> {
     /// Finds the export of the connector that `config` names, though another in the loader may have one too.
     #[track_caller]
     pub fn find(lease: &Lease, config: &ConnectorConfig, reporter: &Reporter) -> Result<Self, Error> {
-        let path = if config.connector.is_absolute() { config.connector.canonicalize().ok() } else { None };
+        let path = if config.connector.is_absolute() {
+            config.connector.canonicalize().ok()
+        } else {
+            None
+        };
         let is_named =
             |info: &ConnectorInfo| Some(&info.path) == path.as_ref() || config.connector == info.manifest.name;
         let (export, name) = match lease.connectors().into_iter().find(is_named) {
             Some(info) => (lease.get_from(&info.manifest.name)?, info.manifest.name),
             None => (lease.get()?, config.connector.display().to_string()),
         };
-        Ok(Self { export, config: config.clone(), name, reporter: reporter.clone() })
+        Ok(Self {
+            export,
+            config: config.clone(),
+            name,
+            reporter: reporter.clone(),
+        })
     }
 
     /// This client for one attempt at a task, which has a `reporter` of its own.
@@ -59,7 +68,12 @@ impl<I: Interface + ?Sized> Client<I> {
         Handle<I>: Clone,
     {
         let export = self.export.clone();
-        Self { export, config: self.config.clone(), name: self.name.clone(), reporter: reporter.clone() }
+        Self {
+            export,
+            config: self.config.clone(),
+            name: self.name.clone(),
+            reporter: reporter.clone(),
+        }
     }
 
     /// Puts the connector's name before the error of one of its calls.
@@ -93,11 +107,17 @@ impl SourceClient {
             return Ok(scan);
         }
         self.attribute_call(self.export.check(options))?;
-        Ok(Handle::new(SimpleScan { source: self.export.clone(), options: options.clone() }))
+        Ok(Handle::new(SimpleScan {
+            source: self.export.clone(),
+            options: options.clone(),
+        }))
     }
 
     pub(crate) fn open_split(&self, columns: Columns, split: Split) -> Result<Handle<dyn Reader>, Error> {
-        self.attribute_call(self.export.open_split(&self.config.options, columns, split, self.supervisor()))
+        self.attribute_call(
+            self.export
+                .open_split(&self.config.options, columns, split, self.supervisor()),
+        )
     }
 }
 
@@ -128,7 +148,10 @@ impl SinkClient {
         ticket: Ticket,
         number: u32,
     ) -> Result<Handle<dyn Stager>, Error> {
-        self.attribute_call(self.export.open_stager(&self.config.options, columns, ticket, number, self.supervisor()))
+        self.attribute_call(
+            self.export
+                .open_stager(&self.config.options, columns, ticket, number, self.supervisor()),
+        )
     }
 
     pub(crate) fn mend(&self, is_dry_run: bool) -> Result<(), Error> {

@@ -57,9 +57,16 @@ pub fn run(
     let splitting = executor.admit(context)?;
     let scans: Vec<_> = sources.iter().map(Scanning::start).collect::<Result<_, _>>()?;
 
-    let intent = Intent { needs: needs_of(&scans, job.is_query())?, is_dry_run: options.mode == Mode::DryRun };
+    let intent = Intent {
+        needs: needs_of(&scans, job.is_query())?,
+        is_dry_run: options.mode == Mode::DryRun,
+    };
     let needs_marks = intent.needs.mark_name.is_some();
-    let Opened { columns, loaded, mut transaction } = sink.begin(intent)?;
+    let Opened {
+        columns,
+        loaded,
+        mut transaction,
+    } = sink.begin(intent)?;
     if needs_marks && loaded.is_none() {
         let problem = "this sink keeps no marks, so its source cannot read only what is new";
         return sink.attribute(Err(Error::Invalid(problem.to_owned())));
@@ -74,11 +81,21 @@ pub fn run(
         let target = sink.attribute(transaction.describe(columns))?;
         reporter.go_on()?;
         let declaration = if job.is_query() { None } else { reads.declaration };
-        return Ok(Outcome { target: Some(target), declaration, mark: reads.mark, ..Outcome::default() });
+        return Ok(Outcome {
+            target: Some(target),
+            declaration,
+            mark: reads.mark,
+            ..Outcome::default()
+        });
     }
 
     let mark = reads.mark.clone();
-    let load = Load { columns, mark: mark.clone(), tasks, at_once: options.threads.min(tasks).max(1) };
+    let load = Load {
+        columns,
+        mark: mark.clone(),
+        tasks,
+        at_once: options.threads.min(tasks).max(1),
+    };
     let staged = match sink.attribute(transaction.prepare(load))? {
         Intake::Stream(mut stream) => {
             let mut write = |batch| sink.attribute(stream.write(batch));
@@ -100,7 +117,11 @@ pub fn run(
         return Ok(Outcome::default());
     }
     let committed = sink.attribute(commit.commit())?;
-    Ok(Outcome { committed, mark, ..Outcome::default() })
+    Ok(Outcome {
+        committed,
+        mark,
+        ..Outcome::default()
+    })
 }
 
 impl<'a> Scanning<'a> {
@@ -116,9 +137,14 @@ fn needs_of(scans: &[Scanning<'_>], is_query: bool) -> Result<Needs, Error> {
     let mut names = scans.iter().filter_map(|scanning| scanning.needs.mark_name.clone());
     let mark_name = names.next();
     if names.next().is_some() {
-        return Err(Error::Invalid("only one of a job's sources can read only what is new".to_owned()));
+        return Err(Error::Invalid(
+            "only one of a job's sources can read only what is new".to_owned(),
+        ));
     }
-    Ok(Needs { mark_name, adds_columns: !is_query && scans.iter().all(|scanning| scanning.needs.adds_columns) })
+    Ok(Needs {
+        mark_name,
+        adds_columns: !is_query && scans.iter().all(|scanning| scanning.needs.adds_columns),
+    })
 }
 
 fn plan_reads<'a>(
@@ -132,8 +158,19 @@ fn plan_reads<'a>(
     for Scanning { source, scan, needs } in scans {
         let is_incremental = needs.mark_name.is_some();
         let loaded = if is_incremental { loaded.take() } else { None };
-        let request = Request { wanted: wanted.clone(), loaded, splits, is_remote };
-        let Plan { rows, mark, conclusion, pruner, declaration } = source.attribute(scan.plan(request))?;
+        let request = Request {
+            wanted: wanted.clone(),
+            loaded,
+            splits,
+            is_remote,
+        };
+        let Plan {
+            rows,
+            mark,
+            conclusion,
+            pruner,
+            declaration,
+        } = source.attribute(scan.plan(request))?;
         let (columns, parts) = match rows {
             Rows::Divided(division) => (division.columns, Parts::Splits(division.splits)),
             // A task that opens the source anew would know nothing of the window.
@@ -143,10 +180,16 @@ fn plan_reads<'a>(
             }
             Rows::Whole(reader) => {
                 let task = ReadTask::new(source, reader);
-                (task.columns()?, Parts::Whole(task))
+                (task.columns()?, Parts::Whole(task.into()))
             }
         };
-        inputs.push(Input { source: source.reporting_to(&source.reporter), columns, parts, pruner, is_incremental });
+        inputs.push(Input {
+            source: source.reporting_to(&source.reporter),
+            columns,
+            parts,
+            pruner,
+            is_incremental,
+        });
         reads.conclusions.push((source, conclusion));
         reads.declaration = declaration;
         if is_incremental {

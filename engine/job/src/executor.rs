@@ -64,7 +64,7 @@ pub struct Input {
 /// How an [`Input`]'s rows are read.
 pub enum Parts {
     /// By one task, which is open already.
-    Whole(ReadTask),
+    Whole(Box<ReadTask>),
     /// By a task for each split.
     Splits(Vec<Split>),
 }

@@ -59,7 +59,11 @@ impl RunOptions {
 
 impl Default for RunOptions {
     fn default() -> Self {
-        Self { mode: Mode::default(), threads: Self::threads_for(1), progress: Arc::default() }
+        Self {
+            mode: Mode::default(),
+            threads: Self::threads_for(1),
+            progress: Arc::default(),
+        }
     }
 }
 

@@ -47,8 +47,18 @@ pub struct Reported {
 impl Reporter {
     /// A reporter whose `go_on` fails once `is_cancelled` returns true.
     pub fn new(policy: Policy, is_cancelled: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        let check_stop = move || if is_cancelled() { Err(Error::failed("cancelled")) } else { Ok(()) };
-        Self { policy, check_stop: Arc::new(check_stop), reported: Arc::default() }
+        let check_stop = move || {
+            if is_cancelled() {
+                Err(Error::failed("cancelled"))
+            } else {
+                Ok(())
+            }
+        };
+        Self {
+            policy,
+            check_stop: Arc::new(check_stop),
+            reported: Arc::default(),
+        }
     }
 
     /// A reporter for an attempt that may fail and be made again, whose reports then must not count twice.
@@ -59,7 +69,11 @@ impl Reporter {
             check_stop()?;
             job.go_on()
         };
-        Self { policy: self.policy.clone(), check_stop: Arc::new(check_both), reported: Arc::default() }
+        Self {
+            policy: self.policy.clone(),
+            check_stop: Arc::new(check_both),
+            reported: Arc::default(),
+        }
     }
 
     /// Takes out all that has been reported.
@@ -68,12 +82,24 @@ impl Reporter {
     }
 
     /// Adds what the last attempt at a task has reported.
-    pub fn merge(&self, Reported { losses, warnings, notes, counts }: Reported) {
+    pub fn merge(
+        &self,
+        Reported {
+            losses,
+            warnings,
+            notes,
+            counts,
+        }: Reported,
+    ) {
         for (name, number) in counts {
             self.count(&name, number);
         }
         let all = &mut *self.reported();
-        for (list, messages) in [(&mut all.losses, losses), (&mut all.warnings, warnings), (&mut all.notes, notes)] {
+        for (list, messages) in [
+            (&mut all.losses, losses),
+            (&mut all.warnings, warnings),
+            (&mut all.notes, notes),
+        ] {
             for message in messages {
                 add_once(list, &message);
             }

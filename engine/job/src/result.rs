@@ -49,7 +49,11 @@ pub struct JobResult {
 impl JobResult {
     /// The result of job `number`, which has failed before anything was loaded.
     pub fn failed(number: u64, error: Error) -> Self {
-        Self { job: number, error: Some(error), ..Self::default() }
+        Self {
+            job: number,
+            error: Some(error),
+            ..Self::default()
+        }
     }
 }
 
@@ -72,7 +76,9 @@ fn with_named_columns<S: Serializer>(target: &Option<Target>, serializer: S) -> 
         description: &'a str,
         columns: Vec<Column<'a>>,
     }
-    let Some(Target { description, columns }) = target else { return serializer.serialize_none() };
+    let Some(Target { description, columns }) = target else {
+        return serializer.serialize_none();
+    };
     let columns = columns.iter().map(|(name, r#type)| Column { name, r#type }).collect();
     Described { description, columns }.serialize(serializer)
 }

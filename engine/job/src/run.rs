@@ -61,14 +61,21 @@ impl Job {
         let label = number.to_string();
         let lease = match engine.acquire(&label, configs.iter().map(|config| &config.connector)) {
             Ok(lease) => lease,
-            Err(error) => return JobResult { duration: start.elapsed(), ..failed_load(number, error) },
+            Err(error) => {
+                return JobResult {
+                    duration: start.elapsed(),
+                    ..failed_load(number, error)
+                };
+            }
         };
 
         let reporter = self.reporter(options);
         // Shared loaders log within the span of their caller.
         let outcome = tracing::error_span!("job", job = label).in_scope(|| {
             for problem in self.placeholders(configs)? {
-                reporter.ask_to_lose("placeholders", &problem).map_err(Error::for_good)?;
+                reporter
+                    .ask_to_lose("placeholders", &problem)
+                    .map_err(Error::for_good)?;
             }
             reporter.go_on()?;
             work(&lease, &reporter)
@@ -79,7 +86,12 @@ impl Job {
             Ok(outcome) => succeeded(number, outcome),
             Err(error) => JobResult::failed(number, error),
         };
-        JobResult { release, reported: reporter.take(), duration: start.elapsed(), ..result }
+        JobResult {
+            release,
+            reported: reporter.take(),
+            duration: start.elapsed(),
+            ..result
+        }
     }
 
     fn coordinate(
@@ -92,21 +104,42 @@ impl Job {
         let mut sources = Vec::new();
         for config in &self.sources {
             let mut source = SourceClient::find(lease, config, reporter)?;
-            source.config.options = self.variables.fill(&config.options, &|template| source.fill(template))?;
+            source.config.options = self
+                .variables
+                .fill(&config.options, &|template| source.fill(template))?;
             sources.push(source);
         }
         let sink = self.sink_client(lease, reporter)?;
-        coordinator::run(executor, &sources, &sink, &Context { job: self, options, reporter })
+        coordinator::run(
+            executor,
+            &sources,
+            &sink,
+            &Context {
+                job: self,
+                options,
+                reporter,
+            },
+        )
     }
 
     fn sink_client(&self, lease: &Lease, reporter: &Reporter) -> Result<SinkClient, Error> {
         let mut sink = SinkClient::find(lease, &self.sink, reporter)?;
-        sink.config.options = self.variables.fill(&self.sink.options, &|template| sink.fill(template))?;
+        sink.config.options = self
+            .variables
+            .fill(&self.sink.options, &|template| sink.fill(template))?;
         Ok(sink)
     }
 }
 
-fn succeeded(number: u64, Outcome { committed, target, declaration, mark }: Outcome) -> JobResult {
+fn succeeded(
+    number: u64,
+    Outcome {
+        committed,
+        target,
+        declaration,
+        mark,
+    }: Outcome,
+) -> JobResult {
     JobResult {
         job: number,
         ok: true,
@@ -123,11 +156,16 @@ fn succeeded(number: u64, Outcome { committed, target, declaration, mark }: Outc
 fn failed_load(number: u64, error: unmoor_engine::Error) -> JobResult {
     let message = error.to_string();
     match error {
-        unmoor_engine::Error::Load(LoadError::Failed { report, .. }) => {
-            JobResult { release: Some(*report), ..JobResult::failed(number, Error::Failed(message)) }
-        }
+        unmoor_engine::Error::Load(LoadError::Failed { report, .. }) => JobResult {
+            release: Some(*report),
+            ..JobResult::failed(number, Error::Failed(message))
+        },
         unmoor_engine::Error::Load(
-            LoadError::TooManyPinned { .. } | LoadError::Refused { reason: Unfit::Limit(_) | Unfit::Changed, .. },
+            LoadError::TooManyPinned { .. }
+            | LoadError::Refused {
+                reason: Unfit::Limit(_) | Unfit::Changed,
+                ..
+            },
         ) => JobResult::failed(number, Error::Failed(message)),
         _ => JobResult::failed(number, Error::Invalid(message)),
     }

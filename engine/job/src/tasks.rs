@@ -17,7 +17,10 @@ pub struct ReadTask {
 
 impl ReadTask {
     pub(crate) fn new(source: &SourceClient, reader: Handle<dyn Reader>) -> Self {
-        Self { reader, source: source.reporting_to(&source.reporter) }
+        Self {
+            reader,
+            source: source.reporting_to(&source.reporter),
+        }
     }
 
     /// Opens a `split` that was planned with these `columns`. With no split, it opens the whole source once more.
@@ -34,7 +37,9 @@ impl ReadTask {
         };
         let task = Self::new(source, reader);
         if task.columns()?.0.fields() != columns.0.fields() {
-            return source.attribute(Err(Error::failed("a task's columns are not those that the job has planned")));
+            return source.attribute(Err(Error::failed(
+                "a task's columns are not those that the job has planned",
+            )));
         }
         Ok(task)
     }
@@ -77,7 +82,10 @@ pub struct StageTask<'a> {
 impl<'a> StageTask<'a> {
     /// Starts the task with this `number`, for the transaction that has these `columns` and gave the `ticket`.
     pub fn open(sink: &'a SinkClient, columns: &Columns, ticket: &Ticket, number: u32) -> Result<Self, Error> {
-        Ok(Self { stager: sink.open_stager(columns.clone(), ticket.clone(), number)?, sink })
+        Ok(Self {
+            stager: sink.open_stager(columns.clone(), ticket.clone(), number)?,
+            sink,
+        })
     }
 
     /// Stages some rows. It fails once the job is to stop.

@@ -17,11 +17,20 @@ pub(super) struct Caller {
 
 impl Caller {
     pub fn start(work: Work) -> io::Result<Self> {
-        let ((leases, requests), (answers, results)) = (mpsc::channel::<Lease>(), mpsc::channel());
+        let (leases, requests) = mpsc::channel::<Lease>();
+        let (answers, results) = mpsc::channel();
         // Each lease is dropped before its answer is sent, so the release is the asker's to make.
-        let serve = move || _ = requests.iter().map(|lease| work(&lease)).try_for_each(|result| answers.send(result));
+        let serve = move || {
+            _ = requests
+                .iter()
+                .map(|lease| work(&lease))
+                .try_for_each(|result| answers.send(result))
+        };
         let thread = thread::Builder::new().name("exercise".to_owned()).spawn(serve)?;
-        Ok(Self { thread: Some((leases, thread)), results })
+        Ok(Self {
+            thread: Some((leases, thread)),
+            results,
+        })
     }
 
     pub fn exercise(&self, lease: &Lease) -> io::Result<Result<(), String>> {
@@ -30,7 +39,10 @@ impl Caller {
     }
 
     pub fn begin(&self, lease: &Lease) -> io::Result<()> {
-        self.thread.iter().try_for_each(|(leases, _)| leases.send(lease.clone())).map_err(io::Error::other)
+        self.thread
+            .iter()
+            .try_for_each(|(leases, _)| leases.send(lease.clone()))
+            .map_err(io::Error::other)
     }
 
     /// Waits for the oldest exercise that has begun.

@@ -18,10 +18,14 @@ type Census = BTreeMap<(&'static str, String), (u64, String)>;
 /// Runs `cycle` a few times, and describes what each time left.
 pub(super) fn find(mut cycle: impl FnMut() -> io::Result<()>) -> io::Result<Vec<String>> {
     let tracer = AllocationTracer::start().ok();
-    (0..CYCLES).try_for_each(|_| cycle())?;
+    for _ in 0..CYCLES {
+        cycle()?;
+    }
     let before = census()?;
     tracer.iter().try_for_each(AllocationTracer::record)?;
-    (0..CYCLES).try_for_each(|_| cycle())?;
+    for _ in 0..CYCLES {
+        cycle()?;
+    }
     let places = tracer.map(|tracer| tracer.finish(CYCLES as usize)).unwrap_or_default();
 
     let mut causes = Vec::new();
@@ -31,7 +35,10 @@ pub(super) fn find(mut cycle: impl FnMut() -> io::Result<()>) -> io::Result<Vec<
         }
     }
     for (bytes, place) in places {
-        causes.push(format!("{} bytes a cycle were allocated {place}", bytes as u64 / CYCLES));
+        causes.push(format!(
+            "{} bytes a cycle were allocated {place}",
+            bytes as u64 / CYCLES
+        ));
     }
     Ok(causes)
 }

@@ -64,8 +64,14 @@ pub fn serve_if_child_with(work: Work) {
 }
 
 fn serve(work: Option<Work>) {
-    let Some(folder) = env::var_os(VARIABLE).map(PathBuf::from) else { return };
-    let task = if folder.join(LEAKS).exists() { Run::find_causes } else { Run::serve };
+    let Some(folder) = env::var_os(VARIABLE).map(PathBuf::from) else {
+        return;
+    };
+    let task = if folder.join(LEAKS).exists() {
+        Run::find_causes
+    } else {
+        Run::serve
+    };
     if let Err(error) = Run::new(&folder, work).and_then(task) {
         eprintln!("the check's child process failed: {error}");
         process::exit(1);
@@ -100,10 +106,14 @@ impl Run {
     fn new(folder: &Path, work: Option<Work>) -> io::Result<Self> {
         let check: Check = serde_json::from_slice(&fs::read(folder.join(REQUEST))?)?;
         let events = File::options().append(true).open(folder.join(EVENTS))?;
-        let mut config = Config { search_path: check.search_path.clone(), ..Config::default() };
+        let mut config = Config {
+            search_path: check.search_path.clone(),
+            ..Config::default()
+        };
         config.settings.run_hooks = check.run_hooks;
         config.settings.allow_writable = check.allow_writable;
-        let (engine, worker) = (Engine::new(config), caller(work)?);
+        let engine = Engine::new(config);
+        let worker = caller(work)?;
         Ok(Self {
             check,
             events,
@@ -118,7 +128,8 @@ impl Run {
     }
 
     fn serve(mut self) -> io::Result<()> {
-        let (warm_up, most) = (warm_up(self.check.cycles, self.check.overlap), self.check.overlap.saturating_sub(1));
+        let warm_up = warm_up(self.check.cycles, self.check.overlap);
+        let most = self.check.overlap.saturating_sub(1);
         for cycle in 1..=self.check.cycles {
             self.load(cycle)?;
             let is_sampled = is_sampled(cycle, self.check.cycles, warm_up);
@@ -167,7 +178,10 @@ impl Run {
     }
 
     fn acquire(&self, cycle: u64) -> Result<Lease, crate::Error> {
-        self.engine.acquire(&cycle.to_string(), self.check.library.iter().chain(&self.check.companions))
+        self.engine.acquire(
+            &cycle.to_string(),
+            self.check.library.iter().chain(&self.check.companions),
+        )
     }
 
     fn load(&mut self, cycle: u64) -> io::Result<()> {
@@ -179,15 +193,26 @@ impl Run {
         for connector in lease.connectors().into_iter().filter(|_| cycle == 1) {
             self.has_lasting_code |= !connector.manifest.vouched.is_empty();
             if connector.exercises == 0 && self.work.is_none() {
-                self.tell(Event::Lapse("it has no `exercise!`, so it was only loaded and released".to_owned()))?;
+                self.tell(Event::Lapse(
+                    "it has no `exercise!`, so it was only loaded and released".to_owned(),
+                ))?;
             }
             if let Some(why) = connector.static_tls.filter(|_| self.check.overlap > 1) {
                 self.settle(Event::Failed(format!("it will stop loading when jobs overlap: {why}")))?;
             }
         }
         // Half are exercised late, when images that were loaded beside them have gone.
-        self.live.push_back(Job { cycle, lease, is_exercised: false, caller: None });
-        if cycle % 2 == 1 { self.exercise(&[self.live.len() - 1]) } else { Ok(()) }
+        self.live.push_back(Job {
+            cycle,
+            lease,
+            is_exercised: false,
+            caller: None,
+        });
+        if cycle % 2 == 1 {
+            self.exercise(&[self.live.len() - 1])
+        } else {
+            Ok(())
+        }
     }
 
     /// Exercises the live jobs at these places, all at once.
@@ -198,17 +223,31 @@ impl Run {
             job.is_exercised = true;
             job.caller = (job.cycle % 3 != 1).then(|| caller(self.work)).transpose()?;
         }
-        let jobs = || places.iter().map(|&at| (self.live[at].caller.as_ref().unwrap_or(&self.worker), &self.live[at]));
-        jobs().try_for_each(|(caller, job)| caller.begin(&job.lease))?;
-        let results = jobs().map(|(caller, _)| caller.finish()).collect::<io::Result<Vec<_>>>()?;
+        let jobs = || {
+            places
+                .iter()
+                .map(|&at| (self.live[at].caller.as_ref().unwrap_or(&self.worker), &self.live[at]))
+        };
+        for (caller, job) in jobs() {
+            caller.begin(&job.lease)?;
+        }
+        let results = jobs()
+            .map(|(caller, _)| caller.finish())
+            .collect::<io::Result<Vec<_>>>()?;
         for &at in places {
             let job = &mut self.live[at];
             job.caller.take_if(|_| job.cycle.is_multiple_of(3));
         }
 
-        let Some(message) = results.into_iter().find_map(Result::err) else { return Ok(()) };
+        let Some(message) = results.into_iter().find_map(Result::err) else {
+            return Ok(());
+        };
         let what = if self.work.is_some() { "job" } else { "exercise" };
-        let when = if places.len() > 1 { " while others ran at the same time" } else { "" };
+        let when = if places.len() > 1 {
+            " while others ran at the same time"
+        } else {
+            ""
+        };
         self.settle(Event::Failed(format!("the {what} failed{when}: {message}")))
     }
 
@@ -232,7 +271,9 @@ impl Run {
         }
         self.is_over |= report.outcome != Outcome::Unloaded;
         self.tell(Event::Released(report))?;
-        loader.unmapped_ranges().into_iter().try_for_each(|remains| self.bury(remains, job.cycle))?;
+        for remains in loader.unmapped_ranges() {
+            self.bury(remains, job.cycle)?;
+        }
         self.doing("ending a thread that had called it")
     }
 
@@ -255,21 +296,37 @@ impl Run {
     fn fork(&self) -> io::Result<()> {
         self.doing("forking")?;
         let status = fork_and_wait()?;
-        status.success().then_some(()).ok_or_else(|| io::Error::other(format!("its forked child ended with {status}")))
+        status
+            .success()
+            .then_some(())
+            .ok_or_else(|| io::Error::other(format!("its forked child ended with {status}")))
     }
 
     /// With nothing loaded, and without what is kept on purpose.
     fn sample(&mut self, cycle: u64) -> io::Result<()> {
-        self.gone.iter_mut().for_each(|(_, quarantine)| *quarantine = None);
+        for (_, quarantine) in &mut self.gone {
+            *quarantine = None;
+        }
         self.engine.host().set_max_kept_bytes(0);
         drop_cached_stacks()?;
         trim_heap();
-        let (footprint, free_keys) = (Footprint::settled(process::id())?, free_thread_keys().unwrap_or(0) as u64);
+        let footprint = Footprint::settled(process::id())?;
+        let free_keys = free_thread_keys().unwrap_or(0) as u64;
         let has_lasting_code = self.has_lasting_code || footprint.images > 0;
         self.engine.host().set_max_kept_bytes(u64::MAX);
-        self.gone.iter_mut().for_each(|(remains, quarantine)| *quarantine = Some(remains.quarantine()));
-        let sample = crate::growth::Sample { cycle, footprint, free_keys };
-        self.tell(Event::Sampled(Reading { sample, has_lasting_code, has_go: has_go_runtime() }))
+        for (remains, quarantine) in &mut self.gone {
+            *quarantine = Some(remains.quarantine());
+        }
+        let sample = crate::growth::Sample {
+            cycle,
+            footprint,
+            free_keys,
+        };
+        self.tell(Event::Sampled(Reading {
+            sample,
+            has_lasting_code,
+            has_go: has_go_runtime(),
+        }))
     }
 
     fn settle(&mut self, event: Event) -> io::Result<()> {

@@ -65,15 +65,36 @@ impl Findings {
 impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.verdict.serialize(&mut *f)?;
-        write!(f, " after {} {}", self.cycles, if self.cycles == 1 { "cycle" } else { "cycles" })?;
-        self.failure.iter().try_for_each(|failure| write!(f, "\n  {failure}"))?;
-        self.dangling.iter().try_for_each(|pointer| write!(f, "\n  {pointer}"))?;
-        self.hooks.iter().try_for_each(|hook| write!(f, "\n  {hook}"))?;
-        self.roots.iter().try_for_each(|root| write!(f, "\n  {root}"))?;
-        self.effects.iter().try_for_each(|effect| write!(f, "\n  {effect}"))?;
-        self.leaks.iter().try_for_each(|leak| write!(f, "\n  {leak}"))?;
-        self.causes.iter().try_for_each(|cause| write!(f, "\n  {cause}"))?;
-        self.warnings.iter().try_for_each(|warning| write!(f, "\n  warning: {warning}"))?;
+        write!(
+            f,
+            " after {} {}",
+            self.cycles,
+            if self.cycles == 1 { "cycle" } else { "cycles" }
+        )?;
+        if let Some(failure) = &self.failure {
+            write!(f, "\n  {failure}")?;
+        }
+        for pointer in &self.dangling {
+            write!(f, "\n  {pointer}")?;
+        }
+        for hook in &self.hooks {
+            write!(f, "\n  {hook}")?;
+        }
+        for root in &self.roots {
+            write!(f, "\n  {root}")?;
+        }
+        for effect in &self.effects {
+            write!(f, "\n  {effect}")?;
+        }
+        for leak in &self.leaks {
+            write!(f, "\n  {leak}")?;
+        }
+        for cause in &self.causes {
+            write!(f, "\n  {cause}")?;
+        }
+        for warning in &self.warnings {
+            write!(f, "\n  warning: {warning}")?;
+        }
         if matches!(self.verdict, Verdict::Clean | Verdict::Leaks) {
             write!(f, "\n  swept after the last cycle: {}", self.swept)?;
         }

@@ -40,8 +40,18 @@ pub(super) fn is_sampled(cycle: u64, cycles: u64, warm_up: u64) -> bool {
 }
 
 pub(super) fn leaks(readings: &[Reading]) -> Vec<Leak> {
-    let exact = |resource| Limit { resource, measure: Measure::Ends, budget: 0.0, noise: 0.0 };
-    let counted = [Resource::Threads, Resource::DescriptorsAndCopies, Resource::Images, Resource::Keys];
+    let exact = |resource| Limit {
+        resource,
+        measure: Measure::Ends,
+        budget: 0.0,
+        noise: 0.0,
+    };
+    let counted = [
+        Resource::Threads,
+        Resource::DescriptorsAndCopies,
+        Resource::Images,
+        Resource::Keys,
+    ];
     let mut limits = counted.map(exact).to_vec();
     for (pool, _) in pools(readings) {
         limits.retain(|limit| limit.resource.name() != pool);
@@ -50,7 +60,12 @@ pub(super) fn leaks(readings: &[Reading]) -> Vec<Leak> {
         // Go's runtime goes on touching new pages of its own for thousands of cycles, about half a megabyte in all.
         let has_go = readings.last().is_some_and(|last| last.has_go);
         let resident_noise = if has_go { 2048.0 } else { 192.0 } * 1024.0;
-        let steady = |resource, noise| Limit { resource, measure: Measure::Steady, budget: 0.0, noise };
+        let steady = |resource, noise| Limit {
+            resource,
+            measure: Measure::Steady,
+            budget: 0.0,
+            noise,
+        };
         limits.push(steady(Resource::Mappings, 16.0));
         limits.push(steady(Resource::ResidentBytes, resident_noise));
         limits.push(steady(Resource::VirtualBytes, 1024.0 * 1024.0));
@@ -61,7 +76,10 @@ pub(super) fn leaks(readings: &[Reading]) -> Vec<Leak> {
     for limit in limits {
         let growth = limit.judge(&samples);
         if growth.finding == Finding::Grows {
-            leaks.push(Leak { resource: limit.resource.name().to_owned(), per_cycle: growth.per_cycle });
+            leaks.push(Leak {
+                resource: limit.resource.name().to_owned(),
+                per_cycle: growth.per_cycle,
+            });
         }
     }
     leaks
@@ -73,8 +91,10 @@ pub(super) fn pools(samples: &[Reading]) -> Vec<(&'static str, u64)> {
     let [first, .., last] = samples else { return Vec::new() };
     let growth = |resource, read: fn(&Footprint) -> u64| {
         let added = read(&last.sample.footprint).saturating_sub(read(&first.sample.footprint));
-        let rises =
-            samples.array_windows().filter(|[a, b]| read(&b.sample.footprint) > read(&a.sample.footprint)).count();
+        let rises = samples
+            .array_windows()
+            .filter(|[a, b]| read(&b.sample.footprint) > read(&a.sample.footprint))
+            .count();
         (last.has_lasting_code && (1..=FEW).contains(&added) && rises * 2 < samples.len()).then_some((resource, added))
     };
     let threads = growth("threads", |footprint| footprint.threads);
@@ -90,7 +110,11 @@ pub(super) fn can_judge_memory(samples: &[Reading]) -> bool {
 impl fmt::Display for Leak {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let places = if self.per_cycle < 10.0 { 3 } else { 0 };
-        write!(f, "the process gains {:.places$} {} in each cycle", self.per_cycle, self.resource)
+        write!(
+            f,
+            "the process gains {:.places$} {} in each cycle",
+            self.per_cycle, self.resource
+        )
     }
 }
 
@@ -100,22 +124,51 @@ mod tests {
 
     fn resident(bytes: impl Fn(u64) -> u64) -> Vec<Leak> {
         let sample = |cycle| {
-            let footprint = Footprint { resident_bytes: bytes(cycle), ..Footprint::default() };
+            let footprint = Footprint {
+                resident_bytes: bytes(cycle),
+                ..Footprint::default()
+            };
             Reading {
-                sample: growth::Sample { cycle, footprint, free_keys: 9 },
+                sample: growth::Sample {
+                    cycle,
+                    footprint,
+                    free_keys: 9,
+                },
                 has_lasting_code: false,
                 has_go: false,
             }
         };
-        leaks(&(1..=1100).filter(|&cycle| is_sampled(cycle, 1100, 110)).map(sample).collect::<Vec<_>>())
+        leaks(
+            &(1..=1100)
+                .filter(|&cycle| is_sampled(cycle, 1100, 110))
+                .map(sample)
+                .collect::<Vec<_>>(),
+        )
     }
 
     fn leaks_threads(has_lasting_code: bool, threads: impl Fn(u64) -> u64) -> bool {
         let sample = |cycle| {
-            let footprint = Footprint { threads: threads(cycle), ..Footprint::default() };
-            Reading { sample: growth::Sample { cycle, footprint, free_keys: 9 }, has_lasting_code, has_go: false }
+            let footprint = Footprint {
+                threads: threads(cycle),
+                ..Footprint::default()
+            };
+            Reading {
+                sample: growth::Sample {
+                    cycle,
+                    footprint,
+                    free_keys: 9,
+                },
+                has_lasting_code,
+                has_go: false,
+            }
         };
-        !leaks(&(1..=1100).filter(|&cycle| is_sampled(cycle, 1100, 110)).map(sample).collect::<Vec<_>>()).is_empty()
+        !leaks(
+            &(1..=1100)
+                .filter(|&cycle| is_sampled(cycle, 1100, 110))
+                .map(sample)
+                .collect::<Vec<_>>(),
+        )
+        .is_empty()
     }
 
     #[test]
@@ -128,7 +181,13 @@ mod tests {
 
     #[test]
     fn a_steady_rise_is_a_leak_and_a_step_is_not() {
-        assert_eq!(resident(|cycle| cycle * 512), [Leak { resource: "resident bytes".to_owned(), per_cycle: 512.0 }]);
+        assert_eq!(
+            resident(|cycle| cycle * 512),
+            [Leak {
+                resource: "resident bytes".to_owned(),
+                per_cycle: 512.0
+            }]
+        );
         assert_eq!(resident(|cycle| if cycle > 600 { 64 << 20 } else { 0 }), []);
     }
 }

@@ -48,7 +48,10 @@ pub enum CheckError {
 impl Check {
     /// A check of the connector at `library`.
     pub fn new(library: impl Into<PathBuf>) -> Self {
-        Self { library: Some(library.into()), ..Self::this_crate() }
+        Self {
+            library: Some(library.into()),
+            ..Self::this_crate()
+        }
     }
 
     /// A check of the crate whose tests are running, which it builds with `cargo build`.

@@ -34,7 +34,10 @@ impl Drop for Reaped {
 
 pub(super) fn watch(check: &Check, mut command: Command, on_progress: impl FnMut(u64)) -> Result<Findings, CheckError> {
     let folder = tempfile::Builder::new().prefix("unmoor-check-").tempdir()?;
-    fs::write(folder.path().join(REQUEST), serde_json::to_vec(check).map_err(io::Error::from)?)?;
+    fs::write(
+        folder.path().join(REQUEST),
+        serde_json::to_vec(check).map_err(io::Error::from)?,
+    )?;
     // Threads that come and go would fill one of glibc's arenas after another, which looks like a leak.
     command.env("MALLOC_ARENA_MAX", "1");
     // So would the free blocks that it caches for each thread, which spread over more and more pages.
@@ -43,13 +46,19 @@ pub(super) fn watch(check: &Check, mut command: Command, on_progress: impl FnMut
     command.env("GLIBC_TUNABLES", tunables.join(OsStr::new(":")));
     // And so would the heap of a library in Go, which grows to 4 MiB before it is first collected.
     command.env("GOGC", "1");
-    command.env(VARIABLE, folder.path()).stdin(Stdio::null()).stdout(io::stderr());
+    command
+        .env(VARIABLE, folder.path())
+        .stdin(Stdio::null())
+        .stdout(io::stderr());
     let (account, status) = follow(check, &mut command, folder.path(), on_progress)?;
     let mut findings = account.conclude(status, check)?;
     if findings.verdict == Verdict::Leaks {
         // The verdict stands, whatever becomes of this run.
         fs::write(folder.path().join(LEAKS), "")?;
-        command.env("LD_BIND_NOW", "1").stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .env("LD_BIND_NOW", "1")
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         findings.causes = follow(check, &mut command, folder.path(), |_| {})?.0.findings.causes;
     }
     Ok(findings)
@@ -63,8 +72,11 @@ fn follow(
     mut on_progress: impl FnMut(u64),
 ) -> io::Result<(Account, Option<ExitStatus>)> {
     fs::write(folder.join(EVENTS), "")?;
-    let (mut events, mut child) = (BufReader::new(File::open(folder.join(EVENTS))?), Reaped(command.spawn()?));
-    let (mut account, mut line, mut last_heard) = (Account::default(), Vec::new(), Instant::now());
+    let mut events = BufReader::new(File::open(folder.join(EVENTS))?);
+    let mut child = Reaped(command.spawn()?);
+    let mut account = Account::default();
+    let mut line = Vec::new();
+    let mut last_heard = Instant::now();
     let status = loop {
         // Before the read, so that everything written before the exit is seen.
         let status = child.0.try_wait()?;
@@ -94,8 +106,11 @@ impl Account {
             Event::Doing(what) => self.doing = Some(what),
             Event::Released(report) => {
                 findings.cycles += 1;
-                let new: Vec<_> =
-                    report.effects.into_iter().filter(|effect| !findings.effects.contains(effect)).collect();
+                let new: Vec<_> = report
+                    .effects
+                    .into_iter()
+                    .filter(|effect| !findings.effects.contains(effect))
+                    .collect();
                 findings.effects.extend(new);
                 (findings.hooks, findings.roots, findings.swept) = (report.hooks, report.roots, report.swept);
             }
@@ -104,7 +119,9 @@ impl Account {
             Event::Failed(why) => _ = findings.failure.get_or_insert(why),
             Event::Dangling(pointer) if pointer.is_in_connector => warn(findings, pointer.to_string()),
             Event::Dangling(pointer) => {
-                findings.failure.get_or_insert("a library keeps a pointer into the unloaded image".to_owned());
+                findings
+                    .failure
+                    .get_or_insert("a library keeps a pointer into the unloaded image".to_owned());
                 findings.dangling.push(pointer);
             }
             Event::Causes(causes) => findings.causes = causes,
@@ -119,7 +136,14 @@ impl Account {
 
     /// `status` is `None` for a child that hung.
     fn conclude(self, status: Option<ExitStatus>, check: &Check) -> Result<Findings, CheckError> {
-        let Self { mut findings, samples, doing, not_loaded, lapse, is_finished } = self;
+        let Self {
+            mut findings,
+            samples,
+            doing,
+            not_loaded,
+            lapse,
+            is_finished,
+        } = self;
         let Some(doing) = doing else {
             return Err(io::Error::other(
                 "the child process never began it; pass `run_in_test` the test that calls it",
@@ -150,7 +174,9 @@ impl Account {
         if is_finished && findings.cycles == check.cycles && !leaks::can_judge_memory(&samples) {
             warn(&mut findings, "the run is too short to judge memory".to_owned());
         }
-        let lapse = lapse.filter(|_| check.strict).map(|lapse| format!("the check is strict, and {lapse}"));
+        let lapse = lapse
+            .filter(|_| check.strict)
+            .map(|lapse| format!("the check is strict, and {lapse}"));
         let (verdict, failure) = match (died, findings.failure.take()) {
             (Some(died), _) => (Verdict::Crashed, Some(died)),
             (None, Some(failure)) => (Verdict::Failed, Some(failure)),
@@ -159,6 +185,10 @@ impl Account {
             _ if lapse.is_some() => (Verdict::Failed, lapse),
             _ => (Verdict::Clean, None),
         };
-        Ok(Findings { verdict, failure, ..findings })
+        Ok(Findings {
+            verdict,
+            failure,
+            ..findings
+        })
     }
 }

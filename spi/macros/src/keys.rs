@@ -7,7 +7,16 @@ use syn::{Error, Expr, Ident, Result, Token};
 
 use crate::options::refuse;
 
-const KEYS: [&str; 8] = ["name", "parents", "vouch", "runtime", "init", "allocator", "logs", "requires"];
+const KEYS: [&str; 8] = [
+    "name",
+    "parents",
+    "vouch",
+    "runtime",
+    "init",
+    "allocator",
+    "logs",
+    "requires",
+];
 
 /// `input` is that macro's path, a semicolon, and the keys.
 pub fn sort(input: ParseStream<'_>) -> Result<TokenStream> {
@@ -16,10 +25,18 @@ pub fn sort(input: ParseStream<'_>) -> Result<TokenStream> {
         then.extend([input.parse::<TokenTree>()?]);
     }
     let mut entries = [const { None }; KEYS.len()];
-    let expected = |span| Error::new(span, format!("expected `key = value`, and the keys are `{}`", KEYS.join("`, `")));
+    let expected = |span| {
+        Error::new(
+            span,
+            format!("expected `key = value`, and the keys are `{}`", KEYS.join("`, `")),
+        )
+    };
     while !input.is_empty() {
         let key: Ident = input.parse().map_err(|error| expected(error.span()))?;
-        let entry = &mut entries[KEYS.iter().position(|known| key == known).ok_or_else(|| expected(key.span()))?];
+        let entry = &mut entries[KEYS
+            .iter()
+            .position(|known| key == known)
+            .ok_or_else(|| expected(key.span()))?];
         let (_, value): (Token![=], Expr) = (input.parse()?, input.parse()?);
         if entry.replace(quote!(#key = #value)).is_some() {
             return refuse(&key, &format!("`{key}` is given twice"));

@@ -52,11 +52,16 @@ pub fn interface(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `crate = path` | the type | Where `unmoor_spi` is, if not in scope by that name. |
 #[proc_macro_derive(Value, attributes(cross))]
 pub fn derive_value(item: TokenStream) -> TokenStream {
-    syn::parse(item).and_then(value::expand).unwrap_or_else(syn::Error::into_compile_error).into()
+    syn::parse(item)
+        .and_then(value::expand)
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }
 
 #[doc(hidden)]
 #[proc_macro]
 pub fn sort_keys(input: TokenStream) -> TokenStream {
-    syn::parse::Parser::parse(keys::sort, input).unwrap_or_else(syn::Error::into_compile_error).into()
+    syn::parse::Parser::parse(keys::sort, input)
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }

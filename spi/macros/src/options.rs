@@ -49,7 +49,9 @@ impl Cross {
 
 impl Root {
     pub fn private(&self) -> TokenStream {
-        self.0.as_ref().map_or(quote!(unmoor_spi::__private), |root| quote!(#root::__private))
+        self.0
+            .as_ref()
+            .map_or(quote!(unmoor_spi::__private), |root| quote!(#root::__private))
     }
 
     /// Lets `items` call the SPI's private module `__spi`.
@@ -62,6 +64,10 @@ impl Root {
                 #items
             };
         };
-        if uses_serde { quote!(#private::with_serde! { #items }) } else { items }
+        if uses_serde {
+            quote!(#private::with_serde! { #items })
+        } else {
+            items
+        }
     }
 }

@@ -44,7 +44,9 @@ pub fn is_static(lifetime: Option<&Lifetime>) -> bool {
 
 /// The `T` of a `Cow` that may borrow.
 pub fn borrowing_cow(ty: &Type) -> Option<&Type> {
-    unwrap(ty, &["Cow"]).filter(|(lifetime, _)| !is_static(*lifetime)).map(|(_, target)| target)
+    unwrap(ty, &["Cow"])
+        .filter(|(lifetime, _)| !is_static(*lifetime))
+        .map(|(_, target)| target)
 }
 
 /// `ty` with `lifetime` in place of each but `'static`.
@@ -132,7 +134,10 @@ pub fn param(ty: &Type, is_serde: bool) -> Result<TokenStream> {
         }
         (_, true) => owned(ty, "only `T` and `&T` can cross by serde").and_then(|()| spanned(quote!(Encoded), ty)),
         (Type::Reference(reference), _) if reference.mutability.is_some() => {
-            owned(&reference.elem, "what is lent mutably has to be a value, without a reference inside")?;
+            owned(
+                &reference.elem,
+                "what is lent mutably has to be a value, without a reference inside",
+            )?;
             spanned(quote!(Mutable), &reference.elem)
         }
         (Type::Reference(reference), _) => match bare(&reference.elem) {

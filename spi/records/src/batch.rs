@@ -37,18 +37,31 @@ impl Record for Batch {
 
     fn from_parts((Columns(schema), exported, mut keepers): Self::Parts) -> Self {
         // The panic ends the call that brought it.
-        let is_held = keepers.iter().chain([&exported.keeper]).all(|keeper| !Handle::is_revoked(keeper));
-        assert!(is_held, "a batch cannot leave a connector that is being unloaded: send it from a release hook");
+        let is_held = keepers
+            .iter()
+            .chain([&exported.keeper])
+            .all(|keeper| !Handle::is_revoked(keeper));
+        assert!(
+            is_held,
+            "a batch cannot leave a connector that is being unloaded: send it from a release hook"
+        );
         // SAFETY: `into_parts` made the structure for this schema. The copy of its top level
         // releases nothing, and `borrowed::hold` makes every buffer hold the keepers before they drop.
         let (array, data) = unsafe {
             let array = &*std::ptr::with_exposed_provenance::<FFI_ArrowArray>(exported.address);
             let mut view = std::ptr::read(array);
             view.set_release(Some(mark_released));
-            (array, from_ffi_and_data_type(view, DataType::Struct(schema.fields().clone())))
+            (
+                array,
+                from_ffi_and_data_type(view, DataType::Struct(schema.fields().clone())),
+            )
         };
         keepers.push(exported.keeper);
-        let data = borrowed::hold(data.expect("the other side's Arrow exports valid arrays"), array, Arc::new(keepers));
+        let data = borrowed::hold(
+            data.expect("the other side's Arrow exports valid arrays"),
+            array,
+            Arc::new(keepers),
+        );
         let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
         let arrays = data.child_data().iter().cloned().map(make_array).collect();
         Self(

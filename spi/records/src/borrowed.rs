@@ -55,9 +55,14 @@ pub fn hold(data: ArrayData, exported: &FFI_ArrowArray, keepers: Arc<Keepers>) -
         if !lent.contains(&buffer.as_ptr()) {
             return buffer.clone();
         }
-        let owner =
-            Arc::new(BorrowedBuffer { address: buffer.as_ptr().addr(), _keepers: AssertUnwindSafe(keepers.clone()) });
-        BORROWED.locked().insert(owner.key(), (buffer.as_ptr_range().end.addr(), Arc::downgrade(&keepers)));
+        let owner = Arc::new(BorrowedBuffer {
+            address: buffer.as_ptr().addr(),
+            _keepers: AssertUnwindSafe(keepers.clone()),
+        });
+        BORROWED.locked().insert(
+            owner.key(),
+            (buffer.as_ptr_range().end.addr(), Arc::downgrade(&keepers)),
+        );
         // SAFETY: the keepers own this memory, and the owner holds them.
         unsafe { alias(buffer, owner) }
     })
@@ -66,7 +71,9 @@ pub fn hold(data: ArrayData, exported: &FFI_ArrowArray, keepers: Arc<Keepers>) -
 fn addresses(array: &FFI_ArrowArray, found: &mut HashSet<*const u8>) {
     found.extend((0..array.num_buffers()).map(|index| array.buffer(index)));
     let children = (0..array.num_children()).map(|index| array.child(index));
-    children.chain(array.dictionary()).for_each(|child| addresses(child, found));
+    for child in children.chain(array.dictionary()) {
+        addresses(child, found);
+    }
 }
 
 /// Splits `data` into arrays that hold only this side's memory, and the keepers of the rest.
@@ -76,22 +83,31 @@ pub fn pass_on(data: ArrayData) -> (ArrayData, Keepers) {
     let mut found: Vec<Arc<Keepers>> = Vec::new();
     // The clone leaves `data` holding its keepers until they have been found.
     let passed = map_buffers(data.clone(), &mut |buffer| {
-        let Some(keepers) = keepers_of(buffer) else { return buffer.clone() };
+        let Some(keepers) = keepers_of(buffer) else {
+            return buffer.clone();
+        };
         if !found.iter().any(|other| Arc::ptr_eq(other, &keepers)) {
             found.push(keepers);
         }
         // SAFETY: the keepers own this memory, and travel with the arrays.
         unsafe { alias(buffer, Arc::new(())) }
     });
-    (passed, found.iter().flat_map(|keepers| keepers.iter().cloned()).collect())
+    (
+        passed,
+        found.iter().flat_map(|keepers| keepers.iter().cloned()).collect(),
+    )
 }
 
 /// A slice that has been through another version of Arrow starts within the buffer that was lent.
 fn keepers_of(buffer: &Buffer) -> Option<Arc<Keepers>> {
-    let (start, end) = (buffer.data_ptr().addr().get(), buffer.as_ptr_range().end.addr());
+    let start = buffer.data_ptr().addr().get();
+    let end = buffer.as_ptr_range().end.addr();
     let borrowed = BORROWED.locked();
     let nearest = borrowed.range(..=(start, usize::MAX)).rev().map(|(_, lent)| lent);
-    nearest.take_while(|lent| lent.0 > start).filter(|lent| lent.0 >= end).find_map(|lent| lent.1.upgrade())
+    nearest
+        .take_while(|lent| lent.0 > start)
+        .filter(|lent| lent.0 >= end)
+        .find_map(|lent| lent.1.upgrade())
 }
 
 /// # Safety
@@ -104,16 +120,31 @@ unsafe fn alias(buffer: &Buffer, owner: Arc<dyn Allocation>) -> Buffer {
 
 /// Replaces each buffer of `data`, its children and its dictionaries by one with the same bytes.
 fn map_buffers(data: ArrayData, replace: &mut dyn FnMut(&Buffer) -> Buffer) -> ArrayData {
-    let children = data.child_data().iter().map(|child| map_buffers(child.clone(), replace)).collect();
+    let children = data
+        .child_data()
+        .iter()
+        .map(|child| map_buffers(child.clone(), replace))
+        .collect();
     // An empty buffer's address means nothing, and it needs no owner.
-    let mut replace =
-        |buffer: &Buffer| if buffer.is_empty() { Buffer::from_vec(Vec::<i128>::new()) } else { replace(buffer) };
+    let mut replace = |buffer: &Buffer| {
+        if buffer.is_empty() {
+            Buffer::from_vec(Vec::<i128>::new())
+        } else {
+            replace(buffer)
+        }
+    };
     let buffers = data.buffers().iter().map(&mut replace).collect();
     let nulls = data
         .nulls()
         .map(|nulls| NullBuffer::new(BooleanBuffer::new(replace(nulls.buffer()), nulls.offset(), nulls.len())));
     // SAFETY: the bytes are the same, so the array is as valid as it was.
-    unsafe { data.into_builder().buffers(buffers).nulls(nulls).child_data(children).build_unchecked() }
+    unsafe {
+        data.into_builder()
+            .buffers(buffers)
+            .nulls(nulls)
+            .child_data(children)
+            .build_unchecked()
+    }
 }
 
 #[cfg(test)]
@@ -127,7 +158,11 @@ mod tests {
     fn a_slice_that_has_been_through_another_arrow_is_still_known_as_borrowed() {
         let numbers = Int64Array::from_iter_values(0..100);
         let lent = numbers.slice(10, 80).into_data();
-        let held = hold(lent.clone(), &FFI_ArrowArray::new(&lent), Arc::new(vec![Exported::new(()).keeper]));
+        let held = hold(
+            lent.clone(),
+            &FFI_ArrowArray::new(&lent),
+            Arc::new(vec![Exported::new(()).keeper]),
+        );
         let keepers_of = |offset, length| {
             // SAFETY: `numbers` outlives it.
             let bare = unsafe { alias(numbers.values().slice(offset, length).inner(), Arc::new(())) };

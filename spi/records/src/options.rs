@@ -46,7 +46,11 @@ pub enum Setting {
 impl Options {
     /// The entries of `[table]` in `file`.
     pub fn new(file: impl Into<PathBuf>, table: impl Into<String>, entries: Vec<Entry>) -> Self {
-        Self { file: file.into(), table: table.into(), entries }
+        Self {
+            file: file.into(),
+            table: table.into(),
+            entries,
+        }
     }
 
     /// Every entry, in the file's order.
@@ -67,7 +71,10 @@ impl Options {
 
     /// These options, with paths that mean the same to a process in another folder.
     pub fn anchored(&self) -> Self {
-        Self { file: std::path::absolute(&self.file).unwrap_or_else(|_| self.file.clone()), ..self.clone() }
+        Self {
+            file: std::path::absolute(&self.file).unwrap_or_else(|_| self.file.clone()),
+            ..self.clone()
+        }
     }
 
     /// This table of this file, with other entries.
@@ -85,7 +92,9 @@ impl Options {
 
     /// Refuses each of `keys` that is present, because it cannot apply for the reason given.
     pub fn forbid(&self, keys: &[&str], reason: &str) -> Result<(), Error> {
-        keys.iter().find(|key| self.get(key).is_some()).map_or(Ok(()), |key| Err(self.invalid(key, reason)))
+        keys.iter()
+            .find(|key| self.get(key).is_some())
+            .map_or(Ok(()), |key| Err(self.invalid(key, reason)))
     }
 
     /// A string.
@@ -97,7 +106,9 @@ impl Options {
     pub fn required(&self, key: &str) -> Result<&str, Error> {
         match (
             self.text(key)?,
-            self.entries.iter().find(|entry| strsim::osa_distance(&entry.key.to_lowercase(), key) <= key.len() / 4),
+            self.entries
+                .iter()
+                .find(|entry| strsim::osa_distance(&entry.key.to_lowercase(), key) <= key.len() / 4),
         ) {
             (Some(""), _) => Err(self.invalid(key, "is empty")),
             (Some(text), _) => Ok(text),
@@ -117,22 +128,34 @@ impl Options {
 
     /// A whole number within `range`.
     pub fn number(&self, key: &str, range: RangeInclusive<u64>) -> Result<Option<u64>, Error> {
-        self.typed(key, &format!("a whole number from {} to {}", range.start(), range.end()), |value| match value {
-            Setting::Integer(number) => u64::try_from(*number).ok().filter(|number| range.contains(number)),
-            _ => None,
-        })
+        self.typed(
+            key,
+            &format!("a whole number from {} to {}", range.start(), range.end()),
+            |value| match value {
+                Setting::Integer(number) => u64::try_from(*number).ok().filter(|number| range.contains(number)),
+                _ => None,
+            },
+        )
     }
 
     /// `true` or `false`.
     pub fn flag(&self, key: &str) -> Result<Option<bool>, Error> {
-        self.typed(key, "true or false", |value| if let Setting::Boolean(flag) = value { Some(*flag) } else { None })
+        self.typed(key, "true or false", |value| {
+            if let Setting::Boolean(flag) = value {
+                Some(*flag)
+            } else {
+                None
+            }
+        })
     }
 
     /// One of `choices`, in any case. The first is the default.
     pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<T, Error> {
         let names: Vec<_> = choices.iter().map(|(name, _)| format!("\"{name}\"")).collect();
         let chosen = self.typed(key, &format!("one of {}", names.join(", ")), |value| {
-            choices.iter().find(|(name, _)| value.text().is_some_and(|text| text.eq_ignore_ascii_case(name)))
+            choices
+                .iter()
+                .find(|(name, _)| value.text().is_some_and(|text| text.eq_ignore_ascii_case(name)))
         })?;
         Ok(chosen.unwrap_or(&choices[0]).1)
     }
@@ -150,7 +173,11 @@ impl Options {
 
     /// A table within this one.
     pub fn table(&self, key: &str) -> Result<Option<Self>, Error> {
-        let name = if self.table.is_empty() { key.to_owned() } else { format!("{}.{key}", self.table) };
+        let name = if self.table.is_empty() {
+            key.to_owned()
+        } else {
+            format!("{}.{key}", self.table)
+        };
         self.typed(key, "a table", |value| match value {
             Setting::Table(entries) => Some(Self::new(&self.file, &name, entries.clone())),
             _ => None,
@@ -173,8 +200,15 @@ impl Options {
 
     /// An error that reads "`key` in \[table\] `problem`", after the file and line.
     pub fn invalid(&self, key: &str, problem: impl Display) -> Error {
-        let line = self.entry(key).map(|entry| format!(":{}", entry.line)).unwrap_or_default();
-        let table = if self.table.is_empty() { String::new() } else { format!(" in [{}]", self.table) };
+        let line = self
+            .entry(key)
+            .map(|entry| format!(":{}", entry.line))
+            .unwrap_or_default();
+        let table = if self.table.is_empty() {
+            String::new()
+        } else {
+            format!(" in [{}]", self.table)
+        };
         Error::Invalid(format!("{}{line}: `{key}`{table} {problem}", self.file.display()))
     }
 
@@ -214,12 +248,16 @@ impl Setting {
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{}] ", self.table)?;
-        f.debug_set().entries(self.entries.iter().map(|entry| &entry.key)).finish()
+        f.debug_set()
+            .entries(self.entries.iter().map(|entry| &entry.key))
+            .finish()
     }
 }
 
 fn suggest(key: &str, keys: &[&str]) -> String {
-    let scored = keys.iter().map(|known| (strsim::jaro_winkler(&key.to_lowercase(), known), known));
+    let scored = keys
+        .iter()
+        .map(|known| (strsim::jaro_winkler(&key.to_lowercase(), known), known));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((score, nearest)) if score > 0.8 => format!("did you mean `{nearest}`?"),
         _ => format!("the options are {}", keys.join(", ")),

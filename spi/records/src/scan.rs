@@ -47,7 +47,12 @@ pub struct Request {
 impl Request {
     /// Asks for all rows in one stream.
     pub fn whole(wanted: Option<Columns>) -> Self {
-        Self { wanted, loaded: None, splits: 1, is_remote: false }
+        Self {
+            wanted,
+            loaded: None,
+            splits: 1,
+            is_remote: false,
+        }
     }
 }
 
@@ -78,7 +83,13 @@ impl Plan {
     }
 
     fn of(rows: Rows) -> Self {
-        Self { rows, mark: None, conclusion: None, pruner: None, declaration: None }
+        Self {
+            rows,
+            mark: None,
+            conclusion: None,
+            pruner: None,
+            declaration: None,
+        }
     }
 }
 

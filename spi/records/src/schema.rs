@@ -31,8 +31,11 @@ pub enum Growth {
 }
 
 /// As the metadata spells them.
-const GROWTHS: [(Growth, &str); 3] =
-    [(Growth::Tolerated, "tolerated"), (Growth::Wanted, "true"), (Growth::Retyped, "retyped")];
+const GROWTHS: [(Growth, &str); 3] = [
+    (Growth::Tolerated, "tolerated"),
+    (Growth::Wanted, "true"),
+    (Growth::Retyped, "retyped"),
+];
 
 /// An Arrow schema that can cross between images.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,7 +54,9 @@ impl Columns {
             Ok(kind) => Ok(kind.to_arrow(name)),
             Err(error) => Err(Error::Invalid(format!("column `{name}`: {error}"))),
         };
-        Ok(Self(Arc::new(Schema::new(columns.into_iter().map(field).collect::<Result<Vec<_>, _>>()?))))
+        Ok(Self(Arc::new(Schema::new(
+            columns.into_iter().map(field).collect::<Result<Vec<_>, _>>()?,
+        ))))
     }
 
     /// These columns, from a sink that [takes more](Self::is_open).
@@ -72,11 +77,19 @@ impl Columns {
 
     /// The columns that say where a row goes. A source keeps such a column whole: it neither leaves it out, nor moves any of its values to another.
     pub fn keys(&self) -> Vec<&str> {
-        self.0.metadata().iter().filter_map(|(key, _)| key.strip_prefix(KEY)).collect()
+        self.0
+            .metadata()
+            .iter()
+            .filter_map(|(key, _)| key.strip_prefix(KEY))
+            .collect()
     }
 
     fn noting(self, more: impl Iterator<Item = (String, String)>) -> Self {
-        let old = self.0.metadata().iter().map(|(key, value)| (key.clone(), value.clone()));
+        let old = self
+            .0
+            .metadata()
+            .iter()
+            .map(|(key, value)| (key.clone(), value.clone()));
         let metadata: HashMap<_, _> = old.chain(more).collect();
         Self(Arc::new(Arc::unwrap_or_clone(self.0).with_metadata(metadata)))
     }
@@ -84,7 +97,10 @@ impl Columns {
     /// How a source may depart from these columns.
     pub fn growth(&self) -> Growth {
         let word = self.0.metadata().get(OPEN).map(|word| &**word);
-        GROWTHS.iter().find(|(_, other)| Some(*other) == word).map_or(Growth::Fixed, |(growth, _)| *growth)
+        GROWTHS
+            .iter()
+            .find(|(_, other)| Some(*other) == word)
+            .map_or(Growth::Fixed, |(growth, _)| *growth)
     }
 
     /// Whether a source that is asked for these may add columns, and fields at the ends of structs.
@@ -117,7 +133,10 @@ impl Exported {
     #[track_caller]
     pub fn new<T: 'static>(structure: T) -> Self {
         let structure = Box::new(structure);
-        Self { address: (&raw const *structure).expose_provenance(), keeper: Handle::new(Kept(structure)) }
+        Self {
+            address: (&raw const *structure).expose_provenance(),
+            keeper: Handle::new(Kept(structure)),
+        }
     }
 }
 
@@ -135,6 +154,8 @@ impl Record for Columns {
     fn from_parts(exported: Exported) -> Self {
         // SAFETY: `into_parts` made the structure, and its sender is mapped until this returns.
         let schema = unsafe { &*std::ptr::with_exposed_provenance::<FFI_ArrowSchema>(exported.address) };
-        Self(Arc::new(Schema::try_from(schema).expect("the other side's Arrow has a type that this one lacks")))
+        Self(Arc::new(
+            Schema::try_from(schema).expect("the other side's Arrow has a type that this one lacks"),
+        ))
     }
 }

@@ -12,13 +12,24 @@ use crate::{
 /// Does the work of [`Source::open`](crate::Source::open) with a [`Scan`]. The read is concluded at its end.
 pub fn read_whole(scan: impl Scan, wanted: Option<Columns>) -> Result<Handle<dyn Reader>, Error> {
     if scan.needs()?.mark_name.is_some() {
-        return Err(Error::Invalid("reading only what is new needs a job that passes marks from its sink".to_owned()));
+        return Err(Error::Invalid(
+            "reading only what is new needs a job that passes marks from its sink".to_owned(),
+        ));
     }
-    let Plan { rows: Rows::Whole(reader), conclusion, .. } = scan.plan(Request::whole(wanted))? else {
+    let Plan {
+        rows: Rows::Whole(reader),
+        conclusion,
+        ..
+    } = scan.plan(Request::whole(wanted))?
+    else {
         return Err(Error::Invalid("this source can be read only in splits".to_owned()));
     };
     let columns = reader.columns()?;
-    Ok(Handle::new(ConcludingReader { reader, columns, conclusion }))
+    Ok(Handle::new(ConcludingReader {
+        reader,
+        columns,
+        conclusion,
+    }))
 }
 
 struct ConcludingReader {
@@ -60,7 +71,12 @@ pub fn write_in_one_stream(
 ) -> Result<Handle<dyn Writer>, Error> {
     let opened = sink.begin(options, Intent::default(), Handle::new(Unsupervised))?;
     let step = Step::Opened(opened.transaction);
-    Ok(Handle::new(OneStream { sink, options: options.clone(), target_columns: opened.columns, step }))
+    Ok(Handle::new(OneStream {
+        sink,
+        options: options.clone(),
+        target_columns: opened.columns,
+        step,
+    }))
 }
 
 struct OneStream<S> {
@@ -87,10 +103,17 @@ impl<S: Sink> OneStream<S> {
             Step::Begun(transaction, columns) => (transaction, columns),
             step => return Ok(step),
         };
-        match transaction.prepare(Load { columns: columns.clone(), mark: None, tasks: 1, at_once: 1 })? {
+        match transaction.prepare(Load {
+            columns: columns.clone(),
+            mark: None,
+            tasks: 1,
+            at_once: 1,
+        })? {
             Intake::Stream(stream) => Ok(Step::Streaming(stream)),
             Intake::Tasks(ticket, staging) => {
-                let stager = self.sink.open_stager(&self.options, columns, ticket, 0, Handle::new(Unsupervised))?;
+                let stager = self
+                    .sink
+                    .open_stager(&self.options, columns, ticket, 0, Handle::new(Unsupervised))?;
                 Ok(Step::Staging(stager, staging))
             }
         }

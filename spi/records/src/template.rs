@@ -47,23 +47,30 @@ impl Template {
 
     /// For a path. No value is empty or adds `..` to it, since both name a folder further up.
     pub fn as_path(&self) -> Filled {
-        let path = self.fill(|value| match self.is_one_value() || value.contains(|letter| !"./".contains(letter)) {
-            true if !value.is_empty() => Ok(value.to_owned()),
-            _ => Err("name something, and not be empty, `.` or `..`".to_owned()),
+        let path = self.fill(|value| {
+            if (self.is_one_value() || value.contains(|letter| !"./".contains(letter))) && !value.is_empty() {
+                Ok(value.to_owned())
+            } else {
+                Err("name something, and not be empty, `.` or `..`".to_owned())
+            }
         })?;
         let climbs = |path: &str| path.split('/').filter(|name| *name == "..").count();
-        match climbs(&path) > climbs(&self.fill(|_| Ok("x".to_owned()))?) {
-            true => Err("has a variable whose value adds `..` to the path".to_owned()),
-            false => Ok(path),
+        if climbs(&path) > climbs(&self.fill(|_| Ok("x".to_owned()))?) {
+            Err("has a variable whose value adds `..` to the path".to_owned())
+        } else {
+            Ok(path)
         }
     }
 
     /// For a language that nobody has named. Within a longer text, a value has only what no language takes for syntax.
     pub fn as_words(&self) -> Filled {
         let is_inert = |letter: char| letter.is_alphanumeric() || "_-.:/".contains(letter);
-        self.fill(|value| match self.is_one_value() || (value.chars().all(is_inert) && !value.contains("--")) {
-            true => Ok(String::new()),
-            false => Err("have only letters, digits, `_`, `.`, `:`, `/` and single `-`".to_owned()),
+        self.fill(|value| {
+            if self.is_one_value() || (value.chars().all(is_inert) && !value.contains("--")) {
+                Ok(String::new())
+            } else {
+                Err("have only letters, digits, `_`, `.`, `:`, `/` and single `-`".to_owned())
+            }
         })?;
         self.as_path()
     }
@@ -74,11 +81,16 @@ mod tests {
     use super::*;
 
     fn around(before: &str, value: &str, after: &str) -> Template {
-        let part =
-            |(text, variable): (&str, Option<&str>)| Part { text: text.into(), variable: variable.map(Into::into) };
+        let part = |(text, variable): (&str, Option<&str>)| Part {
+            text: text.into(),
+            variable: variable.map(Into::into),
+        };
         let parts = [(before, None), (value, Some("X")), (after, None)].map(part);
         let is_something = |part: &Part| !part.text.is_empty() || part.variable.is_some();
-        Template { keys: Vec::new(), parts: parts.into_iter().filter(is_something).collect() }
+        Template {
+            keys: Vec::new(),
+            parts: parts.into_iter().filter(is_something).collect(),
+        }
     }
 
     #[test]
@@ -91,7 +103,10 @@ mod tests {
             ("a/", "", ""),
             ("a/", ".", ""),
         ] {
-            assert!(around(before, value, after).as_path().is_err(), "{before} {value} {after}");
+            assert!(
+                around(before, value, after).as_path().is_err(),
+                "{before} {value} {after}"
+            );
         }
         assert_eq!(around("../", "a..b c", "/..").as_path().unwrap(), "../a..b c/..");
         assert_eq!(around("", "./in", "/a").as_path().unwrap(), "./in/a");

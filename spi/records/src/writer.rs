@@ -27,8 +27,16 @@ impl Opened {
     /// The transaction of a sink that takes one stream through a [`Writer`], and keeps no marks.
     pub fn of_writer(writer: Handle<dyn Writer>, supervisor: Handle<dyn Supervisor>) -> Result<Self, Error> {
         let columns = writer.columns()?;
-        let transaction = Handle::new(WriterSteps { writer, supervisor, target: None });
-        Ok(Self { columns, loaded: None, transaction })
+        let transaction = Handle::new(WriterSteps {
+            writer,
+            supervisor,
+            target: None,
+        });
+        Ok(Self {
+            columns,
+            loaded: None,
+            transaction,
+        })
     }
 }
 
@@ -73,6 +81,9 @@ impl Stream for WriterSteps {
 
 impl Commit for WriterSteps {
     fn commit(mut self) -> Result<Committed, Error> {
-        Ok(Committed { rows: self.writer.commit()??, published: None })
+        Ok(Committed {
+            rows: self.writer.commit()??,
+            published: None,
+        })
     }
 }

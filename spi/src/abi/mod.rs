@@ -189,7 +189,10 @@ pub(crate) struct HandleHeader {
 
 impl HandleHeader {
     pub fn new(methods: usize) -> Self {
-        Self { methods: methods.into(), is_revoked: false.into() }
+        Self {
+            methods: methods.into(),
+            is_revoked: false.into(),
+        }
     }
 }
 
@@ -225,7 +228,10 @@ pub(crate) struct Place<'a> {
 
 impl<'a> From<&'a Location<'a>> for Place<'a> {
     fn from(location: &'a Location<'a>) -> Self {
-        Self { file: location.file().into(), line: location.line() }
+        Self {
+            file: location.file().into(),
+            line: location.line(),
+        }
     }
 }
 

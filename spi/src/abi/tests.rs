@@ -43,8 +43,21 @@ fn every_struct_keeps_its_size_and_offsets() {
             is_thread_ending: 56, set_flush: 64, begin_call: 72, end_call: 80, hand_over: 88, handed_over: 96
         }
     }
-    assert_eq!((size_of::<InstanceRef>(), size_of::<RSlice<'_, u8>>(), size_of::<ROption<Object>>()), (8, 16, 40));
-    assert_eq!((size_of::<RResult<Contents, RString>>(), size_of::<RResult<Object, RString>>()), (80, 40));
+    assert_eq!(
+        (
+            size_of::<InstanceRef>(),
+            size_of::<RSlice<'_, u8>>(),
+            size_of::<ROption<Object>>()
+        ),
+        (8, 16, 40)
+    );
+    assert_eq!(
+        (
+            size_of::<RResult<Contents, RString>>(),
+            size_of::<RResult<Object, RString>>()
+        ),
+        (80, 40)
+    );
     assert_eq!(size_of::<RResult<ROption<Object>, Refusal>>(), 80);
 }
 
@@ -63,25 +76,65 @@ macro_rules! layout {
 #[test]
 fn every_enum_keeps_its_size_tags_and_offsets() {
     let text = RString::new;
-    let mismatch = Refusal::Mismatch { connector: text(), difference: text() };
-    let panicked = Refusal::Panicked { connector: text(), message: text() };
-    assert_eq!(layout!(mismatch, Refusal::Mismatch { connector: a, difference: b }, a, b), (72, 0, vec![8, 40]));
-    assert_eq!(layout!(panicked, Refusal::Panicked { connector: a, message: b }, a, b), (72, 1, vec![8, 40]));
+    let mismatch = Refusal::Mismatch {
+        connector: text(),
+        difference: text(),
+    };
+    let panicked = Refusal::Panicked {
+        connector: text(),
+        message: text(),
+    };
+    assert_eq!(
+        layout!(
+            mismatch,
+            Refusal::Mismatch {
+                connector: a,
+                difference: b
+            },
+            a,
+            b
+        ),
+        (72, 0, vec![8, 40])
+    );
+    assert_eq!(
+        layout!(
+            panicked,
+            Refusal::Panicked {
+                connector: a,
+                message: b
+            },
+            a,
+            b
+        ),
+        (72, 1, vec![8, 40])
+    );
 
     assert_eq!(layout!(Ending::Ok, Ending::Ok), (40, 0, vec![]));
     assert_eq!(layout!(Ending::Failed(text()), Ending::Failed(a), a), (40, 1, vec![8]));
-    assert_eq!(layout!(Ending::Panicked(text()), Ending::Panicked(a), a), (40, 2, vec![8]));
+    assert_eq!(
+        layout!(Ending::Panicked(text()), Ending::Panicked(a), a),
+        (40, 2, vec![8])
+    );
 
     assert_eq!(layout!(Step::<u16>::Pending, Step::Pending), (40, 0, vec![]));
     assert_eq!(layout!(Step::Item(0_u16), Step::Item(a), a), (40, 1, vec![2]));
     assert_eq!(layout!(Step::<u16>::End, Step::End), (40, 2, vec![]));
-    assert_eq!(layout!(Step::<u16>::Panicked(text()), Step::Panicked(a), a), (40, 3, vec![8]));
+    assert_eq!(
+        layout!(Step::<u16>::Panicked(text()), Step::Panicked(a), a),
+        (40, 3, vec![8])
+    );
 
     assert_eq!(layout!(LogValue::Absent, LogValue::Absent), (40, 0, vec![]));
     assert_eq!(layout!(LogValue::Bool(true), LogValue::Bool(a), a), (40, 1, vec![1]));
     assert_eq!(layout!(LogValue::Signed(0), LogValue::Signed(a), a), (40, 2, vec![8]));
-    assert_eq!(layout!(LogValue::Unsigned(0), LogValue::Unsigned(a), a), (40, 3, vec![8]));
+    assert_eq!(
+        layout!(LogValue::Unsigned(0), LogValue::Unsigned(a), a),
+        (40, 3, vec![8])
+    );
     assert_eq!(layout!(LogValue::Float(0.0), LogValue::Float(a), a), (40, 4, vec![8]));
     assert_eq!(layout!(LogValue::Text(text()), LogValue::Text(a), a), (40, 5, vec![8]));
-    assert_eq!(layout!(LogValue::Formatted(text()), LogValue::Formatted(a), a), (40, 6, vec![8]));
+    assert_eq!(
+        layout!(LogValue::Formatted(text()), LogValue::Formatted(a), a),
+        (40, 6, vec![8])
+    );
 }

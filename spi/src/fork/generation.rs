@@ -1,6 +1,9 @@
 //! How many forks lie between this process and the one that started.
 
-#![cfg_attr(not(all(feature = "host", unmoor_unloads)), allow(dead_code, reason = "only such a host follows forks"))]
+#![cfg_attr(
+    not(all(feature = "host", unmoor_unloads)),
+    allow(dead_code, reason = "only such a host follows forks")
+)]
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};

@@ -78,8 +78,13 @@ impl<T: Repair> Mutex<T> {
             self.repair(now);
         }
         // SAFETY: only a repair writes to the cell, and this generation's is over.
-        let lock = unsafe { &*self.lock.get() }.lock().unwrap_or_else(PoisonError::into_inner);
-        MutexGuard { access: Access(self, std::marker::PhantomData), lock }
+        let lock = unsafe { &*self.lock.get() }
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        MutexGuard {
+            access: Access(self, std::marker::PhantomData),
+            lock,
+        }
     }
 
     #[cold]
@@ -90,7 +95,10 @@ impl<T: Repair> Mutex<T> {
                 return;
             }
             let is_mine = seen != now | REPAIRING
-                && self.generation.compare_exchange(seen, now | REPAIRING, AcqRel, Acquire).is_ok();
+                && self
+                    .generation
+                    .compare_exchange(seen, now | REPAIRING, AcqRel, Acquire)
+                    .is_ok();
             if is_mine {
                 break;
             }
@@ -164,9 +172,14 @@ impl Condvar {
         drop(access);
         self.waiters.fetch_add(1, Relaxed);
         // SAFETY: the condition is only looked at with the lock held.
-        let waited = self.inner.wait_timeout_while(lock, timeout, |()| condition(unsafe { &*mutex.value.get() }));
+        let waited = self
+            .inner
+            .wait_timeout_while(lock, timeout, |()| condition(unsafe { &*mutex.value.get() }));
         let (lock, _) = waited.unwrap_or_else(PoisonError::into_inner);
         self.waiters.fetch_sub(1, Relaxed);
-        MutexGuard { access: Access(mutex, std::marker::PhantomData), lock }
+        MutexGuard {
+            access: Access(mutex, std::marker::PhantomData),
+            lock,
+        }
     }
 }

@@ -101,7 +101,9 @@ pub(super) fn set_flush(flush: extern "C" fn()) {
 
 /// Lets the release end this image's idle threads, and returns whether the host has that service.
 pub(crate) fn allow_retiring_threads() -> bool {
-    let (Some(allow), Some(instance)) = (service!(retire_threads), instance()) else { return false };
+    let (Some(allow), Some(instance)) = (service!(retire_threads), instance()) else {
+        return false;
+    };
     // SAFETY: the instance is this image's own.
     unsafe { allow(instance) };
     true
@@ -148,7 +150,11 @@ extern "C" fn hold_on_program(_: InstanceRef) -> WeakHold {
         unsafe { visit(argument) }
     }
     extern "C" fn release(_: *const c_void) {}
-    WeakHold { side: std::ptr::null(), pass, release }
+    WeakHold {
+        side: std::ptr::null(),
+        pass,
+        release,
+    }
 }
 
 #[cfg(test)]

@@ -22,7 +22,14 @@ static CHOICES: OnceLock<(bool, Init)> = OnceLock::new();
 /// The table of a connector that has made these choices.
 pub fn table(forwards_logs: bool, author_init: Init) -> ConnectorTable {
     CHOICES.get_or_init(|| (forwards_logs, author_init));
-    ConnectorTable { open, init, run_hook, exercise, describe, make }
+    ConnectorTable {
+        open,
+        init,
+        run_hook,
+        exercise,
+        describe,
+        make,
+    }
 }
 
 unsafe extern "C" fn open(link: *const HostLink) -> RResult<Contents, RString> {
@@ -34,7 +41,13 @@ unsafe extern "C" fn open(link: *const HostLink) -> RResult<Contents, RString> {
         super::additions::set_flush(flush);
         crate::lazy::schedule_early_statics();
         Contents {
-            hooks: hooks().iter().map(|hook| HookEntry { order: (hook.order)(), name: (hook.name)().into() }).collect(),
+            hooks: hooks()
+                .iter()
+                .map(|hook| HookEntry {
+                    order: (hook.order)(),
+                    name: (hook.name)().into(),
+                })
+                .collect(),
             exports: EXPORTS.iter().map(|export| export.name.into()).collect(),
             exercises: exercises().len(),
         }

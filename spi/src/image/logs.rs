@@ -34,11 +34,19 @@ thread_local! {
 }
 
 fn innermost() -> u64 {
-    ENTERED.try_with(|entered| entered.borrow().last().copied()).ok().flatten().unwrap_or(0)
+    ENTERED
+        .try_with(|entered| entered.borrow().last().copied())
+        .ok()
+        .flatten()
+        .unwrap_or(0)
 }
 
 fn parent(explicit: Option<&Id>, is_contextual: bool) -> u64 {
-    if is_contextual { innermost() } else { explicit.map_or(0, Id::into_u64) }
+    if is_contextual {
+        innermost()
+    } else {
+        explicit.map_or(0, Id::into_u64)
+    }
 }
 
 /// Every call below passes this instance back to this table, which is all that the table asks.
@@ -64,7 +72,10 @@ fn site<'a>(metadata: &Metadata<'a>) -> LogSite<'a> {
         name: metadata.name().into(),
         target: metadata.target().into(),
         module: metadata.module_path().unwrap_or_default().into(),
-        place: Place { file: metadata.file().unwrap_or_default().into(), line: metadata.line().unwrap_or(0) },
+        place: Place {
+            file: metadata.file().unwrap_or_default().into(),
+            line: metadata.line().unwrap_or(0),
+        },
         fields: metadata.fields().iter().map(|field| field.name().into()).collect(),
     }
 }
@@ -101,7 +112,9 @@ impl Subscriber for Forwarder {
     }
 
     fn record(&self, span: &Id, record: &Record<'_>) {
-        let Some(&(metadata, _)) = SPANS.locked().get(&span.into_u64()) else { return };
+        let Some(&(metadata, _)) = SPANS.locked().get(&span.into_u64()) else {
+            return;
+        };
         let (logs, instance) = host();
         let values = Values::of(metadata, |values| record.record(values));
         // SAFETY: see `host`.
@@ -117,17 +130,26 @@ impl Subscriber for Forwarder {
     fn exit(&self, span: &Id) {
         _ = ENTERED.try_with(|entered| {
             let mut entered = entered.borrow_mut();
-            entered.iter().rposition(|&id| id == span.into_u64()).map(|at| entered.remove(at))
+            entered
+                .iter()
+                .rposition(|&id| id == span.into_u64())
+                .map(|at| entered.remove(at))
         });
     }
 
     fn current_span(&self) -> Current {
         let id = innermost();
-        SPANS.locked().get(&id).map_or_else(Current::none, |&(metadata, _)| Current::new(Id::from_u64(id), metadata))
+        SPANS
+            .locked()
+            .get(&id)
+            .map_or_else(Current::none, |&(metadata, _)| Current::new(Id::from_u64(id), metadata))
     }
 
     fn clone_span(&self, span: &Id) -> Id {
-        SPANS.locked().entry(span.into_u64()).and_modify(|(_, handles)| *handles += 1);
+        SPANS
+            .locked()
+            .entry(span.into_u64())
+            .and_modify(|(_, handles)| *handles += 1);
         span.clone()
     }
 
@@ -163,7 +185,10 @@ impl log::Log for Forwarder {
             name: "log event".into(),
             target: record.target().into(),
             module: record.module_path().unwrap_or_default().into(),
-            place: Place { file: record.file().unwrap_or_default().into(), line: record.line().unwrap_or(0) },
+            place: Place {
+                file: record.file().unwrap_or_default().into(),
+                line: record.line().unwrap_or(0),
+            },
             fields: vec!["message".into()].into(),
         };
         // SAFETY: see `host`.

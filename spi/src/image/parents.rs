@@ -17,5 +17,7 @@ pub fn shared<I: Interface + ?Sized>() -> Result<Option<Handle<I>>, LookupError>
     let found = unsafe { (link.services.shared)(link.instance, I::NAME.into(), describe::<I>) };
     let found = found.into_result().map_err(|refusal| refusal.into_error(I::NAME))?;
     // SAFETY: the host compared the export with this very description of `I`.
-    Ok(found.into_option().map(|object| unsafe { Handle::lift(object, caller) }))
+    Ok(found
+        .into_option()
+        .map(|object| unsafe { Handle::lift(object, caller) }))
 }

@@ -39,7 +39,11 @@ pub struct Export {
 impl Export {
     /// An export of `I`, whose objects `make` returns.
     pub const fn new<I: Interface + ?Sized>(make: fn() -> Object) -> Self {
-        Self { name: I::NAME, describe: describe::<I>, make }
+        Self {
+            name: I::NAME,
+            describe: describe::<I>,
+            make,
+        }
     }
 }
 
@@ -144,7 +148,9 @@ impl<E: Display> Finished<()> for Result<(), E> {
 #[diagnostic::do_not_recommend]
 impl<F: Future<Output: Finished<()>>> Finished<Awaited> for F {
     fn finished(self, limit: Duration) -> Result<(), String> {
-        block_on(self, limit).ok_or("it was cancelled at its deadline")?.finished(limit)
+        block_on(self, limit)
+            .ok_or("it was cancelled at its deadline")?
+            .finished(limit)
     }
 }
 
@@ -155,7 +161,15 @@ pub mod manifest {
     /// What it `requires` is part of its ABI, because a host ignores keys that it does not know.
     pub const fn parts(requires: &'static str, unwinds: bool, lines: &'static str) -> [&'static str; 7] {
         let panic = if unwinds { "\npanic=unwind\n" } else { "\npanic=abort\n" };
-        ["abi=", crate::abi::VERSION, requires, "\nspi=", env!("CARGO_PKG_VERSION"), panic, lines]
+        [
+            "abi=",
+            crate::abi::VERSION,
+            requires,
+            "\nspi=",
+            env!("CARGO_PKG_VERSION"),
+            panic,
+            lines,
+        ]
     }
 
     /// The size of `parts` together.
@@ -168,7 +182,10 @@ pub mod manifest {
 
     /// `parts` joined, as the manifest of connector `name`.
     pub const fn bytes<const N: usize>(name: &str, mut parts: &[&str]) -> [u8; N] {
-        assert!(is_name(name), "a connector's name is made of letters, digits, `-` and `_`");
+        assert!(
+            is_name(name),
+            "a connector's name is made of letters, digits, `-` and `_`"
+        );
         let mut bytes = [0; N];
         let mut room = bytes.as_mut_slice();
         while let [part, rest @ ..] = parts {
@@ -183,7 +200,8 @@ pub mod manifest {
     pub const fn is_service(name: &str) -> bool {
         let mut known = crate::abi::ADDED_SERVICES.as_slice();
         while let [service, rest @ ..] = known {
-            let (mut ours, mut theirs) = (service.as_bytes(), name.as_bytes());
+            let mut ours = service.as_bytes();
+            let mut theirs = name.as_bytes();
             while let ([a, more_ours @ ..], [b, more_theirs @ ..]) = (ours, theirs)
                 && *a == *b
             {

@@ -40,7 +40,11 @@ static BORROWED: Mutex<BTreeMap<Key, (usize, Weak<Borrowed>)>> = Mutex::new(BTre
 
 impl Borrowed {
     fn key(&self) -> Key {
-        (self.memory.len().ilog2(), self.memory.as_ptr().addr(), std::ptr::from_ref(self).addr())
+        (
+            self.memory.len().ilog2(),
+            self.memory.as_ptr().addr(),
+            std::ptr::from_ref(self).addr(),
+        )
     }
 
     /// The one that `bytes` is a part of. Within one class of size, few start near enough to be that.
@@ -51,7 +55,9 @@ impl Borrowed {
         let near =
             |class: u32| registry.range((class, start.saturating_sub(2 << class), 0)..=(class, start, usize::MAX));
         let candidates = (bytes.len().ilog2()..=largest).flat_map(near).map(|(_, entry)| entry);
-        candidates.filter(|(end, _)| start + bytes.len() <= *end).find_map(|(_, borrowed)| borrowed.upgrade())
+        candidates
+            .filter(|(end, _)| start + bytes.len() <= *end)
+            .find_map(|(_, borrowed)| borrowed.upgrade())
     }
 }
 
@@ -96,7 +102,10 @@ unsafe impl Value for Bytes {
             return Self::copy_from_slice(memory);
         }
         let borrowed = Arc::new(Borrowed { memory, keeper });
-        BORROWED.locked().insert(borrowed.key(), (memory.as_ptr_range().end.addr(), Arc::downgrade(&borrowed)));
+        BORROWED.locked().insert(
+            borrowed.key(),
+            (memory.as_ptr_range().end.addr(), Arc::downgrade(&borrowed)),
+        );
         Self::from_owner(Owner(borrowed))
     }
 }

@@ -30,7 +30,8 @@ impl<I: Interface + ?Sized> Typed<I> {
         method: &'static str,
         arguments: P::Sent<'_>,
     ) -> Result<R, CallError> {
-        let (object, place) = (&self.0, Location::caller());
+        let object = &self.0;
+        let place = Location::caller();
         // Handles are revoked only while no code that could reach them runs, so the count cannot
         // go stale during the call.
         let header = object.header();
@@ -83,7 +84,8 @@ pub unsafe fn serve<P: Param, R: Value>(
     returned: *mut c_void,
     body: impl FnOnce(P::Held) -> R,
 ) {
-    let (place, returned) = (Location::caller(), returned.cast::<Returned<R>>());
+    let place = Location::caller();
+    let returned = returned.cast::<Returned<R>>();
     // Each outcome is written by itself: joined first, a result takes a detour that doubles a short call's time.
     let served = contain(|| {
         // SAFETY: the caller gave the arguments up, and made room for exactly this result. What they borrow lives as

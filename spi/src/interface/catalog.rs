@@ -33,24 +33,39 @@ pub fn signatures<I: Interface + ?Sized>() -> Vec<u64> {
 
 /// It leaves out what may differ between two sides that agree: other interfaces, and the additions to a type.
 pub(super) fn signature(member: fn(&mut Catalog) -> Member) -> u64 {
-    let mut catalog = Catalog { is_for_signature: true, ..Catalog::default() };
+    let mut catalog = Catalog {
+        is_for_signature: true,
+        ..Catalog::default()
+    };
     let own = member(&mut catalog);
-    let texts = catalog.definitions.iter().flat_map(|definition| &definition.members).chain([&own]);
+    let texts = catalog
+        .definitions
+        .iter()
+        .flat_map(|definition| &definition.members)
+        .chain([&own]);
     // FNV-1a, since the standard library's hash may differ between compilers.
     let bytes = texts.flat_map(|member| member.text.bytes().chain([0]));
-    bytes.fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
 }
 
 impl Catalog {
     /// Describes a method whose text starts with `opening`, such as `fn get(&self`.
     pub fn method<P: Param, R: Value>(&mut self, opening: &str) -> Member {
         let text = format!("{opening}{}) -> {}", P::name(self), R::describe(self));
-        Member { text: text.into(), layout: Tuple2::<P::Wire, R::Wire>::LAYOUT }
+        Member {
+            text: text.into(),
+            layout: Tuple2::<P::Wire, R::Wire>::LAYOUT,
+        }
     }
 
     /// The fields or variants in `text`, which cross as a `P`.
     pub fn member<P: Param>(text: String) -> Member {
-        Member { text: text.into(), layout: P::Wire::LAYOUT }
+        Member {
+            text: text.into(),
+            layout: P::Wire::LAYOUT,
+        }
     }
 
     /// Names a struct or enum that borrows, whose fields or variants are `members`.
@@ -95,7 +110,11 @@ impl Catalog {
         // Entered before its members are, since they may mention it.
         let at = self.definitions.len();
         self.types.push(id);
-        self.definitions.push(Definition { name: name.as_str().into(), is_interface, members: RVec::new() });
+        self.definitions.push(Definition {
+            name: name.as_str().into(),
+            is_interface,
+            members: RVec::new(),
+        });
         self.definitions[at].members = members(self).into();
         name
     }

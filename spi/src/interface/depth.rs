@@ -57,7 +57,9 @@ impl Drop for Level {
             && let parts = CUT_OFF.with(|parts| parts.take())
             && !parts.is_empty()
         {
-            parts.into_iter().for_each(|discard| discard());
+            for discard in parts {
+                discard();
+            }
         }
         LEVEL.set(self.0);
     }
@@ -79,20 +81,25 @@ fn stack_left() -> Option<usize> {
         fn pthread_attr_destroy(attributes: *mut Attributes) -> i32;
     }
     thread_local! {
-        static STACK: (usize, usize) = {
-            let (mut attributes, mut bottom, mut size) = ([0; 16], 0, 0);
-            // SAFETY: each pointer has room, and the attributes are used only once they are filled in.
-            unsafe {
-                if pthread_getattr_np(pthread_self(), &mut attributes) == 0 {
-                    pthread_attr_getstack(&attributes, &mut bottom, &mut size);
-                    pthread_attr_destroy(&mut attributes);
+            static STACK: (usize, usize) = {
+    let mut attributes = [0; 16];
+    let mut bottom = 0;
+    let mut size = 0;
+                // SAFETY: each pointer has room, and the attributes are used only once they are filled in.
+                unsafe {
+                    if pthread_getattr_np(pthread_self(), &mut attributes) == 0 {
+                        pthread_attr_getstack(&attributes, &mut bottom, &mut size);
+                        pthread_attr_destroy(&mut attributes);
+                    }
                 }
-            }
-            (bottom, size)
-        };
-    }
+                (bottom, size)
+            };
+        }
     let (bottom, size) = STACK.with(|stack| *stack);
-    (&raw const bottom).addr().checked_sub(bottom).filter(|&left| left < size)
+    (&raw const bottom)
+        .addr()
+        .checked_sub(bottom)
+        .filter(|&left| left < size)
 }
 
 #[cfg(not(target_os = "linux"))]

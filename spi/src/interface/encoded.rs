@@ -41,16 +41,24 @@ pub struct EncodedRef<T>(PhantomData<T>);
 fn encode<T: Serialize>(value: &T) -> RVec<u8> {
     let mut bytes = Vec::new();
     let written = value.serialize(&mut Serializer::new(&mut bytes).with_struct_map().with_human_readable());
-    written
-        .unwrap_or_else(|error| refuse(format_args!("a `{}` cannot be written: {error}", std::any::type_name::<T>())));
+    written.unwrap_or_else(|error| {
+        refuse(format_args!(
+            "a `{}` cannot be written: {error}",
+            std::any::type_name::<T>()
+        ))
+    });
     bytes.into()
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
     let mut reader = Deserializer::from_read_ref(bytes).with_human_readable();
     reader.set_max_depth(MAX_DEPTH);
-    T::deserialize(&mut reader)
-        .unwrap_or_else(|error| refuse(format_args!("a `{}` cannot be read: {error}", std::any::type_name::<T>())))
+    T::deserialize(&mut reader).unwrap_or_else(|error| {
+        refuse(format_args!(
+            "a `{}` cannot be read: {error}",
+            std::any::type_name::<T>()
+        ))
+    })
 }
 
 // SAFETY: only bytes cross, and `RVec` is freed by its maker's code.

@@ -10,19 +10,36 @@ use crate::panic::REFUSED;
 pub enum CallError {
     /// The method panicked, and the panic was caught on its own side.
     #[error("`{interface}::{method}` panicked: {message}")]
-    Panicked { interface: &'static str, method: &'static str, message: String },
+    Panicked {
+        interface: &'static str,
+        method: &'static str,
+        message: String,
+    },
     /// The object's side was built before this method was added.
     #[error("`{interface}::{method}` is missing: the other side was built against another version of `{interface}`")]
-    Missing { interface: &'static str, method: &'static str },
+    Missing {
+        interface: &'static str,
+        method: &'static str,
+    },
     /// The object's image is being unloaded, or has been.
     #[error("`{interface}::{method}` cannot be called: its connector was released")]
-    Revoked { interface: &'static str, method: &'static str },
+    Revoked {
+        interface: &'static str,
+        method: &'static str,
+    },
     /// An argument or the result contains itself too many times over to be copied.
     #[error("`{interface}::{method}` failed: {}", super::depth::MESSAGE)]
-    TooDeep { interface: &'static str, method: &'static str },
+    TooDeep {
+        interface: &'static str,
+        method: &'static str,
+    },
     /// One side could not write or read a value, such as a variant that it does not know, or lacks what the call needs.
     #[error("`{interface}::{method}` failed: {message}")]
-    Refused { interface: &'static str, method: &'static str, message: String },
+    Refused {
+        interface: &'static str,
+        method: &'static str,
+        message: String,
+    },
 }
 
 impl CallError {
@@ -30,9 +47,17 @@ impl CallError {
     #[cold]
     pub(super) fn of_panic(interface: &'static str, method: &'static str, message: String) -> Self {
         match message.strip_prefix(REFUSED) {
-            Some(why) => Self::Refused { interface, method, message: why.to_owned() },
+            Some(why) => Self::Refused {
+                interface,
+                method,
+                message: why.to_owned(),
+            },
             None if message == super::depth::MESSAGE => Self::TooDeep { interface, method },
-            None => Self::Panicked { interface, method, message },
+            None => Self::Panicked {
+                interface,
+                method,
+                message,
+            },
         }
     }
 }
@@ -65,22 +90,34 @@ pub enum LookupError {
     Ambiguous { interface: String, connectors: Vec<String> },
     /// The two sides were built against different definitions.
     #[error("connector `{connector}` was built against another `{interface}`: {difference}")]
-    Mismatch { interface: String, connector: String, difference: String },
+    Mismatch {
+        interface: String,
+        connector: String,
+        difference: String,
+    },
     /// The exported expression panicked.
     #[error("connector `{connector}` panicked while making its `{interface}`: {message}")]
-    Panicked { interface: String, connector: String, message: String },
+    Panicked {
+        interface: String,
+        connector: String,
+        message: String,
+    },
 }
 
 impl Refusal {
     pub(crate) fn into_error(self, interface: &str) -> LookupError {
         let interface = interface.to_owned();
         match self {
-            Self::Mismatch { connector, difference } => {
-                LookupError::Mismatch { interface, connector: connector.into(), difference: difference.into() }
-            }
-            Self::Panicked { connector, message } => {
-                LookupError::Panicked { interface, connector: connector.into(), message: message.into() }
-            }
+            Self::Mismatch { connector, difference } => LookupError::Mismatch {
+                interface,
+                connector: connector.into(),
+                difference: difference.into(),
+            },
+            Self::Panicked { connector, message } => LookupError::Panicked {
+                interface,
+                connector: connector.into(),
+                message: message.into(),
+            },
         }
     }
 }

@@ -70,16 +70,24 @@ impl fmt::Debug for Relayed {
 }
 
 fn messages(error: &dyn Error) -> Vec<String> {
-    std::iter::successors(Some(error), |&error| error.source()).take(MAX_SOURCES).map(ToString::to_string).collect()
+    std::iter::successors(Some(error), |&error| error.source())
+        .take(MAX_SOURCES)
+        .map(ToString::to_string)
+        .collect()
 }
 
 fn relayed(messages: Vec<String>) -> Box<dyn Error + Send + Sync> {
-    let outermost = messages.into_iter().rfold(None, |source, message| Some(Relayed { message, source }.into()));
+    let outermost = messages
+        .into_iter()
+        .rfold(None, |source, message| Some(Relayed { message, source }.into()));
     outermost.expect("a chain starts with its error")
 }
 
 fn kind(name: &str) -> ErrorKind {
-    KINDS.into_iter().find(|kind| format!("{kind:?}") == name).unwrap_or(ErrorKind::Other)
+    KINDS
+        .into_iter()
+        .find(|kind| format!("{kind:?}") == name)
+        .unwrap_or(ErrorKind::Other)
 }
 
 convert!([] ErrorKind as String: |_| "ErrorKind", |kind| format!("{kind:?}"), |name| kind(&name));

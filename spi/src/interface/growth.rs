@@ -79,7 +79,11 @@ impl<T: Slots, const OTHER: usize> Added<T, OTHER> {
     /// What the callee may have dropped from a value that comes back as `additions`.
     fn lacking(additions: &[Addition]) -> Vec<(usize, usize)> {
         let may_lack = OTHER == FIELDS || additions.iter().any(|variant| variant.index == OTHER);
-        if may_lack { Unread::of_returned(TypeId::of::<Self>()) } else { Vec::new() }
+        if may_lack {
+            Unread::of_returned(TypeId::of::<Self>())
+        } else {
+            Vec::new()
+        }
     }
 }
 
@@ -152,7 +156,9 @@ impl<A: Slots, B: Slots> Slots for (A, B) {
     }
 
     fn has(&self, index: usize) -> bool {
-        index.checked_sub(A::COUNT).map_or_else(|| self.0.has(index), |index| self.1.has(index))
+        index
+            .checked_sub(A::COUNT)
+            .map_or_else(|| self.0.has(index), |index| self.1.has(index))
     }
 }
 
@@ -168,9 +174,18 @@ impl<T: Value> Slots for Option<T> {
             }
         }
         let Some(value) = self else { return };
-        let boxed = Boxed { wire: ROption::RSome(value.lower()), unread: Unread::of_sent(), identity: (tree, index) };
+        let boxed = Boxed {
+            wire: ROption::RSome(value.lower()),
+            unread: Unread::of_sent(),
+            identity: (tree, index),
+        };
         let data = Box::into_raw(Box::new(boxed)).cast();
-        additions.push(Addition { index, signature: signature_of::<T>(), data, free: free::<T::Wire> });
+        additions.push(Addition {
+            index,
+            signature: signature_of::<T>(),
+            data,
+            free: free::<T::Wire>,
+        });
     }
 
     unsafe fn lift_from(&mut self, _: usize, addition: &Addition, place: &Location<'_>) {
@@ -238,6 +253,10 @@ mod tests {
             })
         };
         assert!(matches!(cross(deleting::Action::Keep), Ok(archiving::Action::Keep)));
-        assert!(cross(deleting::Action::Delete).unwrap_err().contains("another name or type"));
+        assert!(
+            cross(deleting::Action::Delete)
+                .unwrap_err()
+                .contains("another name or type")
+        );
     }
 }

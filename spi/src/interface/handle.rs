@@ -163,7 +163,13 @@ mod tests {
         let cache = unsafe { Handle::<dyn narrow::Cache>::lift(object, Location::caller()) };
         assert_eq!(
             (cache.size(), cache.stats().err()),
-            (Ok(7), Some(CallError::Missing { interface: "Cache", method: "stats" }))
+            (
+                Ok(7),
+                Some(CallError::Missing {
+                    interface: "Cache",
+                    method: "stats"
+                })
+            )
         );
     }
 }

@@ -86,11 +86,20 @@ impl Object {
             // SAFETY: called once, with the box made below, when the last handle has ended.
             let stored = unsafe { Box::from_raw(data.cast::<Stored<T>>()) };
             if let Err(message) = drop_within(stored) {
-                note!(WARN, "interface::object", "dropping a `{}` panicked: {message}", std::any::type_name::<T>());
+                note!(
+                    WARN,
+                    "interface::object",
+                    "dropping a `{}` panicked: {message}",
+                    std::any::type_name::<T>()
+                );
             }
         }
 
-        let data = Box::into_raw(Box::new(Stored { value: ManuallyDrop::new(value), is_taken: false })).cast();
+        let data = Box::into_raw(Box::new(Stored {
+            value: ManuallyDrop::new(value),
+            is_taken: false,
+        }))
+        .cast();
         let (handles, instance) = side();
         let new = NewObject {
             data,
@@ -101,12 +110,20 @@ impl Object {
         };
         // SAFETY: `instance` is this side's own, and `drop_value::<T>` matches `data`.
         let header = unsafe { (handles.adopt)(instance, new) };
-        Self { data, table: I::TABLE.as_ptr(), signatures: I::signatures().as_ptr(), header }
+        Self {
+            data,
+            table: I::TABLE.as_ptr(),
+            signatures: I::signatures().as_ptr(),
+            header,
+        }
     }
 
     pub(super) fn duplicate(&self, place: &Location<'_>) -> Self {
-        // SAFETY: `self` owns its header.
-        Self { header: unsafe { (side().0.duplicate)(self.header, place.into()) }, ..*self }
+        Self {
+            // SAFETY: `self` owns its header.
+            header: unsafe { (side().0.duplicate)(self.header, place.into()) },
+            ..*self
+        }
     }
 
     /// Takes over an object that has just crossed to this side, which knows methods with these signatures.
@@ -117,8 +134,10 @@ impl Object {
         let offered = self.header().methods.load(Ordering::Relaxed);
         // SAFETY: `self` owns its header, and has `offered` signatures. `instance` is this side's own.
         unsafe {
-            let agreed =
-                (0..offered).zip(known).take_while(|&(index, &ours)| *self.signatures.add(index) == ours).count();
+            let agreed = (0..offered)
+                .zip(known)
+                .take_while(|&(index, &ours)| *self.signatures.add(index) == ours)
+                .count();
             (handles.receive)(instance, self.header, agreed, place.into());
         }
     }

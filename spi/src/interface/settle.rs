@@ -55,7 +55,10 @@ pub struct Settled<S, T> {
 impl<S, T> Settled<S, T> {
     #[allow(missing_docs)]
     pub fn new(stream: Result<S, CallError>, settle: fn(Result<T, CallError>) -> T) -> Self {
-        Self { stream: stream.map_err(Some), settle }
+        Self {
+            stream: stream.map_err(Some),
+            settle,
+        }
     }
 }
 

@@ -5,7 +5,13 @@ use std::sync::Arc;
 
 use crate::abi::{HandleHeader, HandleTable, InstanceRef, NewObject, Place};
 
-pub(super) static HANDLES: HandleTable = HandleTable { adopt, duplicate, receive, release, owner };
+pub(super) static HANDLES: HandleTable = HandleTable {
+    adopt,
+    duplicate,
+    receive,
+    release,
+    owner,
+};
 
 #[repr(C)]
 struct Counted {
@@ -26,8 +32,18 @@ impl Drop for Counted {
     }
 }
 
-extern "C" fn adopt(_: InstanceRef, NewObject { data, drop, methods, .. }: NewObject<'_>) -> *const HandleHeader {
-    Arc::into_raw(Arc::new(Counted { header: HandleHeader::new(methods), data, drop })).cast()
+extern "C" fn adopt(
+    _: InstanceRef,
+    NewObject {
+        data, drop, methods, ..
+    }: NewObject<'_>,
+) -> *const HandleHeader {
+    Arc::into_raw(Arc::new(Counted {
+        header: HandleHeader::new(methods),
+        data,
+        drop,
+    }))
+    .cast()
 }
 
 unsafe extern "C" fn duplicate(header: *const HandleHeader, _: Place<'_>) -> *const HandleHeader {

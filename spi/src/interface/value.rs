@@ -154,7 +154,10 @@ unsafe impl<T: Value> Value for Vec<T> {
             depth::fail();
         }
         // SAFETY: the caller's promise covers each element.
-        wire.into_vec().into_iter().map(|item| unsafe { T::lift(item, place) }).collect()
+        wire.into_vec()
+            .into_iter()
+            .map(|item| unsafe { T::lift(item, place) })
+            .collect()
     }
 
     /// One item cannot have changed places. A `Box` and an `Arc` cross as that.
@@ -220,7 +223,11 @@ unsafe impl<T: Value, E: Value> Value for Result<T, E> {
 
     unsafe fn lift(wire: Self::Wire, place: &Location<'_>) -> Self {
         // SAFETY: the caller's promise covers the content.
-        unsafe { wire.into_result().map(|item| T::lift(item, place)).map_err(|error| E::lift(error, place)) }
+        unsafe {
+            wire.into_result()
+                .map(|item| T::lift(item, place))
+                .map_err(|error| E::lift(error, place))
+        }
     }
 
     unsafe fn lift_over(wire: Self::Wire, sent: Self, place: &Location<'_>) -> Self {
@@ -333,6 +340,10 @@ unsafe impl<T: Record> Value for T {
     const MAY_BE_TASK: bool = T::Parts::MAY_BE_TASK;
 
     fn ending_with(self, companion: Box<dyn Companion>) -> Self {
-        if Self::MAY_BE_TASK { Self::from_parts(self.into_parts().ending_with(companion)) } else { self }
+        if Self::MAY_BE_TASK {
+            Self::from_parts(self.into_parts().ending_with(companion))
+        } else {
+            self
+        }
     }
 }

@@ -113,17 +113,32 @@ fn a_struct_that_borrows_is_lent_in_place() {
     assert_eq!(ledger().address(&account(0)), Ok(key.as_ptr().addr()));
     let (others, last) = ([account(2), account(3)], account(4));
     let (first, names, extra) = (account(1), vec![&*note], note.clone());
-    let block =
-        Block { first, others: &others, last: Some(&last), names, note: Cow::Borrowed(&note), extra, meta: &meta };
+    let block = Block {
+        first,
+        others: &others,
+        last: Some(&last),
+        names,
+        note: Cow::Borrowed(&note),
+        extra,
+        meta: &meta,
+    };
     assert_eq!(ledger().show(&block), Ok(format!("{block:?}")));
 }
 
 #[test]
 fn types_may_come_through_a_macro() {
     let it = Handle::<dyn Generated>::new(());
-    let shown =
-        [it.text("a"), it.maybe(Some(&[1])), it.words(&["b", "c"]), it.path("d".as_ref()), it.cow(vec![2].into())];
-    assert_eq!(shown.map(Result::unwrap), [r#""a""#, "Some([1])", r#"["b", "c"]"#, r#""d""#, "[2]"]);
+    let shown = [
+        it.text("a"),
+        it.maybe(Some(&[1])),
+        it.words(&["b", "c"]),
+        it.path("d".as_ref()),
+        it.cow(vec![2].into()),
+    ];
+    assert_eq!(
+        shown.map(Result::unwrap),
+        [r#""a""#, "Some([1])", r#"["b", "c"]"#, r#""d""#, "[2]"]
+    );
 }
 
 #[test]
@@ -131,15 +146,24 @@ fn what_is_lent_mutably_comes_back_also_after_a_panic() {
     let (mut text, mut numbers, mut list, mut count) = ("a ".to_owned(), [1.0, 2.0], vec![1], 5);
     ledger().write(Output(&mut text, &mut numbers)).unwrap();
     ledger().push(&mut list, Some(&mut count), false).unwrap();
-    assert!(matches!(ledger().push(&mut list, Some(&mut count), true), Err(CallError::Panicked { .. })));
-    assert_eq!((&*text, numbers, list, count), ("a ledger", [2.0, 1.0], vec![1, 2, 2], 6));
+    assert!(matches!(
+        ledger().push(&mut list, Some(&mut count), true),
+        Err(CallError::Panicked { .. })
+    ));
+    assert_eq!(
+        (&*text, numbers, list, count),
+        ("a ledger", [2.0, 1.0], vec![1, 2, 2], 6)
+    );
 }
 
 #[test]
 fn an_attribute_sends_an_argument_or_a_result_by_serde() {
     assert_eq!(ledger().merge(json!(1), &json!("b")), Ok(json!([1, "b"])));
     let parse = |text| ledger().parse(text).unwrap().map_err(|error| error.kind());
-    assert_eq!([parse("[2]"), parse("[")], [Ok(json!([2])), Err(io::ErrorKind::UnexpectedEof)]);
+    assert_eq!(
+        [parse("[2]"), parse("[")],
+        [Ok(json!([2])), Err(io::ErrorKind::UnexpectedEof)]
+    );
 }
 
 #[test]
@@ -170,7 +194,11 @@ fn a_method_that_takes_self_drops_the_object_once() {
     let token = Arc::new(());
     let writer = || Handle::<dyn Writer>::new(token.clone());
     assert_eq!(
-        [writer().commit(false).ok(), writer().commit(true).ok(), writer().abort().ok()],
+        [
+            writer().commit(false).ok(),
+            writer().commit(true).ok(),
+            writer().abort().ok()
+        ],
         [Some(2), None, Some(2)]
     );
     assert_eq!(Arc::strong_count(&token), 1);

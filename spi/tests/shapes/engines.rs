@@ -62,7 +62,9 @@ impl Plugin for Strict {
     }
 
     fn update(&self, account: Versions) -> Result<()> {
-        let Versions::First(info) = account else { panic!("no info") };
+        let Versions::First(info) = account else {
+            panic!("no info")
+        };
         Err(io::Error::other(format!("{info:?}")).into())
     }
 
@@ -87,10 +89,22 @@ fn a_failed_call_is_the_traits_own_error_or_else_a_panic() {
     assert!(names[0] == "strict" && std::ptr::eq(names[0], names[1]));
     let errors = [Versions::First(&Info { key: &[1], owner: None }), Versions::Unknown]
         .map(|it| plugin.update(it).unwrap_err().to_string());
-    assert_eq!(errors, ["file: Info { key: [1], owner: None }", "custom: `Plugin::update` panicked: no info"]);
-    assert!(matches!(block_on(plugin.events().collect::<Vec<_>>())[..], [Ok(1), Err(PluginError::Custom(_))]));
+    assert_eq!(
+        errors,
+        [
+            "file: Info { key: [1], owner: None }",
+            "custom: `Plugin::update` panicked: no info"
+        ]
+    );
+    assert!(matches!(
+        block_on(plugin.events().collect::<Vec<_>>())[..],
+        [Ok(1), Err(PluginError::Custom(_))]
+    ));
     let payload = catch_unwind(AssertUnwindSafe(|| plugin.is_enabled())).unwrap_err();
-    assert_eq!(*payload.downcast::<String>().unwrap(), "`Plugin::is_enabled` panicked: undecided");
+    assert_eq!(
+        *payload.downcast::<String>().unwrap(),
+        "`Plugin::is_enabled` panicked: undecided"
+    );
     assert_eq!(plugin.finish().unwrap(), 3);
 }
 

@@ -87,7 +87,10 @@ impl Feed for Feeder {
 
     fn numbers(&self) -> BoxStream<'static, u32> {
         let made = self.made.clone();
-        stream::repeat(made).then(async |made| (yield_now().await, made.fetch_add(1, SeqCst)).1).take(4).boxed()
+        stream::repeat(made)
+            .then(async |made| (yield_now().await, made.fetch_add(1, SeqCst)).1)
+            .take(4)
+            .boxed()
     }
 
     async fn subscribe(&self) -> io::Result<BoxStream<'static, u32>> {
@@ -127,7 +130,10 @@ fn a_future_that_holds_handles_calls_and_streams_is_send() {
         let (first, second) = futures_lite::future::zip(child.child(), child.boxed(" b ")).await;
         let words: Vec<_> = child.words("c d")?.try_collect().await?;
         let numbers: Vec<_> = first??.subscribe().await??.collect().await;
-        assert_eq!((child.next(std::time::UNIX_EPOCH).await??, child.opaque(Serde(7)).await?), (Some(vec![1]), 7));
+        assert_eq!(
+            (child.next(std::time::UNIX_EPOCH).await??, child.opaque(Serde(7)).await?),
+            (Some(vec![1]), 7)
+        );
         Ok::<_, Box<dyn Error + Send + Sync>>(format!(
             "{text} {} {words:?} {numbers:?} {}",
             second?,
@@ -141,10 +147,16 @@ fn a_future_that_holds_handles_calls_and_streams_is_send() {
 #[test]
 fn dropping_a_future_cancels_it_and_gives_back_what_it_was_lent() {
     let ((feeder, mut feed), mut text) = (feed(), String::new());
-    assert_eq!(block_on(poll_once(feed.append(&Account { key: b"never" }, "half", &mut text))), None);
+    assert_eq!(
+        block_on(poll_once(feed.append(&Account { key: b"never" }, "half", &mut text))),
+        None
+    );
     assert_eq!(text, "half");
     let mut waiting = Box::pin(feed.wait());
-    assert_eq!((block_on(poll_once(&mut waiting)), Arc::strong_count(&feeder.made)), (None, 3));
+    assert_eq!(
+        (block_on(poll_once(&mut waiting)), Arc::strong_count(&feeder.made)),
+        (None, 3)
+    );
     drop(waiting);
     assert_eq!(Arc::strong_count(&feeder.made), 2);
 }
@@ -152,11 +164,21 @@ fn dropping_a_future_cancels_it_and_gives_back_what_it_was_lent() {
 #[test]
 fn the_latest_waker_is_woken_and_none_is_kept_after_the_call() {
     let ((feeder, feed), wakes) = (feed(), [(); 2].map(|()| Arc::new(Wakes::default())));
-    let counts = || wakes.each_ref().map(|wakes| (wakes.0.load(SeqCst), Arc::strong_count(wakes)));
+    let counts = || {
+        wakes
+            .each_ref()
+            .map(|wakes| (wakes.0.load(SeqCst), Arc::strong_count(wakes)))
+    };
     let wake_first = || feeder.wakers.lock().unwrap()[0].wake_by_ref();
     let mut waiting = Box::pin(feed.wait());
-    let mut poll =
-        |at: usize| assert!(waiting.as_mut().poll(&mut Context::from_waker(&wakes[at].clone().into())).is_pending());
+    let mut poll = |at: usize| {
+        assert!(
+            waiting
+                .as_mut()
+                .poll(&mut Context::from_waker(&wakes[at].clone().into()))
+                .is_pending()
+        )
+    };
     poll(0);
     wake_first();
     poll(0);
@@ -173,10 +195,17 @@ fn the_latest_waker_is_woken_and_none_is_kept_after_the_call() {
 fn a_panic_ends_a_future_or_a_stream_with_an_error() {
     let feed = feed().1;
     assert_eq!(block_on(feed.fail(10)).unwrap().unwrap_err().to_string(), "too many");
-    let panicked = CallError::Panicked { interface: "Feed", method: "fail", message: "at last".into() };
+    let panicked = CallError::Panicked {
+        interface: "Feed",
+        method: "fail",
+        message: "at last".into(),
+    };
     assert_eq!(block_on(feed.fail(2)).unwrap_err(), panicked);
     let words: Vec<_> = block_on(feed.words("a boom b").unwrap().collect());
-    assert!(matches!(&words[..], [Ok(_), Err(CallError::Panicked { method: "words", .. })]), "{words:?}");
+    assert!(
+        matches!(&words[..], [Ok(_), Err(CallError::Panicked { method: "words", .. })]),
+        "{words:?}"
+    );
 }
 
 #[test]
@@ -184,15 +213,25 @@ fn a_stream_starts_at_the_call_and_makes_only_what_is_asked_for() {
     let (feeder, feed) = feed();
     let mut words = pin!(feed.words("a b c").unwrap());
     assert_eq!(feeder.made.load(SeqCst), 100);
-    assert_eq!((block_on(words.next()), feeder.made.load(SeqCst)), (Some(Ok("a".into())), 101));
+    assert_eq!(
+        (block_on(words.next()), feeder.made.load(SeqCst)),
+        (Some(Ok("a".into())), 101)
+    );
 }
 
 #[test]
 fn a_stream_that_is_passed_on_wakes_its_new_holder() {
     let mut numbers = feed().1.numbers().unwrap();
-    assert_eq!((block_on(numbers.next()), block_on(poll_once(numbers.next()))), (Some(Ok(0)), None));
+    assert_eq!(
+        (block_on(numbers.next()), block_on(poll_once(numbers.next()))),
+        (Some(Ok(0)), None)
+    );
     let (summer, wakes) = (feed().1, Arc::new(Wakes::default()));
     let mut sum = pin!(summer.sum(numbers));
-    assert!(sum.as_mut().poll(&mut Context::from_waker(&wakes.clone().into())).is_pending());
+    assert!(
+        sum.as_mut()
+            .poll(&mut Context::from_waker(&wakes.clone().into()))
+            .is_pending()
+    );
     assert_eq!((wakes.0.load(SeqCst), block_on(sum)), (1, Ok(1 + 2 + 3)));
 }

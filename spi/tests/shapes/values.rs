@@ -42,7 +42,11 @@ type Twelve = (u8, i8, u16, i16, u32, i32, u64, i64, bool, char, String, (u8,));
 struct Standard {
     time: SystemTime,
     addresses: (SocketAddr, SocketAddrV6, IpAddr),
-    sets: (BTreeSet<u8>, HashSet<String, BuildHasherDefault<DefaultHasher>>, VecDeque<i64>),
+    sets: (
+        BTreeSet<u8>,
+        HashSet<String, BuildHasherDefault<DefaultHasher>>,
+        VecDeque<i64>,
+    ),
     texts: (Arc<str>, Box<str>, Cow<'static, str>, Cow<'static, [u8]>),
     shared: (Arc<u8>, Arc<[String]>, Box<[u16]>),
     buffer: Bytes,
@@ -87,14 +91,29 @@ proptest! {
 
 #[test]
 fn texts_of_the_system_and_markers_arrive_as_they_left() {
-    type Rare = (CString, OsString, BytesMut, ErrorKind, Result<PhantomData<str>, Infallible>);
-    let rare: Rare = (c"a".into(), "b".into(), "c".into(), ErrorKind::TimedOut, Ok(PhantomData));
+    type Rare = (
+        CString,
+        OsString,
+        BytesMut,
+        ErrorKind,
+        Result<PhantomData<str>, Infallible>,
+    );
+    let rare: Rare = (
+        c"a".into(),
+        "b".into(),
+        "c".into(),
+        ErrorKind::TimedOut,
+        Ok(PhantomData),
+    );
     assert_eq!(echo!(Rare: rare.clone()), Ok(rare));
 }
 
 #[test]
 fn a_heap_keeps_its_items() {
-    assert_eq!(echo!(BinaryHeap<u8>: [1, 3, 2].into()).unwrap().into_sorted_vec(), [1, 2, 3]);
+    assert_eq!(
+        echo!(BinaryHeap<u8>: [1, 3, 2].into()).unwrap().into_sorted_vec(),
+        [1, 2, 3]
+    );
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -104,12 +123,16 @@ struct Outer(#[source] io::Error);
 #[test]
 fn errors_keep_their_kind_code_and_chain() {
     let chain = |error: &dyn Error| -> Vec<_> {
-        std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect()
+        std::iter::successors(Some(error), |&error| error.source())
+            .map(ToString::to_string)
+            .collect()
     };
     let outer = || Outer(io::Error::other("inner"));
-    for error in
-        [io::Error::from_raw_os_error(2), ErrorKind::UnexpectedEof.into(), io::Error::new(ErrorKind::TimedOut, outer())]
-    {
+    for error in [
+        io::Error::from_raw_os_error(2),
+        ErrorKind::UnexpectedEof.into(),
+        io::Error::new(ErrorKind::TimedOut, outer()),
+    ] {
         let facts = |error: &io::Error| (error.kind(), error.raw_os_error(), chain(error));
         assert_eq!(facts(&error), facts(&echo!(io::Error: error).unwrap()));
     }
@@ -138,13 +161,24 @@ enum Target<T> {
 }
 
 #[derive(Clone, Debug, PartialEq, Value)]
-struct Settings(#[cross(serde)] serde_json::Value, Target<f64>, Serde<HashMap<(u8, u8), u128>>);
+struct Settings(
+    #[cross(serde)] serde_json::Value,
+    Target<f64>,
+    Serde<HashMap<(u8, u8), u128>>,
+);
 
 #[test]
 fn serde_types_cross_by_attribute_or_wrapper() {
-    let target =
-        Target::Server { address: [127, 0, 0, 1].into(), user: None, more: [("x".into(), f64::INFINITY)].into() };
-    let settings = Settings(json!({ "a": [1, -2.5, null, u64::MAX] }), target, Serde([((1, 2), u128::MAX)].into()));
+    let target = Target::Server {
+        address: [127, 0, 0, 1].into(),
+        user: None,
+        more: [("x".into(), f64::INFINITY)].into(),
+    };
+    let settings = Settings(
+        json!({ "a": [1, -2.5, null, u64::MAX] }),
+        target,
+        Serde([((1, 2), u128::MAX)].into()),
+    );
     assert_eq!(echo!(Settings: settings.clone()), Ok(settings));
 }
 
@@ -163,7 +197,9 @@ fn what_serde_cannot_write_or_read_is_refused() {
         Kept,
     }
     fn why(result: Result<impl Debug, CallError>) -> String {
-        let Err(CallError::Refused { message, .. }) = result else { panic!("{result:?}") };
+        let Err(CallError::Refused { message, .. }) = result else {
+            panic!("{result:?}")
+        };
         message
     }
     assert!(why(echo!(Serde<Lossy>: Serde(Lossy(1, 2)))).contains("Lossy` cannot be read: invalid length 1"));

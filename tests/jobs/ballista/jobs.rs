@@ -31,7 +31,10 @@ fn two_executors_each_load_a_job_once_and_the_scheduler_never_has_its_password()
     let cluster = Ballista::start(program("local").env("RUST_LOG", "debug")).unwrap();
     let (source, name) = (collection(&uri, numbered(0..3000, 3)), unique("spread"));
     let options = "parallelism = 6\nincremental_field = 'n'\ncolumns = { n = 'bigint', k = 'bigint' }";
-    let job = workspace.job_file(&(source.clone() + options), &(table(&metastore, &name) + "partition_by = ['k']"));
+    let job = workspace.job_file(
+        &(source.clone() + options),
+        &(table(&metastore, &name) + "partition_by = ['k']"),
+    );
     let submitted = submit(&cluster, &job).env("RUST_LOG", "debug").output().unwrap();
     let result = results(str::from_utf8(&submitted.stdout).unwrap()).remove(0);
     assert_eq!(
@@ -46,15 +49,24 @@ fn two_executors_each_load_a_job_once_and_the_scheduler_never_has_its_password()
 
     insert(&uri, &source, numbered(3000..3005, 3));
     assert_eq!(succeeded(submit(&cluster, &job).arg("--repeat=2")), [5, 0]);
-    assert!(hive_rows(&metastore, &name).into_iter().eq((0..3005).map(|n| json!([n, n % 3]))));
+    assert!(
+        hive_rows(&metastore, &name)
+            .into_iter()
+            .eq((0..3005).map(|n| json!([n, n % 3])))
+    );
 }
 
 #[test]
 #[ignore = "run by `cargo xtask cluster`"]
 fn a_job_ends_as_it_does_under_unmoor_run() {
     let (cluster, workspace) = (start(), Workspace::new());
-    let spoilt =
-        |n| Document::from_iter(padded(n).into_iter().chain((n % 100 == 0).then(|| ("k".to_owned(), "x".into()))));
+    let spoilt = |n| {
+        Document::from_iter(
+            padded(n)
+                .into_iter()
+                .chain((n % 100 == 0).then(|| ("k".to_owned(), "x".into()))),
+        )
+    };
     let large =
         workspace.dump("in.bson", (0..COUNT).map(spoilt)) + "columns = { n = 'bigint', k = 'int', none = 'int' }\n";
     let every = workspace.dump("every.bson", [every_type()]) + EVERY_COLUMN;
@@ -83,16 +95,28 @@ fn a_job_ends_as_it_does_under_unmoor_run() {
                     .map(|row| row.unwrap().to_string())
             };
             let rows: Vec<_> = data_files(&workspace.path("out")).into_iter().flat_map(rows).collect();
-            let error =
-                result["error"].as_str().map(|error| error.rsplit_once(".toml").map_or(error, |(_, rest)| rest));
-            json!([output.status.code(), result["rows"], result["warnings"], result["counts"], error, rows])
+            let error = result["error"]
+                .as_str()
+                .map(|error| error.rsplit_once(".toml").map_or(error, |(_, rest)| rest));
+            json!([
+                output.status.code(),
+                result["rows"],
+                result["warnings"],
+                result["counts"],
+                error,
+                rows
+            ])
         });
         assert_eq!(spread, alone, "{source}");
     }
     let inferred = workspace.job_file("path = 'in.bson'", "path = 'new'");
     assert_contains(run(submit(&cluster, inferred).arg("--dry-run")), &["[source.columns]"]);
     let piped = workspace.job_file("path = '/dev/stdin'\ncolumns.n = 'bigint'", "path = 'out'");
-    assert_failed(submit(&cluster, piped).output().unwrap(), 2, &["a pipe can be read only once"]);
+    assert_failed(
+        submit(&cluster, piped).output().unwrap(),
+        2,
+        &["a pipe can be read only once"],
+    );
     await_release(&cluster);
 }
 
@@ -102,10 +126,16 @@ fn connectors_that_know_no_splits_work_too() {
     let (cluster, workspace) = (start(), Workspace::new());
     let (old, mongo) = (
         "connector = 'first-records'",
-        format!("connector = 'mongo'\n{}", workspace.dump("in.bson", (0..COUNT).map(padded))),
+        format!(
+            "connector = 'mongo'\n{}",
+            workspace.dump("in.bson", (0..COUNT).map(padded))
+        ),
     );
     // That sink fails unless its rows come in order.
-    for (source, sink, rows) in [(&*mongo, old, COUNT as u64), (old, "connector = 'hadoop'\npath = 'out'", 3)] {
+    for (source, sink, rows) in [
+        (&*mongo, old, COUNT as u64),
+        (old, "connector = 'hadoop'\npath = 'out'", 3),
+    ] {
         let job = workspace.write("job.toml", format!("[source]\n{source}\n[sink]\n{sink}"));
         assert_eq!(succeeded(&mut submit(&cluster, job)), [rows]);
     }
@@ -120,17 +150,34 @@ fn an_executor_loads_only_by_name_says_what_it_lacks_and_takes_a_new_file_with_n
     let job = workspace.job_file(&workspace.dump("in.bson", numbered(0..2, 1)), "path = 'out'");
     let install = |file: &str, name: &str| {
         symlink(output().join(file), folder.path().join("new")).unwrap();
-        fs::rename(folder.path().join("new"), folder.path().join(format!("libunmoor_{name}.so"))).unwrap();
+        fs::rename(
+            folder.path().join("new"),
+            folder.path().join(format!("libunmoor_{name}.so")),
+        )
+        .unwrap();
     };
-    ["hadoop", "hadoop_common"].into_iter().for_each(|name| install(&format!("libunmoor_{name}.so"), name));
-    assert_failed(submit(&cluster, &job).output().unwrap(), 2, &["the executor at 127.0.0.1:", "`mongo`"]);
+    ["hadoop", "hadoop_common"]
+        .into_iter()
+        .for_each(|name| install(&format!("libunmoor_{name}.so"), name));
+    assert_failed(
+        submit(&cluster, &job).output().unwrap(),
+        2,
+        &["the executor at 127.0.0.1:", "`mongo`"],
+    );
     install("libunmoor_mongo.so", "mongo");
     assert_eq!(succeeded(submit(&cluster, &job).arg("--repeat=2")), [2, 2]);
     install("libunmoor_print.so", "mongo");
     assert_failed(submit(&cluster, &job).output().unwrap(), 2, &["unmoor.Source"]);
 
-    let by_path =
-        fs::read_to_string(&job).unwrap().replace("mongo", &output().join("libunmoor_mongo.so").to_string_lossy());
-    assert_failed(submit(&cluster, workspace.write("path.toml", by_path)).output().unwrap(), 2, &["must be a name"]);
+    let by_path = fs::read_to_string(&job)
+        .unwrap()
+        .replace("mongo", &output().join("libunmoor_mongo.so").to_string_lossy());
+    assert_failed(
+        submit(&cluster, workspace.write("path.toml", by_path))
+            .output()
+            .unwrap(),
+        2,
+        &["must be a name"],
+    );
     assert_eq!(numbers(&workspace.path("out")), [0, 0, 1, 1]);
 }

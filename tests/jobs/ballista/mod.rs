@@ -17,7 +17,9 @@ fn program(subcommand: &str) -> Command {
     unmoor().get_envs().for_each(|(name, _)| _ = program.env_remove(name));
     // The first cluster makes its keys there.
     program.env("XDG_CONFIG_HOME", output().join("cluster-settings"));
-    program.arg(subcommand).env("UNMOOR_PATH", format!("{0}:{0}/examples", output().display()));
+    program
+        .arg(subcommand)
+        .env("UNMOOR_PATH", format!("{0}:{0}/examples", output().display()));
     program
 }
 
@@ -27,7 +29,9 @@ fn start() -> Ballista {
 
 fn submit(cluster: &Ballista, job: impl AsRef<Path>) -> Command {
     let mut submit = program("submit");
-    submit.args(["--json", "--scheduler", &cluster.address]).arg(job.as_ref());
+    submit
+        .args(["--json", "--scheduler", &cluster.address])
+        .arg(job.as_ref());
     submit
 }
 

@@ -14,7 +14,9 @@ use crate::mongo::collection;
 /// Where a process listens, as the kernel spells that.
 fn listening(process: u32) -> Vec<String> {
     let descriptors = fs::read_dir(format!("/proc/{process}/fd")).unwrap();
-    let own: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
+    let own: Vec<_> = descriptors
+        .filter_map(|entry| fs::read_link(entry.ok()?.path()).ok())
+        .collect();
     let sockets = ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
     let address = |line: &str| {
         let fields: Vec<_> = line.split_ascii_whitespace().collect();
@@ -27,9 +29,20 @@ fn listening(process: u32) -> Vec<String> {
 /// What OpenSSL's client prints of a session that it does not end by itself.
 fn session(port: u16, keys: Option<&Path>) -> String {
     let mut client = Command::new("timeout");
-    client.args(["2", "openssl", "s_client", "-quiet", "-connect", &format!("127.0.0.1:{port}")]);
+    client.args([
+        "2",
+        "openssl",
+        "s_client",
+        "-quiet",
+        "-connect",
+        &format!("127.0.0.1:{port}"),
+    ]);
     if let Some(keys) = keys {
-        client.arg("-cert").arg(keys.join("cert.pem")).arg("-key").arg(keys.join("key.pem"));
+        client
+            .arg("-cert")
+            .arg(keys.join("cert.pem"))
+            .arg("-key")
+            .arg(keys.join("key.pem"));
     }
     String::from_utf8_lossy(&client.stdin(Stdio::null()).output().unwrap().stderr).into_owned()
 }
@@ -41,18 +54,35 @@ fn mode(path: &Path) -> u32 {
 #[test]
 #[ignore = "run by `cargo xtask cluster`"]
 fn every_port_is_on_loopback_and_takes_only_members() {
-    let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else { return };
-    let (cluster, own, other) =
-        (start(), output().join("cluster-settings/unmoor/cluster-keys"), workspace.path("keys"));
+    let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else {
+        return;
+    };
+    let (cluster, own, other) = (
+        start(),
+        output().join("cluster-settings/unmoor/cluster-keys"),
+        workspace.path("keys"),
+    );
     drop(Ballista::start(program("local").arg("--keys").arg(&other)).unwrap());
     assert_eq!([mode(&other), mode(&other.join("key.pem"))], [0o700, 0o600]);
-    let shuffles = fs::read_dir(cluster.folder()).unwrap().map(|entry| entry.unwrap().path());
-    assert_eq!(shuffles.filter(|path| path.is_dir()).map(|path| mode(&path)).collect::<Vec<_>>(), [0o700]);
+    let shuffles = fs::read_dir(cluster.folder())
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    assert_eq!(
+        shuffles
+            .filter(|path| path.is_dir())
+            .map(|path| mode(&path))
+            .collect::<Vec<_>>(),
+        [0o700]
+    );
 
     let source = collection(&mongod.uri(), numbered(0..COUNT, 1)) + SPLITS;
     let job = workspace.job_file(&source, "path = 'out'");
     let mut client = caught(&cluster, &mongod, &job);
-    crate::resuming::on_get_more(&mongod, "alwaysOn", doc! { "blockConnection": true, "blockTimeMS": 600_000 });
+    crate::resuming::on_get_more(
+        &mongod,
+        "alwaysOn",
+        doc! { "blockConnection": true, "blockTimeMS": 600_000 },
+    );
     let processes = [client.id(), cluster.scheduler].into_iter().chain(cluster.executors);
     let addresses: Vec<_> = processes.flat_map(listening).collect();
     assert_eq!(addresses.len(), 4);
@@ -70,10 +100,18 @@ fn every_port_is_on_loopback_and_takes_only_members() {
 
     let with = |keys: &Path| submit(&cluster, &job).arg("--keys").arg(keys).output().unwrap();
     assert_failed(with(&other), 1, &["has other keys", "`--keys`"]);
-    assert_failed(with(&workspace.path("none")), 2, &["keys are not in", "copy the folder"]);
+    assert_failed(
+        with(&workspace.path("none")),
+        2,
+        &["keys are not in", "copy the folder"],
+    );
     fs::copy(own.join("ca.pem"), other.join("ca.pem")).unwrap();
     assert_failed(with(&other), 2, &["ca.pem does not vouch for cert.pem"]);
-    for (name, mode, error) in [("key.pem", 0o644, "key.pem"), ("ca.pem", 0o666, "ca.pem"), ("", 0o777, "folder")] {
+    for (name, mode, error) in [
+        ("key.pem", 0o644, "key.pem"),
+        ("ca.pem", 0o666, "ca.pem"),
+        ("", 0o777, "folder"),
+    ] {
         fs::set_permissions(other.join(name), fs::Permissions::from_mode(mode)).unwrap();
         assert_failed(with(&other), 2, &[error, "chmod"]);
     }

@@ -30,14 +30,25 @@ impl Ballista {
         // Each is "ROLE PROCESS at ADDRESS".
         let mut next = || {
             let line = lines.next()?.ok()?;
-            let [_, process, _, address] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
+            let [_, process, _, address] = line.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
             Some((process.parse().ok()?, address.to_owned()))
         };
         let [Some((scheduler, address)), Some((first, _)), Some((second, _))] = [next(), next(), next()] else {
             _ = local.kill().and_then(|()| local.wait());
-            return Err(io::Error::other(format!("the cluster did not start:\n{}", fs::read_to_string(log)?)));
+            return Err(io::Error::other(format!(
+                "the cluster did not start:\n{}",
+                fs::read_to_string(log)?
+            )));
         };
-        Ok(Self { local, folder, address, scheduler, executors: [first, second] })
+        Ok(Self {
+            local,
+            folder,
+            address,
+            scheduler,
+            executors: [first, second],
+        })
     }
 
     /// Their `TMPDIR`.

@@ -17,9 +17,17 @@ impl Realm {
     pub fn start() -> io::Result<Self> {
         let (kdc, port) = (Server::launch("kerberos", "kdc", free_port()?, &[])?, free_port()?);
         let node = |kind| {
-            Server::launch("hdfs", kind, port, &[&kdc.data().to_string_lossy(), "authentication,integrity,privacy"])
+            Server::launch(
+                "hdfs",
+                kind,
+                port,
+                &[&kdc.data().to_string_lossy(), "authentication,integrity,privacy"],
+            )
         };
-        Ok(Self { hdfs: [node("namenode")?, node("datanode")?], kdc })
+        Ok(Self {
+            hdfs: [node("namenode")?, node("datanode")?],
+            kdc,
+        })
     }
 
     /// How a job names its HDFS.

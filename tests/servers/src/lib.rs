@@ -45,7 +45,10 @@ pub fn install(name: &str) -> io::Result<()> {
     if output.status.success() {
         Ok(())
     } else {
-        Err(io::Error::other(format!("cannot install {name}: {}", errors.lines().last().unwrap_or_default())))
+        Err(io::Error::other(format!(
+            "cannot install {name}: {}",
+            errors.lines().last().unwrap_or_default()
+        )))
     }
 }
 

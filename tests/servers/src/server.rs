@@ -56,7 +56,10 @@ impl Server {
     /// A NameNode and its DataNode.
     pub fn hdfs() -> io::Result<[Self; 2]> {
         let port = free_port()?;
-        Ok([Self::launch("hdfs", "namenode", port, &[])?, Self::launch("hdfs", "datanode", port, &[])?])
+        Ok([
+            Self::launch("hdfs", "namenode", port, &[])?,
+            Self::launch("hdfs", "datanode", port, &[])?,
+        ])
     }
 
     /// A Hive metastore with its warehouse on `hdfs`.
@@ -92,8 +95,13 @@ impl Server {
     pub(crate) fn launch(package: &str, kind: &'static str, port: u16, arguments: &[&str]) -> io::Result<Self> {
         install(package)?;
         let arguments = arguments.iter().map(|&argument| argument.to_owned()).collect();
-        let mut server =
-            Self { kind, port, arguments, process: None, folder: tempfile::Builder::new().prefix(kind).tempdir()? };
+        let mut server = Self {
+            kind,
+            port,
+            arguments,
+            process: None,
+            folder: tempfile::Builder::new().prefix(kind).tempdir()?,
+        };
         server.start().map(|()| server)
     }
 
@@ -133,8 +141,18 @@ impl Server {
         let log_path = self.folder.path().join("log");
         let log = File::create(&log_path)?;
         let mut command = script();
-        command.args(["run", self.kind]).arg(self.data()).arg(self.port.to_string()).args(&self.arguments);
-        let process = self.process.insert(command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?);
+        command
+            .args(["run", self.kind])
+            .arg(self.data())
+            .arg(self.port.to_string())
+            .args(&self.arguments);
+        let process = self.process.insert(
+            command
+                .stdin(Stdio::null())
+                .stdout(log.try_clone()?)
+                .stderr(log)
+                .spawn()?,
+        );
 
         let logged = || String::from_utf8_lossy(&fs::read(&log_path).unwrap_or_default()).into_owned();
         let is_ready = || match self.kind {
@@ -159,7 +177,9 @@ impl Server {
         if let Some(mut process) = self.process.take() {
             // Only SIGQUIT has PostgreSQL end its children at once and give back its shared memory.
             if self.kind == "postgres" && matches!(process.try_wait(), Ok(None)) {
-                let quit = Command::new("bash").args(["-c", &format!("kill -QUIT {}", process.id())]).status();
+                let quit = Command::new("bash")
+                    .args(["-c", &format!("kill -QUIT {}", process.id())])
+                    .status();
                 if quit.is_ok_and(|status| status.success()) {
                     _ = process.wait();
                 }

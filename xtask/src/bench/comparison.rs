@@ -27,7 +27,12 @@ pub enum Unit {
 
 impl Comparison {
     pub fn new(title: impl Into<String>, ours: Command, peers: Vec<Peer>) -> Self {
-        Self { title: title.into(), ours, peers, units: &[Unit::Seconds] }
+        Self {
+            title: title.into(),
+            ours,
+            peers,
+            units: &[Unit::Seconds],
+        }
     }
 
     pub fn of(self, units: &'static [Unit]) -> Self {
@@ -37,7 +42,9 @@ impl Comparison {
     pub fn run(mut self, rounds: u16) -> anyhow::Result<()> {
         let mut printed = vec![Vec::<Value>::new(); 1 + self.peers.len()];
         for _ in 0..if self.units == [Unit::Bytes] { 1 } else { rounds } {
-            let commands = [&mut self.ours].into_iter().chain(self.peers.iter_mut().map(|peer| &mut peer.1));
+            let commands = [&mut self.ours]
+                .into_iter()
+                .chain(self.peers.iter_mut().map(|peer| &mut peer.1));
             for (command, printed) in commands.zip(&mut printed) {
                 printed.push(serde_json::from_str(&output(command)?)?);
             }
@@ -49,7 +56,9 @@ impl Comparison {
                 let theirs = unit.median(printed)?;
                 let ratio = ours / theirs;
                 let goal = goal.map(|goal| format!("{goal}, {}", if ratio <= goal { "met" } else { "missed" }));
-                let (ours, theirs, goal) = (unit.spell(ours), unit.spell(theirs), goal.unwrap_or_default());
+                let ours = unit.spell(ours);
+                let theirs = unit.spell(theirs);
+                let goal = goal.unwrap_or_default();
                 println!("| {title} | {ours} | {name} | {theirs} | {ratio:.2} | {goal} |");
             }
         }
@@ -62,7 +71,10 @@ impl Unit {
     fn median(self, printed: &[Value]) -> anyhow::Result<f64> {
         let key = if self == Self::Cpu { "cpu" } else { "seconds" };
         let figure = |printed: &Value| {
-            printed.as_f64().or(printed[key].as_f64()).with_context(|| format!("expected a figure, and got {printed}"))
+            printed
+                .as_f64()
+                .or(printed[key].as_f64())
+                .with_context(|| format!("expected a figure, and got {printed}"))
         };
         let mut figures = printed.iter().map(figure).collect::<anyhow::Result<Vec<_>>>()?;
         figures.sort_by(f64::total_cmp);
@@ -70,7 +82,11 @@ impl Unit {
     }
 
     fn spell(self, figure: f64) -> String {
-        if self == Self::Bytes { format!("{:.0} MiB", figure / f64::from(1 << 20)) } else { seconds(figure) }
+        if self == Self::Bytes {
+            format!("{:.0} MiB", figure / f64::from(1 << 20))
+        } else {
+            seconds(figure)
+        }
     }
 }
 
@@ -80,5 +96,8 @@ fn seconds(figure: f64) -> String {
         .find(|(_, scale)| figure >= *scale)
         .unwrap_or(("ns", 1e-9));
     let value = figure / scale;
-    format!("{value:.places$} {unit}", places = 2_usize.saturating_sub(value.log10() as usize))
+    format!(
+        "{value:.places$} {unit}",
+        places = 2_usize.saturating_sub(value.log10() as usize)
+    )
 }

@@ -53,12 +53,19 @@ enum Work {
 
 impl Bench {
     pub fn run(self) -> anyhow::Result<()> {
-        let (built, servers) = (Built::new(false)?, Servers::default());
-        let mut tables = Tables { built: &built, jobs: Jobs::new(&built)?, servers };
+        let built = Built::new(false)?;
+        let servers = Servers::default();
+        let mut tables = Tables {
+            built: &built,
+            jobs: Jobs::new(&built)?,
+            servers,
+        };
         println!("| Work | Unmoor | Against | Its figure | Ratio | Goal |\n|---|---|---|---|---|---|");
         for &work in <Work as clap::ValueEnum>::value_variants() {
             if self.only.is_empty() || self.only.contains(&work) {
-                work.prepare(&mut tables)?.into_iter().try_for_each(|comparison| comparison.run(self.rounds))?;
+                for comparison in work.prepare(&mut tables)? {
+                    comparison.run(self.rounds)?;
+                }
             }
         }
         Ok(())
@@ -83,25 +90,39 @@ impl Work {
             }
             Self::Libraries | Self::LibrariesMemory => {
                 let examples = ["--package=unmoor-linked", "--features=openssl", "--examples"];
-                run(cargo().args(["build", "--quiet", "--locked", "--release"]).args(examples))?;
+                run(cargo()
+                    .args(["build", "--quiet", "--locked", "--release"])
+                    .args(examples))?;
                 let with = |what, name| on_file(what, built.0.join(format!("examples/lib{name}.so")));
                 if self == Self::LibrariesMemory {
                     let peers = vec![("vouched for", with("copy-bytes", "vouched"), None)];
                     let ours = with("copy-bytes", "private");
-                    return Ok(vec![Comparison::new("the copies of one such loader", ours, peers).of(&[Unit::Bytes])]);
+                    return Ok(vec![
+                        Comparison::new("the copies of one such loader", ours, peers).of(&[Unit::Bytes]),
+                    ]);
                 }
                 let mut cold = with("exercise", "private");
                 cold.arg("--cold");
-                let peers =
-                    vec![("vouched for", with("exercise", "vouched"), None), ("copied for each load", cold, None)];
-                ("a cycle that makes a TLS context, with a private OpenSSL", with("exercise", "private"), peers)
+                let peers = vec![
+                    ("vouched for", with("exercise", "vouched"), None),
+                    ("copied for each load", cold, None),
+                ];
+                (
+                    "a cycle that makes a TLS context, with a private OpenSSL",
+                    with("exercise", "private"),
+                    peers,
+                )
             }
             Self::Churn => {
                 let peers = vec![
                     ("glibc's malloc", measure(&["bare-churn", "10000000"]), Some(1.0)),
                     ("relib", relib("churn", "1000000")?, None),
                 ];
-                ("an allocation and a free, on two threads", measure(&["churn", "10000000"]), peers)
+                (
+                    "an allocation and a free, on two threads",
+                    measure(&["churn", "10000000"]),
+                    peers,
+                )
             }
             Self::Call => (
                 "a call through a handle",
@@ -114,8 +135,16 @@ impl Work {
                 measure(&["pass", "ready", "--in-runtime"]),
                 against_async_trait(),
             ),
-            Self::Slice => ("a call that lends 1 MiB as `&[u8]`", passing("slice"), vec![against_nothing()]),
-            Self::Borrowed => ("a call that lends 1 MiB in a struct", passing("account"), vec![against_nothing()]),
+            Self::Slice => (
+                "a call that lends 1 MiB as `&[u8]`",
+                passing("slice"),
+                vec![against_nothing()],
+            ),
+            Self::Borrowed => (
+                "a call that lends 1 MiB in a struct",
+                passing("account"),
+                vec![against_nothing()],
+            ),
             Self::Bytes => {
                 let peers = vec![
                     against_nothing(),
@@ -156,11 +185,20 @@ fn relib(work: &str, count: &str) -> anyhow::Result<Command> {
     let folder = target()?.join("outside");
     let manifest = root().join("tests/fixtures/relib/Cargo.toml");
     run(cargo()
-        .args(["build", "--quiet", "--locked", "--release", "--workspace", "--manifest-path"])
+        .args([
+            "build",
+            "--quiet",
+            "--locked",
+            "--release",
+            "--workspace",
+            "--manifest-path",
+        ])
         .arg(manifest)
         .arg("--target-dir")
         .arg(&folder))?;
     let mut peer = Command::new(folder.join("release/relib-peer"));
-    peer.arg(work).arg(folder.join("release/librelib_peer_module.so")).arg(count);
+    peer.arg(work)
+        .arg(folder.join("release/librelib_peer_module.so"))
+        .arg(count);
     Ok(peer)
 }

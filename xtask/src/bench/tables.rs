@@ -26,8 +26,15 @@ impl Tables<'_> {
         let uri = self.servers.mongo()?;
         self.jobs.server_source(&uri, 1000)?;
         let by = |way| self.built.measure(&["read", &uri, "orders_1000", way]);
-        let peers = vec![("a process for each job", by("process"), Some(0.8)), ("cache mode", by("cache"), None)];
-        Ok(vec![Comparison::new("a fresh loader reads 1,000 documents", by("fresh"), peers)])
+        let peers = vec![
+            ("a process for each job", by("process"), Some(0.8)),
+            ("cache mode", by("cache"), None),
+        ];
+        Ok(vec![Comparison::new(
+            "a fresh loader reads 1,000 documents",
+            by("fresh"),
+            peers,
+        )])
     }
 
     /// DuckDB always reads the export.
@@ -38,8 +45,11 @@ impl Tables<'_> {
                 [&self.jobs.file(shape, count, "json")?, "peer.parquet"].map(|name| self.jobs.folder().join(name)),
             );
             let ours = self.on(Unit::Seconds, &self.file_job(shape, count, ending)?);
-            let comparison =
-                Comparison::new(format!("{shape} {what} to Parquet"), ours, vec![("DuckDB", duckdb, Some(goal))]);
+            let comparison = Comparison::new(
+                format!("{shape} {what} to Parquet"),
+                ours,
+                vec![("DuckDB", duckdb, Some(goal))],
+            );
             Ok(comparison.of(&[Unit::Seconds, Unit::Cpu]))
         };
         SHAPES.into_iter().map(compare).collect()
@@ -49,7 +59,11 @@ impl Tables<'_> {
         let compare = |(shape, count)| {
             let job = self.file_job(shape, count, "json")?;
             let [two, one] = ["2", "1"].map(|threads| with(self.on(Unit::Seconds, &job), &["--threads", threads]));
-            Ok(Comparison::new(format!("{shape} export on two threads"), two, vec![("one", one, Some(0.6))]))
+            Ok(Comparison::new(
+                format!("{shape} export on two threads"),
+                two,
+                vec![("one", one, Some(0.6))],
+            ))
         };
         SHAPES.into_iter().map(compare).collect()
     }
@@ -57,11 +71,20 @@ impl Tables<'_> {
     pub fn tenfold(&self) -> Comparisons {
         let mut all = Vec::new();
         for (shape, count) in SHAPES {
-            let (many, few) = (self.file_job(shape, 5 * count, "bson")?, self.file_job(shape, count / 2, "bson")?);
+            let many = self.file_job(shape, 5 * count, "bson")?;
+            let few = self.file_job(shape, count / 2, "bson")?;
             let compare = |title: String, unit, goal| {
-                Comparison::new(title, self.on(unit, &many), vec![("a tenth", self.on(unit, &few), Some(goal))])
+                Comparison::new(
+                    title,
+                    self.on(unit, &many),
+                    vec![("a tenth", self.on(unit, &few), Some(goal))],
+                )
             };
-            all.push(compare(format!("{shape} dump of ten times the documents"), Unit::Seconds, 11.0));
+            all.push(compare(
+                format!("{shape} dump of ten times the documents"),
+                Unit::Seconds,
+                11.0,
+            ));
             all.push(compare("peak memory: the same".to_owned(), Unit::Bytes, 1.3).of(&[Unit::Bytes]));
         }
         Ok(all)
@@ -70,7 +93,9 @@ impl Tables<'_> {
     pub fn server(&mut self) -> Comparisons {
         let uri = self.servers.mongo()?;
         let compare = |(shape, count): (&str, u64)| {
-            let job = self.jobs.write(shape, &self.jobs.collection(&uri, shape, shape, count / 2)?, FOLDER)?;
+            let job = self
+                .jobs
+                .write(shape, &self.jobs.collection(&uri, shape, shape, count / 2)?, FOLDER)?;
             let mut dump = self.built.measure(&["program"]);
             dump.arg(unmoor_servers::script().get_program());
             dump.args([
@@ -86,7 +111,10 @@ impl Tables<'_> {
             ]);
             dump.arg(self.jobs.folder().join("dump"));
             let drain = self.built.measure(&["drain", &uri, shape]);
-            let peers = vec![("only draining a cursor", drain, Some(1.2)), ("`mongodump`", dump, Some(1.5))];
+            let peers = vec![
+                ("only draining a cursor", drain, Some(1.2)),
+                ("`mongodump`", dump, Some(1.5)),
+            ];
             Ok(Comparison::new(
                 format!("{shape} documents from mongod to Parquet"),
                 self.on(Unit::Seconds, &job),
@@ -98,11 +126,17 @@ impl Tables<'_> {
 
     pub fn big_job(&mut self) -> Comparisons {
         let uri = self.servers.mongo()?;
-        let job = self.jobs.write("big", &(self.jobs.server_source(&uri, 500_000)? + COLUMNS), FOLDER)?;
+        let job = self
+            .jobs
+            .write("big", &(self.jobs.server_source(&uri, 500_000)? + COLUMNS), FOLDER)?;
         let mut peer = with(python("pymongoarrow_job.py")?, &[&uri, "unmoor_soak", "orders_500000"]);
         peer.arg(self.jobs.folder().join("peer.parquet"));
         let peers = vec![("PyMongoArrow and pyarrow", peer, Some(0.85))];
-        Ok(vec![Comparison::new("500,000 documents with declared columns", self.on(Unit::Seconds, &job), peers)])
+        Ok(vec![Comparison::new(
+            "500,000 documents with declared columns",
+            self.on(Unit::Seconds, &job),
+            peers,
+        )])
     }
 
     pub fn marks(&mut self) -> Comparisons {
@@ -117,14 +151,19 @@ impl Tables<'_> {
             let peers = vec![("a load with no mark", self.on(Unit::Seconds, &whole), None)];
             Comparison::new(title, self.on(Unit::Seconds, job), peers)
         };
-        let jobs = [("the first load of 1,000,000 documents, with a mark", &first), ("a night with none new", &night)];
+        let jobs = [
+            ("the first load of 1,000,000 documents, with a mark", &first),
+            ("a night with none new", &night),
+        ];
         Ok(jobs.map(compare).into())
     }
 
     pub fn memory(&self) -> Comparisons {
         let sink = "path = \"sorted\"\nmode = \"overwrite\"\npartition_by = [\"day\"]\nsort_by = [\"name\", \"price\"]";
         let peak = |count: u64| {
-            let job = self.jobs.write(&count.to_string(), &(self.jobs.file_source(count)? + COLUMNS), sink)?;
+            let job = self
+                .jobs
+                .write(&count.to_string(), &(self.jobs.file_source(count)? + COLUMNS), sink)?;
             anyhow::Ok(self.on(Unit::Bytes, &job))
         };
         let title = "peak memory: 5,000,000 documents, sorted, in 3,000 partitions";
@@ -136,25 +175,41 @@ impl Tables<'_> {
     }
 
     pub fn many_files(&mut self) -> Comparisons {
-        let (hdfs, source) = (self.servers.hdfs()?, self.jobs.sparse_source(200, 3)?);
-        let job =
-            |name, path: &str| self.jobs.write(name, &source, &(option("path", path) + "partition_by = [\"part\"]"));
+        let hdfs = self.servers.hdfs()?;
+        let source = self.jobs.sparse_source(200, 3)?;
+        let job = |name, path: &str| {
+            self.jobs
+                .write(name, &source, &(option("path", path) + "partition_by = [\"part\"]"))
+        };
         // The peer puts the very files that the job makes.
         output(self.built.program("unmoor").arg("run").arg(job("local", "parts")?))?;
         let mut put = self.built.measure(&["put"]);
-        put.arg(unmoor_servers::script().get_program()).arg(self.jobs.folder().join("parts"));
+        put.arg(unmoor_servers::script().get_program())
+            .arg(self.jobs.folder().join("parts"));
         put.arg(format!("{hdfs}/unmoor_bench_put"));
         let ours = self.on(Unit::Seconds, &job("hdfs", &format!("{hdfs}/unmoor_bench_parts"))?);
-        Ok(vec![Comparison::new("200 one-row partitions on HDFS", ours, vec![("`hdfs dfs -put`", put, Some(0.33))])])
+        Ok(vec![Comparison::new(
+            "200 one-row partitions on HDFS",
+            ours,
+            vec![("`hdfs dfs -put`", put, Some(0.33))],
+        )])
     }
 
     pub fn sparse(&self, title: &str, unit: Unit) -> Comparisons {
         let job = |keys: u64| {
-            let file = self.jobs.write(&format!("sparse_{keys}"), &self.jobs.sparse_source(100_000, keys)?, FOLDER)?;
+            let file = self.jobs.write(
+                &format!("sparse_{keys}"),
+                &self.jobs.sparse_source(100_000, keys)?,
+                FOLDER,
+            )?;
             anyhow::Ok(self.on(unit, &file))
         };
         let comparison = Comparison::new(title, job(1900)?, vec![("the same values in 3 keys", job(3)?, None)]);
-        Ok(vec![if unit == Unit::Bytes { comparison.of(&[Unit::Bytes]) } else { comparison }])
+        Ok(vec![if unit == Unit::Bytes {
+            comparison.of(&[Unit::Bytes])
+        } else {
+            comparison
+        }])
     }
 
     /// Its columns are inferred, from every document.
@@ -165,7 +220,14 @@ impl Tables<'_> {
 
     /// Runs a job, for its time or its peak memory.
     fn on(&self, unit: Unit, job: &Path) -> Command {
-        let mut worker = with(self.built.worker(), if unit == Unit::Bytes { &["measure", "peak"] } else { &["time"] });
+        let mut worker = with(
+            self.built.worker(),
+            if unit == Unit::Bytes {
+                &["measure", "peak"]
+            } else {
+                &["time"]
+            },
+        );
         worker.arg(job);
         worker
     }

@@ -56,14 +56,19 @@ impl Cluster {
 /// Cargo in the adapter's own workspace.
 fn adapter(subcommand: &str) -> anyhow::Result<Command> {
     let mut cargo = cargo();
-    cargo.current_dir(root().join("engine/cluster")).env("CARGO_TARGET_DIR", target()?.join("cluster"));
+    cargo
+        .current_dir(root().join("engine/cluster"))
+        .env("CARGO_TARGET_DIR", target()?.join("cluster"));
     cargo.args([subcommand, "--locked"]);
     Ok(cargo)
 }
 
 fn build(is_debug: bool) -> anyhow::Result<PathBuf> {
     run(adapter("build")?.args((!is_debug).then_some("--release")))?;
-    Ok(target()?.join("cluster").join(if is_debug { "debug" } else { "release" }).join("unmoor-cluster"))
+    Ok(target()?
+        .join("cluster")
+        .join(if is_debug { "debug" } else { "release" })
+        .join("unmoor-cluster"))
 }
 
 fn test() -> anyhow::Result<()> {
@@ -71,11 +76,15 @@ fn test() -> anyhow::Result<()> {
     tests.env(CLUSTER, build(true)?);
     run(adapter("clippy")?.args(["--workspace", "--all-targets", "--", "-D", "warnings"]))?;
     run(adapter("test")?.arg("--workspace"))?;
-    Test { arguments: ["--test=jobs", "--", "--ignored", "ballista"].map(str::to_owned).into() }.run_with(tests)
+    Test {
+        arguments: ["--test=jobs", "--", "--ignored", "ballista"].map(str::to_owned).into(),
+    }
+    .run_with(tests)
 }
 
 fn bench(rig: &Rig, documents: u64, rounds: u16) -> anyhow::Result<()> {
-    let (jobs, mut servers) = (Jobs::new(&rig.built)?, Servers::default());
+    let jobs = Jobs::new(&rig.built)?;
+    let mut servers = Servers::default();
     let source = jobs.server_source(&servers.mongo()?, documents)?;
     let job = jobs.write("job", &source, "path = \"out\"\nmode = \"overwrite\"")?;
     let timed = |command: &mut Command| {
@@ -85,5 +94,10 @@ fn bench(rig: &Rig, documents: u64, rounds: u16) -> anyhow::Result<()> {
     };
     let alone = timed(rig.built.program("unmoor").arg("run").arg(&job));
     let title = format!("{} documents on two executors", indicatif::HumanCount(documents));
-    Comparison::new(title, timed(&mut rig.submit(&job)), vec![("`unmoor run`", alone, Some(1.3))]).run(rounds)
+    Comparison::new(
+        title,
+        timed(&mut rig.submit(&job)),
+        vec![("`unmoor run`", alone, Some(1.3))],
+    )
+    .run(rounds)
 }

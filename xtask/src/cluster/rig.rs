@@ -16,14 +16,26 @@ pub struct Rig {
 impl Rig {
     pub fn start(program: PathBuf, built: Built) -> anyhow::Result<Self> {
         let cluster = Ballista::start(
-            built.program(&program).args(["local", "--keys"]).arg(keys(&built)).arg("--connectors").arg(&built.0),
+            built
+                .program(&program)
+                .args(["local", "--keys"])
+                .arg(keys(&built))
+                .arg("--connectors")
+                .arg(&built.0),
         )?;
-        Ok(Self { cluster, built, program })
+        Ok(Self {
+            cluster,
+            built,
+            program,
+        })
     }
 
     pub fn submit(&self, job: &Path) -> Command {
         let mut submit = self.built.program(&self.program);
-        submit.args(["submit", "--scheduler", &self.cluster.address, "--connectors"]).arg(&self.built.0).arg(job);
+        submit
+            .args(["submit", "--scheduler", &self.cluster.address, "--connectors"])
+            .arg(&self.built.0)
+            .arg(job);
         submit.arg("--keys").arg(keys(&self.built));
         submit
     }

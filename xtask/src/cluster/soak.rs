@@ -21,16 +21,30 @@ const NOISE_BYTES: i64 = 2 << 20;
 const NOISE_THREADS: i64 = 4;
 
 pub fn run(rig: &Rig, count: u64) -> anyhow::Result<()> {
-    let (jobs, mut servers) = (Jobs::new(&rig.built)?, Servers::default());
-    let sink = option("path", &format!("{}/unmoor_soak_{}", servers.hdfs()?, std::process::id()))
-        + &option("mode", "overwrite");
-    let ours = jobs.write("job", &(jobs.server_source(&servers.mongo()?, ROWS)? + "parallelism = 2"), &sink)?;
+    let jobs = Jobs::new(&rig.built)?;
+    let mut servers = Servers::default();
+    let sink = option(
+        "path",
+        &format!("{}/unmoor_soak_{}", servers.hdfs()?, std::process::id()),
+    ) + &option("mode", "overwrite");
+    let ours = jobs.write(
+        "job",
+        &(jobs.server_source(&servers.mongo()?, ROWS)? + "parallelism = 2"),
+        &sink,
+    )?;
     // Two tasks as well, in which an executor loads nothing.
-    let (own, half) = (jobs.folder().join("own.toml"), format!("SELECT value AS n FROM range({})", ROWS / 2));
-    fs::write(&own, option("sql", &format!("{half} UNION ALL {half}")) + "[sink]\nconnector = \"print\"\nrows = 0")?;
+    let own = jobs.folder().join("own.toml");
+    let half = format!("SELECT value AS n FROM range({})", ROWS / 2);
+    fs::write(
+        &own,
+        option("sql", &format!("{half} UNION ALL {half}")) + "[sink]\nconnector = \"print\"\nrows = 0",
+    )?;
 
     let after = |job: &Path, count: u64| -> anyhow::Result<Vec<_>> {
-        build::run(rig.submit(job).args(["--quiet", "--concurrency=2", &format!("--repeat={count}")]))?;
+        build::run(
+            rig.submit(job)
+                .args(["--quiet", "--concurrency=2", &format!("--repeat={count}")]),
+        )?;
         thread::sleep(REST);
         rig.cluster.executors.into_iter().map(measure).collect()
     };
@@ -45,11 +59,16 @@ pub fn run(rig: &Rig, count: u64) -> anyhow::Result<()> {
         let [ours, own] = [("from mongod to HDFS", 0), ("of a built-in source", 1)].map(|(what, at)| {
             let rises = array::from_fn(|figure| readings[at + 1][executor][figure] - readings[at][executor][figure]);
             let [threads, descriptors, images, bytes] = rises;
-            println!("| {process} | {what} | {threads:+} | {descriptors:+} | {images:+} | {} |", bytes / count as i64);
+            println!(
+                "| {process} | {what} | {threads:+} | {descriptors:+} | {images:+} | {} |",
+                bytes / count as i64
+            );
             rises
         });
-        is_flat &=
-            ours.into_iter().zip([NOISE_THREADS, 0, 0, own[3].max(0) + NOISE_BYTES]).all(|(rise, limit)| rise <= limit);
+        is_flat &= ours
+            .into_iter()
+            .zip([NOISE_THREADS, 0, 0, own[3].max(0) + NOISE_BYTES])
+            .all(|(rise, limit)| rise <= limit);
     }
     ensure!(is_flat, "an executor grew");
     Ok(())
@@ -57,9 +76,19 @@ pub fn run(rig: &Rig, count: u64) -> anyhow::Result<()> {
 
 /// Threads, descriptors, images and anonymous memory. The pages of so large a program come and go by tens of mebibytes.
 fn measure(process: u32) -> anyhow::Result<[i64; 4]> {
-    let (footprint, rollup) =
-        (Footprint::settled(process)?, fs::read_to_string(format!("/proc/{process}/smaps_rollup"))?);
-    let kibibytes =
-        rollup.split_whitespace().skip_while(|word| *word != "Anonymous:").nth(1).unwrap_or_default().parse::<u64>()?;
-    Ok([footprint.threads, footprint.descriptors, footprint.images, kibibytes << 10].map(u64::cast_signed))
+    let footprint = Footprint::settled(process)?;
+    let rollup = fs::read_to_string(format!("/proc/{process}/smaps_rollup"))?;
+    let kibibytes = rollup
+        .split_whitespace()
+        .skip_while(|word| *word != "Anonymous:")
+        .nth(1)
+        .unwrap_or_default()
+        .parse::<u64>()?;
+    Ok([
+        footprint.threads,
+        footprint.descriptors,
+        footprint.images,
+        kibibytes << 10,
+    ]
+    .map(u64::cast_signed))
 }

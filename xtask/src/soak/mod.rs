@@ -61,16 +61,22 @@ pub struct Soak {
 
 impl Soak {
     pub fn run(self) -> anyhow::Result<()> {
-        let (built, mut servers) = (Built::new(self.debug)?, Servers::default());
+        let built = Built::new(self.debug)?;
+        let mut servers = Servers::default();
         let jobs = Jobs::new(&built)?;
         let arguments = self.scenario.prepare(&built, &jobs, &mut servers)?;
         let worker = |no_hooks: bool| {
             let mut worker = built.worker();
-            worker
-                .arg("soak")
-                .args(&arguments)
-                .args([format!("--concurrency={}", self.concurrency), format!("--seed={}", self.seed)]);
-            worker.envs(servers.realm.as_ref().map(|realm| ("KRB5_CONFIG", realm.file("krb5.conf"))));
+            worker.arg("soak").args(&arguments).args([
+                format!("--concurrency={}", self.concurrency),
+                format!("--seed={}", self.seed),
+            ]);
+            worker.envs(
+                servers
+                    .realm
+                    .as_ref()
+                    .map(|realm| ("KRB5_CONFIG", realm.file("krb5.conf"))),
+            );
             worker.args(no_hooks.then_some("--no-hooks"));
             worker.args(
                 ["--leak", "--leak-from", "--leak-every"]
@@ -81,10 +87,18 @@ impl Soak {
             worker
         };
 
-        let (start, mut samples) = (Instant::now(), Vec::new());
+        let start = Instant::now();
+        let mut samples = Vec::new();
         let bytes_per_job = self.bytes_per_job.map_or(self.scenario.bytes_per_job(), f64::from);
-        let limit = self.jobs.unwrap_or(if self.seconds.is_some() { u64::MAX } else { jobs_to_show(bytes_per_job) });
-        let fault = self.drive(worker(self.no_hooks), limit, &mut samples).err().map(|error| format!("{error:#}"));
+        let limit = self.jobs.unwrap_or(if self.seconds.is_some() {
+            u64::MAX
+        } else {
+            jobs_to_show(bytes_per_job)
+        });
+        let fault = self
+            .drive(worker(self.no_hooks), limit, &mut samples)
+            .err()
+            .map(|error| format!("{error:#}"));
         let verdict = Verdict::new(&samples, fault, bytes_per_job, self.concurrency.into());
         let seconds = start.elapsed().as_secs_f64();
         let mut contrast = Vec::new();
@@ -93,36 +107,60 @@ impl Soak {
             _ = self.drive(worker(true), limit.min(200), &mut contrast);
         }
 
-        let (name, folder) =
-            (self.scenario.name(), self.output.map_or_else(|| target().map(|target| target.join("soak")), Ok)?);
+        let name = self.scenario.name();
+        let folder = self
+            .output
+            .map_or_else(|| target().map(|target| target.join("soak")), Ok)?;
         fs::create_dir_all(&folder)?;
         let record = serde_json::json!({
             "scenario": name, "concurrency": self.concurrency, "seed": self.seed, "hooks": !self.no_hooks,
             "bytes_per_job": bytes_per_job, "seconds": seconds, "verdict": verdict, "samples": samples,
         });
         fs::write(folder.join(format!("{name}.json")), format!("{record:#}\n"))?;
-        let (with_hooks, without) = if self.no_hooks { (&contrast, &samples) } else { (&samples, &contrast) };
+        let (with_hooks, without) = if self.no_hooks {
+            (&contrast, &samples)
+        } else {
+            (&samples, &contrast)
+        };
         plot::draw(&folder.join(format!("{name}.svg")), with_hooks, without)?;
-        println!("{name}: {verdict} in {seconds:.0} s; see {}", folder.join(format!("{name}.json")).display());
-        ensure!(verdict.failures.is_empty(), "the soak failed:\n  {}", verdict.failures.join("\n  "));
-        ensure!(verdict.doubts.is_empty(), "the soak is inconclusive:\n  {}", verdict.doubts.join("\n  "));
+        println!(
+            "{name}: {verdict} in {seconds:.0} s; see {}",
+            folder.join(format!("{name}.json")).display()
+        );
+        ensure!(
+            verdict.failures.is_empty(),
+            "the soak failed:\n  {}",
+            verdict.failures.join("\n  ")
+        );
+        ensure!(
+            verdict.doubts.is_empty(),
+            "the soak is inconclusive:\n  {}",
+            verdict.doubts.join("\n  ")
+        );
         Ok(())
     }
 
     fn drive(&self, mut command: Command, limit: u64, samples: &mut Vec<Sample>) -> anyhow::Result<()> {
-        let (mut worker, start) = (Watched::start(&mut command)?, Instant::now());
+        let mut worker = Watched::start(&mut command)?;
+        let start = Instant::now();
         let duration = self.seconds.map_or(Duration::MAX, Duration::from_secs);
-        let bar = ProgressBar::no_length()
-            .with_style(ProgressStyle::with_template("{spinner} {elapsed} {human_pos} jobs, {per_sec} {msg}")?);
+        let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template(
+            "{spinner} {elapsed} {human_pos} jobs, {per_sec} {msg}",
+        )?);
         let mut done = 0;
         while done < limit && start.elapsed() < duration {
             // Batches grow, so that the start is seen in detail and a long run has a few hundred samples.
-            let batch = (done / 4).clamp(1, (limit / 100).clamp(1, 10_000)).max(self.concurrency.into());
+            let batch = (done / 4)
+                .clamp(1, (limit / 100).clamp(1, 10_000))
+                .max(self.concurrency.into());
             let sample = worker.run(batch.min(limit - done))?;
             samples.push(sample);
             done = sample.jobs;
             bar.set_position(done);
-            bar.set_message(format!("{} resident", indicatif::HumanBytes(sample.footprint.resident_bytes)));
+            bar.set_message(format!(
+                "{} resident",
+                indicatif::HumanBytes(sample.footprint.resident_bytes)
+            ));
             ensure!(
                 sample.footprint.resident_bytes < MAX_RESIDENT_BYTES && sample.footprint.images < 400,
                 "the worker outgrew its room after {done} jobs"

@@ -7,7 +7,12 @@ use plotters::prelude::*;
 use super::Sample;
 
 pub fn draw(path: &Path, with_hooks: &[Sample], without_hooks: &[Sample]) -> anyhow::Result<()> {
-    let point = |sample: &Sample| (sample.jobs as f64, sample.footprint.resident_bytes as f64 / f64::from(1 << 20));
+    let point = |sample: &Sample| {
+        (
+            sample.jobs as f64,
+            sample.footprint.resident_bytes as f64 / f64::from(1 << 20),
+        )
+    };
     let (jobs, mebibytes) = with_hooks
         .iter()
         .chain(without_hooks)
@@ -27,14 +32,19 @@ pub fn draw(path: &Path, with_hooks: &[Sample], without_hooks: &[Sample]) -> any
         .y_desc("resident memory, MiB")
         .x_label_formatter(&whole)
         .y_label_formatter(&whole);
-    mesh.label_style(("sans-serif", 15)).max_light_lines(0).y_labels(6).draw()?;
+    mesh.label_style(("sans-serif", 15))
+        .max_light_lines(0)
+        .y_labels(6)
+        .draw()?;
 
-    for (label, samples, color) in
-        [("without hooks", without_hooks, RGBColor(213, 94, 0)), ("with hooks", with_hooks, RGBColor(0, 114, 178))]
-    {
+    for (label, samples, color) in [
+        ("without hooks", without_hooks, RGBColor(213, 94, 0)),
+        ("with hooks", with_hooks, RGBColor(0, 114, 178)),
+    ] {
         if !samples.is_empty() {
             let line = chart.draw_series(LineSeries::new(samples.iter().map(point), color.stroke_width(3)))?;
-            line.label(label).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], color.stroke_width(3)));
+            line.label(label)
+                .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], color.stroke_width(3)));
         }
     }
     chart

@@ -41,7 +41,11 @@ impl Scenario {
 
     /// How much the worker may grow.
     pub fn bytes_per_job(self) -> f64 {
-        if matches!(self, Self::Fixtures | Self::Async) { 16.0 } else { 100.0 }
+        if matches!(self, Self::Fixtures | Self::Async) {
+            16.0
+        } else {
+            100.0
+        }
     }
 
     /// Starts and fills the servers, and returns the worker's arguments.
@@ -68,15 +72,23 @@ impl Scenario {
         };
         let sink = target + &option("sort_by", "price");
 
-        let mut arguments =
-            vec!["--job".into(), jobs.write("job", &source, &sink)?.into(), format!("--rows={ROWS}").into()];
+        let mut arguments = vec![
+            "--job".into(),
+            jobs.write("job", &source, &sink)?.into(),
+            format!("--rows={ROWS}").into(),
+        ];
         match self {
             Self::Cache => arguments.push("--cache".into()),
             Self::Chaos => arguments.extend([
                 "--databases".into(),
                 jobs.folder().into(),
                 "--chaos".into(),
-                jobs.write("failing", &(source + "columns = { n = \"tinyint\" }"), "path = \"never\"")?.into(),
+                jobs.write(
+                    "failing",
+                    &(source + "columns = { n = \"tinyint\" }"),
+                    "path = \"never\"",
+                )?
+                .into(),
             ]),
             _ => {}
         }

@@ -70,18 +70,31 @@ impl Verdict {
         let mut doubts = Vec::new();
         if memory_budget < memory_noise {
             let needed = jobs_to_show(bytes_per_job);
-            doubts.push(format!("it takes about {needed} jobs to show a limit of {bytes_per_job} bytes for each"));
+            doubts.push(format!(
+                "it takes about {needed} jobs to show a limit of {bytes_per_job} bytes for each"
+            ));
         }
         for (resource, budget, noise) in limits {
             let name = resource.name();
-            let found = Limit { resource, measure: Measure::Levels, budget, noise }.judge(&warm);
+            let found = Limit {
+                resource,
+                measure: Measure::Levels,
+                budget,
+                noise,
+            }
+            .judge(&warm);
             growth.insert(name, found.per_cycle);
-            let message = format!("{name} grow by {:.3} for each job, {} in all", found.per_cycle, found.rise);
+            let message = format!(
+                "{name} grow by {:.3} for each job, {} in all",
+                found.per_cycle, found.rise
+            );
             match found.finding {
                 growth::Finding::Grows => failures.push(message),
                 growth::Finding::WithinNoise => doubts.push(message),
                 growth::Finding::StepAtAnEnd(step) => {
-                    doubts.push(format!("{name} rose by {step} at the very start or end of the measured half"));
+                    doubts.push(format!(
+                        "{name} rose by {step} at the very start or end of the measured half"
+                    ));
                 }
                 growth::Finding::Flat => {}
             }
@@ -91,7 +104,13 @@ impl Verdict {
             ([], _) => Finding::Inconclusive,
             _ => Finding::Failed,
         };
-        Self { result, jobs, growth, failures, doubts }
+        Self {
+            result,
+            jobs,
+            growth,
+            failures,
+            doubts,
+        }
     }
 }
 
@@ -122,16 +141,28 @@ mod tests {
 
     fn finding_within(limit: f64, jobs: u64, bytes: impl Fn(u64) -> u64) -> Finding {
         let sample = |jobs| {
-            let mut sample = Sample { jobs, ..Sample::default() };
+            let mut sample = Sample {
+                jobs,
+                ..Sample::default()
+            };
             sample.footprint.resident_bytes = bytes(jobs);
             sample
         };
-        Verdict::new(&(1..=100).map(|batch| sample(batch * jobs / 100)).collect::<Vec<_>>(), None, limit, 1).result
+        Verdict::new(
+            &(1..=100).map(|batch| sample(batch * jobs / 100)).collect::<Vec<_>>(),
+            None,
+            limit,
+            1,
+        )
+        .result
     }
 
     #[test]
     fn growth_past_the_limit_is_never_flat() {
-        assert_eq!([15, 17, 19].map(|bytes| finding(1_000_000, |job| job * bytes)), [Flat, Inconclusive, Failed]);
+        assert_eq!(
+            [15, 17, 19].map(|bytes| finding(1_000_000, |job| job * bytes)),
+            [Flat, Inconclusive, Failed]
+        );
     }
 
     #[test]
@@ -146,7 +177,10 @@ mod tests {
 
     #[test]
     fn one_odd_sample_is_no_growth() {
-        assert_eq!(finding(1_000_000, |job| if job == 990_000 { 130 << 20 } else { 0 }), Flat);
+        assert_eq!(
+            finding(1_000_000, |job| if job == 990_000 { 130 << 20 } else { 0 }),
+            Flat
+        );
     }
 
     #[test]
@@ -155,7 +189,10 @@ mod tests {
             [0, 1600, 32_000].map(|bytes| finding(2000, |job| job * bytes)),
             [Inconclusive, Inconclusive, Failed]
         );
-        assert_eq!([130_000, jobs_to_show(16.0)].map(|jobs| finding(jobs, |_| 0)), [Inconclusive, Flat]);
+        assert_eq!(
+            [130_000, jobs_to_show(16.0)].map(|jobs| finding(jobs, |_| 0)),
+            [Inconclusive, Flat]
+        );
     }
 
     #[test]

@@ -37,7 +37,12 @@ impl Watched {
     pub fn start(command: &mut Command) -> anyhow::Result<Self> {
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let answers = BufReader::new(process.stdout.take().expect("it is piped")).lines();
-        Ok(Self { process, answers, jobs: 0, tally: Tally::default() })
+        Ok(Self {
+            process,
+            answers,
+            jobs: 0,
+            tally: Tally::default(),
+        })
     }
 
     pub fn run(&mut self, jobs: u64) -> anyhow::Result<Sample> {

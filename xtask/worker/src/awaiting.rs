@@ -11,7 +11,8 @@ use unmoor_spi::Handle;
 
 pub fn work(feed: Handle<dyn Feed>, number: u64) -> anyhow::Result<()> {
     block_on(async {
-        let (mut ticks, mut trail) = (feed.ticks()?, String::new());
+        let mut ticks = feed.ticks()?;
+        let mut trail = String::new();
         // Each of these is cancelled while it waits.
         poll_once(ticks.next()).await;
         poll_once(feed.keep_waker()).await;
@@ -19,7 +20,10 @@ pub fn work(feed: Handle<dyn Feed>, number: u64) -> anyhow::Result<()> {
         feed.ask_in_task(Handle::new(Echo))?;
         if number.is_multiple_of(2) {
             feed.tour(Handle::new(Echo), &mut trail).await?;
-            ensure!(trail == "yield timer task YIELD TIMER TASK ", "job {number} left the trail `{trail}`");
+            ensure!(
+                trail == "yield timer task YIELD TIMER TASK ",
+                "job {number} left the trail `{trail}`"
+            );
         } else {
             let mut tour = pin!(feed.tour(Handle::new(Echo), &mut trail));
             for _ in 0..number / 2 % 3 {

@@ -41,7 +41,8 @@ impl Native for () {
 /// Each call needs the one before, so none overlap.
 fn time(calls: u32, step: usize, call: impl AsyncFn(u64) -> Result<u64, CallError>) -> Result<f64, CallError> {
     block_on(async {
-        let (start, mut sum) = (Instant::now(), 0);
+        let start = Instant::now();
+        let mut sum = 0;
         for _ in 0..black_box(calls) {
             sum = call(sum).await?;
         }
@@ -52,8 +53,13 @@ fn time(calls: u32, step: usize, call: impl AsyncFn(u64) -> Result<u64, CallErro
 
 impl Passing {
     pub fn time(self, sizer: &Handle<dyn Sizer>) -> Result<f64, CallError> {
-        let (data, native) = (Bytes::from(vec![1; MEBIBYTE]), black_box::<&(dyn Native + Sync)>(&()));
-        let account = Account { key: &data[..32], data: &data, balance: 1 };
+        let data = Bytes::from(vec![1; MEBIBYTE]);
+        let native = black_box::<&(dyn Native + Sync)>(&());
+        let account = Account {
+            key: &data[..32],
+            data: &data,
+            balance: 1,
+        };
         match self {
             Self::Nothing => time(100_000_000, 1, async |sum| sizer.nothing(sum)),
             Self::Ready => time(10_000_000, 1, async |sum| sizer.ready(sum).await),

@@ -23,9 +23,17 @@ impl Databases {
         let create = |mode| {
             let path = folder.join(format!("{mode}-{}.db", std::process::id()));
             Database::create(&path, mode).map_err(Error::msg)?;
-            Ok(Shared { path, own: Mutex::default(), committed: 0.into() })
+            Ok(Shared {
+                path,
+                own: Mutex::default(),
+                committed: 0.into(),
+            })
         };
-        JOURNAL_MODES.into_iter().map(create).collect::<anyhow::Result<_>>().map(Self)
+        JOURNAL_MODES
+            .into_iter()
+            .map(create)
+            .collect::<anyhow::Result<_>>()
+            .map(Self)
     }
 
     /// Has a job of `troubles` write to each. Every other job leaves its connections to the sweep.
@@ -42,16 +50,26 @@ impl Databases {
             run(&command)?;
             shared.committed.fetch_add(3, Relaxed);
         }
-        if number.is_multiple_of(2) { run("close_databases") } else { Ok(()) }
+        if number.is_multiple_of(2) {
+            run("close_databases")
+        } else {
+            Ok(())
+        }
     }
 
     /// Between batches: each file is whole, and has every row that was committed.
     pub fn verify(&self) -> anyhow::Result<()> {
         for shared in &self.0 {
             shared.own.lock().expect("nothing panics under it").take();
-            let rows = Database::open(&shared.path).and_then(|database| database.count_rows()).map_err(Error::msg)?;
+            let rows = Database::open(&shared.path)
+                .and_then(|database| database.count_rows())
+                .map_err(Error::msg)?;
             let committed = shared.committed.load(Relaxed);
-            ensure!(rows == committed, "{} has {rows} of {committed} rows", shared.path.display());
+            ensure!(
+                rows == committed,
+                "{} has {rows} of {committed} rows",
+                shared.path.display()
+            );
         }
         Ok(())
     }

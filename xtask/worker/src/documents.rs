@@ -19,7 +19,8 @@ pub enum Shape {
 
 impl Shape {
     pub fn document(self, n: u64) -> Document {
-        let (id, random) = (id(n), scramble(n));
+        let id = id(n);
+        let random = scramble(n);
         let name = format!("customer {}", random % 50_000);
         match self {
             Self::Flat => {
@@ -60,7 +61,8 @@ pub fn sparse(n: u64, keys: u64) -> Document {
 
 /// As mongoexport would if `path` ends in `.json`, and otherwise as mongodump would.
 pub fn write(path: &Path, documents: impl Iterator<Item = Document>) -> anyhow::Result<()> {
-    let (mut file, is_export) = (BufWriter::new(File::create(path)?), path.extension().is_some_and(|it| it == "json"));
+    let mut file = BufWriter::new(File::create(path)?);
+    let is_export = path.extension().is_some_and(|it| it == "json");
     for document in documents {
         if is_export {
             serde_json::to_writer(&mut file, &Bson::from(document).into_relaxed_extjson())?;

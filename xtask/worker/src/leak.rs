@@ -20,7 +20,10 @@ impl FromStr for Leak {
         match text {
             "descriptor" => Ok(Self::Descriptor),
             "thread" => Ok(Self::Thread),
-            _ => text.parse().map(Self::Bytes).map_err(|_| "expected `descriptor`, `thread` or a number of bytes"),
+            _ => text
+                .parse()
+                .map(Self::Bytes)
+                .map_err(|_| "expected `descriptor`, `thread` or a number of bytes"),
         }
     }
 }

@@ -30,13 +30,22 @@ enum Command {
         threads: Option<u32>,
     },
     /// Replace a collection by this many generated documents
-    Seed { uri: String, collection: String, count: u64, shape: Shape },
+    Seed {
+        uri: String,
+        collection: String,
+        count: u64,
+        shape: Shape,
+    },
     /// Write this many generated documents to a .bson or .json file
     Write { path: PathBuf, count: u64, shape: Shape },
     /// Write this many documents as mongodump would, each with three of this many keys
     Sparse { path: PathBuf, count: u64, keys: u64 },
     /// Create a secured server's first user
-    CreateUser { uri: String, user: String, password: String },
+    CreateUser {
+        uri: String,
+        user: String,
+        password: String,
+    },
     /// Read a collection with the driver alone, as a process per job would
     Drain { uri: String, collection: String },
 }
@@ -46,7 +55,12 @@ fn main() -> anyhow::Result<()> {
         Command::Soak(soak) => soak.serve(),
         Command::Measure(measure) => measure.take().map(|figure| println!("{figure}")),
         Command::Time { file, threads } => measure::time_job(&file, threads).map(|figures| println!("{figures}")),
-        Command::Seed { uri, collection, count, shape } => mongo::seed(&uri, &collection, count, shape),
+        Command::Seed {
+            uri,
+            collection,
+            count,
+            shape,
+        } => mongo::seed(&uri, &collection, count, shape),
         Command::Write { path, count, shape } => documents::write(&path, (0..count).map(|n| shape.document(n))),
         Command::Sparse { path, count, keys } => {
             documents::write(&path, (0..count).map(|n| documents::sparse(n, keys)))

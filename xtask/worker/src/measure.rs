@@ -83,7 +83,9 @@ pub enum Measure {
 fn time(count: u32, mut work: impl FnMut() -> anyhow::Result<()>) -> anyhow::Result<f64> {
     work()?;
     let start = Instant::now();
-    (0..count).try_for_each(|_| work())?;
+    for _ in 0..count {
+        work()?;
+    }
     Ok(start.elapsed().as_secs_f64() / f64::from(count))
 }
 
@@ -132,10 +134,13 @@ impl Measure {
             Self::CopyBytes { library } => Ok(load(&library)?.loader().status().copy_bytes as f64),
             Self::Release { others } => {
                 let _others = (0..others).map(|_| called()).collect::<anyhow::Result<Vec<_>>>()?;
-                (0..others).for_each(|_| drop(thread::spawn(|| thread::sleep(Duration::MAX))));
+                for _ in 0..others {
+                    drop(thread::spawn(|| thread::sleep(Duration::MAX)));
+                }
                 let mut releasing = Duration::ZERO;
                 for _ in 0..1000 {
-                    let (lease, start) = (called()?, Instant::now());
+                    let lease = called()?;
+                    let start = Instant::now();
                     unload(lease)?;
                     releasing += start.elapsed();
                 }
@@ -157,14 +162,24 @@ impl Measure {
             Self::Read(reading) => reading.time(config),
             Self::Program { command } => time(1, || {
                 let mut program = process::Command::new(&command[0]);
-                ensure!(program.args(&command[1..]).stdout(process::Stdio::null()).status()?.success());
+                ensure!(
+                    program
+                        .args(&command[1..])
+                        .stdout(process::Stdio::null())
+                        .status()?
+                        .success()
+                );
                 Ok(())
             }),
             Self::Drain { uri, collection } => time(1, || crate::mongo::drain(&uri, &collection).map(drop)),
             Self::Put { script, folder, url } => {
                 let dfs = |arguments: &[&str]| {
-                    let (mut client, start) = (std::process::Command::new(&script), Instant::now());
-                    let ended = client.args(["hdfs-dfs", "-Ddfs.replication=1"]).args(arguments).output()?;
+                    let mut client = std::process::Command::new(&script);
+                    let start = Instant::now();
+                    let ended = client
+                        .args(["hdfs-dfs", "-Ddfs.replication=1"])
+                        .args(arguments)
+                        .output()?;
                     anyhow::ensure!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
                     Ok(start.elapsed().as_secs_f64())
                 };
@@ -174,9 +189,13 @@ impl Measure {
             Self::Peak { file, threads } => {
                 run(&Engine::new(config), &file, threads)?;
                 let status = fs::read_to_string("/proc/self/status")?;
-                let kibibytes = status
-                    .lines()
-                    .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
+                let kibibytes = status.lines().find_map(|line| {
+                    line.strip_prefix("VmHWM:")?
+                        .trim()
+                        .strip_suffix(" kB")?
+                        .parse::<f64>()
+                        .ok()
+                });
                 Ok(kibibytes.context("/proc has no VmHWM")? * 1024.0)
             }
         }
@@ -190,10 +209,11 @@ fn run(engine: &Engine, file: &Path, threads: Option<u32>) -> anyhow::Result<()>
 
 /// The second of two runs, each in a loader of its own.
 pub fn time_job(file: &Path, threads: Option<u32>) -> anyhow::Result<serde_json::Value> {
-    let (engine, processors) =
-        (Engine::new(crate::config()?), || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)));
+    let engine = Engine::new(crate::config()?);
+    let processors = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
     run(&engine, file, threads)?;
-    let (start, used) = (Instant::now(), processors()?);
+    let start = Instant::now();
+    let used = processors()?;
     run(&engine, file, threads)?;
     Ok(serde_json::json!({ "seconds": start.elapsed().as_secs_f64(), "cpu": (processors()? - used).as_secs_f64() }))
 }

@@ -10,12 +10,15 @@ use crate::documents::Shape;
 const DATABASE: &str = "unmoor_soak";
 
 fn with_client<T>(uri: &str, work: impl AsyncFnOnce(&Client) -> anyhow::Result<T>) -> anyhow::Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let client = Client::with_uri_str(uri).await?;
-        let result = work(&client).await;
-        client.shutdown().immediate(true).await;
-        result
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(async {
+            let client = Client::with_uri_str(uri).await?;
+            let result = work(&client).await;
+            client.shutdown().immediate(true).await;
+            result
+        })
 }
 
 pub fn seed(uri: &str, collection: &str, count: u64, shape: Shape) -> anyhow::Result<()> {
@@ -23,7 +26,9 @@ pub fn seed(uri: &str, collection: &str, count: u64, shape: Shape) -> anyhow::Re
         let collection = client.database(DATABASE).collection::<Document>(collection);
         collection.drop().await?;
         for start in (0..count).step_by(10_000) {
-            collection.insert_many((start..count.min(start + 10_000)).map(|n| shape.document(n))).await?;
+            collection
+                .insert_many((start..count.min(start + 10_000)).map(|n| shape.document(n)))
+                .await?;
         }
         Ok(())
     })
@@ -31,14 +36,17 @@ pub fn seed(uri: &str, collection: &str, count: u64, shape: Shape) -> anyhow::Re
 
 pub fn create_user(uri: &str, user: &str, password: &str) -> anyhow::Result<()> {
     let command = doc! { "createUser": user, "pwd": password, "roles": ["root"] };
-    with_client(uri, async |client| Ok(client.database("admin").run_command(command).await.map(drop)?))
+    with_client(uri, async |client| {
+        Ok(client.database("admin").run_command(command).await.map(drop)?)
+    })
 }
 
 /// Counts the documents of one cursor, and decodes none.
 pub fn drain(uri: &str, collection: &str) -> anyhow::Result<usize> {
     with_client(uri, async |client| {
         let collection = client.database(DATABASE).collection::<Document>(collection);
-        let (mut cursor, mut count) = (collection.find(doc! {}).batch_size(8192).batch().await?, 0);
+        let mut cursor = collection.find(doc! {}).batch_size(8192).batch().await?;
+        let mut count = 0;
         while let Some(batch) = cursor.try_next().await? {
             count += batch.doc_slices()?.into_iter().count();
         }

@@ -29,29 +29,42 @@ impl Reading {
     /// The mean, after one job that fills the caches.
     pub fn time(&self, config: Config) -> anyhow::Result<f64> {
         let engine = Engine::new(config.cache(self.by == Way::Cache));
-        let job = || if self.by == Way::Process { self.in_process() } else { self.in_loader(&engine) };
+        let job = || {
+            if self.by == Way::Process {
+                self.in_process()
+            } else {
+                self.in_loader(&engine)
+            }
+        };
         job()?;
         let start = Instant::now();
-        (0..JOBS).try_for_each(|_| job())?;
+        for _ in 0..JOBS {
+            job()?;
+        }
         Ok((start.elapsed() / JOBS).as_secs_f64())
     }
 
     fn in_process(&self) -> anyhow::Result<()> {
-        let output =
-            process::Command::new(env::current_exe()?).args(["drain", &self.uri, &self.collection]).output()?;
+        let output = process::Command::new(env::current_exe()?)
+            .args(["drain", &self.uri, &self.collection])
+            .output()?;
         ensure!(output.status.success() && output.stdout == b"1000\n");
         Ok(())
     }
 
     fn in_loader(&self, engine: &Engine) -> anyhow::Result<()> {
         let lease = engine.acquire("bench", ["mongo"])?;
-        let (mut reader, mut rows) = (lease.get::<dyn Source>()?.open(&self.options(), None)??, 0);
+        let mut reader = lease.get::<dyn Source>()?.open(&self.options(), None)??;
+        let mut rows = 0;
         while let Some(batch) = reader.read()?? {
             rows += batch.0.num_rows();
         }
         drop(reader);
         let report = engine.release(lease);
-        ensure!(rows == 1000 && matches!(report.outcome, Outcome::Unloaded | Outcome::Cached), "{rows} rows, {report}");
+        ensure!(
+            rows == 1000 && matches!(report.outcome, Outcome::Unloaded | Outcome::Cached),
+            "{rows} rows, {report}"
+        );
         Ok(())
     }
 
@@ -59,10 +72,18 @@ impl Reading {
         let table = |entries: &[(&str, &str)]| -> Vec<_> {
             entries
                 .iter()
-                .map(|&(key, text)| Entry { key: key.to_owned(), line: 1, value: Setting::Text(text.to_owned()) })
+                .map(|&(key, text)| Entry {
+                    key: key.to_owned(),
+                    line: 1,
+                    value: Setting::Text(text.to_owned()),
+                })
                 .collect()
         };
-        let mut entries = table(&[("uri", &self.uri), ("database", "unmoor_soak"), ("collection", &self.collection)]);
+        let mut entries = table(&[
+            ("uri", &self.uri),
+            ("database", "unmoor_soak"),
+            ("collection", &self.collection),
+        ]);
         let columns = table(&[
             ("_id", "string"),
             ("n", "bigint"),
@@ -71,7 +92,11 @@ impl Reading {
             ("day", "timestamp"),
             ("active", "boolean"),
         ]);
-        entries.push(Entry { key: "columns".to_owned(), line: 1, value: Setting::Table(columns) });
+        entries.push(Entry {
+            key: "columns".to_owned(),
+            line: 1,
+            value: Setting::Table(columns),
+        });
         Options::new("bench", "source", entries)
     }
 }

@@ -101,7 +101,10 @@ impl Soak {
             config.settings.grace = Duration::ZERO;
         }
         let original = config.search_path[0].join("libunmoor_busy.so");
-        let busy = self.chaos.as_ref().map_or(original.clone(), |job| job.with_file_name("busy.so"));
+        let busy = self
+            .chaos
+            .as_ref()
+            .map_or(original.clone(), |job| job.with_file_name("busy.so"));
         if busy != original {
             fs::copy(&original, &busy)?;
         }
@@ -118,7 +121,9 @@ impl Soak {
         };
 
         // The threads outlive every image, as an engine's do.
-        let (next, end, barrier) = (AtomicU64::new(0), AtomicU64::new(0), Barrier::new(worker.options.concurrency + 1));
+        let next = AtomicU64::new(0);
+        let end = AtomicU64::new(0);
+        let barrier = Barrier::new(worker.options.concurrency + 1);
         let faults = Mutex::new((0, None));
         let note_fault = |error: anyhow::Error| {
             let (count, first) = &mut *faults.lock().expect("nothing panics under it");
@@ -136,7 +141,9 @@ impl Soak {
                 scope.spawn(|| {
                     loop {
                         barrier.wait();
-                        std::iter::from_fn(take).filter_map(|number| worker.run(number + 1).err()).for_each(note_fault);
+                        std::iter::from_fn(take)
+                            .filter_map(|number| worker.run(number + 1).err())
+                            .for_each(note_fault);
                         barrier.wait();
                     }
                 });
@@ -148,8 +155,10 @@ impl Soak {
                 if let Err(error) = worker.release_lingering(0).and_then(|()| worker.verify_databases()) {
                     note_fault(error);
                 }
-                let ((faults, first_fault), counters) =
-                    (faults.lock().expect("nothing panics under it").clone(), worker.engine.counters());
+                let ((faults, first_fault), counters) = (
+                    faults.lock().expect("nothing panics under it").clone(),
+                    worker.engine.counters(),
+                );
                 let tally = serde_json::json!({ "faults": faults, "first_fault": first_fault, "hooks": counters.hooks, "free_keys": free_thread_keys() });
                 println!("{tally}");
             }
@@ -161,7 +170,12 @@ impl Soak {
 
 impl Worker {
     fn run(&self, number: u64) -> anyhow::Result<()> {
-        let Soak { leak, leak_from, leak_every, .. } = self.options;
+        let Soak {
+            leak,
+            leak_from,
+            leak_every,
+            ..
+        } = self.options;
         if let Some(leak) = leak.filter(|_| number >= leak_from && (number - leak_from).is_multiple_of(leak_every)) {
             leak.make()?;
         }
@@ -202,12 +216,16 @@ impl Worker {
 
     fn write_databases(&self, number: u64) -> anyhow::Result<()> {
         let lease = self.engine.acquire(&number.to_string(), ["troubles"])?;
-        self.databases.iter().try_for_each(|databases| databases.write(&lease, number))?;
+        if let Some(databases) = &self.databases {
+            databases.write(&lease, number)?;
+        }
         self.judge(&self.engine.release(lease), &["retire_if_allowed"])
     }
 
     fn verify_databases(&self) -> anyhow::Result<()> {
-        let Some(databases) = &self.databases else { return Ok(()) };
+        let Some(databases) = &self.databases else {
+            return Ok(());
+        };
         databases.verify()?;
         // The descriptors that were kept open for the sake of the worker's own locks go at the next sweep.
         self.cycle(0, "work")
@@ -244,7 +262,10 @@ impl Worker {
         let lease = self.engine.acquire(&number.to_string(), [&self.busy])?;
         let answer = lease.get::<dyn Probe>()?.run(command);
         self.judge(&self.engine.release(lease), &["Finish"])?;
-        ensure!(answer.is_ok() == (command != "panic"), "job {number} answered {answer:?} to {command}");
+        ensure!(
+            answer.is_ok() == (command != "panic"),
+            "job {number} answered {answer:?} to {command}"
+        );
         Ok(())
     }
 
@@ -269,7 +290,11 @@ impl Worker {
 
     /// Each of the images' hooks ran once, or in cache mode none did.
     fn judge(&self, report: &Report, hooks: &[&str]) -> anyhow::Result<()> {
-        let (outcome, hooks) = if self.options.cache { (Outcome::Cached, &[][..]) } else { (Outcome::Unloaded, hooks) };
+        let (outcome, hooks) = if self.options.cache {
+            (Outcome::Cached, &[][..])
+        } else {
+            (Outcome::Unloaded, hooks)
+        };
         ensure!(report.outcome == outcome, "job {} ended {report}", report.label);
         ensure!(
             report.hooks.iter().map(|hook| &hook.name).eq(hooks),

@@ -38,8 +38,16 @@ fn if_there<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 fn status(path: &str, metadata: &Metadata) -> FileStatus {
-    let age = metadata.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
-    FileStatus { name: path.rsplit('/').next().unwrap_or(path).to_owned(), is_folder: metadata.is_dir(), age }
+    let age = metadata
+        .modified()
+        .ok()
+        .and_then(|time| time.elapsed().ok())
+        .unwrap_or_default();
+    FileStatus {
+        name: path.rsplit('/').next().unwrap_or(path).to_owned(),
+        is_folder: metadata.is_dir(),
+        age,
+    }
 }
 
 fn entries(folder: &str) -> io::Result<impl Iterator<Item = io::Result<FileStatus>>> {
@@ -52,7 +60,11 @@ fn entries(folder: &str) -> io::Result<impl Iterator<Item = io::Result<FileStatu
         // Another job may delete it meanwhile.
         Ok(if_there(entry.metadata())?.map(|metadata| status(&name, &metadata)))
     };
-    Ok(if_there(fs::read_dir(folder))?.into_iter().flatten().map(entry).filter_map(Result::transpose))
+    Ok(if_there(fs::read_dir(folder))?
+        .into_iter()
+        .flatten()
+        .map(entry)
+        .filter_map(Result::transpose))
 }
 
 impl FileSystem for Local {
@@ -81,11 +93,21 @@ impl FileSystem for Local {
                 .is_none_or(|error| ![ErrorKind::NotFound, ErrorKind::AlreadyExists].contains(&error.kind()))
         };
         let with_retries = || (0..100).map(|_| fs::create_dir_all(path)).find(is_final);
-        doing("create", path, with_parents.then(with_retries).flatten().unwrap_or_else(|| fs::create_dir(path)))
+        doing(
+            "create",
+            path,
+            with_parents
+                .then(with_retries)
+                .flatten()
+                .unwrap_or_else(|| fs::create_dir(path)),
+        )
     }
 
     fn create(&self, path: &str) -> Result<Handle<dyn Output>, Error> {
-        Ok(Handle::new(NewFile { file: Some(doing("create", path, File::create_new(path))?), path: path.to_owned() }))
+        Ok(Handle::new(NewFile {
+            file: Some(doing("create", path, File::create_new(path))?),
+            path: path.to_owned(),
+        }))
     }
 
     fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, Error> {
@@ -119,9 +141,19 @@ impl FileSystem for Local {
 
     fn touch(&self, folder: &str) -> Result<(), Error> {
         // A file server then uses its own clock.
-        let own = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
-        let now = Timestamps { last_access: own, last_modification: own };
-        doing("touch", folder, utimensat(CWD, folder, &now, AtFlags::empty()).map_err(Into::into))
+        let own = Timespec {
+            tv_sec: 0,
+            tv_nsec: UTIME_NOW,
+        };
+        let now = Timestamps {
+            last_access: own,
+            last_modification: own,
+        };
+        doing(
+            "touch",
+            folder,
+            utimensat(CWD, folder, &now, AtFlags::empty()).map_err(Into::into),
+        )
     }
 
     fn keep_fresh(&self, folder: &str, period: Duration) -> Result<Handle<dyn Heartbeat>, Error> {
@@ -130,13 +162,21 @@ impl FileSystem for Local {
     }
 
     fn open(&self, path: &str) -> Result<Handle<dyn Input>, Error> {
-        let opened = |file: File| Ok(OldFile { length: file.metadata()?.len(), file, path: path.to_owned() });
+        let opened = |file: File| {
+            Ok(OldFile {
+                length: file.metadata()?.len(),
+                file,
+                path: path.to_owned(),
+            })
+        };
         Ok(Handle::new(doing("read", path, File::open(path).and_then(opened))?))
     }
 
     fn replace(&self, from: &str, to: &str) -> Result<bool, Error> {
         let replace = || {
-            let Some(old) = if_there(fs::metadata(to))? else { return Ok(false) };
+            let Some(old) = if_there(fs::metadata(to))? else {
+                return Ok(false);
+            };
             chown(from, Some(old.uid()), Some(old.gid()))?;
             fs::set_permissions(from, old.permissions())?;
             fs::rename(from, to).map(|()| true)
@@ -145,7 +185,13 @@ impl FileSystem for Local {
     }
 
     fn idle_time(&self, folder: &str) -> Result<Option<Duration>, Error> {
-        let modified = |path| doing("look at", path, if_there(fs::metadata(path).and_then(|found| found.modified())));
+        let modified = |path| {
+            doing(
+                "look at",
+                path,
+                if_there(fs::metadata(path).and_then(|found| found.modified())),
+            )
+        };
         let Some(then) = modified(folder)? else { return Ok(None) };
         let above = folder.rsplit_once('/').map_or(folder, |(above, _)| above);
         if let Err(error) = self.touch(above) {
@@ -182,7 +228,8 @@ impl Input for OldFile {
 
     fn read_at(&self, offset: u64, length: u64) -> Result<Vec<u8>, Error> {
         let mut bytes = vec![0; length as usize];
-        doing("read", &self.path, self.file.read_exact_at(&mut bytes, offset)).map(|()| bytes)
+        doing("read", &self.path, self.file.read_exact_at(&mut bytes, offset))?;
+        Ok(bytes)
     }
 }
 
@@ -193,7 +240,11 @@ impl Output for NewFile {
     }
 
     fn close(&mut self) -> Result<(), Error> {
-        doing("write", &self.path, self.file.take().map_or(Ok(()), |file| file.sync_data()))
+        doing(
+            "write",
+            &self.path,
+            self.file.take().map_or(Ok(()), |file| file.sync_data()),
+        )
     }
 
     /// There is no server to wait for, and a file that waited would hold a descriptor.

@@ -32,7 +32,9 @@ impl Comparator for Bytewise {
 /// The comparators, with the shared ones among them under this parent's own loader.
 fn comparators() -> std::sync::MutexGuard<'static, BTreeMap<(LoaderId, String), Handle<dyn Comparator>>> {
     let mut comparators = lock(&COMPARATORS);
-    comparators.entry((unmoor_spi::loader(), BYTES.to_owned())).or_insert_with(|| Handle::new(Bytewise));
+    comparators
+        .entry((unmoor_spi::loader(), BYTES.to_owned()))
+        .or_insert_with(|| Handle::new(Bytewise));
     comparators
 }
 
@@ -63,20 +65,29 @@ impl Registry for Shared {
     }
 
     fn detach(&self, loader: LoaderId) {
-        let _configurations: Vec<_> = lock(&CONFIGURATIONS).extract_if(.., |(owner, _), _| *owner == loader).collect();
+        let _configurations: Vec<_> = lock(&CONFIGURATIONS)
+            .extract_if(.., |(owner, _), _| *owner == loader)
+            .collect();
         let _comparators: Vec<_> = comparators().extract_if(.., |(owner, _), _| *owner == loader).collect();
     }
 
     fn entries(&self) -> Vec<(LoaderId, String)> {
         let label = |kind: &str, (owner, name): &(LoaderId, String)| (*owner, format!("{kind} {name}"));
-        let mut entries: Vec<_> = lock(&CONFIGURATIONS).keys().map(|key| label("configuration", key)).collect();
+        let mut entries: Vec<_> = lock(&CONFIGURATIONS)
+            .keys()
+            .map(|key| label("configuration", key))
+            .collect();
         entries.extend(comparators().keys().map(|key| label("comparator", key)));
         entries
     }
 
     fn file_system(&self, loader: LoaderId, configuration: &str, root: &str) -> Result<Handle<dyn FileSystem>, Error> {
         let site = site(loader, configuration)?;
-        Ok(if root == "file:" { Handle::new(Local) } else { Handle::new(Hdfs::open(root, &site)?) })
+        Ok(if root == "file:" {
+            Handle::new(Local)
+        } else {
+            Handle::new(Hdfs::open(root, &site)?)
+        })
     }
 
     fn metastore(

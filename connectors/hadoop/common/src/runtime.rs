@@ -16,7 +16,11 @@ unmoor_spi::lazy! {
 fn start() -> std::io::Result<Runtime> {
     // tokio panics if it has no descriptors for its signals, and gives an error for all others.
     drop([std::io::pipe()?, std::io::pipe()?, std::io::pipe()?]);
-    Builder::new_multi_thread().worker_threads(2).thread_name("hadoop-common").enable_all().build()
+    Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_name("hadoop-common")
+        .enable_all()
+        .build()
 }
 
 /// The runtime, which the first call starts.
@@ -26,7 +30,9 @@ pub fn handle() -> Result<Handle, Error> {
 
 /// Waits for `request` on this thread, for no longer than `timeout`.
 pub fn wait<T, E: Display>(timeout: Duration, request: impl Future<Output = Result<T, E>>) -> Result<T, String> {
-    match handle().map_err(|error| error.to_string())?.block_on(async { tokio::time::timeout(timeout, request).await })
+    match handle()
+        .map_err(|error| error.to_string())?
+        .block_on(async { tokio::time::timeout(timeout, request).await })
     {
         Ok(answer) => answer.map_err(|error| error.to_string()),
         Err(_) => Err(silence(timeout)),

@@ -39,11 +39,11 @@ impl Output {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        match self.1.is_null() {
-            true => &[],
-            // SAFETY: only the library sets the fields, to a block of that length, which is ours until the drop.
-            false => unsafe { std::slice::from_raw_parts(self.1, self.0) },
+        if self.1.is_null() {
+            return &[];
         }
+        // SAFETY: only the library sets the fields, to a block of that length, which is ours until the drop.
+        unsafe { std::slice::from_raw_parts(self.1, self.0) }
     }
 }
 
@@ -138,7 +138,9 @@ impl Api {
     pub fn get() -> io::Result<&'static Self> {
         API.as_ref().map_err(|error| {
             let cause = error.source().unwrap_or(error);
-            io::Error::other(format!("cannot use {FILE} ({cause}): install libgssapi-krb5-2 or krb5-libs"))
+            io::Error::other(format!(
+                "cannot use {FILE} ({cause}): install libgssapi-krb5-2 or krb5-libs"
+            ))
         })
     }
 
@@ -151,7 +153,8 @@ impl Api {
     }
 
     pub fn name(&self, principal: &str) -> io::Result<Owned> {
-        let (text, mut name) = (Input::new(principal.as_bytes()), self.no_name());
+        let text = Input::new(principal.as_bytes());
+        let mut name = self.no_name();
         // SAFETY: it copies the text and the OID, and gives a name.
         self.call(|minor| unsafe { (self.gss_import_name)(minor, &text, Oid::PRINCIPAL, &mut name.0) })?;
         Ok(name)
@@ -170,7 +173,8 @@ impl Api {
         }
         let has_details = minor != 0 && !PLAIN_ENOUGH.contains(&(major >> 16));
         // At once, since the library keeps the details for each thread.
-        let ((status, kind), mut text) = (if has_details { (minor, MINOR) } else { (major, MAJOR) }, Output::new());
+        let (status, kind) = if has_details { (minor, MINOR) } else { (major, MAJOR) };
+        let mut text = Output::new();
         // SAFETY: any status may be asked about, and a null mechanism is the default one.
         unsafe { (self.gss_display_status)(&mut 0, status, kind, null(), &mut 0, &mut text) };
         Err(io::Error::other(String::from_utf8_lossy(text.bytes())))

@@ -22,8 +22,15 @@ impl Context {
     /// Also returns the first token for the `service` principal. This may ask the KDC for tickets.
     pub fn start(login: &Login, service: &str) -> io::Result<(Self, Vec<u8>)> {
         let api = Api::get()?;
-        let (credential, service) = (login.credential(api)?, api.name(service)?);
-        let mut context = Self { api, raw: null_mut(), credential, service, is_established: false };
+        let credential = login.credential(api)?;
+        let service = api.name(service)?;
+        let mut context = Self {
+            api,
+            raw: null_mut(),
+            credential,
+            service,
+            is_established: false,
+        };
         context.answer(&[]).map(|token| (context, token))
     }
 
@@ -38,7 +45,9 @@ impl Context {
         const IN_SEQUENCE: u32 = 4 | 8;
         const PRIVATE_AND_SIGNED: u32 = 16 | 32;
         const CONTINUE_NEEDED: u32 = 1;
-        let (token, mut answer, mut granted) = (Input::new(token), Output::new(), 0);
+        let token = Input::new(token);
+        let mut answer = Output::new();
+        let mut granted = 0;
         // SAFETY: the credential and the name are live, and the context is null or the library's, which
         // it updates in place. Null stands for no channel bindings, and for results that are not wanted.
         let status = self.api.call(|minor| unsafe {
@@ -64,20 +73,33 @@ impl Context {
 
     /// Signs a message, and if it `is_private` also encrypts it.
     pub fn wrap(&mut self, message: &[u8], is_private: bool) -> io::Result<Vec<u8>> {
-        let (message, mut wrapped, mut was_encrypted) = (Input::new(message), Output::new(), 0);
+        let message = Input::new(message);
+        let mut wrapped = Output::new();
+        let mut was_encrypted = 0;
         // SAFETY: the context is the library's, or null and then refused.
         self.api.call(|minor| unsafe {
-            (self.api.gss_wrap)(minor, self.raw, is_private.into(), 0, &message, &mut was_encrypted, &mut wrapped)
+            (self.api.gss_wrap)(
+                minor,
+                self.raw,
+                is_private.into(),
+                0,
+                &message,
+                &mut was_encrypted,
+                &mut wrapped,
+            )
         })?;
-        match is_private && was_encrypted == 0 {
-            true => Err(io::Error::other("the ticket allows no encryption")),
-            false => Ok(wrapped.bytes().to_vec()),
+        if is_private && was_encrypted == 0 {
+            Err(io::Error::other("the ticket allows no encryption"))
+        } else {
+            Ok(wrapped.bytes().to_vec())
         }
     }
 
     /// The service's next message, which must have been encrypted if it `is_private`.
     pub fn unwrap(&mut self, mut wrapped: Vec<u8>, is_private: bool) -> io::Result<Vec<u8>> {
-        let (wrapped, mut message, mut was_encrypted) = (Input::writable(&mut wrapped), Output::new(), 0);
+        let wrapped = Input::writable(&mut wrapped);
+        let mut message = Output::new();
+        let mut was_encrypted = 0;
         // SAFETY: the context is the library's, or null and then refused. The input may be written to,
         // and the last result is optional.
         let disorder = self.api.call(|minor| unsafe {

@@ -18,7 +18,9 @@ pub struct Alteration {
 impl Alteration {
     pub fn apply(&self, folder: &Folder) -> Result<(), Error> {
         if !self.swap(folder, &self.before, &self.after)? {
-            return Err(Error::failed(format!("{self} was changed by someone else during the commit")));
+            return Err(Error::failed(format!(
+                "{self} was changed by someone else during the commit"
+            )));
         }
         Ok(())
     }

@@ -32,7 +32,13 @@ pub struct Committed {
 impl Locked {
     /// Takes steps 1 to 4. `table` is `None` for a plain folder.
     pub fn commit(self, plan: CommitPlan, table: Option<&HiveTable>) -> Result<Committed, Error> {
-        let CommitPlan { changes, alteration, written, emptied, changed } = plan;
+        let CommitPlan {
+            changes,
+            alteration,
+            written,
+            emptied,
+            changed,
+        } = plan;
         let mut staging = self.staging;
         let folder = staging.table.clone();
         let journal = Journal::new(&folder, changes, alteration);
@@ -53,7 +59,12 @@ impl Locked {
             folder.files.sync(staging.path())
         };
         staging.cleanup = Cleanup::Trash;
-        Ok(Committed { staging, journal, emptied, synced })
+        Ok(Committed {
+            staging,
+            journal,
+            emptied,
+            synced,
+        })
     }
 }
 
@@ -65,15 +76,23 @@ impl Committed {
             self.staging.cleanup = Cleanup::Delete;
         }
         let removed = remove_partitions(&self.staging.table, table, &self.emptied);
-        let signalled = success_folders.iter().try_for_each(|path| write_success_file(&self.staging.table, path));
+        let signalled = success_folders
+            .iter()
+            .try_for_each(|path| write_success_file(&self.staging.table, path));
         self.synced.and(trashed).and(removed).and(signalled)
     }
 }
 
 /// Commits a journal of one step without writing it. If the answer is lost, it finds out whether the file has moved.
 fn move_one_file(journal: &Journal, staging: &StagingFolder) -> Result<(), Error> {
-    let Err(error) = journal.apply(&staging.table, staging.path()) else { return Ok(()) };
-    if journal.has_moved(&staging.table, staging.path()).map_err(in_doubt)? { Ok(()) } else { Err(error) }
+    let Err(error) = journal.apply(&staging.table, staging.path()) else {
+        return Ok(());
+    };
+    if journal.has_moved(&staging.table, staging.path()).map_err(in_doubt)? {
+        Ok(())
+    } else {
+        Err(error)
+    }
 }
 
 /// Commits. If the answer is lost, it finds out whether it has.
@@ -88,16 +107,23 @@ fn delete_journal(staging: &StagingFolder) -> Result<(), Error> {
     if error.is_none() && files.status(staging.path()).map_err(in_doubt)?.is_some() {
         return Ok(());
     }
-    match (recovery::take_over(&staging.table, staging.path()).map_err(in_doubt)?, error) {
+    match (
+        recovery::take_over(&staging.table, staging.path()).map_err(in_doubt)?,
+        error,
+    ) {
         (Found::NoJournal, _) => Ok(()),
         (Found::Journal, Some(error)) => Err(error),
         (Found::Nothing, Some(error)) => Err(in_doubt(error)),
-        (_, None) => Err(Error::failed("another job took this one for dead, and has undone its commit")),
+        (_, None) => Err(Error::failed(
+            "another job took this one for dead, and has undone its commit",
+        )),
     }
 }
 
 fn in_doubt(error: Error) -> Error {
-    Error::failed(format!("the commit may or may not have taken effect, so look before running the job again: {error}"))
+    Error::failed(format!(
+        "the commit may or may not have taken effect, so look before running the job again: {error}"
+    ))
 }
 
 /// Takes away partitions that have no rows left. A job that dies before this leaves them empty.
@@ -118,7 +144,13 @@ fn write_success_file(Folder { files, .. }: &Folder, path: &str) -> Result<(), E
     let file = format!("{path}/{SUCCESS}");
     files.make_folder(path, true)?;
     files.delete(&file, false)?;
-    let Err(error) = files.create(&file).and_then(|mut output| output.close()) else { return Ok(()) };
+    let Err(error) = files.create(&file).and_then(|mut output| output.close()) else {
+        return Ok(());
+    };
     // Another append may be as quick.
-    if files.status(&file)?.is_some() { Ok(()) } else { Err(error) }
+    if files.status(&file)?.is_some() {
+        Ok(())
+    } else {
+        Err(error)
+    }
 }

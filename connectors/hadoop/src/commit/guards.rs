@@ -28,7 +28,12 @@ impl Guards<'_> {
 
     /// Checks the job's columns and a new table's folder, before the first row.
     pub fn check_shape(&self, shape: &Shape) -> Result<(), Error> {
-        let Destination { folder, settings, location, .. } = self.0;
+        let Destination {
+            folder,
+            settings,
+            location,
+            ..
+        } = self.0;
         if let Some(Column { name, .. }) = shape.keys.iter().find(|key| key.name.starts_with(['_', '.'])) {
             let problem = format!(
                 "pyarrow and pandas skip the folders of the partition key `{name}`, since it starts with `{}`: \
@@ -37,7 +42,9 @@ impl Guards<'_> {
             );
             self.ask("hidden_partitions", &problem).map_err(Error::for_good)?;
         }
-        let Some(table) = self.0.missing_table() else { return Ok(()) };
+        let Some(table) = self.0.missing_table() else {
+            return Ok(());
+        };
         // In the folder of its own name, they are those of a table that it replaces.
         let replaces_its_own = shape.keys.is_empty() && settings.mode == Mode::Overwrite && settings.path.is_none();
         // In this order, the files of a job that is making the table too are not taken for a stranger's.
@@ -58,7 +65,9 @@ impl Guards<'_> {
 
     /// Refuses a day that a later one has overtaken, before a job reads what is new.
     pub fn check_day(&self, marks: &JobMarks, scope: &Scope) -> Result<(), Error> {
-        let Some((own, later)) = marks.overtaken(scope) else { return Ok(()) };
+        let Some((own, later)) = marks.overtaken(scope) else {
+            return Ok(());
+        };
         let problem = format!(
             "{own} was never loaded, and the run for {later} has since taken its documents, so it would get the newest ones \
              in their place: no document is missing, and this run can be left out"
@@ -95,13 +104,18 @@ impl Guards<'_> {
 
     /// Checks a job that has no rows. `has_columns` says whether its source had any columns.
     pub fn check_no_rows(&self, has_columns: bool) -> Result<(), Error> {
-        let Destination { folder, location, settings, .. } = self.0;
+        let Destination {
+            folder,
+            location,
+            settings,
+            ..
+        } = self.0;
         if let Some(table) = self.0.missing_table()
             && !has_columns
         {
-            folder
-                .supervisor
-                .note(&format!("{table} is not created, since there are no rows to infer its columns from"));
+            folder.supervisor.note(&format!(
+                "{table} is not created, since there are no rows to infer its columns from"
+            ));
         }
         // What an overwrite names is held against its old rows at the commit.
         if settings.mode == Mode::Append || settings.replace != Replace::Written {
@@ -110,7 +124,9 @@ impl Guards<'_> {
         // With partitions, a day may well have no rows.
         let has_keys = !settings.partition_by.is_empty() || self.0.shape().is_some_and(|shape| !shape.keys.is_empty());
         if has_keys {
-            folder.supervisor.note("there are no rows, so no partition is overwritten");
+            folder
+                .supervisor
+                .note("there are no rows, so no partition is overwritten");
             return Ok(());
         }
         if !has_rows(folder, &folder.path)? {
@@ -180,7 +196,12 @@ impl Guards<'_> {
             return Ok(());
         }
         let mut replaced = 0;
-        for Change { folder: parent, displaced, .. } in changes {
+        for Change {
+            folder: parent,
+            displaced,
+            ..
+        } in changes
+        {
             for name in displaced.iter().filter(|name| !name.starts_with("HIVE_UNION_SUBDIR_")) {
                 replaced += Found::read(&folder.files, &format!("{parent}/{name}"))?.map_or(0, |found| found.rows);
             }
@@ -192,8 +213,10 @@ impl Guards<'_> {
             return Ok(());
         }
         if !is_reload {
-            return self
-                .ask("no_rows", &format!("there are no rows, so {location} would lose {replaced} and get none"));
+            return self.ask(
+                "no_rows",
+                &format!("there are no rows, so {location} would lose {replaced} and get none"),
+            );
         }
         let problem = format!(
             "this run would replace {replaced} rows of {location} by {rows}, and the source may no longer have the others"

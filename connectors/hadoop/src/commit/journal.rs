@@ -44,8 +44,15 @@ impl Change {
     /// This change with a path that holds wherever the table is moved.
     fn relative_to(self, table: &Folder) -> Self {
         let folder = &self.folder;
-        let inside = if *folder == table.path { Some("") } else { folder.strip_prefix(&format!("{}/", table.path)) };
-        Self { folder: inside.unwrap_or(folder).to_owned(), ..self }
+        let inside = if *folder == table.path {
+            Some("")
+        } else {
+            folder.strip_prefix(&format!("{}/", table.path))
+        };
+        Self {
+            folder: inside.unwrap_or(folder).to_owned(),
+            ..self
+        }
     }
 
     fn folder(&self, table: &Folder) -> String {
@@ -59,12 +66,24 @@ impl Change {
 
 impl Journal {
     pub fn new(table: &Folder, changes: Vec<Change>, alteration: Option<Alteration>) -> Self {
-        let version = if alteration.is_some() { WITH_ALTERATION } else { MOVES_ONLY };
-        Self { version, moves: changes.into_iter().map(|change| change.relative_to(table)).collect(), alteration }
+        let version = if alteration.is_some() {
+            WITH_ALTERATION
+        } else {
+            MOVES_ONLY
+        };
+        Self {
+            version,
+            moves: changes.into_iter().map(|change| change.relative_to(table)).collect(),
+            alteration,
+        }
     }
 
     pub fn is_one_step(&self) -> bool {
-        self.moves.iter().map(|step| step.added.len() + step.displaced.len()).sum::<usize>() <= 1
+        self.moves
+            .iter()
+            .map(|step| step.added.len() + step.displaced.len())
+            .sum::<usize>()
+            <= 1
     }
 
     /// Writes the journal under another name first, so that a journal that exists is whole.
@@ -78,16 +97,20 @@ impl Journal {
     }
 
     pub fn apply(&self, table: &Folder, staging: &str) -> Result<(), Error> {
-        self.alteration.iter().try_for_each(|alteration| alteration.apply(table))?;
+        if let Some(alteration) = &self.alteration {
+            alteration.apply(table)?;
+        }
         for (number, step) in self.moves.iter().enumerate() {
             let folder = step.folder(table);
             table.files.make_folder(&folder, true)?;
             for (position, name) in step.displaced.iter().enumerate() {
-                table.files.rename(&format!("{folder}/{name}"), &aside(staging, number, position))?;
+                table
+                    .files
+                    .rename(&format!("{folder}/{name}"), &aside(staging, number, position))?;
             }
-            step.added.iter().try_for_each(|name| {
-                must_move(&table.files, &staged_path(staging, name), &format!("{folder}/{name}"))
-            })?;
+            for name in step.added.iter() {
+                must_move(&table.files, &staged_path(staging, name), &format!("{folder}/{name}"))?;
+            }
         }
         Ok(())
     }
@@ -117,13 +140,17 @@ impl Journal {
         // It goes first, since a reader would take files with those names for rows anywhere within the table.
         let bin = format!("{staging}/replaced");
         table.files.make_folder(&bin, false)?;
-        let Some(bin) = table.files.trash(&bin)? else { return Ok(()) };
+        let Some(bin) = table.files.trash(&bin)? else {
+            return Ok(());
+        };
         for (number, step) in steps {
             let folder = format!("{bin}/{}", step.folder.trim_start_matches('/'));
             let folder = folder.trim_end_matches('/');
             table.files.make_folder(folder, true)?;
             for (position, name) in step.displaced.iter().enumerate() {
-                table.files.rename(&aside(staging, number, position), &format!("{folder}/{name}"))?;
+                table
+                    .files
+                    .rename(&aside(staging, number, position), &format!("{folder}/{name}"))?;
             }
         }
         Ok(())
@@ -132,25 +159,43 @@ impl Journal {
     /// Puts back what the journal in `staging` moved, and returns whether there was one. It can be interrupted and repeated.
     pub fn undo(table: &Folder, staging: &str) -> Result<bool, Error> {
         let path = format!("{staging}/{FILE}");
-        let Some(status) = table.files.status(&path)? else { return Ok(false) };
+        let Some(status) = table.files.status(&path)? else {
+            return Ok(false);
+        };
         let journal = serde_json::from_slice::<Self>(&table.files.read(&path, u64::MAX)?)
             .ok()
             .filter(|journal| [MOVES_ONLY, WITH_ALTERATION].contains(&journal.version));
         let journal = journal.ok_or_else(|| {
-            Error::failed(format!("cannot undo an interrupted commit: {path} is damaged, or from a newer release"))
+            Error::failed(format!(
+                "cannot undo an interrupted commit: {path} is damaged, or from a newer release"
+            ))
         })?;
-        let staged = table.files.list(staging)?.into_iter().map(|entry| format!("{staging}/{}", entry.name)).collect();
-        let undoing = Undoing { table, staging, staged, age: status.age };
+        let staged = table
+            .files
+            .list(staging)?
+            .into_iter()
+            .map(|entry| format!("{staging}/{}", entry.name))
+            .collect();
+        let undoing = Undoing {
+            table,
+            staging,
+            staged,
+            age: status.age,
+        };
         // All are looked at first, so that a refusal leaves things as they are.
         let steps = || journal.moves.iter().enumerate();
-        let are_intact: Vec<_> = steps().map(|(number, step)| undoing.check(number, step)).collect::<Result<_, _>>()?;
+        let are_intact: Vec<_> = steps()
+            .map(|(number, step)| undoing.check(number, step))
+            .collect::<Result<_, _>>()?;
         for ((number, step), is_intact) in steps().zip(are_intact) {
             undoing.take_back(step)?;
             if is_intact {
                 undoing.put_back(number, step)?;
             }
         }
-        journal.alteration.iter().try_for_each(|alteration| alteration.undo(table))?;
+        for alteration in journal.alteration.iter() {
+            alteration.undo(table)?;
+        }
         journal.sync(table)?;
         table.files.delete(&path, false)?;
         Ok(true)
@@ -170,7 +215,9 @@ impl Undoing<'_> {
     /// Stops if someone has written to the step's folder since, so that undoing it might double rows.
     /// Returns false if the job allows that loss: the old files are then not put back, and go with the staging folder.
     fn check(&self, number: usize, step: &Change) -> Result<bool, Error> {
-        let Self { table, staging, staged, .. } = self;
+        let Self {
+            table, staging, staged, ..
+        } = self;
         let folder = step.folder(table);
         let entries = table.files.list(&folder)?;
         let has_displaced =
@@ -179,8 +226,10 @@ impl Undoing<'_> {
         let is_staged = |name: &String| {
             staged.contains(&staged_path(staging, name)) || staged.contains(&format!("{staging}/{name}"))
         };
-        let has_lost_any =
-            step.added.iter().any(|name| !is_staged(name) && entries.iter().all(|entry| entry.name != *name));
+        let has_lost_any = step
+            .added
+            .iter()
+            .any(|name| !is_staged(name) && entries.iter().all(|entry| entry.name != *name));
         let own: HashSet<_> = step.added.iter().chain(&step.displaced).collect();
         for entry in entries.iter().filter(|entry| !own.contains(&entry.name)) {
             let may_have_its_rows = has_displaced || (has_lost_any && entry.age <= self.age);
@@ -217,7 +266,9 @@ impl Undoing<'_> {
             self.table.files.make_folder(&folder, true)?;
         }
         for (position, name) in step.displaced.iter().enumerate() {
-            self.table.files.rename(&aside(self.staging, number, position), &format!("{folder}/{name}"))?;
+            self.table
+                .files
+                .rename(&aside(self.staging, number, position), &format!("{folder}/{name}"))?;
         }
         Ok(())
     }

@@ -64,14 +64,18 @@ impl StagingFolder {
             self.table.supervisor.go_on()?;
             // Marking before looking means that of two rivals, at least one sees the other.
             self.table.files.make_folder(&marker, false)?;
-            let Some(rival) = self.find_rival(access)? else { return Ok(Locked { staging: self, access }) };
+            let Some(rival) = self.find_rival(access)? else {
+                return Ok(Locked { staging: self, access });
+            };
             self.table.files.delete(&marker, false)?;
 
             if waiting_since.is_none() {
                 tracing::info!("waiting for the commit from {rival} to end, or its job to be found dead");
             }
             if waiting_since.get_or_insert_with(Instant::now).elapsed() > MAX_WAIT {
-                return Err(Error::failed(format!("another job has been committing for 15 minutes, from {rival}")));
+                return Err(Error::failed(format!(
+                    "another job has been committing for 15 minutes, from {rival}"
+                )));
             }
             std::thread::sleep(random_pause());
         }

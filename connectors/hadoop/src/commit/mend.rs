@@ -18,7 +18,12 @@ use crate::table::folder::Folder;
 
 /// Undoes interrupted commits, and mends each of the table's files that needs it. A dry run only counts those.
 pub fn mend(to: &Destination, is_dry_run: bool) -> Result<(), Error> {
-    let Destination { table, location, folder, .. } = to;
+    let Destination {
+        table,
+        location,
+        folder,
+        ..
+    } = to;
     if let Some(table) = to.missing_table() {
         return Err(Error::Invalid(format!("{table} does not exist")));
     }
@@ -61,7 +66,9 @@ fn mend_file(table: &Folder, path: &str, is_dry_run: bool) -> Result<bool, Error
         // An overwrite has taken it meanwhile.
         Err(_) if table.files.status(path)?.is_none() => return Ok(false),
         Err(error) => {
-            table.supervisor.warn(&format!("{path} is left as it is, since it cannot be read: {error}"));
+            table
+                .supervisor
+                .warn(&format!("{path} is left as it is, since it cannot be read: {error}"));
             return Ok(false);
         }
     };
@@ -76,7 +83,9 @@ fn mend_file(table: &Folder, path: &str, is_dry_run: bool) -> Result<bool, Error
     container.close().map_err(explain)?.wait()?;
     let copy = staging.new_files.path_of(&name);
     if open(&copy)?.rows() != rows {
-        return Err(Error::failed(format!("{path} is left as it is, since its copy has other rows")));
+        return Err(Error::failed(format!(
+            "{path} is left as it is, since its copy has other rows"
+        )));
     }
     // Without the lock, the copy could bring back a file that an overwrite has just removed.
     let _lock = staging.lock(Access::Exclusive)?;

@@ -34,17 +34,23 @@ impl Owner {
         let id = uuid::Uuid::new_v4().simple().to_string();
         let beacon =
             beacon::light(&id).map_err(|error| Error::failed(format!("cannot mark the job as running: {error}")))?;
-        Ok(Self { name: format!("{}.{id}", MACHINE.as_deref().unwrap_or("unknown")), id, _beacon: beacon })
+        Ok(Self {
+            name: format!("{}.{id}", MACHINE.as_deref().unwrap_or("unknown")),
+            id,
+            _beacon: beacon,
+        })
     }
 
     pub fn is_on_this_machine(name: &str) -> bool {
-        name.split_once('.').is_some_and(|(machine, _)| MACHINE.as_deref() == Some(machine))
+        name.split_once('.')
+            .is_some_and(|(machine, _)| MACHINE.as_deref() == Some(machine))
     }
 
     /// Anything else beside the staging folders is nobody's, and is left alone.
     pub fn is_name(name: &str) -> bool {
         let is_id = |id: &str| !id.is_empty() && id.bytes().all(|digit| digit.is_ascii_hexdigit());
-        name.split_once('.').is_some_and(|(machine, id)| !machine.is_empty() && is_id(id))
+        name.split_once('.')
+            .is_some_and(|(machine, id)| !machine.is_empty() && is_id(id))
     }
 
     /// `idle_time` says for how long its folder has not been touched.

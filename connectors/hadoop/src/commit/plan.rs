@@ -32,7 +32,11 @@ impl CommitPlan {
         for place in written.iter().chain(&emptied) {
             let folder = place.location.path.clone();
             let displaced = old_files.remove(&folder).unwrap_or_default();
-            changes.push(Change { folder, added: Vec::new(), displaced });
+            changes.push(Change {
+                folder,
+                added: Vec::new(),
+                displaced,
+            });
         }
         for file in files {
             changes[file.partition as usize].added.push(file.name.clone());
@@ -47,12 +51,19 @@ impl CommitPlan {
         }
         changed.retain(|name| !name.is_empty());
         changes.retain(|change| !change.is_empty());
-        Self { changes, alteration, written, emptied, changed }
+        Self {
+            changes,
+            alteration,
+            written,
+            emptied,
+            changed,
+        }
     }
 
     /// Adds changes to files that are not rows, such as marks. They are published, and undone, with the rows.
     pub fn include(&mut self, changes: impl IntoIterator<Item = Change>) {
-        self.changes.extend(changes.into_iter().filter(|change| !change.is_empty()));
+        self.changes
+            .extend(changes.into_iter().filter(|change| !change.is_empty()));
     }
 
     /// The folders that get a `_SUCCESS` file, the innermost first: those of the written partitions, those that the job
@@ -84,27 +95,60 @@ mod tests {
 
     /// A folder of the table that has an `int` key `m`, or a metastore's partition if it has a `value`.
     fn existing(name: &str, value: Option<&str>) -> Place {
-        let key = [Column { name: "m".to_owned(), kind: "int".parse().unwrap() }];
-        Place::new(name.to_owned(), Vec::from_iter(value.map(str::to_owned)), root().join(name), &key)
+        let key = [Column {
+            name: "m".to_owned(),
+            kind: "int".parse().unwrap(),
+        }];
+        Place::new(
+            name.to_owned(),
+            Vec::from_iter(value.map(str::to_owned)),
+            root().join(name),
+            &key,
+        )
     }
 
     /// The plan of a job that has one file for each of the `months`, over `existing` places that each have one old file.
     fn plan(mode: Mode, has_metastore: bool, existing: Vec<Place>, months: &[u32]) -> CommitPlan {
-        let partition = |month: &u32| Partition { values: vec![month.to_string()], name: format!("m={month}") };
+        let partition = |month: &u32| Partition {
+            values: vec![month.to_string()],
+            name: format!("m={month}"),
+        };
         let partitions: Vec<_> = months.iter().map(partition).collect();
-        let file = |partition| StagedFile { partition, name: format!("new{partition}"), rows: 1, bytes: 1 };
+        let file = |partition| StagedFile {
+            partition,
+            name: format!("new{partition}"),
+            rows: 1,
+            bytes: 1,
+        };
         let files: Vec<_> = (0..months.len() as u32).map(file).collect();
         let mut old_files = OldFiles::new();
         if mode == Mode::Overwrite {
-            old_files.extend(existing.iter().map(|place| (place.location.path.clone(), vec!["old".to_owned()])));
+            old_files.extend(
+                existing
+                    .iter()
+                    .map(|place| (place.location.path.clone(), vec!["old".to_owned()])),
+            );
         }
-        let places = Assignment { mode, has_metastore, root: &root() }.assign(existing, &partitions);
+        let places = Assignment {
+            mode,
+            has_metastore,
+            root: &root(),
+        }
+        .assign(existing, &partitions);
         CommitPlan::new(places, old_files, &files, None)
     }
 
     fn moves(plan: &CommitPlan) -> Vec<String> {
-        let describe = |Change { folder, added, displaced }: &Change| format!("{folder} +{added:?} -{displaced:?}");
-        plan.changes.iter().map(describe).map(|text| text.replace('"', "")).collect()
+        let describe = |Change {
+                            folder,
+                            added,
+                            displaced,
+                        }: &Change| format!("{folder} +{added:?} -{displaced:?}");
+        plan.changes
+            .iter()
+            .map(describe)
+            .map(|text| text.replace('"', ""))
+            .collect()
     }
 
     #[test]
@@ -117,16 +161,29 @@ mod tests {
 
     #[test]
     fn an_append_joins_neither_of_two_folders_that_spell_its_value() {
-        let plan = plan(Mode::Append, false, vec![existing("m=01", None), existing("m=001", None)], &[1]);
+        let plan = plan(
+            Mode::Append,
+            false,
+            vec![existing("m=01", None), existing("m=001", None)],
+            &[1],
+        );
         assert_eq!(moves(&plan), ["/t/m=1 +[new0] -[]"]);
     }
 
     #[test]
     fn an_overwrite_empties_what_it_names_and_does_not_write() {
-        let plan = plan(Mode::Overwrite, true, vec![existing("m=1", Some("1")), existing("m=3", Some("3"))], &[1]);
+        let plan = plan(
+            Mode::Overwrite,
+            true,
+            vec![existing("m=1", Some("1")), existing("m=3", Some("3"))],
+            &[1],
+        );
         assert_eq!(moves(&plan), ["/t/m=1 +[new0] -[old]", "/t/m=3 +[] -[old]"]);
         assert_eq!(plan.changed, ["m=1", "m=3"]);
-        assert_eq!(plan.emptied.iter().map(|place| &place.name).collect::<Vec<_>>(), ["m=3"]);
+        assert_eq!(
+            plan.emptied.iter().map(|place| &place.name).collect::<Vec<_>>(),
+            ["m=3"]
+        );
     }
 
     #[test]
@@ -138,8 +195,17 @@ mod tests {
 
     #[test]
     fn a_folder_with_no_old_files_is_no_changed_partition() {
-        let places = Assignment { mode: Mode::Overwrite, has_metastore: false, root: &root() };
-        let plan = CommitPlan::new(places.assign(vec![existing("m=3", None)], &[]), OldFiles::new(), &[], None);
+        let places = Assignment {
+            mode: Mode::Overwrite,
+            has_metastore: false,
+            root: &root(),
+        };
+        let plan = CommitPlan::new(
+            places.assign(vec![existing("m=3", None)], &[]),
+            OldFiles::new(),
+            &[],
+            None,
+        );
         assert!(plan.changes.is_empty() && plan.changed.is_empty() && plan.emptied.len() == 1);
     }
 

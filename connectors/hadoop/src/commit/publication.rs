@@ -54,33 +54,57 @@ impl Commit for Publication {
         let Contents { to, files, scope, .. } = &contents;
         let plan = contents.plan(&lock)?;
         let partitions = plan.changed.clone();
-        let success_folders =
-            if to.settings.writes_success { plan.success_folders(&to.folder.path, scope.as_ref()) } else { Vec::new() };
+        let success_folders = if to.settings.writes_success {
+            plan.success_folders(&to.folder.path, scope.as_ref())
+        } else {
+            Vec::new()
+        };
 
         let committed = lock.commit(plan, contents.table())?;
         // The rows are in, so a failure must not have the job run again.
         if let Err(error) = committed.finish(contents.table(), &success_folders) {
             // Also for those who hear no warnings, and would wait for the signal.
             tracing::error!("the rows are committed, but not all that was to follow is done");
-            to.folder.supervisor.warn(&format!("the rows are committed, but then: {error}"));
+            to.folder
+                .supervisor
+                .warn(&format!("the rows are committed, but then: {error}"));
         }
         let bytes = files.iter().map(|file| file.bytes).sum();
-        let published = Published { table: to.name(), partitions, files: files.len() as u64, bytes };
-        Ok(Committed { rows: contents.rows(), published: Some(published) })
+        let published = Published {
+            table: to.name(),
+            partitions,
+            files: files.len() as u64,
+            bytes,
+        };
+        Ok(Committed {
+            rows: contents.rows(),
+            published: Some(published),
+        })
     }
 }
 
 impl Commit for EmptyPublication {
     /// An empty result leaves the table as it is, but the table does exist afterwards.
     fn commit(self) -> Result<Committed, Error> {
-        let Destination { table, folder, settings, .. } = &self.to;
+        let Destination {
+            table,
+            folder,
+            settings,
+            ..
+        } = &self.to;
         recovery::recover(folder)?;
         match (table, &self.shape) {
             (Some(table), Some(shape)) => _ = table.ensure(shape, settings)?,
             (Some(_), None) => {}
             (None, _) => folder.files.make_folder(&folder.path, true)?,
         }
-        Ok(Committed { rows: 0, published: Some(Published { table: self.to.name(), ..Published::default() }) })
+        Ok(Committed {
+            rows: 0,
+            published: Some(Published {
+                table: self.to.name(),
+                ..Published::default()
+            }),
+        })
     }
 }
 
@@ -131,7 +155,10 @@ impl Contents {
 
     /// The job's Hive table, unless it neither exists nor can be created, for lack of columns.
     fn table(&self) -> Option<&HiveTable> {
-        self.to.table.as_ref().filter(|table| table.shape.is_some() || self.shape.is_some())
+        self.to
+            .table
+            .as_ref()
+            .filter(|table| table.shape.is_some() || self.shape.is_some())
     }
 
     fn keys(&self) -> &[Column] {
@@ -155,14 +182,24 @@ impl Contents {
 
     /// All that an overwrite replaces: what it names, and what it writes to.
     fn replaced(&self) -> Scope {
-        Scope(self.named().chain(self.partitions.iter().map(|partition| &partition.name)).cloned().collect())
+        Scope(
+            self.named()
+                .chain(self.partitions.iter().map(|partition| &partition.name))
+                .cloned()
+                .collect(),
+        )
     }
 
     /// The partitions that stand for this load: those that it has written, and any that it names by all of its keys.
     fn loaded_partitions(&self) -> Vec<String> {
         let keys = self.keys().len().max(self.to.settings.partition_by.len());
-        let named = self.named().filter(|name| !name.is_empty() && name.split('/').count() >= keys);
-        named.chain(self.partitions.iter().map(|partition| &partition.name)).cloned().collect()
+        let named = self
+            .named()
+            .filter(|name| !name.is_empty() && name.split('/').count() >= keys);
+        named
+            .chain(self.partitions.iter().map(|partition| &partition.name))
+            .cloned()
+            .collect()
     }
 
     /// Holds the job's types against the files that stay. Another job may have committed some while this one ran.

@@ -29,7 +29,9 @@ pub fn recover(table: &Folder) -> Result<Vec<String>, Error> {
         match take_over(table, &path)? {
             Found::Journal => {
                 table.supervisor.count("undone_commits", 1);
-                table.supervisor.note(&format!("the commit of an interrupted job on {} is undone", table.path));
+                table
+                    .supervisor
+                    .note(&format!("the commit of an interrupted job on {} is undone", table.path));
             }
             Found::NoJournal => {}
             // Another job is undoing it, under another name.
@@ -42,7 +44,11 @@ pub fn recover(table: &Folder) -> Result<Vec<String>, Error> {
 /// Whether some job has begun its commit, and has neither ended nor undone it.
 pub fn has_open_commit(table: &Folder) -> Result<bool, Error> {
     for name in staging_names(table)? {
-        if table.files.status(&format!("{}/{name}/{}", table.staging_area(), journal::FILE))?.is_some() {
+        if table
+            .files
+            .status(&format!("{}/{name}/{}", table.staging_area(), journal::FILE))?
+            .is_some()
+        {
             return Ok(true);
         }
     }
@@ -69,7 +75,12 @@ pub fn take_over(table: &Folder, path: &str) -> Result<Found, Error> {
 
 /// Deletes a staging folder. One that still has replaced files goes to the trash, if there is one.
 pub fn discard(table: &Folder, staging: &str) -> Result<(), Error> {
-    if table.files.list(staging)?.iter().any(|entry| entry.name.starts_with(journal::ASIDE)) {
+    if table
+        .files
+        .list(staging)?
+        .iter()
+        .any(|entry| entry.name.starts_with(journal::ASIDE))
+    {
         table.files.trash(staging)?;
     }
     table.files.delete(staging, true)?;
@@ -78,5 +89,8 @@ pub fn discard(table: &Folder, staging: &str) -> Result<(), Error> {
 
 fn staging_names(table: &Folder) -> Result<Vec<String>, Error> {
     let entries = table.files.list(&table.staging_area())?.into_iter();
-    Ok(entries.filter(|entry| entry.is_folder && Owner::is_name(&entry.name)).map(|entry| entry.name).collect())
+    Ok(entries
+        .filter(|entry| entry.is_folder && Owner::is_name(&entry.name))
+        .map(|entry| entry.name)
+        .collect())
 }

@@ -43,7 +43,14 @@ impl StagingFolder {
         table.files.make_folder(&path, true)?;
         let heartbeat = table.files.keep_fresh(&path, owner::HEARTBEAT)?;
         let new_files = NewFiles::new(table.files.clone(), path, format!("part-{}", owner.id));
-        Ok(Self { table, new_files, cleanup: Cleanup::Delete, made, _owner: owner, _heartbeat: heartbeat })
+        Ok(Self {
+            table,
+            new_files,
+            cleanup: Cleanup::Delete,
+            made,
+            _owner: owner,
+            _heartbeat: heartbeat,
+        })
     }
 
     pub fn path(&self) -> &str {

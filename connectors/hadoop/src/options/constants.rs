@@ -21,7 +21,9 @@ pub struct Constant {
 
 /// Reads `name = value` and `name = { type = "...", value = ... }`.
 pub fn parse(options: &Options) -> Result<Vec<Constant>, Error> {
-    let Some(table) = options.table("constants")? else { return Ok(Vec::new()) };
+    let Some(table) = options.table("constants")? else {
+        return Ok(Vec::new());
+    };
     let constant = |Entry { key, value, .. }: &Entry| {
         let (kind, text) = match value {
             Setting::Table(entries) => {
@@ -37,7 +39,12 @@ pub fn parse(options: &Options) -> Result<Vec<Constant>, Error> {
             _ => (ColumnType::String, value.spelling()),
         };
         let text = text.ok_or_else(|| table.invalid(key, "must be a value, or { type = \"...\", value = ... }"))?;
-        Ok(Constant { name: key.clone(), text, kind, is_declared: matches!(value, Setting::Table(_)) })
+        Ok(Constant {
+            name: key.clone(),
+            text,
+            kind,
+            is_declared: matches!(value, Setting::Table(_)),
+        })
     };
     table.entries().iter().map(constant).collect()
 }
@@ -69,7 +76,9 @@ pub fn repeat(text: &str, kind: &ColumnType, rows: usize) -> Option<ArrayRef> {
                 Ok(instant) => instant.as_duration(),
                 Err(_) => text.parse::<DateTime>().ok()?.duration_since(EPOCH.into()),
             };
-            let micros = i64::try_from(since.as_micros()).ok().filter(|_| since.subsec_nanos() % 1000 == 0)?;
+            let micros = i64::try_from(since.as_micros())
+                .ok()
+                .filter(|_| since.subsec_nanos() % 1000 == 0)?;
             Arc::new(TimestampMicrosecondArray::from_value(micros, rows).with_timezone("UTC"))
         }
         _ => return None,

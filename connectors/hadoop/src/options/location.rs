@@ -22,7 +22,10 @@ impl Location {
 
     /// Reads a URL or an absolute local path.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let (scheme, rest) = text.split_once(':').filter(|_| Self::is_url(text)).unwrap_or(("file", text));
+        let (scheme, rest) = text
+            .split_once(':')
+            .filter(|_| Self::is_url(text))
+            .unwrap_or(("file", text));
         let (authority, path) = match rest.strip_prefix("//").filter(|_| Self::is_url(text)) {
             Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
             None => ("", rest),
@@ -37,11 +40,16 @@ impl Location {
             (scheme @ ("hdfs" | "viewfs"), name) if !name.contains(':') => format!("{scheme}://{name}"),
             (scheme @ ("hdfs" | "viewfs"), host) => format!("{scheme}://{}", host.to_lowercase()),
             (scheme, _) => {
-                return Err(format!("is on {scheme}://, and only hdfs://, viewfs:// and local folders are supported"));
+                return Err(format!(
+                    "is on {scheme}://, and only hdfs://, viewfs:// and local folders are supported"
+                ));
             }
         };
-        let path: String =
-            path.split('/').filter(|part| !["", "."].contains(part)).flat_map(|part| ["/", part]).collect();
+        let path: String = path
+            .split('/')
+            .filter(|part| !["", "."].contains(part))
+            .flat_map(|part| ["/", part])
+            .collect();
         if path.is_empty() {
             Err("is the root of a file system; name a folder in it".to_owned())
         } else {
@@ -50,7 +58,10 @@ impl Location {
     }
 
     pub fn join(&self, name: &str) -> Self {
-        Self { root: self.root.clone(), path: format!("{}/{name}", self.path) }
+        Self {
+            root: self.root.clone(),
+            path: format!("{}/{name}", self.path),
+        }
     }
 
     /// Whether both are on one file system. `hdfs:///` is taken for whichever parent the other names.

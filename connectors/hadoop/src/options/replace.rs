@@ -48,7 +48,9 @@ impl Replace {
                     .iter()
                     .map(|named| folder(named, keys, options.get("table").is_some()))
                     .collect::<Result<_, _>>();
-                folders.map(|folders| Some(Scope(folders))).map_err(|problem| options.invalid("replace", problem))
+                folders
+                    .map(|folders| Some(Scope(folders)))
+                    .map_err(|problem| options.invalid("replace", problem))
             }
         }
     }
@@ -66,9 +68,17 @@ fn folder(named: &[(String, String)], keys: &[Column], is_table: bool) -> Result
         // A folder's marks are looked up before its keys have types, and so by this very spelling.
         match respell(value, kind) {
             Some(spelt) if spelt == *value || is_table => Ok(partition::level(name, &spelt)),
-            Some(spelt) => Err(format!("has `{name}` as {value}, and its partition spells that {spelt}")),
+            Some(spelt) => Err(format!(
+                "has `{name}` as {value}, and its partition spells that {spelt}"
+            )),
             None => Err(format!("has `{name}` as {value}, which is no {kind}")),
         }
     };
-    Ok(keys.get(..named.len()).ok_or_else(misfit)?.iter().map(level).collect::<Result<Vec<_>, _>>()?.join("/"))
+    Ok(keys
+        .get(..named.len())
+        .ok_or_else(misfit)?
+        .iter()
+        .map(level)
+        .collect::<Result<Vec<_>, _>>()?
+        .join("/"))
 }

@@ -91,9 +91,16 @@ impl Settings {
     pub fn parse(options: &Options) -> Result<Self, Error> {
         options.allow(&KEYS)?;
         let names_a_table = options.get("metastore").is_some() || options.get("table").is_some();
-        let table = if names_a_table { Some(table_name(options)?) } else { None };
+        let table = if names_a_table {
+            Some(table_name(options)?)
+        } else {
+            None
+        };
         if table.is_none() && options.get("path").is_none() {
-            return Err(options.invalid("path", "is missing: give a folder's `path`, or a `metastore` and a `table`"));
+            return Err(options.invalid(
+                "path",
+                "is missing: give a folder's `path`, or a `metastore` and a `table`",
+            ));
         }
         let path = options.get("path").map(|_| path(options)).transpose()?;
         if table.is_none() && path.as_ref().is_some_and(|path| path.root == "file:") {
@@ -125,8 +132,10 @@ impl Settings {
             writes_success: options.flag("success_file")?.unwrap_or(false),
             format: Format {
                 compression: options.choice("compression", &compressions)?,
-                timestamps: options
-                    .choice("timestamps", &[("int96", Timestamps::Int96), ("int64", Timestamps::Int64)])?,
+                timestamps: options.choice(
+                    "timestamps",
+                    &[("int96", Timestamps::Int96), ("int64", Timestamps::Int64)],
+                )?,
             },
             max_file_bytes: options.number("max_file_bytes", 4096..=1 << 40)?.unwrap_or(256 << 20),
             max_partitions: options.number("max_partitions", 1..=1_000_000)?.unwrap_or(10_000) as usize,
@@ -139,7 +148,11 @@ impl Settings {
 fn path(options: &Options) -> Result<Location, Error> {
     let text = options.required("path")?;
     let resolved = options.resolve(text);
-    let absolute = if Location::is_url(text) { Some(text) } else { resolved.to_str() };
+    let absolute = if Location::is_url(text) {
+        Some(text)
+    } else {
+        resolved.to_str()
+    };
     absolute
         .ok_or("is not UTF-8".to_owned())
         .and_then(Location::parse)
@@ -162,11 +175,21 @@ fn table_name(options: &Options) -> Result<TableName, Error> {
         let is_valid = !address.is_empty()
             && !address.contains(['/', '@'])
             && port.is_none_or(|(_, port)| port.parse::<u16>().is_ok());
-        is_valid.then(|| if port.is_some() { address.to_owned() } else { format!("{address}:9083") })
+        is_valid.then(|| {
+            if port.is_some() {
+                address.to_owned()
+            } else {
+                format!("{address}:9083")
+            }
+        })
     };
     // Commas too, as in `hive.metastore.uris`.
-    let metastores: Option<Vec<_>> =
-        options.texts("metastore")?.into_iter().flat_map(|uris| uris.split(',')).map(address).collect();
+    let metastores: Option<Vec<_>> = options
+        .texts("metastore")?
+        .into_iter()
+        .flat_map(|uris| uris.split(','))
+        .map(address)
+        .collect();
     let metastores = metastores.filter(|addresses| !addresses.is_empty());
     let metastores =
         metastores.ok_or_else(|| options.invalid("metastore", "must be one or more of thrift://host:port"))?;
@@ -176,7 +199,11 @@ fn table_name(options: &Options) -> Result<TableName, Error> {
     if !is_plain_name(database) || !is_plain_name(name) {
         return Err(options.invalid("table", "must be database.table, in letters, digits and `_`"));
     }
-    Ok(TableName { metastores, database: database.to_owned(), name: name.to_owned() })
+    Ok(TableName {
+        metastores,
+        database: database.to_owned(),
+        name: name.to_owned(),
+    })
 }
 
 fn configuration(options: &Options) -> Result<JobConfiguration, Error> {
@@ -196,10 +223,16 @@ fn configuration(options: &Options) -> Result<JobConfiguration, Error> {
     }
     if options.get("principal").is_some() {
         properties.insert(PRINCIPAL.to_owned(), options.required("principal")?.to_owned());
-        properties.entry("hadoop.security.authentication".to_owned()).or_insert_with(|| "kerberos".to_owned());
+        properties
+            .entry("hadoop.security.authentication".to_owned())
+            .or_insert_with(|| "kerberos".to_owned());
     }
     let timeout = Duration::from_secs(options.number("timeout_seconds", 1..=86_400)?.unwrap_or(60));
-    Ok(JobConfiguration { folder, properties, timeout })
+    Ok(JobConfiguration {
+        folder,
+        properties,
+        timeout,
+    })
 }
 
 /// TOML reads an unquoted `dfs.replication` as a table within a table.

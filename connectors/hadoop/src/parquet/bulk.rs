@@ -27,13 +27,20 @@ struct Run {
 impl Slice<'_> {
     /// At least what it adds to a piece's `bytes`.
     pub fn bytes(&self) -> usize {
-        self.arrays.iter().flatten().map(|array| most_bytes(array, self.rows.clone())).sum()
+        self.arrays
+            .iter()
+            .flatten()
+            .map(|array| most_bytes(array, self.rows.clone()))
+            .sum()
     }
 }
 
 impl Piece {
     pub fn extend(&mut self, slice: &Slice<'_>) {
-        let all = [Run { rows: slice.rows.clone(), position: self.rows as u32 }];
+        let all = [Run {
+            rows: slice.rows.clone(),
+            position: self.rows as u32,
+        }];
         for (node, array) in self.columns.iter_mut().zip(slice.arrays) {
             self.bytes += array.map_or(0, |array| node.extend(array, &all));
         }
@@ -44,11 +51,15 @@ impl Piece {
 impl Node {
     /// Takes the values in `runs` that are not NULL, and returns their size.
     fn extend(&mut self, array: &dyn Array, runs: &[Run]) -> usize {
-        let (mut valid, before) = (Vec::new(), self.positions.len());
+        let mut valid = Vec::new();
+        let before = self.positions.len();
         without_nulls(array, runs, |Run { rows, position }| {
             let ordinal = self.positions.len() as u32;
             self.positions.extend(position..position + rows.len() as u32);
-            valid.push(Run { rows, position: ordinal });
+            valid.push(Run {
+                rows,
+                position: ordinal,
+            });
         });
         let count = self.positions.len() - before;
         4 * count
@@ -65,14 +76,22 @@ impl Node {
                 }
                 Content::Struct(fields) => {
                     let arrays = array.as_struct().columns();
-                    fields.iter_mut().zip(arrays).map(|(field, array)| field.extend(array, &valid)).sum()
+                    fields
+                        .iter_mut()
+                        .zip(arrays)
+                        .map(|(field, array)| field.extend(array, &valid))
+                        .sum()
                 }
                 Content::List { lengths, items, item } => {
-                    let ((offsets, values), before) = (lists(array), *items);
+                    let (offsets, values) = lists(array);
+                    let before = *items;
                     for run in &mut valid {
                         let offsets = &offsets[run.rows.start..=run.rows.end];
                         lengths.extend(offsets.windows(2).map(|pair| (pair[1] - pair[0]) as u32));
-                        *run = Run { rows: span(offsets), position: *items };
+                        *run = Run {
+                            rows: span(offsets),
+                            position: *items,
+                        };
                         *items += run.rows.len() as u32;
                     }
                     4 * count + 2 * (*items - before) as usize + item.extend(values, &valid)
@@ -83,14 +102,20 @@ impl Node {
 
 /// Goes by the array's own runs of values, so that a sparse one costs little however many `runs` there are.
 fn without_nulls(array: &dyn Array, runs: &[Run], mut take: impl FnMut(Run)) {
-    let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return };
-    let (from, to) = (first.rows.start, last.rows.end);
+    let (Some(first), Some(last)) = (runs.first(), runs.last()) else {
+        return;
+    };
+    let from = first.rows.start;
+    let to = last.rows.end;
     let mut rest = runs;
     let mut overlap = |start: usize, end: usize| {
         rest = &rest[rest.partition_point(|run| run.rows.end <= start)..];
         for run in rest.iter().take_while(|run| run.rows.start < end) {
             let rows = run.rows.start.max(start)..run.rows.end.min(end);
-            take(Run { position: run.position + (rows.start - run.rows.start) as u32, rows });
+            take(Run {
+                position: run.position + (rows.start - run.rows.start) as u32,
+                rows,
+            });
         }
     };
     match array.nulls() {
@@ -102,18 +127,23 @@ fn without_nulls(array: &dyn Array, runs: &[Run], mut take: impl FnMut(Run)) {
 
 fn extend_words(words: &mut Vec<i64>, array: &dyn Array, runs: &[Run]) {
     fn copy<T: Copy>(words: &mut Vec<i64>, values: &[T], runs: &[Run], word: impl Fn(T) -> i64) {
-        runs.iter().for_each(|run| words.extend(values[run.rows.clone()].iter().map(|value| word(*value))));
+        for run in runs.iter() {
+            words.extend(values[run.rows.clone()].iter().map(|value| word(*value)));
+        }
     }
     let bits = |float: f64| float.to_bits().cast_signed();
     match array.data_type() {
-        DataType::Float32 => {
-            copy(words, array.as_primitive::<Float32Type>().values(), runs, |float| bits(float.into()))
-        }
+        DataType::Float32 => copy(words, array.as_primitive::<Float32Type>().values(), runs, |float| {
+            bits(float.into())
+        }),
         DataType::Float64 => copy(words, array.as_primitive::<Float64Type>().values(), runs, bits),
         DataType::Int64 => copy(words, array.as_primitive::<Int64Type>().values(), runs, |word| word),
-        DataType::Timestamp(..) => {
-            copy(words, array.as_primitive::<TimestampMicrosecondType>().values(), runs, |word| word)
-        }
+        DataType::Timestamp(..) => copy(
+            words,
+            array.as_primitive::<TimestampMicrosecondType>().values(),
+            runs,
+            |word| word,
+        ),
         _ => words.extend(runs.iter().flat_map(|run| run.rows.clone()).map(integers(array))),
     }
 }
@@ -129,14 +159,21 @@ fn extend_bytes(ends: &mut Vec<u32>, bytes: &mut Vec<u8>, array: &dyn Array, run
     let values = bytes_of(array);
     for run in runs {
         let offsets = &values.value_offsets()[run.rows.start..=run.rows.end];
-        ends.extend(offsets[1..].iter().map(|end| bytes.len() as u32 + (end - offsets[0]) as u32));
+        ends.extend(
+            offsets[1..]
+                .iter()
+                .map(|end| bytes.len() as u32 + (end - offsets[0]) as u32),
+        );
         bytes.extend_from_slice(&values.value_data()[span(offsets)]);
     }
 }
 
 /// Too many only where a NULL hides values.
 fn most_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
-    let count = rows.len() - array.nulls().map_or(0, |nulls| nulls.slice(rows.start, rows.len()).null_count());
+    let count = rows.len()
+        - array
+            .nulls()
+            .map_or(0, |nulls| nulls.slice(rows.start, rows.len()).null_count());
     let within = |offsets: &[i32]| span(&offsets[rows.start..=rows.end]);
     match array.data_type() {
         _ if count == 0 => 0,
@@ -144,7 +181,13 @@ fn most_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
         DataType::Binary => 8 * count + within(array.as_binary::<i32>().value_offsets()).len(),
         DataType::Decimal128(..) => 24 * count,
         DataType::Struct(_) => {
-            4 * count + array.as_struct().columns().iter().map(|field| most_bytes(field, rows.clone())).sum::<usize>()
+            4 * count
+                + array
+                    .as_struct()
+                    .columns()
+                    .iter()
+                    .map(|field| most_bytes(field, rows.clone()))
+                    .sum::<usize>()
         }
         DataType::List(_) | DataType::Map(..) => {
             let (offsets, values) = lists(array);

@@ -33,9 +33,14 @@ pub struct Closing {
 impl Container {
     pub fn new(output: Handle<dyn Output>, schema: TypePtr) -> Result<Self> {
         let tail = portable::tail_length(SchemaDescriptor::new(schema.clone()).num_columns());
-        let properties = WriterProperties::builder().set_key_value_metadata(Some(portable::key_values())).build();
+        let properties = WriterProperties::builder()
+            .set_key_value_metadata(Some(portable::key_values()))
+            .build();
         let upload = Upload::new(output, tail);
-        Ok(Self { writer: SerializedFileWriter::new(upload, schema, Arc::new(properties))?, footer_bytes: 0 })
+        Ok(Self {
+            writer: SerializedFileWriter::new(upload, schema, Arc::new(properties))?,
+            footer_bytes: 0,
+        })
     }
 
     pub fn schema(&self) -> &SchemaDescriptor {
@@ -54,8 +59,15 @@ impl Container {
         let mut group = self.writer.next_row_group()?;
         for column in columns {
             let (pages, summary) = column?;
-            let page_count = summary.offset_index.as_ref().map_or(0, |index| index.page_locations().len());
-            let bound = summary.metadata.statistics().and_then(|of| of.max_bytes_opt()).map_or(0, <[u8]>::len);
+            let page_count = summary
+                .offset_index
+                .as_ref()
+                .map_or(0, |index| index.page_locations().len());
+            let bound = summary
+                .metadata
+                .statistics()
+                .and_then(|of| of.max_bytes_opt())
+                .map_or(0, <[u8]>::len);
             self.footer_bytes += 1024 + page_count * 256 + 2 * bound;
             group.append_column(&pages, portable::fit_statistics(summary)?)?;
         }
@@ -63,11 +75,17 @@ impl Container {
     }
 
     pub fn close(self) -> Result<Closing> {
-        let rows = self.writer.flushed_row_groups().iter().map(|group| group.num_rows().unsigned_abs()).sum();
+        let rows = self
+            .writer
+            .flushed_row_groups()
+            .iter()
+            .map(|group| group.num_rows().unsigned_abs())
+            .sum();
         let leaves = self.schema().num_columns();
         let mut upload = self.writer.into_inner()?;
         portable::declare_type_order(&mut upload.held, leaves)?;
-        let (bytes, mut output) = (upload.length(), upload.finish()?);
+        let bytes = upload.length();
+        let mut output = upload.finish()?;
         output.begin_close().map_err(io::Error::other)?;
         Ok(Closing { output, rows, bytes })
     }

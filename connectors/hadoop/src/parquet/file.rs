@@ -45,14 +45,20 @@ pub struct ParquetFile {
 
 impl ParquetFile {
     pub fn new(output: Handle<dyn Output>, columns: &[Column], format: Format) -> Result<Self> {
-        let (container, empty) =
-            (Container::new(output, schema::message(columns, format.timestamps)?)?, Piece::new(columns));
+        let container = Container::new(output, schema::message(columns, format.timestamps)?)?;
+        let empty = Piece::new(columns);
         let properties = [false, true].map(|has_dictionary| {
             let builder = WriterProperties::builder().set_compression(format.compression);
             Arc::new(builder.set_dictionary_enabled(has_dictionary).build())
         });
         Ok(Self {
-            leaves: container.schema().columns().iter().cloned().zip(empty.leaves()).collect(),
+            leaves: container
+                .schema()
+                .columns()
+                .iter()
+                .cloned()
+                .zip(empty.leaves())
+                .collect(),
             container,
             properties,
             open: empty.clone(),
@@ -84,14 +90,17 @@ impl ParquetFile {
         self.end_piece();
         let has_value = |(_, path): &(_, Path)| self.waiting.iter().any(|piece| piece.values(path).len() > 0);
         if self.encoders.is_empty() && self.leaves.len() <= MAX_ENCODERS && self.leaves.iter().all(has_value) {
-            self.encoders = self.leaves.iter().map(|leaf| encoder(leaf, &self.waiting, &self.properties)).collect();
+            self.encoders = self
+                .leaves
+                .iter()
+                .map(|leaf| encoder(leaf, &self.waiting, &self.properties))
+                .collect();
         }
         if !self.encoders.is_empty() {
             for mut piece in self.waiting.drain(..) {
-                self.encoders
-                    .iter_mut()
-                    .zip(&self.leaves)
-                    .try_for_each(|(leaf, (_, path))| leaf.write(piece.take(path)))?;
+                for (leaf, (_, path)) in self.encoders.iter_mut().zip(&self.leaves) {
+                    leaf.write(piece.take(path))?;
+                }
             }
         }
         Ok(())
@@ -129,15 +138,21 @@ impl ParquetFile {
         }
         self.end_piece();
         (self.rows, self.bytes) = (0, 0);
-        let (mut pieces, mut encoders) = (std::mem::take(&mut self.waiting), self.encoders.drain(..));
-        self.container.append_group(self.leaves.iter().map(|described @ (column, path)| {
-            let mut leaf = encoders.next().unwrap_or_else(|| encoder(described, &pieces, &self.properties));
-            pieces.iter_mut().try_for_each(|piece| leaf.write(piece.take(path)))?;
-            if leaf.outliers > 0 {
-                *outliers.entry(column.path().parts()[0].clone()).or_default() += leaf.outliers;
-            }
-            leaf.finish()
-        }))
+        let mut pieces = std::mem::take(&mut self.waiting);
+        let mut encoders = self.encoders.drain(..);
+        self.container
+            .append_group(self.leaves.iter().map(|described @ (column, path)| {
+                let mut leaf = encoders
+                    .next()
+                    .unwrap_or_else(|| encoder(described, &pieces, &self.properties));
+                for piece in pieces.iter_mut() {
+                    leaf.write(piece.take(path))?;
+                }
+                if leaf.outliers > 0 {
+                    *outliers.entry(column.path().parts()[0].clone()).or_default() += leaf.outliers;
+                }
+                leaf.finish()
+            }))
     }
 
     pub fn close(mut self, outliers: &mut Outliers) -> Result<Closing> {
@@ -148,7 +163,10 @@ impl ParquetFile {
 
 /// With a dictionary, unless the first values show that it would be of no use.
 fn encoder((column, path): &(ColumnDescPtr, Path), pieces: &[Piece], properties: &[WriterPropertiesPtr; 2]) -> Leaf {
-    let first = pieces.iter().map(|piece| piece.values(path)).find(|values| values.len() > 0);
+    let first = pieces
+        .iter()
+        .map(|piece| piece.values(path))
+        .find(|values| values.len() > 0);
     // Hive 3's vectorized reader throws on a dictionary that is empty.
     let has_dictionary = first.is_some_and(|values| values.len() < RISING_VALUES || !values.is_rising());
     Leaf::new(column.clone(), properties[usize::from(has_dictionary)].clone())

@@ -27,20 +27,28 @@ impl Found {
             bytes => bytes,
         };
         let end = tail(8)?;
-        let Some(length) = end.strip_suffix(b"PAR1").and_then(|length| length.as_array()) else { return Ok(None) };
+        let Some(length) = end.strip_suffix(b"PAR1").and_then(|length| length.as_array()) else {
+            return Ok(None);
+        };
         let length = u64::from(u32::from_le_bytes(*length)).min(MAX_FOOTER_BYTES);
         let footer = tail(length + 8)?;
-        let Some(Ok(metadata)) = footer.get(..length as usize).map(ParquetMetaDataReader::decode_metadata) else {
+        let Some(Ok(metadata)) = footer
+            .get(..length as usize)
+            .map(ParquetMetaDataReader::decode_metadata)
+        else {
             return Ok(None);
         };
 
         let schema = metadata.file_metadata().schema_descr();
         let timestamps =
-            schema.columns().iter().find_map(|leaf| match (leaf.physical_type(), leaf.logical_type_ref()) {
-                (Physical::INT96, _) => Some(Timestamps::Int96),
-                (_, Some(LogicalType::Timestamp { .. })) => Some(Timestamps::Int64),
-                _ => None,
-            });
+            schema
+                .columns()
+                .iter()
+                .find_map(|leaf| match (leaf.physical_type(), leaf.logical_type_ref()) {
+                    (Physical::INT96, _) => Some(Timestamps::Int96),
+                    (_, Some(LogicalType::Timestamp { .. })) => Some(Timestamps::Int64),
+                    _ => None,
+                });
         Ok(Some(Self {
             columns: fields(schema.root_schema()).collect(),
             timestamps: timestamps.filter(|_| schema.name() == NAME),
@@ -53,7 +61,11 @@ impl Found {
 fn fields(group: &Type) -> impl Iterator<Item = (String, Option<ColumnType>)> {
     let has_type =
         |field: &&std::sync::Arc<Type>| field.get_basic_info().logical_type_ref() != Some(&LogicalType::Unknown);
-    group.get_fields().iter().filter(has_type).map(|field| (field.name().to_owned(), kind(field)))
+    group
+        .get_fields()
+        .iter()
+        .filter(has_type)
+        .map(|field| (field.name().to_owned(), kind(field)))
 }
 
 fn kind(field: &Type) -> Option<ColumnType> {
@@ -93,24 +105,35 @@ fn single(field: &Type) -> Option<ColumnType> {
 
 fn scalar(field: &Type, annotation: ConvertedType) -> Option<ColumnType> {
     use ConvertedType::*;
-    Some(match (field.get_physical_type(), annotation, field.get_basic_info().logical_type_ref()) {
-        (Physical::INT96, ..)
-        | (_, TIMESTAMP_MILLIS | TIMESTAMP_MICROS, _)
-        | (.., Some(LogicalType::Timestamp { .. })) => ColumnType::Timestamp,
-        (_, DECIMAL, _) => {
-            let precision = u8::try_from(field.get_precision()).ok().filter(|digits| *digits <= 38)?;
-            ColumnType::Decimal { precision, scale: field.get_scale().try_into().ok()? }
-        }
-        (_, UTF8 | ENUM | JSON, _) => ColumnType::String,
-        (_, DATE, _) => ColumnType::Date,
-        (_, INT_8, _) => ColumnType::TinyInt,
-        (_, INT_16, _) => ColumnType::SmallInt,
-        (_, INT_32, _) | (Physical::INT32, NONE, None) => ColumnType::Int,
-        (_, INT_64, _) | (Physical::INT64, NONE, None) => ColumnType::BigInt,
-        (Physical::BOOLEAN, ..) => ColumnType::Boolean,
-        (Physical::FLOAT, ..) => ColumnType::Float,
-        (Physical::DOUBLE, ..) => ColumnType::Double,
-        (Physical::BYTE_ARRAY, NONE, None) => ColumnType::Binary,
-        _ => return None,
-    })
+    Some(
+        match (
+            field.get_physical_type(),
+            annotation,
+            field.get_basic_info().logical_type_ref(),
+        ) {
+            (Physical::INT96, ..)
+            | (_, TIMESTAMP_MILLIS | TIMESTAMP_MICROS, _)
+            | (.., Some(LogicalType::Timestamp { .. })) => ColumnType::Timestamp,
+            (_, DECIMAL, _) => {
+                let precision = u8::try_from(field.get_precision())
+                    .ok()
+                    .filter(|digits| *digits <= 38)?;
+                ColumnType::Decimal {
+                    precision,
+                    scale: field.get_scale().try_into().ok()?,
+                }
+            }
+            (_, UTF8 | ENUM | JSON, _) => ColumnType::String,
+            (_, DATE, _) => ColumnType::Date,
+            (_, INT_8, _) => ColumnType::TinyInt,
+            (_, INT_16, _) => ColumnType::SmallInt,
+            (_, INT_32, _) | (Physical::INT32, NONE, None) => ColumnType::Int,
+            (_, INT_64, _) | (Physical::INT64, NONE, None) => ColumnType::BigInt,
+            (Physical::BOOLEAN, ..) => ColumnType::Boolean,
+            (Physical::FLOAT, ..) => ColumnType::Float,
+            (Physical::DOUBLE, ..) => ColumnType::Double,
+            (Physical::BYTE_ARRAY, NONE, None) => ColumnType::Binary,
+            _ => return None,
+        },
+    )
 }

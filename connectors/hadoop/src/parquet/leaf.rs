@@ -37,14 +37,22 @@ impl PageWriter for Pages {
 impl Leaf {
     pub fn new(column: ColumnDescPtr, properties: WriterPropertiesPtr) -> Self {
         let pages = Pages(Arc::new(Mutex::new(TrackedWrite::new(Vec::new()))));
-        Self { writer: Mutex::new(get_column_writer(column, properties, Box::new(pages.clone()))), pages, outliers: 0 }
+        Self {
+            writer: Mutex::new(get_column_writer(column, properties, Box::new(pages.clone()))),
+            pages,
+            outliers: 0,
+        }
     }
 
     pub fn write(&mut self, (levels, values): (Levels, Values)) -> Result<()> {
         let repetitions = Some(&*levels.repetitions).filter(|repetitions| !repetitions.is_empty());
         macro_rules! write {
             ($writer:ident, $values:expr) => {
-                $writer.write_batch(&$values.collect::<Vec<_>>(), Some(&levels.definitions), repetitions)
+                $writer.write_batch(
+                    &$values.collect::<Vec<_>>(),
+                    Some(&levels.definitions),
+                    repetitions,
+                )
             };
         }
         let float = |word: i64| f64::from_bits(word.cast_unsigned());
@@ -71,7 +79,10 @@ impl Leaf {
             }
             (ColumnWriter::FixedLenByteArrayColumnWriter(writer), Values::Bytes { ends, bytes }) => {
                 let unused = 16 - writer.get_descriptor().type_length() as usize;
-                write!(writer, slices(&ends, bytes).map(|decimal| ByteArray::from(decimal.slice(unused..)).into()))
+                write!(
+                    writer,
+                    slices(&ends, bytes).map(|decimal| ByteArray::from(decimal.slice(unused..)).into())
+                )
             }
             _ => unreachable!("the values and the Parquet type are both made from the column's type"),
         }
@@ -80,23 +91,39 @@ impl Leaf {
 
     /// Its pages, and what the footer is to say of them.
     pub fn finish(self) -> Result<(Bytes, ColumnCloseResult)> {
-        let summary = self.writer.into_inner().unwrap_or_else(PoisonError::into_inner).close()?;
+        let summary = self
+            .writer
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner)
+            .close()?;
         let mut pages = self.pages.0.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok((std::mem::replace(&mut *pages, TrackedWrite::new(Vec::new())).into_inner()?.into(), summary))
+        Ok((
+            std::mem::replace(&mut *pages, TrackedWrite::new(Vec::new()))
+                .into_inner()?
+                .into(),
+            summary,
+        ))
     }
 }
 
 fn slices(ends: &[u32], bytes: Vec<u8>) -> impl Iterator<Item = Bytes> {
-    let (bytes, mut start) = (Bytes::from(bytes), 0);
-    ends.iter().map(move |&end| bytes.slice(std::mem::replace(&mut start, end as usize)..end as usize))
+    let bytes = Bytes::from(bytes);
+    let mut start = 0;
+    ends.iter()
+        .map(move |&end| bytes.slice(std::mem::replace(&mut start, end as usize)..end as usize))
 }
 
 /// Nanoseconds within the day, and then the Julian day.
 fn julian(micros: i64) -> Int96 {
     const DAY: i64 = 86_400_000_000;
     const JULIAN_DAY_OF_1970: i64 = 2_440_588;
-    let (mut value, nanos) = (Int96::new(), micros.rem_euclid(DAY) * 1000);
-    value.set_data(nanos as u32, (nanos >> 32) as u32, (micros.div_euclid(DAY) + JULIAN_DAY_OF_1970) as u32);
+    let mut value = Int96::new();
+    let nanos = micros.rem_euclid(DAY) * 1000;
+    value.set_data(
+        nanos as u32,
+        (nanos >> 32) as u32,
+        (micros.div_euclid(DAY) + JULIAN_DAY_OF_1970) as u32,
+    );
     value
 }
 
@@ -106,6 +133,9 @@ mod tests {
     fn the_last_millisecond_of_1969_is_on_the_day_before() {
         let value = super::julian(-1000);
         let [low, high, day] = value.data() else { panic!() };
-        assert_eq!((u64::from(*high) << 32 | u64::from(*low), *day), (86_399_999_000_000, 2_440_587));
+        assert_eq!(
+            (u64::from(*high) << 32 | u64::from(*low), *day),
+            (86_399_999_000_000, 2_440_587)
+        );
     }
 }

@@ -29,7 +29,11 @@ pub(super) struct Node {
 pub(super) enum Content {
     Leaf(Values),
     Struct(Vec<Node>),
-    List { lengths: Vec<u32>, items: u32, item: Box<Node> },
+    List {
+        lengths: Vec<u32>,
+        items: u32,
+        item: Box<Node>,
+    },
 }
 
 /// A leaf's values, without its NULLs.
@@ -52,7 +56,11 @@ pub struct Levels {
 
 impl Piece {
     pub fn new(columns: &[Column]) -> Self {
-        Self { columns: columns.iter().map(|column| Node::new(&column.kind)).collect(), rows: 0, bytes: 0 }
+        Self {
+            columns: columns.iter().map(|column| Node::new(&column.kind)).collect(),
+            rows: 0,
+            bytes: 0,
+        }
     }
 
     /// In the order of the file's columns.
@@ -71,7 +79,8 @@ impl Piece {
     }
 
     pub fn values(&self, leaf: &[usize]) -> &Values {
-        let (mut node, mut path) = (&self.columns[leaf[0]], leaf[1..].iter());
+        let mut node = &self.columns[leaf[0]];
+        let mut path = leaf[1..].iter();
         loop {
             node = match &node.content {
                 Content::Leaf(values) => return values,
@@ -83,13 +92,20 @@ impl Piece {
 
     /// Takes a leaf's values out.
     pub fn take(&mut self, leaf: &[usize]) -> (Levels, Values) {
-        let mut levels = Levels { definitions: vec![0; self.rows], repetitions: Vec::new() };
-        let (mut node, mut path, mut depth) = (&mut self.columns[leaf[0]], leaf[1..].iter(), 0);
+        let mut levels = Levels {
+            definitions: vec![0; self.rows],
+            repetitions: Vec::new(),
+        };
+        let mut node = &mut self.columns[leaf[0]];
+        let mut path = leaf[1..].iter();
+        let mut depth = 0;
         // The entry of each value of the node at hand.
         let mut entries = node.positions.clone();
         loop {
             if node.is_optional {
-                entries.iter().for_each(|&entry| levels.definitions[entry as usize] += 1);
+                for &entry in entries.iter() {
+                    levels.definitions[entry as usize] += 1;
+                }
             }
             node = match &mut node.content {
                 Content::Leaf(values) => return (levels, std::mem::replace(values, Values::Words(Vec::new()))),
@@ -100,7 +116,11 @@ impl Piece {
                     item
                 }
             };
-            entries = node.positions.iter().map(|&position| entries[position as usize]).collect();
+            entries = node
+                .positions
+                .iter()
+                .map(|&position| entries[position as usize])
+                .collect();
         }
     }
 }
@@ -129,12 +149,20 @@ impl Levels {
     /// Replaces the entry of each list that has items by an entry for each item, and returns those.
     fn unfold(&mut self, lists: &[u32], lengths: &[u32], depth: i16) -> Vec<u32> {
         self.repetitions.resize(self.definitions.len(), 0);
-        let folded = std::mem::replace(self, Self { definitions: Vec::new(), repetitions: Vec::new() });
-        let (mut items, mut copied) = (Vec::new(), 0);
+        let folded = std::mem::replace(
+            self,
+            Self {
+                definitions: Vec::new(),
+                repetitions: Vec::new(),
+            },
+        );
+        let mut items = Vec::new();
+        let mut copied = 0;
         for (&list, &length) in lists.iter().zip(lengths).filter(|(_, length)| **length > 0) {
             let (list, first) = (list as usize, self.definitions.len() + list as usize - copied);
             self.definitions.extend(&folded.definitions[copied..list]);
-            self.definitions.extend(repeat_n(folded.definitions[list] + 1, length as usize));
+            self.definitions
+                .extend(repeat_n(folded.definitions[list] + 1, length as usize));
             self.repetitions.extend(&folded.repetitions[copied..=list]);
             self.repetitions.extend(repeat_n(depth, length as usize - 1));
             items.extend(first as u32..first as u32 + length);
@@ -148,19 +176,31 @@ impl Levels {
 
 impl Node {
     fn new(kind: &ColumnType) -> Self {
-        let list = |item: Self| Content::List { lengths: Vec::new(), items: 0, item: item.into() };
-        let node = |is_optional, content| Self { positions: Vec::new(), is_optional, content };
+        let list = |item: Self| Content::List {
+            lengths: Vec::new(),
+            items: 0,
+            item: item.into(),
+        };
+        let node = |is_optional, content| Self {
+            positions: Vec::new(),
+            is_optional,
+            content,
+        };
         let content = match kind {
             ColumnType::Array(item) => list(Self::new(item)),
-            ColumnType::Map(key, value) => {
-                list(node(false, Content::Struct(vec![node(false, Self::new(key).content), Self::new(value)])))
-            }
+            ColumnType::Map(key, value) => list(node(
+                false,
+                Content::Struct(vec![node(false, Self::new(key).content), Self::new(value)]),
+            )),
             ColumnType::Struct(fields) => Content::Struct(fields.iter().map(|(_, kind)| Self::new(kind)).collect()),
             ColumnType::String
             | ColumnType::Varchar(_)
             | ColumnType::Char(_)
             | ColumnType::Binary
-            | ColumnType::Decimal { .. } => Content::Leaf(Values::Bytes { ends: Vec::new(), bytes: Vec::new() }),
+            | ColumnType::Decimal { .. } => Content::Leaf(Values::Bytes {
+                ends: Vec::new(),
+                bytes: Vec::new(),
+            }),
             _ => Content::Leaf(Values::Words(Vec::new())),
         };
         node(true, content)

@@ -26,7 +26,9 @@ pub fn key_values() -> Vec<KeyValue> {
         // Spark 3 refuses old dates and times, unless a Spark that used this calendar wrote them.
         ("org.apache.spark.version", "3.1.0"),
     ];
-    pairs.map(|(key, value)| KeyValue::new(key.to_owned(), value.to_owned())).into()
+    pairs
+        .map(|(key, value)| KeyValue::new(key.to_owned(), value.to_owned()))
+        .into()
 }
 
 /// How many of a file's last bytes [`declare_type_order`] needs.
@@ -41,14 +43,18 @@ pub fn declare_type_order(file: &mut [u8], leaves: usize) -> Result<()> {
     let unexpected = || ParquetError::General("the footer does not end with its column orders".to_owned());
     let start = file.len().checked_sub(tail_length(leaves)).ok_or_else(unexpected)?;
     for order in file[start..][..3 * leaves].chunks_mut(3) {
-        let [member @ (TYPE_ORDER | 0x2c | 0x3c), 0, 0] = order else { return Err(unexpected()) };
+        let [member @ (TYPE_ORDER | 0x2c | 0x3c), 0, 0] = order else {
+            return Err(unexpected());
+        };
         *member = TYPE_ORDER;
     }
     Ok(())
 }
 
 pub fn fit_statistics(mut summary: ColumnCloseResult) -> Result<ColumnCloseResult> {
-    let Some(statistics) = summary.metadata.statistics() else { return Ok(summary) };
+    let Some(statistics) = summary.metadata.statistics() else {
+        return Ok(summary);
+    };
     let statistics = match statistics {
         // Engines disagree on where NaN sorts, so any bounds beside one would hide rows from some.
         Statistics::Float(of) if has_nan(of) => Statistics::Float(without_bounds(of)),
@@ -85,10 +91,16 @@ fn without_bounds<T>(statistics: &ValueStatistics<T>) -> ValueStatistics<T> {
 }
 
 fn with_bounds<T>(of: &ValueStatistics<T>, min: fn(&T) -> T, max: fn(&T) -> T) -> ValueStatistics<T> {
-    ValueStatistics::new(of.min_opt().map(min), of.max_opt().map(max), None, of.null_count_opt(), false)
-        .with_min_is_exact(of.min_is_exact())
-        .with_max_is_exact(of.max_is_exact())
-        .with_backwards_compatible_min_max(of.is_min_max_backwards_compatible())
+    ValueStatistics::new(
+        of.min_opt().map(min),
+        of.max_opt().map(max),
+        None,
+        of.null_count_opt(),
+        false,
+    )
+    .with_min_is_exact(of.min_is_exact())
+    .with_max_is_exact(of.max_is_exact())
+    .with_backwards_compatible_min_max(of.is_min_max_backwards_compatible())
 }
 
 fn copied(bound: &ByteArray) -> ByteArray {
@@ -111,8 +123,15 @@ fn widened<T: AsBytes + Copy + PartialEq + From<f32>>(
     let mut builder = ColumnIndexBuilder::new(kind);
     for page in 0..index.num_pages() as usize {
         let bytes = |bound: Option<T>| bound.map(|bound| bound.as_bytes().to_vec()).unwrap_or_default();
-        let (min, max) = (bytes(index.min_value(page).map(lower)), bytes(index.max_value(page).map(upper)));
-        builder.append(index.is_null_page(page), min, max, index.null_count(page).unwrap_or(0), None);
+        let min = bytes(index.min_value(page).map(lower));
+        let max = bytes(index.max_value(page).map(upper));
+        builder.append(
+            index.is_null_page(page),
+            min,
+            max,
+            index.null_count(page).unwrap_or(0),
+            None,
+        );
     }
     builder.build()
 }

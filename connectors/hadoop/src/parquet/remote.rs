@@ -22,7 +22,10 @@ pub struct Download {
 
 impl Remote {
     pub fn new(input: Handle<dyn Input>) -> Result<Self> {
-        Ok(Self { length: input.length(), input })
+        Ok(Self {
+            length: input.length(),
+            input,
+        })
     }
 
     pub fn of_bytes(bytes: Bytes) -> Result<Self> {
@@ -30,12 +33,21 @@ impl Remote {
     }
 
     pub fn up_to(&self, end: u64) -> Self {
-        Self { input: self.input.clone(), length: self.length.min(end) }
+        Self {
+            input: self.input.clone(),
+            length: self.length.min(end),
+        }
     }
 
     pub fn read_from(&self, offset: u64, max_buffer_bytes: u64) -> io::BufReader<Download> {
         let capacity = self.length.saturating_sub(offset).min(max_buffer_bytes) as usize;
-        io::BufReader::with_capacity(capacity, Download { file: self.clone(), offset })
+        io::BufReader::with_capacity(
+            capacity,
+            Download {
+                file: self.clone(),
+                offset,
+            },
+        )
     }
 }
 
@@ -54,9 +66,15 @@ impl ChunkReader for Remote {
 
     fn get_bytes(&self, offset: u64, length: usize) -> Result<Bytes> {
         if offset.saturating_add(length as u64) > self.length {
-            return Err(ParquetError::EOF("the footer points past the end of the file".to_owned()));
+            return Err(ParquetError::EOF(
+                "the footer points past the end of the file".to_owned(),
+            ));
         }
-        Ok(self.input.read_at(offset, length as u64).map_err(io::Error::other)?.into())
+        Ok(self
+            .input
+            .read_at(offset, length as u64)
+            .map_err(io::Error::other)?
+            .into())
     }
 }
 

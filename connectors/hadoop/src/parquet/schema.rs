@@ -25,8 +25,13 @@ pub enum Timestamps {
 }
 
 pub fn message(columns: &[Column], timestamps: Timestamps) -> Result<TypePtr> {
-    let fields = columns.iter().map(|column| field(&column.name, &column.kind, Repetition::OPTIONAL, timestamps));
-    Type::group_type_builder(NAME).with_fields(fields.collect::<Result<_>>()?).build().map(Arc::new)
+    let fields = columns
+        .iter()
+        .map(|column| field(&column.name, &column.kind, Repetition::OPTIONAL, timestamps));
+    Type::group_type_builder(NAME)
+        .with_fields(fields.collect::<Result<_>>()?)
+        .build()
+        .map(Arc::new)
 }
 
 fn field(name: &str, kind: &ColumnType, repetition: Repetition, timestamps: Timestamps) -> Result<TypePtr> {
@@ -40,10 +45,17 @@ fn field(name: &str, kind: &ColumnType, repetition: Repetition, timestamps: Time
             .map(Arc::new)
     };
     let three_levels = |logical, middle, fields| {
-        group(name, repetition, Some(logical), vec![group(middle, Repetition::REPEATED, None, fields)?])
+        group(
+            name,
+            repetition,
+            Some(logical),
+            vec![group(middle, Repetition::REPEATED, None, fields)?],
+        )
     };
     let primitive = |physical, logical| {
-        Type::primitive_type_builder(name, physical).with_repetition(repetition).with_logical_type(logical)
+        Type::primitive_type_builder(name, physical)
+            .with_repetition(repetition)
+            .with_logical_type(logical)
     };
 
     let builder = match (kind, timestamps) {
@@ -54,7 +66,10 @@ fn field(name: &str, kind: &ColumnType, repetition: Repetition, timestamps: Time
             return three_levels(
                 LogicalType::Map,
                 "key_value",
-                vec![field("key", key, Repetition::REQUIRED, timestamps)?, optional("value", value)?],
+                vec![
+                    field("key", key, Repetition::REQUIRED, timestamps)?,
+                    optional("value", value)?,
+                ],
             );
         }
         (ColumnType::Struct(fields), _) => {
@@ -62,7 +77,10 @@ fn field(name: &str, kind: &ColumnType, repetition: Repetition, timestamps: Time
                 name,
                 repetition,
                 None,
-                fields.iter().map(|(name, kind)| optional(name, kind)).collect::<Result<_>>()?,
+                fields
+                    .iter()
+                    .map(|(name, kind)| optional(name, kind))
+                    .collect::<Result<_>>()?,
             );
         }
         (ColumnType::Boolean, _) => primitive(Physical::BOOLEAN, None),
@@ -72,12 +90,13 @@ fn field(name: &str, kind: &ColumnType, repetition: Repetition, timestamps: Time
         (ColumnType::BigInt, _) => primitive(Physical::INT64, None),
         (ColumnType::Float, _) => primitive(Physical::FLOAT, None),
         (ColumnType::Double, _) => primitive(Physical::DOUBLE, None),
-        (&ColumnType::Decimal { precision, scale }, _) => {
-            primitive(Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::decimal(scale.into(), precision.into())))
-                .with_precision(precision.into())
-                .with_scale(scale.into())
-                .with_length(decimal_width(precision))
-        }
+        (&ColumnType::Decimal { precision, scale }, _) => primitive(
+            Physical::FIXED_LEN_BYTE_ARRAY,
+            Some(LogicalType::decimal(scale.into(), precision.into())),
+        )
+        .with_precision(precision.into())
+        .with_scale(scale.into())
+        .with_length(decimal_width(precision)),
         (ColumnType::String | ColumnType::Varchar(_) | ColumnType::Char(_), _) => {
             primitive(Physical::BYTE_ARRAY, Some(LogicalType::String))
         }

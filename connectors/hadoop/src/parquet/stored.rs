@@ -28,7 +28,10 @@ pub struct Stored {
 impl Stored {
     pub fn open(input: Handle<dyn Input>) -> Result<Self> {
         let file = Remote::new(input)?;
-        Ok(Self { metadata: ParquetMetaDataReader::new().parse_and_finish(&file)?, file })
+        Ok(Self {
+            metadata: ParquetMetaDataReader::new().parse_and_finish(&file)?,
+            file,
+        })
     }
 
     pub fn rows(&self) -> u64 {
@@ -38,9 +41,17 @@ impl Stored {
     /// Whether the first release of this sink wrote it, with a column that some reader then fails on.
     pub fn needs_mending(&self) -> bool {
         let footer = self.metadata.file_metadata();
-        let has = |key: &str| footer.key_value_metadata().into_iter().flatten().any(|pair| pair.key == key);
+        let has = |key: &str| {
+            footer
+                .key_value_metadata()
+                .into_iter()
+                .flatten()
+                .any(|pair| pair.key == key)
+        };
         let is_ours = footer.schema().name() == schema::NAME
-            && footer.created_by().is_some_and(|writer| writer.starts_with("parquet-rs"))
+            && footer
+                .created_by()
+                .is_some_and(|writer| writer.starts_with("parquet-rs"))
             && has(portable::CALENDAR_KEY);
         let mut chunks = self.metadata.row_groups().iter().flat_map(|group| group.columns());
         is_ours && !has(portable::ZONE_KEY) && chunks.any(is_misread)
@@ -88,19 +99,32 @@ fn has_empty_dictionary(chunk: &ColumnChunkMetaData) -> bool {
 /// Encodes the levels of a column that has no values again.
 fn without_dictionary(pages: Remote, chunk: &ColumnChunkMetaData, rows: usize) -> Result<(Remote, ColumnCloseResult)> {
     let column = chunk.column_descr_ptr();
-    let properties = WriterProperties::builder().set_compression(chunk.compression()).set_dictionary_enabled(false);
+    let properties = WriterProperties::builder()
+        .set_compression(chunk.compression())
+        .set_dictionary_enabled(false);
     let mut leaf = Leaf::new(column.clone(), Arc::new(properties.build()));
     let pages = Box::new(SerializedPageReader::new(Arc::new(pages), chunk, rows, None)?);
     // With no value to decode, any type will do.
     let mut reader = ColumnReaderImpl::<Int32Type>::new(column.clone(), pages);
     loop {
-        let mut levels = Levels { definitions: Vec::new(), repetitions: Vec::new() };
-        let (definitions, repetitions) = (Some(&mut levels.definitions), Some(&mut levels.repetitions));
-        if reader.read_records(1 << 16, definitions, repetitions, &mut Vec::new())?.0 == 0 {
+        let mut levels = Levels {
+            definitions: Vec::new(),
+            repetitions: Vec::new(),
+        };
+        let definitions = Some(&mut levels.definitions);
+        let repetitions = Some(&mut levels.repetitions);
+        if reader
+            .read_records(1 << 16, definitions, repetitions, &mut Vec::new())?
+            .0
+            == 0
+        {
             break;
         }
         let none = match column.physical_type() {
-            Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY => Values::Bytes { ends: Vec::new(), bytes: Vec::new() },
+            Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY => Values::Bytes {
+                ends: Vec::new(),
+                bytes: Vec::new(),
+            },
             _ => Values::Words(Vec::new()),
         };
         leaf.write((levels, none))?;

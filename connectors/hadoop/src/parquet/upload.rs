@@ -17,7 +17,12 @@ pub struct Upload {
 
 impl Upload {
     pub fn new(output: Handle<dyn Output>, tail: usize) -> Self {
-        Self { output, held: Vec::new(), sent: 0, tail }
+        Self {
+            output,
+            held: Vec::new(),
+            sent: 0,
+            tail,
+        }
     }
 
     pub fn length(&self) -> u64 {
@@ -26,7 +31,8 @@ impl Upload {
 
     /// Sends the rest. The file is still to be closed.
     pub fn finish(mut self) -> io::Result<Handle<dyn Output>> {
-        self.send(self.held.len()).map(|()| self.output)
+        self.send(self.held.len())?;
+        Ok(self.output)
     }
 
     fn send(&mut self, length: usize) -> io::Result<()> {

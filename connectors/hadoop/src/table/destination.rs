@@ -26,17 +26,39 @@ impl Destination {
     pub fn open(options: &Options, supervisor: Handle<dyn Supervisor>) -> Result<Self, Error> {
         let settings = Settings::parse(options)?;
         let parent = Parent::join(settings.configuration.clone())?;
-        let table = settings.table.clone().map(|name| HiveTable::open(&parent, name, &settings)).transpose()?;
-        let location = table.as_ref().map(|table| &table.location).or(settings.path.as_ref()).cloned();
+        let table = settings
+            .table
+            .clone()
+            .map(|name| HiveTable::open(&parent, name, &settings))
+            .transpose()?;
+        let location = table
+            .as_ref()
+            .map(|table| &table.location)
+            .or(settings.path.as_ref())
+            .cloned();
         let location = location.expect("the settings have a path or a table");
         let metastore = table.as_ref().map(|table| table.metastore.clone());
-        let folder =
-            Folder { files: parent.file_system(&location)?, path: location.path.clone(), metastore, supervisor };
-        if folder.files.status(&folder.path)?.is_some_and(|status| !status.is_folder) {
+        let folder = Folder {
+            files: parent.file_system(&location)?,
+            path: location.path.clone(),
+            metastore,
+            supervisor,
+        };
+        if folder
+            .files
+            .status(&folder.path)?
+            .is_some_and(|status| !status.is_folder)
+        {
             return Err(Error::Invalid(format!("{location} is a file, and a folder is needed")));
         }
         existing::check_format(&folder)?;
-        Ok(Self { settings, parent, table, location, folder })
+        Ok(Self {
+            settings,
+            parent,
+            table,
+            location,
+            folder,
+        })
     }
 
     /// The columns of its table, if that exists.
@@ -52,14 +74,27 @@ impl Destination {
     /// The name of its table, or else the place of its folder.
     pub fn name(&self) -> String {
         let table = self.settings.table.as_ref();
-        table.map_or_else(|| self.location.to_string(), |table| format!("{}.{}", table.database, table.name))
+        table.map_or_else(
+            || self.location.to_string(),
+            |table| format!("{}.{}", table.database, table.name),
+        )
     }
 
     /// What the job replaces, as far as can be told without its source's columns.
     pub fn scope(&self) -> Result<Option<Scope>, Error> {
-        let Settings { partition_by, replace, options, .. } = &self.settings;
-        let key = |key: &String| Column { name: Namer::new(self.table.is_some()).usual(key), kind: ColumnType::String };
-        let keys = self.shape().map_or_else(|| partition_by.iter().map(key).collect(), |shape| shape.keys.clone());
+        let Settings {
+            partition_by,
+            replace,
+            options,
+            ..
+        } = &self.settings;
+        let key = |key: &String| Column {
+            name: Namer::new(self.table.is_some()).usual(key),
+            kind: ColumnType::String,
+        };
+        let keys = self
+            .shape()
+            .map_or_else(|| partition_by.iter().map(key).collect(), |shape| shape.keys.clone());
         replace.scope(&keys, options)
     }
 

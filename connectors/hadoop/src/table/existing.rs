@@ -8,8 +8,11 @@ use super::partition::escape;
 use super::shape::Shape;
 
 /// The folders in which other formats keep the list of their table's files.
-const LOGS: [(&str, &str); 3] =
-    [("_delta_log", "Delta Lake"), (".hoodie", "Hudi"), ("_spark_metadata", "Spark's streaming")];
+const LOGS: [(&str, &str); 3] = [
+    ("_delta_log", "Delta Lake"),
+    (".hoodie", "Hudi"),
+    ("_spark_metadata", "Spark's streaming"),
+];
 
 /// Refuses a folder that is, or lies within, a table with a log. Its readers would miss new files, and fail on lost ones.
 pub fn check_format(folder: &Folder) -> Result<(), Error> {
@@ -22,7 +25,11 @@ pub fn check_format(folder: &Folder) -> Result<(), Error> {
     while !path.is_empty() {
         for (log, format) in LOGS {
             // A folder above may be one that this user cannot look into.
-            if folder.files.status(&format!("{path}/{log}")).is_ok_and(|found| found.is_some()) {
+            if folder
+                .files
+                .status(&format!("{path}/{log}"))
+                .is_ok_and(|found| found.is_some())
+            {
                 return refuse(path, format);
             }
         }
@@ -30,7 +37,10 @@ pub fn check_format(folder: &Folder) -> Result<(), Error> {
             |entry: &FileStatus| entry.name.ends_with(".metadata.json") || entry.name.starts_with("snap-");
         let may_be_iceberg = path == folder.path || folder.path[path.len()..].starts_with("/data");
         if may_be_iceberg
-            && folder.files.sample(&format!("{path}/metadata")).is_ok_and(|entries| entries.iter().any(is_icebergs))
+            && folder
+                .files
+                .sample(&format!("{path}/metadata"))
+                .is_ok_and(|entries| entries.iter().any(is_icebergs))
         {
             return refuse(path, "Iceberg");
         }
@@ -49,14 +59,25 @@ pub fn check_partitions(folder: &Folder, shape: &Shape) -> Result<(), Error> {
     };
     let mut path = folder.path.clone();
     for key in &shape.keys {
-        let (entries, prefix) = (folder.files.sample(&path)?, format!("{}=", escape(&key.name)));
-        if let Some(entry) = entries.iter().find(|entry| is_data(entry) && !entry.name.starts_with(&prefix)) {
+        let entries = folder.files.sample(&path)?;
+        let prefix = format!("{}=", escape(&key.name));
+        if let Some(entry) = entries
+            .iter()
+            .find(|entry| is_data(entry) && !entry.name.starts_with(&prefix))
+        {
             return misfit(&path, entry, &format!("writes {prefix}... there"));
         }
-        let Some(partition) = entries.iter().find(|entry| is_data(entry)) else { return Ok(()) };
+        let Some(partition) = entries.iter().find(|entry| is_data(entry)) else {
+            return Ok(());
+        };
         path = format!("{path}/{}", partition.name);
     }
-    match folder.files.sample(&path)?.iter().find(|entry| entry.is_folder && is_data(entry)) {
+    match folder
+        .files
+        .sample(&path)?
+        .iter()
+        .find(|entry| entry.is_folder && is_data(entry))
+    {
         Some(entry) => misfit(&path, entry, "writes files there"),
         None => Ok(()),
     }

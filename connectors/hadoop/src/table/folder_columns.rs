@@ -49,11 +49,20 @@ impl FolderColumns {
 
     /// What the last commit has kept, unless another tool has rewritten the folder since.
     pub fn recall(folder: &Folder) -> Result<Option<Self>, Error> {
-        let [file] = &stored_files(folder)?[..] else { return Ok(None) };
+        let [file] = &stored_files(folder)?[..] else {
+            return Ok(None);
+        };
         // Another commit may have replaced it meanwhile.
-        let bytes = folder.files.read(&format!("{}/{AREA}/{file}", folder.path), u64::MAX).unwrap_or_default();
-        let Some(known) = Self::parse(&bytes) else { return Ok(None) };
-        let Some(found) = any_file(folder, &folder.path)? else { return Ok(None) };
+        let bytes = folder
+            .files
+            .read(&format!("{}/{AREA}/{file}", folder.path), u64::MAX)
+            .unwrap_or_default();
+        let Some(known) = Self::parse(&bytes) else {
+            return Ok(None);
+        };
+        let Some(found) = any_file(folder, &folder.path)? else {
+            return Ok(None);
+        };
         let mut with_file = known.clone();
         with_file.learn(found);
         Ok((with_file == known).then_some(known))
@@ -61,9 +70,14 @@ impl FolderColumns {
 
     /// Its columns, with those of these partition keys that it knows.
     pub fn shape(&self, is_key: impl Fn(&str) -> bool) -> Shape {
-        let keys =
-            self.keys.iter().filter(|key| is_key(&key.name) && self.data.iter().all(|column| column.name != key.name));
-        Shape { data: self.data.clone(), keys: keys.cloned().collect() }
+        let keys = self
+            .keys
+            .iter()
+            .filter(|key| is_key(&key.name) && self.data.iter().all(|column| column.name != key.name));
+        Shape {
+            data: self.data.clone(),
+            keys: keys.cloned().collect(),
+        }
     }
 
     /// Whether a job's files would change nothing about it.
@@ -73,7 +87,10 @@ impl FolderColumns {
 
     /// What it would be with a job's files. It fails if those could not be read together with the folder's.
     pub fn with(&self, shape: &Shape, timestamps: Timestamps, place: &str) -> Result<Self, Error> {
-        let mut known = Self { keys: shape.keys.clone(), ..self.clone() };
+        let mut known = Self {
+            keys: shape.keys.clone(),
+            ..self.clone()
+        };
         for Column { name, kind } in &shape.data {
             let kind = as_stored(kind);
             if self.unusable.contains(name) {
@@ -91,7 +108,11 @@ impl FolderColumns {
                 )));
             }
             if has_timestamps(&kind) && *known.timestamps.get_or_insert(timestamps) != timestamps {
-                let theirs = if timestamps == Timestamps::Int96 { "int64" } else { "int96" };
+                let theirs = if timestamps == Timestamps::Int96 {
+                    "int64"
+                } else {
+                    "int96"
+                };
                 return Err(Error::Invalid(format!(
                     "column `{name}` has another type in {place}, whose timestamps are {theirs}: put `timestamps = \"{theirs}\"` \
                      in [sink], or write all rows anew with `replace = \"table\"`"
@@ -137,7 +158,12 @@ impl FolderColumns {
         Ok((is_needed || !change.displaced.is_empty()).then_some(change))
     }
 
-    fn learn(&mut self, Found { columns, timestamps, .. }: Found) {
+    fn learn(
+        &mut self,
+        Found {
+            columns, timestamps, ..
+        }: Found,
+    ) {
         self.timestamps = timestamps.or(self.timestamps);
         for (spelling, kind) in columns {
             let name = spelling.to_lowercase();
@@ -154,27 +180,53 @@ impl FolderColumns {
         match self.data.iter_mut().find(|column| column.name == name) {
             Some(column) => join(&mut column.kind, kind),
             None => {
-                self.data.push(Column { name: name.to_owned(), kind: kind.clone() });
+                self.data.push(Column {
+                    name: name.to_owned(),
+                    kind: kind.clone(),
+                });
                 true
             }
         }
     }
 
     fn parse(bytes: &[u8]) -> Option<Self> {
-        let Record { version: VERSION, columns, keys, unusable, timestamps } = serde_json::from_slice(bytes).ok()?
+        let Record {
+            version: VERSION,
+            columns,
+            keys,
+            unusable,
+            timestamps,
+        } = serde_json::from_slice(bytes).ok()?
         else {
             return None;
         };
         let parse = |all: Vec<(String, String)>| {
-            all.into_iter().map(|(name, kind)| Some(Column { name, kind: kind.parse().ok()? })).collect::<Option<_>>()
+            all.into_iter()
+                .map(|(name, kind)| {
+                    Some(Column {
+                        name,
+                        kind: kind.parse().ok()?,
+                    })
+                })
+                .collect::<Option<_>>()
         };
-        Some(Self { data: parse(columns)?, keys: parse(keys)?, unusable, timestamps })
+        Some(Self {
+            data: parse(columns)?,
+            keys: parse(keys)?,
+            unusable,
+            timestamps,
+        })
     }
 
     fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         let [columns, keys] = [&self.data, &self.keys].map(|all| all.iter().map(Column::as_text).collect());
-        let record =
-            Record { version: VERSION, columns, keys, unusable: self.unusable.clone(), timestamps: self.timestamps };
+        let record = Record {
+            version: VERSION,
+            columns,
+            keys,
+            unusable: self.unusable.clone(),
+            timestamps: self.timestamps,
+        };
         serde_json::to_vec(&record).map_err(Error::failed)
     }
 }
@@ -190,8 +242,14 @@ struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     fn of(folder: &'a Folder, replaced: HashSet<&'a str>) -> Result<FolderColumns, Error> {
-        let mut survey = Self { folder, replaced, jobs: HashSet::new(), known: FolderColumns::default() };
-        survey.visit(&folder.path).map(|()| survey.known)
+        let mut survey = Self {
+            folder,
+            replaced,
+            jobs: HashSet::new(),
+            known: FolderColumns::default(),
+        };
+        survey.visit(&folder.path)?;
+        Ok(survey.known)
     }
 
     fn visit(&mut self, parent: &str) -> Result<(), Error> {
@@ -201,15 +259,23 @@ impl<'a> Survey<'a> {
         let mut entries = self.folder.files.list(parent)?;
         // The oldest first, so that the columns keep their order.
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.age));
-        for entry in entries.iter().filter(|entry| is_data(entry) || (entry.is_visible() && !entry.is_folder)) {
+        for entry in entries
+            .iter()
+            .filter(|entry| is_data(entry) || (entry.is_visible() && !entry.is_folder))
+        {
             self.folder.supervisor.go_on()?;
             let path = format!("{parent}/{}", entry.name);
-            let job =
-                entry.name.strip_prefix("part-").and_then(|rest| rest.split_once('-')).filter(|(id, _)| id.len() == 32);
+            let job = entry
+                .name
+                .strip_prefix("part-")
+                .and_then(|rest| rest.split_once('-'))
+                .filter(|(id, _)| id.len() == 32);
             if entry.is_folder {
                 self.visit(&path)?;
             } else if job.is_none_or(|(id, _)| self.jobs.insert(id.to_owned())) {
-                Found::read(&self.folder.files, &path)?.into_iter().for_each(|found| self.known.learn(found));
+                if let Some(found) = Found::read(&self.folder.files, &path)? {
+                    self.known.learn(found);
+                }
             }
         }
         Ok(())
@@ -218,15 +284,21 @@ impl<'a> Survey<'a> {
 
 fn stored_files(folder: &Folder) -> Result<Vec<String>, Error> {
     let entries = folder.files.list(&format!("{}/{AREA}", folder.path))?;
-    Ok(entries.into_iter().filter(|entry| entry.is_visible()).map(|entry| entry.name).collect())
+    Ok(entries
+        .into_iter()
+        .filter(|entry| entry.is_visible())
+        .map(|entry| entry.name)
+        .collect())
 }
 
 fn any_file(folder: &Folder, parent: &str) -> Result<Option<Found>, Error> {
     for entry in folder.files.sample(parent)?.iter().filter(|entry| is_data(entry)) {
         let path = format!("{parent}/{}", entry.name);
-        if let found @ Some(_) =
-            if entry.is_folder { any_file(folder, &path)? } else { Found::read(&folder.files, &path)? }
-        {
+        if let found @ Some(_) = if entry.is_folder {
+            any_file(folder, &path)?
+        } else {
+            Found::read(&folder.files, &path)?
+        } {
             return Ok(found);
         }
     }
@@ -239,13 +311,15 @@ fn join(known: &mut ColumnType, other: &ColumnType) -> bool {
         (ColumnType::Array(known), ColumnType::Array(other)) => join(known, other),
         (ColumnType::Map(key, known), ColumnType::Map(same, other)) => key == same && join(known, other),
         (ColumnType::Struct(known), ColumnType::Struct(others)) => {
-            others.iter().all(|(name, other)| match known.iter_mut().find(|(same, _)| same == name) {
-                Some((_, known)) => join(known, other),
-                None => {
-                    known.push((name.clone(), other.clone()));
-                    true
-                }
-            })
+            others
+                .iter()
+                .all(|(name, other)| match known.iter_mut().find(|(same, _)| same == name) {
+                    Some((_, known)) => join(known, other),
+                    None => {
+                        known.push((name.clone(), other.clone()));
+                        true
+                    }
+                })
         }
         (known, other) => known == other,
     }
@@ -257,9 +331,12 @@ fn as_stored(kind: &ColumnType) -> ColumnType {
         ColumnType::Varchar(_) | ColumnType::Char(_) => ColumnType::String,
         ColumnType::Array(item) => ColumnType::Array(as_stored(item).into()),
         ColumnType::Map(key, value) => ColumnType::Map(as_stored(key).into(), as_stored(value).into()),
-        ColumnType::Struct(fields) => {
-            ColumnType::Struct(fields.iter().map(|(name, kind)| (name.clone(), as_stored(kind))).collect())
-        }
+        ColumnType::Struct(fields) => ColumnType::Struct(
+            fields
+                .iter()
+                .map(|(name, kind)| (name.clone(), as_stored(kind)))
+                .collect(),
+        ),
         other => other.clone(),
     }
 }

@@ -6,8 +6,17 @@ use super::shape::Column;
 
 /// What `wide` has beyond `narrow`, each with its path. `None` if they differ in any other way.
 pub fn of_columns(narrow: &[Column], wide: &[Column]) -> Option<Vec<Column>> {
-    let fields = |columns: &[Column]| columns.iter().map(|column| (column.name.clone(), column.kind.clone())).collect();
-    of_type("", &ColumnType::Struct(fields(narrow)), &ColumnType::Struct(fields(wide)))
+    let fields = |columns: &[Column]| {
+        columns
+            .iter()
+            .map(|column| (column.name.clone(), column.kind.clone()))
+            .collect()
+    };
+    of_type(
+        "",
+        &ColumnType::Struct(fields(narrow)),
+        &ColumnType::Struct(fields(wide)),
+    )
 }
 
 /// The same for the types at `path`.
@@ -18,11 +27,18 @@ pub fn of_type(path: &str, narrow: &ColumnType, wide: &ColumnType) -> Option<Vec
         (ColumnType::Struct(narrow), ColumnType::Struct(wide)) if narrow.len() <= wide.len() => {
             let mut added = Vec::new();
             for (at, (name, kind)) in wide.iter().enumerate() {
-                let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
+                let path = if path.is_empty() {
+                    name.clone()
+                } else {
+                    format!("{path}.{name}")
+                };
                 match narrow.get(at) {
                     Some((same, old)) if same == name => added.extend(of_type(&path, old, kind)?),
                     Some(_) => return None,
-                    None => added.push(Column { name: path, kind: kind.clone() }),
+                    None => added.push(Column {
+                        name: path,
+                        kind: kind.clone(),
+                    }),
                 }
             }
             Some(added)
@@ -32,7 +48,11 @@ pub fn of_type(path: &str, narrow: &ColumnType, wide: &ColumnType) -> Option<Vec
 }
 
 pub fn list(added: &[Column]) -> String {
-    added.iter().map(|Column { name, kind }| format!("`{name}` {kind}")).collect::<Vec<_>>().join(", ")
+    added
+        .iter()
+        .map(|Column { name, kind }| format!("`{name}` {kind}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 #[cfg(test)]

@@ -29,10 +29,13 @@ pub struct HiveTable {
 impl HiveTable {
     /// Finds the table or its place, and refuses one that plain Parquet files would corrupt.
     pub fn open(parent: &Parent, name: TableName, settings: &Settings) -> Result<Self, Error> {
-        let (metastore, options) = (parent.metastore(&name.metastores)?, &settings.options);
+        let metastore = parent.metastore(&name.metastores)?;
+        let options = &settings.options;
         let refuse = |problem: String| options.invalid("table", problem);
         let (location, shape) = match metastore.table(&name.database, &name.name)? {
-            Some(table) => describe(&table).map(|(location, shape)| (location, Some(shape))).map_err(refuse)?,
+            Some(table) => describe(&table)
+                .map(|(location, shape)| (location, Some(shape)))
+                .map_err(refuse)?,
             None => {
                 let folder = metastore.database_location(&name.database)?;
                 let folder = folder
@@ -44,15 +47,28 @@ impl HiveTable {
         if settings.path.as_ref().is_some_and(|path| !is_same(path, &location)) {
             return Err(options.invalid("path", format!("is not where the table is, at {location}: remove it")));
         }
-        let keys = shape.as_ref().map(|shape| shape.keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>());
+        let keys = shape
+            .as_ref()
+            .map(|shape| shape.keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>());
         let is_named = |keys: &[&str]| {
-            let stored = settings.partition_by.iter().map(|key| stored_name(key, |name| keys.contains(&&**name)));
+            let stored = settings
+                .partition_by
+                .iter()
+                .map(|key| stored_name(key, |name| keys.contains(&&**name)));
             stored.eq(keys.iter().map(|&key| Some(key.to_owned())))
         };
         if let Some(keys) = keys.filter(|keys| options.get("partition_by").is_some() && !is_named(keys)) {
-            return Err(options.invalid("partition_by", format!("is not the table's, which is {keys:?}: remove it")));
+            return Err(options.invalid(
+                "partition_by",
+                format!("is not the table's, which is {keys:?}: remove it"),
+            ));
         }
-        Ok(Self { metastore, name, location, shape })
+        Ok(Self {
+            metastore,
+            name,
+            location,
+            shape,
+        })
     }
 
     /// Whether it exists now.
@@ -67,7 +83,8 @@ impl HiveTable {
         if self.shape.is_none() {
             let [data, keys] =
                 [&shape.data, &shape.keys].map(|all| all.iter().map(Column::as_text).collect::<Vec<_>>());
-            self.metastore.create_table(database, name, &self.location.to_string(), &data, &keys)?;
+            self.metastore
+                .create_table(database, name, &self.location.to_string(), &data, &keys)?;
         }
         let misfit = || {
             Error::failed(format!(
@@ -82,13 +99,24 @@ impl HiveTable {
             return Ok(None);
         }
         let is_unchanged = self.shape.as_ref().is_some_and(|before| before.data == now.data);
-        let retyped = || shape.data.iter().filter(|column| !now.data.contains(column)).cloned().collect();
+        let retyped = || {
+            shape
+                .data
+                .iter()
+                .filter(|column| !now.data.contains(column))
+                .cloned()
+                .collect()
+        };
         let added = match growth::of_columns(&now.data, &shape.data) {
             Some(added) if settings.adds_columns() => added,
             _ if settings.may_retype() && is_unchanged => retyped(),
             _ => return Err(misfit()),
         };
-        if table.parameters.get("spark.sql.sources.provider").is_some_and(|name| name.eq_ignore_ascii_case("parquet")) {
+        if table
+            .parameters
+            .get("spark.sql.sources.provider")
+            .is_some_and(|name| name.eq_ignore_ascii_case("parquet"))
+        {
             return Err(Error::Invalid(format!(
                 "Spark keeps a schema of its own for {self}, and would not see new columns: have Spark add {}",
                 growth::list(&added)
@@ -99,7 +127,12 @@ impl HiveTable {
             false => column.as_text(),
         };
         let after = shape.data.iter().enumerate().map(spell).collect();
-        Ok(Some(Alteration { database: database.clone(), table: name.clone(), before: table.columns, after }))
+        Ok(Some(Alteration {
+            database: database.clone(),
+            table: name.clone(),
+            before: table.columns,
+            after,
+        }))
     }
 
     /// Its partitions that have the values of the `written` ones, or are within `scope`.
@@ -135,7 +168,10 @@ impl HiveTable {
             return Err(confusion(name));
         }
         let place = |found: unmoor_hadoop_services::Partition| {
-            let levels = keys.iter().zip(&found.values).map(|(key, value)| partition::level(&key.name, value));
+            let levels = keys
+                .iter()
+                .zip(&found.values)
+                .map(|(key, value)| partition::level(&key.name, value));
             let name = levels.collect::<Vec<_>>().join("/");
             let is_alike = |own: &&&str| own.trim_end_matches(' ') == name.trim_end_matches(' ');
             if !asked.contains(&name)
@@ -156,7 +192,9 @@ impl HiveTable {
     fn locate(&self, partition: &str, storage: &Storage) -> Result<Location, Error> {
         let location = check_storage(storage).and_then(|location| match location.shares_root(&self.location) {
             true => Ok(location),
-            false => Err(format!("is at {location}, and files cannot be moved there from the table's file system")),
+            false => Err(format!(
+                "is at {location}, and files cannot be moved there from the table's file system"
+            )),
         });
         location.map_err(|problem| Error::failed(format!("partition {partition} of {self} {problem}")))
     }
@@ -165,16 +203,24 @@ impl HiveTable {
         if names.is_empty() {
             Ok(())
         } else {
-            self.metastore.drop_partitions(&self.name.database, &self.name.name, names)
+            self.metastore
+                .drop_partitions(&self.name.database, &self.name.name, names)
         }
     }
 
     /// The folders of all of its partitions that this sink could have written to.
     pub fn partition_folders(&self) -> Result<Vec<String>, Error> {
         let TableName { database, name, .. } = &self.name;
-        let partitions = self.metastore.partitions(database, name, &self.metastore.partition_names(database, name)?)?;
-        let locations = partitions.iter().filter_map(|partition| check_storage(&partition.storage).ok());
-        Ok(locations.filter(|location| location.shares_root(&self.location)).map(|location| location.path).collect())
+        let partitions = self
+            .metastore
+            .partitions(database, name, &self.metastore.partition_names(database, name)?)?;
+        let locations = partitions
+            .iter()
+            .filter_map(|partition| check_storage(&partition.storage).ok());
+        Ok(locations
+            .filter(|location| location.shares_root(&self.location))
+            .map(|location| location.path)
+            .collect())
     }
 
     /// Tells the metastore of files that are now in place, and of the `changed` partitions' other rows.
@@ -182,8 +228,14 @@ impl HiveTable {
         let TableName { database, name, .. } = &self.name;
         self.metastore.forget_statistics(database, name, changed)?;
         let named = written.iter().filter(|place| place.is_registered());
-        let added: Vec<_> = named.map(|place| (place.values.clone(), place.location.to_string())).collect();
-        if added.is_empty() { Ok(()) } else { self.metastore.add_partitions(database, name, &added) }
+        let added: Vec<_> = named
+            .map(|place| (place.values.clone(), place.location.to_string()))
+            .collect();
+        if added.is_empty() {
+            Ok(())
+        } else {
+            self.metastore.add_partitions(database, name, &added)
+        }
     }
 }
 
@@ -207,17 +259,34 @@ fn describe(table: &Table) -> Result<(Location, Shape), String> {
     if parameter("transactional").is_some_and(|value| value == "true") {
         return Err("is transactional, and only Hive itself can write to such a table".to_owned());
     }
-    if let Some(format) = provider.or_else(|| parameter("table_type")).or_else(|| parameter("storage_handler")) {
+    if let Some(format) = provider
+        .or_else(|| parameter("table_type"))
+        .or_else(|| parameter("storage_handler"))
+    {
         return Err(format!("is not plain Parquet, but {format}"));
     }
     let is_bucketed = table.storage.is_bucketed || parameter("spark.sql.sources.schema.numBuckets").is_some();
-    let location = check_storage(&Storage { is_bucketed, ..table.storage.clone() })?;
+    let location = check_storage(&Storage {
+        is_bucketed,
+        ..table.storage.clone()
+    })?;
     let column = |(name, kind): &(String, String)| match kind.parse::<ColumnType>() {
-        Ok(kind) => Ok(Column { name: name.to_lowercase(), kind: kind.lowercase() }),
-        Err(_) => Err(format!("has the column `{name}` of type {kind}, which is not supported")),
+        Ok(kind) => Ok(Column {
+            name: name.to_lowercase(),
+            kind: kind.lowercase(),
+        }),
+        Err(_) => Err(format!(
+            "has the column `{name}` of type {kind}, which is not supported"
+        )),
     };
     let columns = |columns: &[(String, String)]| columns.iter().map(column).collect::<Result<_, _>>();
-    Ok((location, Shape { data: columns(&table.columns)?, keys: columns(&table.partition_keys)? }))
+    Ok((
+        location,
+        Shape {
+            data: columns(&table.columns)?,
+            keys: columns(&table.partition_keys)?,
+        },
+    ))
 }
 
 fn check_storage(storage: &Storage) -> Result<Location, String> {

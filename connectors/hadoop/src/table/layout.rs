@@ -29,7 +29,8 @@ pub struct Layout {
 impl Layout {
     pub fn new(schema: &Schema, existing: Option<&Shape>, settings: &Settings) -> Result<Self, Error> {
         let mut namer = Namer::new(settings.table.is_some());
-        let (constants, options) = (type_constants(schema, existing, settings)?, &settings.options);
+        let constants = type_constants(schema, existing, settings)?;
+        let options = &settings.options;
         let given = read_columns(schema, &constants, existing, &mut namer)?;
         let position = |columns: &[Column], name: &str| columns.iter().position(|column| column.name == name);
         // An option may name a column as the source does.
@@ -42,9 +43,15 @@ impl Layout {
         let find_key = |name: &str| position(&given, name).ok_or_else(|| unknown("partition_by", name));
 
         let shape = match existing {
-            Some(shape) => given.iter().try_fold(shape.clone(), |shape, column| fit(column, shape, settings))?,
+            Some(shape) => given
+                .iter()
+                .try_fold(shape.clone(), |shape, column| fit(column, shape, settings))?,
             None => Shape {
-                data: given.iter().filter(|column| !partition_by.contains(&column.name)).cloned().collect(),
+                data: given
+                    .iter()
+                    .filter(|column| !partition_by.contains(&column.name))
+                    .cloned()
+                    .collect(),
                 keys: partition_by
                     .iter()
                     .map(|name| Ok(given[find_key(name)?].clone()))
@@ -58,9 +65,10 @@ impl Layout {
             key.kind.is_nested() || matches!(key.kind, ColumnType::Binary | ColumnType::Float | ColumnType::Double)
         };
         if let Some(Column { name, kind }) = shape.keys.iter().find(has_no_name) {
-            return Err(
-                options.invalid("partition_by", format!("names `{name}`, and a {kind} cannot name a partition"))
-            );
+            return Err(options.invalid(
+                "partition_by",
+                format!("names `{name}`, and a {kind} cannot name a partition"),
+            ));
         }
 
         // A partition's key is the same throughout a file, so sorting by it changes nothing.
@@ -68,16 +76,23 @@ impl Layout {
         // A field that has had only nulls so far has no column yet, and no order.
         let is_waiting = |name: &&String| settings.adds_columns() && position(&shape.data, name).is_none();
         let (waiting, sorted): (Vec<_>, Vec<_>) = sorted.partition(is_waiting);
-        let unsorted = waiting.iter().map(|name| format!("no row has a value for `{name}` of `sort_by`"));
+        let unsorted = waiting
+            .iter()
+            .map(|name| format!("no row has a value for `{name}` of `sort_by`"));
         let sort = sorted.into_iter().map(|name| match position(&shape.data, name) {
-            Some(at) if shape.data[at].kind.is_nested() => {
-                Err(options.invalid("sort_by", format!("names `{name}`, and a {} has no order", shape.data[at].kind)))
-            }
+            Some(at) if shape.data[at].kind.is_nested() => Err(options.invalid(
+                "sort_by",
+                format!("names `{name}`, and a {} has no order", shape.data[at].kind),
+            )),
             at => at.ok_or_else(|| unknown("sort_by", name)),
         });
         Ok(Self {
             data: shape.data.iter().map(|column| position(&given, &column.name)).collect(),
-            keys: shape.keys.iter().map(|key| find_key(&key.name)).collect::<Result<_, _>>()?,
+            keys: shape
+                .keys
+                .iter()
+                .map(|key| find_key(&key.name))
+                .collect::<Result<_, _>>()?,
             sort: sort.collect::<Result<_, _>>()?,
             notes: namer.note().into_iter().chain(unsorted).collect(),
             constants,
@@ -127,21 +142,38 @@ impl Layout {
 }
 
 fn list<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
-    columns.into_iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ")
+    columns
+        .into_iter()
+        .map(|column| column.name.as_str())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// The job's constants, each with the type that it is stored as.
 fn type_constants(schema: &Schema, existing: Option<&Shape>, settings: &Settings) -> Result<Vec<Constant>, Error> {
     let typed = |constant: &Constant| {
         let Constant { name, text, .. } = constant;
-        let invalid = |problem| Err(settings.options.invalid("constants", format!("has `{name}`, {problem}")));
-        let stored = existing.and_then(|shape| shape.find(name)).filter(|_| !constant.is_declared);
+        let invalid = |problem| {
+            Err(settings
+                .options
+                .invalid("constants", format!("has `{name}`, {problem}")))
+        };
+        let stored = existing
+            .and_then(|shape| shape.find(name))
+            .filter(|_| !constant.is_declared);
         let kind = stored.map_or(&constant.kind, |column| &column.kind).clone();
-        if schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(name)) {
+        if schema
+            .fields()
+            .iter()
+            .any(|field| field.name().eq_ignore_ascii_case(name))
+        {
             return invalid("and so has the source: call it something else, or declare the columns without it".into());
         }
         match constants::repeat(text, &kind, 1) {
-            Some(_) => Ok(Constant { kind, ..constant.clone() }),
+            Some(_) => Ok(Constant {
+                kind,
+                ..constant.clone()
+            }),
             None => invalid(format!("whose value makes no constant of type {kind}")),
         }
     };
@@ -162,10 +194,26 @@ fn read_columns(
             field.data_type()
         ))),
     };
-    let constants = constants.iter().map(|constant| Ok((constant.name.clone(), constant.kind.clone())));
-    let given = schema.fields().iter().map(column).chain(constants).collect::<Result<_, _>>()?;
-    let existing = existing.map(|shape| shape.all().map(|column| (column.name.clone(), column.kind.clone())).collect());
-    Ok(namer.fields("", &given, existing.as_ref())?.into_iter().map(|(name, kind)| Column { name, kind }).collect())
+    let constants = constants
+        .iter()
+        .map(|constant| Ok((constant.name.clone(), constant.kind.clone())));
+    let given = schema
+        .fields()
+        .iter()
+        .map(column)
+        .chain(constants)
+        .collect::<Result<_, _>>()?;
+    let existing = existing.map(|shape| {
+        shape
+            .all()
+            .map(|column| (column.name.clone(), column.kind.clone()))
+            .collect()
+    });
+    Ok(namer
+        .fields("", &given, existing.as_ref())?
+        .into_iter()
+        .map(|(name, kind)| Column { name, kind })
+        .collect())
 }
 
 /// The table as it has to be for this column, which is as it is unless the job may add to it.
@@ -178,10 +226,16 @@ fn fit(given: &Column, mut table: Shape, settings: &Settings) -> Result<Shape, E
             format!("column `{name}` is {kind} in the job and {} in the table", old.kind),
             growth::of_type(name, &old.kind, kind).is_some(),
         ),
-        None => (format!("the table has no column `{name}`, only {}", list(table.all())), true),
+        None => (
+            format!("the table has no column `{name}`, only {}", list(table.all())),
+            true,
+        ),
     };
     let is_key = table.keys.iter().any(|key| key.name == *name);
-    let remark = match (would_grow || (settings.may_retype() && !is_key), settings.adds_columns()) {
+    let remark = match (
+        would_grow || (settings.may_retype() && !is_key),
+        settings.adds_columns(),
+    ) {
         (true, true) => {
             match table.data.iter_mut().find(|column| column.name == *name) {
                 Some(old) => *old = given.clone(),
@@ -195,5 +249,7 @@ fn fit(given: &Column, mut table: Shape, settings: &Settings) -> Result<Shape, E
         }
         (false, false) => "",
     };
-    Err(Error::Invalid(format!("{problem}; change the job's columns, or leave them out to take the table's{remark}")))
+    Err(Error::Invalid(format!(
+        "{problem}; change the job's columns, or leave them out to take the table's{remark}"
+    )))
 }

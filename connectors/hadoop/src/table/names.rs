@@ -16,19 +16,28 @@ pub struct Namer {
 
 impl Namer {
     pub fn new(is_table: bool) -> Self {
-        Self { is_table, renamed: Vec::new() }
+        Self {
+            is_table,
+            renamed: Vec::new(),
+        }
     }
 
     /// The name of a key that has no rival and no column yet.
     pub fn usual(&self, key: &str) -> String {
-        if self.is_table { plain_name(key) } else { key.to_lowercase() }
+        if self.is_table {
+            plain_name(key)
+        } else {
+            key.to_lowercase()
+        }
     }
 
     /// `existing` are the fields that the table has in this place.
     pub fn fields(&mut self, path: &str, given: &Fields, existing: Option<&Fields>) -> Result<Fields, Error> {
         let usual = |key: &str| self.usual(key);
         let mut claims = HashMap::<_, usize>::new();
-        given.iter().for_each(|(key, _)| *claims.entry(usual(key)).or_default() += 1);
+        for (key, _) in given.iter() {
+            *claims.entry(usual(key)).or_default() += 1;
+        }
         let existing: Option<HashMap<_, _>> =
             existing.map(|fields| fields.iter().map(|(name, kind)| (name, kind)).collect());
         let is_stored = |name: &String| existing.as_ref().is_some_and(|existing| existing.contains_key(name));
@@ -39,7 +48,8 @@ impl Namer {
         };
         let names: Vec<_> = given.iter().map(|(key, _)| name(key)).collect();
 
-        let (mut keys, mut fields) = (HashMap::new(), Vec::new());
+        let mut keys = HashMap::new();
+        let mut fields = Vec::new();
         for ((key, kind), name) in given.iter().zip(names) {
             let path = format!("{path}{key}");
             if let Some(other) = keys.insert(name.clone(), key) {
@@ -50,7 +60,11 @@ impl Namer {
             if name != key.to_lowercase() {
                 self.renamed.push((path.clone(), name.clone()));
             }
-            let kind = self.kind(&path, kind, existing.as_ref().and_then(|existing| existing.get(&name).copied()))?;
+            let kind = self.kind(
+                &path,
+                kind,
+                existing.as_ref().and_then(|existing| existing.get(&name).copied()),
+            )?;
             fields.push((name, kind));
         }
         Ok(fields)
@@ -72,8 +86,12 @@ impl Namer {
 
     pub fn note(&self) -> Option<String> {
         const MAX_NAMED: usize = 20;
-        let named: Vec<_> =
-            self.renamed.iter().take(MAX_NAMED).map(|(path, name)| format!("`{path}` as `{name}`")).collect();
+        let named: Vec<_> = self
+            .renamed
+            .iter()
+            .take(MAX_NAMED)
+            .map(|(path, name)| format!("`{path}` as `{name}`"))
+            .collect();
         let rest = match self.renamed.len() - named.len() {
             0 => String::new(),
             count => format!(", and {count} more"),

@@ -44,18 +44,33 @@ pub struct Partitions {
 
 impl Partition {
     pub fn within(&self, table: &Location) -> Location {
-        if self.name.is_empty() { table.clone() } else { table.join(&self.name) }
+        if self.name.is_empty() {
+            table.clone()
+        } else {
+            table.join(&self.name)
+        }
     }
 }
 
 impl Partitions {
     pub fn new(keys: Vec<Column>, limit: usize, scope: Option<Scope>) -> Self {
-        Self { nulled: vec![0; keys.len()], keys, limit, scope, all: Vec::new(), numbers: HashMap::new() }
+        Self {
+            nulled: vec![0; keys.len()],
+            keys,
+            limit,
+            scope,
+            all: Vec::new(),
+            numbers: HashMap::new(),
+        }
     }
 
     /// The keys that have had values which will read as NULL, and how many.
     pub fn nulled(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.keys.iter().zip(&self.nulled).filter(|(_, count)| **count > 0).map(|(key, count)| (&*key.name, *count))
+        self.keys
+            .iter()
+            .zip(&self.nulled)
+            .filter(|(_, count)| **count > 0)
+            .map(|(key, count)| (&*key.name, *count))
     }
 
     /// The number of each row's partition.
@@ -83,8 +98,17 @@ impl Partitions {
         if self.all.len() == self.limit {
             return Err(self.too_many());
         }
-        let folders: Vec<_> = self.keys.iter().zip(values).map(|(key, value)| level(&key.name, value)).collect();
-        if let Some((long, key)) = folders.iter().zip(&self.keys).find(|(folder, _)| folder.len() > MAX_FOLDER_BYTES) {
+        let folders: Vec<_> = self
+            .keys
+            .iter()
+            .zip(values)
+            .map(|(key, value)| level(&key.name, value))
+            .collect();
+        if let Some((long, key)) = folders
+            .iter()
+            .zip(&self.keys)
+            .find(|(folder, _)| folder.len() > MAX_FOLDER_BYTES)
+        {
             return Err(Error::failed(format!(
                 "partition {long:.60}... has a name of {} bytes, and the limit is {MAX_FOLDER_BYTES}: \
                  move `{}` from `partition_by` to `sort_by`, or declare it as a short varchar",
@@ -92,21 +116,37 @@ impl Partitions {
                 key.name
             )));
         }
-        let (number, name) = (self.all.len() as u32, folders.join("/"));
+        let number = self.all.len() as u32;
+        let name = folders.join("/");
         if let Some(scope) = self.scope.as_ref().filter(|scope| !scope.contains(&name)) {
-            return Err(Error::failed(format!("a row belongs in partition {name}, and `replace` names only {scope}")));
+            return Err(Error::failed(format!(
+                "a row belongs in partition {name}, and `replace` names only {scope}"
+            )));
         }
         self.numbers.insert(values.to_vec(), number);
-        self.all.push(Partition { values: values.to_vec(), name });
+        self.all.push(Partition {
+            values: values.to_vec(),
+            name,
+        });
         Ok(number)
     }
 
     /// Names the key that has the most values.
     fn too_many(&self) -> Error {
-        let count = |at: usize| self.all.iter().map(|partition| &partition.values[at]).collect::<HashSet<_>>().len();
+        let count = |at: usize| {
+            self.all
+                .iter()
+                .map(|partition| &partition.values[at])
+                .collect::<HashSet<_>>()
+                .len()
+        };
         let at = (0..self.keys.len()).max_by_key(|&at| count(at)).unwrap_or(0);
         let Column { name, kind } = &self.keys[at];
-        let cure = if *kind == ColumnType::Timestamp { "declare it as a date" } else { "move it to `sort_by`" };
+        let cure = if *kind == ColumnType::Timestamp {
+            "declare it as a date"
+        } else {
+            "move it to `sort_by`"
+        };
         Error::failed(format!(
             "the rows have more than {} partitions, in which `{name}` has {} values: {cure}, or raise `max_partitions`",
             self.limit,
@@ -126,7 +166,9 @@ pub fn respell(text: &str, kind: &ColumnType) -> Option<String> {
         return Some(text.to_owned());
     }
     let mut spelt = String::new();
-    spell(&constants::repeat(text, kind, 1)?, kind, 0, &mut spelt).ok().map(|()| spelt)
+    spell(&constants::repeat(text, kind, 1)?, kind, 0, &mut spelt)
+        .ok()
+        .map(|()| spelt)
 }
 
 /// How this sink spells the partition that another writer has given this `name`, as `month=1` for `month=01`.
@@ -153,12 +195,22 @@ pub fn own_spelling(name: &str, keys: &[Column]) -> String {
 pub fn escape(text: &str) -> String {
     let is_special = |letter: char| letter.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(letter);
     text.chars()
-        .map(|letter| if is_special(letter) { format!("%{:02X}", u32::from(letter)) } else { letter.into() })
+        .map(|letter| {
+            if is_special(letter) {
+                format!("%{:02X}", u32::from(letter))
+            } else {
+                letter.into()
+            }
+        })
         .collect()
 }
 
 fn spell(array: &dyn Array, kind: &ColumnType, row: usize, out: &mut String) -> Result<(), Error> {
-    let moment = |since: SignedDuration| DateTime::from(date(1970, 1, 1)).checked_add(since).map_err(Error::failed);
+    let moment = |since: SignedDuration| {
+        DateTime::from(date(1970, 1, 1))
+            .checked_add(since)
+            .map_err(Error::failed)
+    };
     out.clear();
     // Writing to a `String` cannot fail.
     _ = match kind {
@@ -170,16 +222,27 @@ fn spell(array: &dyn Array, kind: &ColumnType, row: usize, out: &mut String) -> 
         ColumnType::BigInt => write!(out, "{}", array.as_primitive::<Int64Type>().value(row)),
         ColumnType::Decimal { scale, .. } => {
             let digits = array.as_primitive::<Decimal128Type>().value_as_string(row);
-            out.write_str(if *scale > 0 { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits })
+            out.write_str(if *scale > 0 {
+                digits.trim_end_matches('0').trim_end_matches('.')
+            } else {
+                &digits
+            })
         }
         ColumnType::Date => write!(
             out,
             "{}",
-            moment(SignedDuration::from_hours(24 * i64::from(array.as_primitive::<Date32Type>().value(row))))?.date()
+            moment(SignedDuration::from_hours(
+                24 * i64::from(array.as_primitive::<Date32Type>().value(row))
+            ))?
+            .date()
         ),
         ColumnType::Timestamp => {
             let micros = array.as_primitive::<TimestampMicrosecondType>().value(row);
-            write!(out, "{}", moment(SignedDuration::from_micros(micros))?.strftime("%Y-%m-%d %H:%M:%S%.f"))
+            write!(
+                out,
+                "{}",
+                moment(SignedDuration::from_micros(micros))?.strftime("%Y-%m-%d %H:%M:%S%.f")
+            )
         }
         _ => out.write_str(array.as_string::<i32>().value(row)),
     };
@@ -198,16 +261,28 @@ mod tests {
     use super::*;
 
     fn names(kind: ColumnType, array: impl Array + 'static, limit: usize) -> Result<Vec<String>, Error> {
-        let (mut partitions, rows) =
-            (Partitions::new(vec![Column { name: "k".to_owned(), kind }], limit, None), array.len());
+        let mut partitions = Partitions::new(
+            vec![Column {
+                name: "k".to_owned(),
+                kind,
+            }],
+            limit,
+            None,
+        );
+        let rows = array.len();
         partitions.assign(&[Arc::new(array)], rows)?;
         Ok(partitions.all.into_iter().map(|partition| partition.name).collect())
     }
 
     #[test]
     fn names_are_hives() {
-        let texts =
-            StringArray::from(vec![Some("../x"), Some("a b}é"), Some("\"#%'*/:=?\\{[]^\x01\x7f"), Some(""), None]);
+        let texts = StringArray::from(vec![
+            Some("../x"),
+            Some("a b}é"),
+            Some("\"#%'*/:=?\\{[]^\x01\x7f"),
+            Some(""),
+            None,
+        ]);
         let expected = [
             "k=..%2Fx",
             "k=a b}é",
@@ -225,7 +300,10 @@ mod tests {
     #[test]
     fn other_spellings_of_a_value_are_known() {
         let keys = [("m", "int"), ("p", "decimal(5,2)"), ("t", "timestamp"), ("s", "string")];
-        let keys = keys.map(|(name, kind)| Column { name: name.to_owned(), kind: kind.parse().unwrap() });
+        let keys = keys.map(|(name, kind)| Column {
+            name: name.to_owned(),
+            kind: kind.parse().unwrap(),
+        });
         let theirs = "M=01/p=1.50/t=2024-01-02 10%3a00%3a00.0/s=01";
         assert_eq!(own_spelling(theirs, &keys), "m=1/p=1.5/t=2024-01-02 10%3A00%3A00/s=01");
         assert_eq!(own_spelling("m=x", &keys), "m=x");
@@ -233,8 +311,11 @@ mod tests {
 
     #[test]
     fn limits_are_named() {
-        let refusal =
-            |texts: Vec<String>| names(ColumnType::String, StringArray::from(texts), 2).unwrap_err().to_string();
+        let refusal = |texts: Vec<String>| {
+            names(ColumnType::String, StringArray::from(texts), 2)
+                .unwrap_err()
+                .to_string()
+        };
         assert!(
             refusal(["a", "b", "c"].map(String::from).into()).contains("more than 2 partitions, in which `k` has 2")
         );

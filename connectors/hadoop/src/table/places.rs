@@ -51,7 +51,12 @@ pub struct Assignment<'a> {
 
 impl Place {
     pub fn new(name: String, values: Vec<String>, location: Location, keys: &[Column]) -> Self {
-        Self { own_name: own_spelling(&name, keys), name, values, location }
+        Self {
+            own_name: own_spelling(&name, keys),
+            name,
+            values,
+            location,
+        }
     }
 
     /// Whether a metastore has it as a partition, or will after the commit.
@@ -81,7 +86,12 @@ impl Places {
             let found = folders(to, keys, &names, scope)?;
             existing.extend(found.into_iter().filter(|place| !registered.contains(&place.name)));
         }
-        Ok(Assignment { mode, has_metastore: table.is_some(), root: &to.location }.assign(existing, partitions))
+        Ok(Assignment {
+            mode,
+            has_metastore: table.is_some(),
+            root: &to.location,
+        }
+        .assign(existing, partitions))
     }
 }
 
@@ -108,14 +118,22 @@ impl Assignment<'_> {
                 places.new.push(places.written.len());
                 let Partition { name, values } = partition;
                 let location = partition.within(self.root);
-                Place { name: name.clone(), own_name: name.clone(), values: values.clone(), location }
+                Place {
+                    name: name.clone(),
+                    own_name: name.clone(),
+                    values: values.clone(),
+                    location,
+                }
             });
             places.written.push(place);
         }
         if self.mode == Mode::Overwrite {
             let kept: BTreeSet<_> = places.written.iter().map(|place| &place.location.path).collect();
-            places.emptied =
-                by_value.into_values().flatten().filter(|place| !kept.contains(&place.location.path)).collect();
+            places.emptied = by_value
+                .into_values()
+                .flatten()
+                .filter(|place| !kept.contains(&place.location.path))
+                .collect();
         }
         places
     }
@@ -124,7 +142,9 @@ impl Assignment<'_> {
     fn take_best(&self, alike: &mut Vec<Place>, partition: &Partition) -> Option<Place> {
         // A folder that no metastore knows has no values to give one.
         let is_usable = |place: &Place| !self.has_metastore || place.values.len() == partition.values.len();
-        let exact = alike.iter().position(|place| is_usable(place) && place.name == partition.name);
+        let exact = alike
+            .iter()
+            .position(|place| is_usable(place) && place.name == partition.name);
         let best = exact.or_else(|| alike.iter().position(is_usable))?;
         Some(alike.remove(best))
     }
@@ -137,13 +157,19 @@ fn folders(
     written: &BTreeSet<&str>,
     scope: Option<&Scope>,
 ) -> Result<Vec<Place>, Error> {
-    let on_the_way: BTreeSet<_> =
-        written.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at])).collect();
+    let on_the_way: BTreeSet<_> = written
+        .iter()
+        .flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at]))
+        .collect();
     let mut found = Vec::new();
     let mut left = vec![String::new()];
     while let Some(name) = left.pop() {
         let own = own_spelling(&name, keys);
-        let location = if name.is_empty() { to.location.clone() } else { to.location.join(&name) };
+        let location = if name.is_empty() {
+            to.location.clone()
+        } else {
+            to.location.join(&name)
+        };
         let leads_on = name.is_empty() || on_the_way.contains(&*own) || scope.is_some_and(|scope| scope.overlaps(&own));
         let mut has_entries = true;
         if leads_on && !written.contains(&*own) {

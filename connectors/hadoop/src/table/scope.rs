@@ -12,7 +12,9 @@ impl Scope {
 
     /// Whether some of it is.
     pub fn overlaps(&self, name: &str) -> bool {
-        self.0.iter().any(|folder| is_within(name, folder) || is_within(folder, name))
+        self.0
+            .iter()
+            .any(|folder| is_within(name, folder) || is_within(folder, name))
     }
 
     pub fn is_whole(&self) -> bool {
@@ -22,10 +24,17 @@ impl Scope {
 
 impl std::fmt::Display for Scope {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if self.is_whole() { f.write_str("all") } else { f.write_str(&self.0.join(", ")) }
+        if self.is_whole() {
+            f.write_str("all")
+        } else {
+            f.write_str(&self.0.join(", "))
+        }
     }
 }
 
 fn is_within(name: &str, folder: &str) -> bool {
-    folder.is_empty() || name.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    folder.is_empty()
+        || name
+            .strip_prefix(folder)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

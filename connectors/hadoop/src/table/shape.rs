@@ -35,8 +35,15 @@ impl Shape {
 
     /// Those that are left for the source to bring.
     pub fn wanted(&self, constants: &[Constant]) -> Columns {
-        let is_constant = |column| constants.iter().any(|constant| self.find(&constant.name) == Some(column));
-        let fields = self.all().filter(|column| !is_constant(*column)).map(|column| column.kind.to_arrow(&column.name));
+        let is_constant = |column| {
+            constants
+                .iter()
+                .any(|constant| self.find(&constant.name) == Some(column))
+        };
+        let fields = self
+            .all()
+            .filter(|column| !is_constant(*column))
+            .map(|column| column.kind.to_arrow(&column.name));
         Columns(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
     }
 }

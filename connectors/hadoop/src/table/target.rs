@@ -13,14 +13,27 @@ use crate::options::settings::Mode;
 /// The columns that are wanted of a source that adds none of its own. Only a Hive table has any.
 pub fn columns(to: &Destination) -> Option<Columns> {
     let columns = to.shape()?.wanted(&to.settings.constants);
-    Some(if to.settings.adds_columns() { columns.opened() } else { columns })
+    Some(if to.settings.adds_columns() {
+        columns.opened()
+    } else {
+        columns
+    })
 }
 
 /// The columns that are wanted of a source that adds its own, with how far it may.
 pub fn growing_columns(to: &Destination, has_marks: bool) -> Result<Option<Columns>, Error> {
-    let Destination { table, folder, settings, .. } = to;
-    let is_key =
-        |name: &str| settings.partition_by.iter().any(|key| stored_name(key, |stored| stored == name).is_some());
+    let Destination {
+        table,
+        folder,
+        settings,
+        ..
+    } = to;
+    let is_key = |name: &str| {
+        settings
+            .partition_by
+            .iter()
+            .any(|key| stored_name(key, |stored| stored == name).is_some())
+    };
     let stored = match table {
         Some(table) => table.shape.clone(),
         None if settings.replaces_all() => None,
@@ -36,12 +49,17 @@ pub fn growing_columns(to: &Destination, has_marks: bool) -> Result<Option<Colum
     let may_wait = settings.adds_columns() || (growth == Growth::Tolerated && has_marks);
     let shape = match stored {
         Some(shape) => shape,
-        None if may_wait => Shape { data: Vec::new(), keys: Vec::new() },
+        None if may_wait => Shape {
+            data: Vec::new(),
+            keys: Vec::new(),
+        },
         None => return Ok(None),
     };
     let mut keys = key_names(to.shape());
     keys.extend(settings.partition_by.iter().cloned());
-    Ok(Some(shape.wanted(&settings.constants).with_growth(growth).with_keys(&keys)))
+    Ok(Some(
+        shape.wanted(&settings.constants).with_growth(growth).with_keys(&keys),
+    ))
 }
 
 /// Says what a job whose files have this `shape`, and which replaces `scope`, would do.
@@ -70,10 +88,21 @@ pub fn describe(to: &Destination, shape: Option<&Shape>, scope: Option<&Scope>) 
     {
         clauses.push(format!("adding {}", growth::list(&added)));
     }
-    let columns = shape.iter().flat_map(|shape| shape.all()).map(Column::as_text).collect();
-    Target { description: clauses.join(", "), columns }
+    let columns = shape
+        .iter()
+        .flat_map(|shape| shape.all())
+        .map(Column::as_text)
+        .collect();
+    Target {
+        description: clauses.join(", "),
+        columns,
+    }
 }
 
 fn key_names(shape: Option<&Shape>) -> Vec<String> {
-    shape.iter().flat_map(|shape| &shape.keys).map(|key| key.name.clone()).collect()
+    shape
+        .iter()
+        .flat_map(|shape| &shape.keys)
+        .map(|key| key.name.clone())
+        .collect()
 }

@@ -28,7 +28,10 @@ impl Concatenator<'_> {
             if self.is_small(&file) && self.has_room_for_next(file.bytes, &left) {
                 files.push(self.join_to(&file, &mut left, go_on)?);
             } else {
-                files.push(StagedFile { name: self.to.adopt(&file.name)?, ..file });
+                files.push(StagedFile {
+                    name: self.to.adopt(&file.name)?,
+                    ..file
+                });
             }
         }
         Ok(Written { files, outliers })
@@ -53,7 +56,12 @@ impl Concatenator<'_> {
             self.open(&next)?.copy_to(&mut container).map_err(explain)?;
         }
         let closing = container.close().map_err(explain)?;
-        let file = StagedFile { partition: 0, name, rows: closing.rows, bytes: closing.bytes };
+        let file = StagedFile {
+            partition: 0,
+            name,
+            rows: closing.rows,
+            bytes: closing.bytes,
+        };
         closing.wait()?;
         Ok(file)
     }
@@ -69,6 +77,7 @@ impl Concatenator<'_> {
 
     /// Whether the next file that is `left` is to join one of so many `bytes`.
     fn has_room_for_next(&self, bytes: u64, left: &VecDeque<StagedFile>) -> bool {
-        left.front().is_some_and(|next| self.is_small(next) && bytes + next.bytes <= self.max_file_bytes)
+        left.front()
+            .is_some_and(|next| self.is_small(next) && bytes + next.bytes <= self.max_file_bytes)
     }
 }

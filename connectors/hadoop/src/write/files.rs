@@ -19,7 +19,12 @@ pub struct NewFiles {
 
 impl NewFiles {
     pub fn new(files: Handle<dyn FileSystem>, folder: String, prefix: String) -> Self {
-        Self { files, folder, prefix, count: AtomicUsize::new(0) }
+        Self {
+            files,
+            folder,
+            prefix,
+            count: AtomicUsize::new(0),
+        }
     }
 
     /// A Parquet file, and its name.
@@ -53,7 +58,11 @@ impl NewFiles {
     }
 
     fn next_name(&self, ending: &str) -> String {
-        format!("{}-{:05}.{ending}", self.prefix, self.count.fetch_add(1, Ordering::Relaxed))
+        format!(
+            "{}-{:05}.{ending}",
+            self.prefix,
+            self.count.fetch_add(1, Ordering::Relaxed)
+        )
     }
 }
 
@@ -62,5 +71,9 @@ pub fn staged_path(staging: &str, name: &str) -> String {
 }
 
 pub fn must_move(files: &Handle<dyn FileSystem>, from: &str, to: &str) -> Result<(), Error> {
-    if files.rename(from, to)? { Ok(()) } else { Err(Error::failed(format!("the staged file {from} is missing"))) }
+    if files.rename(from, to)? {
+        Ok(())
+    } else {
+        Err(Error::failed(format!("the staged file {from} is missing")))
+    }
 }

@@ -43,14 +43,24 @@ impl<'a> Merger<'a> {
             let file = Remote::new(to.files.open(&to.path_of(&name))?).map_err(explain)?;
             // Cut short between two frames, it would pass for whole.
             if ranges.last().map(|last| last.end) != Some(file.len()) {
-                return Err(Error::failed(format!("the staged file {} has changed", to.path_of(&name))));
+                return Err(Error::failed(format!(
+                    "the staged file {} has changed",
+                    to.path_of(&name)
+                )));
             }
             for (number, range) in numbers.into_iter().zip(ranges) {
                 partitions.resize_with(partitions.len().max(number as usize + 1), Vec::new);
                 partitions[number as usize].push((file.clone(), range));
             }
         }
-        Ok(Self { partitions, next: AtomicUsize::new(0), order, to, threads, buffer_bytes })
+        Ok(Self {
+            partitions,
+            next: AtomicUsize::new(0),
+            order,
+            to,
+            threads,
+            buffer_bytes,
+        })
     }
 
     /// Returns the files once all are durable. Each thread gets a writer from `new_writer`.
@@ -58,10 +68,18 @@ impl<'a> Merger<'a> {
         // The first failure stops every thread.
         let failure = OnceLock::<Error>::new();
         let go_on = || failure.get().map_or_else(go_on, |error| Err(error.clone()));
-        let work = || self.merge_partitions(new_writer(), &go_on).inspect_err(|error| _ = failure.set(error.clone()));
+        let work = || {
+            self.merge_partitions(new_writer(), &go_on)
+                .inspect_err(|error| _ = failure.set(error.clone()))
+        };
         thread::scope(|scope| {
             // If a thread cannot be started, the others take its share.
-            let spawn = |_| thread::Builder::new().name("hadoop-merge".to_owned()).spawn_scoped(scope, work).ok();
+            let spawn = |_| {
+                thread::Builder::new()
+                    .name("hadoop-merge".to_owned())
+                    .spawn_scoped(scope, work)
+                    .ok()
+            };
             let others: Vec<_> = (1..self.threads).filter_map(spawn).collect();
             let mut all = work()?;
             for other in others {
@@ -77,8 +95,12 @@ impl<'a> Merger<'a> {
             |error: io::Error| Error::failed(format!("cannot read the rows staged in {}: {error}", self.to.folder));
         loop {
             let number = self.next.fetch_add(1, Ordering::Relaxed);
-            let Some(places) = self.partitions.get(number) else { return writer.finish() };
-            let runs = places.iter().map(|(file, range)| run::read(file, range, self.buffer_bytes));
+            let Some(places) = self.partitions.get(number) else {
+                return writer.finish();
+            };
+            let runs = places
+                .iter()
+                .map(|(file, range)| run::read(file, range, self.buffer_bytes));
             let merge = Merge::new(runs.collect(), self.order.clone()).map_err(unreadable)?;
             merge.drain(go_on, &unreadable, |_, row| writer.write(self.to, number as u32, row))?;
         }

@@ -39,7 +39,12 @@ pub struct ReceiptData {
 impl TicketData {
     pub fn new(staging: Location, tasks: u32, at_once: u32, table: Option<&Shape>) -> Self {
         let spell = |columns: &Vec<Column>| columns.iter().map(Column::as_text).collect();
-        Self { staging, tasks, at_once, table: table.map(|table| [&table.data, &table.keys].map(spell)) }
+        Self {
+            staging,
+            tasks,
+            at_once,
+            table: table.map(|table| [&table.data, &table.keys].map(spell)),
+        }
     }
 
     /// How the names of a task's files start.
@@ -48,12 +53,20 @@ impl TicketData {
     }
 
     pub fn table(&self) -> Result<Option<Shape>, Error> {
-        let Some([data, keys]) = &self.table else { return Ok(None) };
+        let Some([data, keys]) = &self.table else {
+            return Ok(None);
+        };
         let column = |(name, kind): &(String, String)| {
-            Ok(Column { name: name.clone(), kind: kind.parse().map_err(Error::failed)? })
+            Ok(Column {
+                name: name.clone(),
+                kind: kind.parse().map_err(Error::failed)?,
+            })
         };
         let columns = |spelt: &Vec<_>| spelt.iter().map(column).collect::<Result<_, Error>>();
-        Ok(Some(Shape { data: columns(data)?, keys: columns(keys)? }))
+        Ok(Some(Shape {
+            data: columns(data)?,
+            keys: columns(keys)?,
+        }))
     }
 
     pub fn to_ticket(&self) -> Result<Ticket, Error> {
@@ -77,7 +90,11 @@ impl ReceiptData {
 
 /// How the names of the files of one of so many `tasks` start. Those of an only task are published as they are.
 pub fn file_prefix(task: u32, tasks: u32) -> String {
-    if tasks == 1 { "part-".to_owned() } else { format!("split-{task}-") }
+    if tasks == 1 {
+        "part-".to_owned()
+    } else {
+        format!("split-{task}-")
+    }
 }
 
 fn pack(message: &impl Serialize) -> Result<Vec<u8>, Error> {
@@ -87,6 +104,8 @@ fn pack(message: &impl Serialize) -> Result<Vec<u8>, Error> {
 fn unpack<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T, Error> {
     match serde_json::from_slice(bytes) {
         Ok((VERSION, message)) => Ok(message),
-        _ => Err(Error::Invalid(format!("the {what} is damaged, or from another sink or release"))),
+        _ => Err(Error::Invalid(format!(
+            "the {what} is damaged, or from another sink or release"
+        ))),
     }
 }

@@ -44,7 +44,8 @@ enum Content<'a> {
 impl<'a> Packer<'a> {
     pub fn new(arrays: impl Iterator<Item = Option<&'a ArrayRef>>) -> Self {
         let fields: Vec<_> = arrays.map(|array| Some(Field::new(&**array?))).collect();
-        let (mut dense, mut sparse) = (Vec::new(), Vec::new());
+        let mut dense = Vec::new();
+        let mut sparse = Vec::new();
         for (position, field) in fields.iter().enumerate() {
             match field.as_ref().map(|field| field.nulls) {
                 Some(Some(nulls)) if nulls.null_count() > nulls.len() / 16 * 15 => {
@@ -60,7 +61,10 @@ impl<'a> Packer<'a> {
 
     pub fn pack(&self, row: usize, out: &mut Vec<u8>) {
         let rest = &self.sparse[self.sparse.partition_point(|&(other, _)| other < row)..];
-        let sparse = rest.iter().take_while(|&&(other, _)| other == row).map(|(_, position)| position);
+        let sparse = rest
+            .iter()
+            .take_while(|&&(other, _)| other == row)
+            .map(|(_, position)| position);
         for &position in self.dense.iter().chain(sparse) {
             if let Some(field) = self.fields[position].as_ref().filter(|field| field.has_value(row)) {
                 put_number(position + 1, out);
@@ -89,13 +93,17 @@ impl<'a> Field<'a> {
                 let lists = array.as_list::<i32>();
                 Content::Lists(lists.value_offsets(), Self::new(lists.values()).into())
             }
-            DataType::Map(..) => {
-                Content::Lists(array.as_map().value_offsets(), Self::new(array.as_map().entries()).into())
-            }
+            DataType::Map(..) => Content::Lists(
+                array.as_map().value_offsets(),
+                Self::new(array.as_map().entries()).into(),
+            ),
             DataType::Struct(_) => Content::Structs(Packer::new(array.as_struct().columns().iter().map(Some))),
             _ => Content::Words(integers(array)),
         };
-        Self { nulls: array.nulls(), content }
+        Self {
+            nulls: array.nulls(),
+            content,
+        }
     }
 
     fn has_value(&self, row: usize) -> bool {
@@ -142,7 +150,8 @@ pub struct Packed<'a>(pub &'a [u8]);
 impl<'a> Packed<'a> {
     /// A length, a position or a flag.
     pub fn number(&mut self) -> usize {
-        let (mut number, mut shift) = (0, 0);
+        let mut number = 0;
+        let mut shift = 0;
         loop {
             let byte = self.take(1)[0];
             number |= usize::from(byte & 0x7f) << shift;
@@ -163,7 +172,9 @@ impl<'a> Packed<'a> {
     }
 
     fn take(&mut self, length: usize) -> &'a [u8] {
-        self.0.split_off(..length).expect("a row is unpacked as the type that it was packed as")
+        self.0
+            .split_off(..length)
+            .expect("a row is unpacked as the type that it was packed as")
     }
 }
 
@@ -191,5 +202,7 @@ pub fn integers(array: &dyn Array) -> Box<dyn Fn(usize) -> i64 + '_> {
 
 /// An array of strings or binary values, as the latter.
 pub fn bytes_of(array: &dyn Array) -> BinaryArray {
-    array.as_string_opt::<i32>().map_or_else(|| array.as_binary().clone(), |strings| strings.clone().into())
+    array
+        .as_string_opt::<i32>()
+        .map_or_else(|| array.as_binary().clone(), |strings| strings.clone().into())
 }

@@ -59,19 +59,30 @@ pub struct StagedFile {
 impl Written {
     pub fn append(&mut self, Self { files, outliers }: Self) {
         self.files.extend(files);
-        outliers.into_iter().for_each(|(column, count)| *self.outliers.entry(column).or_default() += count);
+        for (column, count) in outliers {
+            *self.outliers.entry(column).or_default() += count;
+        }
     }
 }
 
 impl RollingWriter {
     /// It is one of `at_once` in this process.
     pub fn new(columns: Vec<Column>, settings: &Settings, at_once: u32) -> Self {
-        let (format, max_file_bytes) = (settings.format, settings.max_file_bytes);
+        let format = settings.format;
+        let max_file_bytes = settings.max_file_bytes;
         let share = (ALL_GROUPS_BYTES / u64::from(at_once)).clamp(*GROUP_BYTES.start(), *GROUP_BYTES.end());
         // A file's size is known only after each row group, so it has several.
         let group_bytes = share.min(max_file_bytes / 4);
         let (closing, written) = Default::default();
-        Self { columns, format, max_file_bytes, group_bytes, open: None, closing, written }
+        Self {
+            columns,
+            format,
+            max_file_bytes,
+            group_bytes,
+            open: None,
+            closing,
+            written,
+        }
     }
 
     /// Takes a packed row.
@@ -82,7 +93,8 @@ impl RollingWriter {
 
     /// Takes rows of a table that has no partitions. Row groups end where they would row by row.
     pub fn write_all(&mut self, to: &NewFiles, slice: Slice<'_>) -> Result<(), Error> {
-        let (max_bytes, Range { start, end }) = (self.group_bytes, slice.rows.clone());
+        let max_bytes = self.group_bytes;
+        let Range { start, end } = slice.rows.clone();
         let file = self.file(to, 0)?;
         let fits =
             file.group_bytes() + slice.bytes() as u64 <= max_bytes && file.group_rows() + end - start <= MAX_GROUP_ROWS;
@@ -91,7 +103,9 @@ impl RollingWriter {
             return self.end_group_if_full();
         }
         let middle = start.midpoint(end);
-        [start..middle, middle..end].into_iter().try_for_each(|rows| self.write_all(to, Slice { rows, ..slice }))
+        [start..middle, middle..end]
+            .into_iter()
+            .try_for_each(|rows| self.write_all(to, Slice { rows, ..slice }))
     }
 
     fn file(&mut self, to: &NewFiles, partition: u32) -> Result<&mut ParquetFile, Error> {
@@ -129,9 +143,16 @@ impl RollingWriter {
     }
 
     fn end_file(&mut self) -> Result<(), Error> {
-        let Some(Open { partition, name, file }) = self.open.take() else { return Ok(()) };
+        let Some(Open { partition, name, file }) = self.open.take() else {
+            return Ok(());
+        };
         let closing = file.close(&mut self.written.outliers).map_err(explain)?;
-        self.written.files.push(StagedFile { partition, name, rows: closing.rows, bytes: closing.bytes });
+        self.written.files.push(StagedFile {
+            partition,
+            name,
+            rows: closing.rows,
+            bytes: closing.bytes,
+        });
         // The newest can always wait, while the next is being written.
         while (self.closing.len() >= MAX_CLOSING_FILES
             || self.closing.iter().map(|file| file.bytes).sum::<u64>() > MAX_CLOSING_BYTES)

@@ -33,7 +33,11 @@ pub struct RunWriter {
 impl RunWriter {
     pub fn create(to: &NewFiles) -> Result<Self, Error> {
         let (name, output) = to.create_as("run")?;
-        Ok(Self { name, starts: vec![0], encoder: Some(FrameEncoder::new(Upload::new(output, 0))) })
+        Ok(Self {
+            name,
+            starts: vec![0],
+            encoder: Some(FrameEncoder::new(Upload::new(output, 0))),
+        })
     }
 
     /// Partitions come in order, from 0, and none is left out.
@@ -44,7 +48,11 @@ impl RunWriter {
             self.encoder = Some(FrameEncoder::new(upload));
         }
         // The number means nothing to other stagers, and must not decide a merge.
-        sort::write(self.encoder.as_mut().ok_or(io::ErrorKind::BrokenPipe)?, (0, key), values)
+        sort::write(
+            self.encoder.as_mut().ok_or(io::ErrorKind::BrokenPipe)?,
+            (0, key),
+            values,
+        )
     }
 
     /// Returns once the file is durable.
@@ -52,15 +60,24 @@ impl RunWriter {
         let upload = self.end_stream().map_err(Error::failed)?;
         self.starts.push(upload.length());
         upload.finish().map_err(Error::failed)?.close()?;
-        Ok(StagedRun { name: self.name, ranges: self.starts.windows(2).map(|pair| pair[0]..pair[1]).collect() })
+        Ok(StagedRun {
+            name: self.name,
+            ranges: self.starts.windows(2).map(|pair| pair[0]..pair[1]).collect(),
+        })
     }
 
     fn end_stream(&mut self) -> io::Result<Upload> {
-        self.encoder.take().ok_or(io::ErrorKind::BrokenPipe)?.into_inner().map_err(|error| error.into_error())
+        self.encoder
+            .take()
+            .ok_or(io::ErrorKind::BrokenPipe)?
+            .into_inner()
+            .map_err(|error| error.into_error())
     }
 }
 
 /// One partition of a run.
 pub fn read(file: &Remote, range: &Range<u64>, buffer_bytes: u64) -> Run {
-    Box::new(BufReader::new(FrameDecoder::new(file.up_to(range.end).read_from(range.start, buffer_bytes))))
+    Box::new(BufReader::new(FrameDecoder::new(
+        file.up_to(range.end).read_from(range.start, buffer_bytes),
+    )))
 }

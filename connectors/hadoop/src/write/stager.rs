@@ -50,13 +50,24 @@ impl TaskStager {
         let ticket = TicketData::of(ticket)?;
         let parent = Parent::join(settings.configuration.clone())?;
         let prefix = ticket.file_prefix(number) + &uuid::Uuid::new_v4().simple().to_string();
-        let to = NewFiles::new(parent.file_system(&ticket.staging)?, ticket.staging.path.clone(), prefix);
+        let to = NewFiles::new(
+            parent.file_system(&ticket.staging)?,
+            ticket.staging.path.clone(),
+            prefix,
+        );
         let mut rows = None;
         if !schema.fields().is_empty() {
             let layout = Layout::new(schema, ticket.table()?.as_ref(), &settings)?;
             rows = Some(TaskRows::new(layout, &settings, &parent, ticket.at_once.max(1))?);
         }
-        Ok(Self { number, is_only_task: ticket.tasks == 1, rows, to, supervisor, has_failed: false })
+        Ok(Self {
+            number,
+            is_only_task: ticket.tasks == 1,
+            rows,
+            to,
+            supervisor,
+            has_failed: false,
+        })
     }
 }
 
@@ -67,28 +78,50 @@ impl Stager for TaskStager {
         }
         // It stays set if this call fails or panics.
         let had_failed = std::mem::replace(&mut self.has_failed, true);
-        let rows = self.rows.as_mut().ok_or_else(|| Error::failed("the rows have no columns"))?;
+        let rows = self
+            .rows
+            .as_mut()
+            .ok_or_else(|| Error::failed("the rows have no columns"))?;
         rows.push(&batch, &self.to)?;
         self.has_failed = had_failed;
         Ok(())
     }
 
     fn finish(self) -> Result<Receipt, Error> {
-        let Self { number, is_only_task, rows, to, supervisor, has_failed } = self;
+        let Self {
+            number,
+            is_only_task,
+            rows,
+            to,
+            supervisor,
+            has_failed,
+        } = self;
         if has_failed {
             return Err(Error::failed("this attempt has failed"));
         }
-        let mut receipt = ReceiptData { folder: to.folder.clone(), task: number, ..ReceiptData::default() };
-        let Some(TaskRows { partitions, sorter, mut writer, .. }) = rows else { return receipt.to_receipt() };
+        let mut receipt = ReceiptData {
+            folder: to.folder.clone(),
+            task: number,
+            ..ReceiptData::default()
+        };
+        let Some(TaskRows {
+            partitions,
+            sorter,
+            mut writer,
+            ..
+        }) = rows
+        else {
+            return receipt.to_receipt();
+        };
 
         if let Some((sorter, _)) = sorter
             && !partitions.all.is_empty()
         {
             if is_only_task {
                 let go_on = || supervisor.go_on();
-                sorter
-                    .finish()?
-                    .drain(&go_on, &sort::failed, |(partition, _), row| writer.write(&to, partition, row))?;
+                sorter.finish()?.drain(&go_on, &sort::failed, |(partition, _), row| {
+                    writer.write(&to, partition, row)
+                })?;
             } else {
                 receipt.run = Some(write_run(sorter, &to, &supervisor)?);
             }
@@ -103,7 +136,9 @@ impl Stager for TaskStager {
 fn write_run(sorter: Sorter, to: &NewFiles, supervisor: &Handle<dyn Supervisor>) -> Result<StagedRun, Error> {
     let merge = sorter.finish()?;
     let mut run = RunWriter::create(to)?;
-    merge.drain(&|| supervisor.go_on(), &sort::failed, |rank, row| run.write(rank, row).map_err(Error::failed))?;
+    merge.drain(&|| supervisor.go_on(), &sort::failed, |rank, row| {
+        run.write(rank, row).map_err(Error::failed)
+    })?;
     run.finish()
 }
 
@@ -111,16 +146,27 @@ impl TaskRows {
     /// The task is one of `at_once` in this process, which share the memory.
     fn new(layout: Layout, settings: &Settings, parent: &Parent, at_once: u32) -> Result<Self, Error> {
         let keys = &layout.shape.keys;
-        let partitions =
-            Partitions::new(keys.clone(), settings.max_partitions, settings.replace.scope(keys, &settings.options)?);
+        let partitions = Partitions::new(
+            keys.clone(),
+            settings.max_partitions,
+            settings.replace.scope(keys, &settings.options)?,
+        );
         let mut sorter = None;
         if layout.needs_sorting() {
             let key_type = KeyType::new(layout.sort_types());
             let order = parent.order(&layout.sort_types())?;
-            sorter = Some((Sorter::new(order.0, settings.sort_buffer_bytes, at_once as usize), key_type));
+            sorter = Some((
+                Sorter::new(order.0, settings.sort_buffer_bytes, at_once as usize),
+                key_type,
+            ));
         }
         let writer = RollingWriter::new(layout.shape.data.clone(), settings, at_once);
-        Ok(Self { layout, partitions, sorter, writer })
+        Ok(Self {
+            layout,
+            partitions,
+            sorter,
+            writer,
+        })
     }
 
     fn push(&mut self, batch: &RecordBatch, to: &NewFiles) -> Result<(), Error> {
@@ -129,7 +175,13 @@ impl TaskRows {
         let arrays = self.layout.data(batch);
         let Some((sorter, key_type)) = &mut self.sorter else {
             let arrays: Vec<_> = arrays.collect();
-            return self.writer.write_all(to, Slice { arrays: &arrays, rows: 0..batch.num_rows() });
+            return self.writer.write_all(
+                to,
+                Slice {
+                    arrays: &arrays,
+                    rows: 0..batch.num_rows(),
+                },
+            );
         };
         let keys = key_type.encode(&self.layout.sorted(batch), batch.num_rows());
         let packer = Packer::new(arrays);

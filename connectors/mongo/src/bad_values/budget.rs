@@ -37,7 +37,10 @@ pub struct Spending {
 impl Budget {
     /// For a job that names none. A row with a NULL is still a row, so a few of those always pass.
     pub fn usual(policy: OnBadValue) -> Self {
-        Self { count: if policy == OnBadValue::Null { 100 } else { 0 }, share: Some(WHOLE / 100) }
+        Self {
+            count: if policy == OnBadValue::Null { 100 } else { 0 },
+            share: Some(WHOLE / 100),
+        }
     }
 
     pub fn parse(text: &str) -> Option<Self> {
@@ -45,14 +48,22 @@ impl Budget {
             return text.trim().parse().ok().map(|count| Self { count, share: None });
         };
         let share = u64::try_from(Decimal::parse(percent.trim_end())?.unscaled(PLACES)?).ok()?;
-        (share <= WHOLE).then_some(Self { count: 0, share: Some(share) })
+        (share <= WHOLE).then_some(Self {
+            count: 0,
+            share: Some(share),
+        })
     }
 }
 
 impl Spending {
     pub fn new(budget: Budget, policy: OnBadValue, record: Option<&Path>) -> Self {
         let record = record.map(|path| path.display().to_string());
-        Self { budget, skips: policy == OnBadValue::Skip, record, ..Self::default() }
+        Self {
+            budget,
+            skips: policy == OnBadValue::Skip,
+            record,
+            ..Self::default()
+        }
     }
 
     pub fn spend(&mut self, example: impl FnOnce() -> String) {
@@ -62,12 +73,22 @@ impl Spending {
 
     pub fn and(self, later: Self) -> Self {
         let example = self.example.or(later.example);
-        Self { documents: self.documents + later.documents, bad: self.bad + later.bad, example, ..later }
+        Self {
+            documents: self.documents + later.documents,
+            bad: self.bad + later.bad,
+            example,
+            ..later
+        }
     }
 
     /// A share is known only when there `is_no_more` to read.
     pub fn check(&self, is_no_more: bool) -> Result<(), Error> {
-        let Self { budget: Budget { count, share }, documents, bad, .. } = *self;
+        let Self {
+            budget: Budget { count, share },
+            documents,
+            bad,
+            ..
+        } = *self;
         let limit = match share {
             _ if bad <= count => return Ok(()),
             None => count.to_string(),
@@ -90,15 +111,30 @@ impl Spending {
     pub fn conclude(&self, supervisor: &Handle<dyn Supervisor>) -> Result<(), Error> {
         self.check(true)?;
         if self.bad > 0 {
-            let fate = if self.skips { "are skipped" } else { "have values made NULL" };
-            supervisor.lost(&format!("{} documents {fate}, as `on_bad_value` says. {}", self.bad, self.details()));
+            let fate = if self.skips {
+                "are skipped"
+            } else {
+                "have values made NULL"
+            };
+            supervisor.lost(&format!(
+                "{} documents {fate}, as `on_bad_value` says. {}",
+                self.bad,
+                self.details()
+            ));
         }
         Ok(())
     }
 
     fn details(&self) -> String {
-        let record = self.record.as_ref().map(|path| format!(" All are listed in {path}.")).unwrap_or_default();
-        format!("The first is in {}.{record}", self.example.as_deref().unwrap_or_default())
+        let record = self
+            .record
+            .as_ref()
+            .map(|path| format!(" All are listed in {path}."))
+            .unwrap_or_default();
+        format!(
+            "The first is in {}.{record}",
+            self.example.as_deref().unwrap_or_default()
+        )
     }
 }
 
@@ -108,12 +144,29 @@ mod tests {
 
     #[test]
     fn a_limit_may_be_reached_and_not_passed() {
-        for (limit, documents, most) in [("0", 9, 0), ("3", 9, 3), ("7%", 100, 7), ("0.1 %", 1999, 1), ("0%", 5, 0)] {
-            let spending =
-                |bad| Spending { budget: Budget::parse(limit).unwrap(), documents, bad, ..Spending::default() };
-            assert!(spending(most).check(true).is_ok() && spending(most + 1).check(true).is_err(), "{limit}");
+        for (limit, documents, most) in [
+            ("0", 9, 0),
+            ("3", 9, 3),
+            ("7%", 100, 7),
+            ("0.1 %", 1999, 1),
+            ("0%", 5, 0),
+        ] {
+            let spending = |bad| Spending {
+                budget: Budget::parse(limit).unwrap(),
+                documents,
+                bad,
+                ..Spending::default()
+            };
+            assert!(
+                spending(most).check(true).is_ok() && spending(most + 1).check(true).is_err(),
+                "{limit}"
+            );
             assert_eq!(spending(most + 1).check(false).is_ok(), limit.ends_with('%'));
         }
-        assert!(["-1", "0.5", "101%", "-1%", "%", "many"].iter().all(|limit| Budget::parse(limit).is_none()));
+        assert!(
+            ["-1", "0.5", "101%", "-1%", "%", "many"]
+                .iter()
+                .all(|limit| Budget::parse(limit).is_none())
+        );
     }
 }

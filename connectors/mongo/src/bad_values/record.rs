@@ -22,12 +22,17 @@ impl Record {
         let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
         let file = folder.and_then(|()| File::options().create(true).append(true).open(path));
         let file = file.map_err(|error| cannot_write(path, error))?;
-        Ok(Self { path: path.to_owned(), file, run: format!("{:.3}", jiff::Timestamp::now()) })
+        Ok(Self {
+            path: path.to_owned(),
+            file,
+            run: format!("{:.3}", jiff::Timestamp::now()),
+        })
     }
 
     /// For the document `at` that place in `chunk`. It is one write, so jobs may share the file.
     pub fn add(&mut self, input: &Input, chunk: &Chunk, at: usize, faults: &[Fault]) -> Result<(), Error> {
-        let (id, mut lines) = (chunk.id(at).and_then(text::json), String::new());
+        let id = chunk.id(at).and_then(text::json);
+        let mut lines = String::new();
         let place = input.place(chunk, at);
         for fault in faults {
             if let Fault::BadValue { path, problem } = fault {
@@ -36,10 +41,15 @@ impl Record {
                 lines += &format!("{line}\n");
             }
         }
-        self.file.write_all(lines.as_bytes()).map_err(|error| cannot_write(&self.path, error))
+        self.file
+            .write_all(lines.as_bytes())
+            .map_err(|error| cannot_write(&self.path, error))
     }
 }
 
 fn cannot_write(path: &Path, error: io::Error) -> Error {
-    Error::failed(format!("cannot write the `bad_values_file` {}: {error}", path.display()))
+    Error::failed(format!(
+        "cannot write the `bad_values_file` {}: {error}",
+        path.display()
+    ))
 }

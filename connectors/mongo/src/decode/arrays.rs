@@ -24,13 +24,16 @@ impl Spread {
     fn bits<'a>(&self, set: impl Iterator<Item = &'a u32>) -> BooleanBuffer {
         let mut bits = BooleanBufferBuilder::new(self.len);
         bits.append_n(self.len, false);
-        set.for_each(|&row| bits.set_bit(row as usize, true));
+        for &row in set {
+            bits.set_bit(row as usize, true);
+        }
         bits.finish()
     }
 
     /// From where each value's part of the data ends.
     pub fn offsets(&self, ends: &[u32]) -> OffsetBuffer<i32> {
-        let (mut offsets, mut start) = (Vec::with_capacity(self.len + 1), 0);
+        let mut offsets = Vec::with_capacity(self.len + 1);
+        let mut start = 0;
         for (&row, &end) in self.rows.iter().zip(ends) {
             offsets.resize(row as usize + 1, start);
             start = end.cast_signed();
@@ -43,7 +46,9 @@ impl Spread {
         let mut all = values;
         if self.rows.len() < self.len {
             let values = std::mem::replace(&mut all, vec![T::Native::default(); self.len]);
-            self.rows.iter().zip(values).for_each(|(&row, value)| all[row as usize] = value);
+            for (&row, value) in self.rows.iter().zip(values) {
+                all[row as usize] = value;
+            }
         }
         Arc::new(PrimitiveArray::<T>::new(all.into(), self.nulls()).with_data_type(data_type.clone()))
     }
@@ -53,7 +58,11 @@ impl Spread {
         let each = values.iter();
         match data_type {
             DataType::Boolean => {
-                let truths = self.rows.iter().zip(each).filter_map(|(row, value)| (*value != 0).then_some(row));
+                let truths = self
+                    .rows
+                    .iter()
+                    .zip(each)
+                    .filter_map(|(row, value)| (*value != 0).then_some(row));
                 Arc::new(BooleanArray::new(self.bits(truths), self.nulls()))
             }
             DataType::Int8 => self.primitive::<Int8Type>(each.map(|&value| value as i8).collect(), data_type),

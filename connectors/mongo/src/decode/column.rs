@@ -82,12 +82,16 @@ impl Column {
                 Values::Array(Ends::default(), Self::new(*item.clone(), inner(), conversion).into())
             }
             ColumnType::Map(key, value) => {
-                let pair =
-                    [Self::new(*key.clone(), Origin::Declared, None), Self::new(*value.clone(), inner(), conversion)];
+                let pair = [
+                    Self::new(*key.clone(), Origin::Declared, None),
+                    Self::new(*value.clone(), inner(), conversion),
+                ];
                 Values::Map(Ends::default(), pair.into())
             }
             ColumnType::Struct(fields) => {
-                let specs = fields.iter().map(|(name, kind)| ColumnSpec::named(name, kind.clone(), inner()));
+                let specs = fields
+                    .iter()
+                    .map(|(name, kind)| ColumnSpec::named(name, kind.clone(), inner()));
                 Values::Struct(Fields::of_struct(specs.map(|spec| ColumnSpec { conversion, ..spec }).collect()).into())
             }
             _ => Values::Integers(Vec::new()),
@@ -98,7 +102,15 @@ impl Column {
             Origin::Table if matches!(kind, ColumnType::Date) => 0,
             Origin::Table => family::at_home_in(&kind),
         };
-        Self { kind, origin, conversion, welcome, rows: Vec::new(), values, converted: (0, 0) }
+        Self {
+            kind,
+            origin,
+            conversion,
+            welcome,
+            rows: Vec::new(),
+            values,
+            converted: (0, 0),
+        }
     }
 
     /// The most bytes that each row takes in Arrow, with a value or without.
@@ -194,13 +206,17 @@ impl Column {
 
     /// Takes an array's items as the rows from `start` on, and returns where they end.
     fn push_items(&mut self, start: usize, items: &RawDocument, rules: &mut Rules) -> Result<usize, Fault> {
-        let (mut walk, mut row, width) = (Walk::new(items), start, self.width());
+        let mut walk = Walk::new(items);
+        let mut row = start;
+        let width = self.width();
         while !walk.is_done() {
             rules.charge(width)?;
             match walk.plain_item() {
                 Some(value) => self.push_plain(row, row - start, value, rules)?,
                 None => {
-                    let Some((_, value)) = walk.next().transpose()? else { break };
+                    let Some((_, value)) = walk.next().transpose()? else {
+                        break;
+                    };
                     let value = value?;
                     rules.within(row - start, |rules| self.push(row, value, rules))?
                 }
@@ -215,13 +231,20 @@ impl Column {
             return Ok(());
         }
         let is_converted = self.admit(value, rules)?;
-        let (kind, cure) = (&self.kind, self.cure());
+        let kind = &self.kind;
+        let cure = self.cure();
         let lossy = || misfit(value, &format!("cannot be stored as {kind} without loss{cure}"));
         match (&mut self.values, value) {
             (Values::Integers(values), _) => {
                 let zone = rules.zone.as_ref();
-                let asked_for = self.conversion.and_then(|conversion| conversion.integer(value, kind, zone));
-                values.push(asked_for.or_else(|| convert::integer(value, kind, zone)).ok_or_else(lossy)?)
+                let asked_for = self
+                    .conversion
+                    .and_then(|conversion| conversion.integer(value, kind, zone));
+                values.push(
+                    asked_for
+                        .or_else(|| convert::integer(value, kind, zone))
+                        .ok_or_else(lossy)?,
+                )
             }
             (Values::Floats(values), _) => values.push(convert::float(value, kind).ok_or_else(lossy)?),
             (Values::Decimals(values), _) => {
@@ -238,12 +261,14 @@ impl Column {
                 ends.0.push(end as u32);
             }
             (Values::Map(ends, pair), Value::Bson(RawBsonRef::Document(document))) => {
-                let ([keys, values], mut end) = (&mut **pair, ends.last());
+                let [keys, values] = &mut **pair;
+                let mut end = ends.last();
                 for element in elements(document) {
                     let (key, value) = element?;
                     rules.charge(keys.width() + values.width())?;
                     // A key cannot be NULL, so a bad one makes the whole map bad.
-                    keys.try_push(end, Value::Bson(RawBsonRef::String(key)), rules).map_err(|_| lossy())?;
+                    keys.try_push(end, Value::Bson(RawBsonRef::String(key)), rules)
+                        .map_err(|_| lossy())?;
                     rules.within(key, |rules| values.push(end, value, rules))?;
                     end += 1;
                 }
@@ -288,9 +313,10 @@ impl Column {
                     "is a type that the sample did not have when {kind} was inferred: raise `sample_size`, or declare the columns"
                 ),
             )),
-            Origin::Table if !family::keeps_its_meaning(value, kind) => {
-                Err(misfit(value, &format!("is no {kind}, as the table's column is{}", self.cure())))
-            }
+            Origin::Table if !family::keeps_its_meaning(value, kind) => Err(misfit(
+                value,
+                &format!("is no {kind}, as the table's column is{}", self.cure()),
+            )),
             Origin::Table if *kind == ColumnType::Date => Ok(is_cut_short(value, kind, rules.zone.as_ref())),
             Origin::Table => Ok(family::of(value) & family::at_home_in(kind) == 0),
         }
@@ -330,25 +356,41 @@ impl Column {
 
     /// An array of `len` rows. `data_type` is the column's type in Arrow.
     pub fn finish(&mut self, len: usize, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
-        let spread = Spread { rows: take(&mut self.rows), len };
+        let spread = Spread {
+            rows: take(&mut self.rows),
+            len,
+        };
         Ok(match (&mut self.values, data_type) {
             (Values::Integers(values), _) => spread.integers(take(values), data_type),
             (Values::Floats(values), _) => spread.floats(take(values), data_type),
             (Values::Decimals(values), _) => spread.primitive::<Decimal128Type>(take(values), data_type),
-            (Values::Bytes(ends, bytes), DataType::Binary) => {
-                Arc::new(BinaryArray::try_new(spread.offsets(&take(&mut ends.0)), take(bytes).into(), spread.nulls())?)
-            }
-            (Values::Bytes(ends, bytes), _) => {
-                Arc::new(StringArray::try_new(spread.offsets(&take(&mut ends.0)), take(bytes).into(), spread.nulls())?)
-            }
+            (Values::Bytes(ends, bytes), DataType::Binary) => Arc::new(BinaryArray::try_new(
+                spread.offsets(&take(&mut ends.0)),
+                take(bytes).into(),
+                spread.nulls(),
+            )?),
+            (Values::Bytes(ends, bytes), _) => Arc::new(StringArray::try_new(
+                spread.offsets(&take(&mut ends.0)),
+                take(bytes).into(),
+                spread.nulls(),
+            )?),
             (Values::Array(ends, items), DataType::List(item)) => {
                 let items = items.finish(ends.last(), item.data_type())?;
-                Arc::new(ListArray::try_new(item.clone(), spread.offsets(&take(&mut ends.0)), items, spread.nulls())?)
+                Arc::new(ListArray::try_new(
+                    item.clone(),
+                    spread.offsets(&take(&mut ends.0)),
+                    items,
+                    spread.nulls(),
+                )?)
             }
             (Values::Map(ends, pair), DataType::Map(entry, _)) => {
-                let DataType::Struct(fields) = entry.data_type() else { unreachable!("a map's entry is a struct") };
-                let arrays =
-                    pair.iter_mut().zip(fields).map(|(column, field)| column.finish(ends.last(), field.data_type()));
+                let DataType::Struct(fields) = entry.data_type() else {
+                    unreachable!("a map's entry is a struct")
+                };
+                let arrays = pair
+                    .iter_mut()
+                    .zip(fields)
+                    .map(|(column, field)| column.finish(ends.last(), field.data_type()));
                 let entries = StructArray::try_new(fields.clone(), arrays.collect::<Result<_, _>>()?, None)?;
                 Arc::new(MapArray::try_new(
                     entry.clone(),
@@ -358,16 +400,23 @@ impl Column {
                     false,
                 )?)
             }
-            (Values::Struct(columns), DataType::Struct(fields)) => {
-                Arc::new(StructArray::try_new(fields.clone(), columns.finish(len, fields)?, spread.nulls())?)
-            }
+            (Values::Struct(columns), DataType::Struct(fields)) => Arc::new(StructArray::try_new(
+                fields.clone(),
+                columns.finish(len, fields)?,
+                spread.nulls(),
+            )?),
             _ => unreachable!("the values and the Arrow type are both made from `kind`"),
         })
     }
 
     pub fn report(&self, path: &str, losses: &mut Losses) {
         if let (from, count @ 1..) = self.converted {
-            losses.converted.push(Converted { path: path.to_owned(), from, to: self.kind.to_string(), count });
+            losses.converted.push(Converted {
+                path: path.to_owned(),
+                from,
+                to: self.kind.to_string(),
+                count,
+            });
         }
         match &self.values {
             Values::Array(_, items) => items.report(path, losses),
@@ -385,5 +434,9 @@ fn is_cut_short(value: Value<'_>, kind: &ColumnType, zone: Option<&TimeZone>) ->
 }
 
 fn misfit(value: Value<'_>, why: &str) -> Fault {
-    Fault::bad(format!("has the {} {}, which {why}", text::type_name(value), text::describe(value)))
+    Fault::bad(format!(
+        "has the {} {}, which {why}",
+        text::type_name(value),
+        text::describe(value)
+    ))
 }

@@ -25,7 +25,11 @@ impl Conversion {
     ];
 
     pub fn result(self) -> &'static str {
-        if self == Self::Round { "a decimal" } else { "a timestamp or a date" }
+        if self == Self::Round {
+            "a decimal"
+        } else {
+            "a timestamp or a date"
+        }
     }
 
     /// Whether `kind` has a place for its result.
@@ -42,7 +46,11 @@ impl Conversion {
     /// As [`convert::integer`].
     pub fn integer(self, value: Value<'_>, kind: &ColumnType, zone: Option<&TimeZone>) -> Option<i64> {
         let micros = match (self, value) {
-            (Self::Epoch(places), _) => convert::exact(value)?.rounded(places).unscaled(places)?.try_into().ok()?,
+            (Self::Epoch(places), _) => convert::exact(value)?
+                .rounded(places)
+                .unscaled(places)?
+                .try_into()
+                .ok()?,
             (Self::ObjectIdTime, Value::Bson(RawBsonRef::ObjectId(id))) => id.timestamp().timestamp_millis() * 1000,
             _ => return None,
         };
@@ -56,7 +64,9 @@ impl Conversion {
 
     /// As [`convert::decimal`].
     pub fn decimal(self, value: Value<'_>, kind: &ColumnType) -> Option<i128> {
-        let (Self::Round, &ColumnType::Decimal { precision, scale }) = (self, kind) else { return None };
+        let (Self::Round, &ColumnType::Decimal { precision, scale }) = (self, kind) else {
+            return None;
+        };
         convert::fit(convert::exact(value)?.rounded(scale), precision, scale)
     }
 }

@@ -41,7 +41,9 @@ pub fn integer(given: Value<'_>, kind: &ColumnType, zone: Option<&TimeZone>) -> 
         (ColumnType::Date, _) => time::day(instant(value, zone)?, zone),
         (ColumnType::Timestamp, _) => instant(value, zone),
         (_, Bson::DateTime(moment)) => Some(moment.timestamp_millis()),
-        (_, Bson::Timestamp(stamp)) => (u64::from(stamp.time) << 32 | u64::from(stamp.increment)).try_into().ok(),
+        (_, Bson::Timestamp(stamp)) => (u64::from(stamp.time) << 32 | u64::from(stamp.increment))
+            .try_into()
+            .ok(),
         _ => number(),
     }
 }
@@ -74,15 +76,25 @@ pub fn float(value: Value<'_>, kind: &ColumnType) -> Option<f64> {
 }
 
 pub fn decimal(value: Value<'_>, kind: &ColumnType) -> Option<i128> {
-    let &ColumnType::Decimal { precision, scale } = kind else { return None };
+    let &ColumnType::Decimal { precision, scale } = kind else {
+        return None;
+    };
     let number = exact(value)?;
     // Old exports print 9.3 as 9.300000000000001, and a double counts as its shortest digits.
-    let shortest = || Decimal::of_double(number.as_printed_double().filter(|_| matches!(value, Value::Literal(..)))?);
+    let shortest = || {
+        Decimal::of_double(
+            number
+                .as_printed_double()
+                .filter(|_| matches!(value, Value::Literal(..)))?,
+        )
+    };
     fit(number, precision, scale).or_else(|| fit(shortest()?, precision, scale))
 }
 
 pub fn fit(number: Decimal, precision: u8, scale: u8) -> Option<i128> {
-    number.unscaled(scale).filter(|all| all.unsigned_abs() < 10_u128.pow(precision.into()))
+    number
+        .unscaled(scale)
+        .filter(|all| all.unsigned_abs() < 10_u128.pow(precision.into()))
 }
 
 /// The digits of a number, or of a string that spells one.

@@ -30,16 +30,36 @@ pub struct Decoder {
 }
 
 pub fn schema(columns: &[ColumnSpec]) -> SchemaRef {
-    Arc::new(Schema::new(columns.iter().map(|column| column.kind.to_arrow(&column.name)).collect::<Vec<_>>()))
+    Arc::new(Schema::new(
+        columns
+            .iter()
+            .map(|column| column.kind.to_arrow(&column.name))
+            .collect::<Vec<_>>(),
+    ))
 }
 
 impl Decoder {
     pub fn new(columns: Vec<ColumnSpec>, on_bad_value: OnBadValue, zone: Option<TimeZone>) -> Self {
         let schema = schema(&columns);
-        let rules = Rules { on_bad_value, zone, nulled: 0, faults: Vec::new(), row_bytes: 0, is_trial: false };
+        let rules = Rules {
+            on_bad_value,
+            zone,
+            nulled: 0,
+            faults: Vec::new(),
+            row_bytes: 0,
+            is_trial: false,
+        };
         let max_bytes = schema.flattened_fields().len() * BYTES_FOR_EACH_COLUMN;
         let max_bytes = max_bytes.clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end());
-        Self { schema, fields: Fields::new(columns), rules, rows: 0, bytes: 0, max_bytes, skipped: 0 }
+        Self {
+            schema,
+            fields: Fields::new(columns),
+            rules,
+            rows: 0,
+            bytes: 0,
+            max_bytes,
+            skipped: 0,
+        }
     }
 
     pub fn ignore_other_fields(&mut self) {
@@ -55,9 +75,12 @@ impl Decoder {
     }
 
     pub fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        [("nulled_values", self.rules.nulled), ("skipped_documents", self.skipped)]
-            .into_iter()
-            .chain(self.losses().counts())
+        [
+            ("nulled_values", self.rules.nulled),
+            ("skipped_documents", self.skipped),
+        ]
+        .into_iter()
+        .chain(self.losses().counts())
     }
 
     /// Of all the documents so far.
@@ -96,8 +119,14 @@ impl Decoder {
             Fault::BadValue { .. } => {}
         }
         // What `null` has not forgiven keeps the rest of the document from being read.
-        let policies = if self.rules.on_bad_value == OnBadValue::Null { "\"skip\"" } else { "\"null\" or \"skip\"" };
-        Err(format!("{fault}. To go on regardless, set `on_bad_value` to {policies}"))
+        let policies = if self.rules.on_bad_value == OnBadValue::Null {
+            "\"skip\""
+        } else {
+            "\"null\" or \"skip\""
+        };
+        Err(format!(
+            "{fault}. To go on regardless, set `on_bad_value` to {policies}"
+        ))
     }
 
     /// The rows since the last call.

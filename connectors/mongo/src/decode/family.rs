@@ -21,15 +21,18 @@ pub const OTHER: Families = 1 << 9;
 pub const NUMBER: Families = INTEGER | DOUBLE | DECIMAL;
 
 /// For each bit, from the lowest.
-const NAMES: [&str; 10] =
-    ["bool", "integer", "double", "decimal", "date", "binData", "array", "object", "string", "other"];
+const NAMES: [&str; 10] = [
+    "bool", "integer", "double", "decimal", "date", "binData", "array", "object", "string", "other",
+];
 
 pub fn of(value: Value<'_>) -> Families {
     let value = match value {
         Value::Bson(value) => value,
         Value::Array(_) => return ARRAY,
         Value::Literal(Literal::Number, digits) => {
-            return Decimal::parse(digits).and_then(Decimal::as_printed_double).map_or(DECIMAL, |_| DOUBLE);
+            return Decimal::parse(digits)
+                .and_then(Decimal::as_printed_double)
+                .map_or(DECIMAL, |_| DOUBLE);
         }
         Value::Literal(Literal::Instant, _) => return DATE,
         Value::Garbled(_) => return STRING,

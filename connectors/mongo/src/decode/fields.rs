@@ -46,7 +46,10 @@ impl Fields {
     /// For a struct, whose fields have no paths, and so can reach an odd key only by its plain name.
     pub fn of_struct(specs: Vec<ColumnSpec>) -> Self {
         match Self::new(specs) {
-            fields if fields.matching == Matching::Similar => Self { matching: Matching::AlsoPlain, ..fields },
+            fields if fields.matching == Matching::Similar => Self {
+                matching: Matching::AlsoPlain,
+                ..fields
+            },
             fields => fields,
         }
     }
@@ -58,19 +61,33 @@ impl Fields {
             Some(Origin::Table) => (Unwanted::Counted, Matching::AlsoPlain),
             Some(Origin::Sample { .. }) | None => (Unwanted::Bad, Matching::Exact),
         };
-        let (mut root, mut columns) = (Route::default(), Vec::new());
+        let mut root = Route::default();
+        let mut columns = Vec::new();
         let mut variants = second_columns(&specs);
         variants.sort_unstable();
         for spec in specs {
-            spec.path.iter().fold(&mut root, |route, key| route.add_child(key)).columns.push(columns.len());
+            spec.path
+                .iter()
+                .fold(&mut root, |route, key| route.add_child(key))
+                .columns
+                .push(columns.len());
             columns.push(Column::new(spec.kind, spec.origin, spec.conversion));
         }
         for (_, first, second) in variants {
             root.add_child(&first).variants.push(second);
-            root.children.iter_mut().filter(|child| child.columns == [second]).for_each(|child| child.is_second = true);
+            for child in root.children.iter_mut().filter(|child| child.columns == [second]) {
+                child.is_second = true;
+            }
         }
         let width = columns.iter().map(Column::width).sum();
-        Self { columns, root, unwanted, matching, width, documents: 0 }
+        Self {
+            columns,
+            root,
+            unwanted,
+            matching,
+            width,
+            documents: 0,
+        }
     }
 
     pub fn ignore_others(&mut self) {
@@ -99,15 +116,25 @@ impl Fields {
         if self.root.columns.is_empty() {
             return row.descend(&mut self.root, document);
         }
-        row.send(&mut self.root, Spelling::Exact, Value::Bson(RawBsonRef::Document(document)))
+        row.send(
+            &mut self.root,
+            Spelling::Exact,
+            Value::Bson(RawBsonRef::Document(document)),
+        )
     }
 
     pub fn truncate(&mut self, row: usize) {
-        self.columns.iter_mut().for_each(|column| column.truncate(row));
+        for column in &mut self.columns {
+            column.truncate(row);
+        }
     }
 
     pub fn finish(&mut self, len: usize, fields: &arrow_schema::Fields) -> Result<Vec<ArrayRef>, ArrowError> {
-        self.columns.iter_mut().zip(fields).map(|(column, field)| column.finish(len, field.data_type())).collect()
+        self.columns
+            .iter_mut()
+            .zip(fields)
+            .map(|(column, field)| column.finish(len, field.data_type()))
+            .collect()
     }
 
     pub fn report(&self, path: &str, losses: &mut Losses) {
@@ -117,8 +144,12 @@ impl Fields {
     }
 
     fn report_route(&self, route: &Route, path: &str, losses: &mut Losses) {
-        route.columns.iter().for_each(|&column| self.columns[column].report(path, losses));
-        losses.dropped.extend(route.dropped.iter().map(|(key, count)| (join(path, key), *count)));
+        for &column in route.columns.iter() {
+            self.columns[column].report(path, losses);
+        }
+        losses
+            .dropped
+            .extend(route.dropped.iter().map(|(key, count)| (join(path, key), *count)));
         if let [first, second] = &route.keys[..] {
             losses.merged.push([path, first, second].map(str::to_owned));
         }
@@ -127,7 +158,13 @@ impl Fields {
             if child.is_met() {
                 self.report_route(child, &path, losses);
                 let is_plain = child.visit.is_some_and(|(_, spelling)| spelling == Spelling::Plain);
-                losses.filled.insert(path, Filled { key: child.keys.first().cloned(), is_plain });
+                losses.filled.insert(
+                    path,
+                    Filled {
+                        key: child.keys.first().cloned(),
+                        is_plain,
+                    },
+                );
             } else if self.may_be_misspelt(child) {
                 losses.unmatched.push(path);
             } else if !child.is_second {
@@ -144,7 +181,11 @@ impl Fields {
 
 impl Row<'_> {
     fn send(&mut self, route: &mut Route, spelling: Spelling, value: Value<'_>) -> Result<(), Fault> {
-        if route.visit.replace((self.document, spelling)).is_some_and(|(last, _)| last == self.document) {
+        if route
+            .visit
+            .replace((self.document, spelling))
+            .is_some_and(|(last, _)| last == self.document)
+        {
             let problem = "is in the document twice, or in two spellings of which neither is the column's";
             return self.rules.forgive(Fault::bad(problem));
         }
@@ -163,8 +204,12 @@ impl Row<'_> {
             },
             _ if is_stored || value.is_null() => return Ok(()),
             _ => {
-                let (kind, key) = (text::type_name(value), &route.children[0].key);
-                format!("has the {kind} {}, which has no `{key}` within it", text::describe(value))
+                let kind = text::type_name(value);
+                let key = &route.children[0].key;
+                format!(
+                    "has the {kind} {}, which has no `{key}` within it",
+                    text::describe(value)
+                )
             }
         };
         self.rules.forgive(Fault::bad(problem))
@@ -173,7 +218,11 @@ impl Row<'_> {
     /// Puts the value in `column`, or else in the first of its `variants` that holds it.
     fn store(&mut self, column: usize, variants: &[usize], value: Value<'_>) -> Result<(), Fault> {
         if !variants.is_empty() {
-            let seconds: Vec<_> = variants.iter().copied().filter(|&at| self.columns[at].is_for(value)).collect();
+            let seconds: Vec<_> = variants
+                .iter()
+                .copied()
+                .filter(|&at| self.columns[at].is_for(value))
+                .collect();
             for at in [column].into_iter().chain(seconds) {
                 if self.columns[at].offer(self.position, value, self.rules)? {
                     return Ok(());
@@ -181,13 +230,17 @@ impl Row<'_> {
             }
         }
         if self.columns[column].has_row(self.position) {
-            return self.rules.forgive(Fault::bad("has the name of a second column, which another field has filled"));
+            return self.rules.forgive(Fault::bad(
+                "has the name of a second column, which another field has filled",
+            ));
         }
         self.columns[column].push(self.position, value, self.rules)
     }
 
     fn descend(&mut self, route: &mut Route, document: &RawDocument) -> Result<(), Fault> {
-        let (mut walk, mut cursor, mut similar) = (Walk::new(document), Cursor::default(), Vec::new());
+        let mut walk = Walk::new(document);
+        let mut cursor = Cursor::default();
+        let mut similar = Vec::new();
         while !walk.is_done() {
             let known = route.leads.follow(&mut cursor, &walk).map(|at| &route.leads[at]);
             match known {
@@ -200,8 +253,13 @@ impl Row<'_> {
                 Some((key, None)) if self.unwanted == Unwanted::Ignored && walk.plain(key.len()).is_some() => continue,
                 _ => {}
             }
-            let Some((key, value)) = walk.next().transpose()? else { break };
-            match known.map(|(_, lead)| *lead).unwrap_or_else(|| route.lead(key, self.matching)) {
+            let Some((key, value)) = walk.next().transpose()? else {
+                break;
+            };
+            match known
+                .map(|(_, lead)| *lead)
+                .unwrap_or_else(|| route.lead(key, self.matching))
+            {
                 Some((Spelling::Exact, at)) => {
                     self.send_element(&mut route.children[at], Spelling::Exact, key, value)?
                 }
@@ -219,8 +277,11 @@ impl Row<'_> {
                 Spelling::Dotted => route.follow(key),
                 _ => Some(&mut route.children[at]),
             };
-            let is_free =
-                |child: &&mut Route| child.visit.is_none_or(|visit| visit.0 != self.document || visit.1 == spelling);
+            let is_free = |child: &&mut Route| {
+                child
+                    .visit
+                    .is_none_or(|visit| visit.0 != self.document || visit.1 == spelling)
+            };
             match child.filter(is_free) {
                 Some(child) => self.send_element(child, spelling, key, value)?,
                 None => self.leave_out(route, key, value)?,
@@ -281,7 +342,9 @@ impl Row<'_> {
 fn second_columns(specs: &[ColumnSpec]) -> Vec<(usize, String, usize)> {
     let second = |(at, spec): (usize, &ColumnSpec)| {
         let (name, place) = variant::parse(&spec.name, &spec.kind).filter(|_| matches!(spec.origin, Origin::Table))?;
-        let first = specs.iter().find(|other| other.name == name && matches!(other.origin, Origin::Table))?;
+        let first = specs
+            .iter()
+            .find(|other| other.name == name && matches!(other.origin, Origin::Table))?;
         Some((place, first.name.clone(), at))
     };
     specs.iter().enumerate().filter_map(second).collect()

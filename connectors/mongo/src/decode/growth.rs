@@ -30,7 +30,11 @@ const STRING_VARIANT: u8 = 1 << (variant::KINDS.len() - 1);
 
 impl Stored {
     pub fn new(kind: Option<ColumnType>, is_replaced: bool) -> Self {
-        Self { kind, is_replaced, needs: 0 }
+        Self {
+            kind,
+            is_replaced,
+            needs: 0,
+        }
     }
 
     pub fn merge(&mut self, later: &Self) {
@@ -57,9 +61,16 @@ impl Stored {
 
     /// Notes the second column that `value` needs, if it needs one.
     pub fn try_on(&mut self, value: Value<'_>) {
-        if self.kind.as_ref().is_some_and(|kind| !value.is_null() && !holds(kind, value)) {
+        if self
+            .kind
+            .as_ref()
+            .is_some_and(|kind| !value.is_null() && !holds(kind, value))
+        {
             let suits = |kind: &ColumnType| family::of(value) & family::at_home_in(kind) != 0 && holds(kind, value);
-            self.needs |= variant::KINDS.iter().position(suits).map_or(STRING_VARIANT, |at| 1 << at);
+            self.needs |= variant::KINDS
+                .iter()
+                .position(suits)
+                .map_or(STRING_VARIANT, |at| 1 << at);
         }
     }
 }
@@ -68,9 +79,9 @@ impl Stored {
 fn holds(kind: &ColumnType, value: Value<'_>) -> bool {
     match (kind, value) {
         (ColumnType::String, _) => true,
-        (ColumnType::Map(key, _), Value::Bson(RawBsonRef::Document(document))) => {
-            elements(document).flatten().all(|(name, _)| holds(key, Value::Bson(RawBsonRef::String(name))))
-        }
+        (ColumnType::Map(key, _), Value::Bson(RawBsonRef::Document(document))) => elements(document)
+            .flatten()
+            .all(|(name, _)| holds(key, Value::Bson(RawBsonRef::String(name)))),
         (ColumnType::Array(_) | ColumnType::Struct(_) | ColumnType::Map(..), _) => {
             family::of(value) == family::at_home_in(kind)
         }
@@ -102,10 +113,18 @@ impl Inference {
     pub fn grow(&self, columns: Fields, taken: usize, keys: &[&str]) -> Result<(Fields, Vec<String>), String> {
         // Several structs may each have keys that are data, and be too many only together.
         for max_struct_fields in [MAX_STRUCT_FIELDS, 0] {
-            let mut growing = Growing { keys, max_struct_fields, notes: Vec::new() };
+            let mut growing = Growing {
+                keys,
+                max_struct_fields,
+                notes: Vec::new(),
+            };
             let mut grown = columns.clone();
             self.root.grow_fields("", &mut grown, &mut growing);
-            let limit = if max_struct_fields == 0 { MAX_FIELDS + MAX_SECOND_COLUMNS } else { MAX_FIELDS };
+            let limit = if max_struct_fields == 0 {
+                MAX_FIELDS + MAX_SECOND_COLUMNS
+            } else {
+                MAX_FIELDS
+            };
             if size(&grown) <= size(&columns).max(limit + taken) {
                 return Ok((grown.split_off(taken), shortened(growing.notes.into_iter())));
             }
@@ -137,15 +156,19 @@ impl Seen {
                 if let Some(kind) = seen.known_kind(&path, growing) {
                     let name = distinct_name(key);
                     let owner = &fields[at].0;
-                    growing
-                        .notes
-                        .push(format!("`{path}` gets the column `{name}`, since `{owner}` has that of its name"));
+                    growing.notes.push(format!(
+                        "`{path}` gets the column `{name}`, since `{owner}` has that of its name"
+                    ));
                     fields.push((name, kind));
                 }
                 continue;
             }
             let needs = seen.grow(&path, &mut fields[at].1, growing);
-            for (_, kind) in variant::KINDS.iter().enumerate().filter(|(bit, _)| needs & 1 << bit != 0) {
+            for (_, kind) in variant::KINDS
+                .iter()
+                .enumerate()
+                .filter(|(bit, _)| needs & 1 << bit != 0)
+            {
                 let (first, first_kind) = &fields[at];
                 let name = variant::name(first, kind);
                 growing.notes.push(format!(
@@ -181,7 +204,10 @@ impl Seen {
         if needs == 0 || !stored.is_replaced {
             return needs;
         }
-        let new_kind = self.known_kind(path, growing).filter(|_| !is_crowded).unwrap_or(ColumnType::String);
+        let new_kind = self
+            .known_kind(path, growing)
+            .filter(|_| !is_crowded)
+            .unwrap_or(ColumnType::String);
         growing.notes.push(format!(
             "`{path}` was {:.60}, and is {:.60} from now on",
             kind.to_string(),
@@ -194,8 +220,11 @@ impl Seen {
     /// Whether it has new keys, and so many that they are data.
     fn is_crowded(&self, kind: &ColumnType, max_fields: usize) -> bool {
         let ColumnType::Struct(fields) = kind else { return false };
-        let new =
-            self.fields.iter().filter(|(key, seen)| seen.families != 0 && position(fields, key).is_none()).count();
+        let new = self
+            .fields
+            .iter()
+            .filter(|(key, seen)| seen.families != 0 && position(fields, key).is_none())
+            .count();
         self.has_outlier || (new > 0 && fields.len() + new > max_fields)
     }
 
@@ -232,7 +261,9 @@ fn stands_for(name: &str, key: &str) -> bool {
 /// Which of a table's fields is the one for `key`.
 pub fn position(stored: &[(String, ColumnType)], key: &str) -> Option<usize> {
     let find = |name: &str| stored.iter().position(|(other, _)| other == name);
-    stored.first().and_then(|_| find(key).or_else(|| find(&stored_name(key, |name| find(name).is_some())?)))
+    stored
+        .first()
+        .and_then(|_| find(key).or_else(|| find(&stored_name(key, |name| find(name).is_some())?)))
 }
 
 /// The number of fields, at every depth.

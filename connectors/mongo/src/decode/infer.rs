@@ -54,11 +54,20 @@ impl Inference {
     /// For finding what a table lacks, if it has these columns. If it `is_replaced`, a column may get another type.
     pub fn beyond(stored: &[(String, ColumnType)], is_replaced: bool) -> Self {
         let stored = Stored::new(Some(ColumnType::Struct(stored.to_vec())), is_replaced);
-        Self { root: Seen { stored: Some(stored.into()), ..Seen::default() }, count: Count::default() }
+        Self {
+            root: Seen {
+                stored: Some(stored.into()),
+                ..Seen::default()
+            },
+            count: Count::default(),
+        }
     }
 
     pub fn add(&mut self, document: &RawDocument) -> Result<(), String> {
-        match self.root.add(Value::Bson(RawBsonRef::Document(document)), 0, &mut self.count) {
+        match self
+            .root
+            .add(Value::Bson(RawBsonRef::Document(document)), 0, &mut self.count)
+        {
             Err(Fault::Corrupt(problem)) => Err(problem),
             _ if let Some(key) = &self.count.long_key => Err(format!(
                 "the key `{key}...` has more than {MAX_KEY_BYTES} bytes, which is the limit: if such keys are data, \
@@ -74,7 +83,11 @@ impl Inference {
     pub fn merge(&mut self, later: Self) -> Result<(), String> {
         self.root.merge(later.root);
         self.count.fields = self.root.size();
-        if self.count.fields > MAX_FIELDS { Err(self.too_many_fields()) } else { Ok(()) }
+        if self.count.fields > MAX_FIELDS {
+            Err(self.too_many_fields())
+        } else {
+            Ok(())
+        }
     }
 
     /// Names the place that has the most keys, and the type that would hold them.
@@ -98,19 +111,28 @@ impl Inference {
     /// For each field whose type the sample did not decide.
     pub fn notes(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        self.root.fields.iter().for_each(|(name, seen)| seen.find_guesses(name, &mut warnings));
+        for (name, seen) in self.root.fields.iter() {
+            seen.find_guesses(name, &mut warnings);
+        }
         shortened(warnings.into_iter())
     }
 
     pub fn into_columns(self) -> Vec<ColumnSpec> {
-        self.root.fields.iter().map(|(name, seen)| ColumnSpec::named(name, seen.kind(), seen.origin())).collect()
+        self.root
+            .fields
+            .iter()
+            .map(|(name, seen)| ColumnSpec::named(name, seen.kind(), seen.origin()))
+            .collect()
     }
 }
 
 impl Seen {
     /// For a place within this one, where the table has this type.
     fn inner_of(stored: Option<&Stored>, kind: Option<&ColumnType>) -> Self {
-        Self { stored: stored.map(|stored| Stored::new(kind.cloned(), stored.is_replaced).into()), ..Self::default() }
+        Self {
+            stored: stored.map(|stored| Stored::new(kind.cloned(), stored.is_replaced).into()),
+            ..Self::default()
+        }
     }
 
     fn add(&mut self, value: Value<'_>, depth: usize, count: &mut Count) -> Result<(), Fault> {
@@ -138,7 +160,11 @@ impl Seen {
 
     #[inline(always)]
     fn add_plain(&mut self, value: Plain<'_>, depth: usize, count: &mut Count) -> Result<(), Fault> {
-        if self.stored.as_ref().is_some_and(|stored| !stored.is_sure_to_hold(value)) {
+        if self
+            .stored
+            .as_ref()
+            .is_some_and(|stored| !stored.is_sure_to_hold(value))
+        {
             return self.add(value.into(), depth, count);
         }
         self.families |= match value {
@@ -187,14 +213,19 @@ impl Seen {
         let columns = match stored.and_then(|stored| stored.kind.as_ref()) {
             Some(ColumnType::Struct(fields)) => &fields[..],
             Some(ColumnType::Map(_, kind)) => {
-                let item = self.item.get_or_insert_with(|| Self::inner_of(stored, Some(kind)).into());
-                return elements(document).flatten().try_for_each(|(_, value)| item.add(value, depth + 1, count));
+                let item = self
+                    .item
+                    .get_or_insert_with(|| Self::inner_of(stored, Some(kind)).into());
+                return elements(document)
+                    .flatten()
+                    .try_for_each(|(_, value)| item.add(value, depth + 1, count));
             }
             Some(_) if !stored.is_some_and(Stored::will_be_retyped) => return Ok(()),
             _ => &[],
         };
         let may_crowd = stored.is_some() && depth > 0;
-        let (mut walk, mut cursor) = (Walk::new(document), Cursor::default());
+        let mut walk = Walk::new(document);
+        let mut cursor = Cursor::default();
         while !walk.is_done() && count.fields <= MAX_FIELDS {
             if let Some(at) = self.fields.follow(&mut cursor, &walk)
                 && let (key, seen) = &mut self.fields[at]
@@ -219,7 +250,13 @@ impl Seen {
                             continue;
                         }
                         count.fields += 1;
-                        self.fields.add(key, Self { is_beside_column, ..Self::inner_of(stored, kind) })
+                        self.fields.add(
+                            key,
+                            Self {
+                                is_beside_column,
+                                ..Self::inner_of(stored, kind)
+                            },
+                        )
                     }
                 };
                 self.fields[at].1.add(value, depth + 1, count)?;
@@ -229,7 +266,16 @@ impl Seen {
     }
 
     fn merge(&mut self, later: Self) {
-        let Self { families, is_beside_column, has_outlier, has_long_integer, width, item, fields, stored } = later;
+        let Self {
+            families,
+            is_beside_column,
+            has_outlier,
+            has_long_integer,
+            width,
+            item,
+            fields,
+            stored,
+        } = later;
         if let Some((own, later)) = self.stored.as_mut().zip(stored) {
             own.merge(&later);
         }
@@ -261,24 +307,36 @@ impl Seen {
             (mixed, _) if mixed & !INTEGER == DOUBLE && !self.has_long_integer => ColumnType::Double,
             (mixed, _) if mixed & !INTEGER == DECIMAL && before + self.width.1 <= 38 => {
                 // Room for later values, and for later jobs that append to the same table.
-                ColumnType::Decimal { precision: 38, scale: self.width.1.max(10.min(38 - before)) as u8 }
+                ColumnType::Decimal {
+                    precision: 38,
+                    scale: self.width.1.max(10.min(38 - before)) as u8,
+                }
             }
             (DATE, _) => ColumnType::Timestamp,
             (BINARY, _) => ColumnType::Binary,
             (ARRAY, Some(item)) => ColumnType::Array(item.kind().into()),
-            (DOCUMENT, _) if !self.fields.is_empty() => {
-                ColumnType::Struct(self.fields.iter().map(|(name, seen)| (name.clone(), seen.kind())).collect())
-            }
+            (DOCUMENT, _) if !self.fields.is_empty() => ColumnType::Struct(
+                self.fields
+                    .iter()
+                    .map(|(name, seen)| (name.clone(), seen.kind()))
+                    .collect(),
+            ),
             _ => ColumnType::String,
         }
     }
 
     fn inner(&self) -> impl Iterator<Item = &Self> {
-        self.item.as_deref().into_iter().chain(self.fields.iter().map(|(_, seen)| seen))
+        self.item
+            .as_deref()
+            .into_iter()
+            .chain(self.fields.iter().map(|(_, seen)| seen))
     }
 
     fn origin(&self) -> Origin {
-        Origin::Sample { families: self.families, inner: self.inner().map(Self::origin).collect() }
+        Origin::Sample {
+            families: self.families,
+            inner: self.inner().map(Self::origin).collect(),
+        }
     }
 
     /// The number of fields within it.
@@ -301,8 +359,15 @@ impl Seen {
             }
             (ColumnType::Struct(fields), ..) => {
                 let is_uniform = fields.iter().all(|(_, kind)| *kind == fields[0].1);
-                let value = if is_uniform { fields[0].1.clone() } else { ColumnType::String };
-                (path.to_owned(), ColumnType::Map(ColumnType::String.into(), value.into()))
+                let value = if is_uniform {
+                    fields[0].1.clone()
+                } else {
+                    ColumnType::String
+                };
+                (
+                    path.to_owned(),
+                    ColumnType::Map(ColumnType::String.into(), value.into()),
+                )
             }
             (kind, ..) => (path.to_owned(), kind),
         }
@@ -312,7 +377,10 @@ impl Seen {
         let had = match (self.families, &self.item) {
             (ARRAY, Some(item)) if !self.has_outlier => return item.find_guesses(path, warnings),
             (DOCUMENT, _) if !self.has_outlier && !self.fields.is_empty() => {
-                return self.fields.iter().for_each(|(name, seen)| seen.find_guesses(&join(path, name), warnings));
+                return self
+                    .fields
+                    .iter()
+                    .for_each(|(name, seen)| seen.find_guesses(&join(path, name), warnings));
             }
             (0, _) => "only nulls or empty arrays".to_owned(),
             (families, _) if families & !(STRING | OTHER) == 0 || self.kind() != ColumnType::String => return,
@@ -327,7 +395,10 @@ impl Seen {
 
 /// The next element, unless it is bad whatever its column.
 fn readable<'a>(walk: &mut Walk<'a>) -> Result<Option<(&'a str, Value<'a>)>, Fault> {
-    match walk.next().map(|element| element.and_then(|(key, value)| Ok((key, value?)))) {
+    match walk
+        .next()
+        .map(|element| element.and_then(|(key, value)| Ok((key, value?))))
+    {
         Some(Err(Fault::BadValue { .. })) => Ok(None),
         element => element.transpose(),
     }

@@ -63,7 +63,12 @@ impl<T> Keys<T> {
 
 impl<T> Default for Keys<T> {
     fn default() -> Self {
-        Self { entries: Vec::new(), heads: Vec::new(), positions: HashMap::new(), successors: Vec::new() }
+        Self {
+            entries: Vec::new(),
+            heads: Vec::new(),
+            positions: HashMap::new(),
+            successors: Vec::new(),
+        }
     }
 }
 

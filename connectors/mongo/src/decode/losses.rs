@@ -47,7 +47,10 @@ impl Losses {
     pub fn counts(&self) -> [(&'static str, u64); 2] {
         [
             ("dropped_values", self.dropped.iter().map(|(_, count)| count).sum()),
-            ("converted_values", self.converted.iter().map(|converted| converted.count).sum()),
+            (
+                "converted_values",
+                self.converted.iter().map(|converted| converted.count).sum(),
+            ),
         ]
     }
 
@@ -69,9 +72,13 @@ impl Losses {
         for (path, second) in later.filled {
             match (self.filled.get(&path), &second.key) {
                 (None, _) => _ = self.filled.insert(path, second),
-                (Some(Filled { key: Some(first), is_plain }), Some(key))
-                    if (*is_plain || second.is_plain) && !first.eq_ignore_ascii_case(key) =>
-                {
+                (
+                    Some(Filled {
+                        key: Some(first),
+                        is_plain,
+                    }),
+                    Some(key),
+                ) if (*is_plain || second.is_plain) && !first.eq_ignore_ascii_case(key) => {
                     merged.push([path, first.clone(), key.clone()]);
                 }
                 _ => {}
@@ -133,13 +140,19 @@ impl Losses {
         lose(
             "times_of_day",
             "the table has only a date for the times in",
-            cut_short.iter().map(|Converted { path, count, .. }| counted(path, count)).collect(),
+            cut_short
+                .iter()
+                .map(|Converted { path, count, .. }| counted(path, count))
+                .collect(),
             "put `add_columns = true` in [sink], or declare the columns",
         );
         lose(
             "merged_fields",
             "two fields would share a column:",
-            self.merged.iter().map(|[path, first, second]| format!("`{first}` and `{second}` in `{path}`")).collect(),
+            self.merged
+                .iter()
+                .map(|[path, first, second]| format!("`{first}` and `{second}` in `{path}`"))
+                .collect(),
             "declare the columns to keep them apart",
         );
         messages
@@ -164,5 +177,9 @@ pub fn shortened(mut warnings: impl Iterator<Item = String>) -> Vec<String> {
 }
 
 pub fn join(path: &str, key: &str) -> String {
-    if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
+    if path.is_empty() {
+        key.to_owned()
+    } else {
+        format!("{path}.{key}")
+    }
 }

@@ -69,7 +69,11 @@ impl Route {
         if at == self.children.len() {
             self.folded.insert(key.to_lowercase(), at);
             self.has_distinct_names |= looks_distinct(key);
-            self.children.push(Self { key: key.to_owned(), is_inner: true, ..Self::default() });
+            self.children.push(Self {
+                key: key.to_owned(),
+                is_inner: true,
+                ..Self::default()
+            });
         }
         &mut self.children[at]
     }
@@ -111,7 +115,9 @@ impl Route {
 
     /// The route below this one that the parts of `path` lead to.
     pub fn follow(&mut self, path: &str) -> Option<&mut Self> {
-        path.split('.').try_fold(self, |route, key| route.exact.get(key).copied().map(|at| &mut route.children[at]))
+        path.split('.').try_fold(self, |route, key| {
+            route.exact.get(key).copied().map(|at| &mut route.children[at])
+        })
     }
 
     /// Whether any document has had it, or anything within it.

@@ -50,7 +50,9 @@ impl Rules {
     #[inline]
     pub fn locate(&mut self, first: usize, key: impl Display, mut result: Result<(), Fault>) -> Result<(), Fault> {
         if first < self.faults.len() || result.is_err() {
-            self.faults[first..].iter_mut().chain(result.as_mut().err()).for_each(|fault| fault.nest(&key));
+            for fault in self.faults[first..].iter_mut().chain(result.as_mut().err()) {
+                fault.nest(&key);
+            }
         }
         result
     }

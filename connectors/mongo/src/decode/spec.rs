@@ -34,7 +34,13 @@ pub enum Origin {
 impl ColumnSpec {
     /// For the field that has the column's name.
     pub fn named(name: &str, kind: ColumnType, origin: Origin) -> Self {
-        Self { name: name.to_owned(), path: vec![name.to_owned()], kind, origin, conversion: None }
+        Self {
+            name: name.to_owned(),
+            path: vec![name.to_owned()],
+            kind,
+            origin,
+            conversion: None,
+        }
     }
 }
 

@@ -31,25 +31,42 @@ fn column(path: &str, kind: &str) -> ColumnSpec {
 /// A document of an export.
 fn exported(text: impl AsRef<[u8]>) -> RawDocumentBuf {
     let mut bson = Vec::new();
-    assert!(Parser::new(text.as_ref(), Dialect::Export, &mut bson).document().is_ok_and(|is_document| is_document));
+    assert!(
+        Parser::new(text.as_ref(), Dialect::Export, &mut bson)
+            .document()
+            .is_ok_and(|is_document| is_document)
+    );
     RawDocumentBuf::from_bytes(bson).unwrap()
 }
 
 /// The batch, the counts that are not zero, and the warnings.
 fn outcome(columns: Vec<ColumnSpec>, documents: &[&str]) -> Result<(RecordBatch, String, String), String> {
     let mut decoder = Decoder::new(columns, OnBadValue::Fail, None);
-    documents.iter().try_for_each(|document| decoder.push(&exported(document)))?;
-    let counts =
-        decoder.counts().filter(|(_, count)| *count > 0).map(|(name, count)| format!("{name}={count} ")).collect();
+    for document in documents.iter() {
+        decoder.push(&exported(document))?;
+    }
+    let counts = decoder
+        .counts()
+        .filter(|(_, count)| *count > 0)
+        .map(|(name, count)| format!("{name}={count} "))
+        .collect();
     Ok((
         decoder.finish().unwrap(),
         counts,
-        decoder.losses().messages().into_iter().map(|(_, message)| message + "\n").collect(),
+        decoder
+            .losses()
+            .messages()
+            .into_iter()
+            .map(|(_, message)| message + "\n")
+            .collect(),
     ))
 }
 
 fn of_table(columns: &[(&str, &str)]) -> Vec<ColumnSpec> {
-    columns.iter().map(|(name, kind)| ColumnSpec::named(name, kind.parse().unwrap(), Origin::Table)).collect()
+    columns
+        .iter()
+        .map(|(name, kind)| ColumnSpec::named(name, kind.parse().unwrap(), Origin::Table))
+        .collect()
 }
 
 fn integers(array: &dyn Array) -> Vec<Option<i32>> {
@@ -62,21 +79,28 @@ fn decode(
     documents: &[Document],
 ) -> Result<(RecordBatch, [u64; 2]), String> {
     let mut decoder = Decoder::new(columns, policy, None);
-    documents.iter().try_for_each(|document| decoder.push(&raw(document)))?;
+    for document in documents.iter() {
+        decoder.push(&raw(document))?;
+    }
     let counts: Vec<_> = decoder.counts().map(|(_, count)| count).collect();
     Ok((decoder.finish().unwrap(), [counts[0], counts[1]]))
 }
 
 fn inferred(documents: &[Document]) -> Vec<ColumnSpec> {
     let mut inference = Inference::default();
-    documents.iter().for_each(|document| inference.add(&raw(document)).unwrap());
+    for document in documents.iter() {
+        inference.add(&raw(document)).unwrap();
+    }
     inference.into_columns()
 }
 
 /// The stored value as text, or `None` if it was refused.
 fn converted(value: &str, kind: &str, zone: Option<&str>) -> Option<String> {
-    let mut decoder =
-        Decoder::new(vec![column("v", kind)], OnBadValue::Fail, zone.map(|name| TimeZone::get(name).unwrap()));
+    let mut decoder = Decoder::new(
+        vec![column("v", kind)],
+        OnBadValue::Fail,
+        zone.map(|name| TimeZone::get(name).unwrap()),
+    );
     decoder.push(&exported(format!("{{ v: {value} }}"))).ok()?;
     let array = decoder.finish().unwrap().column(0).clone();
     Some(match kind.split('(').next().unwrap() {
@@ -122,15 +146,31 @@ fn a_conversion_is_made_only_if_it_loses_nothing() {
         ("ISODate('1969-12-31T23:59:59.999Z')", "date", Some("-1")),
         ("ISODate('9999-12-31T23:59:59Z')", "date", Some("2932896")),
         ("Date(253402300800000)", "timestamp", None),
-        ("[Date(1700000000000000)]", "string", Some(r#"[{"$date":{"$numberLong":"1700000000000000"}}]"#)),
-        ("Date(1700000000000000)", "string", Some(r#"{"$date":{"$numberLong":"1700000000000000"}}"#)),
+        (
+            "[Date(1700000000000000)]",
+            "string",
+            Some(r#"[{"$date":{"$numberLong":"1700000000000000"}}]"#),
+        ),
+        (
+            "Date(1700000000000000)",
+            "string",
+            Some(r#"{"$date":{"$numberLong":"1700000000000000"}}"#),
+        ),
         ("'1970-01-01 01:00:00+01:00'", "timestamp", Some("0")),
         ("'1970-01-01T00:00:00.0000001Z'", "timestamp", None),
         ("'01/02/2024'", "date", None),
         ("5", "timestamp", None),
         ("Timestamp(1, 2)", "bigint", Some("4294967298")),
-        ("ObjectId('65a0000000000000000000ff')", "string", Some("65a0000000000000000000ff")),
-        ("UUID('00112233-4455-6677-8899-aabbccddeeff')", "string", Some("00112233-4455-6677-8899-aabbccddeeff")),
+        (
+            "ObjectId('65a0000000000000000000ff')",
+            "string",
+            Some("65a0000000000000000000ff"),
+        ),
+        (
+            "UUID('00112233-4455-6677-8899-aabbccddeeff')",
+            "string",
+            Some("00112233-4455-6677-8899-aabbccddeeff"),
+        ),
         (
             "{ a: [1, ObjectId('65a0000000000000000000ff')] }",
             "string",
@@ -154,7 +194,11 @@ fn a_conversion_is_made_only_if_it_loses_nothing() {
         ("9007199254740993.0", "bigint", Some("9007199254740993")),
         ("-9223372036854775809", "bigint", None),
         ("-9223372036854775809", "decimal(19,0)", Some("-9223372036854775809")),
-        ("12345678901234567890123456789012345678", "decimal(38,0)", Some("12345678901234567890123456789012345678")),
+        (
+            "12345678901234567890123456789012345678",
+            "decimal(38,0)",
+            Some("12345678901234567890123456789012345678"),
+        ),
         (
             "[1.00000000000000000000000000000000000000000001]",
             "string",
@@ -174,7 +218,11 @@ fn a_conversion_is_made_only_if_it_loses_nothing() {
         ("1e400", "string", Some("1e400")),
         ("1e400", "binary", None),
         ("{ $numberDouble: '1e400' }", "double", None),
-        ("{ $numberLong: '9223372036854775808' }", "decimal(19,0)", Some("9223372036854775808")),
+        (
+            "{ $numberLong: '9223372036854775808' }",
+            "decimal(19,0)",
+            Some("9223372036854775808"),
+        ),
     ] {
         assert_eq!(converted(value, kind, None).as_deref(), expected, "{value} as {kind}");
     }
@@ -186,14 +234,26 @@ fn a_named_zone_decides_the_day_and_times_without_an_offset() {
     assert_eq!(paris("ISODate('1970-01-01T23:30:00Z')", "date").as_deref(), Some("1"));
     assert_eq!(paris("'1970-01-02'", "date").as_deref(), Some("1"));
     assert_eq!(paris("'1970-01-01T01:00:00'", "timestamp").as_deref(), Some("0"));
-    assert_eq!(paris("{ $date: '1970-01-01T00:00:00.000001' }", "timestamp").as_deref(), Some("1"));
+    assert_eq!(
+        paris("{ $date: '1970-01-01T00:00:00.000001' }", "timestamp").as_deref(),
+        Some("1")
+    );
     assert_eq!(paris("'2024-10-27T02:30:00'", "timestamp"), None);
 }
 
 #[test]
 fn a_bad_value_fails_becomes_null_or_takes_its_row_along() {
-    let documents = [doc! { "s": "x", "a": [{ "n": 1 }, { "n": "one" }] }, doc! { "a": [{ "n": 2 }], "s": "y" }];
-    let run = |policy| decode(vec![column("s", "string"), column("a", "array<struct<n:int>>")], policy, &documents);
+    let documents = [
+        doc! { "s": "x", "a": [{ "n": 1 }, { "n": "one" }] },
+        doc! { "a": [{ "n": 2 }], "s": "y" },
+    ];
+    let run = |policy| {
+        decode(
+            vec![column("s", "string"), column("a", "array<struct<n:int>>")],
+            policy,
+            &documents,
+        )
+    };
     let numbers = |batch: &RecordBatch| {
         batch
             .column(1)
@@ -222,9 +282,16 @@ fn a_bad_value_fails_becomes_null_or_takes_its_row_along() {
 
 #[test]
 fn paths_follow_keys_and_indices_and_prefer_the_exact_case() {
-    let documents = [doc! { "userId": 1, "a": { "b": [7, 8] } }, doc! { "USERID": 2, "userid": 3, "a": null }];
-    let (batch, _) =
-        decode(vec![column("userid", "int"), column("a.b.1", "int")], OnBadValue::Fail, &documents).unwrap();
+    let documents = [
+        doc! { "userId": 1, "a": { "b": [7, 8] } },
+        doc! { "USERID": 2, "userid": 3, "a": null },
+    ];
+    let (batch, _) = decode(
+        vec![column("userid", "int"), column("a.b.1", "int")],
+        OnBadValue::Fail,
+        &documents,
+    )
+    .unwrap();
     let values = |at: usize| batch.column(at).as_primitive::<Int32Type>().iter().collect::<Vec<_>>();
     assert_eq!([values(0), values(1)], [[Some(1), Some(3)], [Some(8), None]]);
     let through_an_array = decode(vec![column("a.b.c", "int")], OnBadValue::Fail, &documents);
@@ -234,21 +301,43 @@ fn paths_follow_keys_and_indices_and_prefer_the_exact_case() {
 #[test]
 fn a_path_that_meets_a_scalar_is_a_bad_value_unless_a_column_has_that_scalar() {
     let problem = outcome(vec![column("a.city", "string")], &["{ a: 'Rome' }"]).unwrap_err();
-    assert!(problem.starts_with("field `a` has the string \"Rome\", which has no `city`"), "{problem}");
-    assert!(outcome(vec![column("a.city", "string"), column("a", "string")], &["{ a: 'Rome' }"]).is_ok());
+    assert!(
+        problem.starts_with("field `a` has the string \"Rome\", which has no `city`"),
+        "{problem}"
+    );
+    assert!(
+        outcome(
+            vec![column("a.city", "string"), column("a", "string")],
+            &["{ a: 'Rome' }"]
+        )
+        .is_ok()
+    );
 }
 
 #[test]
 fn a_key_with_dots_stands_for_its_path_unless_the_document_has_that_too() {
-    let documents = ["{ 'a.b': 1 }", "{ 'a.b': 9, a: { b: 2 } }", "{ a: { c: 9 }, 'a.b': 3 }", "{ 'a.c': 9 }"];
+    let documents = [
+        "{ 'a.b': 1 }",
+        "{ 'a.b': 9, a: { b: 2 } }",
+        "{ a: { c: 9 }, 'a.b': 3 }",
+        "{ 'a.c': 9 }",
+    ];
     let (batch, _, warnings) = outcome(vec![column("a.b", "int")], &documents).unwrap();
-    assert_eq!((integers(batch.column(0)), &*warnings), (vec![Some(1), Some(2), Some(3), None], ""));
+    assert_eq!(
+        (integers(batch.column(0)), &*warnings),
+        (vec![Some(1), Some(2), Some(3), None], "")
+    );
 }
 
 #[test]
 fn a_key_finds_the_column_that_the_sink_named_for_it() {
     let distinct = unmoor_names::distinct_name("a-b");
-    let columns = of_table(&[("a_b", "int"), (&distinct, "int"), ("l", "array<struct<ref:int>>"), ("userid", "int")]);
+    let columns = of_table(&[
+        ("a_b", "int"),
+        (&distinct, "int"),
+        ("l", "array<struct<ref:int>>"),
+        ("userid", "int"),
+    ]);
     let (batch, counts, _) = outcome(columns, &["{ 'a-b': 2, a_b: 1, l: [{ $ref: 3 }], userId: 4 }"]).unwrap();
     let references = batch.column(2).as_list::<i32>().values().as_struct().column(0);
     let found = [batch.column(0), batch.column(1), references, batch.column(3)].map(|array| integers(array)[0]);
@@ -273,20 +362,42 @@ fn a_plain_name_takes_no_key_that_a_path_could_name_and_no_two_in_silence() {
 
 #[test]
 fn a_field_that_no_document_has_is_named_at_any_depth() {
-    let columns = [("c", "struct<firstname:int>"), ("l", "array<struct<sku:int>>"), ("m", "map<string,struct<n:int>>")];
+    let columns = [
+        ("c", "struct<firstname:int>"),
+        ("l", "array<struct<sku:int>>"),
+        ("m", "map<string,struct<n:int>>"),
+    ];
     let columns = columns.map(|(path, kind)| column(path, kind)).into();
     let (.., warnings) = outcome(columns, &["{ c: { first_name: 1 }, l: [{ sku_id: 1 }], m: { k: {} } }"]).unwrap();
-    let paths: Vec<_> = warnings.lines().filter_map(|warning| warning.split('`').nth(1)).collect();
+    let paths: Vec<_> = warnings
+        .lines()
+        .filter_map(|warning| warning.split('`').nth(1))
+        .collect();
     assert_eq!(paths, ["c.firstname", "l.sku", "m.*.n"]);
 }
 
 #[test]
 fn what_a_tables_columns_drop_or_convert_is_named_and_counted() {
-    let table = || of_table(&[("n", "bigint"), ("s", "string"), ("d", "date"), ("l", "array<struct<a:int>>")]);
+    let table = || {
+        of_table(&[
+            ("n", "bigint"),
+            ("s", "string"),
+            ("d", "date"),
+            ("l", "array<struct<a:int>>"),
+        ])
+    };
     for (document, counts, part) in [
-        ("{ n: 1.0, s: ObjectId('65a0000000000000000000ff'), d: Date(0), l: [{ a: 1 }], new: null }", "", ""),
+        (
+            "{ n: 1.0, s: ObjectId('65a0000000000000000000ff'), d: Date(0), l: [{ a: 1 }], new: null }",
+            "",
+            "",
+        ),
         ("{ coupon: 1 }", "dropped_values=1 ", "no column for `coupon`"),
-        ("{ l: [{ b: 1 }, { b: 2 }] }", "dropped_values=2 ", "no column for `l.b`"),
+        (
+            "{ l: [{ b: 1 }, { b: 2 }] }",
+            "dropped_values=2 ",
+            "no column for `l.b`",
+        ),
         ("{ n: 1, N: 2 }", "dropped_values=1 ", "no column for `N`"),
         (
             "{ n: '5' }",
@@ -294,20 +405,35 @@ fn what_a_tables_columns_drop_or_convert_is_named_and_counted() {
             "`n` is bigint in the table, so 1 of its values are converted from string",
         ),
         ("{ s: { a: 1 } }", "converted_values=1 ", "from object"),
-        ("{ d: Date(1) }", "converted_values=1 ", "only a date for the times in `d`"),
+        (
+            "{ d: Date(1) }",
+            "converted_values=1 ",
+            "only a date for the times in `d`",
+        ),
         ("{ l: [{ a: true }] }", "converted_values=1 ", "`l.a` is int"),
     ] {
         let (_, counted, warnings) = outcome(table(), &[document]).unwrap();
-        assert!(counted == counts && warnings.contains(part), "{document}: {counted}: {warnings}");
+        assert!(
+            counted == counts && warnings.contains(part),
+            "{document}: {counted}: {warnings}"
+        );
         assert_eq!(warnings.is_empty(), part.is_empty());
     }
     for value in ["Date(5)", "true", "'12e3'", "Timestamp(1, 2)"] {
-        assert!(outcome(table(), &[&format!("{{ n: {value} }}")]).unwrap_err().contains("is no bigint"), "{value}");
+        assert!(
+            outcome(table(), &[&format!("{{ n: {value} }}")])
+                .unwrap_err()
+                .contains("is no bigint"),
+            "{value}"
+        );
     }
 
     let keys: String = (0..500).map(|key| format!("k{key}: 1,")).collect();
     let (_, counted, warnings) = outcome(table(), &[&format!("{{ {keys} }}")]).unwrap();
-    assert_eq!((&*counted, warnings.matches(" values)").count()), ("dropped_values=500 ", 20));
+    assert_eq!(
+        (&*counted, warnings.matches(" values)").count()),
+        ("dropped_values=500 ", 20)
+    );
 }
 
 #[test]
@@ -319,9 +445,16 @@ fn a_type_that_the_sample_leaves_open_gets_a_note() {
     ] {
         inference.add(&exported(document)).unwrap();
     }
-    let paths: Vec<_> = inference.notes().iter().map(|warning| warning.split('`').nth(1).unwrap().to_owned()).collect();
+    let paths: Vec<_> = inference
+        .notes()
+        .iter()
+        .map(|warning| warning.split('`').nth(1).unwrap().to_owned())
+        .collect();
     assert_eq!(paths, ["a", "b", "c.d", "e"]);
-    let kinds: Vec<_> = inference.into_columns()[4..6].iter().map(|column| column.kind.to_string()).collect();
+    let kinds: Vec<_> = inference.into_columns()[4..6]
+        .iter()
+        .map(|column| column.kind.to_string())
+        .collect();
     assert_eq!(kinds, ["double", "decimal(38,19)"]);
 }
 
@@ -329,7 +462,10 @@ fn a_type_that_the_sample_leaves_open_gets_a_note() {
 fn a_refusal_at_a_limit_names_the_field_and_what_to_declare() {
     let keys: String = (0..2100).map(|key| format!("k{key}: 1,")).collect();
     for (document, advice) in [
-        (format!("{{ id: 1, {keys} }}"), r#"`rest = { type = "map<string,string>", path = "$" }`"#),
+        (
+            format!("{{ id: 1, {keys} }}"),
+            r#"`rest = { type = "map<string,string>", path = "$" }`"#,
+        ),
         (
             format!("{{ id: 1, a: [{{ n: 'x', by: {{ {keys} }} }}] }}"),
             r#"in `a.by`: declare the columns, with `"a" = "array<struct<n:string,by:map<string,bigint>>>"`"#,
@@ -341,22 +477,38 @@ fn a_refusal_at_a_limit_names_the_field_and_what_to_declare() {
 
     let deep = format!("{{ a: {}1{} }}", "[".repeat(101), "]".repeat(101));
     let problem = outcome(vec![column("a", "string")], &[&deep]).unwrap_err();
-    assert!(problem.starts_with("field `a.0.0.0.0` nests more than 100 levels"), "{problem}");
+    assert!(
+        problem.starts_with("field `a.0.0.0.0` nests more than 100 levels"),
+        "{problem}"
+    );
 
     let wide: Vec<_> = (0..2000).map(|key| format!("k{key}:int")).collect();
     let columns = vec![column("a", &format!("array<struct<{}>>", wide.join(",")))];
     let problem = outcome(columns, &[&format!("{{ a: [{}] }}", "{},".repeat(70_000))]).unwrap_err();
-    assert!(problem.starts_with("field `a` makes its row larger than 1 GiB"), "{problem}");
+    assert!(
+        problem.starts_with("field `a` makes its row larger than 1 GiB"),
+        "{problem}"
+    );
 }
 
 #[test]
 fn text_that_is_not_utf8_is_a_bad_value_wherever_it_is() {
-    let documents: [&[u8]; 4] =
-        [b"{ s: 'gr\xfcn' }", b"{ l: ['gr\xfcn'] }", b"{ m: { 'gr\xfcn': 1 } }", b"{ other: '\xfc' }"];
+    let documents: [&[u8]; 4] = [
+        b"{ s: 'gr\xfcn' }",
+        b"{ l: ['gr\xfcn'] }",
+        b"{ m: { 'gr\xfcn': 1 } }",
+        b"{ other: '\xfc' }",
+    ];
     for (policy, rows, counts) in [(OnBadValue::Null, 4, [3, 0]), (OnBadValue::Skip, 1, [0, 3])] {
-        let columns = vec![column("s", "string"), column("l", "array<string>"), column("m", "map<string,int>")];
+        let columns = vec![
+            column("s", "string"),
+            column("l", "array<string>"),
+            column("m", "map<string,int>"),
+        ];
         let mut decoder = Decoder::new(columns, policy, None);
-        documents.iter().for_each(|document| decoder.push(&exported(document)).unwrap());
+        for document in documents.iter() {
+            decoder.push(&exported(document)).unwrap();
+        }
         assert!(decoder.counts().map(|(_, count)| count).take(2).eq(counts));
         assert_eq!(decoder.finish().unwrap().num_rows(), rows);
     }
@@ -396,7 +548,8 @@ proptest! {
     #[test]
     fn a_decimal_keeps_its_digits_or_is_refused(digits in any::<i64>(), places in 0..20u32, scale in 0..20u32) {
         let stored = converted(&format!("NumberDecimal('{digits}E-{places}')"), &format!("decimal(38,{scale})"), None);
-        let (wide, unit) = (i128::from(digits) * 10_i128.pow(scale), 10_i128.pow(places));
+let wide = i128::from(digits) * 10_i128.pow(scale);
+let unit = 10_i128.pow(places);
         prop_assert_eq!(stored.map(|text| text.replace('.', "").parse::<i128>().unwrap()), (wide % unit == 0).then_some(wide / unit));
     }
 

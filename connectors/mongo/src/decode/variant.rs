@@ -12,7 +12,10 @@ pub const KINDS: [ColumnType; 7] = [
     ColumnType::Boolean,
     ColumnType::BigInt,
     ColumnType::Double,
-    ColumnType::Decimal { precision: 38, scale: 10 },
+    ColumnType::Decimal {
+        precision: 38,
+        scale: 10,
+    },
     ColumnType::Timestamp,
     ColumnType::Binary,
     ColumnType::String,
@@ -25,7 +28,10 @@ pub fn name(first: &str, kind: &ColumnType) -> String {
 /// The name of the first column, and this one's place in [`KINDS`], if this is a second column.
 pub fn parse<'a>(name: &'a str, kind: &ColumnType) -> Option<(&'a str, usize)> {
     let (first, ending) = name.rsplit_once(SIGN)?;
-    KINDS.iter().position(|other| other == kind && word(kind) == ending).map(|at| (first, at))
+    KINDS
+        .iter()
+        .position(|other| other == kind && word(kind) == ending)
+        .map(|at| (first, at))
 }
 
 fn word(kind: &ColumnType) -> String {

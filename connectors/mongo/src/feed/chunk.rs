@@ -43,7 +43,8 @@ enum Buffer {
 impl Chunk {
     /// The next documents of a file, in the room that `bytes` has. It is empty at the end.
     pub fn gather(framer: &mut dyn Framer, section: usize, mut bytes: Vec<u8>) -> Result<Self, (Place, String)> {
-        let (mut ranges, mut places) = (Vec::new(), Vec::new());
+        let mut ranges = Vec::new();
+        let mut places = Vec::new();
         bytes.clear();
         while let start @ ..CHUNK_BYTES = bytes.len()
             && let Some(place) = framer.next(&mut bytes)?
@@ -51,30 +52,48 @@ impl Chunk {
             ranges.push(start..bytes.len());
             places.push(place);
         }
-        Ok(Self { buffer: Buffer::Own(bytes), ranges, section, places })
+        Ok(Self {
+            buffer: Buffer::Own(bytes),
+            ranges,
+            section,
+            places,
+        })
     }
 
     /// `bytes` are whole documents, one for each place.
     pub fn of_file(bytes: Vec<u8>, section: usize, places: Vec<Place>) -> Self {
-        let (mut ranges, mut start) = (Vec::with_capacity(places.len()), 0);
+        let mut ranges = Vec::with_capacity(places.len());
+        let mut start = 0;
         while let Some(length) = bytes[start..].first_chunk() {
             let end = start + u32::from_le_bytes(*length) as usize;
             ranges.push(start..end);
             start = end;
         }
-        Self { buffer: Buffer::Own(bytes), ranges, section, places }
+        Self {
+            buffer: Buffer::Own(bytes),
+            ranges,
+            section,
+            places,
+        }
     }
 
     pub fn of_reply(reply: RawBatch) -> Result<Self, Error> {
-        let (base, mut ranges) = (reply.as_raw_document().as_bytes().as_ptr().addr(), Vec::new());
+        let base = reply.as_raw_document().as_bytes().as_ptr().addr();
+        let mut ranges = Vec::new();
         for item in reply.doc_slices().map_err(Error::failed)? {
             let document = item.map_err(Error::failed)?.as_document();
-            let bytes =
-                document.ok_or_else(|| Error::failed("the server sent something other than a document"))?.as_bytes();
+            let bytes = document
+                .ok_or_else(|| Error::failed("the server sent something other than a document"))?
+                .as_bytes();
             let start = bytes.as_ptr().addr() - base;
             ranges.push(start..start + bytes.len());
         }
-        Ok(Self { buffer: Buffer::Reply(reply), ranges, section: 0, places: Vec::new() })
+        Ok(Self {
+            buffer: Buffer::Reply(reply),
+            ranges,
+            section: 0,
+            places: Vec::new(),
+        })
     }
 
     /// Its memory, for the next chunk, which then needs no new pages.
@@ -92,12 +111,21 @@ impl Chunk {
             Buffer::Own(bytes) => bytes,
         };
         edit(&mut bytes);
-        Self { buffer: Buffer::Own(bytes), ..self }
+        Self {
+            buffer: Buffer::Own(bytes),
+            ..self
+        }
     }
 
     /// A reply's documents before `at`, and a copy of the rest.
     pub fn split_at(mut self, at: usize) -> (Self, Self) {
-        let rest = self.ranges.split_off(at).into_iter().flat_map(|range| &self.bytes()[range]).copied().collect();
+        let rest = self
+            .ranges
+            .split_off(at)
+            .into_iter()
+            .flat_map(|range| &self.bytes()[range])
+            .copied()
+            .collect();
         (self, Self::of_file(rest, 0, Vec::new()))
     }
 
@@ -128,7 +156,10 @@ impl Chunk {
     }
 
     pub fn id(&self, at: usize) -> Option<Value<'_>> {
-        elements(self.document(at).ok()?).flatten().find(|(key, _)| *key == "_id").map(|(_, id)| id)
+        elements(self.document(at).ok()?)
+            .flatten()
+            .find(|(key, _)| *key == "_id")
+            .map(|(_, id)| id)
     }
 
     /// Equal for two documents whose ids the server takes for equal.

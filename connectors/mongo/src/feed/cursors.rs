@@ -43,11 +43,19 @@ impl Collection {
             None => self.spans(self.parallelism.unwrap_or(1)).await?,
         };
         let projection = self.projection().await?;
-        let drain =
-            |ids| Drain { ids, projection: projection.as_ref(), sender, bookmark: None, tracker: None, sent: 0 };
+        let drain = |ids| Drain {
+            ids,
+            projection: projection.as_ref(),
+            sender,
+            bookmark: None,
+            tracker: None,
+            sent: 0,
+        };
         let cursors: Vec<_> = ids.iter().map(|ids| self.drain(drain(ids))).collect();
-        let sent: Vec<usize> =
-            stream::iter(cursors).buffer_unordered(self.parallelism.unwrap_or(1)).try_collect().await?;
+        let sent: Vec<usize> = stream::iter(cursors)
+            .buffer_unordered(self.parallelism.unwrap_or(1))
+            .try_collect()
+            .await?;
         if sent.iter().all(|count| *count == 0) {
             self.check_existence().await?;
         }
@@ -123,8 +131,12 @@ impl Collection {
             };
             for mut chunk in ready.into_iter().filter(|chunk| !chunk.is_empty()) {
                 drain.sent += chunk.len();
-                drain.bookmark.iter_mut().for_each(|bookmark| bookmark.move_past(&chunk));
-                drain.tracker.iter_mut().for_each(|tracker| tracker.admit(&mut chunk));
+                for bookmark in drain.bookmark.iter_mut() {
+                    bookmark.move_past(&chunk);
+                }
+                for tracker in drain.tracker.iter_mut() {
+                    tracker.admit(&mut chunk);
+                }
                 if drain.sender.send(Ok(Some(chunk))).await.is_err() {
                     return Ok(());
                 }
@@ -141,12 +153,24 @@ impl Collection {
         way: &Way,
         session: &mut ClientSession,
     ) -> Result<SessionRawBatchCursor, Trouble> {
-        let Drain { ids, projection, bookmark, .. } = drain;
+        let Drain {
+            ids,
+            projection,
+            bookmark,
+            ..
+        } = drain;
         let documents = self.documents().await?;
-        let selection =
-            self.selection(self.condition(ids)?.into_iter().chain(bookmark.as_ref().and_then(Bookmark::rest)));
+        let selection = self.selection(
+            self.condition(ids)?
+                .into_iter()
+                .chain(bookmark.as_ref().and_then(Bookmark::rest)),
+        );
         let concern = matches!(way, Way::Snapshot).then(ReadConcern::snapshot);
-        let hint = if let Way::Along(hint) = way { Some(hint.clone()) } else { None };
+        let hint = if let Way::Along(hint) = way {
+            Some(hint.clone())
+        } else {
+            None
+        };
         if let Some(stages) = &self.pipeline {
             // Some stages must be the first, so an empty one is not put before them.
             let first = (!selection.is_empty()).then(|| doc! { "$match": selection });
@@ -154,13 +178,23 @@ impl Collection {
             let aggregation = aggregation.optional(hint, |aggregation, hint| aggregation.hint(hint));
             let aggregation = aggregation.optional(concern, |aggregation, concern| aggregation.read_concern(concern));
             return self
-                .attempt(aggregation.allow_disk_use(true).batch_size(REPLY_DOCUMENTS).session(session).batch())
+                .attempt(
+                    aggregation
+                        .allow_disk_use(true)
+                        .batch_size(REPLY_DOCUMENTS)
+                        .session(session)
+                        .batch(),
+                )
                 .await;
         }
         let find = documents.find(selection).optional(hint, |find, hint| find.hint(hint));
         let mut find = find.optional(concern, |find, concern| find.read_concern(concern));
         if let Ids::Span(span) = ids {
-            find = within(find, bookmark.as_ref().and_then(Bookmark::last).unwrap_or(&span.start), &span.end);
+            find = within(
+                find,
+                bookmark.as_ref().and_then(Bookmark::last).unwrap_or(&span.start),
+                &span.end,
+            );
         }
         if bookmark.is_some() {
             // Also for a span, since a router merges its shards' documents in no order of its own.
@@ -172,7 +206,8 @@ impl Collection {
         if self.sight().await?.can_spill {
             find = find.allow_disk_use(true);
         }
-        self.attempt(find.batch_size(REPLY_DOCUMENTS).session(session).batch()).await
+        self.attempt(find.batch_size(REPLY_DOCUMENTS).session(session).batch())
+            .await
     }
 
     fn condition(&self, ids: &Ids) -> Result<Option<Document>, Error> {
@@ -180,7 +215,11 @@ impl Collection {
             Ids::MaxKey => Some(doc! { "_id": Bson::MaxKey }),
             Ids::Part(part) => Some(self.parts()[*part].condition()?),
             Ids::All if self.bounds.is_some() => {
-                let parts: Vec<_> = self.parts().iter().map(|part| part.condition()).collect::<Result<_, _>>()?;
+                let parts: Vec<_> = self
+                    .parts()
+                    .iter()
+                    .map(|part| part.condition())
+                    .collect::<Result<_, _>>()?;
                 Some(if parts.is_empty() {
                     doc! { "_id": { "$in": [] } }
                 } else {
@@ -194,9 +233,14 @@ impl Collection {
 
 /// Keeps the documents that have the last `_id` so far in `held`, and returns the others.
 fn hold_back(held: &mut Vec<Chunk>, chunk: Chunk) -> Vec<Chunk> {
-    let Some(last) = chunk.len().checked_sub(1) else { return Vec::new() };
+    let Some(last) = chunk.len().checked_sub(1) else {
+        return Vec::new();
+    };
     let last_id = chunk.comparable_id(last);
-    let start = (0..last).rev().find(|&at| chunk.comparable_id(at) != last_id).map_or(0, |at| at + 1);
+    let start = (0..last)
+        .rev()
+        .find(|&at| chunk.comparable_id(at) != last_id)
+        .map_or(0, |at| at + 1);
     if start == 0 && held.last().is_some_and(|before| before.comparable_id(0) == last_id) {
         held.push(chunk);
         return Vec::new();

@@ -29,11 +29,26 @@ pub fn divide(
     let looks: Vec<_> = files.iter().map(look).collect();
     let total: u64 = looks.iter().map(|(length, _)| length).sum();
     let count = count.min(total / min_bytes).max(1);
-    let (mut splits, mut open, mut before) = (Vec::new(), Vec::new(), 0);
-    let goal = |ended: usize| Some(ended as u64 + 1).filter(|next| *next < count).map(|next| total / count * next);
+    let mut splits = Vec::new();
+    let mut open = Vec::new();
+    let mut before = 0;
+    let goal = |ended: usize| {
+        Some(ended as u64 + 1)
+            .filter(|next| *next < count)
+            .map(|next| total / count * next)
+    };
     for (number, (file, &(length, _))) in files.iter().zip(&looks).enumerate() {
-        let (format, mut start) = (if count > 1 { file.bare_format() } else { None }, 0);
-        let section = |range| (number, Section { path: file.path.clone(), range: format.zip(range) });
+        let format = if count > 1 { file.bare_format() } else { None };
+        let mut start = 0;
+        let section = |range| {
+            (
+                number,
+                Section {
+                    path: file.path.clone(),
+                    range: format.zip(range),
+                },
+            )
+        };
         while let Some(format) = format
             && let Some(goal) = goal(splits.len()).map(|goal| goal.saturating_sub(before).max(start + 1))
             && goal < length
@@ -71,10 +86,14 @@ fn find_cut(
     let Ok(mut input) = File::open(path).map(|file| BufReader::with_capacity(BUFFER_BYTES, file)) else {
         return Ok(None);
     };
-    let (mut at, mut skip) = (start, start);
+    let mut at = start;
+    let mut skip = start;
     for step in 0_u64.. {
         let mut length = [0; 4];
-        let was_read = input.seek_relative(skip as i64).and_then(|()| input.read_exact(&mut length)).is_ok();
+        let was_read = input
+            .seek_relative(skip as i64)
+            .and_then(|()| input.read_exact(&mut length))
+            .is_ok();
         let length = u32::from_le_bytes(length) as usize;
         if !was_read || !(5..=MAX_DOCUMENT_BYTES).contains(&length) {
             break;
@@ -97,9 +116,14 @@ fn cut_export(path: &Path, goal: u64) -> io::Result<Option<u64>> {
     if head.is_in_array() || ends_with_a_bracket(path)? {
         return Ok(None);
     }
-    let Some(from) = next_start(path, goal.saturating_sub(PROOF_BYTES))? else { return Ok(None) };
-    let Some(cut) = next_start(path, from + PROOF_BYTES)? else { return Ok(None) };
-    let (mut export, mut bson) = (Export::new(read_range(path, from..cut)?, BUFFER_BYTES), Vec::new());
+    let Some(from) = next_start(path, goal.saturating_sub(PROOF_BYTES))? else {
+        return Ok(None);
+    };
+    let Some(cut) = next_start(path, from + PROOF_BYTES)? else {
+        return Ok(None);
+    };
+    let mut export = Export::new(read_range(path, from..cut)?, BUFFER_BYTES);
+    let mut bson = Vec::new();
     loop {
         match export.next(&mut bson) {
             Ok(Some(_)) => bson.clear(),
@@ -118,12 +142,16 @@ fn ends_with_a_bracket(path: &Path) -> io::Result<bool> {
 /// The first `{` from `offset` on that starts a line, and follows a `}` or a comment.
 fn next_start(path: &Path, mut offset: u64) -> io::Result<Option<u64>> {
     let mut input = read_range(path, offset..offset + MAX_SEARCH_BYTES)?;
-    let (mut line, mut is_after_document) = (Vec::new(), false);
+    let mut line = Vec::new();
+    let mut is_after_document = false;
     while input.read_until(b'\n', &mut line)? > 0 {
         if is_after_document && line[0] == b'{' {
             return Ok(Some(offset));
         }
-        is_after_document = line.trim_ascii_end().last().map_or(is_after_document, |last| b"}/".contains(last));
+        is_after_document = line
+            .trim_ascii_end()
+            .last()
+            .map_or(is_after_document, |last| b"}/".contains(last));
         offset += line.len() as u64;
         line.clear();
     }
@@ -147,34 +175,72 @@ mod tests {
         };
         let documents = |sections: Vec<Section>| {
             let mut files = Files::new(sections);
-            std::iter::from_fn(|| files.next(Vec::new(), None).unwrap()).flat_map(Chunk::into_room).collect()
+            std::iter::from_fn(|| files.next(Vec::new(), None).unwrap())
+                .flat_map(Chunk::into_room)
+                .collect()
         };
         let files: Vec<_> = files.iter().map(write).collect();
         let splits = divide(&files, count, 1, &|| Ok(())).unwrap().into_iter();
         (
-            splits.map(|split| documents(split.into_iter().map(|(_, section)| section).collect())).collect(),
+            splits
+                .map(|split| documents(split.into_iter().map(|(_, section)| section).collect()))
+                .collect(),
             documents(files),
         )
     }
 
     fn export(line: impl Fn(usize, String) -> String) -> Vec<u8> {
-        (0..2000).flat_map(|n| line(n, format!("\"n\":{n},\"t\":\"{}\"", "x".repeat(900))).into_bytes()).collect()
+        (0..2000)
+            .flat_map(|n| line(n, format!("\"n\":{n},\"t\":\"{}\"", "x".repeat(900))).into_bytes())
+            .collect()
     }
 
     #[test]
     fn splits_have_each_document_once_and_in_order() {
         // Its values look like documents too.
-        let inner = bson::Binary { subtype: 0.into(), bytes: doc! { "n": 0 }.to_vec().unwrap().repeat(50) };
-        let dump: Vec<_> = (0..2000).flat_map(|n| doc! { "n": n, "b": &inner }.to_vec().unwrap()).collect();
+        let inner = bson::Binary {
+            subtype: 0.into(),
+            bytes: doc! { "n": 0 }.to_vec().unwrap().repeat(50),
+        };
+        let dump: Vec<_> = (0..2000)
+            .flat_map(|n| doc! { "n": n, "b": &inner }.to_vec().unwrap())
+            .collect();
         let lines = export(|_, fields| format!("{{{fields}}}\n"));
         for (files, expected) in [
             (vec![("a.bson", dump.clone())], 3),
             (vec![("a.json", lines.clone())], 3),
-            (vec![("a.json", [b"\xef\xbb\xbf", &export(|_, fields| format!("{{{fields}}}\r\n\r\n"))[..]].concat())], 3),
-            (vec![("a.json", export(|_, fields| format!("{{\n\"l\":[\n{{}},\n{{{fields}}}\n]}}\n")))], 3),
-            (vec![("a.json", export(|n, fields| format!("/* {n} */\n{{{fields}}}\n")))], 3),
+            (
+                vec![(
+                    "a.json",
+                    [
+                        b"\xef\xbb\xbf",
+                        &export(|_, fields| format!("{{{fields}}}\r\n\r\n"))[..],
+                    ]
+                    .concat(),
+                )],
+                3,
+            ),
+            (
+                vec![(
+                    "a.json",
+                    export(|_, fields| format!("{{\n\"l\":[\n{{}},\n{{{fields}}}\n]}}\n")),
+                )],
+                3,
+            ),
+            (
+                vec![("a.json", export(|n, fields| format!("/* {n} */\n{{{fields}}}\n")))],
+                3,
+            ),
             (vec![("a.json", [b"[", &lines[..], b"]"].concat())], 1),
-            (vec![("a.json", b"{}".into()), ("b.bson", dump), ("c.json", Vec::new()), ("d.json", lines)], 3),
+            (
+                vec![
+                    ("a.json", b"{}".into()),
+                    ("b.bson", dump),
+                    ("c.json", Vec::new()),
+                    ("d.json", lines),
+                ],
+                3,
+            ),
         ] {
             let (splits, whole) = read(&files, 3);
             assert!(

@@ -42,7 +42,10 @@ impl IdSum {
     }
 
     pub fn and(self, id: u64) -> Self {
-        Self { count: self.count + 1, sum: self.sum.wrapping_add_unsigned(id) }
+        Self {
+            count: self.count + 1,
+            sum: self.sum.wrapping_add_unsigned(id),
+        }
     }
 }
 
@@ -50,7 +53,13 @@ impl Deliveries {
     /// It takes the place of what an earlier pass over that part has brought.
     pub fn record(&mut self, part: usize, expected: IdSum, Tracker { ids, .. }: Tracker) {
         self.0.remove(&part);
-        let size = |delivery: &Delivery| if let Delivery::Other(ids) = delivery { ids.len() } else { 0 };
+        let size = |delivery: &Delivery| {
+            if let Delivery::Other(ids) = delivery {
+                ids.len()
+            } else {
+                0
+            }
+        };
         if IdSum::of(ids.iter().copied()) == expected {
             self.0.insert(part, Delivery::AsSurveyed);
         } else if self.0.values().map(size).sum::<usize>() + ids.len() <= MAX_REPORTED_IDS {
@@ -61,7 +70,10 @@ impl Deliveries {
 
 impl Tracker {
     pub fn new(are_ids_unique: bool) -> Self {
-        Self { ids: Vec::new(), seen: are_ids_unique.then(HashSet::new) }
+        Self {
+            ids: Vec::new(),
+            seen: are_ids_unique.then(HashSet::new),
+        }
     }
 
     /// Takes out any document that the cursor meets for the second time, since an update has moved it in its index.

@@ -19,7 +19,9 @@ impl<R: BufRead> Dump<R> {
     fn document(&mut self, bson: &mut Vec<u8>) -> Result<usize, String> {
         if shortcuts::are_on()
             && let Ok(buffered) = self.input.fill_buf()
-            && let Some(length) = buffered.first_chunk().map(|length| u32::from_le_bytes(*length) as usize)
+            && let Some(length) = buffered
+                .first_chunk()
+                .map(|length| u32::from_le_bytes(*length) as usize)
             && let Some(document @ [_, _, _, _, .., 0]) = buffered.get(..length)
         {
             bson.extend_from_slice(document);
@@ -28,7 +30,11 @@ impl<R: BufRead> Dump<R> {
         }
         let start = bson.len();
         let mut append = |bson: &mut Vec<u8>, count: usize| {
-            self.input.by_ref().take(count as u64).read_to_end(bson).map_err(|error| error.to_string())
+            self.input
+                .by_ref()
+                .take(count as u64)
+                .read_to_end(bson)
+                .map_err(|error| error.to_string())
         };
         append(bson, 4)?;
         let length = match bson[start..] {
@@ -42,9 +48,9 @@ impl<R: BufRead> Dump<R> {
             ));
         }
         match 4 + append(bson, length - 4)? {
-            found if found < length => {
-                Err(format!("the file is truncated: a document of {length} bytes has only {found}"))
-            }
+            found if found < length => Err(format!(
+                "the file is truncated: a document of {length} bytes has only {found}"
+            )),
             _ if bson.last() != Some(&0) => {
                 Err("the file is corrupt: a document does not end where its length says".to_owned())
             }
@@ -70,22 +76,23 @@ mod tests {
     use crate::testing::{any_document, seeded};
 
     proptest! {
-        #![proptest_config(seeded(300))]
+            #![proptest_config(seeded(300))]
 
-        #[test]
-        fn a_cut_dump_yields_its_whole_documents_and_names_the_offset_of_the_rest(
-            documents in prop::collection::vec(any_document(), 1..5),
-            cut in any::<prop::sample::Index>(),
-        ) {
-            let encoded: Vec<_> = documents.iter().map(|document| document.to_vec().unwrap()).collect();
-            let all = encoded.concat();
-            let cut = cut.index(all.len() + 1);
-            let whole = encoded.iter().scan(0, |end, bytes| Some(*end + bytes.len()).inspect(|next| *end = *next)).take_while(|&end| end <= cut).last().unwrap_or(0);
+            #[test]
+            fn a_cut_dump_yields_its_whole_documents_and_names_the_offset_of_the_rest(
+                documents in prop::collection::vec(any_document(), 1..5),
+                cut in any::<prop::sample::Index>(),
+            ) {
+                let encoded: Vec<_> = documents.iter().map(|document| document.to_vec().unwrap()).collect();
+                let all = encoded.concat();
+                let cut = cut.index(all.len() + 1);
+                let whole = encoded.iter().scan(0, |end, bytes| Some(*end + bytes.len()).inspect(|next| *end = *next)).take_while(|&end| end <= cut).last().unwrap_or(0);
 
-            let (mut dump, mut read) = (Dump::new(&all[..cut]), Vec::new());
-            let ending = std::iter::from_fn(|| dump.next(&mut read).transpose()).find_map(Result::err);
-            prop_assert_eq!(&read[..whole], &all[..whole]);
-            prop_assert_eq!(ending.map(|(place, _)| place), (whole < cut).then_some(Place::Offset(whole as u64)));
+    let mut dump = Dump::new(&all[..cut]);
+    let mut read = Vec::new();
+                let ending = std::iter::from_fn(|| dump.next(&mut read).transpose()).find_map(Result::err);
+                prop_assert_eq!(&read[..whole], &all[..whole]);
+                prop_assert_eq!(ending.map(|(place, _)| place), (whole < cut).then_some(Place::Offset(whole as u64)));
+            }
         }
-    }
 }

@@ -41,7 +41,10 @@ impl<R: Read> Export<R> {
 
     /// For an input that starts within a file. Its places still count from its own start.
     pub fn after(self, lines: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
-        Self { lines_before: Box::new(lines), ..self }
+        Self {
+            lines_before: Box::new(lines),
+            ..self
+        }
     }
 
     pub fn is_in_array(&self) -> bool {
@@ -51,7 +54,11 @@ impl<R: Read> Export<R> {
     /// Doubles the text that is left, so that a long document is parsed only a few times over.
     fn read_more(&mut self) -> Result<(), String> {
         self.text.drain(..std::mem::take(&mut self.at));
-        let wanted = self.text.len().min(MAX_TEXT_BYTES.saturating_sub(self.text.len())).max(self.step);
+        let wanted = self
+            .text
+            .len()
+            .min(MAX_TEXT_BYTES.saturating_sub(self.text.len()))
+            .max(self.step);
         self.text.shrink_to(self.text.len() + wanted);
         let read = self.input.by_ref().take(wanted as u64).read_to_end(&mut self.text);
         self.has_ended = read.map_err(|error| error.to_string())? < wanted;
@@ -97,9 +104,10 @@ impl<R: Read> Export<R> {
         let text = &self.text[self.at..];
         let length = match text {
             [b'/', b'*', rest @ ..] => rest.windows(2).position(|pair| pair == b"*/").map(|end| end + 4),
-            [b'/', b'/', ..] | [b'#', ..] => {
-                text.iter().position(|&byte| byte == b'\n').or(self.has_ended.then_some(text.len()))
-            }
+            [b'/', b'/', ..] | [b'#', ..] => text
+                .iter()
+                .position(|&byte| byte == b'\n')
+                .or(self.has_ended.then_some(text.len())),
             _ => None,
         };
         let Some(length) = length else { return Ok(false) };
@@ -138,7 +146,10 @@ impl<R: Read> Export<R> {
                 return Err(self.explain(parser.at == text.len(), problem));
             }
             if text.len() > MAX_TEXT_BYTES {
-                return Err(format!("a document has more than 128 MiB of text{}, which is the limit", by(&problem)));
+                return Err(format!(
+                    "a document has more than 128 MiB of text{}, which is the limit",
+                    by(&problem)
+                ));
             }
             bson.truncate(start);
             self.read_more()?;
@@ -146,17 +157,19 @@ impl<R: Read> Export<R> {
     }
 
     fn explain(&self, is_at_the_end: bool, problem: Problem) -> String {
-        let (before, by) = (&self.text[self.at..][..problem.at], by(&problem));
+        let before = &self.text[self.at..][..problem.at];
+        let by = by(&problem);
         match problem.cause {
             Cause::Expected(_) if is_at_the_end => {
                 "the file is truncated: the document that starts here never ends".to_owned()
             }
             Cause::Expected(what) => {
-                let (line, column) = (
-                    (self.lines_before)() + self.line + lines(before),
-                    before.iter().rev().take_while(|&&byte| byte != b'\n'),
-                );
-                format!("the document is not valid JSON: expected {what} (line {line}, column {})", column.count() + 1)
+                let line = (self.lines_before)() + self.line + lines(before);
+                let column = before.iter().rev().take_while(|&&byte| byte != b'\n');
+                format!(
+                    "the document is not valid JSON: expected {what} (line {line}, column {})",
+                    column.count() + 1
+                )
             }
             Cause::Invalid(why) => format!("the document is not valid Extended JSON{by}: {why}"),
             Cause::TooDeep => {
@@ -170,7 +183,11 @@ impl<R: Read> Export<R> {
 const LEAVE_OUT: &str = "export it without that field";
 
 fn by(problem: &Problem) -> String {
-    problem.field.as_ref().map(|field| format!(" in field `{field:.60}`")).unwrap_or_default()
+    problem
+        .field
+        .as_ref()
+        .map(|field| format!(" in field `{field:.60}`"))
+        .unwrap_or_default()
 }
 
 pub fn lines(text: &[u8]) -> u64 {
@@ -188,7 +205,9 @@ impl<R: Read + Send + Sync> Framer for Export<R> {
         if !found.map_err(|problem| (place, problem))? {
             return Ok(None);
         }
-        self.parse(bson).map(|()| Some(place)).map_err(|problem| (place, problem))
+        self.parse(bson)
+            .map(|()| Some(place))
+            .map_err(|problem| (place, problem))
     }
 }
 
@@ -202,7 +221,8 @@ mod tests {
 
     fn read(text: &[u8]) -> Result<Vec<u8>, (Place, String)> {
         // A tiny buffer, so that every token meets its edge.
-        let (mut export, mut bson) = (Export::new(text, 3), Vec::new());
+        let mut export = Export::new(text, 3);
+        let mut bson = Vec::new();
         while export.next(&mut bson)?.is_some() {}
         Ok(bson)
     }
@@ -230,7 +250,10 @@ mod tests {
             (&"{\"a\":".repeat(5000), 1, "100 levels deep in field `a`"),
         ] {
             let (place, message) = problem(text);
-            assert!(place == Place::Line(line) && message.contains(cause), "{text:.40}: {place}: {message}");
+            assert!(
+                place == Place::Line(line) && message.contains(cause),
+                "{text:.40}: {place}: {message}"
+            );
         }
     }
 

@@ -15,7 +15,11 @@ pub struct Files {
 
 impl Files {
     pub fn new(sections: Vec<Section>) -> Self {
-        Self { sections, at: 0, framer: None }
+        Self {
+            sections,
+            at: 0,
+            framer: None,
+        }
     }
 
     /// A pipe needs the `job` that it is read for.

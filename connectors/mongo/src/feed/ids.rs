@@ -39,7 +39,11 @@ impl Bounds {
             parts.push(self.parts[*position].clone());
             *position = parts.len() - 1;
         }
-        Self { parts, is_by_id: self.is_by_id, sight: self.sight.clone() }
+        Self {
+            parts,
+            is_by_id: self.is_by_id,
+            sight: self.sight.clone(),
+        }
     }
 }
 
@@ -57,15 +61,21 @@ impl Collection {
             None if !self.filter.is_empty() || self.index.is_some() => 1,
             None => {
                 let documents = self.documents().await?;
-                let size = self.try_ask(documents.estimated_document_count().max_time(self.patience())).await?;
+                let size = self
+                    .try_ask(documents.estimated_document_count().max_time(self.patience()))
+                    .await?;
                 count.min((size.unwrap_or(0) / MIN_SPLIT_DOCUMENTS) as usize)
             }
         };
         let mut spans = self.spans(cursors).await?;
         let last = spans.pop_if(|last| matches!(last, Ids::MaxKey));
-        let mut splits: Vec<_> =
-            spans.chunks(spans.len().div_ceil(count.min(cursors).max(1))).map(<[Ids]>::to_vec).collect();
-        splits.last_mut().into_iter().for_each(|split| split.extend(last.clone()));
+        let mut splits: Vec<_> = spans
+            .chunks(spans.len().div_ceil(count.min(cursors).max(1)))
+            .map(<[Ids]>::to_vec)
+            .collect();
+        for split in splits.last_mut() {
+            split.extend(last.clone());
+        }
         Ok(splits)
     }
 
@@ -75,13 +85,20 @@ impl Collection {
         if !self.parts().is_empty() && self.pipeline.is_none() {
             return Ok((0..self.parts().len()).map(Ids::Part).collect());
         }
-        let cuts = if count > 1 && self.bounds.is_none() { self.cuts(count).await? } else { Vec::new() };
+        let cuts = if count > 1 && self.bounds.is_none() {
+            self.cuts(count).await?
+        } else {
+            Vec::new()
+        };
         if cuts.is_empty() {
             return Ok(vec![Ids::All]);
         }
         let ends = cuts.iter().chain([&Bson::MaxKey]);
         let spans = [&Bson::MinKey].into_iter().chain(&cuts).zip(ends);
-        Ok(spans.map(|(from, to)| Ids::Span((from.clone()..to.clone()).into())).chain([Ids::MaxKey]).collect())
+        Ok(spans
+            .map(|(from, to)| Ids::Span((from.clone()..to.clone()).into()))
+            .chain([Ids::MaxKey])
+            .collect())
     }
 
     /// What keeps the job from reading with the `parallelism` that it asks for.
@@ -111,15 +128,23 @@ impl Collection {
         ];
         let documents = self.documents().await?;
         // With room to spare, one reply has all of it and closes the cursor.
-        let sampling = documents.aggregate(pipeline).batch_size(size + 1).with_type::<RawDocumentBuf>();
+        let sampling = documents
+            .aggregate(pipeline)
+            .batch_size(size + 1)
+            .with_type::<RawDocumentBuf>();
         let sampling = async { sampling.await?.try_collect().await };
         let sample: Vec<_> = self.try_ask(sampling).await?.unwrap_or_default();
         let step = sample.len().div_ceil(count).max(1);
         // One that is not UTF-8 makes no bound.
-        let ids =
-            sample.into_iter().step_by(step).skip(1).filter_map(|raw| Document::try_from(raw).ok()?.remove("_id"));
+        let ids = sample
+            .into_iter()
+            .step_by(step)
+            .skip(1)
+            .filter_map(|raw| Document::try_from(raw).ok()?.remove("_id"));
         let cuts: Vec<_> = ids.filter(|id| !matches!(id, Bson::MinKey | Bson::MaxKey)).collect();
-        let Some(cut) = cuts.first().filter(|_| !is_asked_for) else { return Ok(cuts) };
+        let Some(cut) = cuts.first().filter(|_| !is_asked_for) else {
+            return Ok(cuts);
+        };
         // Not every server that speaks this protocol takes bounds on an index.
         let probe = within(documents.find(doc! {}), cut, &Bson::MaxKey).limit(1).batch();
         Ok(self.try_ask(probe).await?.map_or_else(Vec::new, |_| cuts))
@@ -128,7 +153,9 @@ impl Collection {
 
 /// Bounds on the index, unlike `$gte` and `$lt`, take in `_id`s of every type.
 pub fn within<'a>(find: Find<'a, Document>, from: &Bson, to: &Bson) -> Find<'a, Document> {
-    find.hint(Hint::Keys(doc! { "_id": 1 })).min(doc! { "_id": from }).max(doc! { "_id": to })
+    find.hint(Hint::Keys(doc! { "_id": 1 }))
+        .min(doc! { "_id": from })
+        .max(doc! { "_id": to })
 }
 
 pub fn needs_its_own_index(filter: &Bson) -> bool {

@@ -51,18 +51,25 @@ impl Feed {
         {
             return Ok(Self::Files(Files::new(sections.clone())));
         }
-        let (runtime, (sender, chunks)) = (runtime::handle()?, mpsc::channel(1));
+        let runtime = runtime::handle()?;
+        let (sender, chunks) = mpsc::channel(1);
         let producer = match input {
             Input::Files(sections) => {
                 let files = Files::new(sections.clone());
                 runtime.spawn_blocking(move || files.send_all(&sender))
             }
             Input::Server(collection, ids) => {
-                let (collection, ids) = (collection.clone(), ids.clone());
+                let collection = collection.clone();
+                let ids = ids.clone();
                 runtime.spawn(async move { _ = sender.send(collection.read(ids, &sender).await.map(|()| None)).await })
             }
         };
-        Ok(Self::Ahead(Ahead { runtime, chunks, producer: producer.abort_handle(), has_ended: false }))
+        Ok(Self::Ahead(Ahead {
+            runtime,
+            chunks,
+            producer: producer.abort_handle(),
+            has_ended: false,
+        }))
     }
 
     /// `room` is memory that it may use.
@@ -79,7 +86,10 @@ impl Ahead {
         if self.has_ended {
             return Ok(Next::End);
         }
-        let Ok(message) = self.runtime.block_on(async { tokio::time::timeout(TICK, self.chunks.recv()).await }) else {
+        let Ok(message) = self
+            .runtime
+            .block_on(async { tokio::time::timeout(TICK, self.chunks.recv()).await })
+        else {
             return Ok(Next::NotYet);
         };
         let chunk = message.ok_or_else(|| Error::failed("the reading task ended early"))??;
@@ -110,7 +120,10 @@ impl Input {
 
     /// An error that says that this document has `problem`.
     pub fn error(&self, chunk: &Chunk, at: usize, problem: &str) -> Error {
-        let id = chunk.id(at).map(|id| format!(", _id {}", text::describe(id))).unwrap_or_default();
+        let id = chunk
+            .id(at)
+            .map(|id| format!(", _id {}", text::describe(id)))
+            .unwrap_or_default();
         Error::failed(format!("{}{id}: {problem}", self.place(chunk, at)))
     }
 
@@ -120,7 +133,9 @@ impl Input {
             && collection.parallelism.is_some()
             && let Some(lack) = runtime::finish(collection.obstacle(), &|| supervisor.go_on())?
         {
-            supervisor.warn(&format!("one cursor reads {collection}, since `parallelism` needs {lack}"));
+            supervisor.warn(&format!(
+                "one cursor reads {collection}, since `parallelism` needs {lack}"
+            ));
         }
         Ok(())
     }
@@ -136,17 +151,29 @@ impl Input {
 
     /// For a read within bounds, what this input's own parts have brought.
     pub fn deliveries(&self) -> Deliveries {
-        let Self::Server(collection, own) = self else { return Deliveries::default() };
-        let mut deliveries = collection.deliveries.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let Self::Server(collection, own) = self else {
+            return Deliveries::default();
+        };
+        let mut deliveries = collection
+            .deliveries
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
         if let Some(own) = own {
             let is_part = |ids: &Ids, number| matches!(ids, Ids::Part(at) if collection.parts()[*at].number == number);
-            deliveries.0.retain(|&number, _| own.iter().any(|ids| is_part(ids, number)));
+            deliveries
+                .0
+                .retain(|&number, _| own.iter().any(|ids| is_part(ids, number)));
         }
         deliveries
     }
 
     /// How often a read has gone on after losing its cursor.
     pub fn resumptions(&self) -> u64 {
-        if let Self::Server(collection, _) = self { collection.resumptions.load(Ordering::Relaxed) } else { 0 }
+        if let Self::Server(collection, _) = self {
+            collection.resumptions.load(Ordering::Relaxed)
+        } else {
+            0
+        }
     }
 }

@@ -32,7 +32,9 @@ pub struct Bookmark {
 /// Whether documents come with their own `_id`.
 pub fn keeps_id(projection: &Document) -> bool {
     let is_kept = |value: &Bson| matches!(value, Bson::Int32(1) | Bson::Int64(1) | Bson::Boolean(true));
-    projection.iter().all(|(key, value)| !key.starts_with("_id.") && (key != "_id" || is_kept(value)))
+    projection
+        .iter()
+        .all(|(key, value)| !key.starts_with("_id.") && (key != "_id" || is_kept(value)))
 }
 
 impl Bookmark {
@@ -53,7 +55,9 @@ impl Bookmark {
 
     /// What is still to be read. Unlike a plain `$gt`, it takes in `_id`s of every type.
     pub fn rest(&self) -> Option<Document> {
-        self.last.as_ref().map(|last| doc! { "$expr": { "$gt": ["$_id", { "$literal": last }] } })
+        self.last
+            .as_ref()
+            .map(|last| doc! { "$expr": { "$gt": ["$_id", { "$literal": last }] } })
     }
 }
 
@@ -83,15 +87,26 @@ impl Collection {
                 }));
             }
         };
-        if self.resume.is_some() { Err(Error::failed(format!("{self}: `resume` needs {lack}"))) } else { Ok(None) }
+        if self.resume.is_some() {
+            Err(Error::failed(format!("{self}: `resume` needs {lack}")))
+        } else {
+            Ok(None)
+        }
     }
 
     /// Waits until a new cursor is worth trying, or gives up.
     pub(super) async fn recover(&self, bookmark: &mut Bookmark, mut trouble: Trouble) -> Result<(), Error> {
-        while let Some(pause) = PAUSES.get(bookmark.failures).filter(|_| trouble.may_pass() && !bookmark.is_lost) {
+        while let Some(pause) = PAUSES
+            .get(bookmark.failures)
+            .filter(|_| trouble.may_pass() && !bookmark.is_lost)
+        {
             tracing::warn!("the read will go on after its last `_id`: {}", trouble.error);
             // After a whole timeout, one more is enough.
-            bookmark.failures += if trouble.cause == Cause::Timeout { PAUSES.len() } else { 1 };
+            bookmark.failures += if trouble.cause == Cause::Timeout {
+                PAUSES.len()
+            } else {
+                1
+            };
             tokio::time::sleep(*pause).await;
             let Err(next) = self.check_identity().await else {
                 self.resumptions.fetch_add(1, Ordering::Relaxed);

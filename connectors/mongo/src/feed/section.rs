@@ -49,7 +49,9 @@ impl Section {
     pub fn bare_format(&self) -> Option<Format> {
         let mut input = BufReader::new(File::open(&self.path).ok()?);
         let head = input.fill_buf().ok().filter(|head| !self.is_gzip(head))?;
-        self.format(head).ok().filter(|format| *format == Format::Dump || !is_utf16(head))
+        self.format(head)
+            .ok()
+            .filter(|format| *format == Format::Dump || !is_utf16(head))
     }
 
     /// With a `job`, it is not waited for once that has ended.
@@ -65,9 +67,14 @@ impl Section {
             return Ok(Box::new(Dump::new(input)));
         }
         // PowerShell's `>` writes UTF-16. Other bytes pass as they are, so that bad ones are reported.
-        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+        let text = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(input);
         let section = self.clone();
-        Ok(Box::new(Export::new(text, BUFFER_BYTES).after(move || section.lines_before())))
+        Ok(Box::new(
+            Export::new(text, BUFFER_BYTES).after(move || section.lines_before()),
+        ))
     }
 
     /// Says where in the whole file `problem` is.
@@ -104,20 +111,33 @@ impl Section {
 
     fn unpack(&self, job: Option<&Sender<Message>>) -> io::Result<Bytes> {
         if self.path.is_dir() {
-            return Err(io::Error::other("it is a folder; name one collection's .bson or .json file"));
+            return Err(io::Error::other(
+                "it is a folder; name one collection's .bson or .json file",
+            ));
         }
         // A named pipe would otherwise not open before it has a writer.
-        let file = File::options().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(&self.path)?;
+        let file = File::options()
+            .read(true)
+            .custom_flags(OFlags::NONBLOCK.bits().cast_signed())
+            .open(&self.path)?;
         rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
         let mut input = match job {
             Some(job) => buffered(Abandonable { file, job: job.clone() }),
             None => buffered(file),
         };
-        Ok(if self.is_gzip(input.fill_buf()?) { buffered(MultiGzDecoder::new(input)) } else { input })
+        Ok(if self.is_gzip(input.fill_buf()?) {
+            buffered(MultiGzDecoder::new(input))
+        } else {
+            input
+        })
     }
 
     fn file_name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+        self.path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase()
     }
 
     fn is_gzip(&self, head: &[u8]) -> bool {
@@ -127,9 +147,9 @@ impl Section {
 
     fn format(&self, head: &[u8]) -> io::Result<Format> {
         match (head, self.file_name().trim_end_matches(".gz").rsplit('.').next()) {
-            ([0x6d, 0xe2, 0x99, 0x81, ..], _) => {
-                Err(io::Error::other("it is a mongodump archive; dump without --archive, and name the .bson file"))
-            }
+            ([0x6d, 0xe2, 0x99, 0x81, ..], _) => Err(io::Error::other(
+                "it is a mongodump archive; dump without --archive, and name the .bson file",
+            )),
             (_, Some("bson")) => Ok(Format::Dump),
             (_, Some("json" | "jsonl" | "ndjson")) => Ok(Format::Export),
             // The top byte of a document's length, which no text has.
@@ -150,7 +170,10 @@ fn buffered(input: impl Read + Send + Sync + 'static) -> Bytes {
 pub fn read_range(path: &Path, range: Range<u64>) -> io::Result<BufReader<io::Take<File>>> {
     let mut file = File::open(path)?;
     file.seek(SeekFrom::Start(range.start))?;
-    Ok(BufReader::with_capacity(BUFFER_BYTES, file.take(range.end.saturating_sub(range.start))))
+    Ok(BufReader::with_capacity(
+        BUFFER_BYTES,
+        file.take(range.end.saturating_sub(range.start)),
+    ))
 }
 
 /// A file that is not waited for once the job has ended, as a quiet pipe would be for ever.
@@ -161,7 +184,10 @@ struct Abandonable {
 
 impl Read for Abandonable {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+        const TICK: Timespec = Timespec {
+            tv_sec: 0,
+            tv_nsec: 100_000_000,
+        };
         while !self.job.is_closed() {
             if rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&self.file, PollFlags::IN)], Some(&TICK)))? > 0 {
                 return self.file.read(buffer);

@@ -96,7 +96,10 @@ impl Trouble {
 
 impl From<Error> for Trouble {
     fn from(error: Error) -> Self {
-        Self { error, cause: Cause::Other }
+        Self {
+            error,
+            cause: Cause::Other,
+        }
     }
 }
 
@@ -145,7 +148,11 @@ impl Collection {
     /// The job's filter, and `more`.
     pub fn selection(&self, more: impl IntoIterator<Item = Document>) -> Document {
         let own = [self.filter.clone()];
-        let mut all: Vec<_> = own.into_iter().chain(more).filter(|condition| !condition.is_empty()).collect();
+        let mut all: Vec<_> = own
+            .into_iter()
+            .chain(more)
+            .filter(|condition| !condition.is_empty())
+            .collect();
         if all.len() > 1 {
             doc! { "$and": all }
         } else {
@@ -183,10 +190,16 @@ impl Collection {
             Ok(Err(error)) => (self.login.explain(&error), cause(&error.kind)),
             Err(_) => {
                 let option = "`timeout_seconds`, or a timeout in `uri`";
-                (format!("the server did not answer within {:?} ({option})", self.timeout), Cause::Timeout)
+                (
+                    format!("the server did not answer within {:?} ({option})", self.timeout),
+                    Cause::Timeout,
+                )
             }
         };
-        Err(Trouble { error: Error::failed(format!("{self}: {problem}")), cause })
+        Err(Trouble {
+            error: Error::failed(format!("{self}: {problem}")),
+            cause,
+        })
     }
 }
 

@@ -70,19 +70,28 @@ impl Sight {
 
 impl Clock {
     fn of(session: &ClientSession) -> Option<Self> {
-        Some(Self { operation: session.operation_time()?, cluster: session.cluster_time()?.clone() })
+        Some(Self {
+            operation: session.operation_time()?,
+            cluster: session.cluster_time()?.clone(),
+        })
     }
 
     fn of_reply(reply: &Document) -> Option<Self> {
         let cluster = bson::deserialize_from_bson(reply.get("$clusterTime")?.clone()).ok()?;
-        Some(Self { operation: reply.get_timestamp("operationTime").ok()?, cluster })
+        Some(Self {
+            operation: reply.get_timestamp("operationTime").ok()?,
+            cluster,
+        })
     }
 }
 
 impl Collection {
     /// What the job saw when it first looked.
     pub async fn sight(&self) -> Result<Sight, Error> {
-        let sight = self.sight.get_or_try_init(async || self.look().await.map(Mutex::new)).await?;
+        let sight = self
+            .sight
+            .get_or_try_init(async || self.look().await.map(Mutex::new))
+            .await?;
         Ok(lock(sight).clone())
     }
 
@@ -116,7 +125,9 @@ impl Collection {
 
     /// Lets any member answer from now on. Returns whether there was a choice before.
     pub(super) fn leave_member(&self) -> bool {
-        self.sight.get().is_some_and(|sight| lock(sight).member.take().is_some())
+        self.sight
+            .get()
+            .is_some_and(|sight| lock(sight).member.take().is_some())
     }
 
     /// Fails if the name has come to stand for another collection.
@@ -137,18 +148,30 @@ impl Collection {
     pub async fn greeting(&self) -> Result<Document, Error> {
         let database = self.database().await?;
         let member = self.sight.get().and_then(|sight| lock(sight).member.clone());
-        self.ask(database.run_command(doc! { "isMaster": 1 }).selection_criteria(choice(&database, member.as_deref())))
-            .await
+        self.ask(
+            database
+                .run_command(doc! { "isMaster": 1 })
+                .selection_criteria(choice(&database, member.as_deref())),
+        )
+        .await
     }
 
     async fn look(&self) -> Result<Sight, Error> {
         let database = self.database().await?;
         let greeting = self.greeting().await?;
-        let member = greeting.get_str("me").ok().filter(|_| self.login.reads_secondaries()).map(str::to_owned);
+        let member = greeting
+            .get_str("me")
+            .ok()
+            .filter(|_| self.login.reads_secondaries())
+            .map(str::to_owned);
         let (kind, identity) = match self.try_ask(self.listing(&database, member.as_deref())).await? {
-            Some(Some(found)) => {
-                (kind_of(&found), found.info.uuid.filter(|_| found.collection_type == CollectionType::Collection))
-            }
+            Some(Some(found)) => (
+                kind_of(&found),
+                found
+                    .info
+                    .uuid
+                    .filter(|_| found.collection_type == CollectionType::Collection),
+            ),
             Some(None) => return Err(self.absence()),
             None => (Kind::Unknown, None),
         };
@@ -156,7 +179,9 @@ impl Collection {
             kind,
             identity,
             is_sharded: greeting.get_str("msg").is_ok_and(|role| role == "isdbgrid"),
-            can_spill: greeting.get_i32("maxWireVersion").is_ok_and(|version| version >= FIRST_TO_SPILL),
+            can_spill: greeting
+                .get_i32("maxWireVersion")
+                .is_ok_and(|version| version >= FIRST_TO_SPILL),
             clock: Clock::of_reply(&greeting).filter(|_| self.login.reads_majority()),
             member,
         };
@@ -179,7 +204,10 @@ impl Collection {
     ) -> Result<Option<ClientSession>, Error> {
         let documents = self.documents_in(sight).await?;
         let mut session = self.session_at(after, false).await?;
-        let nothing = documents.find_one(doc! { "_id": { "$in": [] } }).max_time(wait).session(&mut session);
+        let nothing = documents
+            .find_one(doc! { "_id": { "$in": [] } })
+            .max_time(wait)
+            .session(&mut session);
         Ok(self.try_ask(nothing).await?.map(|_| session))
     }
 
@@ -194,9 +222,16 @@ impl Collection {
     async fn session_at(&self, clock: Option<&Clock>, is_snapshot: bool) -> Result<ClientSession, Error> {
         let database = self.database().await?;
         let start = database.client().start_session();
-        let Some(Clock { operation, cluster }) = clock else { return self.ask(start.causal_consistency(false)).await };
-        let mut session =
-            self.ask(if is_snapshot { start.snapshot(true).snapshot_time(*operation) } else { start }).await?;
+        let Some(Clock { operation, cluster }) = clock else {
+            return self.ask(start.causal_consistency(false)).await;
+        };
+        let mut session = self
+            .ask(if is_snapshot {
+                start.snapshot(true).snapshot_time(*operation)
+            } else {
+                start
+            })
+            .await?;
         session.advance_cluster_time(cluster);
         session.advance_operation_time(*operation);
         Ok(session)
@@ -209,13 +244,21 @@ impl Collection {
         member: Option<&str>,
     ) -> mongodb::error::Result<Option<CollectionSpecification>> {
         let command = database.run_cursor_command(doc! { "listCollections": 1, "filter": { "name": &self.name } });
-        command.selection_criteria(choice(database, member)).await?.with_type().try_next().await
+        command
+            .selection_criteria(choice(database, member))
+            .await?
+            .with_type()
+            .try_next()
+            .await
     }
 
     /// For a user who may not list it. The server answers for a misspelt name as for an empty collection.
     pub async fn check_existence(&self) -> Result<(), Error> {
         let database = self.database().await?;
-        let names = database.list_collection_names().authorized_collections(true).filter(doc! { "name": &self.name });
+        let names = database
+            .list_collection_names()
+            .authorized_collections(true)
+            .filter(doc! { "name": &self.name });
         if self.sight().await?.kind == Kind::Unknown && self.ask(names).await?.is_empty() {
             return Err(self.absence());
         }
@@ -237,7 +280,10 @@ fn choice(database: &mongodb::Database, member: Option<&str>) -> SelectionCriter
         Some(member) => SelectionCriteria::Predicate(Arc::new(move |server| {
             server.address().to_string().eq_ignore_ascii_case(&member)
         })),
-        None => database.selection_criteria().cloned().unwrap_or(mongodb::options::ReadPreference::Primary.into()),
+        None => database
+            .selection_criteria()
+            .cloned()
+            .unwrap_or(mongodb::options::ReadPreference::Primary.into()),
     }
 }
 

@@ -21,13 +21,19 @@ struct Label {
 
 impl Spool {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { file: tempfile::tempfile()?, chunks: VecDeque::new(), is_rewound: false })
+        Ok(Self {
+            file: tempfile::tempfile()?,
+            chunks: VecDeque::new(),
+            is_rewound: false,
+        })
     }
 
     /// What spools may take that only save time: a quarter of the free disk, and nothing of what is really memory.
     pub fn spare_bytes() -> u64 {
         const TMPFS: u64 = 0x0102_1994;
-        let folder = rustix::fs::statfs(std::env::temp_dir()).ok().filter(|folder| folder.f_type as u64 != TMPFS);
+        let folder = rustix::fs::statfs(std::env::temp_dir())
+            .ok()
+            .filter(|folder| folder.f_type as u64 != TMPFS);
         folder.map_or(0, |folder| folder.f_bavail.saturating_mul(folder.f_bsize as u64) / 4)
     }
 
@@ -36,7 +42,11 @@ impl Spool {
         let places: Vec<_> = chunk.places.iter().map(|place| encode(*place).to_le_bytes()).collect();
         self.file.write_all(chunk.bytes())?;
         self.file.write_all(places.as_flattened())?;
-        self.chunks.push_back(Label { bytes: chunk.bytes().len(), documents: chunk.len(), section: chunk.section });
+        self.chunks.push_back(Label {
+            bytes: chunk.bytes().len(),
+            documents: chunk.len(),
+            section: chunk.section,
+        });
         Ok(())
     }
 
@@ -48,10 +58,22 @@ impl Spool {
         if !std::mem::replace(&mut self.is_rewound, true) {
             self.file.rewind()?;
         }
-        let Some(Label { bytes, documents, section }) = self.chunks.pop_front() else { return Ok(None) };
+        let Some(Label {
+            bytes,
+            documents,
+            section,
+        }) = self.chunks.pop_front()
+        else {
+            return Ok(None);
+        };
         room.resize(bytes + documents * size_of::<u64>(), 0);
         self.file.read_exact(&mut room)?;
-        let places = room[bytes..].as_chunks().0.iter().map(|place| decode(u64::from_le_bytes(*place))).collect();
+        let places = room[bytes..]
+            .as_chunks()
+            .0
+            .iter()
+            .map(|place| decode(u64::from_le_bytes(*place)))
+            .collect();
         room.truncate(bytes);
         Ok(Some(Chunk::of_file(room, section, places)))
     }
@@ -65,5 +87,9 @@ fn encode(place: Place) -> u64 {
 }
 
 fn decode(word: u64) -> Place {
-    if word & 1 == 0 { Place::Line(word >> 1) } else { Place::Offset(word >> 1) }
+    if word & 1 == 0 {
+        Place::Line(word >> 1)
+    } else {
+        Place::Offset(word >> 1)
+    }
 }

@@ -20,7 +20,11 @@ pub struct Wanted(HashSet<String>);
 impl Wanted {
     /// `None` if a column takes the whole document.
     pub fn by(columns: &[ColumnSpec]) -> Option<Self> {
-        columns.iter().map(|column| Some(column.path.first()?.to_lowercase())).collect::<Option<_>>().map(Self)
+        columns
+            .iter()
+            .map(|column| Some(column.path.first()?.to_lowercase()))
+            .collect::<Option<_>>()
+            .map(Self)
     }
 
     /// The projection that leaves out what is unwanted in `sample`, if anything is.
@@ -29,7 +33,10 @@ impl Wanted {
         let keys = documents.flat_map(Walk::new).flatten().map(|(key, _)| key);
         // Messages name a document by its `_id`. To a projection, dots and dollars are syntax.
         let can_go = |key: &&str| *key != "_id" && !key.is_empty() && !key.contains(['.', '$']);
-        let unwanted = keys.filter(can_go).filter(|key| !self.0.contains(&key.to_lowercase())).take(MAX_KEYS);
+        let unwanted = keys
+            .filter(can_go)
+            .filter(|key| !self.0.contains(&key.to_lowercase()))
+            .take(MAX_KEYS);
         Some(unwanted.map(|key| (key.to_owned(), Bson::Int32(0))).collect()).filter(|all: &Document| !all.is_empty())
     }
 }

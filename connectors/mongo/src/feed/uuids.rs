@@ -12,8 +12,11 @@ const MAX_NESTING: usize = 100;
 impl ByteOrder {
     /// Makes each of them a standard one, of subtype 4, so that nothing later has to know.
     pub fn standardise(self, chunk: Chunk) -> Chunk {
-        let (base, mut addresses) = (chunk.bytes().as_ptr().addr(), Vec::new());
-        (0..chunk.len()).flat_map(|at| chunk.document(at)).for_each(|document| find(document, 0, &mut addresses));
+        let base = chunk.bytes().as_ptr().addr();
+        let mut addresses = Vec::new();
+        for document in (0..chunk.len()).flat_map(|at| chunk.document(at)) {
+            find(document, 0, &mut addresses);
+        }
         chunk.edited(|bytes| {
             for start in addresses.into_iter().map(|address| address - base) {
                 bytes[start - 1] = BinarySubtype::Uuid.into();

@@ -36,7 +36,9 @@ impl Collection {
         let snapshot = sight.clock.as_ref().map(|_| Way::Snapshot);
         let has_ids_order = is_resumable || sight.kind == Kind::View;
         let order = if has_ids_order { "_id" } else { "$natural" };
-        let fixed_order = self.may_choose_an_index(sight).then(|| Way::Along(Hint::Keys(doc! { order: 1 })));
+        let fixed_order = self
+            .may_choose_an_index(sight)
+            .then(|| Way::Along(Hint::Keys(doc! { order: 1 })));
         let [best, second] = match ids {
             Ids::Part(part) => [self.parts()[*part].index.clone().map(Way::Along), None],
             Ids::Span(_) | Ids::MaxKey => [snapshot, None],
@@ -54,7 +56,12 @@ impl Collection {
     }
 
     fn may_choose_an_index(&self, sight: &Sight) -> bool {
-        let first_stage = self.pipeline.iter().flatten().next().and_then(|stage| stage.keys().next());
+        let first_stage = self
+            .pipeline
+            .iter()
+            .flatten()
+            .next()
+            .and_then(|stage| stage.keys().next());
         let has_condition =
             !self.filter.is_empty() || first_stage.is_some_and(|name| name == "$match" || name == "$sort");
         // A time series has no index on what can be updated in place.

@@ -6,10 +6,16 @@ use unmoor_records::{Filled, Template};
 const CODE: [&str; 4] = ["$where", "$function", "$accumulator", "$code"];
 
 pub fn fill(option: &str, template: &Template) -> Filled {
-    let (mut place, mut parts) = (Place::default(), template.parts.iter());
+    let mut place = Place::default();
+    let mut parts = template.parts.iter();
     template.fill(|value| {
-        parts.by_ref().take_while(|part| part.variable.is_none()).for_each(|part| place.pass(&part.text));
-        place.spell(option, value).inspect(|spelt| place.pass(spelt)).map_err(str::to_owned)
+        for part in parts.by_ref().take_while(|part| part.variable.is_none()) {
+            place.pass(&part.text);
+        }
+        place
+            .spell(option, value)
+            .inspect(|spelt| place.pass(spelt))
+            .map_err(str::to_owned)
     })
 }
 
@@ -35,10 +41,12 @@ struct Level {
 
 impl Place {
     fn pass(&mut self, text: &str) {
-        text.chars().for_each(|letter| match self.closer {
-            Some(closer) => self.pass_quoted(letter, closer),
-            None => self.pass_bare(letter),
-        });
+        for letter in text.chars() {
+            match self.closer {
+                Some(closer) => self.pass_quoted(letter, closer),
+                None => self.pass_bare(letter),
+            }
+        }
     }
 
     fn pass_quoted(&mut self, letter: char, closer: char) {
@@ -55,10 +63,16 @@ impl Place {
     fn pass_bare(&mut self, letter: char) {
         match (letter, self.levels.last_mut()) {
             ('"' | '\'' | '/', _) => self.closer = Some(letter),
-            ('{', _) => self.levels.push(Level { is_document: true, owner: None }),
+            ('{', _) => self.levels.push(Level {
+                is_document: true,
+                owner: None,
+            }),
             ('[' | '(', _) => {
                 let name = self.word.strip_prefix("new").unwrap_or(&self.word);
-                self.levels.push(Level { is_document: false, owner: Some(name.to_owned()) });
+                self.levels.push(Level {
+                    is_document: false,
+                    owner: Some(name.to_owned()),
+                });
             }
             ('}' | ']' | ')', _) => _ = self.levels.pop(),
             (':', Some(level)) => level.owner = Some(self.word.clone()),
@@ -155,13 +169,30 @@ mod tests {
     fn numbers_dates_and_patterns_take_values() {
         assert_eq!(filter("{ n: { $gt: <> } }", "-1.5"), doc! { "n": { "$gt": -1.5 } });
         let day = bson::DateTime::from_millis(86_400_000);
-        assert_eq!(filter("{ d: ISODate('<>T00:00:00Z') }", "1970-01-02"), doc! { "d": day });
+        assert_eq!(
+            filter("{ d: ISODate('<>T00:00:00Z') }", "1970-01-02"),
+            doc! { "d": day }
+        );
         for text in ["{ s: /^<>$/ }", "{ s: new RegExp('^<>$') }"] {
-            assert_eq!(filter(text, "a.* |").get("s").unwrap().to_string(), r"/^a\.\*\x20\|$/", "{text}");
+            assert_eq!(
+                filter(text, "a.* |").get("s").unwrap().to_string(),
+                r"/^a\.\*\x20\|$/",
+                "{text}"
+            );
         }
-        assert_eq!(filled("filter", "{ s: { $regex: '<>' } }", ".").unwrap(), r"{ s: { $regex: '\u005c.' } }");
+        assert_eq!(
+            filled("filter", "{ s: { $regex: '<>' } }", ".").unwrap(),
+            r"{ s: { $regex: '\u005c.' } }"
+        );
         assert_eq!(filter("{ pattern: '<>' }", "$5-dot"), doc! { "pattern": "$5-dot" });
-        assert!(filled("pipeline", "[{ $match: { a: '<>' } }, { $set: { b: { $literal: '<>' } } }]", "$5").is_ok());
+        assert!(
+            filled(
+                "pipeline",
+                "[{ $match: { a: '<>' } }, { $set: { b: { $literal: '<>' } } }]",
+                "$5"
+            )
+            .is_ok()
+        );
     }
 
     #[test]
@@ -176,7 +207,12 @@ mod tests {
             ("filter", "{ $where: 'this.a == <>' }", "1", "code"),
             ("filter", "{ $expr: { $eq: ['$a', '<>'] } }", "$a", "names a field"),
             ("projection", "{ a: '<>' }", "$secret", "names a field"),
-            ("pipeline", "[{ $match: {} }, { $set: { a: '<>' } }]", "$$ROOT", "names a field"),
+            (
+                "pipeline",
+                "[{ $match: {} }, { $set: { a: '<>' } }]",
+                "$$ROOT",
+                "names a field",
+            ),
         ] {
             assert!(filled(option, text, value).unwrap_err().contains(rule), "{text}");
         }

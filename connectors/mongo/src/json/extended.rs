@@ -48,13 +48,20 @@ pub fn number(text: &str) -> Option<RawBson> {
         _ if text.len() <= f64::DIGITS as usize && double.is_normal() => true,
         _ => Decimal::parse(text).is_some_and(|digits| Decimal::of_double(double) == Some(digits)),
     };
-    Some(if is_kept { RawBson::Double(double) } else { Literal::Number.to_bson(text) })
+    Some(if is_kept {
+        RawBson::Double(double)
+    } else {
+        Literal::Number.to_bson(text)
+    })
 }
 
 /// Refuses what Rust would parse and JSON does not have: `+1`, `007`, `.5`, `5.` and `inf`.
 fn is_number(text: &str) -> bool {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
-    let starts_well = matches!(unsigned.as_bytes(), [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.' | b'e' | b'E', ..]);
+    let starts_well = matches!(
+        unsigned.as_bytes(),
+        [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.' | b'e' | b'E', ..]
+    );
     let has_digit = |text: &str| text.starts_with(|letter: char| letter.is_ascii_digit());
     starts_well && unsigned.split_once('.').is_none_or(|(_, fraction)| has_digit(fraction))
 }
@@ -88,14 +95,19 @@ impl Dialect {
         // One that its type cannot hold is still a number, for its column to take or refuse.
         let or_literal = |typed: Option<RawBson>, text: &str| {
             let literal = || (is_number(text) && text.parse::<f64>().is_ok()).then(|| Literal::Number.to_bson(text));
-            typed.or_else(literal).ok_or_else(|| format!("\"{text:.60}\" is no `{key}`"))
+            typed
+                .or_else(literal)
+                .ok_or_else(|| format!("\"{text:.60}\" is no `{key}`"))
         };
         if key == "$binary"
             && let (Ok(base64), Ok(kind)) = (text(), object.get_str("$type"))
         {
             // Before 2.4 the subtype was signed, so 0x80 is "ffffff80".
             let kind = format!("{:0>2}", kind.strip_prefix("ffffff").unwrap_or(kind));
-            return Ok(Some((from_json(json!({ "$binary": { "base64": base64, "subType": kind } }))?, 2)));
+            return Ok(Some((
+                from_json(json!({ "$binary": { "base64": base64, "subType": kind } }))?,
+                2,
+            )));
         }
         // In a query it is an operator, and may stand beside others.
         if key == "$regex"
@@ -108,7 +120,10 @@ impl Dialect {
             && let (RawBsonRef::String(code) | RawBsonRef::JavaScriptCode(code), Ok(scope)) =
                 (content()?, object.get_document("$scope"))
         {
-            let both = RawJavaScriptCodeWithScope { code: code.to_owned(), scope: scope.to_owned() };
+            let both = RawJavaScriptCodeWithScope {
+                code: code.to_owned(),
+                scope: scope.to_owned(),
+            };
             return Ok(Some((RawBson::JavaScriptCodeWithScope(both), 2)));
         }
         let value = match key {
@@ -120,7 +135,10 @@ impl Dialect {
             "$numberDouble" => or_literal(double(text()?), text()?)?,
             _ if RARE.contains(&key) => {
                 let tree = Bson::try_from(RawBsonRef::Document(object)).map_err(|error| error.to_string())?;
-                return Ok(Some((from_json(tree.into_relaxed_extjson())?, object.iter_elements().count())));
+                return Ok(Some((
+                    from_json(tree.into_relaxed_extjson())?,
+                    object.iter_elements().count(),
+                )));
             }
             _ => return Ok(None),
         };
@@ -154,14 +172,19 @@ impl Dialect {
             Self::Query { zoneless } if !time::has_offset(text) => zoneless.push(text.to_owned()),
             _ => {}
         }
-        Ok(RawBson::DateTime(DateTime::from_millis(nanos.div_euclid(1_000_000) as i64)))
+        Ok(RawBson::DateTime(DateTime::from_millis(
+            nanos.div_euclid(1_000_000) as i64
+        )))
     }
 }
 
 /// `None` for a number that a double would turn into infinity or zero.
 fn double(text: &str) -> Option<RawBson> {
-    let is_zero =
-        || text.split(['e', 'E']).next().is_some_and(|digits| digits.bytes().all(|digit| b"-0.".contains(&digit)));
+    let is_zero = || {
+        text.split(['e', 'E'])
+            .next()
+            .is_some_and(|digits| digits.bytes().all(|digit| b"-0.".contains(&digit)))
+    };
     let is_held = |double: &f64| !is_number(text) || if *double == 0.0 { is_zero() } else { double.is_finite() };
     text.parse().ok().filter(is_held).map(RawBson::Double)
 }
@@ -171,5 +194,7 @@ pub fn regex(pattern: &str, options: &str) -> Result<RawBson, String> {
 }
 
 pub fn from_json(json: serde_json::Value) -> Result<RawBson, String> {
-    Bson::try_from(json).and_then(RawBson::try_from).map_err(|error| error.to_string())
+    Bson::try_from(json)
+        .and_then(RawBson::try_from)
+        .map_err(|error| error.to_string())
 }

@@ -51,7 +51,13 @@ enum List {
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a [u8], dialect: Dialect, out: &'a mut Vec<u8>) -> Self {
-        Self { text, at: 0, dialect, start: out.len(), out }
+        Self {
+            text,
+            at: 0,
+            dialect,
+            start: out.len(),
+            out,
+        }
     }
 
     /// Appends the next value, and returns whether that is a document.
@@ -60,7 +66,11 @@ impl<'a> Parser<'a> {
     }
 
     pub fn end(&mut self) -> Parsed<()> {
-        if self.peek().is_none() { Ok(()) } else { self.expected("the end") }
+        if self.peek().is_none() {
+            Ok(())
+        } else {
+            self.expected("the end")
+        }
     }
 
     /// Whether the text stopped, perhaps within an escape, about where the parser did. More text may mend it.
@@ -111,7 +121,9 @@ impl<'a> Parser<'a> {
             return self.fail(Cause::TooDeep);
         }
         self.at += 1;
-        let (start, mut count, mut has_dollar) = (self.reserve_length(), 0, false);
+        let start = self.reserve_length();
+        let mut count = 0;
+        let mut has_dollar = false;
         while !self.take(close) {
             // mongoexport 1.6 wrote only the comma of a field that was undefined.
             if list == List::Object && matches!(self.dialect, Dialect::Export) && self.take(b',') {
@@ -138,10 +150,13 @@ impl<'a> Parser<'a> {
         let key = tag + 1..self.out.len();
         self.out.push(0);
         let is_too_large = |this: &Self| this.out.len() - this.start >= MAX_DOCUMENT_BYTES;
-        match self
-            .value(depth + 1)
-            .and_then(|kind| if is_too_large(self) { self.fail(Cause::TooLarge) } else { Ok(kind) })
-        {
+        match self.value(depth + 1).and_then(|kind| {
+            if is_too_large(self) {
+                self.fail(Cause::TooLarge)
+            } else {
+                Ok(kind)
+            }
+        }) {
             Ok(kind) => self.out[tag] = kind as u8,
             Err(mut problem) => {
                 problem.field = Some(String::from_utf8_lossy(&self.out[key]).into_owned());
@@ -168,7 +183,8 @@ impl<'a> Parser<'a> {
 
     /// A number, a constant or a constructor.
     fn bare(&mut self, depth: usize) -> Parsed<ElementType> {
-        let (before, start) = (self.at, self.out.len());
+        let before = self.at;
+        let start = self.out.len();
         let word = match self.word() {
             "new" => self.word(),
             word => word,
@@ -178,8 +194,11 @@ impl<'a> Parser<'a> {
             Some(RawBson::JavaScriptCode(self.utf8(before..self.at)?.to_owned()))
         } else if self.peek() == Some(b'(') {
             self.list(List::Arguments, depth)?;
-            let arguments = RawDocument::from_bytes(&self.out[start..])
-                .and_then(|list| list.iter().map(|argument| Ok(argument?.1)).collect::<Result<Vec<_>, _>>());
+            let arguments = RawDocument::from_bytes(&self.out[start..]).and_then(|list| {
+                list.iter()
+                    .map(|argument| Ok(argument?.1))
+                    .collect::<Result<Vec<_>, _>>()
+            });
             let arguments = arguments.or_else(|error| self.invalid(error.to_string()))?;
             let unknown =
                 || format!("`{word:.40}` with these arguments is not one of the shell's constructors that are read");
@@ -189,7 +208,11 @@ impl<'a> Parser<'a> {
         } else {
             shell::constant(word, &self.dialect)
         };
-        let unknown = || Problem { at: before, cause: Cause::Expected("a value (text needs quotes)"), field: None };
+        let unknown = || Problem {
+            at: before,
+            cause: Cause::Expected("a value (text needs quotes)"),
+            field: None,
+        };
         Ok(self.replace(start, &value.ok_or_else(unknown)?))
     }
 
@@ -224,7 +247,9 @@ impl<'a> Parser<'a> {
         let word = if word.is_ascii() {
             word
         } else {
-            word.split(|letter: char| !letter.is_ascii() && !letter.is_alphanumeric()).next().unwrap_or("")
+            word.split(|letter: char| !letter.is_ascii() && !letter.is_alphanumeric())
+                .next()
+                .unwrap_or("")
         };
         self.at += word.len();
         word
@@ -291,7 +316,12 @@ impl<'a> Parser<'a> {
     }
 
     fn fail<T>(&self, cause: Cause) -> Parsed<T> {
-        Err(Problem { at: self.at, cause, field: None }.into())
+        Err(Problem {
+            at: self.at,
+            cause,
+            field: None,
+        }
+        .into())
     }
 
     fn expected<T>(&self, what: &'static str) -> Parsed<T> {

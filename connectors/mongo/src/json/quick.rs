@@ -15,7 +15,8 @@ const MAX_DEPTH: usize = 100;
 
 /// Appends the document that `text` starts with, and returns the length of its text.
 pub fn document(text: &[u8], out: &mut Vec<u8>) -> Option<usize> {
-    let (text, start) = (&text[..text.len().min(MAX_TEXT_BYTES)], out.len());
+    let text = &text[..text.len().min(MAX_TEXT_BYTES)];
+    let start = out.len();
     let mut rest = Text(text);
     if shortcuts::are_on() && value(&mut rest, 0, out) == Some(ElementType::EmbeddedDocument) {
         return Some(text.len() - rest.0.len());
@@ -31,14 +32,17 @@ struct Text<'a>(&'a [u8]);
 #[inline(always)]
 fn value(text: &mut Text<'_>, depth: usize, out: &mut Vec<u8>) -> Option<ElementType> {
     let first = text.peek()?;
-    let (before, start) = (*text, out.len());
+    let before = *text;
+    let start = out.len();
     let kind = match first {
         b'"' => string(text, out),
         b'{' => object(text, depth, out)?,
         b'[' => Some(array(text, depth, out)?),
         b't' | b'f' => {
             out.push((first == b't').into());
-            text.word(b"true").or_else(|| text.word(b"false")).map(|()| ElementType::Boolean)
+            text.word(b"true")
+                .or_else(|| text.word(b"false"))
+                .map(|()| ElementType::Boolean)
         }
         b'n' => text.word(b"null").map(|()| ElementType::Null),
         _ => text.number().map(|number| number.write(out)),
@@ -62,7 +66,11 @@ fn object(outer: &mut Text<'_>, depth: usize, out: &mut Vec<u8>) -> Option<Optio
     let mut text = Text(&outer.0[1..]);
     let start = out.len();
     if depth >= MAX_DEPTH || text.peek()? == b'"' && text.0.get(1) == Some(&b'$') {
-        let kind = if depth < MAX_DEPTH { wrapper(&mut text, out) } else { None };
+        let kind = if depth < MAX_DEPTH {
+            wrapper(&mut text, out)
+        } else {
+            None
+        };
         *outer = text;
         return Some(kind);
     }
@@ -83,7 +91,9 @@ fn object(outer: &mut Text<'_>, depth: usize, out: &mut Vec<u8>) -> Option<Optio
 }
 
 fn array(outer: &mut Text<'_>, depth: usize, out: &mut Vec<u8>) -> Option<ElementType> {
-    let (mut text, start, mut index) = (Text(&outer.0[1..]), out.len(), 0_u32);
+    let mut text = Text(&outer.0[1..]);
+    let start = out.len();
+    let mut index = 0_u32;
     if depth >= MAX_DEPTH {
         return None;
     }
@@ -92,7 +102,11 @@ fn array(outer: &mut Text<'_>, depth: usize, out: &mut Vec<u8>) -> Option<Elemen
         let tag = out.len();
         match index {
             0..10 => out.extend_from_slice(&[0, b'0' + index as u8, 0]),
-            _ => out.extend([0].iter().chain(itoa::Buffer::new().format(index).as_bytes()).chain(&[0])),
+            _ => out.extend(
+                [0].iter()
+                    .chain(itoa::Buffer::new().format(index).as_bytes())
+                    .chain(&[0]),
+            ),
         }
         out[tag] = value(&mut text, depth + 1, out)? as u8;
         text.separator(b']')?;
@@ -125,11 +139,15 @@ fn wrapper(text: &mut Text<'_>, out: &mut Vec<u8>) -> Option<ElementType> {
         out.extend_from_slice(&millis.to_le_bytes());
         ElementType::DateTime
     } else if text.key(b"\"$numberInt\"").is_some() {
-        let Number::Integer(number) = text.within_quotes(Text::number)? else { return None };
+        let Number::Integer(number) = text.within_quotes(Text::number)? else {
+            return None;
+        };
         out.extend_from_slice(&i32::try_from(number).ok()?.to_le_bytes());
         ElementType::Int32
     } else if text.key(b"\"$numberDouble\"").is_some() {
-        let number @ Number::Double(_) = text.within_quotes(Text::number)? else { return None };
+        let number @ Number::Double(_) = text.within_quotes(Text::number)? else {
+            return None;
+        };
         number.write(out)
     } else {
         out.extend_from_slice(&text.long()?.to_le_bytes());
@@ -207,7 +225,11 @@ impl Text<'_> {
     #[inline(always)]
     fn key<const N: usize>(&mut self, quoted: &[u8; N]) -> Option<()> {
         let mut after = *self;
-        after.peek().and_then(|_| after.word(quoted)).and_then(|()| after.sign(b':')).map(|()| *self = after)
+        after
+            .peek()
+            .and_then(|_| after.word(quoted))
+            .and_then(|()| after.sign(b':'))
+            .map(|()| *self = after)
     }
 
     #[inline(always)]
@@ -255,14 +277,19 @@ impl Text<'_> {
     #[inline(always)]
     fn number(&mut self) -> Option<Number> {
         const POWERS: [f64; 14] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13];
-        let (is_negative, mut digits) = (self.word(b"-").is_some(), 0);
+        let is_negative = self.word(b"-").is_some();
+        let mut digits = 0;
         let has_zero = self.0.first() == Some(&b'0');
         let whole = self.digits(&mut digits);
         let fraction = self.word(b".").map(|()| self.digits(&mut digits));
         match (whole, fraction) {
             _ if whole == 0 || (has_zero && whole > 1) || matches!(self.0, [b'e' | b'E', ..]) => None,
             (..=18, None) if is_negative && digits == 0 => None,
-            (..=18, None) => Some(Number::Integer(if is_negative { -(digits as i64) } else { digits as i64 })),
+            (..=18, None) => Some(Number::Integer(if is_negative {
+                -(digits as i64)
+            } else {
+                digits as i64
+            })),
             (_, Some(places @ 1..)) if whole + places < POWERS.len() => {
                 let size = digits as i64 as f64 / POWERS[places];
                 Some(Number::Double(if is_negative { -size } else { size }))
@@ -273,7 +300,9 @@ impl Text<'_> {
 
     fn long(&mut self) -> Option<i64> {
         self.key(b"\"$numberLong\"")?;
-        let Number::Integer(number) = self.within_quotes(Self::number)? else { return None };
+        let Number::Integer(number) = self.within_quotes(Self::number)? else {
+            return None;
+        };
         Some(number)
     }
 
@@ -293,10 +322,22 @@ impl Text<'_> {
             let is_whole = self.digits(&mut number) == length;
             (is_whole && then.is_none_or(|sign| self.word(&[sign]).is_some())).then_some(number)
         };
-        let (year, month, day) = (part(4, Some(b'-'))?, part(2, Some(b'-'))?, part(2, Some(b'T'))?);
-        let (hour, minute, second) = (part(2, Some(b':'))?, part(2, Some(b':'))?, part(2, None)?);
-        let clock =
-            DateTime::new(year as i16, month as i8, day as i8, hour as i8, minute as i8, second as i8, 0).ok()?;
+        let year = part(4, Some(b'-'))?;
+        let month = part(2, Some(b'-'))?;
+        let day = part(2, Some(b'T'))?;
+        let hour = part(2, Some(b':'))?;
+        let minute = part(2, Some(b':'))?;
+        let second = part(2, None)?;
+        let clock = DateTime::new(
+            year as i16,
+            month as i8,
+            day as i8,
+            hour as i8,
+            minute as i8,
+            second as i8,
+            0,
+        )
+        .ok()?;
         let mut millis = 0;
         if self.word(b".").is_some() {
             let places = self.digits(&mut millis);

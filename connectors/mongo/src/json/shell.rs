@@ -28,7 +28,12 @@ pub fn constant(word: &str, dialect: &Dialect) -> Option<RawBson> {
 
 /// One that JavaScript allows, and JSON does not.
 fn loose_number(word: &str) -> Option<RawBson> {
-    let double = || word.parse().ok().filter(|double: &f64| double.is_finite()).map(RawBson::Double);
+    let double = || {
+        word.parse()
+            .ok()
+            .filter(|double: &f64| double.is_finite())
+            .map(RawBson::Double)
+    };
     word.parse().ok().map(RawBson::Int64).or_else(double)
 }
 
@@ -100,7 +105,9 @@ fn of_hex(digits: &str) -> Result<Vec<u8>, String> {
 
 /// Robo 3T prints one of subtype 3 as the driver that the name stands for would read it.
 fn legacy_uuid(name: &str, text: &str) -> Result<Option<RawBson>, String> {
-    let mut bytes: [u8; 16] = of_hex(&text.replace('-', ""))?.try_into().map_err(|_| "a UUID needs 32 hex digits")?;
+    let mut bytes: [u8; 16] = of_hex(&text.replace('-', ""))?
+        .try_into()
+        .map_err(|_| "a UUID needs 32 hex digits")?;
     let order = match name {
         "NUUID" | "CSUUID" => ByteOrder::CSharp,
         "JUUID" => ByteOrder::Java,
@@ -133,5 +140,7 @@ fn clock(arguments: &[Argument<'_>]) -> Option<jiff::civil::DateTime> {
     let january = jiff::civil::Date::new(year.try_into().ok().filter(|_| !arguments.is_empty())?, 1, 1).ok()?;
     let first = january.checked_add(jiff::Span::new().try_months(month).ok()?).ok()?;
     let millis = ((((day - 1) * 24 + hour) * 60 + minute) * 60 + second) * 1000 + milli;
-    jiff::civil::DateTime::from(first).checked_add(jiff::SignedDuration::from_millis(millis)).ok()
+    jiff::civil::DateTime::from(first)
+        .checked_add(jiff::SignedDuration::from_millis(millis))
+        .ok()
 }

@@ -10,7 +10,9 @@ pub fn unescape(text: &[u8], quote: u8, out: &mut Vec<u8>) -> Result<usize, Stop
     const UNCLOSED: &str = "a closing quote for the text";
     let mut at = 0;
     loop {
-        let plain = text[at..].iter().position(|&byte| byte == quote || byte == b'\\' || byte == b'\n');
+        let plain = text[at..]
+            .iter()
+            .position(|&byte| byte == quote || byte == b'\\' || byte == b'\n');
         let end = at + plain.ok_or((text.len(), UNCLOSED))?;
         out.extend(&text[at..end]);
         at = match text[end] {
@@ -32,7 +34,9 @@ fn escape(text: &[u8], out: &mut Vec<u8>) -> Option<usize> {
         b'v' => 0x0b,
         b'u' => return utf16(text, out),
         b'x' => {
-            let digits = str::from_utf8(text.get(1..3)?).ok().filter(|digits| !digits.starts_with('+'))?;
+            let digits = str::from_utf8(text.get(1..3)?)
+                .ok()
+                .filter(|digits| !digits.starts_with('+'))?;
             let letter = char::from(u8::from_str_radix(digits, 16).ok()?);
             out.extend(letter.encode_utf8(&mut [0; 4]).as_bytes());
             return Some(3);
@@ -44,7 +48,9 @@ fn escape(text: &[u8], out: &mut Vec<u8>) -> Option<usize> {
 
 fn utf16(text: &[u8], out: &mut Vec<u8>) -> Option<usize> {
     let unit = |digits: &[u8]| {
-        digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+        digits.iter().try_fold(0, |unit, &digit| {
+            Some(unit << 4 | char::from(digit).to_digit(16)? as u16)
+        })
     };
     let first = unit(text.get(1..5)?)?;
     let second = text.get(5..11).and_then(|next| unit(next.strip_prefix(b"\\u")?));
@@ -64,7 +70,8 @@ fn utf16(text: &[u8], out: &mut Vec<u8>) -> Option<usize> {
 /// Up to the `/` that closes a pattern.
 pub fn pattern(text: &[u8]) -> Result<usize, Stopped> {
     const UNCLOSED: &str = "a closing `/` for the pattern";
-    let (mut at, mut is_in_class) = (0, false);
+    let mut at = 0;
+    let mut is_in_class = false;
     loop {
         match *text.get(at).ok_or((text.len(), UNCLOSED))? {
             b'\\' => at += 1,
@@ -80,7 +87,9 @@ pub fn pattern(text: &[u8]) -> Result<usize, Stopped> {
 
 /// Through the `}` that closes a JavaScript function, which mongoexport wrote bare before 2.6.
 pub fn function(text: &[u8]) -> Result<usize, Stopped> {
-    let (mut at, mut depth, mut quote) = (0, 0, None);
+    let mut at = 0;
+    let mut depth = 0;
+    let mut quote = None;
     loop {
         let byte = *text.get(at).ok_or((text.len(), "the end of the function"))?;
         at += 1;

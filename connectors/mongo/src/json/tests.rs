@@ -8,11 +8,18 @@ use crate::testing::{any_document, seeded};
 
 fn parse(text: &str) -> Option<Vec<u8>> {
     let mut bson = Vec::new();
-    Parser::new(text.as_bytes(), Dialect::Export, &mut bson).document().ok().map(|_| bson)
+    Parser::new(text.as_bytes(), Dialect::Export, &mut bson)
+        .document()
+        .ok()
+        .map(|_| bson)
 }
 
 fn as_the_crate_reads(text: &str) -> Option<Vec<u8>> {
-    Bson::try_from(serde_json::from_str::<serde_json::Value>(text).ok()?).ok()?.as_document()?.to_vec().ok()
+    Bson::try_from(serde_json::from_str::<serde_json::Value>(text).ok()?)
+        .ok()?
+        .as_document()?
+        .to_vec()
+        .ok()
 }
 
 #[test]
@@ -20,25 +27,61 @@ fn what_any_version_of_the_tools_wrote_is_read() {
     let id = r#"{"$oid":"65a0000000000000000000ff"}"#;
     for (spelling, canonical) in [
         ("NaN", r#"{"$numberDouble":"NaN"}"#),
-        ("[+Infinity, Infinity]", r#"[{"$numberDouble":"Infinity"},{"$numberDouble":"Infinity"}]"#),
+        (
+            "[+Infinity, Infinity]",
+            r#"[{"$numberDouble":"Infinity"},{"$numberDouble":"Infinity"}]"#,
+        ),
         ("-Infinity", r#"{"$numberDouble":"-Infinity"}"#),
         ("[1e+06, 1E+06, -0]", r#"[1000000.0, 1000000.0, -0.0]"#),
-        ("[NumberInt(5), NumberLong(5), NumberLong(\"5\")]", r#"[5, {"$numberLong":"5"}, {"$numberLong":"5"}]"#),
+        (
+            "[NumberInt(5), NumberLong(5), NumberLong(\"5\")]",
+            r#"[5, {"$numberLong":"5"}, {"$numberLong":"5"}]"#,
+        ),
         (r#"{ "$date" : 1000 }"#, r#"{"$date":{"$numberLong":"1000"}}"#),
-        (r#"{ "$date" : -62135596800000 }"#, r#"{"$date":{"$numberLong":"-62135596800000"}}"#),
-        (r#"{ "$date" : 18446744073709551615 }"#, r#"{"$date":{"$numberLong":"-1"}}"#),
-        (r#"{ "$date" : "1969-12-31T20:00:00.120-0400" }"#, r#"{"$date":{"$numberLong":"120"}}"#),
-        (r#"{"$date":"-0001-12-31T00:00:00.000Z"}"#, r#"{"$date":{"$numberLong":"-62167305600000"}}"#),
+        (
+            r#"{ "$date" : -62135596800000 }"#,
+            r#"{"$date":{"$numberLong":"-62135596800000"}}"#,
+        ),
+        (
+            r#"{ "$date" : 18446744073709551615 }"#,
+            r#"{"$date":{"$numberLong":"-1"}}"#,
+        ),
+        (
+            r#"{ "$date" : "1969-12-31T20:00:00.120-0400" }"#,
+            r#"{"$date":{"$numberLong":"120"}}"#,
+        ),
+        (
+            r#"{"$date":"-0001-12-31T00:00:00.000Z"}"#,
+            r#"{"$date":{"$numberLong":"-62167305600000"}}"#,
+        ),
         ("Date( 1000 )", r#"{"$date":{"$numberLong":"1000"}}"#),
-        (r#"{ "$binary" : "AQI=", "$type" : "ffffff80" }"#, r#"{"$binary":{"base64":"AQI=","subType":"80"}}"#),
-        (r#"{ "$type" : "5", "$binary" : "AQI=" }"#, r#"{"$binary":{"base64":"AQI=","subType":"05"}}"#),
-        (r#"{ "$regex" : "a", "$options" : "" }"#, r#"{"$regularExpression":{"pattern":"a","options":""}}"#),
-        ("/a{2}/mi", r#"{"$regularExpression":{"pattern":"a{2}","options":"im"}}"#),
+        (
+            r#"{ "$binary" : "AQI=", "$type" : "ffffff80" }"#,
+            r#"{"$binary":{"base64":"AQI=","subType":"80"}}"#,
+        ),
+        (
+            r#"{ "$type" : "5", "$binary" : "AQI=" }"#,
+            r#"{"$binary":{"base64":"AQI=","subType":"05"}}"#,
+        ),
+        (
+            r#"{ "$regex" : "a", "$options" : "" }"#,
+            r#"{"$regularExpression":{"pattern":"a","options":""}}"#,
+        ),
+        (
+            "/a{2}/mi",
+            r#"{"$regularExpression":{"pattern":"a{2}","options":"im"}}"#,
+        ),
         ("Timestamp( 4000000000, 2 )", r#"{"$timestamp":{"t":4000000000,"i":2}}"#),
         (r#"ObjectId( "65a0000000000000000000ff" )"#, id),
         (r#"Dbref( "users", "7" )"#, r#"{"$ref":"users","$id":"7"}"#),
-        ("Binary.createFromBase64('AQI=', 0)", r#"{"$binary":{"base64":"AQI=","subType":"00"}}"#),
-        ("Binary(Buffer.from(\"0102\", \"hex\"), 5)", r#"{"$binary":{"base64":"AQI=","subType":"05"}}"#),
+        (
+            "Binary.createFromBase64('AQI=', 0)",
+            r#"{"$binary":{"base64":"AQI=","subType":"00"}}"#,
+        ),
+        (
+            "Binary(Buffer.from(\"0102\", \"hex\"), 5)",
+            r#"{"$binary":{"base64":"AQI=","subType":"05"}}"#,
+        ),
         (
             "NUUID(\"00112233-4455-6677-8899-aabbccddeeff\")",
             r#"{"$binary":{"base64":"MyIRAFVEd2aImaq7zN3u/w==","subType":"03"}}"#,
@@ -46,20 +89,38 @@ fn what_any_version_of_the_tools_wrote_is_read() {
         ("'a\\n' +\n  `b'\"` + '\\x1B'", r#""a\nb'\"\u001b""#),
         ("[ undefined, MinKey ]", r#"[{"$undefined":true},{"$minKey":1}]"#),
         (r#"{ "a" : 1, , "b" : 2 }"#, r#"{"a":1,"b":2}"#),
-        ("function () {\n if (a) { return '}'; } }", r#"{"$code":"function () {\n if (a) { return '}'; } }"}"#),
-        (r#"{ "$code" : function () {} ,  "$scope" : { "a" : 1 } }"#, r#"{"$code":"function () {}","$scope":{"a":1}}"#),
+        (
+            "function () {\n if (a) { return '}'; } }",
+            r#"{"$code":"function () {\n if (a) { return '}'; } }"}"#,
+        ),
+        (
+            r#"{ "$code" : function () {} ,  "$scope" : { "a" : 1 } }"#,
+            r#"{"$code":"function () {}","$scope":{"a":1}}"#,
+        ),
         (r#""\/\u003c\ud83d\ude00""#, "\"/<😀\""),
     ] {
         let expected = as_the_crate_reads(&format!("{{\"v\":{canonical}}}")).unwrap();
-        assert_eq!(parse(&format!("{{ \"v\" : {spelling} }}")), Some(expected), "{spelling}");
+        assert_eq!(
+            parse(&format!("{{ \"v\" : {spelling} }}")),
+            Some(expected),
+            "{spelling}"
+        );
     }
 }
 
 #[test]
 fn what_could_mean_several_things_is_refused() {
-    for value in
-        ["007", "1.", "1.2.3", "1e", "0x10", "yes", r#"{"$date":1,"x":2}"#, r#"{"$date":"01/02/2024"}"#, "Date()"]
-    {
+    for value in [
+        "007",
+        "1.",
+        "1.2.3",
+        "1e",
+        "0x10",
+        "yes",
+        r#"{"$date":1,"x":2}"#,
+        r#"{"$date":"01/02/2024"}"#,
+        "Date()",
+    ] {
         assert_eq!(parse(&format!("{{\"v\":{value}}}")), None, "{value}");
     }
 }
@@ -67,14 +128,21 @@ fn what_could_mean_several_things_is_refused() {
 /// Asserts that the shortcut declines or agrees with the parser, and returns whether it took the text.
 fn is_read_quickly(text: &[u8]) -> bool {
     // It looks ahead within strings.
-    let (text, mut quickly, mut generally) = ([text, b"\n        "].concat(), Vec::new(), Vec::new());
+    let text = [text, b"\n        "].concat();
+    let mut quickly = Vec::new();
+    let mut generally = Vec::new();
     let Some(length) = quick::document(&text, &mut quickly) else {
         assert!(quickly.is_empty());
         return false;
     };
     let mut parser = Parser::new(&text, Dialect::Export, &mut generally);
     let read = (parser.document().ok(), parser.at);
-    assert_eq!((read, quickly), ((Some(true), length), generally), "{}", text.escape_ascii());
+    assert_eq!(
+        (read, quickly),
+        ((Some(true), length), generally),
+        "{}",
+        text.escape_ascii()
+    );
     true
 }
 
@@ -117,7 +185,8 @@ proptest! {
         document in any_document(),
         damage in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(&b"{}[]\",:$.-0e\\ \n\xff"[..])), 8),
     ) {
-        let (relaxed, canonical) = (Bson::from(&document).into_relaxed_extjson(), Bson::from(document).into_canonical_extjson());
+let relaxed = Bson::from(&document).into_relaxed_extjson();
+let canonical = Bson::from(document).into_canonical_extjson();
         for text in [format!("{relaxed}"), format!("{relaxed:#}"), format!("{canonical}")] {
             prop_assert_eq!(is_read_quickly(text.as_bytes()), parse(&text).is_some());
             for (at, byte) in &damage {

@@ -38,9 +38,16 @@ impl Survey {
                 self.look_beyond(top.clone(), &position.until()).await?;
             }
             // Only the first load took those.
-            if let (None, Some(Strays { last_id: Some(last), .. })) = (&before, &position.strays) {
+            if let (
+                None,
+                Some(Strays {
+                    last_id: Some(last), ..
+                }),
+            ) = (&before, &position.strays)
+            {
                 let is_as_old = doc! { "$expr": { "$lte": ["$_id", { "$literal": last }] } };
-                self.enter(Page::Strays, doc! { "$and": [unlike(&field, top), is_as_old] }).await?;
+                self.enter(Page::Strays, doc! { "$and": [unlike(&field, top), is_as_old] })
+                    .await?;
             }
             self.selection = Selection::new(&self.index.collection);
             self.roster.contents.loads += 1;
@@ -48,7 +55,9 @@ impl Survey {
             before = Some(position);
 
             // A pipeline may make any number of rows of a document.
-            let Some(rows) = rows.filter(|_| self.index.collection.pipeline.is_none()) else { continue };
+            let Some(rows) = rows.filter(|_| self.index.collection.pipeline.is_none()) else {
+                continue;
+            };
             let loads = (first, self.roster.contents.loads);
             match rows.count.cast_signed() - (self.roster.len() - earlier_entries) {
                 surplus @ 1.. => self.roster.contents.gone.push((loads, surplus)),

@@ -42,8 +42,9 @@ impl Survey {
                 (Expected::Listed(expected), Some(Delivery::Other(ids))) => _ = self.forget_missed(expected, ids)?,
                 (Expected::Range(range), Some(Delivery::Other(ids))) => {
                     let entries = self.roster.entries(range.page)?.into_iter();
-                    let places =
-                        entries.filter(|entry| range.loads.contains(&entry.load)).map(|entry| (range.page, entry.key));
+                    let places = entries
+                        .filter(|entry| range.loads.contains(&entry.load))
+                        .map(|entry| (range.page, entry.key));
                     let expected: Vec<_> = places.filter(|place| !listed.contains(place)).collect();
                     gains.push((range, ids, self.forget_missed(&expected, ids)?));
                 }
@@ -62,19 +63,28 @@ impl Survey {
         let mut missed = BTreeMap::<Page, HashSet<Key>>::new();
         let mut found = 0;
         for &(page, key) in expected {
-            if read.contains(&key.id) { found += 1 } else { _ = missed.entry(page).or_default().insert(key) }
+            if read.contains(&key.id) {
+                found += 1
+            } else {
+                _ = missed.entry(page).or_default().insert(key)
+            }
         }
         for (page, keys) in missed {
             let mut entries = self.roster.entries(page)?;
             // Its row is being replaced, and may be its only copy.
-            if entries.iter().any(|entry| keys.contains(&entry.key) && self.is_replaced(entry.load)) {
+            if entries
+                .iter()
+                .any(|entry| keys.contains(&entry.key) && self.is_replaced(entry.load))
+            {
                 return Err(changed("a document that is being loaded again"));
             }
             entries.retain(|entry| !keys.contains(&entry.key));
             self.roster.set_entries(page, entries)?;
             self.roster.summary_mut(page).digest = None;
         }
-        ids.len().checked_sub(found).ok_or_else(|| changed("one of several documents with one `_id`"))
+        ids.len()
+            .checked_sub(found)
+            .ok_or_else(|| changed("one of several documents with one `_id`"))
     }
 
     fn is_replaced(&self, load: u32) -> bool {
@@ -93,8 +103,16 @@ impl Survey {
             return Err(changed("a document"));
         }
         self.roster.summary_mut(range.page).digest = None;
-        self.roster
-            .add(range.page, arrivals.iter().map(|&(_, key, _)| Entry { key, load: *range.loads.end() }).collect())
+        self.roster.add(
+            range.page,
+            arrivals
+                .iter()
+                .map(|&(_, key, _)| Entry {
+                    key,
+                    load: *range.loads.end(),
+                })
+                .collect(),
+        )
     }
 
     /// For a read that cannot say which documents it has brought.
@@ -102,13 +120,18 @@ impl Survey {
         if range.digest.is_some() && self.index.digest(range.condition.clone()).await? == range.digest {
             return Ok(());
         }
-        self.arrivals_in(range).await?.first().map_or(Ok(()), |(_, sighting)| Err(changed(&sighting.to_string())))
+        self.arrivals_in(range)
+            .await?
+            .first()
+            .map_or(Ok(()), |(_, sighting)| Err(changed(&sighting.to_string())))
     }
 
     async fn arrivals_in(&self, range: &WholeRange) -> Result<Vec<(Key, Sighting)>, Error> {
         let mut review = Review::new(&self.sight, self.redone, range.page);
         review.expect(self.roster.entries(range.page)?);
-        self.index.scan(range.condition.clone(), |found| review.see(found)).await?;
+        self.index
+            .scan(range.condition.clone(), |found| review.see(found))
+            .await?;
         review.unloaded.into_sightings()
     }
 }

@@ -39,10 +39,17 @@ impl Index {
             collection.try_ask(explaining.optional(choice, |command, choice| command.selection_criteria(choice)));
         let name = plan.await?.and_then(|plan| index_in(&plan.into(), &field));
 
-        let hashing = documents
-            .aggregate([doc! { "$match": { "_id": { "$in": [] } } }, doc! { "$project": { "h": hash(&field) } }]);
+        let hashing = documents.aggregate([
+            doc! { "$match": { "_id": { "$in": [] } } },
+            doc! { "$project": { "h": hash(&field) } },
+        ]);
         let can_hash = collection.try_ask(hashing).await?.is_some();
-        Ok(Self { collection, field, name, can_hash })
+        Ok(Self {
+            collection,
+            field,
+            name,
+            can_hash,
+        })
     }
 
     /// A value of the type that most documents have.
@@ -60,7 +67,10 @@ impl Index {
     }
 
     pub async fn has_any(&self, condition: Document) -> Result<bool, Error> {
-        Ok(self.first(condition, [doc! { "$limit": 1 }, doc! { "$project": { "_id": 1 } }]).await?.is_some())
+        Ok(self
+            .first(condition, [doc! { "$limit": 1 }, doc! { "$project": { "_id": 1 } }])
+            .await?
+            .is_some())
     }
 
     /// The value of the document that has `skip` others before it. With a `direction` of -1, the highest is the first.
@@ -71,7 +81,9 @@ impl Index {
             doc! { "$limit": 1 },
             doc! { "$project": { "v": format!("${}", self.field) } },
         ];
-        let Some(found) = self.first(condition, stages).await? else { return Ok(None) };
+        let Some(found) = self.first(condition, stages).await? else {
+            return Ok(None);
+        };
         found.key()?;
         Bson::try_from(found.value()).map(Some).map_err(Error::failed)
     }
@@ -79,7 +91,11 @@ impl Index {
     /// Of all documents, whatever the job's filter.
     pub async fn last_id(&self) -> Result<Option<Bson>, Error> {
         let mut last = None;
-        let stages = [doc! { "$sort": { "_id": -1 } }, doc! { "$limit": 1 }, doc! { "$project": { "v": "$_id" } }];
+        let stages = [
+            doc! { "$sort": { "_id": -1 } },
+            doc! { "$limit": 1 },
+            doc! { "$project": { "v": "$_id" } },
+        ];
         self.run(stages, None, &mut |found| {
             last = Bson::try_from(Sighting(found.to_owned()).value()).ok();
             Ok(())
@@ -92,7 +108,11 @@ impl Index {
     pub async fn has_id_above(&self, id: &Bson, condition: Document) -> Result<bool, Error> {
         let mut has_any = false;
         let selection = self.collection.selection([doc! { "_id": { "$gt": id } }, condition]);
-        let stages = [doc! { "$match": selection }, doc! { "$limit": 1 }, doc! { "$project": { "_id": 1 } }];
+        let stages = [
+            doc! { "$match": selection },
+            doc! { "$limit": 1 },
+            doc! { "$project": { "_id": 1 } },
+        ];
         self.run(stages, Some(Hint::Keys(doc! { "_id": 1 })), &mut |_| {
             has_any = true;
             Ok(())
@@ -125,7 +145,10 @@ impl Index {
         let mut digest = Digest::default();
         self.select(condition, [doc! { "$project": shown }], &mut |found| {
             let sighting = Sighting(found.to_owned());
-            digest = digest.and(Digest { count: 1, sum: sighting.hash().unwrap_or(0) });
+            digest = digest.and(Digest {
+                count: 1,
+                sum: sighting.hash().unwrap_or(0),
+            });
             visit(sighting)
         })
         .await?;
@@ -151,7 +174,9 @@ impl Index {
         stages: impl IntoIterator<Item = Document>,
     ) -> Result<Option<Bson>, Error> {
         let found = self.first(condition, stages).await?;
-        found.map(|found| Bson::try_from(found.value()).map_err(Error::failed)).transpose()
+        found
+            .map(|found| Bson::try_from(found.value()).map_err(Error::failed))
+            .transpose()
     }
 
     async fn first(
@@ -188,13 +213,24 @@ impl Index {
         let collection = &*self.collection;
         let documents = collection.documents().await?;
         let mut session = collection.session(false).await?;
-        let aggregation = documents.aggregate(stages).optional(hint, |aggregation, hint| aggregation.hint(hint));
-        let mut cursor =
-            collection.ask(aggregation.allow_disk_use(true).batch_size(1 << 16).session(&mut session).batch()).await?;
+        let aggregation = documents
+            .aggregate(stages)
+            .optional(hint, |aggregation, hint| aggregation.hint(hint));
+        let mut cursor = collection
+            .ask(
+                aggregation
+                    .allow_disk_use(true)
+                    .batch_size(1 << 16)
+                    .session(&mut session)
+                    .batch(),
+            )
+            .await?;
         let mut batches = cursor.stream(&mut session);
         while let Some(batch) = collection.ask(batches.try_next()).await? {
             let chunk = Chunk::of_reply(batch)?;
-            (0..chunk.len()).try_for_each(|at| visit(chunk.document(at)?))?;
+            for at in 0..chunk.len() {
+                visit(chunk.document(at)?)?;
+            }
         }
         drop(batches);
         collection.follow(&session);

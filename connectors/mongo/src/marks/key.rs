@@ -56,12 +56,18 @@ impl Sighting {
             RawBsonRef::Decimal128(number) => rank_of(number.to_string().parse().unwrap_or(f64::NAN)),
             text => fingerprint(text),
         };
-        Ok(Key { rank, ..self.stray_key() })
+        Ok(Key {
+            rank,
+            ..self.stray_key()
+        })
     }
 
     /// For any other.
     pub fn stray_key(&self) -> Key {
-        Key { id: fingerprint(self.id()), rank: 0 }
+        Key {
+            id: fingerprint(self.id()),
+            rank: 0,
+        }
     }
 }
 
@@ -90,9 +96,20 @@ mod tests {
     #[test]
     fn ranks_rise_with_their_values() {
         let rank = |value: RawBson| Sighting(rawdoc! { "_id": 1, "v": value }).key().unwrap().rank;
-        let numbers = [(-2.5).into(), (-1).into(), 0.into(), 1_i64.into(), 1.5.into(), i64::MAX.into()].map(rank);
+        let numbers = [
+            (-2.5).into(),
+            (-1).into(),
+            0.into(),
+            1_i64.into(),
+            1.5.into(),
+            i64::MAX.into(),
+        ]
+        .map(rank);
         let dates = [-1, 0, 1].map(|millis| rank(DateTime::from_millis(millis).into()));
         assert!(numbers.is_sorted_by(|a, b| a < b) && dates.is_sorted_by(|a, b| a < b));
-        assert_eq!([rank((-0.0).into()), rank(1.0.into()), dates[1]], [numbers[2], numbers[3], 1 << 63]);
+        assert_eq!(
+            [rank((-0.0).into()), rank(1.0.into()), dates[1]],
+            [numbers[2], numbers[3], 1 << 63]
+        );
     }
 }

@@ -29,12 +29,19 @@ impl Origin {
 
     /// Whether it is known to be another collection than the `other` was, whatever its name.
     pub fn has_another_identity(&self, other: &Self) -> bool {
-        self.collection.as_ref().zip(other.collection.as_ref()).is_some_and(|(own, other)| own != other)
+        self.collection
+            .as_ref()
+            .zip(other.collection.as_ref())
+            .is_some_and(|(own, other)| own != other)
     }
 
     /// Whether the two may have a document in common, whatever their filters.
     pub fn may_overlap(&self, other: &Self) -> bool {
-        self.difference(&Self { selection: self.selection, ..other.clone() }).is_none()
+        self.difference(&Self {
+            selection: self.selection,
+            ..other.clone()
+        })
+        .is_none()
     }
 
     /// A collection may be restored, and it or its server may get another name. Both at once is another source.

@@ -37,7 +37,11 @@ pub struct Strays {
 impl Position {
     pub fn of_mark(mark: &Mark) -> Result<Self, Error> {
         let state = query::parse(&mark.state).ok().map(|state| state.content);
-        let state = state.filter(|state| state.get_i32("version").is_ok_and(|version| VERSIONS.contains(&version)));
+        let state = state.filter(|state| {
+            state
+                .get_i32("version")
+                .is_ok_and(|version| VERSIONS.contains(&version))
+        });
         let position = state.and_then(|state| bson::deserialize_from_document(state).ok());
         position.ok_or_else(|| Error::failed("the table's mark is damaged, or from another source or a newer release"))
     }
@@ -45,7 +49,10 @@ impl Position {
     pub fn to_mark(&self) -> Result<Mark, Error> {
         let mut state = bson::serialize_to_document(self).map_err(Error::failed)?;
         state.insert("version", VERSIONS[usize::from(self.load.is_some())]);
-        Ok(Mark { text: spell(&self.top), state: Bson::from(state).into_canonical_extjson().to_string() })
+        Ok(Mark {
+            text: spell(&self.top),
+            state: Bson::from(state).into_canonical_extjson().to_string(),
+        })
     }
 
     /// For version 1, the condition for the documents after it.
@@ -62,7 +69,10 @@ impl Position {
         let Self { field, top, .. } = self;
         let mut condition = doc! { field: { "$not": { "$gt": top } } };
         if let Some(ids) = &self.ties {
-            condition.insert("$or", [doc! { field: { "$ne": top } }, doc! { "_id": { "$in": ids } }].to_vec());
+            condition.insert(
+                "$or",
+                [doc! { field: { "$ne": top } }, doc! { "_id": { "$in": ids } }].to_vec(),
+            );
         }
         condition
     }
@@ -85,9 +95,15 @@ mod tests {
     #[test]
     fn a_stored_mark_reads_as_it_was_written() {
         let state = r#"{"field":"at","top":{"$date":{"$numberLong":"1500"}},"ties":[{"$numberLong":"7"},{"k":"x"}],"strays":{"count":{"$numberLong":"2"},"last_id":"z"},"origin":{"selection":{"$numberLong":"9"},"hosts":[{"$numberLong":"8"}],"name":"shop.orders","collection":{"$binary":{"base64":"ABEiM0RVZneImaq7zN3u/w==","subType":"04"}}},"version":{"$numberInt":"1"}}"#;
-        let mark = Mark { text: "1970-01-01T00:00:01.5Z".to_owned(), state: state.to_owned() };
+        let mark = Mark {
+            text: "1970-01-01T00:00:01.5Z".to_owned(),
+            state: state.to_owned(),
+        };
         assert_eq!(Position::of_mark(&mark).unwrap().to_mark().unwrap(), mark);
-        let newer = Mark { state: state.replace(r#""1"}}"#, r#""3"}}"#), ..mark };
+        let newer = Mark {
+            state: state.replace(r#""1"}}"#, r#""3"}}"#),
+            ..mark
+        };
         assert!(Position::of_mark(&newer).is_err_and(|error| error.to_string().contains("newer release")));
     }
 }

@@ -18,7 +18,10 @@ pub struct Redone {
 
 impl Redone {
     /// For a job that only brings what is new.
-    pub const NONE: Self = Self { first: u32::MAX, last: None };
+    pub const NONE: Self = Self {
+        first: u32::MAX,
+        last: None,
+    };
 
     pub fn is_open_ended(self) -> bool {
         self.last.is_none()
@@ -52,7 +55,16 @@ pub struct Review<'a> {
 impl<'a> Review<'a> {
     pub fn new(sight: &'a Sight, redone: Redone, page: Page) -> Self {
         let (entries, again, unloaded, new_keys) = Default::default();
-        Self { sight, redone, page, entries, again, unloaded, new_keys, kept: 0 }
+        Self {
+            sight,
+            redone,
+            page,
+            entries,
+            again,
+            unloaded,
+            new_keys,
+            kept: 0,
+        }
     }
 
     /// Call it before the first document. The entries are in order.
@@ -61,16 +73,27 @@ impl<'a> Review<'a> {
     }
 
     pub fn see(&mut self, sighting: Sighting) -> Result<(), Error> {
-        let key = if self.page == Page::Strays { sighting.stray_key() } else { sighting.key()? };
+        let key = if self.page == Page::Strays {
+            sighting.stray_key()
+        } else {
+            sighting.key()?
+        };
         let is_unique = has_unique_id(self.sight, &sighting);
         let first = self.entries.partition_point(|(entry, _)| entry.key < key);
-        let count = self.entries[first..].iter().take_while(|(entry, _)| entry.key == key).count();
+        let count = self.entries[first..]
+            .iter()
+            .take_while(|(entry, _)| entry.key == key)
+            .count();
         let equal = &mut self.entries[first..first + count];
         let are_all_redone = equal.iter().all(|(entry, _)| self.redone.contains(entry.load));
         match equal.iter_mut().find(|(_, is_seen)| !is_seen) {
             Some((entry, is_seen)) => {
                 *is_seen = true;
-                if self.redone.contains(entry.load) { self.again.push(key, sighting) } else { self.kept += 1 }
+                if self.redone.contains(entry.load) {
+                    self.again.push(key, sighting)
+                } else {
+                    self.kept += 1
+                }
             }
             // The cursor has met it twice.
             None if count > 0 && is_unique => {}
@@ -103,7 +126,10 @@ impl<'a> Review<'a> {
 
     /// Those that were.
     pub fn found(&self) -> impl Iterator<Item = Entry> {
-        self.entries.iter().filter(|(_, is_seen)| *is_seen).map(|(entry, _)| *entry)
+        self.entries
+            .iter()
+            .filter(|(_, is_seen)| *is_seen)
+            .map(|(entry, _)| *entry)
     }
 }
 

@@ -93,9 +93,15 @@ impl Contents {
 
     /// `None` if the shelf has no roster.
     pub fn read(shelf: &Handle<dyn Shelf>) -> Result<Option<Self>, Error> {
-        let parse =
-            |bytes: Vec<u8>| bson::deserialize_from_slice(&bytes).ok().filter(|own: &Self| own.version == VERSION);
-        shelf.get(CONTENTS)?.map(|bytes| parse(bytes).ok_or_else(damage)).transpose()
+        let parse = |bytes: Vec<u8>| {
+            bson::deserialize_from_slice(&bytes)
+                .ok()
+                .filter(|own: &Self| own.version == VERSION)
+        };
+        shelf
+            .get(CONTENTS)?
+            .map(|bytes| parse(bytes).ok_or_else(damage))
+            .transpose()
     }
 }
 
@@ -105,7 +111,10 @@ impl Roster {
     }
 
     pub fn save(&self) -> Result<(), Error> {
-        self.shelf.put(CONTENTS, &bson::serialize_to_vec(&self.contents).map_err(Error::failed)?)
+        self.shelf.put(
+            CONTENTS,
+            &bson::serialize_to_vec(&self.contents).map_err(Error::failed)?,
+        )
     }
 
     /// The highest value of its ranges.
@@ -124,7 +133,11 @@ impl Roster {
     /// The condition for the documents of the range `at` that position.
     pub fn range(&self, at: usize) -> Document {
         let ranges = &self.contents.ranges;
-        between(&self.contents.field, at.checked_sub(1).map(|before| &ranges[before].0), &ranges[at].0)
+        between(
+            &self.contents.field,
+            at.checked_sub(1).map(|before| &ranges[before].0),
+            &ranges[at].0,
+        )
     }
 
     /// The same with all ranges before it.
@@ -136,7 +149,13 @@ impl Roster {
     pub fn extend(&mut self, top: Bson, capacity: i64) -> Page {
         match self.contents.ranges.last_mut() {
             Some((old_top, summary)) if summary.entries < capacity => *old_top = top,
-            _ => self.contents.ranges.push((top, Summary { digest: Some(Digest::default()), ..Summary::default() })),
+            _ => self.contents.ranges.push((
+                top,
+                Summary {
+                    digest: Some(Digest::default()),
+                    ..Summary::default()
+                },
+            )),
         }
         Page::Range(self.contents.ranges.len() - 1)
     }
@@ -167,8 +186,17 @@ impl Roster {
         if expected == 0 {
             return Ok(Vec::new());
         }
-        let bytes = self.shelf.get(&page.name())?.filter(|bytes| bytes.len() == expected * ENTRY_BYTES);
-        Ok(bytes.ok_or_else(damage)?.as_chunks().0.iter().map(Entry::from_bytes).collect())
+        let bytes = self
+            .shelf
+            .get(&page.name())?
+            .filter(|bytes| bytes.len() == expected * ENTRY_BYTES);
+        Ok(bytes
+            .ok_or_else(damage)?
+            .as_chunks()
+            .0
+            .iter()
+            .map(Entry::from_bytes)
+            .collect())
     }
 
     pub fn set_entries(&mut self, page: Page, mut entries: Vec<Entry>) -> Result<(), Error> {
@@ -177,7 +205,10 @@ impl Roster {
         let summary = self.summary_mut(page);
         summary.entries = entries.len() as i64;
         summary.loads = (loads().min().unwrap_or(0), loads().max().unwrap_or(0));
-        self.shelf.put(&page.name(), &entries.iter().copied().flat_map(Entry::to_bytes).collect::<Vec<_>>())
+        self.shelf.put(
+            &page.name(),
+            &entries.iter().copied().flat_map(Entry::to_bytes).collect::<Vec<_>>(),
+        )
     }
 
     pub fn add(&mut self, page: Page, mut more: Vec<Entry>) -> Result<(), Error> {
@@ -201,18 +232,32 @@ impl Page {
 
 impl Digest {
     pub fn and(self, other: Self) -> Self {
-        Self { count: self.count + other.count, sum: self.sum + other.sum }
+        Self {
+            count: self.count + other.count,
+            sum: self.sum + other.sum,
+        }
     }
 }
 
 impl Entry {
     fn to_bytes(self) -> impl Iterator<Item = u8> + use<> {
-        self.key.id.to_le_bytes().into_iter().chain(self.key.rank.to_le_bytes()).chain(self.load.to_le_bytes())
+        self.key
+            .id
+            .to_le_bytes()
+            .into_iter()
+            .chain(self.key.rank.to_le_bytes())
+            .chain(self.load.to_le_bytes())
     }
 
     fn from_bytes(bytes: &[u8; ENTRY_BYTES]) -> Self {
         let number = |bytes: &[u8]| bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte));
-        Self { key: Key { id: number(&bytes[..8]), rank: number(&bytes[8..16]) }, load: number(&bytes[16..]) as u32 }
+        Self {
+            key: Key {
+                id: number(&bytes[..8]),
+                rank: number(&bytes[8..16]),
+            },
+            load: number(&bytes[16..]) as u32,
+        }
     }
 }
 

@@ -88,18 +88,34 @@ impl List {
     }
 
     pub fn into_sightings(self) -> Result<Vec<(Key, Sighting)>, Error> {
-        if self.is_whole() { Ok(self.sightings) } else { Err(too_many()) }
+        if self.is_whole() {
+            Ok(self.sightings)
+        } else {
+            Err(too_many())
+        }
     }
 }
 
 impl Selection {
     pub fn new(collection: &Collection) -> Self {
-        let room = if collection.pipeline.is_some() { MAX_PIPED_BYTES } else { MAX_LISTED_BYTES };
-        Self { listed: Vec::new(), room, ranges: Vec::new() }
+        let room = if collection.pipeline.is_some() {
+            MAX_PIPED_BYTES
+        } else {
+            MAX_LISTED_BYTES
+        };
+        Self {
+            listed: Vec::new(),
+            room,
+            ranges: Vec::new(),
+        }
     }
 
     pub fn check_room<'a>(lists: impl Iterator<Item = &'a List>) -> Result<(), Error> {
-        if lists.map(|list| list.bytes).sum::<usize>() <= MAX_LISTED_BYTES { Ok(()) } else { Err(too_many()) }
+        if lists.map(|list| list.bytes).sum::<usize>() <= MAX_LISTED_BYTES {
+            Ok(())
+        } else {
+            Err(too_many())
+        }
     }
 
     pub fn has_room_for(&self, list: &List) -> bool {
@@ -108,7 +124,8 @@ impl Selection {
 
     pub fn list(&mut self, page: Page, list: List) -> Result<(), Error> {
         self.room = self.room.checked_sub(list.bytes).ok_or_else(too_many)?;
-        self.listed.extend(list.sightings.into_iter().map(|(key, sighting)| (page, key, sighting)));
+        self.listed
+            .extend(list.sightings.into_iter().map(|(key, sighting)| (page, key, sighting)));
         Ok(())
     }
 
@@ -121,19 +138,31 @@ impl Selection {
     ) -> Result<Vec<(Part, Expected)>, Error> {
         let has_own_order = sight.identity.is_some() || sight.kind == Kind::Unknown;
         let along = |hint: Hint| has_own_order.then_some(hint);
-        let range_order = index.name.clone().map_or(Hint::Keys(doc! { "$natural": 1 }), Hint::Name);
+        let range_order = index
+            .name
+            .clone()
+            .map_or(Hint::Keys(doc! { "$natural": 1 }), Hint::Name);
         let mut parts = Vec::new();
         for range in self.ranges.drain(..) {
             let condition = RawDocumentBuf::try_from(&range.condition).map_err(Error::failed)?;
             let number = parts.len();
             parts.push((
-                Part { number, condition, ids: range.ids, index: along(range_order.clone()) },
+                Part {
+                    number,
+                    condition,
+                    ids: range.ids,
+                    index: along(range_order.clone()),
+                },
                 Expected::Range(range),
             ));
         }
 
         let strays = RawDocumentBuf::try_from(strays).map_err(Error::failed)?;
-        let most = if sight.has_unique_ids() { PART_DOCUMENTS } else { PAIRED_DOCUMENTS };
+        let most = if sight.has_unique_ids() {
+            PART_DOCUMENTS
+        } else {
+            PAIRED_DOCUMENTS
+        };
         let (listed_strays, others): (Vec<_>, Vec<_>) =
             self.listed.drain(..).partition(|(page, ..)| *page == Page::Strays);
         for (mut listed, are_strays) in [(others, false), (listed_strays, true)] {
@@ -141,7 +170,10 @@ impl Selection {
             let mut seen = HashSet::new();
             listed
                 .retain(|(_, key, sighting)| seen.insert((*key, (!are_strays).then(|| fingerprint(sighting.value())))));
-            let share = listed.len().div_ceil(index.collection.parallelism.unwrap_or(1)).clamp(1, most);
+            let share = listed
+                .len()
+                .div_ceil(index.collection.parallelism.unwrap_or(1))
+                .clamp(1, most);
             for some in pieces(&listed, share) {
                 let condition = match are_strays {
                     true => rawdoc! { "_id": { "$in": array(some, Sighting::id) }, "$and": [strays.clone()] },
@@ -150,7 +182,12 @@ impl Selection {
                 let ids = IdSum::of(some.iter().map(|(_, key, _)| key.id));
                 let places = some.iter().map(|&(page, key, _)| (page, key)).collect();
                 parts.push((
-                    Part { number: parts.len(), condition, ids, index: along(Hint::Keys(doc! { "_id": 1 })) },
+                    Part {
+                        number: parts.len(),
+                        condition,
+                        ids,
+                        index: along(Hint::Keys(doc! { "_id": 1 })),
+                    },
                     Expected::Listed(places),
                 ));
             }
@@ -184,8 +221,10 @@ fn by_id_and_value(sightings: &[Listed], field: &str, sight: &Sight) -> Result<R
     if !sight.has_unique_ids() {
         let pair = |(.., sighting): &Listed| RawArrayBuf::from_iter([sighting.id(), sighting.value()]);
         let pairs: RawArrayBuf = sightings.iter().map(pair).collect();
-        condition
-            .append(bson::cstr!("$expr"), rawdoc! { "$in": [["$_id", format!("${field}")], { "$literal": pairs }] });
+        condition.append(
+            bson::cstr!("$expr"),
+            rawdoc! { "$in": [["$_id", format!("${field}")], { "$literal": pairs }] },
+        );
     }
     Ok(condition)
 }

@@ -68,21 +68,48 @@ impl Incremental {
         loaded: Option<Loaded>,
         supervisor: &Handle<dyn Supervisor>,
     ) -> Result<Surveyed, Error> {
-        let Some(Loaded { window, shelf: Some(shelf) }) = loaded else {
+        let Some(Loaded {
+            window,
+            shelf: Some(shelf),
+        }) = loaded
+        else {
             let problem = "`incremental_field` needs a sink with a shelf, for the roster of the documents that it has";
             return Err(Error::Invalid(problem.to_owned()));
         };
         let go_on = || supervisor.go_on();
-        let standing = Standing { job: self, window, shelf, supervisor };
+        let standing = Standing {
+            job: self,
+            window,
+            shelf,
+            supervisor,
+        };
         let found = runtime::finish(standing.survey(collection), &go_on).map_err(|error| collection.name_in(error))?;
         let sight = runtime::finish(collection.sight(), &go_on)?;
-        let mut bounds = Bounds { parts: Vec::new(), is_by_id: self.field == "_id", sight };
-        let Some((mut survey, mark)) = found else { return Ok(Surveyed { bounds, end: None, confirmation: None }) };
+        let mut bounds = Bounds {
+            parts: Vec::new(),
+            is_by_id: self.field == "_id",
+            sight,
+        };
+        let Some((mut survey, mark)) = found else {
+            return Ok(Surveyed {
+                bounds,
+                end: None,
+                confirmation: None,
+            });
+        };
 
         let strays = unlike(&self.field, &survey.specimen);
-        let (parts, expected) = survey.selection.take_parts(&survey.index, &bounds.sight, &strays)?.into_iter().unzip();
+        let (parts, expected) = survey
+            .selection
+            .take_parts(&survey.index, &bounds.sight, &strays)?
+            .into_iter()
+            .unzip();
         bounds.parts = parts;
-        Ok(Surveyed { bounds, end: Some(mark), confirmation: Some(Confirmation::new(survey, expected)) })
+        Ok(Surveyed {
+            bounds,
+            end: Some(mark),
+            confirmation: Some(Confirmation::new(survey, expected)),
+        })
     }
 }
 
@@ -93,7 +120,10 @@ impl Standing<'_> {
         let origin = Origin::of(collection, &sight, &self.job.selection);
         self.check_other_rows(&origin)?;
         let marks = self.shelf.marks();
-        let last = marks.last().map(|mark| Ok::<_, Error>((mark, Position::of_mark(mark)?))).transpose()?;
+        let last = marks
+            .last()
+            .map(|mark| Ok::<_, Error>((mark, Position::of_mark(mark)?)))
+            .transpose()?;
         let contents = Contents::read(&self.shelf)?;
         let (field, earlier) = match (&contents, &last) {
             (Some(contents), _) => (&contents.field, &contents.origin),
@@ -105,11 +135,18 @@ impl Standing<'_> {
         let is_another_collection = earlier.has_another_identity(&origin);
 
         let index = Index::open(collection.clone(), self.job.field.clone()).await?;
-        let Some(specimen) = self.specimen(&index, last.as_ref().map(|(_, position)| position)).await? else {
+        let Some(specimen) = self
+            .specimen(&index, last.as_ref().map(|(_, position)| position))
+            .await?
+        else {
             return Ok(None);
         };
         let horizon = self.horizon(collection, &specimen).await?;
-        let last_id = if sight.identity.is_some() { index.last_id().await? } else { None };
+        let last_id = if sight.identity.is_some() {
+            index.last_id().await?
+        } else {
+            None
+        };
         let needs_adoption = contents.is_none();
         let contents = contents.unwrap_or_else(|| Contents::new(self.job.field.clone(), origin.clone()));
         let mut survey = Survey {
@@ -122,7 +159,11 @@ impl Standing<'_> {
             selection: Selection::new(collection),
             findings: Default::default(),
         };
-        let mut lacking = if needs_adoption { survey.adopt(&marks, &self.shelf.rows()?).await? } else { Vec::new() };
+        let mut lacking = if needs_adoption {
+            survey.adopt(&marks, &self.shelf.rows()?).await?
+        } else {
+            Vec::new()
+        };
         survey.redone = self.redone(&survey.roster.contents)?;
         lacking.retain(|(loads, _)| !survey.redone.overlaps(*loads));
         self.check_lacking(&lacking, &marks)?;
@@ -133,8 +174,14 @@ impl Standing<'_> {
             );
         }
 
-        let new_top = if survey.redone.is_open_ended() { new_top(&survey, horizon.last).await? } else { None };
-        let Some(top) = new_top.clone().or_else(|| survey.roster.top().cloned()) else { return Ok(None) };
+        let new_top = if survey.redone.is_open_ended() {
+            new_top(&survey, horizon.last).await?
+        } else {
+            None
+        };
+        let Some(top) = new_top.clone().or_else(|| survey.roster.top().cloned()) else {
+            return Ok(None);
+        };
         survey.look_behind(!is_another_collection).await?;
         if is_another_collection {
             self.check_restored(&survey).await?;
@@ -158,7 +205,15 @@ impl Standing<'_> {
                 contents.loads += 1;
                 contents.last_id = last_id;
                 let field = self.job.field.clone();
-                Position { field, top, load: Some(contents.loads), ties: None, strays: None, origin }.to_mark()?
+                Position {
+                    field,
+                    top,
+                    load: Some(contents.loads),
+                    ties: None,
+                    strays: None,
+                    origin,
+                }
+                .to_mark()?
             }
         };
         survey.roster.save()?;
@@ -192,7 +247,9 @@ impl Standing<'_> {
                 self.job.field
             )));
         }
-        let Some(difference) = earlier.difference(origin) else { return Ok(()) };
+        let Some(difference) = earlier.difference(origin) else {
+            return Ok(());
+        };
         let problem = format!(
             "the table's mark is from another {difference}, whose rows would stay beside this job's: \
              to add this job's rows from the start, give it a new `mark_name` and run it once with `--allow unmarked_rows`, or load the table afresh with `replace = \"table\"`"
@@ -202,9 +259,17 @@ impl Standing<'_> {
 
     /// A collection that was made again may have other documents under the ids and values that the roster has.
     async fn check_restored(&self, survey: &Survey) -> Result<(), Error> {
-        let Some(top) = survey.roster.top().filter(|_| survey.findings.has_known) else { return Ok(()) };
+        let Some(top) = survey.roster.top().filter(|_| survey.findings.has_known) else {
+            return Ok(());
+        };
         let before = &survey.roster.contents.witnesses;
-        if survey.index.witnesses(top).await?.iter().any(|witness| before.contains(witness)) {
+        if survey
+            .index
+            .witnesses(top)
+            .await?
+            .iter()
+            .any(|witness| before.contains(witness))
+        {
             return Ok(());
         }
         let problem = format!(
@@ -221,7 +286,10 @@ impl Standing<'_> {
             return Ok(());
         }
         let count: u64 = lacking.iter().map(|(_, count)| count).sum();
-        let ends: Vec<_> = lacking.iter().map(|&((_, last), _)| &*marks[last as usize - 1].text).collect();
+        let ends: Vec<_> = lacking
+            .iter()
+            .map(|&((_, last), _)| &*marks[last as usize - 1].text)
+            .collect();
         let problem = format!(
             "at least {count} documents lie behind the mark of an earlier release and are not in the table, since they came \
              late or were skipped. They belong to the loads that end at {:.500}. That release kept no roster, so allow this \
@@ -246,11 +314,22 @@ impl Standing<'_> {
     /// The numbers of the window's loads.
     fn redone(&self, contents: &Contents) -> Result<Redone, Error> {
         let number = |mark: &Mark| {
-            let adopted = || contents.adopted.iter().rposition(|other| *other == checksum(&mark.state));
-            Position::of_mark(mark)?.load.or_else(|| adopted().map(|at| at as u32 + 1)).ok_or_else(damage)
+            let adopted = || {
+                contents
+                    .adopted
+                    .iter()
+                    .rposition(|other| *other == checksum(&mark.state))
+            };
+            Position::of_mark(mark)?
+                .load
+                .or_else(|| adopted().map(|at| at as u32 + 1))
+                .ok_or_else(damage)
         };
         let after = self.window.after.as_ref().map_or(Ok(0), number)?;
-        Ok(Redone { first: after + 1, last: self.window.until.as_ref().map(number).transpose()? })
+        Ok(Redone {
+            first: after + 1,
+            last: self.window.until.as_ref().map(number).transpose()?,
+        })
     }
 
     async fn specimen(&self, index: &Index, last: Option<&Position>) -> Result<Option<Bson>, Error> {
@@ -272,10 +351,20 @@ impl Standing<'_> {
     async fn horizon(&self, collection: &Collection, specimen: &Bson) -> Result<Horizon, Error> {
         let (of_millis, usual_lag): (fn(i64) -> Bson, _) = match specimen {
             Bson::DateTime(_) => (|millis| DateTime::from_millis(millis).into(), USUAL_LAG),
-            Bson::Timestamp(_) => (|millis| Timestamp { time: second(millis), increment: u32::MAX }.into(), USUAL_LAG),
-            Bson::ObjectId(_) => {
-                (|millis| ObjectId::from_parts(second(millis), [u8::MAX; 5], [u8::MAX; 3]).into(), Duration::ZERO)
-            }
+            Bson::Timestamp(_) => (
+                |millis| {
+                    Timestamp {
+                        time: second(millis),
+                        increment: u32::MAX,
+                    }
+                    .into()
+                },
+                USUAL_LAG,
+            ),
+            Bson::ObjectId(_) => (
+                |millis| ObjectId::from_parts(second(millis), [u8::MAX; 5], [u8::MAX; 3]).into(),
+                Duration::ZERO,
+            ),
             _ if self.job.lag.is_none_or(|lag| lag.is_zero()) => return Ok(Horizon::default()),
             other => {
                 let field = &self.job.field;
@@ -285,7 +374,9 @@ impl Standing<'_> {
             }
         };
         let greeting = collection.greeting().await?;
-        let now = greeting.get_datetime("localTime").map_err(|_| Error::failed("the server does not tell the time"))?;
+        let now = greeting
+            .get_datetime("localTime")
+            .map_err(|_| Error::failed("the server does not tell the time"))?;
         let lag = self.job.lag.unwrap_or(usual_lag).as_millis() as i64;
         Ok(Horizon {
             last: Some(of_millis(now.timestamp_millis() - lag)),
@@ -302,12 +393,15 @@ impl Standing<'_> {
                 Irregular::Ahead => ("future_documents", format!("are more than a day ahead in `{field}`")),
             };
             self.supervisor.count(name, *count as u64);
-            self.supervisor.note(&format!("documents that {what} are loaded all the same: {count}, such as {example}"));
+            self.supervisor.note(&format!(
+                "documents that {what} are loaded all the same: {count}, such as {example}"
+            ));
         }
         if survey.index.name.is_none() && matches!(survey.sight.kind, Kind::Plain | Kind::Capped) {
             let collection = &survey.index.collection;
-            self.supervisor
-                .note(&format!("{collection} has no index on `{field}`, so each run reads all of it several times"));
+            self.supervisor.note(&format!(
+                "{collection} has no index on `{field}`, so each run reads all of it several times"
+            ));
         }
     }
 }

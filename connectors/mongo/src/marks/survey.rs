@@ -71,7 +71,9 @@ impl Survey {
             _ => false,
         };
         for page in self.roster.pages() {
-            let Some(condition) = self.condition(page) else { continue };
+            let Some(condition) = self.condition(page) else {
+                continue;
+            };
             let must_look = self.is_redone(page)
                 || (self.redone.is_open_ended()
                     && (!trusts_digests || self.may_have_changed(page, &condition, has_newer_ids).await?));
@@ -122,21 +124,33 @@ impl Survey {
             }
             Ok::<_, Error>(())
         };
-        let digest =
-            self.index.scan(condition.clone(), |found| fetch(&mut review).and_then(|()| review.see(found))).await?;
+        let digest = self
+            .index
+            .scan(condition.clone(), |found| {
+                fetch(&mut review).and_then(|()| review.see(found))
+            })
+            .await?;
         if self.is_redone(page) {
             fetch(&mut review)?;
         }
 
         let new_entries = review.new_entries(self.roster.contents.loads + 1);
         self.findings.missing.insert(page, review.missing().collect());
-        let Review { again, unloaded, kept, .. } = review;
+        let Review {
+            again, unloaded, kept, ..
+        } = review;
         self.findings.has_known |= kept + again.len() > 0;
         let is_all_loaded = self.redone.is_open_ended() || unloaded.len() == 0;
         self.roster.summary_mut(page).digest = digest.filter(|_| is_all_loaded);
 
         let last_load = self.roster.contents.loads;
-        let whole = |loads, list: &List| WholeRange { page, condition, digest, loads, ids: list.ids };
+        let whole = |loads, list: &List| WholeRange {
+            page,
+            condition,
+            digest,
+            loads,
+            ids: list.ids,
+        };
         if last_load == 0 {
             self.findings.note(page, &unloaded);
             self.roster.add(page, new_entries)?;
@@ -167,7 +181,11 @@ impl Survey {
     pub fn take_arrivals(&mut self) -> Result<(), Error> {
         let mut arrivals = Vec::new();
         for (page, list) in std::mem::take(&mut self.findings.arrivals) {
-            arrivals.extend(list.into_sightings()?.into_iter().map(|(key, sighting)| (page, key, sighting)));
+            arrivals.extend(
+                list.into_sightings()?
+                    .into_iter()
+                    .map(|(key, sighting)| (page, key, sighting)),
+            );
         }
         let earlier_loads = self.earlier_loads(&arrivals)?;
         let mut by_page = BTreeMap::<Page, (List, Vec<Entry>)>::new();
@@ -178,7 +196,10 @@ impl Survey {
             }
             let (list, entries) = by_page.entry(page).or_default();
             let earlier_load = earlier_loads.get(&key).copied();
-            entries.push(Entry { key, load: earlier_load.unwrap_or(self.roster.contents.loads + 1) });
+            entries.push(Entry {
+                key,
+                load: earlier_load.unwrap_or(self.roster.contents.loads + 1),
+            });
             if earlier_load.is_none_or(|load| self.redone.contains(load)) {
                 list.push(key, sighting);
             }
@@ -194,14 +215,21 @@ impl Survey {
     /// For each arrival that the table has already, under a value that was no lower, the load that brought it.
     pub fn earlier_loads(&self, arrivals: &[(Page, Key, Sighting)]) -> Result<HashMap<Key, u32>, Error> {
         let is_unique = |(_, _, sighting): &&(Page, Key, Sighting)| has_unique_id(&self.sight, sighting);
-        let places: HashMap<_, _> =
-            arrivals.iter().filter(is_unique).map(|&(page, key, _)| (key.id, (page, key))).collect();
-        let Some(lowest) = places.values().map(|&(page, _)| page).min() else { return Ok(HashMap::new()) };
+        let places: HashMap<_, _> = arrivals
+            .iter()
+            .filter(is_unique)
+            .map(|&(page, key, _)| (key.id, (page, key)))
+            .collect();
+        let Some(lowest) = places.values().map(|&(page, _)| page).min() else {
+            return Ok(HashMap::new());
+        };
         let has_strays = places.values().any(|&(page, _)| page == Page::Strays);
         let mut loads = HashMap::new();
         for page in self.roster.pages().filter(|&page| page >= lowest || has_strays) {
             for entry in self.roster.entries(page)? {
-                let Some(&(now_on, key)) = places.get(&entry.key.id) else { continue };
+                let Some(&(now_on, key)) = places.get(&entry.key.id) else {
+                    continue;
+                };
                 // Pages are in the order of their values, with strays and then the far future above all.
                 let is_lowered = page == now_on && has_order(&self.specimen) && key.rank < entry.key.rank;
                 if now_on == Page::Strays || page > now_on || is_lowered {
@@ -229,14 +257,22 @@ impl Survey {
 
             let mut entries = review.new_entries(self.roster.contents.loads + 1);
             entries.extend(review.found());
-            let Review { again, unloaded, kept, .. } = review;
+            let Review {
+                again, unloaded, kept, ..
+            } = review;
             self.roster.add(page, entries)?;
             let summary = self.roster.summary_mut(page);
             summary.digest = summary.digest.zip(digest).map(|(before, more)| before.and(more));
             let prefers_list = number >= first_listed && self.selection.has_room_for(&unloaded);
             let is_all_new = kept == 0 && again.len() == 0;
             let load = self.roster.contents.loads + 1;
-            let whole = WholeRange { page, condition: range, digest, loads: load..=load, ids: unloaded.ids };
+            let whole = WholeRange {
+                page,
+                condition: range,
+                digest,
+                loads: load..=load,
+                ids: unloaded.ids,
+            };
             self.select(page, (is_all_new && !prefers_list).then_some(whole), unloaded)?;
             self.select(page, None, again)?;
         }
@@ -244,18 +280,40 @@ impl Survey {
     }
 
     fn capacity(&self) -> i64 {
-        if self.index.name.is_some() { PAGE_ENTRIES } else { UNINDEXED_PAGE_ENTRIES }
+        if self.index.name.is_some() {
+            PAGE_ENTRIES
+        } else {
+            UNINDEXED_PAGE_ENTRIES
+        }
     }
 
     /// The values at which pages end, from the roster's top on. The server picks them, so equal values stay together.
     async fn cuts(&self, top: Bson) -> Result<Vec<Bson>, Error> {
-        let last_page = self.roster.ranges().next_back().map_or(0, |page| self.roster.summary(page).entries);
-        let mut room = if last_page < self.capacity() { self.capacity() - last_page } else { self.capacity() };
+        let last_page = self
+            .roster
+            .ranges()
+            .next_back()
+            .map_or(0, |page| self.roster.summary(page).entries);
+        let mut room = if last_page < self.capacity() {
+            self.capacity() - last_page
+        } else {
+            self.capacity()
+        };
         let mut cuts: Vec<Bson> = Vec::new();
         loop {
             let mut below_top = doc! { "$lt": &top };
-            below_top.extend(cuts.last().or(self.roster.top()).map(|low| ("$gt".to_owned(), low.clone())));
-            let Some(cut) = self.index.nth(doc! { &self.index.field: below_top }, 1, room - 1).await? else { break };
+            below_top.extend(
+                cuts.last()
+                    .or(self.roster.top())
+                    .map(|low| ("$gt".to_owned(), low.clone())),
+            );
+            let Some(cut) = self
+                .index
+                .nth(doc! { &self.index.field: below_top }, 1, room - 1)
+                .await?
+            else {
+                break;
+            };
             cuts.push(cut);
             room = self.capacity();
         }
@@ -277,19 +335,35 @@ impl Survey {
         }
         for page in self.roster.pages().filter(|&page| self.is_redone(page)) {
             if !lost.is_empty() {
-                let brought = self.roster.entries(page)?.into_iter().filter(|entry| self.redone.contains(entry.load));
-                brought.for_each(|entry| _ = lost.remove(&entry.key.id));
+                let brought = self
+                    .roster
+                    .entries(page)?
+                    .into_iter()
+                    .filter(|entry| self.redone.contains(entry.load));
+                for entry in brought {
+                    _ = lost.remove(&entry.key.id);
+                }
             }
         }
-        if let Some(top) = self.roster.top().filter(|_| self.redone.is_open_ended() && !lost.is_empty()) {
+        if let Some(top) = self
+            .roster
+            .top()
+            .filter(|_| self.redone.is_open_ended() && !lost.is_empty())
+        {
             // Those that only wait for their lag.
             let keep = |found: Sighting| {
                 lost.remove(&found.stray_key().id);
                 Ok(())
             };
-            self.index.scan(doc! { &self.index.field: { "$gt": top } }, keep).await?;
+            self.index
+                .scan(doc! { &self.index.field: { "$gt": top } }, keep)
+                .await?;
         }
-        let gone = self.roster.contents.gone.extract_if(.., |(loads, _)| self.redone.overlaps(*loads));
+        let gone = self
+            .roster
+            .contents
+            .gone
+            .extract_if(.., |(loads, _)| self.redone.overlaps(*loads));
         Ok(lost.len() + gone.map(|(_, count)| count as usize).sum::<usize>())
     }
 }

@@ -24,8 +24,12 @@ pub fn parse(table: &Options) -> Result<Vec<ColumnSpec>, Error> {
 /// The table that [`parse`] reads as these columns. A JSON string is a TOML string too.
 pub fn declaration(columns: &[(String, ColumnType)]) -> String {
     let line = |(key, kind): &(String, ColumnType)| {
-        let (name, kind) = (plain_name(key), json!(kind.to_string()));
-        let is_shared = name != *key && columns.iter().any(|(other, _)| other != key && plain_name(other) == name);
+        let name = plain_name(key);
+        let kind = json!(kind.to_string());
+        let is_shared = name != *key
+            && columns
+                .iter()
+                .any(|(other, _)| other != key && plain_name(other) == name);
         match is_plain_name(key) && !is_shared {
             true => format!("{key} = {kind}\n"),
             false => {
@@ -64,14 +68,25 @@ fn gather(table: &Options, above: &[&str], found: &mut Vec<(u32, ColumnSpec)>) -
                     return Err(table.invalid(key, format!("is ambiguous: {meanings}")));
                 }
                 inner => {
-                    inner.iter().try_for_each(|inner| gather(inner, &keys, found))?;
+                    for inner in inner.iter() {
+                        gather(inner, &keys, found)?;
+                    }
                     continue;
                 }
             },
             _ => (kind(table, key)?, own_path()?, None),
         };
         let name = keys.join("_").replace('.', "_");
-        found.push((*line, ColumnSpec { name, path, kind, origin: Origin::Declared, conversion }));
+        found.push((
+            *line,
+            ColumnSpec {
+                name,
+                path,
+                kind,
+                origin: Origin::Declared,
+                conversion,
+            },
+        ));
     }
     Ok(())
 }
@@ -83,23 +98,38 @@ fn describes_a_column(table: &Options) -> bool {
 }
 
 fn kind(table: &Options, key: &str) -> Result<ColumnType, Error> {
-    table.required(key)?.parse().map_err(|error| table.invalid(key, format!("has no valid type: {error}")))
+    table
+        .required(key)?
+        .parse()
+        .map_err(|error| table.invalid(key, format!("has no valid type: {error}")))
 }
 
 fn conversion(column: &Options, kind: &ColumnType) -> Result<Option<Conversion>, Error> {
-    match column.get("convert").map(|_| column.choice("convert", &Conversion::NAMES)).transpose()? {
-        Some(conversion) if !conversion.suits(kind) => {
-            Err(column.invalid("convert", format!("gives {}, and the type has none", conversion.result())))
-        }
+    match column
+        .get("convert")
+        .map(|_| column.choice("convert", &Conversion::NAMES))
+        .transpose()?
+    {
+        Some(conversion) if !conversion.suits(kind) => Err(column.invalid(
+            "convert",
+            format!("gives {}, and the type has none", conversion.result()),
+        )),
         conversion => Ok(conversion),
     }
 }
 
 /// The keys of the dotted path of the column `key`.
 fn split(table: &Options, key: &str, path: &str) -> Result<Vec<String>, Error> {
-    let keys: Vec<_> = if path == "$" { Vec::new() } else { path.split('.').map(str::to_owned).collect() };
+    let keys: Vec<_> = if path == "$" {
+        Vec::new()
+    } else {
+        path.split('.').map(str::to_owned).collect()
+    };
     if keys.iter().any(String::is_empty) {
-        return Err(table.invalid(key, "has an empty part in its path; list its keys if one is empty or has dots"));
+        return Err(table.invalid(
+            key,
+            "has an empty part in its path; list its keys if one is empty or has dots",
+        ));
     }
     Ok(keys)
 }

@@ -60,7 +60,9 @@ impl Settings {
         }
         let handling = Handling::parse(options, &paths)?;
         let mut warnings = Vec::new();
-        let columns = options.table("columns").and_then(|table| table.as_ref().map(columns::parse).transpose());
+        let columns = options
+            .table("columns")
+            .and_then(|table| table.as_ref().map(columns::parse).transpose());
         let input = if options.get("path").is_some() {
             options.forbid(&server::KEYS, "cannot apply to a file: remove it, or remove `path`")?;
             Input::Files(files(options, &paths)?)
@@ -69,14 +71,19 @@ impl Settings {
             let collection = server::collection(options, handling.zone.as_ref())?;
             Input::Server(Collection { wanted, ..collection }.into(), None)
         };
-        if paths.iter().any(|path| path.trim_end_matches(".gz").ends_with(".metadata.json")) {
+        if paths
+            .iter()
+            .any(|path| path.trim_end_matches(".gz").ends_with(".metadata.json"))
+        {
             let problem = "names a dump's list of indexes: its documents are in the .bson file";
             warnings.push(options.invalid("path", problem).to_string());
         }
         let columns = columns?;
         let policies = [("ignore", OtherFields::Ignore), ("infer", OtherFields::Infer)];
-        let other_fields =
-            options.get("other_fields").map(|_| options.choice("other_fields", &policies)).transpose()?;
+        let other_fields = options
+            .get("other_fields")
+            .map(|_| options.choice("other_fields", &policies))
+            .transpose()?;
         match &columns {
             Some(columns) if columns.is_empty() => {
                 return Err(options.invalid("columns", "is empty: list some, or remove it to infer them"));
@@ -90,9 +97,10 @@ impl Settings {
         let sample = match options.get("sample_size") {
             Some(Setting::Text(all)) if all.eq_ignore_ascii_case("all") && !input.is_pipe() => Some(Sample::All),
             Some(Setting::Text(_)) => {
-                return Err(
-                    options.invalid("sample_size", "must be a number, or \"all\" for an input that can be read twice")
-                );
+                return Err(options.invalid(
+                    "sample_size",
+                    "must be a number, or \"all\" for an input that can be read twice",
+                ));
             }
             _ => options.number("sample_size", 1..=10_000_000)?.map(Sample::First),
         };
@@ -100,7 +108,14 @@ impl Settings {
             Input::Server(collection, _) => server::incremental(options, collection)?,
             Input::Files(_) => None,
         };
-        Ok(Self { input, columns, sample, handling, incremental, warnings })
+        Ok(Self {
+            input,
+            columns,
+            sample,
+            handling,
+            incremental,
+            warnings,
+        })
     }
 }
 
@@ -110,7 +125,11 @@ impl Handling {
             TimeZone::get(name)
                 .map_err(|_| options.invalid("time_zone", "is not a known zone, such as \"Europe/Paris\""))
         };
-        let policies = [("fail", OnBadValue::Fail), ("null", OnBadValue::Null), ("skip", OnBadValue::Skip)];
+        let policies = [
+            ("fail", OnBadValue::Fail),
+            ("null", OnBadValue::Null),
+            ("skip", OnBadValue::Skip),
+        ];
         let on_bad_value = options.choice("on_bad_value", &policies)?;
         if on_bad_value == OnBadValue::Fail {
             let reason =
@@ -126,14 +145,26 @@ impl Handling {
         };
         let record = options.path("bad_values_file")?;
         let real = record.as_ref().and_then(|record| record.canonicalize().ok());
-        if real.is_some() && inputs.iter().any(|input| options.resolve(input).canonicalize().ok() == real) {
+        if real.is_some()
+            && inputs
+                .iter()
+                .any(|input| options.resolve(input).canonicalize().ok() == real)
+        {
             return Err(options.invalid("bad_values_file", "is a file that the job reads"));
         }
         Ok(Self {
             on_bad_value,
-            budget: options.get("max_bad_documents").map(budget).transpose()?.unwrap_or(Budget::usual(on_bad_value)),
+            budget: options
+                .get("max_bad_documents")
+                .map(budget)
+                .transpose()?
+                .unwrap_or(Budget::usual(on_bad_value)),
             record,
-            zone: options.text("time_zone")?.filter(|&name| name != "UTC").map(zone).transpose()?,
+            zone: options
+                .text("time_zone")?
+                .filter(|&name| name != "UTC")
+                .map(zone)
+                .transpose()?,
             legacy_uuid: options
                 .get("legacy_uuid")
                 .map(|_| options.choice("legacy_uuid", &ByteOrder::NAMES))

@@ -44,8 +44,8 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>) -> Result<Collecti
         (None, Some(database)) => database,
         _ => options.required("database")?.to_owned(),
     };
-    let (filter, pipeline) =
-        (read(options, "filter", query::parse)?, read(options, "pipeline", query::parse_pipeline)?);
+    let filter = read(options, "filter", query::parse)?;
+    let pipeline = read(options, "pipeline", query::parse_pipeline)?;
     let dates = filter.iter().map(|filter| ("filter", &filter.zoneless));
     for (key, dates) in dates.chain(pipeline.iter().map(|pipeline| ("pipeline", &pipeline.zoneless))) {
         if let Some(problem) = dates.iter().find_map(|date| in_utc(date, zone?)) {
@@ -54,12 +54,20 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>) -> Result<Collecti
     }
     let index = options.get("index").map(|_| options.required("index")).transpose()?;
     if index.is_some() {
-        options
-            .forbid(&["parallelism", "incremental_field"], "cannot apply with `index`: the job then chooses its own")?;
+        options.forbid(
+            &["parallelism", "incremental_field"],
+            "cannot apply with `index`: the job then chooses its own",
+        )?;
     }
     if pipeline.is_some() {
-        options.forbid(&["filter", "projection"], "cannot apply to a `pipeline`: make it a stage of that")?;
-        options.forbid(&["parallelism", "resume"], "cannot apply to a `pipeline`, whose results have no index")?;
+        options.forbid(
+            &["filter", "projection"],
+            "cannot apply to a `pipeline`: make it a stage of that",
+        )?;
+        options.forbid(
+            &["parallelism", "resume"],
+            "cannot apply to a `pipeline`, whose results have no index",
+        )?;
     }
     if options.get("incremental_field").is_some()
         && let Some(stage) = pipeline
@@ -68,9 +76,15 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>) -> Result<Collecti
             .flat_map(|stage| stage.keys())
             .find(|name| NOT_INCREMENTAL.contains(&name.as_str()))
     {
-        return Err(options.invalid("pipeline", format!("has {stage}, so its rows are not those between two marks")));
+        return Err(options.invalid(
+            "pipeline",
+            format!("has {stage}, so its rows are not those between two marks"),
+        ));
     }
-    let timeout = match (options.number("timeout_seconds", 1..=MAX_TIMEOUT.as_secs())?, login.timeout) {
+    let timeout = match (
+        options.number("timeout_seconds", 1..=MAX_TIMEOUT.as_secs())?,
+        login.timeout,
+    ) {
         (Some(seconds), _) => Duration::from_secs(seconds),
         (None, Some(Duration::ZERO)) => MAX_TIMEOUT,
         (None, given) => given.unwrap_or(Duration::from_secs(300)).min(MAX_TIMEOUT),
@@ -78,7 +92,10 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>) -> Result<Collecti
     let projection = read(options, "projection", query::parse)?.map(|projection| projection.content);
     let resume = options.flag("resume")?;
     if resume == Some(true) && !projection.as_ref().is_none_or(keeps_id) {
-        return Err(options.invalid("resume", "needs each document's `_id`, which `projection` drops or changes"));
+        return Err(options.invalid(
+            "resume",
+            "needs each document's `_id`, which `projection` drops or changes",
+        ));
     }
     let mut filter = filter.map(|filter| filter.content).unwrap_or_default();
     let mut pipeline = pipeline.map(|pipeline| pipeline.content);
@@ -106,7 +123,10 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>) -> Result<Collecti
 
 /// As a filter they are known to the survey, which then also finds a document that starts to match later.
 fn take_leading_matches(stages: &mut Vec<Document>) -> Document {
-    let conditions: Vec<_> = stages.iter().map_while(|stage| stage.get_document("$match").ok().cloned()).collect();
+    let conditions: Vec<_> = stages
+        .iter()
+        .map_while(|stage| stage.get_document("$match").ok().cloned())
+        .collect();
     stages.drain(..conditions.len());
     if conditions.is_empty() {
         Document::new()
@@ -117,20 +137,27 @@ fn take_leading_matches(stages: &mut Vec<Document>) -> Document {
 
 pub fn incremental(options: &Options, collection: &Collection) -> Result<Option<Incremental>, Error> {
     if options.get("incremental_field").is_none() {
-        return options.forbid(&["lag_seconds", "mark_name"], "needs an `incremental_field`").map(|()| None);
+        return options
+            .forbid(&["lag_seconds", "mark_name"], "needs an `incremental_field`")
+            .map(|()| None);
     }
     let field = options.required("incremental_field")?;
     if field.split('.').any(|key| key.is_empty() || key.starts_with('$')) {
         return Err(options.invalid("incremental_field", "must be a field's path, such as \"updated_at\""));
     }
-    let selection: String = [options.text("filter")?, options.text("pipeline")?].into_iter().flatten().collect();
+    let selection: String = [options.text("filter")?, options.text("pipeline")?]
+        .into_iter()
+        .flatten()
+        .collect();
     let name = match options.get("mark_name") {
         Some(_) => options.required("mark_name")?.to_owned(),
         None => collection.namespace(),
     };
     Ok(Some(Incremental {
         field: field.to_owned(),
-        lag: options.number("lag_seconds", 0..=MAX_LAG_SECONDS)?.map(Duration::from_secs),
+        lag: options
+            .number("lag_seconds", 0..=MAX_LAG_SECONDS)?
+            .map(Duration::from_secs),
         name,
         selection: selection.split_whitespace().collect(),
     }))
@@ -142,7 +169,8 @@ fn read<T>(
     parse: fn(&str) -> Result<Query<T>, String>,
 ) -> Result<Option<Query<T>>, Error> {
     let text = options.text(key)?.filter(|text| !text.trim().is_empty());
-    text.map(|text| parse(text).map_err(|problem| options.invalid(key, format!("is not valid: {problem}")))).transpose()
+    text.map(|text| parse(text).map_err(|problem| options.invalid(key, format!("is not valid: {problem}"))))
+        .transpose()
 }
 
 fn in_utc(date: &str, zone: &TimeZone) -> Option<String> {

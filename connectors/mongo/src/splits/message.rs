@@ -53,12 +53,24 @@ impl SplitData {
             _ => None,
         };
         let origins = columns.iter().map(|column| column.origin.clone()).collect();
-        Self { version: VERSION, id: ObjectId::new(), scope, bounds, origins, used: None, takes_others }
+        Self {
+            version: VERSION,
+            id: ObjectId::new(),
+            scope,
+            bounds,
+            origins,
+            used: None,
+            takes_others,
+        }
     }
 
     pub fn pruned(self, kept: &[u32]) -> Self {
         let used = self.used.map_or_else(|| kept.to_vec(), |used| pick(used, kept));
-        Self { origins: pick(self.origins, kept), used: Some(used), ..self }
+        Self {
+            origins: pick(self.origins, kept),
+            used: Some(used),
+            ..self
+        }
     }
 
     pub fn to_split(&self) -> Result<Split, Error> {
@@ -66,16 +78,27 @@ impl SplitData {
     }
 
     pub fn of(Split(bytes): &Split) -> Result<Self, Error> {
-        let plan = bson::deserialize_from_slice::<Self>(bytes).ok().filter(|plan| plan.version == VERSION);
+        let plan = bson::deserialize_from_slice::<Self>(bytes)
+            .ok()
+            .filter(|plan| plan.version == VERSION);
         plan.ok_or_else(|| Error::Invalid("the split is damaged, or from another source or release".to_owned()))
     }
 }
 
 impl Scope {
     pub fn of_sections(sections: Vec<(usize, Section)>) -> Result<Self, Error> {
-        let piece =
-            |(file, section): (usize, Section)| Ok(Piece { file, checksum: checksum(&section)?, range: section.range });
-        sections.into_iter().map(piece).collect::<Result<_, _>>().map(Self::Files)
+        let piece = |(file, section): (usize, Section)| {
+            Ok(Piece {
+                file,
+                checksum: checksum(&section)?,
+                range: section.range,
+            })
+        };
+        sections
+            .into_iter()
+            .map(piece)
+            .collect::<Result<_, _>>()
+            .map(Self::Files)
     }
 
     /// This part of the `whole` input.
@@ -89,7 +112,10 @@ impl Scope {
             (Self::Files(pieces), Input::Files(files)) => {
                 let section = |piece: &Piece| {
                     let path = files.get(piece.file).ok_or_else(misfit)?.path.clone();
-                    let section = Section { path, range: piece.range.clone() };
+                    let section = Section {
+                        path,
+                        range: piece.range.clone(),
+                    };
                     if checksum(&section)? != piece.checksum {
                         return Err(section.error(None, "it has changed since the job began"));
                     }
@@ -104,13 +130,19 @@ impl Scope {
 
 /// The items at these `positions`.
 fn pick<T>(all: Vec<T>, positions: &[u32]) -> Vec<T> {
-    all.into_iter().zip(0..).filter(|(_, at)| positions.contains(at)).map(|(item, _)| item).collect()
+    all.into_iter()
+        .zip(0..)
+        .filter(|(_, at)| positions.contains(at))
+        .map(|(item, _)| item)
+        .collect()
 }
 
 /// The checksum of a range's first and last bytes.
 fn checksum(section: &Section) -> Result<u32, Error> {
     const EDGE_BYTES: u64 = 4096;
-    let Some((_, Range { start, end })) = section.range else { return Ok(0) };
+    let Some((_, Range { start, end })) = section.range else {
+        return Ok(0);
+    };
     let edges = || {
         let mut bytes = Vec::new();
         read_range(&section.path, start..end.min(start + EDGE_BYTES))?.read_to_end(&mut bytes)?;

@@ -41,7 +41,9 @@ pub fn scopes(
     go_on: GoOn<'_>,
 ) -> Result<Option<Vec<Scope>>, Error> {
     if input.is_pipe() && is_remote {
-        return Err(Error::Invalid("a pipe can be read only once, and so by no task: save it to a file".to_owned()));
+        return Err(Error::Invalid(
+            "a pipe can be read only once, and so by no task: save it to a file".to_owned(),
+        ));
     }
     // A split may be read twice, and would then list its bad values twice.
     if count > 1 && handling.record.is_none() && !input.is_pipe() {
@@ -50,14 +52,19 @@ pub fn scopes(
             return Ok(Some(scopes));
         }
     }
-    if is_remote { cut(input, 1, go_on).map(Some) } else { Ok(None) }
+    if is_remote {
+        cut(input, 1, go_on).map(Some)
+    } else {
+        Ok(None)
+    }
 }
 
 fn cut(input: &Input, count: u32, go_on: GoOn<'_>) -> Result<Vec<Scope>, Error> {
     match input {
-        Input::Files(files) => {
-            cuts::divide(files, count.into(), MIN_SPLIT_BYTES, go_on)?.into_iter().map(Scope::of_sections).collect()
-        }
+        Input::Files(files) => cuts::divide(files, count.into(), MIN_SPLIT_BYTES, go_on)?
+            .into_iter()
+            .map(Scope::of_sections)
+            .collect(),
         Input::Server(collection, _) => {
             let splits = runtime::finish(collection.divide(count as usize), go_on)?;
             let sight = Box::new(runtime::finish(collection.sight(), go_on)?);
@@ -86,20 +93,42 @@ impl Splits {
             if let Sample::First(_) = sample {
                 return replay(input.clone()).infer(start(), sample, Keep::Nothing, &go_on);
             }
-            sampled = scopes.iter().map(|scope| scope.within(input).map(replay)).collect::<Result<_, _>>()?;
+            sampled = scopes
+                .iter()
+                .map(|scope| scope.within(input).map(replay))
+                .collect::<Result<_, _>>()?;
             infer_at_once(&mut sampled, start, &go_on)
         })?;
 
-        let splits: Vec<_> =
-            scopes.into_iter().map(|scope| SplitData::new(scope, input, &columns, takes_others)).collect();
+        let splits: Vec<_> = scopes
+            .into_iter()
+            .map(|scope| SplitData::new(scope, input, &columns, takes_others))
+            .collect();
         *self.sampled() = splits.iter().map(|split| split.id).zip(sampled).collect();
         let splits = splits.iter().map(SplitData::to_split).collect::<Result<_, _>>()?;
-        Ok(Division { columns: Columns(decode::schema(&columns)), splits })
+        Ok(Division {
+            columns: Columns(decode::schema(&columns)),
+            splits,
+        })
     }
 
     pub fn open(&self, settings: Settings, schema: &Columns, split: &Split) -> Result<Documents, Error> {
-        let Settings { mut input, columns: declared, handling, incremental, .. } = settings;
-        let SplitData { id, scope, bounds, origins, used, takes_others, .. } = SplitData::of(split)?;
+        let Settings {
+            mut input,
+            columns: declared,
+            handling,
+            incremental,
+            ..
+        } = settings;
+        let SplitData {
+            id,
+            scope,
+            bounds,
+            origins,
+            used,
+            takes_others,
+            ..
+        } = SplitData::of(split)?;
         let columns = columns::recall(declared, &columns::types(schema)?, origins);
         if decode::schema(&columns) != schema.0 {
             return Err(Error::Invalid("the split was made for other columns".to_owned()));
@@ -144,7 +173,9 @@ impl Splits {
 impl Pruner for SplitPruner {
     fn prune(&self, Division { columns, splits }: Division, used: Vec<u32>) -> Result<Division, Error> {
         let positions: Vec<_> = used.iter().map(|&at| at as usize).collect();
-        let splits = splits.iter().map(|split| SplitData::of(split)?.pruned(&used).to_split());
+        let splits = splits
+            .iter()
+            .map(|split| SplitData::of(split)?.pruned(&used).to_split());
         Ok(Division {
             columns: Columns(columns.0.project(&positions)?.into()),
             splits: splits.collect::<Result<_, _>>()?,
@@ -158,18 +189,28 @@ fn infer_at_once(
     start: &(dyn Fn() -> Inference + Sync),
     go_on: GoOn<'_>,
 ) -> Result<Inference, Error> {
-    let (keep, failure) = (Keep::Share(splits.len() as u64), OnceLock::<Error>::new());
+    let keep = Keep::Share(splits.len() as u64);
+    let failure = OnceLock::<Error>::new();
     let go_on = || failure.get().map_or_else(go_on, |error| Err(error.clone()));
     let infer = |split: &mut Replay| {
-        split.infer(start(), Sample::All, keep, &go_on).inspect_err(|error| _ = failure.set(error.clone()))
+        split
+            .infer(start(), Sample::All, keep, &go_on)
+            .inspect_err(|error| _ = failure.set(error.clone()))
     };
     thread::scope(|scope| {
-        let spawn = |split| thread::Builder::new().name("mongo-infer".to_owned()).spawn_scoped(scope, || infer(split));
+        let spawn = |split| {
+            thread::Builder::new()
+                .name("mongo-infer".to_owned())
+                .spawn_scoped(scope, || infer(split))
+        };
         let threads: Vec<_> = splits.iter_mut().map(spawn).collect();
         let mut all = start();
         for thread in threads {
-            let joined = thread.map_err(|error| Error::failed(format!("cannot start a thread: {error}")))?.join();
-            all.merge(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?).map_err(Error::Failed)?;
+            let joined = thread
+                .map_err(|error| Error::failed(format!("cannot start a thread: {error}")))?
+                .join();
+            all.merge(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
+                .map_err(Error::Failed)?;
         }
         Ok(all)
     })

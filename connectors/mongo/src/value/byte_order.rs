@@ -12,7 +12,9 @@ impl ByteOrder {
 
     /// From this order to the standard one, or back.
     pub fn swap(self, uuid: &mut [u8]) {
-        self.reversed().iter().for_each(|&(from, to)| uuid[from..to].reverse());
+        for &(from, to) in self.reversed().iter() {
+            uuid[from..to].reverse();
+        }
     }
 
     fn reversed(self) -> &'static [(usize, usize)] {

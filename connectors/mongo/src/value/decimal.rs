@@ -12,7 +12,10 @@ impl Decimal {
         while digits != 0 && digits % 10 == 0 {
             (digits, exponent) = (digits / 10, exponent + 1);
         }
-        Self { digits, exponent: if digits == 0 { 0 } else { exponent } }
+        Self {
+            digits,
+            exponent: if digits == 0 { 0 } else { exponent },
+        }
     }
 
     /// Reads `-12.50` or `1.25E+3`. A leading zero or `+`, as in a postcode or a telephone number,
@@ -26,12 +29,23 @@ impl Decimal {
         }
         // Zeros at the end go to the exponent, so that only significant digits can overflow.
         let fraction = fraction.trim_end_matches('0');
-        let significant = if fraction.is_empty() { whole.trim_end_matches('0') } else { whole };
+        let significant = if fraction.is_empty() {
+            whole.trim_end_matches('0')
+        } else {
+            whole
+        };
         let push = |digits: i128, digit: char| digits.checked_mul(10)?.checked_add(digit.to_digit(10)?.into());
         let digits = significant.chars().chain(fraction.chars()).try_fold(0, push)?;
         let shift = i32::try_from(whole.len() - significant.len()).ok()? - i32::try_from(fraction.len()).ok()?;
         let exponent = i32::from(exponent.parse::<i16>().ok()?) + shift;
-        Some(Self::new(if unsigned.len() < mantissa.len() { -digits } else { digits }, exponent))
+        Some(Self::new(
+            if unsigned.len() < mantissa.len() {
+                -digits
+            } else {
+                digits
+            },
+            exponent,
+        ))
     }
 
     /// The fewest digits that read back as `double`: 19.99, not 19.989999999999998436.
@@ -59,18 +73,24 @@ impl Decimal {
 
     /// The number × 10^`scale`, if that is whole and not too large.
     pub fn unscaled(self, scale: u8) -> Option<i128> {
-        self.digits.checked_mul(10_i128.checked_pow((self.exponent + i32::from(scale)).try_into().ok()?)?)
+        self.digits
+            .checked_mul(10_i128.checked_pow((self.exponent + i32::from(scale)).try_into().ok()?)?)
     }
 
     /// With at most `places` after the point. A half goes away from zero, as in Hive's `round`.
     pub fn rounded(self, places: u8) -> Self {
-        let Ok(excess @ 1..) = u32::try_from(-self.exponent - i32::from(places)) else { return self };
+        let Ok(excess @ 1..) = u32::try_from(-self.exponent - i32::from(places)) else {
+            return self;
+        };
         let with_one_more = 10_i128.checked_pow(excess - 1).map_or(0, |unit| self.digits / unit);
         Self::new(with_one_more / 10 + with_one_more % 10 / 5, -i32::from(places))
     }
 
     /// How many digits it has before and after the point.
     pub fn width(self) -> (u32, u32) {
-        (self.length().saturating_add_signed(self.exponent), self.exponent.min(0).unsigned_abs())
+        (
+            self.length().saturating_add_signed(self.exponent),
+            self.exponent.min(0).unsigned_abs(),
+        )
     }
 }

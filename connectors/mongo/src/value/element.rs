@@ -35,7 +35,10 @@ impl Literal {
     }
 
     pub fn to_bson(self, text: &str) -> RawBson {
-        RawBson::Binary(Binary { subtype: LITERAL, bytes: [self.mark(), text.as_bytes()].concat() })
+        RawBson::Binary(Binary {
+            subtype: LITERAL,
+            bytes: [self.mark(), text.as_bytes()].concat(),
+        })
     }
 }
 
@@ -43,7 +46,10 @@ impl<'a> From<RawBsonRef<'a>> for Value<'a> {
     #[inline]
     fn from(value: RawBsonRef<'a>) -> Self {
         let literal = |bytes: &'a [u8], kind: Literal| {
-            Some(Self::Literal(kind, str::from_utf8(bytes.strip_prefix(kind.mark())?).ok()?))
+            Some(Self::Literal(
+                kind,
+                str::from_utf8(bytes.strip_prefix(kind.mark())?).ok()?,
+            ))
         };
         match value {
             RawBsonRef::Binary(binary) if binary.subtype == LITERAL => literal(binary.bytes, Literal::Number)
@@ -66,7 +72,9 @@ impl<'a> Value<'a> {
                 // After the key and its NUL come a length, the bytes and another NUL.
                 let key = element.key().as_str();
                 let start = key.as_ptr().addr() - document.as_bytes().as_ptr().addr() + key.len() + 1;
-                Ok(Self::Garbled(&document.as_bytes()[start + 4..start + element.size() - 1]))
+                Ok(Self::Garbled(
+                    &document.as_bytes()[start + 4..start + element.size() - 1],
+                ))
             }
             Err(error) => Err(error.into()),
         }
@@ -90,7 +98,10 @@ pub enum Fault {
 
 impl Fault {
     pub fn bad(problem: impl Into<String>) -> Self {
-        Self::BadValue { path: Vec::new(), problem: problem.into() }
+        Self::BadValue {
+            path: Vec::new(),
+            problem: problem.into(),
+        }
     }
 
     /// Makes it the same fault, seen from one level further out.

@@ -22,7 +22,10 @@ mod tests {
     #[test]
     fn a_number_has_one_fingerprint_whatever_its_type() {
         let sevens = [RawBsonRef::Int32(7), RawBsonRef::Int64(7), RawBsonRef::Double(7.0)].map(fingerprint);
-        assert_eq!(sevens, [XxHash64::oneshot(0, b"\x0f\0\0\0\x12\0\x07\0\0\0\0\0\0\0\0"); 3]);
+        assert_eq!(
+            sevens,
+            [XxHash64::oneshot(0, b"\x0f\0\0\0\x12\0\x07\0\0\0\0\0\0\0\0"); 3]
+        );
         assert_ne!(sevens[0], fingerprint(RawBsonRef::Double(7.5)));
     }
 }

@@ -44,7 +44,9 @@ pub fn write(value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Fault> {
 /// The value in relaxed Extended JSON, which a query can take as it is.
 pub fn json(value: Value<'_>) -> Option<serde_json::Value> {
     let mut text = Vec::new();
-    write_json(value, 0, &mut text).ok().and_then(|()| serde_json::from_slice(&text).ok())
+    write_json(value, 0, &mut text)
+        .ok()
+        .and_then(|()| serde_json::from_slice(&text).ok())
 }
 
 #[inline]
@@ -80,7 +82,10 @@ fn write_json(value: Value<'_>, depth: usize, out: &mut Vec<u8>) -> Result<(), F
         Value::Literal(Literal::Number, _) => return write(value, out),
         Value::Garbled(_) => {
             let cure = "declare it as binary to keep its bytes";
-            return Err(Fault::bad(format!("has the string {}, which is not UTF-8: {cure}", describe(value))));
+            return Err(Fault::bad(format!(
+                "has the string {}, which is not UTF-8: {cure}",
+                describe(value)
+            )));
         }
     };
     _ = serde_json::to_writer(out, &json);
@@ -121,7 +126,9 @@ fn write_members(
 }
 
 pub fn uuid(value: RawBsonRef<'_>) -> Option<bson::Uuid> {
-    let binary = value.as_binary().filter(|binary| binary.subtype == BinarySubtype::Uuid)?;
+    let binary = value
+        .as_binary()
+        .filter(|binary| binary.subtype == BinarySubtype::Uuid)?;
     binary.bytes.try_into().ok().map(bson::Uuid::from_bytes)
 }
 
@@ -133,8 +140,16 @@ pub fn describe(value: Value<'_>) -> String {
         _ => _ = write(value, &mut text),
     }
     let text = String::from_utf8_lossy(&text);
-    let short = if text.chars().nth(60).is_some() { format!("{text:.60}...") } else { text.into_owned() };
-    if type_name(value) == "string" { format!("{short:?}") } else { short }
+    let short = if text.chars().nth(60).is_some() {
+        format!("{text:.60}...")
+    } else {
+        text.into_owned()
+    };
+    if type_name(value) == "string" {
+        format!("{short:?}")
+    } else {
+        short
+    }
 }
 
 /// The name that MongoDB's `$type` has for it.

@@ -20,7 +20,9 @@ pub fn of_millis(millis: i64) -> Option<i64> {
 
 /// Reads an ISO 8601 date, or date and time. With no offset, it is the time on clocks in `zone`.
 pub fn parse_instant(text: &str, zone: Option<&TimeZone>) -> Option<i64> {
-    parse_nanos(text, zone).filter(|nanos| nanos % 1000 == 0).and_then(|nanos| (nanos / 1000).try_into().ok())
+    parse_nanos(text, zone)
+        .filter(|nanos| nanos % 1000 == 0)
+        .and_then(|nanos| (nanos / 1000).try_into().ok())
 }
 
 /// As [`parse_instant`], in nanoseconds.
@@ -29,7 +31,10 @@ pub fn parse_nanos(text: &str, zone: Option<&TimeZone>) -> Option<i128> {
     let widened = matches!(text.as_bytes(), [b'-', _, _, _, _, b'-', ..]).then(|| text.replacen('-', "-00", 1));
     let pieces = Pieces::parse(widened.as_deref().unwrap_or(text)).ok()?;
     let clock = clock(&pieces);
-    let offset = match (pieces.to_numeric_offset(), zone.map(|zone| zone.to_ambiguous_timestamp(clock).offset())) {
+    let offset = match (
+        pieces.to_numeric_offset(),
+        zone.map(|zone| zone.to_ambiguous_timestamp(clock).offset()),
+    ) {
         (Some(offset), _) | (None, Some(AmbiguousOffset::Unambiguous { offset })) => offset.seconds(),
         (None, None) => 0,
         // A day starts when it starts, but a time that clocks skip or repeat names no one instant.
@@ -57,8 +62,10 @@ pub fn with_offset(text: &str, zone: &TimeZone) -> Option<String> {
 
 /// The day that calendars in `zone` show at that instant, counted from 1970.
 pub fn day(micros: i64, zone: Option<&TimeZone>) -> Option<i64> {
-    let offset =
-        zone.map_or(0, |zone| zone.to_offset(Timestamp::from_microsecond(micros).unwrap_or(Timestamp::MAX)).seconds());
+    let offset = zone.map_or(0, |zone| {
+        zone.to_offset(Timestamp::from_microsecond(micros).unwrap_or(Timestamp::MAX))
+            .seconds()
+    });
     Some(micros + i64::from(offset) * 1_000_000)
         .filter(|clock| HIVE_RANGE.contains(clock))
         .map(|clock| clock.div_euclid(DAY))

@@ -44,14 +44,22 @@ pub struct Head {
 impl Head {
     pub fn of(key: &str) -> Self {
         let bytes = key.bytes().rev().fold(0, |head, byte| head << 8 | u128::from(byte));
-        Self { bytes, mask: u128::MAX >> (8 * 15_usize.saturating_sub(key.len())) }
+        Self {
+            bytes,
+            mask: u128::MAX >> (8 * 15_usize.saturating_sub(key.len())),
+        }
     }
 }
 
 impl<'a> Walk<'a> {
     #[inline]
     pub fn new(document: &'a RawDocument) -> Self {
-        Self { document, rest: &document.as_bytes()[4..], general: document.iter_elements(), passed: 0 }
+        Self {
+            document,
+            rest: &document.as_bytes()[4..],
+            general: document.iter_elements(),
+            passed: 0,
+        }
     }
 
     #[inline]

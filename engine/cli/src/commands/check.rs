@@ -61,13 +61,25 @@ impl Check {
         let findings = check.run(child, |cycles| bar.set_position(cycles));
         bar.finish_and_clear();
         let findings = findings?;
-        terminal::result(if self.json { serde_json::to_string(&findings)? } else { findings.to_string() });
-        Ok(if findings.verdict == Verdict::Clean { Exit::Success } else { Exit::Failure })
+        terminal::result(if self.json {
+            serde_json::to_string(&findings)?
+        } else {
+            findings.to_string()
+        });
+        Ok(if findings.verdict == Verdict::Clean {
+            Exit::Success
+        } else {
+            Exit::Failure
+        })
     }
 
     /// The child process is this same command, and ends here. Its parent gets a check of the right connectors.
     fn serve_if_child(&self) -> anyhow::Result<check::Check> {
-        if self.library.extension().is_none_or(|ending| !ending.eq_ignore_ascii_case("toml")) {
+        if self
+            .library
+            .extension()
+            .is_none_or(|ending| !ending.eq_ignore_ascii_case("toml"))
+        {
             ensure!(!self.commit, "`--commit` applies only to a job file");
             check::serve_if_child();
             return Ok(check::Check::new(places::library(&self.library)));

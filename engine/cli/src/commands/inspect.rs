@@ -22,21 +22,47 @@ pub struct Inspect {
 impl Inspect {
     pub fn run(self) -> anyhow::Result<Exit> {
         let engine = Engine::new(self.loading.config());
-        let connectors = engine.acquire("inspect", [places::library(&self.library)]).map(|lease| lease.connectors());
+        let connectors = engine
+            .acquire("inspect", [places::library(&self.library)])
+            .map(|lease| lease.connectors());
         engine.shutdown(Duration::from_secs(30));
         for connector in connectors? {
-            terminal::result(if self.json { serde_json::to_string(&connector)? } else { render(&connector) });
+            terminal::result(if self.json {
+                serde_json::to_string(&connector)?
+            } else {
+                render(&connector)
+            });
         }
         Ok(Exit::Success)
     }
 }
 
 fn render(
-    ConnectorInfo { manifest, path, hooks, interfaces, exercises, libraries, static_tls, .. }: &ConnectorInfo,
+    ConnectorInfo {
+        manifest,
+        path,
+        hooks,
+        interfaces,
+        exercises,
+        libraries,
+        static_tls,
+        ..
+    }: &ConnectorInfo,
 ) -> String {
-    let list = |items: &[String]| if items.is_empty() { "none".to_owned() } else { items.join(", ") };
-    let library =
-        |library: &LibraryInfo| format!("{} ({})", library.name, if library.private { "private" } else { "shared" });
+    let list = |items: &[String]| {
+        if items.is_empty() {
+            "none".to_owned()
+        } else {
+            items.join(", ")
+        }
+    };
+    let library = |library: &LibraryInfo| {
+        format!(
+            "{} ({})",
+            library.name,
+            if library.private { "private" } else { "shared" }
+        )
+    };
     let rows = [
         ("file", path.display().to_string()),
         ("unmoor-spi", manifest.spi_version.clone()),
@@ -52,6 +78,9 @@ fn render(
         manifest.name,
         manifest.version,
         rows.map(|(name, value)| format!("\n  {name:12} {value}")).concat(),
-        static_tls.iter().map(|why| format!("\n  warning: {why}")).collect::<String>()
+        static_tls
+            .iter()
+            .map(|why| format!("\n  warning: {why}"))
+            .collect::<String>()
     )
 }

@@ -32,10 +32,17 @@ pub struct Install {
 
 impl Install {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let folder = self.into.clone().or_else(places::installed).context("there is no home folder: pass --into")?;
+        let folder = self
+            .into
+            .clone()
+            .or_else(places::installed)
+            .context("there is no home folder: pass --into")?;
         let checkout = tempfile::Builder::new().prefix("unmoor-install-").tempdir()?;
         let is_local = Path::new(&self.source).join("Cargo.toml").exists();
-        ensure!(!is_local || self.rev.is_none(), "--rev needs a git URL; for a folder's repository, use file://");
+        ensure!(
+            !is_local || self.rev.is_none(),
+            "--rev needs a git URL; for a folder's repository, use file://"
+        );
         ensure!(
             is_local || self.source.contains(':') || self.source.ends_with(".git"),
             "{} is neither a git URL nor a folder with a Cargo.toml",
@@ -46,7 +53,14 @@ impl Install {
             if !is_local {
                 self.fetch(checkout.path())?;
             }
-            self.install(if is_local { Path::new(&self.source) } else { checkout.path() }, &folder)
+            self.install(
+                if is_local {
+                    Path::new(&self.source)
+                } else {
+                    checkout.path()
+                },
+                &folder,
+            )
         })();
         Ok(installed.map_or_else(
             |error| {
@@ -60,19 +74,31 @@ impl Install {
     fn fetch(&self, into: &Path) -> anyhow::Result<()> {
         // The URL is in no message, since it may hold a token.
         let run = |git: &mut Command, what: &str| {
-            ensure!(git.status().context("cannot run git")?.success(), "git could not {what}");
+            ensure!(
+                git.status().context("cannot run git")?.success(),
+                "git could not {what}"
+            );
             Ok(())
         };
-        run(Command::new("git").args(["clone", "--quiet", "--", &self.source]).arg(into), "clone the repository")?;
+        run(
+            Command::new("git")
+                .args(["clone", "--quiet", "--", &self.source])
+                .arg(into),
+            "clone the repository",
+        )?;
         if let Some(revision) = &self.rev {
             ensure!(!revision.starts_with('-'), "`{revision}` is not a revision");
             run(
-                Command::new("git").current_dir(into).args(["checkout", "--quiet", revision, "--"]),
+                Command::new("git")
+                    .current_dir(into)
+                    .args(["checkout", "--quiet", revision, "--"]),
                 "find that revision",
             )?;
         }
         run(
-            Command::new("git").current_dir(into).args(["submodule", "update", "--quiet", "--init", "--recursive"]),
+            Command::new("git")
+                .current_dir(into)
+                .args(["submodule", "update", "--quiet", "--init", "--recursive"]),
             "fetch its submodules",
         )
     }
@@ -82,7 +108,9 @@ impl Install {
         let libraries = build_libraries(source, packages.chain((!self.debug).then(|| "--release".to_owned())))?;
         let mut count = 0;
         for library in libraries {
-            let Some(Manifest { name, version, .. }) = manifest(&library)? else { continue };
+            let Some(Manifest { name, version, .. }) = manifest(&library)? else {
+                continue;
+            };
             let file = format!(
                 "{}unmoor_{}{}",
                 std::env::consts::DLL_PREFIX,
@@ -94,7 +122,10 @@ impl Install {
             terminal::result(format!("installed {name} {version} as {}", path.display()));
             count += 1;
         }
-        ensure!(count > 0, "it built no connector: one is a `cdylib` that calls `unmoor_spi::connector!`");
+        ensure!(
+            count > 0,
+            "it built no connector: one is a `cdylib` that calls `unmoor_spi::connector!`"
+        );
         Ok(())
     }
 }
@@ -105,7 +136,10 @@ fn manifest(library: &Path) -> Result<Option<Manifest>, LoadError> {
     // It is only read, and the installed copy gets a mode of its own.
     settings.allow_writable = true;
     match Host::new(settings).trust(library) {
-        Err(LoadError::Refused { reason: Unfit::NotAConnector(_), .. }) => Ok(None),
+        Err(LoadError::Refused {
+            reason: Unfit::NotAConnector(_),
+            ..
+        }) => Ok(None),
         trusted => Ok(Some(trusted?.manifest().clone())),
     }
 }
@@ -117,7 +151,9 @@ fn replace(library: &Path, path: &Path) -> anyhow::Result<()> {
     let mut staged = tempfile::NamedTempFile::new_in(folder)?;
     std::io::copy(&mut fs::File::open(library)?, &mut staged)?;
     #[cfg(unix)]
-    staged.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+    staged
+        .as_file()
+        .set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
     staged.persist(path)?;
     Ok(())
 }

@@ -36,12 +36,22 @@ impl Mend {
         if self.json {
             terminal::result(serde_json::json!(result));
         } else {
-            let Reported { losses, notes, counts, .. } = &result.reported;
+            let Reported {
+                losses, notes, counts, ..
+            } = &result.reported;
             losses.iter().chain(notes).for_each(terminal::result);
-            counts.iter().for_each(|(name, count)| terminal::result(terminal::count(name, *count)));
+            for (name, count) in counts.iter() {
+                terminal::result(terminal::count(name, *count));
+            }
         }
-        let Some(error) = result.error else { return Ok(Exit::Success) };
+        let Some(error) = result.error else {
+            return Ok(Exit::Success);
+        };
         terminal::note(format!("error: {error}"));
-        Ok(if matches!(error, Error::Invalid(_)) { Exit::Usage } else { Exit::Failure })
+        Ok(if matches!(error, Error::Invalid(_)) {
+            Exit::Usage
+        } else {
+            Exit::Failure
+        })
     }
 }

@@ -33,7 +33,9 @@ impl New {
     pub fn run(self) -> anyhow::Result<Exit> {
         let name = self.name.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         let is_valid = name.starts_with(|first: char| first.is_ascii_alphabetic())
-            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
+            && name
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
         ensure!(
             is_valid,
             "`{name}` cannot be a connector's name: start with a letter, and use letters, digits, `-` and `_`"
@@ -59,10 +61,16 @@ impl New {
             ("src/lib.rs", code),
             (".gitignore", "/target\n"),
         ];
-        let job = self.source.then_some(("job.toml", include_str!("../../template/job.toml.in")));
+        let job = self
+            .source
+            .then_some(("job.toml", include_str!("../../template/job.toml.in")));
         let records =
             (self.source || self.sink).then(|| format!("unmoor-records = {}\n", origin.dependency("spi/records")));
-        let library = format!("target/debug/lib{}{}", name.replace('-', "_"), std::env::consts::DLL_SUFFIX);
+        let library = format!(
+            "target/debug/lib{}{}",
+            name.replace('-', "_"),
+            std::env::consts::DLL_SUFFIX
+        );
         fs::create_dir_all(self.name.join("src")).with_context(|| format!("cannot create {}", self.name.display()))?;
         for (file, template) in files.into_iter().chain(job) {
             let text = template
@@ -92,15 +100,29 @@ impl Origin {
     }
 
     fn checkout(folder: &Path) -> Option<Self> {
-        folder.canonicalize().ok().filter(|folder| folder.join("spi/Cargo.toml").exists()).map(Self::Folder)
+        folder
+            .canonicalize()
+            .ok()
+            .filter(|folder| folder.join("spi/Cargo.toml").exists())
+            .map(Self::Folder)
     }
 
     /// Cargo lists what it installed as `name version (git+URL?query#commit)`.
     fn installed_from() -> Option<Self> {
-        let list: toml::Table = fs::read_to_string(places::prefix()?.join(".crates.toml")).ok()?.parse().ok()?;
-        let entry = list.get("v1")?.as_table()?.keys().find(|entry| entry.starts_with("unmoor "))?;
+        let list: toml::Table = fs::read_to_string(places::prefix()?.join(".crates.toml"))
+            .ok()?
+            .parse()
+            .ok()?;
+        let entry = list
+            .get("v1")?
+            .as_table()?
+            .keys()
+            .find(|entry| entry.starts_with("unmoor "))?;
         let (url, commit) = entry.split_once("(git+")?.1.strip_suffix(')')?.rsplit_once('#')?;
-        Some(Self::Git { url: url.split('?').next()?.to_owned(), revision: Some(commit.to_owned()) })
+        Some(Self::Git {
+            url: url.split('?').next()?.to_owned(),
+            revision: Some(commit.to_owned()),
+        })
     }
 
     fn dependency(&self, folder: &str) -> String {
@@ -108,7 +130,10 @@ impl Origin {
         match self {
             Self::Folder(root) => format!("{{ path = {} }}", quoted(&root.join(folder).to_string_lossy())),
             Self::Git { url, revision: None } => format!("{{ git = {} }}", quoted(url)),
-            Self::Git { url, revision: Some(commit) } => {
+            Self::Git {
+                url,
+                revision: Some(commit),
+            } => {
                 format!("{{ git = {}, rev = {} }}", quoted(url), quoted(commit))
             }
         }

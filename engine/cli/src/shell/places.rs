@@ -14,8 +14,13 @@ pub fn search_path() -> Vec<PathBuf> {
 
 /// Where `unmoor install` puts connectors.
 pub fn installed() -> Option<PathBuf> {
-    let data = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    Some(data.or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("unmoor/connectors"))
+    let data = env::var_os("XDG_DATA_HOME")
+        .map(PathBuf::from)
+        .filter(|folder| folder.is_absolute());
+    Some(
+        data.or_else(|| Some(env::home_dir()?.join(".local/share")))?
+            .join("unmoor/connectors"),
+    )
 }
 
 /// The folder above this program's `bin`.
@@ -29,5 +34,9 @@ fn program_folder() -> Option<PathBuf> {
 
 /// A library named on the command line. A bare word is a connector's name unless such a file is here.
 pub fn library(argument: &Path) -> PathBuf {
-    if argument.is_file() { Path::new(".").join(argument).components().collect() } else { argument.to_owned() }
+    if argument.is_file() {
+        Path::new(".").join(argument).components().collect()
+    } else {
+        argument.to_owned()
+    }
 }

@@ -83,8 +83,12 @@ impl Run {
         if let [Err(error)] = &jobs[..] {
             return Err(error.clone().into());
         }
-        jobs.iter_mut().flatten().for_each(|job| job.policy.is_strict |= self.strict);
-        let threads = self.threads.unwrap_or_else(|| RunOptions::threads_for(self.at_once() as u32));
+        for job in jobs.iter_mut().flatten() {
+            job.policy.is_strict |= self.strict;
+        }
+        let threads = self
+            .threads
+            .unwrap_or_else(|| RunOptions::threads_for(self.at_once() as u32));
         let mode = if self.dry_run { Mode::DryRun } else { Mode::Commit };
         let options = RunOptions::default().mode(mode).threads(threads);
         signals::cancel_through(options.progress.clone())?;
@@ -107,7 +111,10 @@ impl Run {
         if self.quiet && summary.exit == Exit::Success {
             return Ok(summary.exit);
         }
-        for report in left.iter().filter(|report| report.outcome != Outcome::Unloaded && is_shared(&report.label)) {
+        for report in left
+            .iter()
+            .filter(|report| report.outcome != Outcome::Unloaded && is_shared(&report.label))
+        {
             terminal::note(format!("at shutdown, {} is {report}", report.label));
         }
         if !self.dry_run && (summary.exit != Exit::Usage || summary.succeeded > 0) {
@@ -155,7 +162,11 @@ impl Run {
         };
 
         let (sender, results) = mpsc::sync_channel(0);
-        let bar = if self.quiet { ProgressBar::hidden() } else { terminal::progress(self.total(), "jobs") };
+        let bar = if self.quiet {
+            ProgressBar::hidden()
+        } else {
+            terminal::progress(self.total(), "jobs")
+        };
         let mut summary = Summary::default();
         thread::scope(|scope| {
             for sender in std::iter::repeat_n(sender, self.at_once() as usize) {
@@ -179,19 +190,34 @@ impl Run {
     }
 
     fn print(&self, result: &JobResult) {
-        let file = result.job_file.as_ref().map(|file| format!(" ({file})")).unwrap_or_default();
+        let file = result
+            .job_file
+            .as_ref()
+            .map(|file| format!(" ({file})"))
+            .unwrap_or_default();
         let job = format!("job {}{file}", result.job);
-        let Reported { losses, warnings, notes, counts } = &result.reported;
+        let Reported {
+            losses,
+            warnings,
+            notes,
+            counts,
+        } = &result.reported;
         if !self.quiet {
-            notes.iter().for_each(|note| terminal::note(format!("note: {job}: {note}")));
+            for note in notes.iter() {
+                terminal::note(format!("note: {job}: {note}"));
+            }
         }
         if result.ok {
-            losses.iter().for_each(|loss| terminal::note(format!("loss: {job}: {loss}")));
+            for loss in losses.iter() {
+                terminal::note(format!("loss: {job}: {loss}"));
+            }
         }
         if let Some(error) = &result.error {
             if self.quiet {
                 // Nothing has logged them.
-                warnings.iter().for_each(|warning| terminal::note(format!("warning: {job}: {warning}")));
+                for warning in warnings.iter() {
+                    terminal::note(format!("warning: {job}: {warning}"));
+                }
             }
             terminal::note(format!("error: {job}: {error}"));
         }
@@ -202,22 +228,51 @@ impl Run {
             return;
         }
         if let Some(target) = &result.target {
-            let width = target.columns.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
-            let columns: String =
-                target.columns.iter().map(|(name, kind)| format!("\n  {name:width$}  {kind}")).collect();
-            let mark = result.mark.as_ref().map(|mark| format!(", up to {mark}")).unwrap_or_default();
-            let toml = result.columns_toml.as_ref().map(|toml| format!("\n\n{}", toml.trim_end())).unwrap_or_default();
+            let width = target
+                .columns
+                .iter()
+                .map(|(name, _)| name.chars().count())
+                .max()
+                .unwrap_or(0);
+            let columns: String = target
+                .columns
+                .iter()
+                .map(|(name, kind)| format!("\n  {name:width$}  {kind}"))
+                .collect();
+            let mark = result
+                .mark
+                .as_ref()
+                .map(|mark| format!(", up to {mark}"))
+                .unwrap_or_default();
+            let toml = result
+                .columns_toml
+                .as_ref()
+                .map(|toml| format!("\n\n{}", toml.trim_end()))
+                .unwrap_or_default();
             return terminal::result(format!("would {}{mark}{columns}{toml}", target.description));
         }
         if let Some(Error::Invalid(_)) = result.error {
             return;
         }
         let Some(release) = &result.release else { return };
-        let ending = if result.ok { counted(result.rows, "row") } else { "failed".to_owned() };
+        let ending = if result.ok {
+            counted(result.rows, "row")
+        } else {
+            "failed".to_owned()
+        };
         let warnings = Some(("warnings", warnings.len() as u64)).filter(|(_, count)| *count > 0);
-        let counts = counts.iter().map(|(name, count)| (name.as_str(), *count)).chain(warnings);
-        let counts: String = counts.map(|(name, count)| format!(", {}", terminal::count(name, count))).collect();
-        let mark = result.mark.as_ref().map(|mark| format!(" up to {mark}")).unwrap_or_default();
+        let counts = counts
+            .iter()
+            .map(|(name, count)| (name.as_str(), *count))
+            .chain(warnings);
+        let counts: String = counts
+            .map(|(name, count)| format!(", {}", terminal::count(name, count)))
+            .collect();
+        let mark = result
+            .mark
+            .as_ref()
+            .map(|mark| format!(" up to {mark}"))
+            .unwrap_or_default();
         terminal::result(format!("{job}: {ending}{mark}{counts}, {release}"));
     }
 }
@@ -262,8 +317,18 @@ impl Summary {
     }
 
     fn render(&self, elapsed: Duration, engine: &Engine) -> String {
-        let (Self { succeeded, failed, rows, .. }, counters) = (self, engine.counters());
-        let outcomes: String = self.outcomes.iter().map(|(outcome, count)| format!("{count} {outcome}; ")).collect();
+        let Self {
+            succeeded,
+            failed,
+            rows,
+            ..
+        } = self;
+        let counters = engine.counters();
+        let outcomes: String = self
+            .outcomes
+            .iter()
+            .map(|(outcome, count)| format!("{count} {outcome}; "))
+            .collect();
         format!(
             "{} succeeded and {failed} failed in {elapsed:.2?}, writing {}\n{outcomes}{} run, {} failed; swept {} and {}",
             counted(*succeeded, "job"),

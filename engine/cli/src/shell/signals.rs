@@ -22,5 +22,8 @@ pub fn cancel_through(progress: Arc<Progress>) -> io::Result<()> {
             }
         }
     };
-    thread::Builder::new().name("unmoor-signals".to_owned()).spawn(listen).map(drop)
+    thread::Builder::new()
+        .name("unmoor-signals".to_owned())
+        .spawn(listen)
+        .map(drop)
 }

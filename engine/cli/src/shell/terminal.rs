@@ -14,13 +14,19 @@ static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 /// `more` are directives beside the usual ones.
 pub fn start_logging(is_quiet: bool, more: &str) {
     let filter = match std::env::var("RUST_LOG") {
-        Ok(directives) => EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).parse_lossy(directives),
+        Ok(directives) => EnvFilter::builder()
+            .with_default_directive(LevelFilter::WARN.into())
+            .parse_lossy(directives),
         Err(_) if is_quiet => EnvFilter::new("unmoor=error"),
         // What the host warns about is in each result already.
         Err(_) => EnvFilter::new(format!("warn,unmoor_spi::host=error,{more}")),
     };
     let has_color = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    tracing_subscriber::fmt().with_env_filter(filter).with_ansi(has_color).with_writer(|| AroundBars).init();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_ansi(has_color)
+        .with_writer(|| AroundBars)
+        .init();
 }
 
 /// A closed pipe is no reason to leave a job half done, so errors are dropped.

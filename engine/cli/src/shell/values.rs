@@ -23,14 +23,29 @@ impl Values {
 
     /// Each file's job, or what is wrong with it.
     pub fn read_all(&self, files: &[impl AsRef<Path>]) -> anyhow::Result<Vec<Result<Job, Error>>> {
-        let pair = |text: &String| text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let given: Given = self.set.iter().map(pair).collect::<Option<_>>().context("`--set` takes NAME=VALUE")?;
+        let pair = |text: &String| {
+            text.split_once('=')
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        };
+        let given: Given = self
+            .set
+            .iter()
+            .map(pair)
+            .collect::<Option<_>>()
+            .context("`--set` takes NAME=VALUE")?;
         let mut jobs: Vec<_> = files.iter().map(|file| Job::read_with(file, &given)).collect();
         for name in given.keys() {
-            let may_be_known = jobs.iter().any(|job| job.as_ref().map_or(true, |job| job.declares(name)));
-            ensure!(may_be_known, "`--set` names `{name}`, which is in no job file's [variables]");
+            let may_be_known = jobs
+                .iter()
+                .any(|job| job.as_ref().map_or(true, |job| job.declares(name)));
+            ensure!(
+                may_be_known,
+                "`--set` names `{name}`, which is in no job file's [variables]"
+            );
         }
-        jobs.iter_mut().flatten().for_each(|job| job.policy.allowed.extend(self.allow.iter().cloned()));
+        for job in jobs.iter_mut().flatten() {
+            job.policy.allowed.extend(self.allow.iter().cloned());
+        }
         Ok(jobs)
     }
 }

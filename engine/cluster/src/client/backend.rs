@@ -142,9 +142,11 @@ impl Backend {
         let moving = async {
             let rows = match &self.scheduler {
                 Some(scheduler) => {
-                    let (url, codec) = (format!("https://{scheduler}"), Codec::default());
+let url = format!("https://{scheduler}");
+let codec = Codec::default();
                     let config = self.job.name_in(self.session.copied_config());
-                    let (session, ballista) = ("unmoor".to_owned(), config.ballista_config());
+let session = "unmoor".to_owned();
+let ballista = config.ballista_config();
                     execute_physical_plan::<PhysicalPlanNode>(url, &ballista, plan, &codec, session, config).await
                 }
                 None => stoppable(plan, self.job).and_then(|plan| execute_stream(plan, self.session.task_ctx())),

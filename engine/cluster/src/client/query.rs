@@ -90,7 +90,8 @@ async fn plan_query(
         );
     }
     let stored = |(table, field): (Option<&TableReference>, &FieldRef)| {
-        let (column, kind) = (Expr::Column(Column::new(table.cloned(), field.name())), storable(field.data_type()));
+let column = Expr::Column(Column::new(table.cloned(), field.name()));
+let kind = storable(field.data_type());
         if kind == *field.data_type() { column } else { cast(column, kind) }.alias(field.name())
     };
     let stored: Vec<_> = query.schema().iter().map(stored).collect();

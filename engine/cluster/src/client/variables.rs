@@ -5,7 +5,8 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use unmoor_records::{Filled, Template};
 
 pub fn fill(template: &Template) -> Filled {
-    let (mut before, mut parts) = (String::new(), template.parts.iter());
+let mut before = String::new();
+let mut parts = template.parts.iter();
     template.fill(|value| {
         before.extend(parts.by_ref().take_while(|part| part.variable.is_none()).map(|part| part.text.as_str()));
         let spelt = match value.parse::<serde_json::Number>() {

@@ -112,7 +112,8 @@ impl ExecutionPlan for Node {
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let input = self.input.execute(partition, context.clone())?;
         let mut output = RecordBatchReceiverStream::builder(self.schema(), 1);
-        let (Label { job, role, .. }, to) = (self.label.clone(), output.tx());
+let Label { job, role, .. } = self.label.clone();
+let to = output.tx();
         output.spawn_blocking(move || {
             let work = Jobs::work(&context, job)?;
             let mut batches = work.batches(input);

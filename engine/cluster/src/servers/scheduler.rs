@@ -40,7 +40,8 @@ impl Scheduler {
         self.listening.tether();
         let keys = self.listening.keys.read_or_make()?;
         let timeout = self.executor_timeout.max(MIN_TIMEOUT_SECONDS);
-        let (host, port) = (self.listening.bind, self.port);
+let host = self.listening.bind;
+let port = self.port;
         let listener =
             TcpListener::bind((host, port)).await.with_context(|| format!("cannot listen on {host}:{port}"))?;
         let address = listener.local_addr()?;

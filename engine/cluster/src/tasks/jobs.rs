@@ -65,7 +65,8 @@ impl Jobs {
         let (spec, mut lifeline) = wire::ask::<JobSpec>(&keys, job, Request::Join)?;
         let tell = Box::new(move |report| wire::ask(&keys, job, Request::Report(report)).map(|(answer, _)| answer));
         let work = Arc::new(Work { connectors: executor.load(job, &spec), spec, has_ended: Arc::default(), tell });
-        let (jobs, has_ended) = (self.clone(), work.has_ended.clone());
+let jobs = self.clone();
+let has_ended = work.has_ended.clone();
         thread::Builder::new().name("unmoor-lifeline".to_owned()).spawn(move || {
             _ = io::copy(&mut lifeline, &mut io::sink());
             has_ended.store(true, Ordering::Relaxed);

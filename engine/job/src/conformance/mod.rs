@@ -22,8 +22,17 @@ use crate::reporter::{Policy, Reporter};
 fn client<I: Interface + ?Sized>(export: Handle<I>, table: &str, options: &str) -> Result<Client<I>, Error> {
     let entries = parse::options(Path::new("options"), options)?.entries().to_vec();
     let options = Options::new("options", table, entries);
-    let config = ConnectorConfig { table: table.to_owned(), connector: table.into(), options };
-    Ok(Client { export, config, name: table.to_owned(), reporter: Reporter::new(Policy::default(), || false) })
+    let config = ConnectorConfig {
+        table: table.to_owned(),
+        connector: table.into(),
+        options,
+    };
+    Ok(Client {
+        export,
+        config,
+        name: table.to_owned(),
+        reporter: Reporter::new(Policy::default(), || false),
+    })
 }
 
 /// The `client` with one more option, which no connector knows.
@@ -33,12 +42,20 @@ where
 {
     let mut client = client.reporting_to(&client.reporter);
     let mut entries = client.config.options.entries().to_vec();
-    entries.push(Entry { key: "no_such_option".to_owned(), line: 1, value: Setting::Boolean(true) });
+    entries.push(Entry {
+        key: "no_such_option".to_owned(),
+        line: 1,
+        value: Setting::Boolean(true),
+    });
     client.config.options = client.config.options.with_entries(entries);
     client
 }
 
 /// Fails with the `rule` unless it `holds`.
 fn require(holds: bool, rule: &str) -> Result<(), Error> {
-    if holds { Ok(()) } else { Err(Error::failed(format!("a rule is broken: {rule}"))) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Error::failed(format!("a rule is broken: {rule}")))
+    }
 }

@@ -26,34 +26,59 @@ pub fn check_sink(
     sample: &RecordBatch,
     count_rows: impl Fn() -> u64,
 ) -> Result<(), Error> {
-    let jobs = Jobs { sink: client(sink, "sink", options)?, sample };
-    require(sample.num_rows() > 0 && count_rows() == 0, "a conformance test has some rows, and an empty target")?;
+    let jobs = Jobs {
+        sink: client(sink, "sink", options)?,
+        sample,
+    };
+    require(
+        sample.num_rows() > 0 && count_rows() == 0,
+        "a conformance test has some rows, and an empty target",
+    )?;
     let refusal = with_unknown_option(&jobs.sink).begin(Intent::default()).err();
-    require(matches!(refusal, Some(Error::Invalid(_))), "an unknown option is an `Error::Invalid`")?;
+    require(
+        matches!(refusal, Some(Error::Invalid(_))),
+        "an unknown option is an `Error::Invalid`",
+    )?;
 
-    let mut dry_run = jobs.sink.begin(Intent { is_dry_run: true, ..Intent::default() })?;
-    jobs.sink.attribute(dry_run.transaction.describe(Columns(sample.schema())))?;
+    let mut dry_run = jobs.sink.begin(Intent {
+        is_dry_run: true,
+        ..Intent::default()
+    })?;
+    jobs.sink
+        .attribute(dry_run.transaction.describe(Columns(sample.schema())))?;
     drop(dry_run);
     require(count_rows() == 0, "a dry run publishes nothing")?;
 
     let staged = jobs.stage(jobs.begin()?)?;
     require(count_rows() == 0, "nobody sees rows before their commit")?;
     drop(staged);
-    require(count_rows() == 0, "a job that is dropped before its commit publishes nothing")?;
+    require(
+        count_rows() == 0,
+        "a job that is dropped before its commit publishes nothing",
+    )?;
 
     let opened = jobs.begin()?;
     let rival = jobs.begin()?;
     if let Some(loaded) = &opened.loaded {
-        require(stored(loaded)? == (None, None), "a job that is dropped stores no mark, and nothing on its shelf")?;
+        require(
+            stored(loaded)? == (None, None),
+            "a job that is dropped stores no mark, and nothing on its shelf",
+        )?;
     }
     let rows = u64::from(TASKS) * sample.num_rows() as u64;
     let committed = jobs.sink.attribute(jobs.stage(opened)?.commit())?;
     require(committed.rows == rows, "a commit returns the number of its rows")?;
-    require(count_rows() == rows, "a commit publishes each task's rows once, however often that task ran")?;
+    require(
+        count_rows() == rows,
+        "a commit publishes each task's rows once, however often that task ran",
+    )?;
 
     if let Some(loaded) = jobs.begin()?.loaded {
         let shelved = loaded.shelf.as_ref().map(|_| SHELVED.as_bytes().to_vec());
-        require(stored(&loaded)? == (Some(mark()), shelved), "a commit stores its mark, and what is on its shelf")?;
+        require(
+            stored(&loaded)? == (Some(mark()), shelved),
+            "a commit stores its mark, and what is on its shelf",
+        )?;
         let is_refused = jobs.stage(rival).and_then(Commit::commit).is_err();
         require(
             is_refused && count_rows() == rows,
@@ -71,17 +96,33 @@ struct Jobs<'a> {
 impl Jobs<'_> {
     /// Begins a job that would like marks, and does without them.
     fn begin(&self) -> Result<Opened, Error> {
-        let needs = Needs { mark_name: Some("conformance".to_owned()), adds_columns: false };
-        self.sink.begin(Intent { needs, is_dry_run: false })
+        let needs = Needs {
+            mark_name: Some("conformance".to_owned()),
+            adds_columns: false,
+        };
+        self.sink.begin(Intent {
+            needs,
+            is_dry_run: false,
+        })
     }
 
     /// Takes a job up to its commit. Each of its tasks runs twice.
-    fn stage(&self, Opened { loaded, transaction, .. }: Opened) -> Result<Handle<dyn Commit>, Error> {
+    fn stage(
+        &self,
+        Opened {
+            loaded, transaction, ..
+        }: Opened,
+    ) -> Result<Handle<dyn Commit>, Error> {
         if let Some(Loaded { shelf: Some(shelf), .. }) = &loaded {
             shelf.put(SHELVED, SHELVED.as_bytes())?;
         }
         let columns = Columns(self.sample.schema());
-        let load = Load { columns: columns.clone(), mark: loaded.map(|_| mark()), tasks: TASKS, at_once: 1 };
+        let load = Load {
+            columns: columns.clone(),
+            mark: loaded.map(|_| mark()),
+            tasks: TASKS,
+            at_once: 1,
+        };
         match self.sink.attribute(transaction.prepare(load))? {
             Intake::Stream(mut stream) => {
                 for _ in 0..TASKS {
@@ -109,7 +150,10 @@ impl Jobs<'_> {
 }
 
 fn mark() -> Mark {
-    Mark { text: "the end of the sample".to_owned(), state: "1".to_owned() }
+    Mark {
+        text: "the end of the sample".to_owned(),
+        state: "1".to_owned(),
+    }
 }
 
 /// The last mark, and what is on the shelf.

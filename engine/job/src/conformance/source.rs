@@ -27,11 +27,20 @@ type RowList = Vec<RecordBatch>;
 pub fn check_source(source: Handle<dyn Source>, options: &str) -> Result<usize, Error> {
     let source = client(source, "source", options)?;
     let refusal = with_unknown_option(&source).scan().err();
-    require(matches!(refusal, Some(Error::Invalid(_))), "an unknown option is an `Error::Invalid`")?;
+    require(
+        matches!(refusal, Some(Error::Invalid(_))),
+        "an unknown option is an `Error::Invalid`",
+    )?;
 
     let is_incremental = source.scan()?.needs()?.mark_name.is_some();
     let first_load = || is_incremental.then(|| MemoryShelf::default().loaded());
-    let (expected, _) = read_plan(&source, Request { loaded: first_load(), ..Request::whole(None) })?;
+    let (expected, _) = read_plan(
+        &source,
+        Request {
+            loaded: first_load(),
+            ..Request::whole(None)
+        },
+    )?;
     require(!expected.is_empty(), "the options of a conformance test give some rows")?;
 
     if !is_incremental {
@@ -41,23 +50,55 @@ pub fn check_source(source: Handle<dyn Source>, options: &str) -> Result<usize, 
         require(rows == expected, "`open` gives the same rows at each read")?;
     }
     for splits in SPLITS {
-        let (rows, _) = read_plan(&source, Request { wanted: None, loaded: first_load(), splits, is_remote: true })?;
-        require(rows == expected, "one after another, the splits have each row once and in the source's order")?;
+        let (rows, _) = read_plan(
+            &source,
+            Request {
+                wanted: None,
+                loaded: first_load(),
+                splits,
+                is_remote: true,
+            },
+        )?;
+        require(
+            rows == expected,
+            "one after another, the splits have each row once and in the source's order",
+        )?;
     }
     if is_incremental {
         let mut shelf = MemoryShelf::default();
-        let (_, mark) = read_plan(&source, Request { loaded: Some(shelf.loaded()), ..Request::whole(None) })?;
+        let (_, mark) = read_plan(
+            &source,
+            Request {
+                loaded: Some(shelf.loaded()),
+                ..Request::whole(None)
+            },
+        )?;
         require(mark.is_some(), "a read of what is new ends at a mark, if it has rows")?;
         shelf.marks.extend(mark);
-        let (rows, _) = read_plan(&source, Request { loaded: Some(shelf.loaded()), ..Request::whole(None) })?;
-        require(rows.is_empty(), "a read after a mark has no row that was read before it")?;
+        let (rows, _) = read_plan(
+            &source,
+            Request {
+                loaded: Some(shelf.loaded()),
+                ..Request::whole(None)
+            },
+        )?;
+        require(
+            rows.is_empty(),
+            "a read after a mark has no row that was read before it",
+        )?;
     }
     Ok(expected.len())
 }
 
 /// Plans one read, and takes it to its conclusion.
 fn read_plan(source: &SourceClient, request: Request) -> Result<(RowList, Option<Mark>), Error> {
-    let Plan { rows, mark, conclusion, pruner, .. } = source.attribute(source.scan()?.plan(request))?;
+    let Plan {
+        rows,
+        mark,
+        conclusion,
+        pruner,
+        ..
+    } = source.attribute(source.scan()?.plan(request))?;
     let (rows, tallies) = match rows {
         Rows::Whole(reader) => {
             let (rows, tally) = read_all(ReadTask::new(source, reader))?;
@@ -65,7 +106,10 @@ fn read_plan(source: &SourceClient, request: Request) -> Result<(RowList, Option
         }
         Rows::Divided(division) => {
             let (rows, tallies) = read_splits(source, &division)?;
-            require(read_splits(source, &division)?.0 == rows, "a split that is opened again has the same rows")?;
+            require(
+                read_splits(source, &division)?.0 == rows,
+                "a split that is opened again has the same rows",
+            )?;
             if let Some(pruner) = pruner {
                 check_pruner(source, &pruner, division, &rows)?;
             }
@@ -85,10 +129,15 @@ fn check_pruner(
     division: Division,
     rows: &RowList,
 ) -> Result<(), Error> {
-    let Some(last) = division.columns.0.fields().len().checked_sub(1) else { return Ok(()) };
+    let Some(last) = division.columns.0.fields().len().checked_sub(1) else {
+        return Ok(());
+    };
     let pruned = source.attribute(pruner.prune(division, vec![last as u32]))?;
     let expected: RowList = rows.iter().map(|row| row.project(&[last])).collect::<Result<_, _>>()?;
-    require(read_splits(source, &pruned)?.0 == expected, "pruned splits have the same rows, with only the used columns")
+    require(
+        read_splits(source, &pruned)?.0 == expected,
+        "pruned splits have the same rows, with only the used columns",
+    )
 }
 
 fn read_splits(source: &SourceClient, Division { columns, splits }: &Division) -> Result<(RowList, Vec<Tally>), Error> {
@@ -106,7 +155,10 @@ fn read_all(mut read: ReadTask) -> Result<(RowList, Tally), Error> {
     let columns = read.columns()?;
     let mut rows = Vec::new();
     while let Some(batch) = read.read()? {
-        require(batch.0.schema().fields() == columns.0.fields(), "each batch has its reader's columns")?;
+        require(
+            batch.0.schema().fields() == columns.0.fields(),
+            "each batch has its reader's columns",
+        )?;
         rows.extend((0..batch.0.num_rows()).map(|row| batch.0.slice(row, 1)));
     }
     Ok((rows, read.finish()?))
@@ -121,8 +173,14 @@ struct MemoryShelf {
 
 impl MemoryShelf {
     fn loaded(&self) -> Loaded {
-        let window = Window { after: self.marks.last().cloned(), ..Window::default() };
-        Loaded { window, shelf: Some(Handle::new(self.clone())) }
+        let window = Window {
+            after: self.marks.last().cloned(),
+            ..Window::default()
+        };
+        Loaded {
+            window,
+            shelf: Some(Handle::new(self.clone())),
+        }
     }
 
     fn contents(&self) -> MutexGuard<'_, BTreeMap<String, Vec<u8>>> {

@@ -99,13 +99,19 @@ impl Job {
         for options in configs.iter().map(|config| &config.options).chain(&self.query) {
             problems.extend(placeholders::in_options(&self.variables.blank(options)?));
         }
-        problems.extend(self.variables.values().filter_map(|(name, value)| placeholders::in_value(name, value)));
+        problems.extend(
+            self.variables
+                .values()
+                .filter_map(|(name, value)| placeholders::in_value(name, value)),
+        );
         Ok(problems)
     }
 }
 
 fn query(root: &Options) -> Result<Option<Options>, Error> {
-    let Some(entry) = root.entries().iter().find(|entry| entry.key == "sql") else { return Ok(None) };
+    let Some(entry) = root.entries().iter().find(|entry| entry.key == "sql") else {
+        return Ok(None);
+    };
     root.required("sql")?;
     Ok(Some(root.with_entries(vec![entry.clone()])))
 }
@@ -114,7 +120,15 @@ fn connector_config(parent: &Options, table: &str) -> Result<ConnectorConfig, Er
     let missing = || parent.invalid(table, format!("is missing: add a [{table}] table"));
     let mut options = parent.table(table)?.ok_or_else(missing)?;
     let connector = options.required("connector")?;
-    let connector = if connector.contains(['/', '.']) { options.resolve(connector) } else { connector.into() };
+    let connector = if connector.contains(['/', '.']) {
+        options.resolve(connector)
+    } else {
+        connector.into()
+    };
     options.remove("connector");
-    Ok(ConnectorConfig { table: table.to_owned(), connector, options })
+    Ok(ConnectorConfig {
+        table: table.to_owned(),
+        connector,
+        options,
+    })
 }

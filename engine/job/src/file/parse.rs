@@ -27,7 +27,11 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
 }
 
 fn read_start(path: &Path) -> io::Result<Vec<u8>> {
-    let input: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let input: Box<dyn Read> = if path == "-" {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path)?)
+    };
     let mut bytes = Vec::new();
     input.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
@@ -38,7 +42,11 @@ pub fn options(path: &Path, text: &str) -> Result<Options, Error> {
     // The parser's own rendering quotes the line, which may hold a password.
     let table = DeTable::parse(text).map_err(|error| {
         let line = error.span().map_or(1, |span| line_at(text, span.start));
-        Error::Invalid(format!("{}:{line}: is not valid TOML: {}", path.display(), error.message()))
+        Error::Invalid(format!(
+            "{}:{line}: is not valid TOML: {}",
+            path.display(),
+            error.message()
+        ))
     })?;
     Ok(Options::new(path, "", entries(table.get_ref(), text)))
 }
@@ -61,8 +69,10 @@ fn entries(table: &DeTable<'_>, text: &str) -> Vec<Entry> {
 fn setting(value: &DeValue<'_>, text: &str) -> Setting {
     match value {
         DeValue::String(string) => Setting::Text(string.to_string()),
-        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
-            .map_or_else(|_| Setting::Float(number.as_str().parse().unwrap_or(f64::NAN)), Setting::Integer),
+        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix()).map_or_else(
+            |_| Setting::Float(number.as_str().parse().unwrap_or(f64::NAN)),
+            Setting::Integer,
+        ),
         DeValue::Float(number) => Setting::Float(number.as_str().parse().unwrap_or(f64::NAN)),
         DeValue::Boolean(flag) => Setting::Boolean(*flag),
         DeValue::Datetime(moment) => Setting::Text(moment.to_string()),

@@ -12,7 +12,9 @@ pub fn in_options(options: &Options) -> Vec<String> {
 
 /// A message if the value of a variable has one. That value may be any text, so a shell's placeholder counts only as the whole of it.
 pub fn in_value(name: &str, value: &str) -> Option<String> {
-    let has_a_schedulers = value.match_indices("{{").any(|(start, _)| bracketed(&value[start..]).is_some());
+    let has_a_schedulers = value
+        .match_indices("{{")
+        .any(|(start, _)| bracketed(&value[start..]).is_some());
     let is_unfilled =
         (has_a_schedulers || placeholder(value.trim()) == Some(value.trim())) && !may_be_secret(name, value);
     is_unfilled.then(|| format!("the value of `{name}` is a placeholder that no shell or scheduler has filled in"))
@@ -27,8 +29,11 @@ fn problems_at(options: &Options, depth: usize) -> Vec<String> {
         } else if let Some((text, placeholder)) =
             first_in(&entry.value).filter(|(_, name)| depth == 0 || !(name.starts_with("${") && name.contains('.')))
         {
-            let subject =
-                if may_be_secret(&entry.key, text) { "a placeholder".to_owned() } else { format!("`{placeholder}`") };
+            let subject = if may_be_secret(&entry.key, text) {
+                "a placeholder".to_owned()
+            } else {
+                format!("`{placeholder}`")
+            };
             let problem = format!(
                 "has {subject}, which would be taken literally: declare variables in [variables], and write `${{NAME}}`"
             );
@@ -48,21 +53,27 @@ fn first_in(value: &Setting) -> Option<(&str, &str)> {
 }
 
 fn placeholder(text: &str) -> Option<&str> {
-    text.match_indices(['$', '{']).find_map(|(start, _)| bracketed(&text[start..]).or_else(|| bare(text, start)))
+    text.match_indices(['$', '{'])
+        .find_map(|(start, _)| bracketed(&text[start..]).or_else(|| bare(text, start)))
 }
 
 fn bracketed(text: &str) -> Option<&str> {
     const MAX_LENGTH: usize = 200;
     let (open, close) = BRACKETS.iter().find(|(open, _)| text.starts_with(open))?;
     let (inside, _) = text[open.len()..text.floor_char_boundary(MAX_LENGTH)].split_once(close)?;
-    let has_name = inside.trim_start().starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '_');
+    let has_name = inside
+        .trim_start()
+        .starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '_');
     has_name.then(|| &text[..open.len() + inside.len() + close.len()])
 }
 
 /// `$NAME`. A query may spell a field so, so it counts only within a path.
 fn bare(text: &str, start: usize) -> Option<&str> {
-    let (before, rest) = (&text[..start], text[start..].strip_prefix('$')?);
-    let name = rest.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').next()?;
+    let before = &text[..start];
+    let rest = text[start..].strip_prefix('$')?;
+    let name = rest
+        .split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
+        .next()?;
     let is_shouted = name.starts_with(|letter: char| letter.is_ascii_uppercase()) && name == name.to_uppercase();
     let is_in_a_path = before.is_empty() || before.ends_with(['/', '=', '_', '-']);
     (is_shouted && is_in_a_path).then(|| &text[start..=start + name.len()])
@@ -72,7 +83,10 @@ fn bare(text: &str, start: usize) -> Option<&str> {
 fn may_be_secret(key: &str, text: &str) -> bool {
     let both = format!("{key} {text}").to_lowercase();
     let has_user = text.contains("://") && text.contains('@');
-    has_user || ["pass", "secret", "token", "key", "credential"].iter().any(|word| both.contains(word))
+    has_user
+        || ["pass", "secret", "token", "key", "credential"]
+            .iter()
+            .any(|word| both.contains(word))
 }
 
 #[cfg(test)]

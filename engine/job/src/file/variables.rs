@@ -20,7 +20,9 @@ pub struct Variables(BTreeMap<String, String>);
 impl Variables {
     /// Reads `[variables]`. Each variable has the value that is given, or the environment's, or its default.
     pub fn declared(root: &Options, given: &Given) -> Result<Self, Error> {
-        let Some(table) = root.table("variables")? else { return Ok(Self::default()) };
+        let Some(table) = root.table("variables")? else {
+            return Ok(Self::default());
+        };
         let mut values = BTreeMap::new();
         for entry in table.entries() {
             let value = value_of(entry, given).map_err(|problem| table.invalid(&entry.key, problem))?;
@@ -70,7 +72,8 @@ impl Variables {
 
     /// `$${` stands for `${`. What is no name, such as a library's own `${a.b}`, stays as it is.
     fn parts(&self, mut text: &str) -> Result<Vec<Part>, String> {
-        let (mut parts, mut written) = (Vec::new(), String::new());
+        let mut parts = Vec::new();
+        let mut written = String::new();
         while let Some((before, rest)) = text.split_once("${") {
             if let Some(before) = before.strip_suffix('$') {
                 written = written + before + "${";
@@ -85,12 +88,21 @@ impl Variables {
             };
             let undeclared =
                 || format!("has `${{{name}}}`, which is not in [variables]: declare it, or write `$${{` for `${{`");
-            parts.push(Part { text: std::mem::take(&mut written), variable: None });
+            parts.push(Part {
+                text: std::mem::take(&mut written),
+                variable: None,
+            });
             let value = self.0.get(name).ok_or_else(undeclared)?;
-            parts.push(Part { text: value.clone(), variable: Some(name.to_owned()) });
+            parts.push(Part {
+                text: value.clone(),
+                variable: Some(name.to_owned()),
+            });
             text = after;
         }
-        parts.push(Part { text: written + text, variable: None });
+        parts.push(Part {
+            text: written + text,
+            variable: None,
+        });
         parts.retain(|part| part.variable.is_some() || !part.text.is_empty());
         Ok(parts)
     }
@@ -129,7 +141,10 @@ fn texts(value: &mut Setting, keys: Vec<String>) -> Vec<(Vec<String>, &mut Strin
         Setting::List(items) => items.iter_mut().flat_map(|item| texts(item, keys.clone())).collect(),
         Setting::Table(entries) => {
             let below = |key: &String| keys.iter().chain([key]).cloned().collect();
-            entries.iter_mut().flat_map(|Entry { key, value, .. }| texts(value, below(key))).collect()
+            entries
+                .iter_mut()
+                .flat_map(|Entry { key, value, .. }| texts(value, below(key)))
+                .collect()
         }
         _ => Vec::new(),
     }
@@ -137,5 +152,7 @@ fn texts(value: &mut Setting, keys: Vec<String>) -> Vec<(Vec<String>, &mut Strin
 
 fn is_name(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+        && name
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
 }

@@ -12,7 +12,9 @@ fn world(flaw: Option<Flaw>) -> World {
 
 fn sink_with(flaw: Option<Flaw>) -> Result<(), Error> {
     let world = world(flaw);
-    check_sink(Handle::new(world.clone()), "", &batch(0..3), || world.state().published.len() as u64)
+    check_sink(Handle::new(world.clone()), "", &batch(0..3), || {
+        world.state().published.len() as u64
+    })
 }
 
 #[test]

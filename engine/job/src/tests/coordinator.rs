@@ -9,8 +9,9 @@ use crate::threads::Threads;
 use crate::{Given, Job, Mode, Reported, RunOptions};
 
 /// Every call of a job that commits, in their order.
-const STEPS: [&str; 11] =
-    ["scan", "begin", "plan", "prepare", "read", "write", "finish", "add_pass", "confirm", "stage", "commit"];
+const STEPS: [&str; 11] = [
+    "scan", "begin", "plan", "prepare", "read", "write", "finish", "add_pass", "confirm", "stage", "commit",
+];
 
 /// The fake sink, with only the simple core.
 struct SimpleSink(World);
@@ -22,7 +23,12 @@ impl Sink for SimpleSink {
 }
 
 fn client<I: Interface + ?Sized>(export: Handle<I>, config: &ConnectorConfig, reporter: &Reporter) -> Client<I> {
-    Client { export, config: config.clone(), name: config.table.clone(), reporter: reporter.clone() }
+    Client {
+        export,
+        config: config.clone(),
+        name: config.table.clone(),
+        reporter: reporter.clone(),
+    }
 }
 
 fn run_into(
@@ -36,7 +42,16 @@ fn run_into(
     let reporter = job.reporter(options);
     let source = client(Handle::<dyn Source>::new(world.clone()), &job.sources[0], &reporter);
     let sink = client(sink, &job.sink, &reporter);
-    let outcome = coordinator::run(&Threads, &[source], &sink, &Context { job: &job, options, reporter: &reporter });
+    let outcome = coordinator::run(
+        &Threads,
+        &[source],
+        &sink,
+        &Context {
+            job: &job,
+            options,
+            reporter: &reporter,
+        },
+    );
     (outcome, reporter.take())
 }
 
@@ -65,7 +80,10 @@ fn a_job_takes_its_steps_in_one_order_and_the_next_goes_on_from_its_mark() {
     for count in [1, 3] {
         let world = World::default();
         let outcome = run(&world, &threads(count)).unwrap();
-        assert_eq!((outcome.committed.rows, outcome.mark.unwrap().text), (6, "6".to_owned()));
+        assert_eq!(
+            (outcome.committed.rows, outcome.mark.unwrap().text),
+            (6, "6".to_owned())
+        );
         assert_eq!(first_calls(&world), STEPS);
         assert_eq!(run(&world, &threads(count)).unwrap().committed.rows, 0);
         assert_eq!(world.state().published, all_rows());
@@ -77,8 +95,16 @@ fn a_failure_at_any_step_has_its_connectors_name_and_publishes_nothing() {
     for (step, count) in STEPS.into_iter().flat_map(|step| [(step, 1), (step, 3)]) {
         let world = World::default();
         world.state().faults.push((step, Error::Invalid("no".to_owned())));
-        let side = if ["scan", "plan", "read", "add_pass", "confirm"].contains(&step) { "source" } else { "sink" };
-        assert_eq!(run(&world, &threads(count)).unwrap_err(), Error::Invalid(format!("{side}: no")), "{step}");
+        let side = if ["scan", "plan", "read", "add_pass", "confirm"].contains(&step) {
+            "source"
+        } else {
+            "sink"
+        };
+        assert_eq!(
+            run(&world, &threads(count)).unwrap_err(),
+            Error::Invalid(format!("{side}: no")),
+            "{step}"
+        );
         assert!(world.state().published.is_empty(), "{step}");
     }
 }
@@ -88,7 +114,10 @@ fn a_warning_at_any_step_before_the_commit_stops_a_strict_job() {
     for (&step, count) in STEPS[..STEPS.len() - 1].iter().flat_map(|step| [(step, 1), (step, 3)]) {
         let world = World::default();
         world.state().warning = Some(step);
-        assert_eq!(run(&world, &threads(count)).unwrap_err(), Error::failed(format!("the job is strict, and: {step}")));
+        assert_eq!(
+            run(&world, &threads(count)).unwrap_err(),
+            Error::failed(format!("the job is strict, and: {step}"))
+        );
         assert!(!first_calls(&world).contains(&"commit"), "{step}");
     }
 }
@@ -96,7 +125,14 @@ fn a_warning_at_any_step_before_the_commit_stops_a_strict_job() {
 #[test]
 fn a_dry_run_a_rehearsal_and_a_cancelled_job_stop_where_they_should() {
     let world = World::default();
-    assert_eq!(run(&world, &threads(3).mode(Mode::DryRun)).unwrap().target.unwrap().description, "keep");
+    assert_eq!(
+        run(&world, &threads(3).mode(Mode::DryRun))
+            .unwrap()
+            .target
+            .unwrap()
+            .description,
+        "keep"
+    );
     assert_eq!(first_calls(&world), ["scan", "begin", "plan", "describe"]);
 
     let world = World::default();
@@ -118,7 +154,14 @@ fn a_split_that_fails_is_tried_again_and_counts_once() {
     let (outcome, reported) = run_into(&world, Handle::new(world.clone()), false, &options);
     assert_eq!(outcome.unwrap().committed.rows, 6);
     assert_eq!(world.state().published, all_rows());
-    assert_eq!([reported.counts["numbers"], reported.counts["retried_splits"], options.progress.rows()], [6, 1, 6]);
+    assert_eq!(
+        [
+            reported.counts["numbers"],
+            reported.counts["retried_splits"],
+            options.progress.rows()
+        ],
+        [6, 1, 6]
+    );
 }
 
 #[test]
@@ -126,7 +169,10 @@ fn an_error_that_comes_twice_is_not_tried_a_third_time_and_one_stream_is_not_tri
     for (count, attempts) in [(2, 2..=4), (1, 1..=1)] {
         let world = World::default();
         world.state().faults = vec![("finish", Error::failed("for good")); 9];
-        assert_eq!(run(&world, &threads(count)).unwrap_err(), Error::failed("sink: for good"));
+        assert_eq!(
+            run(&world, &threads(count)).unwrap_err(),
+            Error::failed("sink: for good")
+        );
         assert!(attempts.contains(&(9 - world.state().faults.len())));
     }
 }
@@ -135,7 +181,10 @@ fn an_error_that_comes_twice_is_not_tried_a_third_time_and_one_stream_is_not_tri
 fn a_simple_sink_gets_the_splits_in_order_and_no_source_that_needs_marks() {
     let world = World::default();
     let sink = || Handle::new(SimpleSink(world.clone()));
-    assert_eq!(run_into(&world, sink(), false, &threads(3)).0.unwrap().committed.rows, 6);
+    assert_eq!(
+        run_into(&world, sink(), false, &threads(3)).0.unwrap().committed.rows,
+        6
+    );
     assert_eq!(world.state().published, all_rows());
     assert!(
         run_into(&world, sink(), true, &threads(3))

@@ -69,7 +69,11 @@ impl Call {
 }
 
 pub fn batch(numbers: Range<u8>) -> RecordBatch {
-    RecordBatch::try_new(columns().0, vec![Arc::new(Int64Array::from_iter_values(numbers.map(i64::from)))]).unwrap()
+    RecordBatch::try_new(
+        columns().0,
+        vec![Arc::new(Int64Array::from_iter_values(numbers.map(i64::from)))],
+    )
+    .unwrap()
 }
 
 fn columns() -> Columns {
@@ -82,15 +86,24 @@ impl Source for World {
     }
 
     fn open(&self, _: &Options, wanted: Option<Columns>) -> Result<Handle<dyn Reader>, Error> {
-        let call = Call { world: self.clone(), supervisor: Handle::new(Unsupervised) };
+        let call = Call {
+            world: self.clone(),
+            supervisor: Handle::new(Unsupervised),
+        };
         read_whole(NumberScan { call, only_new: false }, wanted)
     }
 
     fn scan(&self, options: &Options, supervisor: Handle<dyn Supervisor>) -> Result<Option<Handle<dyn Scan>>, Error> {
-        let call = Call { world: self.clone(), supervisor };
+        let call = Call {
+            world: self.clone(),
+            supervisor,
+        };
         call.enter("scan")?;
         self.check(options)?;
-        Ok(Some(Handle::new(NumberScan { call, only_new: options.flag("only_new")?.unwrap_or(false) })))
+        Ok(Some(Handle::new(NumberScan {
+            call,
+            only_new: options.flag("only_new")?.unwrap_or(false),
+        })))
     }
 
     fn open_split(
@@ -100,7 +113,13 @@ impl Source for World {
         Split(bytes): Split,
         supervisor: Handle<dyn Supervisor>,
     ) -> Result<Handle<dyn Reader>, Error> {
-        Ok(Handle::new(Numbers { call: Call { world: self.clone(), supervisor }, left: bytes[0]..bytes[1] }))
+        Ok(Handle::new(Numbers {
+            call: Call {
+                world: self.clone(),
+                supervisor,
+            },
+            left: bytes[0]..bytes[1],
+        }))
     }
 }
 
@@ -111,22 +130,42 @@ struct NumberScan {
 
 impl Scan for NumberScan {
     fn needs(&self) -> Result<Needs, Error> {
-        Ok(Needs { mark_name: self.only_new.then(|| "numbers".to_owned()), adds_columns: false })
+        Ok(Needs {
+            mark_name: self.only_new.then(|| "numbers".to_owned()),
+            adds_columns: false,
+        })
     }
 
     fn plan(self, request: Request) -> Result<Plan, Error> {
         let call = self.call;
         call.enter("plan")?;
         let is_loaded = request.loaded.is_some_and(|loaded| loaded.window.after.is_some());
-        let start = if is_loaded && !call.world.has(Flaw::IgnoredWindow) { ROWS } else { 0 };
+        let start = if is_loaded && !call.world.has(Flaw::IgnoredWindow) {
+            ROWS
+        } else {
+            0
+        };
         let middle = start.midpoint(ROWS);
         let overlap = u8::from(call.world.has(Flaw::OverlappingSplits));
         let plan = match request.splits {
-            1 => Plan::whole(Handle::new(Numbers { call: call.clone(), left: start..ROWS })),
-            _ => Plan::divided(columns(), vec![Split(vec![start, middle + overlap]), Split(vec![middle, ROWS])]),
+            1 => Plan::whole(Handle::new(Numbers {
+                call: call.clone(),
+                left: start..ROWS,
+            })),
+            _ => Plan::divided(
+                columns(),
+                vec![Split(vec![start, middle + overlap]), Split(vec![middle, ROWS])],
+            ),
         };
-        let mark = self.only_new.then(|| Mark { text: ROWS.to_string(), state: String::new() });
-        Ok(Plan { mark, conclusion: Some(Handle::new(call)), ..plan })
+        let mark = self.only_new.then(|| Mark {
+            text: ROWS.to_string(),
+            state: String::new(),
+        });
+        Ok(Plan {
+            mark,
+            conclusion: Some(Handle::new(call)),
+            ..plan
+        })
     }
 }
 
@@ -142,7 +181,9 @@ impl Reader for Numbers {
 
     fn read(&mut self) -> Result<Option<Batch>, Error> {
         self.call.enter("read")?;
-        let Some(number) = self.left.next() else { return Ok(None) };
+        let Some(number) = self.left.next() else {
+            return Ok(None);
+        };
         self.call.supervisor.count("numbers", 1);
         Ok(Some(Batch(batch(number..number + 1))))
     }
@@ -168,14 +209,29 @@ impl Sink for World {
     }
 
     fn begin(&self, options: &Options, intent: Intent, supervisor: Handle<dyn Supervisor>) -> Result<Opened, Error> {
-        let call = Call { world: self.clone(), supervisor };
+        let call = Call {
+            world: self.clone(),
+            supervisor,
+        };
         call.enter("begin")?;
         options.allow(&[])?;
         let old_mark = self.state().mark.clone();
-        let window = Window { after: old_mark.clone(), ..Window::default() };
+        let window = Window {
+            after: old_mark.clone(),
+            ..Window::default()
+        };
         let loaded = intent.needs.mark_name.map(|_| Loaded { window, shelf: None });
-        let transaction = Handle::new(Keeping { call, numbers: Vec::new(), old_mark, new_mark: None });
-        Ok(Opened { columns: None, loaded, transaction })
+        let transaction = Handle::new(Keeping {
+            call,
+            numbers: Vec::new(),
+            old_mark,
+            new_mark: None,
+        });
+        Ok(Opened {
+            columns: None,
+            loaded,
+            transaction,
+        })
     }
 
     fn open_stager(
@@ -186,8 +242,16 @@ impl Sink for World {
         _: u32,
         supervisor: Handle<dyn Supervisor>,
     ) -> Result<Handle<dyn Stager>, Error> {
-        let call = Call { world: self.clone(), supervisor };
-        Ok(Handle::new(Keeping { call, numbers: Vec::new(), old_mark: None, new_mark: None }))
+        let call = Call {
+            world: self.clone(),
+            supervisor,
+        };
+        Ok(Handle::new(Keeping {
+            call,
+            numbers: Vec::new(),
+            old_mark: None,
+            new_mark: None,
+        }))
     }
 }
 
@@ -202,19 +266,35 @@ struct Keeping {
 impl Transaction for Keeping {
     fn describe(&mut self, _: Columns) -> Result<Target, Error> {
         self.call.enter("describe")?;
-        Ok(Target { description: "keep".to_owned(), columns: Vec::new() })
+        Ok(Target {
+            description: "keep".to_owned(),
+            columns: Vec::new(),
+        })
     }
 
     fn prepare(self, load: Load) -> Result<Intake, Error> {
         self.call.enter("prepare")?;
-        Ok(Intake::Tasks(Ticket(Vec::new()), Handle::new(Self { new_mark: load.mark, ..self })))
+        Ok(Intake::Tasks(
+            Ticket(Vec::new()),
+            Handle::new(Self {
+                new_mark: load.mark,
+                ..self
+            }),
+        ))
     }
 }
 
 impl Stager for Keeping {
     fn write(&mut self, Batch(batch): Batch) -> Result<(), Error> {
         self.call.enter("write")?;
-        self.numbers.extend(batch.column(0).as_primitive::<Int64Type>().values().iter().map(|&number| number as u8));
+        self.numbers.extend(
+            batch
+                .column(0)
+                .as_primitive::<Int64Type>()
+                .values()
+                .iter()
+                .map(|&number| number as u8),
+        );
         Ok(())
     }
 
@@ -230,7 +310,10 @@ impl Stager for Keeping {
 impl Staging for Keeping {
     fn stage(self, receipts: Vec<Receipt>) -> Result<Handle<dyn Commit>, Error> {
         self.call.enter("stage")?;
-        Ok(Handle::new(Self { numbers: receipts.into_iter().flat_map(|Receipt(numbers)| numbers).collect(), ..self }))
+        Ok(Handle::new(Self {
+            numbers: receipts.into_iter().flat_map(|Receipt(numbers)| numbers).collect(),
+            ..self
+        }))
     }
 }
 
@@ -243,6 +326,9 @@ impl Commit for Keeping {
         }
         state.published.extend(&self.numbers);
         state.mark = self.new_mark;
-        Ok(Committed { rows: self.numbers.len() as u64, published: None })
+        Ok(Committed {
+            rows: self.numbers.len() as u64,
+            published: None,
+        })
     }
 }

@@ -16,9 +16,15 @@ impl Executor for Threads {
 
     fn admit(&self, context: &Context<'_>) -> Result<Splitting, Error> {
         if let Some(query) = &context.job.query {
-            return Err(query.invalid("sql", "needs the command `unmoor-cluster`, whose `run` takes no cluster"));
+            return Err(query.invalid(
+                "sql",
+                "needs the command `unmoor-cluster`, whose `run` takes no cluster",
+            ));
         }
-        Ok(Splitting { splits: context.options.threads.max(1), is_remote: false })
+        Ok(Splitting {
+            splits: context.options.threads.max(1),
+            is_remote: false,
+        })
     }
 
     fn plan(&self, mut inputs: Vec<Input>, _: &Context<'_>) -> Result<Planned<Input>, Error> {
@@ -30,19 +36,25 @@ impl Executor for Threads {
                 splits.len() as u32
             }
         };
-        Ok(Planned { columns: input.columns.clone(), tasks, plan: input })
+        Ok(Planned {
+            columns: input.columns.clone(),
+            tasks,
+            plan: input,
+        })
     }
 
     fn execute(&self, input: Input, output: Output<'_>, context: &Context<'_>) -> Result<TaskOutputs, Error> {
-        let Input { source, columns, parts, .. } = input;
+        let Input {
+            source, columns, parts, ..
+        } = input;
         let mut tallies = Vec::new();
         let mut receipts = Vec::new();
         match (parts, output) {
-            (Parts::Whole(read), Output::Stream(write)) => tallies.push(stream::copy(read, write, context.options)?),
+            (Parts::Whole(read), Output::Stream(write)) => tallies.push(stream::copy(*read, write, context.options)?),
             // The reader may be a pipe's, so this task is not tried again.
             (Parts::Whole(read), Output::Tasks(sink, ticket)) => {
                 let mut stage = StageTask::open(sink, &columns, &ticket, 0)?;
-                tallies.push(stream::copy(read, &mut |batch| stage.write(batch), context.options)?);
+                tallies.push(stream::copy(*read, &mut |batch| stage.write(batch), context.options)?);
                 receipts.push(stage.finish()?);
             }
             (Parts::Splits(splits), Output::Stream(write)) => {
@@ -52,10 +64,19 @@ impl Executor for Threads {
                 }
             }
             (Parts::Splits(splits), Output::Tasks(sink, ticket)) => {
-                let workers = Workers { source: &source, sink, columns: &columns, ticket: &ticket, context };
+                let workers = Workers {
+                    source: &source,
+                    sink,
+                    columns: &columns,
+                    ticket: &ticket,
+                    context,
+                };
                 (tallies, receipts) = workers.stage_all(&splits)?.into_iter().unzip();
             }
         }
-        Ok(TaskOutputs { passes: vec![(0, tallies)], receipts })
+        Ok(TaskOutputs {
+            passes: vec![(0, tallies)],
+            receipts,
+        })
     }
 }

@@ -37,7 +37,9 @@ fn read_ahead(read: &mut ReadTask, write: Write<'_>) -> Result<(), Error> {
         let _within = span.enter();
         while let Some(batch) = read.read().transpose() {
             let is_last = batch.is_err();
-            let is_large = batch.as_ref().is_ok_and(|batch| batch.0.get_array_memory_size() > MAX_READ_AHEAD);
+            let is_large = batch
+                .as_ref()
+                .is_ok_and(|batch| batch.0.get_array_memory_size() > MAX_READ_AHEAD);
             // The writer drops `being_written` when it has finished with the batch.
             let (being_written, until_written) = mpsc::channel::<()>();
             if sender.send((batch, being_written)).is_err() || is_last {
@@ -49,7 +51,10 @@ fn read_ahead(read: &mut ReadTask, write: Write<'_>) -> Result<(), Error> {
         }
     };
     thread::scope(|scope| {
-        thread::Builder::new().name("unmoor-read".to_owned()).spawn_scoped(scope, send_all).map_err(Error::failed)?;
+        thread::Builder::new()
+            .name("unmoor-read".to_owned())
+            .spawn_scoped(scope, send_all)
+            .map_err(Error::failed)?;
         for (batch, _being_written) in receiver {
             write(batch?)?;
         }

@@ -10,15 +10,18 @@ use super::output::Kind;
 /// What an implementation has to be. A handle asks for all three anyway, but the compiler needs them here for a task.
 pub fn bounds<'a>(interface: &Ident, methods: impl IntoIterator<Item = &'a Method<'a>>) -> TokenStream {
     let is_polled = |method: &Method<'_>| method.output.is_task() || matches!(method.output.kind, Kind::OwnedStream(_));
-    match methods.into_iter().any(is_polled) {
-        true => quote!(#interface + ::core::marker::Send + ::core::marker::Sync + 'static),
-        false => quote!(#interface),
+    if methods.into_iter().any(is_polled) {
+        quote!(#interface + ::core::marker::Send + ::core::marker::Sync + 'static)
+    } else {
+        quote!(#interface)
     }
 }
 
 /// The receiver and the arguments borrow from locals, so the compiler refuses a method that could keep one.
 pub fn function(interface: &Ident, method: &Method<'_>) -> TokenStream {
-    let Method { name, params, output, .. } = method;
+    let Method {
+        name, params, output, ..
+    } = method;
     let [data, sent, returned, held, this, result, outlet] =
         ["data", "sent", "returned", "held", "this", "result", "outlet"]
             .map(|name| Ident::new(name, Span::mixed_site()));
@@ -46,18 +49,20 @@ pub fn function(interface: &Ident, method: &Method<'_>) -> TokenStream {
     };
     let names = method.names();
     let body = quote!({
-        let (mut #this, mut #held) = (__spi::This::<__T>::new(#data), #held);
-        let #names = <#params as __spi::Param>::view(&mut #held);
-        let #result = #crossing;
-        #result
-    });
+    let mut #this = __spi::This::<__T>::new(#data);
+    let mut #held = #held;
+            let #names = <#params as __spi::Param>::view(&mut #held);
+            let #result = #crossing;
+            #result
+        });
     let checked = quote!(let #held = __spi::is_send(#held););
     let work = match output.kind {
         Kind::LentStream(_) => quote!({ #checked __spi::start_stream(move |#outlet| async move #body) }),
         _ if output.future.is_some() => quote!({ #checked __spi::start_future(async move #body) }),
         _ => quote!(__spi::within(#[inline(always)] move || #body)),
     };
-    let (bounds, wire) = (bounds(interface, [method]), output.returned());
+    let bounds = bounds(interface, [method]);
+    let wire = output.returned();
     quote!({
         unsafe extern "C" fn __serve<__T: #bounds>(
             #data: *mut ::core::ffi::c_void,

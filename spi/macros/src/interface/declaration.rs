@@ -8,7 +8,13 @@ use crate::types::{bare, find};
 
 /// That attribute, if it has yet to box the trait's futures.
 pub fn async_trait(item: &ItemTrait) -> Option<&Attribute> {
-    item.attrs.iter().find(|attribute| attribute.path().segments.last().is_some_and(|last| last.ident == "async_trait"))
+    item.attrs.iter().find(|attribute| {
+        attribute
+            .path()
+            .segments
+            .last()
+            .is_some_and(|last| last.ident == "async_trait")
+    })
 }
 
 pub fn adapt(mut item: ItemTrait) -> ItemTrait {
@@ -53,12 +59,21 @@ fn return_a_future(method: &mut TraitItemFn) {
 }
 
 fn bound_opaque_result(method: &mut TraitItemFn) {
-    let ReturnType::Type(_, output) = &mut method.sig.output else { return };
-    let Type::ImplTrait(mut opaque) = bare(output).clone() else { return };
+    let ReturnType::Type(_, output) = &mut method.sig.output else {
+        return;
+    };
+    let Type::ImplTrait(mut opaque) = bare(output).clone() else {
+        return;
+    };
     let is_send = |bound: &TypeParamBound| matches!(bound, TypeParamBound::Trait(bound) if bound.path.segments.last().is_some_and(|last| last.ident == "Send"));
     if !opaque.bounds.iter().any(is_send) {
         opaque.bounds.push(parse_quote!(::core::marker::Send));
     }
     **output = opaque.into();
-    method.sig.generics.make_where_clause().predicates.push(parse_quote!(Self: ::core::marker::Sized));
+    method
+        .sig
+        .generics
+        .make_where_clause()
+        .predicates
+        .push(parse_quote!(Self: ::core::marker::Sized));
 }

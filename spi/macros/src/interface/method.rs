@@ -35,10 +35,16 @@ impl Receiver {
         let is_self = |ty: &Type| matches!(bare(ty), Type::Path(path) if path.path.is_ident("Self"));
         match bare(&signature.receiver()?.ty) {
             Type::Reference(reference) if is_self(&reference.elem) && !is_static(reference.lifetime.as_ref()) => {
-                Some(if reference.mutability.is_some() { Self::Exclusive } else { Self::Shared })
+                Some(if reference.mutability.is_some() {
+                    Self::Exclusive
+                } else {
+                    Self::Shared
+                })
             }
             ty if is_self(ty) => Some(Self::Moved),
-            ty => unwrap(ty, &["Box"]).filter(|(_, inner)| is_self(inner)).map(|_| Self::Boxed),
+            ty => unwrap(ty, &["Box"])
+                .filter(|(_, inner)| is_self(inner))
+                .map(|_| Self::Boxed),
         }
     }
 
@@ -84,7 +90,8 @@ impl<'a> Method<'a> {
 
         let mut uses_serde = Cross::parse(&item.attrs, &["serde"])?.is_serde;
         let output = Output::parse(signature, uses_serde, receiver.is_by_value())?;
-        let (mut arguments, mut params) = (Vec::new(), Vec::new());
+        let mut arguments = Vec::new();
+        let mut params = Vec::new();
         for (index, input) in signature.inputs.iter().enumerate() {
             let FnArg::Typed(typed) = input else { continue };
             let is_serde = Cross::parse(&typed.attrs, &["serde"])?.is_serde;
@@ -99,18 +106,33 @@ impl<'a> Method<'a> {
         let is_self = |ty: &Type| {
             matches!(ty, Type::Path(path) if path.path.segments.iter().any(|it| it.ident == "Self")).then_some(())
         };
-        if let Some((at, ())) =
-            arguments.iter().map(|(_, typed)| &*typed.ty).chain([&output.ty]).find_map(|ty| find(ty, is_self))
+        if let Some((at, ())) = arguments
+            .iter()
+            .map(|(_, typed)| &*typed.ty)
+            .chain([&output.ty])
+            .find_map(|ty| find(ty, is_self))
         {
             return refuse(at, "the other side does not know `Self`: use a `Handle<dyn Trait>`");
         }
-        let params = params.iter().rfold(quote!(__spi::End), |rest, first| quote!(__spi::Pair<#first, #rest>));
-        Ok(Some(Self { item, name: &signature.ident, receiver, arguments, params, output, uses_serde }))
+        let params = params
+            .iter()
+            .rfold(quote!(__spi::End), |rest, first| quote!(__spi::Pair<#first, #rest>));
+        Ok(Some(Self {
+            item,
+            name: &signature.ident,
+            receiver,
+            arguments,
+            params,
+            output,
+            uses_serde,
+        }))
     }
 
     /// The arguments' names, nested as `params` is.
     pub fn names(&self) -> TokenStream {
-        self.arguments.iter().rfold(quote!(()), |rest, (name, _)| quote!((#name, #rest)))
+        self.arguments
+            .iter()
+            .rfold(quote!(()), |rest, (name, _)| quote!((#name, #rest)))
     }
 }
 

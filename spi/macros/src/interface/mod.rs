@@ -29,22 +29,30 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
         return quote!(#item #error);
     };
     let added = Options::parse(arguments).and_then(|options| additions(&item, &options));
-    let (item, added) = (declaration::adapt(item), added.unwrap_or_else(syn::Error::into_compile_error));
+    let item = declaration::adapt(item);
+    let added = added.unwrap_or_else(syn::Error::into_compile_error);
     quote!(#item #added)
 }
 
 fn additions(item: &ItemTrait, options: &Options) -> Result<TokenStream> {
     check_header(item)?;
-    let methods = item.items.iter().filter_map(|item| Method::parse(item).transpose()).collect::<Result<Vec<_>>>()?;
+    let methods = item
+        .items
+        .iter()
+        .filter_map(|item| Method::parse(item).transpose())
+        .collect::<Result<Vec<_>>>()?;
 
-    let (visibility, ident, private) = (&item.vis, &item.ident, options.root.private());
+    let visibility = &item.vis;
+    let ident = &item.ident;
+    let private = options.root.private();
     let name = options.name.clone().unwrap_or_else(|| ident.unraw().to_string());
     let calls = format_ident!("{}Calls", ident.unraw());
     let calls_doc = format!("The methods of a `Handle<dyn {ident}>`.");
     let callers = caller::by_reference(&methods);
-    let (by_value_trait, by_value) = match options.is_implemented_by_handle {
-        true => (TokenStream::new(), proxy::implementation(item, &methods)),
-        false => caller::by_value(item, &methods, &private),
+    let (by_value_trait, by_value) = if options.is_implemented_by_handle {
+        (TokenStream::new(), proxy::implementation(item, &methods))
+    } else {
+        caller::by_value(item, &methods, &private)
     };
     let members = methods.iter().map(member);
     let callees = methods.iter().map(|method| callee::function(ident, method));
@@ -78,7 +86,9 @@ fn additions(item: &ItemTrait, options: &Options) -> Result<TokenStream> {
 
         #shareable
     };
-    let implementations = options.root.scope(implementations, methods.iter().any(|method| method.uses_serde));
+    let implementations = options
+        .root
+        .scope(implementations, methods.iter().any(|method| method.uses_serde));
     Ok(quote! {
         #[doc = #calls_doc]
         #[allow(dead_code)]
@@ -100,15 +110,18 @@ fn check_header(item: &ItemTrait) -> Result<()> {
         );
     }
     let is_allowed = |bound: &&TypeParamBound| match bound {
-        TypeParamBound::Trait(bound) => {
-            bound.path.segments.last().is_some_and(|last| SUPERTRAITS.iter().any(|name| last.ident == name))
-        }
+        TypeParamBound::Trait(bound) => bound
+            .path
+            .segments
+            .last()
+            .is_some_and(|last| SUPERTRAITS.iter().any(|name| last.ident == name)),
         _ => true,
     };
     match item.supertraits.iter().find(|bound| !is_allowed(bound)) {
-        Some(bound) => {
-            refuse(bound, "a handle could not offer this supertrait's methods: declare them in the interface itself")
-        }
+        Some(bound) => refuse(
+            bound,
+            "a handle could not offer this supertrait's methods: declare them in the interface itself",
+        ),
         None => Ok(()),
     }
 }
@@ -131,7 +144,8 @@ impl Options {
 }
 
 fn member(method: &Method<'_>) -> TokenStream {
-    let (params, returned) = (&method.params, method.output.returned());
+    let params = &method.params;
+    let returned = method.output.returned();
     let receiver = match method.receiver {
         Receiver::Shared => "&self",
         Receiver::Exclusive => "&mut self",

@@ -55,7 +55,11 @@ impl Output {
             Some(future) => (Some(future.form), future.gives),
             None => (None, &declared),
         };
-        let (kind, ty) = match (bare(result), polled(result, "Stream", "BoxStream"), borrowing_cow(result)) {
+        let (kind, ty) = match (
+            bare(result),
+            polled(result, "Stream", "BoxStream"),
+            borrowing_cow(result),
+        ) {
             _ if is_serde => (Kind::Serde, result),
             (_, Some(stream), _) if stream.is_static || takes_self => (Kind::OwnedStream(stream.form), stream.gives),
             (_, Some(_), _) if future.is_some() => {
@@ -73,7 +77,11 @@ impl Output {
             ty,
             "this would outlive the code that it borrows from: return an owned value, such as `String`, `Vec` or a `BoxStream<'static, T>`",
         )?;
-        Ok(Self { future, kind, ty: ty.clone() })
+        Ok(Self {
+            future,
+            kind,
+            ty: ty.clone(),
+        })
     }
 
     /// Whether the call starts a task, which borrows its arguments.
@@ -107,14 +115,23 @@ impl Output {
 
     /// The `Value` that the call itself returns.
     pub fn returned(&self) -> TokenStream {
-        let (crossing, is_stream) = (self.crossing(&quote!(__spi)), self.future.is_none());
-        if self.is_task() { quote!(__spi::Started<#crossing, #is_stream>) } else { crossing }
+        let crossing = self.crossing(&quote!(__spi));
+        let is_stream = self.future.is_none();
+        if self.is_task() {
+            quote!(__spi::Started<#crossing, #is_stream>)
+        } else {
+            crossing
+        }
     }
 }
 
 fn polled<'a>(ty: &'a Type, name: &str, alias: &str) -> Option<Polled<'a>> {
     if let Some((lifetime, gives)) = unwrap(ty, &[alias]) {
-        return Some(Polled { form: Form::Boxed, gives, is_static: is_static(lifetime) });
+        return Some(Polled {
+            form: Form::Boxed,
+            gives,
+            is_static: is_static(lifetime),
+        });
     }
     let boxed = unwrap(ty, &["Pin"]).and_then(|(_, inner)| unwrap(inner, &["Box"]));
     let (form, bounds) = match (bare(ty), boxed.map(|(_, inner)| bare(inner))) {
@@ -123,13 +140,19 @@ fn polled<'a>(ty: &'a Type, name: &str, alias: &str) -> Option<Polled<'a>> {
         _ => return None,
     };
     let gives = bounds.iter().find_map(|bound| {
-        let TypeParamBound::Trait(bound) = bound else { return None };
+        let TypeParamBound::Trait(bound) = bound else {
+            return None;
+        };
         match arguments_of(bound.path.segments.last()?, &[name])?[..] {
             [GenericArgument::AssocType(associated)] => Some(&associated.ty),
             _ => None,
         }
     })?;
-    Some(Polled { form, gives, is_static: is_said_to_be_static(bounds).unwrap_or(form == Form::Boxed) })
+    Some(Polled {
+        form,
+        gives,
+        is_static: is_said_to_be_static(bounds).unwrap_or(form == Form::Boxed),
+    })
 }
 
 fn is_said_to_be_static(bounds: &Punctuated<TypeParamBound, Token![+]>) -> Option<bool> {

@@ -10,9 +10,13 @@ use super::method::{Method, Receiver};
 use super::output::{Form, Kind};
 
 pub fn implementation(item: &ItemTrait, methods: &[Method<'_>]) -> TokenStream {
-    let (ident, attribute) = (&item.ident, async_trait(item));
+    let ident = &item.ident;
+    let attribute = async_trait(item);
     let calls = quote!(<dyn #ident as __spi::Interface>::Calls);
-    let functions = methods.iter().enumerate().map(|(index, method)| function(&calls, index, method));
+    let functions = methods
+        .iter()
+        .enumerate()
+        .map(|(index, method)| function(&calls, index, method));
     quote! {
         use __spi::SettleByPanic as _;
 
@@ -26,21 +30,25 @@ pub fn implementation(item: &ItemTrait, methods: &[Method<'_>]) -> TokenStream {
 fn function(calls: &TokenStream, index: usize, method: &Method<'_>) -> TokenStream {
     let Method { name, output, item, .. } = method;
     let mut signature = item.sig.clone();
-    let typed = signature
-        .inputs
-        .iter_mut()
-        .filter_map(|input| if let FnArg::Typed(typed) = input { Some(typed) } else { None });
+    let typed = signature.inputs.iter_mut().filter_map(|input| {
+        if let FnArg::Typed(typed) = input {
+            Some(typed)
+        } else {
+            None
+        }
+    });
     for (typed, (name, _)) in typed.zip(&method.arguments) {
         (typed.attrs, typed.pat) = (Vec::new(), parse_quote!(#name));
     }
     // It has the span that the default body's `self` has.
     let this = item.sig.receiver().map(|receiver| receiver.self_token);
-    let (names, handle) = (method.arguments.iter().map(|(name, _)| name), Ident::new("handle", Span::mixed_site()));
+    let names = method.arguments.iter().map(|(name, _)| name);
+    let handle = Ident::new("handle", Span::mixed_site());
     let outcome = match method.receiver {
         Receiver::Shared | Receiver::Exclusive => quote!(<#calls>::#name(#this, #(#names),*)),
         by_value => {
-            let (body, unboxed) =
-                (caller::body(index, method, &quote!(#handle)), (by_value == Receiver::Boxed).then(|| quote!(*)));
+            let body = caller::body(index, method, &quote!(#handle));
+            let unboxed = (by_value == Receiver::Boxed).then(|| quote!(*));
             quote!(({ let #handle = #unboxed #this; #body }))
         }
     };
@@ -48,7 +56,10 @@ fn function(calls: &TokenStream, index: usize, method: &Method<'_>) -> TokenStre
     let mut body = settled(method, &quote!(#outcome #awaited));
 
     // Two streams that are not boxed would be of two types.
-    let is_opaque = matches!(output.kind, Kind::LentStream(Form::Opaque) | Kind::OwnedStream(Form::Opaque));
+    let is_opaque = matches!(
+        output.kind,
+        Kind::LentStream(Form::Opaque) | Kind::OwnedStream(Form::Opaque)
+    );
     if let Some(default) = item.default.as_ref().filter(|_| !is_opaque) {
         let bindings = method.arguments.iter().map(|(name, typed)| (name, &typed.pat));
         let bindings = bindings.map(|(name, pattern)| quote!(let #pattern = #name;));
@@ -70,14 +81,19 @@ fn function(calls: &TokenStream, index: usize, method: &Method<'_>) -> TokenStre
 fn settled(method: &Method<'_>, outcome: &TokenStream) -> TokenStream {
     let output = &method.output;
     let settle = |ty: &dyn quote::ToTokens| quote!(__spi::Settle::<#ty>(::core::marker::PhantomData).settle);
-    let (own, crossing) = (settle(&output.ty), settle(&output.crossing(&quote!(__spi))));
+    let own = settle(&output.ty);
+    let crossing = settle(&output.crossing(&quote!(__spi)));
     match output.kind {
         Kind::Value | Kind::Serde => quote!(#own(#outcome)),
         Kind::Cow => quote!(#crossing(#outcome)),
         Kind::Reference => quote!(__spi::Intern::intern(#crossing(#outcome))),
         Kind::LentStream(form) | Kind::OwnedStream(form) => {
             let stream = quote!(__spi::Settled::new(#outcome, |item| #own(item)));
-            if form == Form::Boxed { quote!(::std::boxed::Box::pin(#stream)) } else { stream }
+            if form == Form::Boxed {
+                quote!(::std::boxed::Box::pin(#stream))
+            } else {
+                stream
+            }
         }
     }
 }

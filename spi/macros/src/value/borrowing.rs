@@ -9,7 +9,8 @@ use crate::options::refuse;
 use crate::types::{find, param};
 
 pub fn implementation(item: &DeriveInput, name: &TokenStream, shapes: &[Shape<'_>]) -> Result<TokenStream> {
-    let (ident, fields) = (&item.ident, || shapes.iter().flat_map(|shape| &shape.fields));
+    let ident = &item.ident;
+    let fields = || shapes.iter().flat_map(|shape| &shape.fields);
     let is_own = |ty: &Type| {
         matches!(ty, Type::Path(path) if path.path.segments.first().is_some_and(|first| first.ident == *ident || first.ident == "Self")).then_some(())
     };
@@ -17,19 +18,32 @@ pub fn implementation(item: &DeriveInput, name: &TokenStream, shapes: &[Shape<'_
         return refuse(at, "a type that borrows cannot contain itself: own its fields");
     }
 
-    let params_of = |shape: &Shape<'_>| shape.fields.iter().map(|field| param(field.ty, field.is_serde)).collect();
+    let params_of = |shape: &Shape<'_>| {
+        shape
+            .fields
+            .iter()
+            .map(|field| param(field.ty, field.is_serde))
+            .collect()
+    };
     let params = shapes.iter().map(params_of).collect::<Result<Vec<Vec<_>>>>()?;
-    let parts: Vec<_> = params.iter().map(|params| tree(params, |a, b| quote!(__spi::Pair<#a, #b>))).collect();
+    let parts: Vec<_> = params
+        .iter()
+        .map(|params| tree(params, |a, b| quote!(__spi::Pair<#a, #b>)))
+        .collect();
     let parts = tree(&parts, |a, b| quote!(__spi::Either<#a, #b>));
     let wholes: Vec<_> = shapes.iter().map(Shape::whole).collect();
     let bindings = |shape: &Shape<'_>| pairs(&shape.fields.iter().map(|field| &field.binding).collect::<Vec<_>>());
     let pieces = choices(shapes.iter().map(bindings).collect());
     let definition = describe(&text(shapes), &params.concat());
 
-    let (erased, lent) = (with_lifetime(item, &quote!('static)), with_lifetime(item, &quote!('__call)));
+    let erased = with_lifetime(item, &quote!('static));
+    let lent = with_lifetime(item, &quote!('__call));
     let mut generics = item.generics.clone();
-    generics.params =
-        generics.params.into_iter().filter(|parameter| !matches!(parameter, GenericParam::Lifetime(_))).collect();
+    generics.params = generics
+        .params
+        .into_iter()
+        .filter(|parameter| !matches!(parameter, GenericParam::Lifetime(_)))
+        .collect();
     let (header, _, bounds) = generics.split_for_impl();
     let param = quote! {
         unsafe impl #header __spi::Param for #erased #bounds {
@@ -61,7 +75,9 @@ pub fn implementation(item: &DeriveInput, name: &TokenStream, shapes: &[Shape<'_
     if fields().any(|field| find(field.ty, is_mutable).is_some()) {
         return Ok(param);
     }
-    generics.type_params_mut().for_each(|parameter| parameter.bounds.push(parse_quote!(::core::clone::Clone)));
+    for parameter in generics.type_params_mut() {
+        parameter.bounds.push(parse_quote!(::core::clone::Clone));
+    }
     let (header, _, bounds) = generics.split_for_impl();
     let copies = shapes.iter().zip(&params).map(|(Shape { path, fields, .. }, params)| {
         let copy = |(Field { member, binding, .. }, param): (&Field<'_>, _)| quote!(#member: <#param as __spi::Lend>::lend(#binding));

@@ -32,13 +32,17 @@ pub fn expand(mut item: DeriveInput) -> Result<TokenStream> {
     let shapes = match &item.data {
         Data::Struct(data) => vec![Shape::of_struct(ident, &data.fields)?],
         Data::Enum(data) if data.variants.is_empty() => return refuse(ident, "an enum needs a variant to be a value"),
-        Data::Enum(data) => {
-            data.variants.iter().map(|variant| Shape::of_variant(ident, variant)).collect::<Result<_>>()?
-        }
+        Data::Enum(data) => data
+            .variants
+            .iter()
+            .map(|variant| Shape::of_variant(ident, variant))
+            .collect::<Result<_>>()?,
         Data::Union(data) => return refuse(data.union_token, "a union cannot be a value: use an enum"),
     };
     if !cross.grows
-        && shapes.iter().any(|shape| shape.is_other || shape.fields.iter().any(|field| field.default.is_some()))
+        && shapes
+            .iter()
+            .any(|shape| shape.is_other || shape.fields.iter().any(|field| field.default.is_some()))
     {
         return refuse(ident, "`default` and `other` are for a type with `#[cross(grows)]`");
     }
@@ -49,12 +53,22 @@ pub fn expand(mut item: DeriveInput) -> Result<TokenStream> {
         (None, true, Data::Struct(_)) => record(&item, &name, &growing::fields(&shapes[0])?),
         (None, true, _) => record(&item, &name, &growing::variants(ident, &shapes)?),
     };
-    Ok(cross.root.scope(implementation, shapes.iter().flat_map(|shape| &shape.fields).any(|field| field.is_serde)))
+    Ok(cross.root.scope(
+        implementation,
+        shapes
+            .iter()
+            .flat_map(|shape| &shape.fields)
+            .any(|field| field.is_serde),
+    ))
 }
 
 /// An expression for its name, with those of its type arguments.
 fn name(item: &DeriveInput) -> TokenStream {
-    let parameters: Vec<_> = item.generics.type_params().map(|parameter| parameter.ident.to_token_stream()).collect();
+    let parameters: Vec<_> = item
+        .generics
+        .type_params()
+        .map(|parameter| parameter.ident.to_token_stream())
+        .collect();
     let name = match parameters.len() {
         0 => item.ident.unraw().to_string(),
         count => format!("{}<{}>", item.ident.unraw(), vec!["{}"; count].join(", ")),
@@ -63,7 +77,8 @@ fn name(item: &DeriveInput) -> TokenStream {
 }
 
 fn record(item: &DeriveInput, name: &TokenStream, body: &TokenStream) -> TokenStream {
-    let (ident, (generics, arguments, bounds)) = (&item.ident, item.generics.split_for_impl());
+    let ident = &item.ident;
+    let (generics, arguments, bounds) = item.generics.split_for_impl();
     quote! {
         impl #generics __spi::Record for #ident #arguments #bounds {
             fn name(catalog: &mut __spi::Catalog) -> ::std::string::String {
@@ -100,10 +115,13 @@ fn fixed(shapes: &[Shape<'_>]) -> Result<TokenStream> {
 
 fn by_serde(mut item: DeriveInput) -> TokenStream {
     if !item.generics.params.is_empty() {
-        item.generics.make_where_clause().predicates.extend::<[syn::WherePredicate; 2]>([
-            parse_quote!(Self: 'static),
-            parse_quote!(__spi::Serde<Self>: __spi::Value),
-        ]);
+        item.generics
+            .make_where_clause()
+            .predicates
+            .extend::<[syn::WherePredicate; 2]>([
+                parse_quote!(Self: 'static),
+                parse_quote!(__spi::Serde<Self>: __spi::Value),
+            ]);
     }
     let name = item.ident.unraw().to_string();
     let body = quote! {

@@ -33,28 +33,56 @@ impl<'a> Shape<'a> {
         Self::new(quote!(#name), String::new(), fields, &["serde", "default"])
     }
 
-    pub fn of_variant(name: &Ident, Variant { attrs, ident, fields, .. }: &'a Variant) -> Result<Self> {
+    pub fn of_variant(
+        name: &Ident,
+        Variant {
+            attrs, ident, fields, ..
+        }: &'a Variant,
+    ) -> Result<Self> {
         let is_other = Cross::parse(attrs, &["other"])?.is_other;
         if is_other && !fields.is_empty() {
             return refuse(fields, "the variant that stands for unknown ones can have no fields");
         }
-        Ok(Self { is_other, ..Self::new(quote!(#name::#ident), ident.unraw().to_string(), fields, &["serde"])? })
+        Ok(Self {
+            is_other,
+            ..Self::new(quote!(#name::#ident), ident.unraw().to_string(), fields, &["serde"])?
+        })
     }
 
     fn new(path: TokenStream, label: String, declared: &'a Fields, options: &[&str]) -> Result<Self> {
         let field = |(index, (field, member)): (usize, (&'a syn::Field, _))| {
             let Cross { is_serde, default, .. } = Cross::parse(&field.attrs, options)?;
             let binding = format_ident!("field{index}", span = Span::mixed_site());
-            Ok(Field { member, binding, ty: &field.ty, is_serde, default })
+            Ok(Field {
+                member,
+                binding,
+                ty: &field.ty,
+                is_serde,
+                default,
+            })
         };
-        let fields = declared.iter().zip(declared.members()).enumerate().map(field).collect::<Result<_>>()?;
-        Ok(Self { path, label, declared, fields, is_other: false })
+        let fields = declared
+            .iter()
+            .zip(declared.members())
+            .enumerate()
+            .map(field)
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            path,
+            label,
+            declared,
+            fields,
+            is_other: false,
+        })
     }
 
     /// It serves as a pattern and as an expression.
     pub fn whole(&self) -> TokenStream {
-        let (path, fields) =
-            (&self.path, self.fields.iter().map(|Field { member, binding, .. }| quote!(#member: #binding)));
+        let path = &self.path;
+        let fields = self
+            .fields
+            .iter()
+            .map(|Field { member, binding, .. }| quote!(#member: #binding));
         quote!(#path { #(#fields),* })
     }
 
@@ -65,7 +93,11 @@ impl<'a> Shape<'a> {
                 ty,
                 "a value cannot hold a reference, even a `'static` one, whose image may go: use `String`, `Vec` or `Cow<'static, _>`",
             )?;
-            Ok(if is_serde { quote!(__spi::Serde<#ty>) } else { quote!(#ty) })
+            Ok(if is_serde {
+                quote!(__spi::Serde<#ty>)
+            } else {
+                quote!(#ty)
+            })
         };
         self.fields.iter().map(crossing).collect()
     }
@@ -73,7 +105,11 @@ impl<'a> Shape<'a> {
     /// A pattern and an expression for each of those.
     pub fn value_pieces(&self) -> Vec<TokenStream> {
         let piece = |Field { binding, is_serde, .. }: &Field<'_>| {
-            if *is_serde { quote!(__spi::Serde(#binding)) } else { quote!(#binding) }
+            if *is_serde {
+                quote!(__spi::Serde(#binding))
+            } else {
+                quote!(#binding)
+            }
         };
         self.fields.iter().map(piece).collect()
     }
@@ -84,7 +120,8 @@ impl<'a> Shape<'a> {
     }
 
     pub fn around(&self, fields: &[String]) -> String {
-        let (label, fields) = (&self.label, fields.join(", "));
+        let label = &self.label;
+        let fields = fields.join(", ");
         match self.declared {
             Fields::Unnamed(_) => format!("{label}({fields})"),
             Fields::Unit if fields.is_empty() => label.clone(),
@@ -140,7 +177,15 @@ pub fn turns(index: usize, count: usize) -> Vec<bool> {
 pub fn choices(leaves: Vec<TokenStream>) -> Vec<TokenStream> {
     let count = leaves.len();
     let wrap = |inner, is_right| {
-        if is_right { quote!(::core::result::Result::Err(#inner)) } else { quote!(::core::result::Result::Ok(#inner)) }
+        if is_right {
+            quote!(::core::result::Result::Err(#inner))
+        } else {
+            quote!(::core::result::Result::Ok(#inner))
+        }
     };
-    leaves.into_iter().enumerate().map(|(index, leaf)| turns(index, count).into_iter().rfold(leaf, wrap)).collect()
+    leaves
+        .into_iter()
+        .enumerate()
+        .map(|(index, leaf)| turns(index, count).into_iter().rfold(leaf, wrap))
+        .collect()
 }

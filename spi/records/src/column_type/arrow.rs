@@ -50,9 +50,10 @@ impl ColumnType {
             DataType::Int64 => Self::BigInt,
             DataType::Float32 => Self::Float,
             DataType::Float64 => Self::Double,
-            DataType::Decimal128(precision, scale) => {
-                Self::Decimal { precision: *precision, scale: (*scale).try_into().ok()? }
-            }
+            DataType::Decimal128(precision, scale) => Self::Decimal {
+                precision: *precision,
+                scale: (*scale).try_into().ok()?,
+            },
             DataType::Utf8 => match field.metadata().get(BOUNDED_STRING).and_then(|name| name.parse().ok()) {
                 Some(bounded @ (Self::Varchar(_) | Self::Char(_))) => bounded,
                 _ => Self::String,
@@ -62,8 +63,13 @@ impl ColumnType {
             DataType::Timestamp(TimeUnit::Microsecond, _) => Self::Timestamp,
             DataType::List(item) => Self::Array(Self::from_arrow(item)?.into()),
             DataType::Map(pair, _) => {
-                let DataType::Struct(pair) = pair.data_type() else { return None };
-                Self::Map(Self::from_arrow(pair.first()?)?.into(), Self::from_arrow(pair.get(1)?)?.into())
+                let DataType::Struct(pair) = pair.data_type() else {
+                    return None;
+                };
+                Self::Map(
+                    Self::from_arrow(pair.first()?)?.into(),
+                    Self::from_arrow(pair.get(1)?)?.into(),
+                )
             }
             DataType::Struct(fields) if !fields.is_empty() => Self::Struct(
                 fields

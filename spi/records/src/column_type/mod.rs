@@ -58,9 +58,12 @@ impl ColumnType {
         match self {
             Self::Array(item) => Self::Array(item.lowercase().into()),
             Self::Map(key, value) => Self::Map(key.clone(), value.lowercase().into()),
-            Self::Struct(fields) => {
-                Self::Struct(fields.iter().map(|(name, kind)| (name.to_lowercase(), kind.lowercase())).collect())
-            }
+            Self::Struct(fields) => Self::Struct(
+                fields
+                    .iter()
+                    .map(|(name, kind)| (name.to_lowercase(), kind.lowercase()))
+                    .collect(),
+            ),
             scalar => scalar.clone(),
         }
     }
@@ -78,15 +81,25 @@ impl fmt::Display for ColumnType {
                 let field = |(name, kind): &(String, Self)| format!("{}:{kind}", quoted(name));
                 write!(f, "struct<{}>", fields.iter().map(field).collect::<Vec<_>>().join(","))
             }
-            simple => SIMPLE.iter().filter(|(_, kind)| kind == simple).try_for_each(|(name, _)| f.write_str(name)),
+            simple => SIMPLE
+                .iter()
+                .filter(|(_, kind)| kind == simple)
+                .try_for_each(|(name, _)| f.write_str(name)),
         }
     }
 }
 
 /// A field's name, in backticks unless it is one plain word.
 fn quoted(name: &str) -> String {
-    let is_plain = !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+    let is_plain = !name.is_empty()
+        && name
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    if is_plain {
+        name.to_owned()
+    } else {
+        format!("`{}`", name.replace('`', "``"))
+    }
 }
 
 #[cfg(test)]
@@ -132,9 +145,14 @@ mod tests {
 
     #[test]
     fn names_are_read_as_people_write_them() {
-        let read =
-            |text: &str| text.parse::<ColumnType>().map_or_else(|error| error.to_string(), |kind| kind.to_string());
-        assert_eq!(read(" MAP < String , Array<DECIMAL( 10, 2 )> > "), "map<string,array<decimal(10,2)>>");
+        let read = |text: &str| {
+            text.parse::<ColumnType>()
+                .map_or_else(|error| error.to_string(), |kind| kind.to_string())
+        };
+        assert_eq!(
+            read(" MAP < String , Array<DECIMAL( 10, 2 )> > "),
+            "map<string,array<decimal(10,2)>>"
+        );
         assert_eq!(read("decimal"), "decimal(10,0)");
         assert_eq!(read("integer"), "int");
         assert!(read("long").contains("`long` is not a type"));

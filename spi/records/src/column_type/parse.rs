@@ -17,7 +17,11 @@ impl FromStr for ColumnType {
     fn from_str(text: &str) -> Parsed<Self> {
         let mut parser = Parser(text);
         let kind = parser.kind(0)?;
-        if parser.0.trim().is_empty() { Ok(kind) } else { parser.expected("the end") }
+        if parser.0.trim().is_empty() {
+            Ok(kind)
+        } else {
+            parser.expected("the end")
+        }
     }
 }
 
@@ -27,7 +31,10 @@ struct Parser<'a>(&'a str);
 impl<'a> Parser<'a> {
     fn kind(&mut self, depth: usize) -> Parsed<ColumnType> {
         if depth > ColumnType::MAX_DEPTH {
-            return Err(ParseTypeError(format!("it nests more than {} levels deep", ColumnType::MAX_DEPTH)));
+            return Err(ParseTypeError(format!(
+                "it nests more than {} levels deep",
+                ColumnType::MAX_DEPTH
+            )));
         }
         Ok(match self.word()?.to_lowercase().as_str() {
             "integer" => ColumnType::Int,
@@ -62,7 +69,10 @@ impl<'a> Parser<'a> {
         let mut fields: Vec<(String, ColumnType)> = Vec::new();
         while fields.is_empty() || self.take(',') {
             let name = self.name()?;
-            if fields.iter().any(|(other, _)| other.to_lowercase() == name.to_lowercase()) {
+            if fields
+                .iter()
+                .any(|(other, _)| other.to_lowercase() == name.to_lowercase())
+            {
                 return Err(ParseTypeError(format!("a struct has the field `{name}` twice")));
             }
             self.need(':')?;
@@ -78,7 +88,9 @@ impl<'a> Parser<'a> {
         }
         let mut name = String::new();
         loop {
-            let Some((part, rest)) = self.0.split_once('`') else { return self.expected("a closing backtick") };
+            let Some((part, rest)) = self.0.split_once('`') else {
+                return self.expected("a closing backtick");
+            };
             name.push_str(part);
             self.0 = rest.strip_prefix('`').unwrap_or(rest);
             if self.0.len() == rest.len() {
@@ -91,15 +103,24 @@ impl<'a> Parser<'a> {
     fn word(&mut self) -> Parsed<&'a str> {
         let text = self.0.trim_start();
         let (word, rest) = text.split_at(
-            text.find(|letter: char| !letter.is_alphanumeric() && !"_$".contains(letter)).unwrap_or(text.len()),
+            text.find(|letter: char| !letter.is_alphanumeric() && !"_$".contains(letter))
+                .unwrap_or(text.len()),
         );
         self.0 = rest;
-        if word.is_empty() { self.expected("a name") } else { Ok(word) }
+        if word.is_empty() {
+            self.expected("a name")
+        } else {
+            Ok(word)
+        }
     }
 
     fn number<T: FromStr>(&mut self, what: &str, is_valid: impl FnOnce(&T) -> bool) -> Parsed<T> {
         let before = Parser(self.0);
-        self.word().ok().and_then(|word| word.parse().ok()).filter(is_valid).map_or_else(|| before.expected(what), Ok)
+        self.word()
+            .ok()
+            .and_then(|word| word.parse().ok())
+            .filter(is_valid)
+            .map_or_else(|| before.expected(what), Ok)
     }
 
     fn within<T>(&mut self, open: char, close: char, inner: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
@@ -109,11 +130,19 @@ impl<'a> Parser<'a> {
     }
 
     fn take(&mut self, sign: char) -> bool {
-        self.0.trim_start().strip_prefix(sign).map(|rest| self.0 = rest).is_some()
+        self.0
+            .trim_start()
+            .strip_prefix(sign)
+            .map(|rest| self.0 = rest)
+            .is_some()
     }
 
     fn need(&mut self, sign: char) -> Parsed<()> {
-        if self.take(sign) { Ok(()) } else { self.expected(&format!("`{sign}`")) }
+        if self.take(sign) {
+            Ok(())
+        } else {
+            self.expected(&format!("`{sign}`"))
+        }
     }
 
     fn expected<T>(&self, what: &str) -> Parsed<T> {

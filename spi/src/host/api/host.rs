@@ -52,12 +52,30 @@ impl Host {
 
     #[track_caller]
     fn load_with(&self, plan: Plan, make_way: Option<impl FnOnce()>) -> Result<Lease, LoadError> {
-        let Plan { label, is_shared, files, parents: leases, predecessor } = plan;
-        let from_predecessor = predecessor.as_ref().map(|loader| loader.0.for_successor.clone()).unwrap_or_default();
+        let Plan {
+            label,
+            is_shared,
+            files,
+            parents: leases,
+            predecessor,
+        } = plan;
+        let from_predecessor = predecessor
+            .as_ref()
+            .map(|loader| loader.0.for_successor.clone())
+            .unwrap_or_default();
         from_predecessor.make_newest();
         let parents = leases.iter().map(|lease| lease.loader.clone()).collect();
-        let (loader, hold) =
-            loader::load(&self.0, Request { label, is_shared, files, parents, from_predecessor }, make_way)?;
+        let (loader, hold) = loader::load(
+            &self.0,
+            Request {
+                label,
+                is_shared,
+                files,
+                parents,
+                from_predecessor,
+            },
+            make_way,
+        )?;
         Ok(Lease { loader, hold })
     }
 
@@ -97,7 +115,9 @@ impl Default for Host {
 
 impl fmt::Debug for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Host").field("settings", &self.0.settings).finish_non_exhaustive()
+        f.debug_struct("Host")
+            .field("settings", &self.0.settings)
+            .finish_non_exhaustive()
     }
 }
 
@@ -115,12 +135,21 @@ impl Plan {
     /// A loader for the job called `label`. Its connectors log within a `job` span of that name,
     /// under the span that is current at the load.
     pub fn new(label: impl Into<String>) -> Self {
-        Self { label: label.into(), is_shared: false, files: Vec::new(), parents: Vec::new(), predecessor: None }
+        Self {
+            label: label.into(),
+            is_shared: false,
+            files: Vec::new(),
+            parents: Vec::new(),
+            predecessor: None,
+        }
     }
 
     /// A loader that many jobs use. Its connectors log within the span of whoever calls them.
     pub fn shared(label: impl Into<String>) -> Self {
-        Self { is_shared: true, ..Self::new(label) }
+        Self {
+            is_shared: true,
+            ..Self::new(label)
+        }
     }
 
     /// Adds a connector. Order and repeats make no difference.
@@ -139,6 +168,9 @@ impl Plan {
 
     /// Gives its connectors what those of `predecessor` [hand over](crate::hand_over), whenever they do.
     pub fn succeeding(self, predecessor: Loader) -> Self {
-        Self { predecessor: Some(predecessor), ..self }
+        Self {
+            predecessor: Some(predecessor),
+            ..self
+        }
     }
 }

@@ -48,7 +48,11 @@ impl Lease {
     #[doc(hidden)]
     pub fn exercise(&self) -> Result<(), String> {
         // SAFETY: this lease keeps the images mapped.
-        self.loader.connectors.all().iter().try_for_each(|connector| unsafe { connector.exercise() })
+        self.loader
+            .connectors
+            .all()
+            .iter()
+            .try_for_each(|connector| unsafe { connector.exercise() })
     }
 
     /// The loader that this is a lease on.
@@ -59,12 +63,15 @@ impl Lease {
     /// Ends this lease. If it is the last, the release runs on this thread, which it blocks;
     /// otherwise the outcome is [`InUse`](Outcome::InUse).
     pub fn release(self) -> Report {
-        self.hold.release().unwrap_or_else(|| self.loader.new_report(Outcome::InUse))
+        self.hold
+            .release()
+            .unwrap_or_else(|| self.loader.new_report(Outcome::InUse))
     }
 
     /// As [`release`](Self::release), but on another thread. The lease ends now, even if the future is dropped.
     pub fn release_async(self) -> impl Future<Output = Report> + Send + use<> {
-        let (released, in_use) = (self.loader().released(), self.loader.new_report(Outcome::InUse));
+        let released = self.loader().released();
+        let in_use = self.loader.new_report(Outcome::InUse);
         let was_last = self.hold.end();
         async move { if was_last { released.await } else { in_use } }
     }
@@ -73,7 +80,10 @@ impl Lease {
     #[doc(hidden)]
     pub fn taken_at(self, place: &'static Location<'static>) -> Self {
         let hold = self.loader.counter.lease(Note::Lease(place)).ok();
-        Self { hold: hold.expect("a loader with a lease can be leased again"), ..self }
+        Self {
+            hold: hold.expect("a loader with a lease can be leased again"),
+            ..self
+        }
     }
 
     #[track_caller]
@@ -87,17 +97,32 @@ impl Lease {
             [only] => only,
             [] => {
                 let searched = format!("`{}`", name.map_or_else(|| connectors.names(), str::to_owned));
-                return Err(LookupError::NotExported { interface: I::NAME.to_owned(), searched });
+                return Err(LookupError::NotExported {
+                    interface: I::NAME.to_owned(),
+                    searched,
+                });
             }
             _ => {
                 let connectors = found.iter().map(|(connector, _)| connector.name().to_owned()).collect();
-                return Err(LookupError::Ambiguous { interface: I::NAME.to_owned(), connectors });
+                return Err(LookupError::Ambiguous {
+                    interface: I::NAME.to_owned(),
+                    connectors,
+                });
             }
         };
         // SAFETY: this lease keeps the image mapped, and `make` compares the export with `I`.
         unsafe {
-            let object = connector.make(export, Caller { image: None, describe: describe::<I> });
-            Ok(Handle::lift(object.map_err(|refusal| refusal.into_error(I::NAME))?, Location::caller()))
+            let object = connector.make(
+                export,
+                Caller {
+                    image: None,
+                    describe: describe::<I>,
+                },
+            );
+            Ok(Handle::lift(
+                object.map_err(|refusal| refusal.into_error(I::NAME))?,
+                Location::caller(),
+            ))
         }
     }
 }
@@ -105,7 +130,9 @@ impl Lease {
 impl Clone for Lease {
     #[track_caller]
     fn clone(&self) -> Self {
-        self.loader().lease().expect("a loader with a lease can be leased again")
+        self.loader()
+            .lease()
+            .expect("a loader with a lease can be leased again")
     }
 }
 
@@ -119,7 +146,10 @@ impl Loader {
     #[track_caller]
     pub fn lease(&self) -> Option<Lease> {
         let hold = self.0.counter.lease(Note::Lease(Location::caller())).ok()?;
-        Some(Lease { loader: self.0.clone(), hold })
+        Some(Lease {
+            loader: self.0.clone(),
+            hold,
+        })
     }
 
     /// The report of its release, to await or wait for.
@@ -130,7 +160,10 @@ impl Loader {
     /// The report of its release if that is in, and otherwise one that says it is in use.
     #[doc(hidden)]
     pub fn report(&self) -> Report {
-        self.0.report.wait(std::time::Duration::ZERO).unwrap_or_else(|| self.0.new_report(Outcome::InUse))
+        self.0
+            .report
+            .wait(std::time::Duration::ZERO)
+            .unwrap_or_else(|| self.0.new_report(Outcome::InUse))
     }
 
     /// How many leases it has now, which is far cheaper to ask than its status.

@@ -22,7 +22,10 @@ pub struct Released {
 impl Released {
     pub(super) fn new(loader: Arc<LoaderRecord>) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { loader, id: NEXT.fetch_add(1, Ordering::Relaxed) }
+        Self {
+            loader,
+            id: NEXT.fetch_add(1, Ordering::Relaxed),
+        }
     }
 
     /// Blocks until the report is in, or returns `None` after `timeout`.

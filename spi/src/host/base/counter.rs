@@ -33,8 +33,15 @@ pub(crate) struct Hold {
 /// Who has a lease or a loan.
 pub(crate) enum Note {
     Lease(&'static Location<'static>),
-    Child { label: String, taken_at: &'static Location<'static> },
-    Object { origin: Arc<Origin>, holder: Option<Arc<ImageName>>, taken_at: String },
+    Child {
+        label: String,
+        taken_at: &'static Location<'static>,
+    },
+    Object {
+        origin: Arc<Origin>,
+        holder: Option<Arc<ImageName>>,
+        taken_at: String,
+    },
 }
 
 /// What reports say about an object.
@@ -55,8 +62,17 @@ impl Counter {
     /// A counter with its first lease.
     pub fn new(note: Note) -> (Arc<Self>, Hold) {
         let (holds, ticket) = Holds::new(note);
-        let counter = Arc::new(Self { holds, on_last_lease: Mutex::default() });
-        (counter.clone(), Hold { counter, ticket: Some(ticket) })
+        let counter = Arc::new(Self {
+            holds,
+            on_last_lease: Mutex::default(),
+        });
+        (
+            counter.clone(),
+            Hold {
+                counter,
+                ticket: Some(ticket),
+            },
+        )
     }
 
     /// Call it while the first lease lasts.
@@ -65,11 +81,17 @@ impl Counter {
     }
 
     pub fn lease(self: &Arc<Self>, note: Note) -> Result<Hold, Note> {
-        self.holds.lease(note).map(|ticket| Hold { counter: self.clone(), ticket: Some(ticket) })
+        self.holds.lease(note).map(|ticket| Hold {
+            counter: self.clone(),
+            ticket: Some(ticket),
+        })
     }
 
     pub fn lend(self: &Arc<Self>, note: Note) -> Result<Hold, Note> {
-        self.holds.lend(note).map(|ticket| Hold { counter: self.clone(), ticket: Some(ticket) })
+        self.holds.lend(note).map(|ticket| Hold {
+            counter: self.clone(),
+            ticket: Some(ticket),
+        })
     }
 }
 
@@ -108,9 +130,10 @@ impl Note {
             Self::Object { origin, taken_at, .. } if origin.interface == "Bytes" => {
                 ("`Bytes` of the connector's memory".to_owned(), taken_at.clone())
             }
-            Self::Object { origin, taken_at, .. } => {
-                (format!("handle to a `{}` made at {}", origin.interface, origin.made_at), taken_at.clone())
-            }
+            Self::Object { origin, taken_at, .. } => (
+                format!("handle to a `{}` made at {}", origin.interface, origin.made_at),
+                taken_at.clone(),
+            ),
         };
         LeaseStatus { what, taken_at }
     }

@@ -20,10 +20,19 @@ pub enum LoadError {
     #[error(
         "connector `{connector}` is not loaded again while {count} of its loaders are pinned, which is the limit; one root: {root}"
     )]
-    TooManyPinned { connector: String, count: usize, root: String },
+    TooManyPinned {
+        connector: String,
+        count: usize,
+        root: String,
+    },
     /// The linker or the connector's `init` failed. `report` tells how the loader was released.
     #[error("connector `{connector}` ({}) failed to load: {message}", path.display())]
-    Failed { connector: String, path: PathBuf, message: String, report: Box<Report> },
+    Failed {
+        connector: String,
+        path: PathBuf,
+        message: String,
+        report: Box<Report>,
+    },
     /// The host is itself within a connector.
     #[error("a connector cannot load connectors: name the other one in its `parents`, or have the host load both")]
     Nested,
@@ -43,7 +52,11 @@ pub enum Unfit {
     #[error(
         "is built with unmoor-spi {spi} (ABI {found}), and this host has ABI {expected}: rebuild it against the host's version"
     )]
-    Abi { spi: String, found: String, expected: String },
+    Abi {
+        spi: String,
+        found: String,
+        expected: String,
+    },
     #[error(
         "is built with `panic = \"abort\"`, so a panic in it would end this process: build it with `panic = \"unwind\"`"
     )]
@@ -66,7 +79,11 @@ impl From<io::Error> for Unfit {
         const OUT_OF_DESCRIPTORS: [Option<i32>; 2] = [Some(23), Some(24)];
         let is_limit = matches!(error.kind(), io::ErrorKind::OutOfMemory | io::ErrorKind::FileTooLarge)
             || (cfg!(unix) && OUT_OF_DESCRIPTORS.contains(&error.raw_os_error()));
-        if is_limit { Self::Limit(error) } else { Self::Unreadable(error) }
+        if is_limit {
+            Self::Limit(error)
+        } else {
+            Self::Unreadable(error)
+        }
     }
 }
 

@@ -32,7 +32,11 @@ pub(crate) struct Gate {
 #[cfg_attr(not(unmoor_unloads), allow(dead_code, reason = "only a ledger uses all of it"))]
 impl Gate {
     pub fn new() -> Self {
-        Self { state: AtomicUsize::new(0), new_entries: AtomicUsize::new(0), lacks_statics: AtomicUsize::new(0) }
+        Self {
+            state: AtomicUsize::new(0),
+            new_entries: AtomicUsize::new(0),
+            lacks_statics: AtomicUsize::new(0),
+        }
     }
 
     /// Runs `call` unless the gate is shut.
@@ -94,6 +98,8 @@ impl Gate {
     }
 
     fn swap(&self, from: usize, to: usize) -> bool {
-        self.state.compare_exchange(from, to, Ordering::AcqRel, Ordering::Acquire).is_ok()
+        self.state
+            .compare_exchange(from, to, Ordering::AcqRel, Ordering::Acquire)
+            .is_ok()
     }
 }

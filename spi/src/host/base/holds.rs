@@ -32,7 +32,13 @@ pub(crate) struct LastLease(());
 impl<N> Repair for State<N> {
     fn replacement() -> Self {
         // No new ticket is taken for an earlier one.
-        Self { is_closed: false, is_lost: true, leases: BTreeMap::new(), loans: BTreeMap::new(), issued: 1 << 63 }
+        Self {
+            is_closed: false,
+            is_lost: true,
+            leases: BTreeMap::new(),
+            loans: BTreeMap::new(),
+            issued: 1 << 63,
+        }
     }
 }
 
@@ -45,7 +51,13 @@ impl<N> State<N> {
 impl<N> Holds<N> {
     pub fn new(note: N) -> (Self, Ticket) {
         let leases = BTreeMap::from([(0, note)]);
-        let state = State { is_closed: false, is_lost: false, leases, loans: BTreeMap::new(), issued: 0 };
+        let state = State {
+            is_closed: false,
+            is_lost: false,
+            leases,
+            loans: BTreeMap::new(),
+            issued: 0,
+        };
         (Self(Mutex::new(state)), Ticket(0))
     }
 

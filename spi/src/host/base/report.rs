@@ -185,7 +185,12 @@ pub struct DanglingPointer {
 
 impl Root {
     pub(crate) fn new(kind: RootKind, connector: &str, detail: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self { kind, connector: connector.to_owned(), detail: detail.into(), advice: advice.into() }
+        Self {
+            kind,
+            connector: connector.to_owned(),
+            detail: detail.into(),
+            advice: advice.into(),
+        }
     }
 
     pub(crate) fn lost_in_fork(connector: &str) -> Self {
@@ -212,9 +217,15 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.outcome.fmt(f)?;
         let troubled = self.hooks.iter().filter(|hook| hook.result != HookResult::Ok);
-        troubled.into_iter().try_for_each(|hook| write!(f, "\n  {hook}"))?;
-        self.roots.iter().try_for_each(|root| write!(f, "\n  {root}"))?;
-        self.leases.iter().try_for_each(|lease| write!(f, "\n  {lease}"))?;
+        for hook in troubled {
+            write!(f, "\n  {hook}")?;
+        }
+        for root in &self.roots {
+            write!(f, "\n  {root}")?;
+        }
+        for lease in &self.leases {
+            write!(f, "\n  {lease}")?;
+        }
         if !self.retired.is_empty() {
             let threads: Vec<_> = self.retired.iter().map(RetiredThread::to_string).collect();
             write!(f, "\n  retired: {}", threads.join(", "))?;
@@ -261,13 +272,23 @@ impl fmt::Display for Root {
 
 impl fmt::Display for Effect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: it called `{}`, which changes the whole process and is not undone", self.connector, self.call)
+        write!(
+            f,
+            "{}: it called `{}`, which changes the whole process and is not undone",
+            self.connector, self.call
+        )
     }
 }
 
 impl fmt::Display for DanglingPointer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}` in {} still points to `{}`", self.holder, self.library.display(), self.target)
+        write!(
+            f,
+            "`{}` in {} still points to `{}`",
+            self.holder,
+            self.library.display(),
+            self.target
+        )
     }
 }
 
@@ -283,8 +304,13 @@ impl fmt::Display for Usage {
             (self.mapped_bytes, "mapped byte"),
         ];
         let present = counts.iter().filter(|(count, _)| *count > 0);
-        let parts: Vec<_> =
-            present.map(|(count, noun)| format!("{count} {noun}{}", if *count == 1 { "" } else { "s" })).collect();
-        if parts.is_empty() { f.write_str("nothing") } else { f.write_str(&parts.join(", ")) }
+        let parts: Vec<_> = present
+            .map(|(count, noun)| format!("{count} {noun}{}", if *count == 1 { "" } else { "s" }))
+            .collect();
+        if parts.is_empty() {
+            f.write_str("nothing")
+        } else {
+            f.write_str(&parts.join(", "))
+        }
     }
 }

@@ -18,8 +18,13 @@ pub(crate) fn spawn_with_stack(
     let work = Arc::new(Mutex::new(Some(work)));
     let run = move || {
         let taken = work.locked().take();
-        taken.into_iter().for_each(|work| work());
+        if let Some(work) = taken {
+            work();
+        }
     };
-    let builder = bytes.into_iter().fold(thread::Builder::new().name(name.to_owned()), thread::Builder::stack_size);
+    let builder = bytes.into_iter().fold(
+        thread::Builder::new().name(name.to_owned()),
+        thread::Builder::stack_size,
+    );
     builder.spawn(run.clone()).inspect_err(|_| run()).ok()
 }

@@ -22,11 +22,19 @@ pub(crate) struct FileCache {
 
 impl FileCache {
     pub fn new(max_bytes: u64) -> Self {
-        Self { contents: Mutex::default(), copies: Mutex::default(), max_bytes: max_bytes.into() }
+        Self {
+            contents: Mutex::default(),
+            copies: Mutex::default(),
+            max_bytes: max_bytes.into(),
+        }
     }
 
     pub fn content(&self, path: &Path, revision: Revision) -> Option<Arc<Content>> {
-        self.contents.locked().get(path)?.upgrade().filter(|content| content.revision == revision)
+        self.contents
+            .locked()
+            .get(path)?
+            .upgrade()
+            .filter(|content| content.revision == revision)
     }
 
     /// Makes `content` the current one of its path, and lets go of the one before.
@@ -74,7 +82,10 @@ impl FileCache {
         // Declared first, so that freeing megabytes happens after the lock is released.
         let mut dropped = Vec::new();
         let mut copies = self.copies.locked();
-        let (mut bytes, mut count, mut descriptors, max_bytes) = (0, 0, 0, self.max_bytes.load(Ordering::Relaxed));
+        let mut bytes = 0;
+        let mut count = 0;
+        let mut descriptors = 0;
+        let max_bytes = self.max_bytes.load(Ordering::Relaxed);
         for at in (0..copies.len()).rev() {
             let (content, copy) = &copies[at];
             let fits = count < max_copies

@@ -44,16 +44,27 @@ impl Content {
             std::thread::sleep(TICK.saturating_sub(age));
         }
         sys::check_room(0).map_err(Unfit::Limit)?;
-        let (id, (manifest, may_have_init)) =
-            (NEXT.fetch_add(1, Ordering::Relaxed), Manifest::read(&ReadCache::new(file))?);
-        Ok(Self { id, path, revision, manifest, may_have_init, is_superseded: false.into(), matched: Mutex::default() })
+        let id = NEXT.fetch_add(1, Ordering::Relaxed);
+        let (manifest, may_have_init) = Manifest::read(&ReadCache::new(file))?;
+        Ok(Self {
+            id,
+            path,
+            revision,
+            manifest,
+            may_have_init,
+            is_superseded: false.into(),
+            matched: Mutex::default(),
+        })
     }
 }
 
 impl Revision {
     /// Whether the file is as it was, even if a new one has been renamed over it since.
     pub(super) fn still_describes(self, metadata: &Metadata) -> bool {
-        self == Self { changed: self.changed, ..Self::of(metadata) }
+        self == Self {
+            changed: self.changed,
+            ..Self::of(metadata)
+        }
     }
 
     pub(super) fn is_of_file(self, metadata: &Metadata) -> bool {
@@ -71,6 +82,11 @@ impl Revision {
         };
         #[cfg(not(unix))]
         let (inode, changed) = ((0, 0), modified.unwrap_or(SystemTime::UNIX_EPOCH));
-        Self { inode, size: metadata.len(), modified, changed }
+        Self {
+            inode,
+            size: metadata.len(),
+            modified,
+            changed,
+        }
     }
 }

@@ -20,7 +20,10 @@ impl Trusted {
     pub fn keep(&self) -> Option<KeptFile> {
         let file = tagged::open(self.path()).ok()?;
         let is_same = Revision::of(&file.metadata().ok()?) == self.revision();
-        is_same.then(|| KeptFile { file: ManuallyDrop::new(file), content: self.content.clone() })
+        is_same.then(|| KeptFile {
+            file: ManuallyDrop::new(file),
+            content: self.content.clone(),
+        })
     }
 }
 
@@ -30,11 +33,18 @@ impl KeptFile {
         if !self.is_open() || !self.content.revision.still_describes(&self.file.metadata().ok()?) {
             return None;
         }
-        Some(Trusted { file: self.file.try_clone().ok()?, content: self.content.clone() })
+        Some(Trusted {
+            file: self.file.try_clone().ok()?,
+            content: self.content.clone(),
+        })
     }
 
     fn is_open(&self) -> bool {
-        tagged::is_tagged(&self.file) && self.file.metadata().is_ok_and(|it| self.content.revision.is_of_file(&it))
+        tagged::is_tagged(&self.file)
+            && self
+                .file
+                .metadata()
+                .is_ok_and(|it| self.content.revision.is_of_file(&it))
     }
 }
 

@@ -21,18 +21,41 @@ impl Manifest {
     }
 
     fn parse(text: &str) -> Result<(Self, bool), Unfit> {
-        let entries = || text.trim_end_matches('\0').lines().filter_map(|line| line.split_once('='));
-        let all = |key| entries().filter(move |entry| entry.0 == key).map(|entry| entry.1.to_owned());
-        let one = |key| all(key).next().ok_or_else(|| Unfit::NotAConnector(format!("its manifest has no `{key}`")));
+        let entries = || {
+            text.trim_end_matches('\0')
+                .lines()
+                .filter_map(|line| line.split_once('='))
+        };
+        let all = |key| {
+            entries()
+                .filter(move |entry| entry.0 == key)
+                .map(|entry| entry.1.to_owned())
+        };
+        let one = |key| {
+            all(key)
+                .next()
+                .ok_or_else(|| Unfit::NotAConnector(format!("its manifest has no `{key}`")))
+        };
 
-        let (found, spi) = (one("abi")?, one("spi")?);
+        let found = one("abi")?;
+        let spi = one("spi")?;
         let mut parts = found.split('+');
         if parts.next() != Some(abi::VERSION) {
-            return Err(Unfit::Abi { spi, found, expected: abi::VERSION.to_owned() });
+            return Err(Unfit::Abi {
+                spi,
+                found,
+                expected: abi::VERSION.to_owned(),
+            });
         }
         let requires: Vec<_> = parts.map(str::to_owned).collect();
-        if let Some(service) = requires.iter().find(|service| !abi::ADDED_SERVICES.contains(&service.as_str())) {
-            return Err(Unfit::Requires { spi, service: service.clone() });
+        if let Some(service) = requires
+            .iter()
+            .find(|service| !abi::ADDED_SERVICES.contains(&service.as_str()))
+        {
+            return Err(Unfit::Requires {
+                spi,
+                service: service.clone(),
+            });
         }
         if one("panic")? != "unwind" {
             return Err(Unfit::PanicAborts);
@@ -59,5 +82,8 @@ fn check_architecture(found: Architecture) -> Result<(), Unfit> {
     if found == expected {
         return Ok(());
     }
-    Err(Unfit::Architecture { found: format!("{found:?}"), expected: format!("{expected:?}") })
+    Err(Unfit::Architecture {
+        found: format!("{found:?}"),
+        expected: format!("{expected:?}"),
+    })
 }

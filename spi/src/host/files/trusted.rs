@@ -36,7 +36,10 @@ impl Trusted {
             };
             Ok(Self { file, content })
         };
-        validate().map_err(|reason| LoadError::Refused { path: path.to_owned(), reason })
+        validate().map_err(|reason| LoadError::Refused {
+            path: path.to_owned(),
+            reason,
+        })
     }
 
     /// The file's canonical path.
@@ -56,18 +59,27 @@ impl Trusted {
 
     /// Whether `path` still leads to this content.
     pub fn is_at(&self, path: impl AsRef<Path>) -> bool {
-        path.as_ref().metadata().is_ok_and(|metadata| Revision::of(&metadata) == self.revision())
+        path.as_ref()
+            .metadata()
+            .is_ok_and(|metadata| Revision::of(&metadata) == self.revision())
     }
 
     /// A private copy that no image is using.
     pub(crate) fn copy(&self, cache: &FileCache) -> Result<sys::PrivateCopy, LoadError> {
         let fresh = || {
             let copy = sys::PrivateCopy::new(&self.file, self.path(), self.manifest());
-            if self.revision().still_describes(&self.file.metadata()?) { copy } else { Err(Unfit::Changed) }
+            if self.revision().still_describes(&self.file.metadata()?) {
+                copy
+            } else {
+                Err(Unfit::Changed)
+            }
         };
         let copy = cache.take(&self.content).map_or_else(fresh, Ok);
         let copy = copy.and_then(|copy| copy.check_room().map(|()| copy).map_err(Unfit::Limit));
-        copy.map_err(|reason| LoadError::Refused { path: self.path().to_owned(), reason })
+        copy.map_err(|reason| LoadError::Refused {
+            path: self.path().to_owned(),
+            reason,
+        })
     }
 }
 
@@ -84,7 +96,9 @@ fn check_kind(metadata: &Metadata) -> Result<(), Unfit> {
 #[cfg(unix)]
 fn check_writers(metadata: &Metadata) -> Result<(), Unfit> {
     use std::os::unix::fs::MetadataExt;
-    let (mode, owner, group) = (metadata.mode() & 0o7777, metadata.uid(), metadata.gid());
+    let mode = metadata.mode() & 0o7777;
+    let owner = metadata.uid();
+    let group = metadata.gid();
     let user = rustix::process::geteuid().as_raw();
     // Many systems give each user a group of the same number, and a umask that lets it write.
     let is_private_group = group == owner && owner != 0;

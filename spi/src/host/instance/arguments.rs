@@ -70,7 +70,9 @@ impl Arguments {
     /// Adds an object of the loader with this `counter` to those that this thread is collecting, if it is.
     pub(super) fn add(counter: &Arc<Counter>, argument: impl FnOnce() -> Arc<Argument>) {
         // SAFETY: `receiving` is further up this thread's stack, and does not touch them meanwhile.
-        let Some(arguments) = (unsafe { RECEIVING.get().as_mut() }) else { return };
+        let Some(arguments) = (unsafe { RECEIVING.get().as_mut() }) else {
+            return;
+        };
         // What the host takes from another job during a poll is a lease as usual.
         let is_callers = |callers: &Vec<Arc<Counter>>| callers.iter().any(|caller| Arc::ptr_eq(caller, counter));
         if arguments.callers.as_ref().is_none_or(is_callers) {
@@ -84,11 +86,14 @@ impl Arguments {
 /// The items of a stream among the arguments, and the results of a handle, are arguments too.
 impl Companion for Arguments {
     fn during(&mut self, poll: &mut dyn FnMut()) {
-        self.callers.get_or_insert_with(|| self.objects.iter().map(|object| object.counter.clone()).collect());
+        self.callers
+            .get_or_insert_with(|| self.objects.iter().map(|object| object.counter.clone()).collect());
         self.receiving(poll);
         if self.objects.len() >= 2 * self.in_use.max(8) {
             // A long upload would otherwise keep a record of each of its chunks.
-            self.objects.extract_if(.., |object| object.uses.locked().loans == 0).for_each(|object| object.end_call());
+            for object in self.objects.extract_if(.., |object| object.uses.locked().loans == 0) {
+                object.end_call();
+            }
             self.in_use = self.objects.len();
         }
     }
@@ -96,13 +101,20 @@ impl Companion for Arguments {
 
 impl Drop for Arguments {
     fn drop(&mut self) {
-        self.objects.iter().for_each(|object| object.end_call());
+        for object in &self.objects {
+            object.end_call();
+        }
     }
 }
 
 impl Argument {
     pub fn new(counter: Arc<Counter>, origin: Arc<Origin>, received_at: String) -> Arc<Self> {
-        Arc::new(Self { counter, origin, received_at, uses: Mutex::default() })
+        Arc::new(Self {
+            counter,
+            origin,
+            received_at,
+            uses: Mutex::default(),
+        })
     }
 
     fn end_call(&self) {
@@ -111,7 +123,14 @@ impl Argument {
         if uses.calls == 0 && uses.loans > 0 && uses.lease.is_none() {
             let origin = self.origin.clone();
             let taken_at = self.received_at.clone();
-            uses.lease = self.counter.lease(Note::Object { origin, holder: None, taken_at }).ok();
+            uses.lease = self
+                .counter
+                .lease(Note::Object {
+                    origin,
+                    holder: None,
+                    taken_at,
+                })
+                .ok();
         }
     }
 

@@ -53,7 +53,9 @@ impl Connectors {
     }
 
     pub fn exports(&self, interface: &str) -> impl Iterator<Item = (&Connector, usize)> {
-        self.all().iter().filter_map(move |connector| Some((connector, connector.export(interface)?)))
+        self.all()
+            .iter()
+            .filter_map(move |connector| Some((connector, connector.export(interface)?)))
     }
 }
 
@@ -66,7 +68,11 @@ impl Connector {
             content,
             table,
             address,
-            hooks: contents.hooks.iter().map(|hook| (hook.order, hook.name.to_string())).collect(),
+            hooks: contents
+                .hooks
+                .iter()
+                .map(|hook| (hook.order, hook.name.to_string()))
+                .collect(),
             exports: contents.exports.iter().map(ToString::to_string).collect(),
             exercises: contents.exercises,
             libraries: image.libraries(),
@@ -96,7 +102,12 @@ impl Connector {
 
     /// What is left to do of its load, unless it is unfit.
     pub fn init(&self) -> Result<Option<Init>, String> {
-        if let Some((_, name)) = self.exports.iter().enumerate().find(|(at, name)| self.export(name) != Some(*at)) {
+        if let Some((_, name)) = self
+            .exports
+            .iter()
+            .enumerate()
+            .find(|(at, name)| self.export(name) != Some(*at))
+        {
             return Err(format!("it exports `{name}` more than once"));
         }
         Ok(self.content.may_have_init.then_some(Init(self.table.init)))
@@ -116,8 +127,10 @@ impl Connector {
         let (content, base) = caller.image.unwrap_or_default();
         let pair = (export, content, (caller.describe as usize).wrapping_sub(base));
         if !self.content.matched.locked().contains(&pair) {
-            compare(&(caller.describe)(), &(self.table.describe)(export))
-                .map_err(|difference| Refusal::Mismatch { connector: connector(), difference: difference.into() })?;
+            compare(&(caller.describe)(), &(self.table.describe)(export)).map_err(|difference| Refusal::Mismatch {
+                connector: connector(),
+                difference: difference.into(),
+            })?;
             let mut matched = self.content.matched.locked();
             // A parent outlives any number of its children's upgrades.
             if matched.len() >= 1024 {
@@ -125,7 +138,12 @@ impl Connector {
             }
             matched.insert(pair);
         }
-        (self.table.make)(export).into_result().map_err(|message| Refusal::Panicked { connector: connector(), message })
+        (self.table.make)(export)
+            .into_result()
+            .map_err(|message| Refusal::Panicked {
+                connector: connector(),
+                message,
+            })
     }
 }
 

@@ -19,7 +19,10 @@ pub(crate) struct HandOver {
 impl HandOver {
     /// The one after its reader.
     pub fn next(&self) -> Self {
-        Self { slot: Slot::default(), newest: self.newest.clone() }
+        Self {
+            slot: Slot::default(),
+            newest: self.newest.clone(),
+        }
     }
 
     /// Call it before a version that reads it starts.

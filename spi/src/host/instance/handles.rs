@@ -63,7 +63,11 @@ impl HandleRecord {
     /// The first handle to an object, held by its maker.
     pub fn adopt(owner: Option<Arc<Instance>>, new: NewObject<'_>) -> *const HandleHeader {
         let name = owner.as_ref().map(|owner| owner.name.clone());
-        let origin = Arc::new(Origin { interface: new.interface.into(), made_at: spell(new.made), owner: name });
+        let origin = Arc::new(Origin {
+            interface: new.interface.into(),
+            made_at: spell(new.made),
+            owner: name,
+        });
         let object = SharedObject {
             origin,
             owner: owner.clone(),
@@ -77,7 +81,12 @@ impl HandleRecord {
 
     pub fn duplicate(&self, place: Place<'_>) -> *const HandleHeader {
         let holder = self.custody.locked().holder.clone();
-        let copy = Self::create(self.object.clone(), self.header.methods.load(Ordering::Relaxed), holder, place);
+        let copy = Self::create(
+            self.object.clone(),
+            self.header.methods.load(Ordering::Relaxed),
+            holder,
+            place,
+        );
         if self.header.is_revoked.load(Ordering::Relaxed) {
             // SAFETY: it was just made.
             unsafe { Self::behind(copy) }.revoke();
@@ -115,7 +124,9 @@ impl HandleRecord {
 
     /// Who made it and what it is, for a report.
     pub fn describe(&self) -> (String, &str) {
-        let owner = self.owner().map_or("the host".to_owned(), |owner| format!("`{}`", owner.name.connector));
+        let owner = self
+            .owner()
+            .map_or("the host".to_owned(), |owner| format!("`{}`", owner.name.connector));
         (owner, &self.object.origin.interface)
     }
 
@@ -125,8 +136,11 @@ impl HandleRecord {
         holder: Option<Arc<Instance>>,
         place: Place<'_>,
     ) -> *const HandleHeader {
-        let record =
-            Box::into_raw(Box::new(Self { header: HandleHeader::new(methods), object, custody: Mutex::default() }));
+        let record = Box::into_raw(Box::new(Self {
+            header: HandleHeader::new(methods),
+            object,
+            custody: Mutex::default(),
+        }));
         // SAFETY: it was just made, and lives until `release`.
         unsafe { &*record }.hand_to(holder, place);
         record.cast()
@@ -149,12 +163,22 @@ impl HandleRecord {
     }
 
     fn hand_to(&self, holder: Option<Arc<Instance>>, place: Place<'_>) {
-        let foreign =
-            self.owner().filter(|owner| holder.as_ref().is_none_or(|holder| holder.loader() != owner.loader()));
-        let as_argument = self.object.argument.get().filter(|_| holder.is_none()).and_then(Argument::lend);
+        let foreign = self
+            .owner()
+            .filter(|owner| holder.as_ref().is_none_or(|holder| holder.loader() != owner.loader()));
+        let as_argument = self
+            .object
+            .argument
+            .get()
+            .filter(|_| holder.is_none())
+            .and_then(Argument::lend);
         let is_lease = holder.is_none() && as_argument.is_none();
         let hold = foreign.and_then(|owner| self.hold(owner, holder.as_deref(), is_lease, place));
-        let custody = Custody { holder: holder.clone(), _hold: hold, _as_argument: as_argument };
+        let custody = Custody {
+            holder: holder.clone(),
+            _hold: hold,
+            _as_argument: as_argument,
+        };
         // The new hold is taken first, so that the count never touches zero in between.
         let before = std::mem::replace(&mut *self.custody.locked(), custody);
         if let Some(before) = &before.holder {
@@ -167,8 +191,16 @@ impl HandleRecord {
 
     fn hold(&self, owner: &Instance, holder: Option<&Instance>, is_lease: bool, place: Place<'_>) -> Option<Hold> {
         let holder = holder.map(|holder| holder.name.clone());
-        let note = Note::Object { origin: self.object.origin.clone(), holder, taken_at: spell(place) };
-        let leased = if is_lease { owner.loader.counter.lease(note) } else { Err(note) };
+        let note = Note::Object {
+            origin: self.object.origin.clone(),
+            holder,
+            taken_at: spell(place),
+        };
+        let leased = if is_lease {
+            owner.loader.counter.lease(note)
+        } else {
+            Err(note)
+        };
         let hold = leased.or_else(|note| owner.loader.counter.lend(note)).ok();
         if hold.is_none() {
             self.revoke();
@@ -199,7 +231,10 @@ impl Instance {
     /// Cuts this image off from its siblings, which may close before its finalisers run.
     pub fn revoke_sibling_handles(&self) {
         self.each_held(|record| {
-            if record.owner().is_some_and(|owner| owner.loader() == self.loader() && !std::ptr::eq(&**owner, self)) {
+            if record
+                .owner()
+                .is_some_and(|owner| owner.loader() == self.loader() && !std::ptr::eq(&**owner, self))
+            {
                 record.revoke();
             }
         });

@@ -35,7 +35,10 @@ pub(crate) struct Instance {
 
 impl Instance {
     pub fn new(content: Arc<Content>, loader: Arc<Common>, logs: LogSink) -> Arc<Self> {
-        let name = Arc::new(ImageName { connector: content.manifest.name.clone(), loader: loader.id });
+        let name = Arc::new(ImageName {
+            connector: content.manifest.name.clone(),
+            loader: loader.id,
+        });
         Arc::new(Self {
             content,
             logs,
@@ -85,9 +88,17 @@ impl Instance {
     pub fn pending_calls(&self) -> Vec<Root> {
         let root = |call: &String| {
             let advice = "cancel the task that awaits it in a release hook, or keep its runtime in `lazy!`";
-            Root::new(RootKind::Call, &self.name.connector, format!("its call of {call} is pending"), advice)
+            Root::new(
+                RootKind::Call,
+                &self.name.connector,
+                format!("its call of {call} is pending"),
+                advice,
+            )
         };
-        BTreeSet::from_iter(self.pending_calls.locked().values()).into_iter().map(root).collect()
+        BTreeSet::from_iter(self.pending_calls.locked().values())
+            .into_iter()
+            .map(root)
+            .collect()
     }
 
     /// How many calls it is waiting for. Once it is gone, their futures can be neither finished nor dropped.
@@ -116,8 +127,11 @@ impl Instance {
     ///
     /// This image is mapped.
     pub(super) unsafe fn inherited(&self, interface: &str, describe: Describe) -> Option<Result<Object, Refusal>> {
-        let (connector, export) =
-            self.loader.ancestors.iter().find_map(|ancestor| ancestor.exports(interface).next())?;
+        let (connector, export) = self
+            .loader
+            .ancestors
+            .iter()
+            .find_map(|ancestor| ancestor.exports(interface).next())?;
         let image = Some((self.content.id, self.base.get().copied().unwrap_or(0)));
         // SAFETY: a loader that is mapped keeps its ancestors mapped.
         Some(unsafe { connector.make(export, Caller { image, describe }) })

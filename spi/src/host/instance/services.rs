@@ -18,12 +18,25 @@ use crate::host::sys;
 static SERVICES: Services = Services {
     heap: sys::HEAP,
     handles: HANDLES,
-    logs: LogTable { max_level, enabled, event, open_span, record, close_span },
+    logs: LogTable {
+        max_level,
+        enabled,
+        event,
+        open_span,
+        record,
+        close_span,
+    },
     shared,
 };
 
 /// The host's own handles use this too.
-pub(crate) const HANDLES: HandleTable = HandleTable { adopt, duplicate, receive, release, owner };
+pub(crate) const HANDLES: HandleTable = HandleTable {
+    adopt,
+    duplicate,
+    receive,
+    release,
+    owner,
+};
 
 pub(crate) static ADDITIONS: Additions = Additions {
     size: size_of::<Additions>(),
@@ -43,7 +56,12 @@ pub(crate) static ADDITIONS: Additions = Additions {
 /// What the image of `instance` is told. The platform adds the heap.
 pub(crate) fn link(instance: &Arc<Instance>) -> HostLink {
     let (instance, loader) = (InstanceRef(Arc::as_ptr(instance).cast()), instance.loader().0);
-    HostLink { services: &SERVICES, heap: std::ptr::null(), instance, loader }
+    HostLink {
+        services: &SERVICES,
+        heap: std::ptr::null(),
+        instance,
+        loader,
+    }
 }
 
 unsafe extern "C" fn shared(
@@ -68,7 +86,9 @@ unsafe fn image<'a>(caller: InstanceRef) -> &'a Instance {
 
 unsafe extern "C" fn retire_threads(caller: InstanceRef) {
     // SAFETY: the caller passes its own instance.
-    unsafe { image(caller) }.may_retire_threads.store(true, Ordering::SeqCst);
+    unsafe { image(caller) }
+        .may_retire_threads
+        .store(true, Ordering::SeqCst);
 }
 
 unsafe extern "C" fn weak_hold(caller: InstanceRef) -> WeakHold {
@@ -100,7 +120,10 @@ unsafe extern "C" fn begin_call(caller: InstanceRef, callee: *const HandleHeader
     // A sibling's future goes when the caller does.
     if callee.owners_loader() != caller.loader() {
         let (owner, interface) = callee.describe();
-        caller.pending_calls.locked().insert(number, format!("`{interface}::{method}` on {owner}"));
+        caller
+            .pending_calls
+            .locked()
+            .insert(number, format!("`{interface}::{method}` on {owner}"));
     }
     number
 }
@@ -119,7 +142,12 @@ unsafe extern "C" fn hand_over(caller: InstanceRef, state: RSlice<'_, u8>) {
 unsafe extern "C" fn handed_over(caller: InstanceRef) -> ROption<RVec<u8>> {
     // SAFETY: the caller passes its own instance.
     let caller = unsafe { image(caller) };
-    caller.loader.from_predecessor.read(&caller.name.connector).map(RVec::from).into()
+    caller
+        .loader
+        .from_predecessor
+        .read(&caller.name.connector)
+        .map(RVec::from)
+        .into()
 }
 
 unsafe extern "C" fn adopt(caller: InstanceRef, new: NewObject<'_>) -> *const HandleHeader {

@@ -16,7 +16,11 @@ impl WeakHolds {
     }
 
     pub fn issue(&self) -> WeakHold {
-        WeakHold { side: Arc::into_raw(self.0.clone()).cast(), pass, release }
+        WeakHold {
+            side: Arc::into_raw(self.0.clone()).cast(),
+            pass,
+            release,
+        }
     }
 
     pub fn count(&self) -> u64 {

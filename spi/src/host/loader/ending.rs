@@ -34,7 +34,13 @@ struct Pool {
 
 impl Ending {
     pub fn add(&self, loader: LoaderId, contents: Vec<u64>) {
-        self.loaders.locked().push((loader, PluginSet { contents, generation: generation() }));
+        self.loaders.locked().push((
+            loader,
+            PluginSet {
+                contents,
+                generation: generation(),
+            },
+        ));
     }
 
     pub fn remove(&self, loader: LoaderId) {
@@ -53,12 +59,19 @@ impl Ending {
             return None;
         }
         let timeout = deadline.saturating_duration_since(Instant::now());
-        Some(tally(&self.has_fewer.wait_while(loaders, timeout, |loaders| tally(loaders) == before)))
+        Some(tally(
+            &self
+                .has_fewer
+                .wait_while(loaders, timeout, |loaders| tally(loaders) == before),
+        ))
     }
 
     /// Runs `release` on one of at most `max_threads` threads for these contents, which end when none is waiting.
     pub fn run_in_background(&self, contents: Vec<u64>, max_threads: usize, release: impl FnOnce() + Send + 'static) {
-        let set = PluginSet { contents, generation: generation() };
+        let set = PluginSet {
+            contents,
+            generation: generation(),
+        };
         let mut pools = self.pools.locked();
         let pool = pools.entry(set.clone()).or_default();
         pool.waiting.push_back(Box::new(release));
@@ -79,6 +92,8 @@ impl Ending {
             }
             next
         };
-        spawn("unmoor-release", move || std::iter::from_fn(next).for_each(|release| release()));
+        spawn("unmoor-release", move || {
+            std::iter::from_fn(next).for_each(|release| release())
+        });
     }
 }

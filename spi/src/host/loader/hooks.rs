@@ -49,7 +49,10 @@ pub(super) struct Subject<'a> {
 impl Hooks {
     /// One for each that overran and has still not returned.
     pub fn roots(&self) -> impl Iterator<Item = &Root> {
-        self.threads.iter().filter(|it| !it.thread.is_finished()).filter_map(|it| it.root.as_ref())
+        self.threads
+            .iter()
+            .filter(|it| !it.thread.is_finished())
+            .filter_map(|it| it.root.as_ref())
     }
 
     /// Those of the hooks that have run since this was last called.
@@ -71,7 +74,12 @@ impl Hooks {
             work();
             return Ok(());
         }
-        let root = Root::new(RootKind::Hook, connector, "a constructor has not returned", "bound its waits");
+        let root = Root::new(
+            RootKind::Hook,
+            connector,
+            "a constructor has not returned",
+            "bound its waits",
+        );
         self.within(timeout, "unmoor-init", work, root).ok_or_else(|| {
             format!("a constructor has not returned after {timeout:?}, which is the host's `init_timeout`")
         })
@@ -82,9 +90,16 @@ impl Hooks {
         let span = tracing::Span::current();
         // SAFETY: the image stays mapped until this result is received or this thread has finished.
         let work = move || span.in_scope(|| unsafe { init.run() });
-        let root = Root::new(RootKind::Hook, connector.name(), "its `init` has not returned", "bound its waits");
+        let root = Root::new(
+            RootKind::Hook,
+            connector.name(),
+            "its `init` has not returned",
+            "bound its waits",
+        );
         self.within(timeout, "unmoor-init", work, root).unwrap_or_else(|| {
-            Err(format!("its `init` has not returned after {timeout:?}, which is the host's `init_timeout`"))
+            Err(format!(
+                "its `init` has not returned after {timeout:?}, which is the host's `init_timeout`"
+            ))
         })
     }
 
@@ -104,7 +119,10 @@ impl Hooks {
         let result = receiver.recv_timeout(timeout).ok();
         // A thread that has answered is detached, since a forked host could not join it.
         if let (None, Some(thread)) = (&result, thread) {
-            self.threads.push(HookThread { thread, root: Some(root) });
+            self.threads.push(HookThread {
+                thread,
+                root: Some(root),
+            });
         }
         result
     }
@@ -145,7 +163,14 @@ impl Hooks {
             let connectors = subject.connectors.all();
             let is_its = |connector: &Connector| connector.content.id == content && index < connector.hooks.len();
             if let Some(connector) = connectors.iter().position(is_its) {
-                self.run(subject, HookId { order: LAZY_ORDER, connector, index });
+                self.run(
+                    subject,
+                    HookId {
+                        order: LAZY_ORDER,
+                        connector,
+                        index,
+                    },
+                );
             }
         }
     }
@@ -170,13 +195,27 @@ impl Hooks {
         let name = connector.hooks[id.index].1.clone();
         let root = (result == HookResult::TimedOut).then(|| {
             let advice = "bound its waits by `ReleaseContext::time_left`";
-            Root::new(RootKind::Hook, connector.name(), format!("hook `{name}` has not returned"), advice)
+            Root::new(
+                RootKind::Hook,
+                connector.name(),
+                format!("hook `{name}` has not returned"),
+                advice,
+            )
         });
         self.threads.extend(thread.map(|thread| HookThread { thread, root }));
 
         // A static's hook runs again if the static was made or used late. Its first failure is the one to tell.
-        if self.reports.get(&id).is_none_or(|earlier| earlier.result == HookResult::Ok) {
-            let report = HookReport { connector: connector.name().to_owned(), name, result, message };
+        if self
+            .reports
+            .get(&id)
+            .is_none_or(|earlier| earlier.result == HookResult::Ok)
+        {
+            let report = HookReport {
+                connector: connector.name().to_owned(),
+                name,
+                result,
+                message,
+            };
             if result != HookResult::Ok {
                 note!(WARN, "host::hooks", loader = subject.label, "{report}");
             }

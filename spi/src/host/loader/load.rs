@@ -29,14 +29,33 @@ pub(crate) fn load(
     request: Request,
     make_way: Option<impl FnOnce()>,
 ) -> Result<(Arc<LoaderRecord>, Hold), LoadError> {
-    let Request { label, is_shared, files, parents, from_predecessor } = request;
+    let Request {
+        label,
+        is_shared,
+        files,
+        parents,
+        from_predecessor,
+    } = request;
     let files = plugin_set(files)?;
-    files.iter().try_for_each(|file| pinned::admit(host, &file.content))?;
+    for file in files.iter() {
+        pinned::admit(host, &file.content)?;
+    }
     // Everything that can be refused is, before any code runs.
-    let copies = files.iter().map(|file| file.copy(&host.files)).collect::<Result<Vec<_>, _>>()?;
+    let copies = files
+        .iter()
+        .map(|file| file.copy(&host.files))
+        .collect::<Result<Vec<_>, _>>()?;
 
     let taken_at = Location::caller();
-    let child = |parent: &Arc<LoaderRecord>| parent.counter.lease(Note::Child { label: label.clone(), taken_at }).ok();
+    let child = |parent: &Arc<LoaderRecord>| {
+        parent
+            .counter
+            .lease(Note::Child {
+                label: label.clone(),
+                taken_at,
+            })
+            .ok()
+    };
     let mut resources = Resources::under(parents.iter().filter_map(child).collect(), taken_at);
     let logs = LogSink::new(&label, is_shared);
     let (counter, lease) = Counter::new(Note::Lease(taken_at));
@@ -53,7 +72,9 @@ pub(crate) fn load(
         })
     };
     let opened = map_next(ahead, &mut resources).and_then(|()| {
-        make_way.into_iter().for_each(|make_way| make_way());
+        if let Some(make_way) = make_way {
+            make_way();
+        }
         files.iter().try_for_each(|file| {
             map_next(1, &mut resources)?;
             start_next(&mut resources, &mut connectors, host.settings.init_timeout).map_err(|message| (file, message))
@@ -67,9 +88,15 @@ pub(crate) fn load(
     match opened {
         Ok(()) => Ok((loader, lease)),
         Err((file, message)) => {
-            let (connector, path) = (file.manifest().name.clone(), file.path().to_owned());
+            let connector = file.manifest().name.clone();
+            let path = file.path().to_owned();
             let report = Box::new(lease.release().unwrap_or_else(|| loader.new_report(Outcome::InUse)));
-            Err(LoadError::Failed { connector, path, message, report })
+            Err(LoadError::Failed {
+                connector,
+                path,
+                message,
+                report,
+            })
         }
     }
 }
@@ -78,7 +105,10 @@ pub(crate) fn load(
 fn plugin_set(mut files: Vec<Trusted>) -> Result<Vec<Trusted>, LoadError> {
     files.sort_by(|a, b| a.manifest().name.cmp(&b.manifest().name));
     files.dedup_by(|a, b| a.path() == b.path() || a.revision() == b.revision() && cfg!(unix));
-    match files.array_windows().find(|[a, b]| a.manifest().name == b.manifest().name) {
+    match files
+        .array_windows()
+        .find(|[a, b]| a.manifest().name == b.manifest().name)
+    {
         Some(pair) => Err(LoadError::Duplicate {
             connector: pair[0].manifest().name.clone(),
             paths: pair.each_ref().map(|file| file.path().to_owned()),
@@ -105,7 +135,9 @@ fn map(
 fn start_next(resources: &mut Resources, connectors: &mut Vec<Connector>, timeout: Duration) -> Result<(), String> {
     let instance = &resources.instances[connectors.len()];
     let image = &resources.mapped[connectors.len()];
-    resources.hooks.construct(&instance.content.manifest.name, image, timeout)?;
+    resources
+        .hooks
+        .construct(&instance.content.manifest.name, image, timeout)?;
     let connector = Connector::discover(image, instance.content.clone())?;
     instance.set_base(connector.address);
     let started = resources.hooks.init(&connector, timeout);

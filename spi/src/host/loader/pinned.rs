@@ -27,7 +27,9 @@ pub(super) fn watch_over(loader: &LoaderRecord, resources: Resources) {
     if pinned.watched_in != Some(generation()) {
         let host = loader.host.clone();
         // Without a thread, the next pinned loader or refused load looks again.
-        let watcher = thread::Builder::new().name("unmoor-pinned".to_owned()).spawn(move || watch(&host));
+        let watcher = thread::Builder::new()
+            .name("unmoor-pinned".to_owned())
+            .spawn(move || watch(&host));
         pinned.watched_in = watcher.is_ok().then(generation);
     }
 }
@@ -39,12 +41,22 @@ pub(crate) fn revisit(host: &HostState) {
 
 fn look_at(host: &HostState, loaders: Vec<Arc<LoaderRecord>>) {
     for loader in loaders {
-        let Some(mut resources) = loader.state.locked().pinned_resources().and_then(Option::take) else { continue };
+        let Some(mut resources) = loader.state.locked().pinned_resources().and_then(Option::take) else {
+            continue;
+        };
         let report = unload(&loader, &mut resources, Patience::BRIEF);
         if report.outcome == Outcome::Unloaded {
             host.pinned.locked().loaders.retain(|other| other.id != loader.id);
-            let report = Report { hooks: resources.hooks.take_reports(), ..report };
-            note!(INFO, "host::pinned", loader = loader.label, "a pinned loader lost its last root and was unloaded");
+            let report = Report {
+                hooks: resources.hooks.take_reports(),
+                ..report
+            };
+            note!(
+                INFO,
+                "host::pinned",
+                loader = loader.label,
+                "a pinned loader lost its last root and was unloaded"
+            );
             host.announce(&report);
         } else {
             put_back(&loader, resources);
@@ -53,7 +65,11 @@ fn look_at(host: &HostState, loaders: Vec<Arc<LoaderRecord>>) {
 }
 
 fn put_back(loader: &LoaderRecord, resources: Resources) {
-    *loader.state.locked().pinned_resources().expect("only the holder of its resources moves it on") = Some(resources);
+    *loader
+        .state
+        .locked()
+        .pinned_resources()
+        .expect("only the holder of its resources moves it on") = Some(resources);
 }
 
 /// Refuses a file that has roots in too many pinned loaders, even after another look.
@@ -66,13 +82,32 @@ pub(super) fn admit(host: &HostState, file: &Content) -> Result<(), LoadError> {
         if !loader.has_image_of(file.id) {
             return None;
         }
-        let State::Pinned { roots, .. } = &*loader.state.locked() else { return None };
-        roots.iter().find(|root| root.connector.split(", ").any(|name| name == connector)).cloned()
+        let State::Pinned { roots, .. } = &*loader.state.locked() else {
+            return None;
+        };
+        roots
+            .iter()
+            .find(|root| root.connector.split(", ").any(|name| name == connector))
+            .cloned()
     };
-    let roots = || host.pinned.locked().loaders.iter().filter_map(root_in).collect::<Vec<_>>();
-    let refuse = |count, root| Err(LoadError::TooManyPinned { connector: connector.clone(), count, root });
+    let roots = || {
+        host.pinned
+            .locked()
+            .loaders
+            .iter()
+            .filter_map(root_in)
+            .collect::<Vec<_>>()
+    };
+    let refuse = |count, root| {
+        Err(LoadError::TooManyPinned {
+            connector: connector.clone(),
+            count,
+            root,
+        })
+    };
 
-    let (settings, limit) = (&host.settings, host.settings.max_pinned.max(1));
+    let settings = &host.settings;
+    let limit = host.settings.max_pinned.max(1);
     let deadline = after(settings.hook_timeout.saturating_add(settings.grace).saturating_mul(2));
     loop {
         let mut pinned = roots();
@@ -129,15 +164,20 @@ fn hopeful(loaders: &[Arc<LoaderRecord>]) -> Vec<Arc<LoaderRecord>> {
     let holders = |loader: &LoaderRecord| loader.counter.holds.loans(holder).into_iter().flatten();
     // Both start from all that might be, since loaders can hold each other.
     let narrow = |mut set: HashSet<LoaderId>, stays: &dyn Fn(&LoaderRecord, &HashSet<LoaderId>) -> bool| {
-        while let Some(leaving) = loaders.iter().find(|loader| set.contains(&loader.id) && !stays(loader, &set)) {
+        while let Some(leaving) = loaders
+            .iter()
+            .find(|loader| set.contains(&loader.id) && !stays(loader, &set))
+        {
             set.remove(&leaving.id);
         }
         set
     };
 
-    let silent =
-        narrow(those(Resources::is_idle), &|loader, silent| holders(loader).all(|holder| silent.contains(&holder)));
-    let (for_good, left_open) = (those(Resources::is_pinned_for_good), those(Resources::has_left_something_open));
+    let silent = narrow(those(Resources::is_idle), &|loader, silent| {
+        holders(loader).all(|holder| silent.contains(&holder))
+    });
+    let for_good = those(Resources::is_pinned_for_good);
+    let left_open = those(Resources::has_left_something_open);
     let stuck = narrow(those(|_| true), &|loader, stuck| {
         let is_stuck_child = |child: &Arc<LoaderRecord>| {
             stuck.contains(&child.id) && child.parents.iter().any(|parent| parent.id == loader.id)
@@ -147,5 +187,9 @@ fn hopeful(loaders: &[Arc<LoaderRecord>]) -> Vec<Arc<LoaderRecord>> {
             || holders(loader).any(|holder| stuck.contains(&holder) && silent.contains(&holder))
             || loaders.iter().any(is_stuck_child)
     });
-    loaders.iter().filter(|loader| !stuck.contains(&loader.id)).cloned().collect()
+    loaders
+        .iter()
+        .filter(|loader| !stuck.contains(&loader.id))
+        .cloned()
+        .collect()
 }

@@ -74,7 +74,8 @@ pub(super) enum State {
 impl HostState {
     pub fn new(settings: Settings) -> Self {
         sys::prepare_process();
-        let (files, ending) = (FileCache::new(settings.max_kept_bytes), Ending::default());
+        let files = FileCache::new(settings.max_kept_bytes);
+        let ending = Ending::default();
         Self {
             settings,
             is_nested: sys::is_within_an_image(),
@@ -107,13 +108,18 @@ impl LoaderRecord {
     ) -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let mut seen = HashSet::new();
-        let ancestors =
-            parents.iter().map(|parent| &parent.connectors).chain(parents.iter().flat_map(|parent| &parent.ancestors));
+        let ancestors = parents
+            .iter()
+            .map(|parent| &parent.connectors)
+            .chain(parents.iter().flat_map(|parent| &parent.ancestors));
         let common = Common {
             id: LoaderId(NEXT.fetch_add(1, Ordering::Relaxed)),
             counter,
             gate: Arc::new(Gate::new()),
-            ancestors: ancestors.filter(|ancestor| seen.insert(Arc::as_ptr(ancestor))).cloned().collect(),
+            ancestors: ancestors
+                .filter(|ancestor| seen.insert(Arc::as_ptr(ancestor)))
+                .cloned()
+                .collect(),
             scheduled_hooks: Mutex::default(),
             for_successor: from_predecessor.next(),
             from_predecessor,
@@ -135,7 +141,8 @@ impl LoaderRecord {
 
     pub fn new_report(&self, outcome: Outcome) -> Report {
         const LEASES_SHOWN: usize = 20;
-        let (loader, label) = (self.id, self.label.clone());
+        let loader = self.id;
+        let label = self.label.clone();
         Report {
             outcome,
             hooks: Vec::new(),
@@ -151,7 +158,12 @@ impl LoaderRecord {
 
     pub(super) fn hook_subject(&self) -> Subject<'_> {
         let timeout = self.host.settings.hook_timeout;
-        Subject { label: &self.label, common: &self.common, connectors: &self.connectors, timeout }
+        Subject {
+            label: &self.label,
+            common: &self.common,
+            connectors: &self.connectors,
+            timeout,
+        }
     }
 
     /// Whether the hook of some static has yet to run.
@@ -161,7 +173,10 @@ impl LoaderRecord {
 
     /// Whether it has an image of that content, even one that never finished its constructors.
     pub(super) fn has_image_of(&self, content: u64) -> bool {
-        self.meters.locked().iter().any(|(instance, _)| instance.content.id == content)
+        self.meters
+            .locked()
+            .iter()
+            .any(|(instance, _)| instance.content.id == content)
     }
 
     pub fn status(&self) -> LoaderStatus {
@@ -211,7 +226,10 @@ impl fmt::Debug for LoaderRecord {
 impl Repair for State {
     /// Its resources are lost, so its images stay.
     fn replacement() -> Self {
-        Self::Pinned { roots: Vec::new(), resources: None }
+        Self::Pinned {
+            roots: Vec::new(),
+            resources: None,
+        }
     }
 }
 

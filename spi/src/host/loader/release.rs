@@ -15,39 +15,58 @@ use crate::panic::note;
 /// Has the loader released, and returns its report if that was on this thread.
 pub(super) fn start(loader: Arc<LoaderRecord>, last: LastLease, manner: Manner) -> Option<Report> {
     let host = loader.host.clone();
-    let contents: Vec<_> = loader.connectors.all().iter().map(|connector| connector.content.id).collect();
+    let contents: Vec<_> = loader
+        .connectors
+        .all()
+        .iter()
+        .map(|connector| connector.content.id)
+        .collect();
     host.ending.add(loader.id, contents.clone());
     if manner == Manner::OnThisThread {
         return Some(release(&loader, last));
     }
-    host.ending.run_in_background(contents, host.settings.max_release_threads, move || drop(release(&loader, last)));
+    host.ending
+        .run_in_background(contents, host.settings.max_release_threads, move || {
+            drop(release(&loader, last))
+        });
     None
 }
 
 /// Runs the hooks, and unloads the images or leaves them pinned.
 fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
     let before = std::mem::replace(&mut *loader.state.locked(), State::Releasing);
-    let State::Live(mut resources) = before else { return abandon(loader) };
-    let (host, settings) = (&loader.host, &loader.host.settings);
+    let State::Live(mut resources) = before else {
+        return abandon(loader);
+    };
+    let host = &loader.host;
+    let settings = &loader.host.settings;
     if settings.run_hooks {
         resources.hooks.run_all(&loader.hook_subject());
     }
 
     let stays = match sys::CANNOT_UNLOAD {
-        None if settings.keep_mapped => {
-            Some(("the host's settings keep images mapped", "turn `keep_mapped` off to unload them"))
-        }
+        None if settings.keep_mapped => Some((
+            "the host's settings keep images mapped",
+            "turn `keep_mapped` off to unload them",
+        )),
         reason => reason,
     };
     let report = match stays {
-        Some((why, advice)) => pin(loader, vec![Root::new(RootKind::Policy, &loader.connectors.names(), why, advice)]),
+        Some((why, advice)) => pin(
+            loader,
+            vec![Root::new(RootKind::Policy, &loader.connectors.names(), why, advice)],
+        ),
         None => unload(loader, &mut resources, Patience::of(settings)),
     };
     if report.outcome == Outcome::Pinned && !loader.gate.is_shut() {
         flush(loader, &mut resources);
     }
     resources.note_effects();
-    let report = Report { hooks: resources.hooks.take_reports(), effects: resources.effects.clone(), ..report };
+    let report = Report {
+        hooks: resources.hooks.take_reports(),
+        effects: resources.effects.clone(),
+        ..report
+    };
 
     // Observers hear of a child before its parent's release can start, and by the time a waiter
     // wakes, the child's lease on that parent is gone.
@@ -76,10 +95,17 @@ fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
 /// A pinned loader may never be finalised, and what it has printed should not wait for that.
 fn flush(loader: &LoaderRecord, resources: &mut Resources) {
     let detail = "what it has printed could not be written yet";
-    let root = Root::new(RootKind::Hook, &loader.connectors.names(), detail, "have its standard output read");
+    let root = Root::new(
+        RootKind::Hook,
+        &loader.connectors.names(),
+        detail,
+        "have its standard output read",
+    );
     // SAFETY: the thread that runs it is a root until it has.
     let work = unsafe { resources.flusher() };
-    resources.hooks.within(Patience::BRIEF.finalisers, "unmoor-flush", work, root);
+    resources
+        .hooks
+        .within(Patience::BRIEF.finalisers, "unmoor-flush", work, root);
 }
 
 /// For a loader whose resources a fork has lost.
@@ -93,9 +119,16 @@ fn abandon(loader: &LoaderRecord) -> Report {
 
 /// A pinned child must keep its parents mapped, but need not hold up their hooks.
 fn swap_parent_leases_for_loans(loader: &LoaderRecord, resources: &mut Resources, outcome: Outcome) -> Vec<Hold> {
-    let note = || Note::Child { label: loader.label.clone(), taken_at: resources.loaded_at };
+    let note = || Note::Child {
+        label: loader.label.clone(),
+        taken_at: resources.loaded_at,
+    };
     let loans = match outcome {
-        Outcome::Pinned => loader.parents.iter().filter_map(|parent| parent.counter.lend(note()).ok()).collect(),
+        Outcome::Pinned => loader
+            .parents
+            .iter()
+            .filter_map(|parent| parent.counter.lend(note()).ok())
+            .collect(),
         _ => Vec::new(),
     };
     std::mem::replace(&mut resources.parents, loans)

@@ -31,7 +31,10 @@ impl ReportSlot {
     }
 
     pub fn wait(&self, timeout: Duration) -> Option<Report> {
-        self.published.wait_while(self.waiting.locked(), timeout, |waiting| waiting.report.is_none()).report.clone()
+        self.published
+            .wait_while(self.waiting.locked(), timeout, |waiting| waiting.report.is_none())
+            .report
+            .clone()
     }
 
     pub fn poll(&self, waiter: u64, waker: &Waker) -> Poll<Report> {

@@ -85,7 +85,8 @@ impl Resources {
             return false;
         }
         if before > 0 {
-            self.retired.extend(self.mapped.iter().flat_map(sys::Image::frozen_threads));
+            self.retired
+                .extend(self.mapped.iter().flat_map(sys::Image::frozen_threads));
         }
         // SAFETY: the caller's promise, and that was the look.
         self.mapped.iter().for_each(|image| unsafe { image.retire_threads() });
@@ -99,7 +100,11 @@ impl Resources {
     /// They stay mapped until that call has returned.
     pub unsafe fn flusher(&self) -> impl FnOnce() + Send + use<> {
         // SAFETY: the caller's promise.
-        let flushers: Vec<_> = self.instances.iter().map(|instance| unsafe { instance.flusher() }).collect();
+        let flushers: Vec<_> = self
+            .instances
+            .iter()
+            .map(|instance| unsafe { instance.flusher() })
+            .collect();
         move || flushers.into_iter().for_each(|flush| flush())
     }
 
@@ -114,7 +119,10 @@ impl Resources {
         self.hooks.roots().next().is_none()
             && others.iter().all(|(_, image)| image.is_idle())
             && willing.iter().all(|(_, image)| !image.has_children())
-            && sys::freeze_threads(&willing.iter().map(|&(_, image)| image).collect::<Vec<_>>(), &self.mapped)
+            && sys::freeze_threads(
+                &willing.iter().map(|&(_, image)| image).collect::<Vec<_>>(),
+                &self.mapped,
+            )
     }
 
     fn images(&self) -> impl Iterator<Item = (&Arc<Instance>, &sys::Image)> {

@@ -26,10 +26,16 @@ pub(super) struct Patience {
 
 impl Patience {
     /// For another look at a pinned loader, while other loaders wait for theirs.
-    pub const BRIEF: Self = Self { grace: Duration::ZERO, finalisers: Duration::from_millis(500) };
+    pub const BRIEF: Self = Self {
+        grace: Duration::ZERO,
+        finalisers: Duration::from_millis(500),
+    };
 
     pub fn of(settings: &Settings) -> Self {
-        Self { grace: settings.grace, finalisers: settings.hook_timeout }
+        Self {
+            grace: settings.grace,
+            finalisers: settings.hook_timeout,
+        }
     }
 }
 
@@ -74,7 +80,11 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
         }
         resources.note_effects();
         // SAFETY: nothing can reach the images, and that was the audit.
-        resources.closed = resources.mapped.drain(..).map(|image| unsafe { image.close() }).collect();
+        resources.closed = resources
+            .mapped
+            .drain(..)
+            .map(|image| unsafe { image.close() })
+            .collect();
     }
 
     // The kernel has the last word.
@@ -88,7 +98,12 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
     *loader.state.locked() = State::Unloaded;
     loader.host.loaders.locked().remove(&loader.id);
     let retired = std::mem::take(&mut resources.retired);
-    Report { swept, retired, effects: resources.effects.clone(), ..loader.new_report(Outcome::Unloaded) }
+    Report {
+        swept,
+        retired,
+        effects: resources.effects.clone(),
+        ..loader.new_report(Outcome::Unloaded)
+    }
 }
 
 /// A loader's images, which are not idle while a static has yet to be dropped.
@@ -144,12 +159,24 @@ fn prove(loader: &LoaderRecord, resources: &Resources, deadline: Instant) -> boo
 ///
 /// No lease, loan, thread, hook, handler or destructor can reach the images.
 unsafe fn finalise(loader: &LoaderRecord, resources: &mut Resources, timeout: Duration) {
-    resources.instances.iter().for_each(|instance| instance.revoke_sibling_handles());
+    for instance in resources.instances.iter() {
+        instance.revoke_sibling_handles();
+    }
     // SAFETY: the caller's promise, and the thread that runs them is a root until it has.
-    let (finalisers, flush) =
-        unsafe { (resources.mapped.iter().map(|image| image.finaliser()).collect::<Vec<_>>(), resources.flusher()) };
+    let (finalisers, flush) = unsafe {
+        (
+            resources
+                .mapped
+                .iter()
+                .map(|image| image.finaliser())
+                .collect::<Vec<_>>(),
+            resources.flusher(),
+        )
+    };
     let run = || {
-        finalisers.into_iter().for_each(|finaliser| finaliser());
+        for finaliser in finalisers {
+            finaliser();
+        }
         flush();
     };
     let (detail, advice) = if resources.has_threads() {
@@ -158,7 +185,10 @@ unsafe fn finalise(loader: &LoaderRecord, resources: &mut Resources, timeout: Du
     } else if resources.mapped.iter().all(sys::Image::ends_at_once) {
         return run();
     } else {
-        ("a finaliser, an `atexit` function or the last write to standard output has not returned", "bound its waits")
+        (
+            "a finaliser, an `atexit` function or the last write to standard output has not returned",
+            "bound its waits",
+        )
     };
     let root = Root::new(RootKind::Hook, &loader.connectors.names(), detail, advice);
     resources.hooks.within(timeout, "unmoor-finalise", run, root);
@@ -166,8 +196,14 @@ unsafe fn finalise(loader: &LoaderRecord, resources: &mut Resources, timeout: Du
 
 /// The caller has the loader's resources.
 pub(super) fn pin(loader: &LoaderRecord, roots: Vec<Root>) -> Report {
-    *loader.state.locked() = State::Pinned { roots: roots.clone(), resources: None };
-    Report { roots, ..loader.new_report(Outcome::Pinned) }
+    *loader.state.locked() = State::Pinned {
+        roots: roots.clone(),
+        resources: None,
+    };
+    Report {
+        roots,
+        ..loader.new_report(Outcome::Pinned)
+    }
 }
 
 fn roots(loader: &LoaderRecord, resources: &Resources) -> Vec<Root> {
@@ -177,7 +213,12 @@ fn roots(loader: &LoaderRecord, resources: &Resources) -> Vec<Root> {
     if roots.is_empty() {
         let detail =
             "a destructor, a waker, a signal or fork handler, or a thread was still running when the release looked";
-        roots.push(Root::new(RootKind::Callback, &names, detail, "keep those short; the loader unloads when it ends"));
+        roots.push(Root::new(
+            RootKind::Callback,
+            &names,
+            detail,
+            "keep those short; the loader unloads when it ends",
+        ));
     }
     roots
 }
@@ -187,10 +228,13 @@ fn loan_root(note: &Note, lenders: &str) -> Root {
         let detail = format!("{} is pinned", note.status().what);
         return Root::new(RootKind::Child, lenders, detail, "remove that loader's roots");
     };
-    let holder = holder
-        .as_ref()
-        .map_or("the host".to_owned(), |image| format!("`{}` (loader {})", image.connector, image.loader));
-    let detail = format!("a `{}`, made at {}, is still held by {holder}", origin.interface, origin.made_at);
+    let holder = holder.as_ref().map_or("the host".to_owned(), |image| {
+        format!("`{}` (loader {})", image.connector, image.loader)
+    });
+    let detail = format!(
+        "a `{}`, made at {}, is still held by {holder}",
+        origin.interface, origin.made_at
+    );
     let owner = origin.owner.as_ref().map_or("", |owner| &owner.connector);
     Root::new(RootKind::Loan, owner, detail, "take it back in a release hook")
 }
@@ -223,7 +267,12 @@ unsafe fn sweep(loader: &LoaderRecord, resources: &mut Resources) -> Usage {
         host.files.put(instance.content.clone(), copy);
         Usage { handles, ..swept }
     };
-    resources.instances.drain(..).zip(resources.closed.drain(..)).map(sweep).sum()
+    resources
+        .instances
+        .drain(..)
+        .zip(resources.closed.drain(..))
+        .map(sweep)
+        .sum()
 }
 
 /// Settings may be as long as `Duration::MAX`, which no `Instant` can add.

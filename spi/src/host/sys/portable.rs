@@ -24,7 +24,12 @@ pub(crate) const CANNOT_UNLOAD: Option<(&str, &str)> = Some((
 ));
 
 /// A `HostLink` here has no heap, so images go to the system's allocator by themselves. So does this.
-pub(crate) const HEAP: HeapTable = HeapTable { allocate, allocate_zeroed, free, resize };
+pub(crate) const HEAP: HeapTable = HeapTable {
+    allocate,
+    allocate_zeroed,
+    free,
+    resize,
+};
 
 /// How many more pthread keys the process could make. Not measured on this platform.
 pub fn free_thread_keys() -> Option<usize> {
@@ -138,7 +143,10 @@ impl PrivateCopy {
         *made += 1;
         let prefix = format!("unmoor-{}-{}-", manifest.name, *made);
         drop(made);
-        let mut copy = tempfile::Builder::new().prefix(&prefix).suffix(std::env::consts::DLL_SUFFIX).tempfile()?;
+        let mut copy = tempfile::Builder::new()
+            .prefix(&prefix)
+            .suffix(std::env::consts::DLL_SUFFIX)
+            .tempfile()?;
         file.rewind()?;
         std::io::copy(&mut file, &mut copy)?;
         Ok(Self(copy.into_temp_path()))

@@ -80,7 +80,11 @@ unsafe impl<P: Param, Q: Param> Param for Either<P, Q> {
     #[inline]
     unsafe fn receive(wire: Self::Wire, place: &Location<'_>) -> Self::Held {
         // SAFETY: the caller's promise covers the content.
-        unsafe { wire.into_result().map(|wire| P::receive(wire, place)).map_err(|wire| Q::receive(wire, place)) }
+        unsafe {
+            wire.into_result()
+                .map(|wire| P::receive(wire, place))
+                .map_err(|wire| Q::receive(wire, place))
+        }
     }
 
     #[inline]
@@ -135,7 +139,9 @@ unsafe impl<P: Param> Param for List<P> {
 
     unsafe fn receive(wire: Self::Wire, place: &Location<'_>) -> Self::Held {
         // SAFETY: the caller's promise covers each element.
-        wire.into_iter().map(|wire| unsafe { P::receive(wire, place) }).collect()
+        wire.into_iter()
+            .map(|wire| unsafe { P::receive(wire, place) })
+            .collect()
     }
 
     fn view(held: &mut Self::Held) -> Self::Sent<'_> {

@@ -54,7 +54,9 @@ impl<T: Value> Drop for Returning<T> {
         // SAFETY: the value is not used again. The caller's borrow still lasts, and `store` takes the wire over.
         let stored = contain(|| unsafe {
             let mut wire = ManuallyDrop::new(ManuallyDrop::take(&mut self.0).lower());
-            (self.1.store)(self.1.target, (&raw mut wire).cast()).into_option().map(String::from)
+            (self.1.store)(self.1.target, (&raw mut wire).cast())
+                .into_option()
+                .map(String::from)
         });
         if let (Ok(Some(message)) | Err(message), false) = (stored, std::thread::panicking()) {
             std::panic::resume_unwind(Box::new(message));
@@ -76,10 +78,14 @@ unsafe impl<T: Value + Clone> Param for Mutable<T> {
         let (wire, unread) = Unread::sending(|| value.clone().lower());
         let target = std::ptr::from_mut(value);
         let back = match unread {
-            None => WriteBack { target: target.cast(), store: store::<T> },
-            Some(unread) => {
-                WriteBack { target: Box::into_raw(Box::new((target, unread))).cast(), store: store_growing::<T> }
-            }
+            None => WriteBack {
+                target: target.cast(),
+                store: store::<T>,
+            },
+            Some(unread) => WriteBack {
+                target: Box::into_raw(Box::new((target, unread))).cast(),
+                store: store_growing::<T>,
+            },
         };
         Tuple2(wire, back)
     }
@@ -116,6 +122,9 @@ unsafe extern "C" fn store_growing<T: Value + Clone>(target: *mut c_void, wire: 
             return store::<T>(target.cast(), wire);
         }
         let lift = || T::lift_over(wire.cast::<T::Wire>().read(), (*target).clone(), Location::caller());
-        contain(|| *target = unread.returning(lift)).err().map(RString::from).into()
+        contain(|| *target = unread.returning(lift))
+            .err()
+            .map(RString::from)
+            .into()
     }
 }

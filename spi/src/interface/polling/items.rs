@@ -92,19 +92,30 @@ unsafe impl<T: Value> Value for Items<T> {
     }
 
     fn lower(self) -> Self::Wire {
-        self.0.live.map(|(owner, task)| Tuple3(owner.lower(), task, PhantomData)).into()
+        self.0
+            .live
+            .map(|(owner, task)| Tuple3(owner.lower(), task, PhantomData))
+            .into()
     }
 
     unsafe fn lift(wire: Self::Wire, place: &Location<'_>) -> Self {
         // SAFETY: the caller's promise covers the handle and the items.
-        unsafe { Self::of(wire.into_option().map(|Tuple3(owner, task, _)| (Handle::lift(owner, place), task))) }
+        unsafe {
+            Self::of(
+                wire.into_option()
+                    .map(|Tuple3(owner, task, _)| (Handle::lift(owner, place), task)),
+            )
+        }
     }
 
     const MAY_BE_TASK: bool = true;
 
     fn ending_with(mut self, companion: Box<dyn Companion>) -> Self {
         /// Fields drop in order, so the stream goes before its companion.
-        struct Both(#[allow(dead_code, reason = "it is held")] Handle<dyn OwnsTask>, Box<dyn Companion>);
+        struct Both(
+            #[allow(dead_code, reason = "it is held")] Handle<dyn OwnsTask>,
+            Box<dyn Companion>,
+        );
         impl Companion for Both {
             fn during(&mut self, poll: &mut dyn FnMut()) {
                 self.1.during(poll);
@@ -113,10 +124,20 @@ unsafe impl<T: Value> Value for Items<T> {
         extern "C" fn leave_to_its_handle(_: *mut c_void) {}
 
         // Another side's stream keeps nothing here, and only its own handle says whether it has been revoked.
-        let Some((owner, task)) = self.0.live.take_if(|(owner, _)| Handle::owner(owner) == crate::loader()) else {
+        let Some((owner, task)) = self
+            .0
+            .live
+            .take_if(|(owner, _)| Handle::owner(owner) == crate::loader())
+        else {
             return self;
         };
-        let task = accompanied(RawTask { free: leave_to_its_handle, ..task }, Box::new(Both(owner, companion)));
+        let task = accompanied(
+            RawTask {
+                free: leave_to_its_handle,
+                ..task
+            },
+            Box::new(Both(owner, companion)),
+        );
         // SAFETY: it gives the items of the task within, whose handle it keeps. The new handle frees it.
         unsafe { Self::of(Some((Handle::new(Owner(task)), task))) }
     }

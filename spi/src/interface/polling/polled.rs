@@ -75,8 +75,16 @@ impl<K, T: Value> Polled<K, T> {
     #[inline(always)]
     #[track_caller]
     pub unsafe fn new(live: Option<(K, RawTask)>, interface: &'static str, method: &'static str) -> Self {
-        let (end, place) = (CallersEnd::default(), Location::caller());
-        Self { live, end, next: next::<T>, interface, method, place }
+        let end = CallersEnd::default();
+        let place = Location::caller();
+        Self {
+            live,
+            end,
+            next: next::<T>,
+            interface,
+            method,
+            place,
+        }
     }
 }
 
@@ -105,7 +113,15 @@ impl<K: Keeper, T> Stream for Polled<K, T> {
 
     #[inline(always)]
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Self { live: Some((keeper, task)), end, next, interface, method, place } = &*self else {
+        let Self {
+            live: Some((keeper, task)),
+            end,
+            next,
+            interface,
+            method,
+            place,
+        } = &*self
+        else {
             return Poll::Ready(None);
         };
         let next = match weak_holds() {

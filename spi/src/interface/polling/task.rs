@@ -29,7 +29,11 @@ unsafe impl<T: Value, const IS_STREAM: bool> Value for Started<T, IS_STREAM> {
     type Wire = Tuple2<RawTask, PhantomData<T::Wire>>;
 
     fn describe(catalog: &mut Catalog) -> String {
-        format!("{}<{}>", if IS_STREAM { "Stream" } else { "Future" }, T::describe(catalog))
+        format!(
+            "{}<{}>",
+            if IS_STREAM { "Stream" } else { "Future" },
+            T::describe(catalog)
+        )
     }
 
     fn lower(self) -> Self::Wire {
@@ -62,7 +66,11 @@ pub(super) fn accompanied(task: RawTask, companion: Box<dyn Companion>) -> RawTa
             (task.free)(task.data);
         }
     }
-    RawTask { data: Box::into_raw(Box::<Accompanied>::new((task, companion))).cast(), poll, free }
+    RawTask {
+        data: Box::into_raw(Box::<Accompanied>::new((task, companion))).cast(),
+        poll,
+        free,
+    }
 }
 
 /// Has the compiler check what the safety of a task rests on.
@@ -99,8 +107,17 @@ pub unsafe fn start_stream<T: Value, F: Future<Output = ()>>(start: impl FnOnce(
 /// `stream` may be sent to another thread, and what it borrows lasts until the task is freed or leaked.
 #[inline(always)]
 pub(super) unsafe fn new_task<S: Stream<Item: Value>>(stream: S, has_one_item: bool) -> RawTask {
-    let task = Box::new(Task { caller: CalleesEnd::default(), stream, has_one_item, is_spent: false });
-    RawTask { data: Box::into_raw(task).cast(), poll: poll::<S>, free: free::<S> }
+    let task = Box::new(Task {
+        caller: CalleesEnd::default(),
+        stream,
+        has_one_item,
+        is_spent: false,
+    });
+    RawTask {
+        data: Box::into_raw(task).cast(),
+        poll: poll::<S>,
+        free: free::<S>,
+    }
 }
 
 /// Fields drop in order, so nothing that the stream does at its end wakes the caller.
@@ -115,17 +132,24 @@ struct Task<S> {
 unsafe extern "C" fn poll<S: Stream<Item: Value>>(data: *mut c_void, poller: &Poller, step: *mut c_void) {
     // SAFETY: the caller has the task exclusively, and the stream never leaves its box.
     let (caller, stream, has_one_item, is_spent) = unsafe {
-        let Task { caller, stream, has_one_item, is_spent } = &mut *data.cast::<Task<S>>();
+        let Task {
+            caller,
+            stream,
+            has_one_item,
+            is_spent,
+        } = &mut *data.cast::<Task<S>>();
         (caller, Pin::new_unchecked(stream), *has_one_item, is_spent)
     };
-    let polled = contain(|| match within(|| caller.with_context(poller, |context| stream.poll_next(context))) {
-        Poll::Pending => Step::Pending,
-        Poll::Ready(None) => Step::End,
-        Poll::Ready(Some(item)) => {
-            *is_spent = has_one_item;
-            Step::Item(item.lower())
-        }
-    });
+    let polled = contain(
+        || match within(|| caller.with_context(poller, |context| stream.poll_next(context))) {
+            Poll::Pending => Step::Pending,
+            Poll::Ready(None) => Step::End,
+            Poll::Ready(Some(item)) => {
+                *is_spent = has_one_item;
+                Step::Item(item.lower())
+            }
+        },
+    );
     let polled = polled.unwrap_or_else(|message| Step::Panicked(message.into()));
     // SAFETY: the caller made room for exactly this type.
     unsafe { step.cast::<Step<<S::Item as Value>::Wire>>().write(polled) }
@@ -134,8 +158,16 @@ unsafe extern "C" fn poll<S: Stream<Item: Value>>(data: *mut c_void, poller: &Po
 unsafe extern "C" fn free<S>(data: *mut c_void) {
     // SAFETY: called once, with the box of `new_task`.
     let task = unsafe { Box::from_raw(data.cast::<Task<S>>()) };
-    if let Err(message) = if task.is_spent { contain(|| drop(task)) } else { drop_within(task) } {
-        note!(WARN, "interface::object", "dropping a future or a stream panicked: {message}");
+    if let Err(message) = if task.is_spent {
+        contain(|| drop(task))
+    } else {
+        drop_within(task)
+    } {
+        note!(
+            WARN,
+            "interface::object",
+            "dropping a future or a stream panicked: {message}"
+        );
     }
 }
 
@@ -148,7 +180,9 @@ impl<F: Future> Stream for Once<F> {
     #[inline(always)]
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<F::Output>> {
         // SAFETY: the field is pinned whenever `self` is.
-        unsafe { self.map_unchecked_mut(|once| &mut once.0) }.poll(context).map(Some)
+        unsafe { self.map_unchecked_mut(|once| &mut once.0) }
+            .poll(context)
+            .map(Some)
     }
 }
 
@@ -158,10 +192,13 @@ pub struct Outlet<T>(Rc<Cell<Option<T>>>);
 impl<T> Outlet<T> {
     /// Polls `stream` once for each poll of its own, but for the first.
     pub async fn drain(self, stream: impl Stream<Item = T> + Send) {
-        let (mut stream, mut has_started) = (pin!(stream), false);
+        let mut stream = pin!(stream);
+        let mut has_started = false;
         poll_fn(|context| {
             if std::mem::replace(&mut has_started, true) {
-                let Some(item) = ready!(stream.as_mut().poll_next(context)) else { return Poll::Ready(()) };
+                let Some(item) = ready!(stream.as_mut().poll_next(context)) else {
+                    return Poll::Ready(());
+                };
                 self.0.set(Some(item));
             }
             Poll::Pending

@@ -22,18 +22,32 @@ impl CallersEnd {
         unsafe extern "C" fn link<H: Fn() -> WeakHold>(context: *const c_void) -> WeakWaker {
             // SAFETY: it is the context below, and that poll is under way.
             let (end, waker, hold) = unsafe { &*context.cast::<(&CallersEnd, &Waker, H)>() };
-            let slot = end.0.get_or_init(|| Arc::new(Mutex::new(contain(|| Waker::clone(waker)).ok())));
-            WeakWaker { hold: hold(), slot: Arc::into_raw(slot.clone()).cast(), wake, release }
+            let slot = end
+                .0
+                .get_or_init(|| Arc::new(Mutex::new(contain(|| Waker::clone(waker)).ok())));
+            WeakWaker {
+                hold: hold(),
+                slot: Arc::into_raw(slot.clone()).cast(),
+                wake,
+                release,
+            }
         }
 
         let slot = self.0.get();
         // Dropping a waker runs its executor's code, so that waits until the lock is free.
         let _stale = slot.and_then(|slot| {
             let mut latest = slot.locked();
-            latest.as_ref().is_none_or(|latest| !latest.will_wake(waker)).then(|| latest.replace(waker.clone()))
+            latest
+                .as_ref()
+                .is_none_or(|latest| !latest.will_wake(waker))
+                .then(|| latest.replace(waker.clone()))
         });
         let context = (self, waker, hold);
-        poll(&Poller { is_linked: slot.is_some(), context: (&raw const context).cast(), link: link::<H> })
+        poll(&Poller {
+            is_linked: slot.is_some(),
+            context: (&raw const context).cast(),
+            link: link::<H>,
+        })
     }
 }
 
@@ -123,7 +137,9 @@ static UNLINKED: RawWakerVTable = {
         let Unlinked(end, poller) = unsafe { &*data.cast::<Unlinked<'a>>() };
         let link = || {
             // SAFETY: that poll is under way.
-            let relay = Arc::new(Relay(Mutex::new(Some(Arc::new(unsafe { (poller.link)(poller.context) })))));
+            let relay = Arc::new(Relay(Mutex::new(Some(Arc::new(unsafe {
+                (poller.link)(poller.context)
+            })))));
             Linked(relay.clone(), relay.into())
         };
         &end.0.get_or_init(link).1

@@ -21,14 +21,18 @@ pub fn shared(cluster: &Arc<Cluster>, login: Option<&Login>) -> Result<(Arc<Clus
     if let Some(known) = clients.iter().find(|(other, _)| other == cluster) {
         return Ok(known.clone());
     }
-    let client = connect(cluster, login).map_err(|error| error.to_string())?.map_err(|error| describe(error, login))?;
+    let client = connect(cluster, login)
+        .map_err(|error| error.to_string())?
+        .map_err(|error| describe(error, login))?;
     clients.push((cluster.clone(), client.clone()));
     Ok((cluster.clone(), client))
 }
 
 /// Has the next request connect anew. The driver would wait on a silent connection for ever.
 pub fn forget(cluster: &Arc<Cluster>) {
-    let _gone: Vec<_> = lock(&HDFS_CLIENTS.get()).extract_if(.., |(other, _)| other == cluster).collect();
+    let _gone: Vec<_> = lock(&HDFS_CLIENTS.get())
+        .extract_if(.., |(other, _)| other == cluster)
+        .collect();
 }
 
 fn connect(cluster: &Cluster, login: Option<&Login>) -> Result<hdfs_native::Result<Client>, Error> {

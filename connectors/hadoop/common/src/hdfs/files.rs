@@ -34,10 +34,13 @@ enum Step {
 /// The inner error is that of a DataNode.
 type Attempt = Result<Result<(), Error>, Error>;
 
+/// The error, and the bytes with which the file can be written again.
+type FailedClose = (HdfsError, Option<Vec<Bytes>>);
+
 enum State {
     Open(Box<FileWriter>),
     /// Its task has the bytes that were kept, and gives those back only if it fails.
-    Closing(JoinHandle<Result<(), (HdfsError, Option<Vec<Bytes>>)>>),
+    Closing(JoinHandle<Result<(), FailedClose>>),
     Closed,
 }
 
@@ -50,7 +53,13 @@ pub struct OldFile {
 impl NewFile {
     pub fn create(hdfs: Hdfs, path: &str) -> Result<Self, Error> {
         let state = begin(&hdfs, path, hdfs.new_files.replication, false)?;
-        Ok(Self { hdfs, path: path.to_owned(), state, kept: Some(Vec::new()), owed_replication: None })
+        Ok(Self {
+            hdfs,
+            path: path.to_owned(),
+            state,
+            kept: Some(Vec::new()),
+            owed_replication: None,
+        })
     }
 
     /// The driver cannot ask for other DataNodes. So a file whose first block fails is begun again, soon with
@@ -58,7 +67,9 @@ impl NewFile {
     fn insist(&mut self, step: &Step) -> Result<(), Error> {
         let mut outcome = self.attempt(step)?;
         for beginning in 1..MAX_BEGINNINGS {
-            let (Err(_), Some(kept)) = (&outcome, self.kept.clone()) else { break };
+            let (Err(_), Some(kept)) = (&outcome, self.kept.clone()) else {
+                break;
+            };
             let replication = self.wanted_replication()?.saturating_sub(beginning / 4).max(1);
             self.state = begin(&self.hdfs, &self.path, Some(replication), true)?;
             outcome = self.attempt_after(kept, step)?;
@@ -81,7 +92,9 @@ impl NewFile {
                 (State::Open(writer), Step::Append(piece)) => writer.write_bytes(piece.clone()).await.map(drop),
                 (State::Open(writer), Step::Close) => writer.close().await,
                 (State::Closing(task), Step::Close) => {
-                    let closed = task.await.map_err(|error| HdfsError::InternalError(error.to_string()))?;
+                    let closed = task
+                        .await
+                        .map_err(|error| HdfsError::InternalError(error.to_string()))?;
                     closed.map_err(|(error, kept)| {
                         self.kept = kept;
                         error
@@ -109,15 +122,26 @@ impl NewFile {
         if let Some(wanted) = self.owed_replication {
             return Ok(wanted);
         }
-        let found = self.hdfs.ask("write", &self.path, async |client| client.get_file_info(&self.path).await)?;
+        let found = self.hdfs.ask("write", &self.path, async |client| {
+            client.get_file_info(&self.path).await
+        })?;
         Ok(*self.owed_replication.insert(found.replication.unwrap_or(1)))
     }
 }
 
 fn begin(hdfs: &Hdfs, path: &str, replication: Option<u32>, overwrite: bool) -> Result<State, Error> {
     let block_size = hdfs.new_files.block_size;
-    let options = WriteOptions { replication, block_size, permission: 0o666, overwrite, create_parent: false };
-    Ok(State::Open(hdfs.ask("create", path, async |client| client.create(path, &options).await)?.into()))
+    let options = WriteOptions {
+        replication,
+        block_size,
+        permission: 0o666,
+        overwrite,
+        create_parent: false,
+    };
+    Ok(State::Open(
+        hdfs.ask("create", path, async |client| client.create(path, &options).await)?
+            .into(),
+    ))
 }
 
 impl Input for OldFile {
@@ -128,7 +152,9 @@ impl Input for OldFile {
     fn read_at(&self, offset: u64, length: u64) -> Result<Vec<u8>, Error> {
         Ok(self
             .hdfs
-            .ask("read", &self.path, async |_| self.reader.read_range(offset as usize, length as usize).await)?
+            .ask("read", &self.path, async |_| {
+                self.reader.read_range(offset as usize, length as usize).await
+            })?
             .into())
     }
 }
@@ -152,7 +178,9 @@ impl Output for NewFile {
         self.abandon();
         closed?;
         if let Some(replication) = self.owed_replication.take() {
-            self.hdfs.ask("write", &self.path, async |client| client.set_replication(&self.path, replication).await)?;
+            self.hdfs.ask("write", &self.path, async |client| {
+                client.set_replication(&self.path, replication).await
+            })?;
         }
         Ok(())
     }

@@ -24,8 +24,14 @@ async fn if_there<T>(request: impl Future<Output = hdfs_native::Result<T>>) -> h
 }
 
 fn status(status: hdfs_native::client::FileStatus) -> FileStatus {
-    let age = (SystemTime::UNIX_EPOCH + Duration::from_millis(status.modification_time)).elapsed().unwrap_or_default();
-    FileStatus { name: status.path.rsplit('/').next().unwrap_or_default().to_owned(), is_folder: status.isdir, age }
+    let age = (SystemTime::UNIX_EPOCH + Duration::from_millis(status.modification_time))
+        .elapsed()
+        .unwrap_or_default();
+    FileStatus {
+        name: status.path.rsplit('/').next().unwrap_or_default().to_owned(),
+        is_folder: status.isdir,
+        age,
+    }
 }
 
 /// A NameNode sets a folder's time by its own clock only when an entry comes or goes.
@@ -37,11 +43,17 @@ async fn stamp(client: &Client, folder: &str) -> hdfs_native::Result<()> {
 
 impl FileSystem for Hdfs {
     fn status(&self, path: &str) -> Result<Option<FileStatus>, Error> {
-        Ok(self.ask("look at", path, async |client| if_there(client.get_file_info(path)).await)?.map(status))
+        Ok(self
+            .ask("look at", path, async |client| {
+                if_there(client.get_file_info(path)).await
+            })?
+            .map(status))
     }
 
     fn list(&self, folder: &str) -> Result<Vec<FileStatus>, Error> {
-        let entries = self.ask("list", folder, async |client| if_there(client.list_status(folder, false)).await)?;
+        let entries = self.ask("list", folder, async |client| {
+            if_there(client.list_status(folder, false)).await
+        })?;
         Ok(entries.into_iter().flatten().map(status).collect())
     }
 
@@ -56,11 +68,15 @@ impl FileSystem for Hdfs {
             }
             Ok(found)
         };
-        Ok(self.ask("list", folder, async |client| if_there(sample(client)).await)?.unwrap_or_default())
+        Ok(self
+            .ask("list", folder, async |client| if_there(sample(client)).await)?
+            .unwrap_or_default())
     }
 
     fn make_folder(&self, path: &str, with_parents: bool) -> Result<(), Error> {
-        self.ask("create", path, async |client| client.mkdirs(path, 0o777, with_parents).await)
+        self.ask("create", path, async |client| {
+            client.mkdirs(path, 0o777, with_parents).await
+        })
     }
 
     fn create(&self, path: &str) -> Result<Handle<dyn Output>, Error> {
@@ -78,7 +94,9 @@ impl FileSystem for Hdfs {
     }
 
     fn rename(&self, from: &str, to: &str) -> Result<bool, Error> {
-        let moved = self.ask("move", &format!("{from} to {to}"), async |client| client.rename(from, to, false).await);
+        let moved = self.ask("move", &format!("{from} to {to}"), async |client| {
+            client.rename(from, to, false).await
+        });
         // The answer may have been lost, or be that to a second try. It also says the same of a missing target folder.
         match moved {
             Err(_) if matches!(self.status(from), Ok(None)) => Ok(self.status(to)?.is_some()),
@@ -95,21 +113,29 @@ impl FileSystem for Hdfs {
     }
 
     fn keep_fresh(&self, folder: &str, period: Duration) -> Result<Handle<dyn Heartbeat>, Error> {
-        let (hdfs, folder) = (self.clone(), folder.to_owned());
+        let hdfs = self.clone();
+        let folder = folder.to_owned();
         runtime::heartbeat(period, move || {
-            let (client, folder) = (hdfs.client(), folder.clone());
+            let client = hdfs.client();
+            let folder = folder.clone();
             async move { stamp(&client.ok()?, &folder).await.ok() }
         })
     }
 
     fn open(&self, path: &str) -> Result<Handle<dyn Input>, Error> {
         let reader = self.ask("read", path, async |client| client.read(path).await)?;
-        Ok(Handle::new(OldFile { hdfs: self.clone(), path: path.to_owned(), reader }))
+        Ok(Handle::new(OldFile {
+            hdfs: self.clone(),
+            path: path.to_owned(),
+            reader,
+        }))
     }
 
     fn replace(&self, from: &str, to: &str) -> Result<bool, Error> {
         self.ask("replace", to, async |client| {
-            let Some(old) = if_there(client.get_file_info(to)).await? else { return Ok(false) };
+            let Some(old) = if_there(client.get_file_info(to)).await? else {
+                return Ok(false);
+            };
             let new = client.get_file_info(from).await?;
             client.set_permission(from, old.permission.into()).await?;
             if (&new.owner, &new.group) != (&old.owner, &old.group) {
@@ -136,16 +162,20 @@ impl FileSystem for Hdfs {
     }
 
     fn trash(&self, folder: &str) -> Result<Option<String>, Error> {
-        self.ask("move to the trash", folder, async |client| match client.trash(folder).await {
-            // The driver goes only by the NameNode's setting.
-            Err(HdfsError::TrashNotEnabled) if self.wants_trash() => {
-                let found = client.get_file_info(folder).await?;
-                let place = format!("/user/{}/.Trash/Current{folder}", found.owner);
-                client.mkdirs(place.rsplit_once('/').map_or("/", |(above, _)| above), 0o700, true).await?;
-                client.rename(folder, &place, false).await.map(|()| Some(place))
+        self.ask("move to the trash", folder, async |client| {
+            match client.trash(folder).await {
+                // The driver goes only by the NameNode's setting.
+                Err(HdfsError::TrashNotEnabled) if self.wants_trash() => {
+                    let found = client.get_file_info(folder).await?;
+                    let place = format!("/user/{}/.Trash/Current{folder}", found.owner);
+                    client
+                        .mkdirs(place.rsplit_once('/').map_or("/", |(above, _)| above), 0o700, true)
+                        .await?;
+                    client.rename(folder, &place, false).await.map(|()| Some(place))
+                }
+                Err(HdfsError::TrashNotEnabled) => Ok(None),
+                moved => moved,
             }
-            Err(HdfsError::TrashNotEnabled) => Ok(None),
-            moved => moved,
         })
     }
 }

@@ -27,11 +27,20 @@ impl Hdfs {
         let properties = site.properties(&["core-site.xml", "hdfs-site.xml"]).map_err(invalid)?;
         let cluster = Cluster::find(root, &properties).map_err(invalid)?;
         let new_files = NewFiles::of(&properties).map_err(invalid)?;
-        let is_secured = cluster.properties.get("hadoop.security.authentication").is_some_and(|how| how == "kerberos");
+        let is_secured = cluster
+            .properties
+            .get("hadoop.security.authentication")
+            .is_some_and(|how| how == "kerberos");
         let login = is_secured.then(|| login(&properties));
         runtime::handle()?;
         let (cluster, _) = client::shared(&Arc::new(cluster), login.as_ref()).map_err(invalid)?;
-        Ok(Self { cluster, root: root.to_owned(), new_files, login, timeout: site.timeout })
+        Ok(Self {
+            cluster,
+            root: root.to_owned(),
+            new_files,
+            login,
+            timeout: site.timeout,
+        })
     }
 
     pub(super) fn client(&self) -> Result<Client, String> {
@@ -54,7 +63,9 @@ impl Hdfs {
     ) -> Result<T, Error> {
         let answer = self.client().and_then(|client| {
             runtime::wait(self.timeout, async {
-                request(&client).await.map_err(|error| describe(error, self.login.as_ref()))
+                request(&client)
+                    .await
+                    .map_err(|error| describe(error, self.login.as_ref()))
             })
         });
         answer.map_err(|problem| {
@@ -63,9 +74,10 @@ impl Hdfs {
             if is_silent {
                 client::forget(&self.cluster);
             }
-            let hint = match is_silent && self.login.is_none() {
-                true => "; if it uses Kerberos, give `principal`, or a `conf_dir` that says so",
-                false => "",
+            let hint = if is_silent && self.login.is_none() {
+                "; if it uses Kerberos, give `principal`, or a `conf_dir` that says so"
+            } else {
+                ""
             };
             self.failure(action, path, &format!("{problem}{hint}"))
         })

@@ -38,7 +38,10 @@ pub struct Exception {
 
 impl Call {
     pub fn new(method: &'static str, arguments: impl IntoIterator<Item = Value>) -> Self {
-        Self { method, arguments: Record((1..).zip(arguments).collect()) }
+        Self {
+            method,
+            arguments: Record((1..).zip(arguments).collect()),
+        }
     }
 
     fn to_bytes(&self) -> thrift::Result<Vec<u8>> {
@@ -51,18 +54,24 @@ impl Call {
     }
 
     fn read_answer(&self, from: &mut dyn Read) -> thrift::Result<Result<Value, Exception>> {
-        let limits = TConfiguration::builder().max_string_size(Some(MAX_TEXT_BYTES)).build()?;
+        let limits = TConfiguration::builder()
+            .max_string_size(Some(MAX_TEXT_BYTES))
+            .build()?;
         let mut input = TBinaryInputProtocol::with_config(from.take(MAX_ANSWER_BYTES), true, limits);
         let head = input.read_message_begin()?;
         let mut body = Record::read(&mut input)?;
         input.read_message_end()?;
         match (head.message_type, body.0.pop_first()) {
             _ if head.name != self.method => Err(io::Error::other("it is to another request").into()),
-            (TMessageType::Exception, first) => {
-                Ok(Err(Exception { number: 0, message: first.map(|(_, text)| text.text()).unwrap_or_default() }))
-            }
+            (TMessageType::Exception, first) => Ok(Err(Exception {
+                number: 0,
+                message: first.map(|(_, text)| text.text()).unwrap_or_default(),
+            })),
             (_, Some((0, result))) => Ok(Ok(result)),
-            (_, Some((number, thrown))) => Ok(Err(Exception { number, message: thrown.record().text(1) })),
+            (_, Some((number, thrown))) => Ok(Err(Exception {
+                number,
+                message: thrown.record().text(1),
+            })),
             (_, None) if self.method.starts_with("get_") => Err(io::Error::other("it has no result").into()),
             (_, None) => Ok(Ok(Record::default().into())),
         }

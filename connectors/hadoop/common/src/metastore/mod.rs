@@ -21,7 +21,9 @@ const BATCH: usize = 300;
 impl Thrift {
     /// How a call that has no field for the catalog names a database.
     fn qualified(&self, database: &str) -> Value {
-        self.catalog.as_ref().map_or(database.into(), |catalog| Value::from(&*format!("@{catalog}#{database}")))
+        self.catalog.as_ref().map_or(database.into(), |catalog| {
+            Value::from(&*format!("@{catalog}#{database}"))
+        })
     }
 
     /// One whose first two arguments name a table.
@@ -33,14 +35,23 @@ impl Thrift {
         const NO_SUCH_OBJECT: i16 = 2;
         // Without it, the server will not even describe an insert-only table, to be refused by name.
         let insert_only_tables = Record::default().with(1, Value::List(TType::I32, vec![Value::I32(2)]));
-        let request = Record::default().with(1, database).with(2, name).with(3, insert_only_tables);
+        let request = Record::default()
+            .with(1, database)
+            .with(2, name)
+            .with(3, insert_only_tables);
         let request = request.with_some(4, self.catalog.as_deref());
         let found = match self.ask(&[Call::new("get_table_req", [request.into()])])? {
-            Err(Exception { number: NO_SUCH_OBJECT, .. }) => return Ok(None),
+            Err(Exception {
+                number: NO_SUCH_OBJECT, ..
+            }) => return Ok(None),
             answer => accepted("describe the table", answer)?.record().record(1),
         };
         // Hive 2 knows no catalogs, and takes no notice of one.
-        match self.catalog.as_ref().filter(|catalog| !found.text(table::CATALOG).eq_ignore_ascii_case(catalog)) {
+        match self
+            .catalog
+            .as_ref()
+            .filter(|catalog| !found.text(table::CATALOG).eq_ignore_ascii_case(catalog))
+        {
             Some(catalog) => Err(Error::Invalid(format!(
                 "the metastore has no catalogs, and metastore.catalog.default is {catalog}"
             ))),
@@ -55,7 +66,11 @@ impl Thrift {
 
     fn hive_partitions(&self, database: &str, table: &str, names: &[String]) -> Result<Vec<Record>, Error> {
         let answer = self.ask(&[self.call_on("get_partitions_by_names", database, table, [Value::texts(names)])])?;
-        Ok(accepted("list partitions", answer)?.items().iter().map(Value::record).collect())
+        Ok(accepted("list partitions", answer)?
+            .items()
+            .iter()
+            .map(Value::record)
+            .collect())
     }
 }
 
@@ -67,8 +82,14 @@ impl Metastore for Thrift {
     fn database_location(&self, database: &str) -> Result<Option<String>, Error> {
         const NO_SUCH_OBJECT: i16 = 1;
         match self.ask(&[Call::new("get_database", [self.qualified(database)])])? {
-            Err(Exception { number: NO_SUCH_OBJECT, .. }) => Ok(None),
-            answer => Ok(Some(accepted("describe the database", answer)?.record().text(records::DATABASE_LOCATION))),
+            Err(Exception {
+                number: NO_SUCH_OBJECT, ..
+            }) => Ok(None),
+            answer => Ok(Some(
+                accepted("describe the database", answer)?
+                    .record()
+                    .text(records::DATABASE_LOCATION),
+            )),
         }
     }
 
@@ -89,7 +110,9 @@ impl Metastore for Thrift {
             .with_some(table::OWNER, self.user()?.as_deref())
             .with_some(table::CATALOG, self.catalog.as_deref());
         match self.ask(&[Call::new("create_table", [table.into()])])? {
-            Err(Exception { number: ALREADY_EXISTS, .. }) => Ok(()),
+            Err(Exception {
+                number: ALREADY_EXISTS, ..
+            }) => Ok(()),
             // The loser of a race may get a constraint violation instead.
             Err(_) if self.hive_table(database, name)?.is_some() => Ok(()),
             answer => accepted("create the table", answer).map(drop),
@@ -99,7 +122,11 @@ impl Metastore for Thrift {
     fn partitions(&self, database: &str, table: &str, names: &[String]) -> Result<Vec<Partition>, Error> {
         let mut found = Vec::new();
         for batch in names.chunks(BATCH) {
-            found.extend(self.hive_partitions(database, table, batch)?.iter().map(records::partition));
+            found.extend(
+                self.hive_partitions(database, table, batch)?
+                    .iter()
+                    .map(records::partition),
+            );
         }
         Ok(found)
     }
@@ -109,9 +136,16 @@ impl Metastore for Thrift {
         const NEED_RESULT: i16 = 5;
         let parent = self.existing_table(database, table)?;
         partitions.chunks(BATCH).try_for_each(|batch| {
-            let parts = batch.iter().map(|(values, location)| records::new_partition(&parent, values, location));
-            let request = Record::default().with(1, database).with(2, table).with(3, Value::records(parts));
-            let request = request.with(IF_NOT_EXISTS, Value::Bool(true)).with(NEED_RESULT, Value::Bool(false));
+            let parts = batch
+                .iter()
+                .map(|(values, location)| records::new_partition(&parent, values, location));
+            let request = Record::default()
+                .with(1, database)
+                .with(2, table)
+                .with(3, Value::records(parts));
+            let request = request
+                .with(IF_NOT_EXISTS, Value::Bool(true))
+                .with(NEED_RESULT, Value::Bool(false));
             let request = request.with_some(6, self.catalog.as_deref());
             self.insist("add partitions", &[Call::new("add_partitions_req", [request.into()])])
         })
@@ -120,22 +154,34 @@ impl Metastore for Thrift {
     fn partition_names(&self, database: &str, table: &str) -> Result<Vec<String>, Error> {
         const ALL: Value = Value::I16(-1);
         let answer = self.ask(&[self.call_on("get_partition_names", database, table, [ALL])])?;
-        Ok(accepted("list partitions", answer)?.items().iter().map(Value::text).collect())
+        Ok(accepted("list partitions", answer)?
+            .items()
+            .iter()
+            .map(Value::text)
+            .collect())
     }
 
     fn swap_columns(&self, database: &str, name: &str, from: &[Column], to: &[Column]) -> Result<bool, Error> {
         const CASCADE: Value = Value::Bool(true);
-        let Some(table) = self.hive_table(database, name)? else { return Ok(false) };
+        let Some(table) = self.hive_table(database, name)? else {
+            return Ok(false);
+        };
         let now = records::table(&table).columns;
         if now != from {
             return Ok(now == to);
         }
         // A type changes only with all files, or changes back with them. The setting holds for this connection.
-        let any_change =
-            Call::new("setMetaConf", ["hive.metastore.disallow.incompatible.col.type.changes".into(), "false".into()]);
+        let any_change = Call::new(
+            "setMetaConf",
+            [
+                "hive.metastore.disallow.incompatible.col.type.changes".into(),
+                "false".into(),
+            ],
+        );
         let altered = with_columns(table, table::STORAGE, to);
         let change = self.call_on("alter_table_with_cascade", database, name, [altered.into(), CASCADE]);
-        self.insist("change the table's columns", &[any_change, change]).map(|()| true)
+        self.insist("change the table's columns", &[any_change, change])?;
+        Ok(true)
     }
 
     fn drop_partitions(&self, database: &str, table: &str, names: &[String]) -> Result<(), Error> {
@@ -148,7 +194,9 @@ impl Metastore for Thrift {
                 table,
                 [name.as_str().into(), WITH_FILES],
             )])? {
-                Err(Exception { number: NO_SUCH_OBJECT, .. }) => Ok(()),
+                Err(Exception {
+                    number: NO_SUCH_OBJECT, ..
+                }) => Ok(()),
                 answer => accepted("drop a partition", answer).map(drop),
             }
         })
@@ -158,16 +206,25 @@ impl Metastore for Thrift {
         let parent = self.existing_table(database, name)?;
         let fresh = without_statistics(parent.clone(), table::PARAMETERS);
         if fresh != parent {
-            self.insist("update the table", &[self.call_on("alter_table", database, name, [fresh.into()])])?;
+            self.insist(
+                "update the table",
+                &[self.call_on("alter_table", database, name, [fresh.into()])],
+            )?;
         }
         let columns = records::table(&parent).columns;
         let refresh = |stale: Record| {
-            let fresh =
-                without_statistics(with_columns(stale.clone(), partition::STORAGE, &columns), partition::PARAMETERS);
+            let fresh = without_statistics(
+                with_columns(stale.clone(), partition::STORAGE, &columns),
+                partition::PARAMETERS,
+            );
             (fresh != stale).then_some(fresh)
         };
         for batch in names.chunks(BATCH) {
-            let fresh: Vec<_> = self.hive_partitions(database, name, batch)?.into_iter().filter_map(refresh).collect();
+            let fresh: Vec<_> = self
+                .hive_partitions(database, name, batch)?
+                .into_iter()
+                .filter_map(refresh)
+                .collect();
             if !fresh.is_empty() {
                 self.insist(
                     "update partitions",

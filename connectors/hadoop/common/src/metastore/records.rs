@@ -53,17 +53,29 @@ mod column {
 pub const DATABASE_LOCATION: i16 = 3;
 
 fn now() -> Value {
-    Value::I32(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs() as i32))
+    Value::I32(
+        SystemTime::UNIX_EPOCH
+            .elapsed()
+            .map_or(0, |since| since.as_secs() as i32),
+    )
 }
 
 fn columns(fields: &[Value]) -> Vec<Column> {
-    fields.iter().map(Value::record).map(|field| (field.text(column::NAME), field.text(column::KIND))).collect()
+    fields
+        .iter()
+        .map(Value::record)
+        .map(|field| (field.text(column::NAME), field.text(column::KIND)))
+        .collect()
 }
 
 /// Those that are there already keep their comments.
 fn fields(columns: &[Column], old: &[Value]) -> Value {
     let field = |(at, (name, kind)): (usize, &Column)| {
-        old.get(at).map(Value::record).unwrap_or_default().with(column::NAME, &**name).with(column::KIND, &**kind)
+        old.get(at)
+            .map(Value::record)
+            .unwrap_or_default()
+            .with(column::NAME, &**name)
+            .with(column::KIND, &**kind)
     };
     Value::records(columns.iter().enumerate().map(field))
 }
@@ -89,7 +101,10 @@ pub fn table(record: &Record) -> Table {
 
 pub fn partition(record: &Record) -> Partition {
     let values = record.items(partition::VALUES).iter().map(Value::text).collect();
-    Partition { values, storage: storage(&record.record(partition::STORAGE)) }
+    Partition {
+        values,
+        storage: storage(&record.record(partition::STORAGE)),
+    }
 }
 
 pub fn new_table(database: &str, name: &str, location: &str, columns: &[Column], keys: &[Column]) -> Record {
@@ -131,15 +146,24 @@ pub fn new_partition(parent: &Record, values: &[String], location: &str) -> Reco
         .with(partition::DATABASE, &*parent.text(table::DATABASE))
         .with(partition::TABLE, &*parent.text(table::NAME))
         .with(partition::CREATED, now())
-        .with(partition::STORAGE, parent.record(table::STORAGE).with(storage::LOCATION, location))
+        .with(
+            partition::STORAGE,
+            parent.record(table::STORAGE).with(storage::LOCATION, location),
+        )
         .with(partition::PARAMETERS, Value::pairs([]))
         .with_some(partition::CATALOG, parent.0.get(&table::CATALOG).cloned())
 }
 
 /// Without what Hive and Spark have counted, in the parameters of that `field`. A server measures the sizes again.
 pub fn without_statistics(mut record: Record, field: i16) -> Record {
-    const COUNTS: [&str; 6] =
-        ["COLUMN_STATS_ACCURATE", "numRows", "rawDataSize", "totalSize", "numFiles", "numFilesErasureCoded"];
+    const COUNTS: [&str; 6] = [
+        "COLUMN_STATS_ACCURATE",
+        "numRows",
+        "rawDataSize",
+        "totalSize",
+        "numFiles",
+        "numFilesErasureCoded",
+    ];
     let is_statistic = |key: &str| COUNTS.contains(&key) || key.starts_with("spark.sql.statistics.");
     if let Some(Value::Map(_, _, pairs)) = record.0.get_mut(&field) {
         pairs.retain(|(key, _)| !is_statistic(&key.text()));
@@ -164,9 +188,17 @@ mod tests {
         const OWNER_KIND: i16 = 18;
         let columns = ["a", "b"].map(|name| (name.to_owned(), "int".to_owned()));
         let of_a_role = |columns| new_table("d", "t", "file:/t", columns, &[]).with(OWNER_KIND, Value::I32(2));
-        let counted = Value::pairs([("EXTERNAL", "TRUE"), ("totalSize", "9"), ("numFiles", "1"), ("numRows", "3")]);
+        let counted = Value::pairs([
+            ("EXTERNAL", "TRUE"),
+            ("totalSize", "9"),
+            ("numFiles", "1"),
+            ("numRows", "3"),
+        ]);
         let old = sent(&of_a_role(&columns[..1]).with(table::PARAMETERS, counted));
-        let new = sent(&without_statistics(with_columns(old, table::STORAGE, &columns), table::PARAMETERS));
+        let new = sent(&without_statistics(
+            with_columns(old, table::STORAGE, &columns),
+            table::PARAMETERS,
+        ));
         assert!(new.with(table::CREATED, Value::I32(0)) == of_a_role(&columns).with(table::CREATED, Value::I32(0)));
     }
 }

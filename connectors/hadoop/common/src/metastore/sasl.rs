@@ -43,7 +43,12 @@ impl Sasl {
         }
         say(&mut socket, OK, &token)?;
         let protection = agree(&mut socket, &mut context, security)?;
-        Ok(Self { socket, context, protection, received: Cursor::default() })
+        Ok(Self {
+            socket,
+            context,
+            protection,
+            received: Cursor::default(),
+        })
     }
 
     pub fn send(&mut self, message: &[u8]) -> Result<()> {
@@ -73,10 +78,15 @@ impl Read for Sasl {
 
 /// Takes the strongest protection on offer.
 fn agree(server: &mut Socket, context: &mut Context, security: &Security) -> Result<Protection> {
-    let offered = context.unwrap(hear(server, security)?, false)?.first().copied().unwrap_or_default();
+    let offered = context
+        .unwrap(hear(server, security)?, false)?
+        .first()
+        .copied()
+        .unwrap_or_default();
     let best = Protection::ALL.into_iter().rfind(|one| offered & *one as u8 != 0);
     let best = best.filter(|best| *best >= security.at_least).ok_or_else(|| {
-        let (best, wanted) = (best.map_or("nothing".to_owned(), Protection::name), security.at_least.name());
+        let best = best.map_or("nothing".to_owned(), Protection::name);
+        let wanted = security.at_least.name();
         Error::other(format!("it offers {best}, and hadoop.rpc.protection asks for {wanted}"))
     })?;
     let size = if best == Protection::Authentication { 0 } else { u8::MAX };
@@ -116,5 +126,9 @@ fn frame(server: &mut Socket, limit: u32) -> Result<Vec<u8>> {
     let length = u32::from_be_bytes(length);
     let mut bytes = Vec::new();
     server.take(length.min(limit).into()).read_to_end(&mut bytes)?;
-    if bytes.len() == length as usize { Ok(bytes) } else { Err(ErrorKind::UnexpectedEof.into()) }
+    if bytes.len() == length as usize {
+        Ok(bytes)
+    } else {
+        Err(ErrorKind::UnexpectedEof.into())
+    }
 }

@@ -44,7 +44,9 @@ impl Thrift {
             addresses: addresses.to_vec(),
             preferred: AtomicUsize::new(0),
             security: Security::of(&properties).map_err(Error::Invalid)?,
-            catalog: properties.get("metastore.catalog.default").filter(|name| !name.is_empty()),
+            catalog: properties
+                .get("metastore.catalog.default")
+                .filter(|name| !name.is_empty()),
             timeout: site.timeout,
         })
     }
@@ -52,7 +54,9 @@ impl Thrift {
     /// Who owns a table that this job creates. Under Kerberos, that is the principal's first part.
     pub(super) fn user(&self) -> Result<Option<String>, Error> {
         let Some(Security { login, .. }) = &self.security else {
-            return Ok(std::env::var("HADOOP_USER_NAME").or_else(|_| std::env::var("USER")).ok());
+            return Ok(std::env::var("HADOOP_USER_NAME")
+                .or_else(|_| std::env::var("USER"))
+                .ok());
         };
         let own = login.clone();
         let asking = async { tokio::task::spawn_blocking(move || own.name()).await? };
@@ -76,11 +80,15 @@ impl Thrift {
         }
         // A server that wants SASL just hangs up on a plain request.
         let is_refused = problems.iter().all(|problem| problem.contains("refused"));
-        let hint = match is_refused || self.security.is_some() {
-            true => "",
-            false => " (if it uses Kerberos, set hive.metastore.sasl.enabled, or give a `conf_dir` that does)",
+        let hint = if is_refused || self.security.is_some() {
+            ""
+        } else {
+            " (if it uses Kerberos, set hive.metastore.sasl.enabled, or give a `conf_dir` that does)"
         };
-        Err(Error::failed(format!("no metastore answered{hint}: {}", problems.join("; "))))
+        Err(Error::failed(format!(
+            "no metastore answered{hint}: {}",
+            problems.join("; ")
+        )))
     }
 
     /// Makes a change, trying again after an exception: two jobs' transactions can collide.
@@ -125,7 +133,9 @@ impl Thrift {
 
 fn call_all(mut connection: Connection, calls: &[Call], deadline: Instant) -> std::io::Result<(Connection, Answer)> {
     let (last, earlier) = calls.split_last().expect("there is a call to make");
-    earlier.iter().try_for_each(|call| connection.call(call, deadline).map(drop))?;
+    for call in earlier.iter() {
+        connection.call(call, deadline).map(drop)?;
+    }
     connection.call(last, deadline).map(|answer| (connection, answer))
 }
 

@@ -58,7 +58,9 @@ impl Record {
     }
 
     pub fn pairs(&self, field: i16) -> BTreeMap<String, String> {
-        let Some(Value::Map(_, _, pairs)) = self.0.get(&field) else { return BTreeMap::new() };
+        let Some(Value::Map(_, _, pairs)) = self.0.get(&field) else {
+            return BTreeMap::new();
+        };
         pairs.iter().map(|(key, value)| (key.text(), value.text())).collect()
     }
 
@@ -91,16 +93,27 @@ impl Value {
         Self::Map(
             TType::String,
             TType::String,
-            pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
+            pairs
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
         )
     }
 
     pub fn text(&self) -> String {
-        if let Self::Bytes(bytes) = self { String::from_utf8_lossy(bytes).into_owned() } else { String::new() }
+        if let Self::Bytes(bytes) = self {
+            String::from_utf8_lossy(bytes).into_owned()
+        } else {
+            String::new()
+        }
     }
 
     pub fn record(&self) -> Record {
-        if let Self::Record(record) = self { record.clone() } else { Record::default() }
+        if let Self::Record(record) = self {
+            record.clone()
+        } else {
+            Record::default()
+        }
     }
 
     pub fn items(&self) -> &[Self] {
@@ -139,7 +152,11 @@ impl Value {
             TType::Struct => {
                 let mut record = Record::default();
                 input.read_struct_begin()?;
-                while let TFieldIdentifier { field_type, id: Some(field), .. } = input.read_field_begin()?
+                while let TFieldIdentifier {
+                    field_type,
+                    id: Some(field),
+                    ..
+                } = input.read_field_begin()?
                     && field_type != TType::Stop
                 {
                     record.0.insert(field, inner(input, field_type)?);
@@ -159,10 +176,16 @@ impl Value {
                 input.read_set_end().map(|()| Self::Set(element_type, items))?
             }
             TType::Map => {
-                let TMapIdentifier { key_type, value_type, size } = input.read_map_begin()?;
-                let (keys, values) = (key_type.unwrap_or(TType::String), value_type.unwrap_or(TType::String));
-                let pairs =
-                    (0..size).map(|_| Ok((inner(input, keys)?, inner(input, values)?))).collect::<Result<_>>()?;
+                let TMapIdentifier {
+                    key_type,
+                    value_type,
+                    size,
+                } = input.read_map_begin()?;
+                let keys = key_type.unwrap_or(TType::String);
+                let values = value_type.unwrap_or(TType::String);
+                let pairs = (0..size)
+                    .map(|_| Ok((inner(input, keys)?, inner(input, values)?)))
+                    .collect::<Result<_>>()?;
                 input.read_map_end().map(|()| Self::Map(keys, values, pairs))?
             }
             _ => return Err(damage("it has a value of no type that Hive uses")),
@@ -181,17 +204,23 @@ impl Value {
             Self::Record(record) => record.write(output),
             Self::List(kind, items) => {
                 output.write_list_begin(&TListIdentifier::new(*kind, items.len() as i32))?;
-                items.iter().try_for_each(|item| item.write(output))?;
+                for item in items.iter() {
+                    item.write(output)?;
+                }
                 output.write_list_end()
             }
             Self::Set(kind, items) => {
                 output.write_set_begin(&TSetIdentifier::new(*kind, items.len() as i32))?;
-                items.iter().try_for_each(|item| item.write(output))?;
+                for item in items.iter() {
+                    item.write(output)?;
+                }
                 output.write_set_end()
             }
             Self::Map(keys, values, pairs) => {
                 output.write_map_begin(&TMapIdentifier::new(*keys, *values, pairs.len() as i32))?;
-                pairs.iter().try_for_each(|(key, value)| key.write(output).and_then(|()| value.write(output)))?;
+                for (key, value) in pairs.iter() {
+                    key.write(output).and_then(|()| value.write(output))?;
+                }
                 output.write_map_end()
             }
         }

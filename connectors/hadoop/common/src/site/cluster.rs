@@ -18,13 +18,19 @@ pub struct Cluster {
 impl Cluster {
     /// `root` is a scheme and an authority. Without the latter, it is that of `fs.defaultFS`.
     pub fn find(root: &str, properties: &Properties) -> Result<Self, String> {
-        let mut cluster = Self { url: String::new(), properties: properties.all() };
+        let mut cluster = Self {
+            url: String::new(),
+            properties: properties.all(),
+        };
         if let Some(method) = cluster.properties.get_mut("hadoop.security.authentication") {
             method.make_ascii_lowercase();
         }
-        let url = match root.ends_with("//") {
-            true => cluster.value("fs.defaultFS")?.ok_or("it names no host, and fs.defaultFS is not set")?,
-            false => root.to_owned(),
+        let url = if root.ends_with("//") {
+            cluster
+                .value("fs.defaultFS")?
+                .ok_or("it names no host, and fs.defaultFS is not set")?
+        } else {
+            root.to_owned()
         };
         cluster.url = match url.split_once("://") {
             Some(("viewfs", rest)) => cluster.mount_table(rest.trim_end_matches('/'))?,
@@ -46,18 +52,35 @@ impl Cluster {
 
     /// The name within a key, as the configuration spells it: itself, or else in another case.
     fn spelling(&self, name: &str, prefix: &str, ending: impl Fn(&str) -> bool) -> Option<String> {
-        let names = self.properties.keys().filter_map(|key| key.strip_prefix(prefix)?.split_at_checked(name.len()));
+        let names = self
+            .properties
+            .keys()
+            .filter_map(|key| key.strip_prefix(prefix)?.split_at_checked(name.len()));
         let alike = names.filter(|(other, rest)| other.eq_ignore_ascii_case(name) && ending(rest));
-        alike.max_by_key(|(other, _)| *other == name).map(|(other, _)| other.to_owned())
+        alike
+            .max_by_key(|(other, _)| *other == name)
+            .map(|(other, _)| other.to_owned())
     }
 
     fn mount_table(&mut self, name: &str) -> Result<String, String> {
         const TABLES: &str = "fs.viewfs.mounttable.";
         let name = if name.is_empty() { "default" } else { name };
-        let name = self.spelling(name, TABLES, |rest| rest.starts_with(".link")).unwrap_or_else(|| name.to_owned());
+        let name = self
+            .spelling(name, TABLES, |rest| rest.starts_with(".link"))
+            .unwrap_or_else(|| name.to_owned());
         let prefix = format!("{TABLES}{name}.link");
-        for key in self.properties.keys().filter(|key| key.starts_with(&prefix)).cloned().collect::<Vec<_>>() {
-            if let Some(target) = self.value(&key)?.as_deref().and_then(|target| target.strip_prefix("hdfs://")) {
+        for key in self
+            .properties
+            .keys()
+            .filter(|key| key.starts_with(&prefix))
+            .cloned()
+            .collect::<Vec<_>>()
+        {
+            if let Some(target) = self
+                .value(&key)?
+                .as_deref()
+                .and_then(|target| target.strip_prefix("hdfs://"))
+            {
                 let target = self.hdfs(target)?;
                 self.properties.insert(key, target);
             }
@@ -75,8 +98,14 @@ impl Cluster {
             service
         } else if let Some(service) = self.spelling(authority, ADDRESS, str::is_empty) {
             with_port(&self.value(&format!("{ADDRESS}{service}"))?.unwrap_or_default())
-        } else if self.properties.get("dfs.nameservices").is_some_and(|all| list(all).any(|one| one == authority)) {
-            return Err(format!("the nameservice has neither {NAMENODES}{authority} nor {ADDRESS}{authority}"));
+        } else if self
+            .properties
+            .get("dfs.nameservices")
+            .is_some_and(|all| list(all).any(|one| one == authority))
+        {
+            return Err(format!(
+                "the nameservice has neither {NAMENODES}{authority} nor {ADDRESS}{authority}"
+            ));
         } else {
             with_port(authority)
         };
@@ -108,5 +137,9 @@ fn list(text: &str) -> impl Iterator<Item = &str> {
 fn with_port(address: &str) -> String {
     let address = address.trim_start_matches("hdfs://").trim_end_matches('/');
     let has_port = address.contains(':') && !address.ends_with(']');
-    if has_port { address.to_owned() } else { format!("{address}:{DEFAULT_PORT}") }
+    if has_port {
+        address.to_owned()
+    } else {
+        format!("{address}:{DEFAULT_PORT}")
+    }
 }

@@ -25,18 +25,28 @@ impl Site {
             .folder()?
             .or_else(|| std::env::var_os("HADOOP_CONF_DIR").map(PathBuf::from))
             .or_else(from_home);
-        Ok(Self { folder, overrides: configuration.properties()?, timeout: configuration.timeout()? })
+        Ok(Self {
+            folder,
+            overrides: configuration.properties()?,
+            timeout: configuration.timeout()?,
+        })
     }
 
     /// Those of these files of the folder, as they are now, and then the job's own.
     pub fn properties(&self, files: &[&str]) -> Result<Properties, String> {
         let mut properties = Properties::default();
-        for path in self.folder.iter().flat_map(|folder| files.iter().map(|file| folder.join(file))) {
+        for path in self
+            .folder
+            .iter()
+            .flat_map(|folder| files.iter().map(|file| folder.join(file)))
+        {
             if path.exists() {
                 xml::load(&path, &mut properties)?;
             }
         }
-        self.overrides.iter().for_each(|(name, value)| properties.set(name, value));
+        for (name, value) in &self.overrides {
+            properties.set(name, value);
+        }
         Ok(properties)
     }
 
@@ -44,9 +54,16 @@ impl Site {
     pub fn metastore_properties(&self) -> Result<Properties, String> {
         const FILES: [&str; 3] = ["core-site.xml", "hive-site.xml", "metastore-site.xml"];
         self.properties(&FILES).or_else(|problem| {
-            let readable: Vec<_> = FILES.into_iter().filter(|file| self.properties(&[file]).is_ok()).collect();
+            let readable: Vec<_> = FILES
+                .into_iter()
+                .filter(|file| self.properties(&[file]).is_ok())
+                .collect();
             let properties = self.properties(&readable)?;
-            if Security::of(&properties)?.is_none() { Ok(properties) } else { Err(problem) }
+            if Security::of(&properties)?.is_none() {
+                Ok(properties)
+            } else {
+                Err(problem)
+            }
         })
     }
 }

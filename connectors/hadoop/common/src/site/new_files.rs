@@ -13,7 +13,10 @@ impl NewFiles {
     pub fn of(properties: &Properties) -> Result<Self, String> {
         let read = |key: &str| {
             let invalid = || format!("the Hadoop property {key} is not a number");
-            properties.get(key).map(|text| scaled(&text).ok_or_else(invalid)).transpose()
+            properties
+                .get(key)
+                .map(|text| scaled(&text).ok_or_else(invalid))
+                .transpose()
         };
         Ok(Self {
             replication: read("dfs.replication")?.map(|count| count.try_into().unwrap_or(u32::MAX)),
@@ -25,7 +28,10 @@ impl NewFiles {
 /// Reads a number that may end in `k`, `m`, `g` or `t`, as Hadoop's sizes do.
 fn scaled(text: &str) -> Option<u64> {
     let text = text.to_lowercase();
-    let suffixed = "kmgt".chars().zip(1..).find_map(|(unit, power)| Some((text.strip_suffix(unit)?, 10 * power)));
+    let suffixed = "kmgt"
+        .chars()
+        .zip(1..)
+        .find_map(|(unit, power)| Some((text.strip_suffix(unit)?, 10 * power)));
     let (digits, shift) = suffixed.unwrap_or((&text, 0));
     digits.parse::<u64>().ok()?.checked_mul(1 << shift)
 }

@@ -22,7 +22,10 @@ pub struct Properties {
 
 fn current(name: &str) -> &str {
     let name = name.trim();
-    RENAMED.iter().find(|(old, _)| *old == name).map_or(name, |(_, new)| new)
+    RENAMED
+        .iter()
+        .find(|(old, _)| *old == name)
+        .map_or(name, |(_, new)| new)
 }
 
 impl Properties {
@@ -48,7 +51,10 @@ impl Properties {
     }
 
     pub fn all(&self) -> BTreeMap<String, String> {
-        self.values.keys().filter_map(|name| Some((name.clone(), self.get(name)?))).collect()
+        self.values
+            .keys()
+            .filter_map(|name| Some((name.clone(), self.get(name)?)))
+            .collect()
     }
 
     /// It stops at the first variable that has no value.
@@ -56,7 +62,9 @@ impl Properties {
         let mut text = value.to_owned();
         for _ in 0..MAX_SUBSTITUTIONS {
             let Some(name) = first_variable(&text) else { break };
-            let Some(replacement) = self.variable(&text[name.clone()]) else { break };
+            let Some(replacement) = self.variable(&text[name.clone()]) else {
+                break;
+            };
             let reference = name.start - 2..name.end + 1;
             if replacement.contains(&text[reference.clone()]) {
                 return value.to_owned();
@@ -79,7 +87,9 @@ impl Properties {
 
 /// `NAME`, `NAME-default` if it is not set, or `NAME:-default` if it is not set or is empty.
 fn environment(expression: &str) -> Option<String> {
-    let Some((name, default)) = expression.split_once('-') else { return env::var(expression).ok() };
+    let Some((name, default)) = expression.split_once('-') else {
+        return env::var(expression).ok();
+    };
     let value = match name.strip_suffix(':') {
         Some(name) => env::var(name).ok().filter(|value| !value.is_empty()),
         None => env::var(name).ok(),

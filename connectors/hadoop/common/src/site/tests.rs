@@ -9,9 +9,16 @@ use super::properties::Properties;
 use super::*;
 
 fn read(folder: &Path, overrides: &[(&str, &str)]) -> Result<Properties, String> {
-    let overrides = overrides.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
-    Site { folder: Some(folder.to_owned()), overrides, timeout: Duration::ZERO }
-        .properties(&["core-site.xml", "hdfs-site.xml"])
+    let overrides = overrides
+        .iter()
+        .map(|&(name, value)| (name.to_owned(), value.to_owned()))
+        .collect();
+    Site {
+        folder: Some(folder.to_owned()),
+        overrides,
+        timeout: Duration::ZERO,
+    }
+    .properties(&["core-site.xml", "hdfs-site.xml"])
 }
 
 fn of(pairs: &[(&str, &str)]) -> Properties {
@@ -28,7 +35,9 @@ fn site(body: &str) -> String {
 
 #[test]
 fn site_files_read_as_they_do_in_hadoop() {
-    let Some(()) = or_skip(unmoor_servers::install("hdfs")) else { return };
+    let Some(()) = or_skip(unmoor_servers::install("hdfs")) else {
+        return;
+    };
     let last = |value: &str| format!("<property><name>a</name>{value}<final>true</final></property>");
     let include = |inside: &str| format!(r#"<xi:include href="{inside}</xi:include>"#);
     let fallback = format!(r#""><xi:fallback>{}</xi:fallback>"#, p("b", "fallback"));
@@ -38,10 +47,22 @@ fn site_files_read_as_they_do_in_hadoop() {
         (site(&(p("a", "1") + &p("b", "1"))), site(&(p("a", "2") + &p("b", "")))),
         (site(&last("<value>1</value>")), site(&p("a", "2"))),
         (site(&last("")), site(&p("a", "2"))),
-        (site(&p("a", "${b}:${c${b}}")), site(&(p("b", "1") + &p("c1", "${b}${b}")))),
-        (site(&(p("a", "${none}${b}") + &p("b", "${b}x"))), site(&p("c", "$${d}${ d}${}"))),
-        (site(&(p("a", "${env.HOME}") + &p("b", "${env.UNMOOR_UNSET:-x}"))), site(&p("c", "${env.UNMOOR_UNSET-y-z}"))),
-        (site(&p("a", "x<!-- c -->y<![CDATA[<z>]]>&amp;&#x41;")), site(r#"<property name="b" value="1"/>"#)),
+        (
+            site(&p("a", "${b}:${c${b}}")),
+            site(&(p("b", "1") + &p("c1", "${b}${b}"))),
+        ),
+        (
+            site(&(p("a", "${none}${b}") + &p("b", "${b}x"))),
+            site(&p("c", "$${d}${ d}${}")),
+        ),
+        (
+            site(&(p("a", "${env.HOME}") + &p("b", "${env.UNMOOR_UNSET:-x}"))),
+            site(&p("c", "${env.UNMOOR_UNSET-y-z}")),
+        ),
+        (
+            site(&p("a", "x<!-- c -->y<![CDATA[<z>]]>&amp;&#x41;")),
+            site(r#"<property name="b" value="1"/>"#),
+        ),
         (
             site(&(p("a", "0") + &include(r#"more/extra.xml">"#))),
             site(&format!("<configuration>{}</configuration>", p("b", "1"))),
@@ -49,31 +70,48 @@ fn site_files_read_as_they_do_in_hadoop() {
         (site(&include(&format!("none.xml{fallback}"))), site("")),
         (site(&include(&format!("more/extra.xml{fallback}"))), site("")),
         (site(&include(r#"none.xml">"#)), site("")),
-        (format!("\u{feff}<?xml version=\"1.0\"?>\r\n{}", site(&p("fs.default.name", "hdfs://h"))), site("")),
-        (format!(r#"<!DOCTYPE configuration [<!ENTITY e "1">]>{}"#, site(&p("a", "&e;"))), site("")),
+        (
+            format!(
+                "\u{feff}<?xml version=\"1.0\"?>\r\n{}",
+                site(&p("fs.default.name", "hdfs://h"))
+            ),
+            site(""),
+        ),
+        (
+            format!(r#"<!DOCTYPE configuration [<!ENTITY e "1">]>{}"#, site(&p("a", "&e;"))),
+            site(""),
+        ),
         (site("<property>"), site("")),
     ];
-    let (root, keys) = (tempfile::tempdir().unwrap(), ["a", "b", "c", "d", "fs.defaultFS"]);
+    let root = tempfile::tempdir().unwrap();
+    let keys = ["a", "b", "c", "d", "fs.defaultFS"];
     let mut requests = Vec::new();
     for (at, (core, hdfs)) in cases.iter().enumerate() {
         let folder = root.path().join(at.to_string());
         fs::create_dir_all(folder.join("more")).unwrap();
-        for (name, text) in
-            [("core-site.xml", core), ("hdfs-site.xml", hdfs), ("more/extra.xml", &site(&p("a", "extra")))]
-        {
+        for (name, text) in [
+            ("core-site.xml", core),
+            ("hdfs-site.xml", hdfs),
+            ("more/extra.xml", &site(&p("a", "extra"))),
+        ] {
             fs::write(folder.join(name), text).unwrap();
         }
         requests.push(json!({ "folder": folder, "keys": keys, "properties": { "d": "${a}!" } }));
     }
     fs::write(root.path().join("requests"), json!(requests).to_string()).unwrap();
-    let answers =
-        run(unmoor_servers::script().arg("hadoop-conf").stdin(File::open(root.path().join("requests")).unwrap()));
+    let answers = run(unmoor_servers::script()
+        .arg("hadoop-conf")
+        .stdin(File::open(root.path().join("requests")).unwrap()));
     let answers: Vec<Value> = serde_json::from_str(&answers).unwrap();
 
     assert_eq!(answers.len(), cases.len());
     for (at, theirs) in answers.iter().enumerate() {
         let ours = read(&root.path().join(at.to_string()), &[("d", "${a}!")]);
-        let ours = ours.map(|properties| keys.map(|key| (key, properties.get(key))).into_iter().collect::<Value>());
+        let ours = ours.map(|properties| {
+            keys.map(|key| (key, properties.get(key)))
+                .into_iter()
+                .collect::<Value>()
+        });
         assert_eq!(ours.ok().as_ref(), theirs.get("values"), "{:?}: {theirs}", cases[at]);
     }
 }
@@ -103,10 +141,16 @@ fn a_url_leads_to_its_namenodes() {
         assert_eq!(find(root).map(|cluster| cluster.url).as_deref(), Ok(url));
     }
     let given = find("hdfs://ProdHA").unwrap().properties;
-    let keys =
-        ["dfs.ha.namenodes.ProdHA", "dfs.namenode.rpc-address.ProdHA.nn1", "dfs.namenode.rpc-address.ProdHA.nn2"];
+    let keys = [
+        "dfs.ha.namenodes.ProdHA",
+        "dfs.namenode.rpc-address.ProdHA.nn1",
+        "dfs.namenode.rpc-address.ProdHA.nn2",
+    ];
     assert_eq!(keys.map(|key| &*given[key]), ["nn1,nn2", "a:8020", "b:1"]);
-    assert_eq!(find("viewfs://View").unwrap().properties["fs.viewfs.mounttable.View.linkFallback"], "hdfs://c:2/data");
+    assert_eq!(
+        find("viewfs://View").unwrap().properties["fs.viewfs.mounttable.View.linkFallback"],
+        "hdfs://c:2/data"
+    );
     assert!(find("hdfs://empty").is_err_and(|problem| problem.contains("dfs.namenode.rpc-address.empty")));
     assert!(find("hdfs://vague").is_err_and(|problem| problem.contains("c:${port}, and that variable has no value")));
 }
@@ -114,5 +158,11 @@ fn a_url_leads_to_its_namenodes() {
 #[test]
 fn new_files_follow_the_properties() {
     let new_files = NewFiles::of(&of(&[("dfs.replication", "2"), ("dfs.block.size", "64M")]));
-    assert_eq!(new_files, Ok(NewFiles { replication: Some(2), block_size: Some(64 << 20) }));
+    assert_eq!(
+        new_files,
+        Ok(NewFiles {
+            replication: Some(2),
+            block_size: Some(64 << 20)
+        })
+    );
 }

@@ -24,12 +24,17 @@ fn read(path: &Path) -> std::io::Result<String> {
 
 impl File<'_> {
     fn load(&self, properties: &mut Properties) -> Result<(), String> {
-        let (text, entities) = (read(self.path).map_err(|error| self.problem(error))?, bumpalo::Bump::new());
+        let text = read(self.path).map_err(|error| self.problem(error))?;
+        let entities = bumpalo::Bump::new();
         let entity = |_: Option<&str>, uri: &str| {
             let text = read(&self.beside(uri)).map_err(|error| format!("{uri}: {error}"))?;
             Ok(Some(&*entities.alloc_str(&text)))
         };
-        let options = ParsingOptions { allow_dtd: true, entity_resolver: Some(&entity), ..Default::default() };
+        let options = ParsingOptions {
+            allow_dtd: true,
+            entity_resolver: Some(&entity),
+            ..Default::default()
+        };
         let document = Document::parse_with_options(text.trim_start(), options).map_err(|error| self.problem(error))?;
         self.visit(document.root(), properties)
     }
@@ -49,11 +54,17 @@ impl File<'_> {
     }
 
     fn include(&self, node: Node<'_, '_>, properties: &mut Properties) -> Result<(), String> {
-        let Some(path) = node.attribute("href").map(|href| self.beside(href)) else { return Ok(()) };
+        let Some(path) = node.attribute("href").map(|href| self.beside(href)) else {
+            return Ok(());
+        };
         match node.children().find(|child| child.tag_name().name() == "fallback") {
             Some(fallback) if !path.exists() => self.visit(fallback, properties),
             _ if self.depth == MAX_INCLUDES => Err(self.problem("it includes itself")),
-            _ => File { path: &path, depth: self.depth + 1 }.load(properties),
+            _ => File {
+                path: &path,
+                depth: self.depth + 1,
+            }
+            .load(properties),
         }
     }
 
@@ -69,7 +80,11 @@ impl File<'_> {
 /// A part of a property, as an element or an attribute. An empty element is none.
 fn field(property: Node<'_, '_>, tag: &str) -> Option<String> {
     let element = property.children().rfind(|child| child.tag_name().name() == tag);
-    let pieces = element.iter().flat_map(Node::children).filter(Node::is_text).filter_map(|piece| piece.text());
+    let pieces = element
+        .iter()
+        .flat_map(Node::children)
+        .filter(Node::is_text)
+        .filter_map(|piece| piece.text());
     Some(pieces.collect::<String>())
         .filter(|text| !text.is_empty())
         .or_else(|| Some(property.attribute(tag)?.to_owned()))

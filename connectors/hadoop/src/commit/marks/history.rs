@@ -37,13 +37,20 @@ struct Load {
 
 impl Default for History {
     fn default() -> Self {
-        Self { version: VERSION, loads: Vec::new(), is_mirror: false, shelf: BTreeMap::new() }
+        Self {
+            version: VERSION,
+            loads: Vec::new(),
+            is_mirror: false,
+            shelf: BTreeMap::new(),
+        }
     }
 }
 
 impl History {
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        serde_json::from_slice::<Self>(bytes).ok().filter(|history| (1..=VERSION).contains(&history.version))
+        serde_json::from_slice::<Self>(bytes)
+            .ok()
+            .filter(|history| (1..=VERSION).contains(&history.version))
     }
 
     /// Whether it has loaded rows, and all into `scope`.
@@ -54,7 +61,10 @@ impl History {
 
     /// Whether it has loaded any into `scope`.
     pub fn overlaps(&self, scope: &Scope) -> bool {
-        self.loads.iter().flat_map(|load| &load.partitions).any(|name| scope.overlaps(name))
+        self.loads
+            .iter()
+            .flat_map(|load| &load.partitions)
+            .any(|name| scope.overlaps(name))
     }
 
     pub fn marks(&self) -> impl Iterator<Item = Mark> {
@@ -69,14 +79,23 @@ impl History {
     /// A partition that it has loaded for a later day than that of `name`.
     pub fn later_day(&self, name: &str) -> Option<&String> {
         let is_later = |other: &&String| is_same_series(name, other) && other.as_str() > name;
-        self.loads.iter().flat_map(|load| &load.partitions).filter(is_later).max()
+        self.loads
+            .iter()
+            .flat_map(|load| &load.partitions)
+            .filter(is_later)
+            .max()
     }
 
     /// The loads whose rows go if `scope` is replaced, and the window that brings those back.
     /// It is open-ended, unless later loads stay.
     pub fn plan(&self, scope: Option<&Scope>) -> Result<(Range<usize>, Window), String> {
-        let (loads, count) = (&self.loads, self.loads.len());
-        let is_hit = |load: &Load| load.partitions.iter().any(|name| scope.is_some_and(|scope| scope.overlaps(name)));
+        let loads = &self.loads;
+        let count = self.loads.len();
+        let is_hit = |load: &Load| {
+            load.partitions
+                .iter()
+                .any(|name| scope.is_some_and(|scope| scope.overlaps(name)))
+        };
         let redone = match (loads.iter().position(is_hit), loads.iter().rposition(is_hit)) {
             _ if scope.is_some_and(Scope::is_whole) => 0..count,
             (Some(first), Some(last)) => first..last + 1,
@@ -93,13 +112,28 @@ impl History {
         }
         let end_of = |loads: &[Load]| loads.last().map(Load::mark);
         let until = end_of(&loads[..redone.end]).filter(|_| redone.end < count);
-        Ok((redone.clone(), Window { after: end_of(&loads[..redone.start]), until, has_unmarked_rows: false }))
+        Ok((
+            redone.clone(),
+            Window {
+                after: end_of(&loads[..redone.start]),
+                until,
+                has_unmarked_rows: false,
+            },
+        ))
     }
 
     /// With one load in place of those that are `redone`.
     pub fn with(&self, redone: Range<usize>, partitions: Vec<String>, Mark { text, state }: Mark) -> Self {
-        let (mut loads, at) = (self.loads.clone(), redone.start);
-        loads.splice(redone, [Load { partitions: partitions.into_iter().collect(), until: text, state }]);
+        let mut loads = self.loads.clone();
+        let at = redone.start;
+        loads.splice(
+            redone,
+            [Load {
+                partitions: partitions.into_iter().collect(),
+                until: text,
+                state,
+            }],
+        );
         if at > 0 && loads[at].partitions.is_subset(&loads[at - 1].partitions) {
             join(&mut loads, at - 1);
         }
@@ -107,13 +141,21 @@ impl History {
         while loads.len() > 2 && loads.iter().map(size).sum::<usize>() > MAX_BYTES {
             join(&mut loads, 0);
         }
-        Self { version: VERSION, loads, is_mirror: false, shelf: self.shelf.clone() }
+        Self {
+            version: VERSION,
+            loads,
+            is_mirror: false,
+            shelf: self.shelf.clone(),
+        }
     }
 }
 
 impl Load {
     fn mark(&self) -> Mark {
-        Mark { text: self.until.clone(), state: self.state.clone() }
+        Mark {
+            text: self.until.clone(),
+            state: self.state.clone(),
+        }
     }
 }
 
@@ -144,38 +186,44 @@ mod tests {
     use super::*;
 
     fn mark(rows: usize, padding: usize) -> Mark {
-        Mark { text: rows.to_string(), state: " ".repeat(padding) }
+        Mark {
+            text: rows.to_string(),
+            state: " ".repeat(padding),
+        }
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
-        /// Each run sees some more rows, and appends them to a day, replaces some days, or replaces all.
-        #[test]
-        fn any_runs_leave_each_row_once(runs in prop::collection::vec((0..3usize, 0..8, prop::collection::vec(0..5, 1..3)), 1..14)) {
-            let (mut history, mut table, mut rows, mut loaded) = (History::default(), BTreeMap::<_, Vec<_>>::new(), 0, 0);
-            for (arrived, kind, days) in runs {
-                rows += arrived;
-                let days: Vec<_> = days.iter().map(|day| format!("d={day}")).collect();
-                let scope = match kind {
-                    0 => Some(Scope(vec![String::new()])),
-                    1 | 2 => None,
-                    _ => Some(Scope(days.clone())),
-                };
-                let Ok((redone, Window { after, until, .. })) = history.plan(scope.as_ref()) else { continue };
-                let place = |mark: Option<Mark>| mark.map(|mark| mark.text.parse().unwrap());
-                let window = place(after).unwrap_or(0)..place(until).unwrap_or(rows);
-                table.retain(|day: &String, _| scope.as_ref().is_none_or(|scope| !scope.contains(day)));
-                table.entry(days[0].clone()).or_default().extend(window.clone());
-                let written = if kind > 2 { days } else { days[..usize::from(!window.is_empty())].to_vec() };
-                history = history.with(redone, written, mark(window.end, 0));
-                loaded = loaded.max(window.end);
-                let mut all: Vec<_> = table.values().flatten().copied().collect();
-                all.sort_unstable();
-                prop_assert_eq!(all, (0..loaded).collect::<Vec<_>>());
+            /// Each run sees some more rows, and appends them to a day, replaces some days, or replaces all.
+            #[test]
+            fn any_runs_leave_each_row_once(runs in prop::collection::vec((0..3usize, 0..8, prop::collection::vec(0..5, 1..3)), 1..14)) {
+    let mut history = History::default();
+    let mut table = BTreeMap::<_, Vec<_>>::new();
+    let mut rows = 0;
+    let mut loaded = 0;
+                for (arrived, kind, days) in runs {
+                    rows += arrived;
+                    let days: Vec<_> = days.iter().map(|day| format!("d={day}")).collect();
+                    let scope = match kind {
+                        0 => Some(Scope(vec![String::new()])),
+                        1 | 2 => None,
+                        _ => Some(Scope(days.clone())),
+                    };
+                    let Ok((redone, Window { after, until, .. })) = history.plan(scope.as_ref()) else { continue };
+                    let place = |mark: Option<Mark>| mark.map(|mark| mark.text.parse().unwrap());
+                    let window = place(after).unwrap_or(0)..place(until).unwrap_or(rows);
+                    table.retain(|day: &String, _| scope.as_ref().is_none_or(|scope| !scope.contains(day)));
+                    table.entry(days[0].clone()).or_default().extend(window.clone());
+                    let written = if kind > 2 { days } else { days[..usize::from(!window.is_empty())].to_vec() };
+                    history = history.with(redone, written, mark(window.end, 0));
+                    loaded = loaded.max(window.end);
+                    let mut all: Vec<_> = table.values().flatten().copied().collect();
+                    all.sort_unstable();
+                    prop_assert_eq!(all, (0..loaded).collect::<Vec<_>>());
+                }
             }
         }
-    }
 
     #[test]
     fn only_partitions_that_name_a_day_have_an_order() {
@@ -197,6 +245,11 @@ mod tests {
         let history = (0..9).fold(History::default(), load);
         assert!(serde_json::to_vec(&history).unwrap().len() < MAX_BYTES);
         assert_eq!(history.plan(Some(&Scope(day(7)))).unwrap().1.after.unwrap().text, "6");
-        assert!(history.plan(Some(&Scope(day(2)))).unwrap_err().contains("d=2 were loaded along with those of d=0"));
+        assert!(
+            history
+                .plan(Some(&Scope(day(2))))
+                .unwrap_err()
+                .contains("d=2 were loaded along with those of d=0")
+        );
     }
 }

@@ -60,8 +60,12 @@ impl JobMarks {
     pub fn open(table: &Folder, name: &str, scope: Option<&Scope>) -> Result<(Self, Window), Error> {
         let stored = Stored::find(table, format!("{}/{}", area(table), escape(name)))?;
         let is_whole = scope.is_some_and(Scope::is_whole);
-        let damage =
-            || Error::failed(format!("the marks in {}{MARKS} are damaged, or from a newer release", stored.path));
+        let damage = || {
+            Error::failed(format!(
+                "the marks in {}{MARKS} are damaged, or from a newer release",
+                stored.path
+            ))
+        };
         let history = stored.read(table)?.ok_or_else(damage)?;
         let (redone, mut window) = history.plan(scope).map_err(Error::Invalid)?;
         let is_first = history.marks().next().is_none() && !is_whole;
@@ -69,7 +73,11 @@ impl JobMarks {
         window.has_unmarked_rows =
             is_first && existing::has_rows(table, &table.path)? && !recovery::has_open_commit(table)?;
 
-        let others = if is_first { Stored::all_but(table, Some(&stored))? } else { Vec::new() };
+        let others = if is_first {
+            Stored::all_but(table, Some(&stored))?
+        } else {
+            Vec::new()
+        };
         let others: Vec<_> = others.iter().map(|other| other.read(table)).collect::<Result<_, _>>()?;
         let kept = if is_whole { History::default() } else { history.clone() };
         let shelf = FolderShelf {
@@ -78,7 +86,11 @@ impl JobMarks {
             folder: format!("{}{SHELF}", stored.path),
             marks: kept.marks().collect(),
             committed: kept.shelf,
-            other_marks: others.iter().flatten().filter_map(|other| other.marks().last()).collect(),
+            other_marks: others
+                .iter()
+                .flatten()
+                .filter_map(|other| other.marks().last())
+                .collect(),
             pending: Default::default(),
         };
         let expects_no_rows = is_first && !window.has_unmarked_rows;
@@ -106,7 +118,10 @@ impl JobMarks {
         if !self.redone.is_empty() {
             return None;
         }
-        scope.0.iter().find_map(|name| Some((name, self.history.later_day(name)?)))
+        scope
+            .0
+            .iter()
+            .find_map(|name| Some((name, self.history.later_day(name)?)))
     }
 
     /// Whether the job replaces rows that may be the only copy of their documents. A mirror has none such.
@@ -150,9 +165,14 @@ impl JobMarks {
         }
         let mut changes = self.stored.removal(lock.table())?;
         let [of_marks, of_shelf] = &mut changes;
-        of_marks.added.push(lock.new_files().write("json", &serde_json::to_vec(&history).map_err(Error::failed)?)?);
+        of_marks.added.push(
+            lock.new_files()
+                .write("json", &serde_json::to_vec(&history).map_err(Error::failed)?)?,
+        );
         let kept: std::collections::HashSet<_> = history.shelf.values().collect();
-        of_shelf.added.extend(self.staged_shelf.values().filter(|file| kept.contains(file)).cloned());
+        of_shelf
+            .added
+            .extend(self.staged_shelf.values().filter(|file| kept.contains(file)).cloned());
         of_shelf.displaced.retain(|file| !kept.contains(file));
         Ok(changes.into())
     }
@@ -188,13 +208,18 @@ impl OtherMarks {
 
 impl Stored {
     fn find(table: &Folder, path: String) -> Result<Self, Error> {
-        Ok(Self { files: list(table, &format!("{path}{MARKS}"))?, path })
+        Ok(Self {
+            files: list(table, &format!("{path}{MARKS}"))?,
+            path,
+        })
     }
 
     fn all_but(table: &Folder, own: Option<&Self>) -> Result<Vec<Self>, Error> {
         let mut all = Vec::new();
         for entry in table.files.list(&area(table))? {
-            let Some(name) = entry.name.strip_suffix(MARKS).filter(|_| entry.is_folder) else { continue };
+            let Some(name) = entry.name.strip_suffix(MARKS).filter(|_| entry.is_folder) else {
+                continue;
+            };
             all.push(Self::find(table, format!("{}/{name}", area(table)))?);
         }
         all.retain(|other| !other.files.is_empty() && own.is_none_or(|own| own.path != other.path));
@@ -214,13 +239,27 @@ impl Stored {
     fn removal(&self, table: &Folder) -> Result<[Change; 2], Error> {
         let shelf = format!("{}{SHELF}", self.path);
         Ok([
-            Change { folder: format!("{}{MARKS}", self.path), added: Vec::new(), displaced: self.files.clone() },
-            Change { displaced: list(table, &shelf)?, folder: shelf, added: Vec::new() },
+            Change {
+                folder: format!("{}{MARKS}", self.path),
+                added: Vec::new(),
+                displaced: self.files.clone(),
+            },
+            Change {
+                displaced: list(table, &shelf)?,
+                folder: shelf,
+                added: Vec::new(),
+            },
         ])
     }
 }
 
 fn list(table: &Folder, path: &str) -> Result<Vec<String>, Error> {
     let is_ours = |name: &String| name.starts_with("part-");
-    Ok(table.files.list(path)?.into_iter().map(|file| file.name).filter(is_ours).collect())
+    Ok(table
+        .files
+        .list(path)?
+        .into_iter()
+        .map(|file| file.name)
+        .filter(is_ours)
+        .collect())
 }

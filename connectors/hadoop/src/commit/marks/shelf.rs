@@ -48,7 +48,13 @@ impl FolderShelf {
         let folder = format!("{}/{partition}", self.table.path);
         let folder = folder.trim_end_matches('/');
         let mut rows = 0;
-        for file in self.table.files.list(folder)?.iter().filter(|entry| !entry.is_folder && entry.is_visible()) {
+        for file in self
+            .table
+            .files
+            .list(folder)?
+            .iter()
+            .filter(|entry| !entry.is_folder && entry.is_visible())
+        {
             rows += Found::read(&self.table.files, &format!("{folder}/{}", file.name))?.map_or(0, |found| found.rows);
         }
         Ok(rows)
@@ -62,7 +68,10 @@ impl FolderShelf {
 impl Pending {
     fn read(&self, place: &Range<u64>) -> Result<Vec<u8>, Error> {
         let mut bytes = vec![0; (place.end - place.start) as usize];
-        self.spool.iter().try_for_each(|spool| spool.read_exact_at(&mut bytes, place.start)).map_err(cannot_spool)?;
+        self.spool
+            .iter()
+            .try_for_each(|spool| spool.read_exact_at(&mut bytes, place.start))
+            .map_err(cannot_spool)?;
         Ok(bytes)
     }
 
@@ -70,7 +79,8 @@ impl Pending {
         let spool = self.spool.take().map_or_else(tempfile::tempfile, Ok)?;
         let spool = self.spool.insert(spool);
         let start = spool.seek(SeekFrom::End(0))?;
-        spool.write_all(bytes).map(|()| start..start + bytes.len() as u64)
+        spool.write_all(bytes)?;
+        Ok(start..start + bytes.len() as u64)
     }
 }
 
@@ -80,7 +90,9 @@ impl Shelf for FolderShelf {
         if let Some(place) = pending.places.get(name) {
             return pending.read(place).map(Some);
         }
-        let Some(file) = self.committed.get(name) else { return Ok(None) };
+        let Some(file) = self.committed.get(name) else {
+            return Ok(None);
+        };
         let path = format!("{}/{file}", self.folder);
         match self.table.files.read(&path, u64::MAX) {
             Err(_) if self.table.files.status(&path)?.is_none() => Err(Error::failed(format!(
@@ -103,8 +115,9 @@ impl Shelf for FolderShelf {
 
     fn rows(&self) -> Result<Vec<Option<LoadedRows>>, Error> {
         let loads = self.partitions.iter().enumerate();
-        let last_loads: BTreeMap<_, _> =
-            loads.flat_map(|(at, names)| names.iter().map(move |name| (name, at))).collect();
+        let last_loads: BTreeMap<_, _> = loads
+            .flat_map(|(at, names)| names.iter().map(move |name| (name, at)))
+            .collect();
         let mut rows = LoadedRows::default();
         let mut shared_until = 0;
         let mut all = Vec::new();
@@ -128,5 +141,8 @@ impl Shelf for FolderShelf {
 }
 
 fn cannot_spool(error: io::Error) -> Error {
-    Error::failed(format!("cannot keep the source's roster in {}: {error}", std::env::temp_dir().display()))
+    Error::failed(format!(
+        "cannot keep the source's roster in {}: {error}",
+        std::env::temp_dir().display()
+    ))
 }

@@ -16,11 +16,18 @@ use crate::write::pack::Packer;
 
 /// Its NULLs hide values and items, as another source's may, and it starts within its buffers.
 fn any_array(kind: &DataType, length: usize, has_nulls: bool, random: &mut TestRng) -> ArrayRef {
-    let (skipped, share) = (random.next_u32() as usize % 3, random.next_u32() % 5);
-    let mut numbers = |below: u32| (0..length + skipped).map(|_| random.next_u32() % below).collect::<Vec<_>>();
+    let skipped = random.next_u32() as usize % 3;
+    let share = random.next_u32() % 5;
+    let mut numbers = |below: u32| {
+        (0..length + skipped)
+            .map(|_| random.next_u32() % below)
+            .collect::<Vec<_>>()
+    };
     let nulls = (has_nulls && share > 0).then(|| NullBuffer::from_iter(numbers(4).iter().map(|n| *n >= share)));
-    let (small, all) = (numbers(4), length + skipped);
-    let (each, offsets) = (small.iter(), OffsetBuffer::<i32>::from_lengths(small.iter().map(|n| *n as usize)));
+    let small = numbers(4);
+    let all = length + skipped;
+    let each = small.iter();
+    let offsets = OffsetBuffer::<i32>::from_lengths(small.iter().map(|n| *n as usize));
     let items = offsets[all] as usize;
     let array: ArrayRef = match kind {
         DataType::Boolean => Arc::new(BooleanArray::new(each.map(|n| *n > 1).collect(), nulls)),
@@ -30,16 +37,25 @@ fn any_array(kind: &DataType, length: usize, has_nulls: bool, random: &mut TestR
         DataType::Decimal128(..) => {
             Arc::new(Decimal128Array::new(each.map(|n| i128::from(*n)).collect(), nulls).with_data_type(kind.clone()))
         }
-        DataType::Utf8 => Arc::new(StringArray::new(offsets, (b'a'..=b'z').cycle().take(items).collect(), nulls)),
-        DataType::List(item) => {
-            Arc::new(ListArray::new(item.clone(), offsets, any_array(item.data_type(), items, true, random), nulls))
-        }
+        DataType::Utf8 => Arc::new(StringArray::new(
+            offsets,
+            (b'a'..=b'z').cycle().take(items).collect(),
+            nulls,
+        )),
+        DataType::List(item) => Arc::new(ListArray::new(
+            item.clone(),
+            offsets,
+            any_array(item.data_type(), items, true, random),
+            nulls,
+        )),
         DataType::Map(entry, _) => {
             let entries = any_array(entry.data_type(), items, false, random).as_struct().clone();
             Arc::new(MapArray::new(entry.clone(), offsets, entries, nulls, false))
         }
         DataType::Struct(fields) => {
-            let arrays = fields.iter().map(|field| any_array(field.data_type(), all, field.is_nullable(), random));
+            let arrays = fields
+                .iter()
+                .map(|field| any_array(field.data_type(), all, field.is_nullable(), random));
             Arc::new(StructArray::new(fields.clone(), arrays.collect(), nulls))
         }
         other => panic!("{other}"),
@@ -57,14 +73,17 @@ proptest! {
         let arrays: Vec<_> = columns[..4].iter().map(|column| any_array(column.kind.to_arrow("").data_type(), 40, true, &mut random)).collect();
         let arrays: Vec<_> = arrays.iter().map(Some).chain([None]).collect();
 
-        let (mut packed, mut bulk, packer) = (Piece::new(&columns), Piece::new(&columns), Packer::new(arrays.iter().copied()));
+let mut packed = Piece::new(&columns);
+let mut bulk = Piece::new(&columns);
+let packer = Packer::new(arrays.iter().copied());
         for row in 0..40 {
             let mut values = Vec::new();
             packer.pack(row, &mut values);
             packed.push(&values);
         }
         for rows in [0..cut, cut..40] {
-            let (slice, before) = (Slice { arrays: &arrays, rows }, bulk.bytes);
+let slice = Slice { arrays: &arrays, rows };
+let before = bulk.bytes;
             bulk.extend(&slice);
             prop_assert!(bulk.bytes - before <= slice.bytes());
         }

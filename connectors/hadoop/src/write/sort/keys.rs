@@ -19,7 +19,10 @@ use crate::write::pack::{bytes_of, integers};
 pub struct KeyType(Vec<ColumnType>);
 
 fn is_text(kind: &ColumnType) -> bool {
-    matches!(kind, ColumnType::String | ColumnType::Varchar(_) | ColumnType::Char(_) | ColumnType::Binary)
+    matches!(
+        kind,
+        ColumnType::String | ColumnType::Varchar(_) | ColumnType::Char(_) | ColumnType::Binary
+    )
 }
 
 impl KeyType {
@@ -32,7 +35,10 @@ impl KeyType {
         if self.is_bytewise() {
             BYTES.to_owned()
         } else {
-            format!("key<{}>", self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(","))
+            format!(
+                "key<{}>",
+                self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
+            )
         }
     }
 
@@ -41,14 +47,26 @@ impl KeyType {
     }
 
     pub fn encode(&self, arrays: &[ArrayRef], rows: usize) -> BinaryArray {
-        let readers: Vec<_> = self.0.iter().zip(arrays).map(|(kind, array)| (array, reader(kind, array))).collect();
-        let (mut keys, mut key, mut value) = (BinaryBuilder::with_capacity(rows, 0), Vec::new(), Vec::new());
+        let readers: Vec<_> = self
+            .0
+            .iter()
+            .zip(arrays)
+            .map(|(kind, array)| (array, reader(kind, array)))
+            .collect();
+        let mut keys = BinaryBuilder::with_capacity(rows, 0);
+        let mut key = Vec::new();
+        let mut value = Vec::new();
         for row in 0..rows {
             for (array, read) in &readers {
                 key.push(array.is_valid(row).into());
                 if array.is_valid(row) {
                     read(row, &mut value);
-                    key.extend((value.len() as u32).to_le_bytes().into_iter().filter(|_| !self.is_bytewise()));
+                    key.extend(
+                        (value.len() as u32)
+                            .to_le_bytes()
+                            .into_iter()
+                            .filter(|_| !self.is_bytewise()),
+                    );
                     key.append(&mut value);
                 }
             }
@@ -97,11 +115,17 @@ fn compare_values(kind: &ColumnType, a: &[u8], b: &[u8]) -> Ordering {
             // As in Spark and Hive, NaN is above every number.
             a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()))
         }
-        ColumnType::Decimal { .. } => {
-            a.try_into().ok().map(i128::from_le_bytes).cmp(&b.try_into().ok().map(i128::from_le_bytes))
-        }
+        ColumnType::Decimal { .. } => a
+            .try_into()
+            .ok()
+            .map(i128::from_le_bytes)
+            .cmp(&b.try_into().ok().map(i128::from_le_bytes)),
         _ if is_text(kind) => a.cmp(b),
-        _ => a.try_into().ok().map(i64::from_le_bytes).cmp(&b.try_into().ok().map(i64::from_le_bytes)),
+        _ => a
+            .try_into()
+            .ok()
+            .map(i64::from_le_bytes)
+            .cmp(&b.try_into().ok().map(i64::from_le_bytes)),
     }
 }
 

@@ -38,10 +38,23 @@ fn read_into(buffer: &mut Vec<u8>, run: &mut Run, length: usize) -> io::Result<(
 impl Merge {
     /// Of rows that compare equal, those of an earlier run come first.
     pub fn new(runs: Vec<Run>, order: Order) -> io::Result<Self> {
-        let cursors =
-            runs.into_iter().map(|run| Cursor { run, partition: 0, key: Vec::new(), value_bytes: 0 }).collect();
-        let mut merge = Self { order, cursors, queue: Vec::new() };
-        (0..merge.cursors.len()).try_for_each(|at| merge.advance(at))?;
+        let cursors = runs
+            .into_iter()
+            .map(|run| Cursor {
+                run,
+                partition: 0,
+                key: Vec::new(),
+                value_bytes: 0,
+            })
+            .collect();
+        let mut merge = Self {
+            order,
+            cursors,
+            queue: Vec::new(),
+        };
+        for at in 0..merge.cursors.len() {
+            merge.advance(at)?;
+        }
         Ok(merge)
     }
 
@@ -55,8 +68,9 @@ impl Merge {
         let mut values = Vec::new();
         let mut unchecked_bytes = 0;
         let mut last_partition = None;
-        while let Some((partition, used)) =
-            self.take(&mut values, |rank, row| Ok((rank.0, use_row(rank, row)))).map_err(explain)?
+        while let Some((partition, used)) = self
+            .take(&mut values, |rank, row| Ok((rank.0, use_row(rank, row))))
+            .map_err(explain)?
         {
             used?;
             unchecked_bytes += values.len() + HEADER_BYTES;
@@ -72,7 +86,10 @@ impl Merge {
 
     pub(super) fn write_to(mut self, out: &mut impl Write) -> io::Result<()> {
         let mut values = Vec::new();
-        while self.take(&mut values, |rank, values| record::write(out, rank, values))?.is_some() {}
+        while self
+            .take(&mut values, |rank, values| record::write(out, rank, values))?
+            .is_some()
+        {}
         Ok(())
     }
 
@@ -86,7 +103,8 @@ impl Merge {
         let cursor = &mut self.cursors[at];
         read_into(values, &mut cursor.run, cursor.value_bytes)?;
         let used = use_it(cursor.rank(), values)?;
-        self.advance(at).map(|()| Some(used))
+        self.advance(at)?;
+        Ok(Some(used))
     }
 
     /// Reads a cursor's next key, if it has one, and queues it.
@@ -97,13 +115,21 @@ impl Merge {
         }
         let mut header = [0; HEADER_BYTES];
         cursor.run.read_exact(&mut header)?;
-        let Header { partition, key_bytes, value_bytes } = Header::of(&header);
+        let Header {
+            partition,
+            key_bytes,
+            value_bytes,
+        } = Header::of(&header);
         (cursor.partition, cursor.value_bytes) = (partition, value_bytes);
         read_into(&mut cursor.key, &mut cursor.run, key_bytes)?;
 
         let rank = self.cursors[at].rank();
-        let is_later =
-            |&other: &usize| self.order.compare(self.cursors[other].rank(), rank).then(other.cmp(&at)).is_gt();
+        let is_later = |&other: &usize| {
+            self.order
+                .compare(self.cursors[other].rank(), rank)
+                .then(other.cmp(&at))
+                .is_gt()
+        };
         self.queue.insert(self.queue.partition_point(is_later), at);
         Ok(())
     }

@@ -37,13 +37,21 @@ pub struct Header {
 impl Header {
     pub fn of(record: &[u8]) -> Self {
         let number = |at: usize| u32::from_le_bytes([record[at], record[at + 1], record[at + 2], record[at + 3]]);
-        Self { partition: number(0), key_bytes: number(4) as usize, value_bytes: number(8) as usize }
+        Self {
+            partition: number(0),
+            key_bytes: number(4) as usize,
+            value_bytes: number(8) as usize,
+        }
     }
 }
 
 pub fn write(out: &mut impl Write, (partition, key): Rank<'_>, values: &[u8]) -> io::Result<()> {
     let length = |bytes: &[u8]| u32::try_from(bytes.len()).map_err(|_| io::Error::other("a row has more than 4 GiB"));
-    out.write_all([partition, length(key)?, length(values)?].map(u32::to_le_bytes).as_flattened())?;
+    out.write_all(
+        [partition, length(key)?, length(values)?]
+            .map(u32::to_le_bytes)
+            .as_flattened(),
+    )?;
     out.write_all(key)?;
     out.write_all(values)
 }

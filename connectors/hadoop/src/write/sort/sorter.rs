@@ -38,9 +38,18 @@ struct Spilled {
 impl Sorter {
     /// `budget` is at most 1 GiB, so a record starts within 32 bits. It is for `at_once` sorters together.
     pub fn new(comparator: Option<Handle<dyn Comparator>>, budget: usize, at_once: usize) -> Self {
-        let (budget, max_runs) = (budget / at_once, (ALL_RUNS / at_once).clamp(RUNS.0, RUNS.1));
+        let budget = budget / at_once;
+        let max_runs = (ALL_RUNS / at_once).clamp(RUNS.0, RUNS.1);
         let (records, held, spilled) = Default::default();
-        Self { order: Order(comparator), budget, records, held, longest_key: 0, spilled, max_runs }
+        Self {
+            order: Order(comparator),
+            budget,
+            records,
+            held,
+            longest_key: 0,
+            spilled,
+            max_runs,
+        }
     }
 
     /// Takes a packed row.
@@ -66,7 +75,11 @@ impl Sorter {
         let mut sorted = self.sort_held();
         let run = spill(|file| io::copy(&mut sorted, file).map(drop))?;
         drop(sorted);
-        self.spilled.push(Spilled { run, longest_key: std::mem::take(&mut self.longest_key), merges: 0 });
+        self.spilled.push(Spilled {
+            run,
+            longest_key: std::mem::take(&mut self.longest_key),
+            merges: 0,
+        });
         let key_bytes: usize = self.spilled.iter().map(|spilled| spilled.longest_key).sum();
         match &self.spilled[..] {
             [_, _, _, ..] if key_bytes > MAX_KEY_BYTES => self.merge_from(0),
@@ -80,20 +93,36 @@ impl Sorter {
 
     fn merge_from(&mut self, first: usize) -> io::Result<()> {
         let merges = self.spilled[first].merges + 1;
-        let longest_key = self.spilled[first..].iter().map(|spilled| spilled.longest_key).max().unwrap_or(0);
-        let merge = Merge::new(self.spilled.drain(first..).map(|spilled| spilled.run).collect(), self.order.clone())?;
-        self.spilled.push(Spilled { run: spill(|file| merge.write_to(file))?, longest_key, merges });
+        let longest_key = self.spilled[first..]
+            .iter()
+            .map(|spilled| spilled.longest_key)
+            .max()
+            .unwrap_or(0);
+        let merge = Merge::new(
+            self.spilled.drain(first..).map(|spilled| spilled.run).collect(),
+            self.order.clone(),
+        )?;
+        self.spilled.push(Spilled {
+            run: spill(|file| merge.write_to(file))?,
+            longest_key,
+            merges,
+        });
         Ok(())
     }
 
     fn sort_held(&mut self) -> Sorted {
-        let (records, mut held) = (std::mem::take(&mut self.records), std::mem::take(&mut self.held));
+        let records = std::mem::take(&mut self.records);
+        let mut held = std::mem::take(&mut self.held);
         let rank = |&(partition, start): &(u32, u32)| -> Rank<'_> {
             let record = &records[start as usize..];
             (partition, &record[HEADER_BYTES..][..Header::of(record).key_bytes])
         };
         held.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| self.order.compare(rank(a), rank(b))));
-        Sorted { records, rest: held.into_iter(), unread: 0..0 }
+        Sorted {
+            records,
+            rest: held.into_iter(),
+            unread: 0..0,
+        }
     }
 }
 
@@ -151,30 +180,31 @@ mod tests {
     use crate::write::sort::KeyType;
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
-        #[test]
-        fn it_is_a_stable_sort_however_often_it_spills(
-            rows in prop::collection::vec((0..3u32, prop::option::of("[ab]{0,2}"), prop::option::of(-2..3i8)), 0..400),
-            budget in prop::sample::select(vec![1, 4096, 1 << 30]),
-            at_once in prop::sample::select(vec![1, 32]),
-        ) {
-            let key_type = KeyType::new(vec![ColumnType::String, ColumnType::Double]);
-            let mut sorter = Sorter::new(Some(Handle::new(key_type.clone())), budget, at_once);
-            let texts = Arc::new(StringArray::from_iter(rows.iter().map(|row| row.1.as_deref())));
-            let numbers = Arc::new(Float64Array::from_iter(rows.iter().map(|row| row.2.map(f64::from))));
-            let keys = key_type.encode(&[texts, numbers], rows.len());
-            let mut numbered: Vec<_> = rows.into_iter().zip(0usize..).collect();
-            for (row, id) in &numbered {
-                sorter.push(row.0, keys.value(*id), id.to_string().as_bytes()).unwrap();
+            #[test]
+            fn it_is_a_stable_sort_however_often_it_spills(
+                rows in prop::collection::vec((0..3u32, prop::option::of("[ab]{0,2}"), prop::option::of(-2..3i8)), 0..400),
+                budget in prop::sample::select(vec![1, 4096, 1 << 30]),
+                at_once in prop::sample::select(vec![1, 32]),
+            ) {
+                let key_type = KeyType::new(vec![ColumnType::String, ColumnType::Double]);
+                let mut sorter = Sorter::new(Some(Handle::new(key_type.clone())), budget, at_once);
+                let texts = Arc::new(StringArray::from_iter(rows.iter().map(|row| row.1.as_deref())));
+                let numbers = Arc::new(Float64Array::from_iter(rows.iter().map(|row| row.2.map(f64::from))));
+                let keys = key_type.encode(&[texts, numbers], rows.len());
+                let mut numbered: Vec<_> = rows.into_iter().zip(0usize..).collect();
+                for (row, id) in &numbered {
+                    sorter.push(row.0, keys.value(*id), id.to_string().as_bytes()).unwrap();
+                }
+    let mut merge = sorter.finish().unwrap();
+    let mut values = Vec::new();
+                numbered.sort();
+                for (row, id) in numbered {
+                    let partition = merge.take(&mut values, |(partition, _), _| Ok(partition)).unwrap();
+                    prop_assert_eq!((partition, &values), (Some(row.0), &id.to_string().into_bytes()));
+                }
+                prop_assert_eq!(merge.take(&mut values, |_, _| Ok(())).unwrap(), None);
             }
-            let (mut merge, mut values) = (sorter.finish().unwrap(), Vec::new());
-            numbered.sort();
-            for (row, id) in numbered {
-                let partition = merge.take(&mut values, |(partition, _), _| Ok(partition)).unwrap();
-                prop_assert_eq!((partition, &values), (Some(row.0), &id.to_string().into_bytes()));
-            }
-            prop_assert_eq!(merge.take(&mut values, |_, _| Ok(())).unwrap(), None);
         }
-    }
 }

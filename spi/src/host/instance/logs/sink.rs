@@ -26,11 +26,19 @@ impl LogSink {
     pub fn new(label: &str, is_shared: bool) -> Self {
         // At the highest level, so that it is there for any event that a filter lets through.
         let job = (!is_shared).then(|| tracing::error_span!(target: "unmoor_spi::host::logs", "job", job = label));
-        Self { dispatch: dispatcher::get_default(Dispatch::clone), job: Mutex::new(job), spans: Mutex::default() }
+        Self {
+            dispatch: dispatcher::get_default(Dispatch::clone),
+            job: Mutex::new(job),
+            spans: Mutex::default(),
+        }
     }
 
     pub fn for_image(&self) -> Self {
-        Self { dispatch: self.dispatch.clone(), job: Mutex::new(self.job.locked().clone()), spans: Mutex::default() }
+        Self {
+            dispatch: self.dispatch.clone(),
+            job: Mutex::new(self.job.locked().clone()),
+            spans: Mutex::default(),
+        }
     }
 
     /// Closes the spans that the image left open, and lets go of the job's.
@@ -47,7 +55,9 @@ impl LogSink {
         self.with_subscriber(|| {
             let parent = self.parent(parent);
             let metadata = sites::enabled(site)?;
-            with_values(metadata, values, |values| Event::child_of(parent.id(), metadata, values));
+            with_values(metadata, values, |values| {
+                Event::child_of(parent.id(), metadata, values)
+            });
             Some(())
         });
     }
@@ -76,20 +86,29 @@ impl LogSink {
     }
 
     fn with_subscriber<T: Default + Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        let run =
-            || if self.dispatch.is::<NoSubscriber>() { work() } else { dispatcher::with_default(&self.dispatch, work) };
+        let run = || {
+            if self.dispatch.is::<NoSubscriber>() {
+                work()
+            } else {
+                dispatcher::with_default(&self.dispatch, work)
+            }
+        };
         // A subscriber's panic must not unwind into the image.
-        contain(|| match sys::is_thread_ending() {
-            // `tracing` and its subscribers need thread-locals, and this thread's are gone.
-            true => thread::scope(|scope| scope.spawn(run).join().unwrap_or_default()),
-            false => run(),
+        contain(|| {
+            if sys::is_thread_ending() {
+                // `tracing` and its subscribers need thread-locals, and this thread's are gone.
+                thread::scope(|scope| scope.spawn(run).join().unwrap_or_default())
+            } else {
+                run()
+            }
         })
         .unwrap_or_default()
     }
 
     fn parent(&self, span: u64) -> Span {
         let own = self.spans.locked().get(&span).cloned();
-        own.or_else(|| self.job.locked().clone().filter(|job| !job.is_disabled())).unwrap_or_else(Span::current)
+        own.or_else(|| self.job.locked().clone().filter(|job| !job.is_disabled()))
+            .unwrap_or_else(Span::current)
     }
 }
 
@@ -110,6 +129,8 @@ fn with_values<T>(
         })
     }
     let fields = metadata.fields();
-    let boxes: Vec<_> = (0..fields.len()).map(|index| values.get(index).and_then(boxed)).collect();
+    let boxes: Vec<_> = (0..fields.len())
+        .map(|index| values.get(index).and_then(boxed))
+        .collect();
     work(&fields.value_set_all(&boxes.iter().map(Option::as_deref).collect::<Vec<_>>()))
 }

@@ -43,7 +43,10 @@ impl Callsite for Site {
 /// The site's metadata, if the current subscriber wants it.
 pub(super) fn enabled(site: &LogSite<'_>) -> Option<&'static Metadata<'static>> {
     let site = intern(site, MAX_SITES).or_else(|| {
-        let place = Place { file: "".into(), line: 0 };
+        let place = Place {
+            file: "".into(),
+            line: 0,
+        };
         let general = LogSite {
             target: "connector".into(),
             name: "log".into(),
@@ -61,7 +64,15 @@ pub(super) fn enabled(site: &LogSite<'_>) -> Option<&'static Metadata<'static>> 
 }
 
 fn intern(site: &LogSite<'_>, limit: usize) -> Option<&'static Site> {
-    let LogSite { level, is_span, name, target, module, place, fields } = site;
+    let LogSite {
+        level,
+        is_span,
+        name,
+        target,
+        module,
+        place,
+        fields,
+    } = site;
     let mut hasher = DefaultHasher::new();
     (level, is_span, name, target, module, place.file, place.line, fields).hash(&mut hasher);
     let key = hasher.finish();
@@ -71,7 +82,10 @@ fn intern(site: &LogSite<'_>, limit: usize) -> Option<&'static Site> {
     }
     let keep = |text: &str| &*text.to_owned().leak();
     let known = |text: &str| (!text.is_empty()).then(|| keep(text));
-    let copy: &'static Site = Box::leak(Box::new(Site { metadata: OnceLock::new(), is_never_wanted: false.into() }));
+    let copy: &'static Site = Box::leak(Box::new(Site {
+        metadata: OnceLock::new(),
+        is_never_wanted: false.into(),
+    }));
     copy.metadata.get_or_init(|| {
         Metadata::new(
             keep(name),
@@ -80,7 +94,10 @@ fn intern(site: &LogSite<'_>, limit: usize) -> Option<&'static Site> {
             known(&place.file),
             (place.line > 0).then_some(place.line),
             known(module),
-            FieldSet::new(fields.iter().map(|field| keep(field)).collect::<Vec<_>>().leak(), Identifier(copy)),
+            FieldSet::new(
+                fields.iter().map(|field| keep(field)).collect::<Vec<_>>().leak(),
+                Identifier(copy),
+            ),
             if *is_span { Kind::SPAN } else { Kind::EVENT },
         )
     });

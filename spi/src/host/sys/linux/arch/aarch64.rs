@@ -21,8 +21,10 @@ pub(crate) const STATIC_TLS_RELOCATION: object::elf::RelocationType = object::el
 /// Whether a file with that relocation says so in its flags. GNU ld does not see to that.
 pub(crate) const IS_STATIC_TLS_FLAGGED: bool = false;
 
-pub(crate) const TLS_DESCRIPTORS: Option<TlsDescriptors> =
-    Some(TlsDescriptors { relocation: object::elf::R_AARCH64_TLSDESC, generation: tls_generation });
+pub(crate) const TLS_DESCRIPTORS: Option<TlsDescriptors> = Some(TlsDescriptors {
+    relocation: object::elf::R_AARCH64_TLSDESC,
+    generation: tls_generation,
+});
 
 pub(crate) const PORT_FUNCTIONS: &str = "";
 
@@ -62,7 +64,11 @@ pub(crate) unsafe fn make_executable(start: *mut u8, length: usize) -> bool {
     unsafe {
         // Instructions are fetched past the data cache, and these addresses may have had an image's code.
         __clear_cache(start, start.add(length));
-        let guard = if libc::getauxval(libc::AT_HWCAP2) & HWCAP2_BTI == 0 { 0 } else { libc::PROT_BTI };
+        let guard = if libc::getauxval(libc::AT_HWCAP2) & HWCAP2_BTI == 0 {
+            0
+        } else {
+            libc::PROT_BTI
+        };
         libc::mprotect(start.cast(), length, libc::PROT_READ | libc::PROT_EXEC | guard) == 0
     }
 }
@@ -82,7 +88,11 @@ pub(crate) fn variadic_thunk(binding: usize, wrapper: usize) -> Vec<u8> {
         0xaa10_03f1, // mov x17, x16
         0x5800_00e9, // ldr x9, wrapper
     ];
-    [thunk(binding, work, (save_arguments as *const ()).expose_provenance()), wrapper.to_le_bytes().to_vec()].concat()
+    [
+        thunk(binding, work, (save_arguments as *const ()).expose_provenance()),
+        wrapper.to_le_bytes().to_vec(),
+    ]
+    .concat()
 }
 
 /// All the registers that can have arguments. The other arguments follow.
@@ -174,7 +184,12 @@ fn thunk(address: usize, work: [u32; 2], target: usize) -> Vec<u8> {
         0x5800_0090, // ldr x16, target
         0xd61f_0200, // br x16
     ];
-    [code.map(u32::to_le_bytes).as_flattened(), &address.to_le_bytes(), &target.to_le_bytes()].concat()
+    [
+        code.map(u32::to_le_bytes).as_flattened(),
+        &address.to_le_bytes(),
+        &target.to_le_bytes(),
+    ]
+    .concat()
 }
 
 /// The number of each system call that `code` makes itself, where that is a constant.
@@ -187,12 +202,19 @@ pub(crate) fn system_calls_in(code: &[u8], _function_of: impl Fn(usize) -> Optio
     const MOV_MASK: u32 = 0x7fe0_001f;
     let instructions = code.as_chunks::<INSTRUCTION>().0;
     let number = |at: usize| {
-        let before = instructions[..at].iter().rev().take(16).map(|&bytes| u32::from_le_bytes(bytes));
+        let before = instructions[..at]
+            .iter()
+            .rev()
+            .take(16)
+            .map(|&bytes| u32::from_le_bytes(bytes));
         // Nearly all instructions have the register that they write in their lowest bits.
         let last = before.into_iter().find(|instruction| instruction & 0x1f == 8)?;
         (last & MOV_MASK == MOV).then_some(c_long::from(last >> 5 & 0xffff))
     };
-    (0..instructions.len()).filter(|&at| instructions[at] == SVC.to_le_bytes()).map(number).collect()
+    (0..instructions.len())
+        .filter(|&at| instructions[at] == SVC.to_le_bytes())
+        .map(number)
+        .collect()
 }
 
 /// The system call that only forks, where there is one.
@@ -304,7 +326,9 @@ impl Context {
     /// Whether the interrupted call also has the arguments of this one. An error has replaced the first.
     pub fn has_arguments_of(&self, call: &SystemCall) -> bool {
         let known = usize::from(self.will_fail(call))..call.arguments.len();
-        known.into_iter().all(|index| self.0.regs[index] as usize == call.arguments[index])
+        known
+            .into_iter()
+            .all(|index| self.0.regs[index] as usize == call.arguments[index])
     }
 
     /// Makes the interrupted system call again, if that is safe, and otherwise lets it fail with `EINTR`.

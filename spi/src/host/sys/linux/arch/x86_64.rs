@@ -112,7 +112,12 @@ impl VaList {
         let registers = std::ptr::from_ref(arguments).expose_provenance();
         // Past the word that aligns the stack, and the return address.
         let stack = registers + size_of::<Arguments>() + 16;
-        Self { next_word: named as u32 * 8, next_vector: size_of_val(&arguments.words) as u32, stack, registers }
+        Self {
+            next_word: named as u32 * 8,
+            next_vector: size_of_val(&arguments.words) as u32,
+            stack,
+            registers,
+        }
     }
 }
 
@@ -270,7 +275,8 @@ impl Context {
 
     /// Whether the signal cut short a system call at the place of this one, which the kernel will fail or make again.
     pub fn was_interrupted_at(&self, call: &SystemCall) -> bool {
-        let (at, result) = (self.next_instruction(), self.get(libc::REG_RAX) as c_long);
+        let at = self.next_instruction();
+        let result = self.get(libc::REG_RAX) as c_long;
         let will_fail = at == call.resumes_at && result == -c_long::from(libc::EINTR);
         let will_repeat = at + Self::SYSCALL_LENGTH == call.resumes_at && result == call.number;
         // The instruction leaves its end in rcx, which tells it from one that has not run yet.

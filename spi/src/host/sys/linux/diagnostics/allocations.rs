@@ -37,42 +37,59 @@ impl AllocationTracer {
     /// Start it before the first load, in a process that has `LD_BIND_NOW` set.
     pub fn start() -> io::Result<Self> {
         let find = |name: &CStr| libraries::look_up(0, name).ok_or(io::ErrorKind::Unsupported);
-        let real = [c"malloc", c"calloc", c"realloc", c"free"].into_iter().map(find).collect::<Result<_, _>>()?;
+        let real = [c"malloc", c"calloc", c"realloc", c"free"]
+            .into_iter()
+            .map(find)
+            .collect::<Result<_, _>>()?;
         REAL.get_or_init(|| real);
         // The unwinder is loaded at its first use, which must not be within `malloc`.
         capture();
-        redirect().map(|()| Self(()))
+        redirect()?;
+        Ok(Self(()))
     }
 
     /// Records from now on, also in the libraries that were loaded since the start.
     pub fn record(&self) -> io::Result<()> {
-        redirect().map(|()| IS_RECORDING.store(true, SeqCst))
+        redirect()?;
+        IS_RECORDING.store(true, SeqCst);
+        Ok(())
     }
 
     /// The places that have at least `blocks` blocks left, each with their bytes, most first.
     pub fn finish(self, blocks: usize) -> Vec<(usize, String)> {
         IS_RECORDING.store(false, SeqCst);
         let mut places = BTreeMap::<_, (usize, usize)>::new();
-        for (size, stack) in untraced(|| BLOCKS.locked().take()).flatten().unwrap_or_default().into_values() {
+        for (size, stack) in untraced(|| BLOCKS.locked().take())
+            .flatten()
+            .unwrap_or_default()
+            .into_values()
+        {
             let (bytes, count) = places.entry(stack).or_default();
             (*bytes, *count) = (*bytes + size, *count + 1);
         }
         let mut places: Vec<_> = places.into_iter().filter(|(_, (_, count))| *count >= blocks).collect();
         places.sort_by_key(|(_, (bytes, _))| std::cmp::Reverse(*bytes));
-        places.into_iter().take(3).map(|(stack, (bytes, _))| (bytes, describe(&stack))).collect()
+        places
+            .into_iter()
+            .take(3)
+            .map(|(stack, (bytes, _))| (bytes, describe(&stack)))
+            .collect()
     }
 }
 
 /// The tracer for the function at `address`, if there is one, or else that address.
 pub(crate) fn traced(address: Word) -> Word {
     let tracers = [malloc as *const (), calloc as _, realloc as _, free as _];
-    let index = REAL.get().and_then(|real| real.iter().position(|&real| real == address));
+    let index = REAL
+        .get()
+        .and_then(|real| real.iter().position(|&real| real == address));
     index.map_or(address, |index| tracers[index].expose_provenance())
 }
 
 /// Writes through `/proc`, since most of those addresses are in read-only pages by now.
 fn redirect() -> io::Result<()> {
-    let (memory, mut segments) = (File::options().read(true).write(true).open("/proc/self/mem")?, Vec::new());
+    let memory = File::options().read(true).write(true).open("/proc/self/mem")?;
+    let mut segments = Vec::new();
     objects::find_map::<()>(|object| {
         // The linker allocates while its list is half changed, and frees its own blocks.
         let is_linker = libraries::is_same(object.path(), crate::host::sys::linux::arch::LINKER.as_ref());
@@ -83,7 +100,12 @@ fn redirect() -> io::Result<()> {
         let start = segment.start.next_multiple_of(size_of::<Word>());
         let mut bytes = vec![0; segment.end.saturating_sub(start)];
         memory.read_exact_at(&mut bytes, start as u64)?;
-        for (&word, place) in bytes.as_chunks().0.iter().zip((start as u64..).step_by(size_of::<Word>())) {
+        for (&word, place) in bytes
+            .as_chunks()
+            .0
+            .iter()
+            .zip((start as u64..).step_by(size_of::<Word>()))
+        {
             let tracer = traced(Word::from_ne_bytes(word)).to_ne_bytes();
             if tracer != word {
                 memory.write_all_at(&tracer, place)?;
@@ -114,11 +136,24 @@ fn capture() -> Stack {
 
 /// The file that allocated, and the one that first called.
 fn describe(stack: &Stack) -> String {
-    let mut files: Vec<_> = stack.first().into_iter().chain(stack.last()).map(|(file, _)| file).collect();
+    let mut files: Vec<_> = stack
+        .first()
+        .into_iter()
+        .chain(stack.last())
+        .map(|(file, _)| file)
+        .collect();
     files.dedup();
     let place = |file: &PathBuf| {
-        let offsets: Vec<_> = stack.iter().filter(|frame| frame.0 == *file).map(|frame| frame.1).collect();
-        format!("{} of {}", symbols::origin_in(file, &offsets), file.file_name().unwrap_or_default().display())
+        let offsets: Vec<_> = stack
+            .iter()
+            .filter(|frame| frame.0 == *file)
+            .map(|frame| frame.1)
+            .collect();
+        format!(
+            "{} of {}",
+            symbols::origin_in(file, &offsets),
+            file.file_name().unwrap_or_default().display()
+        )
     };
     files.into_iter().map(place).collect::<Vec<_>>().join(", called ")
 }

@@ -24,8 +24,12 @@ pub struct Quarantine(Vec<Range<usize>>);
 impl UnmappedRanges {
     /// Makes a dangling pointer fault, where it would otherwise land in the next image and seem to work.
     pub fn quarantine(&self) -> Quarantine {
-        let files = self.files.iter().map(|(_, file)| file.start..file.end.next_multiple_of(page_size()));
-        let (mut left, mut reserved) = (Vec::from_iter(self.memory.iter().cloned().chain(files)), Vec::new());
+        let files = self
+            .files
+            .iter()
+            .map(|(_, file)| file.start..file.end.next_multiple_of(page_size()));
+        let mut left = Vec::from_iter(self.memory.iter().cloned().chain(files));
+        let mut reserved = Vec::new();
         while let Some(range) = left.pop() {
             if reserve(&range) {
                 reserved.push(range);
@@ -42,16 +46,24 @@ impl UnmappedRanges {
     /// glibc and libgcc keep caches that they check before use, and are left out.
     pub fn dangling_pointers(&self) -> Vec<DanglingPointer> {
         // A file starts with its header, which nothing follows a pointer to. That address is the end of the mapping below.
-        let file_of = |word: usize| self.files.iter().find(|(_, file)| file.contains(&word) && word != file.start);
+        let file_of = |word: usize| {
+            self.files
+                .iter()
+                .find(|(_, file)| file.contains(&word) && word != file.start)
+        };
         let mut found = Vec::new();
         objects::find_map::<()>(|object| {
             let mut buffer = [0; 4096];
             let name = object.name();
-            let segments = object.segments(libc::PF_W).filter(|_| !libraries::is_known(object.path()));
+            let segments = object
+                .segments(libc::PF_W)
+                .filter(|_| !libraries::is_known(object.path()));
             for Range { start, end } in segments {
                 for start in (start.next_multiple_of(size_of::<usize>())..end).step_by(size_of_val(&buffer)) {
                     let count = buffer.len().min((end - start) / size_of::<usize>());
-                    let words = peek(start, &mut buffer[..count]).iter().zip((start..).step_by(size_of::<usize>()));
+                    let words = peek(start, &mut buffer[..count])
+                        .iter()
+                        .zip((start..).step_by(size_of::<usize>()));
                     for (&word, place) in words {
                         let target = file_of(word).map(|(path, addresses)| (&**path, word - addresses.start));
                         found.extend(target.map(|target| (name.to_owned(), place - object.base(), target)));
@@ -99,7 +111,9 @@ pub fn has_go_runtime() -> bool {
         None
     });
     let has_it = |handle| libraries::look_up(handle, c"_cgo_topofstack");
-    files.iter().any(|file| libraries::with_handle(file, has_it).flatten().is_some())
+    files
+        .iter()
+        .any(|file| libraries::with_handle(file, has_it).flatten().is_some())
 }
 
 /// Forks a child that only runs the fork handlers, and waits for it.

@@ -61,7 +61,10 @@ impl Facts {
 
     /// For a copy that ends before its section headers. The count and the index of names are adjacent.
     pub fn without_sections() -> Vec<Edit> {
-        vec![(offset_of!(Header, e_shoff) as u64, vec![0; 8]), (offset_of!(Header, e_shnum) as u64, vec![0; 4])]
+        vec![
+            (offset_of!(Header, e_shoff) as u64, vec![0; 8]),
+            (offset_of!(Header, e_shnum) as u64, vec![0; 4]),
+        ]
     }
 
     /// Calls libraries by the names that `rename` has for them, in a copy of `length` bytes.
@@ -70,8 +73,13 @@ impl Facts {
     /// no room for that one, and moves there too.
     pub fn with_names<'a>(&self, length: u64, rename: impl Fn(&str) -> Option<&'a CStr>) -> Result<Vec<Edit>, Flaw> {
         let too_large = || Flaw::Other("it is too large");
-        let (mut edits, mut names) = (Vec::new(), Vec::new());
-        for (field, name) in self.mentions.iter().filter_map(|(field, name)| Some((*field, rename(name)?))) {
+        let mut edits = Vec::new();
+        let mut names = Vec::new();
+        for (field, name) in self
+            .mentions
+            .iter()
+            .filter_map(|(field, name)| Some((*field, rename(name)?)))
+        {
             let offset = u32::try_from(self.strings.len() + names.len()).map_err(|_| too_large())?;
             edits.push((field, offset.to_le_bytes().to_vec()));
             names.extend(name.to_bytes_with_nul());
@@ -81,9 +89,13 @@ impl Facts {
         }
 
         // Its address is its offset, so that `e_phoff` also leads to the table in memory.
-        let start = self.extent.max(length).checked_next_multiple_of(page_size() as u64).ok_or_else(too_large)?;
-        let (table_size, strings_size) =
-            ((self.segments.len() + 1) * size_of::<Segment>(), self.strings.len() + names.len());
+        let start = self
+            .extent
+            .max(length)
+            .checked_next_multiple_of(page_size() as u64)
+            .ok_or_else(too_large)?;
+        let table_size = (self.segments.len() + 1) * size_of::<Segment>();
+        let strings_size = self.strings.len() + names.len();
         edits.extend(self.with_strings_at(start + table_size as u64, strings_size as u64, length));
 
         let moved = |old: &Segment| match old.p_type(Le) {
@@ -94,18 +106,37 @@ impl Facts {
         let table: Vec<_> = self.segments.iter().map(moved).chain([added]).collect();
         edits.push((start, [bytes_of_slice(&table), &self.strings, &names].concat()));
         edits.push((offset_of!(Header, e_phoff) as u64, start.to_le_bytes().to_vec()));
-        edits.push((offset_of!(Header, e_phnum) as u64, (table.len() as u16).to_le_bytes().to_vec()));
+        edits.push((
+            offset_of!(Header, e_phnum) as u64,
+            (table.len() as u16).to_le_bytes().to_vec(),
+        ));
         Ok(edits)
     }
 
     fn with_strings_at(&self, start: u64, size: u64, length: u64) -> Vec<Edit> {
         let set = |tag, value| self.entries(tag).map(move |(offset, _)| entry(offset, tag, value));
         // A debugger goes by the section, if the copy has those.
-        let section = self.strings_section.filter(|&(offset, _)| offset < length).map(|(offset, old)| {
-            let (start, sh_size) = (U64::new(Le, start), U64::new(Le, size));
-            (offset, bytes_of(&Section { sh_addr: start, sh_offset: start, sh_size, ..old }).to_vec())
-        });
-        set(elf::DT_STRTAB, start).chain(set(elf::DT_STRSZ, size)).chain(section).collect()
+        let section = self
+            .strings_section
+            .filter(|&(offset, _)| offset < length)
+            .map(|(offset, old)| {
+                let start = U64::new(Le, start);
+                let sh_size = U64::new(Le, size);
+                (
+                    offset,
+                    bytes_of(&Section {
+                        sh_addr: start,
+                        sh_offset: start,
+                        sh_size,
+                        ..old
+                    })
+                    .to_vec(),
+                )
+            });
+        set(elf::DT_STRTAB, start)
+            .chain(set(elf::DT_STRSZ, size))
+            .chain(section)
+            .collect()
     }
 
     fn entries(&self, tag: elf::DynamicTag) -> impl Iterator<Item = Placed<u64>> {
@@ -115,12 +146,20 @@ impl Facts {
 }
 
 fn entry(offset: u64, tag: elf::DynamicTag, value: u64) -> Edit {
-    (offset, bytes_of(&Dynamic { d_tag: I64::new(Le, tag), d_val: U64::new(Le, value) }).to_vec())
+    (
+        offset,
+        bytes_of(&Dynamic {
+            d_tag: I64::new(Le, tag),
+            d_val: U64::new(Le, value),
+        })
+        .to_vec(),
+    )
 }
 
 /// A read-only one.
 fn segment(kind: elf::ProgramType, start: u64, size: usize) -> Segment {
-    let (start, size) = (U64::new(Le, start), U64::new(Le, size as u64));
+    let start = U64::new(Le, start);
+    let size = U64::new(Le, size as u64);
     Segment {
         p_type: U32::new(Le, kind),
         p_flags: U32::new(Le, elf::PF_R),
@@ -144,7 +183,10 @@ mod tests {
         const VARIANT_PCS: u8 = 0x80;
         let mut bytes = [0_u8; size_of::<Symbol>()];
         bytes[offset_of!(Symbol, st_other)] = VARIANT_PCS;
-        let import = Import { name: c"sine".into(), entry: (0, *object::from_bytes(&bytes).unwrap().0) };
+        let import = Import {
+            name: c"sine".into(),
+            entry: (0, *object::from_bytes(&bytes).unwrap().0),
+        };
         assert_eq!(import.bound_to(1).1[offset_of!(Symbol, st_other)], VARIANT_PCS | HIDDEN);
     }
 }

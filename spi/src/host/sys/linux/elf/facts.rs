@@ -98,17 +98,23 @@ impl Import {
 
 impl Facts {
     pub fn read(file: &File) -> Result<Self, Flaw> {
-        let (mut facts, data) = (Self::default(), &ReadCache::new(file));
+        let mut facts = Self::default();
+        let data = &ReadCache::new(file);
         let header = Header::parse(data)?;
         let thread_locals = facts.read_segments(header, data, file.metadata().map_or(0, |file| file.len()))?;
         let sections = header.sections(Le, data)?;
-        let link = sections.section_by_name(Le, b".unmoor_mooring").and_then(|(_, section)| section.file_range(Le));
+        let link = sections
+            .section_by_name(Le, b".unmoor_mooring")
+            .and_then(|(_, section)| section.file_range(Le));
         facts.link_offset = link.filter(|&(_, size)| size == 8).map(|(offset, _)| offset);
         facts.read_dynamic(header, &sections, data)?;
         facts.is_go = sections.section_by_name(Le, b".go.buildinfo").is_some();
         facts.read_symbols(&sections, data)?;
         let robust = [c"pthread_mutexattr_setrobust", c"pthread_mutex_consistent"];
-        facts.has_robust_mutexes = facts.imports.iter().any(|import| robust.contains(&import.name.as_c_str()));
+        facts.has_robust_mutexes = facts
+            .imports
+            .iter()
+            .any(|import| robust.contains(&import.name.as_c_str()));
         routines::find_boilerplate([&mut facts.constructors, &mut facts.finalisers], &sections, data)?;
         facts.read_version_needs(&sections, data)?;
         // The flag also stands for a use of another library's.
@@ -116,16 +122,24 @@ impl Facts {
         if may_have && has_static_thread_locals(&sections, data)? {
             facts.static_tls = Some(thread_locals);
         }
-        facts.is_consistent().then_some(facts).ok_or(Flaw::Other("its sections do not agree with its segments"))
+        facts
+            .is_consistent()
+            .then_some(facts)
+            .ok_or(Flaw::Other("its sections do not agree with its segments"))
     }
 
     pub fn exports(&self, name: &CStr) -> bool {
-        self.exports.binary_search_by(|&export| name_at(&self.strings, export).cmp(name)).is_ok()
+        self.exports
+            .binary_search_by(|&export| name_at(&self.strings, export).cmp(name))
+            .is_ok()
     }
 
     /// The address of its unique symbol `name`.
     pub fn unique(&self, name: &CStr) -> Option<usize> {
-        let symbol = self.unique_symbols.iter().find(|symbol| symbol.name.as_c_str() == name)?;
+        let symbol = self
+            .unique_symbols
+            .iter()
+            .find(|symbol| symbol.name.as_c_str() == name)?;
         Some(symbol.entry.1.st_value(Le) as usize)
     }
 
@@ -144,7 +158,10 @@ impl Facts {
     pub fn thread_locals(&self, base: usize) -> Option<(Range<usize>, usize)> {
         let segment = self.segments.iter().find(|segment| segment.p_type(Le) == elf::PT_TLS)?;
         let start = base + segment.p_vaddr(Le) as usize;
-        Some((start..start + segment.p_filesz(Le) as usize, segment.p_memsz(Le) as usize))
+        Some((
+            start..start + segment.p_filesz(Le) as usize,
+            segment.p_memsz(Le) as usize,
+        ))
     }
 
     pub fn is_nodelete(&self) -> bool {
@@ -157,7 +174,10 @@ impl Facts {
     }
 
     pub(super) fn value(&self, tag: elf::DynamicTag) -> Option<u64> {
-        self.dynamic.iter().find(|(_, entry)| entry.tag(Le) == tag).map(|(_, entry)| entry.val(Le))
+        self.dynamic
+            .iter()
+            .find(|(_, entry)| entry.tag(Le) == tag)
+            .map(|(_, entry)| entry.val(Le))
     }
 
     fn has_flag(&self, tag: elf::DynamicTag, flag: u64) -> bool {
@@ -166,14 +186,20 @@ impl Facts {
 
     /// Whether all that will be edited or called is in what gets mapped.
     fn is_consistent(&self) -> bool {
-        let symbols = self.imports.iter().chain(&self.unique_symbols).map(|import| &import.entry);
+        let symbols = self
+            .imports
+            .iter()
+            .chain(&self.unique_symbols)
+            .map(|import| &import.entry);
         let mut places = symbols
             .map(|&(offset, _)| (offset, size_of::<Symbol>()))
             .chain(self.dynamic.iter().map(|&(offset, _)| (offset, size_of::<Dynamic>())))
             .chain(self.mentions.iter().map(|&(offset, _)| (offset, size_of::<u32>())))
             .chain(self.link_offset.map(|offset| (offset, 8)));
         let is_mapped = |(offset, size): (u64, usize)| {
-            self.mapped.iter().any(|part| part.start <= offset && offset.saturating_add(size as u64) <= part.end)
+            self.mapped
+                .iter()
+                .any(|part| part.start <= offset && offset.saturating_add(size as u64) <= part.end)
         };
         places.all(is_mapped) && self.constructors.end().max(self.finalisers.end()) <= self.extent
     }
@@ -186,7 +212,10 @@ impl Facts {
             return Err(Flaw::Other("it is linked for a fixed address"));
         }
         let table = header.e_phoff(Le);
-        self.mapped = vec![0..size_of::<Header>() as u64, table..table.saturating_add(size_of_val(segments) as u64)];
+        self.mapped = vec![
+            0..size_of::<Header>() as u64,
+            table..table.saturating_add(size_of_val(segments) as u64),
+        ];
         for segment in of_kind(elf::PT_LOAD) {
             let (start, size) = segment.file_range(Le);
             // The linker would map it all the same, and the first touch would be a SIGBUS.
@@ -203,12 +232,21 @@ impl Facts {
         let (Some(section), Some((entries, names))) = (section, sections.dynamic(Le, data)?) else {
             return Err(Flaw::Other("it has no dynamic section"));
         };
-        let (table, place) = (sections.section(names)?, header.e_shoff(Le) + (names.0 * size_of::<Section>()) as u64);
+        let table = sections.section(names)?;
+        let place = header.e_shoff(Le) + (names.0 * size_of::<Section>()) as u64;
         (self.strings, self.strings_section) = (table.data(Le, data)?.to_vec(), Some((place, *table)));
         let names = strings(sections, data, names)?;
-        for (entry, offset) in entries.iter().zip((section.sh_offset(Le)..).step_by(size_of::<Dynamic>())) {
-            let (tag, value) = (entry.tag(Le), entry.val(Le));
-            let text = || entry.string(Le, names).map(|text| String::from_utf8_lossy(text).into_owned());
+        for (entry, offset) in entries
+            .iter()
+            .zip((section.sh_offset(Le)..).step_by(size_of::<Dynamic>()))
+        {
+            let tag = entry.tag(Le);
+            let value = entry.val(Le);
+            let text = || {
+                entry
+                    .string(Le, names)
+                    .map(|text| String::from_utf8_lossy(text).into_owned())
+            };
             match tag {
                 elf::DT_SONAME => self.soname = Some(text()?),
                 elf::DT_NEEDED => self.needed.push(text()?),
@@ -226,7 +264,8 @@ impl Facts {
                 _ => {}
             }
             if [elf::DT_SONAME, elf::DT_NEEDED].contains(&tag) {
-                self.mentions.push((offset + offset_of!(Dynamic, d_val) as u64, text()?));
+                self.mentions
+                    .push((offset + offset_of!(Dynamic, d_val) as u64, text()?));
             }
             self.dynamic.push((offset, *entry));
         }
@@ -241,7 +280,10 @@ impl Facts {
             if name as usize >= self.strings.len() {
                 return Err(Flaw::Other("the name of a symbol is outside its string table"));
             }
-            let import = || Import { name: name_at(&self.strings, name).to_owned(), entry: (offset, entry) };
+            let import = || Import {
+                name: name_at(&self.strings, name).to_owned(),
+                entry: (offset, entry),
+            };
             if entry.is_undefined(Le) {
                 self.imports.push(import());
                 continue;
@@ -251,18 +293,25 @@ impl Facts {
             }
             self.exports.push(name);
         }
-        self.exports.sort_by_cached_key(|&export| name_at(&self.strings, export));
+        self.exports
+            .sort_by_cached_key(|&export| name_at(&self.strings, export));
         Ok(())
     }
 
     fn read_version_needs<'a>(&mut self, sections: &Sections<'a>, data: Data<'a>) -> Result<(), Flaw> {
-        let section = sections.iter().find(|section| section.sh_type(Le) == elf::SHT_GNU_VERNEED);
-        let (Some(section), Some((needs, names))) = (section, sections.gnu_verneed(Le, data)?) else { return Ok(()) };
-        let (names, mut offset) = (strings(sections, data, names)?, section.sh_offset(Le));
+        let section = sections
+            .iter()
+            .find(|section| section.sh_type(Le) == elf::SHT_GNU_VERNEED);
+        let (Some(section), Some((needs, names))) = (section, sections.gnu_verneed(Le, data)?) else {
+            return Ok(());
+        };
+        let names = strings(sections, data, names)?;
+        let mut offset = section.sh_offset(Le);
         for need in needs {
             let (need, _) = need?;
             let name = String::from_utf8_lossy(need.file(Le, names)?).into_owned();
-            self.mentions.push((offset + offset_of!(elf::Verneed<Le>, vn_file) as u64, name));
+            self.mentions
+                .push((offset + offset_of!(elf::Verneed<Le>, vn_file) as u64, name));
             offset += u64::from(need.vn_next.get(Le));
         }
         Ok(())
@@ -270,7 +319,10 @@ impl Facts {
 }
 
 fn name_at(strings: &[u8], offset: u32) -> &CStr {
-    strings.get(offset as usize..).and_then(|rest| CStr::from_bytes_until_nul(rest).ok()).unwrap_or_default()
+    strings
+        .get(offset as usize..)
+        .and_then(|rest| CStr::from_bytes_until_nul(rest).ok())
+        .unwrap_or_default()
 }
 
 /// In one read, where the cache would make one for each name.

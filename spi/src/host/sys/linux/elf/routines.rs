@@ -68,9 +68,14 @@ pub(super) fn find_boilerplate<'a, R: ReadRef<'a>>(
     for list in lists {
         let mut in_array = Vec::new();
         for section in sections.iter() {
-            let Some((relocations, _)) = section.rela(Le, data)? else { continue };
+            let Some((relocations, _)) = section.rela(Le, data)? else {
+                continue;
+            };
             let is_in_array = |relocation: &&elf::Rela64<Le>| list.slots().contains(&relocation.r_offset(Le));
-            let relative = relocations.iter().filter(is_in_array).filter(|it| it.symbol(Le, false).is_none());
+            let relative = relocations
+                .iter()
+                .filter(is_in_array)
+                .filter(|it| it.symbol(Le, false).is_none());
             in_array.extend(relative.map(|relocation| relocation.r_addend(Le) as u64));
         }
         let are_all_found = in_array.len() as u64 == list.array_size / WORD;

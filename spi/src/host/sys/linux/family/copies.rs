@@ -40,12 +40,25 @@ impl Family {
     pub fn copy(mut plan: Plan<'_>, setting: &Setting<'_>) -> Result<Self, Unfit> {
         let direct = plan.reach(plan.root, |node| node.sharing.is_none());
         let all = plan.reach(plan.root, |_| true);
-        let mut shared: Vec<_> = all.iter().filter_map(|at| plan.shared_node(*at, direct.contains(at))).collect();
+        let mut shared: Vec<_> = all
+            .iter()
+            .filter_map(|at| plan.shared_node(*at, direct.contains(at)))
+            .collect();
 
         // A debugger that is attached reads each copy as it loads, to place its breakpoints.
-        let (mut fresh, is_whole) = (Vec::new(), tasks::has_debugger());
+        let mut fresh = Vec::new();
+        let is_whole = tasks::has_debugger();
         for &index in &direct {
-            let Node { identity, found, sharing: None, copy, .. } = &mut plan.nodes[index] else { continue };
+            let Node {
+                identity,
+                found,
+                sharing: None,
+                copy,
+                ..
+            } = &mut plan.nodes[index]
+            else {
+                continue;
+            };
             let Some(found) = found.take() else { continue };
             let link = setting.link.filter(|_| index == plan.root);
             let label = match (link, identity.path.file_name()) {
@@ -56,30 +69,49 @@ impl Family {
             fresh.push((index, copy.insert(source).clone(), link));
         }
 
-        let in_reach: Vec<_> = direct.iter().filter_map(|&index| plan.nodes[index].copy.as_deref()).collect();
+        let in_reach: Vec<_> = direct
+            .iter()
+            .filter_map(|&index| plan.nodes[index].copy.as_deref())
+            .collect();
         let is_deep = in_reach.len() > 1 || setting.link.is_none();
         // glibc's parts would otherwise bind as deeply as the first family that needs them. And `bind` asks them.
         let needed = fresh.iter().flat_map(|(_, source, _)| &source.facts.needed);
         for name in needed.filter(|name| libraries::is_known(name)) {
             libraries::retain(name.as_ref(), name.as_ref(), libc::RTLD_LOCAL);
         }
-        let linked = all.iter().map(|&index| &plan.nodes[index]).filter(|node| node.sharing.is_some());
+        let linked = all
+            .iter()
+            .map(|&index| &plan.nodes[index])
+            .filter(|node| node.sharing.is_some());
         let linked: Vec<_> = linked.filter_map(|node| Some(&node.found.as_ref()?.facts)).collect();
-        let scope = Scope { copies: in_reach, linked, is_deep };
+        let scope = Scope {
+            copies: in_reach,
+            linked,
+            is_deep,
+        };
         let mut bytes = 0;
         for (index, source, link) in &fresh {
             let mut edits = source.facts.without_unique_symbols(setting.unique);
             for import in &source.facts.imports {
                 edits.extend(bind(import, setting, &scope, &mut shared));
             }
-            let needs = plan.nodes[*index].needs.iter().map(|(name, need)| (name.as_str(), &plan.nodes[*need]));
+            let needs = plan.nodes[*index]
+                .needs
+                .iter()
+                .map(|(name, need)| (name.as_str(), &plan.nodes[*need]));
             bytes += finish(source, edits, needs.collect(), *link)?;
         }
-        Ok(Self { copies: fresh.into_iter().map(|(_, source, _)| source).collect(), shared, bytes })
+        Ok(Self {
+            copies: fresh.into_iter().map(|(_, source, _)| source).collect(),
+            shared,
+            bytes,
+        })
     }
 
     pub fn direct_shared(&self) -> impl Iterator<Item = &Shared> {
-        self.shared.iter().filter(|shared| shared.is_direct && shared.why != Sharing::Platform)
+        self.shared
+            .iter()
+            .filter(|shared| shared.is_direct && shared.why != Sharing::Platform)
     }
 
     /// Loads for good each shared library that it names, since those may keep threads. Returns those that it uses.
@@ -87,10 +119,17 @@ impl Family {
         let is_loaded = |Shared { identity, why, .. }: &Shared| {
             let Identity { name, path, .. } = identity;
             // What it opens finds its symbols, as in a program that links it. Python's extension modules need that.
-            let scope = if *why == Sharing::Vouched { libc::RTLD_GLOBAL } else { libc::RTLD_LOCAL };
+            let scope = if *why == Sharing::Vouched {
+                libc::RTLD_GLOBAL
+            } else {
+                libc::RTLD_LOCAL
+            };
             *why == Sharing::Unnamed || tls_descriptors::correcting(path, || libraries::retain(name, path, scope))
         };
-        self.shared.iter().filter(|shared| shared.is_direct && is_loaded(shared)).collect()
+        self.shared
+            .iter()
+            .filter(|shared| shared.is_direct && is_loaded(shared))
+            .collect()
     }
 }
 
@@ -112,15 +151,25 @@ fn bind(import: &Import, setting: &Setting<'_>, scope: &Scope<'_>, shared: &mut 
     let address = libraries::look_up(0, name)?;
     let is_linked = scope.linked.iter().any(|library| library.exports(name));
     if let Some(file) = libraries::provider(name, address).filter(|_| !is_linked)
-        && !shared.iter().any(|known| known.is_direct && libraries::is_same(&known.identity.name, &file))
+        && !shared
+            .iter()
+            .any(|known| known.is_direct && libraries::is_same(&known.identity.name, &file))
     {
         // It can do without, as it would in a process that does not happen to have that library.
         if import.is_weak() && !import.is_thread_local() {
             return bound(0);
         }
-        shared.push(Shared { identity: Identity::named(&file), why: Sharing::Unnamed, is_direct: true });
+        shared.push(Shared {
+            identity: Identity::named(&file),
+            why: Sharing::Unnamed,
+            is_direct: true,
+        });
     }
-    if scope.is_deep && libraries::is_hosts_choice(name, address) { bound(address) } else { None }
+    if scope.is_deep && libraries::is_hosts_choice(name, address) {
+        bound(address)
+    } else {
+        None
+    }
 }
 
 /// Makes the remaining edits. `needs` has the library for each name, and `link` is a connector's.
@@ -143,7 +192,12 @@ fn finish(
     let mut names: BTreeMap<_, _> = needs.iter().map(|(&name, node)| (name, name_to_link(node))).collect();
     names.extend(facts.soname.as_deref().map(|own| (own, source.copy_name.clone())));
     edits.extend(facts.with_names(source.length()?, |name| names.get(name).map(CString::as_c_str))?);
-    let linked_as = |name: &String| names.get(name.as_str()).cloned().or_else(|| CString::new(name.as_str()).ok());
+    let linked_as = |name: &String| {
+        names
+            .get(name.as_str())
+            .cloned()
+            .or_else(|| CString::new(name.as_str()).ok())
+    };
     source.seal(edits, facts.needed.iter().filter_map(linked_as).collect())
 }
 

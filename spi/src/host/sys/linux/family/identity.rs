@@ -43,8 +43,21 @@ pub(super) struct Found {
 impl Identity {
     pub(super) fn of(name: &Path, path: PathBuf, found: Option<&Found>) -> Self {
         let soname = found.and_then(|found| found.facts.soname.as_ref()).map(PathBuf::from);
-        let inode = |file: &Metadata| (file.dev(), file.ino(), file.len(), file.created().ok(), file.modified().ok());
-        Self { name: name.to_owned(), path, soname, inode: found.map(|found| inode(&found.status)) }
+        let inode = |file: &Metadata| {
+            (
+                file.dev(),
+                file.ino(),
+                file.len(),
+                file.created().ok(),
+                file.modified().ok(),
+            )
+        };
+        Self {
+            name: name.to_owned(),
+            path,
+            soname,
+            inode: found.map(|found| inode(&found.status)),
+        }
     }
 
     /// For a library that is known only by its name.

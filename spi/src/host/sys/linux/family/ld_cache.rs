@@ -17,7 +17,10 @@ const OLD_ENTRY: usize = 12;
 pub(super) fn files<'a>(cache: &'a [u8], name: &'a Path) -> impl Iterator<Item = &'a Path> {
     let old = number(cache, OLD_MAGIC.len()).filter(|_| cache.starts_with(OLD_MAGIC));
     let start = old.map_or(0, |count| (OLD_HEADER + count * OLD_ENTRY).next_multiple_of(8));
-    let list = cache.get(start..).filter(|list| list.starts_with(MAGIC)).unwrap_or_default();
+    let list = cache
+        .get(start..)
+        .filter(|list| list.starts_with(MAGIC))
+        .unwrap_or_default();
     let text = |entry: &[u8], field| {
         let text = CStr::from_bytes_until_nul(list.get(number(entry, field)?..)?).ok()?;
         Some(Path::new(OsStr::from_bytes(text.to_bytes())))
@@ -43,10 +46,18 @@ mod tests {
     #[test]
     fn it_reads_both_formats_that_ldconfig_writes_and_survives_any_cut() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, name) = (folder.path().join("cache"), Path::new("libgcc_s.so.1"));
+        let path = folder.path().join("cache");
+        let name = Path::new("libgcc_s.so.1");
         for format in ["new", "compat"] {
             let ldconfig = || Command::new("/sbin/ldconfig");
-            assert!(ldconfig().args(["-X", "-i", "-c", format, "-C"]).arg(&path).status().unwrap().success());
+            assert!(
+                ldconfig()
+                    .args(["-X", "-i", "-c", format, "-C"])
+                    .arg(&path)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
             let listed = String::from_utf8(ldconfig().args(["-p", "-C"]).arg(&path).output().unwrap().stdout).unwrap();
             let lines = listed.lines().filter(|line| line.starts_with("\tlibgcc_s.so.1 "));
             let expected: Vec<_> = lines.map(|line| Path::new(line.split_once("=> ").unwrap().1)).collect();

@@ -34,25 +34,41 @@ impl MemoryFile {
         write(|| parts.try_for_each(&mut copy))?;
         file.rewind()?;
         let status = file.metadata()?;
-        Ok(Self { file: ManuallyDrop::new(file), inode: (status.dev(), status.ino()) })
+        Ok(Self {
+            file: ManuallyDrop::new(file),
+            inode: (status.dev(), status.ino()),
+        })
     }
 
     /// Makes the last changes that it will ever have.
     pub fn seal(&self, edits: Vec<Edit>) -> io::Result<()> {
-        write(|| edits.iter().try_for_each(|(offset, bytes)| self.write_all_at(bytes, *offset)))?;
-        let seal =
-            || fcntl_add_seals(&**self, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL);
+        write(|| {
+            edits
+                .iter()
+                .try_for_each(|(offset, bytes)| self.write_all_at(bytes, *offset))
+        })?;
+        let seal = || {
+            fcntl_add_seals(
+                &**self,
+                SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL,
+            )
+        };
         // The kernel waits only briefly for a page that something holds, as its own reclaim may.
-        let settled = (0..20).map(|_| seal()).find(|sealed| *sealed != Err(rustix::io::Errno::BUSY));
+        let settled = (0..20)
+            .map(|_| seal())
+            .find(|sealed| *sealed != Err(rustix::io::Errno::BUSY));
         Ok(settled.unwrap_or_else(seal)?)
     }
 
     pub fn path(&self) -> io::Result<PathBuf> {
-        Ok(Path::new("/proc/self").canonicalize()?.join(format!("fd/{}", self.as_raw_fd())))
+        Ok(Path::new("/proc/self")
+            .canonicalize()?
+            .join(format!("fd/{}", self.as_raw_fd())))
     }
 
     pub fn is_open(&self) -> bool {
-        self.metadata().is_ok_and(|status| (status.dev(), status.ino()) == self.inode)
+        self.metadata()
+            .is_ok_and(|status| (status.dev(), status.ino()) == self.inode)
     }
 }
 

@@ -34,10 +34,21 @@ pub(crate) struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub fn for_connector(file: &File, path: &Path, facts: Facts, vouched: &'a [String]) -> io::Result<Self> {
         let search = SearchPath::default().passed_to(path, &facts);
-        let found = Found { file: file.try_clone()?, status: file.metadata()?, facts, search };
+        let found = Found {
+            file: file.try_clone()?,
+            status: file.metadata()?,
+            facts,
+            search,
+        };
         let identity = Identity::of(path, path.to_owned(), Some(&found));
         let mut plan = Self::new([], vouched);
-        plan.nodes.push(Node { identity, copy: None, found: Some(found), sharing: None, needs: Vec::new() });
+        plan.nodes.push(Node {
+            identity,
+            copy: None,
+            found: Some(found),
+            sharing: None,
+            needs: Vec::new(),
+        });
         plan.complete()
     }
 
@@ -65,12 +76,17 @@ impl<'a> Plan<'a> {
 
     pub(super) fn shared_node(&self, index: usize, is_direct: bool) -> Option<Shared> {
         let Node { identity, sharing, .. } = &self.nodes[index];
-        Some(Shared { identity: identity.clone(), why: sharing.clone()?, is_direct })
+        Some(Shared {
+            identity: identity.clone(),
+            why: sharing.clone()?,
+            is_direct,
+        })
     }
 
     /// The nodes that `start` leads to, itself first, by way of those that `may_pass` allows.
     pub(super) fn reach(&self, start: usize, may_pass: impl Fn(&Node) -> bool) -> Vec<usize> {
-        let (mut reached, mut next) = (vec![start], 0);
+        let mut reached = vec![start];
+        let mut next = 0;
         while let Some(node) = reached.get(next).map(|&index| &self.nodes[index]) {
             for &(_, need) in node.needs.iter().filter(|_| may_pass(node)) {
                 if !reached.contains(&need) {
@@ -85,20 +101,39 @@ impl<'a> Plan<'a> {
     fn new<'f>(families: impl IntoIterator<Item = &'f Family>, vouched: &'a [String]) -> Self {
         let mut nodes = Vec::new();
         let mut add = |identity: &Identity, copy, sharing| {
-            nodes.push(Node { identity: identity.clone(), copy, found: None, sharing, needs: Vec::new() });
+            nodes.push(Node {
+                identity: identity.clone(),
+                copy,
+                found: None,
+                sharing,
+                needs: Vec::new(),
+            });
         };
         for family in families {
-            family.copies.iter().for_each(|copy| add(&copy.identity, Some(copy.clone()), None));
-            family.shared.iter().for_each(|shared| add(&shared.identity, None, Some(shared.why.clone())));
+            for copy in family.copies.iter() {
+                add(&copy.identity, Some(copy.clone()), None);
+            }
+            for shared in family.shared.iter() {
+                add(&shared.identity, None, Some(shared.why.clone()));
+            }
         }
-        Self { nodes, root: 0, vouched, search: Search::default() }
+        Self {
+            nodes,
+            root: 0,
+            vouched,
+            search: Search::default(),
+        }
     }
 
     /// Breadth first, as the linker goes, since the first to ask for a name decides which file that is.
     fn complete(mut self) -> io::Result<Self> {
         let mut next = self.root;
         while let Some(node) = self.nodes.get(next) {
-            if let Some((needed, search)) = node.found.as_ref().map(|it| (it.facts.needed.clone(), it.search.clone())) {
+            if let Some((needed, search)) = node
+                .found
+                .as_ref()
+                .map(|it| (it.facts.needed.clone(), it.search.clone()))
+            {
                 for name in needed.into_iter().filter(|name| !is_known(name)) {
                     let need = self.resolve(name.as_ref(), &search)?;
                     self.nodes[next].needs.push((name, need));
@@ -107,9 +142,16 @@ impl<'a> Plan<'a> {
             next += 1;
         }
         for index in 0..self.nodes.len() {
-            let Some(shared) = self.shared_node(index, false) else { continue };
+            let Some(shared) = self.shared_node(index, false) else {
+                continue;
+            };
             for need in self.reach(index, |_| true) {
-                if let Node { copy: None, sharing: sharing @ None, .. } = &mut self.nodes[need] {
+                if let Node {
+                    copy: None,
+                    sharing: sharing @ None,
+                    ..
+                } = &mut self.nodes[need]
+                {
                     *sharing = Some(Sharing::NeededBy(shared.identity.name.clone()));
                 }
             }
@@ -131,7 +173,12 @@ impl<'a> Plan<'a> {
             Some((path, file)) => {
                 let status = file.metadata()?;
                 let found = Facts::read(&file).map_err(|flaw| flaw.to_string());
-                let found = found.map(|facts| Found { search: search.passed_to(&path, &facts), file, status, facts });
+                let found = found.map(|facts| Found {
+                    search: search.passed_to(&path, &facts),
+                    file,
+                    status,
+                    facts,
+                });
                 (path, found)
             }
             None => (name.clone(), Err("its file was not found".to_owned())),
@@ -151,7 +198,13 @@ impl<'a> Plan<'a> {
             Ok(_) => None,
             Err(why) => Some(Sharing::Unreadable(why.clone())),
         };
-        self.nodes.push(Node { identity, copy: None, found: found.ok(), sharing, needs: Vec::new() });
+        self.nodes.push(Node {
+            identity,
+            copy: None,
+            found: found.ok(),
+            sharing,
+            needs: Vec::new(),
+        });
         Ok(self.nodes.len() - 1)
     }
 }

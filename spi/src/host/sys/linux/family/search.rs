@@ -26,8 +26,15 @@ pub(super) struct Search(OnceCell<Vec<u8>>);
 impl SearchPath {
     /// That of the file at `path`, which the owner of this one asked for.
     pub fn passed_to(&self, path: &Path, facts: &Facts) -> Self {
-        let mut own = Self { origin: path.parent().unwrap_or(path).to_owned(), ..Self::default() };
-        let folders = facts.search_path.iter().map(|folder| own.expand(folder.as_ref())).collect();
+        let mut own = Self {
+            origin: path.parent().unwrap_or(path).to_owned(),
+            ..Self::default()
+        };
+        let folders = facts
+            .search_path
+            .iter()
+            .map(|folder| own.expand(folder.as_ref()))
+            .collect();
         if facts.has_runpath {
             own.runpath = Some(folders);
         } else {
@@ -58,19 +65,31 @@ impl Search {
         };
 
         // The linker lists the host's own folders and then the system's, which start with glibc's.
-        let (folders, system) = (search_path_of_host(), folder_of_glibc());
+        let folders = search_path_of_host();
+        let system = folder_of_glibc();
         let boundary = folders.iter().rposition(|folder| Some(folder) == system.as_ref());
         let (hosts, systems) = folders.split_at(boundary.unwrap_or(folders.len()));
-        let cache = self.0.get_or_init(|| std::fs::read("/etc/ld.so.cache").unwrap_or_default());
+        let cache = self
+            .0
+            .get_or_init(|| std::fs::read("/etc/ld.so.cache").unwrap_or_default());
         let cached = ld_cache::files(cache, name).map(Path::to_owned);
         let loaded = std::iter::once_with(|| loaded_file(name)).flatten();
-        first_fit(own.into_iter().chain(loaded).chain(within(hosts)).chain(cached).chain(within(systems)))
+        first_fit(
+            own.into_iter()
+                .chain(loaded)
+                .chain(within(hosts))
+                .chain(cached)
+                .chain(within(systems)),
+        )
     }
 }
 
 fn folder_of_glibc() -> Option<PathBuf> {
     // SAFETY: glibc's handles stay open.
-    unsafe { LinkMap::of(*glibc().first()?) }.path().parent().map(Path::to_owned)
+    unsafe { LinkMap::of(*glibc().first()?) }
+        .path()
+        .parent()
+        .map(Path::to_owned)
 }
 
 fn first_fit(paths: impl IntoIterator<Item = PathBuf>) -> std::io::Result<Option<(PathBuf, File)>> {

@@ -61,15 +61,23 @@ fn version(file: &Metadata) -> Version {
 
 /// `path`, with `number` written in its last separator.
 fn spell(path: &Path, number: usize) -> io::Result<CString> {
-    let (folder, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
+    let folder = path.parent().unwrap_or(path);
+    let name = path.file_name().unwrap_or_default();
     let digits = format!("/./{number:b}").replace('0', "/").replace('1', "./");
-    Ok(CString::new([folder.as_os_str().as_bytes(), digits.as_bytes(), name.as_bytes()].concat())?)
+    Ok(CString::new(
+        [folder.as_os_str().as_bytes(), digits.as_bytes(), name.as_bytes()].concat(),
+    )?)
 }
 
 impl Source {
     /// `/proc` shows it as `label`. It has to be sealed before it is opened.
     pub(super) fn new(label: &str, identity: Identity, found: Found, is_whole: bool) -> Result<Self, Unfit> {
-        let Found { file, status, facts, search } = found;
+        let Found {
+            file,
+            status,
+            facts,
+            search,
+        } = found;
         let whole = is_whole.then_some(0..status.len());
         let memory = MemoryFile::copy(label, &file, facts.mapped.iter().cloned().chain(whole))?;
         if version(&file.metadata()?) != version(&status) {
@@ -78,14 +86,24 @@ impl Source {
         let copy = memory.path()?;
 
         let spellings = &mut SPELLINGS.locked().0;
-        let spelling = spellings.iter().position(|&is_used| !is_used).unwrap_or(spellings.len());
-        let (copy_name, file_name) = (spell(&copy, spelling)?, spell(&identity.path, spelling)?);
+        let spelling = spellings
+            .iter()
+            .position(|&is_used| !is_used)
+            .unwrap_or(spellings.len());
+        let copy_name = spell(&copy, spelling)?;
+        let file_name = spell(&identity.path, spelling)?;
         let count = spellings.len().max(spelling + 1);
         spellings.resize(count, false);
         spellings[spelling] = true;
 
-        let shown_name = file_name.as_bytes_with_nul().iter().chain(b"replaced\0").map(|&byte| byte.into()).collect();
-        let (needs, version) = (OnceLock::new(), version(&status));
+        let shown_name = file_name
+            .as_bytes_with_nul()
+            .iter()
+            .chain(b"replaced\0")
+            .map(|&byte| byte.into())
+            .collect();
+        let needs = OnceLock::new();
+        let version = version(&status);
         Ok(Self {
             identity,
             facts,

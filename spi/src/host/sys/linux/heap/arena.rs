@@ -27,7 +27,10 @@ pub(super) struct Arena {
 
 impl Repair for Arena {
     fn replacement() -> Self {
-        Self { is_replacement: true, ..Self::new() }
+        Self {
+            is_replacement: true,
+            ..Self::new()
+        }
     }
 }
 
@@ -41,10 +44,19 @@ struct Pages {
 impl Arena {
     pub fn new() -> Self {
         // dlmalloc writes at both ends of each mapping, so a larger first one would cost the smallest job a page fault.
-        let pages = Pages { mapped: RefCell::default(), step: Cell::new(2 * page_size()), may_grow: Cell::new(true) };
+        let pages = Pages {
+            mapped: RefCell::default(),
+            step: Cell::new(2 * page_size()),
+            may_grow: Cell::new(true),
+        };
         let mut blocks = Dlmalloc::new_with_allocator(pages);
         blocks.set_granularity(page_size());
-        Self { blocks, in_use: 0, slack: Slack::default(), is_replacement: false }
+        Self {
+            blocks,
+            in_use: 0,
+            slack: Slack::default(),
+            is_replacement: false,
+        }
     }
 
     pub fn in_use(&self) -> usize {
@@ -56,10 +68,11 @@ impl Arena {
     }
 
     pub fn allocate(&mut self, size: usize, align: usize) -> *mut u8 {
-        let block = match is_huge(size, align) {
-            true => self.blocks.allocator().map(size),
+        let block = if is_huge(size, align) {
+            self.blocks.allocator().map(size)
+        } else {
             // SAFETY: the alignment is a `Layout`'s.
-            false => unsafe { self.blocks.c_memalign(align, size) },
+            unsafe { self.blocks.c_memalign(align, size) }
         };
         if !block.is_null() {
             self.count(0, size, align);
@@ -74,10 +87,11 @@ impl Arena {
         if self.is_lost(block) {
             return;
         }
-        match is_huge(size, align) {
-            true => _ = self.blocks.allocator().free(block, size),
+        if is_huge(size, align) {
+            _ = self.blocks.allocator().free(block, size);
+        } else {
             // SAFETY: the caller's promise.
-            false => unsafe { self.blocks.c_free(block) },
+            unsafe { self.blocks.c_free(block) };
         }
         self.count(size, 0, align);
     }
@@ -112,7 +126,13 @@ impl Arena {
     }
 
     fn is_lost(&self, block: *mut u8) -> bool {
-        self.is_replacement && !self.blocks.allocator().mapped.borrow().overlaps(block.addr()..block.addr() + 1)
+        self.is_replacement
+            && !self
+                .blocks
+                .allocator()
+                .mapped
+                .borrow()
+                .overlaps(block.addr()..block.addr() + 1)
     }
 
     /// Notes that a block of `old` bytes now has `new`. Either is zero if there is no block.
@@ -129,12 +149,16 @@ impl Arena {
     /// dlmalloc does not list its free blocks, so this allocates them, largest first.
     #[cold]
     fn purge(&mut self) -> usize {
-        let (mut taken, mut bytes) = (null_mut::<u8>(), 0);
+        let mut taken = null_mut::<u8>();
+        let mut bytes = 0;
         self.blocks.allocator().may_grow.set(false);
         // SAFETY: each block is ours until it is freed. Its first word links it to the one before,
         // and only whole pages after that word are dropped.
         unsafe {
-            for size in ((2 * page_size()).max(16 << 10).ilog2()..=26).rev().map(|power| 1_usize << power) {
+            for size in ((2 * page_size()).max(16 << 10).ilog2()..=26)
+                .rev()
+                .map(|power| 1_usize << power)
+            {
                 while let block = self.blocks.c_malloc(size)
                     && !block.is_null()
                 {

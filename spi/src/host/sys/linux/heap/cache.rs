@@ -9,9 +9,14 @@ const LARGEST: usize = 32 << 10;
 
 /// Steps of 16 bytes up to 128, then four steps for each doubling.
 const SIZES: [usize; CLASSES] = {
-    let (mut sizes, mut class) = ([0; CLASSES], 0);
+    let mut sizes = [0; CLASSES];
+    let mut class = 0;
     while class < CLASSES {
-        sizes[class] = if class < 8 { 16 * (class + 1) } else { (5 + class % 4) << (class / 4 + 3) };
+        sizes[class] = if class < 8 {
+            16 * (class + 1)
+        } else {
+            (5 + class % 4) << (class / 4 + 3)
+        };
         class += 1;
     }
     sizes
@@ -52,7 +57,10 @@ impl Cache {
     pub fn create(arena: &mut Arena) -> *mut Self {
         let cache = arena.allocate(size_of::<Self>(), 64).cast::<Self>();
         if !cache.is_null() {
-            let empty = std::array::from_fn(|class| Bin { first: null_mut(), room: Class(class).capacity() });
+            let empty = std::array::from_fn(|class| Bin {
+                first: null_mut(),
+                room: Class(class).capacity(),
+            });
             // SAFETY: the block was just allocated for this type.
             unsafe { cache.write(Self(empty)) };
         }
@@ -106,7 +114,10 @@ impl Cache {
     }
 
     pub fn bytes(&self) -> usize {
-        (0..CLASSES).map(Class).map(|class| (class.capacity() - self.0[class.0].room) * class.size()).sum()
+        (0..CLASSES)
+            .map(Class)
+            .map(|class| (class.capacity() - self.0[class.0].room) * class.size())
+            .sum()
     }
 }
 
@@ -117,7 +128,11 @@ mod tests {
     #[test]
     fn each_size_gets_the_smallest_class_that_holds_it() {
         for size in 1..=LARGEST {
-            assert_eq!(Class::of(size, 8).map(Class::size), SIZES.into_iter().find(|&class| class >= size), "{size}");
+            assert_eq!(
+                Class::of(size, 8).map(Class::size),
+                SIZES.into_iter().find(|&class| class >= size),
+                "{size}"
+            );
         }
         assert!(Class::of(LARGEST + 1, 8).is_none() && Class::of(8, 32).is_none());
     }

@@ -20,7 +20,12 @@ use crate::fork::Mutex;
 use arena::Arena;
 use cache::{Cache, Class};
 
-pub(crate) const HEAP: HeapTable = HeapTable { allocate, allocate_zeroed, free, resize };
+pub(crate) const HEAP: HeapTable = HeapTable {
+    allocate,
+    allocate_zeroed,
+    free,
+    resize,
+};
 
 pub(crate) struct Heap {
     /// By slot. Each lives in the arena, and only the thread in that slot touches it. A lock passes the
@@ -31,7 +36,10 @@ pub(crate) struct Heap {
 
 impl Heap {
     pub fn new() -> Self {
-        Self { caches: [const { AtomicPtr::new(null_mut()) }; SLOTS], arena: Mutex::new(Arena::new()) }
+        Self {
+            caches: [const { AtomicPtr::new(null_mut()) }; SLOTS],
+            arena: Mutex::new(Arena::new()),
+        }
     }
 
     /// Includes what threads have cached.
@@ -51,7 +59,10 @@ impl Heap {
     /// Nothing will use the heap or its blocks again.
     pub unsafe fn sweep(&self) -> u64 {
         // SAFETY: no thread is using its cache.
-        let caches = self.caches.iter().filter_map(|cache| unsafe { cache.load(Ordering::Relaxed).as_ref() });
+        let caches = self
+            .caches
+            .iter()
+            .filter_map(|cache| unsafe { cache.load(Ordering::Relaxed).as_ref() });
         let cached: usize = caches.map(|cache| size_of::<Cache>() + cache.bytes()).sum();
         let mut arena = self.arena.locked();
         // SAFETY: the caller's promise.
@@ -62,20 +73,26 @@ impl Heap {
     /// This thread's cache, or null.
     #[inline]
     fn cache(&self) -> *mut Cache {
-        self.caches.get(thread_end::slot()).map_or(null_mut(), |cache| cache.load(Ordering::Relaxed))
+        self.caches
+            .get(thread_end::slot())
+            .map_or(null_mut(), |cache| cache.load(Ordering::Relaxed))
     }
 
     #[inline]
     fn allocate(&self, size: usize, align: usize) -> *mut u8 {
         let class = Class::of(size, align);
         // SAFETY: the cache is this thread's alone, and nothing here re-enters the heap.
-        let cached = class.zip(unsafe { self.cache().as_mut() }).and_then(|(class, cache)| cache.pop(class));
+        let cached = class
+            .zip(unsafe { self.cache().as_mut() })
+            .and_then(|(class, cache)| cache.pop(class));
         cached.unwrap_or_else(|| keeping_errno(|| self.allocate_slowly(size, align)))
     }
 
     #[inline(never)]
     fn allocate_slowly(&self, size: usize, align: usize) -> *mut u8 {
-        let Some(class) = Class::of(size, align) else { return self.arena.locked().allocate(size, align) };
+        let Some(class) = Class::of(size, align) else {
+            return self.arena.locked().allocate(size, align);
+        };
         let slot = self.caches.get(thread_end::take_slot());
         let mut arena = self.arena.locked();
         if let Some(slot) = slot.filter(|slot| slot.load(Ordering::Relaxed).is_null()) {
@@ -105,7 +122,8 @@ impl Heap {
 
     #[inline(never)]
     unsafe fn free_slowly(&self, block: *mut u8, size: usize, align: usize) {
-        let (class, mut arena) = (Class::of(size, align), self.arena.locked());
+        let class = Class::of(size, align);
+        let mut arena = self.arena.locked();
         // SAFETY: as in `free`.
         unsafe {
             arena.free(block, class.map_or(size, Class::size), align);

@@ -48,22 +48,37 @@ pub(crate) struct Meter {
 
 /// Call it when a connector file may have changed.
 pub(crate) fn rename_replaced_images() {
-    process::open_ledgers()
-        .iter()
-        .flat_map(|ledger| ledger.members.all())
-        .for_each(|member| member.source.rename_if_replaced());
+    for member in process::open_ledgers().iter().flat_map(|ledger| ledger.members.all()) {
+        member.source.rename_if_replaced();
+    }
 }
 
 /// Freezes every thread of `images`, if all are idle. `loader` has the images that their stacks may have frames of.
 pub(crate) fn freeze_threads(images: &[&Image], loader: &[Image]) -> bool {
-    let threads: Vec<_> = images.iter().flat_map(|image| image.backing.ledger.threads.alive()).collect();
-    let Some(slots) = threads.iter().map(|thread| Some((thread.id()?, &thread.slot))).collect::<Option<Vec<_>>>()
+    let threads: Vec<_> = images
+        .iter()
+        .flat_map(|image| image.backing.ledger.threads.alive())
+        .collect();
+    let Some(slots) = threads
+        .iter()
+        .map(|thread| Some((thread.id()?, &thread.slot)))
+        .collect::<Option<Vec<_>>>()
     else {
         return false;
     };
     let ledgers = || loader.iter().map(|image| &image.backing.ledger);
-    let memory = || ledgers().flat_map(|ledger| [ledger.memory(), ledger.blocks.all()].concat()).collect();
-    let bounds = || Bounds::new(ledgers().flat_map(|ledger| ledger.addresses()).collect(), memory(), wrappers::imports);
+    let memory = || {
+        ledgers()
+            .flat_map(|ledger| [ledger.memory(), ledger.blocks.all()].concat())
+            .collect()
+    };
+    let bounds = || {
+        Bounds::new(
+            ledgers().flat_map(|ledger| ledger.addresses()).collect(),
+            memory(),
+            wrappers::imports,
+        )
+    };
     slots.is_empty() || retire::freeze(&slots, bounds)
 }
 
@@ -74,7 +89,12 @@ impl Image {
 
     /// Whether its constructors are known to return at once.
     pub fn starts_at_once(&self) -> bool {
-        self.backing.copy.family.copies.iter().all(|copy| copy.facts.constructors.are_boilerplate)
+        self.backing
+            .copy
+            .family
+            .copies
+            .iter()
+            .all(|copy| copy.facts.constructors.are_boilerplate)
     }
 
     /// Runs its constructors, when called.
@@ -91,7 +111,11 @@ impl Image {
     /// Whether its finalisers, and a flush of its standard output, are known to return at once.
     pub fn ends_at_once(&self) -> bool {
         let ledger = &self.backing.ledger;
-        let mut output = libc::pollfd { fd: libc::STDOUT_FILENO, events: libc::POLLOUT, revents: 0 };
+        let mut output = libc::pollfd {
+            fd: libc::STDOUT_FILENO,
+            events: libc::POLLOUT,
+            revents: 0,
+        };
         // SAFETY: it is given the one entry that there is.
         let is_output_ready = unsafe { libc::poll(&mut output, 1, 0) } == 1;
         is_output_ready && ledger.handlers.0.locked().are_boilerplate()
@@ -102,7 +126,10 @@ impl Image {
     }
 
     pub fn meter(&self) -> Meter {
-        Meter { ledger: self.backing.ledger.clone(), copy_bytes: self.backing.copy.bytes() }
+        Meter {
+            ledger: self.backing.ledger.clone(),
+            copy_bytes: self.backing.copy.bytes(),
+        }
     }
 
     pub fn static_tls(&self) -> Option<String> {
@@ -133,7 +160,9 @@ impl Image {
     /// Those of its threads that are frozen.
     pub fn frozen_threads(&self) -> Vec<RetiredThread> {
         let ledger = &self.backing.ledger;
-        ledger.threads.frozen(ledger.connector(), &Symbols::new(ledger.members.mapped()))
+        ledger
+            .threads
+            .frozen(ledger.connector(), &Symbols::new(ledger.members.mapped()))
     }
 
     /// Lets its frozen threads end.
@@ -154,8 +183,11 @@ impl Image {
     pub fn running(&self, may_retire: bool) -> Vec<Root> {
         let ledger = &self.backing.ledger;
         let symbols = Symbols::new(ledger.members.mapped());
-        [ledger.threads.roots(ledger.connector(), &symbols, may_retire), ledger.children.roots(ledger.connector())]
-            .concat()
+        [
+            ledger.threads.roots(ledger.connector(), &symbols, may_retire),
+            ledger.children.roots(ledger.connector()),
+        ]
+        .concat()
     }
 
     /// The roots that are not running code. With one that lasts, those that could go are beside the point.
@@ -223,7 +255,10 @@ impl Image {
             unsafe { self.backing.ledger.members.close() };
             drop(ManuallyDrop::into_inner(self.library));
         });
-        Closed { unjoined_threads, backing: self.backing }
+        Closed {
+            unjoined_threads,
+            backing: self.backing,
+        }
     }
 }
 
@@ -253,8 +288,14 @@ impl Closed {
     /// What a dangling pointer could lead to, after the sweep.
     pub fn unmapped_ranges(&self) -> UnmappedRanges {
         let ledger = &self.backing.ledger;
-        let files = ledger.members.mapped().map(|(source, addresses)| (source.path().to_owned(), addresses));
-        UnmappedRanges { files: files.collect(), memory: ledger.memory() }
+        let files = ledger
+            .members
+            .mapped()
+            .map(|(source, addresses)| (source.path().to_owned(), addresses));
+        UnmappedRanges {
+            files: files.collect(),
+            memory: ledger.memory(),
+        }
     }
 
     /// Takes back what the image left, and returns its copy for another load.
@@ -266,7 +307,13 @@ impl Closed {
         let Backing { copy, ledger } = ManuallyDrop::into_inner(self.backing);
         process::remove(&ledger);
         // SAFETY: the image is gone, so nothing uses what it owned.
-        (Usage { threads: self.unjoined_threads, ..unsafe { ledger.sweep() } }, copy)
+        (
+            Usage {
+                threads: self.unjoined_threads,
+                ..unsafe { ledger.sweep() }
+            },
+            copy,
+        )
     }
 }
 

@@ -52,9 +52,19 @@ impl PrivateCopy {
             look_up: &|_| None,
             unique: &|_| None,
         };
-        let family = Arc::new(Family::copy(Plan::for_connector(file, path, facts, &manifest.vouched)?, &setting)?);
+        let family = Arc::new(Family::copy(
+            Plan::for_connector(file, path, facts, &manifest.vouched)?,
+            &setting,
+        )?);
         let manifest = Arc::new(manifest.clone());
-        Ok(Self { process: std::process::id(), manifest, family, thunks, variables: None, link })
+        Ok(Self {
+            process: std::process::id(),
+            manifest,
+            family,
+            thunks,
+            variables: None,
+            link,
+        })
     }
 
     pub(crate) fn connector(&self) -> &Arc<Source> {
@@ -78,7 +88,13 @@ impl PrivateCopy {
     }
 
     pub fn check_room(&self) -> std::io::Result<()> {
-        limits::check_room(self.family.copies.iter().map(|copy| copy.facts.extent).fold(0, u64::saturating_add))
+        limits::check_room(
+            self.family
+                .copies
+                .iter()
+                .map(|copy| copy.facts.extent)
+                .fold(0, u64::saturating_add),
+        )
     }
 
     pub fn libraries(&self) -> Vec<LibraryInfo> {

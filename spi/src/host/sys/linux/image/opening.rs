@@ -21,14 +21,28 @@ impl PrivateCopy {
         let source = self.connector().clone();
         let ledger = Ledger::new(self.manifest.clone(), self.family.clone(), *self.thunks, gate);
         // SAFETY: the image keeps its ledger until `process::remove`.
-        unsafe { self.thunks.attach(Arc::as_ptr(&ledger).cast(), ledger.uses_shared_libraries) };
+        unsafe {
+            self.thunks
+                .attach(Arc::as_ptr(&ledger).cast(), ledger.uses_shared_libraries)
+        };
         process::add(ledger.clone());
-        self.link.get_mut().write(HostLink { heap: (&raw const ledger.heap).cast(), ..link });
+        self.link.get_mut().write(HostLink {
+            heap: (&raw const ledger.heap).cast(),
+            ..link
+        });
         self.family.retain_shared();
 
         // A library may have a function that is missing and never called. A connector may not.
-        let binding = if source.facts.binds_now() { libc::RTLD_LAZY } else { libc::RTLD_NOW };
-        let scope = if self.family.copies.len() > 1 { libc::RTLD_DEEPBIND } else { libc::RTLD_LOCAL };
+        let binding = if source.facts.binds_now() {
+            libc::RTLD_LAZY
+        } else {
+            libc::RTLD_NOW
+        };
+        let scope = if self.family.copies.len() > 1 {
+            libc::RTLD_DEEPBIND
+        } else {
+            libc::RTLD_LOCAL
+        };
         // SAFETY: the embedder trusts the files. The copies have no constructors for the linker to run.
         let open = || unsafe { Library::open(Some(OsStr::from_bytes(source.copy_name.to_bytes())), binding | scope) };
         let handle = match lost_in_a_fork(open) {
@@ -46,11 +60,16 @@ impl PrivateCopy {
             ledger.note_loaded(&source, handle);
             Library::from_raw(pointer(handle))
         };
-        let variables = self.variables.get_or_insert_with(|| ledger.imported_variables(&self.family, handle));
+        let variables = self
+            .variables
+            .get_or_insert_with(|| ledger.imported_variables(&self.family, handle));
         ledger.linker.0.locked().variables.extend(variables.iter().cloned());
 
         let backing = ManuallyDrop::new(Backing { copy: self, ledger });
-        Ok(Image { library: ManuallyDrop::new(library.into()), backing })
+        Ok(Image {
+            library: ManuallyDrop::new(library.into()),
+            backing,
+        })
     }
 
     /// The linker's message, with files in place of their copies.

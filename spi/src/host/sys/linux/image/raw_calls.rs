@@ -30,7 +30,10 @@ impl RawCalls {
             // SAFETY: the caller's promise. The unwinder takes any address.
             unsafe {
                 let function_of = |at| _Unwind_FindEnclosingFunction(segment.start + at + 1).checked_sub(segment.start);
-                system_calls_in(std::slice::from_raw_parts(pointer(segment.start), segment.len()), function_of)
+                system_calls_in(
+                    std::slice::from_raw_parts(pointer(segment.start), segment.len()),
+                    function_of,
+                )
             }
         };
         let numbers: Vec<_> = segments.flat_map(in_segment).collect();

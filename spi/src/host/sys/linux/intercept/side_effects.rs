@@ -24,16 +24,23 @@ impl SideEffect {
     /// `None` if it does not pin for good. `library` is the private one that made the call.
     pub fn root(self, connector: &str, function: &str, library: Option<String>) -> Option<Root> {
         let (what, advice) = match self {
-            Self::Thread => ("starts a thread that cannot be followed", "use `pthread_create` or `std::thread`"),
+            Self::Thread => (
+                "starts a thread that cannot be followed",
+                "use `pthread_create` or `std::thread`",
+            ),
             Self::Callback => ("leaves a callback with the process", "do that work in a release hook"),
             Self::Pointer => (
                 "gives the C library memory of this image to keep",
                 "use a variant that copies, or leave the call to the host",
             ),
-            Self::Signals => ("has the kernel send signals that only its handler expects", "wait with `epoll` instead"),
-            Self::Unseen => {
-                ("takes something that the ledger cannot give back", "avoid it, or keep this connector in cache mode")
-            }
+            Self::Signals => (
+                "has the kernel send signals that only its handler expects",
+                "wait with `epoll` instead",
+            ),
+            Self::Unseen => (
+                "takes something that the ledger cannot give back",
+                "avoid it, or keep this connector in cache mode",
+            ),
             Self::Process | Self::Timer => return None,
         };
         // No author can change what another's library calls.

@@ -82,12 +82,22 @@ impl Table {
             return Err(io::Error::last_os_error());
         }
         let port: &LedgerSlot = Box::leak(Box::default());
-        let bindings: Vec<_> = imports.iter().map(|import| Binding { import, port, caller: 0.into() }).collect();
+        let bindings: Vec<_> = imports
+            .iter()
+            .map(|import| Binding {
+                import,
+                port,
+                caller: 0.into(),
+            })
+            .collect();
         for (index, binding) in bindings.iter().enumerate() {
             let text = binding.thunk();
             assert!(text.len() <= THUNK_SIZE);
             // SAFETY: the pages have that much room for each import.
-            unsafe { code.add(index * THUNK_SIZE).copy_from_nonoverlapping(text.as_ptr(), text.len()) };
+            unsafe {
+                code.add(index * THUNK_SIZE)
+                    .copy_from_nonoverlapping(text.as_ptr(), text.len())
+            };
         }
         let start = code.expose_provenance();
         // SAFETY: these are the pages mapped above, which nobody else knows yet.
@@ -99,13 +109,23 @@ impl Table {
             }
         }
         let bindings = &*bindings.leak();
-        let recording = bindings.iter().filter(|binding| matches!(binding.import.treatment, Treatment::LastingCall(_)));
-        Ok(Self { code: start, bindings, recording: recording.collect::<Vec<_>>().leak(), port })
+        let recording = bindings
+            .iter()
+            .filter(|binding| matches!(binding.import.treatment, Treatment::LastingCall(_)));
+        Ok(Self {
+            code: start,
+            bindings,
+            recording: recording.collect::<Vec<_>>().leak(),
+            port,
+        })
     }
 
     /// The import called `name`, with its thunk's address.
     pub fn find(&self, name: &CStr) -> Option<(&'static Import, usize)> {
-        let index = self.bindings.binary_search_by(|binding| binding.import.name.as_c_str().cmp(name)).ok()?;
+        let index = self
+            .bindings
+            .binary_search_by(|binding| binding.import.name.as_c_str().cmp(name))
+            .ok()?;
         Some((self.bindings[index].import, self.code + index * THUNK_SIZE))
     }
 
@@ -116,7 +136,9 @@ impl Table {
     /// It points at a `Ledger` that lives until [`LedgerSlot::detach`] has returned.
     pub unsafe fn attach(&self, ledger: *const (), is_exposed: bool) {
         // The store of the ledger publishes these.
-        self.recording.iter().for_each(|binding| binding.caller.store(0, Relaxed));
+        for binding in self.recording {
+            binding.caller.store(0, Relaxed);
+        }
         self.port.is_exposed.fetch_or(is_exposed, SeqCst);
         self.port.ledger.store(ledger.cast_mut(), SeqCst);
     }

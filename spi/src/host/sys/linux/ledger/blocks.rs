@@ -22,7 +22,9 @@ impl Blocks {
     ///
     /// `block` is null or a live block.
     pub unsafe fn own(&self, block: Word) {
-        let Some(mut shard) = self.shard(block).map(Mutex::locked) else { return };
+        let Some(mut shard) = self.shard(block).map(Mutex::locked) else {
+            return;
+        };
         // Out of memory, one block leaks where the process would abort.
         if shard.try_reserve(1).is_ok() {
             // SAFETY: the caller's promise.
@@ -36,18 +38,27 @@ impl Blocks {
     }
 
     pub fn has(&self, block: Word) -> bool {
-        self.shard(block).is_some_and(|shard| shard.locked().contains_key(&block))
+        self.shard(block)
+            .is_some_and(|shard| shard.locked().contains_key(&block))
     }
 
     pub fn all(&self) -> Vec<Range<usize>> {
         let list = |shard: &Mutex<HashMap<Word, usize>>| -> Vec<_> {
-            shard.locked().iter().map(|(&block, size)| block..block + size).collect()
+            shard
+                .locked()
+                .iter()
+                .map(|(&block, size)| block..block + size)
+                .collect()
         };
         self.0.iter().flatten().flat_map(list).collect()
     }
 
     pub fn bytes(&self) -> u64 {
-        self.0.iter().flatten().map(|shard| shard.locked().values().sum::<usize>() as u64).sum()
+        self.0
+            .iter()
+            .flatten()
+            .map(|shard| shard.locked().values().sum::<usize>() as u64)
+            .sum()
     }
 
     /// Wipes and frees each block whose pages `restore` has made ordinary again.
@@ -56,7 +67,11 @@ impl Blocks {
     ///
     /// The image is gone.
     pub unsafe fn sweep(&self, restore: impl Fn(&Range<usize>) -> bool) -> u64 {
-        let left = self.0.iter().flatten().flat_map(|shard| std::mem::take(&mut *shard.locked()));
+        let left = self
+            .0
+            .iter()
+            .flatten()
+            .flat_map(|shard| std::mem::take(&mut *shard.locked()));
         let mut bytes = 0;
         for block in left.map(|(block, size)| block..block + size).filter(restore) {
             bytes += block.len() as u64;

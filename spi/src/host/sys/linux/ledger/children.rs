@@ -77,7 +77,9 @@ impl Children {
 
     /// Lists the child, if there is one.
     pub fn end_start(&self, id: Option<pid_t>) {
-        id.into_iter().for_each(|id| self.add(id));
+        if let Some(id) = id {
+            self.add(id);
+        }
         let is_last = self.starting.fetch_sub(1, SeqCst) == 1;
         // A handler of its `SIGCHLD` has come too early to find it.
         if self.may_have_missed.fetch_and(!is_last, SeqCst) && id.is_some_and(has_exited) {
@@ -119,14 +121,23 @@ impl Children {
         let root = |Child { id, .. }| {
             let name = name_in(&format!("/proc/{id}/comm")).unwrap_or_default();
             let detail = format!("child process `{name}` ({id}) is still running");
-            Root::new(RootKind::Process, connector, detail, "end it and wait for it in a release hook")
+            Root::new(
+                RootKind::Process,
+                connector,
+                detail,
+                "end it and wait for it in a release hook",
+            )
         };
         self.running().map(root).collect()
     }
 
     /// In doubt it leaves a zombie, rather than take the status of a child of the host's.
     pub fn sweep(&self) {
-        for child in self.all().into_iter().filter(|child| child.is_replaced() == Some(false)) {
+        for child in self
+            .all()
+            .into_iter()
+            .filter(|child| child.is_replaced() == Some(false))
+        {
             child.wait(WaitIdOptions::empty());
         }
         self.forget_all();
@@ -139,6 +150,9 @@ impl Children {
     }
 
     fn all(&self) -> PageVec<Child> {
-        self.listed.locked_if_used().map(|children| children.clone()).unwrap_or_default()
+        self.listed
+            .locked_if_used()
+            .map(|children| children.clone())
+            .unwrap_or_default()
     }
 }

@@ -50,7 +50,10 @@ impl Constructors {
     pub unsafe fn run(&self, file: &Source, members: &Members, handlers: &Handlers) {
         let this = (this_thread(), generation());
         let is_anothers = |holder: &Option<(pid_t, u32)>| holder.is_some_and(|it| it != this && it.1 == this.1);
-        let outer = self.is_free.wait_while(self.holder.locked(), Duration::MAX, is_anothers).replace(this);
+        let outer = self
+            .is_free
+            .wait_while(self.holder.locked(), Duration::MAX, is_anothers)
+            .replace(this);
         for member in members.needed_by(file) {
             // SAFETY: the caller's promise.
             unsafe { construct(member, handlers) };
@@ -79,8 +82,16 @@ unsafe fn construct(member: &Member, handlers: &Handlers) {
         // That may be before its constructors have returned, if they open a library that needs it.
         if !member.has_listed_finalisers.swap(true, SeqCst) {
             let as_function = |address| std::mem::transmute::<*mut (), Function>(pointer(address));
-            let finalisers = facts.finalisers.at(addresses.start).into_iter().map(as_function).collect();
-            handlers.0.locked().add_finalisers(&addresses, finalisers, facts.finalisers.are_boilerplate);
+            let finalisers = facts
+                .finalisers
+                .at(addresses.start)
+                .into_iter()
+                .map(as_function)
+                .collect();
+            handlers
+                .0
+                .locked()
+                .add_finalisers(&addresses, finalisers, facts.finalisers.are_boilerplate);
         }
     }
 }

@@ -71,7 +71,11 @@ impl Entry {
             1 => Evidence::Witness,
             _ => Evidence::Nothing,
         };
-        Self { owner: (bits >> 32) as u32, evidence, inode: bits as u32 & ((1 << 30) - 1) }
+        Self {
+            owner: (bits >> 32) as u32,
+            evidence,
+            inode: bits as u32 & ((1 << 30) - 1),
+        }
     }
 }
 
@@ -135,7 +139,11 @@ fn dismiss_witness(descriptor: c_int, entry: Entry) {
 
 impl Descriptors {
     pub const fn new(id: u32) -> Self {
-        Self { id, ceiling: AtomicUsize::new(0), unprovable_ceiling: AtomicUsize::new(0) }
+        Self {
+            id,
+            ceiling: AtomicUsize::new(0),
+            unprovable_ceiling: AtomicUsize::new(0),
+        }
     }
 
     /// Records a descriptor that a call has just returned, if it did not fail.
@@ -154,7 +162,11 @@ impl Descriptors {
 
     /// Records the duplicate of `original` that a call has just returned, if it did not fail.
     pub fn own_duplicate(&self, descriptor: c_int, original: c_int) {
-        if self.is_own(original) { self.own(descriptor) } else { _ = self.list(descriptor, Evidence::Nothing) }
+        if self.is_own(original) {
+            self.own(descriptor)
+        } else {
+            _ = self.list(descriptor, Evidence::Nothing)
+        }
     }
 
     fn own_path(&self, descriptor: c_int) {
@@ -174,7 +186,20 @@ impl Descriptors {
         let Some((slot, inode)) = slot(descriptor).and_then(|slot| Some((slot, inode(descriptor)?))) else {
             return false;
         };
-        dismiss_witness(descriptor, Entry::unpack(slot.swap(Entry { owner: self.id, evidence, inode }.pack(), SeqCst)));
+        dismiss_witness(
+            descriptor,
+            Entry::unpack(
+                slot.swap(
+                    Entry {
+                        owner: self.id,
+                        evidence,
+                        inode,
+                    }
+                    .pack(),
+                    SeqCst,
+                ),
+            ),
+        );
         self.ceiling.fetch_max(descriptor as usize + 1, Relaxed);
         if evidence == Evidence::Nothing {
             self.unprovable_ceiling.fetch_max(descriptor as usize + 1, SeqCst);
@@ -204,15 +229,20 @@ impl Descriptors {
     /// A root for each that seems to be open still, and that the sweep could not safely close.
     pub fn roots(&self, connector: &str) -> Vec<Root> {
         let root = |descriptor| {
-            let file =
-                std::fs::read_link(format!("/proc/self/fd/{descriptor}")).unwrap_or_default().display().to_string();
+            let file = std::fs::read_link(format!("/proc/self/fd/{descriptor}"))
+                .unwrap_or_default()
+                .display()
+                .to_string();
             let detail = format!(
                 "descriptor {descriptor}, from `dup` or its like, is still open on {file}, and cannot be told from another's of the same file"
             );
             Root::new(RootKind::Call, connector, detail, "close it in a release hook")
         };
         let numbers = 0..self.unprovable_ceiling.load(SeqCst) as c_int;
-        numbers.filter(|&descriptor| self.unchanged(descriptor) == Some(Evidence::Nothing)).map(root).collect()
+        numbers
+            .filter(|&descriptor| self.unchanged(descriptor) == Some(Evidence::Nothing))
+            .map(root)
+            .collect()
     }
 
     /// `take_over` is offered each before it is closed, and says whether it has dealt with it.
@@ -229,7 +259,9 @@ impl Descriptors {
                 continue;
             }
             let take = |bits| (Entry::unpack(bits).owner == self.id).then_some(0);
-            let Ok(bits) = OWNERS[descriptor as usize].fetch_update(SeqCst, SeqCst, take) else { continue };
+            let Ok(bits) = OWNERS[descriptor as usize].fetch_update(SeqCst, SeqCst, take) else {
+                continue;
+            };
             dismiss_witness(descriptor, Entry::unpack(bits));
             if is_own {
                 stop_lingering(descriptor);
@@ -250,7 +282,9 @@ impl Descriptors {
 
     /// Its evidence, if it is listed and has the same inode.
     fn unchanged(&self, descriptor: c_int) -> Option<Evidence> {
-        self.entry(descriptor).filter(|entry| inode(descriptor) == Some(entry.inode)).map(|entry| entry.evidence)
+        self.entry(descriptor)
+            .filter(|entry| inode(descriptor) == Some(entry.inode))
+            .map(|entry| entry.evidence)
     }
 
     /// # Safety
@@ -282,13 +316,31 @@ impl Descriptors {
 
 /// With `SO_LINGER`, closing waits for the peer. Without, the kernel goes on sending by itself.
 fn stop_lingering(socket: c_int) {
-    let (mut linger, mut size) = (libc::linger { l_onoff: 0, l_linger: 0 }, size_of::<libc::linger>() as u32);
+    let (mut linger, mut size) = (
+        libc::linger {
+            l_onoff: 0,
+            l_linger: 0,
+        },
+        size_of::<libc::linger>() as u32,
+    );
     // SAFETY: both calls have a `linger` and its size. Anything but a socket fails the first.
     unsafe {
-        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_LINGER, (&raw mut linger).cast(), &mut size);
+        libc::getsockopt(
+            socket,
+            libc::SOL_SOCKET,
+            libc::SO_LINGER,
+            (&raw mut linger).cast(),
+            &mut size,
+        );
         if linger.l_onoff != 0 && linger.l_linger != 0 {
             linger.l_onoff = 0;
-            libc::setsockopt(socket, libc::SOL_SOCKET, libc::SO_LINGER, (&raw const linger).cast(), size);
+            libc::setsockopt(
+                socket,
+                libc::SOL_SOCKET,
+                libc::SO_LINGER,
+                (&raw const linger).cast(),
+                size,
+            );
         }
     }
 }

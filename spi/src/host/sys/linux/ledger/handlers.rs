@@ -41,10 +41,14 @@ impl Lists {
     ///
     /// What its constructors registered ends with it, since its users' finalisers may need its statics.
     pub fn add_finalisers(&mut self, addresses: &Range<usize>, finalisers: Vec<Function>, are_boilerplate: bool) {
-        let own: Vec<_> = self.at_exit.extract_if(.., |(_, file)| addresses.contains(file)).collect();
+        let own: Vec<_> = self
+            .at_exit
+            .extract_if(.., |(_, file)| addresses.contains(file))
+            .collect();
         self.has_own_finalisers |= !are_boilerplate || !own.is_empty();
         self.finalisers.extend(own.into_iter().map(|(entry, _)| entry));
-        self.finalisers.extend(finalisers.into_iter().map(|finaliser| (finaliser, 0)));
+        self.finalisers
+            .extend(finalisers.into_iter().map(|finaliser| (finaliser, 0)));
     }
 
     /// Whether all that is to run at the end is known to return at once.
@@ -54,7 +58,10 @@ impl Lists {
 
     /// Finalisers run last, as they do when a process exits.
     pub fn next_at_exit(&mut self) -> Option<(Function, Word)> {
-        self.at_exit.pop().map(|(entry, _)| entry).or_else(|| self.finalisers.pop())
+        self.at_exit
+            .pop()
+            .map(|(entry, _)| entry)
+            .or_else(|| self.finalisers.pop())
     }
 }
 

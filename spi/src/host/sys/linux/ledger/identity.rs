@@ -63,7 +63,11 @@ impl Identity {
 
     /// The id that the kernel has for a process that the image names.
     pub fn to_kernel(&self, id: pid_t) -> pid_t {
-        if self.given() == Some(id) { self.process.load(SeqCst) } else { id }
+        if self.given() == Some(id) {
+            self.process.load(SeqCst)
+        } else {
+            id
+        }
     }
 
     /// The id that the image has for a process that the kernel names.
@@ -94,7 +98,9 @@ impl Identity {
     }
 
     fn given(&self) -> Option<pid_t> {
-        Some(self.word.load(SeqCst)).filter(|word| ![0, DISMISSED].contains(word)).map(u32::cast_signed)
+        Some(self.word.load(SeqCst))
+            .filter(|word| ![0, DISMISSED].contains(word))
+            .map(u32::cast_signed)
     }
 
     fn start(&self) -> Option<libc::pthread_t> {
@@ -111,8 +117,12 @@ impl Identity {
 
     /// Returns when the kernel has let the id go.
     pub fn sweep(&self) {
-        let Some(id) = self.given().filter(|_| self.has_asked()) else { return };
-        let Some(thread) = self.thread.locked().take() else { return };
+        let Some(id) = self.given().filter(|_| self.has_asked()) else {
+            return;
+        };
+        let Some(thread) = self.thread.locked().take() else {
+            return;
+        };
         set(&self.word, DISMISSED);
         // SAFETY: it was started in this process, and nobody else joins it.
         uncancelled(|| unsafe { libc::pthread_join(thread, std::ptr::null_mut()) });

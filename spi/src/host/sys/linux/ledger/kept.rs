@@ -56,17 +56,22 @@ impl Kept {
 
     /// Each with the place that its last call returned to.
     pub fn lasting_calls(&self) -> impl Iterator<Item = (&'static LastingCall, Word)> {
-        self.lasting_calls.iter().map_while(|(slot, caller)| Some((read(slot)?, caller.load(SeqCst))))
+        self.lasting_calls
+            .iter()
+            .map_while(|(slot, caller)| Some((read(slot)?, caller.load(SeqCst))))
     }
 
     /// The roots that the image, or a thread's end, can remove.
     pub fn roots(&self, connector: &str, library_at: impl Fn(Word) -> Option<String>) -> Vec<Root> {
         let open = self.open.locked().clone();
-        let objects =
-            open.into_iter().map(|open| still_there(connector, open.function, library_at(open.caller), open.advice));
+        let objects = open
+            .into_iter()
+            .map(|open| still_there(connector, open.function, library_at(open.caller), open.advice));
         let has_stack = self.stacks.locked().keys().any(|&thread| !has_ended(thread));
         let advice = "put the earlier signal stack back before the call returns";
-        objects.chain(has_stack.then(|| still_there(connector, "sigaltstack", None, advice))).collect()
+        objects
+            .chain(has_stack.then(|| still_there(connector, "sigaltstack", None, advice)))
+            .collect()
     }
 
     /// Whether it has a root that only the image's own code can remove.

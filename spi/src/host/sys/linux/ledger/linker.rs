@@ -46,9 +46,17 @@ impl Linker {
             let (detail, advice) = match pointers_in(variable) {
                 Some(pointers) if !owns(&pointers) => return None,
                 Some(_) => ("leads into its memory", "put the earlier value back in a release hook"),
-                None => ("cannot be followed", "let the process call `process_vm_readv`, or read `/proc/self/mem`"),
+                None => (
+                    "cannot be followed",
+                    "let the process call `process_vm_readv`, or read `/proc/self/mem`",
+                ),
             };
-            Some(Root::new(RootKind::Call, connector, format!("the exported variable `{name}` {detail}"), advice))
+            Some(Root::new(
+                RootKind::Call,
+                connector,
+                format!("the exported variable `{name}` {detail}"),
+                advice,
+            ))
         };
         let dangling = variables.iter().filter_map(root);
         let handle = self.has_own_handle().then(|| {
@@ -68,7 +76,8 @@ fn pointers_in(variable: &Variable) -> Option<Vec<usize>> {
     let mut words = variable.read();
     if let ([list], true) = (&words[..], variable.name.ends_with("environ")) {
         // Another thread's `setenv` may free the list meanwhile.
-        let (mut next, mut buffer) = (*list, [0; 128]);
+        let mut next = *list;
+        let mut buffer = [0; 128];
         while words.last() != Some(&0)
             && let read @ [_, ..] = peek(next, &mut buffer)
         {

@@ -50,7 +50,9 @@ impl Ledger {
             let address = libraries::with_handle(OsStr::from_bytes(name.to_bytes()).as_ref(), &find)??;
             // A handle also finds what its library needs, which may be the caller, or come later.
             let own_addresses = self.members.called(name).and_then(Member::addresses);
-            own_addresses.is_none_or(|own| own.contains(&address)).then_some(address)
+            own_addresses
+                .is_none_or(|own| own.contains(&address))
+                .then_some(address)
         })
     }
 
@@ -63,8 +65,15 @@ impl Ledger {
                 |(source, addresses): (&Source, Range<usize>)| Some(addresses.start + source.facts.unique(name)?);
             self.members.mapped().find_map(within).or_else(|| look_up(name))
         };
-        let (connector, thunks) = (self.connector(), &self.thunks);
-        let setting = Setting { connector, thunks, link: None, look_up: &look_up, unique: &unique };
+        let connector = self.connector();
+        let thunks = &self.thunks;
+        let setting = Setting {
+            connector,
+            thunks,
+            link: None,
+            look_up: &look_up,
+            unique: &unique,
+        };
         // Another thread may add a family meanwhile, which could have the same libraries.
         loop {
             let generations: Vec<_> = self.members.generations().collect();
@@ -96,7 +105,9 @@ impl Ledger {
         unsafe { self.members.note_loaded(opened, handle) };
         for (file, addresses) in self.members.mapped() {
             // SAFETY: it is mapped there.
-            let calls = file.raw_calls.get_or_init(|| unsafe { RawCalls::find(file.facts.code(addresses.start)) });
+            let calls = file
+                .raw_calls
+                .get_or_init(|| unsafe { RawCalls::find(file.facts.code(addresses.start)) });
             if calls.may_make_rings {
                 uncancelled(|| self.rings.watch(self.library_at(addresses.start), calls.makes_rings));
             }
@@ -108,7 +119,9 @@ impl Ledger {
 
     /// The name of the private library that has `address`.
     pub fn library_at(&self, address: Word) -> Option<String> {
-        self.members.library_at(address).map(|library| library.identity.name.display().to_string())
+        self.members
+            .library_at(address)
+            .map(|library| library.identity.name.display().to_string())
     }
 
     /// Runs the constructors of `file` and of what it needs, unless they have run.
@@ -123,7 +136,11 @@ impl Ledger {
 
     /// Those outside the image, which `family` could leave a pointer in. `handle` has its scope.
     pub fn imported_variables(&self, family: &Family, handle: Word) -> BTreeSet<Variable> {
-        let imports = family.copies.iter().flat_map(|copy| &copy.facts.imports).filter(|import| import.may_be_data());
+        let imports = family
+            .copies
+            .iter()
+            .flat_map(|copy| &copy.facts.imports)
+            .filter(|import| import.may_be_data());
         let names: BTreeSet<_> = imports.map(|import| import.name.as_c_str()).collect();
         let variable = |name| {
             let own = libraries::look_up(handle, name);

@@ -47,7 +47,11 @@ fn with_thread_values<T>(work: impl FnOnce(&mut Vec<ThreadValues>) -> Option<T>)
 
 impl Locals {
     pub fn new(gate: Arc<Gate>) -> Arc<Self> {
-        Arc::new(Self { gate, keys: Mutex::default(), next: AtomicU32::new(1) })
+        Arc::new(Self {
+            gate,
+            keys: Mutex::default(),
+            next: AtomicU32::new(1),
+        })
     }
 
     pub fn keys(&self) -> u64 {
@@ -65,7 +69,11 @@ impl Locals {
                 // A long-lived thread would otherwise grow with every load.
                 all.retain(|own| !own.image.gate.is_shut());
                 thread_end::run_at_exit(run_destructors);
-                all.push(ThreadValues { image: self.clone(), destructors: Vec::new(), values: Vec::new() });
+                all.push(ThreadValues {
+                    image: self.clone(),
+                    destructors: Vec::new(),
+                    values: Vec::new(),
+                });
                 all.len() - 1
             });
             work(&mut all[at]);
@@ -86,10 +94,14 @@ fn run_destructors() {
         image.gate.pass(|| may_run().then(|| unsafe { destructor(value) }));
     };
     let next_local = |all: &mut Vec<ThreadValues>| {
-        all.iter_mut().rev().find_map(|own| Some((own.destructors.pop()?, own.image.clone())))
+        all.iter_mut()
+            .rev()
+            .find_map(|own| Some((own.destructors.pop()?, own.image.clone())))
     };
     let all_keys = |all: &mut Vec<ThreadValues>| {
-        let keys = all.iter().flat_map(|own| own.values.iter().map(|(key, _)| (own.image.clone(), *key)));
+        let keys = all
+            .iter()
+            .flat_map(|own| own.values.iter().map(|(key, _)| (own.image.clone(), *key)));
         Some(keys.collect::<Vec<_>>())
     };
 
@@ -101,7 +113,9 @@ fn run_destructors() {
             run(&image, destructor, value);
         }
         for (image, key) in with_thread_values(all_keys).unwrap_or_default() {
-            let Some(destructor) = image.keys.locked().get(&key).copied().flatten() else { continue };
+            let Some(destructor) = image.keys.locked().get(&key).copied().flatten() else {
+                continue;
+            };
             match with_value(&image, key, Cell::take) {
                 Some(0) | None => {}
                 Some(value) => run(&image, destructor, value),
@@ -115,6 +129,9 @@ pub(crate) fn with_value(image: &Arc<Locals>, key: Key, work: impl FnOnce(&Cell<
     THREAD_VALUES.with(|all| {
         let all = all.try_borrow().ok()?;
         let own = all.iter().rfind(|own| Arc::ptr_eq(&own.image, image))?;
-        own.values.iter().find(|entry| entry.0 == key).map(|entry| work(&entry.1))
+        own.values
+            .iter()
+            .find(|entry| entry.0 == key)
+            .map(|entry| work(&entry.1))
     })
 }

@@ -22,7 +22,9 @@ impl Pages {
     /// Grows the lists ahead of need. If one grew between an unmapping and a fixed mapping, its new
     /// pages could land in the hole that the image means to use.
     pub fn make_room(&mut self) {
-        [&mut self.own, &mut self.altered, &mut self.punched].into_iter().for_each(|list| list.reserve(64));
+        for list in [&mut self.own, &mut self.altered, &mut self.punched] {
+            list.reserve(64);
+        }
     }
 
     /// Call it before a fixed mapping. What that replaces stays its owner's, and the rest is the image's.
@@ -39,7 +41,9 @@ impl Pages {
         } else if errno() != libc::EEXIST {
             // The kernel will refuse the image's call too.
         } else if let Some(halves) = halves(&gap).filter(|_| has_hole(&gap)) {
-            halves.into_iter().for_each(|half| self.claim_gap(half));
+            for half in halves {
+                self.claim_gap(half);
+            }
         } else {
             self.altered.insert(gap);
         }
@@ -80,6 +84,8 @@ impl Pages {
     /// It is a live block, whose content nobody needs.
     pub unsafe fn restore(&self, block: &Range<usize>) -> bool {
         // SAFETY: the caller's promise.
-        self.altered.within(whole_pages(block)).all(|pages| unsafe { renew(&pages) })
+        self.altered
+            .within(whole_pages(block))
+            .all(|pages| unsafe { renew(&pages) })
     }
 }

@@ -30,7 +30,10 @@ impl Masks {
     pub fn note(&self, before: u64, after: u64) {
         let thread = this_thread();
         let mut changes = self.0.locked();
-        let earlier = changes.iter().position(|change| change.thread == thread).map(|at| changes.swap_remove(at));
+        let earlier = changes
+            .iter()
+            .position(|change| change.thread == thread)
+            .map(|at| changes.swap_remove(at));
         // The end of a signal handler puts a mask back unseen.
         let still_changed = earlier.map_or(0, |earlier| earlier.left_in(before));
         let changed_now = before ^ after;
@@ -40,13 +43,21 @@ impl Masks {
             changes.retain(|change| !has_ended(change.thread));
         }
         if signals != 0 {
-            changes.push(Change { thread, signals, mask: after });
+            changes.push(Change {
+                thread,
+                signals,
+                mask: after,
+            });
         }
     }
 
     /// Whether the kernel says that a thread other than the image's own still has one of its changes.
     pub fn is_any_left(&self, is_own: impl Fn(pid_t) -> bool) -> bool {
-        let changes = self.0.locked_if_used().map(|changes| changes.clone()).unwrap_or_default();
+        let changes = self
+            .0
+            .locked_if_used()
+            .map(|changes| changes.clone())
+            .unwrap_or_default();
         let is_left = |change: Change| blocked_signals(change.thread).is_some_and(|mask| change.left_in(mask) != 0);
         changes.into_iter().filter(|change| !is_own(change.thread)).any(is_left)
     }

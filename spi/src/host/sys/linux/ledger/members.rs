@@ -52,7 +52,11 @@ impl Generation {
             has_started: false.into(),
             has_listed_finalisers: false.into(),
         };
-        Self { members: family.copies.iter().map(member).collect(), family, next: OnceLock::new() }
+        Self {
+            members: family.copies.iter().map(member).collect(),
+            family,
+            next: OnceLock::new(),
+        }
     }
 
     /// Fails if it is no longer the last.
@@ -63,7 +67,10 @@ impl Generation {
 
 impl Members {
     pub fn new(family: Arc<Family>) -> Self {
-        Self { first: Generation::new(family), are_closed: false.into() }
+        Self {
+            first: Generation::new(family),
+            are_closed: false.into(),
+        }
     }
 
     pub fn generations(&self) -> impl Iterator<Item = &Generation> {
@@ -76,7 +83,8 @@ impl Members {
 
     /// Those that are loaded, the connector first.
     pub fn mapped(&self) -> impl Iterator<Item = (&Source, Range<usize>)> {
-        self.all().filter_map(|member| Some((&*member.source, member.addresses()?)))
+        self.all()
+            .filter_map(|member| Some((&*member.source, member.addresses()?)))
     }
 
     pub fn called(&self, name: &CStr) -> Option<&Member> {
@@ -86,12 +94,16 @@ impl Members {
     /// The file that has `address`.
     #[inline]
     pub fn at(&self, address: Word) -> Option<&Source> {
-        self.mapped().find(|(_, addresses)| addresses.contains(&address)).map(|(source, _)| source)
+        self.mapped()
+            .find(|(_, addresses)| addresses.contains(&address))
+            .map(|(source, _)| source)
     }
 
     /// Whether one of the files takes a symbol of this name from outside.
     pub fn import(&self, name: &CStr) -> bool {
-        self.all().flat_map(|member| &member.source.facts.imports).any(|import| import.name.as_c_str() == name)
+        self.all()
+            .flat_map(|member| &member.source.facts.imports)
+            .any(|import| import.name.as_c_str() == name)
     }
 
     pub fn has_handle(&self, handle: Word) -> bool {
@@ -101,7 +113,9 @@ impl Members {
     /// What it has under `name` in the scope of `connector`, or of a library that it opened as global.
     pub fn look_up(&self, connector: Option<Word>, find: impl Fn(Word) -> Option<Word>) -> Option<Word> {
         let global = self.all().filter(|member| member.is_global.load(Ordering::Acquire));
-        let scopes = connector.into_iter().chain(global.filter_map(|member| member.handle.get().copied()));
+        let scopes = connector
+            .into_iter()
+            .chain(global.filter_map(|member| member.handle.get().copied()));
         scopes.filter_map(find).find(|&address| self.at(address).is_some())
     }
 
@@ -130,7 +144,9 @@ impl Members {
     }
 
     fn sort<'a>(&'a self, name: &CStr, seen: &mut Vec<&'a CStr>, sorted: &mut Vec<&'a Member>) {
-        let Some(member) = self.called(name).filter(|_| !seen.contains(&name)) else { return };
+        let Some(member) = self.called(name).filter(|_| !seen.contains(&name)) else {
+            return;
+        };
         seen.push(&member.source.copy_name);
         for need in member.source.needs().iter().rev() {
             self.sort(need, seen, sorted);
@@ -148,7 +164,9 @@ impl Members {
             // SAFETY: the caller's promise, which covers what that copy needs.
             let find = || unsafe { LinkMap::of(handle).find(&source.copy_name) };
             // It is not found if it has been listed, and so renamed.
-            let Some(map) = loaded.get().is_none().then(find).flatten() else { continue };
+            let Some(map) = loaded.get().is_none().then(find).flatten() else {
+                continue;
+            };
             // SAFETY: `dlopen` has relocated all of them.
             unsafe { tls_descriptors::correct(map) };
             let new = Loaded {
@@ -169,8 +187,13 @@ impl Members {
     ///
     /// The files are mapped, and this thread has no use for those values any more.
     pub unsafe fn wipe_thread_locals(&self) {
-        for (source, loaded) in self.all().filter_map(|member| Some((&member.source, member.loaded.get()?))) {
-            let Some((first, size)) = source.facts.thread_locals(loaded.addresses.start) else { continue };
+        for (source, loaded) in self
+            .all()
+            .filter_map(|member| Some((&member.source, member.loaded.get()?)))
+        {
+            let Some((first, size)) = source.facts.thread_locals(loaded.addresses.start) else {
+                continue;
+            };
             let mut block = std::ptr::null_mut::<u8>();
             // SAFETY: the caller's promise. The linker's record is a handle, and its answer null or a block of that size.
             unsafe {
@@ -189,7 +212,8 @@ impl Members {
 
     /// The private library that has `address`. The connector's own file is none.
     pub fn library_at(&self, address: Word) -> Option<&Source> {
-        self.at(address).filter(|&file| !std::ptr::eq(file, &*self.first.family.copies[0]))
+        self.at(address)
+            .filter(|&file| !std::ptr::eq(file, &*self.first.family.copies[0]))
     }
 
     /// Gives the linker its names back, and closes what the image opened. No code of the image's runs.
@@ -202,9 +226,13 @@ impl Members {
         // SAFETY: the caller's promise. Each is loaded until its handle, or the connector's, is closed.
         unsafe {
             for loaded in self.all().filter_map(|member| member.loaded.get()) {
-                (*pointer::<LinkMap>(loaded.map)).name.store(pointer::<c_char>(loaded.linkers_name), Ordering::Release);
+                (*pointer::<LinkMap>(loaded.map))
+                    .name
+                    .store(pointer::<c_char>(loaded.linkers_name), Ordering::Release);
             }
-            self.all().filter_map(|member| member.handle.get()).for_each(|&handle| libraries::close(handle));
+            for &handle in self.all().filter_map(|member| member.handle.get()) {
+                libraries::close(handle);
+            }
         }
     }
 }

@@ -36,8 +36,9 @@ struct Conversion {
 }
 
 /// An image's first type of argument is fetched by the first of these, and so on.
-const FETCHERS: [Fetch; 8] =
-    [fetch::<0>, fetch::<1>, fetch::<2>, fetch::<3>, fetch::<4>, fetch::<5>, fetch::<6>, fetch::<7>];
+const FETCHERS: [Fetch; 8] = [
+    fetch::<0>, fetch::<1>, fetch::<2>, fetch::<3>, fetch::<4>, fetch::<5>, fetch::<6>, fetch::<7>,
+];
 
 /// What glibc has answered, for each fetcher and each modifier.
 static TYPES: Mutex<BTreeMap<usize, c_int>> = Mutex::new(BTreeMap::new());
@@ -57,7 +58,12 @@ impl Formats {
         let relay = *FETCHERS.get(fetchers.len())?;
         fetchers.push(fetch);
         // SAFETY: it is the host's function, which stays.
-        Some(*TYPES.locked().entry(index).or_insert_with(|| unsafe { register_printf_type(relay) }))
+        Some(
+            *TYPES
+                .locked()
+                .entry(index)
+                .or_insert_with(|| unsafe { register_printf_type(relay) }),
+        )
     }
 }
 
@@ -68,7 +74,10 @@ pub(crate) unsafe fn modifier(letters: *const libc::wchar_t) -> c_int {
     // SAFETY: the caller's promise. glibc copies the string.
     unsafe {
         let name = std::slice::from_raw_parts(letters, libc::wcslen(letters)).to_vec();
-        *MODIFIERS.locked().entry(name).or_insert_with(|| register_printf_modifier(letters))
+        *MODIFIERS
+            .locked()
+            .entry(name)
+            .or_insert_with(|| register_printf_modifier(letters))
     }
 }
 
@@ -83,7 +92,9 @@ fn of_caller(choose: impl FnOnce(&Formats) -> Option<Word>) -> Option<*const ()>
             caller = ledgers.iter().find(has_it).cloned();
             caller.is_none()
         });
-        choose(&caller?.formats).filter(|&function| function != 0).map(|function| pointer::<()>(function).cast_const())
+        choose(&caller?.formats)
+            .filter(|&function| function != 0)
+            .map(|function| pointer::<()>(function).cast_const())
     })
 }
 
@@ -92,8 +103,9 @@ unsafe extern "C-unwind" fn print(stream: Word, conversion: *const Conversion, v
     // SAFETY: these are glibc's arguments, for a function of this type that is mapped.
     unsafe {
         let function = of_caller(|formats| Some(formats.conversions.locked().get(&((*conversion).letter as _))?[0]));
-        function
-            .map_or(DECLINED, |function| std::mem::transmute::<*const (), Print>(function)(stream, conversion, values))
+        function.map_or(DECLINED, |function| {
+            std::mem::transmute::<*const (), Print>(function)(stream, conversion, values)
+        })
     }
 }
 
@@ -102,7 +114,9 @@ unsafe extern "C-unwind" fn describe(conversion: *const Conversion, b: Word, c: 
     // SAFETY: as above.
     unsafe {
         let function = of_caller(|formats| Some(formats.conversions.locked().get(&((*conversion).letter as _))?[1]));
-        function.map_or(DECLINED, |function| std::mem::transmute::<*const (), Describe>(function)(conversion, b, c, d))
+        function.map_or(DECLINED, |function| {
+            std::mem::transmute::<*const (), Describe>(function)(conversion, b, c, d)
+        })
     }
 }
 

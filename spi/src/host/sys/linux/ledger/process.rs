@@ -40,7 +40,11 @@ pub(crate) fn follow_forks() {
     static REGISTER: Once = Once::new();
     // SAFETY: these are the host's functions, which stay.
     REGISTER.call_once(|| unsafe {
-        libc::pthread_atfork(Some(generation::before_fork), Some(generation::in_parent), Some(in_child));
+        libc::pthread_atfork(
+            Some(generation::before_fork),
+            Some(generation::in_parent),
+            Some(in_child),
+        );
     });
 }
 
@@ -121,7 +125,12 @@ extern "C" fn prepare() {
         (!handlers.is_empty() && ledger.gate.enter()).then(|| (ledger.gate.clone(), handlers))
     };
     let entered: Vec<_> = open_ledgers().into_iter().filter_map(enter).collect();
-    for function in entered.iter().flat_map(|(_, handlers)| handlers).rev().filter_map(|handler| handler.prepare) {
+    for function in entered
+        .iter()
+        .flat_map(|(_, handlers)| handlers)
+        .rev()
+        .filter_map(|handler| handler.prepare)
+    {
         // SAFETY: the image registered it, and this thread is inside its gate.
         unsafe { function(0) };
     }
@@ -135,7 +144,9 @@ extern "C" fn finish<const IS_CHILD: bool>() {
     }
     keeping_errno(|| {
         for (gate, handlers) in PREPARED.with(|prepared| prepared.take()) {
-            for function in handlers.iter().filter_map(|handler| if IS_CHILD { handler.child } else { handler.parent })
+            for function in handlers
+                .iter()
+                .filter_map(|handler| if IS_CHILD { handler.child } else { handler.parent })
             {
                 // SAFETY: the image registered it, and this thread is still inside its gate.
                 unsafe { function(0) };

@@ -45,7 +45,9 @@ struct State {
 
 impl State {
     const fn new() -> Self {
-        let (target, beneath, base) = (AtomicUsize::new(0), AtomicUsize::new(0), AtomicUsize::new(0));
+        let target = AtomicUsize::new(0);
+        let beneath = AtomicUsize::new(0);
+        let base = AtomicUsize::new(0);
         Self {
             target,
             beneath,
@@ -75,7 +77,9 @@ impl Sighting {
 
     pub fn set(&self, relay: Relay) {
         relay.state().sightings.fetch_add(1, SeqCst);
-        drop(Self(self.0.swap(std::ptr::from_ref(relay.state()).cast_mut(), SeqCst).into()));
+        drop(Self(
+            self.0.swap(std::ptr::from_ref(relay.state()).cast_mut(), SeqCst).into(),
+        ));
     }
 }
 
@@ -96,7 +100,9 @@ unsafe extern "C-unwind" fn entry<const INDEX: usize>(signal: c_int, info: *mut 
 #[inline(never)]
 unsafe fn run(relay: Relay, info: *mut c_void, context: *mut c_void) {
     let signal = relay.signal;
-    let Some(state) = STATES.get(signal as usize).map(|states| &states[relay.index]) else { return };
+    let Some(state) = STATES.get(signal as usize).map(|states| &states[relay.index]) else {
+        return;
+    };
     let _running = Running::start(state);
     // SAFETY: an image is closed only after its relays were retired and then seen idle. A handler
     // that takes one argument ignores the other two.
@@ -129,15 +135,24 @@ impl Running {
     fn start(state: &'static State) -> Self {
         state.running.fetch_add(1, SeqCst);
         let take_place = |counted: &[Cell<Option<_>>; 8]| {
-            counted.iter().position(|place| place.get().is_none()).inspect(|&at| counted[at].set(Some(state)))
+            counted
+                .iter()
+                .position(|place| place.get().is_none())
+                .inspect(|&at| counted[at].set(Some(state)))
         };
-        Self { state, place: COUNTED.with(take_place) }
+        Self {
+            state,
+            place: COUNTED.with(take_place),
+        }
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if self.place.is_none_or(|at| COUNTED.with(|counted| counted[at].take()).is_some()) {
+        if self
+            .place
+            .is_none_or(|at| COUNTED.with(|counted| counted[at].take()).is_some())
+        {
             self.state.running.fetch_sub(1, SeqCst);
         }
     }
@@ -152,7 +167,8 @@ pub(crate) fn note_jump(owner: u32, is_in_image: impl Fn(usize) -> bool) -> bool
     if COUNTED.with(|counted| counted.iter().find(is_its).is_none()) {
         return false;
     }
-    let (mut has_handler, mut has_frame_beneath) = (false, false);
+    let mut has_handler = false;
+    let mut has_frame_beneath = false;
     stack::walk(|address, _, was_interrupted| {
         has_handler |= was_interrupted;
         // Only what is beneath the outermost handler counts.
@@ -228,7 +244,10 @@ impl Relay {
     pub fn retire(self) {
         let beneath = self.state().beneath.load(SeqCst);
         self.state().target.store(beneath, SeqCst);
-        for state in Self::all(self.signal).map(Self::state).take_while(|state| state.owner.load(SeqCst) != 0) {
+        for state in Self::all(self.signal)
+            .map(Self::state)
+            .take_while(|state| state.owner.load(SeqCst) != 0)
+        {
             for link in [&state.beneath, &state.target] {
                 _ = link.compare_exchange(self.address(), beneath, SeqCst, SeqCst);
             }

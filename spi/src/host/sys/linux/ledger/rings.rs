@@ -54,7 +54,12 @@ impl Rings {
         let maker = caller(state.library.clone());
         let Some(mut rings) = in_process() else {
             let detail = format!("{maker} can make an io_uring, and `/proc` cannot be read to look for one");
-            return Some(Root::new(RootKind::Call, connector, detail, "let the process open files in `/proc/self`"));
+            return Some(Root::new(
+                RootKind::Call,
+                connector,
+                detail,
+                "let the process open files in `/proc/self`",
+            ));
         };
         rings.retain(|ring| !others.contains(ring) && state.suspects.as_ref().is_none_or(|old| old.contains(ring)));
         let place = state.suspects.insert(rings).first()?.place.clone();
@@ -79,16 +84,25 @@ impl Rings {
 fn in_process() -> Option<BTreeSet<Ring>> {
     let mut rings = BTreeSet::new();
     for entry in std::fs::read_dir("/proc/self/fd").ok()?.flatten() {
-        if entry.path().read_link().is_ok_and(|file| file.as_os_str() == "anon_inode:[io_uring]")
+        if entry
+            .path()
+            .read_link()
+            .is_ok_and(|file| file.as_os_str() == "anon_inode:[io_uring]")
             && let Ok(status) = entry.path().metadata()
         {
-            rings.insert(Ring { place: format!("descriptor {}", entry.file_name().display()), inode: status.ino() });
+            rings.insert(Ring {
+                place: format!("descriptor {}", entry.file_name().display()),
+                inode: status.ino(),
+            });
         }
     }
     for line in read("/proc/self/maps")?.lines() {
         let fields: Vec<_> = line.split_ascii_whitespace().collect();
         if let [addresses, _, _, _, inode, "anon_inode:[io_uring]" | "/[aio]", ..] = fields[..] {
-            rings.insert(Ring { place: format!("mapped at {addresses}"), inode: inode.parse().ok()? });
+            rings.insert(Ring {
+                place: format!("mapped at {addresses}"),
+                inode: inode.parse().ok()?,
+            });
         }
     }
     Some(rings)

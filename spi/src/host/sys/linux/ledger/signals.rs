@@ -72,9 +72,11 @@ impl Layer {
 /// Joins what was above a layer to what was below it.
 fn take_out(layers: &mut PageVec<Layer>, at: usize) {
     let layer = layers.remove(at);
-    let (signal, later) = (layer.signal, &mut layers[at..]);
-    if let Some(above) =
-        later.iter_mut().find(|above| above.signal == signal && layer.shows_as(signal, &above.previous))
+    let signal = layer.signal;
+    let later = &mut layers[at..];
+    if let Some(above) = later
+        .iter_mut()
+        .find(|above| above.signal == signal && layer.shows_as(signal, &above.previous))
     {
         above.previous = layer.previous;
     } else if let Some(now) = current(signal)
@@ -116,7 +118,12 @@ impl Signals {
 
     /// Whether a signal that was meant for it may have gone to another image, or the other way round.
     pub fn has_shared(&self) -> bool {
-        let has_shared_layer = || LAYERS.locked().iter().any(|layer| layer.owner == self.id && layer.is_shared);
+        let has_shared_layer = || {
+            LAYERS
+                .locked()
+                .iter()
+                .any(|layer| layer.owner == self.id && layer.is_shared)
+        };
         self.has_shared.load(SeqCst) || (self.used.load(SeqCst) != 0 && has_shared_layer())
     }
 
@@ -126,7 +133,10 @@ impl Signals {
         let previous = current(signal)?;
         // The image is shown its own handler, and not the relay.
         let own = layers.iter().find(|layer| {
-            self.has(layer, signal) && layer.relay.is_some_and(|relay| relay.address() == previous.sa_sigaction)
+            self.has(layer, signal)
+                && layer
+                    .relay
+                    .is_some_and(|relay| relay.address() == previous.sa_sigaction)
         });
         let shown = own.map_or(previous, |own| Action {
             sa_sigaction: own.asked.sa_sigaction,
@@ -137,20 +147,31 @@ impl Signals {
             let [first, last] = &self.sighted[signal as usize];
             if first.is_empty() { first } else { last }.set(relay);
         }
-        asked.map_or(Some(()), |asked| self.install(&mut layers, signal, asked, previous)).map(|()| shown)
+        asked
+            .map_or(Some(()), |asked| self.install(&mut layers, signal, asked, previous))
+            .map(|()| shown)
     }
 
     fn install(&self, layers: &mut PageVec<Layer>, signal: c_int, asked: Action, previous: Action) -> Option<()> {
         layers.try_reserve(1).ok()?;
         self.used.fetch_or(1 << (signal - 1), SeqCst);
-        let (handler, replaced) = (asked.sa_sigaction, previous.sa_sigaction);
+        let handler = asked.sa_sigaction;
+        let replaced = previous.sa_sigaction;
         let top = layers.iter().rfind(|top| top.shows_as(signal, &previous));
         let base = match top {
             Some(top) => top.base,
             None => Relay::at(signal, replaced).map_or(replaced, Relay::base),
         };
-        let mut layer =
-            Layer { owner: self.id, signal, asked, relay: None, previous, seen: [replaced; 2], base, is_shared: false };
+        let mut layer = Layer {
+            owner: self.id,
+            signal,
+            asked,
+            relay: None,
+            previous,
+            seen: [replaced; 2],
+            base,
+            is_shared: false,
+        };
 
         // A handler keeps its relay only if that still leads to the right place once it has gone.
         let is_same = |old: &Layer| self.has(old, signal) && old.relay.is_some() && old.asked.sa_sigaction == handler;
@@ -170,7 +191,9 @@ impl Signals {
         if is_new {
             let is_known = |relay: Relay| {
                 relay.address() == replaced
-                    || layers.iter().any(|other| other.signal == signal && other.mentions(relay))
+                    || layers
+                        .iter()
+                        .any(|other| other.signal == signal && other.mentions(relay))
             };
             let relay = Relay::all(signal).find(|&relay| relay.suits(base) && !is_known(relay))?;
             layer.relay.insert(relay).take(self.id, handler, replaced, base);
@@ -190,7 +213,11 @@ impl Signals {
         layers.push(layer);
         let is_outdated = |old: &Layer| is_same(old) || (self.has(old, signal) && old.relay.is_none());
         while let Some(at) = layers[..layers.len() - 1].iter().position(is_outdated) {
-            layers[at].relay.filter(|&relay| Some(relay) != layer.relay).into_iter().for_each(Relay::retire);
+            layers[at]
+                .relay
+                .filter(|&relay| Some(relay) != layer.relay)
+                .into_iter()
+                .for_each(Relay::retire);
             take_out(layers, at);
         }
         Some(())

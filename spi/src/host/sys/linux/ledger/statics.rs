@@ -60,7 +60,12 @@ impl Statics {
                     time_text: std::mem::zeroed(),
                     entries: Default::default(),
                 });
-                initstate_r(1, slots.table.get().cast(), size_of_val(&slots.table), slots.generator.get());
+                initstate_r(
+                    1,
+                    slots.table.get().cast(),
+                    size_of_val(&slots.table),
+                    slots.generator.get(),
+                );
                 slots
             }
         })

@@ -51,7 +51,15 @@ impl Streams {
     /// The image is gone.
     pub unsafe fn sweep(&self, descriptors: &Descriptors, connector: &str) {
         let left = std::mem::take(&mut *self.0.locked());
-        for (address, Stream { kind, descriptor, opened }) in left {
+        for (
+            address,
+            Stream {
+                kind,
+                descriptor,
+                opened,
+            },
+        ) in left
+        {
             // SAFETY: the image opened it this often as this kind, and will not use it.
             unsafe {
                 match (kind, descriptor) {
@@ -85,7 +93,11 @@ unsafe fn close_file(stream: *mut libc::FILE, descriptor: c_int, descriptors: &D
         }
         let pending = __fpending(stream);
         // A pipe or socket that is writable takes a page, which is all that glibc buffers for one.
-        let mut poll = libc::pollfd { fd: descriptor, events: libc::POLLOUT, revents: 0 };
+        let mut poll = libc::pollfd {
+            fd: descriptor,
+            events: libc::POLLOUT,
+            revents: 0,
+        };
         let is_written = pending == 0
             || (descriptors.is_own(descriptor)
                 && libc::poll(&mut poll, 1, 0) == 1

@@ -87,19 +87,29 @@ impl Pool {
 impl List {
     pub fn add(&mut self, thread: Arc<Thread>, joinable: Option<pthread_t>) {
         if self.entries.len() == self.entries.capacity() {
-            self.entries.retain(|entry| entry.joinable.is_some() || !entry.thread.is_gone());
+            self.entries
+                .retain(|entry| entry.joinable.is_some() || !entry.thread.is_gone());
         }
         self.started += 1;
-        self.entries.push(Entry { number: self.started, thread, joinable });
+        self.entries.push(Entry {
+            number: self.started,
+            thread,
+            joinable,
+        });
     }
 
     /// The number of the thread with this handle. glibc reuses handles, so it is the newest.
     pub fn joinable(&self, handle: pthread_t) -> Option<u64> {
-        self.entries.iter().rfind(|entry| entry.joinable == Some(handle)).map(|entry| entry.number)
+        self.entries
+            .iter()
+            .rfind(|entry| entry.joinable == Some(handle))
+            .map(|entry| entry.number)
     }
 
     pub fn note_reaped(&mut self, number: u64) {
-        self.entries.iter_mut().filter(|entry| entry.number == number).for_each(|entry| entry.joinable = None);
+        for entry in self.entries.iter_mut().filter(|entry| entry.number == number) {
+            entry.joinable = None;
+        }
     }
 
     /// In the child of a `fork`, where glibc has taken the threads' stacks back.
@@ -117,16 +127,24 @@ impl Threads {
 
     /// Those that have ended are listed too, until they are joined or the list grows.
     pub fn each_seat(&self, visit: impl FnMut(&FreezeSlot)) {
-        self.0.locked().entries.iter().map(|entry| &entry.thread.slot).for_each(visit);
-    }
-
-    pub fn thaw(&self, handle: pthread_t) {
         self.0
             .locked()
             .entries
             .iter()
+            .map(|entry| &entry.thread.slot)
+            .for_each(visit);
+    }
+
+    pub fn thaw(&self, handle: pthread_t) {
+        for entry in self
+            .0
+            .locked()
+            .entries
+            .iter()
             .filter(|entry| entry.joinable == Some(handle))
-            .for_each(|entry| entry.thread.slot.thaw());
+        {
+            entry.thread.slot.thaw();
+        }
     }
 
     pub fn running(&self) -> u64 {
@@ -134,7 +152,8 @@ impl Threads {
     }
 
     pub fn note_named(&self) {
-        let (current, list) = (this_thread(), self.0.locked());
+        let current = this_thread();
+        let list = self.0.locked();
         let own = list.entries.iter().rfind(|entry| entry.thread.id() == Some(current));
         own.inspect(|entry| entry.thread.has_named_itself.store(true, Ordering::Relaxed));
     }
@@ -148,7 +167,11 @@ impl Threads {
             let is_same = |pool: &&mut Pool| pool.origin == origin || (library.is_some() && pool.library == library);
             match pools.iter_mut().find(is_same) {
                 Some(pool) => pool.threads.push(thread),
-                None => pools.push(Pool { origin, library, threads: vec![thread] }),
+                None => pools.push(Pool {
+                    origin,
+                    library,
+                    threads: vec![thread],
+                }),
             }
         }
         let root = |pool: &Pool| Root::new(RootKind::Thread, connector, pool.describe(), pool.advice(may_retire));
@@ -162,7 +185,11 @@ impl Threads {
             name: thread.name(),
             library: symbols.library(&thread.creator),
         };
-        self.alive().iter().filter(|thread| thread.slot.is_frozen()).map(describe).collect()
+        self.alive()
+            .iter()
+            .filter(|thread| thread.slot.is_frozen())
+            .map(describe)
+            .collect()
     }
 
     /// Frees the stacks of threads that nobody joined.
@@ -172,14 +199,23 @@ impl Threads {
     /// They are gone, and nobody else will join them. The image is still mapped, since glibc keeps
     /// a thread's record on its stack, and that may be the image's memory.
     pub unsafe fn sweep(&self) -> u64 {
-        let unjoined = std::mem::take(&mut self.0.locked().entries).into_iter().filter_map(|entry| entry.joinable);
+        let unjoined = std::mem::take(&mut self.0.locked().entries)
+            .into_iter()
+            .filter_map(|entry| entry.joinable);
         // SAFETY: the caller's promise.
-        unjoined.map(|thread| unsafe { libc::pthread_detach(thread) }).filter(|&error| error == 0).count() as u64
+        unjoined
+            .map(|thread| unsafe { libc::pthread_detach(thread) })
+            .filter(|&error| error == 0)
+            .count() as u64
     }
 
     pub fn alive(&self) -> Vec<Arc<Thread>> {
         let list = self.0.locked();
-        list.entries.iter().filter(|entry| !entry.thread.is_gone()).map(|entry| entry.thread.clone()).collect()
+        list.entries
+            .iter()
+            .filter(|entry| !entry.thread.is_gone())
+            .map(|entry| entry.thread.clone())
+            .collect()
     }
 }
 
@@ -191,7 +227,10 @@ impl Thread {
             is_gone: false.into(),
             creator,
             origin: OnceLock::new(),
-            inherited_name: rustix::thread::name().unwrap_or_default().to_string_lossy().into_owned(),
+            inherited_name: rustix::thread::name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
             has_named_itself: false.into(),
             slot: FreezeSlot::default(),
         })
@@ -207,7 +246,9 @@ impl Thread {
     }
 
     fn is_gone(&self) -> bool {
-        let Some(&(id, since)) = self.identity.get() else { return false };
+        let Some(&(id, since)) = self.identity.get() else {
+            return false;
+        };
         // Ids are reused, though not within a second.
         let is_replaced = || {
             ticks() > since + TICKS_PER_SECOND

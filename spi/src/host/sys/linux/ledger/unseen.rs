@@ -24,7 +24,9 @@ impl RawThreads {
 
     pub fn root(&self, connector: &str) -> Option<Root> {
         let others = self.0.locked().clone()?;
-        let Some(mut threads) = raw_threads() else { return Some(blind(connector, "system calls of its own")) };
+        let Some(mut threads) = raw_threads() else {
+            return Some(blind(connector, "system calls of its own"));
+        };
         threads.retain(|thread| !others.contains(thread));
         // One of glibc's looks the same while it starts, and while it ends.
         for _ in 0..50 {
@@ -32,14 +34,26 @@ impl RawThreads {
             std::thread::sleep(Duration::from_millis(2));
             threads.retain(|&thread| is_raw(thread));
         }
-        let detail =
-            format!("it has system calls of its own, and thread {} was not started by glibc", threads.first()?);
-        Some(Root::new(RootKind::Thread, connector, detail, "stop it in a release hook"))
+        let detail = format!(
+            "it has system calls of its own, and thread {} was not started by glibc",
+            threads.first()?
+        );
+        Some(Root::new(
+            RootKind::Thread,
+            connector,
+            detail,
+            "stop it in a release hook",
+        ))
     }
 }
 
 fn raw_threads() -> Option<BTreeSet<pid_t>> {
-    Some(visible_threads()?.into_iter().filter(|&thread| is_raw(thread)).collect())
+    Some(
+        visible_threads()?
+            .into_iter()
+            .filter(|&thread| is_raw(thread))
+            .collect(),
+    )
 }
 
 /// `None` if the kernel will not show the threads, or their lists of robust mutexes.
@@ -51,7 +65,12 @@ fn visible_threads() -> Option<Vec<pid_t>> {
 
 fn blind(connector: &str, what: &str) -> Root {
     let detail = format!("it has {what}, and the process's threads cannot be looked at");
-    Root::new(RootKind::Call, connector, detail, "let the process call `get_robust_list`, and read `/proc/self`")
+    Root::new(
+        RootKind::Call,
+        connector,
+        detail,
+        "let the process call `get_robust_list`, and read `/proc/self`",
+    )
 }
 
 /// glibc gives each of its threads a list of robust mutexes. io_uring's workers run only in the kernel.
@@ -73,7 +92,12 @@ pub(super) fn raw_handler(connector: &str, image: &[Range<usize>]) -> Option<Roo
     let signal = (1..=64).find(|&signal| relays::current(signal).is_some_and(leads_in))?;
     let detail =
         format!("it has made one of its functions the handler of signal {signal}, by a system call of its own");
-    Some(Root::new(RootKind::Callback, connector, detail, "put the earlier handler back in a release hook"))
+    Some(Root::new(
+        RootKind::Callback,
+        connector,
+        detail,
+        "put the earlier handler back in a release hook",
+    ))
 }
 
 /// A root if a thread has a robust mutex locked in this memory.
@@ -84,12 +108,24 @@ pub(super) fn locked_mutex(connector: &str, memory: &[Range<usize>]) -> Option<R
     const LONGEST: usize = 2048;
     let holds_one = |&thread: &pid_t| {
         let Some(head) = robust_list(thread) else { return false };
-        let next = |&link: &Word| peek(link, &mut [0]).first().map(|next| next & !1).filter(|&next| next != head);
+        let next = |&link: &Word| {
+            peek(link, &mut [0])
+                .first()
+                .map(|next| next & !1)
+                .filter(|&next| next != head)
+        };
         let mut links = std::iter::successors(Some(head), next).skip(1).take(LONGEST);
         links.any(|link| memory.iter().any(|range| range.contains(&link)))
     };
-    let Some(threads) = visible_threads() else { return Some(blind(connector, "robust mutexes")) };
+    let Some(threads) = visible_threads() else {
+        return Some(blind(connector, "robust mutexes"));
+    };
     let thread = threads.into_iter().find(holds_one)?;
     let detail = format!("it has left a robust mutex locked by thread {thread}");
-    Some(Root::new(RootKind::Call, connector, detail, "unlock it before the call that locked it returns"))
+    Some(Root::new(
+        RootKind::Call,
+        connector,
+        detail,
+        "unlock it before the call that locked it returns",
+    ))
 }

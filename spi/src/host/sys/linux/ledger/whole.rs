@@ -73,7 +73,9 @@ impl Ledger {
         // Zero means nobody's, and the last is the host's. An id comes round again after four billion loads.
         let id = (number % u64::from(u32::MAX - 1)) as u32 + 1;
         let linker = linker::Linker::default();
-        family.direct_shared().for_each(|shared| linker.reach(&shared.identity.name, shared.why.clone()));
+        for shared in family.direct_shared() {
+            linker.reach(&shared.identity.name, shared.why.clone());
+        }
         let uses_shared_libraries = family.direct_shared().next().is_some() || !manifest.vouched.is_empty();
         Arc::new(Self {
             number,
@@ -121,12 +123,19 @@ impl Ledger {
     /// The shared libraries, beyond glibc and libgcc, that it uses or vouches for.
     pub fn shared_libraries(&self) -> Vec<String> {
         let reached = &self.linker.0.locked().reached;
-        reached.keys().map(|library| library.display().to_string()).chain(self.manifest.vouched.clone()).collect()
+        reached
+            .keys()
+            .map(|library| library.display().to_string())
+            .chain(self.manifest.vouched.clone())
+            .collect()
     }
 
     /// `None` if it has a process to itself, and so can have the process's locks.
     pub fn lock_owner(&self) -> Option<locks::Owner> {
-        (!self.identity.is_alone()).then(|| locks::Owner { id: self.descriptors.id, process: self.identity.peek() })
+        (!self.identity.is_alone()).then(|| locks::Owner {
+            id: self.descriptors.id,
+            process: self.identity.peek(),
+        })
     }
 
     /// Closes a descriptor of a file that somebody may lock.
@@ -148,12 +157,17 @@ impl Ledger {
 
     /// The calls that it has made and that left something: each one's name, what it left, and where it returned to.
     fn residues(&self) -> impl Iterator<Item = (&'static str, SideEffect, Word)> {
-        let recorded = self.thunks.used().filter_map(|(import, caller)| match import.treatment {
-            Treatment::LastingCall(side_effect) => Some((import.name.to_str().ok()?, side_effect, caller)),
-            Treatment::Wrap(_) | Treatment::WrapVariadic(_) => None,
-        });
+        let recorded = self
+            .thunks
+            .used()
+            .filter_map(|(import, caller)| match import.treatment {
+                Treatment::LastingCall(side_effect) => Some((import.name.to_str().ok()?, side_effect, caller)),
+                Treatment::Wrap(_) | Treatment::WrapVariadic(_) => None,
+            });
         recorded.chain(
-            self.kept.lasting_calls().map(|(&LastingCall(name, side_effect), caller)| (name, side_effect, caller)),
+            self.kept
+                .lasting_calls()
+                .map(|(&LastingCall(name, side_effect), caller)| (name, side_effect, caller)),
         )
     }
 
@@ -164,9 +178,19 @@ impl Ledger {
         let mut calls: Vec<_> = lasting.map(|(call, ..)| call).collect();
         let is_own = |id| self.threads.alive().iter().any(|thread| thread.id() == Some(id));
         calls.extend(self.masks.is_any_left(is_own).then_some("pthread_sigmask"));
-        calls.extend(self.signals.has_shared().then_some("sigaction(a signal that another job handles too)"));
+        calls.extend(
+            self.signals
+                .has_shared()
+                .then_some("sigaction(a signal that another job handles too)"),
+        );
         calls.extend(self.opaques.is_locale_left().then_some("uselocale"));
-        calls.into_iter().map(|call| Effect { call: call.to_owned(), connector: self.connector().to_owned() }).collect()
+        calls
+            .into_iter()
+            .map(|call| Effect {
+                call: call.to_owned(),
+                connector: self.connector().to_owned(),
+            })
+            .collect()
     }
 
     /// The roots that nothing can remove.
@@ -175,7 +199,9 @@ impl Ledger {
         let calls = self
             .residues()
             .filter_map(|(call, side_effect, at)| side_effect.root(connector, call, self.library_at(at)));
-        let mut roots: Vec<_> = calls.chain(self.linker.lasting_roots(connector, &self.manifest.vouched)).collect();
+        let mut roots: Vec<_> = calls
+            .chain(self.linker.lasting_roots(connector, &self.manifest.vouched))
+            .collect();
         if has_loss_since(self.generation) {
             roots.push(Root::lost_in_fork(connector));
         }
@@ -189,15 +215,31 @@ impl Ledger {
         roots.extend(self.descriptors.roots(connector));
         roots.extend(self.linker.roots(connector, |addresses| self.owns_any(addresses)));
         if self.has_punched_a_block() {
-            roots.push(still_there(connector, "munmap", None, "do not unmap pages of a `malloc` block"));
+            roots.push(still_there(
+                connector,
+                "munmap",
+                None,
+                "do not unmap pages of a `malloc` block",
+            ));
         }
-        if let Some((call, _, at)) = self.residues().find(|&(_, side_effect, _)| side_effect == SideEffect::Timer)
+        if let Some((call, _, at)) = self
+            .residues()
+            .find(|&(_, side_effect, _)| side_effect == SideEffect::Timer)
             && is_a_timer_set()
         {
-            roots.push(still_there(connector, call, self.library_at(at), "cancel the timer in a release hook"));
+            roots.push(still_there(
+                connector,
+                call,
+                self.library_at(at),
+                "cancel the timer in a release hook",
+            ));
         }
         roots.extend(self.raw_threads.root(connector));
-        if self.members.mapped().any(|(file, _)| file.raw_calls.get().is_some_and(|calls| calls.may_handle_signals)) {
+        if self
+            .members
+            .mapped()
+            .any(|(file, _)| file.raw_calls.get().is_some_and(|calls| calls.may_handle_signals))
+        {
             roots.extend(unseen::raw_handler(connector, &self.addresses()));
         }
         if self.members.mapped().any(|(file, _)| file.facts.has_robust_mutexes) {
@@ -228,14 +270,21 @@ impl Ledger {
 
     /// Whether a page within `block` may fault when it is written.
     pub fn has_altered(&self, block: Range<usize>) -> bool {
-        self.mappings.locked_if_used().is_some_and(|pages| pages.has_altered(whole_pages(&block)))
+        self.mappings
+            .locked_if_used()
+            .is_some_and(|pages| pages.has_altered(whole_pages(&block)))
     }
 
     fn has_punched_a_block(&self) -> bool {
-        if self.mappings.locked_if_used().is_none_or(|pages| pages.punched().all().is_empty()) {
+        if self
+            .mappings
+            .locked_if_used()
+            .is_none_or(|pages| pages.punched().all().is_empty())
+        {
             return false;
         }
-        let (blocks, pages) = (self.blocks.all(), self.mappings.locked());
+        let blocks = self.blocks.all();
+        let pages = self.mappings.locked();
         blocks.into_iter().any(|block| pages.punched().overlaps(block))
     }
 
@@ -267,12 +316,20 @@ impl Ledger {
     /// The image is gone, and so are its threads.
     pub unsafe fn sweep(&self) -> Usage {
         self.children.sweep();
-        let mut pages = self.mappings.locked_if_used().map(|mut pages| std::mem::take(&mut *pages)).unwrap_or_default();
+        let mut pages = self
+            .mappings
+            .locked_if_used()
+            .map(|mut pages| std::mem::take(&mut *pages))
+            .unwrap_or_default();
         // SAFETY: the caller's promise.
         unsafe {
             self.streams.sweep(&self.descriptors, self.connector());
             self.opaques.sweep();
-            let park = |descriptor| locks::is_at_stake(descriptor).then(|| self.close_locked(descriptor)).is_some();
+            let park = |descriptor| {
+                locks::is_at_stake(descriptor)
+                    .then(|| self.close_locked(descriptor))
+                    .is_some()
+            };
             let swept = Usage {
                 descriptors: self.descriptors.sweep(park),
                 keys: self.locals.keys(),

@@ -49,7 +49,10 @@ fn stem(library: &Path) -> &str {
 }
 
 pub(crate) fn is_known(library: impl AsRef<Path>) -> bool {
-    library.as_ref().file_name().is_some_and(|name| KNOWN.iter().any(|known| name == *known))
+    library
+        .as_ref()
+        .file_name()
+        .is_some_and(|name| KNOWN.iter().any(|known| name == *known))
 }
 
 /// Whether two names are of one library, in any version.
@@ -69,19 +72,25 @@ pub(crate) fn root(connector: &str, vouched: &[String], library: &Path, why: &Sh
     );
     let (why, advice) = match why {
         Sharing::Platform | Sharing::Vouched => return None,
-        Sharing::StaticTls => {
-            ("it has `initial-exec` thread-locals, which linking it statically would keep".to_owned(), &*vouching)
-        }
+        Sharing::StaticTls => (
+            "it has `initial-exec` thread-locals, which linking it statically would keep".to_owned(),
+            &*vouching,
+        ),
         Sharing::Go => ("it has Go's runtime, which can never be stopped".to_owned(), &*vouching),
         Sharing::Unreadable(why) => (why.clone(), &*vouching),
-        Sharing::NeededBy(user) => {
-            (format!("{}, which is shared, needs it", user.display()), "make that one private, by not vouching for it")
-        }
-        Sharing::Unnamed => {
-            ("the connector does not link it".to_owned(), "link that library, or open it with `dlopen`")
-        }
+        Sharing::NeededBy(user) => (
+            format!("{}, which is shared, needs it", user.display()),
+            "make that one private, by not vouching for it",
+        ),
+        Sharing::Unnamed => (
+            "the connector does not link it".to_owned(),
+            "link that library, or open it with `dlopen`",
+        ),
     };
-    let detail = format!("it uses the process's own {}, which has no private copy because {why}", library.display());
+    let detail = format!(
+        "it uses the process's own {}, which has no private copy because {why}",
+        library.display()
+    );
     (!is_vouched(vouched, library)).then(|| Root::new(RootKind::Library, connector, detail, advice))
 }
 
@@ -99,15 +108,27 @@ pub(crate) fn look_up(handle: Word, name: &CStr) -> Option<Word> {
 /// They stay loaded, since some keep threads, and an image's thunks lead into them.
 pub(crate) fn glibc() -> &'static [Word] {
     static PARTS: LazyLock<Vec<Word>> = LazyLock::new(|| {
-        // SAFETY: they are parts of the C library, whose constructors do no harm.
-        let open =
-            |name| Some(unsafe { Library::open(Some(name), libc::RTLD_NOW) }.ok()?.into_raw().expose_provenance());
+        let open = |name| {
+            Some(
+                // SAFETY: they are parts of the C library, whose constructors do no harm.
+                unsafe { Library::open(Some(name), libc::RTLD_NOW) }
+                    .ok()?
+                    .into_raw()
+                    .expose_provenance(),
+            )
+        };
         let mut parts = Vec::from_iter(open("libc.so.6"));
         if parts.iter().all(|&libc| look_up(libc, c"timer_create").is_none()) {
             parts.extend(
-                ["libpthread.so.0", "libdl.so.2", "librt.so.1", "libutil.so.1", "libanl.so.1"]
-                    .into_iter()
-                    .filter_map(open),
+                [
+                    "libpthread.so.0",
+                    "libdl.so.2",
+                    "librt.so.1",
+                    "libutil.so.1",
+                    "libanl.so.1",
+                ]
+                .into_iter()
+                .filter_map(open),
             );
         }
         parts
@@ -117,12 +138,22 @@ pub(crate) fn glibc() -> &'static [Word] {
 
 pub(crate) fn glibc_minor_version() -> u32 {
     // SAFETY: it returns a static C string, such as "2.36".
-    let version = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_str().unwrap_or_default();
-    version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0)
+    let version = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }
+        .to_str()
+        .unwrap_or_default();
+    version
+        .split('.')
+        .nth(1)
+        .and_then(|minor| minor.parse().ok())
+        .unwrap_or(0)
 }
 
 fn is_glibcs(symbol: &CStr) -> bool {
-    KNOWN.iter().any(|part| with_handle(part.as_ref(), |part| look_up(part, symbol)).flatten().is_some())
+    KNOWN.iter().any(|part| {
+        with_handle(part.as_ref(), |part| look_up(part, symbol))
+            .flatten()
+            .is_some()
+    })
 }
 
 /// The library beyond the known ones that has `symbol` at `address`, if that is where it is.
@@ -173,8 +204,13 @@ pub(crate) fn retain(name: &Path, path: &Path, scope: c_int) -> bool {
     let name = name_to_open(name, path);
     // SAFETY: trusting a connector is trusting what it links. If it does not open, the linker
     // will name the library when the image is opened.
-    unsafe { Library::open(Some(OsStr::from_bytes(name.to_bytes())), libc::RTLD_LAZY | libc::RTLD_NODELETE | scope) }
-        .is_ok()
+    unsafe {
+        Library::open(
+            Some(OsStr::from_bytes(name.to_bytes())),
+            libc::RTLD_LAZY | libc::RTLD_NODELETE | scope,
+        )
+    }
+    .is_ok()
 }
 
 /// # Safety
@@ -193,7 +229,8 @@ pub(crate) fn search_path_of_host() -> &'static [PathBuf] {
     struct Pair(Word, c_uint);
 
     static FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
-        let (program, mut head) = (Library::this().into_raw(), Pair::default());
+        let program = Library::this().into_raw();
+        let mut head = Pair::default();
         // SAFETY: the second request gets the room that the first asked for, and puts C strings in it.
         unsafe {
             libc::dlinfo(program, libc::RTLD_DI_SERINFOSIZE, (&raw mut head).cast());

@@ -50,12 +50,17 @@ impl LinkMap {
     pub fn values(&self, tag: DynamicTag) -> impl Iterator<Item = usize> {
         // SAFETY: the section is mapped while the object is, and a null entry ends it.
         let entries = (0..).map(|index| unsafe { self.dynamic.add(index).read() });
-        entries.take_while(|&[tag, _]| tag != 0).filter(move |entry| entry[0] as i64 == tag.0).map(|[_, value]| value)
+        entries
+            .take_while(|&[tag, _]| tag != 0)
+            .filter(move |entry| entry[0] as i64 == tag.0)
+            .map(|[_, value]| value)
     }
 
     /// The same for an address. The linker has added the base to it, unless the section is read-only.
     pub fn address(&self, tag: DynamicTag) -> Option<usize> {
-        self.values(tag).next().map(|value| if value < self.base { self.base + value } else { value })
+        self.values(tag)
+            .next()
+            .map(|value| if value < self.base { self.base + value } else { value })
     }
 
     /// The object called `name`, in the list that this one is in.
@@ -70,7 +75,13 @@ impl LinkMap {
             let later = successors(follow(&self.next), |map| follow(&map.next));
             let earlier = successors(follow(&self.previous), |map| follow(&map.previous));
             let this = AtomicPtr::new(std::ptr::from_ref(self).cast_mut());
-            Some(follow(&this).into_iter().chain(later).chain(earlier).find(|map| map.file() == name))
+            Some(
+                follow(&this)
+                    .into_iter()
+                    .chain(later)
+                    .chain(earlier)
+                    .find(|map| map.file() == name),
+            )
         })?
     }
 }
@@ -90,7 +101,8 @@ impl Variable {
         let is_writable = |object: Object<'_>| object.has(address, 0).then(|| object.has(address, libc::PF_W));
         // The search for its symbol is slow, and most lookups are of functions.
         find_map(is_writable).filter(|&is_writable| is_writable)?;
-        let (mut info, mut entry) = (MaybeUninit::uninit(), std::ptr::null_mut::<c_void>());
+        let mut info = MaybeUninit::uninit();
+        let mut entry = std::ptr::null_mut::<c_void>();
         // SAFETY: `dladdr1` takes any address, and gives that of a symbol's entry or null.
         let entry = unsafe {
             libc::dladdr1(pointer(address), info.as_mut_ptr(), &mut entry, RTLD_DL_SYMENT);
@@ -108,7 +120,9 @@ impl Variable {
 
     pub fn read(&self) -> Vec<usize> {
         // SAFETY: the words are within it, and stay mapped. Another thread may be writing them.
-        (0..self.words).map(|word| unsafe { pointer::<usize>(self.address).add(word).read_volatile() }).collect()
+        (0..self.words)
+            .map(|word| unsafe { pointer::<usize>(self.address).add(word).read_volatile() })
+            .collect()
     }
 }
 
@@ -138,8 +152,9 @@ impl Object<'_> {
     pub fn segments(&self, flags: u32) -> impl Iterator<Item = Range<usize>> {
         // SAFETY: the linker gives that many headers.
         let headers = unsafe { std::slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) };
-        let wanted =
-            headers.iter().filter(move |header| header.p_type == libc::PT_LOAD && header.p_flags & flags == flags);
+        let wanted = headers
+            .iter()
+            .filter(move |header| header.p_type == libc::PT_LOAD && header.p_flags & flags == flags);
         wanted.map(|header| {
             let start = self.base() + header.p_vaddr as usize;
             start..start + header.p_memsz as usize
@@ -157,7 +172,11 @@ pub(crate) fn find_map<T>(mut visit: impl FnMut(Object<'_>) -> Option<T>) -> Opt
     let mut found = None;
     let mut step: Step<'_> = &mut |object| {
         found = visit(object);
-        if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if found.is_some() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     };
     // SAFETY: `each` takes `step` back as what it is.
     lost_in_a_fork(|| unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut step).cast()) });
@@ -167,5 +186,9 @@ pub(crate) fn find_map<T>(mut visit: impl FnMut(Object<'_>) -> Option<T>) -> Opt
 /// The name of the object that `address` is in.
 pub(crate) fn file_at(address: Word) -> Option<PathBuf> {
     let name = find_map(|object| object.has(address, 0).then(|| object.path().to_owned()))?;
-    if name.as_os_str().is_empty() { std::env::current_exe().ok().or(Some(name)) } else { Some(name) }
+    if name.as_os_str().is_empty() {
+        std::env::current_exe().ok().or(Some(name))
+    } else {
+        Some(name)
+    }
 }

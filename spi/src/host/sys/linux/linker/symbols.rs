@@ -28,21 +28,36 @@ struct Frame {
 
 impl<'a> Symbols<'a> {
     pub fn new(files: impl Iterator<Item = (&'a Source, Range<usize>)>) -> Self {
-        Self(files.map(|(source, image)| (source, FileSymbols::new(image, || load(source)))).collect())
+        Self(
+            files
+                .map(|(source, image)| (source, FileSymbols::new(image, || load(source))))
+                .collect(),
+        )
     }
 
     /// The private library that a call stack was in, unless it was in the connector.
     pub fn library(&self, return_addresses: &[usize]) -> Option<String> {
-        let file = return_addresses.iter().find_map(|address| self.file_of(address)).filter(|&file| file > 0)?;
+        let file = return_addresses
+            .iter()
+            .find_map(|address| self.file_of(address))
+            .filter(|&file| file > 0)?;
         Some(self.0[file].0.identity.name.display().to_string())
     }
 
     /// Where in the connector a call stack was, and the library that made the call if one did.
     pub fn origin(&self, return_addresses: &[usize]) -> String {
-        let library = self.library(return_addresses).map(|library| format!("by the library {library}"));
+        let library = self
+            .library(return_addresses)
+            .map(|library| format!("by the library {library}"));
         let has_connector = return_addresses.iter().any(|address| self.file_of(address) == Some(0));
         let connector = self.0.first().filter(|_| library.is_none() || has_connector);
-        Vec::from_iter(connector.map(|(_, file)| file.origin(return_addresses)).into_iter().chain(library)).join(" ")
+        Vec::from_iter(
+            connector
+                .map(|(_, file)| file.origin(return_addresses))
+                .into_iter()
+                .chain(library),
+        )
+        .join(" ")
     }
 
     fn file_of(&self, address: &usize) -> Option<usize> {
@@ -64,21 +79,32 @@ pub(crate) fn origin_in(path: &Path, return_offsets: &[usize]) -> String {
 
 impl<'a> FileSymbols<'a> {
     fn new(image: Range<usize>, load: impl FnOnce() -> Option<Loader> + 'a) -> Self {
-        Self { image, loader: LazyCell::new(Box::new(load)) }
+        Self {
+            image,
+            loader: LazyCell::new(Box::new(load)),
+        }
     }
 
     /// The innermost frame that the author wrote, or else the innermost outside the standard library.
     /// It also names the crate that made the call, if that may be another.
     fn origin(&self, return_addresses: &[usize]) -> String {
         let own = return_addresses.iter().filter(|address| self.image.contains(address));
-        let frames: Vec<_> = own.flat_map(|address| self.frames((address - 1 - self.image.start) as u64)).collect();
+        let frames: Vec<_> = own
+            .flat_map(|address| self.frames((address - 1 - self.image.start) as u64))
+            .collect();
         let mut callers = frames.iter().filter(|frame| !frame.is_standard());
         let (authors, Some(innermost)) = (callers.clone().find(|frame| frame.is_authors()), callers.next()) else {
             return "at an unknown place (its file has no symbols, or has been replaced)".to_owned();
         };
         let shown = authors.unwrap_or(innermost);
-        let place = shown.place.iter().map(|(file, line)| format!("at {file}:{line} ")).collect::<String>();
-        let dependency = innermost.krate().filter(|&name| Some(name) != shown.krate() || authors.is_none());
+        let place = shown
+            .place
+            .iter()
+            .map(|(file, line)| format!("at {file}:{line} "))
+            .collect::<String>();
+        let dependency = innermost
+            .krate()
+            .filter(|&name| Some(name) != shown.krate() || authors.is_none());
         format!(
             "{place}in `{}`{}",
             shown.function,
@@ -89,13 +115,21 @@ impl<'a> FileSymbols<'a> {
     /// The frames at one address, inlined ones first.
     fn frames(&self, address: u64) -> Vec<Frame> {
         let Some(loader) = &*self.loader else { return Vec::new() };
-        let symbol =
-            || loader.find_symbol(address).map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
+        let symbol = || {
+            loader
+                .find_symbol(address)
+                .map(|name| addr2line::demangle_auto(name.into(), None).into_owned())
+        };
         let mut frames = Vec::new();
         if let Ok(mut found) = loader.find_frames(address) {
             while let Ok(Some(frame)) = found.next() {
-                let function = frame.function.and_then(|name| name.demangle().ok().map(Into::into)).or_else(symbol);
-                let place = frame.location.and_then(|location| Some((location.file?.to_owned(), location.line?)));
+                let function = frame
+                    .function
+                    .and_then(|name| name.demangle().ok().map(Into::into))
+                    .or_else(symbol);
+                let place = frame
+                    .location
+                    .and_then(|location| Some((location.file?.to_owned(), location.line?)));
                 frames.extend(function.map(|function| Frame { function, place }));
             }
         }
@@ -110,7 +144,9 @@ impl Frame {
     fn is_standard(&self) -> bool {
         let function = self.function.trim_start_matches('<');
         self.is_in(&["/rustc/", "/rustlib/src/"])
-            || ["std::", "core::", "alloc::"].iter().any(|name| function.starts_with(name))
+            || ["std::", "core::", "alloc::"]
+                .iter()
+                .any(|name| function.starts_with(name))
     }
 
     /// `None` for a function of C.
@@ -123,7 +159,9 @@ impl Frame {
     }
 
     fn is_in(&self, folders: &[&str]) -> bool {
-        self.place.as_ref().is_some_and(|(file, _)| folders.iter().any(|folder| file.contains(folder)))
+        self.place
+            .as_ref()
+            .is_some_and(|(file, _)| folders.iter().any(|folder| file.contains(folder)))
     }
 }
 

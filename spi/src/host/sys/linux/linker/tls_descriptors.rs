@@ -48,12 +48,18 @@ fn may_be_stale() -> bool {
 ///
 /// It is relocated, and so are those that it needs.
 pub(crate) unsafe fn correct(file: &LinkMap) {
-    let Some(processor) = TLS_DESCRIPTORS.filter(|_| may_be_stale()) else { return };
+    let Some(processor) = TLS_DESCRIPTORS.filter(|_| may_be_stale()) else {
+        return;
+    };
     let mut module = 0_usize;
     // SAFETY: the caller's promise. A handle is its `link_map`, and the layouts are those of each glibc with the bug.
     unsafe {
         // `__tls_get_addr` is always right, and brings this thread's vector up to the module that it is asked for.
-        libc::dlinfo(std::ptr::from_ref(file).cast_mut().cast(), libc::RTLD_DI_TLS_MODID, (&raw mut module).cast());
+        libc::dlinfo(
+            std::ptr::from_ref(file).cast_mut().cast(),
+            libc::RTLD_DI_TLS_MODID,
+            (&raw mut module).cast(),
+        );
         if module != 0 {
             __tls_get_addr(&[module, 0]);
         }
@@ -93,7 +99,10 @@ fn correct_with_needs(name: &Path, known: &mut Vec<CString>) {
         let strings = file.address(elf::DT_STRTAB).unwrap_or_default();
         // SAFETY: it is open, and the linker has read the same names.
         unsafe {
-            for need in file.values(elf::DT_NEEDED).map(|offset| CStr::from_ptr(pointer(strings + offset))) {
+            for need in file
+                .values(elf::DT_NEEDED)
+                .map(|offset| CStr::from_ptr(pointer(strings + offset)))
+            {
                 correct_with_needs(OsStr::from_bytes(need.to_bytes()).as_ref(), known);
             }
             correct(file);
@@ -107,7 +116,9 @@ fn relocations(file: &LinkMap) -> impl Iterator<Item = &elf::Rela64<Le>> {
     let table = |start, size| {
         let count = value(size) / size_of::<elf::Rela64<Le>>();
         // SAFETY: the linker has read the same table, which stays mapped.
-        file.address(start).map_or(&[][..], |start| unsafe { std::slice::from_raw_parts(pointer(start), count) })
+        file.address(start).map_or(&[][..], |start| unsafe {
+            std::slice::from_raw_parts(pointer(start), count)
+        })
     };
     table(elf::DT_RELA, elf::DT_RELASZ)
         .iter()

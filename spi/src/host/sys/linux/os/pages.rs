@@ -31,12 +31,17 @@ pub(crate) fn halves(pages: &Range<usize>) -> Option<[Range<usize>; 2]> {
 pub(crate) fn map_pages(length: usize) -> *mut u8 {
     // SAFETY: a mapping at an address of the kernel's choice disturbs no other.
     let pages = unsafe { libc::mmap(null_mut(), length, libc::PROT_READ | libc::PROT_WRITE, ANONYMOUS, -1, 0) };
-    if pages == libc::MAP_FAILED { null_mut() } else { pages.cast() }
+    if pages == libc::MAP_FAILED {
+        null_mut()
+    } else {
+        pages.cast()
+    }
 }
 
 /// Maps inaccessible pages over `range`, if all of it is free.
 pub(crate) fn reserve(range: &Range<usize>) -> bool {
-    let (start, flags) = (with_exposed_provenance_mut(range.start), ANONYMOUS | libc::MAP_FIXED_NOREPLACE);
+    let start = with_exposed_provenance_mut(range.start);
+    let flags = ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
     // SAFETY: this replaces nothing. A kernel before 4.17 takes the address as a hint.
     unsafe {
         let pages = libc::mmap(start, range.len(), libc::PROT_NONE, flags, -1, 0);
@@ -53,12 +58,20 @@ pub(crate) fn reserve(range: &Range<usize>) -> bool {
 ///
 /// It is mapped, and nothing needs what is in it.
 pub(crate) unsafe fn renew(range: &Range<usize>) -> bool {
-    let (start, protection) = (with_exposed_provenance_mut(range.start), libc::PROT_READ | libc::PROT_WRITE);
+    let start = with_exposed_provenance_mut(range.start);
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: the caller's promise, and `sbrk` only asks.
     unsafe {
         // The kernel joins them to their neighbours only if the flags agree, and glibc's later arenas have this one.
         let like_the_rest = if start < libc::sbrk(0) { 0 } else { libc::MAP_NORESERVE };
-        libc::mmap(start, range.len(), protection, ANONYMOUS | libc::MAP_FIXED | like_the_rest, -1, 0) == start
+        libc::mmap(
+            start,
+            range.len(),
+            protection,
+            ANONYMOUS | libc::MAP_FIXED | like_the_rest,
+            -1,
+            0,
+        ) == start
     }
 }
 
@@ -79,14 +92,21 @@ pub(crate) fn has_hole(range: &Range<usize>) -> bool {
 
 /// Copies words that may change or vanish meanwhile, and returns those that could be read.
 pub(crate) fn peek(address: usize, words: &mut [usize]) -> &[usize] {
-    let to = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(words) };
-    let from = libc::iovec { iov_base: with_exposed_provenance_mut(address), ..to };
+    let to = libc::iovec {
+        iov_base: words.as_mut_ptr().cast(),
+        iov_len: size_of_val(words),
+    };
+    let from = libc::iovec {
+        iov_base: with_exposed_provenance_mut(address),
+        ..to
+    };
     // SAFETY: the kernel checks the source, and `words` has room.
     let bytes = unsafe {
         match libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) {
             // Filters on system calls often refuse that one.
-            -1 if errno() != libc::EFAULT => File::open("/proc/self/mem")
-                .map_or(-1, |memory| libc::pread(memory.as_raw_fd(), to.iov_base, to.iov_len, address as i64)),
+            -1 if errno() != libc::EFAULT => File::open("/proc/self/mem").map_or(-1, |memory| {
+                libc::pread(memory.as_raw_fd(), to.iov_base, to.iov_len, address as i64)
+            }),
             bytes => bytes,
         }
     };

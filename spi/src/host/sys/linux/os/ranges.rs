@@ -29,15 +29,21 @@ impl<A: Allocator> Ranges<A> {
 
     pub fn remove(&mut self, range: Range<usize>) {
         let places = self.places(&range);
-        let Some((first, last)) = self.0[places.clone()].first().zip(self.0[places.clone()].last()) else { return };
+        let Some((first, last)) = self.0[places.clone()].first().zip(self.0[places.clone()].last()) else {
+            return;
+        };
         let rests = [first.start..range.start, range.end..last.end];
         self.0.drain(places);
-        rests.into_iter().for_each(|rest| self.insert(rest));
+        for rest in rests {
+            self.insert(rest);
+        }
     }
 
     /// The parts of `range` that are in the set.
     pub fn within(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        self.0[self.places(&range)].iter().map(move |held| held.start.max(range.start)..held.end.min(range.end))
+        self.0[self.places(&range)]
+            .iter()
+            .map(move |held| held.start.max(range.start)..held.end.min(range.end))
     }
 
     pub fn overlaps(&self, range: Range<usize>) -> bool {
@@ -47,7 +53,9 @@ impl<A: Allocator> Ranges<A> {
     /// The first part of `range` that is not in the set.
     pub fn first_gap(&self, range: Range<usize>) -> Option<Range<usize>> {
         let mut held = self.within(range.clone()).peekable();
-        let start = held.next_if(|held| held.start == range.start).map_or(range.start, |held| held.end);
+        let start = held
+            .next_if(|held| held.start == range.start)
+            .map_or(range.start, |held| held.end);
         Some(start..held.next().map_or(range.end, |held| held.start)).filter(|gap| !gap.is_empty())
     }
 
@@ -69,7 +77,9 @@ impl<A: Allocator> Ranges<A> {
     /// The ranges are mappings that nothing uses any more.
     pub unsafe fn unmap_all(&mut self) {
         // SAFETY: the caller's promise.
-        self.0.drain(..).for_each(|range| unsafe { super::pages::unmap(&range) });
+        self.0
+            .drain(..)
+            .for_each(|range| unsafe { super::pages::unmap(&range) });
     }
 
     /// Where in the list the ranges that overlap `range` are.
@@ -92,24 +102,25 @@ mod tests {
     use crate::host::sys::linux::os::signal_safe::Kernel;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
-        #[test]
-        fn it_agrees_with_a_set_of_addresses(steps in prop::collection::vec((any::<bool>(), 0..40usize, 0..12usize), 0..40)) {
-            let (mut ranges, mut model) = (Ranges::<Kernel>::default(), BTreeSet::new());
-            for (is_insert, start, length) in steps {
-                let range = start..start + length;
-                if is_insert {
-                    ranges.insert(range.clone());
-                    model.extend(range);
-                } else {
-                    prop_assert_eq!(ranges.first_gap(range.clone()).map(|gap| gap.start), range.clone().find(|address| !model.contains(address)));
-                    let removed: BTreeSet<_> = ranges.within(range.clone()).flatten().collect();
-                    ranges.remove(range.clone());
-                    prop_assert_eq!(removed, range.filter(|address| model.remove(address)).collect::<BTreeSet<_>>());
+            #[test]
+            fn it_agrees_with_a_set_of_addresses(steps in prop::collection::vec((any::<bool>(), 0..40usize, 0..12usize), 0..40)) {
+    let mut ranges = Ranges::<Kernel>::default();
+    let mut model = BTreeSet::new();
+                for (is_insert, start, length) in steps {
+                    let range = start..start + length;
+                    if is_insert {
+                        ranges.insert(range.clone());
+                        model.extend(range);
+                    } else {
+                        prop_assert_eq!(ranges.first_gap(range.clone()).map(|gap| gap.start), range.clone().find(|address| !model.contains(address)));
+                        let removed: BTreeSet<_> = ranges.within(range.clone()).flatten().collect();
+                        ranges.remove(range.clone());
+                        prop_assert_eq!(removed, range.filter(|address| model.remove(address)).collect::<BTreeSet<_>>());
+                    }
+                    prop_assert!(ranges.0.iter().cloned().flatten().eq(model.iter().copied()));
                 }
-                prop_assert!(ranges.0.iter().cloned().flatten().eq(model.iter().copied()));
             }
         }
-    }
 }

@@ -20,11 +20,17 @@ pub(crate) struct SignalSafe<T> {
 }
 
 /// Fields drop in order: the lock goes before signals return.
-pub(crate) struct Guard<'a, T>(MutexGuard<'a, T>, #[allow(dead_code, reason = "it is held")] SignalsBlocked);
+pub(crate) struct Guard<'a, T>(
+    MutexGuard<'a, T>,
+    #[allow(dead_code, reason = "it is held")] SignalsBlocked,
+);
 
 impl<T> SignalSafe<T> {
     pub const fn new(value: T) -> Self {
-        Self { value: Mutex::new(value), is_used: AtomicBool::new(false) }
+        Self {
+            value: Mutex::new(value),
+            is_used: AtomicBool::new(false),
+        }
     }
 }
 
@@ -101,7 +107,9 @@ impl<T> IntoIterator for PageVec<T> {
 // SAFETY: each block is a mapping of its own, which any `Kernel` can unmap.
 unsafe impl Allocator for Kernel {
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
-        let pages = (layout.align() <= page_size()).then(|| map_pages(layout.size().max(1))).and_then(NonNull::new);
+        let pages = (layout.align() <= page_size())
+            .then(|| map_pages(layout.size().max(1)))
+            .and_then(NonNull::new);
         Ok(NonNull::slice_from_raw_parts(pages.ok_or(AllocError)?, layout.size()))
     }
 

@@ -43,12 +43,23 @@ fn is_unlisted(thread: pid_t) -> bool {
 
 pub(crate) fn all_threads() -> Option<Vec<pid_t>> {
     let entries = uncancelled(|| std::fs::read_dir("/proc/self/task")?.collect::<Result<Vec<_>, _>>()).ok()?;
-    Some(entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
+    Some(
+        entries
+            .iter()
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .collect(),
+    )
 }
 
 /// Whether the task with this `stat` file is younger than `since`, if the file can be read.
 pub(crate) fn started_after(stat: &str, since: u64) -> Option<bool> {
-    let started: u64 = read(stat)?.rsplit_once(')')?.1.split_ascii_whitespace().nth(19)?.parse().ok()?;
+    let started: u64 = read(stat)?
+        .rsplit_once(')')?
+        .1
+        .split_ascii_whitespace()
+        .nth(19)?
+        .parse()
+        .ok()?;
     Some(started > since + 1)
 }
 
@@ -60,7 +71,10 @@ pub(crate) fn name_in(comm: &str) -> Option<String> {
 /// The process that a pidfd stands for.
 pub(crate) fn process_of(descriptor: libc::c_int) -> Option<pid_t> {
     let information = read(&format!("/proc/self/fdinfo/{descriptor}"))?;
-    information.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok()).filter(|&id| id > 0)
+    information
+        .lines()
+        .find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
+        .filter(|&id| id > 0)
 }
 
 /// The signals that a thread blocks, with the first in the lowest bit.
@@ -71,14 +85,16 @@ pub(crate) fn blocked_signals(thread: pid_t) -> Option<u64> {
 
 /// Whether one of the process's three interval timers may send a signal.
 pub(crate) fn is_a_timer_set() -> bool {
-    [libc::ITIMER_REAL, libc::ITIMER_VIRTUAL, libc::ITIMER_PROF].into_iter().any(|which| {
-        // SAFETY: zero is a valid `itimerval`, which the call fills in.
-        unsafe {
-            let mut timer: libc::itimerval = std::mem::zeroed();
-            let has_answer = libc::syscall(libc::SYS_getitimer, which, &raw mut timer) == 0;
-            !has_answer || (timer.it_value.tv_sec, timer.it_value.tv_usec) != (0, 0)
-        }
-    })
+    [libc::ITIMER_REAL, libc::ITIMER_VIRTUAL, libc::ITIMER_PROF]
+        .into_iter()
+        .any(|which| {
+            // SAFETY: zero is a valid `itimerval`, which the call fills in.
+            unsafe {
+                let mut timer: libc::itimerval = std::mem::zeroed();
+                let has_answer = libc::syscall(libc::SYS_getitimer, which, &raw mut timer) == 0;
+                !has_answer || (timer.it_value.tv_sec, timer.it_value.tv_usec) != (0, 0)
+            }
+        })
 }
 
 pub(crate) fn has_debugger() -> bool {
@@ -86,5 +102,7 @@ pub(crate) fn has_debugger() -> bool {
 }
 
 pub(crate) fn read(path: &str) -> Option<String> {
-    uncancelled(|| std::fs::read(path)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    uncancelled(|| std::fs::read(path))
+        .ok()
+        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }

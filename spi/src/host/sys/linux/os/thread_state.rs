@@ -100,12 +100,16 @@ pub(crate) struct SignalsBlocked {
 
 impl SignalsBlocked {
     pub fn new() -> Self {
-        let (mut all, mut before) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
+        let mut all = MaybeUninit::zeroed();
+        let mut before = MaybeUninit::zeroed();
         // SAFETY: zero is a valid set.
         unsafe {
             libc::sigfillset(all.as_mut_ptr());
             libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
-            Self { before: before.assume_init(), _this_thread: PhantomData }
+            Self {
+                before: before.assume_init(),
+                _this_thread: PhantomData,
+            }
         }
     }
 }

@@ -55,7 +55,10 @@ pub(crate) unsafe fn wipe_own_stack() {
     let stack = stack().unwrap_or_default();
     let here = (&raw const stack).addr();
     let kept_by_glibc = libc::PTHREAD_STACK_MIN + 2 * page_size();
-    let end = here.saturating_sub(kept_by_glibc).max(stack.start + SPARE_STACK).next_multiple_of(page_size());
+    let end = here
+        .saturating_sub(kept_by_glibc)
+        .max(stack.start + SPARE_STACK)
+        .next_multiple_of(page_size());
     if !stack.contains(&here) || here <= end + page_size() {
         return;
     }

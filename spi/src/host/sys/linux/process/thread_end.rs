@@ -100,7 +100,8 @@ fn call_at_exit() -> bool {
         (unsafe { libc::pthread_key_create(&mut key, Some(leave)) } == 0).then_some(key)
     };
     // SAFETY: the key is never deleted, and its value only has to be non-null.
-    KEY.get_or_init(create).is_some_and(|key| unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) } == 0)
+    KEY.get_or_init(create)
+        .is_some_and(|key| unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) } == 0)
 }
 
 extern "C" fn leave(_: *mut c_void) {

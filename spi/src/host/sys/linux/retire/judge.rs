@@ -35,15 +35,24 @@ impl Bounds {
         let mut own = Ranges::default();
         let mut sorted = [&images[..], &memory].concat();
         sorted.sort_unstable_by_key(|range| range.start);
-        sorted.into_iter().for_each(|range| own.insert(range));
-        Self { images, memory: own, platform: PLATFORM.get_or_init(|| Platform::find(imports())) }
+        for range in sorted {
+            own.insert(range);
+        }
+        Self {
+            images,
+            memory: own,
+            platform: PLATFORM.get_or_init(|| Platform::find(imports())),
+        }
     }
 
     /// `interrupted_at` is where the signal found this thread, and `way_out` where its start routine returns to.
     pub(super) fn admit_this_thread(&self, sleep: &Sleep, interrupted_at: usize, way_out: usize) -> bool {
-        let (mut is_past_handler, mut is_in_images, mut is_whole) = (false, false, false);
+        let mut is_past_handler = false;
+        let mut is_in_images = false;
+        let mut is_whole = false;
         // Of the frames above the images': the function that an image called, and whether all are glibc's.
-        let (mut called, mut is_all_glibcs) = (None, true);
+        let mut called = None;
+        let mut is_all_glibcs = true;
         walk(|address, function, was_interrupted| {
             // Someone's signal handler is running on top of it.
             if is_past_handler && was_interrupted {
@@ -75,21 +84,36 @@ impl Bounds {
 
 impl Platform {
     fn find(imports: &[Import]) -> Self {
-        let names = || WAITS.split_ascii_whitespace().filter_map(|name| CString::new(name).ok());
-        let functions =
-            names().flat_map(|name| libraries::glibc().iter().filter_map(move |&part| libraries::look_up(part, &name)));
+        let names = || {
+            WAITS
+                .split_ascii_whitespace()
+                .filter_map(|name| CString::new(name).ok())
+        };
+        let functions = names().flat_map(|name| {
+            libraries::glibc()
+                .iter()
+                .filter_map(move |&part| libraries::look_up(part, &name))
+        });
         // SAFETY: glibc stays loaded.
-        let functions =
-            functions.flat_map(|function| [Some(function), unsafe { arch::tail_callee(function) }]).flatten();
+        let functions = functions
+            .flat_map(|function| [Some(function), unsafe { arch::tail_callee(function) }])
+            .flatten();
         let wrappers = imports.iter().filter_map(|import| match import.treatment {
             Treatment::Wrap(wrapper) if names().any(|name| name == import.name) => Some(wrapper),
             _ => None,
         });
         let mut glibc = Vec::new();
         objects::find_map::<()>(|object| {
-            glibc.extend(object.segments(libc::PF_X).filter(|_| libraries::is_known(object.path())));
+            glibc.extend(
+                object
+                    .segments(libc::PF_X)
+                    .filter(|_| libraries::is_known(object.path())),
+            );
             None
         });
-        Self { waits: functions.chain(wrappers).collect(), glibc }
+        Self {
+            waits: functions.chain(wrappers).collect(),
+            glibc,
+        }
     }
 }

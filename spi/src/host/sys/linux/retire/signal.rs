@@ -65,10 +65,21 @@ pub(crate) fn freeze(threads: &[(pid_t, &FreezeSlot)], bounds: impl FnOnce() -> 
     }
     // What takes time comes before the look that counts, which a thread that wakes often soon outdates.
     let bounds = &bounds();
-    let Some(memory) = ExclusiveMemory::open() else { return false };
-    let questions = threads.iter().map(|thread| Some(Question { sleep: asleep(thread)?, bounds }));
-    let Some(questions) = questions.collect::<Option<Vec<_>>>() else { return false };
-    let Some(glibcs) = exchange(None).filter(|action| action.handler > libc::SIG_IGN) else { return false };
+    let Some(memory) = ExclusiveMemory::open() else {
+        return false;
+    };
+    let questions = threads.iter().map(|thread| {
+        Some(Question {
+            sleep: asleep(thread)?,
+            bounds,
+        })
+    });
+    let Some(questions) = questions.collect::<Option<Vec<_>>>() else {
+        return false;
+    };
+    let Some(glibcs) = exchange(None).filter(|action| action.handler > libc::SIG_IGN) else {
+        return false;
+    };
     // Ours is still there in a child that was forked during a freeze.
     if glibcs.handler != handle as Handler as usize {
         GLIBCS_HANDLER.store(glibcs.handler, SeqCst);
@@ -77,19 +88,29 @@ pub(crate) fn freeze(threads: &[(pid_t, &FreezeSlot)], bounds: impl FnOnce() -> 
     let flags = glibcs.flags & !(libc::SA_ONSTACK as u64) | libc::SA_NODEFER as u64;
     // A frozen thread still answers glibc, whose `setuid` would wait for it while holding a lock.
     let mask = !(1 << (SIGSETXID - 1));
-    exchange(Some(Action { handler: handle as Handler as usize, flags, mask, ..glibcs }));
+    exchange(Some(Action {
+        handler: handle as Handler as usize,
+        flags,
+        mask,
+        ..glibcs
+    }));
     for (&(id, slot), question) in threads.iter().zip(&questions) {
         // SAFETY: every answer is waited for below.
         unsafe { slot.ask(question) };
         send(id);
     }
     let deadline = Instant::now() + PATIENCE;
-    let frozen = threads.iter().filter(|(_, slot)| slot.wait_for_answer(deadline)).count();
+    let frozen = threads
+        .iter()
+        .filter(|(_, slot)| slot.wait_for_answer(deadline))
+        .count();
     exchange(Some(glibcs));
 
     let are_idle = frozen == threads.len() && none_has_work(&questions, &memory.0);
     if !are_idle {
-        threads.iter().for_each(|(_, slot)| slot.thaw());
+        for (_, slot) in threads.iter() {
+            slot.thaw();
+        }
     }
     are_idle
 }
@@ -97,7 +118,9 @@ pub(crate) fn freeze(threads: &[(pid_t, &FreezeSlot)], bounds: impl FnOnce() -> 
 /// One that the signal meets on its way into its next sleep looks as if it had never run, yet may
 /// have given work to one that was frozen by then.
 fn none_has_work(questions: &[Question<'_>], memory: &File) -> bool {
-    questions.iter().all(|question| question.sleep.would_go_on(memory) == Some(true))
+    questions
+        .iter()
+        .all(|question| question.sleep.would_go_on(memory) == Some(true))
 }
 
 unsafe extern "C" fn handle(signal: c_int, information: *mut siginfo_t, context: *mut c_void) {
@@ -116,7 +139,8 @@ unsafe extern "C" fn handle(signal: c_int, information: *mut siginfo_t, context:
 }
 
 fn exchange(new: Option<Action>) -> Option<Action> {
-    let (new, mut old) = (new.as_ref().map_or(std::ptr::null(), std::ptr::from_ref), Action::default());
+    let new = new.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
+    let mut old = Action::default();
     // SAFETY: both are the kernel's struct, and a new one has glibc's handler or `handle`.
     let result = unsafe { libc::syscall(libc::SYS_rt_sigaction, SIGSETXID, new, &raw mut old, size_of::<u64>()) };
     (result == 0).then_some(old)
@@ -128,6 +152,12 @@ fn send(thread: pid_t) {
     unsafe {
         let mut information: siginfo_t = std::mem::zeroed();
         information.si_code = libc::SI_QUEUE;
-        libc::syscall(libc::SYS_rt_tgsigqueueinfo, libc::getpid(), thread, SIGSETXID, &raw const information);
+        libc::syscall(
+            libc::SYS_rt_tgsigqueueinfo,
+            libc::getpid(),
+            thread,
+            SIGSETXID,
+            &raw const information,
+        );
     }
 }

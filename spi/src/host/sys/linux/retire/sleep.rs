@@ -26,8 +26,15 @@ impl Sleep {
         let (number, words) = text.split_once(' ')?;
         let word = |word: &str| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok();
         let words: Vec<_> = words.split_ascii_whitespace().map(word).collect::<Option<_>>()?;
-        let (&arguments, &[stack, resumes_at]) = words.split_first_chunk()? else { return None };
-        let call = SystemCall { number: number.parse().ok()?, arguments, stack, resumes_at };
+        let (&arguments, &[stack, resumes_at]) = words.split_first_chunk()? else {
+            return None;
+        };
+        let call = SystemCall {
+            number: number.parse().ok()?,
+            arguments,
+            stack,
+            resumes_at,
+        };
         is_a_wait(&call).then_some(Self { thread, call, count })
     }
 
@@ -77,7 +84,9 @@ impl Sleep {
 
 fn status(thread: pid_t, key: &str) -> Option<String> {
     let status = read(&format!("/proc/self/task/{thread}/status"))?;
-    status.lines().find_map(|line| Some(line.strip_prefix(key)?.trim().to_owned()))
+    status
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(key)?.trim().to_owned()))
 }
 
 #[allow(non_upper_case_globals)]
@@ -110,10 +119,14 @@ mod tests {
 
     /// `wait` must not use up what `end` gives it.
     fn assert_ended_by(wait: impl FnOnce() + Send, end: impl FnOnce()) {
-        let (memory, id) = (File::open("/proc/self/mem").unwrap(), AtomicU32::new(0));
+        let memory = File::open("/proc/self/mem").unwrap();
+        let id = AtomicU32::new(0);
         let (sleep, before) = std::thread::scope(|scope| {
             scope.spawn(|| (id.store(gettid().as_raw_nonzero().get() as u32, SeqCst), wait()));
-            let sleep = std::iter::repeat_with(|| Sleep::of(id.load(SeqCst) as pid_t)).flatten().next().unwrap();
+            let sleep = std::iter::repeat_with(|| Sleep::of(id.load(SeqCst) as pid_t))
+                .flatten()
+                .next()
+                .unwrap();
             (sleep, (sleep.would_go_on(&memory), end()).0)
         });
         assert_eq!([before, sleep.would_go_on(&memory)], [Some(true), Some(false)]);
@@ -121,14 +134,22 @@ mod tests {
 
     #[test]
     fn a_wait_would_not_go_on_once_what_it_waits_for_has_come() {
-        let (word, flags) = (AtomicU32::new(7), futex::Flags::PRIVATE);
+        let word = AtomicU32::new(7);
+        let flags = futex::Flags::PRIVATE;
         let wake = || _ = (word.store(8, SeqCst), futex::wake(&word, flags, 1));
         assert_ended_by(|| _ = futex::wait(&word, flags, 7, None), wake);
 
         // A frozen thread has every signal blocked, as this one has.
         let _blocked = SignalsBlocked::new();
-        let call = SystemCall { number: libc::SYS_rt_sigtimedwait, ..SystemCall::default() };
-        let sleep = Sleep { thread: this_thread(), call, count: 0 };
+        let call = SystemCall {
+            number: libc::SYS_rt_sigtimedwait,
+            ..SystemCall::default()
+        };
+        let sleep = Sleep {
+            thread: this_thread(),
+            call,
+            count: 0,
+        };
         let goes_on = || sleep.would_go_on(&File::open("/proc/self/mem").unwrap());
         // SAFETY: the signal is ignored once it is unblocked.
         let (before, _) = (goes_on(), unsafe { libc::raise(libc::SIGURG) });
@@ -137,7 +158,12 @@ mod tests {
         for kind in ["poll", "select", "recv"] {
             let (reader, mut writer) = std::os::unix::net::UnixStream::pair().unwrap();
             let fd = reader.as_raw_fd();
-            let (mut entry, mut set) = (libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, [0u64; 16]);
+            let mut entry = libc::pollfd {
+                fd,
+                events: libc::POLLIN,
+                revents: 0,
+            };
+            let mut set = [0u64; 16];
             set[fd as usize / 64] = 1 << (fd % 64);
             // SAFETY: each call is given what it takes.
             let wait = || unsafe {

@@ -54,7 +54,8 @@ impl FreezeSlot {
     /// `self` outlives this thread, and the routine may be called.
     pub unsafe fn run(&self, routine: arch::Routine, argument: Word) -> Word {
         SEAT.set(self);
-        self.bottom.store(stack().map_or(usize::MAX, |stack| stack.start), SeqCst);
+        self.bottom
+            .store(stack().map_or(usize::MAX, |stack| stack.start), SeqCst);
         // SAFETY: the caller's promise.
         unsafe { arch::call_with_way_out(argument, routine, self.start.as_ptr()) }
     }
@@ -95,7 +96,8 @@ impl FreezeSlot {
     ///
     /// `question` lives until [`Self::wait_for_answer`] has returned.
     pub(super) unsafe fn ask(&self, question: &Question<'_>) {
-        self.question.store(std::ptr::from_ref(question).cast_mut().cast(), SeqCst);
+        self.question
+            .store(std::ptr::from_ref(question).cast_mut().cast(), SeqCst);
         self.state.store(ASKED, SeqCst);
     }
 
@@ -113,13 +115,16 @@ impl FreezeSlot {
     /// What the signal's handler does.
     pub(super) fn answer(context: &mut Context) {
         // SAFETY: a slot outlives its thread.
-        let Some(slot) = (unsafe { SEAT.get().as_ref() }) else { return };
+        let Some(slot) = (unsafe { SEAT.get().as_ref() }) else {
+            return;
+        };
         if slot.state.compare_exchange(ASKED, JUDGING, SeqCst, SeqCst).is_err() {
             return;
         }
         // SAFETY: the asker waits for this thread to leave `JUDGING`.
         let Question { sleep, bounds } = unsafe { &*slot.question.load(SeqCst) };
-        let (sleep, start) = (*sleep, slot.start.load(SeqCst));
+        let sleep = *sleep;
+        let start = slot.start.load(SeqCst);
         let was_interrupted = context.was_interrupted_at(&sleep.call);
         let is_same_call = was_interrupted && context.has_arguments_of(&sleep.call);
         // Waiting for a lock of the ledger's is part of some work.

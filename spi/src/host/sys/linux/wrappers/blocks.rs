@@ -45,7 +45,10 @@ impl Call {
     unsafe fn wipe_block(self, block: Word) {
         // SAFETY: the caller's promise.
         self.note(|ledger| unsafe {
-            let size = ledger.blocks.disown(block).unwrap_or_else(|| libc::malloc_usable_size(pointer(block)));
+            let size = ledger
+                .blocks
+                .disown(block)
+                .unwrap_or_else(|| libc::malloc_usable_size(pointer(block)));
             if size < page_size() || !ledger.has_altered(block..block + size) {
                 wipe(block..block + size);
             }
@@ -89,7 +92,11 @@ unsafe extern "C" fn resize<const IS_ARRAY: bool>(call: Call, block: Word, size:
             return block;
         }
         // A block that grows byte by byte is not copied each time.
-        let ample = if wanted > room { wanted.max(room + room / 4) } else { wanted };
+        let ample = if wanted > room {
+            wanted.max(room + room / 4)
+        } else {
+            wanted
+        };
         let moved = libc::malloc(ample);
         if !moved.is_null() {
             moved.copy_from_nonoverlapping(pointer(block), room.min(wanted));

@@ -45,8 +45,12 @@ impl Call {
     /// Lets `work` read or write the ledger, unless the image is gone. It must not block or unwind.
     #[inline]
     pub fn note<T>(self, work: impl FnOnce(&Ledger) -> T) -> Option<T> {
-        // SAFETY: the port has a `Ledger` or null, and keeps it alive meanwhile.
-        in_ledger(|| self.binding().port.with(|ledger| unsafe { ledger.cast::<Ledger>().as_ref() }.map(work)))
+        in_ledger(|| {
+            self.binding()
+                .port
+                // SAFETY: the port has a `Ledger` or null, and keeps it alive meanwhile.
+                .with(|ledger| unsafe { ledger.cast::<Ledger>().as_ref() }.map(work))
+        })
     }
 
     /// The ledger, for work that blocks or runs the image's code.
@@ -104,7 +108,14 @@ impl Call {
     /// Pins under this function's name, until [`Self::undo`].
     pub fn keep(self, subject: Subject, advice: &'static str) {
         let function = self.binding().import.name.to_str().unwrap_or_default();
-        self.note(|ledger| ledger.kept.add(Open { subject, advice, function, caller: self.caller() }));
+        self.note(|ledger| {
+            ledger.kept.add(Open {
+                subject,
+                advice,
+                function,
+                caller: self.caller(),
+            })
+        });
     }
 
     pub fn undo(self, subject: Subject) {

@@ -24,7 +24,9 @@ pub(super) fn functions() -> Functions {
 /// `fork` makes the child, and returns twice.
 fn forking(call: Call, fork: impl Fn() -> pid_t) -> pid_t {
     call.note(|ledger| ledger.children.begin_start());
-    let id = call.ledger().map_or_else(&fork, |ledger| ledger.identity.forking(&fork));
+    let id = call
+        .ledger()
+        .map_or_else(&fork, |ledger| ledger.identity.forking(&fork));
     if id != 0 {
         call.note(|ledger| ledger.children.end_start((id > 0).then_some(id)));
     }
@@ -44,10 +46,16 @@ unsafe fn spawn_into(
     // SAFETY: these are the image's arguments, and `place` is null or writable.
     unsafe {
         let error = int(call.forward([(&raw mut written).expose_provenance(), b, c, d, e, f]));
-        if error == 0 {
-            pointer::<c_int>(place).as_mut().into_iter().for_each(|place| *place = written);
+        if error == 0
+            && let Some(place) = pointer::<c_int>(place).as_mut()
+        {
+            *place = written;
         }
-        call.note(|ledger| ledger.children.end_start((error == 0).then(|| child_of(ledger, written)).flatten()));
+        call.note(|ledger| {
+            ledger
+                .children
+                .end_start((error == 0).then(|| child_of(ledger, written)).flatten())
+        });
         error
     }
 }

@@ -81,7 +81,8 @@ unsafe extern "C-unwind" fn open_at(call: Call, folder: Word, path: Word, flags:
 unsafe fn open_or_reopen(call: Call, folder: c_int, path: Word, flags: Word, arguments: [Word; 4]) -> Word {
     // SAFETY: the caller's promise.
     unsafe {
-        call.reopen_parked(folder, path, int(flags)).map_or_else(|| call.forward(arguments), |parked| parked as Word)
+        call.reopen_parked(folder, path, int(flags))
+            .map_or_else(|| call.forward(arguments), |parked| parked as Word)
     }
 }
 
@@ -89,7 +90,13 @@ unsafe fn open_or_reopen(call: Call, folder: c_int, path: Word, flags: Word, arg
 unsafe extern "C-unwind" fn open_path(call: Call, path: Word, flags: Word, mode: Word) -> c_int {
     // SAFETY: these are the image's arguments, and a path that opened is a C string.
     unsafe {
-        let opened = int(open_or_reopen(call, libc::AT_FDCWD, path, flags, [path, flags, mode, 0]));
+        let opened = int(open_or_reopen(
+            call,
+            libc::AT_FDCWD,
+            path,
+            flags,
+            [path, flags, mode, 0],
+        ));
         let is_reading = opened >= 0 && int(flags) & (libc::O_ACCMODE | libc::O_PATH) == libc::O_RDONLY;
         let replace = |ledger: &Ledger| {
             let is_own = is_reading && ledger.source.is_file_name(CStr::from_ptr(pointer(path)));
@@ -109,7 +116,11 @@ unsafe extern "C-unwind" fn open_path(call: Call, path: Word, flags: Word, mode:
 unsafe extern "C" fn signalfd(call: Call, existing: Word, b: Word, c: Word) -> c_int {
     // SAFETY: these are the image's arguments.
     let result = unsafe { call.forward([existing, b, c]) };
-    if int(existing) == -1 { call.own_descriptor(result) } else { int(result) }
+    if int(existing) == -1 {
+        call.own_descriptor(result)
+    } else {
+        int(result)
+    }
 }
 
 unsafe extern "C" fn pipe(call: Call, pair: Word, flags: Word) -> c_int {
@@ -174,7 +185,11 @@ pub(super) fn duplicate_onto(call: Call, from: Word, to: Word, make: impl FnOnce
 
 unsafe extern "C-unwind" fn fcntl(call: Call, descriptor: Word, command: Word, argument: Word) -> c_int {
     // SAFETY: these are the image's arguments.
-    unsafe { control(call, [descriptor, command, argument], |argument| call.forward([descriptor, command, argument])) }
+    unsafe {
+        control(call, [descriptor, command, argument], |argument| {
+            call.forward([descriptor, command, argument])
+        })
+    }
 }
 
 /// `make` calls the real function with another last argument.
@@ -192,9 +207,19 @@ pub(super) unsafe fn control(
         return result;
     }
     if let libc::F_DUPFD | libc::F_DUPFD_CLOEXEC = int(command) {
-        return duplicate(call, descriptor, int(argument), int(command) == libc::F_DUPFD_CLOEXEC, || make(argument));
+        return duplicate(
+            call,
+            descriptor,
+            int(argument),
+            int(command) == libc::F_DUPFD_CLOEXEC,
+            || make(argument),
+        );
     }
-    let result = make(if int(command) == libc::F_SETOWN { call.kernels_id(argument) } else { argument });
+    let result = make(if int(command) == libc::F_SETOWN {
+        call.kernels_id(argument)
+    } else {
+        argument
+    });
     let is_listed = || call.note(|ledger| ledger.descriptors.is_listed(int(descriptor))) == Some(true);
     match int(command) {
         // That is the ledger's tag.
@@ -253,7 +278,10 @@ unsafe extern "C-unwind" fn close<const IS_CANCELLABLE: bool>(call: Call, descri
 pub(super) unsafe fn give_up(call: Call, descriptor: c_int, close: impl FnOnce() -> c_int) -> c_int {
     if call.is_lock_at_stake(descriptor) {
         // SAFETY: the caller's promise.
-        return super::locks::status(call.note(|ledger| unsafe { ledger.close_locked(descriptor) }).unwrap_or(Ok(())));
+        return super::locks::status(
+            call.note(|ledger| unsafe { ledger.close_locked(descriptor) })
+                .unwrap_or(Ok(())),
+        );
     }
     // Before the call, since the number is free for another thread as soon as it returns.
     keeping_errno(|| disown(descriptor));

@@ -18,11 +18,14 @@ pub(super) fn functions() -> Functions {
 extern "C" fn set_conversion(call: Call, letter: c_int, print: Word, describe: Word) -> c_int {
     // It replaces a conversion that the host has for this letter.
     call.record_lasting(&LastingCall("register_printf_specifier", SideEffect::Process));
-    call.note(|ledger| ledger.formats.set_conversion(letter, [print, describe])).unwrap_or(-1)
+    call.note(|ledger| ledger.formats.set_conversion(letter, [print, describe]))
+        .unwrap_or(-1)
 }
 
 extern "C" fn add_type(call: Call, fetch: Word) -> c_int {
-    call.note(|ledger| ledger.formats.add_type(fetch)).flatten().unwrap_or(-1)
+    call.note(|ledger| ledger.formats.add_type(fetch))
+        .flatten()
+        .unwrap_or(-1)
 }
 
 unsafe extern "C" fn add_modifier(_: Call, letters: Word) -> c_int {

@@ -17,7 +17,8 @@ pub(super) fn functions() -> Functions {
 }
 
 fn register(call: Call, add: impl FnOnce(&mut Lists)) -> c_int {
-    call.note(|ledger| add(&mut ledger.handlers.0.locked())).map_or(libc::ENOMEM, |()| 0)
+    call.note(|ledger| add(&mut ledger.handlers.0.locked()))
+        .map_or(libc::ENOMEM, |()| 0)
 }
 
 extern "C" fn at_exit(call: Call, function: Function, argument: Word, file: Word) -> c_int {

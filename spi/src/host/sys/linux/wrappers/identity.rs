@@ -24,7 +24,8 @@ pub(super) fn functions() -> Functions {
 impl Call {
     /// The id that the kernel has for a process that the image names.
     pub(super) fn kernels_id(self, id: Word) -> Word {
-        self.note(|ledger| ledger.identity.to_kernel(int(id)) as Word).unwrap_or(id)
+        self.note(|ledger| ledger.identity.to_kernel(int(id)) as Word)
+            .unwrap_or(id)
     }
 }
 
@@ -71,14 +72,20 @@ unsafe extern "C-unwind" fn send(call: Call, socket: Word, message: Word, flags:
     const ROOM: usize = 144;
     // SAFETY: these are the image's arguments. The copy has the same control messages, in memory that is aligned alike.
     unsafe {
-        let given = pointer::<libc::msghdr>(message).as_ref().filter(|given| !given.msg_control.is_null());
+        let given = pointer::<libc::msghdr>(message)
+            .as_ref()
+            .filter(|given| !given.msg_control.is_null());
         let Some(given) = given.filter(|given| (1..=ROOM * size_of::<Word>()).contains(&given.msg_controllen)) else {
             return call.forward([socket, message, flags]).cast_signed();
         };
         // The last message may be cut short after its header.
         let mut control = [0 as Word; ROOM + 1];
-        let copy = libc::msghdr { msg_control: control.as_mut_ptr().cast(), ..*given };
-        copy.msg_control.copy_from_nonoverlapping(given.msg_control, given.msg_controllen);
+        let copy = libc::msghdr {
+            msg_control: control.as_mut_ptr().cast(),
+            ..*given
+        };
+        copy.msg_control
+            .copy_from_nonoverlapping(given.msg_control, given.msg_controllen);
         let mut header = libc::CMSG_FIRSTHDR(&copy);
         while !header.is_null() {
             let is_whole = (*header).cmsg_len == libc::CMSG_LEN(size_of::<libc::ucred>() as u32) as usize;
@@ -88,6 +95,7 @@ unsafe extern "C-unwind" fn send(call: Call, socket: Word, message: Word, flags:
             }
             header = libc::CMSG_NXTHDR(&copy, header);
         }
-        call.forward([socket, (&raw const copy).expose_provenance(), flags]).cast_signed()
+        call.forward([socket, (&raw const copy).expose_provenance(), flags])
+            .cast_signed()
     }
 }

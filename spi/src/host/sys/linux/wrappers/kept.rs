@@ -71,7 +71,10 @@ unsafe extern "C-unwind" fn open(
 
 /// As a compiler of code at run time does. Any unwinding in the process would read them.
 unsafe extern "C" fn register_frames(call: Call, tables: Word, b: Word, c: Word, d: Word) {
-    call.keep(Subject::Object(tables), "deregister the unwind tables in a release hook");
+    call.keep(
+        Subject::Object(tables),
+        "deregister the unwind tables in a release hook",
+    );
     // SAFETY: these are the image's arguments.
     unsafe { call.forward([tables, b, c, d]) };
 }
@@ -84,7 +87,10 @@ unsafe extern "C-unwind" fn close(call: Call, object: Word) -> Word {
 
 unsafe extern "C-unwind" fn set_buffer(call: Call, stream: Word, buffer: Word, c: Word, d: Word) -> c_int {
     if buffer != 0 {
-        call.keep(Subject::Object(stream), "close the stream that uses the buffer in a release hook");
+        call.keep(
+            Subject::Object(stream),
+            "close the stream that uses the buffer in a release hook",
+        );
     }
     // SAFETY: these are the image's arguments.
     int(unsafe { call.forward([stream, buffer, c, d]) })
@@ -94,7 +100,9 @@ unsafe extern "C" fn create_timer(call: Call, clock: Word, event: Word, timer: W
     // SAFETY: these are the image's arguments; `event` is null or valid, and success writes `timer`.
     unsafe {
         let result = int(call.forward([clock, event, timer]));
-        let notify = pointer::<libc::sigevent>(event).as_ref().map_or(libc::SIGEV_SIGNAL, |event| event.sigev_notify);
+        let notify = pointer::<libc::sigevent>(event)
+            .as_ref()
+            .map_or(libc::SIGEV_SIGNAL, |event| event.sigev_notify);
         if result == 0 && [libc::SIGEV_SIGNAL, libc::SIGEV_THREAD_ID].contains(&notify) {
             // Its signal goes to the newest handler, whoever has installed that.
             call.record_lasting(&LastingCall("timer_create", SideEffect::Process));
@@ -103,7 +111,10 @@ unsafe extern "C" fn create_timer(call: Call, clock: Word, event: Word, timer: W
             // Its threads are glibc's, and may still be running after the timer is deleted.
             call.record_lasting(&LastingCall("timer_create", SideEffect::Thread));
         } else if result == 0 {
-            call.keep(Subject::Timer(pointer::<Word>(timer).read()), "delete the timer in a release hook");
+            call.keep(
+                Subject::Timer(pointer::<Word>(timer).read()),
+                "delete the timer in a release hook",
+            );
         }
         result
     }
@@ -135,7 +146,8 @@ unsafe extern "C" fn set_locale(call: Call, category: Word, locale: Word) -> Wor
                 .filter(|&name| name != 0)
                 .map(|name| CStr::from_ptr(pointer(name)).to_owned())
         };
-        let (before, result) = (current(), call.forward([category, locale]));
+        let before = current();
+        let result = call.forward([category, locale]);
         // A query would invalidate the result, so that is compared instead.
         if result != 0 && before.as_deref() != Some(CStr::from_ptr(pointer(result))) {
             call.record_lasting(&LastingCall("setlocale", SideEffect::Process));
@@ -177,7 +189,11 @@ pub(super) fn is_process_wide(option: Word) -> bool {
 unsafe extern "C" fn prctl(call: Call, option: Word, b: Word, c: Word, d: Word, e: Word) -> c_int {
     // SAFETY: these are the image's arguments.
     int(unsafe {
-        call.forward_changing(is_process_wide(option), &LastingCall("prctl", SideEffect::Process), [option, b, c, d, e])
+        call.forward_changing(
+            is_process_wide(option),
+            &LastingCall("prctl", SideEffect::Process),
+            [option, b, c, d, e],
+        )
     })
 }
 

@@ -44,10 +44,14 @@ unsafe extern "C-unwind" fn open(call: Call, name: Word, flags: Word) -> Word {
         if name == 0 || CStr::from_ptr(pointer(name)).is_empty() {
             return call.forward([name, flags]);
         }
-        let (name, flags) = (CStr::from_ptr(pointer(name)), int(flags));
+        let name = CStr::from_ptr(pointer(name));
+        let flags = int(flags);
         let path = Path::new(OsStr::from_bytes(name.to_bytes()));
         let find = |ledger: &Ledger| uncancelled(|| ledger.find_library(path, call.caller(), flags & RTLD_NOLOAD == 0));
-        match call.note(|ledger| (!libraries::is_known(path)).then(|| find(ledger))).flatten() {
+        match call
+            .note(|ledger| (!libraries::is_known(path)).then(|| find(ledger)))
+            .flatten()
+        {
             None => open_for_good(call, name, flags),
             Some(Ok(Library::Private(copy))) => open_private(call, &copy, flags),
             Some(Ok(Library::Shared(shared))) => open_shared(call, &shared, flags),
@@ -90,7 +94,9 @@ unsafe fn open_private(call: Call, copy: &Arc<Source>, flags: c_int) -> Word {
         }
         // The process's global scope is no place for what will go.
         let handle = call.open(&copy.copy_name, flags & !(RTLD_GLOBAL | RTLD_NODELETE) | RTLD_DEEPBIND);
-        let Some(ledger) = call.ledger().filter(|_| handle != 0) else { return handle };
+        let Some(ledger) = call.ledger().filter(|_| handle != 0) else {
+            return handle;
+        };
         ledger.note_loaded(copy, handle);
         if let Some(member) = ledger.members.called(&copy.copy_name) {
             member.keep(handle, flags & RTLD_GLOBAL != 0);
@@ -122,14 +128,19 @@ unsafe fn open_itself(call: Call, name: &CStr, flags: c_int) -> Word {
 unsafe extern "C-unwind" fn close(call: Call, handle: Word) -> c_int {
     let is_kept = |ledger: &Ledger| {
         // SAFETY: it is the image's argument, and so an open handle.
-        if handle != 0 && ledger.source.is_called(unsafe { LinkMap::of(handle) }.file().to_bytes()) {
+        let file = (handle != 0).then(|| unsafe { LinkMap::of(handle) }.file());
+        if file.is_some_and(|file| ledger.source.is_called(file.to_bytes())) {
             let count = &mut ledger.linker.0.locked().own_handles;
             *count = count.saturating_sub(1);
         }
         ledger.members.has_handle(handle)
     };
-    // SAFETY: it is the image's argument.
-    if call.note(is_kept) == Some(true) { 0 } else { int(unsafe { call.forward([handle]) }) }
+    if call.note(is_kept) == Some(true) {
+        0
+    } else {
+        // SAFETY: it is the image's argument.
+        int(unsafe { call.forward([handle]) })
+    }
 }
 
 /// What is found by name is treated as if it had been imported.
@@ -137,14 +148,23 @@ unsafe extern "C-unwind" fn look_up(call: Call, handle: Word, name: Word, versio
     // SAFETY: these are the image's arguments, or a handle of its own.
     let find = |scope| Some(unsafe { call.forward([scope, name, version]) }).filter(|&address| address != 0);
     // The linker takes the host for the caller, so it searches no scope of the image's.
-    let global = || call.note(|ledger| ledger.members.look_up(ledger.scope(), find)).flatten();
-    let local = |after| call.note(|ledger| ledger.look_up_around(call.caller(), after, find)).flatten();
+    let global = || {
+        call.note(|ledger| ledger.members.look_up(ledger.scope(), find))
+            .flatten()
+    };
+    let local = |after| {
+        call.note(|ledger| ledger.look_up_around(call.caller(), after, find))
+            .flatten()
+    };
     let linked = || find(call.note(Ledger::scope).flatten()?);
     // glibc comes last in any process. Asking it also leaves the right `dlerror`.
     let last = || libraries::glibc().iter().find_map(|&part| find(part));
     let found = match pointer(handle) {
         libc::RTLD_NEXT => local(Search::AfterCaller).or_else(last),
-        libc::RTLD_DEFAULT => global().or_else(|| local(Search::Private)).or_else(|| find(handle)).or_else(linked),
+        libc::RTLD_DEFAULT => global()
+            .or_else(|| local(Search::Private))
+            .or_else(|| find(handle))
+            .or_else(linked),
         // SAFETY: it is the image's argument, and so an open handle. The program's has no name.
         _ if unsafe { LinkMap::of(handle) }.file().is_empty() => global().or_else(|| find(handle)).or_else(linked),
         _ => find(handle),
@@ -157,11 +177,15 @@ unsafe extern "C-unwind" fn look_up(call: Call, handle: Word, name: Word, versio
         if ledger.members.at(address).is_some() {
             return address;
         }
-        let (file, variable) = (objects::file_at(address), Variable::at(address, name));
+        let file = objects::file_at(address);
+        let variable = Variable::at(address, name);
         libraries::provider(name, address).inspect(|library| ledger.linker.reach(library, Sharing::Unnamed));
         ledger.linker.0.locked().variables.extend(variable);
         let is_glibcs = file.is_some_and(libraries::is_known);
-        let thunk = ledger.thunks.find(name).filter(|(import, _)| is_glibcs || import.real == address);
+        let thunk = ledger
+            .thunks
+            .find(name)
+            .filter(|(import, _)| is_glibcs || import.real == address);
         thunk.map_or(address, |(_, thunk)| thunk)
     };
     call.note(treat).unwrap_or(address)
@@ -172,7 +196,10 @@ unsafe extern "C-unwind" fn describe(call: Call, address: Word, info: Word, extr
     // SAFETY: these are the image's arguments. A member's name lasts as long as the image.
     unsafe {
         let is_found = int(call.forward([address, info, extra, flags]));
-        if let Some(name) = call.note(|ledger| ledger.members.at(address).map(Source::shown_name)).flatten() {
+        if let Some(name) = call
+            .note(|ledger| ledger.members.at(address).map(Source::shown_name))
+            .flatten()
+        {
             (*pointer::<libc::Dl_info>(info)).dli_fname = name;
         }
         is_found

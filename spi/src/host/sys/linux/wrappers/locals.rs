@@ -35,7 +35,9 @@ extern "C" fn at_thread_exit(call: Call, destructor: Destructor, value: Word) ->
 
 extern "C" fn create(call: Call, key: &mut std::mem::MaybeUninit<Key>, destructor: Option<Destructor>) -> c_int {
     with_locals(call, |locals| {
-        let Ok(number) = locals.next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |next| next.checked_add(1))
+        let Ok(number) = locals
+            .next
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |next| next.checked_add(1))
         else {
             return libc::EAGAIN;
         };
@@ -45,11 +47,15 @@ extern "C" fn create(call: Call, key: &mut std::mem::MaybeUninit<Key>, destructo
 }
 
 extern "C" fn delete(call: Call, key: Key) -> c_int {
-    with_locals(call, |locals| locals.keys.locked().remove(&key).map_or(libc::EINVAL, |_| 0))
+    with_locals(call, |locals| {
+        locals.keys.locked().remove(&key).map_or(libc::EINVAL, |_| 0)
+    })
 }
 
 extern "C" fn get(call: Call, key: Key) -> Word {
-    call.note(|ledger| with_value(&ledger.locals, key, Cell::get)).flatten().unwrap_or(0)
+    call.note(|ledger| with_value(&ledger.locals, key, Cell::get))
+        .flatten()
+        .unwrap_or(0)
 }
 
 extern "C" fn set(call: Call, key: Key, value: Word) -> c_int {
@@ -69,7 +75,11 @@ extern "C" fn set(call: Call, key: Key, value: Word) -> c_int {
 }
 
 extern "C" fn create_c11(call: Call, key: &mut std::mem::MaybeUninit<Key>, destructor: Option<Destructor>) -> c_int {
-    if create(call, key, destructor) == 0 { 0 } else { C11_ERROR }
+    if create(call, key, destructor) == 0 {
+        0
+    } else {
+        C11_ERROR
+    }
 }
 
 extern "C" fn set_c11(call: Call, key: Key, value: Word) -> c_int {

@@ -26,7 +26,10 @@ fn owner(call: Call) -> Option<Owner> {
 }
 
 pub(super) fn status(result: io::Result<()>) -> c_int {
-    result.map_or_else(|error| (set_errno(error.raw_os_error().unwrap_or(libc::ENOLCK)), -1).1, |()| 0)
+    result.map_or_else(
+        |error| (set_errno(error.raw_os_error().unwrap_or(libc::ENOLCK)), -1).1,
+        |()| 0,
+    )
 }
 
 /// Does the work of `fcntl`, if the command is about a lock that would be the process's.
@@ -45,7 +48,10 @@ pub(super) unsafe fn control(call: Call, descriptor: Word, command: Word, lock: 
         let request = Request::new(int(descriptor), asked);
         Some(status(request.and_then(|request| match int(command) {
             F_GETLK => find_conflict(owner, &request).map(|found| {
-                pointer::<flock>(lock).write(found.unwrap_or(flock { l_type: libc::F_UNLCK as c_short, ..asked }));
+                pointer::<flock>(lock).write(found.unwrap_or(flock {
+                    l_type: libc::F_UNLCK as c_short,
+                    ..asked
+                }));
             }),
             command => set(owner, &request, command == F_SETLKW),
         })))
@@ -90,8 +96,18 @@ unsafe extern "C-unwind" fn lockf(call: Call, descriptor: Word, command: Word, l
         // SAFETY: these are the image's arguments.
         return int(unsafe { call.forward([descriptor, command, length]) });
     };
-    let (l_type, l_whence) = (kind as c_short, libc::SEEK_CUR as c_short);
-    let request = Request::new(int(descriptor), flock { l_type, l_whence, l_start: 0, l_len: length as i64, l_pid: 0 });
+    let l_type = kind as c_short;
+    let l_whence = libc::SEEK_CUR as c_short;
+    let request = Request::new(
+        int(descriptor),
+        flock {
+            l_type,
+            l_whence,
+            l_start: 0,
+            l_len: length as i64,
+            l_pid: 0,
+        },
+    );
     status(request.and_then(|request| match int(command) {
         libc::F_TEST if find_conflict(owner, &request)?.is_some() => Err(io::Error::from_raw_os_error(libc::EACCES)),
         libc::F_TEST => Ok(()),
@@ -126,7 +142,11 @@ impl Call {
             libc::O_WRONLY => libc::W_OK,
             _ => libc::R_OK | libc::W_OK,
         };
-        let links = if flags & libc::O_NOFOLLOW == 0 { 0 } else { libc::AT_SYMLINK_NOFOLLOW };
+        let links = if flags & libc::O_NOFOLLOW == 0 {
+            0
+        } else {
+            libc::AT_SYMLINK_NOFOLLOW
+        };
         // SAFETY: the caller's promise.
         let path = unsafe { CStr::from_ptr(pointer(path)) };
         // SAFETY: this only asks.

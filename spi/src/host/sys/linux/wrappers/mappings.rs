@@ -27,7 +27,9 @@ const FAILED: Word = Word::MAX;
 
 /// The whole pages that a call concerns. Empty if it is bound to fail.
 fn pages(address: Word, length: Word) -> Range<usize> {
-    let end = address.checked_add(length).and_then(|end| end.checked_next_multiple_of(page_size()));
+    let end = address
+        .checked_add(length)
+        .and_then(|end| end.checked_next_multiple_of(page_size()));
     end.map_or(0..0, |end| page_of(address)..end)
 }
 
@@ -48,14 +50,20 @@ fn recording(
         let is_own = call.is_from(ledger);
         work(&mut ledger.mappings.locked(), &make_and_keep_errno, is_own)
     };
-    call.note(record).inspect(|_| set_errno(error.get())).unwrap_or_else(&make)
+    call.note(record)
+        .inspect(|_| set_errno(error.get()))
+        .unwrap_or_else(&make)
 }
 
 pub(super) fn map(call: Call, [address, length, _, flags, ..]: [Word; 6], make: impl Fn() -> Word) -> Word {
     let replaces = int(flags) & (libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE) == libc::MAP_FIXED;
     recording(call, make, |held, make, is_own| {
         if replaces {
-            held.claim(if address.is_multiple_of(page_size()) && is_own { pages(address, length) } else { 0..0 });
+            held.claim(if address.is_multiple_of(page_size()) && is_own {
+                pages(address, length)
+            } else {
+                0..0
+            });
             return make();
         }
         let result = make();
@@ -80,7 +88,8 @@ pub(super) fn unmap(call: Call, [address, length, ..]: [Word; 6], make: impl Fn(
 }
 
 pub(super) fn remap(call: Call, [old, old_length, length, flags, new, _]: [Word; 6], make: impl Fn() -> Word) -> Word {
-    let (from, is_fixed) = (pages(old, old_length), int(flags) & libc::MREMAP_FIXED != 0);
+    let from = pages(old, old_length);
+    let is_fixed = int(flags) & libc::MREMAP_FIXED != 0;
     recording(call, make, |held, make, _| {
         // With no length it duplicates a shared mapping, and the duplicate is the caller's.
         let is_own = from.is_empty() || held.own.overlaps(from.clone());
@@ -112,8 +121,10 @@ unsafe extern "C" fn mmap(call: Call, a: Word, b: Word, c: Word, d: Word, e: Wor
 }
 
 unsafe extern "C" fn munmap(call: Call, a: Word, b: Word) -> c_int {
-    // SAFETY: these are the image's arguments. The cast widens an `int`'s -1.
-    int(unmap(call, [a, b, 0, 0, 0, 0], || int(unsafe { call.forward([a, b]) }) as Word))
+    int(unmap(call, [a, b, 0, 0, 0, 0], || {
+        // SAFETY: these are the image's arguments. The cast widens an `int`'s -1.
+        int(unsafe { call.forward([a, b]) }) as Word
+    }))
 }
 
 unsafe extern "C" fn mremap(call: Call, a: Word, b: Word, c: Word, d: Word, e: Word) -> Word {

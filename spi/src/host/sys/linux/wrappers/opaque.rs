@@ -65,7 +65,11 @@ unsafe extern "C-unwind" fn compile(call: Call, pattern: Word, text: Word, flags
     unsafe {
         let error = int(call.forward([pattern, text, flags]));
         if error == 0 {
-            own(call, pointer::<Word>(pattern).read(), Opaque::Pattern(*pointer(pattern)));
+            own(
+                call,
+                pointer::<Word>(pattern).read(),
+                Opaque::Pattern(*pointer(pattern)),
+            );
         }
         error
     }

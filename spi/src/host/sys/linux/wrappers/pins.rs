@@ -35,7 +35,12 @@ pub(crate) fn functions() -> Functions {
         ),
         (PORT_FUNCTIONS, SideEffect::Process),
         ("alarm ualarm setitimer", SideEffect::Timer),
-        ("brk dlmopen forkpty pkey_alloc mseal@43 remap_file_pages rcmd rcmd_af rexec rexec_af", SideEffect::Unseen),
+        (
+            "brk dlmopen forkpty pkey_alloc mseal@43 remap_file_pages rcmd rcmd_af rexec rexec_af",
+            SideEffect::Unseen,
+        ),
     ];
-    functions.map(|(names, effect)| (names, Treatment::LastingCall(effect))).into()
+    functions
+        .map(|(names, effect)| (names, Treatment::LastingCall(effect)))
+        .into()
 }

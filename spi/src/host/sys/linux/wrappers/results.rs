@@ -61,18 +61,22 @@ unsafe fn blocks_of(kind: u8, result: Word) -> Vec<Word> {
     unsafe {
         match kind {
             _ if result == 0 => Vec::new(),
-            ADDRESSES => successors(pointer::<libc::addrinfo>(result).as_ref(), |entry| entry.ai_next.as_ref())
-                .flat_map(|entry| [std::ptr::from_ref(entry).expose_provenance(), text(entry.ai_canonname)])
-                .collect(),
+            ADDRESSES => successors(pointer::<libc::addrinfo>(result).as_ref(), |entry| {
+                entry.ai_next.as_ref()
+            })
+            .flat_map(|entry| [std::ptr::from_ref(entry).expose_provenance(), text(entry.ai_canonname)])
+            .collect(),
             NAMES => {
                 let names = (0..).map(|index| text((*pointer::<libc::if_nameindex>(result).add(index)).if_name));
                 names.take_while(|&name| name != 0).chain([result]).collect()
             }
             WORDS => match *pointer::<Words>(result) {
                 Words { list, .. } if list.is_null() => Vec::new(),
-                Words { count, list, skipped } => {
-                    [std::slice::from_raw_parts(list.add(skipped), count), &[list.expose_provenance()]].concat()
-                }
+                Words { count, list, skipped } => [
+                    std::slice::from_raw_parts(list.add(skipped), count),
+                    &[list.expose_provenance()],
+                ]
+                .concat(),
             },
             _ => vec![result],
         }
@@ -86,7 +90,9 @@ impl Call {
     unsafe fn own_result(self, kind: u8, result: Word) {
         // SAFETY: the caller's promise.
         self.note_made(|ledger| unsafe {
-            blocks_of(kind, result).into_iter().for_each(|block| ledger.blocks.own(block))
+            for block in blocks_of(kind, result) {
+                ledger.blocks.own(block);
+            }
         });
     }
 
@@ -96,7 +102,9 @@ impl Call {
     unsafe fn disown_result(self, kind: u8, result: Word) {
         // SAFETY: the caller's promise.
         self.note(|ledger| unsafe {
-            blocks_of(kind, result).into_iter().for_each(|block| _ = ledger.blocks.disown(block))
+            for block in blocks_of(kind, result) {
+                _ = ledger.blocks.disown(block);
+            }
         });
     }
 }
@@ -110,7 +118,11 @@ unsafe extern "C-unwind" fn block_unless_given<const BUFFER: usize>(call: Call, 
     // SAFETY: these are the image's arguments. Without a buffer, the result is a block or null.
     unsafe {
         let result = call.forward([a, b, c]);
-        if [a, b][BUFFER] == 0 { call.own_block(result) } else { result }
+        if [a, b][BUFFER] == 0 {
+            call.own_block(result)
+        } else {
+            result
+        }
     }
 }
 
@@ -141,7 +153,9 @@ unsafe extern "C-unwind" fn scan<const PLACE: usize>(call: Call, a: Word, b: Wor
         let count = int(call.forward([a, b, c, d, e]));
         if count > 0 {
             let list = call.own_block(pointer::<Word>([a, b, c][PLACE]).read());
-            (0..count as usize).for_each(|index| _ = call.own_block(pointer::<Word>(list).add(index).read()));
+            for index in 0..count as usize {
+                _ = call.own_block(pointer::<Word>(list).add(index).read());
+            }
         }
         count
     }
@@ -182,9 +196,11 @@ unsafe extern "C-unwind" fn glob(call: Call, pattern: Word, flags: Word, on_erro
     let appends = int(flags) & libc::GLOB_APPEND != 0;
     // SAFETY: these are the image's arguments. A call that finds nothing leaves the earlier words.
     unsafe {
-        fill(call, words, appends, || match int(call.forward([pattern, flags, on_error, words])) {
-            error @ libc::GLOB_NOMATCH => (error, appends),
-            error => (error, error == 0),
+        fill(call, words, appends, || {
+            match int(call.forward([pattern, flags, on_error, words])) {
+                error @ libc::GLOB_NOMATCH => (error, appends),
+                error => (error, error == 0),
+            }
         })
     }
 }

@@ -31,7 +31,11 @@ unsafe extern "C" fn control(call: Call, set: c_int, number: c_int, command: c_i
     let result = int(unsafe { call.forward([set as Word, number as Word, command as Word, value]) });
     if result == 0 && [libc::SETVAL, libc::SETALL, libc::IPC_RMID].contains(&command) {
         let number = (command == libc::SETVAL).then_some(number);
-        keeping_errno(|| open_ledgers().iter().for_each(|ledger| ledger.semaphores.note_set(set, number)));
+        keeping_errno(|| {
+            for ledger in open_ledgers() {
+                ledger.semaphores.note_set(set, number);
+            }
+        });
     }
     result
 }

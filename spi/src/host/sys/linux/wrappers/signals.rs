@@ -37,12 +37,16 @@ unsafe extern "C" fn sigaction(call: Call, signal: c_int, asked: *const Action, 
                 ledger.prepare_for_handlers();
             }
             // What a finaliser installs would outlive the image.
-            let previous = ledger.signals.exchange(signal, copied.filter(|_| !ledger.gate.is_shut()));
+            let previous = ledger
+                .signals
+                .exchange(signal, copied.filter(|_| !ledger.gate.is_shut()));
             ledger.gate.note_new_entry();
             previous
         };
         if let Some(previous) = call.note(exchange).flatten() {
-            before.as_mut().into_iter().for_each(|before| *before = previous);
+            if let Some(before) = before.as_mut() {
+                *before = previous;
+            }
             return 0;
         }
         // A bad request gets its `errno` here. A good one has found no relay.
@@ -62,11 +66,19 @@ unsafe extern "C" fn signal<const FLAGS: c_int>(call: Call, signal: c_int, handl
     // SAFETY: zero is a valid `sigaction`, with an empty mask.
     unsafe {
         let mut before: Action = std::mem::zeroed();
-        let mut asked = Action { sa_sigaction: handler, sa_flags: FLAGS, ..before };
+        let mut asked = Action {
+            sa_sigaction: handler,
+            sa_flags: FLAGS,
+            ..before
+        };
         if FLAGS & libc::SA_NODEFER == 0 {
             libc::sigaddset(&mut asked.sa_mask, signal);
         }
-        if sigaction(call, signal, &asked, &mut before) == 0 { before.sa_sigaction } else { libc::SIG_ERR }
+        if sigaction(call, signal, &asked, &mut before) == 0 {
+            before.sa_sigaction
+        } else {
+            libc::SIG_ERR
+        }
     }
 }
 
@@ -101,12 +113,17 @@ unsafe extern "C" fn sigaltstack(call: Call, stack: Word, before: Word) -> c_int
 
 pub(super) fn set_stack(call: Call, stack: Word, make: impl FnOnce() -> Word) -> Word {
     let current = || {
-        let mut stack = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+        let mut stack = libc::stack_t {
+            ss_sp: std::ptr::null_mut(),
+            ss_flags: 0,
+            ss_size: 0,
+        };
         // SAFETY: this only reads, and cannot fail. The kernel has null for none.
         unsafe { libc::sigaltstack(std::ptr::null(), &mut stack) };
         stack.ss_sp.addr()
     };
-    let (before, result) = (current(), make());
+    let before = current();
+    let result = make();
     if stack != 0 && int(result) == 0 {
         call.note(|ledger| ledger.kept.exchange_stack(this_thread(), before, current()));
     }

@@ -65,7 +65,8 @@ unsafe extern "C" fn random(call: Call) -> Word {
     // SAFETY: the generator is locked.
     unsafe {
         instead(call, [], |slots| {
-            let ((generator, _lock), mut result) = (slots.generator(), 0);
+            let (generator, _lock) = slots.generator();
+            let mut result = 0;
             random_r(generator, &mut result);
             result as Word
         })
@@ -102,7 +103,9 @@ unsafe extern "C" fn use_table<const IS_NEW: bool>(call: Call, a: Word, b: Word,
 unsafe extern "C" fn fraction(call: Call) -> f64 {
     // SAFETY: it is the image's own state, or glibc's.
     unsafe {
-        let Some(ledger) = call.ledger() else { return libc::drand48() };
+        let Some(ledger) = call.ledger() else {
+            return libc::drand48();
+        };
         let mut result = 0.0;
         drand48_r(ledger.statics.slots().congruence.get(), &mut result);
         result
@@ -110,7 +113,8 @@ unsafe extern "C" fn fraction(call: Call) -> f64 {
 }
 
 unsafe extern "C" fn whole<const IS_SIGNED: bool>(call: Call) -> Word {
-    let (next, mut result) = (if IS_SIGNED { mrand48_r } else { lrand48_r }, 0);
+    let next = if IS_SIGNED { mrand48_r } else { lrand48_r };
+    let mut result = 0;
     // SAFETY: it is the image's own state.
     unsafe {
         instead(call, [], |slots| {
@@ -122,7 +126,11 @@ unsafe extern "C" fn whole<const IS_SIGNED: bool>(call: Call) -> Word {
 
 unsafe extern "C" fn seed48(call: Call, seed: c_long) {
     // SAFETY: it is the image's own state.
-    unsafe { instead(call, [seed as Word], |slots| srand48_r(seed, slots.congruence.get()) as Word) };
+    unsafe {
+        instead(call, [seed as Word], |slots| {
+            srand48_r(seed, slots.congruence.get()) as Word
+        })
+    };
 }
 
 /// It returns the earlier seed, which a `drand48_data` has after the three numbers of the present one.
@@ -138,7 +146,11 @@ unsafe extern "C" fn seed48_fully(call: Call, seed: Word) -> Word {
 
 unsafe extern "C" fn set_congruence(call: Call, numbers: Word) {
     // SAFETY: it is the image's argument, and its own state.
-    unsafe { instead(call, [numbers], |slots| lcong48_r(pointer(numbers), slots.congruence.get()) as Word) };
+    unsafe {
+        instead(call, [numbers], |slots| {
+            lcong48_r(pointer(numbers), slots.congruence.get()) as Word
+        })
+    };
 }
 
 unsafe extern "C" fn token(call: Call, text: Word, separators: Word) -> Word {
@@ -165,8 +177,11 @@ unsafe extern "C" fn time<const IS_LOCAL: bool>(call: Call, seconds: Word) -> Wo
     // SAFETY: it is the image's argument, and its own result.
     unsafe {
         instead(call, [seconds], |slots| {
-            let time =
-                if IS_LOCAL { local_time(slots, seconds) } else { libc::gmtime_r(pointer(seconds), slots.time.get()) };
+            let time = if IS_LOCAL {
+                local_time(slots, seconds)
+            } else {
+                libc::gmtime_r(pointer(seconds), slots.time.get())
+            };
             time.expose_provenance()
         })
     }
@@ -179,7 +194,11 @@ unsafe fn describe(call: Call, argument: Word, slots: &Slots, time: *const libc:
     // SAFETY: the caller's promise. The twin has no room for a year of five digits.
     unsafe {
         let text = libc::asctime_r(time, slots.time_text.get().cast());
-        if text.is_null() { call.forward([argument]) } else { text.expose_provenance() }
+        if text.is_null() {
+            call.forward([argument])
+        } else {
+            text.expose_provenance()
+        }
     }
 }
 
@@ -190,7 +209,11 @@ unsafe extern "C" fn time_text(call: Call, time: Word) -> Word {
 
 unsafe extern "C" fn local_time_text(call: Call, seconds: Word) -> Word {
     // SAFETY: it is the image's argument.
-    unsafe { instead(call, [seconds], |slots| describe(call, seconds, slots, local_time(slots, seconds))) }
+    unsafe {
+        instead(call, [seconds], |slots| {
+            describe(call, seconds, slots, local_time(slots, seconds))
+        })
+    }
 }
 
 /// A user or a group, by its name or its number.

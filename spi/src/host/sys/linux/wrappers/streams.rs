@@ -106,8 +106,18 @@ unsafe fn own<const KIND: u8>(call: Call, address: Word, adopted: Option<c_int>)
             ledger.descriptors.own(descriptor);
         }
         let mut streams = ledger.streams.0.locked();
-        let earlier = streams.get(&address).filter(|_| KIND == SEMAPHORE).map_or(0, |stream| stream.opened);
-        streams.insert(address, Stream { kind: KIND, descriptor, opened: earlier + 1 });
+        let earlier = streams
+            .get(&address)
+            .filter(|_| KIND == SEMAPHORE)
+            .map_or(0, |stream| stream.opened);
+        streams.insert(
+            address,
+            Stream {
+                kind: KIND,
+                descriptor,
+                opened: earlier + 1,
+            },
+        );
     });
     address
 }
@@ -141,8 +151,14 @@ unsafe extern "C-unwind" fn close_file(call: Call, stream: Word) -> c_int {
     let listed = |ledger: &Ledger| ledger.streams.0.locked().get(&stream)?.descriptor;
     // SAFETY: it is the image's argument, and a `FILE` of its own if it is listed.
     unsafe {
-        let Some(descriptor) = call.note(listed).flatten() else { return close(call, stream) };
-        let flushed = if streams::has_output(pointer(stream)) { fflush(pointer(stream)) } else { 0 };
+        let Some(descriptor) = call.note(listed).flatten() else {
+            return close(call, stream);
+        };
+        let flushed = if streams::has_output(pointer(stream)) {
+            fflush(pointer(stream))
+        } else {
+            0
+        };
         let error = errno();
         streams::wipe_buffer(pointer(stream));
         let closed = if call.is_lock_at_stake(descriptor) && streams::disconnect_file(pointer(stream), descriptor) {
@@ -176,5 +192,7 @@ fn forget(ledger: &Ledger, address: Word) -> bool {
         stream.opened == 0
     };
     let closed = ledger.streams.0.locked().extract_if(address..=address, last).next();
-    closed.inspect(|(_, stream)| stream.descriptor.into_iter().for_each(disown)).is_some()
+    closed
+        .inspect(|(_, stream)| stream.descriptor.into_iter().for_each(disown))
+        .is_some()
 }

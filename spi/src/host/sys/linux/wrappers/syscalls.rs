@@ -111,8 +111,15 @@ unsafe extern "C-unwind" fn system_call(
         }
         SYS_mseal => recording(&LastingCall("syscall(mseal)", SideEffect::Unseen)),
         // Such a ring has neither a descriptor nor a mapping to show for it.
-        SYS_io_uring_setup if peek(b, &mut [0; 2]).get(1).is_some_and(|flags| flags & REGISTERED_FD_ONLY != 0) => {
-            recording(&LastingCall("syscall(io_uring_setup) with IORING_SETUP_REGISTERED_FD_ONLY", SideEffect::Unseen))
+        SYS_io_uring_setup
+            if peek(b, &mut [0; 2])
+                .get(1)
+                .is_some_and(|flags| flags & REGISTERED_FD_ONLY != 0) =>
+        {
+            recording(&LastingCall(
+                "syscall(io_uring_setup) with IORING_SETUP_REGISTERED_FD_ONLY",
+                SideEffect::Unseen,
+            ))
         }
         SYS_io_uring_setup | SYS_io_setup => {
             call.note(|ledger| uncancelled(|| ledger.rings.watch(ledger.library_at(call.caller()), true)));

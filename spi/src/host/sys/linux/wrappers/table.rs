@@ -62,9 +62,13 @@ fn resolve_all(
     listed: impl Iterator<Item = (&'static str, Treatment)>,
     minor: u32,
 ) -> (Vec<Import>, Vec<&'static str>) {
-    let (mut imports, mut missing) = (Vec::new(), Vec::new());
+    let mut imports = Vec::new();
+    let mut missing = Vec::new();
     let replaceable = [opaque::functions(), results::functions(), statics::functions()].concat();
-    let replaceable: Vec<_> = replaceable.iter().flat_map(|(names, _)| names.split_ascii_whitespace()).collect();
+    let replaceable: Vec<_> = replaceable
+        .iter()
+        .flat_map(|(names, _)| names.split_ascii_whitespace())
+        .collect();
     for (entry, treatment) in listed {
         let (name, since) = entry.split_once('@').unwrap_or((entry, "0"));
         let (name, real) = name.split_once('=').unwrap_or((name, name));
@@ -72,7 +76,12 @@ fn resolve_all(
         let is_replaceable = matches!(treatment, Treatment::LastingCall(_)) || replaceable.contains(&entry);
         let import = || {
             let real = resolve(&CString::new(real).ok()?)?;
-            Some(Import { name: CString::new(name).ok()?, real, treatment, is_replaceable })
+            Some(Import {
+                name: CString::new(name).ok()?,
+                real,
+                treatment,
+                is_replaceable,
+            })
         };
         match import() {
             Some(import) => imports.push(import),
@@ -89,11 +98,18 @@ fn resolve(name: &CStr) -> Option<usize> {
     let scopes = || [0].iter().chain(glibc()).copied();
     let retired = |scope| {
         // SAFETY: the scopes stay open, and both names are C strings.
-        let (address, _) =
-            unsafe { (libc::dlvsym(pointer(scope), name.as_ptr(), FIRST_GLIBC.as_ptr()), libc::dlerror()) };
+        let (address, _) = unsafe {
+            (
+                libc::dlvsym(pointer(scope), name.as_ptr(), FIRST_GLIBC.as_ptr()),
+                libc::dlerror(),
+            )
+        };
         (!address.is_null()).then(|| address.expose_provenance())
     };
-    scopes().find_map(|scope| look_up(scope, name)).or_else(|| scopes().find_map(retired)).map(traced)
+    scopes()
+        .find_map(|scope| look_up(scope, name))
+        .or_else(|| scopes().find_map(retired))
+        .map(traced)
 }
 
 #[cfg(test)]
@@ -103,7 +119,11 @@ mod tests {
 
     #[test]
     fn no_function_is_listed_twice() {
-        let twice: Vec<_> = imports().array_windows().filter(|[a, b]| a.name == b.name).map(|[a, _]| &a.name).collect();
+        let twice: Vec<_> = imports()
+            .array_windows()
+            .filter(|[a, b]| a.name == b.name)
+            .map(|[a, _]| &a.name)
+            .collect();
         assert!(twice.is_empty(), "{twice:?}");
     }
 
@@ -111,6 +131,9 @@ mod tests {
     fn each_name_resolves_unless_it_is_newer_than_this_glibc() {
         let made_up =
             ["mallok", "mallok@2", "mallok@999"].map(|name| (name, Treatment::LastingCall(SideEffect::Unseen)));
-        assert_eq!(resolve_all(listed().chain(made_up), glibc_minor_version()).1, ["mallok", "mallok"]);
+        assert_eq!(
+            resolve_all(listed().chain(made_up), glibc_minor_version()).1,
+            ["mallok", "mallok"]
+        );
     }
 }

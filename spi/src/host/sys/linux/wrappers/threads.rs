@@ -45,7 +45,9 @@ unsafe extern "C" fn create(call: Call, handle: Word, attributes: Word, routine:
 unsafe extern "C" fn create_c11(call: Call, handle: Word, routine: Routine, argument: Word) -> c_int {
     // SAFETY: these are the image's arguments. A `thrd_t` is a `pthread_t`, and an `int` is returned as a word is.
     unsafe {
-        start_thread(call, handle, 0, routine, argument, |routine, argument| call.forward([handle, routine, argument]))
+        start_thread(call, handle, 0, routine, argument, |routine, argument| {
+            call.forward([handle, routine, argument])
+        })
     }
     .unwrap_or(C11_ERROR)
 }
@@ -68,17 +70,27 @@ unsafe fn start_thread(
         if ledger.gate.is_shut() {
             return None;
         }
-        let (mut frames, mut state) = ([0usize; 64], libc::PTHREAD_CREATE_JOINABLE);
+        let mut frames = [0usize; 64];
+        let mut state = libc::PTHREAD_CREATE_JOINABLE;
         // SAFETY: `frames` has room for what is asked, and the attributes are the image's own.
         let depth = unsafe {
             if attributes != 0 {
                 pthread_attr_getdetachstate(pointer(attributes), &mut state);
             }
             // The unwinder may take a lock of the linker's, which `fork` leaves held if another thread had it.
-            if generation() > 0 { 0 } else { libc::backtrace(frames.as_mut_ptr().cast(), frames.len() as c_int) }
+            if generation() > 0 {
+                0
+            } else {
+                libc::backtrace(frames.as_mut_ptr().cast(), frames.len() as c_int)
+            }
         };
         let thread = Thread::new(frames[..depth as usize].to_vec());
-        let passed = Box::into_raw(Box::new(Start { thread: thread.clone(), call, routine, argument }));
+        let passed = Box::into_raw(Box::new(Start {
+            thread: thread.clone(),
+            call,
+            routine,
+            argument,
+        }));
 
         // Held across the call, so that the new thread is listed, and `handle` read, before it can
         // be joined or detached.
@@ -101,18 +113,26 @@ unsafe fn start_thread(
             Some(error)
         }
     };
-    call.note(create).unwrap_or_else(|| Some(int(make(routine as Word, argument))))
+    call.note(create)
+        .unwrap_or_else(|| Some(int(make(routine as Word, argument))))
 }
 
 unsafe extern "C-unwind" fn start(passed: *mut Start) -> Word {
     let (slot, routine, argument) = {
         // SAFETY: `create` gave this box away.
-        let Start { thread, call, routine, argument } = *unsafe { Box::from_raw(passed) };
+        let Start {
+            thread,
+            call,
+            routine,
+            argument,
+        } = *unsafe { Box::from_raw(passed) };
         call.note(|ledger| drop(ledger.threads.0.locked()));
         thread.identify_as_current();
         dedicate_thread();
-        // SAFETY: the image is mapped until this thread is gone.
-        do_last(Box::new(move || _ = call.note(|ledger| unsafe { ledger.members.wipe_thread_locals() })));
+        do_last(Box::new(move || {
+            // SAFETY: the image is mapped until this thread is gone.
+            _ = call.note(|ledger| unsafe { ledger.members.wipe_thread_locals() })
+        }));
         (&raw const thread.slot, routine, argument)
     };
     // SAFETY: it is what the image asked to run. Nothing here needs dropping if it exits early, and the
@@ -153,12 +173,17 @@ unsafe extern "C-unwind" fn name(call: Call, handle: libc::pthread_t, name: Word
 
 /// A finaliser that wakes a frozen waiter thaws it. One that destroys its condition would wait for it.
 unsafe extern "C-unwind" fn touch_condition<const WAKES: bool>(call: Call, condition: Word) -> c_int {
-    let (object, mut has_frozen_waiter) = (condition..condition + size_of::<libc::pthread_cond_t>(), false);
+    let object = condition..condition + size_of::<libc::pthread_cond_t>();
+    let mut has_frozen_waiter = false;
     let visit = |slot: &FreezeSlot| match slot.is_frozen_on(&object) {
         true if WAKES => slot.thaw(),
         is_frozen => has_frozen_waiter |= is_frozen,
     };
     call.note(|ledger| ledger.gate.is_shut().then(|| ledger.threads.each_seat(visit)));
-    // SAFETY: it is the image's argument.
-    if has_frozen_waiter { 0 } else { int(unsafe { call.forward([condition]) }) }
+    if has_frozen_waiter {
+        0
+    } else {
+        // SAFETY: it is the image's argument.
+        int(unsafe { call.forward([condition]) })
+    }
 }

@@ -59,7 +59,9 @@ pub(super) fn wait_by_id(call: Call, id: pid_t, options: c_int, wait_for: impl F
     let found = match id {
         _ if id > 0 || !has_rivals(call) => wait_for(id, options),
         -1 => wait_for_any(call, None, options, |id| wait_for(id, options | WNOHANG)),
-        _ => wait_for_any(call, group(id.wrapping_neg()), options, |id| wait_for(id, options | WNOHANG)),
+        _ => wait_for_any(call, group(id.wrapping_neg()), options, |id| {
+            wait_for(id, options | WNOHANG)
+        }),
     };
     call.note(|ledger| ledger.children.forget_if_gone(found));
     found
@@ -127,7 +129,12 @@ fn look_at_all(call: Call, group: Group, look_at: impl Fn(pid_t) -> pid_t) -> pi
     let mut has_any = false;
     // SAFETY: this only asks.
     let is_meant = |&id: &pid_t| group.is_none_or(|group| unsafe { libc::getpgid(id) } == group);
-    for id in call.note(|ledger| ledger.children.ids()).into_iter().flatten().filter(is_meant) {
+    for id in call
+        .note(|ledger| ledger.children.ids())
+        .into_iter()
+        .flatten()
+        .filter(is_meant)
+    {
         match look_at(id) {
             0 => has_any = true,
             -1 if errno() == libc::ECHILD => set_errno(before),
@@ -142,7 +149,10 @@ fn look_at_all(call: Call, group: Group, look_at: impl Fn(pid_t) -> pid_t) -> pi
 fn pause(call: Call) -> bool {
     let start_timer = || {
         let timer = rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC).ok()?;
-        let once = Itimerspec { it_interval: Timespec::default(), it_value: PAUSE.try_into().ok()? };
+        let once = Itimerspec {
+            it_interval: Timespec::default(),
+            it_value: PAUSE.try_into().ok()?,
+        };
         rustix::time::timerfd_settime(&timer, TimerfdTimerFlags::empty(), &once).ok()?;
         Some(timer.into_raw_fd())
     };

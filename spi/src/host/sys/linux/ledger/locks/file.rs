@@ -40,7 +40,11 @@ impl FileId {
             (libc::fstatat(folder, path.as_ptr(), status.as_mut_ptr(), flags) == 0).then(|| status.assume_init())
         }?;
         let is_regular = status.st_mode & libc::S_IFMT == libc::S_IFREG;
-        Some(Self { device: status.st_dev, inode: status.st_ino, is_regular })
+        Some(Self {
+            device: status.st_dev,
+            inode: status.st_ino,
+            is_regular,
+        })
     }
 }
 
@@ -50,10 +54,17 @@ impl Request {
         if c_int::from(lock.l_whence) == libc::SEEK_CUR {
             // SAFETY: this only reads the position.
             let position = unsafe { libc::lseek(descriptor, 0, libc::SEEK_CUR) }.max(0);
-            lock.l_start = lock.l_start.checked_add(position).ok_or(io::Error::from_raw_os_error(libc::EOVERFLOW))?;
+            lock.l_start = lock
+                .l_start
+                .checked_add(position)
+                .ok_or(io::Error::from_raw_os_error(libc::EOVERFLOW))?;
             lock.l_whence = libc::SEEK_SET as c_short;
         }
-        Ok(Self { descriptor, file, lock: flock { l_pid: 0, ..lock } })
+        Ok(Self {
+            descriptor,
+            file,
+            lock: flock { l_pid: 0, ..lock },
+        })
     }
 
     pub fn kind(&self) -> c_int {
@@ -105,13 +116,23 @@ pub(super) fn allows(descriptor: c_int, kind: c_int) -> bool {
 }
 
 pub(super) fn whole_file(kind: c_int) -> flock {
-    flock { l_type: kind as c_short, l_whence: libc::SEEK_SET as c_short, l_start: 0, l_len: 0, l_pid: 0 }
+    flock {
+        l_type: kind as c_short,
+        l_whence: libc::SEEK_SET as c_short,
+        l_start: 0,
+        l_len: 0,
+        l_pid: 0,
+    }
 }
 
 pub(super) fn set(description: c_int, lock: &flock) -> io::Result<()> {
     // SAFETY: the command takes a `flock`, and only reads it.
     let result = unsafe { libc::fcntl(description, libc::F_OFD_SETLK, lock) };
-    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    if result == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }
 
 /// The first lock that would keep `description` from taking this one.
@@ -134,7 +155,10 @@ pub(super) fn keep_if_deleted(descriptor: c_int) -> Option<OwnedFd> {
     // SAFETY: the call fills in `status` when it succeeds, and the new descriptor is nobody else's.
     unsafe {
         let is_deleted = libc::fstat(descriptor, status.as_mut_ptr()) == 0 && status.assume_init().st_nlink == 0;
-        is_deleted.then(|| open_again(descriptor, libc::O_PATH)).flatten().map(|path| OwnedFd::from_raw_fd(path))
+        is_deleted
+            .then(|| open_again(descriptor, libc::O_PATH))
+            .flatten()
+            .map(|path| OwnedFd::from_raw_fd(path))
     }
 }
 
@@ -143,7 +167,9 @@ pub(super) fn flush_if_remote(descriptor: c_int) -> io::Result<()> {
     // SAFETY: it takes no pointer.
     let has_failed =
         allows(descriptor, F_WRLCK) && !is_local(descriptor) && unsafe { libc::fdatasync(descriptor) } != 0;
-    let error = has_failed.then(io::Error::last_os_error).filter(|error| error.raw_os_error() != Some(libc::EINVAL));
+    let error = has_failed
+        .then(io::Error::last_os_error)
+        .filter(|error| error.raw_os_error() != Some(libc::EINVAL));
     error.map_or(Ok(()), Err)
 }
 
@@ -196,8 +222,16 @@ fn parse_lock(line: &str) -> Option<flock> {
     let kind = if fields.nth(1)? == "WRITE" { F_WRLCK } else { F_RDLCK };
     let last = fields.next_back()?;
     let l_start = fields.next_back()?.parse().ok()?;
-    let l_len = if last == "EOF" { 0 } else { last.parse::<i64>().ok()? - l_start + 1 };
-    Some(flock { l_start, l_len, ..whole_file(kind) })
+    let l_len = if last == "EOF" {
+        0
+    } else {
+        last.parse::<i64>().ok()? - l_start + 1
+    };
+    Some(flock {
+        l_start,
+        l_len,
+        ..whole_file(kind)
+    })
 }
 
 /// # Safety

@@ -54,7 +54,10 @@ fn error<T>(number: c_int) -> io::Result<T> {
 
 impl Holdings {
     pub const fn new() -> Self {
-        Self { all: PageVec::new(), waiters: PageVec::new() }
+        Self {
+            all: PageVec::new(),
+            waiters: PageVec::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -66,7 +69,9 @@ impl Holdings {
     }
 
     pub fn find_conflict(&self, owner: Owner, request: &Request) -> io::Result<Option<flock>> {
-        let Some(mut lock) = self.conflict(owner, request)? else { return Ok(None) };
+        let Some(mut lock) = self.conflict(owner, request)? else {
+            return Ok(None);
+        };
         if let Some(holder) = self.holder_of(&lock, owner, request.file) {
             lock.l_pid = holder.process;
         }
@@ -83,7 +88,9 @@ impl Holdings {
         if !file::allows(request.descriptor, request.kind()) {
             return error(libc::EBADF);
         }
-        let holding = self.holding_for(owner, request, parking).map_or(error(libc::ENOLCK), Ok)?;
+        let holding = self
+            .holding_for(owner, request, parking)
+            .map_or(error(libc::ENOLCK), Ok)?;
         match file::set(holding.description, &request.lock) {
             Ok(()) => Ok(Attempt::Done),
             Err(refusal) if !may_wait || refusal.kind() != io::ErrorKind::WouldBlock => Err(refusal),
@@ -92,7 +99,11 @@ impl Holdings {
                 if self.would_deadlock(owner, request) {
                     return error(libc::EDEADLK);
                 }
-                self.waiters.push(Waiter { thread: this_thread(), request: *request, holding });
+                self.waiters.push(Waiter {
+                    thread: this_thread(),
+                    request: *request,
+                    holding,
+                });
                 Ok(Attempt::Wait(holding.description))
             }
         }
@@ -100,7 +111,9 @@ impl Holdings {
 
     pub fn stop_waiting(&mut self, parking: &mut Parking) -> bool {
         let this = this_thread();
-        let Some(at) = self.waiters.iter().position(|waiter| waiter.thread == this) else { return false };
+        let Some(at) = self.waiters.iter().position(|waiter| waiter.thread == this) else {
+            return false;
+        };
         self.remove_waiter(at, parking)
     }
 
@@ -108,7 +121,11 @@ impl Holdings {
     pub fn release(&mut self, owner: u32, file: Option<FileId>, parking: &mut Parking) {
         self.forget_cancelled_waiters(parking);
         // At the sweep none of its threads is waiting, however they have left.
-        while let Some(at) = self.waiters.iter().position(|waiter| waiter.holding.owner.id == owner && file.is_none()) {
+        while let Some(at) = self
+            .waiters
+            .iter()
+            .position(|waiter| waiter.holding.owner.id == owner && file.is_none())
+        {
             self.remove_waiter(at, parking);
         }
         let is_meant = |holding: &Holding| holding.owner.id == owner && file.is_none_or(|file| file == holding.file);
@@ -127,7 +144,10 @@ impl Holdings {
     /// Returns whether the image still has the holding that it has waited with.
     fn remove_waiter(&mut self, at: usize, parking: &mut Parking) -> bool {
         let Waiter { holding, .. } = self.waiters.swap_remove(at);
-        let is_current = self.all.iter().any(|current| current.description == holding.description);
+        let is_current = self
+            .all
+            .iter()
+            .any(|current| current.description == holding.description);
         if !is_current {
             self.give_up(holding, parking);
         }
@@ -136,7 +156,11 @@ impl Holdings {
 
     /// It is in the list no longer.
     fn give_up(&self, holding: Holding, parking: &mut Parking) {
-        if self.waiters.iter().any(|waiter| waiter.holding.description == holding.description) {
+        if self
+            .waiters
+            .iter()
+            .any(|waiter| waiter.holding.description == holding.description)
+        {
             _ = file::set(holding.description, &file::whole_file(F_UNLCK));
         } else {
             parking.give_back(holding.file, holding.description, holding.is_duplicate);
@@ -144,13 +168,16 @@ impl Holdings {
     }
 
     fn position(&self, owner: Owner, file: FileId) -> Option<usize> {
-        self.all.iter().position(|holding| holding.owner.id == owner.id && holding.file == file)
+        self.all
+            .iter()
+            .position(|holding| holding.owner.id == owner.id && holding.file == file)
     }
 
     /// The image's holding of the file, which is made, or made anew, to allow the request.
     fn holding_for(&mut self, owner: Owner, request: &Request, parking: &mut Parking) -> Option<Holding> {
         // The host may have closed one, as daemons close everything.
-        self.all.retain(|holding| holding.file != request.file || KEEPER.is_own(holding.description));
+        self.all
+            .retain(|holding| holding.file != request.file || KEEPER.is_own(holding.description));
         let Some(at) = self.position(owner, request.file) else {
             self.all.push(Holding::new(owner, request, parking)?);
             return self.all.last().copied();
@@ -177,20 +204,29 @@ impl Holdings {
         if lock.l_pid != -1 {
             return None;
         }
-        let mut others = self.all.iter().filter(|holding| holding.file == file && holding.owner.id != asker.id);
+        let mut others = self
+            .all
+            .iter()
+            .filter(|holding| holding.file == file && holding.owner.id != asker.id);
         others.find(has_it).map(|holding| holding.owner)
     }
 
     /// Follows who waits for whom, as the kernel does between processes and does not between descriptions.
     fn would_deadlock(&self, owner: Owner, request: &Request) -> bool {
-        let (mut asker, mut request) = (owner, *request);
+        let mut asker = owner;
+        let mut request = *request;
         for _ in 0..self.waiters.len() {
-            let Some(holder) = self.blocker(asker, &request) else { return false };
+            let Some(holder) = self.blocker(asker, &request) else {
+                return false;
+            };
             let Some(waiter) = self.waiters.iter().find(|waiter| waiter.holding.owner.id == holder.id) else {
                 return false;
             };
             (asker, request) = (holder, waiter.request);
-            if self.blocker(asker, &request).is_some_and(|holder| holder.id == owner.id) {
+            if self
+                .blocker(asker, &request)
+                .is_some_and(|holder| holder.id == owner.id)
+            {
                 return true;
             }
         }
@@ -206,15 +242,29 @@ impl Holding {
     fn new(owner: Owner, request: &Request, parking: &mut Parking) -> Option<Self> {
         let file = request.file;
         // Opening it to write would wake whoever watches it, and keep it from being run.
-        let access = if file::allows(request.descriptor, F_WRLCK) { O_RDWR } else { O_RDONLY };
+        let access = if file::allows(request.descriptor, F_WRLCK) {
+            O_RDWR
+        } else {
+            O_RDONLY
+        };
         if let Some(description) = parking.borrow(file, request.descriptor, access) {
-            return Some(Self { owner, file, description, is_duplicate: false });
+            return Some(Self {
+                owner,
+                file,
+                description,
+                is_duplicate: false,
+            });
         }
         // It is a device, or its permissions have changed.
         // SAFETY: this only duplicates.
         let description = unsafe { libc::fcntl(request.descriptor, libc::F_DUPFD_CLOEXEC, 0) };
         KEEPER.own(description);
-        (description >= 0).then_some(Self { owner, file, description, is_duplicate: true })
+        (description >= 0).then_some(Self {
+            owner,
+            file,
+            description,
+            is_duplicate: true,
+        })
     }
 
     /// A holding that can both read and write, and has this one's locks too.
@@ -229,6 +279,10 @@ impl Holding {
             parking.give_back(self.file, description, false);
             return None;
         }
-        Some(Self { description, is_duplicate: false, ..self })
+        Some(Self {
+            description,
+            is_duplicate: false,
+            ..self
+        })
     }
 }

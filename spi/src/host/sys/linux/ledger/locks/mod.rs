@@ -36,7 +36,10 @@ use super::descriptors::KEEPER;
 use crate::host::sys::linux::os::signal_safe::SignalSafe;
 use crate::host::sys::linux::os::thread_state::uncancelled;
 
-static TABLE: SignalSafe<Table> = SignalSafe::new(Table { holdings: Holdings::new(), parking: Parking::new() });
+static TABLE: SignalSafe<Table> = SignalSafe::new(Table {
+    holdings: Holdings::new(),
+    parking: Parking::new(),
+});
 
 /// Whether the table has any descriptor. In most processes it has none, and an `open` need not look.
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
@@ -81,7 +84,9 @@ pub(crate) fn stop_waiting() -> bool {
 
 /// Whether closing this descriptor could end somebody's lock. If so, it is for [`close`] to do.
 pub(crate) fn is_at_stake(descriptor: c_int) -> bool {
-    let Some(file) = FileId::of(descriptor) else { return false };
+    let Some(file) = FileId::of(descriptor) else {
+        return false;
+    };
     let is_listed = || is_in_use() && with_table(|holdings, parking| holdings.has(file) || parking.has(file));
     // Elsewhere a guard would cost trips to a server, and a second `close` can mean something to one.
     let is_cheap_to_guard = || file::is_local(descriptor) && file::allows(descriptor, libc::F_UNLCK);
@@ -105,7 +110,11 @@ pub(crate) unsafe fn close(owner: u32, descriptor: c_int, children: impl Iterato
     let file = file.ok_or(io::Error::from_raw_os_error(libc::EBADF))?;
     // What takes long is done outside the table's lock.
     uncancelled(|| {
-        let flushed = if file.is_regular { file::flush_if_remote(descriptor) } else { Ok(()) };
+        let flushed = if file.is_regular {
+            file::flush_if_remote(descriptor)
+        } else {
+            Ok(())
+        };
         let _kept = file::keep_if_deleted(descriptor);
         with_table(|holdings, parking| {
             holdings.release(owner, Some(file), parking);

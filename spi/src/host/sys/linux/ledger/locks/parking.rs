@@ -38,7 +38,9 @@ enum Origin {
 impl Parked {
     /// Whether it would be the last of its description, if it were really closed.
     fn is_last(&self) -> bool {
-        let Origin::Image { heir } = self.origin else { return false };
+        let Origin::Image { heir } = self.origin else {
+            return false;
+        };
         heir.is_none_or(|child| !has_inherited(child, self.descriptor, self.file))
             && !has_live_duplicate(self.descriptor, self.file)
     }
@@ -53,7 +55,11 @@ impl Parked {
 
 impl Parking {
     pub const fn new() -> Self {
-        Self { parked: PageVec::new(), locked_by_host: [None; 32], stubborn: 0 }
+        Self {
+            parked: PageVec::new(),
+            locked_by_host: [None; 32],
+            stubborn: 0,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -82,7 +88,9 @@ impl Parking {
         let parked = self.add(
             file,
             descriptor,
-            Origin::Image { heir: children.find(|&child| has_inherited(child, descriptor, file)) },
+            Origin::Image {
+                heir: children.find(|&child| has_inherited(child, descriptor, file)),
+            },
         );
         if parked.is_last() {
             parked.unlock();
@@ -115,7 +123,15 @@ impl Parking {
         }
         _ = file::set(descriptor, &file::whole_file(F_UNLCK));
         if file.is_regular {
-            self.add(file, descriptor, if is_duplicate { Origin::Image { heir: None } } else { Origin::Holding });
+            self.add(
+                file,
+                descriptor,
+                if is_duplicate {
+                    Origin::Image { heir: None }
+                } else {
+                    Origin::Holding
+                },
+            );
         } else {
             // SAFETY: it is the table's.
             unsafe { file::close(descriptor) };
@@ -124,8 +140,9 @@ impl Parking {
 
     pub fn reopen(&mut self, file: FileId, flags: c_int) -> Option<c_int> {
         const FIXED: c_int = O_ACCMODE | libc::O_SYNC | libc::O_DIRECT | libc::O_NOATIME | libc::O_PATH;
-        let parked =
-            self.take(file, |parked| status_flags(parked.descriptor) & FIXED == flags & FIXED && parked.is_last())?;
+        let parked = self.take(file, |parked| {
+            status_flags(parked.descriptor) & FIXED == flags & FIXED && parked.is_last()
+        })?;
         let descriptor = parked.descriptor;
         parked.unlock();
         // SAFETY: it was parked, so nobody else uses it.
@@ -142,7 +159,8 @@ impl Parking {
 
     pub fn duplicate(&mut self, file: FileId, original: c_int, lowest: c_int, closes_on_exec: bool) -> Option<c_int> {
         let suits = |parked: &Parked| parked.descriptor >= lowest && are_duplicates(parked.descriptor, original);
-        self.take(file, suits).map(|parked| hand_out(parked.descriptor, closes_on_exec))
+        self.take(file, suits)
+            .map(|parked| hand_out(parked.descriptor, closes_on_exec))
     }
 
     pub fn try_to_close_all(&mut self) {
@@ -163,7 +181,12 @@ impl Parking {
     /// Ends the locks of each description whose heir has let go of it since.
     pub fn unlock_orphans(&mut self) {
         let was_inherited = |parked: &&mut Parked| matches!(parked.origin, Origin::Image { heir: Some(_) });
-        for parked in self.parked.iter_mut().filter(was_inherited).filter(|parked| parked.is_last()) {
+        for parked in self
+            .parked
+            .iter_mut()
+            .filter(was_inherited)
+            .filter(|parked| parked.is_last())
+        {
             parked.unlock();
             parked.origin = Origin::Image { heir: None };
         }
@@ -176,10 +199,16 @@ impl Parking {
     /// Whoever had `given` gives it up.
     unsafe fn try_to_close(&mut self, file: FileId, given: Option<c_int>) -> bool {
         // The host may have closed one, as daemons close everything.
-        self.parked.retain(|parked| parked.file != file || KEEPER.is_own(parked.descriptor));
-        let Some(model) = given.or_else(|| self.of(file).next()) else { return true };
+        self.parked
+            .retain(|parked| parked.file != file || KEEPER.is_own(parked.descriptor));
+        let Some(model) = given.or_else(|| self.of(file).next()) else {
+            return true;
+        };
         // A description is not told of its own locks, so one that has none is asked, if there is one.
-        let spare = self.parked.iter().find(|parked| parked.file == file && parked.origin == Origin::Holding);
+        let spare = self
+            .parked
+            .iter()
+            .find(|parked| parked.file == file && parked.origin == Origin::Holding);
         let lock = file::any_lock(spare.map_or(model, |spare| spare.descriptor));
         if lock.is_some_and(|lock| lock.l_pid == this_process()) {
             self.note_locked_by_host(file);
@@ -214,12 +243,18 @@ impl Parking {
     }
 
     fn of(&self, file: FileId) -> impl Iterator<Item = c_int> {
-        self.parked.iter().filter(move |parked| parked.file == file).map(|parked| parked.descriptor)
+        self.parked
+            .iter()
+            .filter(move |parked| parked.file == file)
+            .map(|parked| parked.descriptor)
     }
 
     fn note_locked_by_host(&mut self, file: FileId) {
         let files = &mut self.locked_by_host;
-        let at = files.iter().position(|&known| known == Some(file)).unwrap_or(files.len() - 1);
+        let at = files
+            .iter()
+            .position(|&known| known == Some(file))
+            .unwrap_or(files.len() - 1);
         files[..=at].rotate_right(1);
         files[0] = Some(file);
     }
@@ -227,7 +262,11 @@ impl Parking {
     fn add(&mut self, file: FileId, descriptor: c_int, origin: Origin) -> Parked {
         set_close_on_exec(descriptor, true);
         KEEPER.own(descriptor);
-        let parked = Parked { file, descriptor, origin };
+        let parked = Parked {
+            file,
+            descriptor,
+            origin,
+        };
         self.parked.push(parked);
         parked
     }

@@ -46,14 +46,22 @@ pub(super) fn is_open_in_host(file: FileId, is_ignored: impl Fn(c_int) -> bool) 
 }
 
 fn any_own_descriptor(test: impl Fn(c_int) -> bool) -> Option<bool> {
-    any_descriptor(c"/proc/self/fd", |_, name| name.to_str().ok().and_then(|name| name.parse().ok()).is_some_and(&test))
+    any_descriptor(c"/proc/self/fd", |_, name| {
+        name.to_str().ok().and_then(|name| name.parse().ok()).is_some_and(&test)
+    })
 }
 
 /// Whether a child has a duplicate of this descriptor. One that has ended, or has changed its user, is taken not to.
 pub(super) fn has_inherited(child: pid_t, descriptor: c_int, file: FileId) -> bool {
     let flags_of = |name: &CStr| {
-        let text = read_all(&ShortPath::new(format_args!("/proc/{child}/fdinfo/{}", name.to_str().ok()?)))?;
-        let flags = str::from_utf8(&text).ok()?.lines().find_map(|line| line.strip_prefix("flags:"))?;
+        let text = read_all(&ShortPath::new(format_args!(
+            "/proc/{child}/fdinfo/{}",
+            name.to_str().ok()?
+        )))?;
+        let flags = str::from_utf8(&text)
+            .ok()?
+            .lines()
+            .find_map(|line| line.strip_prefix("flags:"))?;
         u32::from_str_radix(flags.trim(), 8).ok()
     };
     let is_duplicate =
