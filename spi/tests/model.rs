@@ -133,7 +133,9 @@ fn hooks_run_exactly_once_and_never_under_a_lease() {
             })
         });
         loader.surrender(first);
-        users.into_iter().for_each(|user| user.join().unwrap());
+        for user in users {
+            user.join().unwrap();
+        }
         assert_eq!((*loader.hooks.locked(), *loader.is_unmapped.locked()), (1, true));
     });
 }

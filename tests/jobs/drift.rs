@@ -16,8 +16,9 @@ fn night(workspace: &Workspace, sink: &str, documents: &[Value]) -> Value {
 fn values(workspace: &Workspace) -> Value {
     let printed = run(unmoor_servers::script().arg("parquet").arg(workspace.path("out")));
     let mut rows: Vec<Value> = serde_json::from_str(&printed).unwrap();
-    rows.iter_mut()
-        .for_each(|row| row.as_object_mut().unwrap().retain(|_, value| !value.is_null()));
+    for row in rows.iter_mut() {
+        row.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+    }
     rows.sort_by_key(|row| row["n"].as_i64());
     rows.into()
 }
@@ -70,9 +71,9 @@ fn a_folder_remembers_its_columns() {
         json!({ "n": 2, "price": 20, "count": null, "tags": [] }),
         json!({ "n": 3, "count": 0.5 }),
     ];
-    nights
-        .into_iter()
-        .for_each(|document| _ = night(&workspace, "path = 'out'", &[document]));
+    for document in nights {
+        _ = night(&workspace, "path = 'out'", &[document]);
+    }
     // What it remembers only saves reading the files.
     fs::remove_dir_all(workspace.path("out/.unmoor-columns")).unwrap();
     night(
@@ -230,13 +231,13 @@ fn structs_that_are_too_wide_only_together_stop_no_night() {
 #[test]
 fn a_column_that_another_writer_has_added_costs_at_most_one_run() {
     let workspace = Workspace::new();
-    (0..3).for_each(|n| {
+    for n in 0..3 {
         _ = night(
             &workspace,
             "path = 'out'\npartition_by = ['k']",
             &[json!({ "n": n, "k": n })],
-        )
-    });
+        );
+    }
     night(&workspace, "path = 'theirs'", &[json!({ "n": 3, "c": "text" })]);
     // It is not the file by which the folder's memory is checked.
     fs::create_dir(workspace.path("out/k=3")).unwrap();

@@ -55,9 +55,9 @@ impl Relay {
 
 fn pass_on(mut client: &TcpStream, mut server: &TcpStream, is_it: impl Fn(&[u8]) -> bool + Send, fate: Fate) {
     let is_doomed = &AtomicBool::new(false);
-    [client, server]
-        .iter()
-        .for_each(|stream| stream.set_nodelay(true).unwrap());
+    for stream in [client, server].iter() {
+        stream.set_nodelay(true).unwrap();
+    }
     thread::scope(|scope| {
         scope.spawn(move || {
             let mut bytes = vec![0; 1 << 16];

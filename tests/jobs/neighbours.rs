@@ -60,7 +60,7 @@ fn recovery_stops_at_files_that_were_written_since_the_kill() {
     };
     assert!((8..40).any(is_half_done));
     // Another tool has repaired the partition.
-    workspace.succeed(&workspace.export(r#"{"n":0}"#), "path = 'repair'");
+    workspace.succeed(workspace.export(r#"{"n":0}"#), "path = 'repair'");
     fs::rename(
         &data_files(&workspace.path("repair"))[0],
         workspace.path("out/k=0/repair.parquet"),

@@ -106,9 +106,9 @@ fn a_day_that_is_loaded_again_has_its_own_documents_and_a_missed_one_takes_none(
         &day(2),
         &["dt=2024-03-02 was never loaded"],
     );
-    [1, 4, 3, 1]
-        .into_iter()
-        .for_each(|number| _ = workspace.result(&source, &day(number)));
+    for number in [1, 4, 3, 1] {
+        _ = workspace.result(&source, &day(number));
+    }
     assert_eq!([1, 3, 4].map(numbers_of), [&[0, 1][..], &[2, 3, 4], &[5, 6]]);
 }
 

@@ -39,15 +39,15 @@ fn no_row_is_lost_to_a_resumed_read_a_moved_chunk_or_an_id_that_two_shards_have(
             doc! { "moveChunk": &namespace, "find": { "k": k }, "to": to, "_waitForDelete": waits },
         );
     };
-    [&left, &right]
-        .iter()
-        .for_each(|(_, name)| _ = admin(&mongos, doc! { "addShard": name }));
+    for (_, name) in [&left, &right].iter() {
+        _ = admin(&mongos, doc! { "addShard": name });
+    }
     admin(&mongos, doc! { "balancerStop": 1 });
     admin(&mongos, doc! { "enableSharding": DATABASE, "primaryShard": "left" });
     admin(&mongos, doc! { "shardCollection": &namespace, "key": { "k": 1 } });
-    [1, 2]
-        .iter()
-        .for_each(|k| _ = admin(&mongos, doc! { "split": &namespace, "middle": { "k": k } }));
+    for k in [1, 2].iter() {
+        _ = admin(&mongos, doc! { "split": &namespace, "middle": { "k": k } });
+    }
     move_chunk(1, "right", true);
 
     // Both shards have most ids, so that a batch ends between two documents with one.

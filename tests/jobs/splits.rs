@@ -44,9 +44,9 @@ fn both_ways(workspace: &Workspace, source: &str, sink: &str) -> (Value, Vec<(Pa
             "{log}"
         );
         let mut result = results(str::from_utf8(&output.stdout).unwrap()).remove(0);
-        ["duration_seconds", "bytes"]
-            .into_iter()
-            .for_each(|varying| _ = result[varying].take());
+        for varying in ["duration_seconds", "bytes"] {
+            _ = result[varying].take();
+        }
         assert!(result["release"].take()["outcome"] == "unloaded" && !out.join(".unmoor").exists());
         let content = |file: PathBuf| {
             let rows = SerializedFileReader::new(File::open(&file).unwrap())

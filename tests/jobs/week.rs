@@ -89,9 +89,9 @@ fn after_seven_nights_hive_has_every_document_exactly_once() {
     assert_eq!([rows(2), rows(3), rows(7), rows(7)], [15, 0, 10, 10]);
 
     let mut found = hive_rows(&metastore, &table);
-    found
-        .iter_mut()
-        .for_each(|row| _ = row.as_array_mut().unwrap().remove(1));
+    for row in found.iter_mut() {
+        _ = row.as_array_mut().unwrap().remove(1);
+    }
     assert_eq!(found, expected);
     let files = run(unmoor_servers::script().args(["hdfs-dfs", "-ls", "-R", &format!("{hdfs}/warehouse/{table}")]));
     let signals = [1, 2, 3, 4, 5, 6, 7].map(|day| files.contains(&format!("dt=2024-03-0{day}/_SUCCESS")));

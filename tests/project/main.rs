@@ -3,6 +3,7 @@
 mod examples;
 mod first_hour;
 mod imports;
+mod manual;
 mod soak;
 mod tidy;
 

@@ -1,8 +1,7 @@
 //! The demo, and short soaks. `cargo xtask soak` is the long one.
 
 use serde_json::Value;
-use unmoor_servers::{HDFS, METASTORE, MONGO};
-use unmoor_tests::{assert_contains, or_skip, run, server};
+use unmoor_tests::{assert_contains, or_skip, run};
 
 use crate::*;
 
@@ -99,13 +98,13 @@ fn without_hooks_the_same_soak_fails() {
 /// One test, since the scenarios fill the same collection.
 #[test]
 fn short_soaks_against_real_servers_find_nothing() {
-    let Some(_) = server(MONGO).and_then(|_| or_skip(unmoor_servers::install("mongod"))) else {
+    let Some(_) = or_skip(unmoor_servers::install("mongod")) else {
         return;
     };
-    [("mongo", 300, 4), ("cache", 200, 2), ("tls", 60, 1)]
-        .into_iter()
-        .for_each(|(scenario, jobs, concurrency)| assert_no_failure(scenario, jobs, concurrency));
-    let Some(_) = server(HDFS).and_then(|_| server(METASTORE)) else {
+    for (scenario, jobs, concurrency) in [("mongo", 300, 4), ("cache", 200, 2), ("tls", 60, 1)] {
+        assert_no_failure(scenario, jobs, concurrency);
+    }
+    let Some(_) = or_skip(["hdfs", "metastore"].into_iter().try_for_each(unmoor_servers::install)) else {
         return;
     };
     assert_no_failure("hdfs", 60, 4);

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use cargo_metadata::{MetadataCommand, Package};
 use unmoor_tests::{root, run};
 
 use crate::*;
@@ -50,32 +51,52 @@ fn the_spi_and_the_engine_neither_name_nor_depend_on_a_connectors_library() {
 }
 
 #[test]
-fn only_the_spi_and_fixtures_may_have_unsafe_code() {
-    // Everywhere else the workspace's lint denies it, unless a file switches that off.
-    let allowed = files_with(&["spi", "engine", "connectors", "tests", "xtask"], |text| {
-        text.contains(concat!("(unsafe", "_code"))
-    });
-    assert!(
-        !allowed.is_empty()
-            && allowed.iter().all(|path| ["spi", "tests/fixtures"]
+fn nothing_under_spi_or_engine_has_a_dependency_in_connectors() {
+    let mut folders = Vec::new();
+    for workspace in ["Cargo.toml", "engine/cluster/Cargo.toml"] {
+        let metadata = MetadataCommand::new()
+            .manifest_path(root().join(workspace))
+            .no_deps()
+            .exec()
+            .unwrap();
+        let is_ours = |package: &Package| {
+            ["spi", "engine"]
                 .iter()
-                .any(|folder| path.starts_with(root().join(folder)))),
-        "{allowed:?}"
-    );
+                .any(|top| package.manifest_path.starts_with(root().join(top)))
+        };
+        for package in metadata.packages.into_iter().filter(is_ours) {
+            folders.extend(
+                package
+                    .dependencies
+                    .into_iter()
+                    .filter_map(|dependency| dependency.path),
+            );
+        }
+    }
+    assert!(folders.iter().any(|folder| folder.ends_with("spi/records")));
+    folders.retain(|folder| folder.starts_with(root().join("connectors")));
+    assert!(folders.is_empty(), "{folders:?}");
 }
 
+/// The crates that may have `unsafe`, by their sources, and why.
+const UNSAFE: [(&str, &str); 6] = [
+    ("spi/src", "it loads and unloads code"),
+    ("spi/tests", "they call through the ABI"),
+    ("spi/records", "it passes Arrow's buffers between images"),
+    ("engine/cluster/arrow59", "it passes them between two versions of Arrow"),
+    ("connectors/hadoop/gssapi", "it calls the system's Kerberos"),
+    ("tests/fixtures", "they misbehave on purpose"),
+];
+
 #[test]
-fn every_page_of_the_manual_is_listed_and_has_its_code_compiled() {
-    let [readme, doctests] =
-        ["README.md", "tests/src/manual.rs"].map(|file| fs::read_to_string(root().join(file)).unwrap());
-    for page in fs::read_dir(root().join("docs"))
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-    {
-        assert!(
-            readme.contains(&format!("docs/{page}"))
-                && (!page.ends_with(".md") || doctests.contains(&format!("docs/{page}"))),
-            "{page}"
-        );
-    }
+fn only_the_listed_crates_may_have_unsafe_code() {
+    // Everywhere else the workspace's lint denies it, unless a file switches that off or a crate does not take it.
+    let mut allowing = files_with(&["spi", "engine", "connectors", "tests", "xtask"], |text| {
+        let is_package = text.contains("[package]\n") && !text.contains("fn ");
+        let has_the_lint = text.contains("[lints]\nworkspace = true") || text.contains("unsafe_code = \"deny\"");
+        text.contains(concat!("(unsafe", "_code")) || (is_package && !has_the_lint)
+    });
+    assert!(!allowing.is_empty());
+    allowing.retain(|path| !UNSAFE.iter().any(|(folder, _)| path.starts_with(root().join(folder))));
+    assert!(allowing.is_empty(), "{allowing:?}");
 }

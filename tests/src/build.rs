@@ -4,34 +4,43 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use serde_json::Value;
+use cargo_metadata::{Artifact, Message};
 
 use crate::{root, run};
 
 /// Passes what was built on to a test's own process, which need not ask cargo again.
 pub(crate) const RLIBS_VARIABLE: &str = "UNMOOR_TEST_RLIBS";
 
+/// Names the packages that the tests are built with, if that is not the whole workspace. Others have other features.
+const PACKAGES_VARIABLE: &str = "UNMOOR_TEST_PACKAGES";
+
+/// The libraries that a fixture may use.
+const FIXTURE_LIBRARIES: [&str; 4] = ["unmoor_spi", "unmoor_fixtures", "log", "tracing"];
+
 /// The `--extern` arguments that a fixture needs. Finding them also brings everything up to date.
-pub(crate) static RLIBS: LazyLock<String> = LazyLock::new(|| {
-    std::env::var(RLIBS_VARIABLE).unwrap_or_else(|_| {
-        let messages = run(cargo(root()).args([
-            "build",
-            "--workspace",
-            "--lib",
-            "--bins",
-            "--examples",
-            "--message-format=json-render-diagnostics",
-        ]));
-        let external = |line: &str| {
-            let message: Value = serde_json::from_str(line).ok()?;
-            let name = message["target"]["name"]
-                .as_str()
-                .filter(|name| ["unmoor_spi", "unmoor_fixtures", "log", "tracing"].contains(name))?;
-            Some(format!("--extern={name}={}\n", message["filenames"][0].as_str()?))
-        };
-        messages.lines().filter_map(external).collect()
-    })
-});
+pub(crate) static RLIBS: LazyLock<String> = LazyLock::new(|| std::env::var(RLIBS_VARIABLE).unwrap_or_else(|_| build()));
+
+fn build() -> String {
+    let packages = std::env::var(PACKAGES_VARIABLE).unwrap_or_else(|_| "--workspace".to_owned());
+    let mut cargo = cargo(root());
+    cargo.args([
+        "build",
+        "--lib",
+        "--bins",
+        "--examples",
+        "--message-format=json-render-diagnostics",
+    ]);
+    let messages = run(cargo.args(packages.split(' ')));
+    let mut arguments = String::new();
+    for message in Message::parse_stream(messages.as_bytes()) {
+        if let Message::CompilerArtifact(Artifact { target, filenames, .. }) = message.unwrap()
+            && FIXTURE_LIBRARIES.contains(&&*target.name)
+        {
+            arguments += &format!("--extern={}={}\n", target.name, filenames[0]);
+        }
+    }
+    arguments
+}
 
 /// Cargo, without what the running test's own build put in the environment, which build scripts watch.
 pub fn cargo(folder: &Path) -> Command {

@@ -3,6 +3,7 @@
 #![allow(missing_docs)]
 
 pub mod build;
+pub mod loaders;
 #[cfg(doctest)]
 mod manual;
 pub mod process;
@@ -63,10 +64,7 @@ pub fn or_skip<T>(needed: Result<T, impl std::fmt::Display>) -> Option<T> {
     needed.inspect_err(skip).ok()
 }
 
-/// The server that `variable` names.
+/// The address of the server that `variable` names. If it names none, one is started for all tests of this process.
 pub fn server(variable: &str) -> Option<String> {
-    or_skip(
-        std::env::var(variable)
-            .map_err(|_| format!("{variable} is not set: use `cargo xtask test`, or `cargo xtask servers`")),
-    )
+    or_skip(unmoor_servers::shared(variable))
 }

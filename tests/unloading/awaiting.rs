@@ -221,10 +221,7 @@ isolated! {
         let (engine, oracle) = (engine(), Silent::default());
         for (name, is_forgotten) in [("feed", false), ("feed", true), ("smol-feed", true)] {
             let ((lease, feed), before) = (feed(&engine, name), oracle.wake());
-            match is_forgotten {
-                true => block_on(feed.ask_and_forget(Handle::new(oracle.clone()))).unwrap(),
-                false => feed.ask_in_task(Handle::new(oracle.clone())).unwrap(),
-            }
+            if is_forgotten { block_on(feed.ask_and_forget(Handle::new(oracle.clone()))).unwrap() } else { feed.ask_in_task(Handle::new(oracle.clone())).unwrap() }
             drop(feed);
             eventually(|| oracle.0.lock().unwrap().len() > before);
             assert_unloaded(&engine.release(lease));

@@ -29,10 +29,7 @@ isolated! {
             let at = bytes.windows(10).position(|window| window == b"abi=1\nspi=").unwrap();
             bytes[at + 4] = b'7';
         };
-        let (other_machine, other_processor) = match IS_ARM {
-            true => (62, "built for X86_64, and this process is Aarch64"),
-            false => (183, "built for Aarch64, and this process is X86_64"),
-        };
+        let (other_machine, other_processor) = if IS_ARM { (62, "built for X86_64, and this process is Aarch64") } else { (183, "built for Aarch64, and this process is X86_64") };
         let fifo = scratch().join("fifo.so");
         unmoor_tests::run(std::process::Command::new("mkfifo").arg(&fifo));
         for (path, cause) in [
@@ -107,7 +104,9 @@ isolated! {
         let engine = hasty(|config| config.settings.max_kept_bytes = 2 * size);
         let leases = ["a", "b", "c", "d"].map(|job| engine.acquire(job, ["plain"]).unwrap());
         assert_eq!(footprint().copies, 4);
-        leases.into_iter().for_each(|lease| _ = engine.release(lease));
+        for lease in leases {
+_ = engine.release(lease);
+}
         assert_eq!(footprint().copies, 2);
     }
 }

@@ -66,16 +66,6 @@ isolated! {
         eventually(|| engine.counters().unloads == 21 && threads_named("unmoor-release") == 0);
     }
 
-    fn the_watcher_ends_when_a_child_and_its_parent_hold_each_other() {
-        let engine = without_hooks();
-        let lease = engine.acquire("job", ["hadoop"]).unwrap();
-        lease.exercise().unwrap();
-        engine.release(lease);
-        eventually(|| threads_named("unmoor-pinned") == 1);
-        assert_eq!(engine.shutdown(PATIENCE).len(), 2);
-        eventually(|| threads_named("unmoor-pinned") == 0);
-    }
-
     fn the_watcher_ends_when_no_root_can_go() {
         let (engine, library) = (engine(), with_static("calls.c", &scratch(), &[]));
         for command in ["on_exit", "putenv", "fopencookie"] {

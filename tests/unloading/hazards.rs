@@ -53,7 +53,9 @@ isolated! {
 
     fn rayons_global_pool_pins_under_its_threads_names() {
         let report = cycle(&hasty(|_| ()), "rayon-pool", "work");
-        ["`rayon-0`", "`rayon-1`"].into_iter().for_each(|name| assert_pinned(&report, RootKind::Thread, &[name, "rayon_pool.rs:"]));
+        for name in ["`rayon-0`", "`rayon-1`"] {
+assert_pinned(&report, RootKind::Thread, &[name, "rayon_pool.rs:"]);
+}
     }
 
     fn a_runtime_that_was_only_told_to_stop_pins_until_its_threads_are_gone() {
@@ -87,7 +89,9 @@ isolated! {
             barrier.wait();
             assert_unloaded(&engine.release(lease));
             barrier.wait();
-            late.into_iter().for_each(|thread| _ = thread.join().unwrap());
+            for thread in late {
+_ = thread.join().unwrap();
+}
         });
         assert_eq!(events().len(), 2);
     }
@@ -155,16 +159,6 @@ isolated! {
         assert!(assert_flat(with_static("calls.c", &scratch(), &[]), "work", 50).swept.malloc_bytes >= 100_000);
     }
 
-    fn entries_left_in_a_parents_registry_are_roots_that_name_their_holder() {
-        let engine = without_hooks();
-        let lease = engine.acquire("job", ["hadoop"]).unwrap();
-        lease.exercise().unwrap();
-        let report = engine.release(lease);
-        for interface in ["unmoor.hadoop.Configuration", "unmoor.hadoop.Comparator"] {
-            assert_pinned(&report, RootKind::Loan, &["hadoop: ", interface, "cluster.rs:", "held by `hadoop-common`"]);
-        }
-    }
-
     fn a_failed_load_runs_the_hooks_of_what_was_opened_and_leaves_nothing() {
         let error = engine().acquire("job", ["shop", "fails-to-load", "plain"]).unwrap_err();
         assert_contains(&error, &["`refuser`", "the licence has expired"]);
@@ -201,10 +195,11 @@ isolated! {
         // rustc hides every symbol that it does not know, unless the linker is told otherwise.
         let exported = scratch().join("exported");
         fs::write(&exported, "{ global: _ZZ7countervE5count; };").unwrap();
-        let unique = match IS_ARM {
+        let unique = if IS_ARM {
             // There rustc uses GNU ld, which takes no second script.
-            true => with_shared("unique.cpp", &scratch(), &[]),
-            false => with_static("unique.cpp", &scratch(), &[&format!("-Clink-arg=-Wl,--version-script={}", exported.display())]),
+            with_shared("unique.cpp", &scratch(), &[])
+        } else {
+            with_static("unique.cpp", &scratch(), &[&format!("-Clink-arg=-Wl,--version-script={}", exported.display())])
         };
         let engine = engine();
         let leases = ["one", "other"].map(|job| engine.acquire(job, [&unique]).unwrap());

@@ -71,8 +71,9 @@ fn assert_overlaps(connector: &Path, library: &str, script: &[(&str, &str)]) {
         }
     }
     assert_contains(maps(), &[&format!("unmoor:native+{library}")]);
-    live.into_iter()
-        .for_each(|lease| quarantines.push(unload_and_carry_on(&engine, lease)));
+    for lease in live {
+        quarantines.push(unload_and_carry_on(&engine, lease));
+    }
     engine.shutdown(PATIENCE);
     let after = footprint();
     assert_eq!(

@@ -65,18 +65,6 @@ isolated! {
         assert_eq!(threads_named("pool-pruner"), 0);
     }
 
-    fn only_the_released_jobs_entries_leave_the_real_registry() {
-        let engine = engine();
-        let [a, b] = ["a", "b"].map(|job| engine.acquire(job, ["hadoop"]).unwrap());
-        let reader = engine.acquire("reader", ["registry-reader"]).unwrap();
-        [&a, &b].map(Lease::exercise).into_iter().for_each(Result::unwrap);
-        let (parent, kept) = (a.loader().status().parents[0], b.loader().id());
-        assert_eq!(probe(&reader, "").lines().count(), 5);
-
-        assert_eq!(engine.release(a).outcome, Outcome::Unloaded);
-        assert_eq!(probe(&reader, ""), format!("{kept} configuration\n{parent} comparator bytes\n{kept} comparator key<bigint>\n"));
-    }
-
     fn in_cache_mode_hooks_wait_for_an_eviction() {
         let engine = Engine::new(config().cache(true));
         for (job, count) in [("a", "1"), ("b", "2")] {

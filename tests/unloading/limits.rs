@@ -46,7 +46,9 @@ isolated! {
         let engine = engine();
         host::limit(libc::RLIMIT_NOFILE, 64);
         let leases = ["a", "b", "c", "d"].map(|job| engine.acquire(job, ["troubles"]).unwrap());
-        leases.into_iter().for_each(|lease| _ = engine.release(lease));
+        for lease in leases {
+_ = engine.release(lease);
+}
         let mut files = use_up_descriptors();
         let lease = engine.acquire("job", ["troubles"]).unwrap();
         assert_eq!(engine.status().kept_bytes, 0);

@@ -84,9 +84,9 @@ fn assert_all_unload(commands: &[&str], jobs: usize) {
                 quarantines.push(unload_and_carry_on(&engine, live.pop_front().unwrap()));
             }
         }
-        live.into_iter()
-            .rev()
-            .for_each(|lease| quarantines.push(unload_and_carry_on(&engine, lease)));
+        for lease in live.into_iter().rev() {
+            quarantines.push(unload_and_carry_on(&engine, lease));
+        }
         engine.shutdown(PATIENCE);
     };
     // glibc sets a few things up when it first cancels a thread.
@@ -160,7 +160,9 @@ isolated! {
                     files.drain(..2);
                 }
             }
-            live.into_iter().for_each(|lease| drop(unload_and_carry_on(&engine, lease)));
+            for lease in live {
+drop(unload_and_carry_on(&engine, lease));
+}
             engine.shutdown(PATIENCE);
         };
         run(0..50);

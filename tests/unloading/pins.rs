@@ -42,9 +42,9 @@ fn each_function_in_the_table_pins_or_is_an_effect() {
     let library = with_object(&caller, &[]);
 
     let printed = run(bare_host().arg(library).arg("all").env("LD_PRELOAD", stand_ins));
-    names
-        .iter()
-        .for_each(|name| assert_contains(&printed, &["all: 0, swept 0, pinned", &format!("it called `{name}`")]));
+    for name in names.iter() {
+        assert_contains(&printed, &["all: 0, swept 0, pinned", &format!("it called `{name}`")]);
+    }
 }
 
 isolated! {
@@ -56,7 +56,9 @@ isolated! {
             assert_eq!(report.roots.len(), 1, "{report}");
         };
         let functions = "fcntl sbrk fdopen fmemopen open_memstream fts_open shmat munmap dup dlopen timer_create sigaction";
-        functions.split(' ').for_each(|name| assert_pins(name, name));
+        for name in functions.split(' ') {
+assert_pins(name, name);
+}
         assert_pins("leave_signal_stack", "sigaltstack");
         for (numbers, name) in [
             (&[SYS_timer_create][..], "timer_create"),
@@ -65,7 +67,9 @@ isolated! {
             (&[SYS_rseq, SYS_set_robust_list], "rseq"),
             (&[SYS_mseal], "mseal"),
         ] {
-            numbers.iter().for_each(|number| assert_pins(&format!("syscall {number}"), &format!("syscall({name}")));
+            for number in numbers.iter() {
+assert_pins(&format!("syscall {number}"), &format!("syscall({name}"));
+}
         }
         assert_pinned(&engine.release(trouble(&engine, "job", "open_itself")), RootKind::Linker, &["opened itself"]);
     }

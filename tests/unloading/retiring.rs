@@ -16,9 +16,9 @@ use crate::*;
 /// `troubles`, after these commands and with the hook.
 fn willing(engine: &Engine, job: &str, commands: &[&str]) -> Lease {
     let lease = trouble(engine, job, "allow_retiring");
-    commands
-        .iter()
-        .for_each(|command| assert_eq!(probe(&lease, command), "0", "{command}"));
+    for command in commands.iter() {
+        assert_eq!(probe(&lease, command), "0", "{command}");
+    }
     lease
 }
 

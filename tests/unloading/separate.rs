@@ -113,9 +113,9 @@ fn steps(script: &str) -> impl Iterator<Item = (&str, &str)> {
 
 fn with_files() -> tempfile::TempDir {
     let folder = tempfile::tempdir_in(scratch()).unwrap();
-    ["0", "1"]
-        .iter()
-        .for_each(|name| fs::write(folder.path().join(name), "").unwrap());
+    for name in ["0", "1"].iter() {
+        fs::write(folder.path().join(name), "").unwrap();
+    }
     folder
 }
 
@@ -181,7 +181,9 @@ isolated! {
         assert_eq!([host("open 0 0 2"), host("lock 0 1 0 1")], ["0", "0"]);
         let run_job = |_| {
             let mut actor = start(SEPARATE.job(), folder.path());
-            steps(job).filter(|step| step.1 != "end").for_each(|(_, command)| assert_eq!(actor(command), "0"));
+            for (_, command) in steps(job).filter(|step| step.1 != "end") {
+assert_eq!(actor(command), "0");
+}
             drop(actor);
             footprint().descriptors
         };
@@ -333,7 +335,9 @@ isolated! {
             let run_jobs = || {
                 for job in 0..10 {
                     let lease = engine.acquire(&format!("{:?}", std::thread::current().id()), ["troubles"]).unwrap();
-                    (0..10).for_each(|_| assert_eq!(probe(&lease, &format!("add_row {}", file.display())), "0"));
+                    for _ in 0..10 {
+assert_eq!(probe(&lease, &format!("add_row {}", file.display())), "0");
+}
                     if job % 2 == 0 {
                         probe(&lease, "close_databases");
                     }

@@ -118,11 +118,4 @@ isolated! {
         assert_all_hear(&leases);
         assert!(leases.into_iter().all(|lease| engine.release(lease).outcome == Outcome::Unloaded));
     }
-
-    fn a_loader_takes_over_no_signal_by_itself() {
-        let all = || (1..32).map(disposition).collect::<Vec<_>>();
-        let before = all();
-        let _lease = engine().acquire("job", ["mongo", "hadoop"]).unwrap();
-        assert_eq!(all(), before);
-    }
 }

@@ -24,9 +24,9 @@ fn raw() -> PathBuf {
 #[track_caller]
 fn after(engine: &Engine, connector: &Path, commands: &[&str]) -> Report {
     let lease = engine.acquire("job", [connector]).unwrap();
-    commands
-        .iter()
-        .for_each(|command| assert_eq!(probe(&lease, command), "0", "{command}"));
+    for command in commands.iter() {
+        assert_eq!(probe(&lease, command), "0", "{command}");
+    }
     engine.release(lease)
 }
 

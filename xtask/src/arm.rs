@@ -64,7 +64,7 @@ impl Arm {
                         output(unmoor_servers::script().args(["glibc", glibc, "aarch64"]))?;
                     }
                     let own = ["--package=unmoor-spi", "--features=host", "--lib"];
-                    for tests in [&own[..], &["--workspace", "--test=unloading"]] {
+                    for tests in [&own[..], &["--workspace", "--test=unloading", "--test=connectors"]] {
                         run(cross.cargo("test")?.args(tests).arg("--").args(&self.tests))?;
                     }
                 }

@@ -34,7 +34,7 @@ impl Dist {
 
         // The library crates, for the connectors that `unmoor new` writes.
         let sources = folder.join("share/unmoor");
-        for name in ["spi", "engine/src", "engine/Cargo.toml", "LICENSE"] {
+        for name in ["spi", "engine/src", "engine/Cargo.toml", "engine/job", "LICENSE"] {
             copy(&root().join(name), &sources.join(name))?;
         }
         let manifest = fs::read_to_string(root().join("Cargo.toml"))?;
@@ -42,7 +42,7 @@ impl Dist {
         fs::write(
             sources.join("Cargo.toml"),
             format!(
-                "[workspace]\nresolver = \"3\"\nmembers = [\"spi\", \"spi/macros\", \"spi/records\", \"engine\"]\n\n{shared}"
+                "[workspace]\nresolver = \"3\"\nmembers = [\"spi\", \"spi/macros\", \"spi/records\", \"engine\", \"engine/job\"]\n\n{shared}"
             ),
         )?;
 

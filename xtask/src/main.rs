@@ -19,7 +19,7 @@ use clap::Parser;
 enum Task {
     /// Run a few hundred jobs and show the process staying flat. Needs no server
     Demo(demo::Demo),
-    /// Start the test servers and run every test
+    /// Run the tests, which start the servers that they need
     Test(test::Test),
     /// Start mongod, HDFS and a Hive metastore on loopback, until interrupted
     Servers,

@@ -52,7 +52,7 @@ impl Servers {
     }
 
     /// Each server's variable, and its address or why it could not be had.
-    pub fn all(&mut self) -> [(&'static str, io::Result<String>); 3] {
+    fn all(&mut self) -> [(&'static str, io::Result<String>); 3] {
         eprintln!("starting mongod, HDFS and a Hive metastore; the first time installs them");
         let mongo = self.mongo();
         let hdfs = self.hdfs();

@@ -2,55 +2,75 @@
 
 use std::process::Command;
 
-use anyhow::bail;
-
 use crate::build::{Built, cargo, run};
-use crate::servers::Servers;
+
+/// The loader's tests, and all that they load or run. None of these has a driver.
+const LOADER_PACKAGES: [&str; 8] = [
+    "unmoor-loader-tests",
+    "unmoor",
+    "unmoor-fixtures",
+    "unmoor-busy",
+    "unmoor-feed",
+    "unmoor-linked",
+    "unmoor-trivial",
+    "unmoor-troubles",
+];
+
+/// The one unit test that needs a server's files.
+const NEEDS_HADOOP: &str = "site_files_read_as_they_do_in_hadoop";
 
 #[derive(clap::Args)]
 pub struct Test {
+    /// Run only the tests that need no server and no nested build
+    #[arg(long, conflicts_with = "arguments")]
+    pub quick: bool,
     /// Passed to `cargo test`
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     pub arguments: Vec<String>,
 }
 
 impl Test {
-    pub fn run(self) -> anyhow::Result<()> {
-        self.run_with(cargo())
+    pub fn of(arguments: &[&str]) -> Self {
+        Self {
+            quick: false,
+            arguments: arguments.iter().map(|&argument| argument.to_owned()).collect(),
+        }
     }
 
-    /// `tests` is cargo, with any more variables that they need.
-    pub fn run_with(self, mut tests: Command) -> anyhow::Result<()> {
-        Built::new(true)?;
-        let mut servers = Servers::default();
-        let mut missing = Vec::new();
-        for (variable, uri) in servers.all() {
-            match uri {
-                Ok(uri) => _ = tests.env(variable, uri),
-                Err(error) => missing.push(format!("{variable}: {error}")),
-            }
-        }
-        missing.extend(
-            unmoor_servers::install("readers")
-                .err()
-                .map(|error| format!("the Parquet readers: {error}")),
-        );
-        if !missing.is_empty() && std::env::var_os("CI").is_some() {
-            bail!("CI skips no test, and these are missing:\n{}", missing.join("\n"));
-        }
-        let result = run(tests
-            .args(["test", "--locked", "--workspace", "--no-fail-fast"])
-            .args(self.arguments));
-        if !missing.is_empty() {
-            eprintln!(
-                "The tests marked SKIPPED above did not run. Install what is missing, or set the variable to a server of your own:"
-            );
-            for line in missing.iter() {
-                eprintln!("  {line}");
-            }
-        }
-        result
+    pub fn run(self) -> anyhow::Result<()> {
+        if self.quick { quick() } else { self.run_with(cargo()) }
     }
+
+    /// `tests` is cargo, with any more variables that they need. A test starts the servers that it uses.
+    pub fn run_with(self, mut tests: Command) -> anyhow::Result<()> {
+        tests.args(["test", "--locked", "--no-fail-fast"]);
+        if self.is_only_the_loader() {
+            let packages = LOADER_PACKAGES.map(|name| format!("--package={name}"));
+            tests.args(&packages).env("UNMOOR_TEST_PACKAGES", packages.join(" "));
+        } else {
+            Built::new(true)?;
+            tests.arg("--workspace");
+        }
+        run(tests.args(self.arguments))
+    }
+
+    fn is_only_the_loader(&self) -> bool {
+        let own = self.arguments.iter().take_while(|argument| *argument != "--");
+        let words: Vec<_> = own.flat_map(|argument| argument.split('=')).collect();
+        let flags = words.iter().filter(|word| word.starts_with('-')).count();
+        flags == 1 && words.array_windows().any(|pair| *pair == ["--test", "unloading"])
+    }
+}
+
+/// The unit tests, the shapes of interfaces, and the rules about the tree.
+fn quick() -> anyhow::Result<()> {
+    let test = |arguments: &[&str]| {
+        run(cargo()
+            .args(["test", "--quiet", "--locked", "--workspace"])
+            .args(arguments))
+    };
+    test(&["--lib", "--bins", "--test=shapes", "--", "--skip", NEEDS_HADOOP])?;
+    test(&["--test=project", "--", "tidy::", "imports::", "manual::"])
 }
 
 #[derive(clap::Args)]
@@ -70,10 +90,7 @@ impl Model {
             "UNMOOR_TEST_SEEDS",
             format!("{}..{}", self.first, self.first + self.seeds),
         );
-        Test {
-            arguments: ["--test=jobs", "model::"].map(str::to_owned).into(),
-        }
-        .run_with(tests)
+        Test::of(&["--test=jobs", "model::"]).run_with(tests)
     }
 }
 
@@ -83,7 +100,7 @@ pub fn portable() -> anyhow::Result<()> {
         "test",
         "--locked",
         "--workspace",
-        "--test=unloading",
+        "--test=connectors",
         "--",
         "--ignored",
         "portable::",

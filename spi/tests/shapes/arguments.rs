@@ -86,7 +86,9 @@ impl Ledger for String {
     fn push(&self, list: &mut Vec<u8>, count: Option<&mut u64>, fails: bool) {
         list.push(2);
         assert!(!fails, "as asked");
-        count.into_iter().for_each(|count| *count += 1);
+        if let Some(count) = count {
+            *count += 1;
+        }
     }
 
     fn merge(&self, base: serde_json::Value, more: &serde_json::Value) -> serde_json::Value {

@@ -156,9 +156,9 @@ fn an_executor_loads_only_by_name_says_what_it_lacks_and_takes_a_new_file_with_n
         )
         .unwrap();
     };
-    ["hadoop", "hadoop_common"]
-        .into_iter()
-        .for_each(|name| install(&format!("libunmoor_{name}.so"), name));
+    for name in ["hadoop", "hadoop_common"] {
+        install(&format!("libunmoor_{name}.so"), name);
+    }
     assert_failed(
         submit(&cluster, &job).output().unwrap(),
         2,

@@ -3,6 +3,7 @@
 mod ballista;
 mod kerberos;
 mod server;
+mod shared;
 
 use std::io;
 use std::net::TcpListener;
@@ -12,6 +13,7 @@ use std::process::Command;
 pub use ballista::Ballista;
 pub use kerberos::Realm;
 pub use server::Server;
+pub use shared::shared;
 
 /// Names a MongoDB server that tests may write to.
 pub const MONGO: &str = "UNMOOR_TEST_MONGO";

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::net::TcpStream;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -186,6 +187,23 @@ impl Server {
             }
             _ = process.kill().and_then(|()| process.wait());
         }
+    }
+
+    /// Leaves it running, and has it killed and its data deleted when this process ends, however that is.
+    pub(crate) fn keep_until_exit(self) -> io::Result<()> {
+        let Some(process) = &self.process else { return Ok(()) };
+        // The watcher's input ends when this process does. In a group of its own, it outlives a Ctrl-C.
+        let watcher = Command::new("bash")
+            .args(["-c", r#"read -r; kill -KILL "$1"; sleep 1; rm -rf "$2""#, "watcher"])
+            .arg(process.id().to_string())
+            .arg(self.folder.path())
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        std::mem::forget((self, watcher));
+        Ok(())
     }
 
     pub(crate) fn data(&self) -> PathBuf {

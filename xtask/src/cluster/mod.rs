@@ -76,10 +76,7 @@ fn test() -> anyhow::Result<()> {
     tests.env(CLUSTER, build(true)?);
     run(adapter("clippy")?.args(["--workspace", "--all-targets", "--", "-D", "warnings"]))?;
     run(adapter("test")?.arg("--workspace"))?;
-    Test {
-        arguments: ["--test=jobs", "--", "--ignored", "ballista"].map(str::to_owned).into(),
-    }
-    .run_with(tests)
+    Test::of(&["--test=jobs", "--", "--ignored", "ballista"]).run_with(tests)
 }
 
 fn bench(rig: &Rig, documents: u64, rounds: u16) -> anyhow::Result<()> {

@@ -85,9 +85,10 @@ pub fn check_partitions(folder: &Folder, shape: &Shape) -> Result<(), Error> {
 
 /// A partition is one even if its key starts with `_`.
 pub fn is_data(entry: &FileStatus) -> bool {
-    match entry.is_folder {
-        true => entry.name.contains('=') && !entry.name.starts_with('.'),
-        false => entry.name.ends_with(".parquet") && entry.is_visible(),
+    if entry.is_folder {
+        entry.name.contains('=') && !entry.name.starts_with('.')
+    } else {
+        entry.name.ends_with(".parquet") && entry.is_visible()
     }
 }
 

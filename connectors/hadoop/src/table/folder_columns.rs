@@ -272,10 +272,10 @@ impl<'a> Survey<'a> {
                 .filter(|(id, _)| id.len() == 32);
             if entry.is_folder {
                 self.visit(&path)?;
-            } else if job.is_none_or(|(id, _)| self.jobs.insert(id.to_owned())) {
-                if let Some(found) = Found::read(&self.folder.files, &path)? {
-                    self.known.learn(found);
-                }
+            } else if job.is_none_or(|(id, _)| self.jobs.insert(id.to_owned()))
+                && let Some(found) = Found::read(&self.folder.files, &path)?
+            {
+                self.known.learn(found);
             }
         }
         Ok(())

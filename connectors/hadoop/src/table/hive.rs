@@ -122,9 +122,12 @@ impl HiveTable {
                 growth::list(&added)
             )));
         }
-        let spell = |(at, column): (usize, &Column)| match now.data.get(at) == Some(column) {
-            true => table.columns[at].clone(),
-            false => column.as_text(),
+        let spell = |(at, column): (usize, &Column)| {
+            if now.data.get(at) == Some(column) {
+                table.columns[at].clone()
+            } else {
+                column.as_text()
+            }
         };
         let after = shape.data.iter().enumerate().map(spell).collect();
         Ok(Some(Alteration {
@@ -190,11 +193,14 @@ impl HiveTable {
     }
 
     fn locate(&self, partition: &str, storage: &Storage) -> Result<Location, Error> {
-        let location = check_storage(storage).and_then(|location| match location.shares_root(&self.location) {
-            true => Ok(location),
-            false => Err(format!(
-                "is at {location}, and files cannot be moved there from the table's file system"
-            )),
+        let location = check_storage(storage).and_then(|location| {
+            if location.shares_root(&self.location) {
+                Ok(location)
+            } else {
+                Err(format!(
+                    "is at {location}, and files cannot be moved there from the table's file system"
+                ))
+            }
         });
         location.map_err(|problem| Error::failed(format!("partition {partition} of {self} {problem}")))
     }

@@ -73,7 +73,7 @@ impl Collection {
             .chunks(spans.len().div_ceil(count.min(cursors).max(1)))
             .map(<[Ids]>::to_vec)
             .collect();
-        for split in splits.last_mut() {
+        if let Some(split) = splits.last_mut() {
             split.extend(last.clone());
         }
         Ok(splits)

@@ -175,9 +175,10 @@ impl Selection {
                 .div_ceil(index.collection.parallelism.unwrap_or(1))
                 .clamp(1, most);
             for some in pieces(&listed, share) {
-                let condition = match are_strays {
-                    true => rawdoc! { "_id": { "$in": array(some, Sighting::id) }, "$and": [strays.clone()] },
-                    false => by_id_and_value(some, &index.field, sight)?,
+                let condition = if are_strays {
+                    rawdoc! { "_id": { "$in": array(some, Sighting::id) }, "$and": [strays.clone()] }
+                } else {
+                    by_id_and_value(some, &index.field, sight)?
                 };
                 let ids = IdSum::of(some.iter().map(|(_, key, _)| key.id));
                 let places = some.iter().map(|&(page, key, _)| (page, key)).collect();

@@ -30,12 +30,11 @@ pub fn declaration(columns: &[(String, ColumnType)]) -> String {
             && columns
                 .iter()
                 .any(|(other, _)| other != key && plain_name(other) == name);
-        match is_plain_name(key) && !is_shared {
-            true => format!("{key} = {kind}\n"),
-            false => {
-                let name = if is_shared { distinct_name(key) } else { name };
-                format!("{name} = {{ type = {kind}, path = [{}] }}\n", json!(key))
-            }
+        if is_plain_name(key) && !is_shared {
+            format!("{key} = {kind}\n")
+        } else {
+            let name = if is_shared { distinct_name(key) } else { name };
+            format!("{name} = {{ type = {kind}, path = [{}] }}\n", json!(key))
         }
     };
     format!("[source.columns]\n{}", columns.iter().map(line).collect::<String>())

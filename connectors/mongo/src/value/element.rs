@@ -125,9 +125,10 @@ impl std::fmt::Display for Fault {
 
 impl From<bson::error::Error> for Fault {
     fn from(error: bson::error::Error) -> Self {
-        match is_not_utf8(&error) {
-            true => Self::bad("has a key, a pattern or code that is not UTF-8"),
-            false => Self::Corrupt(format!("the document is corrupt: {error}")),
+        if is_not_utf8(&error) {
+            Self::bad("has a key, a pattern or code that is not UTF-8")
+        } else {
+            Self::Corrupt(format!("the document is corrupt: {error}"))
         }
     }
 }
