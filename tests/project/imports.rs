@@ -9,7 +9,7 @@ use unmoor_tests::root;
 
 use crate::*;
 
-const CRATES: [&str; 13] = [
+const CRATES: [&str; 14] = [
     "spi",
     "connectors/hadoop/gssapi",
     "spi/macros",
@@ -20,6 +20,7 @@ const CRATES: [&str; 13] = [
     "engine/job",
     "connectors/names",
     "connectors/mongo",
+    "connectors/print",
     "connectors/hadoop",
     "connectors/hadoop/common",
     "connectors/hadoop/services",

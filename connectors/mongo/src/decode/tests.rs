@@ -431,7 +431,7 @@ fn what_a_tables_columns_drop_or_convert_is_named_and_counted() {
     let keys: String = (0..500).map(|key| format!("k{key}: 1,")).collect();
     let (_, counted, warnings) = outcome(table(), &[&format!("{{ {keys} }}")]).unwrap();
     assert_eq!(
-        (&*counted, warnings.matches(" values)").count()),
+        (&*counted, warnings.matches(" value").count()),
         ("dropped_values=500 ", 20)
     );
 }
