@@ -163,7 +163,7 @@ fn a_partition_value_is_only_a_name() {
         "empty_partition_values",
         &source,
         sink,
-        &["`k` is an empty string in 1 rows"],
+        &["`k` is an empty string in 1 of the rows"],
     );
     let folders: Vec<_> = data_files(&workspace.path("deep"))
         .iter()

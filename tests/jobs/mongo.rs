@@ -254,6 +254,12 @@ fn connection_strings_work_as_people_copy_them() {
         succeeded(workspace.job(&with(usual), "path = 'out'").arg("--strict")),
         [3]
     );
+    workspace.fail(
+        &with("uuidRepresentation=javaLegacy"),
+        "path = 'out'",
+        2,
+        &["set `legacy_uuid`"],
+    );
     let wishes = "tsl=true useSSL=true ssl_enabled=1 security=tls appName=a?tls=1";
     for misspelt in wishes.split(' ') {
         workspace.fail(&with(misspelt), "path = 'out'", 2, &["`uri` in [source]"]);

@@ -4,7 +4,7 @@ use unmoor_names::{distinct_name, stored_name};
 use unmoor_records::{ColumnType, Columns, Error, Growth, Supervisor};
 use unmoor_spi::Handle;
 
-use crate::decode::{ColumnSpec, Inference, Origin};
+use crate::decode::{ColumnOrigin, ColumnSpec, Inference};
 use crate::sample::Sample;
 
 type Stored = [(String, ColumnType)];
@@ -68,9 +68,9 @@ impl Choice {
             if let Some(name) = stored_name(&column.name, |name| stored.iter().any(|(other, _)| other == name)) {
                 stored.retain(|(other, _)| *other != name);
                 column.origin = if growth == Growth::Retyped {
-                    Origin::Declared
+                    ColumnOrigin::Declared
                 } else {
-                    Origin::Established
+                    ColumnOrigin::Established
                 };
             }
         }
@@ -93,7 +93,7 @@ impl Choice {
             name_beside(&columns, &mut grown[stored.len()..], supervisor);
             stored = grown;
         }
-        columns.extend(specs(stored, std::iter::repeat(Origin::Table)));
+        columns.extend(specs(stored, std::iter::repeat(ColumnOrigin::Table)));
         Ok(columns)
     }
 }
@@ -134,7 +134,7 @@ pub fn types(columns: &Columns) -> Result<Vec<(String, ColumnType)>, Error> {
     columns.0.fields().iter().map(column).collect()
 }
 
-fn specs(columns: Vec<(String, ColumnType)>, origins: impl IntoIterator<Item = Origin>) -> Vec<ColumnSpec> {
+fn specs(columns: Vec<(String, ColumnType)>, origins: impl IntoIterator<Item = ColumnOrigin>) -> Vec<ColumnSpec> {
     columns
         .into_iter()
         .zip(origins)
@@ -143,7 +143,7 @@ fn specs(columns: Vec<(String, ColumnType)>, origins: impl IntoIterator<Item = O
 }
 
 /// The columns that [`Choice::choose`] has chosen, from their names and origins.
-pub fn recall(declared: Option<Declared>, chosen: &Stored, origins: Vec<Origin>) -> Vec<ColumnSpec> {
+pub fn recall(declared: Option<Declared>, chosen: &Stored, origins: Vec<ColumnOrigin>) -> Vec<ColumnSpec> {
     let mut declared = declared.map_or_else(Vec::new, |declared| declared.columns);
     let recall = |spec: ColumnSpec| match declared.iter().position(|other| other.name == spec.name) {
         Some(at) if spec.origin.is_declared() => ColumnSpec {

@@ -56,6 +56,12 @@ impl Login {
                            add `tls=true`, or `tls=false` to connect in the clear";
             return Err(options.invalid("uri", problem));
         }
+        if uri.uuid_representation.is_some() && options.get("legacy_uuid").is_none() {
+            return Err(options.invalid(
+                "uri",
+                "has a `uuidRepresentation`, which changes no value: set `legacy_uuid`",
+            ));
+        }
         if let Some(Tls::Enabled(tls)) = &mut uri.tls {
             for path in [&mut tls.ca_file_path, &mut tls.cert_key_file_path]
                 .into_iter()

@@ -75,16 +75,16 @@ impl Scan for MongoScan {
         if choice.takes_others() {
             input.want_all_fields();
         }
-        let scopes = splits::scopes(&input, &handling, request.splits, request.is_remote, &|| {
+        let extents = splits::extents(&input, &handling, request.splits, request.is_remote, &|| {
             supervisor.go_on()
         })?;
         input.warn_of_obstacle(&supervisor)?;
         supervisor.go_on()?;
 
-        let (plan, columns) = match scopes {
+        let (plan, columns) = match extents {
             None => plan_whole(input, choice, handling, &supervisor)?,
-            Some(scopes) => {
-                let division = splits.divide(&input, scopes, choice, &handling, &supervisor)?;
+            Some(extents) => {
+                let division = splits.divide(&input, extents, choice, &handling, &supervisor)?;
                 let plan = Plan::divided(division.columns.clone(), division.splits);
                 (
                     Plan {

@@ -104,5 +104,6 @@ fn serve(server: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<Exi
     let served = runtime.block_on(server);
     // A task may be stuck in a connector.
     runtime.shutdown_background();
-    served.map(|()| Exit::Success)
+    served?;
+Ok(Exit::Success)
 }

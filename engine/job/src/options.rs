@@ -55,6 +55,11 @@ impl RunOptions {
     pub fn threads(self, threads: u32) -> Self {
         Self { threads, ..self }
     }
+
+    /// These options with a `progress` that other jobs may share.
+    pub fn progress(self, progress: Arc<Progress>) -> Self {
+        Self { progress, ..self }
+    }
 }
 
 impl Default for RunOptions {

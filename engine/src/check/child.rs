@@ -197,7 +197,9 @@ impl Run {
                     "it has no `exercise!`, so it was only loaded and released".to_owned(),
                 ))?;
             }
-            if let Some(why) = connector.static_tls.filter(|_| self.check.overlap > 1) {
+            if let Some(why) = connector.static_tls
+                && self.check.overlap > 1
+            {
                 self.settle(Event::Failed(format!("it will stop loading when jobs overlap: {why}")))?;
             }
         }

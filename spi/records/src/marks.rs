@@ -29,6 +29,7 @@ pub struct Window {
 
 /// What a sink has loaded under one name.
 #[derive(Clone, Value)]
+#[cross(grows)]
 pub struct Loaded {
     /// The rows that this job is to bring.
     pub window: Window,

@@ -23,6 +23,7 @@ pub trait Scan {
 
 /// What a read needs of the sink.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Value)]
+#[cross(grows)]
 pub struct Needs {
     /// For a read of only what is new, the name under which the sink is to keep its marks.
     pub mark_name: Option<String>,
@@ -33,6 +34,7 @@ pub struct Needs {
 
 /// What a job asks of a [`Scan`].
 #[derive(Value)]
+#[cross(grows)]
 pub struct Request {
     /// The columns to produce if the options declare none.
     pub wanted: Option<Columns>,
@@ -58,6 +60,7 @@ impl Request {
 
 /// A source's answer to a [`Request`]. Start from [`Plan::whole`] or [`Plan::divided`].
 #[derive(Value)]
+#[cross(grows)]
 pub struct Plan {
     /// The rows, and their columns.
     pub rows: Rows,

@@ -12,6 +12,7 @@ use crate::{Batch, Columns, Error, Loaded, Mark, Needs};
 
 /// What a job tells [`Sink::begin`](crate::Sink::begin).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Value)]
+#[cross(grows)]
 pub struct Intent {
     /// What the job's source needs of the sink.
     pub needs: Needs,
@@ -21,6 +22,7 @@ pub struct Intent {
 
 /// What a sink has found at its target.
 #[derive(Value)]
+#[cross(grows)]
 pub struct Opened {
     /// The target's columns, if it has some. They may be [open](Columns::is_open) to more.
     pub columns: Option<Columns>,
@@ -51,6 +53,7 @@ pub struct Target {
 
 /// The rows that a job is about to bring.
 #[derive(Clone, Debug, Value)]
+#[cross(grows)]
 pub struct Load {
     /// The columns of every batch.
     pub columns: Columns,
@@ -119,6 +122,7 @@ pub trait Commit {
 
 /// The result of a commit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Value)]
+#[cross(grows)]
 pub struct Committed {
     /// The number of rows that it has published.
     pub rows: u64,

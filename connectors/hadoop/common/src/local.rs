@@ -179,7 +179,8 @@ impl FileSystem for Local {
             };
             chown(from, Some(old.uid()), Some(old.gid()))?;
             fs::set_permissions(from, old.permissions())?;
-            fs::rename(from, to).map(|()| true)
+            fs::rename(from, to)?;
+            Ok(true)
         };
         doing("replace", to, replace())
     }

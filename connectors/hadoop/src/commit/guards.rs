@@ -94,7 +94,7 @@ impl Guards<'_> {
         for (column, count) in partitions.nulled() {
             supervisor.count("nulled_partition_values", count);
             let problem = format!(
-                "`{column}` is an empty string in {count} rows, which would read as NULL, since Hive has one partition for both: \
+                "`{column}` is an empty string in {count} of the rows, which would read as NULL, since Hive has one partition for both: \
                  give those documents a value, or move that key from `partition_by` to `sort_by`"
             );
             self.ask("empty_partition_values", &problem)?;

@@ -55,9 +55,9 @@ impl Owner {
 
     /// `idle_time` says for how long its folder has not been touched.
     pub fn has_ended(name: &str, idle_time: impl FnOnce() -> Result<Duration, Error>) -> Result<bool, Error> {
-        match name.split_once('.').filter(|_| Self::is_on_this_machine(name)) {
-            Some((_, id)) => Ok(beacon::is_out(id)),
-            None => Ok(idle_time()? > EXPIRY),
+        match name.split_once('.') {
+            Some((_, id)) if Self::is_on_this_machine(name) => Ok(beacon::is_out(id)),
+            _ => Ok(idle_time()? > EXPIRY),
         }
     }
 }

@@ -68,7 +68,10 @@ pub fn repeat(text: &str, kind: &ColumnType, rows: usize) -> Option<ArrayRef> {
         ColumnType::Double => Arc::new(Float64Array::from_value(text.parse().ok()?, rows)),
         ColumnType::Date => {
             // jiff would drop a time without a word.
-            let day = text.parse::<Date>().ok().filter(|_| !text.contains(['T', 't', ' ']))?;
+            if text.contains(['T', 't', ' ']) {
+                return None;
+            }
+            let day = text.parse::<Date>().ok()?;
             Arc::new(Date32Array::from_value((day - EPOCH).get_days(), rows))
         }
         ColumnType::Timestamp => {
@@ -76,9 +79,10 @@ pub fn repeat(text: &str, kind: &ColumnType, rows: usize) -> Option<ArrayRef> {
                 Ok(instant) => instant.as_duration(),
                 Err(_) => text.parse::<DateTime>().ok()?.duration_since(EPOCH.into()),
             };
-            let micros = i64::try_from(since.as_micros())
-                .ok()
-                .filter(|_| since.subsec_nanos() % 1000 == 0)?;
+            if since.subsec_nanos() % 1000 != 0 {
+                return None;
+            }
+            let micros = i64::try_from(since.as_micros()).ok()?;
             Arc::new(TimestampMicrosecondArray::from_value(micros, rows).with_timezone("UTC"))
         }
         _ => return None,

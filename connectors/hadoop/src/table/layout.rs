@@ -158,9 +158,11 @@ fn type_constants(schema: &Schema, existing: Option<&Shape>, settings: &Settings
                 .options
                 .invalid("constants", format!("has `{name}`, {problem}")))
         };
-        let stored = existing
-            .and_then(|shape| shape.find(name))
-            .filter(|_| !constant.is_declared);
+        let stored = if constant.is_declared {
+            None
+        } else {
+            existing.and_then(|shape| shape.find(name))
+        };
         let kind = stored.map_or(&constant.kind, |column| &column.kind).clone();
         if schema
             .fields()

@@ -166,9 +166,8 @@ pub fn respell(text: &str, kind: &ColumnType) -> Option<String> {
         return Some(text.to_owned());
     }
     let mut spelt = String::new();
-    spell(&constants::repeat(text, kind, 1)?, kind, 0, &mut spelt)
-        .ok()
-        .map(|()| spelt)
+    spell(&constants::repeat(text, kind, 1)?, kind, 0, &mut spelt).ok()?;
+    Some(spelt)
 }
 
 /// How this sink spells the partition that another writer has given this `name`, as `month=1` for `month=01`.

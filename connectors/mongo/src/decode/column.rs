@@ -20,12 +20,12 @@ use super::family::{self, Families};
 use super::fields::Fields;
 use super::losses::{Converted, Losses};
 use super::rules::Rules;
-use super::spec::{ColumnSpec, Origin};
+use super::spec::{ColumnOrigin, ColumnSpec};
 use crate::value::{Fault, Plain, Value, Walk, elements, text, time};
 
 pub struct Column {
     kind: ColumnType,
-    origin: Origin,
+    origin: ColumnOrigin,
     conversion: Option<Conversion>,
     /// The families that it takes with no questions and no warning.
     welcome: Families,
@@ -70,7 +70,7 @@ impl Ends {
 }
 
 impl Column {
-    pub fn new(kind: ColumnType, mut origin: Origin, conversion: Option<Conversion>) -> Self {
+    pub fn new(kind: ColumnType, mut origin: ColumnOrigin, conversion: Option<Conversion>) -> Self {
         let mut inner = origin.take_inner();
         let values = match &kind {
             ColumnType::Float | ColumnType::Double => Values::Floats(Vec::new()),
@@ -83,7 +83,7 @@ impl Column {
             }
             ColumnType::Map(key, value) => {
                 let pair = [
-                    Self::new(*key.clone(), Origin::Declared, None),
+                    Self::new(*key.clone(), ColumnOrigin::Declared, None),
                     Self::new(*value.clone(), inner(), conversion),
                 ];
                 Values::Map(Ends::default(), pair.into())
@@ -97,10 +97,10 @@ impl Column {
             _ => Values::Integers(Vec::new()),
         };
         let welcome = match origin {
-            Origin::Declared | Origin::Established => Families::MAX,
-            Origin::Sample { families, .. } => family::after(families),
-            Origin::Table if matches!(kind, ColumnType::Date) => 0,
-            Origin::Table => family::at_home_in(&kind),
+            ColumnOrigin::Declared | ColumnOrigin::Established => Families::MAX,
+            ColumnOrigin::Sample { families, .. } => family::after(families),
+            ColumnOrigin::Table if matches!(kind, ColumnType::Date) => 0,
+            ColumnOrigin::Table => family::at_home_in(&kind),
         };
         Self {
             kind,
@@ -141,7 +141,7 @@ impl Column {
     }
 
     pub fn is_established(&self) -> bool {
-        !matches!(self.origin, Origin::Declared)
+        !matches!(self.origin, ColumnOrigin::Declared)
     }
 
     /// Whether it holds such a value as what it is, or is the last resort.
@@ -292,9 +292,9 @@ impl Column {
     /// How a job can keep a value that this column cannot hold.
     fn cure(&self) -> &'static str {
         match self.origin {
-            Origin::Declared | Origin::Established => "",
-            Origin::Sample { .. } => ": set `sample_size = \"all\"`, or declare the columns",
-            Origin::Table => {
+            ColumnOrigin::Declared | ColumnOrigin::Established => "",
+            ColumnOrigin::Sample { .. } => ": set `sample_size = \"all\"`, or declare the columns",
+            ColumnOrigin::Table => {
                 ": with `add_columns = true` in [sink] it gets a second column, unless it names a partition, \
                  and a declared column converts what it can"
             }
@@ -305,20 +305,20 @@ impl Column {
     fn admit(&self, value: Value<'_>, rules: &Rules) -> Result<bool, Fault> {
         let kind = &self.kind;
         match &self.origin {
-            Origin::Declared | Origin::Established => Ok(false),
+            ColumnOrigin::Declared | ColumnOrigin::Established => Ok(false),
             _ if family::of(value) & self.welcome != 0 => Ok(false),
-            Origin::Sample { .. } => Err(misfit(
+            ColumnOrigin::Sample { .. } => Err(misfit(
                 value,
                 &format!(
                     "is a type that the sample did not have when {kind} was inferred: raise `sample_size`, or declare the columns"
                 ),
             )),
-            Origin::Table if !family::keeps_its_meaning(value, kind) => Err(misfit(
+            ColumnOrigin::Table if !family::keeps_its_meaning(value, kind) => Err(misfit(
                 value,
                 &format!("is no {kind}, as the table's column is{}", self.cure()),
             )),
-            Origin::Table if *kind == ColumnType::Date => Ok(is_cut_short(value, kind, rules.zone.as_ref())),
-            Origin::Table => Ok(family::of(value) & family::at_home_in(kind) == 0),
+            ColumnOrigin::Table if *kind == ColumnType::Date => Ok(is_cut_short(value, kind, rules.zone.as_ref())),
+            ColumnOrigin::Table => Ok(family::of(value) & family::at_home_in(kind) == 0),
         }
     }
 

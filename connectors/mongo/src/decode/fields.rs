@@ -10,7 +10,7 @@ use super::keys::Cursor;
 use super::losses::{Filled, Losses, join};
 use super::route::{Matching, Route, Spelling};
 use super::rules::Rules;
-use super::spec::{ColumnSpec, Origin};
+use super::spec::{ColumnOrigin, ColumnSpec};
 use super::variant;
 use crate::value::{Fault, Plain, Value, Walk, elements, text};
 
@@ -57,9 +57,9 @@ impl Fields {
     /// Only declared columns may be followed by those of another origin.
     pub fn new(specs: Vec<ColumnSpec>) -> Self {
         let (unwanted, matching) = match specs.last().map(|spec| &spec.origin) {
-            Some(Origin::Declared | Origin::Established) => (Unwanted::Ignored, Matching::Similar),
-            Some(Origin::Table) => (Unwanted::Counted, Matching::AlsoPlain),
-            Some(Origin::Sample { .. }) | None => (Unwanted::Bad, Matching::Exact),
+            Some(ColumnOrigin::Declared | ColumnOrigin::Established) => (Unwanted::Ignored, Matching::Similar),
+            Some(ColumnOrigin::Table) => (Unwanted::Counted, Matching::AlsoPlain),
+            Some(ColumnOrigin::Sample { .. }) | None => (Unwanted::Bad, Matching::Exact),
         };
         let mut root = Route::default();
         let mut columns = Vec::new();
@@ -341,10 +341,11 @@ impl Row<'_> {
 /// Each second column's place among its kind, the key of its first column, and its own position.
 fn second_columns(specs: &[ColumnSpec]) -> Vec<(usize, String, usize)> {
     let second = |(at, spec): (usize, &ColumnSpec)| {
-        let (name, place) = variant::parse(&spec.name, &spec.kind).filter(|_| matches!(spec.origin, Origin::Table))?;
+        let (name, place) =
+            variant::parse(&spec.name, &spec.kind).filter(|_| matches!(spec.origin, ColumnOrigin::Table))?;
         let first = specs
             .iter()
-            .find(|other| other.name == name && matches!(other.origin, Origin::Table))?;
+            .find(|other| other.name == name && matches!(other.origin, ColumnOrigin::Table))?;
         Some((place, first.name.clone(), at))
     };
     specs.iter().enumerate().filter_map(second).collect()

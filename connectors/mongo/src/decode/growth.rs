@@ -204,10 +204,10 @@ impl Seen {
         if needs == 0 || !stored.is_replaced {
             return needs;
         }
-        let new_kind = self
-            .known_kind(path, growing)
-            .filter(|_| !is_crowded)
-            .unwrap_or(ColumnType::String);
+        let new_kind = match self.known_kind(path, growing) {
+            Some(kind) if !is_crowded => kind,
+            _ => ColumnType::String,
+        };
         growing.notes.push(format!(
             "`{path}` was {:.60}, and is {:.60} from now on",
             kind.to_string(),

@@ -8,7 +8,7 @@ use super::family::{self, ARRAY, BINARY, BOOLEAN, DATE, DECIMAL, DOCUMENT, DOUBL
 use super::growth::{Stored, position};
 use super::keys::{Cursor, Keys};
 use super::losses::{join, shortened};
-use super::spec::{ColumnSpec, Origin};
+use super::spec::{ColumnOrigin, ColumnSpec};
 use crate::value::{Fault, Plain, Value, Walk, elements, time};
 
 /// Past this, keys are most likely data, such as ids or dates.
@@ -332,8 +332,8 @@ impl Seen {
             .chain(self.fields.iter().map(|(_, seen)| seen))
     }
 
-    fn origin(&self) -> Origin {
-        Origin::Sample {
+    fn origin(&self) -> ColumnOrigin {
+        ColumnOrigin::Sample {
             families: self.families,
             inner: self.inner().map(Self::origin).collect(),
         }

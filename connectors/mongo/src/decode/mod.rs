@@ -25,4 +25,4 @@ pub use decoder::{Decoder, schema};
 pub use infer::Inference;
 pub use losses::Losses;
 pub use rules::OnBadValue;
-pub use spec::{ColumnSpec, Origin};
+pub use spec::{ColumnOrigin, ColumnSpec};

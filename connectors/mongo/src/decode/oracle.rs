@@ -69,7 +69,7 @@ fn described(inference: Inference) -> String {
 }
 
 /// Those of the first two documents, as if they came from `origin`.
-fn columns(documents: &[Vec<u8>], origin: &Option<Origin>) -> Vec<ColumnSpec> {
+fn columns(documents: &[Vec<u8>], origin: &Option<ColumnOrigin>) -> Vec<ColumnSpec> {
     let columns = infer(&documents[..documents.len().min(2)])
         .map(Inference::into_columns)
         .unwrap_or_default();
@@ -106,7 +106,7 @@ proptest! {
     fn shortcuts_change_no_column_row_count_or_message(documents in any_collection()) {
         let [general, quick] = both_ways(|| infer(&documents).map(described));
         prop_assert_eq!(general, quick);
-        for origin in [None, Some(Origin::Declared), Some(Origin::Table)] {
+        for origin in [None, Some(ColumnOrigin::Declared), Some(ColumnOrigin::Table)] {
             for policy in [OnBadValue::Fail, OnBadValue::Null, OnBadValue::Skip] {
                 let [general, quick] = both_ways(|| {
                     let (batch, endings, decoder) = decode(columns(&documents, &origin), policy, &documents);
@@ -123,7 +123,7 @@ proptest! {
         let merged = infer(early).and_then(|mut all| all.merge(infer(late)?).map(|()| all));
         prop_assert_eq!(merged.map(described), infer(&documents).map(described));
 
-        for origin in [Some(Origin::Declared), Some(Origin::Table)] {
+        for origin in [Some(ColumnOrigin::Declared), Some(ColumnOrigin::Table)] {
             let losses = |part| decode(columns(&documents[documents.len() - 1..], &origin), OnBadValue::Null, part).2.losses();
             let mut merged = Losses::default();
             for part in [early, late] {

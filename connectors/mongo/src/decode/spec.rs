@@ -11,12 +11,12 @@ pub struct ColumnSpec {
     /// The keys that lead to its value; none for the whole document.
     pub path: Vec<String>,
     pub kind: ColumnType,
-    pub origin: Origin,
+    pub origin: ColumnOrigin,
     pub conversion: Option<Conversion>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Origin {
+pub enum ColumnOrigin {
     /// The job file: it has chosen what to leave out and what to convert.
     Declared,
     /// The same for a column that the sink has already, and so is not misspelt.
@@ -27,13 +27,13 @@ pub enum Origin {
     Sample {
         families: Families,
         /// For an array's items, or a document's fields in order.
-        inner: Vec<Origin>,
+        inner: Vec<ColumnOrigin>,
     },
 }
 
 impl ColumnSpec {
     /// For the field that has the column's name.
-    pub fn named(name: &str, kind: ColumnType, origin: Origin) -> Self {
+    pub fn named(name: &str, kind: ColumnType, origin: ColumnOrigin) -> Self {
         Self {
             name: name.to_owned(),
             path: vec![name.to_owned()],
@@ -44,7 +44,7 @@ impl ColumnSpec {
     }
 }
 
-impl Origin {
+impl ColumnOrigin {
     pub fn is_declared(&self) -> bool {
         matches!(self, Self::Declared | Self::Established)
     }

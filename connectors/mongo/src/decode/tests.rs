@@ -23,7 +23,7 @@ fn column(path: &str, kind: &str) -> ColumnSpec {
         name: path.replace('.', "_"),
         path: keys,
         kind: kind.parse().unwrap(),
-        origin: Origin::Declared,
+        origin: ColumnOrigin::Declared,
         conversion: None,
     }
 }
@@ -65,7 +65,7 @@ fn outcome(columns: Vec<ColumnSpec>, documents: &[&str]) -> Result<(RecordBatch,
 fn of_table(columns: &[(&str, &str)]) -> Vec<ColumnSpec> {
     columns
         .iter()
-        .map(|(name, kind)| ColumnSpec::named(name, kind.parse().unwrap(), Origin::Table))
+        .map(|(name, kind)| ColumnSpec::named(name, kind.parse().unwrap(), ColumnOrigin::Table))
         .collect()
 }
 

@@ -142,7 +142,10 @@ impl Collection {
             .skip(1)
             .filter_map(|raw| Document::try_from(raw).ok()?.remove("_id"));
         let cuts: Vec<_> = ids.filter(|id| !matches!(id, Bson::MinKey | Bson::MaxKey)).collect();
-        let Some(cut) = cuts.first().filter(|_| !is_asked_for) else {
+        if is_asked_for {
+            return Ok(cuts);
+        }
+        let Some(cut) = cuts.first() else {
             return Ok(cuts);
         };
         // Not every server that speaks this protocol takes bounds on an index.

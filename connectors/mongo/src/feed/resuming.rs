@@ -96,9 +96,9 @@ impl Collection {
 
     /// Waits until a new cursor is worth trying, or gives up.
     pub(super) async fn recover(&self, bookmark: &mut Bookmark, mut trouble: Trouble) -> Result<(), Error> {
-        while let Some(pause) = PAUSES
-            .get(bookmark.failures)
-            .filter(|_| trouble.may_pass() && !bookmark.is_lost)
+        while let Some(pause) = PAUSES.get(bookmark.failures)
+            && trouble.may_pass()
+            && !bookmark.is_lost
         {
             tracing::warn!("the read will go on after its last `_id`: {}", trouble.error);
             // After a whole timeout, one more is enough.

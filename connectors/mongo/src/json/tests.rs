@@ -201,7 +201,7 @@ let canonical = Bson::from(document).into_canonical_extjson();
     fn relaxed_json_reads_as_it_does_in_the_bson_crate(document in any_document()) {
         let text = Bson::Document(document).into_relaxed_extjson().to_string();
         // The crate cannot read its own spelling of the years after 9999.
-        if let Some(expected) = as_the_crate_reads(&text).filter(|_| !text.contains("9999-12-31T23:59:59.9")) {
+        if let Some(expected) = as_the_crate_reads(&text) && !text.contains("9999-12-31T23:59:59.9") {
             prop_assert_eq!(parse(&text), Some(expected));
         }
     }

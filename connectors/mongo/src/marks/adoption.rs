@@ -55,7 +55,7 @@ impl Survey {
             before = Some(position);
 
             // A pipeline may make any number of rows of a document.
-            let Some(rows) = rows.filter(|_| self.index.collection.pipeline.is_none()) else {
+            let (Some(rows), None) = (rows, &self.index.collection.pipeline) else {
                 continue;
             };
             let loads = (first, self.roster.contents.loads);

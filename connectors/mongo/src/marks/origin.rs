@@ -7,7 +7,7 @@ use crate::feed::{Collection, Sight};
 
 /// What was read. It has only checksums of what may be secret.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Origin {
+pub struct SourceIdentity {
     /// Of the filter or the pipeline.
     selection: i64,
     hosts: Vec<i64>,
@@ -17,7 +17,7 @@ pub struct Origin {
     collection: Option<Binary>,
 }
 
-impl Origin {
+impl SourceIdentity {
     pub fn of(collection: &Collection, sight: &Sight, selection: &str) -> Self {
         Self {
             selection: checksum(selection),

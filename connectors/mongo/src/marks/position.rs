@@ -4,7 +4,7 @@ use bson::{Bson, Document, doc};
 use serde::{Deserialize, Serialize};
 use unmoor_records::{Error, Mark};
 
-use super::origin::Origin;
+use super::origin::SourceIdentity;
 use crate::query;
 
 /// The first version had no roster, and described its documents by `ties` and `strays`.
@@ -24,7 +24,7 @@ pub struct Position {
     pub ties: Option<Vec<Bson>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub strays: Option<Strays>,
-    pub origin: Origin,
+    pub origin: SourceIdentity,
 }
 
 /// The documents that had no value of the mark's type.

@@ -9,7 +9,7 @@ use unmoor_records::{Error, Shelf};
 use unmoor_spi::Handle;
 
 use super::key::Key;
-use super::origin::Origin;
+use super::origin::SourceIdentity;
 
 const VERSION: u32 = 1;
 const CONTENTS: &str = "contents";
@@ -24,7 +24,7 @@ pub struct Roster {
 pub struct Contents {
     version: u32,
     pub field: String,
-    pub origin: Origin,
+    pub origin: SourceIdentity,
     /// The number of the last load. The first is 1.
     pub loads: u32,
     /// The checksums of the marks of version 1, which stand for the first loads.
@@ -74,7 +74,7 @@ pub struct Entry {
 }
 
 impl Contents {
-    pub fn new(field: String, origin: Origin) -> Self {
+    pub fn new(field: String, origin: SourceIdentity) -> Self {
         let (adopted, gone, ranges, strays, ahead, witnesses) = Default::default();
         Self {
             version: VERSION,

@@ -10,7 +10,7 @@ use unmoor_spi::Handle;
 
 use super::confirmation::Confirmation;
 use super::index::Index;
-use super::origin::{Origin, checksum};
+use super::origin::{SourceIdentity, checksum};
 use super::position::{Position, spell};
 use super::review::Redone;
 use super::roster::{Contents, Roster, damage, unlike};
@@ -117,7 +117,7 @@ impl Standing<'_> {
     /// `None` if there is nothing to load, and never was.
     async fn survey(&self, collection: &Arc<Collection>) -> Result<Option<(Survey, Mark)>, Error> {
         let sight = collection.sight().await?;
-        let origin = Origin::of(collection, &sight, &self.job.selection);
+        let origin = SourceIdentity::of(collection, &sight, &self.job.selection);
         self.check_other_rows(&origin)?;
         let marks = self.shelf.marks();
         let last = marks
@@ -225,7 +225,7 @@ impl Standing<'_> {
     }
 
     /// Before its first load, the table must have none of the job's documents.
-    fn check_other_rows(&self, origin: &Origin) -> Result<(), Error> {
+    fn check_other_rows(&self, origin: &SourceIdentity) -> Result<(), Error> {
         if !self.window.has_unmarked_rows {
             return Ok(());
         }
@@ -240,7 +240,7 @@ impl Standing<'_> {
         self.ask("unmarked_rows", &format!("{problem}: {cure}"))
     }
 
-    fn check_origin(&self, field: &str, earlier: &Origin, origin: &Origin) -> Result<(), Error> {
+    fn check_origin(&self, field: &str, earlier: &SourceIdentity, origin: &SourceIdentity) -> Result<(), Error> {
         if field != self.job.field {
             return Err(Error::Invalid(format!(
                 "the table was loaded by `{field}`, which says nothing of `{}`: load it afresh with `replace = \"table\"`",
@@ -259,7 +259,10 @@ impl Standing<'_> {
 
     /// A collection that was made again may have other documents under the ids and values that the roster has.
     async fn check_restored(&self, survey: &Survey) -> Result<(), Error> {
-        let Some(top) = survey.roster.top().filter(|_| survey.findings.has_known) else {
+        if !survey.findings.has_known {
+            return Ok(());
+        }
+        let Some(top) = survey.roster.top() else {
             return Ok(());
         };
         let before = &survey.roster.contents.witnesses;

@@ -89,9 +89,12 @@ impl Survey {
     }
 
     /// A digest misses a document that has taken the place of a deleted one with just the same value. Such a
-    /// one most often has a newer `_id`, and for the rest, each page has its turn.
+    /// one most often has a newer `_id`, and for the rest, each page is due now and then.
     async fn may_have_changed(&self, page: Page, condition: &Document, has_newer_ids: bool) -> Result<bool, Error> {
-        let Some(digest) = self.roster.summary(page).digest.filter(|_| !self.has_its_turn(page)) else {
+        if self.is_due(page) {
+            return Ok(true);
+        }
+        let Some(digest) = self.roster.summary(page).digest else {
             return Ok(true);
         };
         let is_small = digest.count < PAGE_ENTRIES / 16;
@@ -100,8 +103,8 @@ impl Survey {
             || ((has_newer_ids || !matches!(page, Page::Range(_))) && self.has_newer_id(condition.clone()).await?))
     }
 
-    /// The last range has its turn in every run.
-    fn has_its_turn(&self, page: Page) -> bool {
+    /// Whether a page is to be reviewed in this run, whatever its digest. The last range always is.
+    fn is_due(&self, page: Page) -> bool {
         let Page::Range(at) = page else { return false };
         at + 1 == self.roster.ranges().len() || at % ROUND == self.roster.contents.loads as usize % ROUND
     }
@@ -127,7 +130,8 @@ impl Survey {
         let digest = self
             .index
             .scan(condition.clone(), |found| {
-                fetch(&mut review).and_then(|()| review.see(found))
+                fetch(&mut review)?;
+                review.see(found)
             })
             .await?;
         if self.is_redone(page) {
@@ -141,7 +145,7 @@ impl Survey {
         } = review;
         self.findings.has_known |= kept + again.len() > 0;
         let is_all_loaded = self.redone.is_open_ended() || unloaded.len() == 0;
-        self.roster.summary_mut(page).digest = digest.filter(|_| is_all_loaded);
+        self.roster.summary_mut(page).digest = if is_all_loaded { digest } else { None };
 
         let last_load = self.roster.contents.loads;
         let whole = |loads, list: &List| WholeRange {
@@ -168,9 +172,10 @@ impl Survey {
 
     /// `whole` is the range that has just these documents, if there is one.
     fn select(&mut self, page: Page, whole: Option<WholeRange>, list: List) -> Result<(), Error> {
-        match whole.filter(|_| list.len() >= MIN_RANGE_DOCUMENTS || !self.selection.has_room_for(&list)) {
-            Some(range) => self.selection.ranges.push(range),
-            None => self.selection.list(page, list)?,
+        let is_large = list.len() >= MIN_RANGE_DOCUMENTS || !self.selection.has_room_for(&list);
+        match whole {
+            Some(range) if is_large => self.selection.ranges.push(range),
+            _ => self.selection.list(page, list)?,
         }
         Ok(())
     }
@@ -345,10 +350,9 @@ impl Survey {
                 }
             }
         }
-        if let Some(top) = self
-            .roster
-            .top()
-            .filter(|_| self.redone.is_open_ended() && !lost.is_empty())
+        if let Some(top) = self.roster.top()
+            && self.redone.is_open_ended()
+            && !lost.is_empty()
         {
             // Those that only wait for their lag.
             let keep = |found: Sighting| {

@@ -6,7 +6,7 @@ use serde_json::json;
 use unmoor_names::{distinct_name, is_plain_name, plain_name};
 use unmoor_records::{ColumnType, Entry, Error, Options, Setting};
 
-use crate::decode::{ColumnSpec, Conversion, Origin};
+use crate::decode::{ColumnOrigin, ColumnSpec, Conversion};
 
 pub fn parse(table: &Options) -> Result<Vec<ColumnSpec>, Error> {
     let mut found = Vec::new();
@@ -82,7 +82,7 @@ fn gather(table: &Options, above: &[&str], found: &mut Vec<(u32, ColumnSpec)>) -
                 name,
                 path,
                 kind,
-                origin: Origin::Declared,
+                origin: ColumnOrigin::Declared,
                 conversion,
             },
         ));

@@ -99,7 +99,9 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>) -> Result<Collecti
     }
     let mut filter = filter.map(|filter| filter.content).unwrap_or_default();
     let mut pipeline = pipeline.map(|pipeline| pipeline.content);
-    if let Some(stages) = pipeline.as_mut().filter(|_| options.get("incremental_field").is_some()) {
+    if let Some(stages) = pipeline.as_mut()
+        && options.get("incremental_field").is_some()
+    {
         filter = take_leading_matches(stages);
     }
     Ok(Collection {
@@ -137,9 +139,8 @@ fn take_leading_matches(stages: &mut Vec<Document>) -> Document {
 
 pub fn incremental(options: &Options, collection: &Collection) -> Result<Option<Incremental>, Error> {
     if options.get("incremental_field").is_none() {
-        return options
-            .forbid(&["lag_seconds", "mark_name"], "needs an `incremental_field`")
-            .map(|()| None);
+        options.forbid(&["lag_seconds", "mark_name"], "needs an `incremental_field`")?;
+        return Ok(None);
     }
     let field = options.required("incremental_field")?;
     if field.split('.').any(|key| key.is_empty() || key.starts_with('$')) {

@@ -7,7 +7,7 @@ use bson::oid::ObjectId;
 use serde::{Deserialize, Serialize};
 use unmoor_records::{Error, Split};
 
-use crate::decode::{ColumnSpec, Origin};
+use crate::decode::{ColumnOrigin, ColumnSpec};
 use crate::feed::{Bounds, Format, Ids, Input, Section, Sight, read_range};
 
 const VERSION: u32 = 3;
@@ -17,11 +17,11 @@ pub struct SplitData {
     version: u32,
     /// Tells it from the same range of another read.
     pub id: ObjectId,
-    pub scope: Scope,
+    pub extent: Extent,
     /// For a read of only what is new, this split's share of the documents.
     pub bounds: Option<Bounds>,
     /// Where each column comes from.
-    pub origins: Vec<Origin>,
+    pub origins: Vec<ColumnOrigin>,
     /// Which of the job's columns those are. `None` for all.
     pub used: Option<Vec<u32>>,
     /// Whether the job has declared some columns, and takes the other fields too.
@@ -29,7 +29,7 @@ pub struct SplitData {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Scope {
+pub enum Extent {
     Files(Vec<Piece>),
     Ids(Vec<Ids>, Box<Sight>),
 }
@@ -44,10 +44,10 @@ pub struct Piece {
 }
 
 impl SplitData {
-    /// The split for a `scope` of the `whole` input.
-    pub fn new(mut scope: Scope, whole: &Input, columns: &[ColumnSpec], takes_others: bool) -> Self {
-        let bounds = match (&mut scope, whole) {
-            (Scope::Ids(ids, _), Input::Server(collection, _)) => {
+    /// The split for a `extent` of the `whole` input.
+    pub fn new(mut extent: Extent, whole: &Input, columns: &[ColumnSpec], takes_others: bool) -> Self {
+        let bounds = match (&mut extent, whole) {
+            (Extent::Ids(ids, _), Input::Server(collection, _)) => {
                 collection.bounds.as_ref().map(|all| all.share_of(ids))
             }
             _ => None,
@@ -56,7 +56,7 @@ impl SplitData {
         Self {
             version: VERSION,
             id: ObjectId::new(),
-            scope,
+            extent,
             bounds,
             origins,
             used: None,
@@ -85,7 +85,7 @@ impl SplitData {
     }
 }
 
-impl Scope {
+impl Extent {
     pub fn of_sections(sections: Vec<(usize, Section)>) -> Result<Self, Error> {
         let piece = |(file, section): (usize, Section)| {
             Ok(Piece {

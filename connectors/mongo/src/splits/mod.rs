@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 
 use bson::oid::ObjectId;
-use message::{Scope, SplitData};
+use message::{Extent, SplitData};
 use unmoor_records::{Columns, Division, Error, Pruner, Split, Supervisor};
 use unmoor_spi::Handle;
 
 use crate::columns::{self, Choice};
-use crate::decode::{self, Inference, Origin};
+use crate::decode::{self, ColumnOrigin, Inference};
 use crate::feed::{Input, Wanted, cuts};
 use crate::reader::Documents;
 use crate::runtime;
@@ -33,13 +33,13 @@ pub struct Splits {
 pub struct SplitPruner;
 
 /// The parts of `input` for about `count` splits, or `None` if it is better read whole.
-pub fn scopes(
+pub fn extents(
     input: &Input,
     handling: &Handling,
     count: u32,
     is_remote: bool,
     go_on: GoOn<'_>,
-) -> Result<Option<Vec<Scope>>, Error> {
+) -> Result<Option<Vec<Extent>>, Error> {
     if input.is_pipe() && is_remote {
         return Err(Error::Invalid(
             "a pipe can be read only once, and so by no task: save it to a file".to_owned(),
@@ -47,9 +47,9 @@ pub fn scopes(
     }
     // A split may be read twice, and would then list its bad values twice.
     if count > 1 && handling.record.is_none() && !input.is_pipe() {
-        let scopes = cut(input, count, go_on)?;
-        if scopes.len() > 1 {
-            return Ok(Some(scopes));
+        let extents = cut(input, count, go_on)?;
+        if extents.len() > 1 {
+            return Ok(Some(extents));
         }
     }
     if is_remote {
@@ -59,26 +59,26 @@ pub fn scopes(
     }
 }
 
-fn cut(input: &Input, count: u32, go_on: GoOn<'_>) -> Result<Vec<Scope>, Error> {
+fn cut(input: &Input, count: u32, go_on: GoOn<'_>) -> Result<Vec<Extent>, Error> {
     match input {
         Input::Files(files) => cuts::divide(files, count.into(), MIN_SPLIT_BYTES, go_on)?
             .into_iter()
-            .map(Scope::of_sections)
+            .map(Extent::of_sections)
             .collect(),
         Input::Server(collection, _) => {
             let splits = runtime::finish(collection.divide(count as usize), go_on)?;
             let sight = Box::new(runtime::finish(collection.sight(), go_on)?);
-            Ok(splits.into_iter().map(|ids| Scope::Ids(ids, sight.clone())).collect())
+            Ok(splits.into_iter().map(|ids| Extent::Ids(ids, sight.clone())).collect())
         }
     }
 }
 
 impl Splits {
-    /// Makes a split of each of the `scopes` of `input`, under one set of columns.
+    /// Makes a split of each of the `extents` of `input`, under one set of columns.
     pub fn divide(
         &self,
         input: &Input,
-        scopes: Vec<Scope>,
+        extents: Vec<Extent>,
         choice: Choice,
         handling: &Handling,
         supervisor: &Handle<dyn Supervisor>,
@@ -93,16 +93,16 @@ impl Splits {
             if let Sample::First(_) = sample {
                 return replay(input.clone()).infer(start(), sample, Keep::Nothing, &go_on);
             }
-            sampled = scopes
+            sampled = extents
                 .iter()
-                .map(|scope| scope.within(input).map(replay))
+                .map(|extent| extent.within(input).map(replay))
                 .collect::<Result<_, _>>()?;
             infer_at_once(&mut sampled, start, &go_on)
         })?;
 
-        let splits: Vec<_> = scopes
+        let splits: Vec<_> = extents
             .into_iter()
-            .map(|scope| SplitData::new(scope, input, &columns, takes_others))
+            .map(|extent| SplitData::new(extent, input, &columns, takes_others))
             .collect();
         *self.sampled() = splits.iter().map(|split| split.id).zip(sampled).collect();
         let splits = splits.iter().map(SplitData::to_split).collect::<Result<_, _>>()?;
@@ -122,7 +122,7 @@ impl Splits {
         } = settings;
         let SplitData {
             id,
-            scope,
+            extent,
             bounds,
             origins,
             used,
@@ -145,7 +145,9 @@ impl Splits {
         }
         // The names of a table's columns may not be those of their fields.
         if let (Some(_), Input::Server(collection, _)) = (&used, &mut input)
-            && !columns.iter().any(|column| matches!(column.origin, Origin::Table))
+            && !columns
+                .iter()
+                .any(|column| matches!(column.origin, ColumnOrigin::Table))
             && let Some(collection) = Arc::get_mut(collection)
         {
             collection.wanted = Wanted::by(&columns);
@@ -155,7 +157,7 @@ impl Splits {
         let feed = match sampled {
             // A pruned split asks its server for fewer fields than the sample has.
             Some((_, feed)) if feed.has_begun() && used.is_none() => feed,
-            _ => Replay::new(scope.within(&input)?, handling.legacy_uuid),
+            _ => Replay::new(extent.within(&input)?, handling.legacy_uuid),
         };
         let documents = Documents::new(feed, columns, handling);
         Ok(match used {
@@ -197,11 +199,11 @@ fn infer_at_once(
             .infer(start(), Sample::All, keep, &go_on)
             .inspect_err(|error| _ = failure.set(error.clone()))
     };
-    thread::scope(|scope| {
+    thread::extent(|extent| {
         let spawn = |split| {
             thread::Builder::new()
                 .name("mongo-infer".to_owned())
-                .spawn_scoped(scope, || infer(split))
+                .spawn_scoped(extent, || infer(split))
         };
         let threads: Vec<_> = splits.iter_mut().map(spawn).collect();
         let mut all = start();

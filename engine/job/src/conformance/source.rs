@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use unmoor_records::arrow_array::RecordBatch;
 use unmoor_records::{
-    Conclusion, Division, Error, Loaded, LoadedRows, Mark, Plan, Pruner, Request, Rows, Scan, Shelf, Source, Tally,
-    Window,
+    Columns, Conclusion, Division, Error, Loaded, LoadedRows, Mark, Plan, Pruner, Request, Rows, Scan, Shelf, Source,
+    Tally, Window,
 };
 use unmoor_spi::Handle;
 
@@ -48,6 +48,11 @@ pub fn check_source(source: Handle<dyn Source>, options: &str) -> Result<usize, 
         let reader = source.attribute_call(source.export.open(&source.config.options, None))?;
         let (rows, _) = read_all(ReadTask::new(&source, reader))?;
         require(rows == expected, "`open` gives the same rows at each read")?;
+        let (rows, _) = read_all(ReadTask::open(&source, &Columns(expected[0].schema()), None)?)?;
+        require(
+            rows == expected,
+            "a source that is asked for its own columns gives the same rows",
+        )?;
     }
     for splits in SPLITS {
         let (rows, _) = read_plan(

@@ -29,7 +29,7 @@ fn problems_at(options: &Options, depth: usize) -> Vec<String> {
         } else if let Some((text, placeholder)) =
             first_in(&entry.value).filter(|(_, name)| depth == 0 || !(name.starts_with("${") && name.contains('.')))
         {
-            let subject = if may_be_secret(&entry.key, text) {
+            let subject = if may_be_secret(&entry.key, text) || entry.key.to_lowercase().contains("key") {
                 "a placeholder".to_owned()
             } else {
                 format!("`{placeholder}`")
@@ -84,14 +84,20 @@ fn may_be_secret(key: &str, text: &str) -> bool {
     let both = format!("{key} {text}").to_lowercase();
     let has_user = text.contains("://") && text.contains('@');
     has_user
-        || ["pass", "secret", "token", "key", "credential"]
+        || ["pass", "secret", "token", "credential"]
             .iter()
             .any(|word| both.contains(word))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::placeholder;
+    use super::{in_value, placeholder};
+
+    #[test]
+    fn a_schedulers_placeholder_is_found_in_any_value_but_a_password() {
+        assert!(in_value("PARTITION_KEY", "{{ ds }}").is_some());
+        assert!(in_value("DB_PASSWORD", "a{{b}}c").is_none());
+    }
 
     #[test]
     fn placeholders_are_told_from_queries_and_patterns() {

@@ -60,7 +60,9 @@ fn function(calls: &TokenStream, index: usize, method: &Method<'_>) -> TokenStre
         output.kind,
         Kind::LentStream(Form::Opaque) | Kind::OwnedStream(Form::Opaque)
     );
-    if let Some(default) = item.default.as_ref().filter(|_| !is_opaque) {
+    if let Some(default) = item.default.as_ref()
+        && !is_opaque
+    {
         let bindings = method.arguments.iter().map(|(name, typed)| (name, &typed.pat));
         let bindings = bindings.map(|(name, pattern)| quote!(let #pattern = #name;));
         let default = match output.future {

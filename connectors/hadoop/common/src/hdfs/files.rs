@@ -64,7 +64,7 @@ impl NewFile {
 
     /// The driver cannot ask for other DataNodes. So a file whose first block fails is begun again, soon with
     /// fewer replicas, as Hadoop's client would leave it. The NameNode adds the others later.
-    fn insist(&mut self, step: &Step) -> Result<(), Error> {
+    fn retry(&mut self, step: &Step) -> Result<(), Error> {
         let mut outcome = self.attempt(step)?;
         for beginning in 1..MAX_BEGINNINGS {
             let (Err(_), Some(kept)) = (&outcome, self.kept.clone()) else {
@@ -163,7 +163,7 @@ impl Output for NewFile {
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
         // In pieces, so that the time limit is on progress and not on size.
         for piece in bytes.chunks(1 << 20).map(Bytes::copy_from_slice) {
-            self.insist(&Step::Append(piece.clone()))?;
+            self.retry(&Step::Append(piece.clone()))?;
             let Some(kept) = &mut self.kept else { continue };
             kept.push(piece);
             if kept.iter().map(Bytes::len).sum::<usize>() > MAX_KEPT_BYTES {
@@ -174,7 +174,7 @@ impl Output for NewFile {
     }
 
     fn close(&mut self) -> Result<(), Error> {
-        let closed = self.insist(&Step::Close);
+        let closed = self.retry(&Step::Close);
         self.abandon();
         closed?;
         if let Some(replication) = self.owed_replication.take() {

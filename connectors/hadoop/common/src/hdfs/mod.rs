@@ -141,7 +141,8 @@ impl FileSystem for Hdfs {
             if (&new.owner, &new.group) != (&old.owner, &old.group) {
                 client.set_owner(from, Some(&old.owner), Some(&old.group)).await?;
             }
-            client.rename(from, to, true).await.map(|()| true)
+            client.rename(from, to, true).await?;
+            Ok(true)
         })
     }
 
@@ -171,7 +172,8 @@ impl FileSystem for Hdfs {
                     client
                         .mkdirs(place.rsplit_once('/').map_or("/", |(above, _)| above), 0o700, true)
                         .await?;
-                    client.rename(folder, &place, false).await.map(|()| Some(place))
+                    client.rename(folder, &place, false).await?;
+                    Ok(Some(place))
                 }
                 Err(HdfsError::TrashNotEnabled) => Ok(None),
                 moved => moved,

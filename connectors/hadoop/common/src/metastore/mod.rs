@@ -147,7 +147,7 @@ impl Metastore for Thrift {
                 .with(IF_NOT_EXISTS, Value::Bool(true))
                 .with(NEED_RESULT, Value::Bool(false));
             let request = request.with_some(6, self.catalog.as_deref());
-            self.insist("add partitions", &[Call::new("add_partitions_req", [request.into()])])
+            self.retry("add partitions", &[Call::new("add_partitions_req", [request.into()])])
         })
     }
 
@@ -180,7 +180,7 @@ impl Metastore for Thrift {
         );
         let altered = with_columns(table, table::STORAGE, to);
         let change = self.call_on("alter_table_with_cascade", database, name, [altered.into(), CASCADE]);
-        self.insist("change the table's columns", &[any_change, change])?;
+        self.retry("change the table's columns", &[any_change, change])?;
         Ok(true)
     }
 
@@ -206,7 +206,7 @@ impl Metastore for Thrift {
         let parent = self.existing_table(database, name)?;
         let fresh = without_statistics(parent.clone(), table::PARAMETERS);
         if fresh != parent {
-            self.insist(
+            self.retry(
                 "update the table",
                 &[self.call_on("alter_table", database, name, [fresh.into()])],
             )?;
@@ -226,7 +226,7 @@ impl Metastore for Thrift {
                 .filter_map(refresh)
                 .collect();
             if !fresh.is_empty() {
-                self.insist(
+                self.retry(
                     "update partitions",
                     &[self.call_on("alter_partitions", database, name, [Value::records(fresh)])],
                 )?;

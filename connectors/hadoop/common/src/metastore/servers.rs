@@ -92,7 +92,7 @@ impl Thrift {
     }
 
     /// Makes a change, trying again after an exception: two jobs' transactions can collide.
-    pub(super) fn insist(&self, action: &str, calls: &[Call]) -> Result<(), Error> {
+    pub(super) fn retry(&self, action: &str, calls: &[Call]) -> Result<(), Error> {
         let mut answer = self.ask(calls)?;
         for pause in [50, 200, 800] {
             if answer.is_err() {

@@ -168,12 +168,14 @@ impl Value {
             TType::List => {
                 let TListIdentifier { element_type, size } = input.read_list_begin()?;
                 let items = (0..size).map(|_| inner(input, element_type)).collect::<Result<_>>()?;
-                input.read_list_end().map(|()| Self::List(element_type, items))?
+                input.read_list_end()?;
+                Self::List(element_type, items)
             }
             TType::Set => {
                 let TSetIdentifier { element_type, size } = input.read_set_begin()?;
                 let items = (0..size).map(|_| inner(input, element_type)).collect::<Result<_>>()?;
-                input.read_set_end().map(|()| Self::Set(element_type, items))?
+                input.read_set_end()?;
+                Self::Set(element_type, items)
             }
             TType::Map => {
                 let TMapIdentifier {
@@ -186,7 +188,8 @@ impl Value {
                 let pairs = (0..size)
                     .map(|_| Ok((inner(input, keys)?, inner(input, values)?)))
                     .collect::<Result<_>>()?;
-                input.read_map_end().map(|()| Self::Map(keys, values, pairs))?
+                input.read_map_end()?;
+                Self::Map(keys, values, pairs)
             }
             _ => return Err(damage("it has a value of no type that Hive uses")),
         })
@@ -219,7 +222,8 @@ impl Value {
             Self::Map(keys, values, pairs) => {
                 output.write_map_begin(&TMapIdentifier::new(*keys, *values, pairs.len() as i32))?;
                 for (key, value) in pairs.iter() {
-                    key.write(output).and_then(|()| value.write(output))?;
+                    key.write(output)?;
+                    value.write(output)?;
                 }
                 output.write_map_end()
             }

@@ -32,7 +32,9 @@ impl Properties {
     /// From a file. No later file can change a final one.
     pub fn declare(&mut self, name: &str, value: Option<String>, is_final: bool) {
         let name = current(name).to_owned();
-        if let Some(value) = value.filter(|_| !self.finals.contains(&name)) {
+        if let Some(value) = value
+            && !self.finals.contains(&name)
+        {
             self.values.insert(name.clone(), value);
         }
         if is_final {

@@ -111,7 +111,11 @@ impl History {
             ));
         }
         let end_of = |loads: &[Load]| loads.last().map(Load::mark);
-        let until = end_of(&loads[..redone.end]).filter(|_| redone.end < count);
+        let until = if redone.end < count {
+            end_of(&loads[..redone.end])
+        } else {
+            None
+        };
         Ok((
             redone.clone(),
             Window {

@@ -217,10 +217,11 @@ impl Stored {
     fn all_but(table: &Folder, own: Option<&Self>) -> Result<Vec<Self>, Error> {
         let mut all = Vec::new();
         for entry in table.files.list(&area(table))? {
-            let Some(name) = entry.name.strip_suffix(MARKS).filter(|_| entry.is_folder) else {
-                continue;
-            };
-            all.push(Self::find(table, format!("{}/{name}", area(table)))?);
+            if entry.is_folder
+                && let Some(name) = entry.name.strip_suffix(MARKS)
+            {
+                all.push(Self::find(table, format!("{}/{name}", area(table)))?);
+            }
         }
         all.retain(|other| !other.files.is_empty() && own.is_none_or(|own| own.path != other.path));
         Ok(all)

@@ -173,7 +173,10 @@ unsafe fn trace(index: usize, [a, b]: [Word; 2], old: Word, size: Option<usize>)
     // SAFETY: `REAL` is set before any tracer is handed out. An extra argument is harmless.
     let block =
         unsafe { std::mem::transmute::<*mut (), unsafe extern "C" fn(Word, Word) -> Word>(pointer(real))(a, b) };
-    if let Some(size) = size.filter(|_| is_recording && block != 0) {
+    if let Some(size) = size
+        && is_recording
+        && block != 0
+    {
         let note = |stack: Stack| BLOCKS.locked().get_or_insert_default().insert(block, (size, stack));
         untraced(|| Some(capture()).filter(|stack| !stack.is_empty()).map(note).map(drop));
     }

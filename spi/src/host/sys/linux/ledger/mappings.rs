@@ -40,7 +40,9 @@ impl Pages {
             self.own.insert(gap);
         } else if errno() != libc::EEXIST {
             // The kernel will refuse the image's call too.
-        } else if let Some(halves) = halves(&gap).filter(|_| has_hole(&gap)) {
+        } else if let Some(halves) = halves(&gap)
+            && has_hole(&gap)
+        {
             for half in halves {
                 self.claim_gap(half);
             }

@@ -143,7 +143,9 @@ impl Signals {
             sa_flags: previous.sa_flags & !libc::SA_SIGINFO | own.asked.sa_flags & libc::SA_SIGINFO,
             ..previous
         });
-        if let Some(relay) = Relay::at(signal, shown.sa_sigaction).filter(|_| asked.is_none()) {
+        if let Some(relay) = Relay::at(signal, shown.sa_sigaction)
+            && asked.is_none()
+        {
             let [first, last] = &self.sighted[signal as usize];
             if first.is_empty() { first } else { last }.set(relay);
         }

@@ -102,7 +102,10 @@ unsafe fn own<const KIND: u8>(call: Call, address: Word, adopted: Option<c_int>)
                 _ => None,
             }
         };
-        if let Some(descriptor) = descriptor.filter(|_| adopted.is_none() && !is_kept) {
+        if let Some(descriptor) = descriptor
+            && adopted.is_none()
+            && !is_kept
+        {
             ledger.descriptors.own(descriptor);
         }
         let mut streams = ledger.streams.0.locked();

@@ -154,7 +154,9 @@ unsafe extern "C-unwind" fn reap<const WAITS: bool>(
     let number = call.note(|ledger| ledger.threads.0.locked().joinable(handle)).flatten();
     // SAFETY: these are the image's arguments.
     let error = int(unsafe { call.forward([handle as Word, b, c, d]) });
-    if let Some(number) = number.filter(|_| error == 0) {
+    if let Some(number) = number
+        && error == 0
+    {
         call.note(|ledger| ledger.threads.0.locked().note_reaped(number));
     }
     error
