@@ -11,7 +11,7 @@ use arrow_schema::DataType;
 
 /// Which of `len` rows have values.
 pub struct Spread {
-    /// Ascending.
+    /// The rows that have values, in ascending order.
     pub rows: Vec<u32>,
     pub len: usize,
 }
@@ -30,7 +30,7 @@ impl Spread {
         bits.finish()
     }
 
-    /// From where each value's part of the data ends.
+    /// The offsets of all rows, given where each value's part of the data `ends`.
     pub fn offsets(&self, ends: &[u32]) -> OffsetBuffer<i32> {
         let mut offsets = Vec::with_capacity(self.len + 1);
         let mut start = 0;
@@ -53,7 +53,7 @@ impl Spread {
         Arc::new(PrimitiveArray::<T>::new(all.into(), self.nulls()).with_data_type(data_type.clone()))
     }
 
-    /// The conversions have checked that each value fits a narrower type.
+    /// An array of `data_type` with these values. The conversions have checked that each fits a narrower type.
     pub fn integers(&self, values: Vec<i64>, data_type: &DataType) -> ArrayRef {
         let each = values.iter();
         match data_type {

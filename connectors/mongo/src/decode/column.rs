@@ -27,17 +27,17 @@ pub struct Column {
     kind: ColumnType,
     origin: ColumnOrigin,
     conversion: Option<Conversion>,
-    /// The families that it takes with no questions and no warning.
+    /// The families of values that the column takes with no check and no warning.
     welcome: Families,
     /// The rows that have values.
     rows: Vec<u32>,
     values: Values,
-    /// The values of other types that a table's column has taken.
+    /// The families and the number of the values of other types that a table's column has converted.
     converted: (Families, u64),
 }
 
 enum Values {
-    /// Booleans, dates and timestamps too.
+    /// The values of an integer, boolean, date or timestamp column.
     Integers(Vec<i64>),
     Floats(Vec<f64>),
     Decimals(Vec<i128>),
@@ -62,7 +62,7 @@ impl Ends {
         self.0.push(data.len() as u32);
     }
 
-    /// Returns the length of the data that is left.
+    /// Keeps the first `values` ends, and returns the length of the data that is left.
     fn truncate(&mut self, values: usize) -> usize {
         self.0.truncate(values);
         self.last()
@@ -123,7 +123,7 @@ impl Column {
         }
     }
 
-    /// `row` is later than any that has a value.
+    /// Adds `value` as `row`, which must be later than any row that has a value.
     pub fn push(&mut self, row: usize, value: Value<'_>, rules: &mut Rules) -> Result<(), Fault> {
         let charged = rules.row_bytes;
         match self.try_push(row, value, rules) {
@@ -144,12 +144,12 @@ impl Column {
         !matches!(self.origin, ColumnOrigin::Declared)
     }
 
-    /// Whether it holds such a value as what it is, or is the last resort.
+    /// Whether the column holds such a value as what it is, or is a string column, the last resort.
     pub fn is_for(&self, value: Value<'_>) -> bool {
         self.kind == ColumnType::String || family::of(value) & family::at_home_in(&self.kind) != 0
     }
 
-    /// Takes the value only if all of it fits. Returns whether it has.
+    /// Adds the value only if all of it fits. Returns whether it was added.
     pub fn offer(&mut self, row: usize, value: Value<'_>, rules: &mut Rules) -> Result<bool, Fault> {
         if self.has_row(row) || is_cut_short(value, &self.kind, rules.zone.as_ref()) {
             return Ok(false);
@@ -163,7 +163,7 @@ impl Column {
         }
     }
 
-    /// The same for the value under `key`, with a shortcut for a scalar that is stored as it is.
+    /// Adds the value under `key` as `push` does, with a shortcut for a scalar that is stored as it is.
     #[inline(always)]
     pub fn push_plain(
         &mut self,
@@ -301,7 +301,7 @@ impl Column {
         }
     }
 
-    /// Holds a value against the type that the column was made for. Returns whether taking it is to be reported.
+    /// Checks a value against the type that the column was made for. Returns whether to report taking it.
     fn admit(&self, value: Value<'_>, rules: &Rules) -> Result<bool, Fault> {
         let kind = &self.kind;
         match &self.origin {
@@ -322,7 +322,7 @@ impl Column {
         }
     }
 
-    /// Whether two of a column of keys are equal, from the one at `start` on.
+    /// Whether this column of map keys has two equal keys, from the key at `start` on.
     fn has_repeats(&self, start: usize) -> bool {
         fn any<T: Hash + Eq>(mut keys: impl ExactSizeIterator<Item = T>) -> bool {
             let mut seen = HashSet::with_capacity(keys.len());
@@ -354,7 +354,7 @@ impl Column {
         }
     }
 
-    /// An array of `len` rows. `data_type` is the column's type in Arrow.
+    /// Takes the values out as an array of `len` rows. `data_type` is the column's type in Arrow.
     pub fn finish(&mut self, len: usize, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
         let spread = Spread {
             rows: take(&mut self.rows),

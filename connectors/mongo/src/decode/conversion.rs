@@ -9,7 +9,7 @@ use crate::value::{Value, time};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Conversion {
-    /// From a count since 1970, of units that are 10 to this power of microseconds.
+    /// Reads a number as a time since 1970, in units of 10 to this power of microseconds.
     Epoch(u8),
     ObjectIdTime,
     Round,
@@ -32,7 +32,7 @@ impl Conversion {
         }
     }
 
-    /// Whether `kind` has a place for its result.
+    /// Whether `kind` has a place for this conversion's result.
     pub fn suits(self, kind: &ColumnType) -> bool {
         match kind {
             ColumnType::Array(inner) | ColumnType::Map(_, inner) => self.suits(inner),
@@ -43,7 +43,7 @@ impl Conversion {
         }
     }
 
-    /// As [`convert::integer`].
+    /// Converts a value to a date or a timestamp by this conversion, in the units of [`convert::integer`].
     pub fn integer(self, value: Value<'_>, kind: &ColumnType, zone: Option<&TimeZone>) -> Option<i64> {
         let micros = match (self, value) {
             (Self::Epoch(places), _) => convert::exact(value)?
@@ -62,7 +62,7 @@ impl Conversion {
         }
     }
 
-    /// As [`convert::decimal`].
+    /// Rounds a value to a decimal column's scale, and returns it as [`convert::decimal`] does.
     pub fn decimal(self, value: Value<'_>, kind: &ColumnType) -> Option<i128> {
         let (Self::Round, &ColumnType::Decimal { precision, scale }) = (self, kind) else {
             return None;

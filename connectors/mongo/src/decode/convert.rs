@@ -6,7 +6,7 @@ use unmoor_records::ColumnType;
 
 use crate::value::{Decimal, Fault, Value, text, time};
 
-/// A literal converts as the string that spells it does.
+/// The value as a BSON value. A literal converts as the string that spells it does.
 fn as_bson(value: Value<'_>) -> Option<Bson<'_>> {
     match value {
         Value::Bson(value) => Some(value),
@@ -15,7 +15,7 @@ fn as_bson(value: Value<'_>) -> Option<Bson<'_>> {
     }
 }
 
-/// For the integer types, and for booleans, dates (in days) and timestamps (in microseconds).
+/// Converts a value to an integer type, a boolean, a date (in days) or a timestamp (in microseconds).
 pub fn integer(given: Value<'_>, kind: &ColumnType, zone: Option<&TimeZone>) -> Option<i64> {
     let value = as_bson(given)?;
     let number = || match value {
@@ -58,7 +58,7 @@ fn instant(value: Bson<'_>, zone: Option<&TimeZone>) -> Option<i64> {
     micros.filter(|micros| time::HIVE_RANGE.contains(micros))
 }
 
-/// A number converts if it reads back as the same digits: 0.1 does, though no float equals it.
+/// Converts a number to a float if that reads back as the same digits: 0.1 does, though no float equals it.
 pub fn float(value: Value<'_>, kind: &ColumnType) -> Option<f64> {
     let double = match as_bson(value)? {
         Bson::Double(number) => number,

@@ -83,7 +83,7 @@ impl Decoder {
         .chain(self.losses().counts())
     }
 
-    /// Of all the documents so far.
+    /// What the columns did not hold as it was, over all the documents so far.
     pub fn losses(&self) -> Losses {
         let mut losses = Losses::default();
         self.fields.report("", &mut losses);
@@ -94,12 +94,12 @@ impl Decoder {
         self.bytes >= self.max_bytes
     }
 
-    /// What was made NULL in the last document, or had it skipped.
+    /// The bad values of the last document, which were made NULL or had the document skipped.
     pub fn faults(&self) -> &[Fault] {
         &self.rules.faults
     }
 
-    /// Adds a whole row or nothing.
+    /// Adds the document as a whole row, or adds nothing.
     pub fn push(&mut self, document: &RawDocument) -> Result<(), String> {
         self.rules.faults.clear();
         self.rules.row_bytes = self.fields.width();
@@ -129,7 +129,7 @@ impl Decoder {
         ))
     }
 
-    /// The rows since the last call.
+    /// Takes the rows that were added since the last call, as one batch.
     pub fn finish(&mut self) -> Result<RecordBatch, ArrowError> {
         let rows = std::mem::take(&mut self.rows);
         self.bytes = 0;

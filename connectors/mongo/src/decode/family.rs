@@ -20,7 +20,7 @@ pub const STRING: Families = 1 << 8;
 pub const OTHER: Families = 1 << 9;
 pub const NUMBER: Families = INTEGER | DOUBLE | DECIMAL;
 
-/// For each bit, from the lowest.
+/// The name of each family, from the lowest bit.
 const NAMES: [&str; 10] = [
     "bool", "integer", "double", "decimal", "date", "binData", "array", "object", "string", "other",
 ];
@@ -51,7 +51,7 @@ pub fn of(value: Value<'_>) -> Families {
     }
 }
 
-/// Those that a column of `kind` holds as what they are.
+/// The families that a column of `kind` holds as what they are.
 pub fn at_home_in(kind: &ColumnType) -> Families {
     match kind {
         ColumnType::Boolean => BOOLEAN,
@@ -84,7 +84,7 @@ pub fn keeps_its_meaning(value: Value<'_>, kind: &ColumnType) -> bool {
     }
 }
 
-/// Those that may follow a sample that had `seen`.
+/// The families that a column accepts after a sample that had `seen`.
 pub fn after(seen: Families) -> Families {
     match seen {
         0 => STRING,

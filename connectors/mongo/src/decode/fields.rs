@@ -43,7 +43,7 @@ struct Row<'a> {
 }
 
 impl Fields {
-    /// For a struct, whose fields have no paths, and so can reach an odd key only by its plain name.
+    /// The fields of a struct. They have no paths, and so can reach an odd key only by its plain name.
     pub fn of_struct(specs: Vec<ColumnSpec>) -> Self {
         match Self::new(specs) {
             fields if fields.matching == Matching::Similar => Self {
@@ -54,7 +54,7 @@ impl Fields {
         }
     }
 
-    /// Only declared columns may be followed by those of another origin.
+    /// The columns for `specs`, in which only declared columns may be followed by columns of another origin.
     pub fn new(specs: Vec<ColumnSpec>) -> Self {
         let (unwanted, matching) = match specs.last().map(|spec| &spec.origin) {
             Some(ColumnOrigin::Declared | ColumnOrigin::Established) => (Unwanted::Ignored, Matching::Similar),
@@ -102,7 +102,7 @@ impl Fields {
         self.width
     }
 
-    /// After a fault, the caller truncates.
+    /// Adds `document` as the row at `position`. After a fault, the caller must truncate.
     pub fn push(&mut self, position: usize, document: &RawDocument, rules: &mut Rules) -> Result<(), Fault> {
         self.documents += 1;
         let mut row = Row {
@@ -290,7 +290,8 @@ impl Row<'_> {
         Ok(())
     }
 
-    /// Straight into the column, if the route has just that, and an earlier document has had the same key.
+    /// Sends a plain value to its route: straight into the column, if the route has just that one and an earlier
+    /// document has had the same key.
     #[inline(always)]
     fn send_plain(&mut self, route: &mut Route, key: &str, value: Plain<'_>) -> Result<(), Fault> {
         let is_simple = route.children.is_empty() && route.variants.is_empty() && !route.is_second;
@@ -351,7 +352,7 @@ fn second_columns(specs: &[ColumnSpec]) -> Vec<(usize, String, usize)> {
     specs.iter().enumerate().filter_map(second).collect()
 }
 
-/// Whether it has nothing in it but nulls, and so neither a type for a column nor a value to lose.
+/// Whether a value has nothing in it but nulls, and so neither a type for a column nor a value to lose.
 fn is_hollow(value: Value<'_>, depth: usize) -> bool {
     match value {
         Value::Bson(RawBsonRef::Document(inner)) | Value::Array(inner) if depth < ColumnType::MAX_DEPTH => {

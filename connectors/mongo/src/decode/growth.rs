@@ -14,18 +14,18 @@ type Fields = Vec<(String, ColumnType)>;
 
 /// A place in a table, and the values there that it cannot hold.
 pub struct Stored {
-    /// `None` if the table has no such field yet.
+    /// The table's type in this place, or `None` if it has no such field yet.
     pub kind: Option<ColumnType>,
-    /// Whether all of the table's rows go.
+    /// Whether the job replaces all of the table's rows.
     pub is_replaced: bool,
     /// The second columns that those values need, as a bit for each of [`variant::KINDS`].
     needs: u8,
 }
 
-/// Those that take what full structs cannot, beyond the limit on fields.
+/// How many second columns may go beyond the limit on fields, to take what full structs cannot.
 const MAX_SECOND_COLUMNS: usize = 100;
 
-/// The last of the kinds.
+/// The bit of a second column of strings, the last of the kinds.
 const STRING_VARIANT: u8 = 1 << (variant::KINDS.len() - 1);
 
 impl Stored {
@@ -45,7 +45,7 @@ impl Stored {
         self.is_replaced && self.needs != 0
     }
 
-    /// A quick look, which spares most values the one below.
+    /// Whether the table surely holds `value` here. This quick check spares most values `try_on`.
     #[inline(always)]
     pub fn is_sure_to_hold(&self, value: Plain<'_>) -> bool {
         use ColumnType::{Array, BigInt, Boolean, Double, Int, String, Struct, Timestamp};
@@ -182,7 +182,7 @@ impl Seen {
         }
     }
 
-    /// Returns the second columns that it needs all the same.
+    /// Grows `kind` to hold the values seen here, and returns the second columns that they need all the same.
     fn grow(&self, path: &str, kind: &mut ColumnType, growing: &mut Growing<'_>) -> u8 {
         let Some(stored) = &self.stored else { return 0 };
         let is_crowded = self.is_crowded(kind, growing.max_struct_fields);
@@ -217,7 +217,7 @@ impl Seen {
         0
     }
 
-    /// Whether it has new keys, and so many that they are data.
+    /// Whether this struct has new keys, and so many that they are data.
     fn is_crowded(&self, kind: &ColumnType, max_fields: usize) -> bool {
         let ColumnType::Struct(fields) = kind else { return false };
         let new = self
@@ -228,7 +228,8 @@ impl Seen {
         self.has_outlier || (new > 0 && fields.len() + new > max_fields)
     }
 
-    /// Its type, without what only nulls and empty values have been seen of, since a table's type is for good.
+    /// The type for this place, without the parts that had only nulls and empty values, since a table's type is for
+    /// good.
     fn known_kind(&self, path: &str, growing: &mut Growing<'_>) -> Option<ColumnType> {
         match self.families {
             0 => None,

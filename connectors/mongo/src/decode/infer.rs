@@ -11,13 +11,13 @@ use super::losses::{join, shortened};
 use super::spec::{ColumnOrigin, ColumnSpec};
 use crate::value::{Fault, Plain, Value, Walk, elements, time};
 
-/// Past this, keys are most likely data, such as ids or dates.
+/// The most fields that a sample may have. Past this, keys are most likely data, such as ids or dates.
 pub(super) const MAX_FIELDS: usize = 2000;
 
-/// The same within one struct of a table that grows, which would keep them for good.
+/// The most fields in one struct of a table that grows, which would keep them for good.
 pub(super) const MAX_STRUCT_FIELDS: usize = 500;
 
-/// Each key is copied many times on its way to a column's name.
+/// The longest key in a sample. Each key is copied many times on its way to a column's name.
 const MAX_KEY_BYTES: usize = 4096;
 
 #[derive(Default)]
@@ -39,19 +39,20 @@ pub(super) struct Seen {
     pub families: Families,
     /// Whether its key first came beside the very name of the column that it would take, and so is another field.
     pub is_beside_column: bool,
-    /// Some value does not fit its family's usual type, such as a date in the year 20000.
+    /// Whether some value does not fit its family's usual type, such as a date in the year 20000.
     pub has_outlier: bool,
     has_long_integer: bool,
     /// The most digits before and after the point.
     width: (u32, u32),
     pub item: Option<Box<Seen>>,
     pub fields: Keys<Seen>,
-    /// For a table that is to grow.
+    /// What the table has in this place, if the table is to grow.
     pub stored: Option<Box<Stored>>,
 }
 
 impl Inference {
-    /// For finding what a table lacks, if it has these columns. If it `is_replaced`, a column may get another type.
+    /// An inference that finds what a table with the `stored` columns lacks. If the table `is_replaced`, a column may
+    /// get another type.
     pub fn beyond(stored: &[(String, ColumnType)], is_replaced: bool) -> Self {
         let stored = Stored::new(Some(ColumnType::Struct(stored.to_vec())), is_replaced);
         Self {
@@ -79,7 +80,7 @@ impl Inference {
         }
     }
 
-    /// Makes it what it would be if it had gone on to the documents that `later` has had.
+    /// Adds what `later` has seen, as if this inference had gone on to its documents.
     pub fn merge(&mut self, later: Self) -> Result<(), String> {
         self.root.merge(later.root);
         self.count.fields = self.root.size();
@@ -108,7 +109,7 @@ impl Inference {
         )
     }
 
-    /// For each field whose type the sample did not decide.
+    /// A note for each field whose type the sample did not decide.
     pub fn notes(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         for (name, seen) in self.root.fields.iter() {
@@ -127,7 +128,7 @@ impl Inference {
 }
 
 impl Seen {
-    /// For a place within this one, where the table has this type.
+    /// An empty `Seen` for a place within `stored`, where the table has the type `kind`.
     fn inner_of(stored: Option<&Stored>, kind: Option<&ColumnType>) -> Self {
         Self {
             stored: stored.map(|stored| Stored::new(kind.cloned(), stored.is_replaced).into()),
@@ -296,7 +297,7 @@ impl Seen {
         }
     }
 
-    /// A string holds whatever no other type does.
+    /// The column type for the values seen here. A string holds whatever no other type does.
     pub fn kind(&self) -> ColumnType {
         // A long has up to 19 digits.
         let before = self.width.0.max(if self.families & INTEGER != 0 { 19 } else { 0 });
@@ -339,12 +340,12 @@ impl Seen {
         }
     }
 
-    /// The number of fields within it.
+    /// The number of fields within this place, at every depth.
     fn size(&self) -> usize {
         self.fields.len() + self.inner().map(Self::size).sum::<usize>()
     }
 
-    /// Its type with a map where most of its fields are, and the path of that map.
+    /// Suggests a type for this place, with a map where most of its fields are. Returns that map's path and the type.
     fn with_a_map(&self, path: &str) -> (String, ColumnType) {
         let widest = self.fields.iter().enumerate().max_by_key(|(_, (_, seen))| seen.size());
         match (self.kind(), &self.item, widest) {

@@ -8,7 +8,7 @@ use std::ops::{Deref, DerefMut};
 
 use crate::value::{Head, Walk};
 
-/// It derefs to its keys and values, in the order in which they were added.
+/// The keys met in one place. It derefs to the keys and their values, in the order in which they were added.
 pub struct Keys<T> {
     entries: Vec<(String, T)>,
     heads: Vec<Head>,

@@ -28,9 +28,9 @@ pub struct Losses {
 
 #[derive(Serialize, Deserialize)]
 pub struct Filled {
-    /// The first key that did.
+    /// The first key that filled the path.
     pub key: Option<String>,
-    /// Whether the path is only its plain name, which another key may have too.
+    /// Whether the path is only that key's plain name, which another key may have too.
     pub is_plain: bool,
 }
 
@@ -54,7 +54,7 @@ impl Losses {
         ]
     }
 
-    /// Adds those of a later split.
+    /// Adds the losses of a later split.
     pub fn merge(&mut self, later: Self) {
         for (path, count) in later.dropped {
             match self.dropped.iter_mut().find(|(other, _)| *other == path) {
@@ -96,7 +96,7 @@ impl Losses {
         }
     }
 
-    /// Fails unless the job allows each loss among them.
+    /// Reports the notes, warnings and losses to the supervisor. Fails unless the job allows each loss.
     pub fn report(&self, supervisor: &Handle<dyn Supervisor>) -> Result<(), Error> {
         for (level, message) in self.messages() {
             match level {
@@ -163,11 +163,11 @@ impl Losses {
 pub enum Level {
     Note,
     Warning,
-    /// With the name by which a job allows it.
+    /// A loss, with the name by which a job allows it.
     Loss(&'static str),
 }
 
-/// The first few, the last of which says how many more there are.
+/// The first few `warnings`, the last of which says how many more there are.
 pub fn shortened(mut warnings: impl Iterator<Item = String>) -> Vec<String> {
     let mut first: Vec<_> = warnings.by_ref().take(MAX_NAMED).collect();
     if let (Some(last), rest @ 1..) = (first.last_mut(), warnings.count()) {

@@ -11,7 +11,7 @@ use super::*;
 use crate::shortcuts::both_ways;
 use crate::testing::{any_document, seeded};
 
-/// Mostly of one shape, as a collection's are: the shortcuts need keys that they have met.
+/// Documents that are mostly of one shape, as a collection's are: the shortcuts need keys that they have met.
 fn any_collection() -> impl Strategy<Value = Vec<Vec<u8>>> {
     let change = (
         any::<Index>(),
@@ -68,7 +68,7 @@ fn described(inference: Inference) -> String {
     format!("{columns:?} {warnings:?}")
 }
 
-/// Those of the first two documents, as if they came from `origin`.
+/// The columns of the first two documents, as if they came from `origin`.
 fn columns(documents: &[Vec<u8>], origin: &Option<ColumnOrigin>) -> Vec<ColumnSpec> {
     let columns = infer(&documents[..documents.len().min(2)])
         .map(Inference::into_columns)

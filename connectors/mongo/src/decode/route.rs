@@ -14,13 +14,13 @@ const MAX_KEY_BYTES: usize = 256;
 /// The position of the child that a key leads to, if any, and how it spells that.
 pub type Lead = Option<(Spelling, usize)>;
 
-/// Which keys stand for a child's.
+/// Which of a document's keys match the key of a route's child.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Matching {
     Exact,
     /// The children's keys are the documents' own, in some case.
     Similar,
-    /// They may be names that were made from the documents' keys.
+    /// The children's keys may also be plain names that were made from the documents' keys.
     AlsoPlain,
 }
 
@@ -29,23 +29,23 @@ pub enum Matching {
 pub struct Route {
     pub key: String,
     pub columns: Vec<usize>,
-    /// The columns for a value that its first one cannot hold, in their order.
+    /// The second columns, in their order, for a value that the route's first column cannot hold.
     pub variants: Vec<usize>,
-    /// Whether its column is one of a sibling's variants.
+    /// Whether this route's column is one of a sibling's `variants`.
     pub is_second: bool,
     pub children: Vec<Route>,
-    /// Whether it is a child.
+    /// Whether this route is the child of another.
     pub is_inner: bool,
     /// Each child's position, by its key and then by that key in lower case.
     exact: HashMap<String, usize>,
     folded: HashMap<String, usize>,
     has_distinct_names: bool,
     pub leads: Keys<Lead>,
-    /// The last document that had it, counted from 1, and how it spelt it.
+    /// The last document that had this route's key, counted from 1, and how it spelt the key.
     pub visit: Option<(u64, Spelling)>,
-    /// The values within it that no child wanted, by their keys.
+    /// How many values within this route no child wanted, by their keys.
     pub dropped: Vec<(String, u64)>,
-    /// The first two keys that have led to it and differ in more than case.
+    /// The first two keys that have led to this route and differ in more than case.
     pub keys: Vec<String>,
 }
 
@@ -53,9 +53,9 @@ pub struct Route {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Spelling {
     Exact,
-    /// The sink has told it from a sibling of the same plain name.
+    /// The route has the name by which the sink tells the key from a sibling of the same plain name.
     Distinct,
-    /// Hive's names have no case.
+    /// The key differs only in case, which Hive's names do not have.
     OtherCase,
     /// `content-type` for `content_type`.
     Plain,
@@ -78,7 +78,7 @@ impl Route {
         &mut self.children[at]
     }
 
-    /// What `key` leads to. It is remembered, unless there are so many keys that they must be data.
+    /// The child that `key` leads to. The answer is remembered, unless there are so many keys that they must be data.
     pub fn lead(&mut self, key: &str, matching: Matching) -> Lead {
         let lead = match self.exact.get(key) {
             Some(&at) => Some((Spelling::Exact, at)),
@@ -120,12 +120,12 @@ impl Route {
         })
     }
 
-    /// Whether any document has had it, or anything within it.
+    /// Whether any document has had this route's key, or any key within it.
     pub fn is_met(&self) -> bool {
         self.visit.is_some() || self.children.iter().any(Self::is_met)
     }
 
-    /// Remembers a key that leads to it, before its visit. Only a plain name can stand for two.
+    /// Remembers a key that leads to this route, before its visit. Only a plain name can stand for two keys.
     #[inline]
     pub fn note(&mut self, key: &str, spelling: Spelling) {
         let was_plain = self.visit.is_some_and(|(_, last)| last == Spelling::Plain);

@@ -6,10 +6,10 @@ use jiff::tz::TimeZone;
 
 use crate::value::Fault;
 
-/// In Arrow a NULL takes the room of a value, so an array of sparse structs can be vast.
+/// The largest row. In Arrow a NULL takes the room of a value, so an array of sparse structs can be vast.
 const MAX_ROW_BYTES: usize = 1 << 30;
 
-/// An array can have millions of bad items.
+/// The most faults that are kept for one document. An array can have millions of bad items.
 const MAX_FAULTS: usize = 1000;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -22,14 +22,14 @@ pub enum OnBadValue {
 
 pub struct Rules {
     pub on_bad_value: OnBadValue,
-    /// `None` for UTC.
+    /// The job's time zone, or `None` for UTC.
     pub zone: Option<TimeZone>,
     pub nulled: u64,
     /// The bad values of the document at hand.
     pub faults: Vec<Fault>,
-    /// What the row at hand will take in its batch.
+    /// The bytes that the row at hand will take in its batch.
     pub row_bytes: usize,
-    /// The value at hand has another column to go to, so nothing of it is forgiven or left out.
+    /// Whether the value at hand has another column to go to, so that nothing of it is forgiven or left out.
     pub is_trial: bool,
 }
 
@@ -69,7 +69,7 @@ impl Rules {
         self.locate(first, key, result)
     }
 
-    /// Charges the row only if that keeps it within its limit.
+    /// Adds `bytes` to the row's size only if that keeps it within its limit. Returns whether it did.
     #[inline]
     pub fn try_charge(&mut self, bytes: usize) -> bool {
         let fits = self.row_bytes + bytes <= MAX_ROW_BYTES;

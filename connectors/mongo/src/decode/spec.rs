@@ -8,7 +8,7 @@ use super::family::Families;
 
 pub struct ColumnSpec {
     pub name: String,
-    /// The keys that lead to its value; none for the whole document.
+    /// The keys that lead to the column's value. Empty for the whole document.
     pub path: Vec<String>,
     pub kind: ColumnType,
     pub origin: ColumnOrigin,
@@ -17,22 +17,22 @@ pub struct ColumnSpec {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum ColumnOrigin {
-    /// The job file: it has chosen what to leave out and what to convert.
+    /// The job file declares the column, and so has chosen what to leave out and what to convert.
     Declared,
-    /// The same for a column that the sink has already, and so is not misspelt.
+    /// A declared column that the sink has already, and that therefore is not misspelt.
     Established,
-    /// The sink's table: nobody has chosen, so what it leaves out is a loss.
+    /// The column comes from the sink's table. Nobody has chosen, so what it leaves out is a loss.
     Table,
-    /// The sample: what it did not have is a bad value.
+    /// The column is inferred from the sample. What the sample did not have is a bad value.
     Sample {
         families: Families,
-        /// For an array's items, or a document's fields in order.
+        /// The origins of an array's items, or of a document's fields in order.
         inner: Vec<ColumnOrigin>,
     },
 }
 
 impl ColumnSpec {
-    /// For the field that has the column's name.
+    /// A column that is filled from the field of the same name.
     pub fn named(name: &str, kind: ColumnType, origin: ColumnOrigin) -> Self {
         Self {
             name: name.to_owned(),
@@ -49,7 +49,7 @@ impl ColumnOrigin {
         matches!(self, Self::Declared | Self::Established)
     }
 
-    /// The origin of each column within this one, in turn.
+    /// Returns a function that gives the origin of each column within this one, in turn.
     pub fn take_inner(&mut self) -> impl FnMut() -> Self + use<> {
         let (mut inner, otherwise) = match self {
             Self::Sample { inner, .. } => (std::mem::take(inner).into_iter(), Self::Declared),
