@@ -8,10 +8,10 @@ use unmoor_records::Error;
 
 use crate::value::{Value, elements, fingerprint};
 
-/// A file's chunk is still in the processor's cache when it is decoded.
+/// The size of a file's chunk: so small that it is still in the processor's cache when it is decoded.
 const CHUNK_BYTES: usize = 128 << 10;
 
-/// `None` marks the end. A producer that just stops, as after a panic, has not read everything.
+/// A chunk, an error, or `None` for the end. A producer that just stops, as after a panic, has not read everything.
 pub type Message = Result<Option<Chunk>, Error>;
 
 /// Where in a section of a file a document starts.
@@ -60,7 +60,7 @@ impl Chunk {
         })
     }
 
-    /// `bytes` are whole documents, one for each place.
+    /// A chunk of a file, whose `bytes` are whole documents, one for each of `places`.
     pub fn of_file(bytes: Vec<u8>, section: usize, places: Vec<Place>) -> Self {
         let mut ranges = Vec::with_capacity(places.len());
         let mut start = 0;
@@ -96,7 +96,7 @@ impl Chunk {
         })
     }
 
-    /// Its memory, for the next chunk, which then needs no new pages.
+    /// Gives up the chunk's memory for the next chunk, which then needs no new pages.
     pub fn into_room(self) -> Vec<u8> {
         match self.buffer {
             Buffer::Reply(_) => Vec::new(),
@@ -104,7 +104,7 @@ impl Chunk {
         }
     }
 
-    /// After an `edit` of its [`bytes`](Self::bytes) that moves nothing.
+    /// The chunk after an `edit` of its [`bytes`](Self::bytes) that moves nothing.
     pub fn edited(self, edit: impl FnOnce(&mut [u8])) -> Self {
         let mut bytes = match self.buffer {
             Buffer::Reply(reply) => reply.as_raw_document().as_bytes().to_vec(),
@@ -162,7 +162,7 @@ impl Chunk {
             .map(|(_, id)| id)
     }
 
-    /// Equal for two documents whose ids the server takes for equal.
+    /// A fingerprint of a document's `_id`, which is equal for ids that the server takes for equal.
     pub fn comparable_id(&self, at: usize) -> Option<u64> {
         self.document(at).ok()?.get("_id").ok()?.map(fingerprint)
     }

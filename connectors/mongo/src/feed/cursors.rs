@@ -29,14 +29,14 @@ struct Drain<'a> {
     projection: Option<&'a Document>,
     sender: &'a Sender<Message>,
     bookmark: Option<Bookmark>,
-    /// For a part of the bounds, whose documents come with their ids.
+    /// Tracks the ids that were read, for a part of the bounds whose documents come with their ids.
     tracker: Option<Tracker>,
-    /// How many documents it has passed on.
+    /// How many documents have been passed on.
     sent: usize,
 }
 
 impl Collection {
-    /// Reads these `ids` or else all, each through a cursor of its own.
+    /// Reads each of `ids` through a cursor of its own. Without `ids`, it reads the whole collection.
     pub async fn read(&self, ids: Option<Vec<Ids>>, sender: &Sender<Message>) -> Result<(), Error> {
         let ids = match ids {
             Some(ids) => ids,
@@ -75,7 +75,7 @@ impl Collection {
         Ok(wanted.exclusion(&Chunk::of_reply(batch)?))
     }
 
-    /// Returns the number of documents.
+    /// Does one cursor's work to its end, and returns the number of documents.
     async fn drain(&self, mut drain: Drain<'_>) -> Result<usize, Error> {
         let sight = self.sight().await?;
         drain.bookmark = self.bookmark(drain.ids, &sight)?;

@@ -17,7 +17,8 @@ const PROOF_BYTES: u64 = 256 << 10;
 /// How far a line that starts a document is looked for.
 const MAX_SEARCH_BYTES: u64 = 32 << 20;
 
-/// Up to `count` lists of about equal size and at least `min_bytes`. Each section comes with the number of its file.
+/// Divides `files` into up to `count` lists of sections, of about equal size and at least `min_bytes`. Each section
+/// comes with the number of its file.
 pub fn divide(
     files: &[Section],
     count: u64,
@@ -107,8 +108,8 @@ fn find_cut(
     Ok(None)
 }
 
-/// JSON has no `}`, line end and `{` within a document. A comment or an old function may, so the
-/// text before the cut is read as well.
+/// Finds where a document of an export starts, soon after `goal`. JSON has no `}`, line end and `{` within a document.
+/// A comment or an old function may, so the text before the cut is read as well.
 fn cut_export(path: &Path, goal: u64) -> io::Result<Option<u64>> {
     // Each part of an array would lack one of its brackets. It may start after a comment, or after some documents.
     let mut head = Export::new(read_range(path, 0..PROOF_BYTES)?, BUFFER_BYTES);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chunk::Chunk;
 
-/// In all of one read's reports. Parts past it are reported as if their documents had no ids.
+/// The most ids in all of one read's reports. Parts past it are reported as if their documents had no ids.
 const MAX_REPORTED_IDS: usize = 2 << 20;
 
 /// The number of some documents, and the sum of the fingerprints of their ids.
@@ -21,7 +21,7 @@ pub struct IdSum {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Delivery {
     AsSurveyed,
-    /// The fingerprints of the ids that it has brought.
+    /// The fingerprints of the ids that the part has brought.
     Other(Vec<u64>),
 }
 
@@ -32,7 +32,7 @@ pub struct Deliveries(pub BTreeMap<usize, Delivery>);
 /// The ids that one cursor has passed on.
 pub struct Tracker {
     ids: Vec<u64>,
-    /// `None` if two documents may have one id.
+    /// The ids so far, for finding repeats. `None` if two documents may have one id.
     seen: Option<HashSet<u64>>,
 }
 
@@ -50,7 +50,7 @@ impl IdSum {
 }
 
 impl Deliveries {
-    /// It takes the place of what an earlier pass over that part has brought.
+    /// Records what `part` has brought, in place of what an earlier pass over it did.
     pub fn record(&mut self, part: usize, expected: IdSum, Tracker { ids, .. }: Tracker) {
         self.0.remove(&part);
         let size = |delivery: &Delivery| {

@@ -5,7 +5,7 @@ use std::io::Read;
 use super::chunk::{Framer, Place};
 use crate::json::{Cause, Dialect, Parser, Problem, quick};
 
-/// The text of a document is longer than its BSON: canonical numbers are up to five times so.
+/// The longest text of one document. Text is longer than BSON: canonical numbers are up to five times so.
 const MAX_TEXT_BYTES: usize = 128 << 20;
 
 pub struct Export<R> {
@@ -39,7 +39,7 @@ impl<R: Read> Export<R> {
         }
     }
 
-    /// For an input that starts within a file. Its places still count from its own start.
+    /// Sets how many `lines` precede an input that starts within a file. Its places still count from its own start.
     pub fn after(self, lines: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
         Self {
             lines_before: Box::new(lines),
@@ -95,7 +95,7 @@ impl<R: Read> Export<R> {
         }
     }
 
-    /// Graphical clients number their documents so: `/* 1 */`. Returns whether there is a comment here.
+    /// Skips a comment, and returns whether there was one. Graphical clients number their documents so: `/* 1 */`.
     fn skip_comment(&mut self) -> Result<bool, String> {
         const MAX_BYTES: usize = 64 << 10;
         while self.text.len() - self.at < MAX_BYTES && !self.has_ended {

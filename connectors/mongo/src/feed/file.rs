@@ -22,7 +22,7 @@ impl Files {
         }
     }
 
-    /// A pipe needs the `job` that it is read for.
+    /// The next chunk, or `None` after the last section. A pipe needs the `job` that it is read for.
     pub fn next(&mut self, mut room: Vec<u8>, job: Option<&Sender<Message>>) -> Message {
         while let Some(section) = self.sections.get(self.at) {
             let framer = match &mut self.framer {
@@ -56,7 +56,7 @@ impl Files {
     }
 }
 
-/// By its shape, since from MongoDB 8.3 on the file's name does not say.
+/// Whether a document is a time series' bucket. Its shape tells, since from MongoDB 8.3 on the file's name does not.
 fn is_bucket(document: &RawDocument) -> bool {
     let is_control = |control: &RawDocument| {
         control.get_i32("version").is_ok() && ["min", "max"].iter().all(|bound| control.get_document(bound).is_ok())

@@ -12,7 +12,7 @@ use unmoor_records::Error;
 use super::server::{Bounds, Collection};
 use super::sight::Kind;
 
-/// Less than this is read sooner than divided.
+/// The fewest documents for a split. Fewer are read sooner than divided.
 const MIN_SPLIT_DOCUMENTS: u64 = 100_000;
 
 /// What one cursor reads.
@@ -23,7 +23,7 @@ pub enum Ids {
     Span(Box<Range<Bson>>),
     /// The one `_id` that no span can include.
     MaxKey,
-    /// The one at this position in the job's bounds.
+    /// The part at this position in the job's bounds.
     Part(usize),
 }
 

@@ -20,7 +20,7 @@ use crate::value::text;
 #[derive(Clone)]
 pub enum Input {
     Files(Vec<Section>),
-    /// A collection, and its parts to read. With `None`, all of it is read.
+    /// A collection, and its parts to read. Without a list of parts, the whole collection is read.
     Server(Arc<Collection>, Option<Vec<Ids>>),
 }
 
@@ -72,7 +72,7 @@ impl Feed {
         }))
     }
 
-    /// `room` is memory that it may use.
+    /// The next chunk, if one is ready. `room` is memory that the chunk may reuse.
     pub fn next(&mut self, room: Vec<u8>) -> Result<Next, Error> {
         match self {
             Self::Files(files) => Ok(files.next(room, None)?.map_or(Next::End, Next::Chunk)),
@@ -105,7 +105,7 @@ impl Drop for Ahead {
 }
 
 impl Input {
-    /// Whether it can be read only once.
+    /// Whether the input can be read only once.
     pub fn is_pipe(&self) -> bool {
         matches!(self, Self::Files(sections) if sections.iter().any(Section::is_pipe))
     }
@@ -149,7 +149,7 @@ impl Input {
         }
     }
 
-    /// For a read within bounds, what this input's own parts have brought.
+    /// What this input's own parts have brought, if it is a read within bounds.
     pub fn deliveries(&self) -> Deliveries {
         let Self::Server(collection, own) = self else {
             return Deliveries::default();

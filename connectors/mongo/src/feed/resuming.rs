@@ -12,7 +12,7 @@ use super::server::{Cause, Collection, Trouble};
 use super::sight::{Kind, Sight};
 use crate::query;
 
-/// Before each new cursor, as long as none has brought a document. Each also waits for a server to be elected.
+/// The pause before each new cursor, as long as none has brought a document. Each cursor also waits for an election.
 const PAUSES: [Duration; 5] = {
     let millis = Duration::from_millis;
     [millis(100), millis(500), millis(1000), millis(2000), millis(4000)]
@@ -22,10 +22,10 @@ const PAUSES: [Duration; 5] = {
 pub struct Bookmark {
     /// Whether two documents may have one `_id`.
     pub may_repeat: bool,
-    /// `None` before the first document.
+    /// The last `_id` that was read. `None` before the first document.
     last: Option<Bson>,
     failures: usize,
-    /// An `_id` was one that no query can name.
+    /// Whether the last `_id` is one that no query can name.
     is_lost: bool,
 }
 
@@ -46,14 +46,14 @@ impl Bookmark {
         !self.is_lost
     }
 
-    /// The chunk has some documents.
+    /// Moves the bookmark to the last document of `chunk`, which must not be empty.
     pub fn move_past(&mut self, chunk: &Chunk) {
         self.last = chunk.id(chunk.len() - 1).and_then(|id| query::to_bson(id).ok());
         self.is_lost = self.last.is_none();
         self.failures = 0;
     }
 
-    /// What is still to be read. Unlike a plain `$gt`, it takes in `_id`s of every type.
+    /// The condition for what is still to be read. Unlike a plain `$gt`, it takes in `_id`s of every type.
     pub fn rest(&self) -> Option<Document> {
         self.last
             .as_ref()
@@ -62,7 +62,7 @@ impl Bookmark {
 }
 
 impl Collection {
-    /// `None` if these `ids` are read in no order, and so cannot be resumed.
+    /// A new bookmark for a read of `ids`, or `None` if they are read in no order and so cannot be resumed.
     pub(super) fn bookmark(&self, ids: &Ids, sight: &Sight) -> Result<Option<Bookmark>, Error> {
         let is_by_id = match ids {
             Ids::Span(_) => true,

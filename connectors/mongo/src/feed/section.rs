@@ -23,7 +23,7 @@ pub const BUFFER_BYTES: usize = 64 << 10;
 #[derive(Clone)]
 pub struct Section {
     pub path: PathBuf,
-    /// `None` for all of it.
+    /// The file's format and the range of bytes to read, or `None` to read the whole file.
     pub range: Option<(Format, Range<u64>)>,
 }
 
@@ -40,7 +40,7 @@ impl Section {
         Self { path, range: None }
     }
 
-    /// Whether it can be read only once.
+    /// Whether the file can be read only once.
     pub fn is_pipe(&self) -> bool {
         self.path.metadata().is_ok_and(|file| !file.is_file())
     }
@@ -54,7 +54,7 @@ impl Section {
             .filter(|format| *format == Format::Dump || !is_utf16(head))
     }
 
-    /// With a `job`, it is not waited for once that has ended.
+    /// Opens the section for reading documents. With a `job`, the file is not waited for once that job has ended.
     pub fn open(&self, job: Option<&Sender<Message>>) -> io::Result<Box<dyn Framer>> {
         let (format, input): (_, Bytes) = match &self.range {
             Some((format, range)) => (*format, Box::new(read_range(&self.path, range.clone())?)),

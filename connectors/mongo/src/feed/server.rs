@@ -27,27 +27,27 @@ pub struct Collection {
     pub pipeline: Option<Vec<Document>>,
     /// The name of the index that the job vouches for.
     pub index: Option<String>,
-    /// For a job that reads only what is new.
+    /// The documents to read, if the job reads only what is new.
     pub bounds: Option<Bounds>,
     pub deliveries: Mutex<Deliveries>,
     pub sight: OnceCell<Mutex<Sight>>,
-    /// `None` if any field may be.
+    /// The fields that the columns want, or `None` if any field may be wanted.
     pub wanted: Option<Wanted>,
     /// The number of cursors, if the job has chosen it.
     pub parallelism: Option<usize>,
-    /// `None` leaves it to whether the read is in the order of `_id` anyway.
+    /// Whether a read resumes after losing its cursor. With `None`, it does if it is in the order of `_id` anyway.
     pub resume: Option<bool>,
     pub resumptions: AtomicU64,
-    /// For each answer from the server.
+    /// How long to wait for each answer from the server.
     pub timeout: Duration,
 }
 
 /// The documents that are new.
 #[derive(Serialize, Deserialize)]
 pub struct Bounds {
-    /// No document is in two parts.
+    /// The parts to read. No document is in two of them.
     pub parts: Vec<Part>,
-    /// Whether they are told by their `_id` alone.
+    /// Whether the new documents are told by their `_id` alone.
     pub is_by_id: bool,
     /// What the survey that found them saw of the collection.
     pub sight: Sight,
@@ -56,11 +56,11 @@ pub struct Bounds {
 /// What one cursor reads of the new documents.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Part {
-    /// Its position among all parts of the survey.
+    /// The part's position among all parts of the survey.
     pub number: usize,
     pub condition: RawDocumentBuf,
     pub ids: IdSum,
-    /// An order that the job's filter has no say in.
+    /// The index to follow, for an order that the job's filter has no say in.
     pub index: Option<Hint>,
 }
 
@@ -77,7 +77,7 @@ pub enum Cause {
     Timeout,
     /// The server no longer has the past that was asked for.
     OldSnapshot,
-    /// It takes no snapshot, or no hint, for this query.
+    /// The server takes no snapshot, or no hint, for this query.
     Unsupported,
     Other,
 }
@@ -169,7 +169,7 @@ impl Collection {
         (self.timeout / 4).min(Duration::from_millis(500))
     }
 
-    /// For such a question: `None` if the server refuses it.
+    /// Asks a question that only serves to make the read quicker. Returns `None` if the server refuses it.
     pub async fn try_ask<T>(&self, request: impl IntoFuture<Output = Answer<T>>) -> Result<Option<T>, Error> {
         self.ask(async {
             match request.await {
@@ -204,7 +204,7 @@ impl Collection {
 }
 
 fn cause(error: &ErrorKind) -> Cause {
-    /// Those that the drivers' specification of retryable reads lists: elections, shutdowns and a router's network.
+    /// The error codes in the drivers' specification of retryable reads: elections, shutdowns and a router's network.
     const RETRYABLE: [i32; 13] = [6, 7, 89, 91, 134, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436];
     /// CursorNotFound and QueryPlanKilled.
     const LOST_CURSOR: [i32; 2] = [43, 175];

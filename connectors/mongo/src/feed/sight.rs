@@ -19,7 +19,7 @@ use super::server::{Collection, Trouble};
 /// How long a job waits for a majority to have the newest writes, before it starts without them.
 const MAJORITY_WAIT: Duration = Duration::from_secs(1);
 
-/// That of MongoDB 4.4.
+/// The wire version of MongoDB 4.4, the first whose `find` can sort on disk.
 const FIRST_TO_SPILL: i32 = 9;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,9 +30,9 @@ pub struct Sight {
     pub is_sharded: bool,
     /// Whether a `find` may be told to sort on disk.
     pub can_spill: bool,
-    /// `None` on a server that has no replicas.
+    /// The time that later reads must see. `None` on a server that has no replicas.
     pub clock: Option<Clock>,
-    /// The one that is asked while it answers, if the job may choose.
+    /// The replica set member that is asked as long as it answers, if the job may choose one.
     member: Option<String>,
 }
 
@@ -44,7 +44,7 @@ pub enum Kind {
     Capped,
     View,
     TimeSeries,
-    /// The user may not list it.
+    /// The user may not list the collection.
     Unknown,
 }
 
@@ -52,17 +52,17 @@ pub enum Kind {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Clock {
     operation: Timestamp,
-    /// Without it, a member that lags takes that time for a mistake.
+    /// The cluster time. Without it, a member that lags takes the operation time for a mistake.
     cluster: ClusterTime,
 }
 
 impl Sight {
-    /// MongoDB keeps an `_id` unique only within one shard of a real collection.
+    /// Whether no two documents share an `_id`. MongoDB ensures that only within one shard of a real collection.
     pub fn has_unique_ids(&self) -> bool {
         self.identity.is_some() && !self.is_sharded
     }
 
-    /// Call it with each session that has read something which later reads must see too.
+    /// Moves the clock to a session's. Call it with each session that has read something which later reads must see.
     fn advance(&mut self, session: &ClientSession) {
         self.clock = self.clock.take().map(|clock| Clock::of(session).unwrap_or(clock));
     }
@@ -95,7 +95,7 @@ impl Collection {
         Ok(lock(sight).clone())
     }
 
-    /// For a job that has looked already, perhaps in another process.
+    /// Adopts the `sight` of a job that has looked already, perhaps in another process.
     pub fn go_by(&self, sight: Sight) {
         _ = self.sight.set(Mutex::new(sight));
     }
@@ -105,7 +105,7 @@ impl Collection {
         self.documents_in(&self.sight().await?).await
     }
 
-    /// One whose reads see all that the job has seen so far. With `is_snapshot`, they see just that.
+    /// A session whose reads see all that the job has seen so far. With `is_snapshot`, they see just that.
     pub async fn session(&self, is_snapshot: bool) -> Result<ClientSession, Error> {
         self.session_at(self.sight().await?.clock.as_ref(), is_snapshot).await
     }
@@ -237,7 +237,7 @@ impl Collection {
         Ok(session)
     }
 
-    /// The driver's own call would ask only a primary.
+    /// The collection's entry in `listCollections`. The driver's own call would ask only a primary.
     async fn listing(
         &self,
         database: &mongodb::Database,
@@ -252,7 +252,8 @@ impl Collection {
             .await
     }
 
-    /// For a user who may not list it. The server answers for a misspelt name as for an empty collection.
+    /// Fails if the collection does not exist, for a user who may not list it. The server answers a read of a misspelt
+    /// name as if the collection were empty.
     pub async fn check_existence(&self) -> Result<(), Error> {
         let database = self.database().await?;
         let names = database
@@ -274,7 +275,7 @@ fn lock(sight: &Mutex<Sight>) -> MutexGuard<'_, Sight> {
     sight.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// That member, or else whichever the connection string prefers.
+/// Selects `member`, or else whichever server the connection string prefers.
 fn choice(database: &mongodb::Database, member: Option<&str>) -> SelectionCriteria {
     match member.map(str::to_owned) {
         Some(member) => SelectionCriteria::Predicate(Arc::new(move |server| {

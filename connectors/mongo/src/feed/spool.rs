@@ -28,7 +28,8 @@ impl Spool {
         })
     }
 
-    /// What spools may take that only save time: a quarter of the free disk, and nothing of what is really memory.
+    /// The disk space for spools that only save time: a quarter of what is free, or nothing on a tmpfs, which is
+    /// memory.
     pub fn spare_bytes() -> u64 {
         const TMPFS: u64 = 0x0102_1994;
         let folder = rustix::fs::statfs(std::env::temp_dir())
@@ -37,7 +38,7 @@ impl Spool {
         folder.map_or(0, |folder| folder.f_bavail.saturating_mul(folder.f_bsize as u64) / 4)
     }
 
-    /// Takes a chunk of a file, and not after a `pop`.
+    /// Appends a chunk of a file. It must not be called after a `pop`.
     pub fn push(&mut self, chunk: &Chunk) -> io::Result<()> {
         let places: Vec<_> = chunk.places.iter().map(|place| encode(*place).to_le_bytes()).collect();
         self.file.write_all(chunk.bytes())?;

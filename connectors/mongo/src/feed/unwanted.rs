@@ -18,7 +18,7 @@ const MAX_KEYS: usize = 2000;
 pub struct Wanted(HashSet<String>);
 
 impl Wanted {
-    /// `None` if a column takes the whole document.
+    /// The keys that `columns` want, or `None` if a column takes the whole document.
     pub fn by(columns: &[ColumnSpec]) -> Option<Self> {
         columns
             .iter()

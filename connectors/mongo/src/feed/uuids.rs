@@ -6,11 +6,11 @@ use bson::{RawBsonRef, RawDocument};
 use super::chunk::Chunk;
 use crate::value::{ByteOrder, Value, elements};
 
-/// MongoDB's own limit.
+/// MongoDB's own limit on nesting.
 const MAX_NESTING: usize = 100;
 
 impl ByteOrder {
-    /// Makes each of them a standard one, of subtype 4, so that nothing later has to know.
+    /// Makes each UUID of subtype 3 in `chunk` a standard one, of subtype 4, so that nothing later has to know.
     pub fn standardise(self, chunk: Chunk) -> Chunk {
         let base = chunk.bytes().as_ptr().addr();
         let mut addresses = Vec::new();
@@ -26,7 +26,7 @@ impl ByteOrder {
     }
 }
 
-/// What is damaged is left for the decoder to name.
+/// Collects the addresses of a document's UUIDs of subtype 3. What is damaged is left for the decoder to name.
 fn find(document: &RawDocument, depth: usize, addresses: &mut Vec<usize>) {
     for (_, value) in elements(document).flatten() {
         match value {

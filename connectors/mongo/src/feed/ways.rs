@@ -10,7 +10,7 @@ use super::ids::Ids;
 use super::server::Collection;
 use super::sight::{Kind, Sight};
 
-/// So many are read well within the life of a snapshot.
+/// The most documents of a short read. So many are read well within the life of a snapshot.
 const MAX_SHORT_DOCUMENTS: i64 = 10_000;
 
 #[derive(Clone)]
@@ -22,7 +22,7 @@ pub enum Way {
 }
 
 impl Collection {
-    /// The best first. A server may refuse one, and the next is then tried.
+    /// The ways to read `ids`, the best first. A server may refuse one, and the next is then tried.
     pub(super) fn ways(&self, ids: &Ids, sight: &Sight, is_resumable: bool) -> Vec<Way> {
         // A secondary deletes the documents of a chunk that has moved, whoever is reading them. What a part of the
         // bounds misses is left to the next run.
