@@ -14,8 +14,9 @@ use super::selection::Selection;
 use super::survey::Survey;
 
 impl Survey {
-    /// `rows` is the [`Shelf`](unmoor_records::Shelf)'s. Returns how many documents the table is known to lack,
-    /// each with the first and the last of the loads that should have had them.
+    /// Enters the documents of `marks` in the roster. `rows` is the [`Shelf`](unmoor_records::Shelf)'s. Returns how
+    /// many documents the table is known to lack, each with the first and the last of the loads that should have had
+    /// them.
     pub async fn adopt(
         &mut self,
         marks: &[Mark],

@@ -92,7 +92,7 @@ impl Survey {
         self.redone.contains(load) && !is_new
     }
 
-    /// Enters the so many documents that have arrived in a range in time to be read.
+    /// Enters the `count` documents that have arrived in `range` in time to be read.
     async fn enter_arrivals(&mut self, range: &WholeRange, ids: &[u64], count: usize) -> Result<(), Error> {
         let read: HashSet<_> = ids.iter().collect();
         let was_read = |(key, _): &(Key, Sighting)| read.contains(&key.id);
@@ -115,7 +115,7 @@ impl Survey {
         )
     }
 
-    /// For a read that cannot say which documents it has brought.
+    /// Fails if a document has arrived in `range`. This is for a read that cannot say which documents it has brought.
     async fn refuse_arrivals(&self, range: &WholeRange) -> Result<(), Error> {
         if range.digest.is_some() && self.index.digest(range.condition.clone()).await? == range.digest {
             return Ok(());

@@ -73,7 +73,7 @@ impl Index {
             .is_some())
     }
 
-    /// The value of the document that has `skip` others before it. With a `direction` of -1, the highest is the first.
+    /// The field's value in the document that has `skip` others before it. A `direction` of -1 starts at the highest.
     pub async fn nth(&self, condition: Document, direction: i32, skip: i64) -> Result<Option<Bson>, Error> {
         let stages = [
             doc! { "$sort": { &self.field: direction } },
@@ -88,7 +88,7 @@ impl Index {
         Bson::try_from(found.value()).map(Some).map_err(Error::failed)
     }
 
-    /// Of all documents, whatever the job's filter.
+    /// The highest `_id` of all documents, whatever the job's filter.
     pub async fn last_id(&self) -> Result<Option<Bson>, Error> {
         let mut last = None;
         let stages = [
@@ -121,7 +121,7 @@ impl Index {
         Ok(has_any)
     }
 
-    /// `None` if the server cannot make one.
+    /// The digest of the documents that meet `condition`, or `None` if the server cannot make one.
     pub async fn digest(&self, condition: Document) -> Result<Option<Digest>, Error> {
         if !self.can_hash {
             return Ok(None);
@@ -240,7 +240,7 @@ impl Index {
 
 type Visitor<'a> = &'a mut dyn FnMut(&RawDocument) -> Result<(), Error>;
 
-/// Small enough that the sum of billions is still a whole number.
+/// An expression for a hash of `field`, small enough that the sum of billions is still a whole number.
 fn hash(field: &str) -> Document {
     doc! { "$mod": [{ "$toHashedIndexKey": format!("${field}") }, 1_i64 << 31] }
 }

@@ -5,12 +5,12 @@ use unmoor_records::Error;
 
 use crate::value::{Value, fingerprint, text};
 
-/// Tables keep these, so every later release must give the same.
+/// The key of a document in the roster. Tables keep keys, so every later release must compute the same ones.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
-    /// The fingerprint of its `_id`.
+    /// The fingerprint of the document's `_id`.
     pub id: u64,
-    /// It rises with the value, unless that is a string.
+    /// A number that rises with the field's value, unless that is a string.
     pub rank: u64,
 }
 
@@ -36,7 +36,7 @@ impl Sighting {
         self.0.get_i64("h").ok()
     }
 
-    /// For one that has a value of the mark's type.
+    /// The key of a document that has a value of the mark's type.
     pub fn key(&self) -> Result<Key, Error> {
         let rank = match self.value() {
             RawBsonRef::Array(_) => {
@@ -62,7 +62,7 @@ impl Sighting {
         })
     }
 
-    /// For any other.
+    /// The key of a stray: a document that has no value of the mark's type.
     pub fn stray_key(&self) -> Key {
         Key {
             id: fingerprint(self.id()),

@@ -8,10 +8,10 @@ use crate::feed::{Collection, Sight};
 /// What was read. It has only checksums of what may be secret.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SourceIdentity {
-    /// Of the filter or the pipeline.
+    /// The checksum of the filter or the pipeline.
     selection: i64,
     hosts: Vec<i64>,
-    /// As `database.collection`.
+    /// The collection's name, as `database.collection`.
     name: String,
     /// The collection's UUID.
     collection: Option<Binary>,
@@ -27,7 +27,7 @@ impl SourceIdentity {
         }
     }
 
-    /// Whether it is known to be another collection than the `other` was, whatever its name.
+    /// Whether this is known to be another collection than `other`, whatever its name.
     pub fn has_another_identity(&self, other: &Self) -> bool {
         self.collection
             .as_ref()
@@ -44,7 +44,8 @@ impl SourceIdentity {
         .is_none()
     }
 
-    /// A collection may be restored, and it or its server may get another name. Both at once is another source.
+    /// What makes `other` another source, if anything does. A collection may be restored, and it or its server may get
+    /// another name. Both at once is another source.
     pub fn difference(&self, other: &Self) -> Option<&'static str> {
         let is_same_server = self.hosts.iter().any(|host| other.hosts.contains(host));
         let is_same_collection = self.collection.is_some() && self.collection == other.collection;

@@ -7,7 +7,7 @@ use unmoor_records::{Error, Mark};
 use super::origin::SourceIdentity;
 use crate::query;
 
-/// The first version had no roster, and described its documents by `ties` and `strays`.
+/// The versions of marks that can be read. The first had no roster, and described its documents by `ties` and `strays`.
 const VERSIONS: [i32; 2] = [1, 2];
 
 /// Where a load has ended.
@@ -19,7 +19,7 @@ pub struct Position {
     /// The load's number in the roster. `None` in version 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub load: Option<u32>,
-    /// The `_id`s of the loaded documents that have just that value. `None` for all of them.
+    /// The `_id`s of the loaded documents whose value is just `top`. `None` if all such documents were loaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ties: Option<Vec<Bson>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -55,7 +55,7 @@ impl Position {
         })
     }
 
-    /// For version 1, the condition for the documents after it.
+    /// The condition for the documents after a position of version 1.
     pub fn after(&self) -> Document {
         let Self { field, top, .. } = self;
         match &self.ties {
@@ -64,7 +64,7 @@ impl Position {
         }
     }
 
-    /// The condition for all the others, strays included.
+    /// The condition for all documents that `after` leaves out, strays included.
     pub fn until(&self) -> Document {
         let Self { field, top, .. } = self;
         let mut condition = doc! { field: { "$not": { "$gt": top } } };
@@ -78,7 +78,7 @@ impl Position {
     }
 }
 
-/// For people to read.
+/// Spells a mark's value for people to read.
 pub fn spell(value: &Bson) -> String {
     match value {
         Bson::String(text) => text.clone(),

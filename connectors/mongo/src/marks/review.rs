@@ -12,12 +12,12 @@ use crate::feed::{Kind, Sight};
 #[derive(Clone, Copy)]
 pub struct Redone {
     pub first: u32,
-    /// `None` if the job also brings what is new.
+    /// The last load that is redone, or `None` if the job also brings what is new.
     pub last: Option<u32>,
 }
 
 impl Redone {
-    /// For a job that only brings what is new.
+    /// No load is redone: the job only brings what is new.
     pub const NONE: Self = Self {
         first: u32::MAX,
         last: None,
@@ -40,15 +40,15 @@ pub struct Review<'a> {
     sight: &'a Sight,
     redone: Redone,
     page: Page,
-    /// In order, each with whether its document has been seen.
+    /// The roster's entries in order, each with whether its document has been seen.
     entries: Vec<(Entry, bool)>,
-    /// The documents of those loads.
+    /// The documents of the redone loads.
     pub again: List,
-    /// Those that the table does not have.
+    /// The documents that the table does not have.
     pub unloaded: List,
-    /// Their keys, each with whether no other document can have it.
+    /// The keys of the `unloaded` documents, each with whether no other document can have it.
     new_keys: Vec<(Key, bool)>,
-    /// How many are in the table and stay there.
+    /// How many of the documents are in the table and stay there.
     pub kept: usize,
 }
 
@@ -67,7 +67,7 @@ impl<'a> Review<'a> {
         }
     }
 
-    /// Call it before the first document. The entries are in order.
+    /// Sets the entries to compare with, which must be in order. Call it before the first document.
     pub fn expect(&mut self, entries: Vec<Entry>) {
         self.entries = entries.into_iter().map(|entry| (entry, false)).collect();
     }
@@ -111,7 +111,7 @@ impl<'a> Review<'a> {
         Ok(())
     }
 
-    /// One for each document that the table does not have.
+    /// An entry of `load` for each document that the table does not have.
     pub fn new_entries(&mut self, load: u32) -> Vec<Entry> {
         self.new_keys.sort_unstable();
         self.new_keys.dedup_by(|later, earlier| later == earlier && later.1);
@@ -124,7 +124,7 @@ impl<'a> Review<'a> {
         self.entries.iter().filter(is_missing).map(|(entry, _)| *entry)
     }
 
-    /// Those that were.
+    /// The entries whose documents were seen.
     pub fn found(&self) -> impl Iterator<Item = Entry> {
         self.entries
             .iter()
@@ -133,7 +133,7 @@ impl<'a> Review<'a> {
     }
 }
 
-/// Whether no other document has its `_id`. Drivers make an ObjectId anew for each.
+/// Whether no other document has this sighting's `_id`. Drivers make an ObjectId anew for each document.
 pub fn has_unique_id(sight: &Sight, sighting: &Sighting) -> bool {
     let is_made = matches!(sighting.id(), RawBsonRef::ObjectId(_));
     sight.has_unique_ids() || (is_made && sight.kind == Kind::Unknown && !sight.is_sharded)

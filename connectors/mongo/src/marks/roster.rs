@@ -29,9 +29,9 @@ pub struct Contents {
     pub loads: u32,
     /// The checksums of the marks of version 1, which stand for the first loads.
     pub adopted: Vec<i64>,
-    /// For some of those loads, from the first to the last: how many of their rows had no document left to enter.
+    /// For some spans of adopted loads (first, last): how many of their rows had no document left to enter.
     pub gone: Vec<((u32, u32), i64)>,
-    /// Each with the highest value that it has. It starts above that of the one before.
+    /// The pages of ranges, each with its highest value. A range starts above the highest value of the one before.
     ranges: Vec<(Bson, Summary)>,
     strays: Summary,
     ahead: Summary,
@@ -46,16 +46,16 @@ pub enum Page {
     Range(usize),
     /// The documents that have no value of the mark's type.
     Strays,
-    /// Those whose time was far ahead when they were loaded.
+    /// The documents whose time was far ahead when they were loaded.
     Ahead,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Summary {
     pub entries: i64,
-    /// The lowest and the highest number of a load among them.
+    /// The lowest and the highest load number among the page's entries.
     pub loads: (u32, u32),
-    /// Of the page's documents on the server, when all of those were last seen to be loaded.
+    /// The digest of the page's documents on the server, when all of those were last seen to be loaded.
     pub digest: Option<Digest>,
 }
 
@@ -91,7 +91,7 @@ impl Contents {
         }
     }
 
-    /// `None` if the shelf has no roster.
+    /// Reads the roster's contents from `shelf`. Returns `None` if the shelf has no roster.
     pub fn read(shelf: &Handle<dyn Shelf>) -> Result<Option<Self>, Error> {
         let parse = |bytes: Vec<u8>| {
             bson::deserialize_from_slice(&bytes)
@@ -117,7 +117,7 @@ impl Roster {
         )
     }
 
-    /// The highest value of its ranges.
+    /// The highest value of the roster's ranges.
     pub fn top(&self) -> Option<&Bson> {
         self.contents.ranges.last().map(|(top, _)| top)
     }
@@ -140,7 +140,7 @@ impl Roster {
         )
     }
 
-    /// The same with all ranges before it.
+    /// The condition for the documents of the range `at` that position, and of all ranges before it.
     pub fn up_to(&self, at: usize) -> Document {
         between(&self.contents.field, None, &self.contents.ranges[at].0)
     }
@@ -180,7 +180,7 @@ impl Roster {
         }
     }
 
-    /// In order.
+    /// The entries of `page`, in order.
     pub fn entries(&self, page: Page) -> Result<Vec<Entry>, Error> {
         let expected = self.summary(page).entries as usize;
         if expected == 0 {

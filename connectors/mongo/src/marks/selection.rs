@@ -16,23 +16,23 @@ use super::roster::{Digest, Page};
 use crate::feed::{Collection, IdSum, Kind, Part, Sight};
 use crate::value::fingerprint;
 
-/// All lists together. That is over a million documents with an ObjectId and a date.
+/// The most bytes in all lists together. That is over a million documents with an ObjectId and a date.
 const MAX_LISTED_BYTES: usize = 48 << 20;
-/// A pipeline gets all lists in one command, which has at most 16 MiB.
+/// The most bytes in the lists of a pipeline, which gets them all in one command of at most 16 MiB.
 const MAX_PIPED_BYTES: usize = 6 << 20;
 
-/// One cursor's list.
+/// The most documents in one cursor's list.
 const PART_DOCUMENTS: usize = 20_000;
 const PART_BYTES: usize = 4 << 20;
 
-/// Where ids may repeat, the server compares each document with the whole list.
+/// The most documents in a list where ids may repeat, since the server then compares each with the whole list.
 const PAIRED_DOCUMENTS: usize = 1000;
 
 type Listed = (Page, Key, Sighting);
 
 pub struct Selection {
     listed: Vec<Listed>,
-    /// How many more bytes of sightings it takes.
+    /// How many more bytes of sightings the selection takes.
     room: usize,
     pub ranges: Vec<WholeRange>,
 }
@@ -49,7 +49,7 @@ pub struct WholeRange {
     pub page: Page,
     pub condition: Document,
     pub digest: Option<Digest>,
-    /// Its documents are the page's entries of these loads, but for any that are listed.
+    /// The range's documents are the page's entries of these loads, but for any that are listed.
     pub loads: RangeInclusive<u32>,
     pub ids: IdSum,
 }
@@ -129,7 +129,8 @@ impl Selection {
         Ok(())
     }
 
-    /// Takes all out, as the parts of a read. `strays` is the condition for documents with no value of the mark's type.
+    /// Takes the whole selection out, as the parts of a read. `strays` is the condition for documents with no value of
+    /// the mark's type.
     pub fn take_parts(
         &mut self,
         index: &Index,
@@ -197,7 +198,7 @@ impl Selection {
     }
 }
 
-/// Each has at most `count` sightings, and fits in a command.
+/// Cuts `sightings` into pieces, each of which has at most `count` and fits in a command.
 fn pieces(mut sightings: &[Listed], count: usize) -> impl Iterator<Item = &[Listed]> {
     std::iter::from_fn(move || {
         let mut bytes = 0;
@@ -211,7 +212,7 @@ fn pieces(mut sightings: &[Listed], count: usize) -> impl Iterator<Item = &[List
     })
 }
 
-/// With the values, a document that has been updated since is left to the next run.
+/// The condition for these documents' ids and values. The values leave one that was updated since to the next run.
 fn by_id_and_value(sightings: &[Listed], field: &str, sight: &Sight) -> Result<RawDocumentBuf, Error> {
     let mut condition = rawdoc! { "_id": { "$in": array(sightings, Sighting::id) } };
     if field == "_id" {

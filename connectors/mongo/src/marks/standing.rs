@@ -19,16 +19,16 @@ use super::survey::{Irregular, Survey};
 use crate::feed::{Bounds, Collection, Kind};
 use crate::runtime;
 
-/// Twice as long as MongoDB lets a transaction run, so that what is written together is loaded together.
+/// The default lag: twice as long as MongoDB lets a transaction run, so that what is written together loads together.
 const USUAL_LAG: Duration = Duration::from_secs(120);
 
-/// Clocks and time zones do not account for more.
+/// How far ahead a time may be before it is a mistake. Clocks and time zones do not account for more.
 const FAR_AHEAD_MILLIS: i64 = 86_400_000;
 
 pub struct Incremental {
     pub field: String,
     pub lag: Option<Duration>,
-    /// The name of its marks.
+    /// The name of the job's marks.
     pub name: String,
     /// The text of the job's filter or pipeline.
     pub selection: String,
@@ -54,9 +54,9 @@ struct Horizon {
 pub struct Surveyed {
     /// The documents to read.
     pub bounds: Bounds,
-    /// Where those end. `None` if there is nothing to load, and never was.
+    /// The mark at which those documents end. `None` if there is nothing to load, and never was.
     pub end: Option<Mark>,
-    /// To be asked once they have been read.
+    /// The check to make once the documents have been read.
     pub confirmation: Option<Confirmation>,
 }
 
@@ -114,7 +114,7 @@ impl Incremental {
 }
 
 impl Standing<'_> {
-    /// `None` if there is nothing to load, and never was.
+    /// Makes the survey, and returns it with the new mark. `None` if there is nothing to load, and never was.
     async fn survey(&self, collection: &Arc<Collection>) -> Result<Option<(Survey, Mark)>, Error> {
         let sight = collection.sight().await?;
         let origin = SourceIdentity::of(collection, &sight, &self.job.selection);
@@ -224,7 +224,7 @@ impl Standing<'_> {
         self.supervisor.ask_to_lose(loss, message).map_err(Error::for_good)
     }
 
-    /// Before its first load, the table must have none of the job's documents.
+    /// Checks that the table has none of the job's documents before the job's first load.
     fn check_other_rows(&self, origin: &SourceIdentity) -> Result<(), Error> {
         if !self.window.has_unmarked_rows {
             return Ok(());
@@ -257,7 +257,7 @@ impl Standing<'_> {
         self.ask("changed_source", &problem)
     }
 
-    /// A collection that was made again may have other documents under the ids and values that the roster has.
+    /// Checks a collection that was made again, since it may have other documents under the roster's ids and values.
     async fn check_restored(&self, survey: &Survey) -> Result<(), Error> {
         if !survey.findings.has_known {
             return Ok(());
@@ -350,7 +350,7 @@ impl Standing<'_> {
         Ok(specimen)
     }
 
-    /// By the server's clock. So one wrong clock cannot carry the mark past documents that are yet to come.
+    /// How far the job reads, by the server's clock: so one wrong clock cannot carry the mark past future documents.
     async fn horizon(&self, collection: &Collection, specimen: &Bson) -> Result<Horizon, Error> {
         let (of_millis, usual_lag): (fn(i64) -> Bson, _) = match specimen {
             Bson::DateTime(_) => (|millis| DateTime::from_millis(millis).into(), USUAL_LAG),

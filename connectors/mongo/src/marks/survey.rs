@@ -16,7 +16,7 @@ use crate::feed::{Sight, needs_its_own_index};
 const PAGE_ENTRIES: i64 = 1 << 16;
 const UNINDEXED_PAGE_ENTRIES: i64 = 1 << 20;
 
-/// Each page is held against the server at least once in so many runs.
+/// Each page is compared with the server at least once in so many runs.
 const ROUND: usize = 16;
 
 /// Fewer documents than this are listed even if they are a whole range.
@@ -64,7 +64,7 @@ impl Survey {
         }
     }
 
-    /// Holds each page that may have changed against the server. `trusts_digests` is false for another collection.
+    /// Compares each page that may have changed with the server. `trusts_digests` is false for another collection.
     pub async fn look_behind(&mut self, trusts_digests: bool) -> Result<(), Error> {
         let has_newer_ids = match self.roster.ranges().rev().nth(1) {
             Some(Page::Range(at)) if self.redone.is_open_ended() => self.has_newer_id(self.roster.up_to(at)).await?,
@@ -88,8 +88,9 @@ impl Survey {
         self.redone.overlaps(self.roster.summary(page).loads)
     }
 
-    /// A digest misses a document that has taken the place of a deleted one with just the same value. Such a
-    /// one most often has a newer `_id`, and for the rest, each page is due now and then.
+    /// Whether `page` has to be reviewed. A digest misses a document that has taken the place of a deleted one with
+    /// just the same value. Such a document most often has a newer `_id`, and for the rest, each page is due now and
+    /// then.
     async fn may_have_changed(&self, page: Page, condition: &Document, has_newer_ids: bool) -> Result<bool, Error> {
         if self.is_due(page) {
             return Ok(true);
@@ -170,7 +171,7 @@ impl Survey {
         Ok(())
     }
 
-    /// `whole` is the range that has just these documents, if there is one.
+    /// Selects the documents of `list` for the read. `whole` is the range that has just these, if there is one.
     fn select(&mut self, page: Page, whole: Option<WholeRange>, list: List) -> Result<(), Error> {
         let is_large = list.len() >= MIN_RANGE_DOCUMENTS || !self.selection.has_room_for(&list);
         match whole {
