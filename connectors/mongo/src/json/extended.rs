@@ -9,7 +9,7 @@ use crate::value::{Decimal, Literal, Value, time};
 pub enum Dialect {
     Export,
     Query {
-        /// Its dates that have no offset, and so were taken for UTC.
+        /// The query's dates that have no offset, and so were taken for UTC.
         zoneless: Vec<String>,
     },
 }
@@ -55,7 +55,7 @@ pub fn number(text: &str) -> Option<RawBson> {
     })
 }
 
-/// Refuses what Rust would parse and JSON does not have: `+1`, `007`, `.5`, `5.` and `inf`.
+/// Whether `text` is a JSON number. Rust would also parse `+1`, `007`, `.5`, `5.` and `inf`.
 fn is_number(text: &str) -> bool {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let starts_well = matches!(
@@ -145,7 +145,7 @@ impl Dialect {
         Ok(Some((value, 1)))
     }
 
-    /// ISO 8601 text, or milliseconds since 1970.
+    /// Reads a date from ISO 8601 text, or from milliseconds since 1970.
     pub fn date(&mut self, content: RawBsonRef<'_>) -> Result<RawBson, String> {
         let millis = match content.into() {
             Value::Bson(RawBsonRef::String(text)) => return self.spelt_date(text),
@@ -178,7 +178,7 @@ impl Dialect {
     }
 }
 
-/// `None` for a number that a double would turn into infinity or zero.
+/// Parses a double. Returns `None` for a number that a double would turn into infinity or zero.
 fn double(text: &str) -> Option<RawBson> {
     let is_zero = || {
         text.split(['e', 'E'])

@@ -8,7 +8,7 @@ use bson::{RawBson, RawDocument, RawDocumentBuf, cstr};
 use super::extended::{self, Dialect};
 use super::{shell, strings};
 
-/// MongoDB's own limit, with the 16 KiB of slack that its tools allow.
+/// MongoDB's own limit on a document, with the 16 KiB of slack that its tools allow.
 pub const MAX_DOCUMENT_BYTES: usize = (16 << 20) + (16 << 10);
 
 /// MongoDB's 100 levels, and room for the wrappers within them.
@@ -25,10 +25,10 @@ pub struct Parser<'a> {
 }
 
 pub struct Problem {
-    /// Where in the text it is.
+    /// Where in the text the problem is.
     pub at: usize,
     pub cause: Cause,
-    /// The top-level field that it is in.
+    /// The top-level field that the problem is in.
     pub field: Option<String>,
 }
 
@@ -181,7 +181,7 @@ impl<'a> Parser<'a> {
         if self.take(b':') { Ok(()) } else { self.expected("`:`") }
     }
 
-    /// A number, a constant or a constructor.
+    /// Writes a value that has no delimiters: a number, a constant or a constructor.
     fn bare(&mut self, depth: usize) -> Parsed<ElementType> {
         let before = self.at;
         let start = self.out.len();
@@ -216,7 +216,8 @@ impl<'a> Parser<'a> {
         Ok(self.replace(start, &value.ok_or_else(unknown)?))
     }
 
-    /// The shell prints backticks around a text that has both other quotes. In a query they would mean JavaScript.
+    /// Whether `byte` opens a string. The shell prints backticks around a text that has both other quotes. In a query
+    /// they would mean JavaScript.
     fn is_quote(&self, byte: u8) -> bool {
         matches!((byte, &self.dialect), (b'"' | b'\'', _) | (b'`', Dialect::Export))
     }

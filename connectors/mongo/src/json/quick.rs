@@ -9,7 +9,7 @@ use jiff::tz::Offset;
 use super::{Dialect, Parser};
 use crate::shortcuts;
 
-/// Within these, no limit of the parser's can be reached.
+/// The shortcut's limits, within which no limit of the parser's can be reached.
 const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 100;
 
@@ -61,7 +61,7 @@ fn in_general(text: &[u8], depth: usize, out: &mut Vec<u8>) -> Option<(ElementTy
     Some((parser.value(depth).ok()?, parser.at))
 }
 
-/// `None` for a fault, and `Some(None)` for an object that is the parser's to read.
+/// Writes an object. Returns `None` for a fault, and `Some(None)` for an object that is the parser's to read.
 fn object(outer: &mut Text<'_>, depth: usize, out: &mut Vec<u8>) -> Option<Option<ElementType>> {
     let mut text = Text(&outer.0[1..]);
     let start = out.len();
@@ -126,7 +126,7 @@ fn string(text: &mut Text<'_>, out: &mut Vec<u8>) -> Option<ElementType> {
     Some(ElementType::String)
 }
 
-/// From its key through its closing brace.
+/// Reads a wrapper such as `{"$oid": ...}`, from its key through its closing brace, and writes its value.
 fn wrapper(text: &mut Text<'_>, out: &mut Vec<u8>) -> Option<ElementType> {
     let kind = if text.key(b"\"$oid\"").is_some() {
         out.extend_from_slice(&text.within_quotes(Text::object_id)?);

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::extended::{Dialect, from_json, number, regex};
 use crate::value::{ByteOrder, text};
 
-/// A word by itself.
+/// The value of a word that stands by itself, such as `true`, `NaN` or a number.
 pub fn constant(word: &str, dialect: &Dialect) -> Option<RawBson> {
     Some(match word {
         "true" => RawBson::Boolean(true),
@@ -26,7 +26,7 @@ pub fn constant(word: &str, dialect: &Dialect) -> Option<RawBson> {
     })
 }
 
-/// One that JavaScript allows, and JSON does not.
+/// Reads a number that JavaScript allows, and JSON does not.
 fn loose_number(word: &str) -> Option<RawBson> {
     let double = || {
         word.parse()
@@ -37,7 +37,7 @@ fn loose_number(word: &str) -> Option<RawBson> {
     word.parse().ok().map(RawBson::Int64).or_else(double)
 }
 
-/// `name(arguments)`, or `None` if the shell has no such thing.
+/// The value of `name(arguments)`, or `None` if the shell has no such constructor.
 pub fn construct(name: &str, arguments: &[Argument<'_>], dialect: &mut Dialect) -> Result<Option<RawBson>, String> {
     let digits = |number: &Argument<'_>| {
         let mut digits = Vec::new();
@@ -103,7 +103,7 @@ fn of_hex(digits: &str) -> Result<Vec<u8>, String> {
     hex::decode(digits).map_err(|_| format!("\"{digits:.60}\" is not hexadecimal"))
 }
 
-/// Robo 3T prints one of subtype 3 as the driver that the name stands for would read it.
+/// Reads a UUID of subtype 3, which Robo 3T prints as the driver that `name` stands for would read it.
 fn legacy_uuid(name: &str, text: &str) -> Result<Option<RawBson>, String> {
     let mut bytes: [u8; 16] = of_hex(&text.replace('-', ""))?
         .try_into()
@@ -129,7 +129,7 @@ fn date(arguments: &[Argument<'_>], dialect: &mut Dialect) -> Result<RawBson, St
     }
 }
 
-/// As in JavaScript: months count from 0, and a part that is too large carries into the one before.
+/// Reads a date's parts as JavaScript does: months count from 0, and a part that is too large carries over.
 fn clock(arguments: &[Argument<'_>]) -> Option<jiff::civil::DateTime> {
     let mut parts = [0, 0, 1, 0, 0, 0, 0];
     for (at, argument) in arguments.iter().enumerate() {

@@ -2,7 +2,7 @@
 //!
 //! Each function starts after the opening delimiter, and returns how many bytes it has read.
 
-/// How far it got, and what it expected there.
+/// How far a function got before it failed, and what it expected there.
 pub type Stopped = (usize, &'static str);
 
 /// Appends a string's bytes, UTF-8 or not: that is for its column to judge.
@@ -67,7 +67,7 @@ fn utf16(text: &[u8], out: &mut Vec<u8>) -> Option<usize> {
     }
 }
 
-/// Up to the `/` that closes a pattern.
+/// Reads up to the `/` that closes a pattern.
 pub fn pattern(text: &[u8]) -> Result<usize, Stopped> {
     const UNCLOSED: &str = "a closing `/` for the pattern";
     let mut at = 0;
@@ -85,7 +85,7 @@ pub fn pattern(text: &[u8]) -> Result<usize, Stopped> {
     }
 }
 
-/// Through the `}` that closes a JavaScript function, which mongoexport wrote bare before 2.6.
+/// Reads through the `}` that closes a JavaScript function, which mongoexport wrote bare before 2.6.
 pub fn function(text: &[u8]) -> Result<usize, Stopped> {
     let mut at = 0;
     let mut depth = 0;
