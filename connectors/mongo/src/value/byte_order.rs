@@ -10,7 +10,7 @@ pub enum ByteOrder {
 impl ByteOrder {
     pub const NAMES: [(&str, Self); 3] = [("java", Self::Java), ("csharp", Self::CSharp), ("python", Self::Python)];
 
-    /// From this order to the standard one, or back.
+    /// Turns a UUID's bytes from this order to the standard one, or back.
     pub fn swap(self, uuid: &mut [u8]) {
         for &(from, to) in self.reversed().iter() {
             uuid[from..to].reverse();

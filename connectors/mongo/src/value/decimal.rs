@@ -61,12 +61,12 @@ impl Decimal {
         (Self::of_double(double) == Some(self) || with_as_many() == Some(self)).then_some(double)
     }
 
-    /// The same, if it has no more digits than programs print for a double.
+    /// The double that `to_double` gives, if this number has no more digits than programs print for a double.
     pub fn as_printed_double(self) -> Option<f64> {
         self.to_double().filter(|_| self.length() <= 17)
     }
 
-    /// How many significant digits it has.
+    /// How many significant digits the number has.
     fn length(self) -> u32 {
         self.digits.unsigned_abs().checked_ilog10().map_or(0, |log| log + 1)
     }
@@ -77,7 +77,7 @@ impl Decimal {
             .checked_mul(10_i128.checked_pow((self.exponent + i32::from(scale)).try_into().ok()?)?)
     }
 
-    /// With at most `places` after the point. A half goes away from zero, as in Hive's `round`.
+    /// Rounds to at most `places` after the point. A half goes away from zero, as in Hive's `round`.
     pub fn rounded(self, places: u8) -> Self {
         let Ok(excess @ 1..) = u32::try_from(-self.exponent - i32::from(places)) else {
             return self;
@@ -86,7 +86,7 @@ impl Decimal {
         Self::new(with_one_more / 10 + with_one_more % 10 / 5, -i32::from(places))
     }
 
-    /// How many digits it has before and after the point.
+    /// How many digits the number has before and after the point.
     pub fn width(self) -> (u32, u32) {
         (
             self.length().saturating_add_signed(self.exponent),

@@ -7,9 +7,9 @@ use bson::{Binary, RawBson, RawBsonRef, RawDocument};
 
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
-    /// Never an array.
+    /// Any BSON value but an array.
     Bson(RawBsonRef<'a>),
-    /// As the document that it is: one whose keys are its indices.
+    /// An array, as the document that it is: one whose keys are its indices.
     Array(&'a RawDocument),
     Literal(Literal, &'a str),
     /// A string that is not UTF-8, which a server stores and serves all the same.
@@ -88,7 +88,7 @@ impl<'a> Value<'a> {
 /// Why a document gave no row.
 #[derive(Debug)]
 pub enum Fault {
-    /// `on_bad_value` decides what becomes of it.
+    /// A bad value. `on_bad_value` decides what becomes of it.
     BadValue {
         path: Vec<String>,
         problem: String,
@@ -104,7 +104,7 @@ impl Fault {
         }
     }
 
-    /// Makes it the same fault, seen from one level further out.
+    /// Puts `key` before the fault's path, so that it is seen from one level further out.
     #[cold]
     pub fn nest(&mut self, key: &dyn std::fmt::Display) {
         if let Self::BadValue { path, .. } = self {

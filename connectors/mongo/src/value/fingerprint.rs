@@ -3,7 +3,7 @@
 use bson::{RawBsonRef, RawDocumentBuf, cstr};
 use twox_hash::XxHash64;
 
-/// The same for a whole number of any type, as MongoDB takes those for equal.
+/// Hashes a value. A whole number has one hash as an int, a long or a double, as MongoDB takes those for equal.
 pub fn fingerprint(value: RawBsonRef<'_>) -> u64 {
     let value = match value {
         RawBsonRef::Int32(number) => RawBsonRef::Int64(number.into()),

@@ -9,7 +9,7 @@ use super::element::{Fault, Literal, Value};
 use super::time::HIVE_RANGE;
 use super::walk::elements;
 
-/// MongoDB's own limit. It also bounds the recursion of turning a value into JSON.
+/// MongoDB's own limit on nesting. It also bounds the recursion of turning a value into JSON.
 const MAX_NESTING: usize = 100;
 
 /// Appends a scalar's usual spelling, or else the value's relaxed Extended JSON.
@@ -59,12 +59,12 @@ pub fn hex(id: &[u8; 12]) -> [[u8; 2]; 12] {
     pairs
 }
 
-/// The `bson` crate prints any later date as the last moment of 9999.
+/// Whether a date is in the years 1 to 9999. The `bson` crate prints any later one as the last moment of 9999.
 fn has_four_digit_year(moment: bson::DateTime) -> bool {
     HIVE_RANGE.contains(&moment.timestamp_millis().saturating_mul(1000))
 }
 
-/// Not through a tree, which would take many times the memory and keep one of two equal keys.
+/// Appends a value as JSON. It builds no tree, which would take many times the memory and keep one of two equal keys.
 fn write_json(value: Value<'_>, depth: usize, out: &mut Vec<u8>) -> Result<(), Fault> {
     let json = match value {
         Value::Bson(RawBsonRef::Document(document)) => return write_members(document, *b"{}", depth, out),
@@ -152,7 +152,7 @@ pub fn describe(value: Value<'_>) -> String {
     }
 }
 
-/// The name that MongoDB's `$type` has for it.
+/// The name that MongoDB's `$type` has for the value's type.
 pub fn type_name(value: Value<'_>) -> &'static str {
     let value = match value {
         Value::Bson(value) => value,

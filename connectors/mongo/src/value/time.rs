@@ -12,7 +12,7 @@ const DAY: i64 = 86_400_000_000;
 /// The years 1 to 9999.
 pub const HIVE_RANGE: RangeInclusive<i64> = -719_162 * DAY..=2_932_897 * DAY - 1;
 
-/// A BSON date, if it is within those years.
+/// A BSON date in microseconds, if it is within the years 1 to 9999.
 #[inline]
 pub fn of_millis(millis: i64) -> Option<i64> {
     millis.checked_mul(1000).filter(|micros| HIVE_RANGE.contains(micros))
@@ -25,7 +25,7 @@ pub fn parse_instant(text: &str, zone: Option<&TimeZone>) -> Option<i64> {
         .and_then(|nanos| (nanos / 1000).try_into().ok())
 }
 
-/// As [`parse_instant`], in nanoseconds.
+/// Reads an instant as [`parse_instant`] does, but in nanoseconds.
 pub fn parse_nanos(text: &str, zone: Option<&TimeZone>) -> Option<i128> {
     // Go gives a negative year four digits, where ISO 8601 wants six.
     let widened = matches!(text.as_bytes(), [b'-', _, _, _, _, b'-', ..]).then(|| text.replacen('-', "-00", 1));

@@ -8,7 +8,7 @@ use crate::shortcuts;
 
 pub struct Walk<'a> {
     document: &'a RawDocument,
-    /// From the next element through the document's last NUL.
+    /// The bytes from the next element through the document's last NUL.
     rest: &'a [u8],
     general: RawIter<'a>,
     /// How many elements `general` is behind.
@@ -26,7 +26,7 @@ pub enum Plain<'a> {
     /// Milliseconds since 1970.
     Date(i64),
     ObjectId(&'a [u8; 12]),
-    /// Perhaps not UTF-8.
+    /// A string's bytes, which may not be UTF-8.
     String(&'a [u8]),
     Document(&'a RawDocument),
     Array(&'a RawDocument),
@@ -67,7 +67,7 @@ impl<'a> Walk<'a> {
         self.rest.len() == 1
     }
 
-    /// Whether the next element has this key, whose [`Head`] that is.
+    /// Whether the next element has `key`. `head` is that key's [`Head`].
     #[inline(always)]
     pub fn is_at(&self, key: &str, head: &Head) -> bool {
         match self.rest.get(1..).and_then(<[u8]>::first_chunk) {
@@ -110,7 +110,7 @@ impl<'a> Walk<'a> {
         Some(value)
     }
 
-    /// The same for an array's item, whose key is of no interest.
+    /// Takes an array's next item, if its value is plain. The item's key is of no interest.
     #[inline(always)]
     pub fn plain_item(&mut self) -> Option<Plain<'a>> {
         self.plain(self.key().filter(|key| key.is_ascii())?.len())
