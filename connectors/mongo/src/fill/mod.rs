@@ -14,7 +14,7 @@ pub fn fill(template: &Template) -> Filled {
     }
 }
 
-/// A value at the start is the connection string itself. A later one is one part of it.
+/// Fills in a URI's variables. A value at the start is the connection string itself, and a later one is one part of it.
 fn uri(template: &Template) -> Filled {
     let parts = &template.parts;
     let mut places = (0..parts.len()).filter(|&at| parts[at].variable.is_some());

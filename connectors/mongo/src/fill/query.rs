@@ -2,7 +2,7 @@
 
 use unmoor_records::{Filled, Template};
 
-/// What these hold is run as JavaScript.
+/// The operators whose values are run as JavaScript.
 const CODE: [&str; 4] = ["$where", "$function", "$accumulator", "$code"];
 
 pub fn fill(option: &str, template: &Template) -> Filled {
@@ -22,7 +22,7 @@ pub fn fill(option: &str, template: &Template) -> Filled {
 /// Where in a query its text has got to.
 #[derive(Default)]
 struct Place {
-    /// From the outermost.
+    /// The levels that are open, from the outermost.
     levels: Vec<Level>,
     /// The last word, string or pattern, or as much as there is of it.
     word: String,
