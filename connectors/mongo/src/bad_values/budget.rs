@@ -17,11 +17,11 @@ const WHOLE: u64 = 100 * 10_u64.pow(PLACES as u32);
 pub struct Budget {
     /// So many documents may always be bad.
     count: u64,
-    /// More may, up to this share.
+    /// The share of the documents that may be bad, even if that is more than `count`.
     share: Option<u64>,
 }
 
-/// How much of the budget one split has used, or all have.
+/// How much of the budget has been used, by one split or by the whole job.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Spending {
     budget: Budget,
@@ -35,7 +35,7 @@ pub struct Spending {
 }
 
 impl Budget {
-    /// For a job that names none. A row with a NULL is still a row, so a few of those always pass.
+    /// The default budget. A row with a NULL is still a row, so a few of those always pass.
     pub fn usual(policy: OnBadValue) -> Self {
         Self {
             count: if policy == OnBadValue::Null { 100 } else { 0 },
@@ -81,7 +81,7 @@ impl Spending {
         }
     }
 
-    /// A share is known only when there `is_no_more` to read.
+    /// Fails if too many documents are bad. Their share is known only when there `is_no_more` to read.
     pub fn check(&self, is_no_more: bool) -> Result<(), Error> {
         let Self {
             budget: Budget { count, share },
@@ -107,7 +107,7 @@ impl Spending {
         )))
     }
 
-    /// Call it once all documents have been read.
+    /// Checks the budget and reports any bad documents. Call it once all documents have been read.
     pub fn conclude(&self, supervisor: &Handle<dyn Supervisor>) -> Result<(), Error> {
         self.check(true)?;
         if self.bad > 0 {

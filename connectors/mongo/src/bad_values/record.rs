@@ -29,7 +29,7 @@ impl Record {
         })
     }
 
-    /// For the document `at` that place in `chunk`. It is one write, so jobs may share the file.
+    /// Writes the `faults` of the document `at` that place in `chunk`. It is one write, so jobs may share the file.
     pub fn add(&mut self, input: &Input, chunk: &Chunk, at: usize, faults: &[Fault]) -> Result<(), Error> {
         let id = chunk.id(at).and_then(text::json);
         let mut lines = String::new();
