@@ -90,7 +90,7 @@ fn gather(table: &Options, above: &[&str], found: &mut Vec<(u32, ColumnSpec)>) -
     Ok(())
 }
 
-/// If not, its keys are fields, of which one may well be called `convert`.
+/// Whether `table` describes one column. If not, its keys are fields, of which one may well be called `convert`.
 fn describes_a_column(table: &Options) -> bool {
     let converts = matches!(table.get("convert"), Some(Setting::Text(name)) if name.parse::<ColumnType>().is_err());
     table.get("type").is_some() && (table.get("path").is_some() || converts)

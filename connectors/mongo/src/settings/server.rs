@@ -29,7 +29,7 @@ pub const KEYS: [&str; 14] = [
     "mark_name",
 ];
 
-/// These drop documents that the mark would then pass, or add others every time.
+/// The stages that an incremental job refuses: they drop documents that the mark would pass, or add others every time.
 const NOT_INCREMENTAL: [&str; 4] = ["$limit", "$skip", "$sample", "$unionWith"];
 
 const MAX_TIMEOUT: Duration = Duration::from_secs(86_400);
@@ -123,7 +123,8 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>) -> Result<Collecti
     })
 }
 
-/// As a filter they are known to the survey, which then also finds a document that starts to match later.
+/// Takes a pipeline's leading `$match` stages out, as a filter. The survey then knows them, and so also finds a
+/// document that starts to match later.
 fn take_leading_matches(stages: &mut Vec<Document>) -> Document {
     let conditions: Vec<_> = stages
         .iter()
