@@ -83,7 +83,7 @@ impl Login {
         self.uri.default_database.clone()
     }
 
-    /// Whether its reads may go to any of several members.
+    /// Whether reads may go to any of several members.
     pub fn reads_secondaries(&self) -> bool {
         let prefers_others = self
             .uri
@@ -93,7 +93,7 @@ impl Login {
         prefers_others && self.uri.direct_connection != Some(true)
     }
 
-    /// It does unless its `readConcernLevel` says otherwise.
+    /// Whether reads see only what a majority has. They do unless the URI's `readConcernLevel` says otherwise.
     pub fn reads_majority(&self) -> bool {
         self.uri
             .read_concern
@@ -101,7 +101,7 @@ impl Login {
             .is_none_or(|concern| concern.level == ReadConcernLevel::Majority)
     }
 
-    /// The servers that it names.
+    /// The servers that the URI names.
     pub fn hosts(&self) -> Vec<String> {
         match &self.uri.host_info {
             HostInfo::HostIdentifiers(addresses) => addresses.iter().map(ToString::to_string).collect(),

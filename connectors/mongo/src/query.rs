@@ -7,7 +7,7 @@ use crate::value::{Decimal, Value, elements};
 
 pub struct Query<T = Document> {
     pub content: T,
-    /// Its dates that have no offset, and so were taken for UTC.
+    /// The query's dates that have no offset, and so were taken for UTC.
     pub zoneless: Vec<String>,
 }
 
@@ -40,7 +40,7 @@ pub fn parse_pipeline(text: &str) -> Result<Query<Vec<Document>>, String> {
     }
 }
 
-/// The first `added` characters are not the user's.
+/// Parses a query whose first `added` characters are not the user's.
 fn parse_after(text: &str, added: usize) -> Result<Query, String> {
     let mut bson = Vec::new();
     let mut parser = Parser::new(text.as_bytes(), Dialect::Query { zoneless: Vec::new() }, &mut bson);

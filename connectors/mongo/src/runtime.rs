@@ -12,7 +12,7 @@ use unmoor_spi::ReleaseContext;
 use crate::login::Login;
 
 unmoor_spi::lazy! {
-    /// One worker is enough to move bytes, since the caller's thread decodes them.
+    /// The async runtime. One worker is enough to move bytes, since the caller's thread decodes them.
     static RUNTIME: Runtime = try start();
 }
 unmoor_spi::release_hook!(close_clients);

@@ -9,10 +9,10 @@ use crate::decode::Inference;
 use crate::feed::{Chunk, Feed, Format, Input, Next, Section, Spool};
 use crate::value::ByteOrder;
 
-/// A sample of so many documents ends early at this size.
+/// The size at which a sample of a given number of documents ends early.
 const MAX_SAMPLE_BYTES: u64 = 256 << 20;
 
-/// More than this is put in a temporary file, or read again.
+/// The most of a sample that stays in memory. More is put in a temporary file, or read again.
 const MAX_KEPT_BYTES: u64 = 20 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Sample {
 }
 
 impl Sample {
-    /// For a job that names none. What the sample lacks would be lost to a table that `grows`, or left behind a mark.
+    /// The default sample. What it lacks would be lost to a table that `grows`, or left behind a mark.
     pub fn usual(input: &Input, grows: bool) -> Self {
         match input {
             Input::Files(_) if !input.is_pipe() => Self::All,
@@ -46,7 +46,7 @@ pub struct Replay {
     legacy_uuid: Option<ByteOrder>,
     kept: VecDeque<Chunk>,
     spool: Option<Spool>,
-    /// Started when it is first needed, so that no cursor waits for its reader.
+    /// The pass over the input. It starts when it is first needed, so that no cursor waits for its reader.
     feed: Option<Feed>,
 }
 
@@ -61,12 +61,12 @@ impl Replay {
         }
     }
 
-    /// Whether it goes on with a pass that has begun, and so will not open its input afresh.
+    /// Whether the replay goes on with a pass that has begun, and so will not open its input afresh.
     pub fn has_begun(&self) -> bool {
         self.feed.is_some()
     }
 
-    /// `room` is memory that it may use.
+    /// The next chunk, from the sample first and then from the input. `room` is memory that the chunk may reuse.
     pub fn next(&mut self, room: Vec<u8>) -> Result<Next, Error> {
         if let Some(chunk) = self.kept.pop_front() {
             return Ok(Next::Chunk(chunk));
@@ -78,7 +78,7 @@ impl Replay {
         }
     }
 
-    /// Afterwards it yields every document, from the first.
+    /// Reads the `sample` into `inference`. Afterwards the replay yields every document, from the first.
     pub fn infer(
         &mut self,
         mut inference: Inference,
@@ -137,7 +137,7 @@ impl Replay {
         Ok(inference)
     }
 
-    /// Only a server, and a dump that is not packed, are as quick to read again as a spool.
+    /// Whether the input is slower to read again than a spool. Only a server, and a dump that is not packed, are not.
     fn is_slow(&self) -> bool {
         let is_slow = |section: &Section| section.bare_format() != Some(Format::Dump);
         matches!(&self.input, Input::Files(sections) if sections.iter().any(is_slow))
