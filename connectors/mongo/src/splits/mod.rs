@@ -199,11 +199,11 @@ fn infer_at_once(
             .infer(start(), Sample::All, keep, &go_on)
             .inspect_err(|error| _ = failure.set(error.clone()))
     };
-    thread::extent(|extent| {
+    thread::scope(|scope| {
         let spawn = |split| {
             thread::Builder::new()
                 .name("mongo-infer".to_owned())
-                .spawn_scoped(extent, || infer(split))
+                .spawn_scoped(scope, || infer(split))
         };
         let threads: Vec<_> = splits.iter_mut().map(spawn).collect();
         let mut all = start();
