@@ -13,7 +13,7 @@ use crate::write::pack::{bytes_of, integers};
 
 /// Some rows of a batch.
 pub struct Slice<'a> {
-    /// `None` for a column that the source lacks.
+    /// Each column's array, or `None` for a column that the source lacks.
     pub arrays: &'a [Option<&'a ArrayRef>],
     pub rows: Range<usize>,
 }
@@ -25,7 +25,7 @@ struct Run {
 }
 
 impl Slice<'_> {
-    /// At least what it adds to a piece's `bytes`.
+    /// An upper bound on what the slice adds to a piece's `bytes`.
     pub fn bytes(&self) -> usize {
         self.arrays
             .iter()
@@ -100,7 +100,8 @@ impl Node {
     }
 }
 
-/// Goes by the array's own runs of values, so that a sparse one costs little however many `runs` there are.
+/// Passes `take` the parts of `runs` that are not NULL. It goes by the array's own runs of values, so that a sparse
+/// array costs little however many `runs` there are.
 fn without_nulls(array: &dyn Array, runs: &[Run], mut take: impl FnMut(Run)) {
     let (Some(first), Some(last)) = (runs.first(), runs.last()) else {
         return;
@@ -168,7 +169,7 @@ fn extend_bytes(ends: &mut Vec<u32>, bytes: &mut Vec<u8>, array: &dyn Array, run
     }
 }
 
-/// Too many only where a NULL hides values.
+/// An upper bound on the bytes that `rows` take in a piece. It is too high only where a NULL hides values.
 fn most_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
     let count = rows.len()
         - array

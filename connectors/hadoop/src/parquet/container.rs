@@ -18,14 +18,14 @@ use super::upload::Upload;
 
 pub struct Container {
     writer: SerializedFileWriter<Upload>,
-    /// About the memory that its footer takes so far.
+    /// About how much memory the file's footer takes so far.
     pub footer_bytes: usize,
 }
 
 /// A whole file that is not yet known to be durable.
 pub struct Closing {
     output: Handle<dyn Output>,
-    /// As its footer has it.
+    /// The number of rows that the file's footer states.
     pub rows: u64,
     pub bytes: u64,
 }
@@ -51,7 +51,7 @@ impl Container {
         self.writer.bytes_written() as u64
     }
 
-    /// Each of `columns` is where its pages are, and what the footer is to say of them.
+    /// Appends a row group. Each of `columns` is where its pages are, and what the footer is to say of them.
     pub fn append_group<R: ChunkReader>(
         &mut self,
         columns: impl Iterator<Item = Result<(R, ColumnCloseResult)>>,

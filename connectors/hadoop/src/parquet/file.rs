@@ -30,13 +30,13 @@ pub type Outliers = BTreeMap<String, u64>;
 pub struct ParquetFile {
     container: Container,
     leaves: Vec<(ColumnDescPtr, Path)>,
-    /// Without a dictionary and with one.
+    /// The writer's properties, without a dictionary and with one.
     properties: [WriterPropertiesPtr; 2],
     empty: Piece,
     open: Piece,
     /// The row group's rows that come before those of `open`, and are not yet encoded.
     waiting: Vec<Piece>,
-    /// One for each leaf, or none.
+    /// An encoder for each leaf, or none if the leaves are encoded only when the group ends.
     encoders: Vec<Leaf>,
     /// The row group's size before `open`.
     rows: usize,
@@ -161,7 +161,7 @@ impl ParquetFile {
     }
 }
 
-/// With a dictionary, unless the first values show that it would be of no use.
+/// A leaf's encoder. It has a dictionary, unless the first values show that one would be of no use.
 fn encoder((column, path): &(ColumnDescPtr, Path), pieces: &[Piece], properties: &[WriterPropertiesPtr; 2]) -> Leaf {
     let first = pieces
         .iter()

@@ -12,15 +12,15 @@ use super::schema::{NAME, Timestamps};
 const MAX_FOOTER_BYTES: u64 = 64 << 20;
 
 pub struct Found {
-    /// Each with `None` if Hive has no such type.
+    /// Each column's name and type. The type is `None` if Hive has no such type.
     pub columns: Vec<(String, Option<ColumnType>)>,
-    /// How it has its timestamps, if it has any and is this sink's.
+    /// How the file stores its timestamps, if it has any and this sink wrote it.
     pub timestamps: Option<Timestamps>,
     pub rows: u64,
 }
 
 impl Found {
-    /// `None` if it is no Parquet file, or has just been overwritten.
+    /// Reads the footer at `path`. Returns `None` if that is no Parquet file, or has just been overwritten.
     pub fn read(files: &Handle<dyn FileSystem>, path: &str) -> Result<Option<Self>, Error> {
         let tail = |length| match files.read(path, length) {
             Err(_) if files.status(path)?.is_none() => Ok(Vec::new()),
@@ -57,7 +57,7 @@ impl Found {
     }
 }
 
-/// Without those that have only ever been NULL, and so have no type.
+/// The fields of `group`, without those that have only ever been NULL and so have no type.
 fn fields(group: &Type) -> impl Iterator<Item = (String, Option<ColumnType>)> {
     let has_type =
         |field: &&std::sync::Arc<Type>| field.get_basic_info().logical_type_ref() != Some(&LogicalType::Unknown);

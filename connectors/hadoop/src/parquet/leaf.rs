@@ -14,7 +14,7 @@ use parquet::schema::types::ColumnDescPtr;
 use super::piece::{Levels, Values};
 
 pub struct Leaf {
-    /// The lock is never taken: it is here because the writer is not `Sync`, and an interface object must be.
+    /// The column's writer. Its lock is never taken: the writer is not `Sync`, and an interface object must be.
     writer: Mutex<ColumnWriter<'static>>,
     pages: Pages,
     /// The number of its INT96 values that a reader in nanoseconds cannot hold.
@@ -89,7 +89,7 @@ impl Leaf {
         .map(drop)
     }
 
-    /// Its pages, and what the footer is to say of them.
+    /// Closes the column, and returns its pages and what the footer is to say of them.
     pub fn finish(self) -> Result<(Bytes, ColumnCloseResult)> {
         let summary = self
             .writer
@@ -113,7 +113,7 @@ fn slices(ends: &[u32], bytes: Vec<u8>) -> impl Iterator<Item = Bytes> {
         .map(move |&end| bytes.slice(std::mem::replace(&mut start, end as usize)..end as usize))
 }
 
-/// Nanoseconds within the day, and then the Julian day.
+/// An instant as INT96: nanoseconds within the day, and then the Julian day.
 fn julian(micros: i64) -> Int96 {
     const DAY: i64 = 86_400_000_000;
     const JULIAN_DAY_OF_1970: i64 = 2_440_588;

@@ -18,9 +18,9 @@ pub struct Piece {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Node {
-    /// The rows, the parent's structs or the parent's items in which it has a value.
+    /// The rows, the parent's structs or the parent's items in which this node has a value.
     pub positions: Vec<u32>,
-    /// Only a map's entries and keys are not.
+    /// Whether the node may be NULL. Only a map's entries and keys may not.
     is_optional: bool,
     pub content: Content,
 }
@@ -48,9 +48,9 @@ pub type Path = Vec<usize>;
 
 /// A leaf's entries: each a value, or the NULL or empty list that stands where its values would.
 pub struct Levels {
-    /// How many of the optional and repeated levels above it are present.
+    /// For each entry, how many of the optional and repeated levels above it are present.
     pub definitions: Vec<i16>,
-    /// The depth of the list that it continues; 0 starts a row. Empty for a leaf that is in no list.
+    /// For each entry, the depth of the list that it continues; 0 starts a row. Empty for a leaf that is in no list.
     pub repetitions: Vec<i16>,
 }
 
@@ -63,7 +63,7 @@ impl Piece {
         }
     }
 
-    /// In the order of the file's columns.
+    /// The path of each leaf, in the order of the file's columns.
     pub fn leaves(&self) -> Vec<Path> {
         paths(&self.columns)
     }
@@ -133,7 +133,7 @@ impl Values {
         }
     }
 
-    /// Whether each is greater than the one before, as ids, counters and times are.
+    /// Whether each value is greater than the one before, as ids, counters and times are.
     pub fn is_rising(&self) -> bool {
         match self {
             Self::Words(words) => words.is_sorted_by(|a, b| a < b),

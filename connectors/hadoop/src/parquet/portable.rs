@@ -12,9 +12,9 @@ use parquet::file::metadata::{ColumnIndexBuilder, KeyValue};
 use parquet::file::page_index::column_index::{ColumnIndexMetaData, PrimitiveColumnIndex};
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-/// Every file of this sink has it.
+/// The footer key that names the calendar. Every file of this sink has it.
 pub const CALENDAR_KEY: &str = "writer.date.proleptic";
-/// The first release's files lack it.
+/// The footer key that names the time zone. The first release's files lack it.
 pub const ZONE_KEY: &str = "writer.time.zone";
 
 pub fn key_values() -> Vec<KeyValue> {
@@ -36,8 +36,8 @@ pub fn tail_length(leaves: usize) -> usize {
     3 * leaves + 1 + 4 + b"PAR1".len()
 }
 
-/// The footer ends with each leaf's order. In compact Thrift that is a union of empty structs: a
-/// byte with the member's number and its type, and two that end the struct and the union.
+/// Rewrites the end of a footer so that every leaf has its type's order. In compact Thrift a leaf's order is a union of
+/// empty structs: a byte with the member's number and its type, and two that end the struct and the union.
 pub fn declare_type_order(file: &mut [u8], leaves: usize) -> Result<()> {
     const TYPE_ORDER: u8 = 0x1c;
     let unexpected = || ParquetError::General("the footer does not end with its column orders".to_owned());
@@ -107,7 +107,7 @@ fn copied(bound: &ByteArray) -> ByteArray {
     bound.data().to_vec().into()
 }
 
-/// The two zeros are equal under the type's order, so a bound of zero must take in both.
+/// A lower bound, with zero made negative. The two zeros are equal under the type's order, so it must take in both.
 fn lower<T: Copy + PartialEq + From<f32>>(bound: &T) -> T {
     if *bound == T::from(0.0) { T::from(-0.0) } else { *bound }
 }

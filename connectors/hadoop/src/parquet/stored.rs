@@ -62,7 +62,7 @@ impl Stored {
         Container::new(output, self.metadata.file_metadata().schema_descr().root_schema_ptr())
     }
 
-    /// Appends its row groups. Pages that have values stay as they are, byte for byte.
+    /// Appends this file's row groups to `container`. Pages that have values stay as they are, byte for byte.
     pub fn copy_to(self, container: &mut Container) -> Result<()> {
         let with_indexes = ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
         let metadata = with_indexes.parse_and_finish(&self.file)?;
@@ -90,7 +90,7 @@ impl Stored {
     }
 }
 
-/// Hive 3's vectorized reader throws on one.
+/// Whether a column has a dictionary and only NULLs. Hive 3's vectorized reader throws on such a column.
 fn has_empty_dictionary(chunk: &ColumnChunkMetaData) -> bool {
     let nulls = chunk.statistics().and_then(Statistics::null_count_opt);
     chunk.dictionary_page_offset().is_some() && nulls == Some(chunk.num_values().unsigned_abs())

@@ -29,7 +29,7 @@ impl Upload {
         self.sent + self.held.len() as u64
     }
 
-    /// Sends the rest. The file is still to be closed.
+    /// Sends the bytes that were held back. The file is still to be closed.
     pub fn finish(mut self) -> io::Result<Handle<dyn Output>> {
         self.send(self.held.len())?;
         Ok(self.output)
