@@ -14,7 +14,7 @@ use super::*;
 use crate::table::shape::Column;
 use crate::write::pack::Packer;
 
-/// Its NULLs hide values and items, as another source's may, and it starts within its buffers.
+/// A random array. Its NULLs hide values and items, as another source's may, and it starts within its buffers.
 fn any_array(kind: &DataType, length: usize, has_nulls: bool, random: &mut TestRng) -> ArrayRef {
     let skipped = random.next_u32() as usize % 3;
     let share = random.next_u32() % 5;
