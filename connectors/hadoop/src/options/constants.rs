@@ -15,7 +15,7 @@ pub struct Constant {
     pub name: String,
     pub text: String,
     pub kind: ColumnType,
-    /// If not, a table's column has the last word on its type.
+    /// Whether the job gives the constant's type. If not, a table's column has the last word on it.
     pub is_declared: bool,
 }
 

@@ -4,12 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// As in Hadoop, the path is plain text: `%`, `?` and `#` mean themselves.
+/// A folder and its file system. As in Hadoop, the path is plain text: `%`, `?` and `#` mean themselves.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
     /// `file:`, or a scheme and authority such as `hdfs://host:9000`.
     pub root: String,
-    /// Absolute, with no `.`, empty or trailing part.
+    /// The absolute path, with no `.`, empty or trailing part.
     pub path: String,
 }
 

@@ -13,7 +13,7 @@ pub enum Replace {
     /// The partitions that get rows.
     Written,
     Table,
-    /// Each with its keys and their values.
+    /// The partitions that the job names, each by its keys and their values.
     Named(Vec<Vec<(String, String)>>),
 }
 
@@ -38,7 +38,7 @@ impl Replace {
         parsed.ok_or_else(|| options.invalid("replace", forms))
     }
 
-    /// `None` if only the rows can tell.
+    /// The folders that an overwrite replaces, or `None` if only the rows can tell.
     pub fn scope(&self, keys: &[Column], options: &Options) -> Result<Option<Scope>, Error> {
         match self {
             Self::Written => Ok(None),
@@ -56,7 +56,7 @@ impl Replace {
     }
 }
 
-/// As Hive's static partitions, it has the first keys and may leave out the last.
+/// The folder of a `named` partition. Like Hive's static partitions, that has the first keys and may omit the last.
 fn folder(named: &[(String, String)], keys: &[Column], is_table: bool) -> Result<String, String> {
     let misfit = || match keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>().join(", ") {
         names if names.is_empty() => "names a partition, and the table has none".to_owned(),

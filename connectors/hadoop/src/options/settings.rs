@@ -55,7 +55,7 @@ pub struct Settings {
     pub constants: Vec<Constant>,
     pub mode: Mode,
     pub replace: Replace,
-    /// `None` is false for a table, and lets a folder take new columns as they come.
+    /// The option `add_columns`. `None` is false for a table, and lets a folder take new columns as they come.
     pub add_columns: Option<bool>,
     pub writes_success: bool,
     pub format: Format,
@@ -67,7 +67,7 @@ pub struct Settings {
 
 #[derive(Clone)]
 pub struct TableName {
-    /// Each as `host:port`.
+    /// The metastore servers, each as `host:port`.
     pub metastores: Vec<String>,
     pub database: String,
     pub name: String,
@@ -235,7 +235,7 @@ fn configuration(options: &Options) -> Result<JobConfiguration, Error> {
     })
 }
 
-/// TOML reads an unquoted `dfs.replication` as a table within a table.
+/// Adds `entries` to `properties` under dotted names. TOML reads an unquoted `dfs.replication` as nested tables.
 fn flatten(prefix: &str, entries: &[Entry], properties: &mut BTreeMap<String, String>) -> Result<(), String> {
     for Entry { key, value, .. } in entries {
         let name = format!("{prefix}{key}");
