@@ -61,17 +61,17 @@ impl Destination {
         })
     }
 
-    /// The columns of its table, if that exists.
+    /// The columns of the Hive table, if that exists.
     pub fn shape(&self) -> Option<&Shape> {
         self.table.as_ref()?.shape.as_ref()
     }
 
-    /// Its Hive table, if that is still to be created.
+    /// The Hive table, if it is still to be created.
     pub fn missing_table(&self) -> Option<&HiveTable> {
         self.table.as_ref().filter(|table| table.shape.is_none())
     }
 
-    /// The name of its table, or else the place of its folder.
+    /// The name of the table, or else the location of the folder.
     pub fn name(&self) -> String {
         let table = self.settings.table.as_ref();
         table.map_or_else(

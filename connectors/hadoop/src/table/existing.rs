@@ -49,7 +49,7 @@ pub fn check_format(folder: &Folder) -> Result<(), Error> {
     Ok(())
 }
 
-/// Looks at one branch of the folder.
+/// Checks that the folder is partitioned by the job's keys. It looks at only one branch.
 pub fn check_partitions(folder: &Folder, shape: &Shape) -> Result<(), Error> {
     let misfit = |path: &str, entry: &FileStatus, job: &str| {
         Err(Error::Invalid(format!(
@@ -83,7 +83,7 @@ pub fn check_partitions(folder: &Folder, shape: &Shape) -> Result<(), Error> {
     }
 }
 
-/// A partition is one even if its key starts with `_`.
+/// Whether an entry is a Parquet file or a partition. A partition counts even if its key starts with `_`.
 pub fn is_data(entry: &FileStatus) -> bool {
     if entry.is_folder {
         entry.name.contains('=') && !entry.name.starts_with('.')

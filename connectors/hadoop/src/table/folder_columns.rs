@@ -28,7 +28,7 @@ pub struct FolderColumns {
     timestamps: Option<Timestamps>,
 }
 
-/// As it is stored.
+/// A folder's columns, as its hidden file stores them.
 #[derive(Serialize, Deserialize)]
 struct Record {
     version: u32,
@@ -39,7 +39,7 @@ struct Record {
 }
 
 impl FolderColumns {
-    /// `None` if the folder has no rows.
+    /// The columns of `folder`, or `None` if it has no rows.
     pub fn of(folder: &Folder) -> Result<Option<Self>, Error> {
         match Self::recall(folder)? {
             None => Ok(Some(Survey::of(folder, HashSet::new())?).filter(|known| *known != Self::default())),
@@ -47,7 +47,7 @@ impl FolderColumns {
         }
     }
 
-    /// What the last commit has kept, unless another tool has rewritten the folder since.
+    /// The columns that the last commit has recorded, unless another tool has rewritten the folder since.
     pub fn recall(folder: &Folder) -> Result<Option<Self>, Error> {
         let [file] = &stored_files(folder)?[..] else {
             return Ok(None);
@@ -68,7 +68,7 @@ impl FolderColumns {
         Ok((with_file == known).then_some(known))
     }
 
-    /// Its columns, with those of these partition keys that it knows.
+    /// The folder's columns, with those of its partition keys that pass `is_key`.
     pub fn shape(&self, is_key: impl Fn(&str) -> bool) -> Shape {
         let keys = self
             .keys
@@ -80,12 +80,12 @@ impl FolderColumns {
         }
     }
 
-    /// Whether a job's files would change nothing about it.
+    /// Whether a job's files would leave the folder's columns as they are.
     pub fn has(&self, shape: &Shape, timestamps: Timestamps) -> bool {
         self.with(shape, timestamps, "").is_ok_and(|with_job| with_job == *self)
     }
 
-    /// What it would be with a job's files. It fails if those could not be read together with the folder's.
+    /// The folder's columns after a job's files are added. Fails if those could not be read together with the folder's.
     pub fn with(&self, shape: &Shape, timestamps: Timestamps, place: &str) -> Result<Self, Error> {
         let mut known = Self {
             keys: shape.keys.clone(),
@@ -122,8 +122,8 @@ impl FolderColumns {
         Ok(known)
     }
 
-    /// Holds a job against the files that stay, and stages what the folder is to remember, if that has changed.
-    /// `to` is `None` for a job that may not change it, since others commit beside it.
+    /// Checks a job's columns against the files that stay, and stages the folder's record of columns if that has
+    /// changed. `to` is `None` for a job that may not change the record, since others commit beside it.
     pub fn stage(
         folder: &Folder,
         shape: &Shape,
@@ -175,7 +175,7 @@ impl FolderColumns {
         }
     }
 
-    /// Returns false if it has that column with a type that does not go with this one.
+    /// Adds a column. Returns false if the folder has that column with a type that does not go with `kind`.
     fn add(&mut self, name: &str, kind: &ColumnType) -> bool {
         match self.data.iter_mut().find(|column| column.name == name) {
             Some(column) => join(&mut column.kind, kind),
@@ -235,7 +235,7 @@ impl FolderColumns {
 struct Survey<'a> {
     folder: &'a Folder,
     replaced: HashSet<&'a str>,
-    /// All files of one job of this sink's have the same columns.
+    /// The jobs whose footer has been read. All files of one job of this sink's have the same columns.
     jobs: HashSet<String>,
     known: FolderColumns,
 }
@@ -325,7 +325,7 @@ fn join(known: &mut ColumnType, other: &ColumnType) -> bool {
     }
 }
 
-/// A file does not say how long a text may be.
+/// The type that `kind` has in a file, which does not say how long a text may be.
 fn as_stored(kind: &ColumnType) -> ColumnType {
     match kind {
         ColumnType::Varchar(_) | ColumnType::Char(_) => ColumnType::String,

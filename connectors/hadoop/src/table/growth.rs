@@ -19,7 +19,8 @@ pub fn of_columns(narrow: &[Column], wide: &[Column]) -> Option<Vec<Column>> {
     )
 }
 
-/// The same for the types at `path`.
+/// The fields that the type `wide` has beyond `narrow`, with paths below `path`. `None` if they differ in any other
+/// way.
 pub fn of_type(path: &str, narrow: &ColumnType, wide: &ColumnType) -> Option<Vec<Column>> {
     match (narrow, wide) {
         (ColumnType::Array(narrow), ColumnType::Array(wide)) => of_type(path, narrow, wide),

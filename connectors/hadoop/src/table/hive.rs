@@ -22,7 +22,7 @@ pub struct HiveTable {
     pub metastore: Handle<dyn Metastore>,
     name: TableName,
     pub location: Location,
-    /// `None` if the job is to create it.
+    /// The table's columns, or `None` if the job is to create the table.
     pub shape: Option<Shape>,
 }
 
@@ -71,7 +71,7 @@ impl HiveTable {
         })
     }
 
-    /// Whether it exists now.
+    /// Whether the table exists now.
     pub fn exists(&self) -> Result<bool, Error> {
         Ok(self.metastore.table(&self.name.database, &self.name.name)?.is_some())
     }
@@ -138,7 +138,7 @@ impl HiveTable {
         }))
     }
 
-    /// Its partitions that have the values of the `written` ones, or are within `scope`.
+    /// The table's partitions that have the values of the `written` ones, or are within `scope`.
     pub fn places(
         &self,
         keys: &[Column],
@@ -214,7 +214,7 @@ impl HiveTable {
         }
     }
 
-    /// The folders of all of its partitions that this sink could have written to.
+    /// The folders of all of the table's partitions that this sink could have written to.
     pub fn partition_folders(&self) -> Result<Vec<String>, Error> {
         let TableName { database, name, .. } = &self.name;
         let partitions = self

@@ -218,7 +218,7 @@ fn read_columns(
         .collect())
 }
 
-/// The table as it has to be for this column, which is as it is unless the job may add to it.
+/// The table's shape once it takes the `given` column. It is unchanged unless the job may add to the table.
 fn fit(given: &Column, mut table: Shape, settings: &Settings) -> Result<Shape, Error> {
     let Column { name, kind } = given;
     let old = table.all().find(|column| column.name == *name);

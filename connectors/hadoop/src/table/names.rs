@@ -8,7 +8,7 @@ use unmoor_records::{ColumnType, Error};
 type Fields = Vec<(String, ColumnType)>;
 
 pub struct Namer {
-    /// Hive takes only plain names. A folder takes any, and has always had them so.
+    /// Whether the names are for Hive, which takes only plain ones. A folder takes any, and has always had them so.
     is_table: bool,
     /// The path of each field that gets a new name, other than its own in lower case, and that name.
     pub renamed: Vec<(String, String)>,
@@ -31,7 +31,7 @@ impl Namer {
         }
     }
 
-    /// `existing` are the fields that the table has in this place.
+    /// The `given` fields under the names that they are stored by. `existing` are the table's fields in this place.
     pub fn fields(&mut self, path: &str, given: &Fields, existing: Option<&Fields>) -> Result<Fields, Error> {
         let usual = |key: &str| self.usual(key);
         let mut claims = HashMap::<_, usize>::new();

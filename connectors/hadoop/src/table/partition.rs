@@ -23,7 +23,7 @@ const DEFAULT: &str = "__HIVE_DEFAULT_PARTITION__";
 /// The longest name of one folder, on HDFS and on local file systems alike.
 const MAX_FOLDER_BYTES: usize = 255;
 
-/// A table without keys has one, with no values and an empty name.
+/// One partition. A table without keys has a single one, with no values and an empty name.
 pub struct Partition {
     pub values: Vec<String>,
     /// `key=value/key=value`, escaped, so that no value can lead out of the table's folder.
@@ -34,7 +34,7 @@ pub struct Partition {
 pub struct Partitions {
     keys: Vec<Column>,
     limit: usize,
-    /// No row may be outside it.
+    /// The part of the table that every row must be in, if there is one.
     pub scope: Option<Scope>,
     pub all: Vec<Partition>,
     numbers: HashMap<Vec<String>, u32>,
@@ -131,7 +131,7 @@ impl Partitions {
         Ok(number)
     }
 
-    /// Names the key that has the most values.
+    /// The error for too many partitions, which names the key that has the most values.
     fn too_many(&self) -> Error {
         let count = |at: usize| {
             self.all
@@ -190,7 +190,7 @@ pub fn own_spelling(name: &str, keys: &[Column]) -> String {
         .join("/")
 }
 
-/// Not a URL encoding: a space, `}` and everything beyond ASCII stay as they are.
+/// Escapes text for a partition's name. It is no URL encoding: a space, `}` and all beyond ASCII stay as they are.
 pub fn escape(text: &str) -> String {
     let is_special = |letter: char| letter.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(letter);
     text.chars()

@@ -19,11 +19,11 @@ use crate::options::settings::Mode;
 /// One partition as the table has it, or a folder on the way to some.
 #[derive(Clone)]
 pub struct Place {
-    /// Its name in the table. That of the table's own folder is empty.
+    /// The place's name in the table. That of the table's own folder is empty.
     pub name: String,
-    /// The name that this sink would give to its values.
+    /// The name that this sink would give to the place's values.
     pub own_name: String,
-    /// Its values, for a metastore. A folder that no metastore knows has none.
+    /// The partition's values, for a metastore. A folder that no metastore knows has none.
     pub values: Vec<String>,
     pub location: Location,
 }
@@ -59,7 +59,7 @@ impl Place {
         }
     }
 
-    /// Whether a metastore has it as a partition, or will after the commit.
+    /// Whether a metastore has this place as a partition, or will after the commit.
     pub fn is_registered(&self) -> bool {
         !self.values.is_empty()
     }

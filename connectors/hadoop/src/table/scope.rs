@@ -5,12 +5,12 @@
 pub struct Scope(pub Vec<String>);
 
 impl Scope {
-    /// Whether all of the folder `name` is in it.
+    /// Whether all of the folder `name` is in the scope.
     pub fn contains(&self, name: &str) -> bool {
         self.0.iter().any(|folder| is_within(name, folder))
     }
 
-    /// Whether some of it is.
+    /// Whether any of the folder `name` is in the scope.
     pub fn overlaps(&self, name: &str) -> bool {
         self.0
             .iter()

@@ -8,14 +8,14 @@ use unmoor_records::{ColumnType, Columns};
 
 use crate::options::constants::Constant;
 
-/// Its name, and the names within its type, are in lower case.
+/// A column of a table. Its name, and the names within its type, are in lower case.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Column {
     pub name: String,
     pub kind: ColumnType,
 }
 
-/// Those in its files, and those in its folders' names.
+/// A table's columns: those in its files, and those in its folders' names.
 #[derive(Clone)]
 pub struct Shape {
     pub data: Vec<Column>,
@@ -33,7 +33,7 @@ impl Shape {
         named(&stored_name(key, |name| named(name).is_some())?)
     }
 
-    /// Those that are left for the source to bring.
+    /// The columns that are left for the source to bring: all but the `constants`.
     pub fn wanted(&self, constants: &[Constant]) -> Columns {
         let is_constant = |column| {
             constants
@@ -49,7 +49,7 @@ impl Shape {
 }
 
 impl Column {
-    /// Its name and its type, as the metastore has them.
+    /// The column's name and type, as the metastore has them.
     pub fn as_text(&self) -> (String, String) {
         (self.name.clone(), self.kind.to_string())
     }
