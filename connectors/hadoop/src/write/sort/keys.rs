@@ -30,7 +30,7 @@ impl KeyType {
         Self(kinds)
     }
 
-    /// What the registry knows it by.
+    /// The name by which the registry knows this key type.
     pub fn name(&self) -> String {
         if self.is_bytewise() {
             BYTES.to_owned()
@@ -129,7 +129,7 @@ fn compare_values(kind: &ColumnType, a: &[u8], b: &[u8]) -> Ordering {
     }
 }
 
-/// Ascending, with NULL first.
+/// Orders keys ascending, with NULL first.
 impl Comparator for KeyType {
     fn compare(&self, mut a: &[u8], mut b: &[u8]) -> i8 {
         let mut fields = self.0.iter().map(|kind| match (field(&mut a), field(&mut b)) {

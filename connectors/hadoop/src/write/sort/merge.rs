@@ -36,7 +36,7 @@ fn read_into(buffer: &mut Vec<u8>, run: &mut Run, length: usize) -> io::Result<(
 }
 
 impl Merge {
-    /// Of rows that compare equal, those of an earlier run come first.
+    /// Starts merging `runs`. Of rows that compare equal, those of an earlier run come first.
     pub fn new(runs: Vec<Run>, order: Order) -> io::Result<Self> {
         let cursors = runs
             .into_iter()

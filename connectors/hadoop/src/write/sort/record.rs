@@ -14,7 +14,7 @@ pub type Run = Box<dyn BufRead + Send + Sync>;
 /// What a record's place depends on.
 pub type Rank<'a> = (u32, &'a [u8]);
 
-/// `None` keeps each partition's rows in the order in which they came.
+/// The order of rows within a partition. With no comparator, they keep the order in which they came.
 #[derive(Clone)]
 pub struct Order(pub Option<Handle<dyn Comparator>>);
 

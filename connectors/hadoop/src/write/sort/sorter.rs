@@ -11,7 +11,8 @@ use unmoor_spi::Handle;
 use super::merge::Merge;
 use super::record::{self, HEADER_BYTES, Header, Order, Rank, Run};
 
-/// Each run holds a descriptor, a buffer and a key while it is merged. A job's sorters share this many, within those bounds.
+/// The most runs of all of a job's sorters together. Each sorter's share stays within `RUNS`. A run holds a descriptor,
+/// a buffer and a key while it is merged.
 const ALL_RUNS: usize = 256;
 const RUNS: (usize, usize) = (8, 64);
 const MAX_KEY_BYTES: usize = 32 << 20;
@@ -31,12 +32,12 @@ pub struct Sorter {
 struct Spilled {
     run: Run,
     longest_key: usize,
-    /// How often its first rows have been merged. No later run has more.
+    /// How often the run's first rows have been merged. No later run has more merges.
     merges: u32,
 }
 
 impl Sorter {
-    /// `budget` is at most 1 GiB, so a record starts within 32 bits. It is for `at_once` sorters together.
+    /// One of `at_once` sorters that share `budget`. That is at most 1 GiB, so a record starts within 32 bits.
     pub fn new(comparator: Option<Handle<dyn Comparator>>, budget: usize, at_once: usize) -> Self {
         let budget = budget / at_once;
         let max_runs = (ALL_RUNS / at_once).clamp(RUNS.0, RUNS.1);
@@ -139,7 +140,7 @@ fn spill(write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> io::Resu
 struct Sorted {
     records: Vec<u8>,
     rest: std::vec::IntoIter<(u32, u32)>,
-    /// Of the record at hand.
+    /// The bytes of the record at hand that are still to be read.
     unread: Range<usize>,
 }
 
