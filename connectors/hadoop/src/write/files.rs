@@ -12,7 +12,7 @@ const STAGED: &str = ".staged";
 pub struct NewFiles {
     pub files: Handle<dyn FileSystem>,
     pub folder: String,
-    /// No one else's names start with it.
+    /// Starts the name of each file made here, and no one else's.
     prefix: String,
     count: AtomicUsize,
 }
@@ -27,7 +27,7 @@ impl NewFiles {
         }
     }
 
-    /// A Parquet file, and its name.
+    /// Creates a staged Parquet file, and returns its name and its output.
     pub fn create(&self) -> Result<(String, Handle<dyn Output>), Error> {
         self.create_as("parquet")
     }

@@ -20,11 +20,11 @@ use arrow_schema::DataType;
 
 /// Packs the rows of a batch, or the structs of an array.
 pub struct Packer<'a> {
-    /// `None` for a column that the source lacks.
+    /// Each field to pack, or `None` for a column that the source lacks.
     fields: Vec<Option<Field<'a>>>,
     /// The fields that are looked at for each row.
     dense: Vec<usize>,
-    /// Of the others, each row and field that has a value, in order.
+    /// Each row and field that has a value, in order, for the fields that are not `dense`.
     sparse: Vec<(usize, usize)>,
 }
 
@@ -135,7 +135,7 @@ impl<'a> Field<'a> {
     }
 }
 
-/// Seven bits to a byte, the lowest first. The top bit says that more follow.
+/// Appends a number, seven bits to a byte, the lowest first. The top bit says that more follow.
 fn put_number(mut number: usize, out: &mut Vec<u8>) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
@@ -148,7 +148,7 @@ fn put_number(mut number: usize, out: &mut Vec<u8>) {
 pub struct Packed<'a>(pub &'a [u8]);
 
 impl<'a> Packed<'a> {
-    /// A length, a position or a flag.
+    /// Reads a length, a position or a flag.
     pub fn number(&mut self) -> usize {
         let mut number = 0;
         let mut shift = 0;
@@ -200,7 +200,7 @@ pub fn integers(array: &dyn Array) -> Box<dyn Fn(usize) -> i64 + '_> {
     }
 }
 
-/// An array of strings or binary values, as the latter.
+/// An array of strings or binary values, as binary values.
 pub fn bytes_of(array: &dyn Array) -> BinaryArray {
     array
         .as_string_opt::<i32>()

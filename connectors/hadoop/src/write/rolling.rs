@@ -11,12 +11,12 @@ use crate::options::settings::Settings;
 use crate::parquet::{Closing, Format, Outliers, ParquetFile, Slice, explain};
 use crate::table::shape::Column;
 
-/// Those that are open at once share this much, within those bounds.
+/// The size of all row groups that are open at once. Each one's share stays within `GROUP_BYTES`.
 const ALL_GROUPS_BYTES: u64 = 64 << 20;
 const GROUP_BYTES: RangeInclusive<u64> = 8 << 20..=32 << 20;
 const MAX_GROUP_ROWS: usize = 1 << 20;
 
-/// A footer is in memory until its file ends, and very repetitive rows fill many groups first.
+/// The size at which a footer ends its file. It is in memory until then, and very repetitive rows fill many groups.
 pub const MAX_FOOTER_BYTES: usize = 16 << 20;
 
 /// How many files may wait for their servers at once, and how large they may be together: the
@@ -51,7 +51,7 @@ pub struct Written {
 pub struct StagedFile {
     pub partition: u32,
     pub name: String,
-    /// As its footer has it.
+    /// The number of rows that the file's footer states.
     pub rows: u64,
     pub bytes: u64,
 }
@@ -66,7 +66,7 @@ impl Written {
 }
 
 impl RollingWriter {
-    /// It is one of `at_once` in this process.
+    /// A writer that is one of `at_once` in this process, which share the memory for row groups.
     pub fn new(columns: Vec<Column>, settings: &Settings, at_once: u32) -> Self {
         let format = settings.format;
         let max_file_bytes = settings.max_file_bytes;

@@ -26,7 +26,7 @@ pub struct RunWriter {
     name: String,
     /// Where each partition so far starts.
     starts: Vec<u64>,
-    /// `None` after a failure.
+    /// The stream that is being written. `None` after a failure.
     encoder: Option<FrameEncoder<Upload>>,
 }
 
@@ -40,7 +40,7 @@ impl RunWriter {
         })
     }
 
-    /// Partitions come in order, from 0, and none is left out.
+    /// Appends a record. Partitions must come in order, from 0, with none left out.
     pub fn write(&mut self, (partition, key): (u32, &[u8]), values: &[u8]) -> io::Result<()> {
         if partition as usize == self.starts.len() {
             let upload = self.end_stream()?;
@@ -75,7 +75,7 @@ impl RunWriter {
     }
 }
 
-/// One partition of a run.
+/// Reads one partition of a run, which is in that `range` of `file`.
 pub fn read(file: &Remote, range: &Range<u64>, buffer_bytes: u64) -> Run {
     Box::new(BufReader::new(FrameDecoder::new(
         file.up_to(range.end).read_from(range.start, buffer_bytes),
