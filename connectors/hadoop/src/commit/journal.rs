@@ -10,7 +10,7 @@ use super::alteration::Alteration;
 use crate::table::folder::Folder;
 use crate::write::files::{must_move, staged_path};
 
-/// A journal has the oldest version that can say it, so that any release which can undo it does.
+/// The first version of the journal. Each has the oldest that can say it, so that any release which can undo it does.
 const MOVES_ONLY: u32 = 1;
 const WITH_ALTERATION: u32 = 2;
 pub const FILE: &str = "journal.json";
@@ -28,7 +28,7 @@ pub struct Journal {
 /// What changes in one folder.
 #[derive(Serialize, Deserialize)]
 pub struct Change {
-    /// Relative to the table's folder, unless it starts with `/`.
+    /// The folder that changes. It is relative to the table's folder, unless it starts with `/`.
     pub folder: String,
     /// Files that come in from the staging folder, under the same names but for the ending that they have there.
     pub added: Vec<String>,
@@ -115,7 +115,7 @@ impl Journal {
         Ok(())
     }
 
-    /// Returns once its moves, or their undoing, would outlast a loss of power.
+    /// Returns once the journal's moves, or their undoing, would outlast a loss of power.
     pub fn sync(&self, table: &Folder) -> Result<(), Error> {
         sync_up_to(table, self.moves.iter().map(|step| step.folder(table)))
     }
@@ -205,7 +205,7 @@ impl Journal {
 struct Undoing<'a> {
     table: &'a Folder,
     staging: &'a str,
-    /// The paths of the files there.
+    /// The paths of the files in the staging folder.
     staged: HashSet<String>,
     /// How old the journal is.
     age: std::time::Duration,

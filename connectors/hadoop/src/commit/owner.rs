@@ -11,7 +11,7 @@ use unmoor_records::Error;
 
 pub const HEARTBEAT: Duration = Duration::from_secs(30);
 
-/// Twenty missed heartbeats.
+/// How long a staging folder may be idle before its job counts as ended: twenty missed heartbeats.
 const EXPIRY: Duration = Duration::from_secs(600);
 
 /// This boot and network namespace, within which abstract sockets can be seen.
@@ -46,14 +46,14 @@ impl Owner {
             .is_some_and(|(machine, _)| MACHINE.as_deref() == Some(machine))
     }
 
-    /// Anything else beside the staging folders is nobody's, and is left alone.
+    /// Whether `name` is that of a staging folder. Anything else beside those is nobody's, and is left alone.
     pub fn is_name(name: &str) -> bool {
         let is_id = |id: &str| !id.is_empty() && id.bytes().all(|digit| digit.is_ascii_hexdigit());
         name.split_once('.')
             .is_some_and(|(machine, id)| !machine.is_empty() && is_id(id))
     }
 
-    /// `idle_time` says for how long its folder has not been touched.
+    /// Whether the job that owns the folder `name` has ended. `idle_time` says how long that has not been touched.
     pub fn has_ended(name: &str, idle_time: impl FnOnce() -> Result<Duration, Error>) -> Result<bool, Error> {
         match name.split_once('.') {
             Some((_, id)) if Self::is_on_this_machine(name) => Ok(beacon::is_out(id)),
@@ -84,7 +84,7 @@ mod beacon {
     }
 }
 
-/// With no `MACHINE` either, age alone decides.
+/// A stand-in for systems without abstract sockets. They have no `MACHINE` either, so age alone decides.
 #[cfg(not(target_os = "linux"))]
 mod beacon {
     pub struct Beacon;
