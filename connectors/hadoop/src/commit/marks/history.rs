@@ -8,7 +8,7 @@ use unmoor_records::{Mark, Window};
 
 use crate::table::scope::Scope;
 
-/// Version 1 had only the loads.
+/// The version of the history's format. Version 1 had only the loads.
 const VERSION: u32 = 2;
 
 /// Past about this size, the oldest loads are remembered as one.
@@ -17,7 +17,7 @@ const MAX_BYTES: usize = 4 << 20;
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct History {
     version: u32,
-    /// Each starts where the one before it ends.
+    /// The loads, each of which starts where the one before it ends.
     loads: Vec<Load>,
     /// Whether one run has written the whole table, and none has added to it.
     #[serde(default)]
@@ -30,7 +30,7 @@ pub struct History {
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Load {
     partitions: BTreeSet<String>,
-    /// With `state`, the mark at which it ends.
+    /// The text of the mark at which the load ends. `state` is the rest of that mark.
     until: String,
     state: String,
 }
@@ -53,13 +53,13 @@ impl History {
             .filter(|history| (1..=VERSION).contains(&history.version))
     }
 
-    /// Whether it has loaded rows, and all into `scope`.
+    /// Whether some rows have been loaded, and all of them into `scope`.
     pub fn is_within(&self, scope: &Scope) -> bool {
         let mut partitions = self.loads.iter().flat_map(|load| &load.partitions).peekable();
         partitions.peek().is_some() && partitions.all(|name| scope.contains(name))
     }
 
-    /// Whether it has loaded any into `scope`.
+    /// Whether any rows have been loaded into `scope`.
     pub fn overlaps(&self, scope: &Scope) -> bool {
         self.loads
             .iter()
@@ -76,7 +76,7 @@ impl History {
         self.loads.iter().map(|load| load.partitions.clone()).collect()
     }
 
-    /// A partition that it has loaded for a later day than that of `name`.
+    /// A partition that has been loaded for a later day than that of `name`.
     pub fn later_day(&self, name: &str) -> Option<&String> {
         let is_later = |other: &&String| is_same_series(name, other) && other.as_str() > name;
         self.loads
@@ -126,7 +126,7 @@ impl History {
         ))
     }
 
-    /// With one load in place of those that are `redone`.
+    /// This history with one new load in place of those that are `redone`.
     pub fn with(&self, redone: Range<usize>, partitions: Vec<String>, Mark { text, state }: Mark) -> Self {
         let mut loads = self.loads.clone();
         let at = redone.start;

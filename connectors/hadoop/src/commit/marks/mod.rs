@@ -34,7 +34,7 @@ pub struct JobMarks {
     /// The loads that this job does again.
     redone: std::ops::Range<usize>,
     is_whole: bool,
-    /// Whether it is the first load, into a table that has no rows.
+    /// Whether this is the first load, into a table that has no rows.
     expects_no_rows: bool,
     pub shelf: FolderShelf,
     /// The new file for each name that the source has put on its shelf.
@@ -45,9 +45,9 @@ pub struct JobMarks {
 
 /// The files of one name.
 struct Stored {
-    /// The path of its two folders, without their endings.
+    /// The path of the name's two folders, without their endings.
     path: String,
-    /// Each commit gives the file a new name, which so tells whether there has been one.
+    /// The history's file names. Each commit gives the file a new name, which so tells whether there has been one.
     files: Vec<String>,
 }
 
@@ -113,7 +113,7 @@ impl JobMarks {
         self.stored.files.is_empty()
     }
 
-    /// For a job whose partitions have never been loaded: one of those, and a later day's that has been.
+    /// If the job's partitions have never been loaded: one of them, and a later day's partition that has been.
     pub fn overtaken<'a>(&'a self, scope: &'a Scope) -> Option<(&'a String, &'a String)> {
         if !self.redone.is_empty() {
             return None;
@@ -227,7 +227,7 @@ impl Stored {
         Ok(all)
     }
 
-    /// `None` if it is damaged, or from a newer release.
+    /// Reads the history. Returns `None` if it is damaged, or from a newer release.
     fn read(&self, table: &Folder) -> Result<Option<History>, Error> {
         Ok(match &self.files[..] {
             [] => Some(History::default()),
@@ -236,7 +236,7 @@ impl Stored {
         })
     }
 
-    /// The changes that remove its history, and its shelf.
+    /// The changes that remove this name's history and shelf.
     fn removal(&self, table: &Folder) -> Result<[Change; 2], Error> {
         let shelf = format!("{}{SHELF}", self.path);
         Ok([
