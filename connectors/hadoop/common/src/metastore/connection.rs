@@ -31,7 +31,7 @@ pub struct Call {
 
 /// What a server throws.
 pub struct Exception {
-    /// Its place among those that the method declares, from 1. Any other has 0.
+    /// The exception's place among those that the method declares, from 1. Any other has 0.
     pub number: i16,
     message: String,
 }
@@ -93,7 +93,7 @@ impl Connection {
         })
     }
 
-    /// After an error, the connection is of no more use.
+    /// Makes a call, and returns its value or exception. After an I/O error, the connection is of no more use.
     pub fn call(&mut self, call: &Call, deadline: Instant) -> io::Result<Result<Value, Exception>> {
         let request = call.to_bytes().map_err(io::Error::other)?;
         let answers: &mut dyn Read = match self {

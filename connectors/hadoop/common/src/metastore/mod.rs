@@ -26,7 +26,7 @@ impl Thrift {
         })
     }
 
-    /// One whose first two arguments name a table.
+    /// A call whose first two arguments name a table.
     fn call_on<const N: usize>(&self, method: &'static str, database: &str, table: &str, more: [Value; N]) -> Call {
         Call::new(method, [self.qualified(database), table.into()].into_iter().chain(more))
     }

@@ -68,7 +68,7 @@ fn columns(fields: &[Value]) -> Vec<Column> {
         .collect()
 }
 
-/// Those that are there already keep their comments.
+/// The metastore's records for `columns`. Those that are among the `old` ones keep their comments.
 fn fields(columns: &[Column], old: &[Value]) -> Value {
     let field = |(at, (name, kind)): (usize, &Column)| {
         old.get(at)
@@ -133,7 +133,7 @@ pub fn new_table(database: &str, name: &str, location: &str, columns: &[Column],
         .with(table::STORAGE, descriptor)
 }
 
-/// For a table or a partition, whose storage is in that `field`.
+/// The `record` of a table or a partition, whose storage is in that `field`, with other `columns`.
 pub fn with_columns(record: Record, field: i16, columns: &[Column]) -> Record {
     let descriptor = record.record(field);
     let fields = fields(columns, descriptor.items(storage::COLUMNS));
@@ -154,7 +154,8 @@ pub fn new_partition(parent: &Record, values: &[String], location: &str) -> Reco
         .with_some(partition::CATALOG, parent.0.get(&table::CATALOG).cloned())
 }
 
-/// Without what Hive and Spark have counted, in the parameters of that `field`. A server measures the sizes again.
+/// The `record` without what Hive and Spark have counted, in the parameters of that `field`. A server measures the
+/// sizes again.
 pub fn without_statistics(mut record: Record, field: i16) -> Record {
     const COUNTS: [&str; 6] = [
         "COLUMN_STATS_ACCURATE",

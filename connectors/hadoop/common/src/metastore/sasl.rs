@@ -12,11 +12,11 @@ const START: u8 = 1;
 const OK: u8 = 2;
 const COMPLETE: u8 = 5;
 
-/// Wrapped, it fits the 64 KiB that Java's SASL asks for.
+/// The most bytes that are sent in one frame. Wrapped, they fit the 64 KiB that Java's SASL asks for.
 const PIECE: usize = 32 << 10;
-/// A server sends each answer as one frame.
+/// The largest frame that is read. A server sends each answer as one frame.
 const MAX_FRAME: u32 = 128 << 20;
-/// Before a server has proved itself.
+/// The largest frame that is read before a server has proved itself.
 const MAX_TOKEN: u32 = 64 << 10;
 
 /// A connection that is logged in.
@@ -119,7 +119,7 @@ fn framed(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
 }
 
-/// Memory is taken as the bytes arrive, whatever length is claimed.
+/// Reads a frame of up to `limit` bytes. Memory is taken as the bytes arrive, whatever length is claimed.
 fn frame(server: &mut Socket, limit: u32) -> Result<Vec<u8>> {
     let mut length = [0; 4];
     server.read_exact(&mut length)?;

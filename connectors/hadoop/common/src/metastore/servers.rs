@@ -15,24 +15,24 @@ use crate::runtime;
 use crate::site::{Security, Site, login_failure};
 
 unmoor_spi::lazy! {
-    /// Those that no job is using.
+    /// The pooled connections that no job is using.
     static METASTORE_CLIENTS: Mutex<BTreeMap<Route, Vec<Connection>>> = Mutex::default();
 }
 
-/// Each takes one of a server's threads.
+/// The most idle connections that are pooled for one route. Each takes one of a server's threads.
 const MAX_IDLE_CONNECTIONS: usize = 8;
 
-/// Jobs share a connection only if they log in alike.
+/// A server and a login. Jobs share a connection only if they log in alike.
 type Route = (SocketAddr, Option<Security>);
 
 type Answer = Result<Value, Exception>;
 
 pub struct Thrift {
     addresses: Vec<String>,
-    /// The one that last answered, and is asked first.
+    /// The position of the server that last answered, which is asked first.
     preferred: AtomicUsize,
     security: Option<Security>,
-    /// `None` for the server's own default.
+    /// The catalog, or `None` for the server's own default.
     pub(super) catalog: Option<String>,
     timeout: Duration,
 }

@@ -11,7 +11,8 @@ use thrift::protocol::{
 };
 use thrift::{ProtocolErrorKind, Result, new_protocol_error};
 
-/// Memory is taken as values arrive, whatever number an answer claims. Past these it is no answer to our requests.
+/// The most values in one answer: with more, it is no answer to our requests. Memory is taken as values arrive,
+/// whatever number an answer claims.
 const MAX_VALUES: usize = 8 << 20;
 const MAX_DEPTH: usize = 32;
 
@@ -44,7 +45,7 @@ impl Record {
         value.into_iter().fold(self, |record, value| record.with(field, value))
     }
 
-    /// Empty if it is missing, as are the two below.
+    /// The text in `field`, or an empty one if the field is missing.
     pub fn text(&self, field: i16) -> String {
         self.0.get(&field).map(Value::text).unwrap_or_default()
     }
