@@ -15,7 +15,7 @@ use crate::runtime;
 pub struct Local;
 
 struct NewFile {
-    /// `None` once it is closed.
+    /// The open file, or `None` once it is closed.
     file: Option<File>,
     path: String,
 }
@@ -248,7 +248,7 @@ impl Output for NewFile {
         )
     }
 
-    /// There is no server to wait for, and a file that waited would hold a descriptor.
+    /// Closes at once: there is no server to wait for, and a file that waited would hold a descriptor.
     fn begin_close(&mut self) -> Result<(), Error> {
         self.close()
     }

@@ -9,7 +9,7 @@ use unmoor_hadoop_services::Heartbeat;
 use unmoor_records::Error;
 
 unmoor_spi::lazy! {
-    /// The HDFS client's lease renewer ends only with it.
+    /// The async runtime. The HDFS client's lease renewer ends only with it.
     static RUNTIME: Runtime = try start();
 }
 
