@@ -13,16 +13,16 @@ use crate::runtime;
 /// How often a file is begun again, while the NameNode goes on offering a DataNode that has died.
 const MAX_BEGINNINGS: u32 = 24;
 
-/// How much of a file is kept for that. The driver sends no more than 13 MiB before DataNodes have answered.
+/// How much of a file is kept to begin it again. The driver sends no more than 13 MiB before DataNodes have answered.
 const MAX_KEPT_BYTES: usize = 16 << 20;
 
 pub struct NewFile {
     hdfs: Hdfs,
     path: String,
     state: State,
-    /// All of its bytes, until DataNodes are known to take them.
+    /// All of the file's bytes, until DataNodes are known to take them.
     kept: Option<Vec<Bytes>>,
-    /// The replication that it is to have, if it is being written with less.
+    /// The replication that the file is to have, if it is being written with less.
     owed_replication: Option<u32>,
 }
 
@@ -31,7 +31,7 @@ enum Step {
     Close,
 }
 
-/// The inner error is that of a DataNode.
+/// The outcome of one try at writing. The inner error is that of a DataNode.
 type Attempt = Result<Result<(), Error>, Error>;
 
 /// The error, and the bytes with which the file can be written again.
@@ -39,7 +39,7 @@ type FailedClose = (HdfsError, Option<Vec<Bytes>>);
 
 enum State {
     Open(Box<FileWriter>),
-    /// Its task has the bytes that were kept, and gives those back only if it fails.
+    /// A task is closing the file. It has the bytes that were kept, and gives those back only if it fails.
     Closing(JoinHandle<Result<(), FailedClose>>),
     Closed,
 }
@@ -62,8 +62,8 @@ impl NewFile {
         })
     }
 
-    /// The driver cannot ask for other DataNodes. So a file whose first block fails is begun again, soon with
-    /// fewer replicas, as Hadoop's client would leave it. The NameNode adds the others later.
+    /// Does `step`. The driver cannot ask for other DataNodes, so a file whose first block fails is begun again, soon
+    /// with fewer replicas, as Hadoop's client would leave it. The NameNode adds the others later.
     fn retry(&mut self, step: &Step) -> Result<(), Error> {
         let mut outcome = self.attempt(step)?;
         for beginning in 1..MAX_BEGINNINGS {
@@ -185,8 +185,8 @@ impl Output for NewFile {
         Ok(())
     }
 
-    /// A NameNode that has not yet heard from the DataNodes says to ask again, and the driver then
-    /// sleeps for half a second.
+    /// Closes the file in a task of its own. A NameNode that has not yet heard from the DataNodes says to ask again,
+    /// and the driver then sleeps for half a second.
     fn begin_close(&mut self) -> Result<(), Error> {
         let runtime = runtime::handle()?;
         self.state = match std::mem::replace(&mut self.state, State::Closed) {

@@ -34,7 +34,7 @@ fn status(status: hdfs_native::client::FileStatus) -> FileStatus {
     }
 }
 
-/// A NameNode sets a folder's time by its own clock only when an entry comes or goes.
+/// Makes and deletes an entry in `folder`, since only that has a NameNode set the folder's time by its own clock.
 async fn stamp(client: &Client, folder: &str) -> hdfs_native::Result<()> {
     let entry = format!("{folder}/.touched");
     client.mkdirs(&entry, 0o777, false).await?;
@@ -157,7 +157,7 @@ impl FileSystem for Hdfs {
         self.ask("look at", folder, async |client| if_there(idle_time(client)).await)
     }
 
-    /// A NameNode answers only once its own journal is synced.
+    /// Does nothing, since a NameNode answers only once its own journal is synced.
     fn sync(&self, _: &str) -> Result<(), Error> {
         Ok(())
     }

@@ -16,7 +16,7 @@ pub struct Hdfs {
     cluster: Arc<Cluster>,
     root: String,
     pub(super) new_files: NewFiles,
-    /// `None` without Kerberos.
+    /// The Kerberos login, or `None` without Kerberos.
     login: Option<Login>,
     timeout: Duration,
 }
