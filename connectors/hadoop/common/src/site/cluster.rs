@@ -16,7 +16,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// `root` is a scheme and an authority. Without the latter, it is that of `fs.defaultFS`.
+    /// Finds the cluster at `root`, which is a scheme and an authority. Without the latter, it is that of
+    /// `fs.defaultFS`.
     pub fn find(root: &str, properties: &Properties) -> Result<Self, String> {
         let mut cluster = Self {
             url: String::new(),

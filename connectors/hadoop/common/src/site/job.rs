@@ -32,7 +32,7 @@ impl Site {
         })
     }
 
-    /// Those of these files of the folder, as they are now, and then the job's own.
+    /// The properties in these `files` of the folder, as they are now, and then the job's own.
     pub fn properties(&self, files: &[&str]) -> Result<Properties, String> {
         let mut properties = Properties::default();
         for path in self
@@ -50,7 +50,7 @@ impl Site {
         Ok(properties)
     }
 
-    /// Those for a metastore. Only a job for a plain one may pass over a file that cannot be read.
+    /// The properties for a metastore. Only a job for a plain metastore may pass over a file that cannot be read.
     pub fn metastore_properties(&self) -> Result<Properties, String> {
         const FILES: [&str; 3] = ["core-site.xml", "hive-site.xml", "metastore-site.xml"];
         self.properties(&FILES).or_else(|problem| {

@@ -4,7 +4,7 @@ use super::properties::Properties;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NewFiles {
-    /// `None` takes the NameNode's default.
+    /// The number of replicas, or `None` for the NameNode's default.
     pub replication: Option<u32>,
     pub block_size: Option<u64>,
 }

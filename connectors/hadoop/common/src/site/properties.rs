@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::ops::Range;
 
-/// Hadoop's own limit for one value.
+/// Hadoop's own limit on the substitutions in one value.
 const MAX_SUBSTITUTIONS: usize = 20;
 
 /// Older names that Hadoop still takes, for the properties that matter here.
@@ -29,7 +29,7 @@ fn current(name: &str) -> &str {
 }
 
 impl Properties {
-    /// From a file. No later file can change a final one.
+    /// Sets a property from a file. No later file can change a final one.
     pub fn declare(&mut self, name: &str, value: Option<String>, is_final: bool) {
         let name = current(name).to_owned();
         if let Some(value) = value
@@ -42,12 +42,12 @@ impl Properties {
         }
     }
 
-    /// From the job, which like a program's own settings outranks even a final one.
+    /// Sets a property from the job, which like a program's own settings outranks even a final one.
     pub fn set(&mut self, name: &str, value: &str) {
         self.values.insert(current(name).to_owned(), value.to_owned());
     }
 
-    /// Expanded and trimmed. One that is then empty counts as not set.
+    /// A property's value, expanded and trimmed. One that is then empty counts as not set.
     pub fn get(&self, name: &str) -> Option<String> {
         Some(self.expand(self.values.get(name)?).trim().to_owned()).filter(|value| !value.is_empty())
     }
@@ -59,7 +59,7 @@ impl Properties {
             .collect()
     }
 
-    /// It stops at the first variable that has no value.
+    /// Replaces the variables in `value`, and stops at the first that has no value.
     fn expand(&self, value: &str) -> String {
         let mut text = value.to_owned();
         for _ in 0..MAX_SUBSTITUTIONS {
@@ -87,7 +87,8 @@ impl Properties {
     }
 }
 
-/// `NAME`, `NAME-default` if it is not set, or `NAME:-default` if it is not set or is empty.
+/// Looks up `NAME` in the environment. `NAME-default` has a default for an unset one, `NAME:-default` also for an empty
+/// one.
 fn environment(expression: &str) -> Option<String> {
     let Some((name, default)) = expression.split_once('-') else {
         return env::var(expression).ok();

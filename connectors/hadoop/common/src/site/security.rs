@@ -16,7 +16,7 @@ pub enum Protection {
 }
 
 impl Protection {
-    /// The weakest first.
+    /// Every protection, the weakest first.
     pub const ALL: [Self; 3] = [Self::Authentication, Self::Integrity, Self::Privacy];
 
     pub fn name(self) -> String {
@@ -34,7 +34,7 @@ pub struct Security {
 }
 
 impl Security {
-    /// `None` if the metastore is a plain one.
+    /// Reads how to log in from `properties`. Returns `None` if the metastore is a plain one.
     pub fn of(properties: &Properties) -> Result<Option<Self>, String> {
         let get = |key| {
             properties
@@ -65,7 +65,7 @@ impl Security {
         }))
     }
 
-    /// For the server at `host:port`.
+    /// This login for the server at `host:port`, whose host takes the place of `_HOST`.
     pub fn at(&self, address: &str) -> Self {
         let host = address
             .rsplit_once(':')
