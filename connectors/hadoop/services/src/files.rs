@@ -8,7 +8,7 @@ use unmoor_spi::{Handle, Value, interface};
 /// A file system. Paths are absolute, and are never decoded or expanded.
 #[interface(name = "unmoor.hadoop.FileSystem", impl_for_handle)]
 pub trait FileSystem {
-    /// `None` if nothing is there.
+    /// The status of the file or folder at `path`, or `None` if nothing is there.
     fn status(&self, path: &str) -> Result<Option<FileStatus>, Error>;
 
     /// What a folder holds; nothing if it does not exist.
@@ -29,7 +29,8 @@ pub trait FileSystem {
     /// Moves a file or folder in one step, to a name that is free. Returns false if `from` does not exist.
     fn rename(&self, from: &str, to: &str) -> Result<bool, Error>;
 
-    /// Returns false if it does not exist. A folder must be empty, unless `with_contents`.
+    /// Deletes a file or folder, and returns false if it does not exist. A folder must be empty, unless
+    /// `with_contents`.
     fn delete(&self, path: &str, with_contents: bool) -> Result<bool, Error>;
 
     /// Sets a folder's modification time to now, by the file system's own clock.
@@ -59,10 +60,10 @@ pub trait FileSystem {
 /// A file that is being read.
 #[interface(name = "unmoor.hadoop.Input", impl_for_handle)]
 pub trait Input {
-    /// Its number of bytes.
+    /// The file's length in bytes.
     fn length(&self) -> u64;
 
-    /// Exactly these bytes, which must be within it.
+    /// Reads exactly `length` bytes from `offset`, which must be within the file.
     fn read_at(&self, offset: u64, length: u64) -> Result<Vec<u8>, Error>;
 }
 
@@ -75,7 +76,7 @@ pub trait Output {
     /// Returns once the file is durable.
     fn close(&mut self) -> Result<(), Error>;
 
-    /// Starts closing it, so that several files can wait for their servers at once. `close` must follow.
+    /// Starts closing the file, so that several files can wait for their servers at once. `close` must follow.
     fn begin_close(&mut self) -> Result<(), Error>;
 }
 

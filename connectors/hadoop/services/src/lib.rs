@@ -17,7 +17,7 @@ pub const BYTES: &str = "bytes";
 
 /// The property of a [`Configuration`] that names who it is to Kerberos.
 pub const PRINCIPAL: &str = "unmoor.kerberos.principal";
-/// The one that has the path of that principal's keytab.
+/// The property that has the path of the Kerberos principal's keytab.
 pub const KEYTAB: &str = "unmoor.kerberos.keytab";
 
 /// The process-wide state. What a job leaves here is a loan, which pins it until it is detached.
@@ -35,7 +35,7 @@ pub trait Registry {
     /// Drops the loader's configurations and comparators, and nothing else.
     fn detach(&self, loader: LoaderId);
 
-    /// Whose each entry is, and its name.
+    /// The loader and the name of each configuration and comparator that is kept here.
     fn entries(&self) -> Vec<(LoaderId, String)>;
 
     /// The file system at `root`, such as `hdfs://host:9000` or `file:`, under a bound configuration.
@@ -53,7 +53,7 @@ pub trait Registry {
 /// A job's Hadoop settings.
 #[interface(name = "unmoor.hadoop.Configuration")]
 pub trait Configuration {
-    /// Tells it from the others of its loader, of which cache mode can have several.
+    /// A name that tells this configuration from the others of its loader, of which cache mode can have several.
     fn name(&self) -> String;
 
     /// The folder with `core-site.xml` and its like. Without one, the driver asks the environment.

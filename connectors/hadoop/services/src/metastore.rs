@@ -11,7 +11,7 @@ pub trait Metastore {
     /// The folder of a database, or `None` if there is no such database.
     fn database_location(&self, database: &str) -> Result<Option<String>, Error>;
 
-    /// `None` if there is no such table.
+    /// The table of that name, or `None` if there is no such table.
     fn table(&self, database: &str, name: &str) -> Result<Option<Table>, Error>;
 
     /// Makes an external Parquet table, unless one of that name exists.
@@ -24,7 +24,7 @@ pub trait Metastore {
         partition_keys: &[Column],
     ) -> Result<(), Error>;
 
-    /// Those of these partitions, each named as `key=value/...`, that exist.
+    /// Looks up partitions by their `names`, each as `key=value/...`, and returns those that exist.
     fn partitions(&self, database: &str, table: &str, names: &[String]) -> Result<Vec<Partition>, Error>;
 
     /// Adds partitions, each given by its values and its location, where they do not exist.
@@ -50,7 +50,7 @@ pub type Column = (String, String);
 /// A table or view.
 #[derive(Clone, Debug, Value)]
 pub struct Table {
-    /// Such as `EXTERNAL_TABLE` or `VIRTUAL_VIEW`.
+    /// The table's type, such as `EXTERNAL_TABLE` or `VIRTUAL_VIEW`.
     pub kind: String,
     /// The columns in its files.
     pub columns: Vec<Column>,
@@ -65,7 +65,7 @@ pub struct Table {
 /// One partition of a table.
 #[derive(Clone, Debug, Value)]
 pub struct Partition {
-    /// One for each key.
+    /// The partition's value for each key.
     pub values: Vec<String>,
     /// Where and how it is stored, which may differ from its table.
     pub storage: Storage,
