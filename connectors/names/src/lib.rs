@@ -35,7 +35,7 @@ pub fn plain_name(key: &str) -> String {
     }
 }
 
-/// For a key whose plain name is also a sibling's: its words, and its FNV-1a hash.
+/// The name for a key whose plain name is also a sibling's: its words, and its FNV-1a hash.
 pub fn distinct_name(key: &str) -> String {
     let hash = key.bytes().fold(0x811c_9dc5, |hash: u32, byte| {
         (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
