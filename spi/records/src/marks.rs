@@ -19,11 +19,11 @@ pub struct Mark {
 /// The rows between two marks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Value)]
 pub struct Window {
-    /// The mark after which the rows start. `None` for all from the first.
+    /// The mark after which the rows start. With `None`, they start at the source's first row.
     pub after: Option<Mark>,
-    /// The mark at which they end. `None` for all that there are by now.
+    /// The mark at which the rows end. With `None`, they end at the last row that there is by now.
     pub until: Option<Mark>,
-    /// The target keeps rows, though it has no mark of this name. They may be the very ones that are to come.
+    /// Whether the target keeps rows, though it has no mark of this name. They may be the very ones that are to come.
     pub has_unmarked_rows: bool,
 }
 
@@ -33,7 +33,7 @@ pub struct Window {
 pub struct Loaded {
     /// The rows that this job is to bring.
     pub window: Window,
-    /// `None` if the sink keeps only marks.
+    /// What the sink keeps beside the marks, or `None` if it keeps only marks.
     pub shelf: Option<Handle<dyn Shelf>>,
 }
 
@@ -49,8 +49,8 @@ pub trait Shelf {
     /// The mark of each earlier load, the oldest first.
     fn marks(&self) -> Vec<Mark>;
 
-    /// For each of those loads, its rows. `None` where they lie among those of a later load, and are counted with that.
-    /// It may take long.
+    /// The rows of each load that `marks` lists. `None` where they lie among those of a later load, and are counted
+    /// with that. The call may take long.
     fn rows(&self) -> Result<Vec<Option<LoadedRows>>, Error>;
 
     /// The last mark of each other name in the same table.
@@ -62,6 +62,6 @@ pub trait Shelf {
 pub struct LoadedRows {
     /// The number of its rows.
     pub count: u64,
-    /// Whether some have been removed on purpose, as when a partition is dropped.
+    /// Whether some of the load's rows have been removed on purpose, as when a partition is dropped.
     pub is_partial: bool,
 }

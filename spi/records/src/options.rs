@@ -97,12 +97,12 @@ impl Options {
             .map_or(Ok(()), |key| Err(self.invalid(key, reason)))
     }
 
-    /// A string.
+    /// The value of `key`, which must be a string.
     pub fn text(&self, key: &str) -> Result<Option<&str>, Error> {
         self.typed(key, "a string", Setting::text)
     }
 
-    /// A string that must be there.
+    /// The value of `key`, which must be there and be a string that is not empty.
     pub fn required(&self, key: &str) -> Result<&str, Error> {
         match (
             self.text(key)?,
@@ -117,7 +117,7 @@ impl Options {
         }
     }
 
-    /// A list of strings. One string counts as a list of one, and no key as an empty list.
+    /// The value of `key` as a list of strings. One string counts as a list of one, and no key as an empty list.
     pub fn texts(&self, key: &str) -> Result<Vec<&str>, Error> {
         let texts = self.typed(key, "a list of strings", |value| match value {
             Setting::List(items) => items.iter().map(Setting::text).collect(),
@@ -126,7 +126,7 @@ impl Options {
         texts.map(Option::unwrap_or_default)
     }
 
-    /// A whole number within `range`.
+    /// The value of `key`, which must be a whole number within `range`.
     pub fn number(&self, key: &str, range: RangeInclusive<u64>) -> Result<Option<u64>, Error> {
         self.typed(
             key,
@@ -138,7 +138,7 @@ impl Options {
         )
     }
 
-    /// `true` or `false`.
+    /// The value of `key`, which must be `true` or `false`.
     pub fn flag(&self, key: &str) -> Result<Option<bool>, Error> {
         self.typed(key, "true or false", |value| {
             if let Setting::Boolean(flag) = value {
@@ -149,7 +149,7 @@ impl Options {
         })
     }
 
-    /// One of `choices`, in any case. The first is the default.
+    /// The one of `choices` that the value of `key` names, in any case. The first is the default.
     pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<T, Error> {
         let names: Vec<_> = choices.iter().map(|(name, _)| format!("\"{name}\"")).collect();
         let chosen = self.typed(key, &format!("one of {}", names.join(", ")), |value| {
@@ -160,7 +160,7 @@ impl Options {
         Ok(chosen.unwrap_or(&choices[0]).1)
     }
 
-    /// A path. A relative one is relative to the job file.
+    /// The value of `key` as a path. A relative one is relative to the job file.
     pub fn path(&self, key: &str) -> Result<Option<PathBuf>, Error> {
         Ok(self.text(key)?.map(|path| self.resolve(path)))
     }
@@ -171,7 +171,7 @@ impl Options {
         std::path::absolute(&joined).unwrap_or(joined)
     }
 
-    /// A table within this one.
+    /// The table under `key`, as options of its own.
     pub fn table(&self, key: &str) -> Result<Option<Self>, Error> {
         let name = if self.table.is_empty() {
             key.to_owned()

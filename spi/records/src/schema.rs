@@ -12,25 +12,25 @@ use unmoor_spi::{Handle, Value, interface};
 
 use crate::{ColumnType, Error};
 
-/// In a schema's metadata, where a source that knows nothing of it is not disturbed.
+/// The metadata key for a schema's growth. In the metadata, it does not disturb a source that knows nothing of it.
 const OPEN: &str = "unmoor.open";
-/// Followed by a column's name.
+/// Starts the metadata key that marks a column which says where a row goes. The column's name follows.
 const KEY: &str = "unmoor.key.";
 
 /// How a source may depart from the columns that a sink has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Growth {
-    /// Not at all.
+    /// The source may not depart from the sink's columns at all.
     Fixed,
     /// The sink takes more columns, and more fields at the ends of structs.
     Tolerated,
-    /// The sink takes those, and the job has asked for that.
+    /// The sink takes more columns and fields, and the job has asked for that.
     Wanted,
-    /// The sink takes those, and since no row stays, a column may get another type.
+    /// The sink takes more columns and fields, and since no row stays, a column may get another type.
     Retyped,
 }
 
-/// As the metadata spells them.
+/// Each growth, as the metadata spells it.
 const GROWTHS: [(Growth, &str); 3] = [
     (Growth::Tolerated, "tolerated"),
     (Growth::Wanted, "true"),

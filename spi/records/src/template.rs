@@ -9,7 +9,7 @@ use unmoor_spi::Value;
 pub struct Template {
     /// The option's key, after those of the tables that it is in below the connector's own.
     pub keys: Vec<String>,
-    /// In order.
+    /// The parts of the text, in order.
     pub parts: Vec<Part>,
 }
 
@@ -18,7 +18,7 @@ pub struct Template {
 pub struct Part {
     /// What the job file says, or the variable's value.
     pub text: String,
-    /// `None` for what the job file says.
+    /// The variable's name, or `None` for what the job file says.
     pub variable: Option<String>,
 }
 
@@ -26,12 +26,12 @@ pub struct Part {
 pub type Filled = Result<String, String>;
 
 impl Template {
-    /// Whether it is one variable and nothing else.
+    /// Whether the text is one variable and nothing else.
     pub fn is_one_value(&self) -> bool {
         matches!(self.parts[..], [Part { variable: Some(_), .. }])
     }
 
-    /// Has `quote` spell each value, or say what it "must" be.
+    /// Returns the text with its values filled in. `quote` spells each value, or says what it "must" be.
     pub fn fill(&self, mut quote: impl FnMut(&str) -> Result<String, String>) -> Filled {
         let spell = |part: &Part| match &part.variable {
             Some(name) => quote(&part.text).map_err(|rule| format!("has `${{{name}}}` where its value must {rule}")),
@@ -40,12 +40,12 @@ impl Template {
         self.parts.iter().map(spell).collect()
     }
 
-    /// For a text in which no character is special.
+    /// Fills in a text in which no character is special.
     pub fn as_text(&self) -> Filled {
         self.fill(|value| Ok(value.to_owned()))
     }
 
-    /// For a path. No value is empty or adds `..` to it, since both name a folder further up.
+    /// Fills in a path. No value may be empty or add `..` to it, since both name a folder further up.
     pub fn as_path(&self) -> Filled {
         let path = self.fill(|value| {
             if (self.is_one_value() || value.contains(|letter| !"./".contains(letter))) && !value.is_empty() {
@@ -62,7 +62,8 @@ impl Template {
         }
     }
 
-    /// For a language that nobody has named. Within a longer text, a value has only what no language takes for syntax.
+    /// Fills in a text in an unknown language. Within a longer text, a value may have only what no language takes for
+    /// syntax.
     pub fn as_words(&self) -> Filled {
         let is_inert = |letter: char| letter.is_alphanumeric() || "_-.:/".contains(letter);
         self.fill(|value| {
