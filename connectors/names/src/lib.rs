@@ -1,6 +1,6 @@
 //! The names that keys get in Hive. Tables keep them, so a key must always get the same.
 //!
-//! Both depend on the key alone, which lets a source find a table's column for a key that it meets.
+//! A plain name and a distinct name depend on the key alone, so a source can find a table's column for any key.
 
 /// Whether Hive takes `name` as it is, for a table, column or field.
 pub fn is_plain_name(name: &str) -> bool {

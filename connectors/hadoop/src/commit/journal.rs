@@ -10,7 +10,8 @@ use super::alteration::Alteration;
 use crate::table::folder::Folder;
 use crate::write::files::{must_move, staged_path};
 
-/// The first version of the journal. Each has the oldest that can say it, so that any release which can undo it does.
+/// The version of a journal that only moves files. A journal is written in the oldest version that can express it,
+/// so that any release which can undo it does.
 const MOVES_ONLY: u32 = 1;
 const WITH_ALTERATION: u32 = 2;
 pub const FILE: &str = "journal.json";

@@ -36,7 +36,7 @@ pub struct ParquetFile {
     open: Piece,
     /// The row group's rows that come before those of `open`, and are not yet encoded.
     waiting: Vec<Piece>,
-    /// An encoder for each leaf, or none if the leaves are encoded only when the group ends.
+    /// An encoder for each leaf, or none while rows wait to be encoded.
     encoders: Vec<Leaf>,
     /// The row group's size before `open`.
     rows: usize,
