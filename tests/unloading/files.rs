@@ -105,8 +105,8 @@ isolated! {
         let leases = ["a", "b", "c", "d"].map(|job| engine.acquire(job, ["plain"]).unwrap());
         assert_eq!(footprint().copies, 4);
         for lease in leases {
-_ = engine.release(lease);
-}
+            _ = engine.release(lease);
+        }
         assert_eq!(footprint().copies, 2);
     }
 }

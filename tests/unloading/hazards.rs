@@ -54,8 +54,8 @@ isolated! {
     fn rayons_global_pool_pins_under_its_threads_names() {
         let report = cycle(&hasty(|_| ()), "rayon-pool", "work");
         for name in ["`rayon-0`", "`rayon-1`"] {
-assert_pinned(&report, RootKind::Thread, &[name, "rayon_pool.rs:"]);
-}
+            assert_pinned(&report, RootKind::Thread, &[name, "rayon_pool.rs:"]);
+        }
     }
 
     fn a_runtime_that_was_only_told_to_stop_pins_until_its_threads_are_gone() {
@@ -90,8 +90,8 @@ assert_pinned(&report, RootKind::Thread, &[name, "rayon_pool.rs:"]);
             assert_unloaded(&engine.release(lease));
             barrier.wait();
             for thread in late {
-_ = thread.join().unwrap();
-}
+                _ = thread.join().unwrap();
+            }
         });
         assert_eq!(events().len(), 2);
     }

@@ -47,8 +47,8 @@ isolated! {
         host::limit(libc::RLIMIT_NOFILE, 64);
         let leases = ["a", "b", "c", "d"].map(|job| engine.acquire(job, ["troubles"]).unwrap());
         for lease in leases {
-_ = engine.release(lease);
-}
+            _ = engine.release(lease);
+        }
         let mut files = use_up_descriptors();
         let lease = engine.acquire("job", ["troubles"]).unwrap();
         assert_eq!(engine.status().kept_bytes, 0);

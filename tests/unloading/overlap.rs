@@ -161,8 +161,8 @@ isolated! {
                 }
             }
             for lease in live {
-drop(unload_and_carry_on(&engine, lease));
-}
+                drop(unload_and_carry_on(&engine, lease));
+            }
             engine.shutdown(PATIENCE);
         };
         run(0..50);

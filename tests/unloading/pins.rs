@@ -57,8 +57,8 @@ isolated! {
         };
         let functions = "fcntl sbrk fdopen fmemopen open_memstream fts_open shmat munmap dup dlopen timer_create sigaction";
         for name in functions.split(' ') {
-assert_pins(name, name);
-}
+            assert_pins(name, name);
+        }
         assert_pins("leave_signal_stack", "sigaltstack");
         for (numbers, name) in [
             (&[SYS_timer_create][..], "timer_create"),
@@ -68,8 +68,8 @@ assert_pins(name, name);
             (&[SYS_mseal], "mseal"),
         ] {
             for number in numbers.iter() {
-assert_pins(&format!("syscall {number}"), &format!("syscall({name}"));
-}
+                assert_pins(&format!("syscall {number}"), &format!("syscall({name}"));
+            }
         }
         assert_pinned(&engine.release(trouble(&engine, "job", "open_itself")), RootKind::Linker, &["opened itself"]);
     }

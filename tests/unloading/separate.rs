@@ -182,8 +182,8 @@ isolated! {
         let run_job = |_| {
             let mut actor = start(SEPARATE.job(), folder.path());
             for (_, command) in steps(job).filter(|step| step.1 != "end") {
-assert_eq!(actor(command), "0");
-}
+                assert_eq!(actor(command), "0");
+            }
             drop(actor);
             footprint().descriptors
         };
@@ -336,8 +336,8 @@ assert_eq!(actor(command), "0");
                 for job in 0..10 {
                     let lease = engine.acquire(&format!("{:?}", std::thread::current().id()), ["troubles"]).unwrap();
                     for _ in 0..10 {
-assert_eq!(probe(&lease, &format!("add_row {}", file.display())), "0");
-}
+                        assert_eq!(probe(&lease, &format!("add_row {}", file.display())), "0");
+                    }
                     if job % 2 == 0 {
                         probe(&lease, "close_databases");
                     }

@@ -65,8 +65,10 @@ fn census() -> io::Result<Census> {
         }
     }
     for map in read_proc::<MemoryMaps>(Path::new("/proc/self/maps"))? {
-        if let MMapPath::Path(path) = map.pathname {
-            count("a mapping of", path.display().to_string());
+        match map.pathname {
+            MMapPath::Path(path) => count("a mapping of", path.display().to_string()),
+            MMapPath::Vsys(key) => count("a mapping of", format!("/SYSV{key:08x}")),
+            _ => {}
         }
     }
     Ok(census)

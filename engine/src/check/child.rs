@@ -273,16 +273,16 @@ impl Run {
         }
         self.is_over |= report.outcome != Outcome::Unloaded;
         self.tell(Event::Released(report))?;
-        for remains in loader.unmapped_ranges() {
-            self.bury(remains, job.cycle)?;
+        for unmapped in loader.unmapped_ranges() {
+            self.bury(unmapped, job.cycle)?;
         }
         self.doing("ending a thread that had called it")
     }
 
-    fn bury(&mut self, remains: UnmappedRanges, cycle: u64) -> io::Result<()> {
-        let quarantine = remains.quarantine();
+    fn bury(&mut self, unmapped: UnmappedRanges, cycle: u64) -> io::Result<()> {
+        let quarantine = unmapped.quarantine();
         if cycle <= 16 || cycle.is_multiple_of(31) {
-            for pointer in remains.dangling_pointers() {
+            for pointer in unmapped.dangling_pointers() {
                 self.is_over |= !pointer.is_in_connector;
                 self.tell(Event::Dangling(pointer))?;
             }
@@ -291,7 +291,7 @@ impl Run {
         if self.gone.len() as u64 == QUARANTINED.min(warm_up(self.check.cycles, self.check.overlap)) {
             self.gone.pop_front();
         }
-        self.gone.push_back((remains, Some(quarantine)));
+        self.gone.push_back((unmapped, Some(quarantine)));
         Ok(())
     }
 
@@ -316,8 +316,8 @@ impl Run {
         let free_keys = free_thread_keys().unwrap_or(0) as u64;
         let has_lasting_code = self.has_lasting_code || footprint.images > 0;
         self.engine.host().set_max_kept_bytes(u64::MAX);
-        for (remains, quarantine) in &mut self.gone {
-            *quarantine = Some(remains.quarantine());
+        for (unmapped, quarantine) in &mut self.gone {
+            *quarantine = Some(unmapped.quarantine());
         }
         let sample = crate::growth::Sample {
             cycle,

@@ -81,20 +81,20 @@ fn stack_left() -> Option<usize> {
         fn pthread_attr_destroy(attributes: *mut Attributes) -> i32;
     }
     thread_local! {
-            static STACK: (usize, usize) = {
-    let mut attributes = [0; 16];
-    let mut bottom = 0;
-    let mut size = 0;
-                // SAFETY: each pointer has room, and the attributes are used only once they are filled in.
-                unsafe {
-                    if pthread_getattr_np(pthread_self(), &mut attributes) == 0 {
-                        pthread_attr_getstack(&attributes, &mut bottom, &mut size);
-                        pthread_attr_destroy(&mut attributes);
-                    }
-                }
-                (bottom, size)
-            };
+    static STACK: (usize, usize) = {
+        let mut attributes = [0; 16];
+        let mut bottom = 0;
+        let mut size = 0;
+        // SAFETY: each pointer has room, and the attributes are used only once they are filled in.
+        unsafe {
+            if pthread_getattr_np(pthread_self(), &mut attributes) == 0 {
+                pthread_attr_getstack(&attributes, &mut bottom, &mut size);
+                pthread_attr_destroy(&mut attributes);
+            }
         }
+        (bottom, size)
+    };
+    }
     let (bottom, size) = STACK.with(|stack| *stack);
     (&raw const bottom)
         .addr()

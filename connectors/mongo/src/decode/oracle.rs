@@ -127,8 +127,8 @@ proptest! {
             let losses = |part| decode(columns(&documents[documents.len() - 1..], &origin), OnBadValue::Null, part).2.losses();
             let mut merged = Losses::default();
             for part in [early, late] {
-merged.merge(losses(part));
-}
+                merged.merge(losses(part));
+            }
             let [merged, whole] = [merged, losses(&documents)].map(|all| BTreeSet::from_iter(all.messages()));
             prop_assert_eq!(merged, whole);
         }

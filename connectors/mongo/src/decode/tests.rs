@@ -548,8 +548,8 @@ proptest! {
     #[test]
     fn a_decimal_keeps_its_digits_or_is_refused(digits in any::<i64>(), places in 0..20u32, scale in 0..20u32) {
         let stored = converted(&format!("NumberDecimal('{digits}E-{places}')"), &format!("decimal(38,{scale})"), None);
-let wide = i128::from(digits) * 10_i128.pow(scale);
-let unit = 10_i128.pow(places);
+        let wide = i128::from(digits) * 10_i128.pow(scale);
+        let unit = 10_i128.pow(places);
         prop_assert_eq!(stored.map(|text| text.replace('.', "").parse::<i128>().unwrap()), (wide % unit == 0).then_some(wide / unit));
     }
 

@@ -76,23 +76,23 @@ mod tests {
     use crate::testing::{any_document, seeded};
 
     proptest! {
-            #![proptest_config(seeded(300))]
+    #![proptest_config(seeded(300))]
 
-            #[test]
-            fn a_cut_dump_yields_its_whole_documents_and_names_the_offset_of_the_rest(
-                documents in prop::collection::vec(any_document(), 1..5),
-                cut in any::<prop::sample::Index>(),
-            ) {
-                let encoded: Vec<_> = documents.iter().map(|document| document.to_vec().unwrap()).collect();
-                let all = encoded.concat();
-                let cut = cut.index(all.len() + 1);
-                let whole = encoded.iter().scan(0, |end, bytes| Some(*end + bytes.len()).inspect(|next| *end = *next)).take_while(|&end| end <= cut).last().unwrap_or(0);
+    #[test]
+    fn a_cut_dump_yields_its_whole_documents_and_names_the_offset_of_the_rest(
+        documents in prop::collection::vec(any_document(), 1..5),
+        cut in any::<prop::sample::Index>(),
+    ) {
+        let encoded: Vec<_> = documents.iter().map(|document| document.to_vec().unwrap()).collect();
+        let all = encoded.concat();
+        let cut = cut.index(all.len() + 1);
+        let whole = encoded.iter().scan(0, |end, bytes| Some(*end + bytes.len()).inspect(|next| *end = *next)).take_while(|&end| end <= cut).last().unwrap_or(0);
 
-    let mut dump = Dump::new(&all[..cut]);
-    let mut read = Vec::new();
-                let ending = std::iter::from_fn(|| dump.next(&mut read).transpose()).find_map(Result::err);
-                prop_assert_eq!(&read[..whole], &all[..whole]);
-                prop_assert_eq!(ending.map(|(place, _)| place), (whole < cut).then_some(Place::Offset(whole as u64)));
-            }
-        }
+        let mut dump = Dump::new(&all[..cut]);
+        let mut read = Vec::new();
+        let ending = std::iter::from_fn(|| dump.next(&mut read).transpose()).find_map(Result::err);
+        prop_assert_eq!(&read[..whole], &all[..whole]);
+        prop_assert_eq!(ending.map(|(place, _)| place), (whole < cut).then_some(Place::Offset(whole as u64)));
+    }
+    }
 }

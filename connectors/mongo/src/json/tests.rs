@@ -185,8 +185,8 @@ proptest! {
         document in any_document(),
         damage in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(&b"{}[]\",:$.-0e\\ \n\xff"[..])), 8),
     ) {
-let relaxed = Bson::from(&document).into_relaxed_extjson();
-let canonical = Bson::from(document).into_canonical_extjson();
+        let relaxed = Bson::from(&document).into_relaxed_extjson();
+        let canonical = Bson::from(document).into_canonical_extjson();
         for text in [format!("{relaxed}"), format!("{relaxed:#}"), format!("{canonical}")] {
             prop_assert_eq!(is_read_quickly(text.as_bytes()), parse(&text).is_some());
             for (at, byte) in &damage {

@@ -174,7 +174,7 @@ impl Loader {
     /// Where its images were, the first time that this is asked after it has unloaded.
     #[doc(hidden)]
     pub fn unmapped_ranges(&self) -> Vec<UnmappedRanges> {
-        std::mem::take(&mut self.0.remains.locked())
+        std::mem::take(&mut self.0.unmapped.locked())
     }
 
     /// What it is and holds now.

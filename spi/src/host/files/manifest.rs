@@ -68,7 +68,8 @@ impl Manifest {
             vouched: all("vouch").collect(),
             requires,
         };
-        Ok((manifest, all("init").any(|init| !init.is_empty())))
+        // ABI 1 does not require this key, and without it a connector may have an `init`.
+        Ok((manifest, all("init").next().is_none_or(|init| !init.is_empty())))
     }
 }
 

@@ -50,7 +50,7 @@ pub(crate) struct LoaderRecord {
     pub connectors: Arc<Connectors>,
     pub report: ReportSlot,
     /// Where its images were, once it is unloaded.
-    pub remains: Mutex<Vec<sys::UnmappedRanges>>,
+    pub unmapped: Mutex<Vec<sys::UnmappedRanges>>,
     pub(super) host: Arc<HostState>,
     pub(super) parents: Vec<Arc<Self>>,
     /// One for each image, for as long as it is mapped.
@@ -129,7 +129,7 @@ impl LoaderRecord {
             label,
             connectors: Arc::default(),
             report: ReportSlot::default(),
-            remains: Mutex::default(),
+            unmapped: Mutex::default(),
             host: host.clone(),
             parents,
             meters: Mutex::default(),

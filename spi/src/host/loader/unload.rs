@@ -248,7 +248,7 @@ unsafe fn sweep(loader: &LoaderRecord, resources: &mut Resources) -> Usage {
     resources.hooks.join();
     let sweep = |(instance, image): (Arc<Instance>, sys::Closed)| {
         let handles = instance.foreign_handles();
-        loader.remains.locked().push(image.unmapped_ranges());
+        loader.unmapped.locked().push(image.unmapped_ranges());
         // SAFETY: the caller's promise.
         let (swept, copy) = unsafe {
             instance.sweep_handles();

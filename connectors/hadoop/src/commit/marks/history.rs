@@ -197,37 +197,37 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(ProptestConfig { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
-            /// Each run sees some more rows, and appends them to a day, replaces some days, or replaces all.
-            #[test]
-            fn any_runs_leave_each_row_once(runs in prop::collection::vec((0..3usize, 0..8, prop::collection::vec(0..5, 1..3)), 1..14)) {
-    let mut history = History::default();
-    let mut table = BTreeMap::<_, Vec<_>>::new();
-    let mut rows = 0;
-    let mut loaded = 0;
-                for (arrived, kind, days) in runs {
-                    rows += arrived;
-                    let days: Vec<_> = days.iter().map(|day| format!("d={day}")).collect();
-                    let scope = match kind {
-                        0 => Some(Scope(vec![String::new()])),
-                        1 | 2 => None,
-                        _ => Some(Scope(days.clone())),
-                    };
-                    let Ok((redone, Window { after, until, .. })) = history.plan(scope.as_ref()) else { continue };
-                    let place = |mark: Option<Mark>| mark.map(|mark| mark.text.parse().unwrap());
-                    let window = place(after).unwrap_or(0)..place(until).unwrap_or(rows);
-                    table.retain(|day: &String, _| scope.as_ref().is_none_or(|scope| !scope.contains(day)));
-                    table.entry(days[0].clone()).or_default().extend(window.clone());
-                    let written = if kind > 2 { days } else { days[..usize::from(!window.is_empty())].to_vec() };
-                    history = history.with(redone, written, mark(window.end, 0));
-                    loaded = loaded.max(window.end);
-                    let mut all: Vec<_> = table.values().flatten().copied().collect();
-                    all.sort_unstable();
-                    prop_assert_eq!(all, (0..loaded).collect::<Vec<_>>());
-                }
-            }
+    /// Each run sees some more rows, and appends them to a day, replaces some days, or replaces all.
+    #[test]
+    fn any_runs_leave_each_row_once(runs in prop::collection::vec((0..3usize, 0..8, prop::collection::vec(0..5, 1..3)), 1..14)) {
+        let mut history = History::default();
+        let mut table = BTreeMap::<_, Vec<_>>::new();
+        let mut rows = 0;
+        let mut loaded = 0;
+        for (arrived, kind, days) in runs {
+            rows += arrived;
+            let days: Vec<_> = days.iter().map(|day| format!("d={day}")).collect();
+            let scope = match kind {
+                0 => Some(Scope(vec![String::new()])),
+                1 | 2 => None,
+                _ => Some(Scope(days.clone())),
+            };
+            let Ok((redone, Window { after, until, .. })) = history.plan(scope.as_ref()) else { continue };
+            let place = |mark: Option<Mark>| mark.map(|mark| mark.text.parse().unwrap());
+            let window = place(after).unwrap_or(0)..place(until).unwrap_or(rows);
+            table.retain(|day: &String, _| scope.as_ref().is_none_or(|scope| !scope.contains(day)));
+            table.entry(days[0].clone()).or_default().extend(window.clone());
+            let written = if kind > 2 { days } else { days[..usize::from(!window.is_empty())].to_vec() };
+            history = history.with(redone, written, mark(window.end, 0));
+            loaded = loaded.max(window.end);
+            let mut all: Vec<_> = table.values().flatten().copied().collect();
+            all.sort_unstable();
+            prop_assert_eq!(all, (0..loaded).collect::<Vec<_>>());
         }
+    }
+    }
 
     #[test]
     fn only_partitions_that_name_a_day_have_an_order() {

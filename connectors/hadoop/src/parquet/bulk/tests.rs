@@ -73,17 +73,17 @@ proptest! {
         let arrays: Vec<_> = columns[..4].iter().map(|column| any_array(column.kind.to_arrow("").data_type(), 40, true, &mut random)).collect();
         let arrays: Vec<_> = arrays.iter().map(Some).chain([None]).collect();
 
-let mut packed = Piece::new(&columns);
-let mut bulk = Piece::new(&columns);
-let packer = Packer::new(arrays.iter().copied());
+        let mut packed = Piece::new(&columns);
+        let mut bulk = Piece::new(&columns);
+        let packer = Packer::new(arrays.iter().copied());
         for row in 0..40 {
             let mut values = Vec::new();
             packer.pack(row, &mut values);
             packed.push(&values);
         }
         for rows in [0..cut, cut..40] {
-let slice = Slice { arrays: &arrays, rows };
-let before = bulk.bytes;
+            let slice = Slice { arrays: &arrays, rows };
+            let before = bulk.bytes;
             bulk.extend(&slice);
             prop_assert!(bulk.bytes - before <= slice.bytes());
         }

@@ -181,31 +181,31 @@ mod tests {
     use crate::write::sort::KeyType;
 
     proptest! {
-            #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
-            #[test]
-            fn it_is_a_stable_sort_however_often_it_spills(
-                rows in prop::collection::vec((0..3u32, prop::option::of("[ab]{0,2}"), prop::option::of(-2..3i8)), 0..400),
-                budget in prop::sample::select(vec![1, 4096, 1 << 30]),
-                at_once in prop::sample::select(vec![1, 32]),
-            ) {
-                let key_type = KeyType::new(vec![ColumnType::String, ColumnType::Double]);
-                let mut sorter = Sorter::new(Some(Handle::new(key_type.clone())), budget, at_once);
-                let texts = Arc::new(StringArray::from_iter(rows.iter().map(|row| row.1.as_deref())));
-                let numbers = Arc::new(Float64Array::from_iter(rows.iter().map(|row| row.2.map(f64::from))));
-                let keys = key_type.encode(&[texts, numbers], rows.len());
-                let mut numbered: Vec<_> = rows.into_iter().zip(0usize..).collect();
-                for (row, id) in &numbered {
-                    sorter.push(row.0, keys.value(*id), id.to_string().as_bytes()).unwrap();
-                }
-    let mut merge = sorter.finish().unwrap();
-    let mut values = Vec::new();
-                numbered.sort();
-                for (row, id) in numbered {
-                    let partition = merge.take(&mut values, |(partition, _), _| Ok(partition)).unwrap();
-                    prop_assert_eq!((partition, &values), (Some(row.0), &id.to_string().into_bytes()));
-                }
-                prop_assert_eq!(merge.take(&mut values, |_, _| Ok(())).unwrap(), None);
-            }
+    #[test]
+    fn it_is_a_stable_sort_however_often_it_spills(
+        rows in prop::collection::vec((0..3u32, prop::option::of("[ab]{0,2}"), prop::option::of(-2..3i8)), 0..400),
+        budget in prop::sample::select(vec![1, 4096, 1 << 30]),
+        at_once in prop::sample::select(vec![1, 32]),
+    ) {
+        let key_type = KeyType::new(vec![ColumnType::String, ColumnType::Double]);
+        let mut sorter = Sorter::new(Some(Handle::new(key_type.clone())), budget, at_once);
+        let texts = Arc::new(StringArray::from_iter(rows.iter().map(|row| row.1.as_deref())));
+        let numbers = Arc::new(Float64Array::from_iter(rows.iter().map(|row| row.2.map(f64::from))));
+        let keys = key_type.encode(&[texts, numbers], rows.len());
+        let mut numbered: Vec<_> = rows.into_iter().zip(0usize..).collect();
+        for (row, id) in &numbered {
+            sorter.push(row.0, keys.value(*id), id.to_string().as_bytes()).unwrap();
         }
+        let mut merge = sorter.finish().unwrap();
+        let mut values = Vec::new();
+        numbered.sort();
+        for (row, id) in numbered {
+            let partition = merge.take(&mut values, |(partition, _), _| Ok(partition)).unwrap();
+            prop_assert_eq!((partition, &values), (Some(row.0), &id.to_string().into_bytes()));
+        }
+        prop_assert_eq!(merge.take(&mut values, |_, _| Ok(())).unwrap(), None);
+    }
+    }
 }

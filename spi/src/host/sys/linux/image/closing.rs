@@ -154,7 +154,7 @@ impl Image {
     }
 
     pub fn thaw_threads(&self) {
-        self.backing.ledger.threads.each_seat(FreezeSlot::thaw);
+        self.backing.ledger.threads.each_freeze_slot(FreezeSlot::thaw);
     }
 
     /// Those of its threads that are frozen.
@@ -171,7 +171,7 @@ impl Image {
     ///
     /// The loader's gate is shut, and none of its code runs.
     pub unsafe fn retire_threads(&self) {
-        self.backing.ledger.threads.each_seat(FreezeSlot::retire);
+        self.backing.ledger.threads.each_freeze_slot(FreezeSlot::retire);
     }
 
     /// What it changed in the process.

@@ -32,13 +32,13 @@ pub(crate) struct Table {
     bindings: &'static [Binding],
     /// Those that only note their caller, which each audit reads.
     recording: &'static [&'static Binding],
-    pub port: &'static LedgerSlot,
+    pub ledger_slot: &'static LedgerSlot,
 }
 
 /// What one thunk tells its wrapper.
 pub(crate) struct Binding {
     pub import: &'static Import,
-    pub port: &'static LedgerSlot,
+    pub ledger_slot: &'static LedgerSlot,
     /// Where the last call returned to, if the thunk is a recording one and was called.
     caller: AtomicUsize,
 }
@@ -81,12 +81,12 @@ impl Table {
         if code.is_null() {
             return Err(io::Error::last_os_error());
         }
-        let port: &LedgerSlot = Box::leak(Box::default());
+        let ledger_slot: &LedgerSlot = Box::leak(Box::default());
         let bindings: Vec<_> = imports
             .iter()
             .map(|import| Binding {
                 import,
-                port,
+                ledger_slot,
                 caller: 0.into(),
             })
             .collect();
@@ -116,7 +116,7 @@ impl Table {
             code: start,
             bindings,
             recording: recording.collect::<Vec<_>>().leak(),
-            port,
+            ledger_slot,
         })
     }
 
@@ -139,11 +139,11 @@ impl Table {
         for binding in self.recording {
             binding.caller.store(0, Relaxed);
         }
-        self.port.is_exposed.fetch_or(is_exposed, SeqCst);
-        self.port.ledger.store(ledger.cast_mut(), SeqCst);
+        self.ledger_slot.is_exposed.fetch_or(is_exposed, SeqCst);
+        self.ledger_slot.ledger.store(ledger.cast_mut(), SeqCst);
     }
 
-    /// The recording functions that were called, and from where.
+    /// The imports with a recording thunk that were called, and from where.
     pub fn used(&self) -> impl Iterator<Item = (&'static Import, usize)> {
         self.recording
             .iter()

@@ -36,8 +36,8 @@ pub(super) static KEEPER: Descriptors = Descriptors::new(u32::MAX);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Evidence {
-    /// `F_SETSIG` with `SIGIO`, which an unmarked file sends anyway.
-    LastingCall,
+    /// `F_SETSIG` with `SIGIO`, which an untagged file sends anyway.
+    Tag,
     /// A duplicate in `WITNESSES`, for an `O_PATH` descriptor, which can carry no tag.
     Witness,
     /// The open file is someone else's too, so their own duplicate would look just the same.
@@ -67,7 +67,7 @@ impl Entry {
 
     fn unpack(bits: u64) -> Self {
         let evidence = match bits >> 30 & 3 {
-            0 => Evidence::LastingCall,
+            0 => Evidence::Tag,
             1 => Evidence::Witness,
             _ => Evidence::Nothing,
         };
@@ -148,7 +148,7 @@ impl Descriptors {
 
     /// Records a descriptor that a call has just returned, if it did not fail.
     pub fn own(&self, descriptor: c_int) {
-        if !self.list(descriptor, Evidence::LastingCall) {
+        if !self.list(descriptor, Evidence::Tag) {
             return;
         }
         fence(Release);
@@ -216,7 +216,7 @@ impl Descriptors {
         let is_tagged = control(descriptor, F_GETSIG, 0) == libc::SIGIO;
         fence(Acquire);
         self.unchanged(descriptor).is_some_and(|evidence| match evidence {
-            Evidence::LastingCall => is_tagged,
+            Evidence::Tag => is_tagged,
             Evidence::Witness => are_one_file(descriptor, WITNESSES[descriptor as usize].load(SeqCst)),
             Evidence::Nothing => false,
         })

@@ -14,7 +14,7 @@ use crate::host::sys::linux::os::tasks::has_ended;
 
 #[derive(Default)]
 pub(crate) struct Kept {
-    /// Without a lock, since a signal handler may make these calls. The wrappers have fewer lasting calls than this.
+    /// Without a lock, since a signal handler may make these calls. It has room for every distinct call that the wrappers record.
     lasting_calls: [(AtomicPtr<LastingCall>, AtomicUsize); 32],
     open: Mutex<BTreeSet<Open>>,
     /// For each thread that has a signal stack from the image, the one that it had before.

@@ -56,7 +56,7 @@ pub(crate) fn add(ledger: Arc<Ledger>) {
 
 /// From now on no call reaches it.
 pub(crate) fn remove(ledger: &Ledger) {
-    ledger.thunks.port.detach();
+    ledger.thunks.ledger_slot.detach();
     let _dropped_after_the_lock = OPEN.locked().remove(&ledger.number);
 }
 

@@ -114,7 +114,7 @@ impl List {
 
     /// In the child of a `fork`, where glibc has taken the threads' stacks back.
     pub fn forget_all(&mut self) {
-        // The one thread that is left may have its slot here.
+        // The one thread that is left may have its `FreezeSlot` here.
         std::mem::forget(std::mem::take(&mut self.entries));
     }
 }
@@ -126,7 +126,7 @@ impl Threads {
     }
 
     /// Those that have ended are listed too, until they are joined or the list grows.
-    pub fn each_seat(&self, visit: impl FnMut(&FreezeSlot)) {
+    pub fn each_freeze_slot(&self, visit: impl FnMut(&FreezeSlot)) {
         self.0
             .locked()
             .entries

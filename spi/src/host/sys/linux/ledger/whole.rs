@@ -156,7 +156,7 @@ impl Ledger {
     }
 
     /// The calls that it has made and that left something: each one's name, what it left, and where it returned to.
-    fn residues(&self) -> impl Iterator<Item = (&'static str, SideEffect, Word)> {
+    fn side_effects(&self) -> impl Iterator<Item = (&'static str, SideEffect, Word)> {
         let recorded = self
             .thunks
             .used()
@@ -173,7 +173,7 @@ impl Ledger {
 
     pub fn effects(&self) -> Vec<Effect> {
         let lasting = self
-            .residues()
+            .side_effects()
             .filter(|(_, side_effect, _)| [SideEffect::Process, SideEffect::Timer].contains(side_effect));
         let mut calls: Vec<_> = lasting.map(|(call, ..)| call).collect();
         let is_own = |id| self.threads.alive().iter().any(|thread| thread.id() == Some(id));
@@ -197,7 +197,7 @@ impl Ledger {
     pub fn lasting_roots(&self) -> Vec<Root> {
         let connector = self.connector();
         let calls = self
-            .residues()
+            .side_effects()
             .filter_map(|(call, side_effect, at)| side_effect.root(connector, call, self.library_at(at)));
         let mut roots: Vec<_> = calls
             .chain(self.linker.lasting_roots(connector, &self.manifest.vouched))
@@ -223,7 +223,7 @@ impl Ledger {
             ));
         }
         if let Some((call, _, at)) = self
-            .residues()
+            .side_effects()
             .find(|&(_, side_effect, _)| side_effect == SideEffect::Timer)
             && is_a_timer_set()
         {
@@ -306,7 +306,7 @@ impl Ledger {
         self.threads.0.locked().forget_all();
         self.children.forget_all();
         self.semaphores.forget_all();
-        self.thunks.port.forget_users();
+        self.thunks.ledger_slot.forget_users();
     }
 
     /// Streams go first, since they use descriptors and memory.

@@ -102,25 +102,25 @@ mod tests {
     use crate::host::sys::linux::os::signal_safe::Kernel;
 
     proptest! {
-            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
-            #[test]
-            fn it_agrees_with_a_set_of_addresses(steps in prop::collection::vec((any::<bool>(), 0..40usize, 0..12usize), 0..40)) {
-    let mut ranges = Ranges::<Kernel>::default();
-    let mut model = BTreeSet::new();
-                for (is_insert, start, length) in steps {
-                    let range = start..start + length;
-                    if is_insert {
-                        ranges.insert(range.clone());
-                        model.extend(range);
-                    } else {
-                        prop_assert_eq!(ranges.first_gap(range.clone()).map(|gap| gap.start), range.clone().find(|address| !model.contains(address)));
-                        let removed: BTreeSet<_> = ranges.within(range.clone()).flatten().collect();
-                        ranges.remove(range.clone());
-                        prop_assert_eq!(removed, range.filter(|address| model.remove(address)).collect::<BTreeSet<_>>());
-                    }
-                    prop_assert!(ranges.0.iter().cloned().flatten().eq(model.iter().copied()));
-                }
+    #[test]
+    fn it_agrees_with_a_set_of_addresses(steps in prop::collection::vec((any::<bool>(), 0..40usize, 0..12usize), 0..40)) {
+        let mut ranges = Ranges::<Kernel>::default();
+        let mut model = BTreeSet::new();
+        for (is_insert, start, length) in steps {
+            let range = start..start + length;
+            if is_insert {
+                ranges.insert(range.clone());
+                model.extend(range);
+            } else {
+                prop_assert_eq!(ranges.first_gap(range.clone()).map(|gap| gap.start), range.clone().find(|address| !model.contains(address)));
+                let removed: BTreeSet<_> = ranges.within(range.clone()).flatten().collect();
+                ranges.remove(range.clone());
+                prop_assert_eq!(removed, range.filter(|address| model.remove(address)).collect::<BTreeSet<_>>());
             }
+            prop_assert!(ranges.0.iter().cloned().flatten().eq(model.iter().copied()));
         }
+    }
+    }
 }

@@ -43,7 +43,7 @@ pub(super) struct Question<'a> {
 }
 
 thread_local! {
-    static SEAT: Cell<*const FreezeSlot> = const { Cell::new(std::ptr::null()) };
+    static FREEZE_SLOT: Cell<*const FreezeSlot> = const { Cell::new(std::ptr::null()) };
 }
 
 impl FreezeSlot {
@@ -53,7 +53,7 @@ impl FreezeSlot {
     ///
     /// `self` outlives this thread, and the routine may be called.
     pub unsafe fn run(&self, routine: arch::Routine, argument: Word) -> Word {
-        SEAT.set(self);
+        FREEZE_SLOT.set(self);
         self.bottom
             .store(stack().map_or(usize::MAX, |stack| stack.start), SeqCst);
         // SAFETY: the caller's promise.
@@ -114,8 +114,8 @@ impl FreezeSlot {
 
     /// What the signal's handler does.
     pub(super) fn answer(context: &mut Context) {
-        // SAFETY: a slot outlives its thread.
-        let Some(slot) = (unsafe { SEAT.get().as_ref() }) else {
+        // SAFETY: a `FreezeSlot` outlives its thread.
+        let Some(slot) = (unsafe { FREEZE_SLOT.get().as_ref() }) else {
             return;
         };
         if slot.state.compare_exchange(ASKED, JUDGING, SeqCst, SeqCst).is_err() {

@@ -47,16 +47,16 @@ impl Call {
     pub fn note<T>(self, work: impl FnOnce(&Ledger) -> T) -> Option<T> {
         in_ledger(|| {
             self.binding()
-                .port
-                // SAFETY: the port has a `Ledger` or null, and keeps it alive meanwhile.
+                .ledger_slot
+                // SAFETY: the ledger slot has a `Ledger` or null, and keeps it alive meanwhile.
                 .with(|ledger| unsafe { ledger.cast::<Ledger>().as_ref() }.map(work))
         })
     }
 
     /// The ledger, for work that blocks or runs the image's code.
     pub fn ledger(self) -> Option<Arc<Ledger>> {
-        // SAFETY: the port has the pointer of an `Arc`, and keeps that alive meanwhile.
-        self.binding().port.with(|ledger| unsafe {
+        // SAFETY: the ledger slot has the pointer of an `Arc`, and keeps that alive meanwhile.
+        self.binding().ledger_slot.with(|ledger| unsafe {
             let ledger = std::ptr::NonNull::new(ledger.cast_mut())?.cast::<Ledger>().as_ptr();
             Arc::increment_strong_count(ledger);
             Some(Arc::from_raw(ledger))

@@ -30,7 +30,7 @@ pub(super) fn functions() -> Functions {
 pub(super) const CLOSE_IT: &str = "close it in a release hook";
 
 impl Call {
-    /// Forwards a call that leaves something if `changes` says so.
+    /// Forwards a call, and records it as `lasting` if `changes` is true.
     unsafe fn forward_changing<const N: usize>(
         self,
         changes: bool,

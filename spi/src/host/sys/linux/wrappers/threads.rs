@@ -181,7 +181,7 @@ unsafe extern "C-unwind" fn touch_condition<const WAKES: bool>(call: Call, condi
         true if WAKES => slot.thaw(),
         is_frozen => has_frozen_waiter |= is_frozen,
     };
-    call.note(|ledger| ledger.gate.is_shut().then(|| ledger.threads.each_seat(visit)));
+    call.note(|ledger| ledger.gate.is_shut().then(|| ledger.threads.each_freeze_slot(visit)));
     if has_frozen_waiter {
         0
     } else {
