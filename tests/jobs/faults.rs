@@ -39,7 +39,7 @@ fn a_cursor_that_expires_freezes_or_loses_its_server_publishes_nothing() {
     };
     let caught = |options: &str| {
         let job = start(workspace.job(&(source.clone() + options), "path = 'out'"));
-        eventually(|| workspace.path("out/.unmoor").exists());
+        eventually(|| !data_files(&workspace.path("out/.unmoor")).is_empty());
         job
     };
 

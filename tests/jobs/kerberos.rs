@@ -152,7 +152,7 @@ fn jobs_log_in_by_ticket_or_keytab_under_each_protection_or_say_why_they_cannot(
         let new = crate::mongo::collection(&uri, numbered(0..2, 2)) + "incremental_field = 'n'\nmark_name = 'more'";
         let result = results(&run(client
             .job(&new, &table(strong), "valid")
-            .args(["--repeat=2", "--allow=unmarked_rows"])))
+            .args(["--repeat=2", "--allow=unmarked_rows,dropped_fields"])))
         .remove(1);
         assert_eq!(json!([result["rows"], result["mark"]]), json!([0, "1"]));
     }

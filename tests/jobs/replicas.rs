@@ -51,7 +51,7 @@ pub fn interrupted(workspace: &Workspace, job: &mut Command, server: &Server, me
         doc! { "blockConnection": true, "blockTimeMS": 3000 },
     );
     let job = job.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    eventually(|| workspace.path("out/.unmoor").exists());
+    eventually(|| !data_files(&workspace.path("out/.unmoor")).is_empty());
     // So `meanwhile` may take longer than the server waits.
     signal(&job, libc::SIGSTOP);
     meanwhile();

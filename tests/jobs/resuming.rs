@@ -50,7 +50,7 @@ fn caught(workspace: &Workspace, server: &Server, source: &str) -> Child {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    eventually(|| workspace.path("out/.unmoor").exists());
+    eventually(|| !data_files(&workspace.path("out/.unmoor")).is_empty());
     job
 }
 

@@ -40,7 +40,7 @@ pub struct Request {
     pub wanted: Option<Columns>,
     /// What the sink has loaded already. It is there if and only if the scan [needs](Needs::mark_name) marks.
     pub loaded: Option<Loaded>,
-    /// About how many splits the job could use. A source may make fewer, or none.
+    /// About how many splits the job could use. A source may make more, fewer or none.
     pub splits: u32,
     /// Whether the rows are read in another process, so that even one split is better than a [`Rows::Whole`].
     pub is_remote: bool,
