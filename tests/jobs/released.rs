@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use unmoor_servers::Server;
 use unmoor_tests::root;
 
+use crate::hive::{cluster, table};
 use crate::mongo::with_client;
 use crate::*;
 
@@ -153,4 +154,34 @@ fn its_marks_go_on_after_its_interrupted_night_and_each_of_its_days_can_be_loade
     assert_eq!([4, 1, 2, 5].map(night), [1, 3, 2, 0]);
     let numbers_of = |day: u8| numbers(&workspace.path(&format!("table/dt=2024-03-0{day}")));
     assert_eq!([1, 2, 3, 4].map(numbers_of), [&[0, 1, 2][..], &[3, 4], &[5, 6], &[7]]);
+}
+
+#[test]
+fn its_interrupted_commit_that_added_a_column_is_undone_in_the_metastore_too() {
+    let (Some((_, metastore)), workspace, name) = (cluster(), Workspace::new(), unique("altered")) else {
+        return;
+    };
+    let sink = table(&metastore, &name) + "path = 'table'\npartition_by = ['k']";
+    let nothing = workspace.dump("none.bson", []);
+    workspace.succeed(
+        &format!("{nothing}columns = {{ n = 'bigint', extra = 'string', k = 'bigint' }}"),
+        &sink,
+    );
+    restore(&workspace, "altered");
+    let staging = workspace.path("table/.unmoor/elsewhere.ed0f2c908d83430ba0c6664fdb84e401");
+    let journal = fs::read_to_string(staging.join("journal.json")).unwrap();
+    fs::write(staging.join("journal.json"), journal.replace("altered", &name)).unwrap();
+    File::open(staging)
+        .unwrap()
+        .set_modified(SystemTime::UNIX_EPOCH)
+        .unwrap();
+
+    assert_eq!(workspace.result(&nothing, &sink)["counts"]["undone_commits"], 1);
+    assert_eq!(numbers(&workspace.path("table")), [1]);
+    let dry_run = results(&run(workspace.job(&nothing, &sink).arg("--dry-run"))).remove(0);
+    let columns = dry_run["target"]["columns"].as_array().unwrap();
+    assert_eq!(
+        columns.iter().map(|column| &column["name"]).collect::<Vec<_>>(),
+        ["n", "k"]
+    );
 }
