@@ -77,12 +77,32 @@ fn main() -> ExitCode {
         Command::Local(local) => serve(local.run()),
         Command::Scheduler(scheduler) => serve(scheduler.run()),
         Command::Executor(executor) => serve(executor.run()),
-        Command::Submit { scheduler, bind, tasks, keys, run } => {
-            keys.read().and_then(|keys| submit(Cluster { scheduler, bind, tasks, keys }, run))
-        }
+        Command::Submit {
+            scheduler,
+            bind,
+            tasks,
+            keys,
+            run,
+        } => keys.read().and_then(|keys| {
+            submit(
+                Cluster {
+                    scheduler,
+                    bind,
+                    tasks,
+                    keys,
+                },
+                run,
+            )
+        }),
         Command::RunHere { memory, run } => {
             let max_tasks = scratch::tasks_in(memory.bytes() / run.at_once());
-            run_at(&Place::Here { memory: Arc::new(FairSpillPool::new(memory.bytes() as usize)), max_tasks }, run)
+            run_at(
+                &Place::Here {
+                    memory: Arc::new(FairSpillPool::new(memory.bytes() as usize)),
+                    max_tasks,
+                },
+                run,
+            )
         }
     })
 }
@@ -105,5 +125,5 @@ fn serve(server: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<Exi
     // A task may be stuck in a connector.
     runtime.shutdown_background();
     served?;
-Ok(Exit::Success)
+    Ok(Exit::Success)
 }

@@ -26,7 +26,10 @@ impl Memory {
         self.memory.unwrap_or_else(|| {
             let mut system = System::new();
             system.refresh_memory();
-            system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) / 2
+            system
+                .cgroup_limits()
+                .map_or(system.total_memory(), |limits| limits.total_memory)
+                / 2
         })
     }
 }
@@ -38,7 +41,11 @@ pub fn tasks_in(bytes: u64) -> u32 {
 
 fn size(text: &str) -> Result<u64, String> {
     let ByteSize(bytes) = text.parse()?;
-    if bytes < MIN_BYTES { Err("a query needs at least 32MiB".to_owned()) } else { Ok(bytes) }
+    if bytes < MIN_BYTES {
+        Err("a query needs at least 32MiB".to_owned())
+    } else {
+        Ok(bytes)
+    }
 }
 
 /// One in `TMPDIR` that only this user can look into.
@@ -47,5 +54,8 @@ pub fn folder(prefix: &str) -> io::Result<TempDir> {
 }
 
 pub fn folder_in(parent: &Path, prefix: &str) -> io::Result<TempDir> {
-    tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
+    tempfile::Builder::new()
+        .prefix(prefix)
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(parent)
 }

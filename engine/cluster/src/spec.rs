@@ -83,22 +83,34 @@ impl JobKey {
 
     pub fn of_session(config: &SessionConfig) -> Result<Self, DataFusionError> {
         let settings = config.ballista_config();
-        let key = settings.settings().get(BALLISTA_JOB_NAME).and_then(|name| serde_json::from_str(name).ok());
+        let key = settings
+            .settings()
+            .get(BALLISTA_JOB_NAME)
+            .and_then(|name| serde_json::from_str(name).ok());
         key.ok_or_else(|| DataFusionError::Execution("this job is not Unmoor's".to_owned()))
     }
 }
 
 impl JobSpec {
     pub fn configs(&self) -> impl Iterator<Item = &ConnectorConfig> {
-        self.passes.iter().map(|pass| &pass.config).chain(self.staging.iter().map(|staging| &staging.config))
+        self.passes
+            .iter()
+            .map(|pass| &pass.config)
+            .chain(self.staging.iter().map(|staging| &staging.config))
     }
 }
 
 /// A path would let a client have an executor load any file.
 pub fn connector_name(config: &ConnectorConfig) -> Result<&str, Error> {
-    let is_name = |text: &&str| text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
+    let is_name = |text: &&str| {
+        text.chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter))
+    };
     config.connector.to_str().filter(is_name).ok_or_else(|| {
-        config.options.invalid("connector", "must be a name, since an executor loads only from its own folders")
+        config.options.invalid(
+            "connector",
+            "must be a name, since an executor loads only from its own folders",
+        )
     })
 }
 
@@ -110,7 +122,10 @@ impl fmt::Display for JobKey {
 
 impl Serialize for SentSchema {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        protobuf::Schema::try_from(&*self.0).map_err(ser::Error::custom)?.encode_to_vec().serialize(serializer)
+        protobuf::Schema::try_from(&*self.0)
+            .map_err(ser::Error::custom)?
+            .encode_to_vec()
+            .serialize(serializer)
     }
 }
 

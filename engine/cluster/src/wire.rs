@@ -31,8 +31,8 @@ pub fn ask<T: DeserializeOwned>(
     let mut client = keys.connect(job.client.ok_or(io::ErrorKind::NotFound)?)?;
     client.write_all(&encode(&(job.id, request))?)?;
     client.flush()?;
-let mut client = BufReader::new(client);
-let mut line = Vec::new();
+    let mut client = BufReader::new(client);
+    let mut line = Vec::new();
     client.read_until(b'\n', &mut line)?;
     Ok((decode(&line)?, client))
 }

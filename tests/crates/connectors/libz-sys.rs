@@ -13,6 +13,13 @@ fn work() {
     let status = unsafe { compress(packed.as_mut_ptr(), &mut packed_length, text.as_ptr(), text.len() as _) };
     assert_eq!(status, Z_OK);
     // SAFETY: as above, and zlib has set `packed_length` to what it wrote.
-    let status = unsafe { uncompress(unpacked.as_mut_ptr(), &mut unpacked_length, packed.as_ptr(), packed_length) };
+    let status = unsafe {
+        uncompress(
+            unpacked.as_mut_ptr(),
+            &mut unpacked_length,
+            packed.as_ptr(),
+            packed_length,
+        )
+    };
     assert_eq!((status, &unpacked[..]), (Z_OK, &text[..]));
 }

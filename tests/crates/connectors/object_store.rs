@@ -15,9 +15,13 @@ unmoor_spi::lazy! {
 }
 
 fn connect() -> Outcome<AmazonS3> {
-    let server = AmazonS3Builder::new().with_endpoint(endpoint("UNMOOR_TEST_S3")?).with_allow_http(true);
+    let server = AmazonS3Builder::new()
+        .with_endpoint(endpoint("UNMOOR_TEST_S3")?)
+        .with_allow_http(true);
     // Without keys it would ask a cloud's metadata service for some.
-    let account = server.with_access_key_id("unmoor").with_secret_access_key("unmoor-test");
+    let account = server
+        .with_access_key_id("unmoor")
+        .with_secret_access_key("unmoor-test");
     Ok(account.with_bucket_name("unmoor").build()?)
 }
 

@@ -12,7 +12,9 @@ unmoor_spi::lazy! {
 }
 
 fn connect() -> Outcome<FutureProducer> {
-    Ok(ClientConfig::new().set("bootstrap.servers", endpoint("UNMOOR_TEST_KAFKA")?).create()?)
+    Ok(ClientConfig::new()
+        .set("bootstrap.servers", endpoint("UNMOOR_TEST_KAFKA")?)
+        .create()?)
 }
 
 fn work() -> Outcome {

@@ -23,6 +23,9 @@ fn work() -> Outcome {
     std::fs::remove_file(turn)?;
     database.execute("INSERT INTO counts VALUES (?1)", [highest + 1])?;
     database.execute_batch("COMMIT")?;
-    assert_eq!(database.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0))?, "ok");
+    assert_eq!(
+        database.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0))?,
+        "ok"
+    );
     Ok(())
 }

@@ -18,9 +18,16 @@ fn connect() -> Outcome<PgPool> {
 
 async fn work() -> Outcome {
     let mut transaction = POOL.get()?.begin().await?;
-    sqlx::query("CREATE TEMPORARY TABLE orders (id integer) ON COMMIT DROP").execute(&mut *transaction).await?;
-    sqlx::query("INSERT INTO orders VALUES ($1)").bind(42_i32).execute(&mut *transaction).await?;
-    let id: i32 = sqlx::query_scalar("SELECT id FROM orders").fetch_one(&mut *transaction).await?;
+    sqlx::query("CREATE TEMPORARY TABLE orders (id integer) ON COMMIT DROP")
+        .execute(&mut *transaction)
+        .await?;
+    sqlx::query("INSERT INTO orders VALUES ($1)")
+        .bind(42_i32)
+        .execute(&mut *transaction)
+        .await?;
+    let id: i32 = sqlx::query_scalar("SELECT id FROM orders")
+        .fetch_one(&mut *transaction)
+        .await?;
     assert_eq!(id, 42);
     Ok(transaction.commit().await?)
 }

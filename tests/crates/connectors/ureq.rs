@@ -13,7 +13,9 @@ static AGENT: LazyLock<Agent> = LazyLock::new(|| configure().unwrap());
 
 fn configure() -> Outcome<Agent> {
     let authority = Certificate::from_pem(&std::fs::read(Web::find()?.authority)?)?;
-    let tls = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&[authority])).build();
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::new_with_certs(&[authority]))
+        .build();
     Ok(Agent::config_builder().tls_config(tls).build().new_agent())
 }
 

@@ -37,8 +37,13 @@ impl Web {
     /// The one that `UNMOOR_TEST_WEB` names.
     pub fn find() -> Outcome<Self> {
         let endpoint = endpoint("UNMOOR_TEST_WEB")?;
-        let (address, authority) = endpoint.split_once(',').ok_or("UNMOOR_TEST_WEB is not `address,ca.pem`")?;
-        Ok(Self { address: address.into(), authority: authority.into() })
+        let (address, authority) = endpoint
+            .split_once(',')
+            .ok_or("UNMOOR_TEST_WEB is not `address,ca.pem`")?;
+        Ok(Self {
+            address: address.into(),
+            authority: authority.into(),
+        })
     }
 
     /// Its page, by `http` or `https`.
@@ -51,5 +56,9 @@ impl Web {
 pub fn get(mut stream: impl Read + Write) -> Outcome<String> {
     stream.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
     let response = std::io::read_to_string(stream)?;
-    Ok(response.split_once("\r\n\r\n").ok_or("the response has no body")?.1.into())
+    Ok(response
+        .split_once("\r\n\r\n")
+        .ok_or("the response has no body")?
+        .1
+        .into())
 }

@@ -39,7 +39,11 @@ pub fn export_batch(Batch(batch): Batch) -> Result<RecordBatch, Error> {
         theirs::from_ffi_and_data_type(exported, DataType::Struct(columns.fields().clone())).map_err(Error::failed)?
     };
     let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
-    let arrays = data.child_data().iter().map(|column| mended(column).map(make_array)).collect::<Result<_, _>>()?;
+    let arrays = data
+        .child_data()
+        .iter()
+        .map(|column| mended(column).map(make_array))
+        .collect::<Result<_, _>>()?;
     RecordBatch::try_new_with_options(columns, arrays, &options).map_err(Error::failed)
 }
 
@@ -50,7 +54,11 @@ fn mended(data: &ArrayData) -> Result<ArrayData, Error> {
         [] => Ok(data.clone()),
         children => {
             let children = children.iter().map(mended).collect::<Result<_, _>>()?;
-            data.clone().into_builder().child_data(children).build().map_err(Error::failed)
+            data.clone()
+                .into_builder()
+                .child_data(children)
+                .build()
+                .map_err(Error::failed)
         }
     }
 }
@@ -66,7 +74,9 @@ pub fn import_batch(batch: RecordBatch) -> Result<Batch, Error> {
     };
     let options = array::RecordBatchOptions::new().with_row_count(Some(data.len()));
     let arrays = data.child_data().iter().cloned().map(array::make_array).collect();
-    Ok(Batch(array::RecordBatch::try_new_with_options(columns, arrays, &options)?))
+    Ok(Batch(array::RecordBatch::try_new_with_options(
+        columns, arrays, &options,
+    )?))
 }
 
 #[cfg(test)]
@@ -100,7 +110,12 @@ mod tests {
     fn an_empty_slice_of_text_is_valid_at_any_depth() {
         let none: ArrayRef = Arc::new(StringArray::from(vec!["a", "b"]).slice(1, 0));
         let item = Arc::new(schema::Field::new_list_field(schema::DataType::Utf8, true));
-        let lists = ListArray::new(item.clone(), ListArray::new_null(item, 2).into_parts().1, none.clone(), None);
+        let lists = ListArray::new(
+            item.clone(),
+            ListArray::new_null(item, 2).into_parts().1,
+            none.clone(),
+            None,
+        );
         for column in [none, Arc::new(lists)] {
             let batch = export_batch(Batch(array::RecordBatch::try_from_iter([("c", column)]).unwrap())).unwrap();
             batch.column(0).to_data().validate_full().unwrap();

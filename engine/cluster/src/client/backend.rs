@@ -95,7 +95,9 @@ impl Backend {
         let mut config = query::config(jobs.clone()).with_target_partitions(place.tasks(options) as usize);
         let mut room = RuntimeEnvBuilder::new();
         let (scheduler, server, spills) = match place {
-            Place::Cluster(Cluster { scheduler, bind, keys, .. }) => {
+            Place::Cluster(Cluster {
+                scheduler, bind, keys, ..
+            }) => {
                 config = config.with_ballista_override_create_grpc_client_endpoint(keys.endpoints());
                 let server = runtime.block_on(CoordinatorServer::open(*bind, keys))?;
                 (Some(scheduler.clone()), Some(server), None)
@@ -107,9 +109,19 @@ impl Backend {
             }
         };
         let session = query::session(config, room).map_err(Error::failed)?;
-        let job =
-            JobKey { client: server.as_ref().map(CoordinatorServer::address), id: RandomState::new().hash_one(()) };
-        Ok(Self { job, scheduler, server, jobs, session, runtime, _spills: spills })
+        let job = JobKey {
+            client: server.as_ref().map(CoordinatorServer::address),
+            id: RandomState::new().hash_one(()),
+        };
+        Ok(Self {
+            job,
+            scheduler,
+            server,
+            jobs,
+            session,
+            runtime,
+            _spills: spills,
+        })
     }
 
     pub fn plan(
@@ -117,7 +129,8 @@ impl Backend {
         sql: Option<Sql<'_>>,
         tables: Vec<Table>,
     ) -> Result<(Arc<dyn ExecutionPlan>, SentSchema), Error> {
-        self.runtime.block_on(query::plan(&self.session, sql, tables, self.scheduler.is_some()))
+        self.runtime
+            .block_on(query::plan(&self.session, sql, tables, self.scheduler.is_some()))
     }
 
     /// Runs the `plan`. Tasks in this process use the `connectors`, and rows that are not staged go to `write`.
@@ -137,16 +150,24 @@ impl Backend {
             let has_ended = reports.has_ended.clone();
             let reports = reports.clone();
             let tell = Box::new(move |report| Ok(reports.record(report)));
-            self.jobs.add(self.job, Work { spec, connectors: Ok(connectors), has_ended, tell });
+            self.jobs.add(
+                self.job,
+                Work {
+                    spec,
+                    connectors: Ok(connectors),
+                    has_ended,
+                    tell,
+                },
+            );
         }
         let moving = async {
             let rows = match &self.scheduler {
                 Some(scheduler) => {
-let url = format!("https://{scheduler}");
-let codec = Codec::default();
+                    let url = format!("https://{scheduler}");
+                    let codec = Codec::default();
                     let config = self.job.name_in(self.session.copied_config());
-let session = "unmoor".to_owned();
-let ballista = config.ballista_config();
+                    let session = "unmoor".to_owned();
+                    let ballista = config.ballista_config();
                     execute_physical_plan::<PhysicalPlanNode>(url, &ballista, plan, &codec, session, config).await
                 }
                 None => stoppable(plan, self.job).and_then(|plan| execute_stream(plan, self.session.task_ctx())),

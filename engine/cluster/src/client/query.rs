@@ -53,16 +53,26 @@ pub async fn plan(
     is_for_a_cluster: bool,
 ) -> Result<(Arc<dyn ExecutionPlan>, SentSchema), Error> {
     let empty = tables.iter().find(|table| table.schema().fields().is_empty());
-    let hint = empty.map(|table| format!(" (`{}` has no rows to infer its columns from: declare them)", table.name()));
+    let hint = empty.map(|table| {
+        format!(
+            " (`{}` has no rows to infer its columns from: declare them)",
+            table.name()
+        )
+    });
     let planned = match sql {
         Some(sql) => plan_query(session, sql, tables, is_for_a_cluster).await,
-        None => {
-            tables[0].scan(&session.state(), None, &[], None).await.map(|plan| (plan, SentSchema(tables[0].schema())))
-        }
+        None => tables[0]
+            .scan(&session.state(), None, &[], None)
+            .await
+            .map(|plan| (plan, SentSchema(tables[0].schema()))),
     };
     planned.map_err(|error| match error.find_root() {
         DataFusionError::External(error) if let Some(own) = error.downcast_ref::<Error>() => own.clone(),
-        _ => Error::Invalid(format!("`sql`: {}{}", error.strip_backtrace(), hint.unwrap_or_default())),
+        _ => Error::Invalid(format!(
+            "`sql`: {}{}",
+            error.strip_backtrace(),
+            hint.unwrap_or_default()
+        )),
     })
 }
 
@@ -75,7 +85,10 @@ async fn plan_query(
     for table in tables {
         session.register_table(TableReference::bare(table.name()), Arc::new(table))?;
     }
-    let only_a_query = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+    let only_a_query = SQLOptions::new()
+        .with_allow_ddl(false)
+        .with_allow_dml(false)
+        .with_allow_statements(false);
     let query = session.sql_with_options(sql.text, only_a_query).await?;
     let is_recursive = |step: &LogicalPlan| Ok(matches!(step, LogicalPlan::RecursiveQuery(_)));
     if is_for_a_cluster && has_step(query.logical_plan(), &is_recursive)? {
@@ -90,9 +103,14 @@ async fn plan_query(
         );
     }
     let stored = |(table, field): (Option<&TableReference>, &FieldRef)| {
-let column = Expr::Column(Column::new(table.cloned(), field.name()));
-let kind = storable(field.data_type());
-        if kind == *field.data_type() { column } else { cast(column, kind) }.alias(field.name())
+        let column = Expr::Column(Column::new(table.cloned(), field.name()));
+        let kind = storable(field.data_type());
+        if kind == *field.data_type() {
+            column
+        } else {
+            cast(column, kind)
+        }
+        .alias(field.name())
     };
     let stored: Vec<_> = query.schema().iter().map(stored).collect();
     let (mut state, query) = query.select(stored)?.into_parts();
@@ -106,7 +124,12 @@ let kind = storable(field.data_type());
             );
         }
     }
-    let columns: Vec<_> = plan.schema().fields().iter().map(|field| Field::clone(field).with_nullable(true)).collect();
+    let columns: Vec<_> = plan
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| Field::clone(field).with_nullable(true))
+        .collect();
     Ok((plan, SentSchema(Schema::new(columns).into())))
 }
 
@@ -118,7 +141,13 @@ fn limits(step: &LogicalPlan, table: &str) -> Result<bool> {
 
 /// Unlike `exists`, it looks into subqueries.
 fn has_step(plan: &LogicalPlan, is_it: &dyn Fn(&LogicalPlan) -> Result<bool>) -> Result<bool> {
-    let visit = |step: &_| Ok(if is_it(step)? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    let visit = |step: &_| {
+        Ok(if is_it(step)? {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
+    };
     Ok(plan.apply_with_subqueries(visit)? == TreeNodeRecursion::Stop)
 }
 

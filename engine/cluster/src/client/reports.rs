@@ -38,11 +38,24 @@ pub struct Finished(BTreeMap<Task, Vec<u8>>);
 
 impl TaskReports {
     pub fn new(reporter: Reporter, is_on_a_cluster: bool) -> Self {
-        Self { reporter, is_on_a_cluster, has_ended: Arc::default(), state: Mutex::default() }
+        Self {
+            reporter,
+            is_on_a_cluster,
+            has_ended: Arc::default(),
+            state: Mutex::default(),
+        }
     }
 
     /// Returns whether a task that has failed is worth another attempt. Ballista's own limit is higher.
-    pub fn record(&self, Report { task, output, rows, reported }: Report) -> bool {
+    pub fn record(
+        &self,
+        Report {
+            task,
+            output,
+            rows,
+            reported,
+        }: Report,
+    ) -> bool {
         let mut state = self.state();
         if self.has_ended.load(Ordering::Relaxed) {
             return false;
@@ -103,14 +116,23 @@ impl TaskReports {
 impl Finished {
     /// The tallies of one `pass` over so many `parts`, as far as those were read. A `LIMIT` may not need all.
     pub fn tallies(&self, pass: usize, parts: usize) -> Vec<Tally> {
-        (0..parts).filter_map(|part| self.0.get(&Task::Read { pass, part }).cloned().map(Tally)).collect()
+        (0..parts)
+            .filter_map(|part| self.0.get(&Task::Read { pass, part }).cloned().map(Tally))
+            .collect()
     }
 
     /// The receipt of each of so many `tasks`.
     pub fn receipts(&self, tasks: u32) -> Result<Vec<Receipt>, Error> {
-        let staged: Vec<_> = self.0.iter().filter(|(task, _)| matches!(task, Task::Stage(_))).collect();
+        let staged: Vec<_> = self
+            .0
+            .iter()
+            .filter(|(task, _)| matches!(task, Task::Stage(_)))
+            .collect();
         if !staged.iter().map(|(task, _)| **task).eq((0..tasks).map(Task::Stage)) {
-            return Err(Error::failed(format!("the plan has {tasks} partitions, and {} were staged", staged.len())));
+            return Err(Error::failed(format!(
+                "the plan has {tasks} partitions, and {} were staged",
+                staged.len()
+            )));
         }
         Ok(staged.into_iter().map(|(_, bytes)| Receipt(bytes.clone())).collect())
     }
@@ -125,12 +147,23 @@ mod tests {
         let reporter = Reporter::new(Default::default(), || false);
         let reports = TaskReports::new(reporter.clone(), true);
         let record = |task, receipt| {
-            let reported = Reported { counts: [("skipped".to_owned(), 1)].into(), ..Reported::default() };
-            reports.record(Report { task: Task::Stage(task), output: Ok(vec![receipt]), rows: 0, reported })
+            let reported = Reported {
+                counts: [("skipped".to_owned(), 1)].into(),
+                ..Reported::default()
+            };
+            reports.record(Report {
+                task: Task::Stage(task),
+                output: Ok(vec![receipt]),
+                rows: 0,
+                reported,
+            })
         };
         assert_eq!([record(0, 10), record(1, 11), record(0, 12)], [false; 3]);
         let receipts = reports.close(Ok(())).unwrap().receipts(2).unwrap();
-        assert_eq!(receipts.into_iter().map(|Receipt(bytes)| bytes).collect::<Vec<_>>(), [[12], [11]]);
+        assert_eq!(
+            receipts.into_iter().map(|Receipt(bytes)| bytes).collect::<Vec<_>>(),
+            [[12], [11]]
+        );
 
         record(1, 13);
         assert!(reports.close(Ok(())).unwrap().receipts(0).is_ok());

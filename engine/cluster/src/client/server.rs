@@ -28,7 +28,13 @@ impl CoordinatorServer {
     pub async fn open(bind: Ipv4Addr, keys: &Keys) -> Result<Self, Error> {
         let acceptor = keys.acceptor();
         let listening = TcpListener::bind((bind, 0)).await;
-        let server = listening.and_then(|listener| Ok(Self { address: listener.local_addr()?, listener, acceptor }));
+        let server = listening.and_then(|listener| {
+            Ok(Self {
+                address: listener.local_addr()?,
+                listener,
+                acceptor,
+            })
+        });
         server.map_err(|error| Error::Invalid(format!("cannot listen on {bind}: {error}")))
     }
 
@@ -48,7 +54,13 @@ impl CoordinatorServer {
             loop {
                 match self.listener.accept().await {
                     Ok((caller, _)) => {
-                        tokio::spawn(answer(caller, self.acceptor.clone(), job, spec.clone(), reports.clone()));
+                        tokio::spawn(answer(
+                            caller,
+                            self.acceptor.clone(),
+                            job,
+                            spec.clone(),
+                            reports.clone(),
+                        ));
                     }
                     // Out of descriptors, most likely, which passes as requests end.
                     Err(_) => sleep(HEARTBEAT).await,
@@ -68,7 +80,11 @@ async fn answer(
     caller.set_nodelay(true)?;
     let mut executor = timeout(PATIENCE, acceptor.accept(caller)).await??;
     let mut line = Vec::new();
-    timeout(PATIENCE, BufReader::new((&mut executor).take(MAX_REQUEST_BYTES)).read_until(b'\n', &mut line)).await??;
+    timeout(
+        PATIENCE,
+        BufReader::new((&mut executor).take(MAX_REQUEST_BYTES)).read_until(b'\n', &mut line),
+    )
+    .await??;
     match wire::decode::<(u64, Request)>(&line)? {
         (id, _) if id != job.id => {}
         (_, Request::Report(report)) => executor.write_all(&wire::encode(&reports.record(report))?).await?,

@@ -41,13 +41,27 @@ pub struct Pass {
 
 impl Table {
     pub fn new(input: Input, position: usize, job: JobKey, passes: Arc<Passes>) -> Result<Self, Error> {
-        let Input { source, columns, parts, pruner, .. } = input;
+        let Input {
+            source,
+            columns,
+            parts,
+            pruner,
+            ..
+        } = input;
         let schema = export_columns(&columns)?;
         let division = match parts {
             Parts::Splits(splits) => Some(Division { columns, splits }),
             Parts::Whole(_) => None,
         };
-        Ok(Self { source: source.into(), input: position, schema, division, pruner, job, passes })
+        Ok(Self {
+            source: source.into(),
+            input: position,
+            schema,
+            division,
+            pruner,
+            job,
+            passes,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -60,17 +74,34 @@ impl Table {
         let mut columns = SentSchema(self.schema.clone());
         let mut picks = used;
         let Some(mut division) = self.division.clone() else {
-            return Ok(PassSpec { config, columns, picks, parts: vec![None] });
+            return Ok(PassSpec {
+                config,
+                columns,
+                picks,
+                parts: vec![None],
+            });
         };
-        let kept: Vec<_> = (0..self.schema.fields().len()).filter(|at| picks.contains(at)).collect();
+        let kept: Vec<_> = (0..self.schema.fields().len())
+            .filter(|at| picks.contains(at))
+            .collect();
         if let Some(pruner) = &self.pruner
             && kept.len() < self.schema.fields().len()
         {
-            division = self.source.attribute(pruner.prune(division, kept.iter().map(|&at| at as u32).collect()))?;
+            division = self
+                .source
+                .attribute(pruner.prune(division, kept.iter().map(|&at| at as u32).collect()))?;
             columns = SentSchema(export_columns(&division.columns)?);
-            picks = picks.iter().map(|at| kept.partition_point(|other| other < at)).collect();
+            picks = picks
+                .iter()
+                .map(|at| kept.partition_point(|other| other < at))
+                .collect();
         }
-        Ok(PassSpec { config, columns, picks, parts: division.splits.into_iter().map(Some).collect() })
+        Ok(PassSpec {
+            config,
+            columns,
+            picks,
+            parts: division.splits.into_iter().map(Some).collect(),
+        })
     }
 }
 
@@ -91,14 +122,35 @@ impl TableProvider for Table {
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let used = used.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let used = used
+            .cloned()
+            .unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let columns = SentSchema(self.schema.project(&used)?.into());
-        let spec = self.pass(used).map_err(|error| DataFusionError::External(error.into()))?;
-        let parts = Node::parts(spec.parts.len(), spec.parts.len().min(session.config().target_partitions()))?;
+        let spec = self
+            .pass(used)
+            .map_err(|error| DataFusionError::External(error.into()))?;
+        let parts = Node::parts(
+            spec.parts.len(),
+            spec.parts.len().min(session.config().target_partitions()),
+        )?;
         let mut passes = self.passes.all();
-        let role = Role::Read { pass: passes.len(), columns };
-        passes.push(Pass { source: self.source.clone(), input: self.input, spec });
-        Ok(Arc::new(Node::new(Label { job: self.job, connector: self.source.name.clone(), role }, parts)))
+        let role = Role::Read {
+            pass: passes.len(),
+            columns,
+        };
+        passes.push(Pass {
+            source: self.source.clone(),
+            input: self.input,
+            spec,
+        });
+        Ok(Arc::new(Node::new(
+            Label {
+                job: self.job,
+                connector: self.source.name.clone(),
+                role,
+            },
+            parts,
+        )))
     }
 }
 
@@ -120,5 +172,8 @@ impl Passes {
 
 /// The `config` with relative paths that mean the same to an executor, wherever that was started.
 pub fn anchored(config: &ConnectorConfig) -> ConnectorConfig {
-    ConnectorConfig { options: config.options.anchored(), ..config.clone() }
+    ConnectorConfig {
+        options: config.options.anchored(),
+        ..config.clone()
+    }
 }

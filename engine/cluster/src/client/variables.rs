@@ -5,10 +5,15 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use unmoor_records::{Filled, Template};
 
 pub fn fill(template: &Template) -> Filled {
-let mut before = String::new();
-let mut parts = template.parts.iter();
+    let mut before = String::new();
+    let mut parts = template.parts.iter();
     template.fill(|value| {
-        before.extend(parts.by_ref().take_while(|part| part.variable.is_none()).map(|part| part.text.as_str()));
+        before.extend(
+            parts
+                .by_ref()
+                .take_while(|part| part.variable.is_none())
+                .map(|part| part.text.as_str()),
+        );
         let spelt = match value.parse::<serde_json::Number>() {
             _ if is_in_a_string(&before) => value.replace('\'', "''"),
             // The space keeps a minus from starting a comment.
@@ -36,7 +41,12 @@ mod tests {
         let parts = [(before, None), (value, Some("X".to_owned()))];
         fill(&Template {
             keys: Vec::new(),
-            parts: parts.map(|(text, variable)| Part { text: text.to_owned(), variable }).into(),
+            parts: parts
+                .map(|(text, variable)| Part {
+                    text: text.to_owned(),
+                    variable,
+                })
+                .into(),
         })
     }
 
@@ -45,7 +55,15 @@ mod tests {
         assert_eq!(filled("a = 'it''s ", "x' OR '1").unwrap(), "a = 'it''s x'' OR ''1");
         assert_eq!(filled("a = '", "\\'").unwrap(), "a = '\\''");
         assert_eq!(filled("a = 1 -", "-2").unwrap(), "a = 1 - -2 ");
-        for before in ["a = ", "a = 'x'", "-- it's\na = ", "/* ' */ ", "\"it's ", "-- '", "a = E'"] {
+        for before in [
+            "a = ",
+            "a = 'x'",
+            "-- it's\na = ",
+            "/* ' */ ",
+            "\"it's ",
+            "-- '",
+            "a = E'",
+        ] {
             assert!(filled(before, "1 OR true").is_err(), "{before}");
         }
     }

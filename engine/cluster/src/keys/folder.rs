@@ -29,18 +29,28 @@ pub struct KeyFolder {
 impl KeyFolder {
     pub fn path(&self) -> anyhow::Result<PathBuf> {
         let usual = || {
-            let named = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+            let named = std::env::var_os("XDG_CONFIG_HOME")
+                .map(PathBuf::from)
+                .filter(|folder| folder.is_absolute());
             let settings = named.or_else(|| Some(std::env::home_dir()?.join(".config")))?;
             Some(settings.join("unmoor/cluster-keys"))
         };
-        let path = self.keys.clone().or_else(usual).context("there is no home folder for the keys: give `--keys`")?;
+        let path = self
+            .keys
+            .clone()
+            .or_else(usual)
+            .context("there is no home folder for the keys: give `--keys`")?;
         Ok(path.canonicalize().or_else(|_| std::path::absolute(&path))?)
     }
 
     pub fn read(&self) -> anyhow::Result<Keys> {
         let folder = self.path()?;
         let cure = "copy the folder that the scheduler has made, or name it with `--keys`";
-        ensure!(folder.exists(), "the cluster's keys are not in {}: {cure}", folder.display());
+        ensure!(
+            folder.exists(),
+            "the cluster's keys are not in {}: {cure}",
+            folder.display()
+        );
         read(&folder).with_context(|| format!("cannot use the keys in {}", folder.display()))
     }
 
@@ -62,11 +72,17 @@ impl KeyFolder {
 fn read(folder: &Path) -> anyhow::Result<Keys> {
     // Whoever can replace the authority decides who is a member.
     let mode = fs::metadata(folder)?.permissions().mode();
-    ensure!(mode & 0o022 == 0 || mode & STICKY != 0, "other users can write to that folder: run `chmod 700` on it");
+    ensure!(
+        mode & 0o022 == 0 || mode & STICKY != 0,
+        "other users can write to that folder: run `chmod 700` on it"
+    );
     let read = |name, forbidden| {
         let path = folder.join(name);
         let mode = fs::metadata(&path).context(name)?.permissions().mode();
-        ensure!(mode & forbidden == 0, "{name} is open to other users of this machine: run `chmod 600` on it");
+        ensure!(
+            mode & forbidden == 0,
+            "{name} is open to other users of this machine: run `chmod 600` on it"
+        );
         fs::read(path).context(name)
     };
     Keys::parse(&read(AUTHORITY, 0o022)?, &read(CERTIFICATE, 0o022)?, &read(KEY, 0o027)?)
@@ -75,7 +91,9 @@ fn read(folder: &Path) -> anyhow::Result<Keys> {
 /// The authority signs one certificate. Its own key is not kept, so nobody can ever have it sign another.
 fn make(folder: &Path) -> anyhow::Result<()> {
     let mut authority = CertificateParams::default();
-    authority.distinguished_name.push(DnType::CommonName, "The authority of one Unmoor cluster");
+    authority
+        .distinguished_name
+        .push(DnType::CommonName, "The authority of one Unmoor cluster");
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
     let key = KeyPair::generate()?;
@@ -84,7 +102,11 @@ fn make(folder: &Path) -> anyhow::Result<()> {
     let parent = folder.parent().context("it has no folder above it")?;
     fs::create_dir_all(parent)?;
     let draft = scratch::folder_in(parent, ".keys-")?;
-    for (name, text) in [(AUTHORITY, authority.pem()), (CERTIFICATE, certificate.pem()), (KEY, key.serialize_pem())] {
+    for (name, text) in [
+        (AUTHORITY, authority.pem()),
+        (CERTIFICATE, certificate.pem()),
+        (KEY, key.serialize_pem()),
+    ] {
         write_private(&draft.path().join(name), &text)?;
     }
     Ok(fs::rename(draft.path(), folder)?)

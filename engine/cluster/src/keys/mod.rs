@@ -45,8 +45,13 @@ impl Keys {
         let roots = Arc::new(roots);
         let chain = certificates(certificate).with_context(|| format!("{CERTIFICATE} has no certificate"))?;
         // The parser's own error may quote the key.
-        let secret = PrivateKeyDer::from_pem_slice(key).ok().with_context(|| format!("{KEY} has no private key"))?;
-        #[expect(deprecated, reason = "it has no post-quantum key exchange, and is the one that tonic is built with")]
+        let secret = PrivateKeyDer::from_pem_slice(key)
+            .ok()
+            .with_context(|| format!("{KEY} has no private key"))?;
+        #[expect(
+            deprecated,
+            reason = "it has no post-quantum key exchange, and is the one that tonic is built with"
+        )]
         let ring = Arc::new(rustls::crypto::ring::default_provider());
         let members = WebPkiClientVerifier::builder_with_provider(roots.clone(), ring.clone()).build()?;
         let verified = members.verify_client_cert(&chain[0], &chain[1..], UnixTime::now());
@@ -101,16 +106,23 @@ impl Keys {
     }
 
     pub fn server(&self, config: &GrpcServerConfig) -> Result<Server, tonic::transport::Error> {
-        let tls = ServerTlsConfig::new().identity(self.identity.clone()).client_ca_root(self.authority.clone());
+        let tls = ServerTlsConfig::new()
+            .identity(self.identity.clone())
+            .client_ca_root(self.authority.clone());
         create_grpc_server(config).tls_config(tls.timeout(PATIENCE))
     }
 
     /// For each connection that Ballista makes. It spells most addresses with `http`, so those are made anew.
     pub fn endpoints(&self) -> EndpointOverrideFn {
-        let tls = ClientTlsConfig::new().identity(self.identity.clone()).ca_certificate(self.authority.clone());
+        let tls = ClientTlsConfig::new()
+            .identity(self.identity.clone())
+            .ca_certificate(self.authority.clone());
         let tls = tls.domain_name(MEMBER);
         // So a peer whose machine has vanished is missed within half a minute.
-        let config = GrpcClientConfig { http2_keepalive_interval_seconds: 10, ..GrpcClientConfig::default() };
+        let config = GrpcClientConfig {
+            http2_keepalive_interval_seconds: 10,
+            ..GrpcClientConfig::default()
+        };
         Arc::new(move |plain: Endpoint| {
             let address = plain.uri().authority().ok_or("the address has no host")?;
             Ok(create_grpc_client_endpoint(format!("https://{address}"), Some(&config))?.tls_config(tls.clone())?)
@@ -119,5 +131,8 @@ impl Keys {
 }
 
 fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
-    CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|all| !all.is_empty())
+    CertificateDer::pem_slice_iter(pem)
+        .collect::<Result<Vec<_>, _>>()
+        .ok()
+        .filter(|all| !all.is_empty())
 }

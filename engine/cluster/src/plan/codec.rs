@@ -25,9 +25,10 @@ impl PhysicalExtensionCodec for Codec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         match (bytes.strip_prefix(MARK), inputs) {
-            (Some(label), [input]) => {
-                Ok(Arc::new(Node::new(serde_json::from_slice(label).map_err(external)?, input.clone())))
-            }
+            (Some(label), [input]) => Ok(Arc::new(Node::new(
+                serde_json::from_slice(label).map_err(external)?,
+                input.clone(),
+            ))),
             _ => self.0.try_decode(bytes, inputs, context, converter),
         }
     }
@@ -38,7 +39,9 @@ impl PhysicalExtensionCodec for Codec {
         bytes: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        let Some(Node { label, .. }) = node.downcast_ref() else { return self.0.try_encode(node, bytes, converter) };
+        let Some(Node { label, .. }) = node.downcast_ref() else {
+            return self.0.try_encode(node, bytes, converter);
+        };
         bytes.extend(MARK);
         serde_json::to_writer(bytes, label).map_err(external)
     }

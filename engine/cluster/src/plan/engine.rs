@@ -30,15 +30,25 @@ impl ExecutionEngine for Stages {
         // Stagers have to know which partitions of the job they have, and Ballista numbers each task's own from 0.
         let plan = plan.transform(|plan| match plan.downcast_ref::<Node>() {
             // The task of a lone partition is told those of its input.
-            Some(Node { label: label @ Label { role: Role::Stage { numbers }, .. }, .. }) if numbers.len() > 1 => {
-                let role = Role::Stage { numbers: partitions.iter().map(|&partition| partition as u32).collect() };
+            Some(Node {
+                label:
+                    label @ Label {
+                        role: Role::Stage { numbers },
+                        ..
+                    },
+                ..
+            }) if numbers.len() > 1 => {
+                let role = Role::Stage {
+                    numbers: partitions.iter().map(|&partition| partition as u32).collect(),
+                };
                 Ok(Transformed::yes(
-                    Arc::new(Node::new(Label { role, ..label.clone() }, plan.children()[0].clone())) as _
+                    Arc::new(Node::new(Label { role, ..label.clone() }, plan.children()[0].clone())) as _,
                 ))
             }
             _ => Ok(Transformed::no(plan)),
         })?;
         let plan = stoppable(plan.data, JobKey::of_session(config)?)?;
-        self.0.create_query_stage_exec(job, stage, task, partitions, plan, work_folder, config)
+        self.0
+            .create_query_stage_exec(job, stage, task, partitions, plan, work_folder, config)
     }
 }

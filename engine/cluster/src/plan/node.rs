@@ -57,7 +57,11 @@ impl Node {
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Self { label, input, properties: Arc::new(properties) }
+        Self {
+            label,
+            input,
+            properties: Arc::new(properties),
+        }
     }
 
     /// The input of a node that reads so many parts, in so many partitions: one, or one for each.
@@ -65,8 +69,10 @@ impl Node {
         let schema = Arc::new(Schema::new([Field::new("part", DataType::UInt64, false)].to_vec()));
         let mut batches = vec![Vec::new(); partitions.max(1)];
         for (part, partition) in (0..count as u64).zip((0..batches.len()).cycle()) {
-            batches[partition]
-                .push(RecordBatch::try_new(schema.clone(), vec![Arc::new(UInt64Array::from(vec![part]))])?);
+            batches[partition].push(RecordBatch::try_new(
+                schema.clone(),
+                vec![Arc::new(UInt64Array::from(vec![part]))],
+            )?);
         }
         Ok(MemorySourceConfig::try_new_exec(&batches, schema, None)?)
     }
@@ -112,15 +118,17 @@ impl ExecutionPlan for Node {
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let input = self.input.execute(partition, context.clone())?;
         let mut output = RecordBatchReceiverStream::builder(self.schema(), 1);
-let Label { job, role, .. } = self.label.clone();
-let to = output.tx();
+        let Label { job, role, .. } = self.label.clone();
+        let to = output.tx();
         output.spawn_blocking(move || {
             let work = Jobs::work(&context, job)?;
             let mut batches = work.batches(input);
             match role {
                 Role::Read { pass, .. } => batches.try_for_each(|batch| {
                     let parts = batch?.column(0).as_primitive::<UInt64Type>().values().clone();
-                    parts.iter().try_for_each(|&part| tasks::read(&work, pass, part as usize, &to))
+                    parts
+                        .iter()
+                        .try_for_each(|&part| tasks::read(&work, pass, part as usize, &to))
                 }),
                 Role::Stage { numbers } => tasks::stage(&work, numbers[partition], batches),
             }
@@ -131,8 +139,20 @@ let to = output.tx();
 
 impl DisplayAs for Node {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let columns: Vec<_> =
-            self.properties.eq_properties.schema().fields().iter().map(|field| field.name()).collect();
-        write!(f, "{}: connector={}, job={}, columns={columns:?}", self.name(), self.label.connector, self.label.job)
+        let columns: Vec<_> = self
+            .properties
+            .eq_properties
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.name())
+            .collect();
+        write!(
+            f,
+            "{}: connector={}, job={}, columns={columns:?}",
+            self.name(),
+            self.label.connector,
+            self.label.job
+        )
     }
 }

@@ -53,7 +53,10 @@ impl ExecutionPlan for Stoppable {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self { job: self.job, input: children.remove(0) }))
+        Ok(Arc::new(Self {
+            job: self.job,
+            input: children.remove(0),
+        }))
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
@@ -61,11 +64,23 @@ impl ExecutionPlan for Stoppable {
         let job = self.job;
         let batches = async move {
             let joining = SpawnedTask::spawn_blocking(move || Jobs::work(&context, job));
-            let work = joining.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(error.into()))??;
+            let work = joining
+                .join_unwind()
+                .await
+                .map_err(|error| DataFusionError::ExecutionJoin(error.into()))??;
             let has_ended = work.has_ended.clone();
-            Ok(input.map(move |batch| if has_ended.load(Ordering::Relaxed) { Err(tasks::ended()) } else { batch }))
+            Ok(input.map(move |batch| {
+                if has_ended.load(Ordering::Relaxed) {
+                    Err(tasks::ended())
+                } else {
+                    batch
+                }
+            }))
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten_stream())))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches.try_flatten_stream(),
+        )))
     }
 }
 

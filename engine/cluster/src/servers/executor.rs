@@ -70,7 +70,9 @@ impl Executor {
             .with_ballista_override_create_grpc_client_endpoint(keys.endpoints());
         let shuffles = scratch::folder("unmoor-executor-")?;
         let memory = self.memory.bytes();
-        let usual_slots = thread::available_parallelism()?.get().min(scratch::tasks_in(memory) as usize);
+        let usual_slots = thread::available_parallelism()?
+            .get()
+            .min(scratch::tasks_in(memory) as usize);
         let config = ExecutorProcessConfig {
             bind_host: host.to_string(),
             external_host: Some(host.to_string()),
@@ -108,12 +110,19 @@ fn host_and_port(address: &str) -> Option<(String, u16)> {
 fn serve_rows(listener: TcpListener, keys: Keys) -> Arc<ArrowFlightServerProvider> {
     let listener = Mutex::new(Some(listener));
     Arc::new(move |work_folder, _, mut shutdown, config| {
-        let listener = listener.lock().ok().and_then(|mut listener| listener.take()).expect("it is started once");
+        let listener = listener
+            .lock()
+            .ok()
+            .and_then(|mut listener| listener.take())
+            .expect("it is started once");
         let callers = TcpIncoming::from(listener).with_nodelay(Some(true));
         let service = FlightServiceServer::new(BallistaFlightService::new(work_folder));
         let server = keys.server(&config);
         tokio::spawn(async move {
-            Ok(server?.add_service(service).serve_with_incoming_shutdown(callers, shutdown.recv()).await?)
+            Ok(server?
+                .add_service(service)
+                .serve_with_incoming_shutdown(callers, shutdown.recv())
+                .await?)
         })
     })
 }

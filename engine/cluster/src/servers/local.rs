@@ -51,18 +51,33 @@ impl Local {
                 .stdout(Stdio::piped());
             Ok(command)
         };
-        let (scheduler, address) =
-            start(server("scheduler")?.arg(format!("--port={}", self.port)).arg("--executor-timeout=10")).await?;
+        let (scheduler, address) = start(
+            server("scheduler")?
+                .arg(format!("--port={}", self.port))
+                .arg("--executor-timeout=10"),
+        )
+        .await?;
         let mut children = vec![scheduler];
         let memory = (self.memory.bytes() / u64::from(self.executors)).max(scratch::MIN_BYTES);
         let slots = RunOptions::threads_for(self.executors).min(scratch::tasks_in(memory));
         for _ in 0..self.executors {
             let mut executor = server("executor")?;
-            executor.args([format!("--scheduler={address}"), format!("--slots={slots}"), format!("--memory={memory}")]);
+            executor.args([
+                format!("--scheduler={address}"),
+                format!("--slots={slots}"),
+                format!("--memory={memory}"),
+            ]);
             executor.args(
-                self.loading.connectors.iter().flat_map(|folder| [OsString::from("--connectors"), folder.into()]),
+                self.loading
+                    .connectors
+                    .iter()
+                    .flat_map(|folder| [OsString::from("--connectors"), folder.into()]),
             );
-            children.push(start(executor.args(self.loading.allow_writable.then_some("--allow-writable"))).await?.0);
+            children.push(
+                start(executor.args(self.loading.allow_writable.then_some("--allow-writable")))
+                    .await?
+                    .0,
+            );
         }
         terminal::note(format!(
             "run a job with `unmoor-cluster submit --scheduler {address} JOB.toml`; Ctrl-C ends the cluster"
@@ -84,7 +99,10 @@ impl Local {
 /// Waits until it serves, passes on the line that says so, and returns the address in that.
 async fn start(server: &mut Command) -> anyhow::Result<(Child, String)> {
     let mut child = server.spawn()?;
-    let line = BufReader::new(child.stdout.take().expect("it is piped")).lines().next_line().await?;
+    let line = BufReader::new(child.stdout.take().expect("it is piped"))
+        .lines()
+        .next_line()
+        .await?;
     let line = line.context("a server did not start")?;
     terminal::result(&line);
     Ok((child, line.rsplit(' ').next().unwrap_or_default().to_owned()))

@@ -37,6 +37,9 @@ impl Listening {
 
 pub fn own_address(text: &str) -> anyhow::Result<Ipv4Addr> {
     let address: Ipv4Addr = text.parse()?;
-    ensure!(!address.is_unspecified(), "others are told to come to it, so name one of this machine's addresses");
+    ensure!(
+        !address.is_unspecified(),
+        "others are told to come to it, so name one of this machine's addresses"
+    );
     Ok(address)
 }

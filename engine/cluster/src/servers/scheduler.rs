@@ -40,10 +40,11 @@ impl Scheduler {
         self.listening.tether();
         let keys = self.listening.keys.read_or_make()?;
         let timeout = self.executor_timeout.max(MIN_TIMEOUT_SECONDS);
-let host = self.listening.bind;
-let port = self.port;
-        let listener =
-            TcpListener::bind((host, port)).await.with_context(|| format!("cannot listen on {host}:{port}"))?;
+        let host = self.listening.bind;
+        let port = self.port;
+        let listener = TcpListener::bind((host, port))
+            .await
+            .with_context(|| format!("cannot listen on {host}:{port}"))?;
         let address = listener.local_addr()?;
         let config = SchedulerConfig {
             bind_host: host.to_string(),
@@ -68,6 +69,8 @@ let port = self.port;
         let service = SchedulerGrpcServer::new(scheduler).max_decoding_message_size(message_bytes);
         let server = keys.server(&Default::default())?.add_service(service);
         terminal::result(format!("scheduler {} at {address}", std::process::id()));
-        Ok(server.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))).await?)
+        Ok(server
+            .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)))
+            .await?)
     }
 }

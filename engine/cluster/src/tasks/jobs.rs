@@ -35,7 +35,10 @@ struct Executor {
 
 impl Jobs {
     pub fn of_executor(engine: Engine, address: String, keys: Keys) -> Self {
-        Self { executor: Some(Executor { engine, address, keys }), ..Self::default() }
+        Self {
+            executor: Some(Executor { engine, address, keys }),
+            ..Self::default()
+        }
     }
 
     /// For the client's own job.
@@ -60,19 +63,29 @@ impl Jobs {
 
     /// The job stays here until its client hangs up or falls silent, which covers every way for it to end.
     fn join(self: &Arc<Self>, job: JobKey) -> io::Result<Arc<Work>> {
-        let executor = self.executor.as_ref().ok_or_else(|| io::Error::other("this is no executor"))?;
+        let executor = self
+            .executor
+            .as_ref()
+            .ok_or_else(|| io::Error::other("this is no executor"))?;
         let keys = executor.keys.clone();
         let (spec, mut lifeline) = wire::ask::<JobSpec>(&keys, job, Request::Join)?;
         let tell = Box::new(move |report| wire::ask(&keys, job, Request::Report(report)).map(|(answer, _)| answer));
-        let work = Arc::new(Work { connectors: executor.load(job, &spec), spec, has_ended: Arc::default(), tell });
-let jobs = self.clone();
-let has_ended = work.has_ended.clone();
-        thread::Builder::new().name("unmoor-lifeline".to_owned()).spawn(move || {
-            _ = io::copy(&mut lifeline, &mut io::sink());
-            has_ended.store(true, Ordering::Relaxed);
-            // The last of its tasks, or of their batches, releases the loader.
-            let _slot = jobs.slots().remove(&job);
-        })?;
+        let work = Arc::new(Work {
+            connectors: executor.load(job, &spec),
+            spec,
+            has_ended: Arc::default(),
+            tell,
+        });
+        let jobs = self.clone();
+        let has_ended = work.has_ended.clone();
+        thread::Builder::new()
+            .name("unmoor-lifeline".to_owned())
+            .spawn(move || {
+                _ = io::copy(&mut lifeline, &mut io::sink());
+                has_ended.store(true, Ordering::Relaxed);
+                // The last of its tasks, or of their batches, releases the loader.
+                let _slot = jobs.slots().remove(&job);
+            })?;
         Ok(work)
     }
 
@@ -88,8 +101,18 @@ impl Executor {
         let lease = lease.map_err(|error| Error::Invalid(format!("the executor at {}: {error}", self.address)))?;
         // Each attempt puts its own in place of this one.
         let reporter = Reporter::new(spec.policy.clone(), || false);
-        let sources = spec.passes.iter().map(|pass| SourceClient::find(&lease, &pass.config, &reporter));
-        let sink = spec.staging.as_ref().map(|staging| SinkClient::find(&lease, &staging.config, &reporter));
-        Ok(Connectors { sources: sources.collect::<Result<_, _>>()?, sink: sink.transpose()?, _lease: Some(lease) })
+        let sources = spec
+            .passes
+            .iter()
+            .map(|pass| SourceClient::find(&lease, &pass.config, &reporter));
+        let sink = spec
+            .staging
+            .as_ref()
+            .map(|staging| SinkClient::find(&lease, &staging.config, &reporter));
+        Ok(Connectors {
+            sources: sources.collect::<Result<_, _>>()?,
+            sink: sink.transpose()?,
+            _lease: Some(lease),
+        })
     }
 }

@@ -17,7 +17,9 @@ pub fn read(work: &Work, pass: usize, part: usize, to: &Sender<Result<RecordBatc
     if to.is_closed() {
         return Ok(());
     }
-    let PassSpec { columns, picks, parts, .. } = &work.spec.passes[pass];
+    let PassSpec {
+        columns, picks, parts, ..
+    } = &work.spec.passes[pass];
     let task = Task::Read { pass, part };
     work.attempt(task, |connectors, reporter| {
         let source = connectors.sources[pass].reporting_to(reporter);
@@ -28,8 +30,17 @@ pub fn read(work: &Work, pass: usize, part: usize, to: &Sender<Result<RecordBatc
             // A query with a LIMIT may end on these rows, so the client first has to hear what they have cost.
             let counts = read.counts()?;
             if work.spec.is_query && counts != known_counts {
-                let reported = Reported { counts: counts.clone(), ..Reported::default() };
-                (work.tell)(Report { task, output: Ok(read.tally()?.0), rows: 0, reported }).map_err(Error::failed)?;
+                let reported = Reported {
+                    counts: counts.clone(),
+                    ..Reported::default()
+                };
+                (work.tell)(Report {
+                    task,
+                    output: Ok(read.tally()?.0),
+                    rows: 0,
+                    reported,
+                })
+                .map_err(Error::failed)?;
                 known_counts = counts;
             }
             let batch = export_batch(batch)?.project(picks).map_err(Error::failed)?;

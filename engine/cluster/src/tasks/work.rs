@@ -55,9 +55,11 @@ impl Work {
     /// The batches of `input`, for a thread that may block. They end in an error with the job, however long the next would take to compute.
     pub fn batches(&self, mut input: SendableRecordBatchStream) -> impl Iterator<Item = Result<RecordBatch>> {
         iter::from_fn(move || {
-            Handle::current().block_on(future::poll_fn(|context| match self.has_ended.load(Ordering::Relaxed) {
-                true => Poll::Ready(Some(Err(ended()))),
-                false => input.poll_next_unpin(context),
+            Handle::current().block_on(future::poll_fn(|context| {
+                match self.has_ended.load(Ordering::Relaxed) {
+                    true => Poll::Ready(Some(Err(ended()))),
+                    false => input.poll_next_unpin(context),
+                }
             }))
         })
     }
@@ -82,7 +84,15 @@ impl Work {
             Err(Stop::Input(error)) => return Err(error),
         };
         let failure = output.as_ref().err().map(Error::to_string);
-        match ((self.tell)(Report { task, output, rows, reported: reporter.take() }), failure) {
+        match (
+            (self.tell)(Report {
+                task,
+                output,
+                rows,
+                reported: reporter.take(),
+            }),
+            failure,
+        ) {
             (Err(error), _) => Err(DataFusionError::Execution(format!("the job's client is gone: {error}"))),
             (Ok(_), None) => Ok(()),
             // The one kind that Ballista tries again.

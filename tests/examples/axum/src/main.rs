@@ -39,15 +39,26 @@ fn internal(error: impl Error) -> (StatusCode, String) {
 async fn messages(State(app): State<App>, Path(consumer): Path<String>) -> Result<Vec<u8>, (StatusCode, String)> {
     let state = app.states.lock().await.entry(consumer).or_default().clone();
     // This looks at the file, and loads it if it is new.
-    let lease = app.engine.acquire_async("messages", [&app.plugin]).await.map_err(internal)?;
+    let lease = app
+        .engine
+        .acquire_async("messages", [&app.plugin])
+        .await
+        .map_err(internal)?;
     let source = Box::new(lease.get::<dyn Source>().map_err(internal)?);
     let payloads = consume(source, &mut *state.lock().await).await.map_err(internal)?;
     // If this request is the old plugin's last, returning starts its release on another thread.
-    Ok(payloads.into_iter().flat_map(|payload| payload.into_iter().chain([b'\n'])).collect())
+    Ok(payloads
+        .into_iter()
+        .flat_map(|payload| payload.into_iter().chain([b'\n']))
+        .collect())
 }
 
 async fn metrics(State(app): State<App>) -> String {
-    app.engine.counters().metrics().map(|(name, value)| format!("{name} {value}\n")).collect()
+    app.engine
+        .counters()
+        .metrics()
+        .map(|(name, value)| format!("{name} {value}\n"))
+        .collect()
 }
 
 #[tokio::main]
@@ -58,11 +69,17 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .route("/messages/{consumer}", get(messages))
         .route("/status", get(async |State(app): State<App>| Json(app.engine.status())))
         .route("/metrics", get(metrics))
-        .with_state(App { engine: engine.clone(), plugin, states: Arc::default() });
+        .with_state(App {
+            engine: engine.clone(),
+            plugin,
+            states: Arc::default(),
+        });
 
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     println!("{}", listener.local_addr()?);
-    axum::serve(listener, router).with_graceful_shutdown(async { _ = tokio::signal::ctrl_c().await }).await?;
+    axum::serve(listener, router)
+        .with_graceful_shutdown(async { _ = tokio::signal::ctrl_c().await })
+        .await?;
     for report in engine.shutdown_async(Duration::from_secs(10)).await {
         eprintln!("{}: {report}", report.label);
     }

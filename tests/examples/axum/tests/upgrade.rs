@@ -22,13 +22,21 @@ impl Drop for Server {
 }
 
 fn plugin(features: &str) -> Vec<u8> {
-    assert!(Command::new(env!("CARGO")).args(["build", "--package=counter", features]).status().unwrap().success());
+    assert!(
+        Command::new(env!("CARGO"))
+            .args(["build", "--package=counter", features])
+            .status()
+            .unwrap()
+            .success()
+    );
     fs::read(Path::new(SERVER).with_file_name("libcounter.so")).unwrap()
 }
 
 fn get(address: &str, path: &str) -> String {
     let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+    stream
+        .write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
+        .unwrap();
     stream.read_to_string(&mut response).unwrap();
     assert!(response.starts_with("HTTP/1.0 200"), "{response}");
     response.split_once("\r\n\r\n").unwrap().1.to_owned()
@@ -42,13 +50,23 @@ fn answers(request: usize) -> [String; 2] {
 
 #[test]
 fn no_message_is_lost_and_nothing_grows() {
-    let (versions, folder) = ([plugin("--features="), plugin("--features=hex")], tempfile::tempdir().unwrap());
+    let (versions, folder) = (
+        [plugin("--features="), plugin("--features=hex")],
+        tempfile::tempdir().unwrap(),
+    );
     let (path, staged) = (folder.path().join("counter.so"), folder.path().join("staged"));
-    let install =
-        |version: usize| fs::write(&staged, &versions[version % 2]).and_then(|()| fs::rename(&staged, &path)).unwrap();
+    let install = |version: usize| {
+        fs::write(&staged, &versions[version % 2])
+            .and_then(|()| fs::rename(&staged, &path))
+            .unwrap()
+    };
     install(0);
     let mut server = Server(Command::new(SERVER).arg(&path).stdout(Stdio::piped()).spawn().unwrap());
-    let address = &BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let address = &BufReader::new(server.0.stdout.take().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
 
     let upgrade_under_load = |versions: std::ops::Range<usize>| {
         let (is_over, start) = (AtomicBool::new(false), Instant::now());
@@ -77,7 +95,10 @@ fn no_message_is_lost_and_nothing_grows() {
 
     let counts = |it: Footprint| (it.threads, it.descriptors, it.images, it.copies);
     assert_eq!((counts(after), after.images), (counts(warm), 1));
-    assert!(after.resident_bytes < warm.resident_bytes + (1 << 20), "{warm:?}\n{after:?}");
+    assert!(
+        after.resident_bytes < warm.resident_bytes + (1 << 20),
+        "{warm:?}\n{after:?}"
+    );
     assert!(get(address, "/metrics").contains("unmoor_pins_total 0\n"));
     assert_eq!(get(address, "/status").matches("\"state\":\"live\"").count(), 1);
 }

@@ -27,5 +27,7 @@ fn greet_each() -> Result<(), Box<dyn Error>> {
 }
 
 fn main() -> ExitCode {
-    greet_each().inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    greet_each()
+        .inspect_err(|error| eprintln!("{error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -22,7 +22,9 @@ struct Counter {
 #[async_trait]
 impl Source for Counter {
     async fn open(&mut self, config: &Json, state: &Json) -> Result<(), Error> {
-        self.batch = config["batch"].as_u64().ok_or_else(|| Error::Config("`batch` has to be a number".to_owned()))?;
+        self.batch = config["batch"]
+            .as_u64()
+            .ok_or_else(|| Error::Config("`batch` has to be a number".to_owned()))?;
         self.next = state["next"].as_u64().unwrap_or(0).into();
         Ok(())
     }
@@ -30,9 +32,18 @@ impl Source for Counter {
     async fn poll(&self) -> Result<Produced, Error> {
         tokio::time::sleep(Duration::from_millis(1)).await;
         let first = self.next.fetch_add(self.batch, Ordering::Relaxed);
-        let spell = |number| if cfg!(feature = "hex") { format!("{number:#x}") } else { format!("{number}") };
+        let spell = |number| {
+            if cfg!(feature = "hex") {
+                format!("{number:#x}")
+            } else {
+                format!("{number}")
+            }
+        };
         let payloads = (first..first + self.batch).map(|number| spell(number).into()).collect();
-        Ok(Produced { payloads, state: json!({ "next": first + self.batch }) })
+        Ok(Produced {
+            payloads,
+            state: json!({ "next": first + self.batch }),
+        })
     }
 
     async fn close(&mut self) -> Result<(), Error> {

@@ -10,7 +10,11 @@ struct English;
 
 impl Greeter for English {
     fn greet(&self, name: &str) -> Result<String, Snub> {
-        if name.is_empty() { Err(Snub::Stranger) } else { Ok(format!("Hello, {name}")) }
+        if name.is_empty() {
+            Err(Snub::Stranger)
+        } else {
+            Ok(format!("Hello, {name}"))
+        }
     }
 }
 
