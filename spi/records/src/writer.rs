@@ -59,6 +59,11 @@ impl Transaction for WriterSteps {
     }
 
     fn prepare(mut self, load: Load) -> Result<Intake, Error> {
+        if load.mark.is_some() {
+            return Err(Error::Invalid(
+                "a `Writer` cannot store a mark: a sink with marks needs its own `Transaction`".to_owned(),
+            ));
+        }
         self.describe(load.columns)?;
         Ok(Intake::Stream(Handle::new(self)))
     }

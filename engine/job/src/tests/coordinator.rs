@@ -1,4 +1,4 @@
-use unmoor_records::{Error, Options, Sink, Source, Writer};
+use unmoor_records::{Error, Intent, Loaded, Opened, Options, Sink, Source, Supervisor, Window, Writer};
 use unmoor_spi::{Handle, Interface};
 
 use super::fakes::{ROWS, World};
@@ -19,6 +19,24 @@ struct SimpleSink(World);
 impl Sink for SimpleSink {
     fn open(&self, options: &Options) -> Result<Handle<dyn Writer>, Error> {
         Sink::open(&self.0, options)
+    }
+}
+
+/// The simple sink, which claims to keep marks.
+struct ForgetfulSink(SimpleSink);
+
+impl Sink for ForgetfulSink {
+    fn open(&self, options: &Options) -> Result<Handle<dyn Writer>, Error> {
+        self.0.open(options)
+    }
+
+    fn begin(&self, options: &Options, intent: Intent, supervisor: Handle<dyn Supervisor>) -> Result<Opened, Error> {
+        let mut opened = self.0.begin(options, intent, supervisor)?;
+        opened.loaded = Some(Loaded {
+            window: Window::default(),
+            shelf: None,
+        });
+        Ok(opened)
     }
 }
 
@@ -193,4 +211,13 @@ fn a_simple_sink_gets_the_splits_in_order_and_no_source_that_needs_marks() {
             .to_string()
             .starts_with("sink: this sink keeps no marks")
     );
+}
+
+#[test]
+fn a_writer_refuses_a_mark_that_it_would_forget() {
+    let world = World::default();
+    let sink = Handle::new(ForgetfulSink(SimpleSink(world.clone())));
+    let error = run_into(&world, sink, true, &threads(1)).0.unwrap_err();
+    assert!(error.to_string().contains("cannot store a mark"), "{error}");
+    assert!(world.state().published.is_empty());
 }
