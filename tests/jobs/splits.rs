@@ -141,6 +141,22 @@ fn partitions_and_their_order_are_those_of_one_stream() {
 }
 
 #[test]
+fn a_partition_that_constants_name_is_written_without_a_sort() {
+    let workspace = Workspace::new();
+    let source = workspace.dump("in.bson", (0..COUNT).map(padded));
+    let day = "partition_by = ['dt']\nconstants.dt = 'a'\nsort_buffer_bytes = 4096";
+    let (_, files) = both_ways(&workspace, &source, day);
+    let [(folder, rows)] = &files[..] else {
+        panic!("{} files", files.len())
+    };
+    assert_eq!((folder, rows.len()), (&workspace.path("out/dt=a"), COUNT as usize));
+
+    // A sort with so small a buffer would need temporary files.
+    let mut job = on_threads(&workspace, &source, &format!("path = 'other'\n{day}"), 3);
+    assert_eq!(succeeded(job.env("TMPDIR", workspace.path("missing"))), [COUNT as u64]);
+}
+
+#[test]
 fn files_keep_their_limit_and_their_order() {
     let workspace = Workspace::new();
     let sink = "path = 'out'\ncompression = 'none'\nmax_file_bytes = 2000000";
@@ -192,7 +208,8 @@ fn warnings_and_counts_are_of_the_whole_job() {
 #[test]
 fn damage_is_named_by_its_place_in_the_whole_file() {
     let workspace = Workspace::new();
-    let (good, bytes) = (export((0..COUNT).map(padded)), padded(0).to_vec().unwrap().len());
+    let good = export((0..COUNT).map(padded));
+    let bytes = padded(0).to_vec().unwrap().len();
     workspace.write("syntax.json", good.replace("\"n\":1200,", "\"n\":1200 "));
     workspace.write("value.json", good.replace("\"n\":1200,", "\"n\":0.5,"));
     workspace.dump(
@@ -230,10 +247,8 @@ fn damage_is_named_by_its_place_in_the_whole_file() {
 
 #[test]
 fn a_connector_that_knows_no_splits_gets_one_stream() {
-    let (workspace, old) = (
-        Workspace::new(),
-        format!("connector = '{}'", fixture("simple-records").display()),
-    );
+    let workspace = Workspace::new();
+    let old = format!("connector = '{}'", fixture("simple-records").display());
     let mongo = format!(
         "connector = 'mongo'\n{}",
         workspace.dump("in.bson", (0..COUNT).map(padded))
@@ -253,17 +268,13 @@ fn a_connector_that_knows_no_splits_gets_one_stream() {
 #[test]
 fn a_kill_at_any_step_of_a_divided_job_leaves_the_old_rows_or_the_new() {
     let workspace = Workspace::new();
-    let (old, none) = (
-        workspace.dump("old.bson", numbered(-1..0, 1)),
-        workspace.dump("none.bson", []),
-    );
+    let old = workspace.dump("old.bson", numbered(-1..0, 1));
+    let none = workspace.dump("none.bson", []);
     let large = |n: i64| doc! { "n": n, "k": n % 2, "pad": "x".repeat(4_500_000) };
     let new = workspace.dump("new.bson", (0..4).map(large)) + "columns = { n = 'bigint', k = 'bigint' }";
     for (name, keys) in [("plain", "[]"), ("parts", "['k']")] {
-        let (out, sink) = (
-            workspace.path(name),
-            format!("path = '{name}'\npartition_by = {keys}\nmode = 'overwrite'"),
-        );
+        let out = workspace.path(name);
+        let sink = format!("path = '{name}'\npartition_by = {keys}\nmode = 'overwrite'");
         for step in 1.. {
             workspace.succeed(&old, &sink);
             if !is_killed(&workspace, &mut on_threads(&workspace, &new, &sink, 2), step) {

@@ -18,6 +18,8 @@ pub struct Layout {
     /// Where in a batch each data column is, if the source has it.
     data: Vec<Option<usize>>,
     keys: Vec<usize>,
+    /// Whether all rows go to one folder, since every key is a constant or there is none.
+    has_one_partition: bool,
     /// The job's constants, which follow the source's columns.
     constants: Vec<Constant>,
     /// The positions, among the data columns, of those that decide the order.
@@ -86,13 +88,15 @@ impl Layout {
             )),
             at => at.ok_or_else(|| unknown("sort_by", name)),
         });
+        let keys: Vec<_> = shape
+            .keys
+            .iter()
+            .map(|key| find_key(&key.name))
+            .collect::<Result<_, _>>()?;
         Ok(Self {
             data: shape.data.iter().map(|column| position(&given, &column.name)).collect(),
-            keys: shape
-                .keys
-                .iter()
-                .map(|key| find_key(&key.name))
-                .collect::<Result<_, _>>()?,
+            has_one_partition: keys.iter().all(|&at| at >= schema.fields().len()),
+            keys,
             sort: sort.collect::<Result<_, _>>()?,
             notes: namer.note().into_iter().chain(unsorted).collect(),
             constants,
@@ -114,7 +118,7 @@ impl Layout {
 
     /// Whether rows have to wait for all others, to be grouped or ordered.
     pub fn needs_sorting(&self) -> bool {
-        !self.keys.is_empty() || !self.sort.is_empty()
+        !self.has_one_partition || !self.sort.is_empty()
     }
 
     /// The types of the columns that decide the order.

@@ -15,7 +15,7 @@ pub struct Concatenator<'a> {
 }
 
 impl Concatenator<'_> {
-    /// Returns the same rows in the same order, in files that have the job's own names. The table has no partitions.
+    /// Returns the same rows in the same order, in files that have the job's own names. All are of one partition.
     pub fn join(
         &self,
         Written { files, outliers }: Written,
@@ -44,6 +44,7 @@ impl Concatenator<'_> {
         left: &mut VecDeque<StagedFile>,
         go_on: &dyn Fn() -> Result<(), Error>,
     ) -> Result<StagedFile, Error> {
+        let partition = first.partition;
         let first = self.open(first)?;
         let (name, output) = self.to.create()?;
         let mut container = first.container(output).map_err(explain)?;
@@ -57,7 +58,7 @@ impl Concatenator<'_> {
         }
         let closing = container.close().map_err(explain)?;
         let file = StagedFile {
-            partition: 0,
+            partition,
             name,
             rows: closing.rows,
             bytes: closing.bytes,
