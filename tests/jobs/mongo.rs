@@ -91,7 +91,8 @@ fn the_server_sends_no_field_that_the_declared_columns_cannot_match() {
     let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else {
         return;
     };
-    let (uri, pad) = (mongod.uri(), "x".repeat(10_000));
+    let uri = mongod.uri();
+    let pad = "x".repeat(10_000);
     let document = |n: i64| doc! { if n < 500 { "n" } else { "N" }: n, "a.b": n, "$odd": 1, "": 1, "pad": &pad };
     let source = collection(&uri, (0..1000).map(document));
     let sent = || {
@@ -104,7 +105,8 @@ fn the_server_sends_no_field_that_the_declared_columns_cannot_match() {
         ("'a.b' = 'bigint'", true),
         ("all = { type = 'string', path = '$' }", false),
     ] {
-        let (before, source) = (sent(), format!("{source}columns = {{ n = 'bigint', {column} }}"));
+        let before = sent();
+        let source = format!("{source}columns = {{ n = 'bigint', {column} }}");
         succeeded(
             workspace
                 .job(&source, "path = 'out'\nmode = 'overwrite'")
@@ -188,7 +190,8 @@ fn what_the_real_tools_write_gives_the_same_file_as_the_server() {
         workspace.succeed(&format!("{source}{EVERY_COLUMN}"), "path = 'out'\nmode = 'overwrite'");
         fs::read(&data_files(&workspace.path("out"))[0]).unwrap()
     };
-    let (expected, name) = (parquet(&source), source.rsplit('\'').nth(1).unwrap());
+    let expected = parquet(&source);
+    let name = source.rsplit('\'').nth(1).unwrap();
     for (tool, flags) in [
         ("mongodump", &["--out=-"][..]),
         ("mongoexport", &[]),
@@ -259,6 +262,12 @@ fn connection_strings_work_as_people_copy_them() {
         "path = 'out'",
         2,
         &["set `legacy_uuid`"],
+    );
+    workspace.fail(
+        &with("maxConnecting=0"),
+        "path = 'out'",
+        2,
+        &["`uri` is refused", "maxConnecting"],
     );
     let wishes = "tsl=true useSSL=true ssl_enabled=1 security=tls appName=a?tls=1";
     for misspelt in wishes.split(' ') {

@@ -100,10 +100,11 @@ impl Choice {
 
 /// The keys that declared columns take whole. As strings, they hold whatever the sample has.
 fn taken_keys(declared: &[ColumnSpec]) -> Vec<(String, ColumnType)> {
-    let keys = declared
+    declared
         .iter()
-        .filter_map(|column| column.path.first().filter(|_| column.path.len() == 1));
-    keys.map(|key| (key.to_lowercase(), ColumnType::String)).collect()
+        .filter(|column| column.path.len() == 1)
+        .map(|column| (column.path[0].to_lowercase(), ColumnType::String))
+        .collect()
 }
 
 /// Keeps the `new` columns apart from the `declared` ones, and says that the job has not named them.

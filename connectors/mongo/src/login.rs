@@ -49,9 +49,7 @@ impl Login {
             );
         }
         // A wrong sign makes it a part of the database's name, or of another option's value. A name in DNS turns TLS on by itself.
-        let rest = uri::after_login(text).to_lowercase();
-        let asks_for_tls = ["tls=", "ssl=", ";tls", ";ssl"].iter().any(|wish| rest.contains(wish));
-        if asks_for_tls && uri.tls.is_none() && !text.starts_with("mongodb+srv:") {
+        if uri::mentions_tls(text) && uri.tls.is_none() && !text.starts_with("mongodb+srv:") {
             let problem = "has `tls` or `ssl` in a wrong place, which does not turn TLS on: \
                            add `tls=true`, or `tls=false` to connect in the clear";
             return Err(options.invalid("uri", problem));

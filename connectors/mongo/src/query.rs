@@ -44,9 +44,10 @@ pub fn parse_pipeline(text: &str) -> Result<Query<Vec<Document>>, String> {
 fn parse_after(text: &str, added: usize) -> Result<Query, String> {
     let mut bson = Vec::new();
     let mut parser = Parser::new(text.as_bytes(), Dialect::Query { zoneless: Vec::new() }, &mut bson);
-    let is_document = parser
-        .document()
-        .and_then(|is_document| parser.end().map(|()| is_document));
+    let is_document = parser.document().and_then(|is_document| {
+        parser.end()?;
+        Ok(is_document)
+    });
     match (
         is_document.map_err(|problem| explain(*problem, text, added))?,
         parser.dialect,

@@ -19,9 +19,11 @@ pub struct Record {
 
 impl Record {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
-        let file = folder.and_then(|()| File::options().create(true).append(true).open(path));
-        let file = file.map_err(|error| cannot_write(path, error))?;
+        let failed = |error| cannot_write(path, error);
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder).map_err(failed)?;
+        }
+        let file = File::options().create(true).append(true).open(path).map_err(failed)?;
         Ok(Self {
             path: path.to_owned(),
             file,

@@ -349,7 +349,11 @@ impl Column {
             Values::Decimals(values) => values.truncate(kept),
             Values::Bytes(ends, bytes) => bytes.truncate(ends.truncate(kept)),
             Values::Array(ends, items) => items.truncate(ends.truncate(kept)),
-            Values::Map(ends, pair) => pair.iter_mut().for_each(|column| column.truncate(ends.truncate(kept))),
+            Values::Map(ends, pair) => {
+                for column in pair.iter_mut() {
+                    column.truncate(ends.truncate(kept));
+                }
+            }
             Values::Struct(fields) => fields.truncate(row),
         }
     }

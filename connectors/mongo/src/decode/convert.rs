@@ -81,12 +81,9 @@ pub fn decimal(value: Value<'_>, kind: &ColumnType) -> Option<i128> {
     };
     let number = exact(value)?;
     // Old exports print 9.3 as 9.300000000000001, and a double counts as its shortest digits.
-    let shortest = || {
-        Decimal::of_double(
-            number
-                .as_printed_double()
-                .filter(|_| matches!(value, Value::Literal(..)))?,
-        )
+    let shortest = || match value {
+        Value::Literal(..) => Decimal::of_double(number.as_printed_double()?),
+        _ => None,
     };
     fit(number, precision, scale).or_else(|| fit(shortest()?, precision, scale))
 }

@@ -342,8 +342,10 @@ impl Row<'_> {
 /// Each second column's place among its kind, the key of its first column, and its own position.
 fn second_columns(specs: &[ColumnSpec]) -> Vec<(usize, String, usize)> {
     let second = |(at, spec): (usize, &ColumnSpec)| {
-        let (name, place) =
-            variant::parse(&spec.name, &spec.kind).filter(|_| matches!(spec.origin, ColumnOrigin::Table))?;
+        if !matches!(spec.origin, ColumnOrigin::Table) {
+            return None;
+        }
+        let (name, place) = variant::parse(&spec.name, &spec.kind)?;
         let first = specs
             .iter()
             .find(|other| other.name == name && matches!(other.origin, ColumnOrigin::Table))?;

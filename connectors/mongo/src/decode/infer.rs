@@ -217,9 +217,10 @@ impl Seen {
                 let item = self
                     .item
                     .get_or_insert_with(|| Self::inner_of(stored, Some(kind)).into());
-                return elements(document)
-                    .flatten()
-                    .try_for_each(|(_, value)| item.add(value, depth + 1, count));
+                for (_, value) in elements(document).flatten() {
+                    item.add(value, depth + 1, count)?;
+                }
+                return Ok(());
             }
             Some(_) if !stored.is_some_and(Stored::will_be_retyped) => return Ok(()),
             _ => &[],
@@ -240,7 +241,11 @@ impl Seen {
                         let column = position(columns, key).map(|at| &columns[at]);
                         let is_beside_column =
                             column.is_some_and(|(name, _)| name != key && matches!(document.get(name), Ok(Some(_))));
-                        let kind = column.filter(|_| !is_beside_column).map(|(_, kind)| kind);
+                        let kind = if is_beside_column {
+                            None
+                        } else {
+                            column.map(|(_, kind)| kind)
+                        };
                         // That many are enough to show that the struct will not get them.
                         if may_crowd && kind.is_none() && self.fields.len() > MAX_STRUCT_FIELDS {
                             self.has_outlier = true;
@@ -378,10 +383,10 @@ impl Seen {
         let had = match (self.families, &self.item) {
             (ARRAY, Some(item)) if !self.has_outlier => return item.find_guesses(path, warnings),
             (DOCUMENT, _) if !self.has_outlier && !self.fields.is_empty() => {
-                return self
-                    .fields
-                    .iter()
-                    .for_each(|(name, seen)| seen.find_guesses(&join(path, name), warnings));
+                for (name, seen) in self.fields.iter() {
+                    seen.find_guesses(&join(path, name), warnings);
+                }
+                return;
             }
             (0, _) => "only nulls or empty arrays".to_owned(),
             (families, _) if families & !(STRING | OTHER) == 0 || self.kind() != ColumnType::String => return,

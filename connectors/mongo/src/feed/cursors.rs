@@ -11,12 +11,12 @@ use mongodb::raw_batch_cursor::SessionRawBatchCursor;
 use tokio::sync::mpsc::Sender;
 use unmoor_records::Error;
 
+use super::access::AccessPath;
 use super::chunk::{Chunk, Message};
 use super::delivery::Tracker;
 use super::ids::{Ids, within};
 use super::resuming::{Bookmark, keeps_id};
-use super::server::{Cause, Collection, Trouble};
-use super::ways::Way;
+use super::server::{Cause, Collection, Failure};
 
 const REPLY_DOCUMENTS: u32 = 8192;
 
@@ -59,7 +59,7 @@ impl Collection {
         if sent.iter().all(|count| *count == 0) {
             self.check_existence().await?;
         }
-        self.check_identity().await.map_err(|trouble| trouble.error)
+        self.check_identity().await.map_err(|failure| failure.error)
     }
 
     async fn projection(&self) -> Result<Option<Document>, Error> {
@@ -77,32 +77,34 @@ impl Collection {
 
     /// Does one cursor's work to its end, and returns the number of documents.
     async fn drain(&self, mut drain: Drain<'_>) -> Result<usize, Error> {
-        let sight = self.sight().await?;
-        drain.bookmark = self.bookmark(drain.ids, &sight)?;
+        let read_view = self.read_view().await?;
+        drain.bookmark = self.bookmark(drain.ids, &read_view)?;
         if matches!(drain.ids, Ids::Part(_)) && self.projection.as_ref().is_none_or(keeps_id) {
-            drain.tracker = Some(Tracker::new(sight.has_unique_ids()));
+            drain.tracker = Some(Tracker::new(read_view.has_unique_ids()));
         }
-        let mut ways = self.ways(drain.ids, &sight, drain.bookmark.is_some());
+        let mut access_paths = self.access_paths(drain.ids, &read_view, drain.bookmark.is_some());
         let mut sent_at_renewal = None;
-        while let Err(trouble) = self.pass(&mut drain, &ways[0]).await {
+        while let Err(failure) = self.pass(&mut drain, &access_paths[0]).await {
             let may_start_again = drain.sent == 0 || drain.bookmark.as_ref().is_some_and(Bookmark::is_usable);
-            let has_left_member = trouble.may_pass() && self.leave_member();
-            match (trouble.cause, &mut drain.bookmark) {
+            let has_left_member = failure.is_transient() && self.leave_member();
+            match (failure.cause, &mut drain.bookmark) {
                 (Cause::OldSnapshot, _) if !may_start_again => {
                     return Err(Error::failed(format!(
                         "{}. The read has outlasted its snapshot, and cannot go on from its last `_id`: \
                          read less in one run, or raise the server's `minSnapshotHistoryWindowInSeconds`",
-                        trouble.error
+                        failure.error
                     )));
                 }
                 (Cause::OldSnapshot, _) if sent_at_renewal != Some(drain.sent) => {
                     sent_at_renewal = Some(drain.sent);
                     self.renew_clock().await?;
                 }
-                (Cause::OldSnapshot | Cause::Unsupported, _) if may_start_again && ways.len() > 1 => _ = ways.remove(0),
-                (_, Some(bookmark)) => self.recover(bookmark, trouble).await?,
+                (Cause::OldSnapshot | Cause::Unsupported, _) if may_start_again && access_paths.len() > 1 => {
+                    _ = access_paths.remove(0)
+                }
+                (_, Some(bookmark)) => self.recover(bookmark, failure).await?,
                 (_, None) if has_left_member && may_start_again => {}
-                (_, None) => return Err(trouble.error),
+                (_, None) => return Err(failure.error),
             }
         }
         // Once its reader has gone it has stopped early.
@@ -115,9 +117,9 @@ impl Collection {
     }
 
     /// Opens a cursor, and passes on what it gives.
-    async fn pass(&self, drain: &mut Drain<'_>, way: &Way) -> Result<(), Trouble> {
-        let mut session = self.session(matches!(way, Way::Snapshot)).await?;
-        let mut cursor = self.open(drain, way, &mut session).await?;
+    async fn pass(&self, drain: &mut Drain<'_>, access: &AccessPath) -> Result<(), Failure> {
+        let mut session = self.session(matches!(access, AccessPath::Snapshot)).await?;
+        let mut cursor = self.open(drain, access, &mut session).await?;
         let mut batches = cursor.stream(&mut session);
         // The next batch may have more documents with their `_id`, and a read goes on only between two ids.
         let mut held = Vec::new();
@@ -150,9 +152,9 @@ impl Collection {
     async fn open(
         &self,
         drain: &Drain<'_>,
-        way: &Way,
+        access: &AccessPath,
         session: &mut ClientSession,
-    ) -> Result<SessionRawBatchCursor, Trouble> {
+    ) -> Result<SessionRawBatchCursor, Failure> {
         let Drain {
             ids,
             projection,
@@ -165,8 +167,8 @@ impl Collection {
                 .into_iter()
                 .chain(bookmark.as_ref().and_then(Bookmark::rest)),
         );
-        let concern = matches!(way, Way::Snapshot).then(ReadConcern::snapshot);
-        let hint = if let Way::Along(hint) = way {
+        let concern = matches!(access, AccessPath::Snapshot).then(ReadConcern::snapshot);
+        let hint = if let AccessPath::Along(hint) = access {
             Some(hint.clone())
         } else {
             None
@@ -203,7 +205,7 @@ impl Collection {
         if let Some(projection) = *projection {
             find = find.projection(projection.clone());
         }
-        if self.sight().await?.can_spill {
+        if self.read_view().await?.can_spill {
             find = find.allow_disk_use(true);
         }
         self.attempt(find.batch_size(REPLY_DOCUMENTS).session(session).batch())

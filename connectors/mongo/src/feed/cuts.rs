@@ -91,10 +91,7 @@ fn find_cut(
     let mut skip = start;
     for step in 0_u64.. {
         let mut length = [0; 4];
-        let was_read = input
-            .seek_relative(skip as i64)
-            .and_then(|()| input.read_exact(&mut length))
-            .is_ok();
+        let was_read = input.seek_relative(skip as i64).is_ok() && input.read_exact(&mut length).is_ok();
         let length = u32::from_le_bytes(length) as usize;
         if !was_read || !(5..=MAX_DOCUMENT_BYTES).contains(&length) {
             break;
@@ -103,7 +100,8 @@ fn find_cut(
         } else if step % 4096 == 0 {
             go_on()?;
         }
-        (at, skip) = (at + length as u64, length as u64 - 4);
+        at += length as u64;
+        skip = length as u64 - 4;
     }
     Ok(None)
 }

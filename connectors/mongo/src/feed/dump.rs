@@ -86,7 +86,13 @@ mod tests {
         let encoded: Vec<_> = documents.iter().map(|document| document.to_vec().unwrap()).collect();
         let all = encoded.concat();
         let cut = cut.index(all.len() + 1);
-        let whole = encoded.iter().scan(0, |end, bytes| Some(*end + bytes.len()).inspect(|next| *end = *next)).take_while(|&end| end <= cut).last().unwrap_or(0);
+        let mut whole = 0;
+            for bytes in &encoded {
+                if whole + bytes.len() > cut {
+                    break;
+                }
+                whole += bytes.len();
+            }
 
         let mut dump = Dump::new(&all[..cut]);
         let mut read = Vec::new();

@@ -32,7 +32,9 @@ impl Files {
             let chunk = Chunk::gather(&mut **framer, self.at, room)
                 .map_err(|(place, problem)| section.error(Some(place), problem))?;
             if chunk.is_empty() {
-                (self.at, self.framer, room) = (self.at + 1, None, chunk.into_room());
+                self.at += 1;
+                self.framer = None;
+                room = chunk.into_room();
             } else if is_bucket(chunk.document(0)?) {
                 let problem = "it holds the packed buckets of a time-series collection, and not its measurements: \
                                read the collection from the server, with `uri`, or export it with mongoexport";

@@ -9,8 +9,8 @@ use mongodb::options::Hint;
 use serde::{Deserialize, Serialize};
 use unmoor_records::Error;
 
+use super::read_view::Kind;
 use super::server::{Bounds, Collection};
-use super::sight::Kind;
 
 /// The fewest documents for a split. Fewer are read sooner than divided.
 const MIN_SPLIT_DOCUMENTS: u64 = 100_000;
@@ -42,7 +42,7 @@ impl Bounds {
         Self {
             parts,
             is_by_id: self.is_by_id,
-            sight: self.sight.clone(),
+            read_view: self.read_view.clone(),
         }
     }
 }
@@ -103,7 +103,7 @@ impl Collection {
 
     /// What keeps the job from reading with the `parallelism` that it asks for.
     pub async fn obstacle(&self) -> Result<Option<&'static str>, Error> {
-        Ok(match self.sight().await?.kind {
+        Ok(match self.read_view().await?.kind {
             _ if self.parallelism.unwrap_or(1) == 1 || self.bounds.is_some() => None,
             Kind::Unknown => Some("the privilege `listCollections`, to see that all cursors read one collection"),
             Kind::Clustered | Kind::View | Kind::TimeSeries => Some("an `_id` index to split by"),
@@ -113,7 +113,7 @@ impl Collection {
 
     async fn cuts(&self, count: usize) -> Result<Vec<Bson>, Error> {
         let is_asked_for = self.parallelism.is_some();
-        let kind = self.sight().await?.kind;
+        let kind = self.read_view().await?.kind;
         // A capped collection's own order means something.
         let has_index = kind == Kind::Plain || (kind == Kind::Capped && is_asked_for);
         if !has_index || needs_its_own_index(&Bson::from(&self.filter)) {

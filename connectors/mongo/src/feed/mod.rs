@@ -1,5 +1,6 @@
 //! Raw documents, from a server or from files.
 
+mod access;
 mod chunk;
 mod cursors;
 pub mod cuts;
@@ -9,22 +10,21 @@ mod export;
 mod file;
 mod ids;
 mod input;
+mod read_view;
 mod resuming;
 mod section;
 mod server;
-mod sight;
 mod spool;
 mod unwanted;
 mod uuids;
-mod ways;
 
 pub use chunk::Chunk;
 pub use delivery::{Deliveries, Delivery, IdSum};
 pub use ids::{Ids, needs_its_own_index};
 pub use input::{Feed, Input, Next};
+pub use read_view::{Kind, ReadView};
 pub use resuming::keeps_id;
 pub use section::{Format, Section, read_range};
 pub use server::{Bounds, Collection, Part};
-pub use sight::{Kind, Sight};
 pub use spool::Spool;
 pub use unwanted::Wanted;

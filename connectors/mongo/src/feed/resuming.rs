@@ -8,8 +8,8 @@ use unmoor_records::Error;
 
 use super::chunk::Chunk;
 use super::ids::Ids;
-use super::server::{Cause, Collection, Trouble};
-use super::sight::{Kind, Sight};
+use super::read_view::{Kind, ReadView};
+use super::server::{Cause, Collection, Failure};
 use crate::query;
 
 /// The pause before each new cursor, as long as none has brought a document. Each cursor also waits for an election.
@@ -63,24 +63,24 @@ impl Bookmark {
 
 impl Collection {
     /// A new bookmark for a read of `ids`, or `None` if they are read in no order and so cannot be resumed.
-    pub(super) fn bookmark(&self, ids: &Ids, sight: &Sight) -> Result<Option<Bookmark>, Error> {
+    pub(super) fn bookmark(&self, ids: &Ids, read_view: &ReadView) -> Result<Option<Bookmark>, Error> {
         let is_by_id = match ids {
             Ids::Span(_) => true,
             Ids::Part(_) => self.bounds.as_ref().is_some_and(|bounds| bounds.is_by_id),
             // A long read then goes from one snapshot to the next. A capped collection's own order means something.
-            Ids::All => sight.clock.is_some() && sight.kind != Kind::Capped && self.index.is_none(),
+            Ids::All => read_view.clock.is_some() && read_view.kind != Kind::Capped && self.index.is_none(),
             Ids::MaxKey => false,
         };
         if !self.resume.unwrap_or(is_by_id) || self.pipeline.is_some() || !self.projection.as_ref().is_none_or(keeps_id)
         {
             return Ok(None);
         }
-        let lack = match sight.kind {
+        let lack = match read_view.kind {
             Kind::View | Kind::TimeSeries => "an index on `_id`, and this is a view or a time series",
             Kind::Unknown => "the privilege `listCollections`, to see that the collection is still the same",
             _ => {
                 return Ok(Some(Bookmark {
-                    may_repeat: !sight.has_unique_ids(),
+                    may_repeat: !read_view.has_unique_ids(),
                     last: None,
                     failures: 0,
                     is_lost: false,
@@ -95,14 +95,14 @@ impl Collection {
     }
 
     /// Waits until a new cursor is worth trying, or gives up.
-    pub(super) async fn recover(&self, bookmark: &mut Bookmark, mut trouble: Trouble) -> Result<(), Error> {
+    pub(super) async fn recover(&self, bookmark: &mut Bookmark, mut failure: Failure) -> Result<(), Error> {
         while let Some(pause) = PAUSES.get(bookmark.failures)
-            && trouble.may_pass()
+            && failure.is_transient()
             && !bookmark.is_lost
         {
-            tracing::warn!("the read will go on after its last `_id`: {}", trouble.error);
+            tracing::warn!("the read will go on after its last `_id`: {}", failure.error);
             // After a whole timeout, one more is enough.
-            bookmark.failures += if trouble.cause == Cause::Timeout {
+            bookmark.failures += if failure.cause == Cause::Timeout {
                 PAUSES.len()
             } else {
                 1
@@ -112,8 +112,8 @@ impl Collection {
                 self.resumptions.fetch_add(1, Ordering::Relaxed);
                 return Ok(());
             };
-            trouble = next;
+            failure = next;
         }
-        Err(trouble.error)
+        Err(failure.error)
     }
 }

@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 use unmoor_records::Error;
 
 use super::delivery::{Deliveries, IdSum};
-use super::sight::Sight;
+use super::read_view::ReadView;
 use super::unwanted::Wanted;
 use crate::login::Login;
 use crate::runtime;
@@ -30,7 +30,7 @@ pub struct Collection {
     /// The documents to read, if the job reads only what is new.
     pub bounds: Option<Bounds>,
     pub deliveries: Mutex<Deliveries>,
-    pub sight: OnceCell<Mutex<Sight>>,
+    pub read_view: OnceCell<Mutex<ReadView>>,
     /// The fields that the columns want, or `None` if any field may be wanted.
     pub wanted: Option<Wanted>,
     /// The number of cursors, if the job has chosen it.
@@ -50,7 +50,7 @@ pub struct Bounds {
     /// Whether the new documents are told by their `_id` alone.
     pub is_by_id: bool,
     /// What the survey that found them saw of the collection.
-    pub sight: Sight,
+    pub read_view: ReadView,
 }
 
 /// What one cursor reads of the new documents.
@@ -65,7 +65,7 @@ pub struct Part {
 }
 
 /// A request that failed.
-pub struct Trouble {
+pub struct Failure {
     pub error: Error,
     pub cause: Cause,
 }
@@ -88,13 +88,13 @@ impl Part {
     }
 }
 
-impl Trouble {
-    pub fn may_pass(&self) -> bool {
+impl Failure {
+    pub fn is_transient(&self) -> bool {
         matches!(self.cause, Cause::Interruption | Cause::Timeout)
     }
 }
 
-impl From<Error> for Trouble {
+impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self {
             error,
@@ -114,7 +114,7 @@ impl Collection {
             projection: self.projection.clone(),
             pipeline: self.pipeline.clone(),
             index: self.index.clone(),
-            sight: OnceCell::from(Mutex::new(bounds.sight.clone())),
+            read_view: OnceCell::from(Mutex::new(bounds.read_view.clone())),
             bounds: Some(bounds),
             deliveries: Mutex::default(),
             wanted: self.wanted.clone(),
@@ -161,7 +161,20 @@ impl Collection {
     }
 
     pub async fn database(&self) -> Result<mongodb::Database, Error> {
-        Ok(self.ask(runtime::client(&self.login)).await?.database(&self.database))
+        let connect = async {
+            match runtime::client(&self.login).await {
+                // The driver checks some options only here, and another try would not mend them.
+                Err(error) if matches!(*error.kind, ErrorKind::InvalidArgument { .. }) => Ok(Err(error)),
+                client => client.map(Ok),
+            }
+        };
+        match self.ask(connect).await? {
+            Ok(client) => Ok(client.database(&self.database)),
+            Err(error) => Err(Error::Invalid(format!(
+                "`uri` is refused: {}",
+                self.login.explain(&error)
+            ))),
+        }
     }
 
     /// How long the server may work on a question that only serves to make the read quicker.
@@ -181,10 +194,10 @@ impl Collection {
     }
 
     pub async fn ask<T>(&self, request: impl IntoFuture<Output = Answer<T>>) -> Result<T, Error> {
-        self.attempt(request).await.map_err(|trouble| trouble.error)
+        self.attempt(request).await.map_err(|failure| failure.error)
     }
 
-    pub(super) async fn attempt<T>(&self, request: impl IntoFuture<Output = Answer<T>>) -> Result<T, Trouble> {
+    pub(super) async fn attempt<T>(&self, request: impl IntoFuture<Output = Answer<T>>) -> Result<T, Failure> {
         let (problem, cause) = match tokio::time::timeout(self.timeout, request).await {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(error)) => (self.login.explain(&error), cause(&error.kind)),
@@ -196,7 +209,7 @@ impl Collection {
                 )
             }
         };
-        Err(Trouble {
+        Err(Failure {
             error: Error::failed(format!("{self}: {problem}")),
             cause,
         })

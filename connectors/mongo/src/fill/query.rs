@@ -12,10 +12,9 @@ pub fn fill(option: &str, template: &Template) -> Filled {
         for part in parts.by_ref().take_while(|part| part.variable.is_none()) {
             place.pass(&part.text);
         }
-        place
-            .spell(option, value)
-            .inspect(|spelt| place.pass(spelt))
-            .map_err(str::to_owned)
+        let quoted = place.quote(option, value)?;
+        place.pass(&quoted);
+        Ok(quoted)
     })
 }
 
@@ -83,7 +82,7 @@ impl Place {
         self.word.clear();
     }
 
-    fn spell(&self, option: &str, value: &str) -> Result<String, &'static str> {
+    fn quote(&self, option: &str, value: &str) -> Result<String, &'static str> {
         let owners: Option<Vec<_>> = self.levels.iter().map(|level| level.owner.as_deref()).collect();
         let Some(owners @ [_, ..]) = owners.as_deref() else {
             return Err("be a key or a whole query, and a variable is only ever a value");

@@ -133,7 +133,11 @@ fn wrapper(text: &mut Text<'_>, out: &mut Vec<u8>) -> Option<ElementType> {
         ElementType::ObjectId
     } else if text.key(b"\"$date\"").is_some() {
         let millis = match text.sign(b'{') {
-            Some(()) => text.long().filter(|_| text.sign(b'}').is_some())?,
+            Some(()) => {
+                let millis = text.long()?;
+                text.sign(b'}')?;
+                millis
+            }
             None => text.within_quotes(Text::instant)?,
         };
         out.extend_from_slice(&millis.to_le_bytes());
@@ -153,7 +157,8 @@ fn wrapper(text: &mut Text<'_>, out: &mut Vec<u8>) -> Option<ElementType> {
         out.extend_from_slice(&text.long()?.to_le_bytes());
         ElementType::Int64
     };
-    text.sign(b'}').map(|()| kind)
+    text.sign(b'}')?;
+    Some(kind)
 }
 
 #[inline(always)]
@@ -225,17 +230,19 @@ impl Text<'_> {
     #[inline(always)]
     fn key<const N: usize>(&mut self, quoted: &[u8; N]) -> Option<()> {
         let mut after = *self;
-        after
-            .peek()
-            .and_then(|_| after.word(quoted))
-            .and_then(|()| after.sign(b':'))
-            .map(|()| *self = after)
+        after.peek()?;
+        after.word(quoted)?;
+        after.sign(b':')?;
+        *self = after;
+        Some(())
     }
 
     #[inline(always)]
     fn within_quotes<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         self.sign(b'"')?;
-        read(self).filter(|_| self.word(b"\"").is_some())
+        let value = read(self)?;
+        self.word(b"\"")?;
+        Some(value)
     }
 
     /// Copies a string that has no escape or control character, eight bytes at a time, and ends it with a NUL.
@@ -268,7 +275,8 @@ impl Text<'_> {
     fn digits(&mut self, number: &mut u64) -> usize {
         let before = self.0.len();
         while let [digit @ b'0'..=b'9', rest @ ..] = self.0 {
-            (*number, self.0) = (number.wrapping_mul(10).wrapping_add((digit - b'0').into()), rest);
+            *number = number.wrapping_mul(10).wrapping_add((digit - b'0').into());
+            self.0 = rest;
         }
         before - self.0.len()
     }

@@ -131,13 +131,16 @@ fn date(arguments: &[Argument<'_>], dialect: &mut Dialect) -> Result<RawBson, St
 
 /// Reads a date's parts as JavaScript does: months count from 0, and a part that is too large carries over.
 fn clock(arguments: &[Argument<'_>]) -> Option<jiff::civil::DateTime> {
+    if arguments.is_empty() {
+        return None;
+    }
     let mut parts = [0, 0, 1, 0, 0, 0, 0];
     for (at, argument) in arguments.iter().enumerate() {
         *parts.get_mut(at)? = i64::from(argument.as_i32()?);
     }
     let [year, month, day, hour, minute, second, milli] = parts;
     let year = if (0..100).contains(&year) { year + 1900 } else { year };
-    let january = jiff::civil::Date::new(year.try_into().ok().filter(|_| !arguments.is_empty())?, 1, 1).ok()?;
+    let january = jiff::civil::Date::new(year.try_into().ok()?, 1, 1).ok()?;
     let first = january.checked_add(jiff::Span::new().try_months(month).ok()?).ok()?;
     let millis = ((((day - 1) * 24 + hour) * 60 + minute) * 60 + second) * 1000 + milli;
     jiff::civil::DateTime::from(first)

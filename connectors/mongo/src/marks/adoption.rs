@@ -78,7 +78,7 @@ impl Survey {
     }
 
     async fn enter(&mut self, page: Page, condition: Document) -> Result<(), Error> {
-        let mut review = Review::new(&self.sight, self.redone, page);
+        let mut review = Review::new(&self.read_view, self.redone, page);
         self.index.scan(condition, |found| review.see(found)).await?;
         let entries = review.new_entries(self.roster.contents.loads + 1);
         self.roster.summary_mut(page).digest = None;

@@ -127,7 +127,7 @@ impl Survey {
     }
 
     async fn arrivals_in(&self, range: &WholeRange) -> Result<Vec<(Key, Sighting)>, Error> {
-        let mut review = Review::new(&self.sight, self.redone, range.page);
+        let mut review = Review::new(&self.read_view, self.redone, range.page);
         review.expect(self.roster.entries(range.page)?);
         self.index
             .scan(range.condition.clone(), |found| review.see(found))

@@ -3,7 +3,7 @@
 use bson::Binary;
 use serde::{Deserialize, Serialize};
 
-use crate::feed::{Collection, Sight};
+use crate::feed::{Collection, ReadView};
 
 /// What was read. It has only checksums of what may be secret.
 #[derive(Clone, Serialize, Deserialize)]
@@ -18,12 +18,12 @@ pub struct SourceIdentity {
 }
 
 impl SourceIdentity {
-    pub fn of(collection: &Collection, sight: &Sight, selection: &str) -> Self {
+    pub fn of(collection: &Collection, read_view: &ReadView, selection: &str) -> Self {
         Self {
             selection: checksum(selection),
             hosts: collection.login.hosts().iter().map(|host| checksum(host)).collect(),
             name: collection.namespace(),
-            collection: sight.identity.clone(),
+            collection: read_view.identity.clone(),
         }
     }
 

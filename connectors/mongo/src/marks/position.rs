@@ -50,7 +50,7 @@ impl Position {
         let mut state = bson::serialize_to_document(self).map_err(Error::failed)?;
         state.insert("version", VERSIONS[usize::from(self.load.is_some())]);
         Ok(Mark {
-            text: spell(&self.top),
+            text: describe(&self.top),
             state: Bson::from(state).into_canonical_extjson().to_string(),
         })
     }
@@ -79,7 +79,7 @@ impl Position {
 }
 
 /// Spells a mark's value for people to read.
-pub fn spell(value: &Bson) -> String {
+pub fn describe(value: &Bson) -> String {
     match value {
         Bson::String(text) => text.clone(),
         Bson::ObjectId(id) => id.to_hex(),

@@ -6,7 +6,7 @@ use unmoor_records::Error;
 use super::key::{Key, Sighting};
 use super::roster::{Entry, Page};
 use super::selection::List;
-use crate::feed::{Kind, Sight};
+use crate::feed::{Kind, ReadView};
 
 /// The loads whose rows a job replaces, and whose documents it reads again.
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ impl Redone {
 }
 
 pub struct Review<'a> {
-    sight: &'a Sight,
+    read_view: &'a ReadView,
     redone: Redone,
     page: Page,
     /// The roster's entries in order, each with whether its document has been seen.
@@ -53,10 +53,10 @@ pub struct Review<'a> {
 }
 
 impl<'a> Review<'a> {
-    pub fn new(sight: &'a Sight, redone: Redone, page: Page) -> Self {
+    pub fn new(read_view: &'a ReadView, redone: Redone, page: Page) -> Self {
         let (entries, again, unloaded, new_keys) = Default::default();
         Self {
-            sight,
+            read_view,
             redone,
             page,
             entries,
@@ -78,7 +78,7 @@ impl<'a> Review<'a> {
         } else {
             sighting.key()?
         };
-        let is_unique = has_unique_id(self.sight, &sighting);
+        let is_unique = has_unique_id(self.read_view, &sighting);
         let first = self.entries.partition_point(|(entry, _)| entry.key < key);
         let count = self.entries[first..]
             .iter()
@@ -134,7 +134,7 @@ impl<'a> Review<'a> {
 }
 
 /// Whether no other document has this sighting's `_id`. Drivers make an ObjectId anew for each document.
-pub fn has_unique_id(sight: &Sight, sighting: &Sighting) -> bool {
+pub fn has_unique_id(read_view: &ReadView, sighting: &Sighting) -> bool {
     let is_made = matches!(sighting.id(), RawBsonRef::ObjectId(_));
-    sight.has_unique_ids() || (is_made && sight.kind == Kind::Unknown && !sight.is_sharded)
+    read_view.has_unique_ids() || (is_made && read_view.kind == Kind::Unknown && !read_view.is_sharded)
 }

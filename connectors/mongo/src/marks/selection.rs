@@ -13,7 +13,7 @@ use unmoor_records::Error;
 use super::index::Index;
 use super::key::{Key, Sighting};
 use super::roster::{Digest, Page};
-use crate::feed::{Collection, IdSum, Kind, Part, Sight};
+use crate::feed::{Collection, IdSum, Kind, Part, ReadView};
 use crate::value::fingerprint;
 
 /// The most bytes in all lists together. That is over a million documents with an ObjectId and a date.
@@ -134,10 +134,10 @@ impl Selection {
     pub fn take_parts(
         &mut self,
         index: &Index,
-        sight: &Sight,
+        read_view: &ReadView,
         strays: &Document,
     ) -> Result<Vec<(Part, Expected)>, Error> {
-        let has_own_order = sight.identity.is_some() || sight.kind == Kind::Unknown;
+        let has_own_order = read_view.identity.is_some() || read_view.kind == Kind::Unknown;
         let along = |hint: Hint| has_own_order.then_some(hint);
         let range_order = index
             .name
@@ -159,7 +159,7 @@ impl Selection {
         }
 
         let strays = RawDocumentBuf::try_from(strays).map_err(Error::failed)?;
-        let most = if sight.has_unique_ids() {
+        let most = if read_view.has_unique_ids() {
             PART_DOCUMENTS
         } else {
             PAIRED_DOCUMENTS
@@ -179,7 +179,7 @@ impl Selection {
                 let condition = if are_strays {
                     rawdoc! { "_id": { "$in": array(some, Sighting::id) }, "$and": [strays.clone()] }
                 } else {
-                    by_id_and_value(some, &index.field, sight)?
+                    by_id_and_value(some, &index.field, read_view)?
                 };
                 let ids = IdSum::of(some.iter().map(|(_, key, _)| key.id));
                 let places = some.iter().map(|&(page, key, _)| (page, key)).collect();
@@ -213,14 +213,14 @@ fn pieces(mut sightings: &[Listed], count: usize) -> impl Iterator<Item = &[List
 }
 
 /// The condition for these documents' ids and values. The values leave one that was updated since to the next run.
-fn by_id_and_value(sightings: &[Listed], field: &str, sight: &Sight) -> Result<RawDocumentBuf, Error> {
+fn by_id_and_value(sightings: &[Listed], field: &str, read_view: &ReadView) -> Result<RawDocumentBuf, Error> {
     let mut condition = rawdoc! { "_id": { "$in": array(sightings, Sighting::id) } };
     if field == "_id" {
         return Ok(condition);
     }
     let key = bson::raw::CString::try_from(field).map_err(Error::failed)?;
     condition.append(key, rawdoc! { "$in": array(sightings, Sighting::value) });
-    if !sight.has_unique_ids() {
+    if !read_view.has_unique_ids() {
         let pair = |(.., sighting): &Listed| RawArrayBuf::from_iter([sighting.id(), sighting.value()]);
         let pairs: RawArrayBuf = sightings.iter().map(pair).collect();
         condition.append(

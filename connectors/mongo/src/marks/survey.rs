@@ -10,7 +10,7 @@ use super::key::{Key, Sighting, has_order};
 use super::review::{Redone, Review, has_unique_id};
 use super::roster::{Entry, Page, Roster, between, unlike};
 use super::selection::{List, Selection, WholeRange};
-use crate::feed::{Sight, needs_its_own_index};
+use crate::feed::{ReadView, needs_its_own_index};
 
 /// How many documents a page takes. With no index each page costs a pass over the collection, so it takes more.
 const PAGE_ENTRIES: i64 = 1 << 16;
@@ -24,7 +24,7 @@ const MIN_RANGE_DOCUMENTS: usize = 20_000;
 
 pub struct Survey {
     pub index: Index,
-    pub sight: Sight,
+    pub read_view: ReadView,
     pub roster: Roster,
     pub redone: Redone,
     /// Any value of the mark's type.
@@ -119,7 +119,7 @@ impl Survey {
     }
 
     async fn review(&mut self, page: Page, condition: Document) -> Result<(), Error> {
-        let mut review = Review::new(&self.sight, self.redone, page);
+        let mut review = Review::new(&self.read_view, self.redone, page);
         // All of an old page's documents may have expired, and its entries are then not fetched.
         let mut is_fetched = false;
         let mut fetch = |review: &mut Review<'_>| {
@@ -197,7 +197,7 @@ impl Survey {
         let mut by_page = BTreeMap::<Page, (List, Vec<Entry>)>::new();
         let mut seen = HashSet::new();
         for (page, key, sighting) in arrivals {
-            if has_unique_id(&self.sight, &sighting) && !seen.insert(key.id) {
+            if has_unique_id(&self.read_view, &sighting) && !seen.insert(key.id) {
                 continue;
             }
             let (list, entries) = by_page.entry(page).or_default();
@@ -220,7 +220,7 @@ impl Survey {
 
     /// For each arrival that the table has already, under a value that was no lower, the load that brought it.
     pub fn earlier_loads(&self, arrivals: &[(Page, Key, Sighting)]) -> Result<HashMap<Key, u32>, Error> {
-        let is_unique = |(_, _, sighting): &&(Page, Key, Sighting)| has_unique_id(&self.sight, sighting);
+        let is_unique = |(_, _, sighting): &&(Page, Key, Sighting)| has_unique_id(&self.read_view, sighting);
         let places: HashMap<_, _> = arrivals
             .iter()
             .filter(is_unique)
@@ -256,7 +256,7 @@ impl Survey {
         for (number, cut) in cuts.into_iter().enumerate() {
             let range = doc! { "$and": [between(&self.index.field, self.roster.top(), &cut), condition] };
             let page = self.roster.extend(cut, self.capacity());
-            let mut review = Review::new(&self.sight, self.redone, page);
+            let mut review = Review::new(&self.read_view, self.redone, page);
             // Their time has come, and the table has them already.
             review.expect(ahead.clone());
             let digest = self.index.scan(range.clone(), |found| review.see(found)).await?;

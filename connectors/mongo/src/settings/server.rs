@@ -114,7 +114,7 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>) -> Result<Collecti
         index: index.map(str::to_owned),
         bounds: None,
         deliveries: Default::default(),
-        sight: Default::default(),
+        read_view: Default::default(),
         wanted: None,
         parallelism: options.number("parallelism", 1..=16)?.map(|cursors| cursors as usize),
         resume,

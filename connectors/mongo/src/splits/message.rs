@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use unmoor_records::{Error, Split};
 
 use crate::decode::{ColumnOrigin, ColumnSpec};
-use crate::feed::{Bounds, Format, Ids, Input, Section, Sight, read_range};
+use crate::feed::{Bounds, Format, Ids, Input, ReadView, Section, read_range};
 
 const VERSION: u32 = 3;
 
@@ -31,7 +31,7 @@ pub struct SplitData {
 #[derive(Serialize, Deserialize)]
 pub enum Extent {
     Files(Vec<Piece>),
-    Ids(Vec<Ids>, Box<Sight>),
+    Ids(Vec<Ids>, Box<ReadView>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -105,8 +105,8 @@ impl Extent {
     pub fn within(&self, whole: &Input) -> Result<Input, Error> {
         let misfit = || Error::Invalid("the split was made for another input".to_owned());
         match (self, whole) {
-            (Self::Ids(ids, sight), Input::Server(collection, _)) => {
-                collection.go_by(Sight::clone(sight));
+            (Self::Ids(ids, read_view), Input::Server(collection, _)) => {
+                collection.adopt(ReadView::clone(read_view));
                 Ok(Input::Server(collection.clone(), Some(ids.clone())))
             }
             (Self::Files(pieces), Input::Files(files)) => {

@@ -67,8 +67,11 @@ fn cut(input: &Input, count: u32, go_on: GoOn<'_>) -> Result<Vec<Extent>, Error>
             .collect(),
         Input::Server(collection, _) => {
             let splits = runtime::finish(collection.divide(count as usize), go_on)?;
-            let sight = Box::new(runtime::finish(collection.sight(), go_on)?);
-            Ok(splits.into_iter().map(|ids| Extent::Ids(ids, sight.clone())).collect())
+            let read_view = Box::new(runtime::finish(collection.read_view(), go_on)?);
+            Ok(splits
+                .into_iter()
+                .map(|ids| Extent::Ids(ids, read_view.clone()))
+                .collect())
         }
     }
 }

@@ -10,7 +10,8 @@ pub struct Decimal {
 impl Decimal {
     pub fn new(mut digits: i128, mut exponent: i32) -> Self {
         while digits != 0 && digits % 10 == 0 {
-            (digits, exponent) = (digits / 10, exponent + 1);
+            digits /= 10;
+            exponent += 1;
         }
         Self {
             digits,
@@ -63,7 +64,7 @@ impl Decimal {
 
     /// The double that `to_double` gives, if this number has no more digits than programs print for a double.
     pub fn as_printed_double(self) -> Option<f64> {
-        self.to_double().filter(|_| self.length() <= 17)
+        if self.length() <= 17 { self.to_double() } else { None }
     }
 
     /// How many significant digits the number has.

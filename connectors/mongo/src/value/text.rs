@@ -44,9 +44,8 @@ pub fn write(value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Fault> {
 /// The value in relaxed Extended JSON, which a query can take as it is.
 pub fn json(value: Value<'_>) -> Option<serde_json::Value> {
     let mut text = Vec::new();
-    write_json(value, 0, &mut text)
-        .ok()
-        .and_then(|()| serde_json::from_slice(&text).ok())
+    write_json(value, 0, &mut text).ok()?;
+    serde_json::from_slice(&text).ok()
 }
 
 #[inline]

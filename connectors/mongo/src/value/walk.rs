@@ -86,7 +86,10 @@ impl<'a> Walk<'a> {
     /// Takes the next element, whose key has this length, if its value is plain.
     #[inline(always)]
     pub fn plain(&mut self, key_length: usize) -> Option<Plain<'a>> {
-        let bytes = self.rest.get(key_length + 2..).filter(|_| shortcuts::are_on())?;
+        if !shortcuts::are_on() {
+            return None;
+        }
+        let bytes = self.rest.get(key_length + 2..)?;
         let length = || bytes.first_chunk().map(|length| u32::from_le_bytes(*length) as usize);
         let word = || bytes.first_chunk().copied().map(i64::from_le_bytes);
         let document = || RawDocument::from_bytes(bytes.get(..length()?)?).ok();
@@ -106,7 +109,8 @@ impl<'a> Walk<'a> {
             0x12 => (Plain::Int64(word()?), 8),
             _ => return None,
         };
-        (self.rest, self.passed) = (&bytes[size..], self.passed + 1);
+        self.rest = &bytes[size..];
+        self.passed += 1;
         Some(value)
     }
 

@@ -14,7 +14,7 @@ use mongodb::{ClientSession, ClusterTime};
 use serde::{Deserialize, Serialize};
 use unmoor_records::Error;
 
-use super::server::{Collection, Trouble};
+use super::server::{Collection, Failure};
 
 /// How long a job waits for a majority to have the newest writes, before it starts without them.
 const MAJORITY_WAIT: Duration = Duration::from_secs(1);
@@ -22,8 +22,9 @@ const MAJORITY_WAIT: Duration = Duration::from_secs(1);
 /// The wire version of MongoDB 4.4, the first whose `find` can sort on disk.
 const FIRST_TO_SPILL: i32 = 9;
 
+/// The collection, the member and the time that all reads of a job share.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Sight {
+pub struct ReadView {
     pub kind: Kind,
     /// A collection's UUID. One that is dropped and made again has another.
     pub identity: Option<Binary>,
@@ -56,7 +57,7 @@ pub struct Clock {
     cluster: ClusterTime,
 }
 
-impl Sight {
+impl ReadView {
     /// Whether no two documents share an `_id`. MongoDB ensures that only within one shard of a real collection.
     pub fn has_unique_ids(&self) -> bool {
         self.identity.is_some() && !self.is_sharded
@@ -87,58 +88,64 @@ impl Clock {
 
 impl Collection {
     /// What the job saw when it first looked.
-    pub async fn sight(&self) -> Result<Sight, Error> {
-        let sight = self
-            .sight
+    pub async fn read_view(&self) -> Result<ReadView, Error> {
+        let read_view = self
+            .read_view
             .get_or_try_init(async || self.look().await.map(Mutex::new))
             .await?;
-        Ok(lock(sight).clone())
+        Ok(lock(read_view).clone())
     }
 
-    /// Adopts the `sight` of a job that has looked already, perhaps in another process.
-    pub fn go_by(&self, sight: Sight) {
-        _ = self.sight.set(Mutex::new(sight));
+    /// Adopts the `read_view` of a job that has looked already, perhaps in another process.
+    pub fn adopt(&self, read_view: ReadView) {
+        _ = self.read_view.set(Mutex::new(read_view));
     }
 
     /// The collection, to be read in a [`session`](Self::session).
     pub async fn documents(&self) -> Result<mongodb::Collection<Document>, Error> {
-        self.documents_in(&self.sight().await?).await
+        self.documents_in(&self.read_view().await?).await
     }
 
     /// A session whose reads see all that the job has seen so far. With `is_snapshot`, they see just that.
     pub async fn session(&self, is_snapshot: bool) -> Result<ClientSession, Error> {
-        self.session_at(self.sight().await?.clock.as_ref(), is_snapshot).await
+        self.session_at(self.read_view().await?.clock.as_ref(), is_snapshot)
+            .await
     }
 
     /// Has later reads see all that this session has seen.
     pub fn follow(&self, session: &ClientSession) {
-        self.sight.get().inspect(|sight| lock(sight).advance(session));
+        if let Some(read_view) = self.read_view.get() {
+            lock(read_view).advance(session);
+        }
     }
 
     /// Moves the clock on, since a server forgets the past after some minutes.
     pub(super) async fn renew_clock(&self) -> Result<(), Error> {
-        let sight = self.sight().await?;
-        let session = self.touch(&sight, sight.clock.as_ref(), self.timeout).await?;
-        session.inspect(|session| self.follow(session));
+        let read_view = self.read_view().await?;
+        if let Some(session) = self.touch(&read_view, read_view.clock.as_ref(), self.timeout).await? {
+            self.follow(&session);
+        }
         Ok(())
     }
 
     /// Lets any member answer from now on. Returns whether there was a choice before.
     pub(super) fn leave_member(&self) -> bool {
-        self.sight
+        self.read_view
             .get()
-            .is_some_and(|sight| lock(sight).member.take().is_some())
+            .is_some_and(|read_view| lock(read_view).member.take().is_some())
     }
 
     /// Fails if the name has come to stand for another collection.
-    pub async fn check_identity(&self) -> Result<(), Trouble> {
-        let sight = self.sight().await?;
-        if sight.identity.is_none() {
+    pub async fn check_identity(&self) -> Result<(), Failure> {
+        let read_view = self.read_view().await?;
+        if read_view.identity.is_none() {
             return Ok(());
         }
         let database = self.database().await?;
-        let now = self.attempt(self.listing(&database, sight.member.as_deref())).await?;
-        if now.and_then(|found| found.info.uuid) != sight.identity {
+        let now = self
+            .attempt(self.listing(&database, read_view.member.as_deref()))
+            .await?;
+        if now.and_then(|found| found.info.uuid) != read_view.identity {
             return Err(Error::failed(format!("{self}: it was dropped or replaced while it was read")).into());
         }
         Ok(())
@@ -147,7 +154,10 @@ impl Collection {
     /// What a member says of itself.
     pub async fn greeting(&self) -> Result<Document, Error> {
         let database = self.database().await?;
-        let member = self.sight.get().and_then(|sight| lock(sight).member.clone());
+        let member = self
+            .read_view
+            .get()
+            .and_then(|read_view| lock(read_view).member.clone());
         self.ask(
             database
                 .run_command(doc! { "isMaster": 1 })
@@ -156,53 +166,53 @@ impl Collection {
         .await
     }
 
-    async fn look(&self) -> Result<Sight, Error> {
+    async fn look(&self) -> Result<ReadView, Error> {
         let database = self.database().await?;
         let greeting = self.greeting().await?;
-        let member = greeting
-            .get_str("me")
-            .ok()
-            .filter(|_| self.login.reads_secondaries())
-            .map(str::to_owned);
+        let member = match greeting.get_str("me") {
+            Ok(member) if self.login.reads_secondaries() => Some(member.to_owned()),
+            _ => None,
+        };
         let (kind, identity) = match self.try_ask(self.listing(&database, member.as_deref())).await? {
-            Some(Some(found)) => (
-                kind_of(&found),
-                found
-                    .info
-                    .uuid
-                    .filter(|_| found.collection_type == CollectionType::Collection),
-            ),
+            Some(Some(found)) if found.collection_type == CollectionType::Collection => {
+                (kind_of(&found), found.info.uuid)
+            }
+            Some(Some(found)) => (kind_of(&found), None),
             Some(None) => return Err(self.absence()),
             None => (Kind::Unknown, None),
         };
-        let mut sight = Sight {
+        let mut read_view = ReadView {
             kind,
             identity,
             is_sharded: greeting.get_str("msg").is_ok_and(|role| role == "isdbgrid"),
             can_spill: greeting
                 .get_i32("maxWireVersion")
                 .is_ok_and(|version| version >= FIRST_TO_SPILL),
-            clock: Clock::of_reply(&greeting).filter(|_| self.login.reads_majority()),
+            clock: if self.login.reads_majority() {
+                Clock::of_reply(&greeting)
+            } else {
+                None
+            },
             member,
         };
-        if let Some(newest) = &sight.clock {
-            let session = match self.touch(&sight, Some(newest), MAJORITY_WAIT).await? {
-                None => self.touch(&sight, None, self.timeout).await?,
+        if let Some(newest) = &read_view.clock {
+            let session = match self.touch(&read_view, Some(newest), MAJORITY_WAIT).await? {
+                None => self.touch(&read_view, None, self.timeout).await?,
                 session => session,
             };
-            sight.clock = session.as_ref().and_then(Clock::of);
+            read_view.clock = session.as_ref().and_then(Clock::of);
         }
-        Ok(sight)
+        Ok(read_view)
     }
 
     /// Reads nothing, to learn what time a majority has reached. `None` if the server refuses.
     async fn touch(
         &self,
-        sight: &Sight,
+        read_view: &ReadView,
         after: Option<&Clock>,
         wait: Duration,
     ) -> Result<Option<ClientSession>, Error> {
-        let documents = self.documents_in(sight).await?;
+        let documents = self.documents_in(read_view).await?;
         let mut session = self.session_at(after, false).await?;
         let nothing = documents
             .find_one(doc! { "_id": { "$in": [] } })
@@ -211,11 +221,11 @@ impl Collection {
         Ok(self.try_ask(nothing).await?.map(|_| session))
     }
 
-    async fn documents_in(&self, sight: &Sight) -> Result<mongodb::Collection<Document>, Error> {
+    async fn documents_in(&self, read_view: &ReadView) -> Result<mongodb::Collection<Document>, Error> {
         let database = self.database().await?;
         let options = CollectionOptions::builder()
-            .selection_criteria(choice(&database, sight.member.as_deref()))
-            .read_concern(sight.clock.as_ref().map(|_| ReadConcern::majority()));
+            .selection_criteria(choice(&database, read_view.member.as_deref()))
+            .read_concern(read_view.clock.as_ref().map(|_| ReadConcern::majority()));
         Ok(database.collection_with_options(&self.name, options.build()))
     }
 
@@ -260,7 +270,7 @@ impl Collection {
             .list_collection_names()
             .authorized_collections(true)
             .filter(doc! { "name": &self.name });
-        if self.sight().await?.kind == Kind::Unknown && self.ask(names).await?.is_empty() {
+        if self.read_view().await?.kind == Kind::Unknown && self.ask(names).await?.is_empty() {
             return Err(self.absence());
         }
         Ok(())
@@ -271,8 +281,8 @@ impl Collection {
     }
 }
 
-fn lock(sight: &Mutex<Sight>) -> MutexGuard<'_, Sight> {
-    sight.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(read_view: &Mutex<ReadView>) -> MutexGuard<'_, ReadView> {
+    read_view.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Selects `member`, or else whichever server the connection string prefers.

@@ -11,7 +11,7 @@ use unmoor_spi::Handle;
 use super::confirmation::Confirmation;
 use super::index::Index;
 use super::origin::{SourceIdentity, checksum};
-use super::position::{Position, spell};
+use super::position::{Position, describe};
 use super::review::Redone;
 use super::roster::{Contents, Roster, damage, unlike};
 use super::selection::Selection;
@@ -35,7 +35,7 @@ pub struct Incremental {
 }
 
 /// One job, and what its sink has told it.
-struct Standing<'a> {
+struct IncrementalRun<'a> {
     job: &'a Incremental,
     window: Window,
     shelf: Handle<dyn Shelf>,
@@ -77,18 +77,18 @@ impl Incremental {
             return Err(Error::Invalid(problem.to_owned()));
         };
         let go_on = || supervisor.go_on();
-        let standing = Standing {
+        let run = IncrementalRun {
             job: self,
             window,
             shelf,
             supervisor,
         };
-        let found = runtime::finish(standing.survey(collection), &go_on).map_err(|error| collection.name_in(error))?;
-        let sight = runtime::finish(collection.sight(), &go_on)?;
+        let found = runtime::finish(run.survey(collection), &go_on).map_err(|error| collection.name_in(error))?;
+        let read_view = runtime::finish(collection.read_view(), &go_on)?;
         let mut bounds = Bounds {
             parts: Vec::new(),
             is_by_id: self.field == "_id",
-            sight,
+            read_view,
         };
         let Some((mut survey, mark)) = found else {
             return Ok(Surveyed {
@@ -101,7 +101,7 @@ impl Incremental {
         let strays = unlike(&self.field, &survey.specimen);
         let (parts, expected) = survey
             .selection
-            .take_parts(&survey.index, &bounds.sight, &strays)?
+            .take_parts(&survey.index, &bounds.read_view, &strays)?
             .into_iter()
             .unzip();
         bounds.parts = parts;
@@ -113,11 +113,11 @@ impl Incremental {
     }
 }
 
-impl Standing<'_> {
+impl IncrementalRun<'_> {
     /// Makes the survey, and returns it with the new mark. `None` if there is nothing to load, and never was.
     async fn survey(&self, collection: &Arc<Collection>) -> Result<Option<(Survey, Mark)>, Error> {
-        let sight = collection.sight().await?;
-        let origin = SourceIdentity::of(collection, &sight, &self.job.selection);
+        let read_view = collection.read_view().await?;
+        let origin = SourceIdentity::of(collection, &read_view, &self.job.selection);
         self.check_other_rows(&origin)?;
         let marks = self.shelf.marks();
         let last = marks
@@ -142,7 +142,7 @@ impl Standing<'_> {
             return Ok(None);
         };
         let horizon = self.horizon(collection, &specimen).await?;
-        let last_id = if sight.identity.is_some() {
+        let last_id = if read_view.identity.is_some() {
             index.last_id().await?
         } else {
             None
@@ -151,7 +151,7 @@ impl Standing<'_> {
         let contents = contents.unwrap_or_else(|| Contents::new(self.job.field.clone(), origin.clone()));
         let mut survey = Survey {
             index,
-            sight,
+            read_view,
             roster: Roster::new(self.shelf.clone(), contents),
             redone: Redone::NONE,
             specimen,
@@ -279,7 +279,7 @@ impl Standing<'_> {
             "it was dropped and made again, and is not known to have the document of the table's mark {}. Its documents that have the `_id` \
              and the value of a loaded one would not be read: to add them all, give this job a new `mark_name`, \
              and run it once with `--allow unmarked_rows`",
-            spell(top)
+            describe(top)
         );
         self.ask("changed_source", &problem)
     }
@@ -400,7 +400,7 @@ impl Standing<'_> {
                 "documents that {what} are loaded all the same: {count}, such as {example}"
             ));
         }
-        if survey.index.name.is_none() && matches!(survey.sight.kind, Kind::Plain | Kind::Capped) {
+        if survey.index.name.is_none() && matches!(survey.read_view.kind, Kind::Plain | Kind::Capped) {
             let collection = &survey.index.collection;
             self.supervisor.note(&format!(
                 "{collection} has no index on `{field}`, so each run reads all of it several times"
