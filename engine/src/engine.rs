@@ -85,7 +85,10 @@ impl Engine {
             Ok(paths) => service.acquire(&route, &paths, &[]),
             Err(error) => Err(error),
         };
-        lease.inspect_err(|_| service.count(|counters| counters.failed_loads += 1))
+        if lease.is_err() {
+            service.count(|counters| counters.failed_loads += 1);
+        }
+        lease
     }
 
     /// Ends a lease and says what became of its loader. The last one blocks for the release.
@@ -253,7 +256,11 @@ impl Service {
     /// An idle predecessor is released first, so that its hooks come before the new `init`.
     #[track_caller]
     fn load(&self, plan: Plan, predecessor: Option<Loader>) -> Result<Lease, LoadError> {
-        let release = |leases: Vec<Lease>| leases.into_iter().for_each(|lease| drop(lease.release()));
+        let release = |leases: Vec<Lease>| {
+            for lease in leases {
+                drop(lease.release());
+            }
+        };
         let lease = match predecessor {
             None => self.host.load(plan)?,
             Some(old) if self.config.overlap_upgrades => self.host.load(plan.succeeding(old))?,
@@ -322,7 +329,10 @@ impl Service {
         match loaded {
             // A symlink was repointed meanwhile, and the route may have a newer loader by now.
             Ok(lease) if is_shared && paths.iter().any(|path| !reservation.is_for(&canonical(path))) => Ok(Some(lease)),
-            Ok(lease) => reservation.fulfil(&lease, route, edition, kept).map(|()| Some(lease)),
+            Ok(lease) => {
+                reservation.fulfil(&lease, route, edition, kept)?;
+                Ok(Some(lease))
+            }
             Err(error) => {
                 reservation.refuse(route, edition);
                 Err(error.into())

@@ -89,7 +89,7 @@ pub(crate) enum Found<'a> {
     Loaded(Lease),
     /// An older edition, since this one has just failed to load.
     Older(Lease),
-    /// The same, but the older one has made way, and has to be loaded again.
+    /// This edition has just failed to load. The older one has made way, and has to be loaded again.
     Refused,
     Absent(Reservation<'a>),
 }
@@ -219,7 +219,7 @@ impl Registry {
         self.lock().take_if_idle(loader)
     }
 
-    /// The same for each of its cached children.
+    /// Returns the engine's leases on each idle cached child of `parent`, and on what is cached below that child.
     pub fn dismiss_idle_children(&self, parent: LoaderId) -> Vec<Lease> {
         let state = &mut *self.lock();
         state
@@ -302,11 +302,11 @@ impl Registry {
 
 impl State {
     fn extract(&mut self, goes: impl FnMut(&Key, &mut Entry) -> bool) -> Vec<Lease> {
-        let gone = self.entries.extract_if(goes).map(|(_, entry)| entry);
-        let leases = gone
-            .inspect(|entry| _ = self.keys.remove(&entry.loader.id()))
-            .filter_map(|entry| entry.resident)
-            .collect();
+        let mut leases = Vec::new();
+        for (_, entry) in self.entries.extract_if(goes) {
+            self.keys.remove(&entry.loader.id());
+            leases.extend(entry.resident);
+        }
         self.routes.retain(|_, key| self.entries.contains_key(key));
         leases
     }

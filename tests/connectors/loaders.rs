@@ -32,7 +32,8 @@ isolated! {
         let [a, b] = ["a", "b"].map(|job| engine.acquire(job, ["hadoop"]).unwrap());
         let reader = engine.acquire("reader", ["registry-reader"]).unwrap();
         [&a, &b].map(Lease::exercise).into_iter().for_each(Result::unwrap);
-        let (parent, kept) = (a.loader().status().parents[0], b.loader().id());
+        let parent = a.loader().status().parents[0];
+        let kept = b.loader().id();
         assert_eq!(probe(&reader, "").lines().count(), 5);
 
         assert_eq!(engine.release(a).outcome, Outcome::Unloaded);

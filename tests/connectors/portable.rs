@@ -97,12 +97,14 @@ isolated! {
         assert_eq!(shop.call_now(Handle::new(|text: &str| text.to_uppercase()), "é").unwrap(), "É");
         assert!(matches!(shop.divide(1, 0), Err(CallError::Panicked { .. })));
 
-        let (mut reader, mut writer) = (lease.get::<dyn Reader>().unwrap(), lease.get::<dyn Writer>().unwrap());
+        let mut reader = lease.get::<dyn Reader>().unwrap();
+        let mut writer = lease.get::<dyn Writer>().unwrap();
         let batch: RecordBatch = reader.read().unwrap().unwrap().unwrap().0;
         writer.write(Batch({ batch }.project(&[0, 2]).unwrap())).unwrap().unwrap();
         assert_eq!({ writer }.commit(), Ok(Ok(reader.counts().unwrap()["address"])));
 
-        let (feed, closed) = (lease.get::<dyn Feed>().unwrap(), "127.0.0.1:0".parse().unwrap());
+        let feed = lease.get::<dyn Feed>().unwrap();
+        let closed = "127.0.0.1:0".parse().unwrap();
         assert_eq!(smol::block_on(feed.fetch(closed)).unwrap().unwrap_err().kind(), std::io::ErrorKind::ConnectionRefused);
         drop((shop, reader, feed));
         assert_stays(&engine.release(lease));
@@ -121,7 +123,8 @@ isolated! {
 
     #[ignore = "for the portable back end"]
     fn a_running_job_outlives_its_file_and_the_next_gets_the_new_one() {
-        let (engine, path) = (engine(), scratch().join("live.so"));
+        let engine = engine();
+        let path = scratch().join("live.so");
         fs::copy(fixture("plain"), &path).unwrap();
         let running = engine.acquire("running", [&path]).unwrap();
         fs::write(&path, "").unwrap();

@@ -214,11 +214,10 @@ fn bad_input_is_named_by_its_place_and_publishes_nothing() {
 
 #[test]
 fn a_server_that_is_down_is_named_and_no_password_is_printed() {
-    let (workspace, port) = (Workspace::new(), free_port().unwrap());
-    let (file, address) = (
-        workspace.dump("in.bson", numbered(0..2, 2)),
-        format!("127.0.0.1:{port}"),
-    );
+    let workspace = Workspace::new();
+    let port = free_port().unwrap();
+    let file = workspace.dump("in.bson", numbered(0..2, 2));
+    let address = format!("127.0.0.1:{port}");
     let mongo = |password| {
         format!(
             "uri = 'mongodb://ann:{password}@{address}/d?directConnection=true&serverSelectionTimeoutMS=300'\ncollection = 'c'"

@@ -166,10 +166,8 @@ fn legacy_uuids_are_read_in_the_byte_order_that_is_named() {
         ("csharp", 0x33221100_55447766_8899aabb_ccddeeff),
         ("python", standard),
     ] {
-        let (old, new) = (
-            binary(BinarySubtype::UuidOld, bytes),
-            binary(BinarySubtype::Uuid, standard),
-        );
+        let old = binary(BinarySubtype::UuidOld, bytes);
+        let new = binary(BinarySubtype::Uuid, standard);
         let document = doc! { "_id": &old, "in": { "both": [&old, new] } };
         for source in [
             collection(&uri, [document.clone()]),

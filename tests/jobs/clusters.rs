@@ -39,7 +39,8 @@ fn a_nameservice_is_found_however_the_site_files_spell_it() {
             ("fs.viewfs.mounttable.View.linkFallback", "hdfs://single/"),
         ],
     );
-    let (source, name) = (workspace.dump("in.bson", numbered(0..1, 1)), unique("sites"));
+    let source = workspace.dump("in.bson", numbered(0..1, 1));
+    let name = unique("sites");
     let roots = [
         "hdfs://ProdHA",
         "hdfs://prodha:8020",
@@ -78,10 +79,8 @@ fn new_files_and_folders_have_hadoops_umask() {
 #[test]
 fn a_damaged_site_file_is_named_and_does_not_stop_a_local_job() {
     let workspace = Workspace::new();
-    let (conf, source) = (
-        configure(&workspace, &[("a", "<")]),
-        workspace.dump("in.bson", numbered(0..1, 1)),
-    );
+    let conf = configure(&workspace, &[("a", "<")]);
+    let source = workspace.dump("in.bson", numbered(0..1, 1));
     let output = workspace
         .job(&source, &format!("{conf}path = 'hdfs://127.0.0.1:1/t'"))
         .output()

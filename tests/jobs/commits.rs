@@ -69,14 +69,14 @@ fn an_overwrite_replaces_only_the_partitions_that_it_writes() {
 #[test]
 fn a_kill_at_any_step_leaves_the_old_rows_or_the_new_once_the_next_job_has_run() {
     let workspace = Workspace::new();
-    let (old, new, none) = (
-        workspace.dump("old.bson", numbered(0..2, 2)),
-        workspace.dump("new.bson", numbered(9..12, 3)),
-        workspace.dump("none.bson", []),
-    );
+    let old = workspace.dump("old.bson", numbered(0..2, 2));
+    let new = workspace.dump("new.bson", numbered(9..12, 3));
+    let none = workspace.dump("none.bson", []);
     let out = workspace.path("out");
     for (sink, committed) in [(APPEND, &[0, 1, 9, 10, 11][..]), (OVERWRITE, &[9, 10, 11])] {
-        let (mut step, mut was_partial, mut is_committed) = (0, false, true);
+        let mut step = 0;
+        let mut was_partial = false;
+        let mut is_committed = true;
         loop {
             if is_committed {
                 _ = fs::remove_dir_all(&out);
@@ -106,7 +106,8 @@ fn a_kill_at_any_step_leaves_the_old_rows_or_the_new_once_the_next_job_has_run()
 #[test]
 fn a_journal_of_version_1_is_undone_once_its_job_on_another_machine_has_gone_quiet() {
     let workspace = Workspace::new();
-    let (out, none) = (workspace.path("out"), workspace.dump("none.bson", []));
+    let out = workspace.path("out");
+    let none = workspace.dump("none.bson", []);
     let staging = out.join(".unmoor/elsewhere.0123");
     fs::create_dir_all(&staging)
         .and_then(|()| fs::create_dir(out.join("k=0")))
@@ -147,10 +148,8 @@ fn a_journal_of_version_1_is_undone_once_its_job_on_another_machine_has_gone_qui
 #[test]
 fn a_newer_releases_journal_is_refused_and_nothing_of_it_is_deleted() {
     let workspace = Workspace::new();
-    let (area, source) = (
-        workspace.path("out/.unmoor"),
-        workspace.dump("in.bson", numbered(1..2, 2)),
-    );
+    let area = workspace.path("out/.unmoor");
+    let source = workspace.dump("in.bson", numbered(1..2, 2));
     fs::create_dir_all(area.join("elsewhere.0123")).unwrap();
     workspace.write("out/.unmoor/elsewhere.0123/old-0-0", "old");
     workspace.write("out/.unmoor/elsewhere.0123/journal.json", r#"{"version":3,"moves":[]}"#);

@@ -32,7 +32,8 @@ fn a_quiet_job_speaks_only_if_it_fails() {
 #[test]
 fn the_result_says_what_was_written_and_success_follows_the_commit() {
     let workspace = Workspace::new();
-    let (source, out) = (workspace.dump("in.bson", numbered(0..4, 2)), workspace.path("out"));
+    let source = workspace.dump("in.bson", numbered(0..4, 2));
+    let out = workspace.path("out");
     let sink = "path = 'out'\npartition_by = ['k']\nmode = 'overwrite'\n";
     let result = workspace.result(&source, sink);
     let bytes: u64 = data_files(&out).iter().map(|file| file.metadata().unwrap().len()).sum();

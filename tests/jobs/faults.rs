@@ -82,7 +82,8 @@ fn losing_the_datanode_the_namenode_or_the_metastore_leaves_the_old_rows() {
     let Some(metastore) = or_skip(Server::metastore(&namenode.uri())) else {
         return;
     };
-    let (uri, mut servers) = (metastore.uri(), [datanode, namenode, metastore]);
+    let uri = metastore.uri();
+    let mut servers = [datanode, namenode, metastore];
     let sink = table(&uri, "orders") + "partition_by = ['k']\ntimeout_seconds = 8\n";
     let patient = sink.replace("= 8", "= 60");
     workspace.succeed(&workspace.dump("old.bson", numbered(0..2, 2)), &patient);

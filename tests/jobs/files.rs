@@ -85,12 +85,10 @@ fn exports_and_job_files_read_alike_however_they_were_saved() {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
         encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
     };
-    let (lines, dump) = (
-        "{\"n\":0}\n{\"n\":{\"$numberLong\":\"1\"}}\n",
-        numbered(0..2, 1)
-            .flat_map(|it| it.to_vec().unwrap())
-            .collect::<Vec<_>>(),
-    );
+    let lines = "{\"n\":0}\n{\"n\":{\"$numberLong\":\"1\"}}\n";
+    let dump = numbered(0..2, 1)
+        .flat_map(|it| it.to_vec().unwrap())
+        .collect::<Vec<_>>();
     for (name, bytes) in [
         (
             "lines.json",

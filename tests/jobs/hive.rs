@@ -211,11 +211,9 @@ fn a_kill_before_any_request_leaves_the_old_rows_or_the_new_once_the_next_job_ha
     let (Some((_, metastore)), workspace) = (cluster(), Workspace::new()) else {
         return;
     };
-    let (old, new, none) = (
-        workspace.dump("old.bson", numbered(0..1, 1)),
-        workspace.dump("new.bson", numbered(10..12, 2)),
-        workspace.dump("none.bson", []),
-    );
+    let old = workspace.dump("old.bson", numbered(0..1, 1));
+    let new = workspace.dump("new.bson", numbered(10..12, 2));
+    let none = workspace.dump("none.bson", []);
     // A table for each step, so that one Spark session can read them all.
     let mut names = Vec::new();
     for step in 1.. {
@@ -236,7 +234,8 @@ fn a_kill_before_any_request_leaves_the_old_rows_or_the_new_once_the_next_job_ha
             .collect::<Vec<_>>(),
     );
     // The number of requests varies from run to run, and with it the step that commits.
-    let (old, new) = (json!([[0]]), json!([[10], [11]]));
+    let old = json!([[0]]);
+    let new = json!([[10], [11]]);
     assert!(found.iter().all(|rows| *rows == old || *rows == new), "{found:?}");
     assert!(
         found[..=20].iter().all(|rows| *rows == old) && found.last() == Some(&new),

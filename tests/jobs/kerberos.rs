@@ -106,10 +106,8 @@ fn jobs_log_in_by_ticket_or_keytab_under_each_protection_or_say_why_they_cannot(
     client.configure("hive-site.xml", &sasl);
     client.kinit("valid", "1h");
     client.kinit("expired", "1s");
-    let (source, keytab) = (
-        client.workspace.dump("in.bson", numbered(0..2, 2)),
-        client.keytab("etl.keytab"),
-    );
+    let source = client.workspace.dump("in.bson", numbered(0..2, 2));
+    let keytab = client.keytab("etl.keytab");
 
     let metastores = ["authentication", "integrity", "privacy"].map(|protection| realm.metastore(protection).unwrap());
     for metastore in &metastores {

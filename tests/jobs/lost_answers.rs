@@ -38,10 +38,12 @@ impl Relay {
             address: format!("{scheme}://{}", listener.local_addr().unwrap()),
             count: Arc::default(),
         };
-        let (server, count) = (server.to_owned(), relay.count.clone());
+        let server = server.to_owned();
+        let count = relay.count.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (server, count) = (TcpStream::connect(&server).unwrap(), count.clone());
+                let server = TcpStream::connect(&server).unwrap();
+                let count = count.clone();
                 let is_it = move |request: &[u8]| {
                     let has_word = request.windows(word.len()).any(|bytes| bytes == word.as_bytes());
                     has_word && count.fetch_add(1, SeqCst) + 1 == nth
@@ -85,18 +87,14 @@ fn whichever_answer_of_a_commit_is_lost_the_status_says_whether_the_rows_are_in(
     let (Some(hdfs), workspace) = (server(HDFS), Workspace::new()) else {
         return;
     };
-    let (source, none) = (
-        workspace.dump("in.bson", numbered(0..2, 2)),
-        workspace.dump("none.bson", []),
-    );
+    let source = workspace.dump("in.bson", numbered(0..2, 2));
+    let none = workspace.dump("none.bson", []);
     let mut rows_by_folder = Vec::new();
     let base = unique("answers");
     for (keys, word) in [("[]", "rename"), ("['k']", "rename"), ("['k']", "delete")] {
         for nth in 1.. {
-            let (relay, folder) = (
-                Relay::to(&hdfs, word, nth, Fate::Lost),
-                format!("{base}/t{}_", rows_by_folder.len()),
-            );
+            let relay = Relay::to(&hdfs, word, nth, Fate::Lost);
+            let folder = format!("{base}/t{}_", rows_by_folder.len());
             let sink = |uri: &str| format!("path = '{uri}/{folder}'\npartition_by = {keys}\ntimeout_seconds = 5");
             let output = workspace.job(&source, &sink(&relay.address)).output().unwrap();
             assert!(

@@ -146,7 +146,7 @@ impl Workspace {
         assert_eq!(self.published(), before);
     }
 
-    /// The same, and then runs it with the loss allowed, which even a quiet job has to report. Returns that result.
+    /// Sees a job refused for a loss, and then runs it with the loss allowed, which even a quiet job has to report. Returns that result.
     #[track_caller]
     fn lose(&self, loss: &str, source: &str, sink: &str, parts: &[&str]) -> Value {
         self.refuse(loss, source, sink, parts);
@@ -221,10 +221,8 @@ fn succeeded(command: &mut Command) -> Vec<u64> {
 /// Asserts the status and the message, and that whatever was loaded is unloaded. Returns all that was printed.
 #[track_caller]
 fn assert_failed(output: Output, status: i32, parts: &[&str]) -> String {
-    let (stdout, stderr) = (
-        String::from_utf8(output.stdout).unwrap(),
-        String::from_utf8(output.stderr).unwrap(),
-    );
+    let stdout = String::from_utf8(output.stdout).unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
     assert_contains(&stderr, parts);
     assert!(
         output.status.code() == Some(status) && !stderr.contains("at shutdown"),

@@ -154,7 +154,8 @@ fn whatever_arrives_behind_the_mark_is_loaded_once() {
         (5.into(), Bson::Null, "stray_documents"),
         (5.into(), f64::NAN.into(), "stray_documents"),
     ] {
-        let (source, out) = (collection(&uri, [at(0, &first), at(1, &first)]) + BY_AT, unique("out"));
+        let source = collection(&uri, [at(0, &first), at(1, &first)]) + BY_AT;
+        let out = unique("out");
         let night = || workspace.result(&source, &format!("path = '{out}'"));
         night();
         // The number of documents stays the same.
@@ -205,10 +206,8 @@ fn a_document_that_starts_to_match_a_filter_or_a_pipeline_is_loaded() {
         "filter = '{ k: 0 }'",
         "pipeline = '[{ $match: { k: 0 } }, { $set: { x: 1 } }]'",
     ] {
-        let (source, out) = (
-            collection(&uri, numbered(0..3, 2)) + "incremental_field = 'n'\n" + selection,
-            unique("out"),
-        );
+        let source = collection(&uri, numbered(0..3, 2)) + "incremental_field = 'n'\n" + selection;
+        let out = unique("out");
         workspace.result(&source, &format!("path = '{out}'"));
         with_collection(&uri, &source, async |orders| {
             orders.update_many(doc! {}, doc! { "$set": { "k": 0 } }).await
@@ -283,7 +282,8 @@ fn after_a_kill_at_any_step_the_next_run_neither_loses_nor_doubles_a_row() {
     let workspace = Workspace::new();
     let source = collection(&uri, numbered(0..2, 2)) + "incremental_field = 'n'";
     let sink = "path = 'out'\npartition_by = ['k']";
-    let (mut count, mut was_partial) = (2, false);
+    let mut count = 2;
+    let mut was_partial = false;
     // The first load is killed too: it has no mark to replace.
     for is_first in [true, false] {
         for step in 1.. {

@@ -84,7 +84,8 @@ fn a_mended_table_keeps_its_names_and_permissions_and_every_reader_gets_its_rows
 
 #[test]
 fn a_kill_at_any_step_of_mending_leaves_every_row_in_place() {
-    let (workspace, mut was_halfway) = (Workspace::new(), false);
+    let workspace = Workspace::new();
+    let mut was_halfway = false;
     for step in 1.. {
         restore(&workspace, "table");
         let has_died = is_killed(&workspace, &mut mend(&workspace, "path = 'table'"), step);
@@ -131,7 +132,8 @@ fn a_hive_table_on_hdfs_is_mended_wherever_its_partitions_are() {
     };
     dfs(&["-put", &fixtures().join("table").to_string_lossy(), &format!("/{name}")]);
     let columns = COLUMNS.map(|[name, kind]| format!("`{name}` {kind}")).join(", ");
-    let (table, elsewhere) = (format!("{hdfs}/{name}/k=nan"), format!("{hdfs}/{name}/k=floats"));
+    let table = format!("{hdfs}/{name}/k=nan");
+    let elsewhere = format!("{hdfs}/{name}/k=floats");
     spark(
         &metastore,
         &[

@@ -270,7 +270,8 @@ impl Lake {
     /// Each row's number, and the one of its columns for the price that has a value.
     fn rows(&self) -> Vec<(i64, Option<String>)> {
         let row = |row: parquet::record::Row| {
-            let (mut number, mut prices) = (0, Vec::new());
+            let mut number = 0;
+            let mut prices = Vec::new();
             for (name, value) in row.get_column_iter() {
                 match (name.split("__v_").next(), value) {
                     (Some("n"), Field::Long(n)) => number = *n,

@@ -49,10 +49,8 @@ fn no_staged_file_ends_as_a_reader_looks_for_and_a_stray_one_blocks_no_job() {
 #[test]
 fn recovery_stops_at_files_that_were_written_since_the_kill() {
     let workspace = Workspace::new();
-    let (old, new) = (
-        workspace.dump("old.bson", numbered(0..2, 2)),
-        workspace.dump("new.bson", numbered(10..12, 2)),
-    );
+    let old = workspace.dump("old.bson", numbered(0..2, 2));
+    let new = workspace.dump("new.bson", numbered(10..12, 2));
     let overwrite = format!("{BY_K}mode = 'overwrite'");
     let is_half_done = |step: usize| {
         workspace.succeed(&old, &overwrite);

@@ -110,10 +110,8 @@ fn of_two_keys_that_differ_in_case_an_option_names_the_one_that_it_spells() {
 #[test]
 fn no_job_leaves_a_folder_with_two_types_for_one_column() {
     let workspace = Workspace::new();
-    let (append, overwrite) = (
-        "path = 'out'\npartition_by = ['k']",
-        "path = 'out'\npartition_by = ['k']\nmode = 'overwrite'",
-    );
+    let append = "path = 'out'\npartition_by = ['k']";
+    let overwrite = "path = 'out'\npartition_by = ['k']\nmode = 'overwrite'";
     // More partitions than one sample of the folder has, and a column that only one of them has.
     workspace.succeed(workspace.export(r#"{"k":99,"n":0,"rare":1}"#), append);
     let many = workspace.dump("many.bson", numbered(0..40, 40)) + "columns = { n = 'bigint', k = 'bigint' }";

@@ -281,10 +281,8 @@ fn the_main_job_runs_again_and_again_in_one_process_and_hive_reads_what_was_put_
         document.insert("k", k);
         document
     });
-    let (source, name) = (
-        mongo::collection(&uri, rows) + &declared + "k = 'string'",
-        unique("main"),
-    );
+    let source = mongo::collection(&uri, rows) + &declared + "k = 'string'";
+    let name = unique("main");
     let sink = hive::table(&metastore, &name) + "partition_by = ['k']\nsort_by = ['big']\nmode = 'overwrite'";
     assert_eq!(
         succeeded(workspace.job(&source, &sink).args(["--repeat=12", "--strict"])),

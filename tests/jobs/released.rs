@@ -79,7 +79,8 @@ fn its_marks_go_on_after_its_interrupted_night_and_each_of_its_days_can_be_loade
     let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else {
         return;
     };
-    let (uri, database) = (mongod.uri(), unique("released"));
+    let uri = mongod.uri();
+    let database = unique("released");
     restore(&workspace, "marked");
     let staging = fs::read_dir(workspace.path("table/.unmoor"))
         .unwrap()

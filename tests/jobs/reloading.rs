@@ -48,10 +48,8 @@ fn an_overwrite_takes_the_marks_whose_rows_have_all_gone_and_spoils_no_other() {
     };
     for sink in ["path = 'plain'\n", "path = 'partitioned'\npartition_by = ['k']\n"] {
         let all = collection(&uri, numbered(0..4, 2));
-        let (new, overwrite) = (
-            all.clone() + "incremental_field = 'n'",
-            format!("{sink}mode = 'overwrite'"),
-        );
+        let new = all.clone() + "incremental_field = 'n'";
+        let overwrite = format!("{sink}mode = 'overwrite'");
         workspace.result(&new, sink);
         insert(&uri, &all, numbered(4..6, 2));
         if sink.contains("partition_by") {

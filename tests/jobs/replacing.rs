@@ -15,7 +15,8 @@ fn replacing(what: &str) -> String {
 #[test]
 fn named_partitions_are_replaced_and_take_no_other_row() {
     let workspace = Workspace::new();
-    let (out, none) = (workspace.path("out"), workspace.dump("none.bson", []));
+    let out = workspace.path("out");
+    let none = workspace.dump("none.bson", []);
     workspace.succeed(&workspace.dump("old.bson", numbered(0..4, 4)), APPEND);
     let new = workspace.dump("new.bson", numbered(10..12, 2));
     workspace.fail(
@@ -70,15 +71,11 @@ fn a_first_key_names_all_that_is_below_it_and_a_constant_stays_one_folder() {
 #[test]
 fn a_kill_at_any_step_leaves_all_of_the_old_table_or_all_of_the_new() {
     let workspace = Workspace::new();
-    let (old, new) = (
-        workspace.dump("old.bson", numbered(0..3, 3)),
-        workspace.dump("new.bson", numbered(9..10, 3)),
-    );
-    let (out, none, whole) = (
-        workspace.path("out"),
-        workspace.dump("none.bson", []),
-        replacing("'table'"),
-    );
+    let old = workspace.dump("old.bson", numbered(0..3, 3));
+    let new = workspace.dump("new.bson", numbered(9..10, 3));
+    let out = workspace.path("out");
+    let none = workspace.dump("none.bson", []);
+    let whole = replacing("'table'");
     for step in 1.. {
         workspace.succeed(&old, &whole);
         if !is_killed(&workspace, &mut workspace.job(&new, &whole), step) {

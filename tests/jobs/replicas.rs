@@ -215,10 +215,8 @@ fn a_document_that_changes_between_the_survey_and_the_read_is_loaded_once() {
         .build();
     with_collection(&uri, &source, async |orders| orders.create_index(index).await);
     let set_state = |ids: [i64; 2], state: i32| {
-        let (some, change) = (
-            doc! { "_id": { "$in": ids.to_vec() } },
-            doc! { "$set": { "state": state } },
-        );
+        let some = doc! { "_id": { "$in": ids.to_vec() } };
+        let change = doc! { "$set": { "state": state } };
         with_collection(&uri, &source, async |orders| orders.update_many(some, change).await);
     };
     let output = interrupted(

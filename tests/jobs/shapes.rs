@@ -71,10 +71,8 @@ fn nested_values_come_back_with_their_nulls_and_empties_in_place() {
             .prop_map(|fields| fields.into_iter().flatten().collect())
             .boxed()
     }
-    let (number, text) = (
-        any::<i64>().prop_map(Value::from).boxed(),
-        "[a-c]{0,200}".prop_map(Value::from).boxed(),
-    );
+    let number = any::<i64>().prop_map(Value::from).boxed();
+    let text = "[a-c]{0,200}".prop_map(Value::from).boxed();
     let map = prop::collection::btree_map("[a-c]", nullable(list(text.clone())), 0..3)
         .prop_map(Value::from_iter)
         .boxed();

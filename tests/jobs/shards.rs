@@ -31,8 +31,10 @@ fn no_row_is_lost_to_a_resumed_read_a_moved_chunk_or_an_id_that_two_shards_have(
     let [Some(settings), Some(left), Some(right)] = sets.map(|(set, role)| member(set, role)) else {
         return;
     };
-    let (mongos, workspace) = (Server::mongos(&settings.1).unwrap(), Workspace::new());
-    let (uri, namespace) = (mongos.uri(), format!("{DATABASE}.orders"));
+    let mongos = Server::mongos(&settings.1).unwrap();
+    let workspace = Workspace::new();
+    let uri = mongos.uri();
+    let namespace = format!("{DATABASE}.orders");
     let move_chunk = |k: i32, to: &str, waits: bool| {
         admin(
             &mongos,

@@ -48,7 +48,8 @@ fn a_first_signal_stops_inference_and_its_echo_does_not_kill() {
 
 #[test]
 fn a_later_signal_ends_a_job_that_is_stuck() {
-    let (workspace, silent) = (Workspace::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let workspace = Workspace::new();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let sink = format!(
         "metastore = 'thrift://{}'\ntable = 't'\ntimeout_seconds = 600",
         silent.local_addr().unwrap()

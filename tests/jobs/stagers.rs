@@ -103,10 +103,8 @@ impl Cluster {
     }
 
     fn stage(&self, division: &Division, ticket: &Ticket, number: usize) -> Result<Receipt, Error> {
-        let (mut reader, sink) = (
-            self.open(&self.load("mongo"), division, number)?,
-            self.load::<dyn Sink>("hadoop"),
-        );
+        let mut reader = self.open(&self.load("mongo"), division, number)?;
+        let sink = self.load::<dyn Sink>("hadoop");
         let mut stager = sink.open_stager(
             &self.sink,
             division.columns.clone(),
@@ -125,7 +123,8 @@ impl Cluster {
 fn only_what_a_receipt_names_is_published_and_only_once() {
     for sink in [&[][..], &[("partition_by", "k")]] {
         let cluster = Cluster::new(sink);
-        let (out, division) = (cluster.workspace.path("out"), cluster.divide(&cluster.load("mongo")));
+        let out = cluster.workspace.path("out");
+        let division = cluster.divide(&cluster.load("mongo"));
         let stage = |ticket: &Ticket, numbers: [usize; 2]| {
             numbers
                 .map(|number| cluster.stage(&division, ticket, number).unwrap())
@@ -166,7 +165,8 @@ fn a_staged_file_that_is_cut_short_or_gone_fails_the_commit() {
         (&[("sort_by", "k")], false),
     ] {
         let cluster = Cluster::new(sink);
-        let (out, division) = (cluster.workspace.path("out"), cluster.divide(&cluster.load("mongo")));
+        let out = cluster.workspace.path("out");
+        let division = cluster.divide(&cluster.load("mongo"));
         let (staging, ticket) = cluster.begin(&division);
         let receipts = [0, 1].map(|number| cluster.stage(&division, &ticket, number).unwrap());
         let staged = &data_files(&out.join(".unmoor"))[1];
@@ -193,10 +193,8 @@ fn an_export_is_parsed_once_and_a_split_of_a_changed_file_is_refused() {
     }
     let cluster = Cluster::new(&[]);
     let source = cluster.load::<dyn Source>("mongo");
-    let (whole, division) = (
-        source.open(&cluster.source, None).unwrap().unwrap(),
-        cluster.divide(&source),
-    );
+    let whole = source.open(&cluster.source, None).unwrap().unwrap();
+    let division = cluster.divide(&source);
     cluster.workspace.write("in.json", "not JSON");
     assert_eq!(count_rows(whole), COUNT as usize);
     assert_eq!(

@@ -23,7 +23,8 @@ fn after_seven_nights_hive_has_every_document_exactly_once() {
             .and_then(|rest| rest.split("```").next())
             .unwrap(),
     );
-    let (database, table) = (unique("shop"), unique("orders"));
+    let database = unique("shop");
+    let table = unique("orders");
     let night = |day: u8| {
         let mut command = unmoor();
         command
@@ -54,7 +55,8 @@ fn after_seven_nights_hive_has_every_document_exactly_once() {
             order
         });
         let orders: Vec<_> = orders.collect();
-        let (zip, coupon) = (has_coupon.then_some("0150"), has_coupon.then_some("A5"));
+        let zip = has_coupon.then_some("0150");
+        let coupon = has_coupon.then_some("A5");
         expected.extend(orders.iter().map(|order| {
             json!([
                 order.get_i64("_id").unwrap(),

@@ -130,10 +130,8 @@ fn from_a_git_url_to_an_installed_connector_of_ones_own() {
 
 #[test]
 fn the_archive_runs_the_main_job_and_makes_a_connector_wherever_it_is_unpacked() {
-    let (archive, home) = (
-        run(xtask().args(["dist", "--debug"])),
-        tempfile::Builder::new().prefix("a space ").tempdir().unwrap(),
-    );
+    let archive = run(xtask().args(["dist", "--debug"]));
+    let home = tempfile::Builder::new().prefix("a space ").tempdir().unwrap();
     let home = home.path();
     run(Command::new("tar").args(["-xzf", archive.trim_end()]).current_dir(home));
     fs::write(home.join("orders.json"), "{\"n\": 1}").unwrap();

@@ -180,7 +180,8 @@ impl Crate {
 /// The imports that lie on a circle.
 fn circles(imports: &BTreeSet<(String, String)>) -> Vec<&(String, String)> {
     let leads_back = |(start, next): &&(String, String)| {
-        let (mut reached, mut left) = (BTreeSet::from([next]), vec![next]);
+        let mut reached = BTreeSet::from([next]);
+        let mut left = vec![next];
         while let Some(module) = left.pop() {
             left.extend(
                 imports

@@ -127,8 +127,10 @@ pub fn with_static(source: &str, folder: &Path, flags: &[&str]) -> PathBuf {
 
 /// The `native` fixture, beside `object` and with it. That comes before all libraries, as GNU ld needs.
 pub fn with_object(object: &Path, flags: &[&str]) -> PathBuf {
-    let (folder, name) = (object.parent().unwrap(), object.file_name().unwrap().display());
-    let (search, object) = (format!("-L{}", folder.display()), format!("-lstatic:+verbatim={name}"));
+    let folder = object.parent().unwrap();
+    let name = object.file_name().unwrap().display();
+    let search = format!("-L{}", folder.display());
+    let object = format!("-lstatic:+verbatim={name}");
     variant("native", folder, &[&[&*search, &object], flags].concat())
 }
 

@@ -68,7 +68,7 @@ pub fn log() -> Vec<String> {
         .collect()
 }
 
-/// The same, without the loaders.
+/// What fixtures have recorded, without the loaders.
 pub fn events() -> Vec<String> {
     log()
         .iter()

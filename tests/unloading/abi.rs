@@ -16,7 +16,8 @@ isolated! {
         assert_unloaded(&engine.release(lease));
 
         let mut bytes = fs::read(fixture("demanding")).unwrap();
-        let (known, unknown) = (b"abi=1+host-version", b"abi=1+later-things");
+        let known = b"abi=1+host-version";
+        let unknown = b"abi=1+later-things";
         while let Some(at) = bytes.windows(known.len()).position(|window| window == known) {
             bytes[at..][..known.len()].copy_from_slice(unknown);
         }

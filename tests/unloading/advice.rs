@@ -28,7 +28,8 @@ fn assert_clean(connector: &Path) -> String {
 
 /// Makes `connector` the parent of one that has nothing else to do, in a folder with what lies beside it.
 fn as_parent(connector: &Path) -> PathBuf {
-    let (folder, child) = (connector.with_file_name("parent"), fixture("native-user"));
+    let folder = connector.with_file_name("parent");
+    let child = fixture("native-user");
     fs::create_dir_all(&folder).unwrap();
     fs::copy(connector, folder.join("libnative.so")).unwrap();
     fs::copy(&child, folder.join("libnative_user.so")).unwrap();
@@ -92,7 +93,8 @@ fn a_library_in_go_is_clean_when_it_is_vouched_for_and_from_a_parent() {
         return;
     };
     let build = |mode: &str, name: &str| {
-        let (source, product) = (root().join("tests/fixtures/native/sum.go"), folder.path().join(name));
+        let source = root().join("tests/fixtures/native/sum.go");
+        let product = folder.path().join(name);
         run(Command::new("go")
             .args(["build", "-buildmode", mode, "-o"])
             .arg(&product)

@@ -11,7 +11,8 @@ use crate::*;
 /// The names of the mappings that the kernel guards against jumps.
 fn guarded_mappings() -> Vec<String> {
     let smaps = fs::read_to_string("/proc/self/smaps").unwrap();
-    let (mut name, mut guarded) = ("", Vec::new());
+    let mut name = "";
+    let mut guarded = Vec::new();
     for words in smaps.lines().map(|line| Vec::from_iter(line.split_whitespace())) {
         match words[0] {
             "VmFlags:" => guarded.extend(words.contains(&"bt").then(|| name.to_owned())),
@@ -29,7 +30,9 @@ isolated! {
         // Debian's start-up files have no landing pads, and would take the library's mark away.
         let flags = ["-shared", "-nostartfiles", "-mbranch-protection=standard"];
         let library = format!("-Clink-arg={}", native("guarded.c", &scratch(), "libguarded.so", &flags).display());
-        let (connector, engine, threads) = (variant("native", &scratch(), &[&library, "--cfg=retiring"]), engine(), footprint().threads);
+        let connector = variant("native", &scratch(), &[&library, "--cfg=retiring"]);
+        let engine = engine();
+        let threads = footprint().threads;
 
         let lease = engine.acquire("job", [connector]).unwrap();
         assert_eq!(probe(&lease, "work"), "0");

@@ -74,7 +74,8 @@ impl Wake for Wakes {
 /// A whole job, in which a socket, a timer, a task and the host's oracle are all awaited.
 async fn job(engine: Engine, name: &str, oracle: Handle<dyn Oracle>) -> Report {
     let lease = engine.acquire_async("job", [name]).await.unwrap();
-    let (feed, mut trail) = (lease.get::<dyn Feed>().unwrap(), String::new());
+    let feed = lease.get::<dyn Feed>().unwrap();
+    let mut trail = String::new();
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = server.local_addr().unwrap();
     // The server answers only after the tour, so the two have to be under way together.
@@ -156,7 +157,9 @@ isolated! {
 
     fn one_connector_awaits_another() {
         let engine = engine();
-        let ((asking, smol), (asked, tokio), mut trail) = (feed(&engine, "smol-feed"), feed(&engine, "feed"), String::new());
+        let (asking, smol) = feed(&engine, "smol-feed");
+        let (asked, tokio) = feed(&engine, "feed");
+        let mut trail = String::new();
         block_on(smol.tour(asked.get().unwrap(), &mut trail)).unwrap();
         assert_eq!(trail, "yield timer task tokio heard yield timer task ");
         drop((smol, tokio));
@@ -165,10 +168,13 @@ isolated! {
     }
 
     fn a_pending_call_holds_its_image_and_dropping_it_closes_its_socket() {
-        let (engine, server) = (engine(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let engine = engine();
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
         for name in FEEDS {
-            let ((lease, feed), address) = (feed(&engine, name), server.local_addr().unwrap());
-            let (loader, mut call) = (lease.loader(), Box::pin(async move { feed.fetch(address).await }));
+            let (lease, feed) = feed(&engine, name);
+            let address = server.local_addr().unwrap();
+            let loader = lease.loader();
+            let mut call = Box::pin(async move { feed.fetch(address).await });
             assert!(block_on(poll_once(&mut call)).is_none());
             let mut connection = server.accept().unwrap().0;
             assert_eq!((engine.release(lease).outcome, footprint().images), (Outcome::InUse, 1));
@@ -190,9 +196,11 @@ isolated! {
     }
 
     fn a_call_may_be_cancelled_at_each_await_while_its_lease_ends() {
-        let (engine, mut trails) = (engine(), std::collections::BTreeSet::new());
+        let engine = engine();
+        let mut trails = std::collections::BTreeSet::new();
         for (round, name) in (0..240).zip(FEEDS.into_iter().cycle()) {
-            let ((lease, feed), mut trail) = (feed(&engine, name), String::new());
+            let (lease, feed) = feed(&engine, name);
+            let mut trail = String::new();
             let loader = lease.loader();
             std::thread::scope(|scope| {
                 scope.spawn(|| (std::thread::sleep(Duration::from_micros(round as u64 * 7 % 1500)), drop(lease)));
@@ -205,7 +213,8 @@ isolated! {
     }
 
     fn a_connector_that_keeps_a_waker_has_nothing_of_the_hosts() {
-        let (engine, wakes) = (engine(), Arc::new(Wakes::default()));
+        let engine = engine();
+        let wakes = Arc::new(Wakes::default());
         for name in FEEDS {
             let (lease, feed) = feed(&engine, name);
             assert!(pin!(feed.keep_waker()).poll(&mut Context::from_waker(&wakes.clone().into())).is_pending());
@@ -218,9 +227,11 @@ isolated! {
     }
 
     fn a_connectors_waker_neither_pins_it_nor_does_harm_when_it_is_gone() {
-        let (engine, oracle) = (engine(), Silent::default());
+        let engine = engine();
+        let oracle = Silent::default();
         for (name, is_forgotten) in [("feed", false), ("feed", true), ("smol-feed", true)] {
-            let ((lease, feed), before) = (feed(&engine, name), oracle.wake());
+            let (lease, feed) = feed(&engine, name);
+            let before = oracle.wake();
             if is_forgotten { block_on(feed.ask_and_forget(Handle::new(oracle.clone()))).unwrap() } else { feed.ask_in_task(Handle::new(oracle.clone())).unwrap() }
             drop(feed);
             eventually(|| oracle.0.lock().unwrap().len() > before);
@@ -231,7 +242,8 @@ isolated! {
     }
 
     fn a_call_to_the_host_that_is_left_pending_is_a_root() {
-        let ((lease, feed), oracle) = (feed(&without_hooks(), "smol-feed"), Silent::default());
+        let (lease, feed) = feed(&without_hooks(), "smol-feed");
+        let oracle = Silent::default();
         block_on({ feed }.ask_and_forget(Handle::new(oracle))).unwrap();
         assert_pinned(&lease.release(), RootKind::Call, &["`Oracle::answer`", "is pending"]);
     }
@@ -256,7 +268,8 @@ isolated! {
     fn wakes_may_race_the_release_of_the_side_that_they_wake() {
         let engine = engine();
         for name in FEEDS.into_iter().cycle().take(200) {
-            let ((lease, feed), oracle) = (feed(&engine, name), Silent::default());
+            let (lease, feed) = feed(&engine, name);
+            let oracle = Silent::default();
             block_on({ feed }.ask_and_forget(Handle::new(oracle.clone()))).unwrap();
             let loader = lease.loader();
             drop(lease);
@@ -272,7 +285,8 @@ isolated! {
         let engine = engine();
         for name in FEEDS {
             let (lease, feed) = feed(&engine, name);
-            let (mut ticks, loader) = (feed.ticks().unwrap(), lease.loader());
+            let mut ticks = feed.ticks().unwrap();
+            let loader = lease.loader();
             assert_eq!(block_on(ticks.next()), Some(Ok(0)));
             block_on(feed.sleep(Duration::from_millis(20))).unwrap();
             assert_eq!({ feed }.counts(), Ok((1, 1)));
@@ -296,7 +310,8 @@ isolated! {
 
     fn a_shutdown_waits_for_a_lease_on_the_thread_that_has_it() {
         let engine = engine();
-        let (lease, line) = (block_on(engine.acquire_async("job", ["feed"])).unwrap(), line!());
+        let lease = block_on(engine.acquire_async("job", ["feed"])).unwrap();
+        let line = line!();
         assert_eq!(lease.loader().status().leases[0].taken_at, format!("{}:{line}", file!()));
         let (reports, ()) = block_on(zip(engine.shutdown_async(PATIENCE), async {
             eventually(|| engine.acquire("late", ["plain"]).is_err());

@@ -20,7 +20,9 @@ isolated! {
     fn a_large_buffer_stays_where_it_is_and_its_last_slice_holds_the_image() {
         let engine = engine();
         let (lease, store) = store(&engine, "job");
-        let ((buffer, address), constant, loader) = (store.make(LARGE).unwrap(), store.constant().unwrap(), lease.loader());
+        let (buffer, address) = store.make(LARGE).unwrap();
+        let constant = store.constant().unwrap();
+        let loader = lease.loader();
         assert_eq!(buffer.as_ptr().addr(), address);
         let slice = { buffer }.slice(5..8);
         drop(store);
@@ -41,7 +43,8 @@ isolated! {
     }
 
     fn the_hosts_buffer_in_a_static_is_given_back_by_the_sweep() {
-        let (engine, buffer) = (engine(), Bytes::from(vec![1; LARGE]));
+        let engine = engine();
+        let buffer = Bytes::from(vec![1; LARGE]);
         let (lease, store) = store(&engine, "job");
         assert_eq!(({ store }.keep(buffer.clone()), buffer.is_unique()), (Ok(buffer.as_ptr().addr()), false));
         assert_unloaded(&engine.release(lease));
@@ -58,7 +61,8 @@ isolated! {
 
     fn a_buffer_that_another_job_keeps_is_a_loan() {
         let engine = hasty(|_| ());
-        let ((maker, making), (keeper, keeping)) = (store(&engine, "maker"), store(&engine, "keeper"));
+        let (maker, making) = store(&engine, "maker");
+        let (keeper, keeping) = store(&engine, "keeper");
         { keeping }.keep({ making }.make(LARGE).unwrap().0).unwrap();
         assert_pinned(&engine.release(maker), RootKind::Loan, &["`Bytes`", "held by `store`"]);
         assert_eq!(engine.release(keeper).outcome, Outcome::Unloaded);
@@ -66,7 +70,9 @@ isolated! {
     }
 
     fn a_struct_is_lent_in_place_and_what_is_written_back_outlives_the_image() {
-        let (engine, data, mut list) = (engine(), vec![0; LARGE], vec!["from the host".to_owned()]);
+        let engine = engine();
+        let data = vec![0; LARGE];
+        let mut list = vec!["from the host".to_owned()];
         let (lease, store) = store(&engine, "job");
         assert_eq!(store.address(&Account { key: b"key", data: &data, balance: 1 }), Ok(data.as_ptr().addr()));
         { store }.append(&mut list).unwrap();

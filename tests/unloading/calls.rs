@@ -61,10 +61,12 @@ fn call(engine: &Engine, library: &Path, command: &str) -> Report {
 
 isolated! {
     fn descriptors_streams_mappings_threads_and_dispositions_are_undone() {
-        let (engine, library) = (engine(), with_static("calls.c", &scratch(), &[]));
+        let engine = engine();
+        let library = with_static("calls.c", &scratch(), &[]);
         host::handle(libc::SIGUSR2);
         let state = || {
-            let (now, maps) = (footprint(), maps());
+            let now = footprint();
+            let maps = maps();
             (now.threads, now.descriptors, host::disposition(libc::SIGUSR2), maps.matches("SYSV").count() + maps.matches("/dev/shm").count())
         };
         let before = state();
@@ -83,7 +85,8 @@ isolated! {
     }
 
     fn what_cannot_be_undone_pins_under_the_calls_name() {
-        let (engine, library) = (engine(), with_static("calls.c", &scratch(), &[]));
+        let engine = engine();
+        let library = with_static("calls.c", &scratch(), &[]);
         for command in PINNING {
             let report = call(&engine, &library, command);
             assert_pinned(&report, RootKind::Call, &[&format!("`{command}`")]);
@@ -92,7 +95,8 @@ isolated! {
     }
 
     fn what_changes_the_process_is_an_effect_and_no_root() {
-        let (engine, library) = (engine(), with_static("calls.c", &scratch(), &[]));
+        let engine = engine();
+        let library = with_static("calls.c", &scratch(), &[]);
         for command in ["setenv", "chdir", "umask", "setlocale", "prctl", "dup2"] {
             let report = call(&engine, &library, command);
             assert_unloaded(&report);
@@ -112,7 +116,8 @@ isolated! {
     }
 
     fn a_finaliser_can_start_no_thread_and_install_no_handler() {
-        let (engine, library) = (engine(), with_static("calls.c", &scratch(), &[]));
+        let engine = engine();
+        let library = with_static("calls.c", &scratch(), &[]);
         assert_unloaded(&call(&engine, &library, "late"));
         assert_eq!(host::disposition(libc::SIGUSR2), libc::SIG_DFL);
     }

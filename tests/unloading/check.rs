@@ -35,10 +35,8 @@ fn a_crash_an_exit_or_a_hang_is_survived_and_reported() {
 #[test]
 fn exercises_run_at_the_same_time_unless_jobs_never_overlap() {
     let folder = tempfile::tempdir().unwrap();
-    let (connector, fault) = (
-        with_static("faults.c", folder.path(), &[]),
-        format!("{}/turn", folder.path().display()),
-    );
+    let connector = with_static("faults.c", folder.path(), &[]);
+    let fault = format!("{}/turn", folder.path().display());
     assert_eq!(
         check(&connector, &["--cycles", "30", "--overlap", "1"], &fault).1["verdict"],
         "clean"
@@ -140,10 +138,8 @@ fn static_tls_fails_the_check_and_inspect_names_the_cure() {
     let folder = tempfile::tempdir().unwrap();
     for (size, status) in [("-DSIZE=8", 1), ("-DSIZE=8192", 2)] {
         let library = with_object(&native("static_tls.c", folder.path(), "native.o", &["-c", size]), &[]);
-        let (found, inspected) = (
-            check(&library, &[], ""),
-            unmoor().arg("inspect").arg(&library).output().unwrap(),
-        );
+        let found = check(&library, &[], "");
+        let inspected = unmoor().arg("inspect").arg(&library).output().unwrap();
         assert_eq!(found.0, Some(status));
         for text in [
             found.1.to_string(),

@@ -47,7 +47,9 @@ fn hook_runs(loader: LoaderId) -> usize {
 /// The model: a loader lives while it has a lease or, in cache mode, while its key leads to it.
 fn follow(cache: bool, steps: Vec<Step>) -> Result<(), TestCaseError> {
     let engine = Engine::new(config().cache(cache));
-    let (mut leases, mut loaders, mut is_shut) = (Vec::<Lease>::new(), Vec::<Loader>::new(), false);
+    let mut leases = Vec::<Lease>::new();
+    let mut loaders = Vec::<Loader>::new();
+    let mut is_shut = false;
     let mut keys = BTreeMap::new();
     for step in steps.into_iter().chain([Step::Shutdown]) {
         match step {
@@ -74,7 +76,8 @@ fn follow(cache: bool, steps: Vec<Step>) -> Result<(), TestCaseError> {
             }
             Step::Shutdown => {
                 engine.shutdown(Duration::ZERO);
-                (keys, is_shut) = (BTreeMap::new(), true);
+                keys = BTreeMap::new();
+                is_shut = true;
             }
         }
         let is_leased = |id: LoaderId| leases.iter().any(|lease| lease.loader().id() == id);
@@ -120,13 +123,17 @@ isolated! {
     fn many_threads_load_call_exit_and_release_while_others_open_files_and_take_signals() {
         const SET: [&str; 5] = ["plain", "pool-user", "thread-locals", "descriptors", "signals"];
         host::handle(libc::SIGUSR1);
-        let (engine, is_over, own) = (engine(), AtomicBool::new(false), scratch().join("own"));
+        let engine = engine();
+        let is_over = AtomicBool::new(false);
+        let own = scratch().join("own");
         std::fs::write(&own, "mine").unwrap();
-        let (before, handler) = (footprint(), host::disposition(libc::SIGUSR1));
+        let before = footprint();
+        let handler = host::disposition(libc::SIGUSR1);
 
         let job = |name: String| {
             let lease = engine.acquire(&name, SET).unwrap();
-            let (loader, other) = (lease.loader(), lease.clone());
+            let loader = lease.loader();
+            let other = lease.clone();
             // Its thread ends at about the time of the release.
             let caller = thread::spawn(move || {
                 other.exercise().unwrap();

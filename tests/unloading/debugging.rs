@@ -26,7 +26,8 @@ pub fn gdb(commands: &[&str]) -> Option<Command> {
 
 #[test]
 fn gdb_names_a_connectors_frames_in_a_host_that_it_runs_or_attaches_to_and_in_a_core_file() {
-    let (host, library) = (output().join("examples/bare"), output().join("libunmoor_troubles.so"));
+    let host = output().join("examples/bare");
+    let library = output().join("libunmoor_troubles.so");
     let Some(mut running) = gdb(&[
         "set breakpoint pending on",
         "break trouble_paths",
@@ -40,10 +41,8 @@ fn gdb_names_a_connectors_frames_in_a_host_that_it_runs_or_attaches_to_and_in_a_
     running.arg("--args").args([&host, &library]).args(["paths", "paths"]);
     assert_contains(run(&mut running), &["#0  trouble_paths", "troubles/src/lib.rs:"]);
 
-    let (folder, frames) = (
-        tempfile::tempdir().unwrap(),
-        ["hang_in_a_connector", "troubles/src/lib.rs:"],
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let frames = ["hang_in_a_connector", "troubles/src/lib.rs:"];
     let mut hanging = bare_host()
         .arg(library)
         .arg("hang")
@@ -73,7 +72,8 @@ isolated! {
     }
 
     fn a_replaced_file_gives_no_names_rather_than_wrong_ones_and_a_truncated_one_no_fault() {
-        let (engine, path) = (engine(), scratch().join("live.so"));
+        let engine = engine();
+        let path = scratch().join("live.so");
         fs::copy(fixture("hoard"), &path).unwrap();
         let [early, late] = ["early", "late"].map(|job| engine.acquire(job, [&path]).unwrap());
         assert_contains(probe(&early, "backtrace"), &["hoard.rs:"]);

@@ -49,7 +49,8 @@ isolated! {
         let engine = engine();
         open_latch();
         let with_init = engine.acquire("init", ["slow-init"]).unwrap();
-        let (live, other) = (trouble(&engine, "live", "guard_page"), trouble(&engine, "other", "paths"));
+        let live = trouble(&engine, "live", "guard_page");
+        let other = trouble(&engine, "other", "paths");
         engine.release(other);
         assert!(host::in_child(|| {
             let fresh = trouble(&engine, "fresh", "paths");
@@ -76,7 +77,8 @@ isolated! {
     }
 
     fn a_thread_local_of_cpp_does_not_outlive_the_statics_that_it_uses() {
-        let (engine, library) = (engine(), with_static("thread_local.cpp", &scratch(), &["--cfg=vouched", "-lstdc++"]));
+        let engine = engine();
+        let library = with_static("thread_local.cpp", &scratch(), &["--cfg=vouched", "-lstdc++"]);
         thread::scope(|scope| scope.spawn(|| assert_unloaded(&cycle(&engine, library, "work"))).join().unwrap());
     }
 

@@ -13,7 +13,8 @@ use crate::*;
 
 /// A copy of the `plain` fixture, after `edit`.
 fn edited(name: &str, edit: impl FnOnce(&mut Vec<u8>)) -> PathBuf {
-    let (mut bytes, path) = (fs::read(fixture("plain")).unwrap(), scratch().join(name));
+    let mut bytes = fs::read(fixture("plain")).unwrap();
+    let path = scratch().join(name);
     edit(&mut bytes);
     fs::write(&path, bytes).unwrap();
     path
@@ -64,7 +65,8 @@ isolated! {
 
     fn a_running_job_outlives_its_file_and_the_next_gets_the_new_one() {
         for cache in [false, true] {
-            let (engine, path) = (Engine::new(config().cache(cache)), edited("live.so", |_| ()));
+            let engine = Engine::new(config().cache(cache));
+            let path = edited("live.so", |_| ());
             let old = engine.acquire("old", [&path]).unwrap();
             // In place, which is what crashes a process that has the file itself mapped.
             fs::write(&path, "").unwrap();

@@ -39,7 +39,8 @@ fn under(glibc: &Path, host: &Path) -> Command {
 
 /// What rustc needs to link against that glibc.
 fn link_flags(glibc: &Path) -> [String; 3] {
-    let (root, glibc) = (sysroot(glibc).display().to_string(), glibc.display());
+    let root = sysroot(glibc).display().to_string();
+    let glibc = glibc.display();
     [
         format!("-Clink-args=--sysroot={root} -B{root}/usr/lib64"),
         format!("-L{root}/usr/lib64"),
@@ -70,7 +71,8 @@ fn under_2_28_the_calls_in_librt_and_libutil_are_seen_too() {
     let (Some(glibc), folder) = (glibc("2.28"), tempfile::tempdir().unwrap()) else {
         return;
     };
-    let (link, folder) = (link_flags(&glibc), folder.path());
+    let link = link_flags(&glibc);
+    let folder = folder.path();
     let link = link.each_ref().map(String::as_str);
     let host = compile("hosts/bare.rs", folder.join("bare"), &link);
     assert!(!run(Command::new("readelf").arg("-d").arg(&host)).contains("librt"));
@@ -135,7 +137,8 @@ fn thread_locals_work_in_an_image_that_has_the_module_number_of_an_unloaded_one(
     let (Some(glibc), folder) = (glibc("2.28"), tempfile::tempdir().unwrap()) else {
         return;
     };
-    let (link, folder) = (link_flags(&glibc), folder.path());
+    let link = link_flags(&glibc);
+    let folder = folder.path();
     let link = link.each_ref().map(String::as_str);
     let host = compile("hosts/gaps.rs", folder.join("gaps"), &link);
     let earlier = folder.join("earlier.so");
@@ -159,7 +162,8 @@ fn idle_threads_are_retired_under_each_glibc() {
     let (Some(old), Some(new), folder) = (glibc("2.28"), glibc("2.39"), tempfile::tempdir().unwrap()) else {
         return;
     };
-    let (link, folder) = (link_flags(&old), folder.path());
+    let link = link_flags(&old);
+    let folder = folder.path();
     let link = link.each_ref().map(String::as_str);
     let host = compile("hosts/bare.rs", folder.join("bare"), &link);
     let object = native_for(&old, "../troubles/c/all.c", folder, "native.o", &["-c"]);

@@ -19,7 +19,8 @@ fn drop_with_a_hanging_hook(engine: &Engine, job: usize) -> Result<(), Error> {
 isolated! {
     fn a_live_images_heap_shrinks() {
         // Each block that is left or cached keeps some pages, however large those are.
-        let (engine, room) = (engine(), (48 << 20).max(1500 * unmoor_fixtures::host::page_size()));
+        let engine = engine();
+        let room = (48 << 20).max(1500 * unmoor_fixtures::host::page_size());
         for size in [256, 4 << 10, 64 << 10, 1 << 20] {
             let before = footprint().resident_bytes;
             let lease = trouble(&engine, "job", &format!("spike {size}"));
@@ -29,14 +30,16 @@ isolated! {
     }
 
     fn a_copy_has_only_what_is_mapped_and_status_shows_it() {
-        let (ballast, path) = (scratch().join("ballast"), scratch().join("heavy.so"));
+        let ballast = scratch().join("ballast");
+        let path = scratch().join("heavy.so");
         fs::write(&ballast, vec![1; 64 << 20]).unwrap();
         let section = format!("--add-section=.debug_ballast={}", ballast.display());
         run(std::process::Command::new("objcopy").arg(section).arg(fixture("plain")).arg(&path));
         let lease = engine().acquire("job", [&path]).unwrap();
         let links = fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
         let copy = links.filter(|link| fs::read_link(link).is_ok_and(|file| file.to_string_lossy().contains("unmoor:"))).last().unwrap();
-        let (size, shown) = (fs::metadata(copy).unwrap().len(), lease.loader().status().copy_bytes);
+        let size = fs::metadata(copy).unwrap().len();
+        let shown = lease.loader().status().copy_bytes;
         assert!(size < fs::metadata(fixture("plain")).unwrap().len() && size.abs_diff(shown) < 256 << 10, "{size} {shown}");
     }
 
@@ -67,7 +70,8 @@ isolated! {
     }
 
     fn the_watcher_ends_when_no_root_can_go() {
-        let (engine, library) = (engine(), with_static("calls.c", &scratch(), &[]));
+        let engine = engine();
+        let library = with_static("calls.c", &scratch(), &[]);
         for command in ["on_exit", "putenv", "fopencookie"] {
             assert_eq!(cycle(&engine, &library, command).outcome, Outcome::Pinned);
         }

@@ -26,7 +26,8 @@ pub fn assert_flat(connector: impl AsRef<Path>, command: &str, cycles: usize) ->
             .last()
     };
     run(3);
-    let (before, keys) = (footprint(), free_thread_keys());
+    let before = footprint();
+    let keys = free_thread_keys();
     let report = run(cycles).unwrap();
     let after = footprint();
     assert_eq!(
@@ -60,7 +61,8 @@ isolated! {
 
     fn a_runtime_that_was_only_told_to_stop_pins_until_its_threads_are_gone() {
         assert_unloaded(&cycle(&engine(), "no-wait", "work"));
-        let (engine, (sender, reports)) = (hasty(|_| ()), mpsc::channel());
+        let engine = hasty(|_| ());
+        let (sender, reports) = mpsc::channel();
         engine.on_release(move |report| sender.send(report.clone()).unwrap());
         cycle(&engine, "no-wait", "linger");
         assert_pinned(&reports.recv().unwrap(), RootKind::Thread, &["`lingering`"]);
@@ -71,7 +73,8 @@ isolated! {
     }
 
     fn thread_locals_run_on_a_thread_that_ends_first_and_not_on_those_that_outlive_the_image() {
-        let (engine, barrier) = (engine(), Barrier::new(4));
+        let engine = engine();
+        let barrier = Barrier::new(4);
         let lease = engine.acquire("job", ["thread-locals"]).unwrap();
         let early = lease.clone();
         thread::spawn(move || probe(&early, "work")).join().unwrap();
@@ -79,7 +82,8 @@ isolated! {
 
         thread::scope(|scope| {
             let late = [(); 3].map(|()| {
-                let (lease, barrier) = (lease.clone(), &barrier);
+                let lease = lease.clone();
+                let barrier = &barrier;
                 scope.spawn(move || {
                     probe(&lease, "work");
                     drop(lease);
@@ -142,9 +146,11 @@ isolated! {
         let engine = engine();
         let lease = engine.acquire("job", ["descriptors"]).unwrap();
         // Each of ours gets the number that the image lost, and the same inode too.
-        let (lost, event) = (probe(&lease, "lose-eventfd"), host::eventfd());
+        let lost = probe(&lease, "lose-eventfd");
+        let event = host::eventfd();
         assert_eq!(lost, event.to_string());
-        let (lost, null) = (probe(&lease, "lose-file"), File::open("/dev/null").unwrap());
+        let lost = probe(&lease, "lose-file");
+        let null = File::open("/dev/null").unwrap();
         assert_eq!(lost, null.as_raw_fd().to_string());
         let tree = scratch().join("tree");
         fs::create_dir_all(tree.join("a/b")).unwrap();

@@ -42,7 +42,8 @@ isolated! {
     fn a_fork_waits_for_no_lock_of_ours_and_its_child_can_take_them_all() {
         static IS_OVER: AtomicBool = AtomicBool::new(false);
         // Its handler is older than ours, and so runs later.
-        let (lock, engine) = (host::lock_around_forks(), engine());
+        let lock = host::lock_around_forks();
+        let engine = engine();
         let kept = engine.acquire("kept", ["troubles"]).unwrap();
         let until_over = |work: &dyn Fn()| {
             while !IS_OVER.load(SeqCst) {
@@ -63,7 +64,8 @@ isolated! {
 
     fn a_fork_is_no_cancellation_point_though_it_is_the_last_to_have_an_unloaded_images_record() {
         static IS_OVER: AtomicBool = AtomicBool::new(false);
-        let (engine, library) = (engine(), native("counter.c", &scratch(), "libcounter.so", &["-shared", "-DNAME=\"counter\""]));
+        let engine = engine();
+        let library = native("counter.c", &scratch(), "libcounter.so", &["-shared", "-DNAME=\"counter\""]);
         // Each fork looks at these first, and meanwhile has the records of the others, with their libraries' copies.
         let forkers: Vec<_> = (0..60).map(|job| trouble(&engine, &job.to_string(), "fork_handlers")).collect();
         let opener = with_static("opener.c", &scratch(), &[]);
@@ -80,7 +82,8 @@ isolated! {
     fn a_host_that_is_a_library_may_be_closed_and_two_of_them_may_retire_threads_at_once() {
         let copy = scratch().join("libcopy.so");
         fs::copy(fixture("library"), &copy).unwrap();
-        let (hosts, connector) = ([fixture("library"), copy].map(|file| host::plain_library(&file)), fixture("idle-pools"));
+        let hosts = [fixture("library"), copy].map(|file| host::plain_library(&file));
+        let connector = fixture("idle-pools");
         thread::scope(|scope| {
             for run_job in &hosts {
                 scope.spawn(|| (0..30).for_each(|_| assert_eq!(run_job(connector.to_str().unwrap()), 1)));
@@ -99,7 +102,8 @@ isolated! {
     }
 
     fn a_filter_on_system_calls_hides_no_root_and_makes_none_up() {
-        let (engine, calls) = (hasty(|_| ()), with_static("calls.c", &scratch(), &[]));
+        let engine = hasty(|_| ());
+        let calls = with_static("calls.c", &scratch(), &[]);
         host::refuse_system_calls(&[libc::SYS_process_vm_readv, libc::SYS_getitimer, libc::SYS_tgkill, libc::SYS_kcmp]);
         assert_unloaded(&cycle(&engine, "pruner", "work"));
         assert_pinned(&cycle(&engine, &calls, "environ_entry"), RootKind::Call, &["environ` leads into its memory"]);

@@ -54,7 +54,8 @@ isolated! {
         let order = Order { id: u128::MAX - 1, note: Some("é".into()), lines: vec![('😀', [0.5, -2.0], Duration::new(1, 2))], extra: [("k".into(), pair)].into() };
         let mut echoed = shop.echo(&order, std::slice::from_ref(&order)).unwrap();
         let results = [5, 500, 5000, 0].map(|parts| shop.divide(10, parts));
-        let (mut buffer, from) = ([0; 3], [1, 2, 3]);
+        let mut buffer = [0; 3];
+        let from = [1, 2, 3];
         // A slice of plain values is lent where it is.
         assert_eq!((shop.fill(&mut buffer, &from, Some("a")).unwrap(), buffer), (format!("Some(\"a\") {:p}", from.as_ptr()), from));
         drop(shop);
@@ -70,7 +71,9 @@ isolated! {
 
     fn the_release_waits_for_a_returned_object_and_status_says_where_it_was_made() {
         let (engine, lease, shop) = shop();
-        let (mut counter, line, loader) = (shop.counter().unwrap(), line!(), lease.loader());
+        let mut counter = shop.counter().unwrap();
+        let line = line!();
+        let loader = lease.loader();
         drop(shop);
         let report = engine.release(lease);
         assert_eq!((report.outcome, &report.leases), (Outcome::InUse, &loader.status().leases));
@@ -105,7 +108,8 @@ isolated! {
 
     fn the_last_lease_may_end_inside_a_callback_from_the_same_image() {
         let (_engine, lease, shop) = shop();
-        let (loader, (sender, last)) = (lease.loader(), mpsc::channel::<Lease>());
+        let loader = lease.loader();
+        let (sender, last) = mpsc::channel::<Lease>();
         let last = Mutex::new(last);
         shop.call_from_thread(Handle::new(move |_: &str| last.lock().unwrap().recv().map(drop).map_or(String::new(), |()| "dropped".into()))).unwrap();
         drop(shop);
@@ -115,7 +119,8 @@ isolated! {
     }
 
     fn an_object_that_a_hook_leaves_with_the_host_holds_the_image() {
-        let ((engine, lease, shop), shelf) = (shop(), Shelf::default());
+        let (engine, lease, shop) = shop();
+        let shelf = Shelf::default();
         { shop }.give_late(Handle::new(shelf.clone()), true).unwrap();
         assert_pinned(&engine.release(lease), RootKind::Loan, &["`Probe`", "held by the host"]);
         assert_eq!(shelf.0.lock().unwrap().take().unwrap().run("").unwrap(), "gift");
@@ -123,7 +128,8 @@ isolated! {
     }
 
     fn an_object_that_a_finaliser_leaves_with_the_host_fails_cleanly() {
-        let ((engine, lease, shop), shelf) = (shop(), Shelf::default());
+        let (engine, lease, shop) = shop();
+        let shelf = Shelf::default();
         { shop }.give_late(Handle::new(shelf.clone()), false).unwrap();
         assert_unloaded(&engine.release(lease));
         let gift = shelf.0.lock().unwrap().take().unwrap();

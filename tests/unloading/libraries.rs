@@ -59,7 +59,9 @@ fn with_openssl(folder: &Path) -> Option<PathBuf> {
 /// Keeps three jobs alive, each of which has to give these answers, and looks for what is left.
 #[track_caller]
 fn assert_overlaps(connector: &Path, library: &str, script: &[(&str, &str)]) {
-    let (engine, mut live, mut quarantines) = (engine(), VecDeque::new(), Vec::new());
+    let engine = engine();
+    let mut live = VecDeque::new();
+    let mut quarantines = Vec::new();
     let before = (maps().matches(library).count(), footprint().descriptors);
     for job in 0..8 {
         live.push_back(engine.acquire(&job.to_string(), [connector]).unwrap());
@@ -101,10 +103,8 @@ fn a_host_that_links_the_same_libraries_keeps_its_own_and_its_stand_ins_apply() 
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     let Some(tls) = with_openssl(folder) else { return };
-    let (counter, own) = (
-        counter(folder, "counter", &[]),
-        native("interposer.c", folder, "own.o", &["-c", "-fPIE"]),
-    );
+    let counter = counter(folder, "counter", &[]);
+    let own = native("interposer.c", folder, "own.o", &["-c", "-fPIE"]);
     let link = format!(
         "-Clink-args={} -Wl,--no-as-needed {} -lssl -lcrypto -lstdc++ -Wl,--allow-shlib-undefined",
         own.display(),
@@ -188,7 +188,8 @@ isolated! {
 
     fn a_copy_is_not_the_hosts_and_the_host_does_not_find_it() {
         let flags = ["-Wl,-soname,libcounter.so,-z,nodelete"];
-        let (library, connector) = (counter(&scratch(), "counter", &flags), linking(&scratch(), "-lcounter", &[]));
+        let library = counter(&scratch(), "counter", &flags);
+        let connector = linking(&scratch(), "-lcounter", &[]);
         let engine = engine();
         let lease = engine.acquire("job", [&connector]).unwrap();
         assert!(!host::has_library(Path::new("libcounter.so")) && !host::has_library(&library));
@@ -206,7 +207,8 @@ isolated! {
     }
 
     fn a_search_for_the_next_symbol_goes_as_in_a_plain_library() {
-        let (folder, search) = (scratch(), format!("-L{}", scratch().display()));
+        let folder = scratch();
+        let search = format!("-L{}", scratch().display());
         let link = |name, flags: &[&str]| {
             native("chain.c", &folder, name, &[&["-shared", &search, "-Wl,--no-as-needed,-rpath,$ORIGIN"], flags].concat())
         };
@@ -240,7 +242,8 @@ isolated! {
     }
 
     fn an_upgraded_library_is_in_the_next_job_and_a_running_one_is_unharmed() {
-        let (library, engine) = (counter(&scratch(), "counter", &[]), engine());
+        let library = counter(&scratch(), "counter", &[]);
+        let engine = engine();
         let connector = linking(&scratch(), "-lcounter", &[]);
         let running = engine.acquire("running", [&connector]).unwrap();
         engine.release(engine.acquire("kept", [&connector]).unwrap());
@@ -259,7 +262,8 @@ isolated! {
         let library = counter(&scratch(), "counter", &[]);
         std::os::unix::fs::symlink(&library, scratch().join("liblink.so")).unwrap();
         user(&scratch());
-        let (connector, by_path) = (with_static("opener.c", &scratch(), &[BESIDE]), format!("open {}", library.display()));
+        let connector = with_static("opener.c", &scratch(), &[BESIDE]);
+        let by_path = format!("open {}", library.display());
         host::load_globally(&library);
         let failures = [("loaded libcounter.so", "-3"), ("open libnone.so", "-2"), ("now libcounter.so", "-2")];
         let names = [("close libcounter.so", "1"), ("open liblink.so", "2"), (&by_path, "3"), ("loaded $ORIGIN/libcounter.so", "4")];
@@ -283,7 +287,8 @@ isolated! {
     }
 
     fn names_that_glibc_has_too_are_the_librarys_own() {
-        let (rename, search) = ("-Dcounter_next=svc_register", format!("-L{}", scratch().display()));
+        let rename = "-Dcounter_next=svc_register";
+        let search = format!("-L{}", scratch().display());
         fs::rename(counter(&scratch(), "counter", &[rename]), scratch().join("libutil.so")).unwrap();
         native("user.c", &scratch(), "libuser.so", &["-shared", rename, &search, "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lutil"]);
         let script = [("open libuser.so", "1"), ("open libuser.so", "2")];
@@ -291,14 +296,16 @@ isolated! {
     }
 
     fn a_librarys_own_version_of_a_function_that_is_wrapped_is_the_one_that_is_called() {
-        let (rename, search) = ("-Dcounter_next=regcomp", format!("-L{}", scratch().display()));
+        let rename = "-Dcounter_next=regcomp";
+        let search = format!("-L{}", scratch().display());
         counter(&scratch(), "counter", &[rename]);
         native("user.c", &scratch(), "libuser.so", &["-shared", rename, &search, "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lcounter"]);
         assert_overlaps(&with_static("opener.c", &scratch(), &[BESIDE]), "libcounter", &[("open libuser.so", "1")]);
     }
 
     fn a_library_that_fails_to_open_pins_nothing_and_a_new_file_is_a_new_library() {
-        let (connector, library) = (with_static("opener.c", &scratch(), &[BESIDE]), counter(&scratch(), "counter", &[]));
+        let connector = with_static("opener.c", &scratch(), &[BESIDE]);
+        let library = counter(&scratch(), "counter", &[]);
         user(&scratch());
         fs::remove_file(&library).unwrap();
         let engine = engine();

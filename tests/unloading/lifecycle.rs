@@ -16,7 +16,8 @@ isolated! {
     fn hooks_run_once_and_only_at_the_last_lease() {
         let engine = engine();
         let first = engine.acquire("job", ["plain"]).unwrap();
-        let (clone, again) = (first.clone(), engine.acquire("job", ["plain"]).unwrap());
+        let clone = first.clone();
+        let again = engine.acquire("job", ["plain"]).unwrap();
         assert_eq!([first, clone].map(|lease| engine.release(lease).outcome), [Outcome::InUse; 2]);
         assert!(events().is_empty());
 
@@ -27,7 +28,8 @@ isolated! {
     }
 
     fn neither_the_order_nor_the_spelling_of_a_set_matters() {
-        let (engine, link) = (engine(), scratch().join("link.so"));
+        let engine = engine();
+        let link = scratch().join("link.so");
         std::os::unix::fs::symlink(fixture("shop"), &link).unwrap();
         let a = engine.acquire("job", ["shop", "plain"]).unwrap();
         let b = engine.acquire("job", [output().join("examples/../examples/libplain.so"), link, fixture("shop")]).unwrap();
@@ -101,7 +103,8 @@ isolated! {
     }
 
     fn shutdown_releases_children_first_and_leaves_a_leased_loader_alone() {
-        let (engine, (sender, order)) = (Engine::new(config().cache(true)), mpsc::channel());
+        let engine = Engine::new(config().cache(true));
+        let (sender, order) = mpsc::channel();
         engine.on_release(move |report| sender.send(report.label.clone()).unwrap());
         let lease = engine.acquire("job", ["pool-user"]).unwrap();
         probe(&lease, "work");
@@ -161,7 +164,8 @@ isolated! {
 
     fn status_shows_each_loader_with_its_leases_and_what_it_holds() {
         let engine = engine();
-        let (lease, line) = (engine.acquire("nightly", ["pool-user", "descriptors"]).unwrap(), line!());
+        let lease = engine.acquire("nightly", ["pool-user", "descriptors"]).unwrap();
+        let line = line!();
         lease.exercise().unwrap();
         let status = serde_json::to_value(engine.status()).unwrap();
         let [parent, job] = &status["loaders"].as_array().unwrap()[..] else { panic!("{status:#}") };
@@ -175,7 +179,8 @@ isolated! {
     }
 
     fn an_observer_that_asks_for_the_loader_that_is_failing_to_load_gets_an_error() {
-        let (engine, (sender, retried)) = (engine(), mpsc::channel());
+        let engine = engine();
+        let (sender, retried) = mpsc::channel();
         let same = engine.clone();
         engine.on_release(move |_| sender.send(same.acquire("job", ["fails-to-load"])).unwrap());
         assert!(engine.acquire("job", ["fails-to-load"]).is_err());

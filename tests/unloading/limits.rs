@@ -79,7 +79,8 @@ isolated! {
 
     fn a_host_that_closes_its_descriptors_gets_the_right_image_and_keeps_its_logs() {
         let engine = engine();
-        let (live, kept) = (engine.acquire("live", ["plain"]).unwrap(), engine.acquire("kept", ["hoard"]).unwrap());
+        let live = engine.acquire("live", ["plain"]).unwrap();
+        let kept = engine.acquire("kept", ["hoard"]).unwrap();
         engine.release(kept);
         host::close_all_descriptors();
         // Its copy gets the number that the live one had.
@@ -131,7 +132,8 @@ isolated! {
     }
 
     fn running_out_of_static_tls_names_the_cause_and_the_cure() {
-        let (engine, library) = (engine(), with_object(&native("static_tls.c", &scratch(), "native.o", &["-c", "-DSIZE=128"]), &[]));
+        let engine = engine();
+        let library = with_object(&native("static_tls.c", &scratch(), "native.o", &["-c", "-DSIZE=128"]), &[]);
         let error = (0..100).map(|job| engine.acquire(&job.to_string(), [&library])).collect::<Result<Vec<_>, _>>().unwrap_err();
         assert_contains(error, &["static TLS", "`initial-exec`", "`local_dynamic_tls`", "`disable_initial_exec_tls`"]);
     }

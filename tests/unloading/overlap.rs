@@ -77,7 +77,9 @@ pub fn unload_and_carry_on(engine: &Engine, lease: Lease) -> Vec<Quarantine> {
 #[track_caller]
 fn assert_all_unload(commands: &[&str], jobs: usize) {
     let run = |command: &str| {
-        let (engine, mut live, mut quarantines) = (engine(), VecDeque::new(), Vec::new());
+        let engine = engine();
+        let mut live = VecDeque::new();
+        let mut quarantines = Vec::new();
         for job in 0..jobs {
             live.push_back(trouble(&engine, &format!("{command} {job}"), command));
             while live.len() > 1 + job % 6 {
@@ -147,7 +149,9 @@ isolated! {
         fs::write(&own, "mine").unwrap();
         host::handle(libc::SIGUSR1);
         let run = |seeds: std::ops::Range<usize>| {
-            let (engine, mut live, mut files) = (engine(), Vec::<Lease>::new(), VecDeque::new());
+            let engine = engine();
+            let mut live = Vec::<Lease>::new();
+            let mut files = VecDeque::new();
             for seed in seeds {
                 live.push(trouble(&engine, &seed.to_string(), &format!("random {seed}")));
                 assert_eq!(probe(&live[seed % live.len()], &format!("random {}", seed + 1000)), "0", "seed {seed}");
@@ -166,7 +170,8 @@ isolated! {
             engine.shutdown(PATIENCE);
         };
         run(0..50);
-        let (before, heap) = (kernel(), host::malloc_bytes());
+        let before = kernel();
+        let heap = host::malloc_bytes();
         run(50..150);
         assert_eq!(kernel(), before);
         assert!(host::malloc_bytes() < heap + 100_000, "{} bytes more", host::malloc_bytes() - heap);

@@ -20,7 +20,8 @@ fn each_function_in_the_table_pins_or_is_an_effect() {
     // No process survives them all, so a preloaded library stands in for each.
     let folder = tempfile::tempdir().unwrap();
     let compile = |text: String, product: &str, flag| {
-        let (source, product) = (folder.path().join("source.c"), folder.path().join(product));
+        let source = folder.path().join("source.c");
+        let product = folder.path().join(product);
         fs::write(&source, text).unwrap();
         run(Command::new("cc")
             .args(["-fPIC", "-w", "-fno-builtin", flag, "-o"])

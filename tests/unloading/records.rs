@@ -26,8 +26,10 @@ isolated! {
         for (part, expected) in parts {
             let engine = engine();
             let lease = engine.acquire("job", ["records"]).unwrap();
-            let (loader, (batch, _)) = (lease.loader(), read(&lease));
-            let (array, schema) = (part(&batch), batch.schema());
+            let loader = lease.loader();
+            let (batch, _) = read(&lease);
+            let array = part(&batch);
+            let schema = batch.schema();
             drop(batch);
             assert_eq!(engine.release(lease).outcome, Outcome::InUse);
             assert!(format!("{array:?}").contains(expected));
@@ -40,7 +42,8 @@ isolated! {
     fn a_batch_that_the_host_passes_on_is_not_copied_and_is_no_lease_in_the_sink() {
         let engine = engine();
         let lease = engine.acquire("job", ["records"]).unwrap();
-        let ((batch, address), mut writer) = (read(&lease), lease.get::<dyn Writer>().unwrap());
+        let (batch, address) = read(&lease);
+        let mut writer = lease.get::<dyn Writer>().unwrap();
         writer.write(Batch({ batch }.project(&[0, 2]).unwrap())).unwrap().unwrap();
         assert_eq!({ writer }.commit(), Ok(Ok(address)));
         assert_unloaded(&engine.release(lease));

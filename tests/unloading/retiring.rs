@@ -32,7 +32,8 @@ isolated! {
     }
 
     fn a_thread_in_any_kind_of_wait_is_retired_even_with_its_signals_blocked() {
-        let (engine, before) = (engine(), footprint().threads);
+        let engine = engine();
+        let before = footprint().threads;
         // First, since glibc then signals every thread, which would end the other's waits.
         unload_and_carry_on(&engine, willing(&engine, "seteuid", &["seteuid_in_finaliser"]));
         let other = trouble(&engine, "other", "idle_threads");
@@ -95,7 +96,8 @@ isolated! {
     }
 
     fn no_work_is_left_half_done_by_threads_that_keep_waking() {
-        let (engine, before) = (engine(), footprint().threads);
+        let engine = engine();
+        let before = footprint().threads;
         let work = |seeds: std::ops::Range<u32>| {
             // Its finaliser aborts if one thread has posted work that no other has handled.
             for seed in seeds {

@@ -125,7 +125,8 @@ fn start(mut actor: Actor, folder: &Path) -> Actor {
 }
 
 fn play(script: &str, new: impl Fn(&str) -> Actor) -> Vec<String> {
-    let (folder, mut actors) = (with_files(), BTreeMap::new());
+    let folder = with_files();
+    let mut actors = BTreeMap::new();
     let step = |(name, command)| match command {
         "end" => actors.remove(name).map_or("-", |_| "end").to_owned(),
         _ => actors.entry(name).or_insert_with(|| start(new(name), folder.path()))(command),
@@ -136,14 +137,13 @@ fn play(script: &str, new: impl Fn(&str) -> Actor) -> Vec<String> {
 fn random_script(seed: u8) -> String {
     let words =
         "open open fopen dup close lock lock lock lock syscall lockf ask ask flock write tell flags child_locks end";
-    let (words, mut random) = (
-        Vec::from_iter(words.split(' ')),
-        TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]),
-    );
+    let words = Vec::from_iter(words.split(' '));
+    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
     let mut below = |limit: usize| random.random_range(0..limit);
     let mut script = String::new();
     for _ in 0..400 {
-        let (name, word) = (["a", "b", "c", "h"][below(4)], words[below(words.len())]);
+        let name = ["a", "b", "c", "h"][below(4)];
+        let word = words[below(words.len())];
         script += &match word {
             // The host outlives its jobs, and would wait for any child.
             "end" | "child_locks" if name == "h" => continue,
@@ -176,7 +176,8 @@ isolated! {
         let script = |jobs| format!("h open 0 0 2, h lock 0 1 0 1, {} b open 0 0 2, b lock 0 1", format!("{job},").repeat(jobs));
         assert!(SEPARATE.compare(&(script(3) + ", h close 0")).ends_with("end 0 -11 0"));
 
-        let (folder, before) = (with_files(), footprint().descriptors);
+        let folder = with_files();
+        let before = footprint().descriptors;
         let mut host = start(SEPARATE.host(), folder.path());
         assert_eq!([host("open 0 0 2"), host("lock 0 1 0 1")], ["0", "0"]);
         let run_job = |_| {
@@ -195,7 +196,8 @@ isolated! {
     }
 
     fn a_file_that_a_job_has_locked_is_not_closed_while_the_host_has_it_open_and_may_lock_it() {
-        let (folder, before) = (with_files(), footprint().descriptors);
+        let folder = with_files();
+        let before = footprint().descriptors;
         let mut host = start(SEPARATE.host(), folder.path());
         assert_eq!(host("open 0 0 2"), "0");
         let mut job = start(SEPARATE.job(), folder.path());

@@ -32,7 +32,8 @@ fn assert_all_hear<'a>(leases: impl IntoIterator<Item = &'a Lease> + Clone) {
 isolated! {
     fn the_hosts_handler_is_back_whatever_the_order_of_release() {
         handle(SIGUSR1);
-        let (engine, original) = (engine(), disposition(SIGUSR1));
+        let engine = engine();
+        let original = disposition(SIGUSR1);
         for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
             let mut leases = ["a", "b", "c"].map(|job| Some(install(&engine, job)));
             for at in order {
@@ -83,10 +84,12 @@ isolated! {
 
     fn jobs_that_save_and_restore_a_disposition_in_any_order_keep_their_handlers() {
         handle(SIGPIPE);
-        let (engine, hosts) = (engine(), disposition(SIGPIPE));
+        let engine = engine();
+        let hosts = disposition(SIGPIPE);
         let leases = ["a", "b", "c"].map(|job| trouble(&engine, job, "handle_sigpipe"));
         for round in 1..=600 {
-            let (outer, inner) = (&leases[round % 3], &leases[(round + 1 + round / 3 % 2) % 3]);
+            let outer = &leases[round % 3];
+            let inner = &leases[(round + 1 + round / 3 % 2) % 3];
             let steps = [(outer, "ignore_sigpipe"), (inner, "ignore_and_restore_sigpipe"), (outer, "restore_sigpipe")];
             assert_eq!(steps.map(|(lease, command)| probe(lease, command)), ["0"; 3]);
             raise(SIGPIPE);

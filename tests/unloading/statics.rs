@@ -46,7 +46,8 @@ isolated! {
 
     fn a_static_that_writes_through_a_siblings_is_dropped_first_in_either_order_of_loading() {
         for connectors in [["journal", "lazy"], ["lazy", "journal"]] {
-            let (engine, file) = (engine(), scratch().join("journal"));
+            let engine = engine();
+            let file = scratch().join("journal");
             let lease = engine.acquire("job", connectors).unwrap();
             let journal = lease.get_from::<dyn Probe>("journal").unwrap();
             journal.run(&format!("open {}", file.display())).unwrap();

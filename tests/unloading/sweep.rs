@@ -21,10 +21,12 @@ isolated! {
     }
 
     fn a_stream_that_lost_its_descriptor_is_freed_without_touching_the_new_owners() {
-        let (engine, path) = (engine(), scratch().join("own"));
+        let engine = engine();
+        let path = scratch().join("own");
         for command in ["lose_stream", "lose_folder"] {
             let lease = engine.acquire("job", ["troubles"]).unwrap();
-            let (lost, mut own) = (probe(&lease, command), File::create(&path).unwrap());
+            let lost = probe(&lease, command);
+            let mut own = File::create(&path).unwrap();
             assert_eq!(lost, own.as_raw_fd().to_string());
             unload_and_carry_on(&engine, lease);
             // An exit flushes every stream that glibc still lists.
@@ -35,16 +37,19 @@ isolated! {
     }
 
     fn a_path_only_descriptor_of_the_same_file_stays_open() {
-        let (engine, before) = (engine(), footprint().descriptors);
+        let engine = engine();
+        let before = footprint().descriptors;
         let lease = engine.acquire("job", ["troubles"]).unwrap();
-        let (lost, own) = (probe(&lease, "lose_path"), File::options().read(true).custom_flags(libc::O_PATH).open("/").unwrap());
+        let lost = probe(&lease, "lose_path");
+        let own = File::options().read(true).custom_flags(libc::O_PATH).open("/").unwrap();
         assert_eq!(lost, own.as_raw_fd().to_string());
         unload_and_carry_on(&engine, lease);
         assert!(own.metadata().is_ok() && footprint().descriptors == before + 1);
     }
 
     fn the_hosts_duplicate_in_the_place_of_the_images_stays_open() {
-        let (engine, shared) = (engine(), File::open("/dev/null").unwrap());
+        let engine = engine();
+        let shared = File::open("/dev/null").unwrap();
         let lease = engine.acquire("job", ["troubles"]).unwrap();
         let lost = probe(&lease, &format!("lose_duplicate {}", shared.as_raw_fd()));
         let own = shared.as_fd().try_clone_to_owned().unwrap();

@@ -58,7 +58,8 @@ fn places_with_the_secret() -> Vec<String> {
 
 isolated! {
     fn what_glibc_allocates_for_its_caller_is_swept_unless_it_was_freed() {
-        let (engine, connector) = (engine(), unseen());
+        let engine = engine();
+        let connector = unseen();
         assert_eq!(after(&engine, &connector, &["allocate_and_free"]).swept.malloc_bytes, 0);
         let run_job = |_| (after(&engine, &connector, &["allocate"; 4]), host::malloc_bytes()).1;
         let in_use: Vec<_> = (0..200).map(run_job).collect();
@@ -83,7 +84,8 @@ isolated! {
     }
 
     fn what_stays_changed_for_the_process_or_a_thread_of_the_hosts_is_an_effect() {
-        let (engine, connector) = (engine(), unseen());
+        let engine = engine();
+        let connector = unseen();
         let effects = |commands| Vec::from_iter(after(&engine, &connector, commands).effects.into_iter().map(|effect| effect.call));
         assert_eq!(effects(&["block", "unblock"]), [""; 0]);
         assert_eq!(effects(&["block"]), ["pthread_sigmask"]);
@@ -97,7 +99,8 @@ isolated! {
     }
 
     fn a_robust_mutex_pins_until_the_thread_that_has_it_ends() {
-        let (engine, connector) = (engine(), unseen());
+        let engine = engine();
+        let connector = unseen();
         std::thread::scope(|scope| {
             scope.spawn(|| assert_pinned(&after(&engine, &connector, &["robust"]), RootKind::Call, &["a robust mutex"]));
         });
@@ -105,7 +108,8 @@ isolated! {
     }
 
     fn a_ring_pins_only_while_it_is_open_however_it_was_made() {
-        let (engine, connector) = (hasty(|_| ()), raw());
+        let engine = hasty(|_| ());
+        let connector = raw();
         if !has_io_uring(&connector) {
             return eprintln!("SKIPPED: this kernel refuses io_uring");
         }
@@ -119,7 +123,8 @@ isolated! {
 
     fn a_handler_or_a_thread_from_a_raw_system_call_is_a_root() {
         static MAY_END: AtomicBool = AtomicBool::new(false);
-        let (engine, connector) = (engine(), raw());
+        let engine = engine();
+        let connector = raw();
         assert_unloaded(&after(&engine, &connector, &[]));
         let start = format!("raw_thread {} {}", MAY_END.as_ptr().expose_provenance(), (libc::clone as *const ()).expose_provenance());
         assert_pinned(&after(&engine, &connector, &[&start]), RootKind::Thread, &["was not started by glibc"]);

@@ -19,7 +19,8 @@ fn loader_of(engine: &Engine, connector: impl AsRef<Path>) -> LoaderId {
 
 /// Makes a folder with a child and its parent, and points `current` at it.
 fn deploy(number: usize) -> PathBuf {
-    let (folder, staged) = (scratch().join(number.to_string()), scratch().join("staged"));
+    let folder = scratch().join(number.to_string());
+    let staged = scratch().join("staged");
     fs::create_dir(&folder).unwrap();
     for name in ["pool-user", "pruner"] {
         fs::copy(fixture(name), folder.join(fixture(name).file_name().unwrap())).unwrap();
@@ -31,7 +32,8 @@ fn deploy(number: usize) -> PathBuf {
 }
 
 fn install(bytes: &[u8]) -> PathBuf {
-    let (staged, path) = (scratch().join("staged"), scratch().join("libplain.so"));
+    let staged = scratch().join("staged");
+    let path = scratch().join("libplain.so");
     fs::write(&staged, bytes)
         .and_then(|()| fs::rename(staged, &path))
         .unwrap();
@@ -53,7 +55,8 @@ isolated! {
     }
 
     fn a_child_that_is_a_symlink_by_itself_takes_its_parent_along() {
-        let (engine, link) = (Engine::new(Config::default()), scratch().join("link.so"));
+        let engine = Engine::new(Config::default());
+        let link = scratch().join("link.so");
         for number in 0..3 {
             _ = fs::remove_file(&link);
             symlink(deploy(number).join("libpool_user.so"), &link).unwrap();
@@ -72,7 +75,8 @@ isolated! {
     }
 
     fn a_loader_that_is_still_asked_for_by_its_own_path_stays() {
-        let (engine, link) = (Engine::new(config().cache(true)), scratch().join("current/libpruner.so"));
+        let engine = Engine::new(config().cache(true));
+        let link = scratch().join("current/libpruner.so");
         let real = deploy(1).join("libpruner.so");
         let first = loader_of(&engine, &link);
         assert_eq!(loader_of(&engine, &real), first);
@@ -82,8 +86,10 @@ isolated! {
     }
 
     fn jobs_that_race_with_upgrades_make_one_loader_for_each() {
-        let (bytes, is_over) = (fs::read(fixture("plain")).unwrap(), AtomicBool::new(false));
-        let (engine, path) = (Engine::new(config().cache(true)), install(&bytes));
+        let bytes = fs::read(fixture("plain")).unwrap();
+        let is_over = AtomicBool::new(false);
+        let engine = Engine::new(config().cache(true));
+        let path = install(&bytes);
         thread::scope(|scope| {
             for _ in 0..8 {
                 scope.spawn(|| while !is_over.load(Ordering::Relaxed) { loader_of(&engine, &path); });
@@ -100,7 +106,8 @@ isolated! {
 
     fn an_idle_loader_makes_way_and_hands_its_state_over_also_to_a_fallback() {
         let good = fs::read(fixture("journal")).unwrap();
-        let (engine, path) = (Engine::new(config().cache(true)), install(&good));
+        let engine = Engine::new(config().cache(true));
+        let path = install(&good);
         let count = || {
             let lease = engine.acquire("job", [&path]).unwrap();
             (probe(&lease, "count"), lease.loader().id(), engine.release(lease)).0
@@ -119,7 +126,8 @@ isolated! {
     fn a_busy_loaders_state_reaches_the_newest_version_however_many_have_passed_it() {
         fs::write(scratch().join("log.overlapping"), "").unwrap();
         let good = fs::read(fixture("journal")).unwrap();
-        let (engine, path) = (Engine::new(config().cache(true)), install(&good));
+        let engine = Engine::new(config().cache(true));
+        let path = install(&good);
         let busy = engine.acquire("busy", [&path]).unwrap();
         assert_eq!(probe(&busy, "count"), "1");
         for _ in 0..3 {
@@ -132,7 +140,8 @@ isolated! {
     }
 
     fn an_upgrade_that_a_pinned_predecessor_is_in_the_way_of_says_so_and_goes_on_when_that_has_gone() {
-        let (good, engine) = (fs::read(fixture("journal")).unwrap(), hasty(|config| config.cache = true));
+        let good = fs::read(fixture("journal")).unwrap();
+        let engine = hasty(|config| config.cache = true);
         let path = install(&good);
         cycle(&engine, &path, "linger");
         install(&good);
@@ -155,7 +164,8 @@ isolated! {
 
     fn a_busy_loader_serves_on_while_its_new_file_is_broken() {
         let good = fs::read(fixture("plain")).unwrap();
-        let (engine, path) = (Engine::new(config().cache(true)), install(&good));
+        let engine = Engine::new(config().cache(true));
+        let path = install(&good);
         let running = engine.acquire("running", [&path]).unwrap();
         let old = running.loader().id();
         for broken in [good[..good.len() / 2].to_vec(), fs::read(fixture("undefined")).unwrap(), fs::read(fixture("fails-to-load")).unwrap()] {

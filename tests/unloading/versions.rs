@@ -61,7 +61,8 @@ isolated! {
     fn an_older_connector_drops_what_a_newer_host_added() {
         use newer::*;
         let engine = engine();
-        let ((lease, store), helper) = (store::<dyn Growing>(&engine), engine.acquire("helper", ["plain"]).unwrap());
+        let (lease, store) = store::<dyn Growing>(&engine);
+        let helper = engine.acquire("helper", ["plain"]).unwrap();
         let echo = |mode| {
             let request = Request { id: 1, mode, name: "a".into(), helper: helper.get().ok(), tries: 9 };
             format!("{:?}", store.echo(request).unwrap().0)
@@ -79,7 +80,8 @@ isolated! {
         use newer::*;
         let (_lease, store) = store::<dyn Growing>(&engine());
         let request = |id| Request { id, mode: Mode::Sampled(vec![0.5]), name: "a".into(), helper: None, tries: 9 };
-        let (mut one, mut all) = (request(1), vec![request(1), request(5)]);
+        let mut one = request(1);
+        let mut all = vec![request(1), request(5)];
         store.renumber(&mut one).unwrap();
         assert_eq!(format!("{one:?}"), format!("{:?}", request(2)));
         // It could have reordered these, so nobody can say which had what.

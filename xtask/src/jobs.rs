@@ -38,7 +38,7 @@ impl<'a> Jobs<'a> {
         Ok(option("path", &self.file("flat", count, "bson")?))
     }
 
-    /// The same, read on the source's runtime as a server is, so that its hooks have something to stop.
+    /// Options for a dump that is read on the source's runtime as a server is, so that its hooks have something to stop.
     pub fn streamed_source(&self, count: u64) -> anyhow::Result<String> {
         Ok(format!(
             "path = {}\n",
@@ -77,7 +77,7 @@ impl<'a> Jobs<'a> {
         self.collection(uri, &format!("orders_{count}"), "flat", count)
     }
 
-    /// The same for any name and shape.
+    /// Fills a collection of any name and shape, and returns the options that read it.
     pub fn collection(&self, uri: &str, name: &str, shape: &str, count: u64) -> anyhow::Result<String> {
         run(self.built.worker().args(["seed", uri, name, &count.to_string(), shape]))?;
         Ok([

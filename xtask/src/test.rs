@@ -16,6 +16,20 @@ const LOADER_PACKAGES: [&str; 8] = [
     "unmoor-troubles",
 ];
 
+/// The flags of `cargo test` that choose what to build.
+const SELECTING_FLAGS: [&str; 10] = [
+    "--all-targets",
+    "--bin",
+    "--bins",
+    "--doc",
+    "--lib",
+    "--package",
+    "--test",
+    "--tests",
+    "--workspace",
+    "-p",
+];
+
 /// The one unit test that needs a server's files.
 const NEEDS_HADOOP: &str = "site_files_read_as_they_do_in_hadoop";
 
@@ -57,19 +71,27 @@ impl Test {
     fn is_only_the_loader(&self) -> bool {
         let own = self.arguments.iter().take_while(|argument| *argument != "--");
         let words: Vec<_> = own.flat_map(|argument| argument.split('=')).collect();
-        let flags = words.iter().filter(|word| word.starts_with('-')).count();
-        flags == 1 && words.array_windows().any(|pair| *pair == ["--test", "unloading"])
+        let selections = words.iter().filter(|word| SELECTING_FLAGS.contains(word)).count();
+        selections == 1 && words.array_windows().any(|pair| *pair == ["--test", "unloading"])
     }
 }
 
-/// The unit tests, the shapes of interfaces, and the rules about the tree.
+/// The unit tests, the shapes of interfaces, the model of leases, and the rules about the tree.
 fn quick() -> anyhow::Result<()> {
     let test = |arguments: &[&str]| {
         run(cargo()
             .args(["test", "--quiet", "--locked", "--workspace"])
             .args(arguments))
     };
-    test(&["--lib", "--bins", "--test=shapes", "--", "--skip", NEEDS_HADOOP])?;
+    test(&[
+        "--lib",
+        "--bins",
+        "--test=shapes",
+        "--test=model",
+        "--",
+        "--skip",
+        NEEDS_HADOOP,
+    ])?;
     test(&["--test=project", "--", "tidy::", "imports::", "manual::"])
 }
 

@@ -21,10 +21,13 @@ impl Caller {
         let (answers, results) = mpsc::channel();
         // Each lease is dropped before its answer is sent, so the release is the asker's to make.
         let serve = move || {
-            _ = requests
-                .iter()
-                .map(|lease| work(&lease))
-                .try_for_each(|result| answers.send(result))
+            for lease in requests {
+                let result = work(&lease);
+                drop(lease);
+                if answers.send(result).is_err() {
+                    return;
+                }
+            }
         };
         let thread = thread::Builder::new().name("exercise".to_owned()).spawn(serve)?;
         Ok(Self {
@@ -39,10 +42,10 @@ impl Caller {
     }
 
     pub fn begin(&self, lease: &Lease) -> io::Result<()> {
-        self.thread
-            .iter()
-            .try_for_each(|(leases, _)| leases.send(lease.clone()))
-            .map_err(io::Error::other)
+        if let Some((leases, _)) = &self.thread {
+            leases.send(lease.clone()).map_err(io::Error::other)?;
+        }
+        Ok(())
     }
 
     /// Waits for the oldest exercise that has begun.

@@ -22,7 +22,9 @@ pub(super) fn find(mut cycle: impl FnMut() -> io::Result<()>) -> io::Result<Vec<
         cycle()?;
     }
     let before = census()?;
-    tracer.iter().try_for_each(AllocationTracer::record)?;
+    if let Some(tracer) = &tracer {
+        tracer.record()?;
+    }
     for _ in 0..CYCLES {
         cycle()?;
     }
@@ -47,8 +49,10 @@ fn census() -> io::Result<Census> {
     let mut census = Census::new();
     let mut count = |what, name: String| {
         // Sockets and temporary files each have a name of their own.
-        let kind = match Path::new(&name).parent().filter(|_| name.starts_with('/')) {
-            Some(folder) if folder.starts_with(std::env::temp_dir()) => folder.display().to_string(),
+        let kind = match Path::new(&name).parent() {
+            Some(folder) if folder.is_absolute() && folder.starts_with(std::env::temp_dir()) => {
+                folder.display().to_string()
+            }
             _ => name.replace(|letter: char| letter.is_ascii_digit(), ""),
         };
         let entry = census.entry((what, kind)).or_default();

@@ -58,7 +58,7 @@ pub fn serve_if_child() {
     serve(None);
 }
 
-/// The same, with `work` in place of the connectors' own exercises.
+/// Serves a check as [`serve_if_child`] does, with `work` in place of the connectors' own exercises.
 pub fn serve_if_child_with(work: Work) {
     serve(Some(work));
 }
@@ -188,20 +188,10 @@ impl Run {
         self.doing("loading")?;
         let lease = match self.acquire(cycle) {
             Ok(lease) => lease,
-            Err(error) => return self.settle(Event::NotLoaded(error.to_string())),
+            Err(error) => return self.end_with(Event::NotLoaded(error.to_string())),
         };
-        for connector in lease.connectors().into_iter().filter(|_| cycle == 1) {
-            self.has_lasting_code |= !connector.manifest.vouched.is_empty();
-            if connector.exercises == 0 && self.work.is_none() {
-                self.tell(Event::Lapse(
-                    "it has no `exercise!`, so it was only loaded and released".to_owned(),
-                ))?;
-            }
-            if let Some(why) = connector.static_tls
-                && self.check.overlap > 1
-            {
-                self.settle(Event::Failed(format!("it will stop loading when jobs overlap: {why}")))?;
-            }
+        if cycle == 1 {
+            self.inspect(&lease)?;
         }
         // Half are exercised late, when images that were loaded beside them have gone.
         self.live.push_back(Job {
@@ -250,7 +240,7 @@ impl Run {
         } else {
             ""
         };
-        self.settle(Event::Failed(format!("the {what} failed{when}: {message}")))
+        self.end_with(Event::Failed(format!("the {what} failed{when}: {message}")))
     }
 
     fn release(&mut self, at: usize) -> io::Result<()> {
@@ -269,7 +259,8 @@ impl Run {
             self.tell(Event::Warning(
                 "it was pinned for a moment, past the grace that engines give by default".to_owned(),
             ))?;
-            (report.outcome, report.roots) = (Outcome::Unloaded, Vec::new());
+            report.outcome = Outcome::Unloaded;
+            report.roots = Vec::new();
         }
         self.is_over |= report.outcome != Outcome::Unloaded;
         self.tell(Event::Released(report))?;
@@ -331,7 +322,26 @@ impl Run {
         }))
     }
 
-    fn settle(&mut self, event: Event) -> io::Result<()> {
+    /// Tells what the manifests alone show.
+    fn inspect(&mut self, lease: &Lease) -> io::Result<()> {
+        for connector in lease.connectors() {
+            self.has_lasting_code |= !connector.manifest.vouched.is_empty();
+            if connector.exercises == 0 && self.work.is_none() {
+                self.tell(Event::Lapse(
+                    "it has no `exercise!`, so it was only loaded and released".to_owned(),
+                ))?;
+            }
+            if let Some(why) = connector.static_tls
+                && self.check.overlap > 1
+            {
+                self.end_with(Event::Failed(format!("it will stop loading when jobs overlap: {why}")))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells an event that ends the check.
+    fn end_with(&mut self, event: Event) -> io::Result<()> {
         self.is_over = true;
         self.tell(event)
     }

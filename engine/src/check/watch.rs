@@ -28,7 +28,9 @@ struct Reaped(Child);
 
 impl Drop for Reaped {
     fn drop(&mut self) {
-        _ = self.0.kill().and_then(|()| self.0.wait());
+        if self.0.kill().is_ok() {
+            _ = self.0.wait();
+        }
     }
 }
 
@@ -81,7 +83,7 @@ fn follow(
         // Before the read, so that everything written before the exit is seen.
         let status = child.0.try_wait()?;
         while events.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-            account.hear(serde_json::from_slice(&std::mem::take(&mut line)).map_err(io::Error::from)?);
+            account.record(serde_json::from_slice(&std::mem::take(&mut line)).map_err(io::Error::from)?);
             last_heard = Instant::now();
         }
         on_progress(account.findings.cycles);
@@ -100,7 +102,7 @@ fn warn(findings: &mut Findings, warning: String) {
 }
 
 impl Account {
-    fn hear(&mut self, event: Event) {
+    fn record(&mut self, event: Event) {
         let findings = &mut self.findings;
         match event {
             Event::Doing(what) => self.doing = Some(what),
@@ -112,7 +114,9 @@ impl Account {
                     .filter(|effect| !findings.effects.contains(effect))
                     .collect();
                 findings.effects.extend(new);
-                (findings.hooks, findings.roots, findings.swept) = (report.hooks, report.roots, report.swept);
+                findings.hooks = report.hooks;
+                findings.roots = report.roots;
+                findings.swept = report.swept;
             }
             Event::Sampled(sample) => self.samples.push(sample),
             Event::NotLoaded(why) => self.not_loaded = Some(why),
@@ -174,9 +178,10 @@ impl Account {
         if is_finished && findings.cycles == check.cycles && !leaks::can_judge_memory(&samples) {
             warn(&mut findings, "the run is too short to judge memory".to_owned());
         }
-        let lapse = lapse
-            .filter(|_| check.strict)
-            .map(|lapse| format!("the check is strict, and {lapse}"));
+        let lapse = match lapse {
+            Some(lapse) if check.strict => Some(format!("the check is strict, and {lapse}")),
+            _ => None,
+        };
         let (verdict, failure) = match (died, findings.failure.take()) {
             (Some(died), _) => (Verdict::Crashed, Some(died)),
             (None, Some(failure)) => (Verdict::Failed, Some(failure)),

@@ -130,9 +130,13 @@ pub fn param(ty: &Type, is_serde: bool) -> Result<TokenStream> {
             "it is lent for one call only, since its image may go: remove `'static`, or own the value",
         ),
         (Type::Reference(reference), true) if reference.mutability.is_none() => {
-            owned(&reference.elem, NESTED).and_then(|()| spanned(quote!(EncodedRef), &reference.elem))
+            owned(&reference.elem, NESTED)?;
+            spanned(quote!(EncodedRef), &reference.elem)
         }
-        (_, true) => owned(ty, "only `T` and `&T` can cross by serde").and_then(|()| spanned(quote!(Encoded), ty)),
+        (_, true) => {
+            owned(ty, "only `T` and `&T` can cross by serde")?;
+            spanned(quote!(Encoded), ty)
+        }
         (Type::Reference(reference), _) if reference.mutability.is_some() => {
             owned(
                 &reference.elem,

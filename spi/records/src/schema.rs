@@ -12,7 +12,7 @@ use unmoor_spi::{Handle, Value, interface};
 
 use crate::{ColumnType, Error};
 
-/// The metadata key for a schema's growth. In the metadata, it does not disturb a source that knows nothing of it.
+/// The metadata key for a schema's growth. The metadata lets a sink's columns stay one Arrow schema.
 const OPEN: &str = "unmoor.open";
 /// Starts the metadata key that marks a column which says where a row goes. The column's name follows.
 const KEY: &str = "unmoor.key.";

@@ -68,7 +68,12 @@ extern "C" fn flush() {
 }
 
 extern "C" fn exercise() -> Ending {
-    ending(|| exercises().iter().try_for_each(|exercise| (exercise.run)()))
+    ending(|| -> Result<(), String> {
+        for exercise in exercises().iter() {
+            (exercise.run)()?;
+        }
+        Ok(())
+    })
 }
 
 extern "C" fn describe(export: usize) -> RVec<Definition> {

@@ -191,7 +191,8 @@ pub mod manifest {
         while let [part, rest @ ..] = parts {
             let (head, tail) = room.split_at_mut(part.len());
             head.copy_from_slice(part.as_bytes());
-            (room, parts) = (tail, rest);
+            room = tail;
+            parts = rest;
         }
         bytes
     }
@@ -205,7 +206,8 @@ pub mod manifest {
             while let ([a, more_ours @ ..], [b, more_theirs @ ..]) = (ours, theirs)
                 && *a == *b
             {
-                (ours, theirs) = (more_ours, more_theirs);
+                ours = more_ours;
+                theirs = more_theirs;
             }
             if ours.is_empty() && theirs.is_empty() {
                 return true;

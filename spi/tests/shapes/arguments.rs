@@ -110,11 +110,16 @@ fn ledger() -> Handle<dyn Ledger> {
 
 #[test]
 fn a_struct_that_borrows_is_lent_in_place() {
-    let (key, note, meta) = (vec![1, 2, 3], "note".to_owned(), json!({ "a": 1 }));
+    let key = vec![1, 2, 3];
+    let note = "note".to_owned();
+    let meta = json!({ "a": 1 });
     let account = |balance| Account { key: &key, balance };
     assert_eq!(ledger().address(&account(0)), Ok(key.as_ptr().addr()));
-    let (others, last) = ([account(2), account(3)], account(4));
-    let (first, names, extra) = (account(1), vec![&*note], note.clone());
+    let others = [account(2), account(3)];
+    let last = account(4);
+    let first = account(1);
+    let names = vec![&*note];
+    let extra = note.clone();
     let block = Block {
         first,
         others: &others,
@@ -145,7 +150,10 @@ fn types_may_come_through_a_macro() {
 
 #[test]
 fn what_is_lent_mutably_comes_back_also_after_a_panic() {
-    let (mut text, mut numbers, mut list, mut count) = ("a ".to_owned(), [1.0, 2.0], vec![1], 5);
+    let mut text = "a ".to_owned();
+    let mut numbers = [1.0, 2.0];
+    let mut list = vec![1];
+    let mut count = 5;
     ledger().write(Output(&mut text, &mut numbers)).unwrap();
     ledger().push(&mut list, Some(&mut count), false).unwrap();
     assert!(matches!(

@@ -108,7 +108,7 @@ fn a_failed_call_is_the_traits_own_error_or_else_a_panic() {
     assert_eq!(plugin.finish().unwrap(), 3);
 }
 
-/// The same trait and test, with the attributes in either order or without `async_trait`.
+/// Repeats one trait and its test, with the attributes in either order or without `async_trait`.
 macro_rules! sources {
     ($($module:ident: $(#[$before:meta])* | $(#[$after:meta])* | $(#[$on_impl:meta])* => $wrap:expr;)*) => {$(
         mod $module {

@@ -27,7 +27,8 @@ trait Feed {
             if left == 9 {
                 return Err(Box::new(io::Error::other("too many")));
             }
-            (rounds, ()) = (left, yield_now().await);
+            rounds = left;
+            () = yield_now().await;
         }
         panic!("at last")
     }
@@ -125,7 +126,8 @@ impl Wake for Wakes {
 fn a_future_that_holds_handles_calls_and_streams_is_send() {
     let work = async {
         let mut child = feed().1.child().await??;
-        let (key, mut text) = (b"key".to_vec(), String::new());
+        let key = b"key".to_vec();
+        let mut text = String::new();
         child.append(&Account { key: &key }, "a ", &mut text).await?;
         let (first, second) = futures_lite::future::zip(child.child(), child.boxed(" b ")).await;
         let words: Vec<_> = child.words("c d")?.try_collect().await?;
@@ -146,7 +148,8 @@ fn a_future_that_holds_handles_calls_and_streams_is_send() {
 
 #[test]
 fn dropping_a_future_cancels_it_and_gives_back_what_it_was_lent() {
-    let ((feeder, mut feed), mut text) = (feed(), String::new());
+    let (feeder, mut feed) = feed();
+    let mut text = String::new();
     assert_eq!(
         block_on(poll_once(feed.append(&Account { key: b"never" }, "half", &mut text))),
         None
@@ -163,7 +166,8 @@ fn dropping_a_future_cancels_it_and_gives_back_what_it_was_lent() {
 
 #[test]
 fn the_latest_waker_is_woken_and_none_is_kept_after_the_call() {
-    let ((feeder, feed), wakes) = (feed(), [(); 2].map(|()| Arc::new(Wakes::default())));
+    let (feeder, feed) = feed();
+    let wakes = [(); 2].map(|()| Arc::new(Wakes::default()));
     let counts = || {
         wakes
             .each_ref()
@@ -226,7 +230,8 @@ fn a_stream_that_is_passed_on_wakes_its_new_holder() {
         (block_on(numbers.next()), block_on(poll_once(numbers.next()))),
         (Some(Ok(0)), None)
     );
-    let (summer, wakes) = (feed().1, Arc::new(Wakes::default()));
+    let summer = feed().1;
+    let wakes = Arc::new(Wakes::default());
     let mut sum = pin!(summer.sum(numbers));
     assert!(
         sum.as_mut()

@@ -12,7 +12,8 @@ unmoor_spi::release_hook!(unmoor_spi::RetireIdleThreads);
 
 fn work() -> Outcome {
     async_io::block_on(async {
-        let (socket, mut received) = (Async::<UdpSocket>::bind(([127, 0, 0, 1], 0))?, [0; 4]);
+        let socket = Async::<UdpSocket>::bind(([127, 0, 0, 1], 0))?;
+        let mut received = [0; 4];
         socket.send_to(b"ping", socket.get_ref().local_addr()?).await?;
         Timer::after(Duration::from_millis(1)).await;
         socket.recv_from(&mut received).await?;

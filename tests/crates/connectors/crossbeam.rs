@@ -6,7 +6,8 @@ unmoor_spi::connector!(name = "crossbeam");
 unmoor_spi::exercise!(work);
 
 fn work() {
-    let (queue, (sender, receiver)) = (Worker::new_fifo(), crossbeam::channel::bounded(8));
+    let queue = Worker::new_fifo();
+    let (sender, receiver) = crossbeam::channel::bounded(8);
     (1..=100).for_each(|number: u32| queue.push(number));
     let stealer = queue.stealer();
     let thief = std::thread::spawn(move || {

@@ -11,7 +11,9 @@ unmoor_spi::exercise!(work);
 static HANDLE: LazyLock<Mutex<Easy>> = LazyLock::new(|| Mutex::new(Easy::new()));
 
 fn work() -> Outcome {
-    let (web, mut handle, mut page) = (Web::find()?, HANDLE.lock().unwrap(), Vec::new());
+    let web = Web::find()?;
+    let mut handle = HANDLE.lock().unwrap();
+    let mut page = Vec::new();
     handle.url(&web.url("https"))?;
     handle.cainfo(&web.authority)?;
     let mut transfer = handle.transfer();

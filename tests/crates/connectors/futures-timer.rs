@@ -9,7 +9,8 @@ unmoor_spi::exercise!(work);
 unmoor_spi::release_hook!(unmoor_spi::RetireIdleThreads);
 
 fn work() {
-    let (start, delay) = (Instant::now(), Duration::from_millis(1));
+    let start = Instant::now();
+    let delay = Duration::from_millis(1);
     futures_lite::future::block_on(Delay::new(delay));
     assert!(start.elapsed() >= delay);
 }

@@ -7,8 +7,10 @@ unmoor_spi::exercise!(work);
 
 fn work() {
     let text = b"row, ".repeat(200);
-    let (mut packed, mut packed_length) = ([0; 1000], 1000);
-    let (mut unpacked, mut unpacked_length) = ([0; 1000], 1000);
+    let mut packed = [0; 1000];
+    let mut packed_length = 1000;
+    let mut unpacked = [0; 1000];
+    let mut unpacked_length = 1000;
     // SAFETY: each pointer comes with its buffer's length.
     let status = unsafe { compress(packed.as_mut_ptr(), &mut packed_length, text.as_ptr(), text.len() as _) };
     assert_eq!(status, Z_OK);

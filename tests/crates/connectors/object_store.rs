@@ -26,7 +26,8 @@ fn connect() -> Outcome<AmazonS3> {
 }
 
 async fn work() -> Outcome {
-    let (store, path) = (STORE.get()?, Path::from(unique_key()?));
+    let store = STORE.get()?;
+    let path = Path::from(unique_key()?);
     store.put(&path, "1,2".into()).await?;
     assert_eq!(store.get(&path).await?.bytes().await?, "1,2");
     Ok(store.delete(&path).await?)

@@ -6,7 +6,8 @@ unmoor_spi::connector!(name = "parking_lot");
 unmoor_spi::exercise!(work);
 
 fn work() {
-    let (answer, answered) = (Mutex::new(None), Condvar::new());
+    let answer = Mutex::new(None);
+    let answered = Condvar::new();
     std::thread::scope(|scope| {
         let mut guard = answer.lock();
         let other = scope.spawn(|| {

@@ -33,7 +33,8 @@ impl ManageConnection for Sockets {
 }
 
 fn work() -> Outcome {
-    let (socket, mut received) = (POOL.get()?, [0; 4]);
+    let socket = POOL.get()?;
+    let mut received = [0; 4];
     socket.send_to(b"ping", socket.local_addr()?)?;
     socket.recv(&mut received)?;
     assert_eq!(&received, b"ping");

@@ -15,7 +15,8 @@ fn connect() -> Outcome<Connection> {
 }
 
 fn work() -> Outcome {
-    let (mut connection, key) = (CONNECTION.lock().unwrap(), unique_key()?);
+    let mut connection = CONNECTION.lock().unwrap();
+    let key = unique_key()?;
     redis::cmd("SET").arg(&key).arg("1,2").exec(&mut *connection)?;
     assert_eq!(redis::cmd("GETDEL").arg(&key).query::<String>(&mut *connection)?, "1,2");
     Ok(())

@@ -21,7 +21,8 @@ async fn send(mut stream: TcpStream) -> Outcome {
 }
 
 async fn work() -> Outcome {
-    let (listener, mut received) = (TcpListener::bind("127.0.0.1:0").await?, [0; 4]);
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let mut received = [0; 4];
     let sender = tokio::spawn(send(TcpStream::connect(listener.local_addr()?).await?));
     listener.accept().await?.0.read_exact(&mut received).await?;
     assert_eq!(&received, b"PING");

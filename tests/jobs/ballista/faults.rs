@@ -48,7 +48,8 @@ fn after_an_executor_is_killed_every_row_is_there_once() {
     let source = collection(&mongod.uri(), numbered(0..COUNT, 1)) + SPLITS;
     // With the query, it also loses what it had shuffled.
     for sql in ["", "sql = 'SELECT DISTINCT n FROM source'\n"] {
-        let (cluster, name) = (start(), unique("survived"));
+        let cluster = start();
+        let name = unique("survived");
         let job = fs::read_to_string(workspace.job_file(&source, &table(&metastore, &name))).unwrap();
         let client = caught(&cluster, &mongod, &workspace.write("job.toml", format!("{sql}{job}")));
         // By now it has finished one task, and begun another.
@@ -79,7 +80,9 @@ fn without_its_client_or_its_scheduler_a_job_publishes_nothing_and_is_released()
     let (Some((hdfs, metastore)), Some(mongod)) = (cluster(), or_skip(Server::mongod())) else {
         return;
     };
-    let (cluster, workspace, name) = (start(), Workspace::new(), unique("orphaned"));
+    let cluster = start();
+    let workspace = Workspace::new();
+    let name = unique("orphaned");
     let source = collection(&mongod.uri(), numbered(0..COUNT, 1)) + SPLITS;
     let job = workspace.job_file(&source, &table(&metastore, &name));
     let files = || run(unmoor_servers::script().args(["hdfs-dfs", "-ls", "-R", &format!("{hdfs}/warehouse/{name}")]));
@@ -163,7 +166,8 @@ fn a_task_that_fails_is_tried_again_and_adds_no_row() {
 #[test]
 #[ignore = "run by `cargo xtask cluster`"]
 fn a_cancelled_query_stops_computing_also_between_two_shuffles() {
-    let (cluster, workspace) = (start(), Workspace::new());
+    let cluster = start();
+    let workspace = Workspace::new();
     let source = workspace.dump("in.bson", numbered(0..100_000, 2));
     let job = fs::read_to_string(workspace.job_file(&source, "path = 'out'")).unwrap();
     let sql = "SELECT a.n % 7 AS k, max(md5(CAST(a.n * b.n AS VARCHAR))) AS x FROM source a JOIN source b USING (k) GROUP BY 1";

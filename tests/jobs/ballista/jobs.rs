@@ -29,7 +29,8 @@ fn two_executors_each_load_a_job_once_and_the_scheduler_never_has_its_password()
         return;
     };
     let cluster = Ballista::start(program("local").env("RUST_LOG", "debug")).unwrap();
-    let (source, name) = (collection(&uri, numbered(0..3000, 3)), unique("spread"));
+    let source = collection(&uri, numbered(0..3000, 3));
+    let name = unique("spread");
     let options = "parallelism = 6\nincremental_field = 'n'\ncolumns = { n = 'bigint', k = 'bigint' }";
     let job = workspace.job_file(
         &(source.clone() + options),
@@ -59,7 +60,8 @@ fn two_executors_each_load_a_job_once_and_the_scheduler_never_has_its_password()
 #[test]
 #[ignore = "run by `cargo xtask cluster`"]
 fn a_job_ends_as_it_does_under_unmoor_run() {
-    let (cluster, workspace) = (start(), Workspace::new());
+    let cluster = start();
+    let workspace = Workspace::new();
     let spoilt = |n| {
         Document::from_iter(
             padded(n)
@@ -123,13 +125,12 @@ fn a_job_ends_as_it_does_under_unmoor_run() {
 #[test]
 #[ignore = "run by `cargo xtask cluster`"]
 fn connectors_that_know_no_splits_work_too() {
-    let (cluster, workspace) = (start(), Workspace::new());
-    let (old, mongo) = (
-        "connector = 'first-records'",
-        format!(
-            "connector = 'mongo'\n{}",
-            workspace.dump("in.bson", (0..COUNT).map(padded))
-        ),
+    let cluster = start();
+    let workspace = Workspace::new();
+    let old = "connector = 'first-records'";
+    let mongo = format!(
+        "connector = 'mongo'\n{}",
+        workspace.dump("in.bson", (0..COUNT).map(padded))
     );
     // That sink fails unless its rows come in order.
     for (source, sink, rows) in [
@@ -145,7 +146,8 @@ fn connectors_that_know_no_splits_work_too() {
 #[test]
 #[ignore = "run by `cargo xtask cluster`"]
 fn an_executor_loads_only_by_name_says_what_it_lacks_and_takes_a_new_file_with_no_restart() {
-    let (workspace, folder) = (Workspace::new(), tempfile::tempdir().unwrap());
+    let workspace = Workspace::new();
+    let folder = tempfile::tempdir().unwrap();
     let cluster = Ballista::start(program("local").env("UNMOOR_PATH", folder.path())).unwrap();
     let job = workspace.job_file(&workspace.dump("in.bson", numbered(0..2, 1)), "path = 'out'");
     let install = |file: &str, name: &str| {

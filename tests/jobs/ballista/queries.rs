@@ -152,7 +152,8 @@ fn only_the_columns_that_are_used_are_read() {
 #[test]
 #[ignore = "run by `cargo xtask cluster`"]
 fn a_bad_query_is_named_and_publishes_nothing() {
-    let (cluster, workspace) = (start(), Workspace::new());
+    let cluster = start();
+    let workspace = Workspace::new();
     let orders = workspace.dump("in.bson", numbered(0..3, 1));
     let job = |sql| {
         query(

@@ -15,7 +15,8 @@ pub struct Realm {
 impl Realm {
     /// Starts the KDC, a NameNode, and a DataNode that encrypts what it transfers.
     pub fn start() -> io::Result<Self> {
-        let (kdc, port) = (Server::launch("kerberos", "kdc", free_port()?, &[])?, free_port()?);
+        let kdc = Server::launch("kerberos", "kdc", free_port()?, &[])?;
+        let port = free_port()?;
         let node = |kind| {
             Server::launch(
                 "hdfs",

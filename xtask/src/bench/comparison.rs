@@ -56,8 +56,8 @@ impl Comparison {
                 let theirs = unit.median(printed)?;
                 let ratio = ours / theirs;
                 let goal = goal.map(|goal| format!("{goal}, {}", if ratio <= goal { "met" } else { "missed" }));
-                let ours = unit.spell(ours);
-                let theirs = unit.spell(theirs);
+                let ours = unit.format(ours);
+                let theirs = unit.format(theirs);
                 let goal = goal.unwrap_or_default();
                 println!("| {title} | {ours} | {name} | {theirs} | {ratio:.2} | {goal} |");
             }
@@ -81,7 +81,7 @@ impl Unit {
         Ok(figures[figures.len() / 2])
     }
 
-    fn spell(self, figure: f64) -> String {
+    fn format(self, figure: f64) -> String {
         if self == Self::Bytes {
             format!("{:.0} MiB", figure / f64::from(1 << 20))
         } else {

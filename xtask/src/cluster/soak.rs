@@ -5,6 +5,8 @@ use std::time::Duration;
 use std::{array, fs, thread};
 
 use anyhow::ensure;
+use procfs_core::FromRead;
+use procfs_core::process::SmapsRollup;
 use unmoor_engine::Footprint;
 
 use super::rig::Rig;
@@ -77,18 +79,8 @@ pub fn run(rig: &Rig, count: u64) -> anyhow::Result<()> {
 /// Threads, descriptors, images and anonymous memory. The pages of so large a program come and go by tens of mebibytes.
 fn measure(process: u32) -> anyhow::Result<[i64; 4]> {
     let footprint = Footprint::settled(process)?;
-    let rollup = fs::read_to_string(format!("/proc/{process}/smaps_rollup"))?;
-    let kibibytes = rollup
-        .split_whitespace()
-        .skip_while(|word| *word != "Anonymous:")
-        .nth(1)
-        .unwrap_or_default()
-        .parse::<u64>()?;
-    Ok([
-        footprint.threads,
-        footprint.descriptors,
-        footprint.images,
-        kibibytes << 10,
-    ]
-    .map(u64::cast_signed))
+    let rollup = SmapsRollup::from_file(format!("/proc/{process}/smaps_rollup"))?;
+    let sums = rollup.memory_map_rollup.iter();
+    let anonymous = sums.filter_map(|sum| sum.extension.map.get("Anonymous")).sum();
+    Ok([footprint.threads, footprint.descriptors, footprint.images, anonymous].map(u64::cast_signed))
 }

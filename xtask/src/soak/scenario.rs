@@ -22,7 +22,7 @@ pub enum Scenario {
     Hdfs,
     /// mongod to a partitioned Hive table on HDFS
     Hive,
-    /// The same with Kerberos, from a keytab
+    /// mongod to a Hive table on HDFS with Kerberos, from a keytab
     Kerberos,
     /// mongod with TLS and a password to a local folder
     Tls,

@@ -50,7 +50,8 @@ impl Watched {
         let Some(Ok(answer)) = asked.ok().and_then(|()| self.answers.next()) else {
             bail!("the worker crashed after {} jobs: {}", self.jobs, self.process.wait()?);
         };
-        (self.jobs, self.tally) = (self.jobs + jobs, serde_json::from_str(&answer)?);
+        self.tally = serde_json::from_str(&answer)?;
+        self.jobs += jobs;
         Ok(Sample {
             jobs: self.jobs,
             hooks: self.tally.hooks,
@@ -72,6 +73,8 @@ impl Watched {
 
 impl Drop for Watched {
     fn drop(&mut self) {
-        _ = self.process.kill().and_then(|()| self.process.wait());
+        if self.process.kill().is_ok() {
+            _ = self.process.wait();
+        }
     }
 }

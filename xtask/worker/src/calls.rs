@@ -16,7 +16,7 @@ pub enum Passing {
     Nothing,
     /// An `async fn` that is ready at once
     Ready,
-    /// The same through `async_trait`, without a connector
+    /// An `async fn` that is ready at once, through `async_trait` and without a connector
     AsyncTrait,
     Slice,
     Account,

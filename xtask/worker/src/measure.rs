@@ -3,9 +3,11 @@
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use std::{fs, process, thread};
+use std::{process, thread};
 
 use anyhow::{Context, ensure};
+use procfs_core::FromRead;
+use procfs_core::process::Status;
 use rustix::time::{ClockId, clock_gettime};
 use unmoor_engine::{Engine, Lease, Outcome};
 use unmoor_fixtures::interfaces::Adder;
@@ -24,7 +26,7 @@ pub enum Measure {
         #[arg(long)]
         beside_slow_hooks: bool,
     },
-    /// The same with `dlopen` and `dlclose` alone
+    /// Load and unload with `dlopen` and `dlclose` alone
     BareCycle,
     /// Load, exercise and release a connector
     Exercise {
@@ -188,15 +190,10 @@ impl Measure {
             }
             Self::Peak { file, threads } => {
                 run(&Engine::new(config), &file, threads)?;
-                let status = fs::read_to_string("/proc/self/status")?;
-                let kibibytes = status.lines().find_map(|line| {
-                    line.strip_prefix("VmHWM:")?
-                        .trim()
-                        .strip_suffix(" kB")?
-                        .parse::<f64>()
-                        .ok()
-                });
-                Ok(kibibytes.context("/proc has no VmHWM")? * 1024.0)
+                let kibibytes = Status::from_file("/proc/self/status")?
+                    .vmhwm
+                    .context("/proc has no VmHWM")?;
+                Ok(kibibytes as f64 * 1024.0)
             }
         }
     }

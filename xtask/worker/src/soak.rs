@@ -141,9 +141,11 @@ impl Soak {
                 scope.spawn(|| {
                     loop {
                         barrier.wait();
-                        std::iter::from_fn(take)
-                            .filter_map(|number| worker.run(number + 1).err())
-                            .for_each(note_fault);
+                        while let Some(number) = take() {
+                            if let Err(error) = worker.run(number + 1) {
+                                note_fault(error);
+                            }
+                        }
                         barrier.wait();
                     }
                 });
@@ -155,10 +157,8 @@ impl Soak {
                 if let Err(error) = worker.release_lingering(0).and_then(|()| worker.verify_databases()) {
                     note_fault(error);
                 }
-                let ((faults, first_fault), counters) = (
-                    faults.lock().expect("nothing panics under it").clone(),
-                    worker.engine.counters(),
-                );
+                let (faults, first_fault) = faults.lock().expect("nothing panics under it").clone();
+                let counters = worker.engine.counters();
                 let tally = serde_json::json!({ "faults": faults, "first_fault": first_fault, "hooks": counters.hooks, "free_keys": free_thread_keys() });
                 println!("{tally}");
             }
@@ -176,7 +176,10 @@ impl Worker {
             leak_every,
             ..
         } = self.options;
-        if let Some(leak) = leak.filter(|_| number >= leak_from && (number - leak_from).is_multiple_of(leak_every)) {
+        if let Some(leak) = leak
+            && number >= leak_from
+            && (number - leak_from).is_multiple_of(leak_every)
+        {
             leak.make()?;
         }
         if self.options.feed {
@@ -255,7 +258,10 @@ impl Worker {
             let mut lingering = self.lingering.lock().expect("nothing panics under it");
             (lingering.len() > staying).then(|| lingering.pop_front()).flatten()
         };
-        std::iter::from_fn(oldest).try_for_each(|lease| self.judge(&self.engine.release(lease), &["retire_if_allowed"]))
+        while let Some(lease) = oldest() {
+            self.judge(&self.engine.release(lease), &["retire_if_allowed"])?;
+        }
+        Ok(())
     }
 
     fn cycle(&self, number: u64, command: &str) -> anyhow::Result<()> {
@@ -282,10 +288,10 @@ impl Worker {
             result.rows,
             result.error
         );
-        result
-            .release
-            .iter()
-            .try_for_each(|report| self.judge(report, &["detach_from_registry", "close_clients", "RUNTIME"]))
+        if let Some(report) = &result.release {
+            self.judge(report, &["detach_from_registry", "close_clients", "RUNTIME"])?;
+        }
+        Ok(())
     }
 
     /// Each of the images' hooks ran once, or in cache mode none did.

@@ -287,5 +287,8 @@ fn sync_up_to(table: &Folder, folders: impl IntoIterator<Item = String>) -> Resu
             folder.truncate(folder.rfind('/').unwrap_or(0).max(1));
         }
     }
-    all.iter().try_for_each(|folder| table.files.sync(folder))
+    for folder in &all {
+        table.files.sync(folder)?;
+    }
+    Ok(())
 }

@@ -22,13 +22,14 @@ impl Location {
 
     /// Reads a URL or an absolute local path.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let (scheme, rest) = text
-            .split_once(':')
-            .filter(|_| Self::is_url(text))
-            .unwrap_or(("file", text));
-        let (authority, path) = match rest.strip_prefix("//").filter(|_| Self::is_url(text)) {
-            Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
-            None => ("", rest),
+        let is_url = Self::is_url(text);
+        let (scheme, rest) = match text.split_once(':') {
+            Some(parts) if is_url => parts,
+            _ => ("file", text),
+        };
+        let (authority, path) = match rest.strip_prefix("//") {
+            Some(rest) if is_url => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+            _ => ("", rest),
         };
         let root = match (scheme.to_lowercase().as_str(), authority) {
             (_, authority) if authority.contains('@') => {

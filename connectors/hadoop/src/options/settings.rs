@@ -171,7 +171,8 @@ fn names(options: &Options, key: &str) -> Result<Vec<String>, Error> {
 fn table_name(options: &Options) -> Result<TableName, Error> {
     let address = |uri: &str| {
         let address = uri.trim().strip_prefix("thrift://")?.trim_end_matches('/');
-        let port = address.rsplit_once(':').filter(|_| !address.ends_with(']'));
+        let is_bare_ipv6 = address.ends_with(']');
+        let port = if is_bare_ipv6 { None } else { address.rsplit_once(':') };
         let is_valid = !address.is_empty()
             && !address.contains(['/', '@'])
             && port.is_none_or(|(_, port)| port.parse::<u16>().is_ok());

@@ -120,8 +120,11 @@ fn without_nulls(array: &dyn Array, runs: &[Run], mut take: impl FnMut(Run)) {
         }
     };
     match array.nulls() {
-        Some(nulls) => BitSliceIterator::new(nulls.validity(), nulls.offset() + from, to - from)
-            .for_each(|(start, end)| overlap(from + start, from + end)),
+        Some(nulls) => {
+            for (start, end) in BitSliceIterator::new(nulls.validity(), nulls.offset() + from, to - from) {
+                overlap(from + start, from + end);
+            }
+        }
         None => overlap(from, to),
     }
 }

@@ -108,7 +108,8 @@ impl ParquetFile {
 
     fn end_piece(&mut self) {
         let mut piece = std::mem::replace(&mut self.open, self.empty.clone());
-        (self.rows, self.bytes) = (self.rows + piece.rows, self.bytes + piece.bytes);
+        self.rows += piece.rows;
+        self.bytes += piece.bytes;
         if self.encoders.is_empty() {
             piece.shrink();
         }
@@ -137,7 +138,8 @@ impl ParquetFile {
             return Ok(());
         }
         self.end_piece();
-        (self.rows, self.bytes) = (0, 0);
+        self.rows = 0;
+        self.bytes = 0;
         let mut pieces = std::mem::take(&mut self.waiting);
         let mut encoders = self.encoders.drain(..);
         self.container

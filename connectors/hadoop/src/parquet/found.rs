@@ -51,7 +51,7 @@ impl Found {
                 });
         Ok(Some(Self {
             columns: fields(schema.root_schema()).collect(),
-            timestamps: timestamps.filter(|_| schema.name() == NAME),
+            timestamps: if schema.name() == NAME { timestamps } else { None },
             rows: metadata.file_metadata().num_rows().unsigned_abs(),
         }))
     }

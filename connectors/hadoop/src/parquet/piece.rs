@@ -75,7 +75,9 @@ impl Piece {
 
     /// Gives back the room that more rows would have had.
     pub fn shrink(&mut self) {
-        self.columns.iter_mut().for_each(Node::shrink);
+        for column in &mut self.columns {
+            column.shrink();
+        }
     }
 
     pub fn values(&self, leaf: &[usize]) -> &Values {
@@ -159,7 +161,8 @@ impl Levels {
         let mut items = Vec::new();
         let mut copied = 0;
         for (&list, &length) in lists.iter().zip(lengths).filter(|(_, length)| **length > 0) {
-            let (list, first) = (list as usize, self.definitions.len() + list as usize - copied);
+            let list = list as usize;
+            let first = self.definitions.len() + list - copied;
             self.definitions.extend(&folded.definitions[copied..list]);
             self.definitions
                 .extend(repeat_n(folded.definitions[list] + 1, length as usize));
@@ -245,7 +248,11 @@ impl Node {
                 ends.shrink_to_fit();
                 bytes.shrink_to_fit();
             }
-            Content::Struct(fields) => fields.iter_mut().for_each(Self::shrink),
+            Content::Struct(fields) => {
+                for field in fields {
+                    field.shrink();
+                }
+            }
             Content::List { lengths, item, .. } => {
                 lengths.shrink_to_fit();
                 item.shrink();

@@ -167,7 +167,7 @@ impl FolderColumns {
         self.timestamps = timestamps.or(self.timestamps);
         for (spelling, kind) in columns {
             let name = spelling.to_lowercase();
-            let kind = kind.filter(|_| name == spelling);
+            let kind = if name == spelling { kind } else { None };
             if !self.unusable.contains(&name) && !kind.is_some_and(|kind| self.add(&name, &kind)) {
                 self.data.retain(|column| column.name != name);
                 self.unusable.insert(name);

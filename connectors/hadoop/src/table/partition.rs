@@ -81,7 +81,7 @@ impl Partitions {
         let mut values = vec![String::new(); arrays.len()];
         let number = |row| {
             for (at, (value, array)) in values.iter_mut().zip(arrays).enumerate() {
-                spell(array, &self.keys[at].kind, row, value)?;
+                write_value(array, &self.keys[at].kind, row, value)?;
                 self.nulled[at] += u64::from(value == DEFAULT && array.is_valid(row));
             }
             self.number(&values)
@@ -166,7 +166,7 @@ pub fn respell(text: &str, kind: &ColumnType) -> Option<String> {
         return Some(text.to_owned());
     }
     let mut spelt = String::new();
-    spell(&constants::repeat(text, kind, 1)?, kind, 0, &mut spelt).ok()?;
+    write_value(&constants::repeat(text, kind, 1)?, kind, 0, &mut spelt).ok()?;
     Some(spelt)
 }
 
@@ -204,7 +204,7 @@ pub fn escape(text: &str) -> String {
         .collect()
 }
 
-fn spell(array: &dyn Array, kind: &ColumnType, row: usize, out: &mut String) -> Result<(), Error> {
+fn write_value(array: &dyn Array, kind: &ColumnType, row: usize, out: &mut String) -> Result<(), Error> {
     let moment = |since: SignedDuration| {
         DateTime::from(date(1970, 1, 1))
             .checked_add(since)

@@ -103,9 +103,10 @@ impl RollingWriter {
             return self.end_group_if_full();
         }
         let middle = start.midpoint(end);
-        [start..middle, middle..end]
-            .into_iter()
-            .try_for_each(|rows| self.write_all(to, Slice { rows, ..slice }))
+        for rows in [start..middle, middle..end] {
+            self.write_all(to, Slice { rows, ..slice })?;
+        }
+        Ok(())
     }
 
     fn file(&mut self, to: &NewFiles, partition: u32) -> Result<&mut ParquetFile, Error> {
@@ -138,7 +139,9 @@ impl RollingWriter {
     /// Returns once every file is durable.
     pub fn finish(&mut self) -> Result<Written, Error> {
         self.end_file()?;
-        self.closing.drain(..).try_for_each(Closing::wait)?;
+        for file in self.closing.drain(..) {
+            file.wait()?;
+        }
         Ok(std::mem::take(&mut self.written))
     }
 

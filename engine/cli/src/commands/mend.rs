@@ -39,7 +39,9 @@ impl Mend {
             let Reported {
                 losses, notes, counts, ..
             } = &result.reported;
-            losses.iter().chain(notes).for_each(terminal::result);
+            for line in losses.iter().chain(notes) {
+                terminal::result(line);
+            }
             for (name, count) in counts.iter() {
                 terminal::result(terminal::count(name, *count));
             }

@@ -28,7 +28,7 @@ pub struct Sql<'a> {
     pub marked: Option<&'a str>,
 }
 
-/// The same with a cluster and without, so that a query gives the same.
+/// A query's settings. They hold with a cluster and without one, so that its result does not depend on that.
 pub fn config(jobs: Arc<Jobs>) -> SessionConfig {
     SessionConfig::new_with_ballista()
         .with_extension(jobs)

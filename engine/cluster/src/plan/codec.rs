@@ -11,7 +11,7 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 use super::node::Node;
 
 /// No protobuf message starts with a zero.
-const MARK: &[u8] = b"\0unmoor 1\0";
+const MAGIC: &[u8] = b"\0unmoor 1\0";
 
 #[derive(Debug, Default)]
 pub struct Codec(BallistaPhysicalExtensionCodec);
@@ -24,7 +24,7 @@ impl PhysicalExtensionCodec for Codec {
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        match (bytes.strip_prefix(MARK), inputs) {
+        match (bytes.strip_prefix(MAGIC), inputs) {
             (Some(label), [input]) => Ok(Arc::new(Node::new(
                 serde_json::from_slice(label).map_err(external)?,
                 input.clone(),
@@ -42,7 +42,7 @@ impl PhysicalExtensionCodec for Codec {
         let Some(Node { label, .. }) = node.downcast_ref() else {
             return self.0.try_encode(node, bytes, converter);
         };
-        bytes.extend(MARK);
+        bytes.extend(MAGIC);
         serde_json::to_writer(bytes, label).map_err(external)
     }
 }

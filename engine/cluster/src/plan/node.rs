@@ -77,7 +77,7 @@ impl Node {
         Ok(MemorySourceConfig::try_new_exec(&batches, schema, None)?)
     }
 
-    /// The same read, with one part after another.
+    /// A read of this table that takes one part after another.
     pub fn in_order(&self, parts: usize) -> Result<Self> {
         Ok(Self::new(self.label.clone(), Self::parts(parts, 1)?))
     }
@@ -122,14 +122,16 @@ impl ExecutionPlan for Node {
         let to = output.tx();
         output.spawn_blocking(move || {
             let work = Jobs::work(&context, job)?;
-            let mut batches = work.batches(input);
+            let batches = work.batches(input);
             match role {
-                Role::Read { pass, .. } => batches.try_for_each(|batch| {
-                    let parts = batch?.column(0).as_primitive::<UInt64Type>().values().clone();
-                    parts
-                        .iter()
-                        .try_for_each(|&part| tasks::read(&work, pass, part as usize, &to))
-                }),
+                Role::Read { pass, .. } => {
+                    for batch in batches {
+                        for &part in batch?.column(0).as_primitive::<UInt64Type>().values() {
+                            tasks::read(&work, pass, part as usize, &to)?;
+                        }
+                    }
+                    Ok(())
+                }
                 Role::Stage { numbers } => tasks::stage(&work, numbers[partition], batches),
             }
         });

@@ -134,7 +134,9 @@ async fn lose_scheduler(health: ExecutorHealth, greeting: String) {
     let mut silence = Duration::ZERO;
     while silence < PATIENCE {
         if health.is_ready() {
-            greeting.take().into_iter().for_each(terminal::result);
+            if let Some(greeting) = greeting.take() {
+                terminal::result(greeting);
+            }
             silence = Duration::ZERO;
         }
         tokio::time::sleep(TICK).await;

@@ -56,10 +56,10 @@ impl Work {
     pub fn batches(&self, mut input: SendableRecordBatchStream) -> impl Iterator<Item = Result<RecordBatch>> {
         iter::from_fn(move || {
             Handle::current().block_on(future::poll_fn(|context| {
-                match self.has_ended.load(Ordering::Relaxed) {
-                    true => Poll::Ready(Some(Err(ended()))),
-                    false => input.poll_next_unpin(context),
+                if self.has_ended.load(Ordering::Relaxed) {
+                    return Poll::Ready(Some(Err(ended())));
                 }
+                input.poll_next_unpin(context)
             }))
         })
     }

@@ -75,7 +75,8 @@ fn signature(method: &Method<'_>, spi: &TokenStream) -> TokenStream {
         .iter()
         .map(|(name, typed)| (name, with_lifetime(&typed.ty, "'_")));
     let arguments = arguments.map(|(name, ty)| quote!(#name: #ty));
-    let (ty, fallible) = (&output.ty, |ty| quote!(::core::result::Result<#ty, #spi::CallError>));
+    let ty = &output.ty;
+    let fallible = |ty| quote!(::core::result::Result<#ty, #spi::CallError>);
     let mut result = fallible(match output.kind {
         Kind::Serde => quote!(#ty),
         Kind::LentStream(_) => {

@@ -38,7 +38,8 @@ fn function(calls: &TokenStream, index: usize, method: &Method<'_>) -> TokenStre
         }
     });
     for (typed, (name, _)) in typed.zip(&method.arguments) {
-        (typed.attrs, typed.pat) = (Vec::new(), parse_quote!(#name));
+        typed.attrs = Vec::new();
+        typed.pat = parse_quote!(#name);
     }
     // It has the span that the default body's `self` has.
     let this = item.sig.receiver().map(|receiver| receiver.self_token);

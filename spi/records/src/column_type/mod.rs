@@ -81,10 +81,14 @@ impl fmt::Display for ColumnType {
                 let field = |(name, kind): &(String, Self)| format!("{}:{kind}", quoted(name));
                 write!(f, "struct<{}>", fields.iter().map(field).collect::<Vec<_>>().join(","))
             }
-            simple => SIMPLE
-                .iter()
-                .filter(|(_, kind)| kind == simple)
-                .try_for_each(|(name, _)| f.write_str(name)),
+            simple => {
+                for (name, kind) in SIMPLE.iter() {
+                    if kind == simple {
+                        f.write_str(name)?;
+                    }
+                }
+                Ok(())
+            }
         }
     }
 }

@@ -41,7 +41,7 @@ impl<'a> Parser<'a> {
             "decimal" | "numeric" if self.take('(') => {
                 let precision = self.number("a precision from 1 to 38", |precision| (1..=38).contains(precision))?;
                 let scale = if self.take(',') { self.number("a scale no larger than the precision", |scale| *scale <= precision)? } else { 0 };
-                self.need(')').map(|()| ColumnType::Decimal { precision, scale })?
+                self.need(')')?; ColumnType::Decimal { precision, scale }
             }
             "decimal" | "numeric" => ColumnType::Decimal { precision: 10, scale: 0 },
             "varchar" => ColumnType::Varchar(self.within('(', ')', |this| this.number("a length from 1 to 65535", |length| *length > 0))?),
@@ -126,7 +126,8 @@ impl<'a> Parser<'a> {
     fn within<T>(&mut self, open: char, close: char, inner: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
         self.need(open)?;
         let value = inner(self)?;
-        self.need(close).map(|()| value)
+        self.need(close)?;
+        Ok(value)
     }
 
     fn take(&mut self, sign: char) -> bool {

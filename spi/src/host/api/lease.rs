@@ -47,12 +47,11 @@ impl Lease {
     /// Runs the connectors' `exercise!` functions on this thread, until one fails or panics.
     #[doc(hidden)]
     pub fn exercise(&self) -> Result<(), String> {
-        // SAFETY: this lease keeps the images mapped.
-        self.loader
-            .connectors
-            .all()
-            .iter()
-            .try_for_each(|connector| unsafe { connector.exercise() })
+        for connector in self.loader.connectors.all().iter() {
+            // SAFETY: this lease keeps the images mapped.
+            unsafe { connector.exercise() }?;
+        }
+        Ok(())
     }
 
     /// The loader that this is a lease on.
@@ -76,7 +75,7 @@ impl Lease {
         async move { if was_last { released.await } else { in_use } }
     }
 
-    /// The same lease, which status says was taken at `place`.
+    /// Has the status say that this lease was taken at `place`.
     #[doc(hidden)]
     pub fn taken_at(self, place: &'static Location<'static>) -> Self {
         let hold = self.loader.counter.lease(Note::Lease(place)).ok();

@@ -230,7 +230,10 @@ impl fmt::Display for Report {
             let threads: Vec<_> = self.retired.iter().map(RetiredThread::to_string).collect();
             write!(f, "\n  retired: {}", threads.join(", "))?;
         }
-        self.effects.iter().try_for_each(|effect| write!(f, "\n  {effect}"))
+        for effect in &self.effects {
+            write!(f, "\n  {effect}")?;
+        }
+        Ok(())
     }
 }
 
@@ -260,7 +263,10 @@ impl fmt::Display for HookReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: hook `{}`: ", self.connector, self.name)?;
         self.result.serialize(&mut *f)?;
-        self.message.iter().try_for_each(|message| write!(f, ": {message}"))
+        if let Some(message) = &self.message {
+            write!(f, ": {message}")?;
+        }
+        Ok(())
     }
 }
 

@@ -92,7 +92,9 @@ impl FileCache {
                 && descriptors + copy.descriptors() <= MAX_DESCRIPTORS
                 && bytes + copy.bytes() <= max_bytes;
             if fits && !content.is_superseded.load(Ordering::Relaxed) {
-                (bytes, count, descriptors) = (bytes + copy.bytes(), count + 1, descriptors + copy.descriptors());
+                bytes += copy.bytes();
+                count += 1;
+                descriptors += copy.descriptors();
             } else {
                 dropped.push(copies.remove(at));
             }

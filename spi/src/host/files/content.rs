@@ -81,7 +81,9 @@ impl Revision {
             ((metadata.dev(), metadata.ino()), SystemTime::UNIX_EPOCH + changed)
         };
         #[cfg(not(unix))]
-        let (inode, changed) = ((0, 0), modified.unwrap_or(SystemTime::UNIX_EPOCH));
+        let inode = (0, 0);
+        #[cfg(not(unix))]
+        let changed = modified.unwrap_or(SystemTime::UNIX_EPOCH);
         Self {
             inode,
             size: metadata.len(),

@@ -57,13 +57,16 @@ pub(crate) fn compare(expected: &[Definition], found: &[Definition]) -> Result<(
     // Last, and innermost first, since a type that differs changes the layout of all that mention it.
     // The process-wide table would keep pointers into the image.
     let globals = CheckingGlobals::new();
-    layouts.into_iter().rev().try_for_each(|(what, wanted, got)| {
-        check_layout_compatibility_with_globals(wanted, got, &globals).map_err(|_| {
+    for (what, wanted, got) in layouts.into_iter().rev() {
+        if check_layout_compatibility_with_globals(wanted, got, &globals).is_err() {
             let wanted = wanted.size();
             let got = got.size();
-            format!("{what} has another memory layout in the connector ({got} bytes, and the caller expects {wanted})")
-        })
-    })
+            return Err(format!(
+                "{what} has another memory layout in the connector ({got} bytes, and the caller expects {wanted})"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// The first field or variant in which two definitions of a type differ.

@@ -65,7 +65,7 @@ impl HandleRecord {
         let name = owner.as_ref().map(|owner| owner.name.clone());
         let origin = Arc::new(Origin {
             interface: new.interface.into(),
-            made_at: spell(new.made),
+            made_at: describe_place(new.made),
             owner: name,
         });
         let object = SharedObject {
@@ -98,7 +98,13 @@ impl HandleRecord {
         // It never rises again: a side that knew no `&mut self` method may have cloned it.
         self.header.methods.fetch_min(methods, Ordering::Relaxed);
         if let (None, Some(owner)) = (&holder, self.owner()) {
-            let new = || Argument::new(owner.loader.counter.clone(), self.object.origin.clone(), spell(place));
+            let new = || {
+                Argument::new(
+                    owner.loader.counter.clone(),
+                    self.object.origin.clone(),
+                    describe_place(place),
+                )
+            };
             Arguments::add(&owner.loader.counter, || self.object.argument.get_or_init(new).clone());
         }
         self.hand_to(holder, place);
@@ -166,12 +172,11 @@ impl HandleRecord {
         let foreign = self
             .owner()
             .filter(|owner| holder.as_ref().is_none_or(|holder| holder.loader() != owner.loader()));
-        let as_argument = self
-            .object
-            .argument
-            .get()
-            .filter(|_| holder.is_none())
-            .and_then(Argument::lend);
+        let as_argument = if holder.is_none() {
+            self.object.argument.get().and_then(Argument::lend)
+        } else {
+            None
+        };
         let is_lease = holder.is_none() && as_argument.is_none();
         let hold = foreign.and_then(|owner| self.hold(owner, holder.as_deref(), is_lease, place));
         let custody = Custody {
@@ -194,7 +199,7 @@ impl HandleRecord {
         let note = Note::Object {
             origin: self.object.origin.clone(),
             holder,
-            taken_at: spell(place),
+            taken_at: describe_place(place),
         };
         let leased = if is_lease {
             owner.loader.counter.lease(note)
@@ -216,7 +221,7 @@ impl HandleRecord {
     }
 }
 
-fn spell(place: Place<'_>) -> String {
+fn describe_place(place: Place<'_>) -> String {
     format!("{}:{}", place.file, place.line)
 }
 

@@ -55,7 +55,8 @@ pub(crate) static ADDITIONS: Additions = Additions {
 
 /// What the image of `instance` is told. The platform adds the heap.
 pub(crate) fn link(instance: &Arc<Instance>) -> HostLink {
-    let (instance, loader) = (InstanceRef(Arc::as_ptr(instance).cast()), instance.loader().0);
+    let loader = instance.loader().0;
+    let instance = InstanceRef(Arc::as_ptr(instance).cast());
     HostLink {
         services: &SERVICES,
         heap: std::ptr::null(),

@@ -93,7 +93,9 @@ impl Ending {
             next
         };
         spawn("unmoor-release", move || {
-            std::iter::from_fn(next).for_each(|release| release())
+            while let Some(release) = next() {
+                release();
+            }
         });
     }
 }

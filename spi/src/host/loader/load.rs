@@ -65,21 +65,26 @@ pub(crate) fn load(
     // A predecessor makes way only for files that all link.
     let ahead = if make_way.is_some() { files.len() } else { 0 };
     let mut unmapped = files.iter().zip(copies);
-    let mut map_next = |count, resources: &mut Resources| {
-        unmapped.by_ref().take(count).try_for_each(|(file, copy)| {
+    let mut map_next = |count, resources: &mut Resources| -> Result<(), (_, String)> {
+        for (file, copy) in unmapped.by_ref().take(count) {
             let instance = Instance::new(file.content.clone(), loader.common.clone(), logs.for_image());
-            map(&loader, &instance, copy, resources).map_err(|message| (file, message))
-        })
+            map(&loader, &instance, copy, resources).map_err(|message| (file, message))?;
+        }
+        Ok(())
     };
-    let opened = map_next(ahead, &mut resources).and_then(|()| {
+    let open_all = || {
+        map_next(ahead, &mut resources)?;
         if let Some(make_way) = make_way {
             make_way();
         }
-        files.iter().try_for_each(|file| {
+        for file in files.iter() {
             map_next(1, &mut resources)?;
-            start_next(&mut resources, &mut connectors, host.settings.init_timeout).map_err(|message| (file, message))
-        })
-    });
+            start_next(&mut resources, &mut connectors, host.settings.init_timeout)
+                .map_err(|message| (file, message))?;
+        }
+        Ok(())
+    };
+    let opened = open_all();
     loader.connectors.set(connectors);
     *loader.state.locked() = State::Live(resources);
     let released = loader.clone();

@@ -27,7 +27,9 @@ impl ReportSlot {
         let wakers = std::mem::take(&mut waiting.wakers);
         drop(waiting);
         self.published.notify_all();
-        wakers.into_values().for_each(Waker::wake);
+        for waker in wakers.into_values() {
+            waker.wake();
+        }
     }
 
     pub fn wait(&self, timeout: Duration) -> Option<Report> {

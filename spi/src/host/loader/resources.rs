@@ -88,8 +88,10 @@ impl Resources {
             self.retired
                 .extend(self.mapped.iter().flat_map(sys::Image::frozen_threads));
         }
-        // SAFETY: the caller's promise, and that was the look.
-        self.mapped.iter().for_each(|image| unsafe { image.retire_threads() });
+        for image in &self.mapped {
+            // SAFETY: the caller's promise, and that was the look.
+            unsafe { image.retire_threads() };
+        }
         before == 0
     }
 
@@ -105,7 +107,11 @@ impl Resources {
             .iter()
             .map(|instance| unsafe { instance.flusher() })
             .collect();
-        move || flushers.into_iter().for_each(|flush| flush())
+        move || {
+            for flush in flushers {
+                flush();
+            }
+        }
     }
 
     pub fn may_retire_threads(&self) -> bool {

@@ -148,7 +148,9 @@ fn prove(loader: &LoaderRecord, resources: &Resources, deadline: Instant) -> boo
             && resources.freeze_threads()
             && proof::is_unreachable(images, holds, gate, |step| step());
         if !is_proved {
-            resources.mapped.iter().for_each(sys::Image::thaw_threads);
+            for image in &resources.mapped {
+                image.thaw_threads();
+            }
         }
         is_proved
     };

@@ -95,8 +95,10 @@ impl Wake for Relay {
 
     fn wake_by_ref(self: &Arc<Self>) {
         let caller = self.0.locked().clone();
-        // SAFETY: the clone keeps both counts, and the hold lets the call through only to code that is mapped.
-        caller.inspect(|caller| unsafe { (caller.hold.pass)(caller.hold.side, caller.wake, caller.slot) });
+        if let Some(caller) = &caller {
+            // SAFETY: the clone keeps both counts, and the hold lets the call through only to code that is mapped.
+            unsafe { (caller.hold.pass)(caller.hold.side, caller.wake, caller.slot) };
+        }
     }
 }
 

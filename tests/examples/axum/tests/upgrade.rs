@@ -33,7 +33,8 @@ fn plugin(features: &str) -> Vec<u8> {
 }
 
 fn get(address: &str, path: &str) -> String {
-    let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+    let mut stream = TcpStream::connect(address).unwrap();
+    let mut response = String::new();
     stream
         .write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
         .unwrap();
@@ -44,17 +45,17 @@ fn get(address: &str, path: &str) -> String {
 
 /// What each version of the plugin answers to a consumer's request number `request`.
 fn answers(request: usize) -> [String; 2] {
-    let (first, second) = (2 * request, 2 * request + 1);
+    let first = 2 * request;
+    let second = 2 * request + 1;
     [format!("{first}\n{second}\n"), format!("{first:#x}\n{second:#x}\n")]
 }
 
 #[test]
 fn no_message_is_lost_and_nothing_grows() {
-    let (versions, folder) = (
-        [plugin("--features="), plugin("--features=hex")],
-        tempfile::tempdir().unwrap(),
-    );
-    let (path, staged) = (folder.path().join("counter.so"), folder.path().join("staged"));
+    let versions = [plugin("--features="), plugin("--features=hex")];
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("counter.so");
+    let staged = folder.path().join("staged");
     let install = |version: usize| {
         fs::write(&staged, &versions[version % 2])
             .and_then(|()| fs::rename(&staged, &path))
@@ -69,7 +70,8 @@ fn no_message_is_lost_and_nothing_grows() {
         .unwrap();
 
     let upgrade_under_load = |versions: std::ops::Range<usize>| {
-        let (is_over, start) = (AtomicBool::new(false), Instant::now());
+        let is_over = AtomicBool::new(false);
+        let start = Instant::now();
         let goes_on = || !is_over.load(Ordering::Relaxed) && start.elapsed() < Duration::from_secs(600);
         thread::scope(|scope| {
             for client in 0..3 {
@@ -91,7 +93,8 @@ fn no_message_is_lost_and_nothing_grows() {
         thread::sleep(Duration::from_secs(3));
         Footprint::settled(server.0.id()).unwrap()
     };
-    let (warm, after) = (upgrade_under_load(1..201), upgrade_under_load(201..1201));
+    let warm = upgrade_under_load(1..201);
+    let after = upgrade_under_load(201..1201);
 
     let counts = |it: Footprint| (it.threads, it.descriptors, it.images, it.copies);
     assert_eq!((counts(after), after.images), (counts(warm), 1));

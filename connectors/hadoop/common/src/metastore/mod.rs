@@ -135,7 +135,7 @@ impl Metastore for Thrift {
         const IF_NOT_EXISTS: i16 = 4;
         const NEED_RESULT: i16 = 5;
         let parent = self.existing_table(database, table)?;
-        partitions.chunks(BATCH).try_for_each(|batch| {
+        for batch in partitions.chunks(BATCH) {
             let parts = batch
                 .iter()
                 .map(|(values, location)| records::new_partition(&parent, values, location));
@@ -147,8 +147,9 @@ impl Metastore for Thrift {
                 .with(IF_NOT_EXISTS, Value::Bool(true))
                 .with(NEED_RESULT, Value::Bool(false));
             let request = request.with_some(6, self.catalog.as_deref());
-            self.retry("add partitions", &[Call::new("add_partitions_req", [request.into()])])
-        })
+            self.retry("add partitions", &[Call::new("add_partitions_req", [request.into()])])?;
+        }
+        Ok(())
     }
 
     fn partition_names(&self, database: &str, table: &str) -> Result<Vec<String>, Error> {
@@ -187,19 +188,26 @@ impl Metastore for Thrift {
     fn drop_partitions(&self, database: &str, table: &str, names: &[String]) -> Result<(), Error> {
         const NO_SUCH_OBJECT: i16 = 1;
         const WITH_FILES: Value = Value::Bool(false);
-        names.iter().try_for_each(|name| {
-            match self.ask(&[self.call_on(
+        for name in names {
+            let call = self.call_on(
                 "drop_partition_by_name",
                 database,
                 table,
                 [name.as_str().into(), WITH_FILES],
-            )])? {
+            );
+            let answer = self.ask(&[call])?;
+            let was_gone = matches!(
+                answer,
                 Err(Exception {
-                    number: NO_SUCH_OBJECT, ..
-                }) => Ok(()),
-                answer => accepted("drop a partition", answer).map(drop),
+                    number: NO_SUCH_OBJECT,
+                    ..
+                })
+            );
+            if !was_gone {
+                accepted("drop a partition", answer)?;
             }
-        })
+        }
+        Ok(())
     }
 
     fn forget_statistics(&self, database: &str, name: &str, names: &[String]) -> Result<(), Error> {

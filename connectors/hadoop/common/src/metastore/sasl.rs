@@ -39,7 +39,7 @@ impl Sasl {
         say(&mut socket, START, b"GSSAPI")?;
         while !context.is_established() {
             say(&mut socket, OK, &token)?;
-            token = context.answer(&hear(&mut socket, security)?)?;
+            token = context.answer(&receive(&mut socket, security)?)?;
         }
         say(&mut socket, OK, &token)?;
         let protection = agree(&mut socket, &mut context, security)?;
@@ -79,7 +79,7 @@ impl Read for Sasl {
 /// Takes the strongest protection on offer.
 fn agree(server: &mut Socket, context: &mut Context, security: &Security) -> Result<Protection> {
     let offered = context
-        .unwrap(hear(server, security)?, false)?
+        .unwrap(receive(server, security)?, false)?
         .first()
         .copied()
         .unwrap_or_default();
@@ -91,10 +91,10 @@ fn agree(server: &mut Socket, context: &mut Context, security: &Security) -> Res
     })?;
     let size = if best == Protection::Authentication { 0 } else { u8::MAX };
     say(server, COMPLETE, &context.wrap(&[best as u8, size, size, size], false)?)?;
-    hear(server, security).map(|_| best)
+    receive(server, security).map(|_| best)
 }
 
-fn hear(server: &mut Socket, Security { service, .. }: &Security) -> Result<Vec<u8>> {
+fn receive(server: &mut Socket, Security { service, .. }: &Security) -> Result<Vec<u8>> {
     let not_sasl = || Error::other("it does not speak SASL, though hive.metastore.sasl.enabled is set");
     let mut status = [0];
     server.read_exact(&mut status).map_err(|_| not_sasl())?;

@@ -40,17 +40,19 @@ impl File<'_> {
     }
 
     fn visit(&self, parent: Node<'_, '_>, properties: &mut Properties) -> Result<(), String> {
-        parent.children().try_for_each(|node| match node.tag_name().name() {
-            "property" => {
-                if let Some(name) = field(node, "name") {
-                    let is_final = field(node, "final").is_some_and(|flag| flag == "true");
-                    properties.declare(&name, field(node, "value"), is_final);
+        for node in parent.children() {
+            match node.tag_name().name() {
+                "property" => {
+                    if let Some(name) = field(node, "name") {
+                        let is_final = field(node, "final").is_some_and(|flag| flag == "true");
+                        properties.declare(&name, field(node, "value"), is_final);
+                    }
                 }
-                Ok(())
+                "include" => self.include(node, properties)?,
+                _ => self.visit(node, properties)?,
             }
-            "include" => self.include(node, properties),
-            _ => self.visit(node, properties),
-        })
+        }
+        Ok(())
     }
 
     fn include(&self, node: Node<'_, '_>, properties: &mut Properties) -> Result<(), String> {

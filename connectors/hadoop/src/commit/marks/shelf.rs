@@ -68,10 +68,9 @@ impl FolderShelf {
 impl Pending {
     fn read(&self, place: &Range<u64>) -> Result<Vec<u8>, Error> {
         let mut bytes = vec![0; (place.end - place.start) as usize];
-        self.spool
-            .iter()
-            .try_for_each(|spool| spool.read_exact_at(&mut bytes, place.start))
-            .map_err(cannot_spool)?;
+        if let Some(spool) = &self.spool {
+            spool.read_exact_at(&mut bytes, place.start).map_err(cannot_spool)?;
+        }
         Ok(bytes)
     }
 

@@ -61,12 +61,9 @@ impl KeyType {
                 key.push(array.is_valid(row).into());
                 if array.is_valid(row) {
                     read(row, &mut value);
-                    key.extend(
-                        (value.len() as u32)
-                            .to_le_bytes()
-                            .into_iter()
-                            .filter(|_| !self.is_bytewise()),
-                    );
+                    if !self.is_bytewise() {
+                        key.extend((value.len() as u32).to_le_bytes());
+                    }
                     key.append(&mut value);
                 }
             }

@@ -120,7 +120,8 @@ impl Merge {
             key_bytes,
             value_bytes,
         } = Header::of(&header);
-        (cursor.partition, cursor.value_bytes) = (partition, value_bytes);
+        cursor.partition = partition;
+        cursor.value_bytes = value_bytes;
         read_into(&mut cursor.key, &mut cursor.run, key_bytes)?;
 
         let rank = self.cursors[at].rank();

@@ -149,7 +149,8 @@ impl BufRead for Sorted {
         if self.unread.is_empty()
             && let Some((_, start)) = self.rest.next()
         {
-            let (start, header) = (start as usize, Header::of(&self.records[start as usize..]));
+            let start = start as usize;
+            let header = Header::of(&self.records[start..]);
             self.unread = start..start + HEADER_BYTES + header.key_bytes + header.value_bytes;
         }
         Ok(&self.records[self.unread.clone()])

@@ -358,7 +358,9 @@ impl Context {
     ///
     /// `start` is what that wrote, on this thread, and `way_out` is from [`way_out`]. The frames since can be forgotten.
     pub unsafe fn return_to(&mut self, start: usize, way_out: usize) {
-        (self.0.sp, self.0.pc, self.0.regs[0]) = (start as u64, way_out as u64, 0);
+        self.0.sp = start as u64;
+        self.0.pc = way_out as u64;
+        self.0.regs[0] = 0;
     }
 
     fn will_fail(&self, call: &SystemCall) -> bool {

@@ -65,7 +65,8 @@ impl AllocationTracer {
             .into_values()
         {
             let (bytes, count) = places.entry(stack).or_default();
-            (*bytes, *count) = (*bytes + size, *count + 1);
+            *bytes += size;
+            *count += 1;
         }
         let mut places: Vec<_> = places.into_iter().filter(|(_, (_, count))| *count >= blocks).collect();
         places.sort_by_key(|(_, (bytes, _))| std::cmp::Reverse(*bytes));
@@ -93,7 +94,9 @@ fn redirect() -> io::Result<()> {
     objects::find_map::<()>(|object| {
         // The linker allocates while its list is half changed, and frees its own blocks.
         let is_linker = libraries::is_same(object.path(), crate::host::sys::linux::arch::LINKER.as_ref());
-        segments.extend(object.segments(libc::PF_W).filter(|_| !is_linker));
+        if !is_linker {
+            segments.extend(object.segments(libc::PF_W));
+        }
         None
     });
     for segment in segments {

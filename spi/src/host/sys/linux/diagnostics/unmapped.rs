@@ -53,12 +53,12 @@ impl UnmappedRanges {
         };
         let mut found = Vec::new();
         objects::find_map::<()>(|object| {
+            if libraries::is_known(object.path()) {
+                return None;
+            }
             let mut buffer = [0; 4096];
             let name = object.name();
-            let segments = object
-                .segments(libc::PF_W)
-                .filter(|_| !libraries::is_known(object.path()));
-            for Range { start, end } in segments {
+            for Range { start, end } in object.segments(libc::PF_W) {
                 for start in (start.next_multiple_of(size_of::<usize>())..end).step_by(size_of_val(&buffer)) {
                     let count = buffer.len().min((end - start) / size_of::<usize>());
                     let words = peek(start, &mut buffer[..count])
@@ -92,8 +92,10 @@ impl UnmappedRanges {
 
 impl Drop for Quarantine {
     fn drop(&mut self) {
-        // SAFETY: they are reservations of its own.
-        self.0.iter().for_each(|range| unsafe { unmap(range) });
+        for range in &self.0 {
+            // SAFETY: they are reservations of its own.
+            unsafe { unmap(range) };
+        }
     }
 }
 

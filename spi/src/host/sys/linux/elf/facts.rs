@@ -234,7 +234,8 @@ impl Facts {
         };
         let table = sections.section(names)?;
         let place = header.e_shoff(Le) + (names.0 * size_of::<Section>()) as u64;
-        (self.strings, self.strings_section) = (table.data(Le, data)?.to_vec(), Some((place, *table)));
+        self.strings = table.data(Le, data)?.to_vec();
+        self.strings_section = Some((place, *table));
         let names = strings(sections, data, names)?;
         for (entry, offset) in entries
             .iter()

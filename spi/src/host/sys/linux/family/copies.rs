@@ -60,7 +60,7 @@ impl Family {
                 continue;
             };
             let Some(found) = found.take() else { continue };
-            let link = setting.link.filter(|_| index == plan.root);
+            let link = if index == plan.root { setting.link } else { None };
             let label = match (link, identity.path.file_name()) {
                 (None, Some(library)) => format!("unmoor:{}+{}", setting.connector, library.display()),
                 _ => format!("unmoor:{}", setting.connector),
@@ -150,7 +150,8 @@ fn bind(import: &Import, setting: &Setting<'_>, scope: &Scope<'_>, shared: &mut 
 
     let address = libraries::look_up(0, name)?;
     let is_linked = scope.linked.iter().any(|library| library.exports(name));
-    if let Some(file) = libraries::provider(name, address).filter(|_| !is_linked)
+    if !is_linked
+        && let Some(file) = libraries::provider(name, address)
         && !shared
             .iter()
             .any(|known| known.is_direct && libraries::is_same(&known.identity.name, &file))

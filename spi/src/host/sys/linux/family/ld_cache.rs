@@ -15,8 +15,10 @@ const OLD_ENTRY: usize = 12;
 
 /// The files that `cache` has for `name`, best first. Builds for particular processors are left out.
 pub(super) fn files<'a>(cache: &'a [u8], name: &'a Path) -> impl Iterator<Item = &'a Path> {
-    let old = number(cache, OLD_MAGIC.len()).filter(|_| cache.starts_with(OLD_MAGIC));
-    let start = old.map_or(0, |count| (OLD_HEADER + count * OLD_ENTRY).next_multiple_of(8));
+    let start = match number(cache, OLD_MAGIC.len()) {
+        Some(count) if cache.starts_with(OLD_MAGIC) => (OLD_HEADER + count * OLD_ENTRY).next_multiple_of(8),
+        _ => 0,
+    };
     let list = cache
         .get(start..)
         .filter(|list| list.starts_with(MAGIC))

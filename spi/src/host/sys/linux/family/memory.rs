@@ -43,9 +43,10 @@ impl MemoryFile {
     /// Makes the last changes that it will ever have.
     pub fn seal(&self, edits: Vec<Edit>) -> io::Result<()> {
         write(|| {
-            edits
-                .iter()
-                .try_for_each(|(offset, bytes)| self.write_all_at(bytes, *offset))
+            for (offset, bytes) in &edits {
+                self.write_all_at(bytes, *offset)?;
+            }
+            Ok(())
         })?;
         let seal = || {
             fcntl_add_seals(

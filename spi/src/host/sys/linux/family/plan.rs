@@ -84,11 +84,12 @@ impl<'a> Plan<'a> {
     }
 
     /// The nodes that `start` leads to, itself first, by way of those that `may_pass` allows.
-    pub(super) fn reach(&self, start: usize, may_pass: impl Fn(&Node) -> bool) -> Vec<usize> {
+    pub(super) fn reach(&self, start: usize, goes_through: impl Fn(&Node) -> bool) -> Vec<usize> {
         let mut reached = vec![start];
         let mut next = 0;
         while let Some(node) = reached.get(next).map(|&index| &self.nodes[index]) {
-            for &(_, need) in node.needs.iter().filter(|_| may_pass(node)) {
+            let needs = if goes_through(node) { &node.needs[..] } else { &[] };
+            for &(_, need) in needs {
                 if !reached.contains(&need) {
                     reached.push(need);
                 }

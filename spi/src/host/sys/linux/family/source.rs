@@ -60,7 +60,7 @@ fn version(file: &Metadata) -> Version {
 }
 
 /// `path`, with `number` written in its last separator.
-fn spell(path: &Path, number: usize) -> io::Result<CString> {
+fn numbered_spelling(path: &Path, number: usize) -> io::Result<CString> {
     let folder = path.parent().unwrap_or(path);
     let name = path.file_name().unwrap_or_default();
     let digits = format!("/./{number:b}").replace('0', "/").replace('1', "./");
@@ -90,8 +90,8 @@ impl Source {
             .iter()
             .position(|&is_used| !is_used)
             .unwrap_or(spellings.len());
-        let copy_name = spell(&copy, spelling)?;
-        let file_name = spell(&identity.path, spelling)?;
+        let copy_name = numbered_spelling(&copy, spelling)?;
+        let file_name = numbered_spelling(&identity.path, spelling)?;
         let count = spellings.len().max(spelling + 1);
         spellings.resize(count, false);
         spellings[spelling] = true;

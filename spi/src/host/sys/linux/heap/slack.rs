@@ -32,6 +32,7 @@ impl Slack {
 
     /// `free` is all that has no pages now, from this purge or an earlier one.
     pub fn purged(&mut self, free: usize) {
-        (self.peak, self.resident) = (self.in_use, self.touched.saturating_sub(free).max(self.in_use));
+        self.peak = self.in_use;
+        self.resident = self.touched.saturating_sub(free).max(self.in_use);
     }
 }

@@ -78,7 +78,9 @@ impl PrivateCopy {
         for copy in &self.family.copies {
             message = message.replace(&*copy.copy_name.to_string_lossy(), &copy.path().to_string_lossy());
         }
-        let cause = self.static_tls().filter(|_| message.contains("static TLS"));
-        cause.map_or(message.clone(), |cause| format!("{message}: {cause}"))
+        match self.static_tls() {
+            Some(cause) if message.contains("static TLS") => format!("{message}: {cause}"),
+            _ => message,
+        }
     }
 }

@@ -15,7 +15,7 @@ unsafe extern "C" {
 pub(crate) struct RawCalls {
     /// Of io_uring or of the kernel's AIO.
     pub may_make_rings: bool,
-    /// The same, by a call that can be nothing else.
+    /// Whether it makes such rings by a call that can be nothing else.
     pub makes_rings: bool,
     pub may_start_threads: bool,
     pub may_handle_signals: bool,

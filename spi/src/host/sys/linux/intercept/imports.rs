@@ -18,7 +18,7 @@ pub(crate) struct Import {
 pub(crate) enum Treatment {
     /// Go to this function, which takes a `Call` and then the real one's arguments.
     Wrap(usize),
-    /// The same for a function that takes any arguments, floating-point ones too. It gets them as `Arguments`.
+    /// Go to this function, for a real one that takes any arguments, floating-point ones too. It gets them as `Arguments`.
     WrapVariadic(usize),
     /// Note the use, and go to the real one.
     LastingCall(SideEffect),

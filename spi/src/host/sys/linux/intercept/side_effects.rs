@@ -16,7 +16,7 @@ pub(crate) enum SideEffect {
     Unseen,
     /// A change to the process that needs nothing of the image. It is an effect, and no root.
     Process,
-    /// The same, but a root while one of the process's timers is set, since its handler would be gone.
+    /// A change to the process that is a root while one of its timers is set, since its handler would be gone.
     Timer,
 }
 

@@ -85,7 +85,10 @@ impl Blocks {
     }
 
     fn shard(&self, block: Word) -> Option<&Mutex<HashMap<Word, usize>>> {
-        let shards = self.0.as_ref().filter(|_| block != 0)?;
+        if block == 0 {
+            return None;
+        }
+        let shards = self.0.as_ref()?;
         // glibc gives each thread an arena of its own, 64 MiB apart.
         Some(&shards[(block >> 26) % shards.len()])
     }

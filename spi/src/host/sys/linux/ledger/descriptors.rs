@@ -56,7 +56,7 @@ pub(crate) struct Descriptors {
     pub id: u32,
     /// Above every number that this image has had. Only the sweep needs it exact, and comes after all its code.
     ceiling: AtomicUsize,
-    /// The same, for those with no evidence.
+    /// Above every number for which this image has had no evidence.
     unprovable_ceiling: AtomicUsize,
 }
 
@@ -291,8 +291,10 @@ impl Descriptors {
     ///
     /// A call has just written `count` descriptors at `place`.
     pub unsafe fn own_written(&self, place: Word, count: usize) {
-        // SAFETY: the caller's promise.
-        (0..count).for_each(|index| self.own(unsafe { pointer::<c_int>(place).add(index).read_unaligned() }));
+        for index in 0..count {
+            // SAFETY: the caller's promise.
+            self.own(unsafe { pointer::<c_int>(place).add(index).read_unaligned() });
+        }
     }
 
     /// # Safety
@@ -316,13 +318,11 @@ impl Descriptors {
 
 /// With `SO_LINGER`, closing waits for the peer. Without, the kernel goes on sending by itself.
 fn stop_lingering(socket: c_int) {
-    let (mut linger, mut size) = (
-        libc::linger {
-            l_onoff: 0,
-            l_linger: 0,
-        },
-        size_of::<libc::linger>() as u32,
-    );
+    let mut linger = libc::linger {
+        l_onoff: 0,
+        l_linger: 0,
+    };
+    let mut size = size_of::<libc::linger>() as u32;
     // SAFETY: both calls have a `linger` and its size. Anything but a socket fails the first.
     unsafe {
         libc::getsockopt(

@@ -73,7 +73,9 @@ impl Handlers {
     /// The image stays mapped meanwhile.
     pub unsafe fn run(&self, next: Next) {
         let next = || next(&mut self.0.locked());
-        // SAFETY: the image registered both, and the caller's promise.
-        std::iter::from_fn(next).for_each(|(function, argument)| unsafe { function(argument) });
+        while let Some((function, argument)) = next() {
+            // SAFETY: the image registered both, and the caller's promise.
+            unsafe { function(argument) };
+        }
     }
 }

@@ -56,9 +56,12 @@ impl Identity {
         self.peek()
     }
 
-    /// The same, or the kernel's if the image has not asked.
+    /// The image's id if it has asked for one, and otherwise the kernel's.
     pub fn peek(&self) -> pid_t {
-        self.given().filter(|_| self.has_asked()).unwrap_or_else(this_process)
+        match self.given() {
+            Some(id) if self.has_asked() => id,
+            _ => this_process(),
+        }
     }
 
     /// The id that the kernel has for a process that the image names.
@@ -72,7 +75,10 @@ impl Identity {
 
     /// The id that the image has for a process that the kernel names.
     pub fn to_image(&self, id: pid_t) -> pid_t {
-        self.given().filter(|_| id == self.process.load(SeqCst)).unwrap_or(id)
+        match self.given() {
+            Some(given) if id == self.process.load(SeqCst) => given,
+            _ => id,
+        }
     }
 
     /// Whether this process is a child that the image has forked, and so is the image's own.
@@ -117,9 +123,12 @@ impl Identity {
 
     /// Returns when the kernel has let the id go.
     pub fn sweep(&self) {
-        let Some(id) = self.given().filter(|_| self.has_asked()) else {
+        let Some(id) = self.given() else {
             return;
         };
+        if !self.has_asked() {
+            return;
+        }
         let Some(thread) = self.thread.locked().take() else {
             return;
         };

@@ -144,7 +144,10 @@ impl Members {
     }
 
     fn sort<'a>(&'a self, name: &CStr, seen: &mut Vec<&'a CStr>, sorted: &mut Vec<&'a Member>) {
-        let Some(member) = self.called(name).filter(|_| !seen.contains(&name)) else {
+        if seen.contains(&name) {
+            return;
+        }
+        let Some(member) = self.called(name) else {
             return;
         };
         seen.push(&member.source.copy_name);

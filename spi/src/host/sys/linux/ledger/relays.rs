@@ -135,10 +135,9 @@ impl Running {
     fn start(state: &'static State) -> Self {
         state.running.fetch_add(1, SeqCst);
         let take_place = |counted: &[Cell<Option<_>>; 8]| {
-            counted
-                .iter()
-                .position(|place| place.get().is_none())
-                .inspect(|&at| counted[at].set(Some(state)))
+            let at = counted.iter().position(|place| place.get().is_none())?;
+            counted[at].set(Some(state));
+            Some(at)
         };
         Self {
             state,

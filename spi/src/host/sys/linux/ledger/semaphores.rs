@@ -43,7 +43,11 @@ impl Semaphores {
                 |sem_op, sem_flg| unsafe { libc::semop(set, &mut libc::sembuf { sem_num, sem_op, sem_flg }, 1) } == 0;
             // As the kernel does, it takes back no more than is left.
             if !add(added.saturating_neg(), sem_flg) {
-                (0..added).take_while(|_| add(-1, sem_flg)).for_each(drop);
+                for _ in 0..added {
+                    if !add(-1, sem_flg) {
+                        break;
+                    }
+                }
             }
         }
     }

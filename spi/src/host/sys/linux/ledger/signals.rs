@@ -109,7 +109,9 @@ impl Signals {
         // Oldest first, so that the kernel's disposition changes only once.
         while let Some(at) = layers.iter().position(|layer| layer.owner == self.id) {
             self.has_shared.fetch_or(layers[at].is_shared, SeqCst);
-            layers[at].relay.into_iter().for_each(Relay::retire);
+            if let Some(relay) = layers[at].relay {
+                relay.retire();
+            }
             take_out(&mut layers, at);
         }
         let signals = (1..=64).filter(|signal| used >> (signal - 1) & 1 != 0);
@@ -202,7 +204,9 @@ impl Signals {
         }
         // SAFETY: the kernel gets the host's code or none.
         if unsafe { libc::sigaction(signal, &layer.installed(), null_mut()) } != 0 {
-            layer.relay.filter(|_| is_new).into_iter().for_each(Relay::retire);
+            if is_new && let Some(relay) = layer.relay {
+                relay.retire();
+            }
             return None;
         }
 
@@ -215,11 +219,11 @@ impl Signals {
         layers.push(layer);
         let is_outdated = |old: &Layer| is_same(old) || (self.has(old, signal) && old.relay.is_none());
         while let Some(at) = layers[..layers.len() - 1].iter().position(is_outdated) {
-            layers[at]
-                .relay
-                .filter(|&relay| Some(relay) != layer.relay)
-                .into_iter()
-                .for_each(Relay::retire);
+            if let Some(relay) = layers[at].relay
+                && Some(relay) != layer.relay
+            {
+                relay.retire();
+            }
             take_out(layers, at);
         }
         Some(())

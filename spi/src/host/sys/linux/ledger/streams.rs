@@ -68,7 +68,11 @@ impl Streams {
                     (DIRECTORY, Some(descriptor)) if disconnect(pointer(address), descriptor) => {
                         libc::closedir(pointer(address));
                     }
-                    (SEMAPHORE, _) => (0..opened).for_each(|_| _ = libc::sem_close(pointer(address))),
+                    (SEMAPHORE, _) => {
+                        for _ in 0..opened {
+                            libc::sem_close(pointer(address));
+                        }
+                    }
                     (SEGMENT, _) => _ = libc::shmdt(pointer(address)),
                     _ => {}
                 }

@@ -126,13 +126,10 @@ impl Threads {
     }
 
     /// Those that have ended are listed too, until they are joined or the list grows.
-    pub fn each_freeze_slot(&self, visit: impl FnMut(&FreezeSlot)) {
-        self.0
-            .locked()
-            .entries
-            .iter()
-            .map(|entry| &entry.thread.slot)
-            .for_each(visit);
+    pub fn each_freeze_slot(&self, mut visit: impl FnMut(&FreezeSlot)) {
+        for entry in self.0.locked().entries.iter() {
+            visit(&entry.thread.slot);
+        }
     }
 
     pub fn thaw(&self, handle: pthread_t) {
@@ -155,7 +152,9 @@ impl Threads {
         let current = this_thread();
         let list = self.0.locked();
         let own = list.entries.iter().rfind(|entry| entry.thread.id() == Some(current));
-        own.inspect(|entry| entry.thread.has_named_itself.store(true, Ordering::Relaxed));
+        if let Some(entry) = own {
+            entry.thread.has_named_itself.store(true, Ordering::Relaxed);
+        }
     }
 
     /// One root for each place that has started threads, so that a pool has one line.

@@ -80,7 +80,8 @@ fn is_raw(thread: pid_t) -> bool {
 }
 
 fn robust_list(thread: pid_t) -> Option<Word> {
-    let (mut head, mut size): (Word, usize) = (0, 0);
+    let mut head: Word = 0;
+    let mut size = 0_usize;
     // SAFETY: the call writes a word to each place.
     unsafe { libc::syscall(libc::SYS_get_robust_list, thread, &raw mut head, &raw mut size) };
     (head != 0).then_some(head)

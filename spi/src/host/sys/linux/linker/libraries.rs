@@ -180,7 +180,7 @@ pub(crate) fn with_handle<T>(name: &Path, work: impl FnOnce(Word) -> T) -> Optio
     Some(result)
 }
 
-/// The same, with the linker's record of it.
+/// Shows `look` the linker's record of a library, if that is loaded.
 pub(crate) fn with_loaded<T>(name: &Path, look: impl FnOnce(&LinkMap) -> T) -> Option<T> {
     // SAFETY: the handle is open while it is looked at.
     with_handle(name, |handle| look(unsafe { LinkMap::of(handle) }))

@@ -56,7 +56,7 @@ impl LinkMap {
             .map(|[_, value]| value)
     }
 
-    /// The same for an address. The linker has added the base to it, unless the section is read-only.
+    /// The address that the dynamic section has under `tag`. The linker has added the base to it, unless the section is read-only.
     pub fn address(&self, tag: DynamicTag) -> Option<usize> {
         self.values(tag)
             .next()

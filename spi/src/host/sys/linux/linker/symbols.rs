@@ -50,7 +50,11 @@ impl<'a> Symbols<'a> {
             .library(return_addresses)
             .map(|library| format!("by the library {library}"));
         let has_connector = return_addresses.iter().any(|address| self.file_of(address) == Some(0));
-        let connector = self.0.first().filter(|_| library.is_none() || has_connector);
+        let connector = if library.is_none() || has_connector {
+            self.0.first()
+        } else {
+            None
+        };
         Vec::from_iter(
             connector
                 .map(|(_, file)| file.origin(return_addresses))

@@ -48,9 +48,12 @@ fn may_be_stale() -> bool {
 ///
 /// It is relocated, and so are those that it needs.
 pub(crate) unsafe fn correct(file: &LinkMap) {
-    let Some(processor) = TLS_DESCRIPTORS.filter(|_| may_be_stale()) else {
+    let Some(processor) = TLS_DESCRIPTORS else {
         return;
     };
+    if !may_be_stale() {
+        return;
+    }
     let mut module = 0_usize;
     // SAFETY: the caller's promise. A handle is its `link_map`, and the layouts are those of each glibc with the bug.
     unsafe {

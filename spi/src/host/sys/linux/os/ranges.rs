@@ -76,10 +76,10 @@ impl<A: Allocator> Ranges<A> {
     ///
     /// The ranges are mappings that nothing uses any more.
     pub unsafe fn unmap_all(&mut self) {
-        // SAFETY: the caller's promise.
-        self.0
-            .drain(..)
-            .for_each(|range| unsafe { super::pages::unmap(&range) });
+        for range in self.0.drain(..) {
+            // SAFETY: the caller's promise.
+            unsafe { super::pages::unmap(&range) };
+        }
     }
 
     /// Where in the list the ranges that overlap `range` are.

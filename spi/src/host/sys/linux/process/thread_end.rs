@@ -55,8 +55,13 @@ pub(crate) fn slot() -> usize {
 pub(crate) fn take_slot() -> usize {
     if SLOT.get() == UNASKED {
         let taken = &mut TAKEN.locked().0;
-        let free = taken.iter().position(|&taken| !taken).filter(|_| call_at_exit());
-        SLOT.set(free.inspect(|&slot| taken[slot] = true).unwrap_or(NO_SLOT));
+        match taken.iter().position(|&taken| !taken) {
+            Some(free) if call_at_exit() => {
+                taken[free] = true;
+                SLOT.set(free);
+            }
+            _ => SLOT.set(NO_SLOT),
+        }
     }
     SLOT.get()
 }
@@ -106,7 +111,9 @@ fn call_at_exit() -> bool {
 
 extern "C" fn leave(_: *mut c_void) {
     IS_ENDING.set(true);
-    DESTRUCTORS.get().inspect(|run| run());
+    if let Some(run) = DESTRUCTORS.get() {
+        run();
+    }
     // The next thread in this slot inherits its caches, so no heap has to be told.
     if let Some(taken) = TAKEN.locked().0.get_mut(SLOT.replace(NO_SLOT)) {
         *taken = false;

@@ -104,11 +104,9 @@ impl Platform {
         });
         let mut glibc = Vec::new();
         objects::find_map::<()>(|object| {
-            glibc.extend(
-                object
-                    .segments(libc::PF_X)
-                    .filter(|_| libraries::is_known(object.path())),
-            );
+            if libraries::is_known(object.path()) {
+                glibc.extend(object.segments(libc::PF_X));
+            }
             None
         });
         Self {

@@ -49,7 +49,8 @@ impl Sleep {
         use libc::*;
         let read = |address: usize, length: usize| {
             let mut bytes = vec![0; if address == 0 { 0 } else { length }];
-            memory.read_exact_at(&mut bytes, address as u64).ok().map(|()| bytes)
+            memory.read_exact_at(&mut bytes, address as u64).ok()?;
+            Some(bytes)
         };
         let watch = |fd, events| pollfd { fd, events, revents: 0 };
         let [first, second, third, fourth, ..] = self.call.arguments;
@@ -151,8 +152,9 @@ mod tests {
             count: 0,
         };
         let goes_on = || sleep.would_go_on(&File::open("/proc/self/mem").unwrap());
+        let before = goes_on();
         // SAFETY: the signal is ignored once it is unblocked.
-        let (before, _) = (goes_on(), unsafe { libc::raise(libc::SIGURG) });
+        unsafe { libc::raise(libc::SIGURG) };
         assert_eq!([before, goes_on()], [Some(true), Some(false)]);
 
         for kind in ["poll", "select", "recv"] {

@@ -94,7 +94,10 @@ unsafe fn open_private(call: Call, copy: &Arc<Source>, flags: c_int) -> Word {
         }
         // The process's global scope is no place for what will go.
         let handle = call.open(&copy.copy_name, flags & !(RTLD_GLOBAL | RTLD_NODELETE) | RTLD_DEEPBIND);
-        let Some(ledger) = call.ledger().filter(|_| handle != 0) else {
+        if handle == 0 {
+            return handle;
+        }
+        let Some(ledger) = call.ledger() else {
             return handle;
         };
         ledger.note_loaded(copy, handle);
@@ -179,7 +182,9 @@ unsafe extern "C-unwind" fn look_up(call: Call, handle: Word, name: Word, versio
         }
         let file = objects::file_at(address);
         let variable = Variable::at(address, name);
-        libraries::provider(name, address).inspect(|library| ledger.linker.reach(library, Sharing::Unnamed));
+        if let Some(library) = libraries::provider(name, address) {
+            ledger.linker.reach(&library, Sharing::Unnamed);
+        }
         ledger.linker.0.locked().variables.extend(variable);
         let is_glibcs = file.is_some_and(libraries::is_known);
         let thunk = ledger

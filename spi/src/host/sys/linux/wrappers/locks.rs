@@ -151,6 +151,9 @@ impl Call {
         let path = unsafe { CStr::from_ptr(pointer(path)) };
         // SAFETY: this only asks.
         let is_allowed = || unsafe { libc::faccessat(folder, path.as_ptr(), access, libc::AT_EACCESS) } == 0;
-        keeping_errno(|| locks::reopen(FileId::at(folder, path, links).filter(|_| is_allowed())?, flags))
+        keeping_errno(|| {
+            let file = FileId::at(folder, path, links)?;
+            if is_allowed() { locks::reopen(file, flags) } else { None }
+        })
     }
 }

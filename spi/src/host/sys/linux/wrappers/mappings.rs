@@ -50,9 +50,11 @@ fn recording(
         let is_own = call.is_from(ledger);
         work(&mut ledger.mappings.locked(), &make_and_keep_errno, is_own)
     };
-    call.note(record)
-        .inspect(|_| set_errno(error.get()))
-        .unwrap_or_else(&make)
+    let Some(result) = call.note(record) else {
+        return make();
+    };
+    set_errno(error.get());
+    result
 }
 
 pub(super) fn map(call: Call, [address, length, _, flags, ..]: [Word; 6], make: impl Fn() -> Word) -> Word {

@@ -37,9 +37,8 @@ unsafe extern "C" fn sigaction(call: Call, signal: c_int, asked: *const Action, 
                 ledger.prepare_for_handlers();
             }
             // What a finaliser installs would outlive the image.
-            let previous = ledger
-                .signals
-                .exchange(signal, copied.filter(|_| !ledger.gate.is_shut()));
+            let wanted = if ledger.gate.is_shut() { None } else { copied };
+            let previous = ledger.signals.exchange(signal, wanted);
             ledger.gate.note_new_entry();
             previous
         };

@@ -109,10 +109,10 @@ unsafe fn own<const KIND: u8>(call: Call, address: Word, adopted: Option<c_int>)
             ledger.descriptors.own(descriptor);
         }
         let mut streams = ledger.streams.0.locked();
-        let earlier = streams
-            .get(&address)
-            .filter(|_| KIND == SEMAPHORE)
-            .map_or(0, |stream| stream.opened);
+        let earlier = match streams.get(&address) {
+            Some(stream) if KIND == SEMAPHORE => stream.opened,
+            _ => 0,
+        };
         streams.insert(
             address,
             Stream {
@@ -195,7 +195,11 @@ fn forget(ledger: &Ledger, address: Word) -> bool {
         stream.opened == 0
     };
     let closed = ledger.streams.0.locked().extract_if(address..=address, last).next();
-    closed
-        .inspect(|(_, stream)| stream.descriptor.into_iter().for_each(disown))
-        .is_some()
+    let Some((_, stream)) = closed else {
+        return false;
+    };
+    if let Some(descriptor) = stream.descriptor {
+        disown(descriptor);
+    }
+    true
 }

@@ -33,8 +33,10 @@ pub(super) fn closing(model: c_int, may_write: bool, close_all: impl FnOnce()) -
             return Closing::Locked(guard);
         }
         close_all();
-        // SAFETY: it was opened above.
-        guard.into_iter().for_each(|guard| unsafe { file::close(guard) });
+        if let Some(guard) = guard {
+            // SAFETY: it was opened above.
+            unsafe { file::close(guard) };
+        }
         Closing::Done
     };
     without_forks(guarded).unwrap_or(Closing::Untried)

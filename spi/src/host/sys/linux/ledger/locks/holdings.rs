@@ -222,7 +222,8 @@ impl Holdings {
             let Some(waiter) = self.waiters.iter().find(|waiter| waiter.holding.owner.id == holder.id) else {
                 return false;
             };
-            (asker, request) = (holder, waiter.request);
+            asker = holder;
+            request = waiter.request;
             if self
                 .blocker(asker, &request)
                 .is_some_and(|holder| holder.id == owner.id)

@@ -106,8 +106,10 @@ pub(crate) fn release(owner: u32, descriptor: c_int) {
 ///
 /// The image gives it up.
 pub(crate) unsafe fn close(owner: u32, descriptor: c_int, children: impl Iterator<Item = pid_t>) -> io::Result<()> {
-    let file = FileId::of(descriptor).filter(|_| !is_parked(descriptor));
-    let file = file.ok_or(io::Error::from_raw_os_error(libc::EBADF))?;
+    let file = match FileId::of(descriptor) {
+        Some(file) if !is_parked(descriptor) => file,
+        _ => return Err(io::Error::from_raw_os_error(libc::EBADF)),
+    };
     // What takes long is done outside the table's lock.
     uncancelled(|| {
         let flushed = if file.is_regular {

@@ -226,8 +226,12 @@ impl Parking {
         let all = || given.into_iter().chain(self.of(file));
         // The host may open the file and take a read lock at any moment.
         let may_write = is_locked_by_host || all().any(|descriptor| file::allows(descriptor, F_WRLCK));
-        // SAFETY: the caller's promise, and the others are parked.
-        let close_all = || all().for_each(|descriptor| unsafe { file::close(descriptor) });
+        let close_all = || {
+            for descriptor in all() {
+                // SAFETY: the caller's promise, and the others are parked.
+                unsafe { file::close(descriptor) };
+            }
+        };
         match guard::closing(model, may_write, close_all) {
             Closing::Done => {}
             // A parked descriptor would keep a script from being run, and this file is not known to be locked at all.
