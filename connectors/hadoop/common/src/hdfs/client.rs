@@ -59,6 +59,11 @@ pub fn describe(error: HdfsError, login: Option<&Login>) -> String {
         (_, HdfsError::GSSAPIError(_, _, statuses), Some(login)) => {
             login_failure(login, statuses.split_once(": ").map_or(&*statuses, |(_, minor)| minor))
         }
+        // The driver keeps to itself why it had no credential, so the library is asked again.
+        (text, HdfsError::NoSASLMechanism, Some(login)) => match login.name() {
+            Err(cause) => login_failure(login, cause),
+            Ok(_) => login_failure(login, text),
+        },
         (text, ..) if text.contains("SIMPLE authentication is disabled by the client") => {
             "the NameNode does not use Kerberos, and the job's configuration asks for Kerberos or for a protection that needs it \
              (`principal`, hadoop.security.authentication, hadoop.rpc.protection)"
