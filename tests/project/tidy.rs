@@ -79,12 +79,13 @@ fn nothing_under_spi_or_engine_has_a_dependency_in_connectors() {
 }
 
 /// The crates that may have `unsafe`, by their sources, and why.
-const UNSAFE: [(&str, &str); 6] = [
+const UNSAFE: [(&str, &str); 7] = [
     ("spi/src", "it loads and unloads code"),
     ("spi/tests", "they call through the ABI"),
     ("spi/records", "it passes Arrow's buffers between images"),
     ("engine/cluster/arrow59", "it passes them between two versions of Arrow"),
     ("connectors/hadoop/gssapi", "it calls the system's Kerberos"),
+    ("tests/crates", "two of its connectors call C and C++"),
     ("tests/fixtures", "they misbehave on purpose"),
 ];
 

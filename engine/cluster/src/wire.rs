@@ -11,8 +11,6 @@ use crate::spec::{JobKey, Report};
 
 /// How often a client writes to each executor that has joined it.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
-/// A client that is silent for this long has vanished.
-pub const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {

@@ -16,7 +16,7 @@ use super::recovery::{self, Found};
 use super::staging::{Cleanup, StagingFolder};
 use crate::table::folder::Folder;
 use crate::table::hive::HiveTable;
-use crate::table::places::Place;
+use crate::table::place::Place;
 
 pub const SUCCESS: &str = "_SUCCESS";
 

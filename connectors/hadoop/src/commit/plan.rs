@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::alteration::Alteration;
 use super::journal::Change;
-use crate::table::places::{Place, Places};
+use crate::table::place::Place;
+use crate::table::places::Places;
 use crate::table::scope::Scope;
 use crate::write::rolling::StagedFile;
 

@@ -10,7 +10,7 @@ use unmoor_spi::Handle;
 
 use super::growth;
 use super::partition::{self, own_spelling};
-use super::places::Place;
+use super::place::Place;
 use super::scope::Scope;
 use super::shape::{Column, Shape};
 use crate::commit::alteration::Alteration;

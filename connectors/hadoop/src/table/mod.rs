@@ -9,6 +9,7 @@ pub mod hive;
 pub mod layout;
 pub mod names;
 pub mod partition;
+pub mod place;
 pub mod places;
 pub mod scope;
 pub mod shape;

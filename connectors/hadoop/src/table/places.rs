@@ -11,22 +11,11 @@ use super::destination::Destination;
 use super::existing::is_data;
 use super::hive::HiveTable;
 use super::partition::{Partition, own_spelling};
+use super::place::Place;
 use super::scope::Scope;
 use super::shape::Column;
 use crate::options::location::Location;
 use crate::options::settings::Mode;
-
-/// One partition as the table has it, or a folder on the way to some.
-#[derive(Clone)]
-pub struct Place {
-    /// The place's name in the table. That of the table's own folder is empty.
-    pub name: String,
-    /// The name that this sink would give to the place's values.
-    pub own_name: String,
-    /// The partition's values, for a metastore. A folder that no metastore knows has none.
-    pub values: Vec<String>,
-    pub location: Location,
-}
 
 #[derive(Default)]
 pub struct Places {
@@ -47,22 +36,6 @@ pub struct Assignment<'a> {
     pub has_metastore: bool,
     /// The table's own folder.
     pub root: &'a Location,
-}
-
-impl Place {
-    pub fn new(name: String, values: Vec<String>, location: Location, keys: &[Column]) -> Self {
-        Self {
-            own_name: own_spelling(&name, keys),
-            name,
-            values,
-            location,
-        }
-    }
-
-    /// Whether a metastore has this place as a partition, or will after the commit.
-    pub fn is_registered(&self) -> bool {
-        !self.values.is_empty()
-    }
 }
 
 impl Places {

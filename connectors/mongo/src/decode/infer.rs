@@ -5,10 +5,10 @@ use unmoor_records::ColumnType;
 
 use super::convert;
 use super::family::{self, ARRAY, BINARY, BOOLEAN, DATE, DECIMAL, DOCUMENT, DOUBLE, Families, INTEGER, OTHER, STRING};
-use super::growth::{Stored, position};
 use super::keys::{Cursor, Keys};
 use super::losses::{join, shortened};
 use super::spec::{ColumnOrigin, ColumnSpec};
+use super::stored::{Stored, position};
 use crate::value::{Fault, Plain, Value, Walk, elements, time};
 
 /// The most fields that a sample may have. Past this, keys are most likely data, such as ids or dates.

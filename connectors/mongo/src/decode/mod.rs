@@ -16,6 +16,7 @@ mod oracle;
 mod route;
 mod rules;
 mod spec;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod variant;

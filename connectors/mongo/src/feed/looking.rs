@@ -1,19 +1,16 @@
-//! Which collection a read sees, where, and at what time.
-//!
-//! A job looks once, and every cursor of every split then goes by that. So it cannot mix two collections of one name,
-//! read from a member that lags behind the one that it began with, or read a write that may yet be rolled back.
+//! Finds out a job's read view, and keeps its reads within it.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use bson::{Binary, Document, Timestamp, doc};
+use bson::{Document, doc};
 use futures::TryStreamExt;
+use mongodb::ClientSession;
 use mongodb::options::{CollectionOptions, ReadConcern, SelectionCriteria};
 use mongodb::results::{CollectionSpecification, CollectionType};
-use mongodb::{ClientSession, ClusterTime};
-use serde::{Deserialize, Serialize};
 use unmoor_records::Error;
 
+use super::read_view::{Clock, Kind, ReadView};
 use super::server::{Collection, Failure};
 
 /// How long a job waits for a majority to have the newest writes, before it starts without them.
@@ -21,70 +18,6 @@ const MAJORITY_WAIT: Duration = Duration::from_secs(1);
 
 /// The wire version of MongoDB 4.4, the first whose `find` can sort on disk.
 const FIRST_TO_SPILL: i32 = 9;
-
-/// The collection, the member and the time that all reads of a job share.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct ReadView {
-    pub kind: Kind,
-    /// A collection's UUID. One that is dropped and made again has another.
-    pub identity: Option<Binary>,
-    pub is_sharded: bool,
-    /// Whether a `find` may be told to sort on disk.
-    pub can_spill: bool,
-    /// The time that later reads must see. `None` on a server that has no replicas.
-    pub clock: Option<Clock>,
-    /// The replica set member that is asked as long as it answers, if the job may choose one.
-    member: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Kind {
-    Plain,
-    /// Its documents lie in the order of their ids, with no index beside them.
-    Clustered,
-    Capped,
-    View,
-    TimeSeries,
-    /// The user may not list the collection.
-    Unknown,
-}
-
-/// A time that a majority has reached.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Clock {
-    operation: Timestamp,
-    /// The cluster time. Without it, a member that lags takes the operation time for a mistake.
-    cluster: ClusterTime,
-}
-
-impl ReadView {
-    /// Whether no two documents share an `_id`. MongoDB ensures that only within one shard of a real collection.
-    pub fn has_unique_ids(&self) -> bool {
-        self.identity.is_some() && !self.is_sharded
-    }
-
-    /// Moves the clock to a session's. Call it with each session that has read something which later reads must see.
-    fn advance(&mut self, session: &ClientSession) {
-        self.clock = self.clock.take().map(|clock| Clock::of(session).unwrap_or(clock));
-    }
-}
-
-impl Clock {
-    fn of(session: &ClientSession) -> Option<Self> {
-        Some(Self {
-            operation: session.operation_time()?,
-            cluster: session.cluster_time()?.clone(),
-        })
-    }
-
-    fn of_reply(reply: &Document) -> Option<Self> {
-        let cluster = bson::deserialize_from_bson(reply.get("$clusterTime")?.clone()).ok()?;
-        Some(Self {
-            operation: reply.get_timestamp("operationTime").ok()?,
-            cluster,
-        })
-    }
-}
 
 impl Collection {
     /// What the job saw when it first looked.

@@ -10,6 +10,7 @@ mod export;
 mod file;
 mod ids;
 mod input;
+mod looking;
 mod read_view;
 mod resuming;
 mod section;

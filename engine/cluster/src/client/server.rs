@@ -11,9 +11,9 @@ use tokio_rustls::TlsAcceptor;
 use unmoor_records::Error;
 
 use super::reports::TaskReports;
-use crate::keys::Keys;
+use crate::keys::{Keys, PATIENCE};
 use crate::spec::{JobKey, JobSpec};
-use crate::wire::{self, HEARTBEAT, PATIENCE, Request};
+use crate::wire::{self, HEARTBEAT, Request};
 
 /// A receipt names each of its partitions.
 const MAX_REQUEST_BYTES: u64 = 1 << 30;

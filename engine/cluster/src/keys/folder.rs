@@ -9,12 +9,8 @@ use anyhow::{Context, ensure};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use unmoor::shell::terminal;
 
-use super::{Keys, MEMBER};
+use super::tls::{AUTHORITY, CERTIFICATE, KEY, Keys, MEMBER};
 use crate::scratch;
-
-pub const AUTHORITY: &str = "ca.pem";
-pub const CERTIFICATE: &str = "cert.pem";
-pub const KEY: &str = "key.pem";
 
 /// In such a folder, only a file's owner can replace it.
 const STICKY: u32 = 0o1000;

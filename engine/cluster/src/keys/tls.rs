@@ -1,6 +1,4 @@
-//! Mutual TLS, on every port of a cluster. Whoever has its keys is a member, and nobody else gets an answer.
-
-mod folder;
+//! A member's keys, and the connections that they secure.
 
 use std::io;
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
@@ -9,8 +7,6 @@ use std::sync::Arc;
 use anyhow::Context;
 use ballista_core::extension::EndpointOverrideFn;
 use ballista_core::utils::{GrpcClientConfig, GrpcServerConfig, create_grpc_client_endpoint, create_grpc_server};
-pub use folder::KeyFolder;
-use folder::{AUTHORITY, CERTIFICATE, KEY};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
@@ -18,10 +14,15 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, Stream
 use tokio_rustls::TlsAcceptor;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig};
 
-use crate::wire::PATIENCE;
+pub(super) const AUTHORITY: &str = "ca.pem";
+pub(super) const CERTIFICATE: &str = "cert.pem";
+pub(super) const KEY: &str = "key.pem";
+
+/// A member that is silent for this long has vanished.
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The name in every member's certificate. So one certificate serves all machines, whatever their addresses.
-const MEMBER: &str = "unmoor-cluster";
+pub(super) const MEMBER: &str = "unmoor-cluster";
 
 pub type Connection = StreamOwned<ClientConnection, TcpStream>;
 
@@ -37,7 +38,7 @@ pub struct Keys {
 
 impl Keys {
     /// Each is in PEM.
-    fn parse(authority: &[u8], certificate: &[u8], key: &[u8]) -> anyhow::Result<Self> {
+    pub(super) fn parse(authority: &[u8], certificate: &[u8], key: &[u8]) -> anyhow::Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(
             certificates(authority).with_context(|| format!("{AUTHORITY} has no certificate"))?,

@@ -20,11 +20,10 @@ use unmoor::shell::{Loading, terminal};
 use unmoor_engine::{Engine, Outcome};
 
 use super::options::{Listening, USUAL_ADDRESS};
-use crate::keys::Keys;
+use crate::keys::{Keys, PATIENCE};
 use crate::plan::{Codec, Stages};
 use crate::scratch::{self, Memory};
 use crate::tasks::Jobs;
-use crate::wire::PATIENCE;
 
 const TICK: Duration = Duration::from_millis(50);
 
