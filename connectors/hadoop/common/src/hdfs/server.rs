@@ -69,12 +69,13 @@ impl Hdfs {
             })
         });
         answer.map_err(|problem| {
-            // A secured NameNode hangs up on a plain request, and the driver tries again until its time is up.
             let is_silent = problem.starts_with("no answer") || problem.contains("listener disconnected");
             if is_silent {
                 client::forget(&self.cluster);
             }
-            let hint = if is_silent && self.login.is_none() {
+            // A secured NameNode refuses a plain request, and may hang up before the driver has read why.
+            let may_want_kerberos = is_silent || problem.contains("SIMPLE authentication is not enabled");
+            let hint = if may_want_kerberos && self.login.is_none() {
                 "; if it uses Kerberos, give `principal`, or a `conf_dir` that says so"
             } else {
                 ""
