@@ -248,14 +248,14 @@ fn damage_is_named_by_its_place_in_the_whole_file() {
 #[test]
 fn a_connector_that_knows_no_splits_gets_one_stream() {
     let workspace = Workspace::new();
-    let old = format!("connector = '{}'", fixture("simple-records").display());
+    let simple = format!("connector = '{}'", fixture("simple-records").display());
     let mongo = format!(
         "connector = 'mongo'\n{}",
         workspace.dump("in.bson", (0..COUNT).map(padded))
     );
     for (source, sink, rows) in [
-        (&mongo, &*old, COUNT as u64),
-        (&old, "connector = 'hadoop'\npath = 'out'", 3),
+        (&mongo, &*simple, COUNT as u64),
+        (&simple, "connector = 'hadoop'\npath = 'out'", 3),
     ] {
         let job = workspace.write("job.toml", format!("[source]\n{source}\n[sink]\n{sink}"));
         assert_eq!(

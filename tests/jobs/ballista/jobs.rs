@@ -127,15 +127,15 @@ fn a_job_ends_as_it_does_under_unmoor_run() {
 fn connectors_that_know_no_splits_work_too() {
     let cluster = start();
     let workspace = Workspace::new();
-    let old = "connector = 'first-records'";
+    let simple = "connector = 'simple-records'";
     let mongo = format!(
         "connector = 'mongo'\n{}",
         workspace.dump("in.bson", (0..COUNT).map(padded))
     );
     // That sink fails unless its rows come in order.
     for (source, sink, rows) in [
-        (&*mongo, old, COUNT as u64),
-        (old, "connector = 'hadoop'\npath = 'out'", 3),
+        (&*mongo, simple, COUNT as u64),
+        (simple, "connector = 'hadoop'\npath = 'out'", 3),
     ] {
         let job = workspace.write("job.toml", format!("[source]\n{source}\n[sink]\n{sink}"));
         assert_eq!(succeeded(&mut submit(&cluster, job)), [rows]);
