@@ -5,11 +5,10 @@ use std::time::Duration;
 use mongodb::options::ConnectionString;
 
 /// Other drivers and tools write these, and the driver refuses them. Each asks for what is done anyway.
-const NEEDLESS: [&str; 13] = [
+const NEEDLESS: [&str; 12] = [
     "authmechanism=default",
     "compressors=disabled",
     "compressors=none",
-    "connecttimeoutms=0",
     "maxpoolsize=0",
     "sslinvalidhostnameallowed=false",
     "tlsallowinvalidhostnames=false",
@@ -19,6 +18,19 @@ const NEEDLESS: [&str; 13] = [
     "tlsdisableocspendpointcheck=true",
     "uuidrepresentation=standard",
     "uuidrepresentation=unspecified",
+];
+
+/// The options that are true or false. Python's users write `True`, which the driver refuses.
+const FLAGS: [&str; 9] = [
+    "directconnection",
+    "journal",
+    "loadbalanced",
+    "retryreads",
+    "retrywrites",
+    "ssl",
+    "tls",
+    "tlsallowinvalidcertificates",
+    "tlsinsecure",
 ];
 
 /// Studio 3T keeps its own settings in the string, under keys that start so.
@@ -44,8 +56,7 @@ pub fn parse(text: &str) -> Result<(ConnectionString, Option<Duration>), String>
             socket_timeout = Some(given);
         } else if NEEDLESS.contains(&&*lowercase) || lowercase.starts_with(NEEDLESS_PREFIX) {
             continue;
-        } else if lowercase.ends_with("=true") || lowercase.ends_with("=false") {
-            // Python's users write `True`, which the driver refuses.
+        } else if lowercase.split_once('=').is_some_and(|(key, _)| FLAGS.contains(&key)) {
             kept.push(lowercase);
         } else {
             kept.push(option.to_owned());
@@ -133,9 +144,10 @@ mod tests {
 
     #[test]
     fn a_flag_may_have_capitals() {
-        let (uri, _) = parse("mongodb://h/?ssl=True&directConnection=FALSE&compressors=none").unwrap();
+        let (uri, _) = parse("mongodb://h/?ssl=True&directConnection=FALSE&compressors=none&replicaSet=TRUE").unwrap();
         assert!(matches!(uri.tls, Some(mongodb::options::Tls::Enabled(_))));
         assert_eq!(uri.direct_connection, Some(false));
+        assert_eq!(uri.replica_set.as_deref(), Some("TRUE"));
     }
 
     #[test]

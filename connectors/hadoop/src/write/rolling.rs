@@ -91,7 +91,7 @@ impl RollingWriter {
         self.end_group_if_full()
     }
 
-    /// Takes rows of a table that has no partitions. Row groups end where they would row by row.
+    /// Takes rows of a job that has only one partition. Row groups end where they would row by row.
     pub fn write_all(&mut self, to: &NewFiles, slice: Slice<'_>) -> Result<(), Error> {
         let max_bytes = self.group_bytes;
         let Range { start, end } = slice.rows.clone();

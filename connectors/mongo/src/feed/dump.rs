@@ -87,12 +87,12 @@ mod tests {
         let all = encoded.concat();
         let cut = cut.index(all.len() + 1);
         let mut whole = 0;
-            for bytes in &encoded {
-                if whole + bytes.len() > cut {
-                    break;
-                }
-                whole += bytes.len();
+        for bytes in &encoded {
+            if whole + bytes.len() > cut {
+                break;
             }
+            whole += bytes.len();
+        }
 
         let mut dump = Dump::new(&all[..cut]);
         let mut read = Vec::new();

@@ -3,7 +3,7 @@
 //! A mark in a field that grows says where to look for new documents. It cannot see one that arrives behind it, so
 //! the table also keeps a `roster` of every document that it has. A job
 //!
-//! 1. checks that the mark and the roster are its own (`origin`, `run`);
+//! 1. checks that the mark and the roster are its own (`origin`, `incremental`);
 //! 2. makes a `survey`: it holds the roster against the server behind the mark, and lists what is beyond it;
 //! 3. reads just the documents that this has found (`selection`);
 //! 4. corrects the roster by what the read has really brought (`confirmation`), and commits it with the rows.

@@ -10,7 +10,7 @@ use unmoor_records::{Error, Split};
 use crate::decode::{ColumnOrigin, ColumnSpec};
 use crate::feed::{Bounds, Format, Ids, Input, ReadView, Section, read_range};
 
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 #[derive(Serialize, Deserialize)]
 pub struct SplitData {

@@ -83,7 +83,7 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// The nodes that `start` leads to, itself first, by way of those that `may_pass` allows.
+    /// The nodes that `start` leads to, itself first, by way of those that `goes_through` allows.
     pub(super) fn reach(&self, start: usize, goes_through: impl Fn(&Node) -> bool) -> Vec<usize> {
         let mut reached = vec![start];
         let mut next = 0;
