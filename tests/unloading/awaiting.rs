@@ -311,7 +311,7 @@ isolated! {
     fn a_shutdown_waits_for_a_lease_on_the_thread_that_has_it() {
         let engine = engine();
         let lease = block_on(engine.acquire_async("job", ["feed"])).unwrap();
-        let line = line!();
+        let line = line!() - 1;
         assert_eq!(lease.loader().status().leases[0].taken_at, format!("{}:{line}", file!()));
         let (reports, ()) = block_on(zip(engine.shutdown_async(PATIENCE), async {
             eventually(|| engine.acquire("late", ["plain"]).is_err());

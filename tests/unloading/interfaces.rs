@@ -72,7 +72,7 @@ isolated! {
     fn the_release_waits_for_a_returned_object_and_status_says_where_it_was_made() {
         let (engine, lease, shop) = shop();
         let mut counter = shop.counter().unwrap();
-        let line = line!();
+        let line = line!() - 1;
         let loader = lease.loader();
         drop(shop);
         let report = engine.release(lease);

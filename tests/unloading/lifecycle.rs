@@ -165,7 +165,7 @@ isolated! {
     fn status_shows_each_loader_with_its_leases_and_what_it_holds() {
         let engine = engine();
         let lease = engine.acquire("nightly", ["pool-user", "descriptors"]).unwrap();
-        let line = line!();
+        let line = line!() - 1;
         lease.exercise().unwrap();
         let status = serde_json::to_value(engine.status()).unwrap();
         let [parent, job] = &status["loaders"].as_array().unwrap()[..] else { panic!("{status:#}") };
