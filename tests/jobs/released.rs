@@ -54,21 +54,19 @@ fn its_job_file_appends_to_its_table() {
     assert_eq!(partitions.len(), 3);
 }
 
+/// Makes the interrupted job look as if it had last been alive at `time`.
+fn backdate_staging(workspace: &Workspace, time: SystemTime) {
+    let mut folders = fs::read_dir(workspace.path("table/.unmoor")).unwrap();
+    let staging = folders.next().unwrap().unwrap().path();
+    File::open(staging).unwrap().set_modified(time).unwrap();
+}
+
 #[test]
 fn its_interrupted_overwrite_is_undone() {
     let workspace = Workspace::new();
     restore(&workspace, "interrupted");
     assert_eq!(numbers(&workspace.path("table")), [3, 10, 11]);
-    let staging = fs::read_dir(workspace.path("table/.unmoor"))
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
-    File::open(staging)
-        .unwrap()
-        .set_modified(SystemTime::now() - Duration::from_secs(601))
-        .unwrap();
+    backdate_staging(&workspace, SystemTime::now() - Duration::from_secs(601));
     run_its_job(&workspace);
     assert_eq!(numbers(&workspace.path("table")), [1, 1, 2, 2, 3, 3, 4, 4]);
 }
@@ -82,16 +80,7 @@ fn its_marks_go_on_after_its_interrupted_night_and_each_of_its_days_can_be_loade
     let uri = mongod.uri();
     let database = unique("released");
     restore(&workspace, "marked");
-    let staging = fs::read_dir(workspace.path("table/.unmoor"))
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
-    File::open(staging)
-        .unwrap()
-        .set_modified(SystemTime::UNIX_EPOCH)
-        .unwrap();
+    backdate_staging(&workspace, SystemTime::UNIX_EPOCH);
     let job = workspace.write("marked.toml", fs::read(fixtures().join("marked.toml")).unwrap());
     let command = |day: u8| {
         let mut night = unmoor();

@@ -122,21 +122,26 @@ impl fmt::Display for Leak {
 mod tests {
     use super::*;
 
+    fn reading(cycle: u64, footprint: Footprint, has_lasting_code: bool) -> Reading {
+        let sample = growth::Sample {
+            cycle,
+            footprint,
+            free_keys: 9,
+        };
+        Reading {
+            sample,
+            has_lasting_code,
+            has_go: false,
+        }
+    }
+
     fn resident(bytes: impl Fn(u64) -> u64) -> Vec<Leak> {
         let sample = |cycle| {
             let footprint = Footprint {
                 resident_bytes: bytes(cycle),
                 ..Footprint::default()
             };
-            Reading {
-                sample: growth::Sample {
-                    cycle,
-                    footprint,
-                    free_keys: 9,
-                },
-                has_lasting_code: false,
-                has_go: false,
-            }
+            reading(cycle, footprint, false)
         };
         leaks(
             &(1..=1100)
@@ -152,15 +157,7 @@ mod tests {
                 threads: threads(cycle),
                 ..Footprint::default()
             };
-            Reading {
-                sample: growth::Sample {
-                    cycle,
-                    footprint,
-                    free_keys: 9,
-                },
-                has_lasting_code,
-                has_go: false,
-            }
+            reading(cycle, footprint, has_lasting_code)
         };
         !leaks(
             &(1..=1100)
