@@ -57,11 +57,9 @@ fn every_port_is_on_loopback_and_takes_only_members() {
     let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else {
         return;
     };
-    let (cluster, own, other) = (
-        start(),
-        output().join("cluster-settings/unmoor/cluster-keys"),
-        workspace.path("keys"),
-    );
+    let cluster = start();
+    let own = output().join("cluster-settings/unmoor/cluster-keys");
+    let other = workspace.path("keys");
     drop(Ballista::start(program("local").arg("--keys").arg(&other)).unwrap());
     assert_eq!([mode(&other), mode(&other.join("key.pem"))], [0o700, 0o600]);
     let shuffles = fs::read_dir(cluster.folder())

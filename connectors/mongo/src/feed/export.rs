@@ -205,9 +205,8 @@ impl<R: Read + Send + Sync> Framer for Export<R> {
         if !found.map_err(|problem| (place, problem))? {
             return Ok(None);
         }
-        self.parse(bson)
-            .map(|()| Some(place))
-            .map_err(|problem| (place, problem))
+        self.parse(bson).map_err(|problem| (place, problem))?;
+        Ok(Some(place))
     }
 }
 

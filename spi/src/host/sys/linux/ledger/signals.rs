@@ -151,9 +151,10 @@ impl Signals {
             let [first, last] = &self.sighted[signal as usize];
             if first.is_empty() { first } else { last }.set(relay);
         }
-        asked
-            .map_or(Some(()), |asked| self.install(&mut layers, signal, asked, previous))
-            .map(|()| shown)
+        if let Some(asked) = asked {
+            self.install(&mut layers, signal, asked, previous)?;
+        }
+        Some(shown)
     }
 
     fn install(&self, layers: &mut PageVec<Layer>, signal: c_int, asked: Action, previous: Action) -> Option<()> {
