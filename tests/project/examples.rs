@@ -8,22 +8,24 @@ use crate::*;
 #[test]
 fn the_smallest_host_runs_its_plugin_in_every_kind_of_build() {
     let folder = root().join("tests/examples/host");
-    let build = |package: &str, profile: &str, setting: Option<(&str, &str)>| {
-        // A changed setting gets a folder of its own, so that the next run rebuilds nothing.
-        let target = setting.map_or(outside(), |(name, _)| outside().join(name.to_lowercase()));
+    let builds = tempfile::tempdir().unwrap();
+    // Each product is copied, since the next build with other settings takes its place.
+    let build = |package: &str, profile: &str, flags: &[&str], variable: Option<(&str, &str)>| {
         run(cargo(&folder)
-            .args(["build", "--locked", "--package", package, "--profile", profile])
-            .envs(setting)
-            .env("CARGO_TARGET_DIR", &target));
-        target
-            .join(profile.replace("dev", "debug"))
-            .join(if package == "english" { "libenglish.so" } else { package })
+            .args(["rustc", "--locked", "--package", package, "--profile", profile, "--"])
+            .args(flags)
+            .envs(variable));
+        let file = if package == "english" { "libenglish.so" } else { package };
+        let product = outside().join(profile.replace("dev", "debug")).join(file);
+        let copy = tempfile::tempdir_in(&builds).unwrap().keep().join(file);
+        std::fs::copy(product, &copy).unwrap();
+        copy
     };
-    let host = build("greeter-host", "dev", None);
+    let host = build("greeter-host", "dev", &[], None);
     // The hook is in another crate, which the plugin only names.
     for profile in ["dev", "release", "lto"] {
         let printed = run(Command::new(&host)
-            .arg(build("english", profile, None))
+            .arg(build("english", profile, &[], None))
             .args(["you", ""]));
         assert_eq!(
             printed, "Hello, you\nGoodbye\nunloaded\nno greeting: Stranger\nGoodbye\nunloaded\n",
@@ -36,7 +38,7 @@ fn the_smallest_host_runs_its_plugin_in_every_kind_of_build() {
     );
 
     let aborting = Command::new(&host)
-        .arg(build("english", "dev", Some(("CARGO_PROFILE_DEV_PANIC", "abort"))))
+        .arg(build("english", "dev", &["-Cpanic=abort"], None))
         .arg("you")
         .output()
         .unwrap();
@@ -46,9 +48,9 @@ fn the_smallest_host_runs_its_plugin_in_every_kind_of_build() {
     );
 
     // What every other platform compiles to.
-    let portable = build("greeter-host", "dev", Some(("UNMOOR_PORTABLE", "1")));
+    let portable = build("greeter-host", "dev", &[], Some(("UNMOOR_PORTABLE", "1")));
     let printed = run(Command::new(portable)
-        .arg(build("english", "dev", None))
+        .arg(build("english", "dev", &[], None))
         .args(["you", "me"]));
     assert_contains(
         printed,

@@ -35,7 +35,7 @@ fn from_a_git_url_to_an_installed_connector_of_ones_own() {
     let home = tempfile::tempdir().unwrap();
     let (home, url) = (home.path(), repository(root(), &home.path().join("unmoor")));
     // Cargo would take what it installed from an earlier repository to be fresh, unless a setting differs.
-    let anew = ["", "-columns", "-engine", "-macros", "-records", "-spi"].map(|part| {
+    let anew = ["", "-engine", "-job", "-macros", "-records", "-spi"].map(|part| {
         format!(
             "--config=profile.dev.package.unmoor{part}.codegen-units={}",
             256 + std::process::id()
@@ -51,7 +51,7 @@ fn from_a_git_url_to_an_installed_connector_of_ones_own() {
             .args(arguments)
             .current_dir(home)
             .env("XDG_DATA_HOME", home.join("data"))
-            .env("CARGO_TARGET_DIR", outside());
+            .envs(shared_build());
         unmoor
     };
     assert_eq!(

@@ -7,6 +7,7 @@ mod manual;
 mod soak;
 mod tidy;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -19,8 +20,16 @@ fn outside() -> PathBuf {
 
 fn cargo(folder: &Path) -> Command {
     let mut cargo = build::cargo(folder);
-    cargo.env("CARGO_TARGET_DIR", outside());
+    cargo.envs(shared_build());
     cargo
+}
+
+/// The variables that make a build use that folder, with the one profile that all builds there have.
+fn shared_build() -> [(&'static str, OsString); 2] {
+    [
+        ("CARGO_TARGET_DIR", outside().into()),
+        ("CARGO_PROFILE_DEV_DEBUG", "line-tables-only".into()),
+    ]
 }
 
 fn xtask() -> Command {
