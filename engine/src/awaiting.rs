@@ -1,23 +1,19 @@
 //! The engine's blocking calls, as futures for any executor.
 
 use std::panic::Location;
-use std::path::Path;
 use std::time::Duration;
 
-use crate::{Engine, Error, Lease, Report};
+use crate::{ConnectorSpec, Engine, Error, Lease, Report};
 
 impl Engine {
     /// As [`acquire`](Self::acquire), on another thread. If the future is dropped, what was loaded is released.
     #[track_caller]
-    pub fn acquire_async<C: IntoIterator<Item: AsRef<Path>>>(
+    pub fn acquire_async<C: IntoIterator<Item: Into<ConnectorSpec>>>(
         &self,
         job: &str,
         connectors: C,
     ) -> impl Future<Output = Result<Lease, Error>> + Send + use<C> {
-        let connectors: Vec<_> = connectors
-            .into_iter()
-            .map(|connector| connector.as_ref().to_owned())
-            .collect();
+        let connectors: Vec<ConnectorSpec> = connectors.into_iter().map(Into::into).collect();
         let engine = self.clone();
         let job = job.to_owned();
         let place = Location::caller();

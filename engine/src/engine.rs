@@ -14,7 +14,10 @@ use unmoor_spi::host::{Host, Plan, Trusted};
 
 use crate::registry::{Edition, Fallback, Found, Key, Registry, Route, Scope};
 use crate::search::locate;
-use crate::{Config, Counters, Error, Lease, LoadError, Loader, LoaderState, Outcome, Released, Report, Status, Unfit};
+use crate::{
+    Config, ConnectorSpec, Counters, Error, Lease, LoadError, Loader, LoaderState, Outcome, Released, Report, Status,
+    Unfit,
+};
 
 /// Gives each job a loader of its own, or in cache mode a shared one. Clones share everything.
 ///
@@ -62,13 +65,14 @@ impl Engine {
 
     /// A lease on the loader of `job` with these connectors, which it loads if need be.
     ///
-    /// A connector is a name, looked for on the search path, or the path of a file. Either way,
-    /// giving it is the decision to trust it. Loading blocks: from async code, use [`acquire_async`](Self::acquire_async).
+    /// A connector is a name, looked for on the search path, or the path of a file, or a
+    /// [`PlainLibrary`](crate::PlainLibrary). Giving it is the decision to trust it.
+    /// Loading blocks: from async code, use [`acquire_async`](Self::acquire_async).
     ///
     /// If a file has been replaced, new jobs get the new one while running jobs keep the old. If
     /// the new one does not load, a shared loader of the old one serves on.
     #[track_caller]
-    pub fn acquire(&self, job: &str, connectors: impl IntoIterator<Item: AsRef<Path>>) -> Result<Lease, Error> {
+    pub fn acquire(&self, job: &str, connectors: impl IntoIterator<Item: Into<ConnectorSpec>>) -> Result<Lease, Error> {
         let service = &self.0;
         let scope = if service.config.cache {
             Scope::Cache
@@ -82,7 +86,7 @@ impl Engine {
             .map(|connector| service.locate(connector))
             .collect::<Result<Vec<_>, _>>()
         {
-            Ok(paths) => service.acquire(&route, &paths, &[]),
+            Ok(located) => service.acquire(&route, &located, &[]),
             Err(error) => Err(error),
         };
         if lease.is_err() {
@@ -108,13 +112,13 @@ impl Engine {
 
     /// Evicts the cached or parent loader of these connectors, without blocking. It is released
     /// when its last job ends. Returns `None` if there is none.
-    pub fn evict(&self, connectors: impl IntoIterator<Item: AsRef<Path>>) -> Option<Released> {
-        let path = |connector: &Path| self.0.locate(connector).ok().map(|path| canonical(&path));
+    pub fn evict(&self, connectors: impl IntoIterator<Item: Into<ConnectorSpec>>) -> Option<Released> {
+        let file = |connector| self.0.locate(connector).ok().map(|located| resolved(&located));
         let route = Route::new(Scope::Cache, connectors);
-        let paths: Option<BTreeSet<_>> = route.connectors.iter().map(|connector| path(connector)).collect();
+        let files: Option<BTreeSet<_>> = route.connectors.iter().map(file).collect();
         self.0
             .registry
-            .evict(&paths.unwrap_or_default(), &route)
+            .evict(&files.unwrap_or_default(), &route)
             .first()
             .map(|lease| lease.loader().released())
     }
@@ -170,19 +174,20 @@ impl Engine {
 }
 
 impl Service {
-    fn locate(&self, connector: &Path) -> Result<PathBuf, Error> {
-        locate(connector, self.config.search_path.iter().map(PathBuf::as_path), None)
+    fn locate(&self, connector: &ConnectorSpec) -> Result<ConnectorSpec, Error> {
+        let folders = self.config.search_path.iter().map(PathBuf::as_path);
+        Ok(connector.at(locate(connector.path(), folders, None)?))
     }
 
-    /// `paths` are where the route's connectors are, in their order. `descendants` are the
+    /// `located` has the route's connectors by their files, in their order. `descendants` are the
     /// connectors that are waiting for this one as their ancestor.
     #[track_caller]
-    fn acquire(&self, route: &Route, paths: &[PathBuf], descendants: &[String]) -> Result<Lease, Error> {
+    fn acquire(&self, route: &Route, located: &[ConnectorSpec], descendants: &[String]) -> Result<Lease, Error> {
         let mut tries = 0;
         let error = loop {
             tries += 1;
             // A file that never stops changing must not starve the job.
-            match self.try_acquire(route, paths, descendants, tries >= 8) {
+            match self.try_acquire(route, located, descendants, tries >= 8) {
                 Ok(Some(lease)) => return Ok(lease),
                 Ok(None) => {}
                 Err(error) => break error,
@@ -243,8 +248,8 @@ impl Service {
         old: &Loader,
         descendants: &[String],
     ) -> Result<(Lease, Vec<LoaderId>), Error> {
-        let paths: Vec<_> = files.iter().map(|file| file.path().to_owned()).collect();
-        let parents = self.parents(route, &paths, &files, descendants)?;
+        let located: Vec<_> = files.iter().map(|file| file.spec().clone()).collect();
+        let parents = self.parents(route, &located, &files, descendants)?;
         let ids = parents.iter().map(|parent| parent.loader().id()).collect();
         let lease = self
             .host
@@ -281,22 +286,22 @@ impl Service {
     fn try_acquire(
         &self,
         route: &Route,
-        paths: &[PathBuf],
+        located: &[ConnectorSpec],
         descendants: &[String],
         insists: bool,
     ) -> Result<Option<Lease>, Error> {
-        let files = paths
+        let files = located
             .iter()
-            .map(|path| self.host.trust(path))
+            .map(|spec| self.host.trust(spec))
             .collect::<Result<Vec<_>, _>>()?;
-        let parents = self.parents(route, paths, &files, descendants)?;
+        let parents = self.parents(route, located, &files, descendants)?;
         let edition = Edition {
             revisions: files.iter().map(Trusted::revision).collect(),
             parents: parents.iter().map(|parent| parent.loader().id()).collect(),
         };
         let key = Key {
             scope: route.scope.clone(),
-            paths: files.iter().map(|file| file.path().to_owned()).collect(),
+            files: files.iter().map(|file| file.spec().clone()).collect(),
         };
         let mut reservation = match self.registry.find(key, route, &edition)? {
             Found::Absent(reservation) => reservation,
@@ -308,7 +313,7 @@ impl Service {
             Found::Refused => return self.fall_back(route, descendants, &"it has failed a moment ago"),
         };
         let is_current = || {
-            files.iter().zip(paths).all(|(file, path)| file.is_at(path))
+            files.iter().zip(located).all(|(file, spec)| file.is_at(spec.path()))
                 && edition.parents.iter().all(|&parent| self.registry.has(parent))
         };
         let is_shared = !matches!(route.scope, Scope::Job(_));
@@ -328,7 +333,9 @@ impl Service {
         };
         match loaded {
             // A symlink was repointed meanwhile, and the route may have a newer loader by now.
-            Ok(lease) if is_shared && paths.iter().any(|path| !reservation.is_for(&canonical(path))) => Ok(Some(lease)),
+            Ok(lease) if is_shared && located.iter().any(|spec| !reservation.is_for(&resolved(spec))) => {
+                Ok(Some(lease))
+            }
             Ok(lease) => {
                 reservation.fulfil(&lease, route, edition, kept)?;
                 Ok(Some(lease))
@@ -344,20 +351,20 @@ impl Service {
     fn parents(
         &self,
         route: &Route,
-        paths: &[PathBuf],
+        located: &[ConnectorSpec],
         files: &[Trusted],
         descendants: &[String],
     ) -> Result<Vec<Lease>, Error> {
-        let mut children: Vec<_> = files.iter().zip(paths).zip(&route.connectors).collect();
+        let mut children: Vec<_> = files.iter().zip(located).zip(&route.connectors).collect();
         children.sort_by_key(|((child, _), _)| &child.manifest().name);
         let mut parents: Vec<Lease> = Vec::new();
-        for ((child, path), connector) in children {
+        for ((child, spec), connector) in children {
             let chain = [descendants, std::slice::from_ref(&child.manifest().name)].concat();
             if descendants.contains(&child.manifest().name) {
                 return Err(Error::Cycle { chain });
             }
             for name in &child.manifest().parents {
-                let (route, path) = match self.locate_parent(child, path, name)? {
+                let (route, path) = match self.locate_parent(child, spec.path(), name)? {
                     (path, true) => (Route::new(Scope::Parent, [&path]), path),
                     (path, false) => {
                         let names = [&route.parents[..], std::slice::from_ref(name)].concat();
@@ -370,7 +377,7 @@ impl Service {
                         )
                     }
                 };
-                let parent = self.acquire(&route, &[path], &chain)?;
+                let parent = self.acquire(&route, &[path.into()], &chain)?;
                 if parents.iter().all(|other| other.loader().id() != parent.loader().id()) {
                     parents.push(parent);
                 }
@@ -431,6 +438,10 @@ fn is_broken_file(error: &Error) -> bool {
         }
         _ => false,
     }
+}
+
+fn resolved(located: &ConnectorSpec) -> ConnectorSpec {
+    located.at(canonical(located.path()))
 }
 
 /// Works for a file that has been deleted too, whose loader someone may well want to evict.

@@ -41,7 +41,7 @@ pub use error::Error;
 pub use footprint::Footprint;
 pub use status::{Counters, Status};
 pub use unmoor_spi::host::{
-    ConnectorInfo, DanglingPointer, Effect, HookReport, HookResult, Lease, LeaseStatus, LibraryInfo, LoadError, Loader,
-    LoaderState, LoaderStatus, Manifest, Outcome, Released, Report, RetiredThread, Root, RootKind, Settings, Unfit,
-    Usage,
+    ConnectorInfo, ConnectorKind, ConnectorSpec, DanglingPointer, Effect, HookReport, HookResult, Lease, LeaseStatus,
+    LibraryInfo, LoadError, Loader, LoaderState, LoaderStatus, Manifest, Outcome, PlainLibrary, Released, Report,
+    RetiredThread, Root, RootKind, Settings, Tied, Unfit, Usage,
 };

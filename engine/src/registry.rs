@@ -1,7 +1,6 @@
 //! Which loader serves which job and plugin set. No connector's code runs under its lock.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::{Path, PathBuf};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -9,13 +8,13 @@ use unmoor_spi::__private::{Condvar, Mutex, MutexGuard, generation};
 use unmoor_spi::LoaderId;
 use unmoor_spi::host::{KeptFile, Revision, Trusted};
 
-use crate::{Error, Lease, Loader};
+use crate::{ConnectorSpec, Error, Lease, Loader};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
     pub scope: Scope,
-    /// Canonical, so that neither order nor spelling matters.
-    pub paths: BTreeSet<PathBuf>,
+    /// With canonical paths, so that neither order nor spelling matters.
+    pub files: BTreeSet<ConnectorSpec>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -31,7 +30,7 @@ pub(crate) enum Scope {
 pub(crate) struct Route {
     pub scope: Scope,
     /// As the job gave them, or where a parent was found.
-    pub connectors: BTreeSet<PathBuf>,
+    pub connectors: BTreeSet<ConnectorSpec>,
     /// For an ancestor that only that connector's own symlink leads to, the names on the way up.
     pub parents: Vec<String>,
 }
@@ -110,14 +109,10 @@ pub(crate) struct Reservation<'a> {
 }
 
 impl Route {
-    pub fn new(scope: Scope, connectors: impl IntoIterator<Item: AsRef<Path>>) -> Self {
-        let connectors = connectors
-            .into_iter()
-            .map(|connector| connector.as_ref().to_owned())
-            .collect();
+    pub fn new(scope: Scope, connectors: impl IntoIterator<Item: Into<ConnectorSpec>>) -> Self {
         Self {
             scope,
-            connectors,
+            connectors: connectors.into_iter().map(Into::into).collect(),
             parents: Vec::new(),
         }
     }
@@ -258,11 +253,11 @@ impl Registry {
     }
 
     /// Takes out the shared loaders of this plugin set, and returns the engine's leases on them.
-    pub fn evict(&self, paths: &BTreeSet<PathBuf>, route: &Route) -> Vec<Lease> {
+    pub fn evict(&self, files: &BTreeSet<ConnectorSpec>, route: &Route) -> Vec<Lease> {
         let mut state = self.lock();
-        // It serves on from other files, if those at `paths` did not load.
+        // It serves on from other files, if these did not load.
         let routed = state.routes.get(route).cloned();
-        state.extract(|key, entry| entry.is_shared() && (key.paths == *paths || routed.as_ref() == Some(key)))
+        state.extract(|key, entry| entry.is_shared() && (key.files == *files || routed.as_ref() == Some(key)))
     }
 
     pub fn evict_idle(&self, idle: Duration) -> Vec<Lease> {
@@ -373,8 +368,8 @@ impl Entry {
 }
 
 impl Reservation<'_> {
-    pub fn is_for(&self, path: &Path) -> bool {
-        self.key.paths.contains(path)
+    pub fn is_for(&self, file: &ConnectorSpec) -> bool {
+        self.key.files.contains(file)
     }
 
     /// The shared loader that the one which is about to load will replace.

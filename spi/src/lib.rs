@@ -18,7 +18,8 @@
 //! Connectors and hosts call each other through traits marked [`interface`]: a connector offers
 //! one with [`export!`], and the caller holds a [`Handle`].
 //!
-//! With the `host` feature, the `host` module loads, calls and releases connectors.
+//! With the `host` feature, the `host` module loads, calls and releases connectors. It also loads libraries that know
+//! nothing of Unmoor, and those that declare their hooks in C or C++ with `include/unmoor.h`.
 //!
 //! Connectors are trusted native code. Nothing here is a sandbox.
 
@@ -39,6 +40,7 @@ mod lazy;
 mod loader_id;
 mod panic;
 mod runtime;
+mod symbol;
 
 pub use hook::{HookError, ReleaseContext, ReleaseHook, RetireIdleThreads};
 pub use image::additions::{hand_over, handed_over, host_version};
@@ -50,7 +52,11 @@ pub use interface::{CallError, Handle, ImplementedBy, Interface, Items, LookupEr
 pub use lazy::{Lazy, LazyError};
 pub use loader_id::LoaderId;
 pub use runtime::set_runtime;
+pub use symbol::{SymbolType, sibling_symbol};
 pub use unmoor_macros::{Value, interface};
+
+/// The text of `unmoor.h`, for a build script to write where its C compiler looks.
+pub const C_HEADER: &str = include_str!("../include/unmoor.h");
 
 /// What the macros expand to. Not part of the public API.
 #[doc(hidden)]

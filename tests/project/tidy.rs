@@ -79,7 +79,7 @@ fn nothing_under_spi_or_engine_has_a_dependency_in_connectors() {
 }
 
 /// The crates that may have `unsafe`, by their sources, and why.
-const UNSAFE: [(&str, &str); 7] = [
+const UNSAFE: [(&str, &str); 8] = [
     ("spi/src", "it loads and unloads code"),
     ("spi/tests", "they call through the ABI"),
     ("spi/records", "it passes Arrow's buffers between images"),
@@ -87,6 +87,7 @@ const UNSAFE: [(&str, &str); 7] = [
     ("connectors/hadoop/gssapi", "it calls the system's Kerberos"),
     ("tests/crates", "two of its connectors call C and C++"),
     ("tests/fixtures", "they misbehave on purpose"),
+    ("tests/unloading/plain.rs", "it calls plain libraries"),
 ];
 
 #[test]

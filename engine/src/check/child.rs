@@ -18,7 +18,7 @@ use unmoor_spi::host::{
 use super::caller::{Caller, Work};
 use super::leaks::{Reading, is_sampled, warm_up};
 use super::{Check, causes};
-use crate::{Config, Engine, Footprint, HookResult, Lease, Loader, LoaderState, Outcome, Report};
+use crate::{Config, ConnectorKind, Engine, Footprint, HookResult, Lease, Loader, LoaderState, Outcome, Report};
 
 /// Names a folder with the [`REQUEST`], where the child appends [`EVENTS`] as lines of JSON.
 /// Standard output would not do, since the connector may print.
@@ -327,9 +327,12 @@ impl Run {
         for connector in lease.connectors() {
             self.has_lasting_code |= !connector.manifest.vouched.is_empty();
             if connector.exercises == 0 && self.work.is_none() {
-                self.tell(Event::Lapse(
-                    "it has no `exercise!`, so it was only loaded and released".to_owned(),
-                ))?;
+                let lack = match connector.manifest.kind {
+                    ConnectorKind::Rust => "it has no `exercise!`",
+                    ConnectorKind::C => "it has no `UNMOOR_EXERCISE`",
+                    _ => "it is a plain library, and no `--call` names a function of it",
+                };
+                self.tell(Event::Lapse(format!("{lack}, so it was only loaded and released")))?;
             }
             if let Some(why) = connector.static_tls
                 && self.check.overlap > 1

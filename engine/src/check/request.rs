@@ -6,22 +6,24 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ConnectorSpec;
+
 /// One check, to configure and run. Start from [`Check::new`] or [`Check::this_crate`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Check {
     /// `None` for the crate under test.
-    pub(super) library: Option<PathBuf>,
+    pub(super) library: Option<ConnectorSpec>,
     /// More connectors for the same loader.
     #[doc(hidden)]
-    pub companions: Vec<PathBuf>,
+    pub companions: Vec<ConnectorSpec>,
     /// How many times to load it. The default of 1,100 is past the 1,024 at which a process that
     /// loses a pthread key or a descriptor in each cycle runs out.
     pub cycles: u64,
     /// The most loaders that are alive at once, of which up to 4 are exercised at the same time.
     /// Use 1 only for a connector whose jobs never overlap. Default: 16.
     pub overlap: u64,
-    /// Fails a connector that has no `exercise!`, or a hook that does not end well.
+    /// Fails a connector that has no exercise, or a hook that does not end well.
     pub strict: bool,
     /// Whether hooks run. Turn it off to see the roots that they remove.
     pub run_hooks: bool,
@@ -46,8 +48,8 @@ pub enum CheckError {
 }
 
 impl Check {
-    /// A check of the connector at `library`.
-    pub fn new(library: impl Into<PathBuf>) -> Self {
+    /// A check of the connector at a path, or of a [`PlainLibrary`](crate::PlainLibrary).
+    pub fn new(library: impl Into<ConnectorSpec>) -> Self {
         Self {
             library: Some(library.into()),
             ..Self::this_crate()

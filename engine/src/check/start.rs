@@ -26,8 +26,8 @@ impl Check {
                 env::var_os("CARGO_MANIFEST_DIR").ok_or_else(|| io::Error::other("run this through `cargo test`"))?;
             // A connector that this one depends on is built before it.
             let built = crate::cargo::build_libraries(folder.as_ref(), ["--lib", "--quiet"])?.pop();
-            self.library =
-                Some(built.ok_or_else(|| io::Error::other("this crate has no `crate-type = [\"cdylib\"]`"))?);
+            let built = built.ok_or_else(|| io::Error::other("this crate has no `crate-type = [\"cdylib\"]`"))?;
+            self.library = Some(built.into());
         }
         watch::watch(&self, child, on_progress)
     }

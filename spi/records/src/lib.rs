@@ -34,6 +34,7 @@ mod sink;
 mod source;
 mod supervisor;
 mod template;
+mod tied;
 mod transaction;
 mod writer;
 
@@ -49,6 +50,7 @@ pub use sink::Sink;
 pub use source::Source;
 pub use supervisor::{Supervisor, Unsupervised};
 pub use template::{Filled, Part, Template};
+pub use tied::import_array;
 pub use transaction::{
     Commit, Committed, Intake, Intent, Load, Opened, Published, Receipt, Stager, Staging, Stream, Target, Ticket,
     Transaction,

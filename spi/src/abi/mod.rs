@@ -3,12 +3,15 @@
 //! Within one [`VERSION`] nothing here changes, except that [`Additions`] grows at its end. The
 //! manifest carries the number, so a host refuses another before it runs any of the file's code.
 
+#[cfg(feature = "host")]
+pub(crate) mod c;
 mod task;
 #[cfg(all(test, target_pointer_width = "64"))]
 mod tests;
 
 use std::ffi::c_void;
 use std::panic::Location;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use abi_stable::StableAbi;
@@ -47,10 +50,19 @@ pub struct Additions {
     /// The service `hand-over`: leaves state for the loader that replaces the caller's.
     pub(crate) hand_over: unsafe extern "C" fn(InstanceRef, state: RSlice<'_, u8>),
     pub(crate) handed_over: unsafe extern "C" fn(InstanceRef) -> ROption<RVec<u8>>,
+    /// The service `sibling-symbols`: finds a symbol in another image of the caller's loader.
+    pub(crate) sibling_symbol:
+        unsafe extern "C" fn(InstanceRef, connector: RStr<'_>, name: RStr<'_>) -> Option<NonNull<c_void>>,
 }
 
 /// The names by which a manifest may require the fields of [`Additions`].
-pub(crate) const ADDED_SERVICES: [&str; 4] = ["host-version", "retire-threads", "weak-holds", "hand-over"];
+pub(crate) const ADDED_SERVICES: [&str; 5] = [
+    "host-version",
+    "retire-threads",
+    "weak-holds",
+    "hand-over",
+    "sibling-symbols",
+];
 
 /// The `order` of the hooks of `lazy!` statics: after those that an author orders, which may still use the statics.
 pub const LAZY_ORDER: i32 = i32::MAX - 1;

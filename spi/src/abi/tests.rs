@@ -38,9 +38,10 @@ fn every_struct_keeps_its_size_and_offsets() {
         WeakWaker: 48 { hold: 0, slot: 24, wake: 32, release: 40 }
         WeakHold: 24 { side: 0, pass: 8, release: 16 }
         // This one may grow, at its end.
-        Additions: 104 {
+        Additions: 112 {
             size: 0, spi_version: 8, retire_threads: 24, weak_hold: 32, fork_generation: 40, schedule_hook: 48,
-            is_thread_ending: 56, set_flush: 64, begin_call: 72, end_call: 80, hand_over: 88, handed_over: 96
+            is_thread_ending: 56, set_flush: 64, begin_call: 72, end_call: 80, hand_over: 88, handed_over: 96,
+            sibling_symbol: 104
         }
     }
     assert_eq!(
@@ -59,6 +60,18 @@ fn every_struct_keeps_its_size_and_offsets() {
         (80, 40)
     );
     assert_eq!(size_of::<RResult<ROption<Object>, Refusal>>(), 80);
+}
+
+#[test]
+#[cfg(feature = "host")]
+fn the_headers_structs_keep_their_offsets_and_it_has_this_version() {
+    use super::c::{Entry, HostTable};
+    assert_layouts! {
+        Entry: 32 { next: 0, kind: 8, order: 12, text: 16, run: 24 }
+        // This one may grow, at its end.
+        HostTable: 40 { size: 0, max_level: 8, log: 16, fail: 24, time_left_ms: 32 }
+    }
+    assert!(crate::C_HEADER.contains(concat!("#define UNMOOR_VERSION \"", env!("CARGO_PKG_VERSION"), "\"")));
 }
 
 /// The size of a `#[repr(u8)]` enum, the tag of this variant, and the offsets of its fields.

@@ -13,6 +13,9 @@ static GENERATION: AtomicU32 = AtomicU32::new(0);
 /// How many threads are within `fork`. A child finds at least one here, until it has noticed what it is.
 static FORKS_UNDER_WAY: AtomicU32 = AtomicU32::new(0);
 
+/// Counts each `fork` when it starts and when it ends.
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
 /// How many threads are within [`without_forks`].
 static FORKS_FORBIDDEN: AtomicU32 = AtomicU32::new(0);
 
@@ -40,7 +43,13 @@ pub(crate) extern "C" fn of_host() -> u32 {
     GENERATION.load(Relaxed)
 }
 
+/// A number that has changed if this process may have made a child with `fork`.
+pub(crate) fn forks_so_far() -> u32 {
+    FORKS.load(SeqCst)
+}
+
 pub(crate) extern "C" fn before_fork() {
+    FORKS.fetch_add(1, SeqCst);
     PARENT.store(std::process::id(), SeqCst);
     FORKS_UNDER_WAY.fetch_add(1, SeqCst);
     while FORKS_FORBIDDEN.load(SeqCst) > 0 {
@@ -57,6 +66,7 @@ pub(crate) fn without_forks<T>(work: impl FnOnce() -> T) -> Option<T> {
 }
 
 pub(crate) extern "C" fn in_parent() {
+    FORKS.fetch_add(1, SeqCst);
     FORKS_UNDER_WAY.fetch_sub(1, SeqCst);
 }
 

@@ -34,10 +34,11 @@ mod sys;
 
 mod base;
 
-pub use api::{Host, Lease, Loader, Plan, Released};
+pub use api::{Host, Lease, Loader, Plan, Released, Tied};
 pub use base::{
-    ConnectorInfo, DanglingPointer, Effect, HookReport, HookResult, LeaseStatus, LibraryInfo, LoadError, LoaderState,
-    LoaderStatus, Manifest, Outcome, Report, RetiredThread, Root, RootKind, Settings, Unfit, Usage,
+    ConnectorInfo, ConnectorKind, ConnectorSpec, DanglingPointer, Effect, HookReport, HookResult, LeaseStatus,
+    LibraryInfo, LoadError, LoaderState, LoaderStatus, Manifest, Outcome, PlainLibrary, Report, RetiredThread, Root,
+    RootKind, Settings, Unfit, Usage,
 };
 pub use files::{KeptFile, Revision, Trusted};
 pub(crate) use instance::{Arguments, HANDLES};

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::mem::offset_of;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use crate::abi::{Additions, InstanceRef, Object, Visit, WeakHold};
@@ -33,7 +34,7 @@ macro_rules! service {
 /// [`Additions`] has a `T` at `offset`.
 #[inline]
 unsafe fn field<T: Copy>(offset: usize, _typed: fn(&Additions) -> T) -> Option<T> {
-    let table = std::ptr::NonNull::new(ADDITIONS.load(Ordering::Acquire))?;
+    let table = NonNull::new(ADDITIONS.load(Ordering::Acquire))?;
     // SAFETY: every such table starts with its size, and nothing past that size is read.
     unsafe {
         (offset + size_of::<T>() <= table.cast::<usize>().read()).then(|| table.byte_add(offset).cast::<T>().read())
@@ -72,6 +73,13 @@ pub fn handed_over() -> Option<Vec<u8>> {
     let instance = instance()?;
     // SAFETY: the instance is this image's own.
     unsafe { handed_over(instance) }.into_option().map(Vec::from)
+}
+
+pub(crate) fn sibling_symbol(connector: &str, name: &str) -> Option<NonNull<c_void>> {
+    let sibling_symbol = service!(sibling_symbol)?;
+    let instance = instance()?;
+    // SAFETY: the instance is this image's own.
+    unsafe { sibling_symbol(instance, connector.into(), name.into()) }
 }
 
 /// `None` in a host, and under one that lacks the service.

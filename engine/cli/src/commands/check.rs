@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::value_parser;
-use unmoor::shell::{Exit, Loading, Values, places, terminal};
-use unmoor_engine::Lease;
+use unmoor::shell::{Exit, Loading, Values, terminal};
 use unmoor_engine::check::{self, Verdict};
+use unmoor_engine::{ConnectorSpec, Lease};
 use unmoor_job::{Mode, RunOptions};
+
+use super::plain::Plain;
 
 #[derive(clap::Args)]
 pub struct Check {
-    /// The connector's library, or its name, or a job file
+    /// A connector or any other shared library, or a connector's name, or a job file
     #[arg(value_name = "LIB.so|JOB.toml")]
     library: PathBuf,
     /// Load it this many times [default: 1100]
@@ -23,7 +25,7 @@ pub struct Check {
     /// Keep up to this many loaders alive at once [default: 16]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=1000))]
     overlap: Option<u64>,
-    /// Fail a connector that has no `exercise!`, or a hook that does not end well
+    /// Fail a connector that has no exercise, or a hook that does not end well
     #[arg(long)]
     strict: bool,
     /// Call it a hang when one step takes this long [default: 60]
@@ -42,6 +44,8 @@ pub struct Check {
     values: Values,
     #[command(flatten)]
     loading: Loading,
+    #[command(flatten)]
+    plain: Plain,
 }
 
 impl Check {
@@ -82,10 +86,14 @@ impl Check {
         {
             ensure!(!self.commit, "`--commit` applies only to a job file");
             check::serve_if_child();
-            return Ok(check::Check::new(places::library(&self.library)));
+            return Ok(check::Check::new(self.plain.describe(&self.library)));
         }
+        ensure!(
+            self.plain == Plain::default(),
+            "`--init`, `--call`, `--hook`, `--retire-threads` and `--vouch` apply only to a library"
+        );
         let job = self.values.read(&self.library)?;
-        let connectors: Vec<_> = job.connectors().map(ToOwned::to_owned).collect();
+        let connectors: Vec<_> = job.connectors().map(ConnectorSpec::from).collect();
         let mut request = check::Check::new(&connectors[0]);
         request.companions.extend_from_slice(&connectors[1..]);
         let options = RunOptions::default().mode(if self.commit { Mode::Commit } else { Mode::NoCommit });

@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use unmoor_engine::{ConnectorInfo, Engine, LibraryInfo};
+use unmoor_engine::{ConnectorInfo, ConnectorKind, Engine, LibraryInfo};
 
-use unmoor::shell::{Exit, Loading, places, terminal};
+use unmoor::shell::{Exit, Loading, terminal};
+
+use super::plain::Plain;
 
 #[derive(clap::Args)]
 pub struct Inspect {
-    /// The connector's library, or its name. It is loaded and released, so its hooks run
+    /// A connector or any other shared library, or a connector's name. It is loaded and released, so its code runs
     #[arg(value_name = "LIB.so")]
     library: PathBuf,
     /// Print one JSON object
@@ -17,13 +19,15 @@ pub struct Inspect {
     json: bool,
     #[command(flatten)]
     loading: Loading,
+    #[command(flatten)]
+    plain: Plain,
 }
 
 impl Inspect {
     pub fn run(self) -> anyhow::Result<Exit> {
         let engine = Engine::new(self.loading.config());
         let connectors = engine
-            .acquire("inspect", [places::library(&self.library)])
+            .acquire("inspect", [self.plain.describe(&self.library)])
             .map(|lease| lease.connectors());
         engine.shutdown(Duration::from_secs(30));
         for connector in connectors? {
@@ -63,9 +67,14 @@ fn render(
             if library.private { "private" } else { "shared" }
         )
     };
+    let (edition, spi_version) = match manifest.kind {
+        ConnectorKind::Rust => (manifest.version.as_str(), manifest.spi_version.as_str()),
+        ConnectorKind::C => ("(C or C++)", manifest.spi_version.as_str()),
+        _ => ("(a plain library)", "none"),
+    };
     let rows = [
         ("file", path.display().to_string()),
-        ("unmoor-spi", manifest.spi_version.clone()),
+        ("unmoor-spi", spi_version.to_owned()),
         ("hooks", list(hooks)),
         ("interfaces", list(interfaces)),
         ("parents", list(&manifest.parents)),
@@ -76,7 +85,7 @@ fn render(
     format!(
         "{} {}{}{}",
         manifest.name,
-        manifest.version,
+        edition,
         rows.map(|(name, value)| format!("\n  {name:12} {value}")).concat(),
         static_tls
             .iter()

@@ -5,3 +5,4 @@ pub mod inspect;
 pub mod install;
 pub mod mend;
 pub mod new;
+mod plain;

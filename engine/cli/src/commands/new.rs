@@ -18,6 +18,9 @@ pub struct New {
     /// Start from a sink of rows
     #[arg(long)]
     sink: bool,
+    /// Start from a library in C, with a Makefile
+    #[arg(long, conflicts_with_all = ["source", "sink", "from"])]
+    c: bool,
     /// Where the crate gets Unmoor's libraries [default: where this program came from]
     #[arg(long, value_name = "URL|FOLDER")]
     from: Option<String>,
@@ -42,7 +45,40 @@ impl New {
         );
         let is_free = fs::read_dir(&self.name).map_or(!self.name.exists(), |mut entries| entries.next().is_none());
         ensure!(is_free, "{} already exists", self.name.display());
-        let origin = match self.from {
+        let next = if self.c {
+            self.write_c(name)?
+        } else {
+            self.write_crate(name)?
+        };
+        terminal::result(format!(
+            "created connector `{name}`. Next:\n  cd {}\n{next}",
+            self.name.display()
+        ));
+        Ok(Exit::Success)
+    }
+
+    /// Returns the commands to try.
+    fn write_c(&self, name: &str) -> anyhow::Result<String> {
+        let files = [
+            ("Makefile", include_str!("../../template/Makefile.in")),
+            ("src/connector.c", include_str!("../../template/connector.c.in")),
+            ("include/unmoor.h", unmoor_spi::C_HEADER),
+            (".gitignore", "/*.so\n"),
+        ];
+        for (file, template) in files {
+            self.write(
+                file,
+                &template
+                    .replace("{name}", name)
+                    .replace("{stem}", &name.replace('-', "_")),
+            )?;
+        }
+        Ok("  make test".to_owned())
+    }
+
+    /// Returns the commands to try.
+    fn write_crate(&self, name: &str) -> anyhow::Result<String> {
+        let origin = match self.from.clone() {
             Some(url) if url.contains(':') => Origin::Git { url, revision: None },
             Some(folder) => {
                 Origin::checkout(Path::new(&folder)).with_context(|| format!("{folder} is not a checkout of Unmoor"))?
@@ -71,7 +107,7 @@ impl New {
             name.replace('-', "_"),
             std::env::consts::DLL_SUFFIX
         );
-        fs::create_dir_all(self.name.join("src")).with_context(|| format!("cannot create {}", self.name.display()))?;
+
         for (file, template) in files.into_iter().chain(job) {
             let text = template
                 .replace("{name}", name)
@@ -79,14 +115,19 @@ impl New {
                 .replace("{records}", records.as_deref().unwrap_or_default())
                 .replace("{spi}", &origin.dependency("spi"))
                 .replace("{engine}", &origin.dependency("engine"));
-            fs::write(self.name.join(file), text)?;
+            self.write(file, &text)?;
         }
         let run = if self.source { "\n  unmoor run job.toml" } else { "" };
-        terminal::result(format!(
-            "created connector `{name}`. Next:\n  cd {}\n  cargo build\n  unmoor check {library}{run}",
-            self.name.display()
-        ));
-        Ok(Exit::Success)
+        Ok(format!("  cargo build\n  unmoor check {library}{run}"))
+    }
+
+    fn write(&self, file: &str, text: &str) -> anyhow::Result<()> {
+        let path = self.name.join(file);
+        let written = path
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::write(&path, text));
+        written.with_context(|| format!("cannot create {}", path.display()))
     }
 }
 

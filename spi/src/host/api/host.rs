@@ -1,11 +1,10 @@
 //! A host, and what it is asked to load.
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::{Lease, Loader};
-use crate::host::base::{LoadError, Report, Settings};
+use crate::host::base::{ConnectorSpec, LoadError, Report, Settings};
 use crate::host::files::Trusted;
 use crate::host::loader::{self, HostState, Request};
 
@@ -21,16 +20,17 @@ impl Host {
         Self(Arc::new(HostState::new(settings)))
     }
 
-    /// Decides to trust the connector at `path`, and validates it without running any of it.
+    /// Decides to trust a connector, and validates it without running any of it. Give its path, or a
+    /// [`PlainLibrary`](crate::host::PlainLibrary).
     ///
     /// Once loaded, its code can do whatever this process can: name only a file that you would
     /// also run as a program.
-    pub fn trust(&self, path: impl AsRef<Path>) -> Result<Trusted, LoadError> {
+    pub fn trust(&self, connector: impl Into<ConnectorSpec>) -> Result<Trusted, LoadError> {
         // Its objects would be counted by one host and freed by the other.
         if self.0.is_nested {
             return Err(LoadError::Nested);
         }
-        Trusted::open(path.as_ref(), &self.0.files, &self.0.settings)
+        Trusted::open(&connector.into(), &self.0.files, &self.0.settings)
     }
 
     /// Loads a private image of each connector in `plan`, and returns the loader's first lease.

@@ -39,12 +39,12 @@ impl Lease {
         self.find(Some(connector))
     }
 
-    /// What is loaded, in the order of the connectors' names.
+    /// What is loaded, in the order of loading: by name, with the connectors in Rust last.
     pub fn connectors(&self) -> Vec<ConnectorInfo> {
         self.loader.connectors.all().iter().map(Connector::info).collect()
     }
 
-    /// Runs the connectors' `exercise!` functions on this thread, until one fails or panics.
+    /// Runs the connectors' exercises on this thread, until one fails or panics.
     #[doc(hidden)]
     pub fn exercise(&self) -> Result<(), String> {
         for connector in self.loader.connectors.all().iter() {

@@ -47,6 +47,8 @@ pub enum Unfit {
     Unreadable(io::Error),
     #[error("is not a connector: {0}")]
     NotAConnector(String),
+    #[error("can never be unloaded: {0}")]
+    Permanent(String),
     #[error("is built for {found}, and this process is {expected}")]
     Architecture { found: String, expected: String },
     #[error(

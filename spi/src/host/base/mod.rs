@@ -9,13 +9,16 @@ pub(super) mod proof;
 mod report;
 mod settings;
 pub(super) mod spawn;
+mod spec;
 mod status;
 mod sync;
 
 pub use error::{LoadError, Unfit};
-pub use manifest::Manifest;
+pub use manifest::{ConnectorKind, Manifest};
 pub use report::{
     DanglingPointer, Effect, HookReport, HookResult, LeaseStatus, Outcome, Report, RetiredThread, Root, RootKind, Usage,
 };
 pub use settings::Settings;
+pub(crate) use spec::Description;
+pub use spec::{ConnectorSpec, PlainLibrary};
 pub use status::{ConnectorInfo, LibraryInfo, LoaderState, LoaderStatus};

@@ -27,10 +27,18 @@ pub struct Report {
     pub effects: Vec<Effect>,
     /// What the images' statics left, and the host took back.
     pub swept: Usage,
+    /// Bytes from `malloc` that a library did not free, and that were left because its caller may have. See
+    /// [`PlainLibrary::sweep_all`](crate::host::PlainLibrary::sweep_all).
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unswept_bytes: u64,
     /// The loader.
     pub loader: LoaderId,
     /// The job or other label that it was loaded under.
     pub label: String,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 /// What became of a loader when a lease on it ended.
@@ -232,6 +240,14 @@ impl fmt::Display for Report {
         }
         for effect in &self.effects {
             write!(f, "\n  {effect}")?;
+        }
+        if self.unswept_bytes > 0 {
+            write!(
+                f,
+                "\n  {} malloc bytes were not swept, since the library's caller may have freed them: if it frees \
+                 none, use `PlainLibrary::sweep_all`",
+                self.unswept_bytes
+            )?;
         }
         Ok(())
     }

@@ -1,12 +1,12 @@
 //! Unmapped copies of connector files, kept because copying costs far more than loading.
 
 use std::collections::{HashMap, VecDeque};
-use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use super::{Content, Revision};
 use crate::fork::Mutex;
+use crate::host::base::ConnectorSpec;
 use crate::host::sys::{self, PrivateCopy};
 
 /// A kept copy holds a descriptor, and one for each private library.
@@ -14,7 +14,7 @@ const MAX_COPIES: usize = 64;
 const MAX_DESCRIPTORS: usize = 256;
 
 pub(crate) struct FileCache {
-    contents: Mutex<HashMap<PathBuf, Weak<Content>>>,
+    contents: Mutex<HashMap<ConnectorSpec, Weak<Content>>>,
     /// Least recently used first.
     copies: Mutex<VecDeque<(Arc<Content>, PrivateCopy)>>,
     max_bytes: AtomicU64,
@@ -29,24 +29,24 @@ impl FileCache {
         }
     }
 
-    pub fn content(&self, path: &Path, revision: Revision) -> Option<Arc<Content>> {
+    pub fn content(&self, spec: &ConnectorSpec, revision: Revision) -> Option<Arc<Content>> {
         self.contents
             .locked()
-            .get(path)?
+            .get(spec)?
             .upgrade()
             .filter(|content| content.revision == revision)
     }
 
-    /// Makes `content` the current one of its path, and lets go of the one before.
+    /// Makes `content` the current one of its spec, and lets go of the one before.
     pub fn introduce(&self, content: Content) -> Arc<Content> {
         let mut contents = self.contents.locked();
-        match contents.get(&content.path).and_then(Weak::upgrade) {
+        match contents.get(&content.spec).and_then(Weak::upgrade) {
             Some(known) if known.revision == content.revision => return known,
             Some(old) => old.is_superseded.store(true, Ordering::Relaxed),
             None => contents.retain(|_, content| content.strong_count() > 0),
         }
         let content = Arc::new(content);
-        contents.insert(content.path.clone(), Arc::downgrade(&content));
+        contents.insert(content.spec.clone(), Arc::downgrade(&content));
         drop(contents);
         self.trim();
         sys::rename_replaced_images();
@@ -63,6 +63,9 @@ impl FileCache {
     }
 
     pub fn put(&self, content: Arc<Content>, copy: PrivateCopy) {
+        if copy.bytes() > self.max_bytes.load(Ordering::Relaxed) {
+            copy.drop_opened_libraries();
+        }
         self.copies.locked().push_back((content, copy));
         self.trim();
     }

@@ -2,14 +2,13 @@
 
 use std::collections::HashSet;
 use std::fs::{File, Metadata};
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use object::ReadCache;
 
 use crate::fork::Mutex;
-use crate::host::base::{Manifest, Unfit};
+use crate::host::base::{ConnectorSpec, Manifest, Unfit};
 use crate::host::sys;
 
 /// Tells one content of a path from the next. It changes when the file is replaced or rewritten.
@@ -25,7 +24,8 @@ pub struct Revision {
 #[derive(Debug)]
 pub(crate) struct Content {
     pub id: u64,
-    pub path: PathBuf,
+    /// With the canonical path.
+    pub spec: ConnectorSpec,
     pub revision: Revision,
     pub manifest: Manifest,
     pub may_have_init: bool,
@@ -36,7 +36,7 @@ pub(crate) struct Content {
 }
 
 impl Content {
-    pub(super) fn read(path: PathBuf, file: &File, revision: Revision) -> Result<Self, Unfit> {
+    pub(super) fn read(spec: ConnectorSpec, file: &File, revision: Revision) -> Result<Self, Unfit> {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         // File times advance in ticks. Past the tick of the last write, any other write shows.
         const TICK: Duration = Duration::from_millis(10);
@@ -45,10 +45,10 @@ impl Content {
         }
         sys::check_room(0).map_err(Unfit::Limit)?;
         let id = NEXT.fetch_add(1, Ordering::Relaxed);
-        let (manifest, may_have_init) = Manifest::read(&ReadCache::new(file))?;
+        let (manifest, may_have_init) = Manifest::read(&ReadCache::new(file), spec.description.as_ref())?;
         Ok(Self {
             id,
-            path,
+            spec,
             revision,
             manifest,
             may_have_init,

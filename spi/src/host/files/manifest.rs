@@ -3,29 +3,44 @@
 use object::{Architecture, FileKind, Object, ObjectKind, ObjectSection, ReadRef};
 
 use crate::abi;
-use crate::host::base::{Manifest, Unfit};
+use crate::host::base::{ConnectorKind, Description, Manifest, Unfit};
 
 impl Manifest {
-    /// Also says whether the connector may have an `init`.
-    pub(crate) fn read<'a>(data: impl ReadRef<'a>) -> Result<(Self, bool), Unfit> {
+    /// Also says whether a Rust connector may have an `init`. Only a file with a `description` needs no manifest.
+    pub(crate) fn read<'a>(data: impl ReadRef<'a>, description: Option<&Description>) -> Result<(Self, bool), Unfit> {
         FileKind::parse(data).map_err(|_| Unfit::not_a_connector("it is not a shared library"))?;
         let library = object::File::parse(data).map_err(Unfit::damaged)?;
         check_architecture(library.architecture())?;
         if library.kind() != ObjectKind::Dynamic {
             return Err(Unfit::not_a_connector("it is not a shared library"));
         }
-        let section = library.section_by_name(".unmoor");
-        let section =
-            section.ok_or_else(|| Unfit::not_a_connector("it was not built with `unmoor_spi::connector!`"))?;
-        Self::parse(&String::from_utf8_lossy(section.data().map_err(Unfit::damaged)?))
+        let (mut manifest, may_have_init) = match (library.section_by_name(".unmoor"), description) {
+            (Some(section), _) => Self::parse(&String::from_utf8_lossy(section.data().map_err(Unfit::damaged)?))?,
+            (None, Some(description)) => (Self::of_plain(description), false),
+            (None, None) => {
+                return Err(Unfit::not_a_connector(
+                    "it was not built with `unmoor_spi::connector!` or `UNMOOR_CONNECTOR`, and was not asked for as a \
+                     `PlainLibrary`",
+                ));
+            }
+        };
+        if let Some(description) = description {
+            manifest.vouched.extend_from_slice(&description.vouched);
+        }
+        Ok((manifest, may_have_init))
+    }
+
+    fn of_plain(description: &Description) -> Self {
+        Self {
+            name: description.name.clone(),
+            kind: ConnectorKind::Plain,
+            ..Self::default()
+        }
     }
 
     fn parse(text: &str) -> Result<(Self, bool), Unfit> {
-        let entries = || {
-            text.trim_end_matches('\0')
-                .lines()
-                .filter_map(|line| line.split_once('='))
-        };
+        // In C each macro adds a string of its own to the section.
+        let entries = || text.split(['\n', '\0']).filter_map(|line| line.split_once('='));
         let all = |key| {
             entries()
                 .filter(move |entry| entry.0 == key)
@@ -47,7 +62,8 @@ impl Manifest {
                 expected: abi::VERSION.to_owned(),
             });
         }
-        let requires: Vec<_> = parts.map(str::to_owned).collect();
+        let mut requires: Vec<_> = parts.map(str::to_owned).collect();
+        let is_c = requires.extract_if(.., |service| service == abi::c::SERVICE).count() > 0;
         if let Some(service) = requires
             .iter()
             .find(|service| !abi::ADDED_SERVICES.contains(&service.as_str()))
@@ -57,12 +73,13 @@ impl Manifest {
                 service: service.clone(),
             });
         }
-        if one("panic")? != "unwind" {
+        if !is_c && one("panic")? != "unwind" {
             return Err(Unfit::PanicAborts);
         }
         let manifest = Self {
             name: one("name")?,
-            version: one("version")?,
+            kind: if is_c { ConnectorKind::C } else { ConnectorKind::Rust },
+            version: if is_c { String::new() } else { one("version")? },
             spi_version: spi,
             parents: all("parent").collect(),
             vouched: all("vouch").collect(),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Content, FileCache, Revision};
-use crate::host::base::{LoadError, Manifest, Settings, Unfit};
+use crate::host::base::{ConnectorSpec, LoadError, Manifest, Settings, Unfit};
 use crate::host::sys;
 
 /// A connector file that the host has chosen to trust: see [`Host::trust`](crate::host::Host::trust).
@@ -18,9 +18,9 @@ pub struct Trusted {
 }
 
 impl Trusted {
-    pub(crate) fn open(path: &Path, cache: &FileCache, settings: &Settings) -> Result<Self, LoadError> {
+    pub(crate) fn open(spec: &ConnectorSpec, cache: &FileCache, settings: &Settings) -> Result<Self, LoadError> {
         let validate = || {
-            let path = path.canonicalize()?;
+            let path = spec.path.canonicalize()?;
             // Checked before opening, since opening a FIFO would block.
             check_kind(&path.metadata()?)?;
             cache.trim();
@@ -30,21 +30,27 @@ impl Trusted {
                 check_writers(&metadata)?;
             }
             let revision = Revision::of(&metadata);
-            let content = match cache.content(&path, revision) {
+            let spec = spec.at(path);
+            let content = match cache.content(&spec, revision) {
                 Some(known) => known,
-                None => cache.introduce(Content::read(path, &file, revision)?),
+                None => cache.introduce(Content::read(spec, &file, revision)?),
             };
             Ok(Self { file, content })
         };
         validate().map_err(|reason| LoadError::Refused {
-            path: path.to_owned(),
+            path: spec.path.clone(),
             reason,
         })
     }
 
     /// The file's canonical path.
     pub fn path(&self) -> &Path {
-        &self.content.path
+        &self.content.spec.path
+    }
+
+    /// How it was asked for, with its canonical path.
+    pub fn spec(&self) -> &ConnectorSpec {
+        &self.content.spec
     }
 
     /// What it says about itself.
@@ -67,7 +73,7 @@ impl Trusted {
     /// A private copy that no image is using.
     pub(crate) fn copy(&self, cache: &FileCache) -> Result<sys::PrivateCopy, LoadError> {
         let fresh = || {
-            let copy = sys::PrivateCopy::new(&self.file, self.path(), self.manifest());
+            let copy = sys::PrivateCopy::new(&self.file, self.spec(), self.manifest());
             if self.revision().still_describes(&self.file.metadata()?) {
                 copy
             } else {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Connectors;
 use super::hand_over::HandOver;
+use super::symbols::LoaderSymbols;
 use crate::LoaderId;
 use crate::fork::Mutex;
 use crate::host::base::counter::Counter;
@@ -17,6 +18,7 @@ pub(crate) struct Common {
     pub ancestors: Vec<Arc<Connectors>>,
     /// The hooks of `lazy!` statics that have yet to run, the next one last. Each is a content's id and an index.
     pub scheduled_hooks: Mutex<Vec<(u64, usize)>>,
+    pub symbols: LoaderSymbols,
     pub from_predecessor: HandOver,
     pub for_successor: HandOver,
 }

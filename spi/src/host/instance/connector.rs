@@ -5,29 +5,28 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::compare::compare;
+use super::routines::{Hook, Routine, Routines, run_each};
 use crate::abi::{ConnectorTable, Describe, Ending, Object, Refusal};
 use crate::host::base::{ConnectorInfo, LibraryInfo};
 use crate::host::files::Content;
-use crate::host::sys;
 
 /// Its `unsafe` methods all ask for one thing: the image stays mapped during the call.
 pub(crate) struct Connector {
     pub content: Arc<Content>,
-    table: ConnectorTable,
-    /// Of its entry point.
-    pub address: usize,
-    /// Each with its `order`.
-    pub hooks: Vec<(i32, String)>,
-    exports: Vec<String>,
-    exercises: usize,
-    libraries: Vec<LibraryInfo>,
-    static_tls: Option<String>,
+    /// Only a connector in Rust has one, and so has exports.
+    pub(super) table: Option<ConnectorTable>,
+    pub(super) exports: Vec<String>,
+    pub(super) routines: Routines,
+    /// A connector in Rust runs all of its own as one routine.
+    pub(super) exercises: usize,
+    pub(super) libraries: Vec<LibraryInfo>,
+    pub(super) static_tls: Option<String>,
 }
 
-/// A connector's `init`, to take to another thread.
-pub(crate) struct Init(extern "C" fn() -> Ending);
+/// A connector's `init` functions, to take to another thread.
+pub(crate) struct Init(Vec<Routine>);
 
-/// A loader's connectors, in the order of their names. There are none until loading ends.
+/// A loader's connectors, in the order in which they were loaded. There are none until loading ends.
 #[derive(Default)]
 pub(crate) struct Connectors(OnceLock<Vec<Connector>>);
 
@@ -60,24 +59,8 @@ impl Connectors {
 }
 
 impl Connector {
-    pub fn discover(image: &sys::Image, content: Arc<Content>) -> Result<Self, String> {
-        let (table, address) = sys::entry::enter(image.library())?;
-        // SAFETY: the manifest's ABI version is ours, and `image` owns its `HostLink`.
-        let contents = unsafe { (table.open)(image.link()) }.into_result()?;
-        Ok(Self {
-            content,
-            table,
-            address,
-            hooks: contents
-                .hooks
-                .iter()
-                .map(|hook| (hook.order, hook.name.to_string()))
-                .collect(),
-            exports: contents.exports.iter().map(ToString::to_string).collect(),
-            exercises: contents.exercises,
-            libraries: image.libraries(),
-            static_tls: image.static_tls(),
-        })
+    pub fn hooks(&self) -> &[Hook] {
+        &self.routines.hooks
     }
 
     pub fn name(&self) -> &str {
@@ -87,8 +70,8 @@ impl Connector {
     pub fn info(&self) -> ConnectorInfo {
         ConnectorInfo {
             manifest: self.content.manifest.clone(),
-            path: self.content.path.clone(),
-            hooks: self.hooks.iter().map(|(_, name)| name.clone()).collect(),
+            path: self.content.spec.path.clone(),
+            hooks: self.hooks().iter().map(|hook| hook.name.clone()).collect(),
             interfaces: BTreeSet::from_iter(&self.exports).into_iter().cloned().collect(),
             exercises: self.exercises,
             libraries: self.libraries.clone(),
@@ -110,24 +93,28 @@ impl Connector {
         {
             return Err(format!("it exports `{name}` more than once"));
         }
-        Ok(self.content.may_have_init.then_some(Init(self.table.init)))
+        let inits = &self.routines.inits;
+        Ok((!inits.is_empty()).then(|| Init(inits.clone())))
     }
 
     pub unsafe fn exercise(&self) -> Result<(), String> {
-        finished((self.table.exercise)())
+        // SAFETY: the caller's promise.
+        unsafe { run_each(&self.routines.exercises) }
     }
 
     pub unsafe fn run_hook(&self, index: usize, budget: Duration) -> Ending {
-        (self.table.run_hook)(index, budget.as_nanos().try_into().unwrap_or(u64::MAX))
+        // SAFETY: the caller's promise.
+        unsafe { self.hooks()[index].routine.run(Some(budget)) }
     }
 
     /// A new object of an export that matches what `caller` expects.
     pub unsafe fn make(&self, export: usize, caller: Caller) -> Result<Object, Refusal> {
+        let table = self.table.as_ref().expect("it has an export");
         let connector = || self.name().into();
         let (content, base) = caller.image.unwrap_or_default();
         let pair = (export, content, (caller.describe as usize).wrapping_sub(base));
         if !self.content.matched.locked().contains(&pair) {
-            compare(&(caller.describe)(), &(self.table.describe)(export)).map_err(|difference| Refusal::Mismatch {
+            compare(&(caller.describe)(), &(table.describe)(export)).map_err(|difference| Refusal::Mismatch {
                 connector: connector(),
                 difference: difference.into(),
             })?;
@@ -138,12 +125,10 @@ impl Connector {
             }
             matched.insert(pair);
         }
-        (self.table.make)(export)
-            .into_result()
-            .map_err(|message| Refusal::Panicked {
-                connector: connector(),
-                message,
-            })
+        (table.make)(export).into_result().map_err(|message| Refusal::Panicked {
+            connector: connector(),
+            message,
+        })
     }
 }
 
@@ -152,14 +137,7 @@ impl Init {
     ///
     /// The image stays mapped during the call.
     pub unsafe fn run(self) -> Result<(), String> {
-        finished(self.0())
-    }
-}
-
-fn finished(ending: Ending) -> Result<(), String> {
-    match ending {
-        Ending::Ok => Ok(()),
-        Ending::Failed(message) => Err(message.into()),
-        Ending::Panicked(message) => Err(format!("panicked: {message}")),
+        // SAFETY: the caller's promise.
+        unsafe { run_each(&self.0) }
     }
 }

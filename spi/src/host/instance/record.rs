@@ -30,7 +30,7 @@ pub(crate) struct Instance {
     /// An address that moves with the image, so that distances from it are the same in each copy.
     base: OnceLock<usize>,
     /// Its hook `RetireIdleThreads` sets it.
-    pub(super) may_retire_threads: AtomicBool,
+    pub(super) may_retire_threads: Arc<AtomicBool>,
 }
 
 impl Instance {
@@ -49,7 +49,7 @@ impl Instance {
             pending_calls: Mutex::default(),
             flush: OnceLock::new(),
             base: OnceLock::new(),
-            may_retire_threads: false.into(),
+            may_retire_threads: Arc::default(),
         })
     }
 
@@ -59,7 +59,7 @@ impl Instance {
     ///
     /// `instance` is null, or from the link of an image that is mapped for all of `'a`.
     pub(super) unsafe fn behind<'a>(instance: InstanceRef) -> Option<&'a Self> {
-        // SAFETY: `link` made it from an instance, which outlives its image.
+        // SAFETY: `reference` made it from an instance, which outlives its image.
         unsafe { instance.0.cast::<Self>().as_ref() }
     }
 
@@ -70,6 +70,11 @@ impl Instance {
             Arc::increment_strong_count(instance.0.cast::<Self>());
             Arc::from_raw(instance.0.cast())
         })
+    }
+
+    /// What its image names it by.
+    pub(super) fn reference(self: &Arc<Self>) -> InstanceRef {
+        InstanceRef(Arc::as_ptr(self).cast())
     }
 
     pub(super) fn loader(&self) -> LoaderId {
@@ -117,7 +122,7 @@ impl Instance {
         move || unsafe { sys::unless_it_waits(flush) }
     }
 
-    pub fn set_base(&self, base: usize) {
+    pub(super) fn set_base(&self, base: usize) {
         _ = self.base.set(base);
     }
 

@@ -2,6 +2,8 @@
 //!
 //! A caller passes its own instance, is mapped while it calls, and owns the handles that it names.
 
+use std::ffi::c_void;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -38,7 +40,7 @@ pub(crate) const HANDLES: HandleTable = HandleTable {
     owner,
 };
 
-pub(crate) static ADDITIONS: Additions = Additions {
+pub(super) static ADDITIONS: Additions = Additions {
     size: size_of::<Additions>(),
     spi_version: RStr::from_str(env!("CARGO_PKG_VERSION")),
     retire_threads,
@@ -51,17 +53,16 @@ pub(crate) static ADDITIONS: Additions = Additions {
     end_call,
     hand_over,
     handed_over,
+    sibling_symbol,
 };
 
 /// What the image of `instance` is told. The platform adds the heap.
 pub(crate) fn link(instance: &Arc<Instance>) -> HostLink {
-    let loader = instance.loader().0;
-    let instance = InstanceRef(Arc::as_ptr(instance).cast());
     HostLink {
         services: &SERVICES,
         heap: std::ptr::null(),
-        instance,
-        loader,
+        instance: instance.reference(),
+        loader: instance.loader().0,
     }
 }
 
@@ -149,6 +150,15 @@ unsafe extern "C" fn handed_over(caller: InstanceRef) -> ROption<RVec<u8>> {
         .read(&caller.name.connector)
         .map(RVec::from)
         .into()
+}
+
+unsafe extern "C" fn sibling_symbol(
+    caller: InstanceRef,
+    connector: RStr<'_>,
+    name: RStr<'_>,
+) -> Option<NonNull<c_void>> {
+    // SAFETY: the caller passes its own instance, and its siblings are mapped while it is.
+    unsafe { image(caller).loader.symbols.lend(Some(&connector), &name) }.ok()
 }
 
 unsafe extern "C" fn adopt(caller: InstanceRef, new: NewObject<'_>) -> *const HandleHeader {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::abi::{Ending, LAZY_ORDER};
 use crate::host::base::spawn::{spawn, spawn_with_stack};
-use crate::host::base::{HookReport, HookResult, Root, RootKind};
+use crate::host::base::{ConnectorKind, HookReport, HookResult, Root, RootKind};
 use crate::host::instance::{Common, Connector, Connectors};
 use crate::host::sys;
 use crate::panic::note;
@@ -30,7 +30,7 @@ struct HookThread {
     root: Option<Root>,
 }
 
-/// In the order of a report. Connectors are sorted by name, and each lists its hooks in its own order.
+/// In the order of a report. Connectors are in the order of loading, and each lists its hooks in its own order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct HookId {
     order: i32,
@@ -131,8 +131,8 @@ impl Hooks {
     pub fn run_all(&mut self, subject: &Subject<'_>) {
         let mut queue = Vec::new();
         for (connector, loaded) in subject.connectors.all().iter().enumerate() {
-            queue.extend(loaded.hooks.iter().enumerate().map(|(index, &(order, _))| HookId {
-                order,
+            queue.extend(loaded.hooks().iter().enumerate().map(|(index, hook)| HookId {
+                order: hook.order,
                 connector,
                 index,
             }));
@@ -161,7 +161,7 @@ impl Hooks {
             }
             has_waited = true;
             let connectors = subject.connectors.all();
-            let is_its = |connector: &Connector| connector.content.id == content && index < connector.hooks.len();
+            let is_its = |connector: &Connector| connector.content.id == content && index < connector.hooks().len();
             if let Some(connector) = connectors.iter().position(is_its) {
                 self.run(
                     subject,
@@ -192,9 +192,13 @@ impl Hooks {
         let (result, message) = receiver.recv_timeout(timeout).unwrap_or((HookResult::TimedOut, None));
 
         let connector = &subject.connectors.all()[id.connector];
-        let name = connector.hooks[id.index].1.clone();
+        let name = connector.hooks()[id.index].name.clone();
         let root = (result == HookResult::TimedOut).then(|| {
-            let advice = "bound its waits by `ReleaseContext::time_left`";
+            let advice = match connector.content.manifest.kind {
+                ConnectorKind::Rust => "bound its waits by `ReleaseContext::time_left`",
+                ConnectorKind::C => "bound its waits by `unmoor_time_left_ms`",
+                ConnectorKind::Plain => "first end the work that it waits for, or raise `hook_timeout`",
+            };
             Root::new(
                 RootKind::Hook,
                 connector.name(),

@@ -1,5 +1,6 @@
 //! Making a loader.
 
+use std::collections::VecDeque;
 use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use super::{pinned, release};
 use crate::host::base::counter::{Counter, Hold, Note};
 use crate::host::base::{LoadError, Outcome};
 use crate::host::files::Trusted;
-use crate::host::instance::{self, Connector, HandOver, Instance, LogSink};
+use crate::host::instance::{self, Connector, HandOver, Instance, Linked, LogSink};
 use crate::host::sys;
 
 pub(crate) struct Request {
@@ -65,21 +66,23 @@ pub(crate) fn load(
     // A predecessor makes way only for files that all link.
     let ahead = if make_way.is_some() { files.len() } else { 0 };
     let mut unmapped = files.iter().zip(copies);
-    let mut map_next = |count, resources: &mut Resources| -> Result<(), (_, String)> {
+    let mut map_next = |count, resources: &mut Resources| -> Result<Vec<Linked>, (_, String)> {
+        let mut linked = Vec::new();
         for (file, copy) in unmapped.by_ref().take(count) {
             let instance = Instance::new(file.content.clone(), loader.common.clone(), logs.for_image());
-            map(&loader, &instance, copy, resources).map_err(|message| (file, message))?;
+            linked.push(map(&loader, &instance, copy, resources).map_err(|message| (file, message))?);
         }
-        Ok(())
+        Ok(linked)
     };
     let open_all = || {
-        map_next(ahead, &mut resources)?;
+        let mut linked = VecDeque::from(map_next(ahead, &mut resources)?);
         if let Some(make_way) = make_way {
             make_way();
         }
         for file in files.iter() {
-            map_next(1, &mut resources)?;
-            start_next(&mut resources, &mut connectors, host.settings.init_timeout)
+            linked.extend(map_next(1, &mut resources)?);
+            let next = linked.pop_front().expect("each file has been linked by its turn");
+            start(next, &mut resources, &mut connectors, host.settings.init_timeout)
                 .map_err(|message| (file, message))?;
         }
         Ok(())
@@ -106,20 +109,25 @@ pub(crate) fn load(
     }
 }
 
-/// Sorts by name, so that nothing depends on the order in which they were given.
+/// Sorts by name, so that nothing depends on the order in which they were given. The connectors in Rust come last, since
+/// they may use the others' symbols.
 fn plugin_set(mut files: Vec<Trusted>) -> Result<Vec<Trusted>, LoadError> {
     files.sort_by(|a, b| a.manifest().name.cmp(&b.manifest().name));
-    files.dedup_by(|a, b| a.path() == b.path() || a.revision() == b.revision() && cfg!(unix));
-    match files
+    files.dedup_by(|a, b| {
+        let is_same_file = a.path() == b.path() || a.revision() == b.revision() && cfg!(unix);
+        is_same_file && a.spec().description == b.spec().description
+    });
+    let namesakes = files
         .array_windows()
-        .find(|[a, b]| a.manifest().name == b.manifest().name)
-    {
-        Some(pair) => Err(LoadError::Duplicate {
+        .find(|[a, b]| a.manifest().name == b.manifest().name);
+    if let Some(pair) = namesakes {
+        return Err(LoadError::Duplicate {
             connector: pair[0].manifest().name.clone(),
             paths: pair.each_ref().map(|file| file.path().to_owned()),
-        }),
-        None => Ok(files),
+        });
     }
+    files.sort_by_key(|file| file.manifest().is_rust());
+    Ok(files)
 }
 
 /// Links an image, which runs none of its code.
@@ -128,23 +136,27 @@ fn map(
     instance: &Arc<Instance>,
     copy: sys::PrivateCopy,
     resources: &mut Resources,
-) -> Result<(), String> {
+) -> Result<Linked, String> {
     let image = copy.open(instance::link(instance), loader.gate.clone())?;
-    sys::entry::offer(image.library(), &instance::ADDITIONS);
+    let linked = Linked::new(&image, instance);
     loader.meters.locked().push((instance.clone(), image.meter()));
     resources.add(instance.clone(), image);
-    Ok(())
+    linked
 }
 
 /// Starts the first image that is not a connector yet. It records each step, so that the release after a failure undoes just those.
-fn start_next(resources: &mut Resources, connectors: &mut Vec<Connector>, timeout: Duration) -> Result<(), String> {
+fn start(
+    linked: Linked,
+    resources: &mut Resources,
+    connectors: &mut Vec<Connector>,
+    timeout: Duration,
+) -> Result<(), String> {
     let instance = &resources.instances[connectors.len()];
     let image = &resources.mapped[connectors.len()];
     resources
         .hooks
         .construct(&instance.content.manifest.name, image, timeout)?;
-    let connector = Connector::discover(image, instance.content.clone())?;
-    instance.set_base(connector.address);
+    let connector = linked.discover(image, instance)?;
     let started = resources.hooks.init(&connector, timeout);
     connectors.push(connector);
     started

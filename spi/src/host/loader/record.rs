@@ -17,7 +17,7 @@ use crate::host::base::counter::{Counter, Note};
 use crate::host::base::gate::Gate;
 use crate::host::base::{LoaderState, LoaderStatus, Outcome, Report, Root, Settings, Usage};
 use crate::host::files::FileCache;
-use crate::host::instance::{Common, Connector, Connectors, HandOver, Instance};
+use crate::host::instance::{Common, Connector, Connectors, HandOver, Instance, LoaderSymbols};
 use crate::host::sys;
 use crate::panic::{contain, note};
 
@@ -121,6 +121,7 @@ impl LoaderRecord {
                 .cloned()
                 .collect(),
             scheduled_hooks: Mutex::default(),
+            symbols: LoaderSymbols::default(),
             for_successor: from_predecessor.next(),
             from_predecessor,
         };
@@ -151,6 +152,7 @@ impl LoaderRecord {
             leases: self.counter.holds.leases(LEASES_SHOWN, Note::status),
             effects: Vec::new(),
             swept: Usage::default(),
+            unswept_bytes: 0,
             loader,
             label,
         }

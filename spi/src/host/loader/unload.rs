@@ -93,6 +93,7 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
         return pin(loader, lingering);
     }
 
+    let unswept_bytes = resources.closed.iter().map(sys::Closed::unswept_bytes).sum();
     // SAFETY: the kernel has just confirmed it.
     let swept = unsafe { sweep(loader, resources) };
     *loader.state.locked() = State::Unloaded;
@@ -100,6 +101,7 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
     let retired = std::mem::take(&mut resources.retired);
     Report {
         swept,
+        unswept_bytes,
         retired,
         effects: resources.effects.clone(),
         ..loader.new_report(Outcome::Unloaded)
@@ -176,7 +178,8 @@ unsafe fn finalise(loader: &LoaderRecord, resources: &mut Resources, timeout: Du
         )
     };
     let run = || {
-        for finaliser in finalisers {
+        // A connector may use a library that was loaded before it.
+        for finaliser in finalisers.into_iter().rev() {
             finaliser();
         }
         flush();

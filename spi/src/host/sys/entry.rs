@@ -1,8 +1,8 @@
-//! The symbols that `connector!` exports.
+//! The symbols that `connector!` and `UNMOOR_CONNECTOR` export.
 
 use libloading::Library;
 
-use crate::abi::{Additions, ConnectorTable};
+use crate::abi::{Additions, ConnectorTable, InstanceRef, c};
 
 type Entry = extern "C" fn() -> ConnectorTable;
 
@@ -19,6 +19,19 @@ pub(crate) fn enter(library: &Library) -> Result<(ConnectorTable, usize), String
     // SAFETY: the manifest has our ABI version, which fixes this signature.
     let entry = *unsafe { library.get::<Entry>(c"unmoor_connector") }.map_err(linker_message)?;
     Ok((entry(), entry as usize))
+}
+
+/// Gives an image in C the host's functions, and returns what it has declared so far. It can precede the constructors.
+pub(crate) fn enter_c(
+    library: &Library,
+    host: &'static c::HostTable,
+    instance: InstanceRef,
+) -> Result<*const c::Entry, String> {
+    // SAFETY: the manifest has our ABI version, which fixes this signature. The function only stores its arguments.
+    unsafe {
+        let entry = library.get::<c::EntryPoint>(c::ENTRY_POINT).map_err(linker_message)?;
+        Ok(entry(host, instance))
+    }
 }
 
 /// The linker's own words, which libloading keeps in the error's source.

@@ -15,8 +15,9 @@ pub use platform::{
     AllocationTracer, Quarantine, UnmappedRanges, fork_and_wait, free_thread_keys, has_go_runtime, trim_heap,
 };
 pub(super) use platform::{
-    CANNOT_UNLOAD, Closed, HEAP, Image, Meter, PrivateCopy, are_descriptors_short, check_room, dedicate_thread,
-    freeze_threads, is_thread_ending, is_within_an_image, prepare_process, rename_replaced_images, unless_it_waits,
+    CANNOT_UNLOAD, Closed, Exports, HEAP, Image, Meter, PrivateCopy, are_descriptors_short, call_catching, check_room,
+    dedicate_thread, freeze_threads, is_thread_ending, is_within_an_image, prepare_process, rename_replaced_images,
+    unless_it_waits,
 };
 #[cfg(not(unmoor_unloads))]
 use portable as platform;

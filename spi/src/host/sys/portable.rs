@@ -2,21 +2,22 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::convert::Infallible;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_int, c_void};
 use std::fs::File;
 use std::io::{self, Seek};
-use std::mem::ManuallyDrop;
-use std::path::Path;
 use std::process::ExitStatus;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use libloading::Library;
 use tempfile::TempPath;
 
-use crate::abi::{HeapTable, HostLink};
+use crate::abi::{HeapTable, HostLink, c};
 use crate::fork::Mutex;
 use crate::host::base::gate::Gate;
-use crate::host::base::{DanglingPointer, Effect, LibraryInfo, Manifest, RetiredThread, Root, Unfit, Usage};
+use crate::host::base::{
+    ConnectorSpec, DanglingPointer, Effect, LibraryInfo, Manifest, RetiredThread, Root, Unfit, Usage,
+};
 
 pub(crate) const CANNOT_UNLOAD: Option<(&str, &str)> = Some((
     "this platform cannot prove that unmapping is safe",
@@ -64,6 +65,16 @@ pub(crate) fn dedicate_thread() {}
 /// As for the real one.
 pub(crate) unsafe fn unless_it_waits(work: extern "C" fn()) {
     work();
+}
+
+/// Here only `unmoor.h` catches exceptions.
+///
+/// # Safety
+///
+/// As for the real one.
+pub(crate) unsafe fn call_catching(function: c::Function) -> Option<c_int> {
+    // SAFETY: the caller's promise.
+    Some(unsafe { function() })
 }
 
 pub(crate) fn is_within_an_image() -> bool {
@@ -122,9 +133,12 @@ impl UnmappedRanges {
 pub(crate) struct PrivateCopy(TempPath);
 
 pub(crate) struct Image {
-    library: ManuallyDrop<Library>,
+    library: &'static Library,
     link: &'static HostLink,
 }
+
+#[derive(Clone)]
+pub(crate) struct Exports(&'static Library);
 
 pub(crate) struct Closed(Infallible);
 
@@ -136,7 +150,7 @@ pub(crate) struct Meter {
 unsafe impl Send for Image {}
 
 impl PrivateCopy {
-    pub fn new(mut file: &File, _: &Path, manifest: &Manifest) -> Result<Self, Unfit> {
+    pub fn new(mut file: &File, _: &ConnectorSpec, manifest: &Manifest) -> Result<Self, Unfit> {
         // The linker knows a library by its path even when the file is gone, so none is reused.
         static MADE: Mutex<u64> = Mutex::new(0);
         let mut made = MADE.locked();
@@ -160,6 +174,8 @@ impl PrivateCopy {
         1
     }
 
+    pub fn drop_opened_libraries(&self) {}
+
     pub fn is_usable(&self) -> bool {
         true
     }
@@ -177,7 +193,7 @@ impl PrivateCopy {
         #[cfg(not(unix))]
         let library = unsafe { Library::new(&*self.0) };
         Ok(Image {
-            library: ManuallyDrop::new(library.map_err(super::entry::linker_message)?),
+            library: Box::leak(Box::new(library.map_err(super::entry::linker_message)?)),
             link: Box::leak(Box::new(link)),
         })
     }
@@ -185,7 +201,11 @@ impl PrivateCopy {
 
 impl Image {
     pub fn library(&self) -> &Library {
-        &self.library
+        self.library
+    }
+
+    pub fn exports(&self) -> Exports {
+        Exports(self.library)
     }
 
     /// The linker has run its constructors.
@@ -276,7 +296,25 @@ impl Image {
     }
 }
 
+impl Exports {
+    pub unsafe fn find(&self, name: &CStr) -> Option<NonNull<c_void>> {
+        // SAFETY: any symbol can be taken as a raw pointer.
+        NonNull::new(*unsafe { self.0.get::<*mut c_void>(name) }.ok()?)
+    }
+
+    /// That is not known here.
+    pub fn is_code(&self, _: NonNull<c_void>) -> bool {
+        true
+    }
+
+    pub fn note_lent(&self) {}
+}
+
 impl Closed {
+    pub fn unswept_bytes(&self) -> u64 {
+        match self.0 {}
+    }
+
     pub fn root(&self) -> Option<Root> {
         match self.0 {}
     }

@@ -26,7 +26,9 @@ pub use diagnostics::unmapped::{Quarantine, UnmappedRanges, fork_and_wait, has_g
 pub(crate) use heap::HEAP;
 pub(crate) use image::closing::{Closed, Image, Meter, freeze_threads, rename_replaced_images};
 pub(crate) use image::copy::PrivateCopy;
+pub(crate) use image::exports::Exports;
 pub(crate) use image::limits::{are_descriptors_short, check_room};
+pub(crate) use process::exceptions::call_catching;
 pub(crate) use process::hosting::{is_within_an_image, prepare_process};
 pub(crate) use process::impatience::unless_it_waits;
 pub(crate) use process::thread_end::{dedicate_thread, is_thread_ending};

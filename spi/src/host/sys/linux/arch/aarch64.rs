@@ -276,6 +276,42 @@ pub(crate) unsafe extern "C-unwind" fn call_with_way_out(
     )
 }
 
+/// Defines `$name`, which calls a function from a frame that has the personality routine `$personality`.
+///
+/// The unwinder finds the routine by its distance, so it is given a jump that is sure to be in this file.
+macro_rules! frame_with_personality {
+    ($name:ident, $personality:ident) => {
+        #[unsafe(naked)]
+        unsafe extern "C-unwind" fn $name(function: unsafe extern "C-unwind" fn() -> std::ffi::c_int) -> std::ffi::c_int {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                ".cfi_personality 0x1b, .Lunmoor_personality",
+                "paciasp",
+                ".cfi_negate_ra_state",
+                "stp x29, x30, [sp, #-16]!",
+                ".cfi_def_cfa_offset 16",
+                ".cfi_rel_offset x29, 0",
+                ".cfi_rel_offset x30, 8",
+                "blr x0",
+                "bti j",
+                "ldp x29, x30, [sp], #16",
+                ".cfi_def_cfa_offset 0",
+                ".cfi_restore x29",
+                ".cfi_restore x30",
+                "autiasp",
+                ".cfi_negate_ra_state",
+                "ret",
+                ".Lunmoor_personality:",
+                "bti c",
+                "b {personality}",
+                ".cfi_endproc",
+                personality = sym $personality,
+            )
+        }
+    };
+}
+pub(crate) use frame_with_personality;
+
 /// The address that the routine will return to.
 ///
 /// # Safety

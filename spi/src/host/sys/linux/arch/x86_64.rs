@@ -234,6 +234,34 @@ pub(crate) unsafe extern "C-unwind" fn call_with_way_out(
     )
 }
 
+/// Defines `$name`, which calls a function from a frame that has the personality routine `$personality`.
+///
+/// The unwinder finds the routine by its distance, so it is given a jump that is sure to be in this file.
+macro_rules! frame_with_personality {
+    ($name:ident, $personality:ident) => {
+        #[unsafe(naked)]
+        unsafe extern "C-unwind" fn $name(function: unsafe extern "C-unwind" fn() -> std::ffi::c_int) -> std::ffi::c_int {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                ".cfi_personality 0x1b, .Lunmoor_personality",
+                "sub rsp, 8",
+                ".cfi_adjust_cfa_offset 8",
+                "call rdi",
+                "endbr64",
+                "add rsp, 8",
+                ".cfi_adjust_cfa_offset -8",
+                "ret",
+                ".Lunmoor_personality:",
+                "endbr64",
+                "jmp {personality}",
+                ".cfi_endproc",
+                personality = sym $personality,
+            )
+        }
+    };
+}
+pub(crate) use frame_with_personality;
+
 /// The address that the routine will return to.
 ///
 /// # Safety

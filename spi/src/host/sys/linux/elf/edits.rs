@@ -42,9 +42,9 @@ impl Facts {
     /// The linker would share each with the whole process, and keep its first owner for good.
     ///
     /// `earlier` has the address of one that the image has already.
-    pub fn without_unique_symbols(&self, earlier: impl Fn(&CStr) -> Option<usize>) -> Vec<Edit> {
+    pub fn without_unique_symbols(&self, mut earlier: impl FnMut(&Import) -> Option<usize>) -> Vec<Edit> {
         let demote = |symbol: &Import| {
-            if let Some(address) = (!symbol.is_thread_local()).then(|| earlier(&symbol.name)).flatten() {
+            if let Some(address) = (!symbol.is_thread_local()).then(|| earlier(symbol)).flatten() {
                 return symbol.bound_to(address);
             }
             let (offset, mut entry) = symbol.entry;

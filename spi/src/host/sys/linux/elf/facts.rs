@@ -57,6 +57,7 @@ pub(crate) struct Facts {
 }
 
 /// A symbol that the linker may look for in other files.
+#[derive(Clone)]
 pub(crate) struct Import {
     pub name: CString,
     pub(super) entry: Placed<Symbol>,

@@ -1,30 +1,17 @@
 //! Making the copies that a plan calls for.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::sync::Arc;
 
+use super::links::{Links, Question, Setting};
 use super::plan::Node;
 use super::{Family, Identity, Plan, Shared, Source};
 use crate::host::base::Unfit;
 use crate::host::sys::linux::elf::{Edit, Facts, Import};
-use crate::host::sys::linux::intercept::imports::Word;
-use crate::host::sys::linux::intercept::thunks::Table;
 use crate::host::sys::linux::linker::libraries::{self, Sharing};
 use crate::host::sys::linux::linker::tls_descriptors;
 use crate::host::sys::linux::os::tasks;
-
-/// The image that a family is for.
-pub(crate) struct Setting<'a> {
-    pub connector: &'a str,
-    pub thunks: &'a Table,
-    /// The address of its `HostLink`, if the family is the connector's own.
-    pub link: Option<usize>,
-    /// Finds a symbol in what stands for the image's global scope.
-    pub look_up: &'a dyn Fn(&CStr) -> Option<Word>,
-    /// Finds the image's one definition of a C++ unique symbol.
-    pub unique: &'a dyn Fn(&CStr) -> Option<Word>,
-}
 
 /// Where a family's own links lead.
 struct Scope<'a> {
@@ -62,10 +49,11 @@ impl Family {
             let Some(found) = found.take() else { continue };
             let link = if index == plan.root { setting.link } else { None };
             let label = match (link, identity.path.file_name()) {
-                (None, Some(library)) => format!("unmoor:{}+{}", setting.connector, library.display()),
-                _ => format!("unmoor:{}", setting.connector),
+                (None, Some(library)) => format!("unmoor:{}+{}", setting.manifest.name, library.display()),
+                _ => format!("unmoor:{}", setting.manifest.name),
             };
             let source = Arc::new(Source::new(&label, identity.clone(), found, is_whole)?);
+            let link = link.filter(|_| setting.manifest.is_rust());
             fresh.push((index, copy.insert(source).clone(), link));
         }
 
@@ -73,7 +61,8 @@ impl Family {
             .iter()
             .filter_map(|&index| plan.nodes[index].copy.as_deref())
             .collect();
-        let is_deep = in_reach.len() > 1 || setting.link.is_none();
+        // Only a connector in Rust exports nothing that the host could have too.
+        let is_deep = in_reach.len() > 1 || setting.link.is_none() || !setting.manifest.is_rust();
         // glibc's parts would otherwise bind as deeply as the first family that needs them. And `bind` asks them.
         let needed = fresh.iter().flat_map(|(_, source, _)| &source.facts.needed);
         for name in needed.filter(|name| libraries::is_known(name)) {
@@ -91,19 +80,23 @@ impl Family {
         };
         let mut bytes = 0;
         for (index, source, link) in &fresh {
-            let mut edits = source.facts.without_unique_symbols(setting.unique);
+            let mut links = Links::default();
+            let mut edits = source
+                .facts
+                .without_unique_symbols(|symbol| links.ask(Question::Unique, symbol, setting));
             for import in &source.facts.imports {
-                edits.extend(bind(import, setting, &scope, &mut shared));
+                edits.extend(bind(import, setting, &scope, &mut shared, &mut links));
             }
             let needs = plan.nodes[*index]
                 .needs
                 .iter()
                 .map(|(name, need)| (name.as_str(), &plan.nodes[*need]));
-            bytes += finish(source, edits, needs.collect(), *link)?;
+            bytes += finish(source, edits, needs.collect(), *link, links)?;
         }
         Ok(Self {
             copies: fresh.into_iter().map(|(_, source, _)| source).collect(),
             shared,
+            is_deep,
             bytes,
         })
     }
@@ -124,7 +117,8 @@ impl Family {
             } else {
                 libc::RTLD_LOCAL
             };
-            *why == Sharing::Unnamed || tls_descriptors::correcting(path, || libraries::retain(name, path, scope))
+            matches!(why, Sharing::Unnamed | Sharing::Program)
+                || tls_descriptors::correcting(path, || libraries::retain(name, path, scope))
         };
         self.shared
             .iter()
@@ -134,7 +128,13 @@ impl Family {
 }
 
 /// Binds an import that the linker would get wrong, and notes a library that it comes from unnamed.
-fn bind(import: &Import, setting: &Setting<'_>, scope: &Scope<'_>, shared: &mut Vec<Shared>) -> Option<Edit> {
+fn bind(
+    import: &Import,
+    setting: &Setting<'_>,
+    scope: &Scope<'_>,
+    shared: &mut Vec<Shared>,
+    links: &mut Links,
+) -> Option<Edit> {
     let name = &import.name;
     let is_own = scope.copies.iter().any(|copy| copy.facts.exports(name));
     match setting.thunks.find(name) {
@@ -144,7 +144,7 @@ fn bind(import: &Import, setting: &Setting<'_>, scope: &Scope<'_>, shared: &mut 
         None => {}
     }
     let bound = |address| (!import.is_thread_local()).then(|| import.bound_to(address));
-    if let Some(address) = (setting.look_up)(name) {
+    if let Some(address) = links.ask(Question::Global, import, setting) {
         return bound(address);
     }
 
@@ -156,13 +156,16 @@ fn bind(import: &Import, setting: &Setting<'_>, scope: &Scope<'_>, shared: &mut 
             .iter()
             .any(|known| known.is_direct && libraries::is_same(&known.identity.name, &file))
     {
+        let why = Sharing::of_unlinked(&file);
+        let is_extension = why == Sharing::Program && !setting.manifest.is_rust();
+        let is_meant = is_extension || libraries::is_vouched(&setting.manifest.vouched, &file);
         // It can do without, as it would in a process that does not happen to have that library.
-        if import.is_weak() && !import.is_thread_local() {
+        if import.is_weak() && !import.is_thread_local() && !is_meant {
             return bound(0);
         }
         shared.push(Shared {
             identity: Identity::named(&file),
-            why: Sharing::Unnamed,
+            why,
             is_direct: true,
         });
     }
@@ -173,18 +176,19 @@ fn bind(import: &Import, setting: &Setting<'_>, scope: &Scope<'_>, shared: &mut 
     }
 }
 
-/// Makes the remaining edits. `needs` has the library for each name, and `link` is a connector's.
+/// Makes the remaining edits. `needs` has the library for each name, and `link` is a Rust connector's.
 fn finish(
     source: &Source,
     mut edits: Vec<Edit>,
     needs: BTreeMap<&str, &Node>,
     link: Option<usize>,
+    links: Links,
 ) -> Result<u64, Unfit> {
     let facts = &source.facts;
     edits.extend(facts.without_constructors_and_finalisers());
     match facts.link_offset.zip(link) {
         Some((offset, link)) => edits.push((offset, link.to_le_bytes().to_vec())),
-        // It guards against pointers that the ledger now accounts for. A connector's is its author's word.
+        // It guards against pointers that the ledger now accounts for. A Rust connector's is its author's word.
         None => edits.extend(facts.without_nodelete()),
     }
     if !source.is_whole {
@@ -199,7 +203,7 @@ fn finish(
             .cloned()
             .or_else(|| CString::new(name.as_str()).ok())
     };
-    source.seal(edits, facts.needed.iter().filter_map(linked_as).collect())
+    source.seal(edits, facts.needed.iter().filter_map(linked_as).collect(), links)
 }
 
 /// A copy's `$ORIGIN` is in `/proc`, so the linker could not search even for a shared library.

@@ -13,6 +13,8 @@ use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create, sendfile}
 use crate::host::sys::linux::elf::Edit;
 use crate::host::sys::linux::os::thread_state::{uncancelled, without_write_signals};
 
+const FIXED_SIZE: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
+
 /// The host may have closed its descriptor, as daemons close all, and then used the number for a file of its own.
 pub(crate) struct MemoryFile {
     file: ManuallyDrop<File>,
@@ -40,20 +42,23 @@ impl MemoryFile {
         })
     }
 
-    /// Makes the last changes that it will ever have.
-    pub fn seal(&self, edits: Vec<Edit>) -> io::Result<()> {
+    pub fn edit(&self, edits: &[Edit]) -> io::Result<()> {
         write(|| {
-            for (offset, bytes) in &edits {
+            for (offset, bytes) in edits {
                 self.write_all_at(bytes, *offset)?;
             }
             Ok(())
-        })?;
-        let seal = || {
-            fcntl_add_seals(
-                &**self,
-                SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL,
-            )
-        };
+        })
+    }
+
+    /// From now on it can be edited, but no mapping of it can fault.
+    pub fn seal_size(&self) -> io::Result<()> {
+        Ok(fcntl_add_seals(&**self, FIXED_SIZE)?)
+    }
+
+    /// From now on it never changes.
+    pub fn seal(&self) -> io::Result<()> {
+        let seal = || fcntl_add_seals(&**self, FIXED_SIZE | SealFlags::WRITE);
         // The kernel waits only briefly for a page that something holds, as its own reclaim may.
         let settled = (0..20)
             .map(|_| seal())

@@ -13,20 +13,23 @@
 //!    `stdout`, so imports of those were bound beforehand.
 //!
 //! A library that the image opens later starts a further [`Family`], by the same steps. The
-//! ledger's `Members` has them all, and they stay until the image closes.
+//! ledger's `Members` has them all, and they stay until the image closes. They are then [kept](opened) for the next.
 
 mod copies;
 mod identity;
 mod ld_cache;
+mod links;
 mod memory;
+mod opened;
 mod plan;
 mod search;
 mod source;
 
 use std::sync::Arc;
 
-pub(super) use copies::Setting;
 pub(super) use identity::{Identity, Shared};
+pub(super) use links::Setting;
+pub(super) use opened::OpenedFamilies;
 pub(super) use plan::Plan;
 pub(super) use source::Source;
 
@@ -35,6 +38,8 @@ pub(crate) struct Family {
     /// The one to open is the first.
     pub copies: Vec<Arc<Source>>,
     pub shared: Vec<Shared>,
+    /// Whether the linker has to look in the family before it looks in the host.
+    pub is_deep: bool,
     /// The memory that the copies take.
     pub bytes: u64,
 }

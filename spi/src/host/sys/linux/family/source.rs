@@ -14,6 +14,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use super::identity::{Found, Identity};
+use super::links::{Links, Setting};
 use super::memory::MemoryFile;
 use super::search::SearchPath;
 use crate::fork::{Mutex, Repair};
@@ -43,6 +44,7 @@ pub(crate) struct Source {
     pub copy_name: CString,
     /// What the linker knows the libraries that it needs by, in the order of its `DT_NEEDED`.
     needs: OnceLock<Vec<CString>>,
+    links: OnceLock<Links>,
     /// From its first load on.
     pub raw_calls: OnceLock<RawCalls>,
     memory: MemoryFile,
@@ -111,6 +113,7 @@ impl Source {
             is_whole,
             copy_name,
             needs,
+            links: OnceLock::new(),
             raw_calls: OnceLock::new(),
             memory,
             file_name,
@@ -125,10 +128,24 @@ impl Source {
     }
 
     /// Returns the memory that it takes.
-    pub(super) fn seal(&self, edits: Vec<Edit>, needs: Vec<CString>) -> Result<u64, Unfit> {
+    pub(super) fn seal(&self, edits: Vec<Edit>, needs: Vec<CString>, links: Links) -> Result<u64, Unfit> {
         self.needs.get_or_init(|| needs);
-        self.memory.seal(edits)?;
+        self.memory.edit(&edits)?;
+        if self.links.get_or_init(|| links).has_addresses() {
+            self.memory.seal_size()?;
+        } else {
+            self.memory.seal()?;
+        }
         Ok(self.memory.metadata()?.blocks() * 512)
+    }
+
+    /// Fits it to the image of `setting`, which has yet to map it. Returns whether that could be done.
+    pub(super) fn relink(&self, setting: &Setting<'_>, may_change: bool) -> bool {
+        match self.links.get().and_then(|links| links.renewed(setting)) {
+            Some(edits) if edits.is_empty() => true,
+            Some(edits) => may_change && self.memory.edit(&edits).is_ok(),
+            None => false,
+        }
     }
 
     pub fn needs(&self) -> &[CString] {
@@ -176,7 +193,7 @@ impl Source {
         let is_same = || file.metadata().is_ok_and(|file| version(&file) == self.version);
         let copy = || MemoryFile::copy("unmoor-symbols", &file, std::iter::once(0..self.version.2));
         let whole = is_same().then(copy)?.ok()?;
-        (whole.seal(Vec::new()).is_ok() && is_same()).then_some(whole)
+        (whole.seal().is_ok() && is_same()).then_some(whole)
     }
 }
 

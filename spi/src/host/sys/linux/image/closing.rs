@@ -184,7 +184,7 @@ impl Image {
         let ledger = &self.backing.ledger;
         let symbols = Symbols::new(ledger.members.mapped());
         [
-            ledger.threads.roots(ledger.connector(), &symbols, may_retire),
+            ledger.threads.roots(&ledger.manifest, &symbols, may_retire),
             ledger.children.roots(ledger.connector()),
         ]
         .concat()
@@ -214,7 +214,7 @@ impl Image {
 
     fn lasting_roots(&self) -> Vec<Root> {
         let ledger = &self.backing.ledger;
-        let permanent = ledger.source.facts.is_nodelete().then(|| {
+        let permanent = (ledger.manifest.is_rust() && ledger.source.facts.is_nodelete()).then(|| {
             let detail = "the linker will not unload it, because it is linked with `-z nodelete`";
             Root::new(RootKind::Linker, ledger.connector(), detail, "link without that flag")
         });
@@ -283,6 +283,10 @@ impl Closed {
             !pages::has_hole(&(start..start + page_size())) && objects::find_map(is_own).is_some()
         };
         self.backing.ledger.members.mapped().any(is_mapped)
+    }
+
+    pub fn unswept_bytes(&self) -> u64 {
+        self.backing.ledger.blocks.lent_bytes()
     }
 
     /// What a dangling pointer could lead to, after the sweep.

@@ -4,14 +4,13 @@ use std::cell::UnsafeCell;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::mem::MaybeUninit;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::limits;
-use crate::abi::HostLink;
-use crate::host::base::{LibraryInfo, Manifest, Unfit};
+use crate::abi::{HostLink, c};
+use crate::host::base::{ConnectorKind, ConnectorSpec, LibraryInfo, Manifest, Unfit};
 use crate::host::sys::linux::elf::Facts;
-use crate::host::sys::linux::family::{Family, Identity, Plan, Setting, Source};
+use crate::host::sys::linux::family::{Family, Identity, OpenedFamilies, Plan, Setting, Source};
 use crate::host::sys::linux::intercept::thunks::Thunks;
 use crate::host::sys::linux::linker::libraries;
 use crate::host::sys::linux::linker::objects::Variable;
@@ -20,7 +19,11 @@ use crate::host::sys::linux::wrappers;
 pub(crate) struct PrivateCopy {
     process: u32,
     pub(crate) manifest: Arc<Manifest>,
+    /// Whether the embedder has said that nothing else frees what its images allocate.
+    pub(crate) sweeps_all: bool,
     pub(crate) family: Arc<Family>,
+    /// What its images have opened with `dlopen`.
+    pub(crate) opened: Arc<OpenedFamilies>,
     pub(crate) thunks: Thunks,
     /// The variables that it imports from outside, known from its first load on.
     pub(crate) variables: Option<BTreeSet<Variable>>,
@@ -32,35 +35,32 @@ pub(crate) struct PrivateCopy {
 unsafe impl Send for PrivateCopy {}
 
 impl PrivateCopy {
-    pub fn new(file: &File, path: &Path, manifest: &Manifest) -> Result<Self, Unfit> {
+    pub fn new(file: &File, spec: &ConnectorSpec, manifest: &Manifest) -> Result<Self, Unfit> {
         let facts = Facts::read(file)?;
-        if facts.link_offset.is_none() {
-            return Err(Unfit::not_a_connector("its `.unmoor_mooring` section is missing"));
-        }
-        if !facts.exports(c"unmoor_connector") {
-            return Err(Unfit::not_a_connector("it does not export `unmoor_connector`"));
-        }
+        check(&facts, manifest.kind)?;
         // It asks the linker once, which a shared library's constructor must never find another thread waiting to do.
         libraries::search_path_of_host();
         let thunks = Thunks::new(wrappers::imports())?;
         let link = Box::new(UnsafeCell::new(MaybeUninit::uninit()));
-        let address = Some(link.get().expose_provenance());
         let setting = Setting {
-            connector: &manifest.name,
+            manifest,
             thunks: &thunks,
-            link: address,
+            link: Some(link.get().expose_provenance()),
             look_up: &|_| None,
             unique: &|_| None,
         };
-        let family = Arc::new(Family::copy(
-            Plan::for_connector(file, path, facts, &manifest.vouched)?,
-            &setting,
-        )?);
+        let plan = Plan::for_connector(file, &spec.path, facts, &manifest.vouched)?;
+        let family = Arc::new(Family::copy(plan, &setting)?);
         let manifest = Arc::new(manifest.clone());
         Ok(Self {
             process: std::process::id(),
             manifest,
+            sweeps_all: spec
+                .description
+                .as_ref()
+                .is_some_and(|description| description.sweeps_all),
             family,
+            opened: Arc::default(),
             thunks,
             variables: None,
             link,
@@ -73,11 +73,15 @@ impl PrivateCopy {
 
     /// The memory that it takes, which the process's RSS shows only in part.
     pub fn bytes(&self) -> u64 {
-        self.family.bytes
+        self.family.bytes + self.opened.bytes()
     }
 
     pub fn descriptors(&self) -> usize {
-        self.family.copies.len()
+        self.family.copies.len() + self.opened.descriptors()
+    }
+
+    pub fn drop_opened_libraries(&self) {
+        self.opened.clear();
     }
 
     /// Whether its names still lead to it, and no library of it has been upgraded. After a `fork` they lead to the parent.
@@ -123,5 +127,30 @@ impl PrivateCopy {
                  other C without `-ftls-model=initial-exec`"
             )
         })
+    }
+}
+
+/// Refuses a file that cannot be a connector of this kind.
+fn check(facts: &Facts, kind: ConnectorKind) -> Result<(), Unfit> {
+    if facts.soname.as_ref().is_some_and(libraries::is_known) {
+        let why = "it is a part of glibc or libgcc, which a process has only once: link it as usual";
+        return Err(Unfit::Permanent(why.to_owned()));
+    }
+    if facts.is_go && kind != ConnectorKind::Rust {
+        let why = "it has Go's runtime, which cannot be stopped: open it with `dlopen` for the life of the process, or \
+                   link it from a connector that vouches for it";
+        return Err(Unfit::Permanent(why.to_owned()));
+    }
+    match kind {
+        ConnectorKind::Rust if facts.link_offset.is_none() => {
+            Err(Unfit::not_a_connector("its `.unmoor_mooring` section is missing"))
+        }
+        ConnectorKind::Rust if !facts.exports(c"unmoor_connector") => {
+            Err(Unfit::not_a_connector("it does not export `unmoor_connector`"))
+        }
+        ConnectorKind::C if !facts.exports(c::ENTRY_POINT) => Err(Unfit::not_a_connector(
+            "it does not export `unmoor_c_connector`: add that name to its version script",
+        )),
+        _ => Ok(()),
     }
 }

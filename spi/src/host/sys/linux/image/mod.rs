@@ -2,6 +2,7 @@
 
 pub(super) mod closing;
 pub(super) mod copy;
+pub(super) mod exports;
 pub(super) mod limits;
 pub(super) mod opening;
 pub(super) mod raw_calls;

@@ -15,16 +15,27 @@ use crate::host::sys::entry;
 use crate::host::sys::linux::PrivateCopy;
 use crate::host::sys::linux::intercept::imports::pointer;
 use crate::host::sys::linux::ledger::{Ledger, process};
+use crate::host::sys::linux::linker::libraries::Sharing;
 
 impl PrivateCopy {
     pub fn open(mut self, link: HostLink, gate: Arc<Gate>) -> Result<Image, String> {
         let source = self.connector().clone();
-        let ledger = Ledger::new(self.manifest.clone(), self.family.clone(), *self.thunks, gate);
+        let ledger = Ledger::new(
+            self.manifest.clone(),
+            self.family.clone(),
+            self.opened.clone(),
+            *self.thunks,
+            gate,
+            self.sweeps_all,
+        );
         // SAFETY: the image keeps its ledger until `process::remove`.
         unsafe {
             self.thunks
                 .attach(Arc::as_ptr(&ledger).cast(), ledger.uses_shared_libraries)
         };
+        if self.family.shared.iter().any(|shared| shared.why == Sharing::Program) {
+            ledger.note_foreign_caller();
+        }
         process::add(ledger.clone());
         self.link.get_mut().write(HostLink {
             heap: (&raw const ledger.heap).cast(),
@@ -38,7 +49,7 @@ impl PrivateCopy {
         } else {
             libc::RTLD_NOW
         };
-        let scope = if self.family.copies.len() > 1 {
+        let scope = if self.family.is_deep {
             libc::RTLD_DEEPBIND
         } else {
             libc::RTLD_LOCAL

@@ -1,6 +1,6 @@
 //! What a call leaves behind that no sweep takes back, and what a report says of it.
 
-use crate::host::base::{Root, RootKind};
+use crate::host::base::{ConnectorKind, Manifest, Root, RootKind};
 
 pub(crate) const FROM_A_PARENT: &str = "use that library from a parent connector, which is loaded once";
 
@@ -22,7 +22,7 @@ pub(crate) enum SideEffect {
 
 impl SideEffect {
     /// `None` if it does not pin for good. `library` is the private one that made the call.
-    pub fn root(self, connector: &str, function: &str, library: Option<String>) -> Option<Root> {
+    pub fn root(self, manifest: &Manifest, function: &str, library: Option<String>) -> Option<Root> {
         let (what, advice) = match self {
             Self::Thread => (
                 "starts a thread that cannot be followed",
@@ -44,10 +44,14 @@ impl SideEffect {
             Self::Process | Self::Timer => return None,
         };
         // No author can change what another's library calls.
-        let advice = if library.is_some() { FROM_A_PARENT } else { advice };
+        let advice = match (manifest.kind, &library) {
+            (ConnectorKind::Rust | ConnectorKind::C, None) => advice,
+            (ConnectorKind::Rust, Some(_)) => FROM_A_PARENT,
+            _ => "load it once, in cache mode",
+        };
         Some(Root::new(
             RootKind::Call,
-            connector,
+            &manifest.name,
             format!("{} called `{function}`, which {what}", caller(library)),
             advice,
         ))

@@ -47,7 +47,7 @@ pub(crate) struct Binding {
 #[derive(Default)]
 pub(crate) struct LedgerSlot {
     ledger: AtomicPtr<()>,
-    /// Whether one of its images has used another shared library, which may call at any time.
+    /// Whether one of its images has dealt with a shared library or the host's own C, which may call at any time.
     is_exposed: AtomicBool,
     /// The calls that are using the ledger, if it is exposed.
     users: AtomicUsize,
@@ -180,6 +180,11 @@ impl LedgerSlot {
             self.users.fetch_sub(1, SeqCst);
         }
         result
+    }
+
+    /// Call it before code outside the image can get a thunk's address.
+    pub fn expose(&self) {
+        self.is_exposed.store(true, SeqCst);
     }
 
     /// Returns when no call has the ledger any more.

@@ -1,21 +1,54 @@
-//! Blocks from `malloc`, which statically linked C uses instead of the private heap.
+//! Blocks from `malloc`, which C uses instead of the private heap.
 //!
 //! A block that is left can be freed only if nothing else could have freed or kept it. That holds
 //! when the image shares only glibc: its functions that take over a block are wrapped or pin.
+//!
+//! Once the host or a sibling calls the image's symbols, a new block may be a result for that caller to free. Such a
+//! block is *lent*: it is counted, and never touched.
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::fork::Mutex;
 use crate::host::sys::linux::intercept::imports::{Word, pointer};
 use crate::host::sys::linux::os::wiping::wipe;
 
-/// Addresses and sizes, split so that threads seldom meet. `None` where a sweep would not be safe.
-pub(crate) struct Blocks(Option<[Mutex<HashMap<Word, usize>>; 8]>);
+pub(crate) struct Blocks {
+    /// By address, split so that threads seldom meet. `None` where a sweep would not be safe.
+    shards: Option<[Mutex<HashMap<Word, Block>>; 8]>,
+    is_lending: AtomicBool,
+}
+
+#[derive(Clone, Copy)]
+enum Block {
+    Own(usize),
+    Lent(usize),
+}
+
+impl Block {
+    fn own_size(self) -> Option<usize> {
+        match self {
+            Self::Own(size) => Some(size),
+            Self::Lent(_) => None,
+        }
+    }
+}
 
 impl Blocks {
     pub fn new(can_sweep: bool) -> Self {
-        Self(can_sweep.then(Default::default))
+        Self {
+            shards: can_sweep.then(Default::default),
+            is_lending: false.into(),
+        }
+    }
+
+    pub fn start_lending(&self) {
+        self.is_lending.store(true, Ordering::SeqCst);
+    }
+
+    pub fn is_lending(&self) -> bool {
+        self.is_lending.load(Ordering::SeqCst)
     }
 
     /// # Safety
@@ -28,37 +61,46 @@ impl Blocks {
         // Out of memory, one block leaks where the process would abort.
         if shard.try_reserve(1).is_ok() {
             // SAFETY: the caller's promise.
-            shard.insert(block, unsafe { libc::malloc_usable_size(pointer(block)) });
+            let size = unsafe { libc::malloc_usable_size(pointer(block)) };
+            let entry = if self.is_lending() {
+                Block::Lent(size)
+            } else {
+                Block::Own(size)
+            };
+            shard.insert(block, entry);
         }
     }
 
-    /// Returns its size, if it was listed.
+    /// Returns its size, if it was listed as the image's own.
     pub fn disown(&self, block: Word) -> Option<usize> {
-        self.shard(block)?.locked().remove(&block)
+        self.shard(block)?.locked().remove(&block)?.own_size()
     }
 
     pub fn has(&self, block: Word) -> bool {
         self.shard(block)
-            .is_some_and(|shard| shard.locked().contains_key(&block))
+            .is_some_and(|shard| matches!(shard.locked().get(&block), Some(Block::Own(_))))
     }
 
+    /// Those that go with the image.
     pub fn all(&self) -> Vec<Range<usize>> {
-        let list = |shard: &Mutex<HashMap<Word, usize>>| -> Vec<_> {
-            shard
-                .locked()
-                .iter()
-                .map(|(&block, size)| block..block + size)
-                .collect()
-        };
-        self.0.iter().flatten().flat_map(list).collect()
+        let mut all = Vec::new();
+        for shard in self.shards.iter().flatten() {
+            all.extend(
+                shard
+                    .locked()
+                    .iter()
+                    .filter_map(|(&start, &block)| own_range(start, block)),
+            );
+        }
+        all
     }
 
     pub fn bytes(&self) -> u64 {
-        self.0
-            .iter()
-            .flatten()
-            .map(|shard| shard.locked().values().sum::<usize>() as u64)
-            .sum()
+        self.sum(|(Block::Own(size) | Block::Lent(size))| size)
+    }
+
+    pub fn lent_bytes(&self) -> u64 {
+        self.sum(|block| if let Block::Lent(size) = block { size } else { 0 })
     }
 
     /// Wipes and frees each block whose pages `restore` has made ordinary again.
@@ -68,12 +110,15 @@ impl Blocks {
     /// The image is gone.
     pub unsafe fn sweep(&self, restore: impl Fn(&Range<usize>) -> bool) -> u64 {
         let left = self
-            .0
+            .shards
             .iter()
             .flatten()
             .flat_map(|shard| std::mem::take(&mut *shard.locked()));
         let mut bytes = 0;
-        for block in left.map(|(block, size)| block..block + size).filter(restore) {
+        for block in left
+            .filter_map(|(start, block)| own_range(start, block))
+            .filter(restore)
+        {
             bytes += block.len() as u64;
             // SAFETY: see the module's docs.
             unsafe {
@@ -84,12 +129,21 @@ impl Blocks {
         bytes
     }
 
-    fn shard(&self, block: Word) -> Option<&Mutex<HashMap<Word, usize>>> {
+    fn sum(&self, size: impl Fn(Block) -> usize) -> u64 {
+        let of_shard = |shard: &Mutex<HashMap<Word, Block>>| shard.locked().values().copied().map(&size).sum::<usize>();
+        self.shards.iter().flatten().map(of_shard).sum::<usize>() as u64
+    }
+
+    fn shard(&self, block: Word) -> Option<&Mutex<HashMap<Word, Block>>> {
         if block == 0 {
             return None;
         }
-        let shards = self.0.as_ref()?;
+        let shards = self.shards.as_ref()?;
         // glibc gives each thread an arena of its own, 64 MiB apart.
         Some(&shards[(block >> 26) % shards.len()])
     }
+}
+
+fn own_range(start: Word, block: Block) -> Option<Range<usize>> {
+    Some(start..start + block.own_size()?)
 }

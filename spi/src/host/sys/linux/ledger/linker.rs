@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::fork::Mutex;
-use crate::host::base::{Root, RootKind};
+use crate::host::base::{Manifest, Root, RootKind};
 use crate::host::sys::linux::linker::libraries::{self, Sharing};
 use crate::host::sys::linux::linker::objects::Variable;
 use crate::host::sys::linux::os::pages::peek;
@@ -29,8 +29,8 @@ impl Linker {
         }
     }
 
-    pub fn lasting_roots(&self, connector: &str, vouched: &[String]) -> Vec<Root> {
-        let root = |(library, why): (&PathBuf, &Sharing)| libraries::root(connector, vouched, library, why);
+    pub fn lasting_roots(&self, manifest: &Manifest) -> Vec<Root> {
+        let root = |(library, why): (&PathBuf, &Sharing)| libraries::root(manifest, library, why);
         self.0.locked().reached.iter().filter_map(root).collect()
     }
 

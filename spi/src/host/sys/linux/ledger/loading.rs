@@ -13,7 +13,7 @@ use crate::host::base::Unfit;
 use crate::host::sys::linux::family::{Family, Plan, Setting, Shared, Source};
 use crate::host::sys::linux::image::raw_calls::RawCalls;
 use crate::host::sys::linux::intercept::imports::Word;
-use crate::host::sys::linux::linker::libraries;
+use crate::host::sys::linux::linker::libraries::{self, Sharing};
 use crate::host::sys::linux::linker::objects::Variable;
 use crate::host::sys::linux::os::thread_state::uncancelled;
 
@@ -58,18 +58,20 @@ impl Ledger {
 
     /// For a `dlopen` that returns to `caller`.
     pub fn find_library(&self, name: &Path, caller: Word, may_copy: bool) -> Result<Library, Unfit> {
-        let caller = self.members.at(caller).unwrap_or(&self.source);
+        let caller = self
+            .members
+            .all()
+            .find(|member| member.has(caller))
+            .map_or(&self.source, |member| &member.source);
         let look_up = |name: &_| self.members.look_up(self.scope(), |at| libraries::look_up(at, name));
         let unique = |name: &_| {
             let within =
                 |(source, addresses): (&Source, Range<usize>)| Some(addresses.start + source.facts.unique(name)?);
             self.members.mapped().find_map(within).or_else(|| look_up(name))
         };
-        let connector = self.connector();
-        let thunks = &self.thunks;
         let setting = Setting {
-            connector,
-            thunks,
+            manifest: &self.manifest,
+            thunks: &self.thunks,
             link: None,
             look_up: &look_up,
             unique: &unique,
@@ -77,19 +79,33 @@ impl Ledger {
         // Another thread may add a family meanwhile, which could have the same libraries.
         loop {
             let generations: Vec<_> = self.members.generations().collect();
-            let families = generations.iter().map(|generation| &*generation.family);
-            let plan = Plan::for_library(name, caller, families, &self.manifest.vouched)?;
-            match (plan.copy(), plan.shared()) {
-                (Some(copy), _) => return Ok(Library::Private(copy.clone())),
-                (None, Some(shared)) => return Ok(Library::Shared(shared)),
-                (None, None) if !may_copy => return Ok(Library::Absent),
-                (None, None) => {}
-            }
-            let family = Arc::new(Family::copy(plan, &setting)?);
+            let last = generations.last().expect("the connector's own family is one");
+            let kept = if may_copy {
+                self.opened.take(name, caller, &last.family, &setting)
+            } else {
+                None
+            };
+            let family = match kept {
+                Some(family) => family,
+                None => {
+                    let families = generations.iter().map(|generation| &*generation.family);
+                    let plan = Plan::for_library(name, caller, families, &self.manifest.vouched)?;
+                    match (plan.copy(), plan.shared()) {
+                        (Some(copy), _) => return Ok(Library::Private(copy.clone())),
+                        (None, Some(shared)) => return Ok(Library::Shared(shared)),
+                        (None, None) if !may_copy => return Ok(Library::Absent),
+                        (None, None) => Arc::new(Family::copy(plan, &setting)?),
+                    }
+                }
+            };
             for shared in family.retain_shared() {
+                if shared.why == Sharing::Program {
+                    self.note_foreign_caller();
+                }
                 self.linker.reach(&shared.identity.name, shared.why.clone());
             }
-            if generations.last().is_some_and(|last| last.append(family.clone())) {
+            self.opened.keep(&family, caller, &last.family);
+            if last.append(family.clone()) {
                 return Ok(Library::Private(family.copies[0].clone()));
             }
         }

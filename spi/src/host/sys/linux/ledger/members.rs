@@ -245,6 +245,10 @@ impl Member {
         self.loaded.get().map(|loaded| loaded.addresses.clone())
     }
 
+    pub fn has(&self, address: Word) -> bool {
+        self.addresses().is_some_and(|addresses| addresses.contains(&address))
+    }
+
     /// Takes over a reference that `dlopen` gave for it.
     ///
     /// # Safety

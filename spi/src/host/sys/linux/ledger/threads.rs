@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use libc::{pid_t, pthread_t};
 
 use crate::fork::Mutex;
-use crate::host::base::{RetiredThread, Root, RootKind};
+use crate::host::base::{ConnectorKind, Manifest, RetiredThread, Root, RootKind};
 use crate::host::sys::linux::linker::symbols::Symbols;
 use crate::host::sys::linux::os::tasks::{TICKS_PER_SECOND, has_ended, name_in, started_after, this_thread, ticks};
 use crate::host::sys::linux::retire::FreezeSlot;
@@ -65,9 +65,16 @@ impl Pool {
         }
     }
 
-    fn advice(&self, may_retire: bool) -> &'static str {
+    fn advice(&self, kind: ConnectorKind, may_retire: bool) -> &'static str {
         let was_refused = self.threads.iter().any(|thread| thread.slot.was_refused());
-        if !may_retire && self.library.is_some() {
+        if kind == ConnectorKind::Plain && !may_retire {
+            "name the library's shutdown function as a hook (`--hook`, or `PlainLibrary::hook`), or if it has none have \
+             its idle threads retired (`--retire-threads`, or `PlainLibrary::retire_threads`)"
+        } else if kind == ConnectorKind::C && !may_retire {
+            "stop it in an `UNMOOR_RELEASE_HOOK`, or if a dependency keeps it add `UNMOOR_RETIRE_IDLE_THREADS()`"
+        } else if kind != ConnectorKind::Rust && was_refused {
+            "it waits where it cannot be retired: stop it in a hook, or load the library once, in cache mode"
+        } else if !may_retire && self.library.is_some() {
             "call that library's shutdown function in a release hook, add `release_hook!(unmoor_spi::RetireIdleThreads)`, \
              or use it from a parent connector, which is loaded once"
         } else if !may_retire {
@@ -158,7 +165,7 @@ impl Threads {
     }
 
     /// One root for each place that has started threads, so that a pool has one line.
-    pub fn roots(&self, connector: &str, symbols: &Symbols<'_>, may_retire: bool) -> Vec<Root> {
+    pub fn roots(&self, manifest: &Manifest, symbols: &Symbols<'_>, may_retire: bool) -> Vec<Root> {
         let mut pools: Vec<Pool> = Vec::new();
         for thread in self.alive() {
             let library = symbols.library(&thread.creator);
@@ -173,7 +180,10 @@ impl Threads {
                 }),
             }
         }
-        let root = |pool: &Pool| Root::new(RootKind::Thread, connector, pool.describe(), pool.advice(may_retire));
+        let root = |pool: &Pool| {
+            let advice = pool.advice(manifest.kind, may_retire);
+            Root::new(RootKind::Thread, &manifest.name, pool.describe(), advice)
+        };
         pools.iter().map(root).collect()
     }
 

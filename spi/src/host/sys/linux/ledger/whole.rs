@@ -21,11 +21,12 @@ use super::{
 use crate::fork::generation::{generation, has_loss_since};
 use crate::host::base::gate::Gate;
 use crate::host::base::{Effect, Manifest, Root, Usage};
-use crate::host::sys::linux::family::{Family, Source};
+use crate::host::sys::linux::family::{Family, OpenedFamilies, Shared, Source};
 use crate::host::sys::linux::heap::Heap;
 use crate::host::sys::linux::intercept::imports::{Treatment, Word};
 use crate::host::sys::linux::intercept::side_effects::{LastingCall, SideEffect, still_there};
 use crate::host::sys::linux::intercept::thunks::Table;
+use crate::host::sys::linux::linker::libraries::Sharing;
 use crate::host::sys::linux::os::pages::whole_pages;
 use crate::host::sys::linux::os::tasks::is_a_timer_set;
 
@@ -37,9 +38,13 @@ pub(crate) struct Ledger {
     /// The connector's own file, which is the first of `members`.
     pub source: Arc<Source>,
     pub members: Members,
+    /// Its copy's, for `dlopen` to use again.
+    pub opened: Arc<OpenedFamilies>,
     pub(super) constructors: Constructors,
     /// Whether a shared library could free or keep what is the image's, unseen.
     pub uses_shared_libraries: bool,
+    /// Whether the embedder has said that the image's callers free nothing of its.
+    sweeps_all: bool,
     pub gate: Arc<Gate>,
     pub thunks: Table,
     /// The linker's, from before its constructors run.
@@ -67,7 +72,14 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(manifest: Arc<Manifest>, family: Arc<Family>, thunks: Table, gate: Arc<Gate>) -> Arc<Self> {
+    pub fn new(
+        manifest: Arc<Manifest>,
+        family: Arc<Family>,
+        opened: Arc<OpenedFamilies>,
+        thunks: Table,
+        gate: Arc<Gate>,
+        sweeps_all: bool,
+    ) -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let number = NEXT.fetch_add(1, Ordering::Relaxed);
         // Zero means nobody's, and the last is the host's. An id comes round again after four billion loads.
@@ -76,7 +88,8 @@ impl Ledger {
         for shared in family.direct_shared() {
             linker.reach(&shared.identity.name, shared.why.clone());
         }
-        let uses_shared_libraries = family.direct_shared().next().is_some() || !manifest.vouched.is_empty();
+        let is_library = |shared: &Shared| shared.why != Sharing::Program || manifest.is_rust();
+        let uses_shared_libraries = family.direct_shared().any(is_library) || !manifest.vouched.is_empty();
         Arc::new(Self {
             number,
             generation: generation(),
@@ -86,7 +99,9 @@ impl Ledger {
             source: family.copies[0].clone(),
             members: Members::new(family),
             constructors: Constructors::default(),
+            opened,
             uses_shared_libraries,
+            sweeps_all,
             gate,
             thunks,
             handle: OnceLock::new(),
@@ -113,6 +128,19 @@ impl Ledger {
 
     pub fn connector(&self) -> &str {
         &self.manifest.name
+    }
+
+    /// From now on, code that the ledger does not see calls the image or is called by it, through no interface.
+    pub fn note_foreign_caller(&self) {
+        self.thunks.ledger_slot.expose();
+        if !self.sweeps_all {
+            self.blocks.start_lending();
+        }
+    }
+
+    /// Whether something else could free or close what the image makes now.
+    pub fn may_lose_objects(&self) -> bool {
+        self.uses_shared_libraries || self.blocks.is_lending()
     }
 
     /// Where its files are mapped.
@@ -198,10 +226,8 @@ impl Ledger {
         let connector = self.connector();
         let calls = self
             .side_effects()
-            .filter_map(|(call, side_effect, at)| side_effect.root(connector, call, self.library_at(at)));
-        let mut roots: Vec<_> = calls
-            .chain(self.linker.lasting_roots(connector, &self.manifest.vouched))
-            .collect();
+            .filter_map(|(call, side_effect, at)| side_effect.root(&self.manifest, call, self.library_at(at)));
+        let mut roots: Vec<_> = calls.chain(self.linker.lasting_roots(&self.manifest)).collect();
         if has_loss_since(self.generation) {
             roots.push(Root::lost_in_fork(connector));
         }

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use libloading::os::unix::Library;
 
 use super::objects::{self, LinkMap};
-use crate::host::base::{Root, RootKind};
+use crate::host::base::{ConnectorKind, Manifest, Root, RootKind};
 use crate::host::sys::linux::intercept::imports::{Word, pointer};
 use crate::host::sys::linux::intercept::side_effects::FROM_A_PARENT;
 
@@ -40,6 +40,19 @@ pub(crate) enum Sharing {
     NeededBy(PathBuf),
     /// The image takes a symbol from it, and does not link it.
     Unnamed,
+    /// The image takes a symbol from the host program itself, as an extension does.
+    Program,
+}
+
+impl Sharing {
+    /// For the `file` that an image takes a symbol from without linking it.
+    pub fn of_unlinked(file: &Path) -> Self {
+        if std::env::current_exe().is_ok_and(|program| program == file) {
+            Self::Program
+        } else {
+            Self::Unnamed
+        }
+    }
 }
 
 /// `libz`, for `/lib/libz.so.1`.
@@ -65,24 +78,34 @@ pub(crate) fn is_vouched(vouched: &[String], library: &Path) -> bool {
 }
 
 /// A root for `library`, unless the author vouches for it.
-pub(crate) fn root(connector: &str, vouched: &[String], library: &Path, why: &Sharing) -> Option<Root> {
-    let vouching = format!(
-        "{FROM_A_PARENT}, or add `vouch = [\"{}.so\"]` to `connector!` if it keeps nothing of yours after your hooks",
-        stem(library)
-    );
+pub(crate) fn root(manifest: &Manifest, library: &Path, why: &Sharing) -> Option<Root> {
+    let file = format!("{}.so", stem(library));
+    let vouching = match manifest.kind {
+        ConnectorKind::Rust => format!(
+            "{FROM_A_PARENT}, or add `vouch = [\"{file}\"]` to `connector!` if it keeps nothing of yours after your hooks"
+        ),
+        ConnectorKind::C => format!("add `UNMOOR_VOUCH(\"{file}\")` if it keeps nothing of yours after your hooks"),
+        ConnectorKind::Plain => format!(
+            "vouch for it (`--vouch {file}`, or `PlainLibrary::vouch`) if it keeps nothing of this library after the hooks"
+        ),
+    };
+    let for_go = format!("load the connector once, in cache mode (`--cache`), or {vouching}");
     let (why, advice) = match why {
         Sharing::Platform | Sharing::Vouched => return None,
+        // A program exports a symbol only on purpose, and in Rust an interface does that job.
+        Sharing::Program if !manifest.is_rust() => return None,
         Sharing::StaticTls => (
             "it has `initial-exec` thread-locals, which linking it statically would keep".to_owned(),
             &*vouching,
         ),
-        Sharing::Go => ("it has Go's runtime, which can never be stopped".to_owned(), &*vouching),
+        Sharing::Go => ("it has Go's runtime, which can never be stopped".to_owned(), &*for_go),
         Sharing::Unreadable(why) => (why.clone(), &*vouching),
         Sharing::NeededBy(user) => (
             format!("{}, which is shared, needs it", user.display()),
             "make that one private, by not vouching for it",
         ),
-        Sharing::Unnamed => (
+        Sharing::Unnamed if !manifest.is_rust() => ("the library does not link it".to_owned(), &*vouching),
+        Sharing::Unnamed | Sharing::Program => (
             "the connector does not link it".to_owned(),
             "link that library, or open it with `dlopen`",
         ),
@@ -91,7 +114,7 @@ pub(crate) fn root(connector: &str, vouched: &[String], library: &Path, why: &Sh
         "it uses the process's own {}, which has no private copy because {why}",
         library.display()
     );
-    (!is_vouched(vouched, library)).then(|| Root::new(RootKind::Library, connector, detail, advice))
+    (!is_vouched(&manifest.vouched, library)).then(|| Root::new(RootKind::Library, &manifest.name, detail, advice))
 }
 
 /// What a library's `handle`, or the global scope for zero, has under `name`. It leaves `dlerror` clear.

@@ -1,5 +1,6 @@
-//! The host's own place in its process: its set-up, its threads, and its calls that must not wait.
+//! The host's own place in its process: its set-up, its threads, and its calls that must not wait or throw.
 
+pub(super) mod exceptions;
 pub(super) mod hosting;
 pub(super) mod impatience;
 pub(super) mod thread_end;

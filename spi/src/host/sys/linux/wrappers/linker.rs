@@ -86,7 +86,8 @@ unsafe fn open_shared(call: Call, shared: &Shared, flags: c_int) -> Word {
 }
 
 unsafe fn open_private(call: Call, copy: &Arc<Source>, flags: c_int) -> Word {
-    let is_connector = call.note(|ledger| Arc::ptr_eq(copy, &ledger.source)) == Some(true);
+    // A library in C opens itself to stay loaded for its threads and callbacks, which the ledger accounts for.
+    let is_connector = call.note(|ledger| ledger.manifest.is_rust() && Arc::ptr_eq(copy, &ledger.source)) == Some(true);
     // SAFETY: the caller passes what the image asked for. The member keeps the handle until the image closes.
     unsafe {
         if is_connector {
@@ -94,12 +95,13 @@ unsafe fn open_private(call: Call, copy: &Arc<Source>, flags: c_int) -> Word {
         }
         // The process's global scope is no place for what will go.
         let handle = call.open(&copy.copy_name, flags & !(RTLD_GLOBAL | RTLD_NODELETE) | RTLD_DEEPBIND);
-        if handle == 0 {
-            return handle;
-        }
         let Some(ledger) = call.ledger() else {
             return handle;
         };
+        if handle == 0 {
+            ledger.opened.forget(copy);
+            return handle;
+        }
         ledger.note_loaded(copy, handle);
         if let Some(member) = ledger.members.called(&copy.copy_name) {
             member.keep(handle, flags & RTLD_GLOBAL != 0);
@@ -183,7 +185,11 @@ unsafe extern "C-unwind" fn look_up(call: Call, handle: Word, name: Word, versio
         let file = objects::file_at(address);
         let variable = Variable::at(address, name);
         if let Some(library) = libraries::provider(name, address) {
-            ledger.linker.reach(&library, Sharing::Unnamed);
+            let why = Sharing::of_unlinked(&library);
+            if why == Sharing::Program {
+                ledger.note_foreign_caller();
+            }
+            ledger.linker.reach(&library, why);
         }
         ledger.linker.0.locked().variables.extend(variable);
         let is_glibcs = file.is_some_and(libraries::is_known);

@@ -21,8 +21,8 @@ pub(super) fn functions() -> Functions {
 /// Takes what a call returned, and returns it.
 fn own(call: Call, address: Word, object: Opaque) -> Word {
     call.note_made(|ledger| {
-        // A shared library could free it unseen.
-        if ![0, Word::MAX].contains(&address) && !ledger.uses_shared_libraries {
+        // A shared library or the host could free it unseen.
+        if ![0, Word::MAX].contains(&address) && !ledger.may_lose_objects() {
             ledger.opaques.own(address, object);
         }
     });

@@ -90,7 +90,7 @@ unsafe fn own<const KIND: u8>(call: Call, address: Word, adopted: Option<c_int>)
     call.note_made(|ledger| {
         // A stream over a descriptor of the host's, such as standard output, is not ours to close.
         // Nor is one that another library may have closed and freed unseen.
-        let is_kept = ledger.uses_shared_libraries || adopted.is_some_and(|given| !ledger.descriptors.is_own(given));
+        let is_kept = ledger.may_lose_objects() || adopted.is_some_and(|given| !ledger.descriptors.is_own(given));
         if is_kept {
             call.keep(Subject::Object(address), CLOSE_IT);
         }

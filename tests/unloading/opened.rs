@@ -1,0 +1,94 @@
+//! The copies of libraries that an image opens are kept for the next image.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use unmoor_spi::host::{UnmappedRanges, fork_and_wait};
+use unmoor_tests::build::{native, with_shared, with_static};
+use unmoor_tests::isolated;
+use unmoor_tests::process::scratch;
+
+use crate::*;
+
+/// The inodes of the copies of `library` that the kernel has mapped.
+fn copies_of(library: &str) -> BTreeSet<String> {
+    let maps = maps();
+    let lines = maps.lines().filter(|line| line.contains(&format!("+{library}")));
+    lines
+        .map(|line| line.split_whitespace().nth(4).unwrap().to_owned())
+        .collect()
+}
+
+fn counter(folder: &Path) {
+    native("counter.c", folder, "new.so", &["-shared", "-DNAME=\"counter\""]);
+    fs::rename(folder.join("new.so"), folder.join("libcounter.so")).unwrap();
+}
+
+isolated! {
+    fn a_copy_serves_again_with_fresh_state_until_its_name_leads_to_another_file() {
+        let near = scratch().join("near");
+        fs::create_dir(&near).unwrap();
+        counter(&scratch());
+        let connector = with_static("opener.c", &scratch(), &["-Clink-arg=-Wl,-rpath,$ORIGIN/near:$ORIGIN"]);
+        let engine = engine();
+        let job = || {
+            let lease = engine.acquire("job", [&connector]).unwrap();
+            assert_eq!(probe(&lease, "loaded libcounter.so"), "-3");
+            assert_eq!(probe(&lease, "open libcounter.so"), "1");
+            let copies = copies_of("libcounter");
+            assert_unloaded(&engine.release(lease));
+            copies
+        };
+        let first = job();
+        assert_eq!((first.len(), job(), footprint().copies), (1, first.clone(), 2));
+        counter(&scratch());
+        let upgraded = job();
+        counter(&near);
+        let nearer = job();
+        assert_eq!(BTreeSet::from([first, upgraded, nearer.clone()]).len(), 3);
+        assert_eq!((job(), footprint().copies), (nearer, 2));
+        engine.shutdown(PATIENCE);
+        assert_eq!(footprint().copies, 0);
+    }
+
+    fn a_kept_plugin_is_bound_to_each_new_image_but_never_under_a_forked_child() {
+        native("plugins.cpp", &scratch(), "liblate.so", &["-shared", "-DPLUGIN"]);
+        let connector = with_shared("plugins.cpp", &scratch(), &[]);
+        let engine = engine();
+        // They keep each image from the addresses of those before it.
+        let mut quarantines = Vec::new();
+        let mut job = |meanwhile: fn()| {
+            let lease = engine.acquire("job", [&connector]).unwrap();
+            assert_eq!(probe(&lease, "liblate.so"), "111");
+            let copies = copies_of("liblate");
+            meanwhile();
+            let loader = lease.loader();
+            assert_unloaded(&engine.release(lease));
+            quarantines.extend(loader.unmapped_ranges().iter().map(UnmappedRanges::quarantine));
+            copies
+        };
+        let first = job(|| {});
+        assert_eq!(job(|| assert!(fork_and_wait().unwrap().success())), first);
+        assert_ne!(job(|| {}), first);
+    }
+
+    fn a_kept_copy_is_not_used_where_the_image_has_other_symbols_or_libraries() {
+        counter(&scratch());
+        let link = ["-shared", "-Wl,-z,now"];
+        native("user.c", &scratch(), "libuser.so", &link);
+        let connector = with_static("opener.c", &scratch(), &["-Clink-arg=-Wl,-rpath,$ORIGIN"]);
+        let engine = engine();
+        let scripts: [&[(&str, &str)]; 3] = [
+            &[("global libcounter.so", "1"), ("open libuser.so", "2")],
+            &[("open libcounter.so", "1"), ("open libuser.so", "-2")],
+            &[("open libuser.so", "-2")],
+        ];
+        for script in scripts.iter().cycle().take(7) {
+            let lease = engine.acquire("job", [&connector]).unwrap();
+            for (command, answer) in *script {
+                assert_eq!(probe(&lease, command), *answer, "{script:?}");
+            }
+            assert_unloaded(&engine.release(lease));
+        }
+    }
+}
