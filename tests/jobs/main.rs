@@ -1,5 +1,6 @@
 //! Whole jobs through the `unmoor` command, against files and real servers.
 
+mod adbc;
 mod bad_jobs;
 mod bad_values;
 mod ballista;

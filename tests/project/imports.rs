@@ -9,7 +9,7 @@ use unmoor_tests::root;
 
 use crate::*;
 
-const CRATES: [&str; 14] = [
+const CRATES: [&str; 15] = [
     "spi",
     "connectors/hadoop/gssapi",
     "spi/macros",
@@ -18,6 +18,7 @@ const CRATES: [&str; 14] = [
     "engine/cli",
     "engine/cluster",
     "engine/job",
+    "connectors/adbc",
     "connectors/names",
     "connectors/mongo",
     "connectors/print",

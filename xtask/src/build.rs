@@ -7,8 +7,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 
-const PRODUCT: [&str; 5] = [
+const PRODUCT: [&str; 6] = [
     "unmoor",
+    "unmoor-adbc",
     "unmoor-mongo",
     "unmoor-hadoop",
     "unmoor-hadoop-common",

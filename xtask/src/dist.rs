@@ -23,14 +23,16 @@ impl Dist {
             fs::remove_dir_all(&folder)?;
         }
         copy(&built.0.join("unmoor"), &folder.join("bin/unmoor"))?;
-        for connector in
-            ["mongo", "hadoop", "hadoop_common", "print"].map(|name| format!("{DLL_PREFIX}unmoor_{name}{DLL_SUFFIX}"))
+        for connector in ["adbc", "mongo", "hadoop", "hadoop_common", "print"]
+            .map(|name| format!("{DLL_PREFIX}unmoor_{name}{DLL_SUFFIX}"))
         {
             copy(&built.0.join(&connector), &folder.join("lib/unmoor").join(&connector))?;
         }
         for name in ["README.md", "CHANGELOG.md", "LICENSE", "docs"] {
             copy(&root().join(name), &folder.join(name))?;
         }
+
+        copy(&root().join("spi/include"), &folder.join("include"))?;
 
         // The library crates, for the connectors that `unmoor new` writes.
         let sources = folder.join("share/unmoor");

@@ -7,7 +7,7 @@ mod shared;
 
 use std::io;
 use std::net::TcpListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use ballista::Ballista;
@@ -52,6 +52,23 @@ pub fn install(name: &str) -> io::Result<()> {
             errors.lines().last().unwrap_or_default()
         )))
     }
+}
+
+/// The file of the ADBC driver for `postgres`, `sqlite` or `duckdb`. The first call installs the drivers.
+pub fn driver(database: &str) -> io::Result<PathBuf> {
+    let file = match database {
+        "postgres" => "libadbc_driver_postgresql.so",
+        "sqlite" => "libadbc_driver_sqlite.so",
+        _ => "duckdb/libduckdb.so",
+    };
+    Ok(drivers_folder()?.join(file))
+}
+
+/// The folder with the drivers, and with sqlite-vec's `vec0.so`.
+pub fn drivers_folder() -> io::Result<PathBuf> {
+    install("drivers")?;
+    let printed = script().arg("drivers").output()?.stdout;
+    Ok(String::from_utf8_lossy(&printed).trim_end().into())
 }
 
 /// A port that nothing is listening on.

@@ -194,9 +194,10 @@ impl Server {
         let Some(process) = &self.process else { return Ok(()) };
         // The watcher's input ends when this process does. In a group of its own, it outlives a Ctrl-C.
         let watcher = Command::new("bash")
-            .args(["-c", r#"read -r; kill -KILL "$1"; sleep 1; rm -rf "$2""#, "watcher"])
+            .args(["-c", r#"read -r; kill "$3" "$1"; sleep 1; rm -rf "$2""#, "watcher"])
             .arg(process.id().to_string())
             .arg(self.folder.path())
+            .arg(if self.kind == "postgres" { "-QUIT" } else { "-KILL" })
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())

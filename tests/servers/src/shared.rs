@@ -3,12 +3,13 @@
 use std::io;
 use std::sync::LazyLock;
 
-use crate::{HDFS, METASTORE, MONGO, Server};
+use crate::{HDFS, METASTORE, MONGO, POSTGRES, Server};
 
 /// A server's address, or why it could not be had.
 type Shared = LazyLock<Result<String, String>>;
 
 static OWN_MONGO: Shared = LazyLock::new(|| keep(Server::mongod().map(|server| [server])));
+static OWN_POSTGRES: Shared = LazyLock::new(|| keep(Server::postgres().map(|server| [server])));
 static OWN_HDFS: Shared = LazyLock::new(|| keep(Server::hdfs()));
 static OWN_METASTORE: Shared = LazyLock::new(|| keep(Server::metastore(&shared(HDFS)?).map(|server| [server])));
 
@@ -16,6 +17,7 @@ static OWN_METASTORE: Shared = LazyLock::new(|| keep(Server::metastore(&shared(H
 pub fn shared(variable: &str) -> Result<String, String> {
     std::env::var(variable).or_else(|_| match variable {
         MONGO => OWN_MONGO.clone(),
+        POSTGRES => OWN_POSTGRES.clone(),
         HDFS => OWN_HDFS.clone(),
         METASTORE => OWN_METASTORE.clone(),
         _ => Err(format!("{variable} is not set")),

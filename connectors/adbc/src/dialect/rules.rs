@@ -1,0 +1,119 @@
+//! What the source and the sink ask of a dialect.
+
+use arrow_schema::{DataType, Field, Fields};
+use unmoor_records::Error;
+
+use crate::database::Database;
+use crate::sql::{Query, Sql, TableName};
+use crate::values::usual_type;
+
+pub trait Dialect: Sync {
+    /// Starts a source's transaction, and makes its query ready to run.
+    fn begin_read(&self, database: &Database, query: &Query) -> Result<Sql, Error>;
+
+    /// Rewrites a query so that the driver can deliver each of its values as it is.
+    fn reading(&self, database: &Database, sql: &Sql) -> Result<Reading, Error>;
+
+    /// Sets up a sink's connection.
+    fn prepare_to_write(&self, database: &Database) -> Result<(), Error>;
+
+    /// The columns that rows can be inserted into. There are none if the table is missing.
+    fn table_columns(&self, database: &Database, table: &TableName) -> Result<Vec<TableColumn>, Error>;
+
+    /// How values of a usual type are given to the driver, and the type of a new column for them. `None` if there is none.
+    fn storage(&self, data_type: &DataType) -> Option<(Form, String)>;
+
+    /// The type of the staging table's column, for values that a new table would keep as `new` and this one as `target`.
+    fn staging_type(&self, new: &str, target: &str) -> String;
+
+    /// The SQL that gives a staged column the type of its target.
+    fn cast(&self, column: &str, target: &str) -> String {
+        format!("CAST({column} AS {target})")
+    }
+
+    /// Refuses a name that the database would change.
+    fn check_name(&self, _name: &str) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Starts the transaction of a commit. Other jobs' commits to this table come before it or after it.
+    fn begin_commit(&self, database: &Database, table: &TableName) -> Result<(), Error>;
+
+    /// The start of the statement that adds rows, and fails at one that breaks a constraint.
+    fn insert(&self) -> &'static str {
+        "INSERT INTO"
+    }
+
+    /// The statement that removes a table's rows, and no other table's.
+    fn emptying(&self, table: &TableName) -> String {
+        format!("DELETE FROM {}", table.quoted())
+    }
+}
+
+/// How a query is read.
+pub struct Reading {
+    pub sql: Sql,
+    /// The driver's own options for the statement.
+    pub options: &'static [(&'static str, &'static str)],
+    /// Each column's name and usual type. `None` if those are as the driver says.
+    pub fields: Option<Fields>,
+    /// How many of the first rows are no part of the result.
+    pub skipped_rows: usize,
+    /// For each column after the result's own, the error if it is ever true.
+    pub guards: Vec<Error>,
+}
+
+impl Reading {
+    pub fn as_it_is(sql: &Sql) -> Self {
+        Self {
+            sql: sql.clone(),
+            options: &[],
+            fields: None,
+            skipped_rows: 0,
+            guards: Vec::new(),
+        }
+    }
+}
+
+/// How a column's values are given to a driver.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Native,
+    Text,
+    Json,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct TableColumn {
+    pub name: String,
+    pub sql_type: String,
+}
+
+impl TableColumn {
+    /// Runs a query of the catalogue, whose rows are a name and a type.
+    pub(super) fn list(database: &Database, sql: &Sql) -> Result<Vec<Self>, Error> {
+        let column = |row: Vec<String>| Self {
+            name: row[0].clone(),
+            sql_type: row[1].clone(),
+        };
+        Ok(database.texts(sql)?.into_iter().map(column).collect())
+    }
+}
+
+/// A query with a question mark for each value.
+pub fn with_question_marks(query: &Query) -> Sql {
+    Sql {
+        text: query.text(|_| "?".to_owned()),
+        values: query.values.clone(),
+    }
+}
+
+/// A driver's column, as a job has it.
+pub fn usual_field(field: &Field) -> Field {
+    Field::new(field.name(), usual_type(field.data_type()), true)
+}
+
+/// Whether it has this extension type, such as `arrow.opaque` for what a driver has left in its database's own encoding.
+pub(super) fn is_extension(field: &Field, name: &str) -> bool {
+    field.extension_type_name() == Some(name)
+}

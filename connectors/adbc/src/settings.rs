@@ -1,0 +1,155 @@
+//! The options that say which database a job uses. The source and the sink have the same.
+
+use std::path::{Path, PathBuf};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use unmoor_records::{Error, Filled, Options, Template};
+
+use crate::sql::{self, TableName};
+
+const KEYS: [&str; 7] = ["driver", "entrypoint", "uri", "options", "dialect", "table", "schema"];
+
+/// All but what RFC 3986 leaves unreserved.
+const URI_SYNTAX: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// It is not `Debug`, since it has passwords.
+pub struct Settings {
+    /// A path, or a name for the driver manager to look for.
+    pub driver: PathBuf,
+    pub entrypoint: Option<String>,
+    /// The database's options, in the driver's own terms. The first is its address.
+    pub options: Vec<(String, String)>,
+    /// The database's file, if it is one.
+    pub file: Option<PathBuf>,
+    /// Whether to use only ADBC's own calls, whatever the database says that it is.
+    pub is_generic: bool,
+    /// The longest first.
+    secrets: Vec<String>,
+}
+
+impl Settings {
+    /// `more` are the keys that the caller reads.
+    pub fn parse(options: &Options, more: &[&str]) -> Result<Self, Error> {
+        options.allow(&[&KEYS, more].concat())?;
+        let driver = options.required("driver")?;
+        let is_name = !driver.contains(['/', '.']);
+        let file_name = Path::new(driver).file_name().unwrap_or_default().to_string_lossy();
+        // DuckDB is its own driver, and keeps neither ADBC's name for the entry point nor that for the address.
+        let is_duckdb = file_name.contains("duckdb");
+
+        let uri = options.required("uri")?;
+        let has_scheme = uri
+            .split_once(':')
+            .is_some_and(|(scheme, _)| scheme.chars().all(|letter| letter.is_ascii_alphabetic()));
+        let is_file = (is_duckdb || file_name.contains("sqlite")) && !has_scheme;
+        let file = is_file.then(|| options.resolve(uri));
+        let address = file.as_ref().map_or(uri.to_owned(), |file| file.display().to_string());
+
+        let mut pairs = vec![(if is_duckdb { "path" } else { "uri" }.to_owned(), address)];
+        let mut secrets = secrets_in(uri);
+        if let Some(table) = options.table("options")? {
+            for entry in table.entries() {
+                let problem = "must be a string, a number or a boolean: put a key that has dots in quotes";
+                let value = entry
+                    .value
+                    .spelling()
+                    .ok_or_else(|| table.invalid(&entry.key, problem))?;
+                secrets.extend(is_secret(&entry.key).then(|| value.clone()));
+                pairs.push((entry.key.clone(), value));
+            }
+        }
+        secrets.retain(|secret| !secret.is_empty());
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+
+        let entrypoint = options.text("entrypoint")?.or(is_duckdb.then_some("duckdb_adbc_init"));
+        Ok(Self {
+            driver: if is_name {
+                driver.into()
+            } else {
+                options.resolve(driver)
+            },
+            entrypoint: entrypoint.map(str::to_owned),
+            options: pairs,
+            file,
+            is_generic: options.choice("dialect", &[("auto", false), ("generic", true)])?,
+            secrets,
+        })
+    }
+
+    /// Has a database whose file is missing be made in memory, where it is just as empty.
+    pub fn spare_missing_file(&mut self) {
+        if self.file.as_ref().is_some_and(|file| !file.exists()) {
+            self.options[0].1 = ":memory:".to_owned();
+        }
+    }
+
+    /// What messages call the driver.
+    pub fn driver_name(&self) -> String {
+        self.driver.file_name().unwrap_or_default().display().to_string()
+    }
+
+    /// A driver may quote the address that it could not parse, or any part of it.
+    pub fn without_secrets(&self, message: &str) -> String {
+        self.secrets.iter().fold(message.trim().to_owned(), |message, secret| {
+            message.replace(secret, "***")
+        })
+    }
+}
+
+pub fn table_name(options: &Options) -> Result<TableName, Error> {
+    Ok(TableName {
+        schema: options.text("schema")?.map(str::to_owned),
+        name: options.required("table")?.to_owned(),
+    })
+}
+
+/// Fills in an option's variables, in the language of that option.
+pub fn fill(template: &Template) -> Filled {
+    let is_written = |mark: &str| {
+        template
+            .parts
+            .iter()
+            .any(|part| part.variable.is_none() && part.text.contains(mark))
+    };
+    match template.keys[0].as_str() {
+        "query" => sql::fill(template),
+        "uri" if is_written("://") => template.fill(|value| Ok(utf8_percent_encode(value, URI_SYNTAX).to_string())),
+        "uri" if is_written("=") || is_written("?") => template.as_words(),
+        "uri" | "driver" => template.as_path(),
+        _ => template.as_text(),
+    }
+}
+
+fn is_secret(key: &str) -> bool {
+    let key = key.to_lowercase();
+    ["pass", "pwd", "secret", "token", "key", "auth", "credential"]
+        .iter()
+        .any(|word| key.contains(word))
+}
+
+/// The passwords in an address, and the pieces into which a parser may cut one that is not escaped.
+fn secrets_in(uri: &str) -> Vec<String> {
+    let user = uri
+        .rsplit_once('@')
+        .map(|(user, _)| user.split_once("://").map_or(user, |(_, user)| user));
+    let mut passwords = Vec::from_iter(user.and_then(|user| Some(user.split_once(':')?.1)));
+    for (at, _) in uri.match_indices('=') {
+        let key = uri[..at]
+            .trim_end()
+            .rsplit(['?', '&', ';', ' '])
+            .next()
+            .unwrap_or_default();
+        let rest = uri[at + 1..].trim_start();
+        // A parser takes the words after an unquoted blank for the next key, and quotes them.
+        let end = rest.find('=').and_then(|next| rest[..next].rfind(['&', ';', ' ']));
+        passwords.extend(is_secret(key).then(|| rest[..end.unwrap_or(rest.len())].trim_matches('\'')));
+    }
+    let mut secrets = Vec::new();
+    for password in passwords {
+        secrets.push(password.to_owned());
+        secrets.push(percent_decode_str(password).decode_utf8_lossy().into_owned());
+        let pieces = password.split(['@', '/', ':', '?', '#', '&', ',', '=', ' ']);
+        secrets.extend(pieces.filter(|piece| piece.len() > 2).map(str::to_owned));
+    }
+    secrets
+}

@@ -1,0 +1,115 @@
+//! How a job's columns fit its table.
+
+use arrow_schema::DataType;
+use unmoor_records::{Columns, Error, Target};
+
+use super::target::{Mode, TargetTable};
+use crate::database::Database;
+use crate::dialect::{Dialect, Form, TableColumn};
+use crate::values::{in_column, usual_type};
+
+#[derive(Clone, PartialEq)]
+pub struct Layout {
+    pub columns: Vec<Column>,
+    pub has_table: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Column {
+    /// The usual type of the job's values.
+    pub data_type: DataType,
+    pub form: Form,
+    pub staging_type: String,
+    pub target: TableColumn,
+}
+
+impl Layout {
+    /// Looks at the table as it is now.
+    pub fn new(
+        database: &Database,
+        dialect: &dyn Dialect,
+        target: &TargetTable,
+        columns: &Columns,
+    ) -> Result<Self, Error> {
+        let table = target.name.quoted();
+        for name in target.name.schema.iter().chain([&target.name.name]) {
+            dialect.check_name(name)?;
+        }
+        let existing = dialect.table_columns(database, &target.name)?;
+        let has_table = !existing.is_empty();
+        if has_table && target.mode == Mode::Create {
+            return Err(Error::Invalid(format!(
+                "the table {table} exists, and `mode` is \"create\""
+            )));
+        }
+        if columns.0.fields().is_empty() {
+            return Err(Error::Invalid(
+                "the source has no columns: declare them in [source.columns]".to_owned(),
+            ));
+        }
+
+        let mut layout = Self {
+            columns: Vec::new(),
+            has_table,
+        };
+        for field in columns.0.fields() {
+            let name = field.name();
+            let refuse = in_column(name);
+            dialect.check_name(name)?;
+            let data_type = usual_type(field.data_type());
+            let (form, new_type) = dialect
+                .storage(&data_type)
+                .ok_or_else(|| refuse(format!("it is {data_type}, for which the database has no type")))?;
+            let column = if has_table && target.mode != Mode::Recreate {
+                find(&existing, name).cloned().ok_or_else(|| {
+                    refuse(format!(
+                        "the table {table} has no such column: add it there, leave it out of the source, or have the table \
+                         made anew with `mode = \"recreate\"`"
+                    ))
+                })?
+            } else {
+                TableColumn {
+                    name: name.clone(),
+                    sql_type: new_type.clone(),
+                }
+            };
+            if layout.columns.iter().any(|earlier| earlier.target.name == column.name) {
+                return Err(refuse(format!(
+                    "another of the source's columns goes to `{}` too",
+                    column.name
+                )));
+            }
+            layout.columns.push(Column {
+                data_type,
+                form,
+                staging_type: dialect.staging_type(&new_type, &column.sql_type),
+                target: column,
+            });
+        }
+        Ok(layout)
+    }
+
+    pub fn describe(&self, target: &TargetTable) -> Target {
+        let pair = |column: &Column| (column.target.name.clone(), column.target.sql_type.clone());
+        Target {
+            description: if self.has_table {
+                target.action()
+            } else {
+                format!("create the table {}", target.name.quoted())
+            },
+            columns: self.columns.iter().map(pair).collect(),
+        }
+    }
+}
+
+/// The column of just that name, or else the only one whose name differs in case alone.
+fn find<'a>(columns: &'a [TableColumn], name: &str) -> Option<&'a TableColumn> {
+    let alike: Vec<_> = columns
+        .iter()
+        .filter(|column| column.name.eq_ignore_ascii_case(name))
+        .collect();
+    match alike[..] {
+        [only] => Some(only),
+        _ => alike.into_iter().find(|column| column.name == name),
+    }
+}
