@@ -257,7 +257,10 @@ impl Registry {
         let mut state = self.lock();
         // It serves on from other files, if these did not load.
         let routed = state.routes.get(route).cloned();
-        state.extract(|key, entry| entry.is_shared() && (key.files == *files || routed.as_ref() == Some(key)))
+        // A path alone stands for a plain library too, however that is described.
+        let is_named = |file: &ConnectorSpec| files.contains(file) || files.contains(&file.path().into());
+        let is_set = |key: &Key| key.files.len() == files.len() && key.files.iter().all(is_named);
+        state.extract(|key, entry| entry.is_shared() && (is_set(key) || routed.as_ref() == Some(key)))
     }
 
     pub fn evict_idle(&self, idle: Duration) -> Vec<Lease> {

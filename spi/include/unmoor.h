@@ -34,8 +34,9 @@
     UNMOOR_ENTRY_POINT_ \
     UNMOOR_MANIFEST_(__COUNTER__, "abi=1+c-header\nspi=" UNMOOR_VERSION "\nname=" name)
 
-/* Runs `function` at each load, after the constructors. If it fails so does the load, and the hooks run. */
-#define UNMOOR_INIT(function) UNMOOR_FUNCTION_(__COUNTER__, UNMOOR_KIND_INIT_, 0, #function, function)
+/* Runs `function` at each load, after the constructors. If it fails so does the load, and the hooks run. Several run
+ * in the order of their lines. */
+#define UNMOOR_INIT(function) UNMOOR_FUNCTION_(__COUNTER__, UNMOOR_KIND_INIT_, __LINE__, #function, function)
 
 /* Declares typical work, for `unmoor check` to run between load and release. */
 #define UNMOOR_EXERCISE(function) UNMOOR_FUNCTION_(__COUNTER__, UNMOOR_KIND_EXERCISE_, 0, #function, function)
@@ -55,6 +56,10 @@
 /* Shares `library`, such as "libcuda.so", with the process. It is your word that after your hooks that library keeps
  * no thread, callback or pointer of this one. */
 #define UNMOOR_VOUCH(library) UNMOOR_MANIFEST_(__COUNTER__, "vouch=" library)
+
+/* Your word that only this library's functions free or close what it makes. Without it, the release leaves alone what
+ * the library has allocated since a host took one of its symbols, because that host may have freed it. */
+#define UNMOOR_SWEEP_ALL() UNMOOR_MANIFEST_(__COUNTER__, "sweep=all")
 
 enum unmoor_level { UNMOOR_ERROR = 1, UNMOOR_WARN, UNMOOR_INFO, UNMOOR_DEBUG, UNMOOR_TRACE };
 
@@ -163,7 +168,7 @@ __attribute__((visibility("default"))) const struct unmoor_entry *unmoor_c_conne
 #elif defined(__cplusplus)
 #define UNMOOR_CALL_(function) return function();
 #else
-/* The declaration checks the function's type, and lets its definition come later. */
+/* The declaration checks the function's type, and lets one that is not static be defined later. */
 #define UNMOOR_CALL_(function) \
     int function(void); \
     return function();

@@ -47,6 +47,19 @@ isolated! {
         let nearer = job();
         assert_eq!(BTreeSet::from([first, upgraded, nearer.clone()]).len(), 3);
         assert_eq!((job(), footprint().copies), (nearer, 2));
+        // As `cp -p` does it.
+        let file = near.join("libcounter.so");
+        let modified = file.metadata().unwrap().modified().unwrap();
+        let before = job();
+        fs::write(&file, fs::read(&file).unwrap()).unwrap();
+        fs::File::open(&file).unwrap().set_modified(modified).unwrap();
+        assert_ne!(job(), before);
+
+        let lease = engine.acquire("job", [&connector]).unwrap();
+        probe(&lease, "open libcounter.so");
+        fs::remove_file(file).unwrap();
+        assert_unloaded(&engine.release(lease));
+        assert_eq!(footprint().copies, 1);
         engine.shutdown(PATIENCE);
         assert_eq!(footprint().copies, 0);
     }
@@ -70,6 +83,26 @@ isolated! {
         let first = job(|| {});
         assert_eq!(job(|| assert!(fork_and_wait().unwrap().success())), first);
         assert_ne!(job(|| {}), first);
+    }
+
+    fn a_library_that_needs_a_newer_version_than_the_image_has_gets_its_own() {
+        for version in ["old", "new"] {
+            let folder = scratch().join(version);
+            fs::create_dir(&folder).unwrap();
+            fs::write(folder.join("versions"), format!("{version} {{ global: counter_next; }};")).unwrap();
+            let versions = format!("-Wl,--version-script={}/versions", folder.display());
+            native("counter.c", &folder, "libcounter.so", &["-shared", "-DNAME=\"\"", &versions]);
+            let link = format!("-Wl,--no-as-needed,-rpath,$ORIGIN,-L{},-lcounter", folder.display());
+            native("user.c", &folder, "libuser.so", &["-shared", &link]);
+        }
+        let connector = with_static("opener.c", &scratch(), &[]);
+        let engine = engine();
+        for _ in 0..3 {
+            let lease = engine.acquire("job", [&connector]).unwrap();
+            let counts = ["old", "old", "new", "new", "old"].map(|version| probe(&lease, &format!("open $ORIGIN/{version}/libuser.so")));
+            assert_eq!(counts, ["1", "2", "1", "2", "3"]);
+            assert_unloaded(&engine.release(lease));
+        }
     }
 
     fn a_kept_copy_is_not_used_where_the_image_has_other_symbols_or_libraries() {

@@ -13,7 +13,7 @@ use arrow_array::types::Int64Type;
 use unmoor_engine::{ConnectorSpec, HookResult, PlainLibrary};
 use unmoor_records::arrow_schema::DataType;
 use unmoor_spi::LookupError;
-use unmoor_tests::build::{compile, native, unmoor};
+use unmoor_tests::build::{compile, native, unmoor, with_static};
 use unmoor_tests::process::{events, scratch};
 use unmoor_tests::{assert_contains, isolated, run};
 
@@ -159,12 +159,27 @@ isolated! {
         assert_eq!(events(), ["flush"]);
     }
 
+    fn an_exception_from_a_constructor_fails_the_load_and_one_from_a_finaliser_stops_nothing() {
+        let engine = engine();
+        let build = |at: &str| native("throwing.cpp", &scratch(), &format!("lib{at}.so"), &["-shared", "-DPLAIN", &format!("-DAT={at}")]);
+        let error = engine.acquire("job", [PlainLibrary::new(build("constructor"))]).unwrap_err();
+        assert_contains(error, &["libconstructor.so threw an exception"]);
+        let lease = engine.acquire("job", [with_static("opener.c", &scratch(), &[])]).unwrap();
+        assert_eq!([(); 2].map(|()| probe(&lease, "open $ORIGIN/libconstructor.so")), ["-2"; 2]);
+        assert_unloaded(&engine.release(lease));
+        let lease = engine.acquire("job", [PlainLibrary::new(build("destructor"))]).unwrap();
+        assert_unloaded(&engine.release(lease));
+    }
+
     fn a_connector_beside_it_reaches_its_symbols_from_init_to_the_hooks() {
         let engine = engine();
         let library = plain().hook("plain_shutdown");
         let lease = engine.acquire("job", [ConnectorSpec::from("plain-helper"), library.into()]).unwrap();
         assert_eq!(add(&lease, 1), 6);
-        assert_unloaded(&engine.release(lease));
+        probe(&lease, "give it a block");
+        let report = engine.release(lease);
+        assert_unloaded(&report);
+        assert!(report.swept.malloc_bytes < 100_000, "{report:?}");
         assert_eq!(events(), ["sum=5", "sum=106", "shutdown"]);
         assert_contains(engine.acquire("alone", ["plain-helper"]).unwrap_err(), &["`plain_add`", "any `plain` in this loader"]);
     }
@@ -214,7 +229,7 @@ isolated! {
         let other = library.clone().hook("plain_flush");
         assert_eq!(job(&other), (2, 1, Outcome::Cached));
         assert_eq!(engine.evict([&library]).unwrap().wait(PATIENCE).unwrap().hooks.len(), 1);
-        assert_unloaded(&engine.evict([&other]).unwrap().wait(PATIENCE).unwrap());
+        assert_unloaded(&engine.evict([scratch().join("libplain.so")]).unwrap().wait(PATIENCE).unwrap());
     }
 
     fn a_part_of_glibc_is_refused() {
@@ -290,6 +305,10 @@ fn one_command_says_whether_it_unloads_and_why_not() {
     ] {
         assert_eq!(verdict(&[&work, cure].concat()), (Some(0), "clean".into()));
     }
+    let warnings = |flags: &[&str]| {
+        check(&library, &[&["--cycles=2", "--call=plain_hoard"], flags].concat(), "").1["warnings"].to_string()
+    };
+    assert!(warnings(&[]).contains("sweep_all") && !warnings(&["--sweep-all"]).contains("sweep_all"));
     let (status, message) = check(&library, &["--hook", "plain_stop"], "");
     assert_eq!(status, Some(2));
     assert_contains(message, &["no function `plain_stop`"]);

@@ -217,7 +217,7 @@ pub mod manifest {
         false
     }
 
-    const fn is_name(name: &str) -> bool {
+    pub(crate) const fn is_name(name: &str) -> bool {
         let mut rest = name.as_bytes();
         while let [b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_', tail @ ..] = rest {
             rest = tail;

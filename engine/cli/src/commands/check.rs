@@ -90,7 +90,7 @@ impl Check {
         }
         ensure!(
             self.plain == Plain::default(),
-            "`--init`, `--call`, `--hook`, `--retire-threads` and `--vouch` apply only to a library"
+            "`--call`, `--hook` and the other flags that describe a library do not apply to a job file"
         );
         let job = self.values.read(&self.library)?;
         let connectors: Vec<_> = job.connectors().map(ConnectorSpec::from).collect();

@@ -6,7 +6,9 @@ use unmoor::shell::places;
 use unmoor_engine::PlainLibrary;
 
 #[derive(clap::Args, Default, PartialEq)]
-#[command(next_help_heading = "For a library with no hooks of its own (each function takes no arguments)")]
+#[command(
+    next_help_heading = "For a library with no hooks of its own (each function takes no arguments, and its result is ignored)"
+)]
 pub struct Plain {
     /// Call this function at each load (may be repeated)
     #[arg(long, value_name = "FUNCTION")]
@@ -20,6 +22,9 @@ pub struct Plain {
     /// After the hooks, end the library's threads if all of them are waiting
     #[arg(long)]
     retire_threads: bool,
+    /// Say that its callers free and close nothing that it has made
+    #[arg(long)]
+    sweep_all: bool,
     /// Share this library that it uses with the process (may be repeated)
     #[arg(long, value_name = "LIB.so")]
     vouch: Vec<String>,
@@ -35,6 +40,9 @@ impl Plain {
         library = self.vouch.iter().fold(library, PlainLibrary::vouch);
         if self.retire_threads {
             library = library.retire_threads();
+        }
+        if self.sweep_all {
+            library = library.sweep_all();
         }
         library
     }

@@ -19,6 +19,9 @@ pub struct Manifest {
     pub parents: Vec<String>,
     /// The shared libraries that its author vouches for.
     pub vouched: Vec<String>,
+    /// Whether its author or its embedder has said that only its own functions free or close what it makes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sweeps_all: bool,
     /// The host's services that it cannot do without, beyond those of the first release.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub requires: Vec<String>,

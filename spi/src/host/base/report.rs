@@ -245,7 +245,7 @@ impl fmt::Display for Report {
             write!(
                 f,
                 "\n  {} malloc bytes were not swept, since the library's caller may have freed them: if it frees \
-                 none, use `PlainLibrary::sweep_all`",
+                 none, use `PlainLibrary::sweep_all` or `UNMOOR_SWEEP_ALL()`",
                 self.unswept_bytes
             )?;
         }

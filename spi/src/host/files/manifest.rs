@@ -4,6 +4,7 @@ use object::{Architecture, FileKind, Object, ObjectKind, ObjectSection, ReadRef}
 
 use crate::abi;
 use crate::host::base::{ConnectorKind, Description, Manifest, Unfit};
+use crate::image::registry::manifest::is_name;
 
 impl Manifest {
     /// Also says whether a Rust connector may have an `init`. Only a file with a `description` needs no manifest.
@@ -26,6 +27,7 @@ impl Manifest {
         };
         if let Some(description) = description {
             manifest.vouched.extend_from_slice(&description.vouched);
+            manifest.sweeps_all |= description.sweeps_all;
         }
         Ok((manifest, may_have_init))
     }
@@ -83,8 +85,14 @@ impl Manifest {
             spi_version: spi,
             parents: all("parent").collect(),
             vouched: all("vouch").collect(),
+            sweeps_all: all("sweep").any(|what| what == "all"),
             requires,
         };
+        if !is_name(&manifest.name) {
+            return Err(Unfit::not_a_connector(
+                "its name is not made of letters, digits, `-` and `_`",
+            ));
+        }
         // ABI 1 does not require this key, and without it a connector may have an `init`.
         Ok((manifest, all("init").next().is_none_or(|init| !init.is_empty())))
     }

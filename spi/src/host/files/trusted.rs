@@ -73,7 +73,7 @@ impl Trusted {
     /// A private copy that no image is using.
     pub(crate) fn copy(&self, cache: &FileCache) -> Result<sys::PrivateCopy, LoadError> {
         let fresh = || {
-            let copy = sys::PrivateCopy::new(&self.file, self.spec(), self.manifest());
+            let copy = sys::PrivateCopy::new(&self.file, self.path(), self.manifest());
             if self.revision().still_describes(&self.file.metadata()?) {
                 copy
             } else {

@@ -43,7 +43,7 @@ pub(super) unsafe fn call(function: Function, status: Status, budget: Option<Dur
     };
     let outer = CALL.with(|current| current.replace(Some(call)));
     // SAFETY: the caller's promise.
-    let returned = unsafe { sys::call_catching(function) };
+    let returned = unsafe { sys::call_catching(function as usize, [0; 3]) };
     let failure = CALL
         .with(|current| current.replace(outer))
         .and_then(|call| call.failure);

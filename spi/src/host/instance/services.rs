@@ -157,8 +157,12 @@ unsafe extern "C" fn sibling_symbol(
     connector: RStr<'_>,
     name: RStr<'_>,
 ) -> Option<NonNull<c_void>> {
-    // SAFETY: the caller passes its own instance, and its siblings are mapped while it is.
-    unsafe { image(caller).loader.symbols.lend(Some(&connector), &name) }.ok()
+    // SAFETY: the caller passes its own instance.
+    let caller = unsafe { image(caller) };
+    let symbols = &caller.loader.symbols;
+    symbols.note_caller(&caller.name.connector);
+    // SAFETY: its siblings are mapped while it is.
+    unsafe { symbols.lend(Some(&connector), &name) }.ok()
 }
 
 unsafe extern "C" fn adopt(caller: InstanceRef, new: NewObject<'_>) -> *const HandleHeader {

@@ -16,6 +16,13 @@ impl LoaderSymbols {
         self.0.locked().push((connector.to_owned(), exports));
     }
 
+    /// Call it before `connector` calls a sibling's symbol, to which it may give a block to free.
+    pub fn note_caller(&self, connector: &str) {
+        for (_, exports) in self.0.locked().iter().filter(|(owner, _)| owner == connector) {
+            exports.note_lent();
+        }
+    }
+
     /// The address of the one symbol called `name`, for code outside its image to use.
     ///
     /// # Safety

@@ -34,6 +34,8 @@ struct HookThread {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct HookId {
     order: i32,
+    /// A connector in Rust may use such a library until its own hooks have run.
+    is_library: bool,
     connector: usize,
     index: usize,
 }
@@ -71,8 +73,7 @@ impl Hooks {
         // SAFETY: the image stays mapped until this result is received or this thread has finished.
         let work = unsafe { image.constructor() };
         if image.starts_at_once() {
-            work();
-            return Ok(());
+            return work();
         }
         let root = Root::new(
             RootKind::Hook,
@@ -80,8 +81,10 @@ impl Hooks {
             "a constructor has not returned",
             "bound its waits",
         );
-        self.within(timeout, "unmoor-init", work, root).ok_or_else(|| {
-            format!("a constructor has not returned after {timeout:?}, which is the host's `init_timeout`")
+        self.within(timeout, "unmoor-init", work, root).unwrap_or_else(|| {
+            Err(format!(
+                "a constructor has not returned after {timeout:?}, which is the host's `init_timeout`"
+            ))
         })
     }
 
@@ -133,6 +136,7 @@ impl Hooks {
         for (connector, loaded) in subject.connectors.all().iter().enumerate() {
             queue.extend(loaded.hooks().iter().enumerate().map(|(index, hook)| HookId {
                 order: hook.order,
+                is_library: !loaded.content.manifest.is_rust(),
                 connector,
                 index,
             }));
@@ -167,6 +171,7 @@ impl Hooks {
                     subject,
                     HookId {
                         order: LAZY_ORDER,
+                        is_library: false,
                         connector,
                         index,
                     },

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::ffi::{CStr, c_int, c_void};
 use std::fs::File;
 use std::io::{self, Seek};
+use std::path::Path;
 use std::process::ExitStatus;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -12,12 +13,10 @@ use std::sync::Arc;
 use libloading::Library;
 use tempfile::TempPath;
 
-use crate::abi::{HeapTable, HostLink, c};
+use crate::abi::{HeapTable, HostLink};
 use crate::fork::Mutex;
 use crate::host::base::gate::Gate;
-use crate::host::base::{
-    ConnectorSpec, DanglingPointer, Effect, LibraryInfo, Manifest, RetiredThread, Root, Unfit, Usage,
-};
+use crate::host::base::{DanglingPointer, Effect, LibraryInfo, Manifest, RetiredThread, Root, Unfit, Usage};
 
 pub(crate) const CANNOT_UNLOAD: Option<(&str, &str)> = Some((
     "this platform cannot prove that unmapping is safe",
@@ -72,9 +71,12 @@ pub(crate) unsafe fn unless_it_waits(work: extern "C" fn()) {
 /// # Safety
 ///
 /// As for the real one.
-pub(crate) unsafe fn call_catching(function: c::Function) -> Option<c_int> {
+pub(crate) unsafe fn call_catching(address: usize, [first, second, third]: [usize; 3]) -> Option<c_int> {
+    type Function = unsafe extern "C-unwind" fn(usize, usize, usize) -> c_int;
     // SAFETY: the caller's promise.
-    Some(unsafe { function() })
+    Some(unsafe {
+        std::mem::transmute::<*const (), Function>(std::ptr::with_exposed_provenance(address))(first, second, third)
+    })
 }
 
 pub(crate) fn is_within_an_image() -> bool {
@@ -150,7 +152,7 @@ pub(crate) struct Meter {
 unsafe impl Send for Image {}
 
 impl PrivateCopy {
-    pub fn new(mut file: &File, _: &ConnectorSpec, manifest: &Manifest) -> Result<Self, Unfit> {
+    pub fn new(mut file: &File, _: &Path, manifest: &Manifest) -> Result<Self, Unfit> {
         // The linker knows a library by its path even when the file is gone, so none is reused.
         static MADE: Mutex<u64> = Mutex::new(0);
         let mut made = MADE.locked();
@@ -213,8 +215,8 @@ impl Image {
         true
     }
 
-    pub unsafe fn constructor(&self) -> impl FnOnce() + Send + use<> {
-        || ()
+    pub unsafe fn constructor(&self) -> impl FnOnce() -> Result<(), String> + Send + use<> {
+        || Ok(())
     }
 
     pub fn ends_at_once(&self) -> bool {

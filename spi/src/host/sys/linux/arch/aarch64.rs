@@ -282,7 +282,7 @@ pub(crate) unsafe extern "C-unwind" fn call_with_way_out(
 macro_rules! frame_with_personality {
     ($name:ident, $personality:ident) => {
         #[unsafe(naked)]
-        unsafe extern "C-unwind" fn $name(function: unsafe extern "C-unwind" fn() -> std::ffi::c_int) -> std::ffi::c_int {
+        unsafe extern "C-unwind" fn $name(first: usize, second: usize, third: usize, function: usize) -> std::ffi::c_int {
             std::arch::naked_asm!(
                 ".cfi_startproc",
                 ".cfi_personality 0x1b, .Lunmoor_personality",
@@ -292,7 +292,7 @@ macro_rules! frame_with_personality {
                 ".cfi_def_cfa_offset 16",
                 ".cfi_rel_offset x29, 0",
                 ".cfi_rel_offset x30, 8",
-                "blr x0",
+                "blr x3",
                 "bti j",
                 "ldp x29, x30, [sp], #16",
                 ".cfi_def_cfa_offset 0",

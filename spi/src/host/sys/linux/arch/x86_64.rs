@@ -240,13 +240,13 @@ pub(crate) unsafe extern "C-unwind" fn call_with_way_out(
 macro_rules! frame_with_personality {
     ($name:ident, $personality:ident) => {
         #[unsafe(naked)]
-        unsafe extern "C-unwind" fn $name(function: unsafe extern "C-unwind" fn() -> std::ffi::c_int) -> std::ffi::c_int {
+        unsafe extern "C-unwind" fn $name(first: usize, second: usize, third: usize, function: usize) -> std::ffi::c_int {
             std::arch::naked_asm!(
                 ".cfi_startproc",
                 ".cfi_personality 0x1b, .Lunmoor_personality",
                 "sub rsp, 8",
                 ".cfi_adjust_cfa_offset 8",
-                "call rdi",
+                "call rcx",
                 "endbr64",
                 "add rsp, 8",
                 ".cfi_adjust_cfa_offset -8",

@@ -35,6 +35,9 @@ pub(crate) struct Facts {
     pub imports: Vec<Import>,
     pub soname: Option<String>,
     pub needed: Vec<String>,
+    /// Each a library of `needed`, and a version of symbols that it must have.
+    pub needed_versions: Vec<(String, Vec<u8>)>,
+    pub defined_versions: Vec<Vec<u8>>,
     pub search_path: Vec<String>,
     /// Whether that is a `DT_RUNPATH`, which comes after `LD_LIBRARY_PATH` and is not inherited.
     pub has_runpath: bool,
@@ -118,6 +121,7 @@ impl Facts {
             .any(|import| robust.contains(&import.name.as_c_str()));
         routines::find_boilerplate([&mut facts.constructors, &mut facts.finalisers], &sections, data)?;
         facts.read_version_needs(&sections, data)?;
+        facts.read_version_definitions(&sections, data)?;
         // The flag also stands for a use of another library's.
         let may_have = !IS_STATIC_TLS_FLAGGED || facts.has_flag(elf::DT_FLAGS, elf::DF_STATIC_TLS.0);
         if may_have && has_static_thread_locals(&sections, data)? {
@@ -310,11 +314,29 @@ impl Facts {
         let names = strings(sections, data, names)?;
         let mut offset = section.sh_offset(Le);
         for need in needs {
-            let (need, _) = need?;
+            let (need, versions) = need?;
             let name = String::from_utf8_lossy(need.file(Le, names)?).into_owned();
+            for version in versions {
+                self.needed_versions
+                    .push((name.clone(), version?.name(Le, names)?.to_vec()));
+            }
             self.mentions
                 .push((offset + offset_of!(elf::Verneed<Le>, vn_file) as u64, name));
             offset += u64::from(need.vn_next.get(Le));
+        }
+        Ok(())
+    }
+
+    fn read_version_definitions<'a>(&mut self, sections: &Sections<'a>, data: Data<'a>) -> Result<(), Flaw> {
+        let Some((definitions, names)) = sections.gnu_verdef(Le, data)? else {
+            return Ok(());
+        };
+        let names = strings(sections, data, names)?;
+        for definition in definitions {
+            // Its other names are those of the versions that it builds on.
+            if let Some(own) = definition?.1.next()? {
+                self.defined_versions.push(own.name(Le, names)?.to_vec());
+            }
         }
         Ok(())
     }

@@ -96,6 +96,7 @@ impl Family {
         Ok(Self {
             copies: fresh.into_iter().map(|(_, source, _)| source).collect(),
             shared,
+            namespace: setting.namespace,
             is_deep,
             bytes,
         })

@@ -7,10 +7,19 @@ use crate::host::sys::linux::elf::{Edit, Import};
 use crate::host::sys::linux::intercept::imports::Word;
 use crate::host::sys::linux::intercept::thunks::Table;
 
+/// The families of an image that share their libraries and symbols. It has the position of the first of them.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Namespace(pub usize);
+
+impl Namespace {
+    pub const CONNECTORS: Self = Self(0);
+}
+
 /// The image that a family is for.
 pub(crate) struct Setting<'a> {
     pub manifest: &'a Manifest,
     pub thunks: &'a Table,
+    pub namespace: Namespace,
     /// The address of its `HostLink`, if the family is the connector's own.
     pub link: Option<usize>,
     /// Finds a symbol in what stands for the image's global scope.

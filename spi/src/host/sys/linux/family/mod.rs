@@ -14,6 +14,10 @@
 //!
 //! A library that the image opens later starts a further [`Family`], by the same steps. The
 //! ledger's `Members` has them all, and they stay until the image closes. They are then [kept](opened) for the next.
+//!
+//! A process has one library of each name, and so has an image, with one exception. If a new family needs a newer version
+//! of a library than the image has, as two vendors' drivers may of libstdc++, the linker would refuse it. That family
+//! starts a [`Namespace`] instead, and gets copies of its own of all that it needs.
 
 mod copies;
 mod identity;
@@ -28,7 +32,7 @@ mod source;
 use std::sync::Arc;
 
 pub(super) use identity::{Identity, Shared};
-pub(super) use links::Setting;
+pub(super) use links::{Namespace, Setting};
 pub(super) use opened::OpenedFamilies;
 pub(super) use plan::Plan;
 pub(super) use source::Source;
@@ -38,6 +42,7 @@ pub(crate) struct Family {
     /// The one to open is the first.
     pub copies: Vec<Arc<Source>>,
     pub shared: Vec<Shared>,
+    pub namespace: Namespace,
     /// Whether the linker has to look in the family before it looks in the host.
     pub is_deep: bool,
     /// The memory that the copies take.

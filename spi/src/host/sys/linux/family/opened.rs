@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use super::search::Search;
-use super::{Family, Setting, Source};
+use super::{Family, Namespace, Setting, Source};
 use crate::fork::Mutex;
 use crate::fork::generation::{forks_so_far, generation};
 
@@ -18,7 +18,7 @@ const MAX_FILES: usize = 64;
 #[derive(Default)]
 pub(crate) struct OpenedFamilies(Mutex<Vec<Opened>>);
 
-struct Opened {
+pub(crate) struct Opened {
     family: Arc<Family>,
     predecessor: Weak<Family>,
     caller: Weak<Source>,
@@ -28,15 +28,23 @@ struct Opened {
     forks: u32,
 }
 
+impl Opened {
+    pub fn namespace(&self) -> Namespace {
+        self.family.namespace
+    }
+
+    /// Fits the family to the image of `setting`, if that can be done.
+    pub fn relink(self, setting: &Setting<'_>) -> Option<Arc<Family>> {
+        // A forked child may have the copies mapped, and would see them change.
+        let may_change = self.forks == forks_so_far();
+        let is_fit = self.family.copies.iter().all(|copy| copy.relink(setting, may_change));
+        is_fit.then_some(self.family)
+    }
+}
+
 impl OpenedFamilies {
-    /// A family that suits `caller`'s `dlopen` of `name`, in the image of `setting`, whose last family is `predecessor`.
-    pub fn take(
-        &self,
-        name: &Path,
-        caller: &Arc<Source>,
-        predecessor: &Arc<Family>,
-        setting: &Setting<'_>,
-    ) -> Option<Arc<Family>> {
+    /// A family for `caller`'s `dlopen` of `name`, in an image whose last family is `predecessor`.
+    pub fn take(&self, name: &Path, caller: &Arc<Source>, predecessor: &Arc<Family>) -> Option<Opened> {
         let name = caller.search.expand(name);
         let is_wanted = |opened: &mut Opened| {
             opened.predecessor.as_ptr() == Arc::as_ptr(predecessor)
@@ -49,11 +57,8 @@ impl OpenedFamilies {
         let (path, _) = Search::default().open(&name, &caller.search).ok()??;
         let is_current = opened.generation == generation()
             && copies[0].path() == path
-            && copies.iter().all(|copy| copy.is_open() && copy.is_current());
-        // A forked child may have the copies mapped, and would see them change.
-        let may_change = opened.forks == forks_so_far();
-        let is_usable = is_current && copies.iter().all(|copy| copy.relink(setting, may_change));
-        is_usable.then_some(opened.family)
+            && copies.iter().all(|copy| copy.is_open() && copy.is_untouched());
+        is_current.then_some(opened)
     }
 
     /// Call it before the image maps `family`.
@@ -83,6 +88,13 @@ impl OpenedFamilies {
         self.0
             .locked()
             .retain(|opened| !Arc::ptr_eq(&opened.family.copies[0], library));
+    }
+
+    /// Lets go of those whose files have gone or changed, as temporary files do.
+    pub fn drop_outdated(&self) {
+        let mut kept = std::mem::take(&mut *self.0.locked());
+        kept.retain(|opened| opened.family.copies.iter().all(|copy| copy.is_untouched()));
+        self.0.locked().extend(kept);
     }
 
     pub fn clear(&self) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::identity::{Found, Identity, Shared};
 use super::search::{Search, SearchPath};
-use super::{Family, Source};
+use super::{Family, Namespace, Source};
 use crate::host::sys::linux::elf::Facts;
 use crate::host::sys::linux::linker::libraries::{Sharing, is_known, is_vouched};
 
@@ -41,7 +41,7 @@ impl<'a> Plan<'a> {
             search,
         };
         let identity = Identity::of(path, path.to_owned(), Some(&found));
-        let mut plan = Self::new([], vouched);
+        let mut plan = Self::new(&[], Namespace::CONNECTORS, vouched);
         plan.nodes.push(Node {
             identity,
             copy: None,
@@ -52,14 +52,15 @@ impl<'a> Plan<'a> {
         plan.complete()
     }
 
-    /// For a `dlopen` of `name` by `caller`, in an image that has these families.
-    pub fn for_library<'f>(
+    /// For a `dlopen` of `name` by `caller`, into one `namespace` of an image that has these families.
+    pub fn for_library(
         name: &Path,
         caller: &Source,
-        families: impl IntoIterator<Item = &'f Family>,
+        families: &[&Family],
+        namespace: Namespace,
         vouched: &'a [String],
     ) -> io::Result<Self> {
-        let mut plan = Self::new(families, vouched);
+        let mut plan = Self::new(families, namespace, vouched);
         plan.root = plan.resolve(name, &caller.search)?;
         plan.complete()
     }
@@ -72,6 +73,24 @@ impl<'a> Plan<'a> {
     /// What was asked for, if it gets no copy.
     pub fn shared(&self) -> Option<Shared> {
         self.shared_node(self.root, true)
+    }
+
+    /// Whether a new file needs a version of symbols that the image's copy of that library is too old to have.
+    pub fn has_outdated_copy(&self) -> bool {
+        let lacks = |node: &Node, (library, version): &(String, Vec<u8>)| {
+            let need = node.needs.iter().find(|(name, _)| name == library);
+            let copy = need.and_then(|&(_, index)| self.nodes[index].copy.as_ref());
+            // The linker accepts a library that has no versions at all.
+            let defined = copy.map_or(&[][..], |copy| &copy.facts.defined_versions);
+            !defined.is_empty() && !defined.contains(version)
+        };
+        let is_unserved = |node: &Node| {
+            node.found
+                .iter()
+                .flat_map(|found| &found.facts.needed_versions)
+                .any(|needed| lacks(node, needed))
+        };
+        self.nodes.iter().any(is_unserved)
     }
 
     pub(super) fn shared_node(&self, index: usize, is_direct: bool) -> Option<Shared> {
@@ -99,7 +118,7 @@ impl<'a> Plan<'a> {
         reached
     }
 
-    fn new<'f>(families: impl IntoIterator<Item = &'f Family>, vouched: &'a [String]) -> Self {
+    fn new(families: &[&Family], namespace: Namespace, vouched: &'a [String]) -> Self {
         let mut nodes = Vec::new();
         let mut add = |identity: &Identity, copy, sharing| {
             nodes.push(Node {
@@ -111,7 +130,13 @@ impl<'a> Plan<'a> {
             });
         };
         for family in families {
-            for copy in family.copies.iter() {
+            // A library that was opened by name stays one library, whoever asks for it.
+            let visible = if family.namespace == namespace {
+                &family.copies[..]
+            } else {
+                &family.copies[..1]
+            };
+            for copy in visible {
                 add(&copy.identity, Some(copy.clone()), None);
             }
             for shared in family.shared.iter() {

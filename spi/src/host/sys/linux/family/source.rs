@@ -12,6 +12,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::{Duration, SystemTime};
 
 use super::identity::{Found, Identity};
 use super::links::{Links, Setting};
@@ -52,6 +53,7 @@ pub(crate) struct Source {
     /// `file_name`, and after its end a suffix that shows once the file is another.
     shown_name: Box<[AtomicU8]>,
     version: Version,
+    changed: SystemTime,
     spelling: usize,
 }
 
@@ -59,6 +61,11 @@ type Version = (u64, u64, u64, i64, i64);
 
 fn version(file: &Metadata) -> Version {
     (file.dev(), file.ino(), file.len(), file.mtime(), file.mtime_nsec())
+}
+
+/// `cp -p` and `tar` set the modification time to whatever they like, but not this one.
+fn last_change(file: &Metadata) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec() as u32)
 }
 
 /// `path`, with `number` written in its last separator.
@@ -80,6 +87,10 @@ impl Source {
             facts,
             search,
         } = found;
+        // File times advance in ticks. Past the tick of the last write, any other write shows.
+        if let Ok(age) = last_change(&status).elapsed() {
+            std::thread::sleep(Duration::from_millis(10).saturating_sub(age));
+        }
         let whole = is_whole.then_some(0..status.len());
         let memory = MemoryFile::copy(label, &file, facts.mapped.iter().cloned().chain(whole))?;
         if version(&file.metadata()?) != version(&status) {
@@ -119,6 +130,7 @@ impl Source {
             file_name,
             shown_name,
             version,
+            changed: last_change(&status),
             spelling,
         })
     }
@@ -164,6 +176,12 @@ impl Source {
     /// Whether its path still leads to what was copied.
     pub fn is_current(&self) -> bool {
         self.path().metadata().is_ok_and(|file| version(&file) == self.version)
+    }
+
+    /// Whether it is current beyond doubt. A new link to the file, or a new mode, raises one.
+    pub fn is_untouched(&self) -> bool {
+        let is_same = |file: Metadata| version(&file) == self.version && last_change(&file) == self.changed;
+        self.path().metadata().is_ok_and(is_same)
     }
 
     pub fn is_called(&self, name: &[u8]) -> bool {

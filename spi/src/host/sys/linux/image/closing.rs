@@ -102,7 +102,7 @@ impl Image {
     /// # Safety
     ///
     /// It stays mapped until that call has returned.
-    pub unsafe fn constructor(&self) -> impl FnOnce() + Send + use<> {
+    pub unsafe fn constructor(&self) -> impl FnOnce() -> Result<(), String> + Send + use<> {
         let ledger = self.backing.ledger.clone();
         // SAFETY: the caller's promise.
         move || unsafe { ledger.construct(&ledger.source) }
@@ -310,6 +310,7 @@ impl Closed {
     pub unsafe fn sweep(self) -> (Usage, PrivateCopy) {
         let Backing { copy, ledger } = ManuallyDrop::into_inner(self.backing);
         process::remove(&ledger);
+        copy.opened.drop_outdated();
         // SAFETY: the image is gone, so nothing uses what it owned.
         (
             Usage {

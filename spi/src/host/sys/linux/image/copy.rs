@@ -4,13 +4,14 @@ use std::cell::UnsafeCell;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::mem::MaybeUninit;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::limits;
 use crate::abi::{HostLink, c};
-use crate::host::base::{ConnectorKind, ConnectorSpec, LibraryInfo, Manifest, Unfit};
+use crate::host::base::{ConnectorKind, LibraryInfo, Manifest, Unfit};
 use crate::host::sys::linux::elf::Facts;
-use crate::host::sys::linux::family::{Family, Identity, OpenedFamilies, Plan, Setting, Source};
+use crate::host::sys::linux::family::{Family, Identity, Namespace, OpenedFamilies, Plan, Setting, Source};
 use crate::host::sys::linux::intercept::thunks::Thunks;
 use crate::host::sys::linux::linker::libraries;
 use crate::host::sys::linux::linker::objects::Variable;
@@ -19,8 +20,7 @@ use crate::host::sys::linux::wrappers;
 pub(crate) struct PrivateCopy {
     process: u32,
     pub(crate) manifest: Arc<Manifest>,
-    /// Whether the embedder has said that nothing else frees what its images allocate.
-    pub(crate) sweeps_all: bool,
+
     pub(crate) family: Arc<Family>,
     /// What its images have opened with `dlopen`.
     pub(crate) opened: Arc<OpenedFamilies>,
@@ -35,7 +35,7 @@ pub(crate) struct PrivateCopy {
 unsafe impl Send for PrivateCopy {}
 
 impl PrivateCopy {
-    pub fn new(file: &File, spec: &ConnectorSpec, manifest: &Manifest) -> Result<Self, Unfit> {
+    pub fn new(file: &File, path: &Path, manifest: &Manifest) -> Result<Self, Unfit> {
         let facts = Facts::read(file)?;
         check(&facts, manifest.kind)?;
         // It asks the linker once, which a shared library's constructor must never find another thread waiting to do.
@@ -45,20 +45,18 @@ impl PrivateCopy {
         let setting = Setting {
             manifest,
             thunks: &thunks,
+            namespace: Namespace::CONNECTORS,
             link: Some(link.get().expose_provenance()),
             look_up: &|_| None,
             unique: &|_| None,
         };
-        let plan = Plan::for_connector(file, &spec.path, facts, &manifest.vouched)?;
+        let plan = Plan::for_connector(file, path, facts, &manifest.vouched)?;
         let family = Arc::new(Family::copy(plan, &setting)?);
         let manifest = Arc::new(manifest.clone());
         Ok(Self {
             process: std::process::id(),
             manifest,
-            sweeps_all: spec
-                .description
-                .as_ref()
-                .is_some_and(|description| description.sweeps_all),
+
             family,
             opened: Arc::default(),
             thunks,
@@ -88,7 +86,7 @@ impl PrivateCopy {
     pub fn is_usable(&self) -> bool {
         self.process == std::process::id()
             && self.family.copies.iter().all(|copy| copy.is_open())
-            && self.family.copies[1..].iter().all(|library| library.is_current())
+            && self.family.copies[1..].iter().all(|library| library.is_untouched())
     }
 
     pub fn check_room(&self) -> std::io::Result<()> {

@@ -26,7 +26,6 @@ impl PrivateCopy {
             self.opened.clone(),
             *self.thunks,
             gate,
-            self.sweeps_all,
         );
         // SAFETY: the image keeps its ledger until `process::remove`.
         unsafe {

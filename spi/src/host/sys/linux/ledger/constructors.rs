@@ -13,6 +13,7 @@ use crate::fork::{Condvar, Mutex, generation};
 use crate::host::sys::linux::family::Source;
 use crate::host::sys::linux::intercept::imports::pointer;
 use crate::host::sys::linux::os::tasks::this_thread;
+use crate::host::sys::linux::process::exceptions::call_catching;
 
 type Constructor = unsafe extern "C" fn(c_int, *mut *mut c_char, *mut *mut c_char);
 
@@ -43,41 +44,66 @@ pub(crate) struct Constructors {
 
 impl Constructors {
     /// Returns when `file` and all that it needs have been constructed, or are being constructed by this thread.
+    /// It fails if one of those has thrown, now or earlier.
     ///
     /// # Safety
     ///
     /// They are mapped, and stay so meanwhile.
-    pub unsafe fn run(&self, file: &Source, members: &Members, handlers: &Handlers) {
+    pub unsafe fn run(&self, file: &Source, members: &Members, handlers: &Handlers) -> Result<(), String> {
         let this = (this_thread(), generation());
         let is_anothers = |holder: &Option<(pid_t, u32)>| holder.is_some_and(|it| it != this && it.1 == this.1);
         let outer = self
             .is_free
             .wait_while(self.holder.locked(), Duration::MAX, is_anothers)
             .replace(this);
-        for member in members.needed_by(file) {
-            // SAFETY: the caller's promise.
-            unsafe { construct(member, handlers) };
-        }
+        // SAFETY: the caller's promise.
+        let constructed = members
+            .needed_by(file)
+            .into_iter()
+            .try_for_each(|member| unsafe { construct(member, handlers) });
         if outer != Some(this) {
             *self.holder.locked() = None;
             self.is_free.notify_all();
         }
+        constructed
     }
 }
 
 /// # Safety
 ///
 /// It stays mapped meanwhile.
-unsafe fn construct(member: &Member, handlers: &Handlers) {
-    let Some(addresses) = member.addresses() else { return };
+unsafe fn construct(member: &Member, handlers: &Handlers) -> Result<(), String> {
+    let Some(addresses) = member.addresses() else {
+        return Ok(());
+    };
     let facts = &member.source.facts;
     // SAFETY: the caller's promise. These are the functions that the linker would have called, in the same way.
     unsafe {
         if !member.has_started.swap(true, SeqCst) {
-            for address in facts.constructors.at(addresses.start) {
-                let constructor = std::mem::transmute::<*mut (), Constructor>(pointer(address));
-                constructor(ARGUMENT_COUNT.load(Relaxed), ARGUMENTS.load(Relaxed), environ);
-            }
+            let call = |address| {
+                let count = ARGUMENT_COUNT.load(Relaxed) as usize;
+                call_catching(
+                    address,
+                    [
+                        count,
+                        ARGUMENTS.load(Relaxed).expose_provenance(),
+                        environ.expose_provenance(),
+                    ],
+                )
+            };
+            let has_thrown = facts
+                .constructors
+                .at(addresses.start)
+                .into_iter()
+                .any(|address| call(address).is_none());
+            member.has_thrown.store(has_thrown, SeqCst);
+        }
+        // Its finalisers would expect all of its statics. Those that were made have registered their own destructors.
+        if member.has_thrown.load(SeqCst) {
+            return Err(format!(
+                "a constructor of {} threw an exception",
+                member.source.path().display()
+            ));
         }
         // That may be before its constructors have returned, if they open a library that needs it.
         if !member.has_listed_finalisers.swap(true, SeqCst) {
@@ -94,4 +120,5 @@ unsafe fn construct(member: &Member, handlers: &Handlers) {
                 .add_finalisers(&addresses, finalisers, facts.finalisers.are_boilerplate);
         }
     }
+    Ok(())
 }

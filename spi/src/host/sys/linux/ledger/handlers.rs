@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use crate::fork::Mutex;
 use crate::host::sys::linux::intercept::imports::Word;
+use crate::host::sys::linux::process::exceptions::call_catching;
 
 /// It ignores the argument if it takes none.
 pub(crate) type Function = unsafe extern "C" fn(Word);
@@ -66,7 +67,7 @@ impl Lists {
 }
 
 impl Handlers {
-    /// Runs each function once, and those that they register too.
+    /// Runs each function once, and those that they register too. One that throws stops no other.
     ///
     /// # Safety
     ///
@@ -75,7 +76,7 @@ impl Handlers {
         let next = || next(&mut self.0.locked());
         while let Some((function, argument)) = next() {
             // SAFETY: the image registered both, and the caller's promise.
-            unsafe { function(argument) };
+            unsafe { call_catching(function as Word, [argument, 0, 0]) };
         }
     }
 }

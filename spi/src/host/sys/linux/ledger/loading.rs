@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,7 +9,7 @@ use std::sync::Arc;
 use super::Ledger;
 use super::members::Member;
 use crate::host::base::Unfit;
-use crate::host::sys::linux::family::{Family, Plan, Setting, Shared, Source};
+use crate::host::sys::linux::family::{Family, Namespace, Plan, Setting, Shared, Source};
 use crate::host::sys::linux::image::raw_calls::RawCalls;
 use crate::host::sys::linux::intercept::imports::Word;
 use crate::host::sys::linux::linker::libraries::{self, Sharing};
@@ -58,43 +57,38 @@ impl Ledger {
 
     /// For a `dlopen` that returns to `caller`.
     pub fn find_library(&self, name: &Path, caller: Word, may_copy: bool) -> Result<Library, Unfit> {
-        let caller = self
+        let (caller, namespace) = self
             .members
-            .all()
-            .find(|member| member.has(caller))
-            .map_or(&self.source, |member| &member.source);
-        let look_up = |name: &_| self.members.look_up(self.scope(), |at| libraries::look_up(at, name));
-        let unique = |name: &_| {
-            let within =
-                |(source, addresses): (&Source, Range<usize>)| Some(addresses.start + source.facts.unique(name)?);
-            self.members.mapped().find_map(within).or_else(|| look_up(name))
-        };
-        let setting = Setting {
-            manifest: &self.manifest,
-            thunks: &self.thunks,
-            link: None,
-            look_up: &look_up,
-            unique: &unique,
-        };
+            .with_namespace_at(caller)
+            .unwrap_or((&self.source, Namespace::CONNECTORS));
         // Another thread may add a family meanwhile, which could have the same libraries.
         loop {
             let generations: Vec<_> = self.members.generations().collect();
+            let families: Vec<_> = generations.iter().map(|generation| &*generation.family).collect();
             let last = generations.last().expect("the connector's own family is one");
+            let plan_for = |namespace| Plan::for_library(name, caller, &families, namespace, &self.manifest.vouched);
+            let copy =
+                |plan, namespace| self.with_setting(namespace, |setting| Family::copy(plan, setting).map(Arc::new));
+
             let kept = if may_copy {
-                self.opened.take(name, caller, &last.family, &setting)
+                self.opened.take(name, caller, &last.family)
             } else {
                 None
             };
+            let kept = kept.and_then(|kept| self.with_setting(kept.namespace(), |setting| kept.relink(setting)));
             let family = match kept {
                 Some(family) => family,
                 None => {
-                    let families = generations.iter().map(|generation| &*generation.family);
-                    let plan = Plan::for_library(name, caller, families, &self.manifest.vouched)?;
+                    let plan = plan_for(namespace)?;
                     match (plan.copy(), plan.shared()) {
                         (Some(copy), _) => return Ok(Library::Private(copy.clone())),
                         (None, Some(shared)) => return Ok(Library::Shared(shared)),
                         (None, None) if !may_copy => return Ok(Library::Absent),
-                        (None, None) => Arc::new(Family::copy(plan, &setting)?),
+                        (None, None) if plan.has_outdated_copy() => {
+                            let apart = Namespace(families.len());
+                            copy(plan_for(apart)?, apart)?
+                        }
+                        (None, None) => copy(plan, namespace)?,
                     }
                 }
             };
@@ -109,6 +103,27 @@ impl Ledger {
                 return Ok(Library::Private(family.copies[0].clone()));
             }
         }
+    }
+
+    /// Lends `work` this image, as a new family in `namespace` sees it.
+    fn with_setting<T>(&self, namespace: Namespace, work: impl FnOnce(&Setting<'_>) -> T) -> T {
+        let look_up = |name: &_| {
+            let address = self.members.look_up(self.scope(), |at| libraries::look_up(at, name))?;
+            let (_, owners) = self.members.with_namespace_at(address)?;
+            (owners == namespace).then_some(address)
+        };
+        let unique = |name: &_| {
+            let within = |member: &Member| Some(member.addresses()?.start + member.source.facts.unique(name)?);
+            self.members.of(namespace).find_map(within).or_else(|| look_up(name))
+        };
+        work(&Setting {
+            manifest: &self.manifest,
+            thunks: &self.thunks,
+            namespace,
+            link: None,
+            look_up: &look_up,
+            unique: &unique,
+        })
     }
 
     /// Notes where `opened` and what it needs have been mapped, and what their code can do unseen.
@@ -145,7 +160,7 @@ impl Ledger {
     /// # Safety
     ///
     /// The image stays mapped meanwhile.
-    pub unsafe fn construct(&self, file: &Source) {
+    pub unsafe fn construct(&self, file: &Source) -> Result<(), String> {
         // SAFETY: the caller's promise.
         unsafe { self.constructors.run(file, &self.members, &self.handlers) }
     }

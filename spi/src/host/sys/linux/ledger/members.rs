@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use crate::host::sys::linux::family::{Family, Source};
+use crate::host::sys::linux::family::{Family, Namespace, Source};
 use crate::host::sys::linux::intercept::imports::{Word, pointer};
 use crate::host::sys::linux::linker::objects::LinkMap;
 use crate::host::sys::linux::linker::{libraries, tls_descriptors};
@@ -32,6 +32,7 @@ pub(crate) struct Member {
     handle: OnceLock<Word>,
     is_global: AtomicBool,
     pub has_started: AtomicBool,
+    pub has_thrown: AtomicBool,
     pub has_listed_finalisers: AtomicBool,
 }
 
@@ -50,6 +51,7 @@ impl Generation {
             handle: OnceLock::new(),
             is_global: false.into(),
             has_started: false.into(),
+            has_thrown: false.into(),
             has_listed_finalisers: false.into(),
         };
         Self {
@@ -79,6 +81,21 @@ impl Members {
 
     pub fn all(&self) -> impl Iterator<Item = &Member> {
         self.generations().flat_map(|generation| &generation.members)
+    }
+
+    pub fn of(&self, namespace: Namespace) -> impl Iterator<Item = &Member> {
+        let generations = self
+            .generations()
+            .filter(move |generation| generation.family.namespace == namespace);
+        generations.flat_map(|generation| &generation.members)
+    }
+
+    /// The file that has `address`, and its namespace.
+    pub fn with_namespace_at(&self, address: Word) -> Option<(&Arc<Source>, Namespace)> {
+        self.generations().find_map(|generation| {
+            let member = generation.members.iter().find(|member| member.has(address))?;
+            Some((&member.source, generation.family.namespace))
+        })
     }
 
     /// Those that are loaded, the connector first.
@@ -245,7 +262,7 @@ impl Member {
         self.loaded.get().map(|loaded| loaded.addresses.clone())
     }
 
-    pub fn has(&self, address: Word) -> bool {
+    fn has(&self, address: Word) -> bool {
         self.addresses().is_some_and(|addresses| addresses.contains(&address))
     }
 

@@ -43,8 +43,7 @@ pub(crate) struct Ledger {
     pub(super) constructors: Constructors,
     /// Whether a shared library could free or keep what is the image's, unseen.
     pub uses_shared_libraries: bool,
-    /// Whether the embedder has said that the image's callers free nothing of its.
-    sweeps_all: bool,
+
     pub gate: Arc<Gate>,
     pub thunks: Table,
     /// The linker's, from before its constructors run.
@@ -78,7 +77,6 @@ impl Ledger {
         opened: Arc<OpenedFamilies>,
         thunks: Table,
         gate: Arc<Gate>,
-        sweeps_all: bool,
     ) -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let number = NEXT.fetch_add(1, Ordering::Relaxed);
@@ -101,7 +99,6 @@ impl Ledger {
             constructors: Constructors::default(),
             opened,
             uses_shared_libraries,
-            sweeps_all,
             gate,
             thunks,
             handle: OnceLock::new(),
@@ -133,7 +130,7 @@ impl Ledger {
     /// From now on, code that the ledger does not see calls the image or is called by it, through no interface.
     pub fn note_foreign_caller(&self) {
         self.thunks.ledger_slot.expose();
-        if !self.sweeps_all {
+        if !self.manifest.sweeps_all {
             self.blocks.start_lending();
         }
     }

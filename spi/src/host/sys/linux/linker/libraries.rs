@@ -89,10 +89,10 @@ pub(crate) fn root(manifest: &Manifest, library: &Path, why: &Sharing) -> Option
             "vouch for it (`--vouch {file}`, or `PlainLibrary::vouch`) if it keeps nothing of this library after the hooks"
         ),
     };
-    let for_go = format!("load the connector once, in cache mode (`--cache`), or {vouching}");
+    let for_go = format!("load the connector once, in cache mode (`unmoor run --cache`), or {vouching}");
     let (why, advice) = match why {
         Sharing::Platform | Sharing::Vouched => return None,
-        // A program exports a symbol only on purpose, and in Rust an interface does that job.
+        // The embedder's own `unsafe` code gets whatever such a call passes, and answers for it. Rust has interfaces for that.
         Sharing::Program if !manifest.is_rust() => return None,
         Sharing::StaticTls => (
             "it has `initial-exec` thread-locals, which linking it statically would keep".to_owned(),

@@ -3,21 +3,21 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 
-use crate::abi::c::Function;
 use crate::host::sys::linux::arch;
+use crate::host::sys::linux::intercept::imports::Word;
 
 thread_local! {
     static HAS_THROWN: Cell<bool> = const { Cell::new(false) };
 }
 
-/// What `function` returns, or `None` if it throws. The exception is left to the image's sweep.
+/// What the function at `address` returns, or `None` if it throws. The exception is left to the image's sweep.
 ///
 /// # Safety
 ///
-/// It takes no arguments, and its image stays mapped during the call.
-pub(crate) unsafe fn call_catching(function: Function) -> Option<c_int> {
+/// The function takes the first so many of these arguments, and its image stays mapped during the call.
+pub(crate) unsafe fn call_catching(address: Word, [first, second, third]: [Word; 3]) -> Option<c_int> {
     // SAFETY: the caller's promise.
-    let result = unsafe { call_as_handler(function) };
+    let result = unsafe { call_as_handler(first, second, third, address) };
     (!HAS_THROWN.take()).then_some(result)
 }
 

@@ -36,6 +36,17 @@ impl Call {
         // SAFETY: the caller's promise.
         unsafe { self.forward([name.as_ptr().expose_provenance(), flags as Word]) }
     }
+
+    /// Fails with `message` for `dlerror`, which tells only of the linker's own failures, and quotes the name.
+    ///
+    /// # Safety
+    ///
+    /// It is a call of `dlopen`.
+    unsafe fn fail_to_open(self, message: &str) -> Word {
+        let name = CString::new(format!("/dev/null/{message}")).unwrap_or_else(|_| c"/dev/null/".into());
+        // SAFETY: the caller's promise, and no file has that name.
+        unsafe { self.open(&name, libc::RTLD_LAZY) }
+    }
 }
 
 unsafe extern "C-unwind" fn open(call: Call, name: Word, flags: Word) -> Word {
@@ -56,11 +67,7 @@ unsafe extern "C-unwind" fn open(call: Call, name: Word, flags: Word) -> Word {
             Some(Ok(Library::Private(copy))) => open_private(call, &copy, flags),
             Some(Ok(Library::Shared(shared))) => open_shared(call, &shared, flags),
             Some(Ok(Library::Absent)) => 0,
-            Some(Err(unfit)) => {
-                // `dlerror` tells only of the linker's own failures, and quotes the name.
-                let message = CString::new(format!("/dev/null/{}: {unfit}", path.display()));
-                call.open(&message.unwrap_or_default(), flags)
-            }
+            Some(Err(unfit)) => call.fail_to_open(&format!("{}: {unfit}", path.display())),
         }
     }
 }
@@ -111,7 +118,9 @@ unsafe fn open_private(call: Call, copy: &Arc<Source>, flags: c_int) -> Word {
             let variables = ledger.imported_variables(family, handle);
             ledger.linker.0.locked().variables.extend(variables);
         }
-        ledger.construct(copy);
+        if let Err(message) = ledger.construct(copy) {
+            return call.fail_to_open(&message);
+        }
         // A call that succeeds leaves no error, whatever failed in a constructor.
         libc::dlerror();
         handle

@@ -78,6 +78,9 @@ fn open_flags(mode: &CStr) -> Option<c_int> {
     })
 }
 
+const CLOSE_OR_SWEEP_IT: &str = "have a hook close it, or if the library's callers close nothing of its, say so with \
+                                 `PlainLibrary::sweep_all` or `UNMOOR_SWEEP_ALL()`";
+
 /// Takes what a call returned, and returns it. `adopted` is the descriptor that the call was given.
 ///
 /// # Safety
@@ -92,7 +95,11 @@ unsafe fn own<const KIND: u8>(call: Call, address: Word, adopted: Option<c_int>)
         // Nor is one that another library may have closed and freed unseen.
         let is_kept = ledger.may_lose_objects() || adopted.is_some_and(|given| !ledger.descriptors.is_own(given));
         if is_kept {
-            call.keep(Subject::Object(address), CLOSE_IT);
+            let is_lent = ledger.blocks.is_lending() && !ledger.uses_shared_libraries;
+            call.keep(
+                Subject::Object(address),
+                if is_lent { CLOSE_OR_SWEEP_IT } else { CLOSE_IT },
+            );
         }
         // SAFETY: it was just opened as this kind.
         let descriptor = unsafe {
