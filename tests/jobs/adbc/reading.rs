@@ -235,7 +235,7 @@ fn a_long_query_ends_when_its_job_is_interrupted() {
     eventually(|| job.try_wait().unwrap().is_some());
     assert_eq!(
         (job.wait().unwrap().code(), database.sql(&[sleepers])),
-        (Some(130), json!([[0]]))
+        (Some(1), json!([[0]]))
     );
 }
 

@@ -33,15 +33,17 @@ pub fn load(settings: &Settings) -> Result<ManagedDriver, Error> {
     };
     loaded.map_err(|error| {
         let name = settings.driver_name();
-        let advice = if settings.driver.is_file() {
-            "if it is an ADBC driver, `entrypoint` can name the function that starts it".to_owned()
-        } else {
+        let advice = if !settings.driver.is_file() {
             let known = SOURCES.iter().find(|(word, _)| name.contains(word));
             let source = known.map_or("https://arrow.apache.org/adbc/ lists the drivers", |(_, source)| source);
-            format!("{source}; set `driver` to the path of that file")
+            format!(": {source}; set `driver` to the path of that file")
+        } else if error.message.contains("AdbcDriverInit") {
+            ": if it is an ADBC driver, `entrypoint` can name the function that starts it".to_owned()
+        } else {
+            String::new()
         };
         Error::Invalid(format!(
-            "cannot load the driver {}: {}: {advice}",
+            "cannot load the driver {}: {}{advice}",
             settings.driver.display(),
             error.message
         ))

@@ -93,7 +93,7 @@ impl Dialect for Postgres {
     }
 
     fn staging_type(&self, new: &str, _target: &str) -> String {
-        if new == "jsonb" { "text" } else { new }.to_owned()
+        new.to_owned()
     }
 
     fn check_name(&self, name: &str) -> Result<(), Error> {

@@ -90,6 +90,12 @@ pub struct TableColumn {
 }
 
 impl TableColumn {
+    pub fn is_one_of(&self, sql_types: &[&str]) -> bool {
+        sql_types
+            .iter()
+            .any(|sql_type| self.sql_type.eq_ignore_ascii_case(sql_type))
+    }
+
     /// Runs a query of the catalogue, whose rows are a name and a type.
     pub(super) fn list(database: &Database, sql: &Sql) -> Result<Vec<Self>, Error> {
         let column = |row: Vec<String>| Self {

@@ -6,7 +6,7 @@ use unmoor_records::{Columns, Error, Target};
 use super::target::{Mode, TargetTable};
 use crate::database::Database;
 use crate::dialect::{Dialect, Form, TableColumn};
-use crate::values::{in_column, usual_type};
+use crate::values::{in_column, type_name, usual_type};
 
 #[derive(Clone, PartialEq)]
 pub struct Layout {
@@ -57,9 +57,12 @@ impl Layout {
             let refuse = in_column(name);
             dialect.check_name(name)?;
             let data_type = usual_type(field.data_type());
-            let (form, new_type) = dialect
-                .storage(&data_type)
-                .ok_or_else(|| refuse(format!("it is {data_type}, for which the database has no type")))?;
+            let (mut form, mut new_type) = dialect.storage(&data_type).ok_or_else(|| {
+                refuse(format!(
+                    "it is {}, for which the database has no type",
+                    type_name(&data_type)
+                ))
+            })?;
             let column = if has_table && target.mode != Mode::Recreate {
                 find(&existing, name).cloned().ok_or_else(|| {
                     refuse(format!(
@@ -78,6 +81,10 @@ impl Layout {
                     "another of the source's columns goes to `{}` too",
                     column.name
                 )));
+            }
+            if data_type.is_nested() && column.is_one_of(&["json", "jsonb"]) {
+                form = Form::Json;
+                new_type = "text".to_owned();
             }
             layout.columns.push(Column {
                 data_type,

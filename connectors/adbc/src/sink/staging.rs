@@ -12,7 +12,7 @@ use crate::database::{Database, Destination};
 use crate::dialect::{Dialect, Form};
 use crate::rows::Rows;
 use crate::sql::Sql;
-use crate::values::{Checksum, convert, in_column, to_json};
+use crate::values::{Checksum, convert, in_column, to_json, type_name};
 
 /// Types that refuse a text or keep its meaning, and print it in their own way.
 const PARSED_TEXT: [&str; 3] = ["json", "jsonb", "uuid"];
@@ -64,9 +64,8 @@ impl Staging {
         let select = |&index: &usize| {
             let column = &self.layout.columns[index];
             let name = staged_name(index);
-            let target = &column.target.sql_type;
-            let cast = self.dialect.cast(&name, target);
-            if column.compared_type() == DataType::Utf8 && PARSED_TEXT.contains(&target.to_lowercase().as_str()) {
+            let cast = self.dialect.cast(&name, &column.target.sql_type);
+            if column.compared_type() == DataType::Utf8 && column.target.is_one_of(&PARSED_TEXT) {
                 // The cast is made, so that a text which it refuses is found here.
                 return format!("CASE WHEN {cast} IS NOT NULL THEN {name} END AS {name}");
             }
@@ -105,7 +104,8 @@ impl Staging {
             }
             let problem = format!(
                 "it is {}, which the table keeps as {}: {own}. Give the column another type, in the table or in [source.columns]",
-                column.data_type, column.target.sql_type
+                type_name(&column.data_type),
+                column.target.sql_type
             );
             return in_column(&column.target.name)(problem);
         }

@@ -12,6 +12,8 @@ use arrow_cast::display::FormatOptions;
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, DataType, TimeUnit};
 
+use super::types::type_name;
+
 /// From the year 1 to the year 9999. Drivers give a database's `infinity` as some day far outside those.
 const DAYS: RangeInclusive<i32> = -719_162..=2_932_896;
 const MICROSECONDS: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
@@ -62,15 +64,18 @@ pub fn convert(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, String> 
                 .eq(fields.iter().map(|field| field.name()));
             if !has_same_names {
                 return Err(format!(
-                    "it has the fields of {}, and not those of {wanted}",
-                    array.data_type()
+                    "it is {}, and not {}",
+                    type_name(array.data_type()),
+                    type_name(wanted)
                 ));
             }
             convert_fields(array.as_struct(), wanted).map(shared)
         }
-        (found, _) if found != wanted && (found.is_nested() || wanted.is_nested()) => {
-            Err(format!("it is {found}, which does not convert to {wanted}"))
-        }
+        (found, _) if found != wanted && (found.is_nested() || wanted.is_nested()) => Err(format!(
+            "it is {}, which does not convert to {}",
+            type_name(found),
+            type_name(wanted)
+        )),
         _ => convert_flat(array, wanted),
     }
 }
@@ -129,8 +134,9 @@ fn convert_flat(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, String>
     };
     if !is_exact {
         return Err(format!(
-            "it is {}, and a value would change as {wanted}",
-            array.data_type()
+            "it is {}, and a value would change as {}",
+            type_name(array.data_type()),
+            type_name(wanted)
         ));
     }
     retyped(&converted, wanted)

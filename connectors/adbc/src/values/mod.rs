@@ -8,7 +8,7 @@ mod types;
 pub use checksum::Checksum;
 pub use exact::convert;
 pub use json::to_json;
-pub use types::{any_within, usual_type};
+pub use types::{any_within, type_name, usual_type};
 
 use unmoor_records::Error;
 

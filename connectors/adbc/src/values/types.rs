@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Fields, TimeUnit};
+use unmoor_records::ColumnType;
 
 /// The type that a job's other connectors know for values of this type. It is the same type if there is none.
 pub fn usual_type(data_type: &DataType) -> DataType {
@@ -36,6 +37,12 @@ pub fn usual_type(data_type: &DataType) -> DataType {
         },
         _ => data_type.clone(),
     }
+}
+
+/// The type as a job file spells it, if one can.
+pub fn type_name(data_type: &DataType) -> String {
+    let column_type = ColumnType::from_arrow(&Field::new("", data_type.clone(), true));
+    column_type.map_or_else(|| data_type.to_string(), |column_type| column_type.to_string())
 }
 
 /// Whether `field`, or any field within it, passes the test.
