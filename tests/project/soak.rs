@@ -104,6 +104,15 @@ fn short_soaks_against_real_servers_find_nothing() {
     for (scenario, jobs, concurrency) in [("mongo", 300, 4), ("cache", 200, 2), ("tls", 60, 1)] {
         assert_no_failure(scenario, jobs, concurrency);
     }
+    if or_skip(
+        ["postgres", "drivers"]
+            .into_iter()
+            .try_for_each(unmoor_servers::install),
+    )
+    .is_some()
+    {
+        assert_no_failure("adbc", 60, 4);
+    }
     let Some(_) = or_skip(["hdfs", "metastore"].into_iter().try_for_each(unmoor_servers::install)) else {
         return;
     };

@@ -162,7 +162,7 @@ fn cargo_there(command: &str) -> Command {
 }
 
 /// Runs a check, and shows its findings unless it passed.
-fn verdict(check: &mut Command) -> anyhow::Result<String> {
+pub fn verdict(check: &mut Command) -> anyhow::Result<String> {
     let output = check.stderr(Stdio::inherit()).output().context("cannot run unmoor")?;
     if output.status.success() {
         return Ok("clean".to_owned());

@@ -88,12 +88,27 @@ impl<'a> Jobs<'a> {
         .concat())
     }
 
+    /// A job from `mongo` to `hadoop`.
     pub fn write(&self, name: &str, source: &str, sink: &str) -> anyhow::Result<PathBuf> {
+        self.write_between(name, ("mongo", source), ("hadoop", sink))
+    }
+
+    pub fn write_adbc(&self, name: &str, source: &str, sink: &str) -> anyhow::Result<PathBuf> {
+        self.write_between(name, ("adbc", source), ("adbc", sink))
+    }
+
+    /// Puts generated orders in the table `orders_COUNT` of the database that these options `reach`.
+    pub fn fill_table(&self, reach: &str, count: u64) -> anyhow::Result<()> {
+        let sink = reach.to_owned() + &option("table", &format!("orders_{count}")) + &option("mode", "recreate");
+        let job = self.write_between("fill", ("mongo", &self.file_source(count)?), ("adbc", &sink))?;
+        run(self.built.program("unmoor").args(["run", "--quiet"]).arg(job))
+    }
+
+    /// Each side is a connector and its options.
+    fn write_between(&self, name: &str, source: (&str, &str), sink: (&str, &str)) -> anyhow::Result<PathBuf> {
+        let table = |(connector, options): (&str, &str)| option("connector", connector) + options;
         let path = self.folder().join(name).with_extension("toml");
-        fs::write(
-            &path,
-            format!("[source]\nconnector = \"mongo\"\n{source}\n[sink]\nconnector = \"hadoop\"\n{sink}\n"),
-        )?;
+        fs::write(&path, format!("[source]\n{}\n[sink]\n{}\n", table(source), table(sink)))?;
         Ok(path)
     }
 }

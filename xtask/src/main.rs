@@ -8,6 +8,7 @@ mod crates;
 mod demo;
 mod dist;
 mod jobs;
+mod libraries;
 mod servers;
 mod soak;
 mod test;
@@ -29,6 +30,8 @@ enum Task {
     Soak(soak::Soak),
     /// Check everyday crates as connectors, against real servers
     Crates(crates::Crates),
+    /// Check real C and C++ libraries as connectors
+    Libraries(libraries::Libraries),
     /// Time Unmoor and its alternatives in turn
     Bench(bench::Bench),
     /// Build the Ballista adapter, and test, soak or time it
@@ -49,6 +52,7 @@ fn main() -> anyhow::Result<()> {
         Task::Model(task) => task.run(),
         Task::Soak(task) => task.run(),
         Task::Crates(task) => task.run(),
+        Task::Libraries(task) => task.run(),
         Task::Bench(task) => task.run(),
         Task::Cluster(task) => task.run(),
         Task::Arm(task) => task.run(),

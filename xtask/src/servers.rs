@@ -3,14 +3,18 @@
 use std::io;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
-use unmoor_servers::{HDFS, METASTORE, MONGO, Realm, Server};
+use unmoor_servers::{HDFS, METASTORE, MONGO, POSTGRES, Realm, Server, WEB};
 
-use crate::jobs::option;
+use crate::jobs::{Jobs, option};
+
+/// Those whose ADBC drivers are tested.
+pub const DATABASES: [&str; 3] = ["postgres", "sqlite", "duckdb"];
 
 /// Those that it started stop when it is dropped.
 #[derive(Default)]
 pub struct Servers {
     started: Vec<Server>,
+    postgres: Option<String>,
     pub realm: Option<Realm>,
 }
 
@@ -21,6 +25,33 @@ impl Servers {
 
     pub fn secure_mongo(&mut self) -> io::Result<String> {
         Ok(self.keep([Server::secure_mongod()?]))
+    }
+
+    pub fn postgres(&mut self) -> io::Result<String> {
+        let address = match self.postgres.take() {
+            Some(address) => address,
+            None => self.named_or(POSTGRES, || Ok([Server::postgres()?]))?,
+        };
+        Ok(self.postgres.insert(address).clone())
+    }
+
+    pub fn web(&mut self) -> io::Result<String> {
+        self.named_or(WEB, || Ok([Server::web()?]))
+    }
+
+    /// The driver of one of the [`DATABASES`], and an address for it.
+    pub fn driver_and_address(&mut self, jobs: &Jobs<'_>, database: &str) -> io::Result<[String; 2]> {
+        let driver = unmoor_servers::driver(database)?.display().to_string();
+        let file = jobs.folder().join(format!("shop.{database}")).display().to_string();
+        Ok([driver, if database == "postgres" { self.postgres()? } else { file }])
+    }
+
+    /// Gives such a database the table `orders_COUNT`, and returns the options that reach it.
+    pub fn database(&mut self, jobs: &Jobs<'_>, database: &str, count: u64) -> anyhow::Result<String> {
+        let [driver, address] = self.driver_and_address(jobs, database)?;
+        let reach = option("driver", &driver) + &option("uri", &address);
+        jobs.fill_table(&reach, count)?;
+        Ok(reach)
     }
 
     pub fn hdfs(&mut self) -> io::Result<String> {

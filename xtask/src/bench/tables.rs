@@ -6,7 +6,7 @@ use std::process::Command;
 use super::comparison::{Comparison, Unit};
 use crate::build::{Built, output, root};
 use crate::jobs::{COLUMNS, Jobs, option};
-use crate::servers::Servers;
+use crate::servers::{DATABASES, Servers};
 
 /// Each shape of document, and how many make a job.
 const SHAPES: [(&str, u64); 3] = [("flat", 2_000_000), ("nested", 1_000_000), ("wide", 40_000)];
@@ -35,6 +35,28 @@ impl Tables<'_> {
             by("fresh"),
             peers,
         )])
+    }
+
+    pub fn drivers(&mut self) -> Comparisons {
+        let mut comparisons = Vec::new();
+        for database in DATABASES {
+            self.servers.database(&self.jobs, database, 1000)?;
+            let [driver, address] = self.servers.driver_and_address(&self.jobs, database)?;
+            let by = |way| {
+                self.built
+                    .measure(&["read", &address, "orders_1000", way, "--driver", &driver])
+            };
+            let peers = vec![
+                ("a process for each job", by("process"), None),
+                ("cache mode", by("cache"), None),
+            ];
+            comparisons.push(Comparison::new(
+                format!("a fresh loader reads 1,000 rows of {database}"),
+                by("fresh"),
+                peers,
+            ));
+        }
+        Ok(comparisons)
     }
 
     /// DuckDB always reads the export.

@@ -30,6 +30,8 @@ pub enum Scenario {
     Cache,
     /// Jobs that write to SQLite files in both journal modes, beside the worker's own connections
     Sqlite,
+    /// PostgreSQL over TLS to one SQLite file, through their ADBC drivers
+    Adbc,
     /// Jobs that fail, panic or are cancelled, hooks that fail or panic, upgrades, forks, SQLite, and overlapping troubles
     Chaos,
 }
@@ -54,6 +56,13 @@ impl Scenario {
             Self::Fixtures => return Ok(Vec::new()),
             Self::Async => return Ok(vec!["--feed".into()]),
             Self::Sqlite => return Ok(vec!["--databases".into(), jobs.folder().into()]),
+            Self::Adbc => {
+                let table = option("table", &format!("orders_{ROWS}"));
+                let source = servers.database(jobs, "postgres", ROWS)? + &table;
+                let sink = servers.database(jobs, "sqlite", ROWS)? + &table + &option("mode", "replace");
+                let job = jobs.write_adbc("job", &source, &sink)?;
+                return Ok(vec!["--job".into(), job.into(), format!("--rows={ROWS}").into()]);
+            }
             Self::Chaos => jobs.streamed_source(ROWS)?,
             Self::Tls => {
                 let uri = servers.secure_mongo()?;

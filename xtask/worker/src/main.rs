@@ -4,6 +4,7 @@ mod awaiting;
 mod calls;
 mod databases;
 mod documents;
+mod extension;
 mod leak;
 mod measure;
 mod mongo;
@@ -47,7 +48,18 @@ enum Command {
         password: String,
     },
     /// Read a collection with the driver alone, as a process per job would
-    Drain { uri: String, collection: String },
+    Drain {
+        uri: String,
+        collection: String,
+        /// Read a table through this ADBC driver instead
+        driver: Option<String>,
+    },
+    /// Check sqlite-vec for leaks, as an extension of this process's own SQLite
+    CheckExtension {
+        library: PathBuf,
+        #[arg(long)]
+        cycles: u64,
+    },
 }
 
 fn main() -> anyhow::Result<()> {
@@ -66,7 +78,19 @@ fn main() -> anyhow::Result<()> {
             documents::write(&path, (0..count).map(|n| documents::sparse(n, keys)))
         }
         Command::CreateUser { uri, user, password } => mongo::create_user(&uri, &user, &password),
-        Command::Drain { uri, collection } => mongo::drain(&uri, &collection).map(|count| println!("{count}")),
+        Command::Drain {
+            uri,
+            collection,
+            driver,
+        } => {
+            let count = match driver {
+                Some(driver) => reading::drain_table(&driver, &uri, &collection)?,
+                None => mongo::drain(&uri, &collection)?,
+            };
+            println!("{count}");
+            Ok(())
+        }
+        Command::CheckExtension { library, cycles } => extension::check(library, cycles),
     }
 }
 

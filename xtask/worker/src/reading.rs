@@ -3,6 +3,9 @@
 use std::time::Instant;
 use std::{env, process};
 
+use adbc_core::options::AdbcVersion;
+use adbc_core::{Connection, Database, Driver, Statement};
+use adbc_driver_manager::ManagedDriver;
 use anyhow::ensure;
 use unmoor_engine::{Config, Engine, Outcome};
 use unmoor_records::{Entry, Options, Setting, Source};
@@ -15,6 +18,9 @@ pub struct Reading {
     uri: String,
     collection: String,
     by: Way,
+    /// Read a table through this ADBC driver instead
+    #[arg(long)]
+    driver: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -47,13 +53,14 @@ impl Reading {
     fn in_process(&self) -> anyhow::Result<()> {
         let output = process::Command::new(env::current_exe()?)
             .args(["drain", &self.uri, &self.collection])
+            .args(&self.driver)
             .output()?;
         ensure!(output.status.success() && output.stdout == b"1000\n");
         Ok(())
     }
 
     fn in_loader(&self, engine: &Engine) -> anyhow::Result<()> {
-        let lease = engine.acquire("bench", ["mongo"])?;
+        let lease = engine.acquire("bench", [if self.driver.is_some() { "adbc" } else { "mongo" }])?;
         let mut reader = lease.get::<dyn Source>()?.open(&self.options(), None)??;
         let mut rows = 0;
         while let Some(batch) = reader.read()?? {
@@ -79,6 +86,10 @@ impl Reading {
                 })
                 .collect()
         };
+        if let Some(driver) = &self.driver {
+            let entries = table(&[("driver", driver), ("uri", &self.uri), ("table", &self.collection)]);
+            return Options::new("bench", "source", entries);
+        }
         let mut entries = table(&[
             ("uri", &self.uri),
             ("database", "unmoor_soak"),
@@ -99,4 +110,20 @@ impl Reading {
         });
         Options::new("bench", "source", entries)
     }
+}
+
+/// Reads a table with its ADBC driver alone, and returns the number of rows.
+pub fn drain_table(driver: &str, uri: &str, table: &str) -> anyhow::Result<usize> {
+    let (entrypoint, key) = if driver.contains("libduckdb") {
+        (Some(&b"duckdb_adbc_init"[..]), "path")
+    } else {
+        (None, "uri")
+    };
+    let mut driver = ManagedDriver::load_dynamic_from_filename(driver, entrypoint, AdbcVersion::V110)?;
+    let mut connection = driver
+        .new_database_with_opts([(key.into(), uri.into())])?
+        .new_connection()?;
+    let mut statement = connection.new_statement()?;
+    statement.set_sql_query(format!("SELECT * FROM {table}"))?;
+    statement.execute()?.map(|batch| Ok(batch?.num_rows())).sum()
 }
