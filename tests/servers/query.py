@@ -12,12 +12,16 @@ def connect(kind: str, address: str) -> Any:
     if kind == "duckdb":
         import duckdb
 
-        connection = duckdb.connect(address, config={"autoinstall_known_extensions": False})
+        connection = duckdb.connect(
+            address, config={"autoinstall_known_extensions": False}
+        )
         connection.execute("SET TimeZone = 'UTC'")
         return connection
     import psycopg
 
-    return psycopg.connect(address, autocommit=True, options="-c TimeZone=UTC", client_encoding="UTF8")
+    return psycopg.connect(
+        address, autocommit=True, options="-c TimeZone=UTC", client_encoding="UTF8"
+    )
 
 
 def main() -> None:
