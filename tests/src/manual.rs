@@ -6,6 +6,8 @@ mod readme {}
 mod concepts {}
 #[doc = include_str!("../../docs/connectors/async.md")]
 mod connectors_async {}
+#[doc = include_str!("../../docs/connectors/c.md")]
+mod connectors_c {}
 #[doc = include_str!("../../docs/connectors/crates.md")]
 mod connectors_crates {}
 #[doc = include_str!("../../docs/connectors/hooks.md")]
@@ -14,6 +16,8 @@ mod connectors_hooks {}
 mod connectors_interfaces {}
 #[doc = include_str!("../../docs/connectors/libraries.md")]
 mod connectors_libraries {}
+#[doc = include_str!("../../docs/connectors/native.md")]
+mod connectors_native {}
 #[doc = include_str!("../../docs/connectors/pinned.md")]
 mod connectors_pinned {}
 #[doc = include_str!("../../docs/connectors/separation.md")]
@@ -36,6 +40,8 @@ mod embedding_debugging {}
 mod embedding_engine {}
 #[doc = include_str!("../../docs/embedding/jobs.md")]
 mod embedding_jobs {}
+#[doc = include_str!("../../docs/embedding/plain-libraries.md")]
+mod embedding_plain_libraries {}
 #[doc = include_str!("../../docs/jobs/cluster.md")]
 mod jobs_cluster {}
 #[doc = include_str!("../../docs/jobs/commits.md")]
@@ -46,6 +52,8 @@ mod jobs_incremental {}
 mod jobs_losses {}
 #[doc = include_str!("../../docs/jobs/nightly.md")]
 mod jobs_nightly {}
+#[doc = include_str!("../../docs/reference/adbc.md")]
+mod reference_adbc {}
 #[doc = include_str!("../../docs/reference/cli.md")]
 mod reference_cli {}
 #[doc = include_str!("../../docs/reference/compatibility.md")]
