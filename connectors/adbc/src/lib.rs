@@ -2,8 +2,8 @@
 //!
 //! The driver is opened with `dlopen`, so each job has a private copy of it, which unloads with the job. It needs no hook.
 //!
-//! Drivers and databases change values without a word: they round, wrap, flatten and truncate. So the [`dialect`] of each
-//! known database rewrites a query until its driver cannot do that, and the [`sink`] reads its rows back before it commits.
+//! Drivers and databases change values without a word: they round, wrap, flatten and truncate. So the `dialect` of each
+//! known database rewrites a query until its driver cannot do that, and the `sink` reads its rows back before it commits.
 
 mod database;
 mod dialect;

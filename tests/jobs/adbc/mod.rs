@@ -9,7 +9,7 @@ use unmoor_servers::POSTGRES;
 use crate::*;
 
 /// A database of one test's own.
-struct Database {
+pub struct Database {
     kind: &'static str,
     address: String,
     driver: PathBuf,
@@ -34,13 +34,13 @@ impl Database {
         Some(database)
     }
 
-    fn each() -> impl Iterator<Item = Self> {
+    pub fn each() -> impl Iterator<Item = Self> {
         ["postgres", "sqlite", "duckdb"].into_iter().filter_map(Self::new)
     }
 
     /// The rows of the last statement.
     #[track_caller]
-    fn sql(&self, statements: &[&str]) -> Value {
+    pub fn sql(&self, statements: &[&str]) -> Value {
         let statements: Vec<_> = statements.iter().map(|&statement| Value::from(statement)).collect();
         protocol(
             unmoor_servers::script().args(["query", self.kind, &self.address]),
@@ -60,11 +60,11 @@ impl Database {
     }
 
     /// The same, as a job's table.
-    fn table(&self, more: &str) -> String {
+    pub fn table(&self, more: &str) -> String {
         format!("connector = 'adbc'\n{}", self.options(more))
     }
 
-    fn query(&self, query: &str) -> String {
+    pub fn query(&self, query: &str) -> String {
         self.table(&format!("query = {}", json!(query)))
     }
 

@@ -1,5 +1,6 @@
 //! Jobs on a real scheduler and two executors. `cargo xtask cluster` builds those, and runs these tests.
 
+mod databases;
 mod faults;
 mod jobs;
 mod queries;
