@@ -42,7 +42,7 @@
 #define UNMOOR_EXERCISE(function) UNMOOR_FUNCTION_(__COUNTER__, UNMOOR_KIND_EXERCISE_, 0, #function, function)
 
 /* Runs `function` once, when the last lease ends, on a thread of its own and under a deadline. It also runs after a
- * failed load, so it must cope with things that never started. */
+ * failed `init`, so it must cope with things that never started. */
 #define UNMOOR_RELEASE_HOOK(function) UNMOOR_FUNCTION_(__COUNTER__, UNMOOR_KIND_HOOK_, 0, #function, function)
 
 /* A release hook with an order other than 0. Hooks run one after another, sorted by order and then by name. */
@@ -57,8 +57,8 @@
  * no thread, callback or pointer of this one. */
 #define UNMOOR_VOUCH(library) UNMOOR_MANIFEST_(__COUNTER__, "vouch=" library)
 
-/* Your word that only this library's functions free or close what it makes. Without it, the release leaves alone what
- * the library has allocated since a host took one of its symbols, because that host may have freed it. */
+/* Your word that only this library's functions free or close what it makes. Without it, if a host has taken one
+ * of its symbols, the release frees only what its constructors allocated, because that host may have freed the rest. */
 #define UNMOOR_SWEEP_ALL() UNMOOR_MANIFEST_(__COUNTER__, "sweep=all")
 
 enum unmoor_level { UNMOOR_ERROR = 1, UNMOOR_WARN, UNMOOR_INFO, UNMOOR_DEBUG, UNMOOR_TRACE };

@@ -24,6 +24,28 @@ fn counter(folder: &Path) {
     fs::rename(folder.join("new.so"), folder.join("libcounter.so")).unwrap();
 }
 
+/// The folders `old` and `new`, each with its version of `libcounter.so` and a `libuser.so` that needs it.
+fn two_versions() {
+    for version in ["old", "new"] {
+        let folder = scratch().join(version);
+        fs::create_dir(&folder).unwrap();
+        fs::write(
+            folder.join("versions"),
+            format!("{version} {{ global: counter_next; }};"),
+        )
+        .unwrap();
+        let versions = format!("-Wl,--version-script={}/versions", folder.display());
+        native(
+            "counter.c",
+            &folder,
+            "libcounter.so",
+            &["-shared", "-DNAME=\"\"", &versions],
+        );
+        let link = format!("-Wl,--no-as-needed,-rpath,$ORIGIN,-L{},-lcounter", folder.display());
+        native("user.c", &folder, "libuser.so", &["-shared", &link]);
+    }
+}
+
 isolated! {
     fn a_copy_serves_again_with_fresh_state_until_its_name_leads_to_another_file() {
         let near = scratch().join("near");
@@ -86,15 +108,7 @@ isolated! {
     }
 
     fn a_library_that_needs_a_newer_version_than_the_image_has_gets_its_own() {
-        for version in ["old", "new"] {
-            let folder = scratch().join(version);
-            fs::create_dir(&folder).unwrap();
-            fs::write(folder.join("versions"), format!("{version} {{ global: counter_next; }};")).unwrap();
-            let versions = format!("-Wl,--version-script={}/versions", folder.display());
-            native("counter.c", &folder, "libcounter.so", &["-shared", "-DNAME=\"\"", &versions]);
-            let link = format!("-Wl,--no-as-needed,-rpath,$ORIGIN,-L{},-lcounter", folder.display());
-            native("user.c", &folder, "libuser.so", &["-shared", &link]);
-        }
+        two_versions();
         let connector = with_static("opener.c", &scratch(), &[]);
         let engine = engine();
         for _ in 0..3 {
@@ -103,6 +117,23 @@ isolated! {
             assert_eq!(counts, ["1", "2", "1", "2", "3"]);
             assert_unloaded(&engine.release(lease));
         }
+    }
+
+    fn a_library_with_its_own_versions_finds_global_symbols_and_is_never_given_both() {
+        two_versions();
+        let (old, new) = (scratch().join("old"), scratch().join("new"));
+        native("counter.c", &scratch(), "libglobal.so", &["-shared", "-DNAME=\"\"", "-Dcounter_next=global_next"]);
+        let link = format!("-Wl,--no-as-needed,-rpath,$ORIGIN,-L{},-luser", new.display());
+        native("user.c", &new, "libcaller.so", &["-shared", "-Dcounter_next=global_next", "-Wl,-z,now", &link]);
+        let link = format!("-Wl,--no-as-needed,-rpath,$ORIGIN,{}/libuser.so,-L{},-lcounter", old.display(), new.display());
+        native("user.c", &new, "libmixed.so", &["-shared", &link]);
+        let engine = engine();
+        let lease = engine.acquire("job", [with_static("opener.c", &scratch(), &[])]).unwrap();
+        assert_eq!(probe(&lease, "open $ORIGIN/old/libuser.so"), "1");
+        probe(&lease, "global $ORIGIN/libglobal.so");
+        assert_eq!(probe(&lease, "open $ORIGIN/new/libcaller.so"), "1");
+        assert_eq!(probe(&lease, "open $ORIGIN/new/libmixed.so"), "-2");
+        assert_unloaded(&engine.release(lease));
     }
 
     fn a_kept_copy_is_not_used_where_the_image_has_other_symbols_or_libraries() {

@@ -165,7 +165,8 @@ isolated! {
         let error = engine.acquire("job", [PlainLibrary::new(build("constructor"))]).unwrap_err();
         assert_contains(error, &["libconstructor.so threw an exception"]);
         let lease = engine.acquire("job", [with_static("opener.c", &scratch(), &[])]).unwrap();
-        assert_eq!([(); 2].map(|()| probe(&lease, "open $ORIGIN/libconstructor.so")), ["-2"; 2]);
+        assert_eq!([(); 2].map(|()| probe(&lease, "global $ORIGIN/libconstructor.so")), ["-2"; 2]);
+        assert_eq!(probe(&lease, "default"), "-1");
         assert_unloaded(&engine.release(lease));
         let lease = engine.acquire("job", [PlainLibrary::new(build("destructor"))]).unwrap();
         assert_unloaded(&engine.release(lease));
@@ -203,6 +204,17 @@ isolated! {
         call(&lease, "plain_hoard");
         let report = engine.release(lease);
         assert!(report.swept.malloc_bytes >= 105_000 && report.unswept_bytes == 0, "{report:?}");
+    }
+
+    fn memory_from_before_its_first_symbol_was_taken_is_not_freed_again_either() {
+        let engine = engine();
+        let lease = engine.acquire("job", [plain().init("plain_prepare")]).unwrap();
+        for name in ["plain_prepared", "plain_trimmed"] {
+            // SAFETY: that is the signature of both, and their caller frees the result.
+            unsafe { libc::free(lease.symbol::<unsafe extern "C" fn() -> *mut c_char>(name).unwrap()().cast()) };
+        }
+        let report = engine.release(lease);
+        assert!(report.swept.malloc_bytes == 0 && report.unswept_bytes >= 25_000, "{report:?}");
     }
 
     fn neither_a_linker_flag_nor_its_own_dlopen_keeps_it() {
@@ -305,10 +317,12 @@ fn one_command_says_whether_it_unloads_and_why_not() {
     ] {
         assert_eq!(verdict(&[&work, cure].concat()), (Some(0), "clean".into()));
     }
-    let warnings = |flags: &[&str]| {
-        check(&library, &[&["--cycles=2", "--call=plain_hoard"], flags].concat(), "").1["warnings"].to_string()
-    };
-    assert!(warnings(&[]).contains("sweep_all") && !warnings(&["--sweep-all"]).contains("sweep_all"));
+    let warnings = |flags: &[&str]| check(&library, &[&["--cycles=2"], flags].concat(), "").1["warnings"].to_string();
+    let flags: [&[&str]; 3] = [&[], &["--call=plain_hoard"], &["--call=plain_hoard", "--sweep-all"]];
+    assert_eq!(
+        flags.map(|flags| warnings(flags).contains("sweep_all")),
+        [false, true, false]
+    );
     let (status, message) = check(&library, &["--hook", "plain_stop"], "");
     assert_eq!(status, Some(2));
     assert_contains(message, &["no function `plain_stop`"]);

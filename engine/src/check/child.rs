@@ -90,8 +90,6 @@ struct Run {
     gone: VecDeque<(UnmappedRanges, Option<Quarantine>)>,
     /// Whether the connector vouches for a library, which stays loaded between the cycles.
     has_lasting_code: bool,
-    /// Whether a host that took its symbols would have to leave what it allocates alone.
-    lends_memory: bool,
     /// Whether the verdict is settled, so that further cycles would add nothing.
     is_over: bool,
 }
@@ -125,7 +123,7 @@ impl Run {
             live: VecDeque::new(),
             gone: VecDeque::new(),
             has_lasting_code: false,
-            lends_memory: false,
+
             is_over: false,
         })
     }
@@ -265,9 +263,9 @@ impl Run {
             report.outcome = Outcome::Unloaded;
             report.roots = Vec::new();
         }
-        if self.lends_memory && (report.swept.malloc_bytes > 0 || report.swept.descriptors > 0) {
+        if report.lendable_bytes > 0 {
             self.tell(Event::Warning(
-                "it leaves things to the sweep. In a host that calls its symbols, what those calls leave is swept only \
+                "it leaves memory to the sweep. In a host that calls its symbols, that memory is swept only \
                  with `PlainLibrary::sweep_all` or `UNMOOR_SWEEP_ALL()`"
                     .to_owned(),
             ))?;
@@ -336,7 +334,6 @@ impl Run {
     fn inspect(&mut self, lease: &Lease) -> io::Result<()> {
         for connector in lease.connectors() {
             self.has_lasting_code |= !connector.manifest.vouched.is_empty();
-            self.lends_memory |= connector.manifest.kind != ConnectorKind::Rust && !connector.manifest.sweeps_all;
             if connector.exercises == 0 && self.work.is_none() {
                 let lack = match connector.manifest.kind {
                     ConnectorKind::Rust => "it has no `exercise!`",

@@ -33,8 +33,8 @@ impl Lease {
     ///
     /// Only `unsafe` code can use a [`SymbolType`], and that code answers for three things. The type is right. Whatever
     /// comes out of the library, such as an object, a callback, a descriptor or a copy of this pointer, is used only
-    /// while a lease lasts: see [`tie`](Self::tie). And the library's mappings, like the memory that it allocated
-    /// while it loaded, are given back by the library's own functions or not at all.
+    /// while a lease lasts: see [`tie`](Self::tie). And the library's mappings, like the memory that its
+    /// constructors allocated, are given back by the library's own functions or not at all.
     #[track_caller]
     pub fn symbol<T: SymbolType>(&self, name: &str) -> Result<Tied<T>, LookupError> {
         self.find_symbol(None, name)

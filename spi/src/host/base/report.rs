@@ -31,6 +31,9 @@ pub struct Report {
     /// [`PlainLibrary::sweep_all`](crate::host::PlainLibrary::sweep_all).
     #[serde(default, skip_serializing_if = "is_zero")]
     pub unswept_bytes: u64,
+    /// The swept bytes that would have been [`unswept_bytes`](Self::unswept_bytes), had a symbol been taken.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub lendable_bytes: u64,
     /// The loader.
     pub loader: LoaderId,
     /// The job or other label that it was loaded under.

@@ -97,7 +97,7 @@ impl PlainLibrary {
     /// Gives your word that only the library's own functions free or close what it has made.
     ///
     /// Many C functions return memory for their caller to `free`, which the ledger does not see. So without this word,
-    /// the release leaves alone what the library has allocated since someone else could call it, and reports that as
+    /// a library whose symbols were taken keeps what it has allocated since its constructors ran, which is reported as
     /// [`unswept_bytes`](crate::host::Report::unswept_bytes).
     pub fn sweep_all(mut self) -> Self {
         self.description.sweeps_all = true;

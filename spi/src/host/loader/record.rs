@@ -153,6 +153,7 @@ impl LoaderRecord {
             effects: Vec::new(),
             swept: Usage::default(),
             unswept_bytes: 0,
+            lendable_bytes: 0,
             loader,
             label,
         }

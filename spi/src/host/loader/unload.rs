@@ -94,6 +94,7 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
     }
 
     let unswept_bytes = resources.closed.iter().map(sys::Closed::unswept_bytes).sum();
+    let lendable_bytes = resources.closed.iter().map(sys::Closed::lendable_bytes).sum();
     // SAFETY: the kernel has just confirmed it.
     let swept = unsafe { sweep(loader, resources) };
     *loader.state.locked() = State::Unloaded;
@@ -102,6 +103,7 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
     Report {
         swept,
         unswept_bytes,
+        lendable_bytes,
         retired,
         effects: resources.effects.clone(),
         ..loader.new_report(Outcome::Unloaded)

@@ -313,6 +313,10 @@ impl Exports {
 }
 
 impl Closed {
+    pub fn lendable_bytes(&self) -> u64 {
+        0
+    }
+
     pub fn unswept_bytes(&self) -> u64 {
         match self.0 {}
     }

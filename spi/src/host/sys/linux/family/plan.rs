@@ -93,6 +93,12 @@ impl<'a> Plan<'a> {
         self.nodes.iter().any(is_unserved)
     }
 
+    /// The image's copies that what was asked for leads to.
+    pub fn reached_copies(&self) -> impl Iterator<Item = &Arc<Source>> {
+        let reached = self.reach(self.root, |_| true).into_iter();
+        reached.filter_map(|index| self.nodes[index].copy.as_ref())
+    }
+
     pub(super) fn shared_node(&self, index: usize, is_direct: bool) -> Option<Shared> {
         let Node { identity, sharing, .. } = &self.nodes[index];
         Some(Shared {

@@ -104,8 +104,12 @@ impl Image {
     /// It stays mapped until that call has returned.
     pub unsafe fn constructor(&self) -> impl FnOnce() -> Result<(), String> + Send + use<> {
         let ledger = self.backing.ledger.clone();
-        // SAFETY: the caller's promise.
-        move || unsafe { ledger.construct(&ledger.source) }
+        move || {
+            // SAFETY: the caller's promise.
+            let constructed = unsafe { ledger.construct(&ledger.source) };
+            ledger.blocks.end_constructing();
+            constructed
+        }
     }
 
     /// Whether its finalisers, and a flush of its standard output, are known to return at once.
@@ -286,7 +290,21 @@ impl Closed {
     }
 
     pub fn unswept_bytes(&self) -> u64 {
-        self.backing.ledger.blocks.lent_bytes()
+        let blocks = &self.backing.ledger.blocks;
+        if blocks.is_lending() {
+            blocks.lendable_bytes()
+        } else {
+            0
+        }
+    }
+
+    /// What will be swept only because nobody has taken a symbol of the library.
+    pub fn lendable_bytes(&self) -> u64 {
+        let ledger = &self.backing.ledger;
+        if ledger.manifest.is_rust() || ledger.manifest.sweeps_all || ledger.blocks.is_lending() {
+            return 0;
+        }
+        ledger.blocks.lendable_bytes()
     }
 
     /// What a dangling pointer could lead to, after the sweep.

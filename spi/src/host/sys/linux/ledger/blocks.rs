@@ -3,8 +3,9 @@
 //! A block that is left can be freed only if nothing else could have freed or kept it. That holds
 //! when the image shares only glibc: its functions that take over a block are wrapped or pin.
 //!
-//! Once the host or a sibling calls the image's symbols, a new block may be a result for that caller to free. Such a
-//! block is *lent*: it is counted, and never touched.
+//! Once the host or a sibling calls the image's symbols, a block may be a result for that caller to free, however long
+//! ago it was made. It is then *lent*: it is counted, and never touched. Only the blocks of the constructors stay the
+//! image's own. They are its statics', and every library in C++ has some.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -17,30 +18,27 @@ use crate::host::sys::linux::os::wiping::wipe;
 pub(crate) struct Blocks {
     /// By address, split so that threads seldom meet. `None` where a sweep would not be safe.
     shards: Option<[Mutex<HashMap<Word, Block>>; 8]>,
+    is_constructing: AtomicBool,
     is_lending: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
-enum Block {
-    Own(usize),
-    Lent(usize),
-}
-
-impl Block {
-    fn own_size(self) -> Option<usize> {
-        match self {
-            Self::Own(size) => Some(size),
-            Self::Lent(_) => None,
-        }
-    }
+struct Block {
+    size: usize,
+    is_lendable: bool,
 }
 
 impl Blocks {
     pub fn new(can_sweep: bool) -> Self {
         Self {
             shards: can_sweep.then(Default::default),
+            is_constructing: true.into(),
             is_lending: false.into(),
         }
+    }
+
+    pub fn end_constructing(&self) {
+        self.is_constructing.store(false, Ordering::SeqCst);
     }
 
     pub fn start_lending(&self) {
@@ -62,23 +60,20 @@ impl Blocks {
         if shard.try_reserve(1).is_ok() {
             // SAFETY: the caller's promise.
             let size = unsafe { libc::malloc_usable_size(pointer(block)) };
-            let entry = if self.is_lending() {
-                Block::Lent(size)
-            } else {
-                Block::Own(size)
-            };
-            shard.insert(block, entry);
+            let is_lendable = !self.is_constructing.load(Ordering::SeqCst);
+            shard.insert(block, Block { size, is_lendable });
         }
     }
 
     /// Returns its size, if it was listed as the image's own.
     pub fn disown(&self, block: Word) -> Option<usize> {
-        self.shard(block)?.locked().remove(&block)?.own_size()
+        let entry = self.shard(block)?.locked().remove(&block)?;
+        self.is_own(entry).then_some(entry.size)
     }
 
     pub fn has(&self, block: Word) -> bool {
-        self.shard(block)
-            .is_some_and(|shard| matches!(shard.locked().get(&block), Some(Block::Own(_))))
+        let entry = self.shard(block).and_then(|shard| shard.locked().get(&block).copied());
+        entry.is_some_and(|entry| self.is_own(entry))
     }
 
     /// Those that go with the image.
@@ -89,18 +84,19 @@ impl Blocks {
                 shard
                     .locked()
                     .iter()
-                    .filter_map(|(&start, &block)| own_range(start, block)),
+                    .filter_map(|(&start, &block)| self.own_range(start, block)),
             );
         }
         all
     }
 
     pub fn bytes(&self) -> u64 {
-        self.sum(|(Block::Own(size) | Block::Lent(size))| size)
+        self.sum(|block| block.size)
     }
 
-    pub fn lent_bytes(&self) -> u64 {
-        self.sum(|block| if let Block::Lent(size) = block { size } else { 0 })
+    /// What is lent, or would be once a symbol is taken.
+    pub fn lendable_bytes(&self) -> u64 {
+        self.sum(|block| if block.is_lendable { block.size } else { 0 })
     }
 
     /// Wipes and frees each block whose pages `restore` has made ordinary again.
@@ -116,7 +112,7 @@ impl Blocks {
             .flat_map(|shard| std::mem::take(&mut *shard.locked()));
         let mut bytes = 0;
         for block in left
-            .filter_map(|(start, block)| own_range(start, block))
+            .filter_map(|(start, block)| self.own_range(start, block))
             .filter(restore)
         {
             bytes += block.len() as u64;
@@ -127,6 +123,14 @@ impl Blocks {
             }
         }
         bytes
+    }
+
+    fn is_own(&self, block: Block) -> bool {
+        !(block.is_lendable && self.is_lending())
+    }
+
+    fn own_range(&self, start: Word, block: Block) -> Option<Range<usize>> {
+        self.is_own(block).then_some(start..start + block.size)
     }
 
     fn sum(&self, size: impl Fn(Block) -> usize) -> u64 {
@@ -142,8 +146,4 @@ impl Blocks {
         // glibc gives each thread an arena of its own, 64 MiB apart.
         Some(&shards[(block >> 26) % shards.len()])
     }
-}
-
-fn own_range(start: Word, block: Block) -> Option<Range<usize>> {
-    Some(start..start + block.own_size()?)
 }

@@ -86,7 +86,14 @@ impl Ledger {
                         (None, None) if !may_copy => return Ok(Library::Absent),
                         (None, None) if plan.has_outdated_copy() => {
                             let apart = Namespace(families.len());
-                            copy(plan_for(apart)?, apart)?
+                            let own_plan = plan_for(apart)?;
+                            // The linker would mix two versions of one library, which is worse than its refusal.
+                            let brings_others = |copy: &Arc<Source>| self.members.needed_by(copy).len() > 1;
+                            if own_plan.reached_copies().any(brings_others) {
+                                copy(plan, namespace)?
+                            } else {
+                                copy(own_plan, apart)?
+                            }
                         }
                         (None, None) => copy(plan, namespace)?,
                     }
@@ -109,8 +116,8 @@ impl Ledger {
     fn with_setting<T>(&self, namespace: Namespace, work: impl FnOnce(&Setting<'_>) -> T) -> T {
         let look_up = |name: &_| {
             let address = self.members.look_up(self.scope(), |at| libraries::look_up(at, name))?;
-            let (_, owners) = self.members.with_namespace_at(address)?;
-            (owners == namespace).then_some(address)
+            let (file, owners) = self.members.with_namespace_at(address)?;
+            (owners == namespace || self.members.is_opened_by_name(file)).then_some(address)
         };
         let unique = |name: &_| {
             let within = |member: &Member| Some(member.addresses()?.start + member.source.facts.unique(name)?);

@@ -98,6 +98,12 @@ impl Members {
         })
     }
 
+    /// Whether it is the first of a family. Every namespace sees those.
+    pub fn is_opened_by_name(&self, file: &Arc<Source>) -> bool {
+        self.generations()
+            .any(|generation| Arc::ptr_eq(&generation.family.copies[0], file))
+    }
+
     /// Those that are loaded, the connector first.
     pub fn mapped(&self) -> impl Iterator<Item = (&Source, Range<usize>)> {
         self.all()
@@ -264,6 +270,11 @@ impl Member {
 
     fn has(&self, address: Word) -> bool {
         self.addresses().is_some_and(|addresses| addresses.contains(&address))
+    }
+
+    /// Takes it out of the image's global scope.
+    pub fn hide(&self) {
+        self.is_global.store(false, Ordering::Release);
     }
 
     /// Takes over a reference that `dlopen` gave for it.

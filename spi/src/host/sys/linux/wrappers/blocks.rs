@@ -89,7 +89,7 @@ unsafe extern "C" fn resize<const IS_ARRAY: bool>(call: Call, block: Word, size:
             return call.own_block(call.forward([block, size, count]));
         }
         if (room / 2..=room).contains(&wanted) {
-            return block;
+            return call.own_block(block);
         }
         // A block that grows byte by byte is not copied each time.
         let ample = if wanted > room {

@@ -110,7 +110,8 @@ unsafe fn open_private(call: Call, copy: &Arc<Source>, flags: c_int) -> Word {
             return handle;
         }
         ledger.note_loaded(copy, handle);
-        if let Some(member) = ledger.members.called(&copy.copy_name) {
+        let member = ledger.members.called(&copy.copy_name);
+        if let Some(member) = member {
             member.keep(handle, flags & RTLD_GLOBAL != 0);
         }
         let families = ledger.members.generations().map(|generation| &generation.family);
@@ -119,6 +120,9 @@ unsafe fn open_private(call: Call, copy: &Arc<Source>, flags: c_int) -> Word {
             ledger.linker.0.locked().variables.extend(variables);
         }
         if let Err(message) = ledger.construct(copy) {
+            if let Some(member) = member {
+                member.hide();
+            }
             return call.fail_to_open(&message);
         }
         // A call that succeeds leaves no error, whatever failed in a constructor.
