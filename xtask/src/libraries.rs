@@ -134,11 +134,10 @@ fn linked(built: &Built, source: &Path, folder: &Path) -> anyhow::Result<Tried> 
 
 /// A job of the `adbc` connector.
 fn driver(built: &Built, jobs: &Jobs<'_>, servers: &mut Servers, database: &str) -> anyhow::Result<Tried> {
-    let mut reach = servers.database(jobs, database, 100)?;
+    let reach = servers.database(jobs, database, 100)?;
     let mut work = "a job that reads a table and stages its rows for another";
     let sink = if database == "duckdb" {
         // Only one process at a time can write to its file, so the jobs only read that.
-        reach += "options.access_mode = \"read_only\"\n";
         work = "a job that reads a table and stages its rows for a database in memory";
         option("driver", &unmoor_servers::driver(database)?.to_string_lossy()) + &option("uri", ":memory:")
     } else {

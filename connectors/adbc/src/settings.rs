@@ -1,6 +1,7 @@
 //! The options that say which database a job uses. The source and the sink have the same.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use unmoor_records::{Error, Filled, Options, Template};
@@ -12,7 +13,11 @@ const KEYS: [&str; 7] = ["driver", "entrypoint", "uri", "options", "dialect", "t
 /// All but what RFC 3986 leaves unreserved.
 const URI_SYNTAX: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
+/// The settings of this image's sinks, for as long as those live.
+static WRITERS: Mutex<Vec<Weak<Settings>>> = Mutex::new(Vec::new());
+
 /// It is not `Debug`, since it has passwords.
+#[derive(Clone)]
 pub struct Settings {
     /// A path, or a name for the driver manager to look for.
     pub driver: PathBuf,
@@ -23,6 +28,7 @@ pub struct Settings {
     pub file: Option<PathBuf>,
     /// Whether to use only ADBC's own calls, whatever the database says that it is.
     pub is_generic: bool,
+    is_duckdb: bool,
     /// The longest first.
     secrets: Vec<String>,
 }
@@ -72,8 +78,42 @@ impl Settings {
             options: pairs,
             file,
             is_generic: options.choice("dialect", &[("auto", false), ("generic", true)])?,
+            is_duckdb,
             secrets,
         })
+    }
+
+    /// The settings of a sink, of which sources then know.
+    pub fn for_writing(self) -> Arc<Self> {
+        let settings = Arc::new(self);
+        let mut writers = WRITERS.lock().unwrap_or_else(PoisonError::into_inner);
+        writers.retain(|writer| writer.strong_count() > 0);
+        writers.push(Arc::downgrade(&settings));
+        settings
+    }
+
+    /// The settings of a source. DuckDB would take the lock of a writer, which keeps out every other reader.
+    pub fn for_reading(&self) -> Self {
+        let real_file = |settings: &Self| settings.file.as_ref()?.canonicalize().ok();
+        let file = real_file(self);
+        // An image cannot have one file open in two modes.
+        let writers = WRITERS.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_written = writers
+            .iter()
+            .filter_map(Weak::upgrade)
+            .any(|writer| real_file(&writer) == file);
+        let mut settings = self.clone();
+        if self.is_duckdb && file.is_some() && !is_written && !self.has_option("access_mode") {
+            settings
+                .options
+                .push(("access_mode".to_owned(), "read_only".to_owned()));
+        }
+        settings
+    }
+
+    /// Whether the job file gives the database this option.
+    pub fn has_option(&self, key: &str) -> bool {
+        self.options.iter().any(|(given, _)| given == key)
     }
 
     /// Has a database whose file is missing be made in memory, where it is just as empty.

@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Fields, Schema};
 use unmoor_records::{
-    Batch, Columns, Error, Filled, Options, Plan, Reader, Request, Scan, Source, Supervisor, Template, Unsupervised,
+    Batch, ColumnType, Columns, Error, Filled, Growth, Needs, Options, Plan, Reader, Request, Scan, Source, Supervisor,
+    Template, Unsupervised,
 };
 use unmoor_spi::Handle;
 
 use crate::database::Database;
-use crate::dialect::{self, Reading, with_question_marks};
+use crate::dialect::{self, Reading};
 use crate::rows::Rows;
 use crate::settings::{self, Settings, table_name};
 use crate::sql::Query;
@@ -38,7 +40,7 @@ impl Source for AdbcSource {
 }
 
 struct QueryScan {
-    settings: Arc<Settings>,
+    settings: Settings,
     query: Query,
     /// The types that the job file gives to some of the columns.
     declared: Fields,
@@ -56,7 +58,7 @@ impl QueryScan {
             Query::parse(options.required("query")?).ok_or_else(|| options.invalid("query", "has a NUL character"))?
         };
         Ok(Self {
-            settings: Arc::new(settings),
+            settings,
             query,
             declared: options
                 .columns("columns")?
@@ -77,7 +79,10 @@ impl QueryScan {
                 "it is in `columns`, and not in the query's result".to_owned(),
             ));
         }
-        let wanted = wanted.map(|wanted| wanted.0.fields().clone()).unwrap_or_default();
+        let wanted = wanted
+            .filter(|wanted| wanted.growth() != Growth::Retyped)
+            .map(|wanted| wanted.0.fields().clone())
+            .unwrap_or_default();
         let mut fields: Vec<Field> = Vec::new();
         for field in found {
             let name = field.name();
@@ -106,15 +111,23 @@ impl QueryScan {
 }
 
 impl Scan for QueryScan {
+    /// It gives all of the query's columns, so a folder may as well say which types its files have.
+    fn needs(&self) -> Result<Needs, Error> {
+        Ok(Needs {
+            adds_columns: true,
+            ..Needs::default()
+        })
+    }
+
     fn plan(self, request: Request) -> Result<Plan, Error> {
         // The driver would make an empty database there.
         if let Some(file) = self.settings.file.as_ref().filter(|file| !file.exists()) {
             return Err(Error::failed(format!("there is no database at {}", file.display())));
         }
-        let database = Database::connect(self.settings.clone(), self.supervisor.clone())?;
+        let database = Database::connect(Arc::new(self.settings.for_reading()), self.supervisor.clone())?;
         let reading = match dialect::of(&database) {
             Some(dialect) => dialect.reading(&database, &dialect.begin_read(&database, &self.query)?)?,
-            None => Reading::as_it_is(&with_question_marks(&self.query)),
+            None => Reading::as_it_is(&self.query.with_question_marks()),
         };
         let rows = Rows::start(&database, reading)?;
         let columns = self.columns(&rows.fields, request.wanted)?;
@@ -146,7 +159,9 @@ impl Reader for QueryReader {
         };
         let mut columns: Vec<ArrayRef> = Vec::new();
         for (array, field) in arrays.iter().zip(self.columns.0.fields()) {
-            columns.push(convert(array, field.data_type()).map_err(in_column(field.name()))?);
+            let converted = convert(array, field.data_type()).map_err(in_column(field.name()))?;
+            check_length(&converted, field).map_err(in_column(field.name()))?;
+            columns.push(converted);
         }
         Ok(Some(Batch(RecordBatch::try_new(self.columns.0.clone(), columns)?)))
     }
@@ -154,4 +169,18 @@ impl Reader for QueryReader {
     fn counts(&self) -> BTreeMap<String, u64> {
         BTreeMap::new()
     }
+}
+
+/// A reader of a `varchar` or a `char` would cut a longer text short.
+fn check_length(array: &ArrayRef, field: &Field) -> Result<(), String> {
+    let limit: usize = match ColumnType::from_arrow(field) {
+        Some(ColumnType::Varchar(limit)) => limit.into(),
+        Some(ColumnType::Char(limit)) => limit.into(),
+        _ => return Ok(()),
+    };
+    let mut texts = array.as_string::<i32>().iter().flatten();
+    if texts.any(|text| text.chars().count() > limit) {
+        return Err(format!("a value has more than {limit} characters"));
+    }
+    Ok(())
 }

@@ -5,6 +5,12 @@ use unmoor_records::{Filled, Template};
 /// No SQL has this character. In a filled query it stands on both sides of each value, which is in hexadecimal.
 const AROUND_VALUE: char = '\0';
 
+/// It starts a value that had quotes around it.
+const QUOTED: &str = "'";
+
+/// The words that give the literal after them a type. They do not take a parameter.
+const TYPE_WORDS: [&str; 5] = ["date", "interval", "time", "timestamp", "timestamptz"];
+
 /// A statement, with the text for each of its placeholders.
 #[derive(Clone)]
 pub struct Sql {
@@ -17,6 +23,8 @@ pub struct Query {
     /// One more than there are values.
     pieces: Vec<String>,
     pub values: Vec<String>,
+    /// For each value that would be a number if it were written in its place, that number's type.
+    number_types: Vec<Option<String>>,
 }
 
 /// A table, as a job file names it.
@@ -59,9 +67,14 @@ impl Query {
         let mut query = Self {
             pieces: Vec::from_iter(parts.next()),
             values: Vec::new(),
+            number_types: Vec::new(),
         };
-        while let Some(value) = parts.next() {
-            query.values.push(String::from_utf8(hex::decode(value).ok()?).ok()?);
+        while let Some(part) = parts.next() {
+            let value = String::from_utf8(hex::decode(part.trim_start_matches(QUOTED)).ok()?).ok()?;
+            query
+                .number_types
+                .push(number_type(&value).filter(|_| !part.starts_with(QUOTED)));
+            query.values.push(value);
             query.pieces.push(parts.next()?);
         }
         Some(query)
@@ -71,6 +84,20 @@ impl Query {
         Self {
             pieces: vec![format!("SELECT * FROM {}", table.quoted())],
             values: Vec::new(),
+            number_types: Vec::new(),
+        }
+    }
+
+    /// The statement with a question mark for each value. Compared as text, a number would select other rows.
+    pub fn with_question_marks(&self) -> Sql {
+        let placeholder = |index: usize| match &self.number_types[index] {
+            // In SQLite a bare cast, unlike a literal, would also convert what it is compared with.
+            Some(number_type) => format!("(+CAST(? AS {number_type}))"),
+            None => "?".to_owned(),
+        };
+        Sql {
+            text: self.text(placeholder),
+            values: self.values.clone(),
         }
     }
 
@@ -90,6 +117,24 @@ impl TableName {
         let parts: Vec<_> = self.schema.iter().chain([&self.name]).map(|part| quote(part)).collect();
         parts.join(".")
     }
+}
+
+/// The type that SQL gives to this text as a literal, if it is a number.
+fn number_type(text: &str) -> Option<String> {
+    if !text.parse::<f64>().is_ok_and(f64::is_finite) {
+        return None;
+    }
+    let digits = |part: &str| part.bytes().filter(u8::is_ascii_digit).count();
+    let scale = text.split_once('.').map_or(0, |(_, fraction)| digits(fraction));
+    Some(if text.parse::<i32>().is_ok() {
+        "INTEGER".to_owned()
+    } else if text.parse::<i64>().is_ok() {
+        "BIGINT".to_owned()
+    } else if text.contains(['e', 'E']) || digits(text) > 38 {
+        "DOUBLE PRECISION".to_owned()
+    } else {
+        format!("DECIMAL({},{scale})", digits(text))
+    })
 }
 
 /// `name` as an identifier.
@@ -114,12 +159,24 @@ pub fn fill(template: &Template) -> Filled {
         let starts_literal = filled
             .strip_suffix('\'')
             .is_some_and(|before| !before.ends_with('\'') && place_after(before) == Place::Code);
-        if starts_literal && ends_literal {
+        skips_quote = starts_literal && ends_literal;
+        if skips_quote {
             filled.pop();
-            skips_quote = true;
+            let word = filled
+                .trim_end()
+                .rsplit([' ', '\n', '\t', '(', ',', '=', '<', '>'])
+                .next();
+            if let Some(word) = word.filter(|word| TYPE_WORDS.contains(&&*word.to_lowercase())) {
+                return Err(format!(
+                    "has `{word} '${{{name}}}'`, where it cannot be a parameter: write CAST('${{{name}}}' AS {word})"
+                ));
+            }
         }
         match place_after(&filled) {
-            Place::Code => filled += &format!("{AROUND_VALUE}{}{AROUND_VALUE}", hex::encode(&part.text)),
+            Place::Code => {
+                let quoted = if skips_quote { QUOTED } else { "" };
+                filled += &format!("{AROUND_VALUE}{quoted}{}{AROUND_VALUE}", hex::encode(&part.text));
+            }
             Place::LineComment | Place::BlockComment => {}
             // A dialect's own kinds of literal could mislead `place_after`, so the value has to be harmless anywhere.
             Place::Identifier
@@ -243,6 +300,11 @@ mod tests {
                 "{text}"
             );
         }
+        assert!(
+            bound("a >= DATE '@'", "x")
+                .unwrap_err()
+                .contains("CAST('${X}' AS DATE)")
+        );
         assert_eq!(bound("FROM \"orders_@\"", "2024").unwrap().0, "FROM \"orders_2024\"");
         assert!(bound("FROM \"orders_@\"", "a\" b").is_err());
     }

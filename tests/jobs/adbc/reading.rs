@@ -88,6 +88,7 @@ fn what_postgresqls_driver_would_garble_is_read_exactly_or_refused_by_name() {
     assert_eq!(database.printed(&database.query(query)), [expected]);
     for (value, problem) in [
         ("'{{1,2},{3,4}}'::int[]", "several dimensions"),
+        ("'[0:1]={1,2}'::int[]", "does not start at 1"),
         ("'infinity'::timestamptz", "infinite"),
         ("ARRAY['-infinity'::date]", "infinite"),
         ("'NaN'::numeric(5,2)", "nan"),
@@ -179,6 +180,55 @@ fn a_variable_is_a_parameter_and_never_sql() {
             [json!({ "id": 10, "name": name })]
         );
     }
+}
+
+#[test]
+fn a_variable_selects_what_its_value_would_as_a_literal() {
+    for database in Database::each() {
+        database.sql(&[
+            "CREATE TABLE t (n INT, code TEXT)",
+            "INSERT INTO t VALUES (1, '01'), (2, '02'), (3, '3')",
+        ]);
+        let own_way = match database.kind {
+            "postgres" => "n = ANY(${LIST})",
+            _ => "n > ${HALF} AND n < 3",
+        };
+        for condition in ["n * 2 > ${TWO} AND n + ${TWO} < 5", "code = '${TWO}'", own_way] {
+            let query = database.query(&format!("SELECT n FROM t WHERE {condition}"));
+            let source = query + "[variables]\nTWO = '02'\nHALF = '1.5'\nLIST = '{2,4}'";
+            assert_eq!(
+                database.printed(&source),
+                [json!({ "n": 2 })],
+                "{}: {condition}",
+                database.kind
+            );
+        }
+    }
+}
+
+#[test]
+fn a_column_with_no_values_keeps_its_declared_type_or_takes_the_folders() {
+    let Some(sqlite) = Database::new("sqlite") else { return };
+    sqlite.sql(&["CREATE TABLE t (n INTEGER, x REAL, price DECIMAL(8,2))"]);
+    let target = Database::new("sqlite").unwrap();
+    target.succeed(&sqlite.query("SELECT n, x FROM t"), &target.table("table = 't'"));
+    let types = target.sql(&["SELECT type FROM pragma_table_info('t')"]);
+    assert_eq!(types, json!([["INTEGER"], ["REAL"]]));
+
+    for price in ["1.5", "NULL", "2"] {
+        sqlite.sql(&["DELETE FROM t", &format!("INSERT INTO t VALUES (1, 1, {price})")]);
+        sqlite.succeed(&sqlite.table("table = 't'"), "connector = 'hadoop'\npath = 'out'");
+    }
+    let bounded = sqlite.query("SELECT 'abcd' AS odd") + "[source.columns]\nodd = 'varchar(3)'";
+    sqlite.fail(&bounded, NOWHERE, 2, &["column `odd`", "3 characters"]);
+}
+
+#[test]
+fn jobs_read_one_file_of_duckdb_at_the_same_time() {
+    let Some(duckdb) = Database::new("duckdb") else { return };
+    duckdb.sql(&["CREATE TABLE t AS FROM range(200000)"]);
+    let mut jobs = duckdb.job(&duckdb.table("table = 't'"), NOWHERE);
+    assert_eq!(succeeded(jobs.args(["--repeat=6", "--concurrency=3"])), [200_000; 6]);
 }
 
 #[test]

@@ -128,6 +128,8 @@ fn a_value_that_the_table_would_change_fails_the_job_by_its_column() {
                 ("TIMESTAMPTZ(0)", r#"{"$date": "2024-01-01T00:00:00.5Z"}"#),
                 ("TEXT", r#""a\u0000b""#),
                 ("UUID", r#""no uuid""#),
+                ("CHAR(3)", r#""abcd""#),
+                ("BOOLEAN", "2"),
             ],
             "sqlite" => &[
                 ("INTEGER", r#""007""#),
@@ -156,6 +158,90 @@ fn a_value_that_the_table_would_change_fails_the_job_by_its_column() {
             );
         }
     }
+}
+
+#[test]
+fn a_value_that_the_table_can_hold_is_converted_to_its_type() {
+    let amount = r#"{"$numberDecimal": "1234567.89"}"#;
+    for database in Database::each() {
+        let cases: &[_] = match database.kind {
+            "postgres" => &[
+                ("NUMERIC(10,2)", r#""3.5""#, "3.50"),
+                ("NUMERIC", "0.30000000000000004", "0.30000000000000004"),
+                ("FLOAT8", amount, "1234567.89"),
+                ("TIMESTAMP", r#""2024-03-01 10:00:00""#, "2024-03-01 10:00:00"),
+                ("BOOLEAN", "1", "true"),
+                ("CHAR(5)", r#""ab""#, "ab"),
+                ("INET", r#""10.0.0.1""#, "10.0.0.1/32"),
+                ("TEXT", r#"{"a": 1}"#, r#"{"a":1}"#),
+                ("INT GENERATED ALWAYS AS IDENTITY", "7", "7"),
+            ],
+            "sqlite" => &[
+                ("DECIMAL(10,2)", amount, "1234567.89"),
+                ("DECIMAL(10,2)", r#""3.50""#, "3.5"),
+            ],
+            _ => &[
+                ("TIMESTAMP", r#""2024-03-01T10:00:00Z""#, "2024-03-01 10:00:00"),
+                (
+                    "STRUCT(a INT, b TEXT, c INT)",
+                    r#"{"b": "x", "a": 1}"#,
+                    "{'a': 1, 'b': x, 'c': NULL}",
+                ),
+            ],
+        };
+        for (number, (sql_type, value, expected)) in cases.iter().enumerate() {
+            database.sql(&[&format!("CREATE TABLE t{number} (c {sql_type})")]);
+            let source = database.export(&format!(r#"{{"c": {value}}}"#));
+            database.succeed(&source, &database.table(&format!("table = 't{number}'")));
+            let found = database.sql(&[&format!("SELECT CAST(c AS TEXT) FROM t{number}")]);
+            assert_eq!(found, json!([[expected]]), "{sql_type}");
+        }
+    }
+}
+
+#[test]
+fn a_replacement_takes_no_row_that_is_not_its_own_and_needs_no_special_right() {
+    let Some(owner) = Database::new("postgres") else { return };
+    let role = unique("etl");
+    owner.sql(&[
+        "CREATE TABLE tenants (n INT); ALTER TABLE tenants ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON tenants USING (n > 1)",
+        "CREATE TABLE parent (n INT); CREATE TABLE heir () INHERITS (parent)",
+        "CREATE TABLE plain (n INT PRIMARY KEY); CREATE TABLE child (n INT REFERENCES plain)",
+        "INSERT INTO tenants VALUES (1); INSERT INTO heir VALUES (1); INSERT INTO plain VALUES (1)",
+        &format!("CREATE ROLE {role}; GRANT ALL ON tenants, parent TO {role}; GRANT SELECT, INSERT, DELETE ON plain TO {role}"),
+    ]);
+    let as_role = format!("{}?options=-crole%3D{role}", owner.address);
+    let sink = |table: &str| {
+        let sink = owner.table(&format!("table = '{table}'\nmode = 'replace'"));
+        sink.replace(&owner.address, &as_role)
+    };
+    let source = owner.export(r#"{"n": 2}"#);
+    owner.fail(&source, &sink("tenants"), 2, &["row-level security"]);
+    owner.fail(&source, &sink("parent"), 2, &["inherits"]);
+    owner.succeed(&source, &sink("plain"));
+    assert_eq!(owner.sql(&["SELECT * FROM tenants, heir, plain"]), json!([[1, 1, 2]]));
+}
+
+#[test]
+fn a_table_that_cannot_be_meant_is_refused_and_a_map_of_numbers_becomes_json() {
+    let Some(sqlite) = Database::new("sqlite") else { return };
+    sqlite.sql(&["CREATE TABLE t (n INT, twice INT GENERATED ALWAYS AS (n * 2))"]);
+    let source = sqlite.export(r#"{"n": 1, "twice": 2}"#);
+    sqlite.fail(
+        &source,
+        &sqlite.table("table = 't'"),
+        2,
+        &["column `twice`", "computes it"],
+    );
+    sqlite.fail(&source, &sqlite.table("table = 'main.t'"), 2, &["`schema`"]);
+
+    let duckdb = Database::new("duckdb").unwrap();
+    duckdb.sql(&["SELECT 1"]);
+    sqlite.succeed(
+        &duckdb.query("SELECT [MAP {1: 'a'}] AS maps"),
+        &sqlite.table("table = 'maps'"),
+    );
+    assert_eq!(sqlite.sql(&["SELECT * FROM maps"]), json!([[r#"[{"1":"a"}]"#]]));
 }
 
 #[test]
@@ -216,7 +302,7 @@ fn rows_that_the_table_would_drop_or_take_from_another_fail_the_job() {
     postgres.fail(
         &postgres.export(r#"{"n": 1}"#),
         &postgres.table("table = 't'\nmode = 'replace'"),
-        1,
+        2,
         &["foreign key"],
     );
     assert_eq!(postgres.sql(&["SELECT n FROM child"]), json!([[1]]));

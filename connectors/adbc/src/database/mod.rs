@@ -24,7 +24,7 @@ use crate::sql::{Sql, TableName};
 pub struct Database {
     canceller: Option<Canceller>,
     connection: Mutex<ManagedConnection>,
-    settings: Arc<Settings>,
+    pub settings: Arc<Settings>,
     pub supervisor: Handle<dyn Supervisor>,
 }
 
@@ -73,11 +73,6 @@ impl Database {
             .ok()?;
         let value = (info.num_rows() > 0).then(|| info.column(1).as_union().value(0))?;
         Some(value.as_string_opt::<i32>()?.value(0).to_owned())
-    }
-
-    /// Whether the job file gives the database this option.
-    pub fn has_option(&self, key: &str) -> bool {
-        self.settings.options.iter().any(|(given, _)| given == key)
     }
 
     /// Runs a statement that has no result, and returns how many rows it has changed, if the driver says.

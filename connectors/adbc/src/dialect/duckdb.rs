@@ -3,7 +3,7 @@
 use arrow_schema::{DataType, Field, IntervalUnit};
 use unmoor_records::Error;
 
-use super::rules::{Dialect, Form, Reading, TableColumn, is_extension, with_question_marks};
+use super::rules::{Dialect, Form, Reading, TableColumn, is_extension, type_as_read};
 use crate::database::Database;
 use crate::sql::{Query, Sql, TableName, quote};
 use crate::values::any_within;
@@ -13,7 +13,7 @@ pub struct DuckDb;
 impl Dialect for DuckDb {
     fn begin_read(&self, database: &Database, query: &Query) -> Result<Sql, Error> {
         limit_memory(database)?;
-        Ok(with_question_marks(query))
+        Ok(query.with_question_marks())
     }
 
     /// Asked to be lossless, the driver marks each type that it would otherwise change or leave encoded. Those are read as text.
@@ -53,7 +53,7 @@ impl Dialect for DuckDb {
     }
 
     fn table_columns(&self, database: &Database, table: &TableName) -> Result<Vec<TableColumn>, Error> {
-        let sql = "SELECT column_name, data_type FROM duckdb_columns() WHERE database_name = current_database() \
+        let sql = "SELECT column_name, data_type, 0 FROM duckdb_columns() WHERE database_name = current_database() \
                    AND lower(schema_name) = lower(?) AND lower(table_name) = lower(?) ORDER BY column_index";
         TableColumn::list(
             database,
@@ -69,6 +69,10 @@ impl Dialect for DuckDb {
         new.to_owned()
     }
 
+    fn held_type(&self, database: &Database, _: &DataType, target: &str) -> Result<Option<DataType>, Error> {
+        type_as_read(self, database, target).map(Some)
+    }
+
     /// Only one process at a time can have the file, and each job is like a process.
     fn begin_commit(&self, database: &Database, _: &TableName) -> Result<(), Error> {
         database.run_text("BEGIN")
@@ -77,7 +81,7 @@ impl Dialect for DuckDb {
 
 /// DuckDB would keep what it reads and stages until it has most of the machine's memory. Past this limit it uses the disk.
 fn limit_memory(database: &Database) -> Result<(), Error> {
-    if database.has_option("memory_limit") || database.has_option("max_memory") {
+    if database.settings.has_option("memory_limit") || database.settings.has_option("max_memory") {
         return Ok(());
     }
     database.run_text("SET memory_limit = '512MiB'")

@@ -5,7 +5,7 @@ mod postgres;
 mod rules;
 mod sqlite;
 
-pub use rules::{Dialect, Form, Reading, TableColumn, usual_field, with_question_marks};
+pub use rules::{Dialect, Form, Reading, TableColumn, usual_field};
 
 use crate::database::Database;
 

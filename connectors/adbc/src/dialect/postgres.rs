@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, IntervalUnit};
 use unmoor_records::Error;
 
-use super::rules::{Dialect, Form, Reading, TableColumn, is_extension, usual_field};
+use super::rules::{Dialect, Form, Reading, TableColumn, is_extension, type_as_read, usual_field};
 use crate::database::Database;
 use crate::sql::{Query, Sql, TableName, quote};
 use crate::values::{any_within, in_column};
@@ -44,7 +44,8 @@ impl Dialect for Postgres {
         }
         let placeholder = |index: usize| {
             let sql_type = types.get(index).map_or("text", |row| &row[0]);
-            format!("(SELECT CAST(current_setting('unmoor.value_{index}') AS {sql_type}))")
+            // The subquery runs once. Without the cast around it, `ANY(..)` would take it for a list of rows.
+            format!("CAST((SELECT CAST(current_setting('unmoor.value_{index}') AS {sql_type})) AS {sql_type})")
         };
         Ok(Sql::new(query.text(placeholder)))
     }
@@ -55,9 +56,10 @@ impl Dialect for Postgres {
         let mut guards = Vec::new();
         for field in &fields {
             if let DataType::List(_) = field.data_type() {
-                // The driver would flatten it.
-                expressions.push(format!("array_ndims({}) > 1", quote(field.name())));
-                let problem = "it has an array of several dimensions: select it as text, or as `to_json(..)`";
+                // The driver would flatten it, and count from 1.
+                let name = quote(field.name());
+                expressions.push(format!("array_ndims({name}) > 1 OR array_lower({name}, 1) <> 1"));
+                let problem = "it has an array of several dimensions, or one that does not start at 1: select it as text, or as `to_json(..)`";
                 guards.push(in_column(field.name())(problem.to_owned()));
             }
         }
@@ -76,7 +78,7 @@ impl Dialect for Postgres {
     }
 
     fn table_columns(&self, database: &Database, table: &TableName) -> Result<Vec<TableColumn>, Error> {
-        let sql = "SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute \
+        let sql = "SELECT attname::text, format_type(atttypid, atttypmod), (attgenerated <> '')::int FROM pg_attribute \
                    WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
         TableColumn::list(database, &Sql::with(sql, [&table.quoted()]))
     }
@@ -96,6 +98,10 @@ impl Dialect for Postgres {
         new.to_owned()
     }
 
+    fn held_type(&self, database: &Database, _: &DataType, target: &str) -> Result<Option<DataType>, Error> {
+        type_as_read(self, database, target).map(Some)
+    }
+
     fn check_name(&self, name: &str) -> Result<(), Error> {
         if name.len() > MAX_NAME_BYTES {
             return Err(Error::Invalid(format!(
@@ -113,9 +119,34 @@ impl Dialect for Postgres {
         database.run(&Sql::with(lock, [&table.name])).map(drop)
     }
 
-    /// `DELETE` would follow foreign keys into other tables. This refuses to.
-    fn emptying(&self, table: &TableName) -> String {
-        format!("TRUNCATE {}", table.quoted())
+    /// As `COPY` does, it takes the job's values for an identity column.
+    fn insert(&self, into: &str) -> String {
+        format!("INSERT INTO {into} OVERRIDING SYSTEM VALUE")
+    }
+
+    /// `TRUNCATE` ignores policies, and `DELETE` follows foreign keys into other tables.
+    fn empty(&self, database: &Database, table: &TableName) -> Result<(), Error> {
+        let table = table.quoted();
+        let sql = "WITH target AS (SELECT to_regclass($1) AS id), \
+                   parts AS (SELECT id FROM target UNION SELECT relid FROM target, pg_partition_tree(id)), \
+                   keys AS (SELECT confdeltype FROM pg_constraint \
+                            WHERE confrelid IN (SELECT id FROM parts) AND conrelid NOT IN (SELECT id FROM parts)) \
+                   SELECT CASE \
+                   WHEN row_security_active(id) THEN 'row-level security may hide some from this user' \
+                   WHEN EXISTS (SELECT FROM pg_inherits WHERE inhparent = id AND inhrelid NOT IN (SELECT id FROM parts)) \
+                   THEN 'another table inherits from it, and would be emptied too' \
+                   WHEN EXISTS (SELECT FROM keys WHERE confdeltype IN ('c', 'n', 'd')) \
+                   THEN 'a foreign key would change the rows of another table' END, \
+                   has_table_privilege(id, 'TRUNCATE') AND NOT EXISTS (SELECT FROM keys) FROM target";
+        let answer = database.texts(&Sql::with(sql, [&table]))?.concat();
+        let (obstacle, may_truncate) = (&answer[0], answer[1] == "true");
+        if !obstacle.is_empty() {
+            return Err(Error::Invalid(format!(
+                "the rows of the table {table} cannot be replaced: {obstacle}"
+            )));
+        }
+        let verb = if may_truncate { "TRUNCATE" } else { "DELETE FROM" };
+        database.run_text(&format!("{verb} {table}"))
     }
 }
 
@@ -142,7 +173,10 @@ fn read_as(field: &Field) -> (String, Field) {
             || matches!(field.data_type(), DataType::FixedSizeBinary(_) | DataType::Struct(_))
     };
     match sql_type.trim_start_matches('_') {
-        "numeric" => (name.clone(), of_items(decimal_type(field).unwrap_or(DataType::Utf8))),
+        "numeric" => match decimal_type(field) {
+            Some(decimal) => (name.clone(), of_items(decimal)),
+            None => (cast(&["text"]), of_items(DataType::Utf8)),
+        },
         // The driver gives these as cents, and as a signed number.
         "money" => (cast(&["numeric"]), of_items(DataType::Utf8)),
         "oid" => (cast(&["bigint"]), of_items(DataType::Int64)),

@@ -17,7 +17,7 @@ pub trait Dialect: Sync {
     /// Sets up a sink's connection.
     fn prepare_to_write(&self, database: &Database) -> Result<(), Error>;
 
-    /// The columns that rows can be inserted into. There are none if the table is missing.
+    /// A table's columns. There are none if the table is missing.
     fn table_columns(&self, database: &Database, table: &TableName) -> Result<Vec<TableColumn>, Error>;
 
     /// How values of a usual type are given to the driver, and the type of a new column for them. `None` if there is none.
@@ -25,6 +25,9 @@ pub trait Dialect: Sync {
 
     /// The type of the staging table's column, for values that a new table would keep as `new` and this one as `target`.
     fn staging_type(&self, new: &str, target: &str) -> String;
+
+    /// The usual type to convert `given` values to, for a column of the type `target`. `None` leaves that to the database.
+    fn held_type(&self, database: &Database, given: &DataType, target: &str) -> Result<Option<DataType>, Error>;
 
     /// The SQL that gives a staged column the type of its target.
     fn cast(&self, column: &str, target: &str) -> String {
@@ -39,14 +42,14 @@ pub trait Dialect: Sync {
     /// Starts the transaction of a commit. Other jobs' commits to this table come before it or after it.
     fn begin_commit(&self, database: &Database, table: &TableName) -> Result<(), Error>;
 
-    /// The start of the statement that adds rows, and fails at one that breaks a constraint.
-    fn insert(&self) -> &'static str {
-        "INSERT INTO"
+    /// The start of the statement that adds rows `into` a table's columns, and fails at one that breaks a constraint.
+    fn insert(&self, into: &str) -> String {
+        format!("INSERT INTO {into}")
     }
 
-    /// The statement that removes a table's rows, and no other table's.
-    fn emptying(&self, table: &TableName) -> String {
-        format!("DELETE FROM {}", table.quoted())
+    /// Removes a table's rows, and no other table's.
+    fn empty(&self, database: &Database, table: &TableName) -> Result<(), Error> {
+        database.run_text(&format!("DELETE FROM {}", table.quoted()))
     }
 }
 
@@ -87,6 +90,8 @@ pub enum Form {
 pub struct TableColumn {
     pub name: String,
     pub sql_type: String,
+    /// Whether the database computes its values.
+    pub is_generated: bool,
 }
 
 impl TableColumn {
@@ -96,22 +101,25 @@ impl TableColumn {
             .any(|sql_type| self.sql_type.eq_ignore_ascii_case(sql_type))
     }
 
-    /// Runs a query of the catalogue, whose rows are a name and a type.
+    /// Runs a query of the catalogue, whose rows are a name, a type, and 1 for a generated column.
     pub(super) fn list(database: &Database, sql: &Sql) -> Result<Vec<Self>, Error> {
         let column = |row: Vec<String>| Self {
             name: row[0].clone(),
             sql_type: row[1].clone(),
+            is_generated: row[2] == "1",
         };
         Ok(database.texts(sql)?.into_iter().map(column).collect())
     }
 }
 
-/// A query with a question mark for each value.
-pub fn with_question_marks(query: &Query) -> Sql {
-    Sql {
-        text: query.text(|_| "?".to_owned()),
-        values: query.values.clone(),
-    }
+/// The usual type in which the dialect reads a column of `sql_type`.
+pub(super) fn type_as_read(dialect: &dyn Dialect, database: &Database, sql_type: &str) -> Result<DataType, Error> {
+    let sql = Sql::new(format!("SELECT CAST(CAST(NULL AS text) AS {sql_type}) AS typed"));
+    let reading = dialect.reading(database, &sql)?;
+    Ok(match reading.fields {
+        Some(fields) => fields[0].data_type().clone(),
+        None => usual_type(database.describe(&reading.sql)?.field(0).data_type()),
+    })
 }
 
 /// A driver's column, as a job has it.

@@ -3,7 +3,7 @@
 use arrow_schema::{DataType, Field};
 use unmoor_records::Error;
 
-use super::rules::{Dialect, Form, Reading, TableColumn, with_question_marks};
+use super::rules::{Dialect, Form, Reading, TableColumn};
 use crate::database::Database;
 use crate::sql::{Query, Sql, TableName, quote};
 use crate::values::in_column;
@@ -25,7 +25,7 @@ impl Dialect for Sqlite {
         database.run_text(WAIT_FOR_LOCKS)?;
         // Both passes see the same rows.
         database.run_text("BEGIN")?;
-        Ok(with_question_marks(query))
+        Ok(query.with_question_marks())
     }
 
     /// The driver guesses each type from the first rows, and rounds the values that differ. So a first pass finds the types,
@@ -36,10 +36,11 @@ impl Dialect for Sqlite {
         let found = database
             .texts(&sql.within(&format!("SELECT {}", surveys.join(", ")), ""))?
             .concat();
+        let declared = declared_kinds(database, sql)?;
         let mut examples = Vec::new();
         let mut fields = Vec::new();
-        for (field, kinds) in schema.fields().iter().zip(found) {
-            let (example, data_type) = common_type(kinds.parse().unwrap_or(0)).ok_or_else(|| {
+        for ((field, kinds), declared) in schema.fields().iter().zip(found).zip(declared) {
+            let (example, data_type) = common_type(kinds.parse().unwrap_or(declared)).ok_or_else(|| {
                 let problem = "its values have types that no one type can hold exactly: use `CAST` in the query";
                 in_column(field.name())(problem.to_owned())
             })?;
@@ -65,7 +66,10 @@ impl Dialect for Sqlite {
         let schema = table.schema.as_deref().unwrap_or("main");
         TableColumn::list(
             database,
-            &Sql::with("SELECT name, type FROM pragma_table_info(?, ?)", [&table.name, schema]),
+            &Sql::with(
+                "SELECT name, type, hidden > 1 FROM pragma_table_xinfo(?, ?)",
+                [&table.name, schema],
+            ),
         )
     }
 
@@ -96,6 +100,15 @@ impl Dialect for Sqlite {
         }
     }
 
+    /// SQLite would turn the text `3.50` into a number that is spelt otherwise.
+    fn held_type(&self, _: &Database, given: &DataType, target: &str) -> Result<Option<DataType>, Error> {
+        let target = target.to_uppercase();
+        let is_number = ["DEC", "NUM", "REAL", "DOUB", "FLOA"]
+            .iter()
+            .any(|start| target.starts_with(start));
+        Ok((is_number && *given == DataType::Utf8).then_some(DataType::Float64))
+    }
+
     fn cast(&self, column: &str, _target: &str) -> String {
         column.to_owned()
     }
@@ -105,8 +118,8 @@ impl Dialect for Sqlite {
     }
 
     /// A table can ask that a conflict drop the new row or the old.
-    fn insert(&self) -> &'static str {
-        "INSERT OR ABORT INTO"
+    fn insert(&self, into: &str) -> String {
+        format!("INSERT OR ABORT INTO {into}")
     }
 }
 
@@ -129,11 +142,24 @@ fn kinds_in(name: &str) -> String {
     )
 }
 
+/// The kind that each column would have by its declared type. It decides for a column that has no values.
+fn declared_kinds(database: &Database, sql: &Sql) -> Result<Vec<u8>, Error> {
+    database.run(&sql.within("CREATE TEMPORARY TABLE unmoor_types AS SELECT *", "LIMIT 0"))?;
+    let types = database.texts(&Sql::new("SELECT type FROM pragma_table_info('unmoor_types', 'temp')"))?;
+    database.run_text("DROP TABLE temp.unmoor_types")?;
+    let kind = |name: &String| match name.as_str() {
+        "INT" => SMALL_INTEGER,
+        "REAL" => REAL,
+        _ => TEXT,
+    };
+    Ok(types.iter().flatten().map(kind).collect())
+}
+
 /// A literal of the one type that holds all of these kinds, and that type.
 fn common_type(kinds: u8) -> Option<(&'static str, DataType)> {
     let is_within = |allowed: u8| kinds & !allowed == 0;
     match kinds {
-        0 | TEXT => Some(("'a'", DataType::Utf8)),
+        TEXT => Some(("'a'", DataType::Utf8)),
         BLOB => Some(("x'00'", DataType::Binary)),
         _ if is_within(SMALL_INTEGER | LARGE_INTEGER) => Some(("0", DataType::Int64)),
         _ if is_within(SMALL_INTEGER | REAL) => Some(("0.5", DataType::Float64)),

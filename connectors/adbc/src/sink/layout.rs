@@ -16,7 +16,7 @@ pub struct Layout {
 
 #[derive(Clone, PartialEq)]
 pub struct Column {
-    /// The usual type of the job's values.
+    /// The usual type that the job's values are converted to, before they take their form.
     pub data_type: DataType,
     pub form: Form,
     pub staging_type: String,
@@ -42,6 +42,11 @@ impl Layout {
                 "the table {table} exists, and `mode` is \"create\""
             )));
         }
+        if !has_table && target.name.schema.is_none() && target.name.name.contains('.') {
+            return Err(Error::Invalid(format!(
+                "there is no table {table}: give its schema as `schema`, and only its own name as `table`"
+            )));
+        }
         if columns.0.fields().is_empty() {
             return Err(Error::Invalid(
                 "the source has no columns: declare them in [source.columns]".to_owned(),
@@ -57,7 +62,7 @@ impl Layout {
             let refuse = in_column(name);
             dialect.check_name(name)?;
             let data_type = usual_type(field.data_type());
-            let (mut form, mut new_type) = dialect.storage(&data_type).ok_or_else(|| {
+            let (_, new_type) = dialect.storage(&data_type).ok_or_else(|| {
                 refuse(format!(
                     "it is {}, for which the database has no type",
                     type_name(&data_type)
@@ -74,24 +79,21 @@ impl Layout {
                 TableColumn {
                     name: name.clone(),
                     sql_type: new_type.clone(),
+                    is_generated: false,
                 }
             };
+            if column.is_generated {
+                return Err(refuse(format!(
+                    "the table {table} computes it: leave it out of the source"
+                )));
+            }
             if layout.columns.iter().any(|earlier| earlier.target.name == column.name) {
                 return Err(refuse(format!(
                     "another of the source's columns goes to `{}` too",
                     column.name
                 )));
             }
-            if data_type.is_nested() && column.is_one_of(&["json", "jsonb"]) {
-                form = Form::Json;
-                new_type = "text".to_owned();
-            }
-            layout.columns.push(Column {
-                data_type,
-                form,
-                staging_type: dialect.staging_type(&new_type, &column.sql_type),
-                target: column,
-            });
+            layout.columns.push(Column::new(database, dialect, data_type, column)?);
         }
         Ok(layout)
     }
@@ -106,6 +108,38 @@ impl Layout {
             },
             columns: self.columns.iter().map(pair).collect(),
         }
+    }
+}
+
+impl Column {
+    /// Values are converted here if the target has another type, since a database's own casts refuse some and round others.
+    fn new(database: &Database, dialect: &dyn Dialect, given: DataType, target: TableColumn) -> Result<Self, Error> {
+        let storage = |data_type: &DataType| {
+            dialect
+                .storage(data_type)
+                .map(|(form, sql_type)| (data_type.clone(), form, sql_type))
+        };
+        let as_given = storage(&given).expect("the layout has checked that");
+        let held = if target.is_one_of(&[&as_given.2]) {
+            None
+        } else {
+            dialect.held_type(database, &given, &target.sql_type)?
+        };
+        let (data_type, form, staged) = match held {
+            // The database parses the text, for a type that Arrow may lack.
+            Some(DataType::Utf8) if given.is_nested() => (given, Form::Json, "text".to_owned()),
+            Some(DataType::Utf8) => (given, Form::Text, "text".to_owned()),
+            Some(held) => storage(&held).unwrap_or(as_given),
+            None => as_given,
+        };
+        // The driver cannot write text to a column of JSON.
+        let staged = if form == Form::Json { "text" } else { &staged };
+        Ok(Self {
+            staging_type: dialect.staging_type(staged, &target.sql_type),
+            data_type,
+            form,
+            target,
+        })
     }
 }
 

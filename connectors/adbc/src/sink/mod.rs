@@ -43,7 +43,7 @@ impl Sink for AdbcSink {
             settings.spare_missing_file();
         }
         let transaction = Handle::new(Unconnected {
-            settings: Arc::new(settings),
+            settings: settings.for_writing(),
             target,
             supervisor,
         });

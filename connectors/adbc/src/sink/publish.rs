@@ -42,7 +42,7 @@ impl Commit for Verified {
         match (now.has_table, self.target.mode) {
             (false, _) => self.create_table()?,
             (true, Mode::Append | Mode::Create) => {}
-            (true, Mode::Replace) => self.database.run_text(&self.dialect.emptying(&self.target.name))?,
+            (true, Mode::Replace) => self.empty_table()?,
             (true, Mode::Recreate) => {
                 self.database.run_text(&format!("DROP TABLE {table}"))?;
                 self.create_table()?;
@@ -65,14 +65,23 @@ impl Verified {
             .run_text(&format!("CREATE TABLE {} ({columns})", self.target.name.quoted()))
     }
 
+    fn empty_table(&self) -> Result<(), Error> {
+        self.dialect.empty(&self.database, &self.target.name)?;
+        if self.target.has_rows(&self.database)? {
+            return Err(Error::Invalid(format!(
+                "the rows of the table {} cannot be replaced: a trigger or a rule of it keeps some",
+                self.target.name.quoted()
+            )));
+        }
+        Ok(())
+    }
+
     fn insert_rows(&self) -> Result<(), Error> {
         let table = self.target.name.quoted();
         let names = self.list(|_, column| quote(&column.target.name));
         let values = self.list(|index, column| self.dialect.cast(&staged_name(index), &column.target.sql_type));
-        let insert = format!(
-            "{} {table} ({names}) SELECT {values} FROM {STAGING_TABLE}",
-            self.dialect.insert()
-        );
+        let start = self.dialect.insert(&format!("{table} ({names})"));
+        let insert = format!("{start} SELECT {values} FROM {STAGING_TABLE}");
         match self.database.run(&Sql::new(insert))? {
             Some(inserted) if u64::try_from(inserted) != Ok(self.rows) => Err(Error::Invalid(format!(
                 "the table {table} has taken {inserted} of {} rows, so a trigger or a rule of it drops or diverts some",

@@ -15,7 +15,7 @@ use crate::sql::Sql;
 use crate::values::{Checksum, convert, in_column, to_json, type_name};
 
 /// Types that refuse a text or keep its meaning, and print it in their own way.
-const PARSED_TEXT: [&str; 3] = ["json", "jsonb", "uuid"];
+const PARSED_TEXT: [&str; 6] = ["cidr", "inet", "json", "jsonb", "macaddr", "uuid"];
 
 pub struct Staging {
     database: Database,
@@ -65,7 +65,12 @@ impl Staging {
             let column = &self.layout.columns[index];
             let name = staged_name(index);
             let cast = self.dialect.cast(&name, &column.target.sql_type);
-            if column.compared_type() == DataType::Utf8 && column.target.is_one_of(&PARSED_TEXT) {
+            let is_text = column.compared_type() == DataType::Utf8;
+            if is_text && column.target.sql_type.starts_with("character(") {
+                // That type adds blanks at the end, and ignores them.
+                return format!("CASE WHEN rtrim({cast}) = rtrim({name}) THEN {name} END AS {name}");
+            }
+            if is_text && column.target.is_one_of(&PARSED_TEXT) {
                 // The cast is made, so that a text which it refuses is found here.
                 return format!("CASE WHEN {cast} IS NOT NULL THEN {name} END AS {name}");
             }
@@ -104,7 +109,7 @@ impl Staging {
             }
             let problem = format!(
                 "it is {}, which the table keeps as {}: {own}. Give the column another type, in the table or in [source.columns]",
-                type_name(&column.data_type),
+                type_name(self.given.0.field(index).data_type()),
                 column.target.sql_type
             );
             return in_column(&column.target.name)(problem);
@@ -142,11 +147,9 @@ impl Stream for Staging {
         let all = Vec::from_iter(0..self.layout.columns.len());
         self.verify(&all)
             .map_err(|error| self.blame(error, |index| self.verify(&[index])))?;
-        if self.rows == 0 && self.layout.has_table && self.target.mode.removes_rows() {
-            let any_row = Sql::new(format!("SELECT 1 FROM {} LIMIT 1", self.target.name.quoted()));
-            if !self.database.texts(&any_row)?.is_empty() {
-                self.target.ask_to_empty(&self.database.supervisor)?;
-            }
+        let would_empty = self.rows == 0 && self.layout.has_table && self.target.mode.removes_rows();
+        if would_empty && self.target.has_rows(&self.database)? {
+            self.target.ask_to_empty(&self.database.supervisor)?;
         }
         Ok(Handle::new(Verified {
             database: self.database,

@@ -6,13 +6,15 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{ArrowPrimitiveType, Date32Type, Decimal128Type, TimestampMicrosecondType};
-use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray, make_array, new_null_array};
+use arrow_array::types::{
+    ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, TimestampMicrosecondType,
+};
+use arrow_array::{Array, ArrayRef, ListArray, MapArray, StringArray, StructArray, make_array, new_null_array};
 use arrow_cast::display::FormatOptions;
 use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{ArrowError, DataType, TimeUnit};
+use arrow_schema::{ArrowError, DataType, FieldRef, Fields, TimeUnit};
 
-use super::types::type_name;
+use super::types::{type_name, with_children};
 
 /// From the year 1 to the year 9999. Drivers give a database's `infinity` as some day far outside those.
 const DAYS: RangeInclusive<i32> = -719_162..=2_932_896;
@@ -57,20 +59,7 @@ pub fn convert(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, String> 
                 .map(shared),
             )
         }
-        (DataType::Struct(found), DataType::Struct(fields)) => {
-            let has_same_names = found
-                .iter()
-                .map(|field| field.name())
-                .eq(fields.iter().map(|field| field.name()));
-            if !has_same_names {
-                return Err(format!(
-                    "it is {}, and not {}",
-                    type_name(array.data_type()),
-                    type_name(wanted)
-                ));
-            }
-            convert_fields(array.as_struct(), wanted).map(shared)
-        }
+        (DataType::Struct(_), DataType::Struct(fields)) => convert_by_names(array.as_struct(), fields).map(shared),
         (found, _) if found != wanted && (found.is_nested() || wanted.is_nested()) => Err(format!(
             "it is {}, which does not convert to {}",
             type_name(found),
@@ -86,20 +75,33 @@ pub(super) fn with_plain_zones(array: &ArrayRef) -> Result<ArrayRef, String> {
 }
 
 fn plain_zones(data_type: &DataType) -> DataType {
-    let field = |field: &Arc<arrow_schema::Field>| {
-        Arc::new(field.as_ref().clone().with_data_type(plain_zones(field.data_type())))
-    };
     match data_type {
         DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(*unit, Some("+00:00".into())),
-        DataType::List(item) => DataType::List(field(item)),
-        DataType::Map(entry, is_sorted) => DataType::Map(field(entry), *is_sorted),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(field).collect()),
-        _ => data_type.clone(),
+        _ => with_children(data_type, plain_zones),
     }
 }
 
 fn shared(array: impl Array + 'static) -> ArrayRef {
     Arc::new(array)
+}
+
+/// A field that `array` lacks is null.
+fn convert_by_names(array: &StructArray, fields: &Fields) -> Result<StructArray, String> {
+    if let Some(stray) = array
+        .column_names()
+        .into_iter()
+        .find(|name| fields.find(name).is_none())
+    {
+        let wanted = type_name(&DataType::Struct(fields.clone()));
+        return Err(format!("it has the field `{stray}`, which {wanted} lacks"));
+    }
+    let column = |field: &FieldRef| match array.column_by_name(field.name()) {
+        Some(column) => convert(column, field.data_type()),
+        None => Ok(new_null_array(field.data_type(), array.len())),
+    };
+    let columns = fields.iter().map(column).collect::<Result<_, _>>()?;
+    StructArray::try_new_with_length(fields.clone(), columns, array.nulls().cloned(), array.len())
+        .map_err(|error| error.to_string())
 }
 
 /// By their positions.
@@ -193,7 +195,26 @@ fn check_range(array: &ArrayRef) -> Result<(), String> {
 }
 
 fn cast(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, String> {
+    // Arrow would scale the number in floating point, where 1234567.89 gains digits.
+    if let (DataType::Float32 | DataType::Float64, DataType::Decimal128(..))
+    | (DataType::Decimal128(..), DataType::Float32 | DataType::Float64) = (array.data_type(), wanted)
+    {
+        return cast(&as_plain_text(array)?, wanted);
+    }
     cast_with_options(array, wanted, &CASTING).map_err(|error| error.to_string())
+}
+
+/// Each number in the fewest digits that tell it from every other, and with no exponent.
+fn as_plain_text(array: &ArrayRef) -> Result<ArrayRef, String> {
+    fn texts<T: ArrowPrimitiveType<Native: ToString>>(array: &ArrayRef) -> ArrayRef {
+        let numbers = array.as_primitive::<T>().iter();
+        shared(StringArray::from_iter(numbers.map(|number| Some(number?.to_string()))))
+    }
+    match array.data_type() {
+        DataType::Float32 => Ok(texts::<Float32Type>(array)),
+        DataType::Float64 => Ok(texts::<Float64Type>(array)),
+        _ => cast(array, &DataType::Utf8),
+    }
 }
 
 /// The same buffers, under a type that differs in its zone at most.
@@ -207,7 +228,7 @@ fn retyped(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, String> {
 
 #[cfg(test)]
 mod tests {
-    use arrow_array::{Date32Array, Float64Array, Int64Array, StringArray, TimestampNanosecondArray};
+    use arrow_array::{Date32Array, Float64Array, Int64Array, TimestampNanosecondArray};
 
     use super::*;
 
@@ -235,6 +256,13 @@ mod tests {
             (text("2024-03-01T01:30:00.1234567Z"), &instant, None),
             (text("2024-03-01T01:30:00"), &DataType::Date32, None),
             (shared(Float64Array::from(vec![0.1])), &money, Some("0.10")),
+            (
+                shared(Float64Array::from(vec![1234567.89])),
+                &DataType::Decimal128(38, 10),
+                Some("1234567.8900000000"),
+            ),
+            (shared(Float64Array::from(vec![0.125])), &money, None),
+            (shared(Float64Array::from(vec![f64::NAN])), &money, None),
             (shared(Float64Array::from(vec![1.5])), &DataType::Int64, None),
             (shared(Float64Array::from(vec![0.1])), &DataType::Float32, None),
             (shared(Int64Array::from(vec![(1 << 53) + 1])), &DataType::Float64, None),

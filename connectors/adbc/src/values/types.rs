@@ -50,6 +50,17 @@ pub fn any_within(field: &Field, test: &impl Fn(&Field) -> bool) -> bool {
     test(field) || children(field.data_type()).iter().any(|child| any_within(child, test))
 }
 
+/// The same type, with `change` made to the types right within it.
+pub(super) fn with_children(data_type: &DataType, change: impl Fn(&DataType) -> DataType) -> DataType {
+    let field = |field: &FieldRef| Arc::new(field.as_ref().clone().with_data_type(change(field.data_type())));
+    match data_type {
+        DataType::List(item) => DataType::List(field(item)),
+        DataType::Map(entry, is_sorted) => DataType::Map(field(entry), *is_sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(field).collect()),
+        _ => data_type.clone(),
+    }
+}
+
 fn children(data_type: &DataType) -> &[FieldRef] {
     match data_type {
         DataType::List(item)
