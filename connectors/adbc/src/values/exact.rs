@@ -60,13 +60,19 @@ pub fn convert(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, String> 
             )
         }
         (DataType::Struct(_), DataType::Struct(fields)) => convert_by_names(array.as_struct(), fields).map(shared),
-        (found, _) if found != wanted && (found.is_nested() || wanted.is_nested()) => Err(format!(
+        (found, _) if found != wanted && !is_convertible(found, wanted) => Err(format!(
             "it is {}, which does not convert to {}",
             type_name(found),
             type_name(wanted)
         )),
         _ => convert_flat(array, wanted),
     }
+}
+
+/// Arrow would take a number for a time in its own unit, which nobody has said that the number is in.
+fn is_convertible(one: &DataType, other: &DataType) -> bool {
+    let is_number_and_time = |number: &DataType, time: &DataType| number.is_numeric() && time.is_temporal();
+    !(one.is_nested() || other.is_nested() || is_number_and_time(one, other) || is_number_and_time(other, one))
 }
 
 /// `array` with each timestamp's zone given as the offset zero, for which Arrow needs no database of zones.
@@ -270,6 +276,8 @@ mod tests {
             (shared(Date32Array::from(vec![i32::MAX])), &DataType::Date32, None),
             (nanoseconds(1000), &instant, Some("1970-01-01T00:00:00.000001Z")),
             (nanoseconds(1001), &instant, None),
+            (shared(Int64Array::from(vec![1_700_000_000])), &instant, None),
+            (nanoseconds(1000), &DataType::Int64, None),
         ] {
             let converted = convert(&array, wanted).map(|converted| convert(&converted, &DataType::Utf8).unwrap());
             let found = converted
