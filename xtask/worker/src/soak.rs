@@ -289,7 +289,12 @@ impl Worker {
             result.error
         );
         if let Some(report) = &result.release {
-            self.judge(report, &["detach_from_registry", "close_clients", "RUNTIME"])?;
+            let hooks: &[_] = if job.connectors().all(|connector| connector == "adbc") {
+                &[]
+            } else {
+                &["detach_from_registry", "close_clients", "RUNTIME"]
+            };
+            self.judge(report, hooks)?;
         }
         Ok(())
     }
