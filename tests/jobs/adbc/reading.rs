@@ -227,7 +227,7 @@ fn a_column_with_no_values_keeps_its_declared_type_or_takes_the_folders() {
 fn jobs_read_one_file_of_duckdb_at_the_same_time() {
     let Some(duckdb) = Database::new("duckdb") else { return };
     duckdb.sql(&["CREATE TABLE t AS FROM range(200000)"]);
-    let mut jobs = duckdb.job(&duckdb.table("table = 't'"), NOWHERE);
+    let mut jobs = duckdb.job(&duckdb.table("table = 't'"), "connector = 'print'\nrows = 0");
     assert_eq!(succeeded(jobs.args(["--repeat=6", "--concurrency=3"])), [200_000; 6]);
 }
 
