@@ -217,6 +217,18 @@ isolated! {
         assert!(report.swept.malloc_bytes == 0 && report.unswept_bytes >= 25_000, "{report:?}");
     }
 
+    fn a_stream_that_its_caller_may_have_closed_is_not_closed_again() {
+        let engine = hasty(|_| {});
+        let library = plain().init("plain_open");
+        let report = engine.release(engine.acquire("job", [&library]).unwrap());
+        assert_unloaded(&report);
+        assert!(report.needs_sweep_all);
+        let lease = engine.acquire("job", [library]).unwrap();
+        // SAFETY: that is its signature, and its caller closes the result.
+        unsafe { libc::fclose(lease.symbol::<unsafe extern "C" fn() -> *mut libc::FILE>("plain_opened").unwrap()()) };
+        assert_pinned(&engine.release(lease), RootKind::Call, &["stream", "`PlainLibrary::sweep_all`"]);
+    }
+
     fn neither_a_linker_flag_nor_its_own_dlopen_keeps_it() {
         let engine = engine();
         let library = PlainLibrary::new(build(&scratch(), 1, &["-Wl,-z,nodelete"]));

@@ -16,7 +16,7 @@ use crate::database::Database;
 use crate::dialect::{self, Reading};
 use crate::rows::Rows;
 use crate::settings::{self, Settings, table_name};
-use crate::sql::Query;
+use crate::sql::{Fractions, Query};
 use crate::values::{convert, in_column};
 
 pub struct AdbcSource;
@@ -127,7 +127,7 @@ impl Scan for QueryScan {
         let database = Database::connect(Arc::new(self.settings.for_reading()), self.supervisor.clone())?;
         let reading = match dialect::of(&database) {
             Some(dialect) => dialect.reading(&database, &dialect.begin_read(&database, &self.query)?)?,
-            None => Reading::as_it_is(&self.query.with_question_marks()),
+            None => Reading::as_it_is(&self.query.with_question_marks(Fractions::Decimal)?),
         };
         let rows = Rows::start(&database, reading)?;
         let columns = self.columns(&rows.fields, request.wanted)?;

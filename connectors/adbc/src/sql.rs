@@ -1,6 +1,6 @@
 //! The text of SQL, and the values that stay out of it.
 
-use unmoor_records::{Filled, Template};
+use unmoor_records::{Error, Filled, Template};
 
 /// No SQL has this character. In a filled query it stands on both sides of each value, which is in hexadecimal.
 const AROUND_VALUE: char = '\0';
@@ -23,8 +23,15 @@ pub struct Query {
     /// One more than there are values.
     pieces: Vec<String>,
     pub values: Vec<String>,
-    /// For each value that would be a number if it were written in its place, that number's type.
-    number_types: Vec<Option<String>>,
+    /// For each value, whether its variable had quotes around it.
+    are_quoted: Vec<bool>,
+}
+
+/// What a database makes of a literal such as `1.5`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fractions {
+    Decimal,
+    Floating,
 }
 
 /// A table, as a job file names it.
@@ -67,13 +74,11 @@ impl Query {
         let mut query = Self {
             pieces: Vec::from_iter(parts.next()),
             values: Vec::new(),
-            number_types: Vec::new(),
+            are_quoted: Vec::new(),
         };
         while let Some(part) = parts.next() {
             let value = String::from_utf8(hex::decode(part.trim_start_matches(QUOTED)).ok()?).ok()?;
-            query
-                .number_types
-                .push(number_type(&value).filter(|_| !part.starts_with(QUOTED)));
+            query.are_quoted.push(part.starts_with(QUOTED));
             query.values.push(value);
             query.pieces.push(parts.next()?);
         }
@@ -84,21 +89,25 @@ impl Query {
         Self {
             pieces: vec![format!("SELECT * FROM {}", table.quoted())],
             values: Vec::new(),
-            number_types: Vec::new(),
+            are_quoted: Vec::new(),
         }
     }
 
     /// The statement with a question mark for each value. Compared as text, a number would select other rows.
-    pub fn with_question_marks(&self) -> Sql {
-        let placeholder = |index: usize| match &self.number_types[index] {
-            // In SQLite a bare cast, unlike a literal, would also convert what it is compared with.
-            Some(number_type) => format!("(+CAST(? AS {number_type}))"),
-            None => "?".to_owned(),
-        };
-        Sql {
-            text: self.text(placeholder),
-            values: self.values.clone(),
+    pub fn with_question_marks(&self, fractions: Fractions) -> Result<Sql, Error> {
+        let mut placeholders = Vec::new();
+        for (value, &is_quoted) in self.values.iter().zip(&self.are_quoted) {
+            placeholders.push(if is_quoted || !value.parse::<f64>().is_ok_and(f64::is_finite) {
+                "?".to_owned()
+            } else {
+                // In SQLite a bare cast, unlike a literal, would also convert what it is compared with.
+                format!("(+CAST(? AS {}))", number_type(value, fractions)?)
+            });
         }
+        Ok(Sql {
+            text: self.text(|index| placeholders[index].clone()),
+            values: self.values.clone(),
+        })
     }
 
     /// Its text, with what `placeholder` gives for each value's index.
@@ -119,18 +128,20 @@ impl TableName {
     }
 }
 
-/// The type that SQL gives to this text as a literal, if it is a number.
-fn number_type(text: &str) -> Option<String> {
-    if !text.parse::<f64>().is_ok_and(f64::is_finite) {
-        return None;
+/// The type that SQL gives to this number as a literal.
+fn number_type(text: &str, fractions: Fractions) -> Result<String, Error> {
+    if matches!(text.as_bytes(), [b'+', ..] | [b'0', b'0'..=b'9', ..]) {
+        let message = "a variable of the query starts with `0` or `+`, so it could be a number or a text: write it as \
+                       '${NAME}' for a text, or as CAST('${NAME}' AS INTEGER) for a number";
+        return Err(Error::Invalid(message.to_owned()));
     }
     let digits = |part: &str| part.bytes().filter(u8::is_ascii_digit).count();
     let scale = text.split_once('.').map_or(0, |(_, fraction)| digits(fraction));
-    Some(if text.parse::<i32>().is_ok() {
+    Ok(if text.parse::<i32>().is_ok() {
         "INTEGER".to_owned()
     } else if text.parse::<i64>().is_ok() {
         "BIGINT".to_owned()
-    } else if text.contains(['e', 'E']) || digits(text) > 38 {
+    } else if fractions == Fractions::Floating || text.contains(['e', 'E']) || digits(text) > 38 {
         "DOUBLE PRECISION".to_owned()
     } else {
         format!("DECIMAL({},{scale})", digits(text))

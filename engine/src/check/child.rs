@@ -263,9 +263,9 @@ impl Run {
             report.outcome = Outcome::Unloaded;
             report.roots = Vec::new();
         }
-        if report.lendable_bytes > 0 {
+        if report.needs_sweep_all {
             self.tell(Event::Warning(
-                "it leaves memory to the sweep. In a host that calls its symbols, that memory is swept only \
+                "it leaves memory or streams to the sweep. In a host that calls its symbols, those are swept only \
                  with `PlainLibrary::sweep_all` or `UNMOOR_SWEEP_ALL()`"
                     .to_owned(),
             ))?;

@@ -191,17 +191,21 @@ fn a_variable_selects_what_its_value_would_as_a_literal() {
         ]);
         let own_way = match database.kind {
             "postgres" => "n = ANY(${LIST})",
-            _ => "n > ${HALF} AND n < 3",
+            _ => "n > ${HALF} AND n / ${WHOLE} < 1.25",
         };
-        for condition in ["n * 2 > ${TWO} AND n + ${TWO} < 5", "code = '${TWO}'", own_way] {
+        for condition in ["n * 2 > ${TWO} AND n + ${TWO} < 5", "code = '${CODE}'", own_way] {
             let query = database.query(&format!("SELECT n FROM t WHERE {condition}"));
-            let source = query + "[variables]\nTWO = '02'\nHALF = '1.5'\nLIST = '{2,4}'";
+            let source = query + "[variables]\nTWO = '2'\nCODE = '02'\nWHOLE = '2.0'\nHALF = '1.5'\nLIST = '{2,4}'";
             assert_eq!(
                 database.printed(&source),
                 [json!({ "n": 2 })],
                 "{}: {condition}",
                 database.kind
             );
+        }
+        if database.kind != "postgres" {
+            let unclear = database.query("SELECT n FROM t WHERE code = ${CODE}") + "[variables]\nCODE = '02'";
+            database.fail(&unclear, NOWHERE, 2, &["a number or a text"]);
         }
     }
 }

@@ -168,7 +168,10 @@ fn a_value_that_the_table_can_hold_is_converted_to_its_type() {
             "postgres" => &[
                 ("NUMERIC(10,2)", r#""3.5""#, "3.50"),
                 ("NUMERIC", "0.30000000000000004", "0.30000000000000004"),
+                ("NUMERIC", "0.000001", "0.000001"),
                 ("FLOAT8", amount, "1234567.89"),
+                ("CHAR(5)", "12", "12"),
+                ("MONEY", "5", "$5.00"),
                 ("TIMESTAMP", r#""2024-03-01 10:00:00""#, "2024-03-01 10:00:00"),
                 ("BOOLEAN", "1", "true"),
                 ("CHAR(5)", r#""ab""#, "ab"),
@@ -179,6 +182,7 @@ fn a_value_that_the_table_can_hold_is_converted_to_its_type() {
             "sqlite" => &[
                 ("DECIMAL(10,2)", amount, "1234567.89"),
                 ("DECIMAL(10,2)", r#""3.50""#, "3.5"),
+                ("NUMERIC", r#""9007199254740993""#, "9007199254740993"),
             ],
             _ => &[
                 ("TIMESTAMP", r#""2024-03-01T10:00:00Z""#, "2024-03-01 10:00:00"),
@@ -205,7 +209,7 @@ fn a_replacement_takes_no_row_that_is_not_its_own_and_needs_no_special_right() {
     let role = unique("etl");
     owner.sql(&[
         "CREATE TABLE tenants (n INT); ALTER TABLE tenants ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON tenants USING (n > 1)",
-        "CREATE TABLE parent (n INT); CREATE TABLE heir () INHERITS (parent)",
+        "CREATE VIEW shown AS SELECT 1 AS n; CREATE TABLE parent (n INT); CREATE TABLE heir () INHERITS (parent)",
         "CREATE TABLE plain (n INT PRIMARY KEY); CREATE TABLE child (n INT REFERENCES plain)",
         "INSERT INTO tenants VALUES (1); INSERT INTO heir VALUES (1); INSERT INTO plain VALUES (1)",
         &format!("CREATE ROLE {role}; GRANT ALL ON tenants, parent TO {role}; GRANT SELECT, INSERT, DELETE ON plain TO {role}"),
@@ -218,6 +222,7 @@ fn a_replacement_takes_no_row_that_is_not_its_own_and_needs_no_special_right() {
     let source = owner.export(r#"{"n": 2}"#);
     owner.fail(&source, &sink("tenants"), 2, &["row-level security"]);
     owner.fail(&source, &sink("parent"), 2, &["inherits"]);
+    owner.fail(&source, &sink("shown"), 2, &["a view"]);
     owner.succeed(&source, &sink("plain"));
     assert_eq!(owner.sql(&["SELECT * FROM tenants, heir, plain"]), json!([[1, 1, 2]]));
 }
@@ -325,6 +330,19 @@ fn rows_that_the_table_would_drop_or_take_from_another_fail_the_job() {
         &["1 of 2 rows"],
     );
     assert_eq!(sqlite.sql(&["SELECT count(*) FROM t"]), json!([[0]]));
+    sqlite.sql(&[
+        "CREATE TABLE child (n REFERENCES t (n) ON DELETE CASCADE)",
+        "INSERT INTO child VALUES (1)",
+    ]);
+    let replacing = sqlite.table("table = 't'\nmode = 'replace'");
+    sqlite.succeed(&sqlite.export(r#"{"n": 1}"#), &replacing);
+    sqlite.fail(
+        &sqlite.export(r#"{"n": 2}"#),
+        &replacing,
+        2,
+        &["foreign key of `child`"],
+    );
+    assert_eq!(sqlite.sql(&["SELECT * FROM t, child"]), json!([[1, 1]]));
 }
 
 #[test]

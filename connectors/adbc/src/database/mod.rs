@@ -116,6 +116,11 @@ impl Database {
         Ok(rows)
     }
 
+    pub fn has_rows(&self, table: &TableName) -> Result<bool, Error> {
+        let any_row = Sql::new(format!("SELECT 1 FROM {} LIMIT 1", table.quoted()));
+        Ok(!self.texts(&any_row)?.is_empty())
+    }
+
     /// The columns of a query, which it does not run to its end.
     pub fn describe(&self, sql: &Sql) -> Result<SchemaRef, Error> {
         let mut answer = self.query(&sql.within("SELECT *", "LIMIT 0"), &[])?;

@@ -5,7 +5,7 @@ use unmoor_records::Error;
 
 use super::rules::{Dialect, Form, Reading, TableColumn, is_extension, type_as_read};
 use crate::database::Database;
-use crate::sql::{Query, Sql, TableName, quote};
+use crate::sql::{Fractions, Query, Sql, TableName, quote};
 use crate::values::any_within;
 
 pub struct DuckDb;
@@ -13,7 +13,7 @@ pub struct DuckDb;
 impl Dialect for DuckDb {
     fn begin_read(&self, database: &Database, query: &Query) -> Result<Sql, Error> {
         limit_memory(database)?;
-        Ok(query.with_question_marks())
+        query.with_question_marks(Fractions::Decimal)
     }
 
     /// Asked to be lossless, the driver marks each type that it would otherwise change or leave encoded. Those are read as text.
@@ -69,7 +69,7 @@ impl Dialect for DuckDb {
         new.to_owned()
     }
 
-    fn held_type(&self, database: &Database, _: &DataType, target: &str) -> Result<Option<DataType>, Error> {
+    fn held_type(&self, database: &Database, target: &str) -> Result<Option<DataType>, Error> {
         type_as_read(self, database, target).map(Some)
     }
 

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, IntervalUnit};
 use unmoor_records::Error;
 
-use super::rules::{Dialect, Form, Reading, TableColumn, is_extension, type_as_read, usual_field};
+use super::rules::{
+    Dialect, Form, Reading, TableColumn, cannot_replace, delete_rows, is_extension, type_as_read, usual_field,
+};
 use crate::database::Database;
 use crate::sql::{Query, Sql, TableName, quote};
 use crate::values::{any_within, in_column};
@@ -98,7 +100,7 @@ impl Dialect for Postgres {
         new.to_owned()
     }
 
-    fn held_type(&self, database: &Database, _: &DataType, target: &str) -> Result<Option<DataType>, Error> {
+    fn held_type(&self, database: &Database, target: &str) -> Result<Option<DataType>, Error> {
         type_as_read(self, database, target).map(Some)
     }
 
@@ -126,27 +128,27 @@ impl Dialect for Postgres {
 
     /// `TRUNCATE` ignores policies, and `DELETE` follows foreign keys into other tables.
     fn empty(&self, database: &Database, table: &TableName) -> Result<(), Error> {
-        let table = table.quoted();
         let sql = "WITH target AS (SELECT to_regclass($1) AS id), \
                    parts AS (SELECT id FROM target UNION SELECT relid FROM target, pg_partition_tree(id)), \
                    keys AS (SELECT confdeltype FROM pg_constraint \
                             WHERE confrelid IN (SELECT id FROM parts) AND conrelid NOT IN (SELECT id FROM parts)) \
                    SELECT CASE \
+                   WHEN (SELECT relkind NOT IN ('r', 'p') FROM pg_class WHERE oid = id) THEN 'it is a view or a foreign table' \
                    WHEN row_security_active(id) THEN 'row-level security may hide some from this user' \
                    WHEN EXISTS (SELECT FROM pg_inherits WHERE inhparent = id AND inhrelid NOT IN (SELECT id FROM parts)) \
                    THEN 'another table inherits from it, and would be emptied too' \
                    WHEN EXISTS (SELECT FROM keys WHERE confdeltype IN ('c', 'n', 'd')) \
                    THEN 'a foreign key would change the rows of another table' END, \
                    has_table_privilege(id, 'TRUNCATE') AND NOT EXISTS (SELECT FROM keys) FROM target";
-        let answer = database.texts(&Sql::with(sql, [&table]))?.concat();
+        let answer = database.texts(&Sql::with(sql, [&table.quoted()]))?.concat();
         let (obstacle, may_truncate) = (&answer[0], answer[1] == "true");
         if !obstacle.is_empty() {
-            return Err(Error::Invalid(format!(
-                "the rows of the table {table} cannot be replaced: {obstacle}"
-            )));
+            Err(cannot_replace(table, obstacle))
+        } else if may_truncate {
+            database.run_text(&format!("TRUNCATE {}", table.quoted()))
+        } else {
+            delete_rows(database, table)
         }
-        let verb = if may_truncate { "TRUNCATE" } else { "DELETE FROM" };
-        database.run_text(&format!("{verb} {table}"))
     }
 }
 

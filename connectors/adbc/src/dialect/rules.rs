@@ -26,8 +26,8 @@ pub trait Dialect: Sync {
     /// The type of the staging table's column, for values that a new table would keep as `new` and this one as `target`.
     fn staging_type(&self, new: &str, target: &str) -> String;
 
-    /// The usual type to convert `given` values to, for a column of the type `target`. `None` leaves that to the database.
-    fn held_type(&self, database: &Database, given: &DataType, target: &str) -> Result<Option<DataType>, Error>;
+    /// The usual type to convert values to, for a column of the type `target`. `None` leaves that to the database.
+    fn held_type(&self, database: &Database, target: &str) -> Result<Option<DataType>, Error>;
 
     /// The SQL that gives a staged column the type of its target.
     fn cast(&self, column: &str, target: &str) -> String {
@@ -49,7 +49,12 @@ pub trait Dialect: Sync {
 
     /// Removes a table's rows, and no other table's.
     fn empty(&self, database: &Database, table: &TableName) -> Result<(), Error> {
-        database.run_text(&format!("DELETE FROM {}", table.quoted()))
+        delete_rows(database, table)
+    }
+
+    /// Fails if another table refers to a row that `table` no longer has. Most databases see to that themselves.
+    fn check_references(&self, _: &Database, _: &TableName) -> Result<(), Error> {
+        Ok(())
     }
 }
 
@@ -101,6 +106,14 @@ impl TableColumn {
             .any(|sql_type| self.sql_type.eq_ignore_ascii_case(sql_type))
     }
 
+    /// Whether its type is one for fractions, which spells a number in its own way.
+    pub fn holds_numbers(&self) -> bool {
+        let sql_type = self.sql_type.to_lowercase();
+        ["dec", "doub", "float", "money", "num", "real"]
+            .iter()
+            .any(|start| sql_type.starts_with(start))
+    }
+
     /// Runs a query of the catalogue, whose rows are a name, a type, and 1 for a generated column.
     pub(super) fn list(database: &Database, sql: &Sql) -> Result<Vec<Self>, Error> {
         let column = |row: Vec<String>| Self {
@@ -110,6 +123,21 @@ impl TableColumn {
         };
         Ok(database.texts(sql)?.into_iter().map(column).collect())
     }
+}
+
+pub(super) fn delete_rows(database: &Database, table: &TableName) -> Result<(), Error> {
+    database.run_text(&format!("DELETE FROM {}", table.quoted()))?;
+    if database.has_rows(table)? {
+        return Err(cannot_replace(table, "a trigger or a rule of it keeps some"));
+    }
+    Ok(())
+}
+
+pub(super) fn cannot_replace(table: &TableName, why: &str) -> Error {
+    Error::Invalid(format!(
+        "the rows of the table {} cannot be replaced: {why}",
+        table.quoted()
+    ))
 }
 
 /// The usual type in which the dialect reads a column of `sql_type`.

@@ -3,9 +3,9 @@
 use arrow_schema::{DataType, Field};
 use unmoor_records::Error;
 
-use super::rules::{Dialect, Form, Reading, TableColumn};
+use super::rules::{Dialect, Form, Reading, TableColumn, cannot_replace};
 use crate::database::Database;
-use crate::sql::{Query, Sql, TableName, quote};
+use crate::sql::{Fractions, Query, Sql, TableName, quote};
 use crate::values::in_column;
 
 /// Without this, a job fails at once while another commits.
@@ -25,7 +25,7 @@ impl Dialect for Sqlite {
         database.run_text(WAIT_FOR_LOCKS)?;
         // Both passes see the same rows.
         database.run_text("BEGIN")?;
-        Ok(query.with_question_marks())
+        query.with_question_marks(Fractions::Floating)
     }
 
     /// The driver guesses each type from the first rows, and rounds the values that differ. So a first pass finds the types,
@@ -100,13 +100,8 @@ impl Dialect for Sqlite {
         }
     }
 
-    /// SQLite would turn the text `3.50` into a number that is spelt otherwise.
-    fn held_type(&self, _: &Database, given: &DataType, target: &str) -> Result<Option<DataType>, Error> {
-        let target = target.to_uppercase();
-        let is_number = ["DEC", "NUM", "REAL", "DOUB", "FLOA"]
-            .iter()
-            .any(|start| target.starts_with(start));
-        Ok((is_number && *given == DataType::Utf8).then_some(DataType::Float64))
+    fn held_type(&self, _: &Database, _: &str) -> Result<Option<DataType>, Error> {
+        Ok(None)
     }
 
     fn cast(&self, column: &str, _target: &str) -> String {
@@ -115,6 +110,20 @@ impl Dialect for Sqlite {
 
     fn begin_commit(&self, database: &Database, _: &TableName) -> Result<(), Error> {
         database.run_text("BEGIN IMMEDIATE")
+    }
+
+    /// SQLite enforces foreign keys only on request, and would then also follow them into other tables.
+    fn check_references(&self, database: &Database, table: &TableName) -> Result<(), Error> {
+        let sql = "SELECT child.name FROM sqlite_master AS child CROSS JOIN pragma_foreign_key_list(child.name) AS reference \
+                   CROSS JOIN pragma_foreign_key_check(child.name) AS broken \
+                   WHERE child.type = 'table' AND reference.\"table\" = ? COLLATE NOCASE AND broken.fkid = reference.id LIMIT 1";
+        match database.texts(&Sql::with(sql, [&table.name]))?.concat().first() {
+            Some(child) => Err(cannot_replace(
+                table,
+                &format!("a foreign key of `{child}` needs a row that the job lacks"),
+            )),
+            None => Ok(()),
+        }
     }
 
     /// A table can ask that a conflict drop the new row or the old.

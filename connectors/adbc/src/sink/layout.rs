@@ -123,7 +123,7 @@ impl Column {
         let held = if target.is_one_of(&[&as_given.2]) {
             None
         } else {
-            dialect.held_type(database, &given, &target.sql_type)?
+            dialect.held_type(database, &target.sql_type)?
         };
         let (data_type, form, staged) = match held {
             // The database parses the text, for a type that Arrow may lack.

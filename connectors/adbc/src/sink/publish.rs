@@ -42,13 +42,16 @@ impl Commit for Verified {
         match (now.has_table, self.target.mode) {
             (false, _) => self.create_table()?,
             (true, Mode::Append | Mode::Create) => {}
-            (true, Mode::Replace) => self.empty_table()?,
+            (true, Mode::Replace) => self.dialect.empty(&self.database, &self.target.name)?,
             (true, Mode::Recreate) => {
                 self.database.run_text(&format!("DROP TABLE {table}"))?;
                 self.create_table()?;
             }
         }
         self.insert_rows()?;
+        if self.target.mode.removes_rows() {
+            self.dialect.check_references(&self.database, &self.target.name)?;
+        }
         self.database.run_text("COMMIT").map_err(|error| {
             Error::failed(format!(
                 "the commit was not confirmed, so look at the table {table} before the next run: {error}"
@@ -63,17 +66,6 @@ impl Verified {
         let columns = self.list(|_, column| format!("{} {}", quote(&column.target.name), column.target.sql_type));
         self.database
             .run_text(&format!("CREATE TABLE {} ({columns})", self.target.name.quoted()))
-    }
-
-    fn empty_table(&self) -> Result<(), Error> {
-        self.dialect.empty(&self.database, &self.target.name)?;
-        if self.target.has_rows(&self.database)? {
-            return Err(Error::Invalid(format!(
-                "the rows of the table {} cannot be replaced: a trigger or a rule of it keeps some",
-                self.target.name.quoted()
-            )));
-        }
-        Ok(())
     }
 
     fn insert_rows(&self) -> Result<(), Error> {

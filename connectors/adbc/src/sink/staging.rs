@@ -65,12 +65,11 @@ impl Staging {
             let column = &self.layout.columns[index];
             let name = staged_name(index);
             let cast = self.dialect.cast(&name, &column.target.sql_type);
-            let is_text = column.compared_type() == DataType::Utf8;
-            if is_text && column.target.sql_type.starts_with("character(") {
+            if column.target.sql_type.starts_with("character(") {
                 // That type adds blanks at the end, and ignores them.
                 return format!("CASE WHEN rtrim({cast}) = rtrim({name}) THEN {name} END AS {name}");
             }
-            if is_text && column.target.is_one_of(&PARSED_TEXT) {
+            if column.target.is_one_of(&PARSED_TEXT) {
                 // The cast is made, so that a text which it refuses is found here.
                 return format!("CASE WHEN {cast} IS NOT NULL THEN {name} END AS {name}");
             }
@@ -85,9 +84,9 @@ impl Staging {
         while let Some(arrays) = rows.next(&self.database)? {
             self.database.supervisor.go_on()?;
             for ((array, &index), checksum) in arrays.iter().zip(indices).zip(&mut checksums) {
-                let wanted = self.layout.columns[index].compared_type();
-                convert(array, &wanted)
-                    .and_then(|array| checksum.add(&array))
+                let column = &self.layout.columns[index];
+                convert(array, &column.compared_type())
+                    .and_then(|array| checksum.add(&array, column.target.holds_numbers()))
                     .map_err(|_| changed())?;
             }
         }
@@ -148,7 +147,7 @@ impl Stream for Staging {
         self.verify(&all)
             .map_err(|error| self.blame(error, |index| self.verify(&[index])))?;
         let would_empty = self.rows == 0 && self.layout.has_table && self.target.mode.removes_rows();
-        if would_empty && self.target.has_rows(&self.database)? {
+        if would_empty && self.database.has_rows(&self.target.name)? {
             self.target.ask_to_empty(&self.database.supervisor)?;
         }
         Ok(Handle::new(Verified {
@@ -178,7 +177,7 @@ impl Column {
         if self.form == Form::Json {
             array = to_json(&array)?;
         }
-        checksum.add(&array)?;
+        checksum.add(&array, self.target.holds_numbers())?;
         if self.form == Form::Text {
             convert(&array, &DataType::Utf8)
         } else {

@@ -3,8 +3,7 @@
 use unmoor_records::{Committed, Error, Published, Supervisor};
 use unmoor_spi::Handle;
 
-use crate::database::Database;
-use crate::sql::{Sql, TableName};
+use crate::sql::TableName;
 
 pub struct TargetTable {
     pub name: TableName,
@@ -46,11 +45,6 @@ impl TargetTable {
             Mode::Recreate => "drop and create",
         };
         format!("{verb} the table {}", self.name.quoted())
-    }
-
-    pub fn has_rows(&self, database: &Database) -> Result<bool, Error> {
-        let any_row = Sql::new(format!("SELECT 1 FROM {} LIMIT 1", self.name.quoted()));
-        Ok(!database.texts(&any_row)?.is_empty())
     }
 
     /// Call it before a commit of no rows removes some.

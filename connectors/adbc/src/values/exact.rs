@@ -152,25 +152,34 @@ fn convert_flat(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, String>
 
 /// Whether the text `before` has survived being parsed as `parsed_as`, which then printed as `after`.
 fn says_the_same(before: &str, after: &str, parsed_as: &DataType) -> bool {
-    fn without_last_zeros(number: &str) -> &str {
-        if number.contains('.') && !number.contains(['e', 'E']) {
-            number.trim_end_matches('0').trim_end_matches('.')
-        } else {
-            number
-        }
-    }
     match parsed_as {
         // The parser takes many spellings of a time, and drops only what is finer than its unit.
         DataType::Timestamp(TimeUnit::Microsecond, _) | DataType::Time64(TimeUnit::Microsecond) => {
             let fraction = before.split_once('.').map_or("", |(_, fraction)| fraction);
-            fraction
+            let mut finer = fraction.chars().take_while(char::is_ascii_digit).skip(6);
+            // It would take bare digits for a number of its unit.
+            before.parse::<i64>().is_err() && finer.all(|digit| digit == '0')
+        }
+        // A double keeps any 15 digits.
+        DataType::Float64 if before.contains(['e', 'E']) => {
+            let digits = before
                 .chars()
-                .take_while(char::is_ascii_digit)
-                .skip(6)
-                .all(|digit| digit == '0')
+                .take_while(|letter| !"eE".contains(*letter))
+                .filter(char::is_ascii_digit);
+            before.parse().is_ok_and(|number: f64| {
+                number.is_normal() && (digits.count() <= 15 || format!("{number:e}") == before)
+            })
         }
         _ if parsed_as.is_numeric() => without_last_zeros(before) == without_last_zeros(after),
         _ => before == after,
+    }
+}
+
+pub(super) fn without_last_zeros(number: &str) -> &str {
+    if number.contains('.') && !number.contains(['e', 'E']) {
+        number.trim_end_matches('0').trim_end_matches('.')
+    } else {
+        number
     }
 }
 
@@ -201,8 +210,8 @@ fn check_range(array: &ArrayRef) -> Result<(), String> {
 }
 
 fn cast(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, String> {
-    // Arrow would scale the number in floating point, where 1234567.89 gains digits.
-    if let (DataType::Float32 | DataType::Float64, DataType::Decimal128(..))
+    // Arrow would scale the number in floating point, where 1234567.89 gains digits, or print it with an exponent.
+    if let (DataType::Float32 | DataType::Float64, DataType::Decimal128(..) | DataType::Utf8)
     | (DataType::Decimal128(..), DataType::Float32 | DataType::Float64) = (array.data_type(), wanted)
     {
         return cast(&as_plain_text(array)?, wanted);
@@ -276,6 +285,9 @@ mod tests {
             (shared(Date32Array::from(vec![i32::MAX])), &DataType::Date32, None),
             (nanoseconds(1000), &instant, Some("1970-01-01T00:00:00.000001Z")),
             (nanoseconds(1001), &instant, None),
+            (text("1230"), &DataType::Time64(TimeUnit::Microsecond), None),
+            (text("1e-05"), &DataType::Float64, Some("0.00001")),
+            (text("1e-400"), &DataType::Float64, None),
             (shared(Int64Array::from(vec![1_700_000_000])), &instant, None),
             (nanoseconds(1000), &DataType::Int64, None),
         ] {

@@ -31,9 +31,9 @@ pub struct Report {
     /// [`PlainLibrary::sweep_all`](crate::host::PlainLibrary::sweep_all).
     #[serde(default, skip_serializing_if = "is_zero")]
     pub unswept_bytes: u64,
-    /// The swept bytes that would have been [`unswept_bytes`](Self::unswept_bytes), had a symbol been taken.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub lendable_bytes: u64,
+    /// Whether the sweep took memory or a stream that it would have left, had a symbol of that library been taken.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_sweep_all: bool,
     /// The loader.
     pub loader: LoaderId,
     /// The job or other label that it was loaded under.

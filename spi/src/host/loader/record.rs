@@ -153,7 +153,7 @@ impl LoaderRecord {
             effects: Vec::new(),
             swept: Usage::default(),
             unswept_bytes: 0,
-            lendable_bytes: 0,
+            needs_sweep_all: false,
             loader,
             label,
         }

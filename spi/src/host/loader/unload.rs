@@ -94,7 +94,7 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
     }
 
     let unswept_bytes = resources.closed.iter().map(sys::Closed::unswept_bytes).sum();
-    let lendable_bytes = resources.closed.iter().map(sys::Closed::lendable_bytes).sum();
+    let needs_sweep_all = resources.closed.iter().any(sys::Closed::needs_sweep_all);
     // SAFETY: the kernel has just confirmed it.
     let swept = unsafe { sweep(loader, resources) };
     *loader.state.locked() = State::Unloaded;
@@ -103,7 +103,7 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
     Report {
         swept,
         unswept_bytes,
-        lendable_bytes,
+        needs_sweep_all,
         retired,
         effects: resources.effects.clone(),
         ..loader.new_report(Outcome::Unloaded)

@@ -313,8 +313,8 @@ impl Exports {
 }
 
 impl Closed {
-    pub fn lendable_bytes(&self) -> u64 {
-        0
+    pub fn needs_sweep_all(&self) -> bool {
+        false
     }
 
     pub fn unswept_bytes(&self) -> u64 {

@@ -298,13 +298,13 @@ impl Closed {
         }
     }
 
-    /// What will be swept only because nobody has taken a symbol of the library.
-    pub fn lendable_bytes(&self) -> u64 {
+    /// Whether something will be swept only because nobody has taken a symbol of the library.
+    pub fn needs_sweep_all(&self) -> bool {
         let ledger = &self.backing.ledger;
         if ledger.manifest.is_rust() || ledger.manifest.sweeps_all || ledger.blocks.is_lending() {
-            return 0;
+            return false;
         }
-        ledger.blocks.lendable_bytes()
+        ledger.blocks.lendable_bytes() > 0 || ledger.streams.has_lendable()
     }
 
     /// What a dangling pointer could lead to, after the sweep.

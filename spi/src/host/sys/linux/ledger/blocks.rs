@@ -37,6 +37,10 @@ impl Blocks {
         }
     }
 
+    pub fn is_constructing(&self) -> bool {
+        self.is_constructing.load(Ordering::SeqCst)
+    }
+
     pub fn end_constructing(&self) {
         self.is_constructing.store(false, Ordering::SeqCst);
     }
@@ -60,7 +64,7 @@ impl Blocks {
         if shard.try_reserve(1).is_ok() {
             // SAFETY: the caller's promise.
             let size = unsafe { libc::malloc_usable_size(pointer(block)) };
-            let is_lendable = !self.is_constructing.load(Ordering::SeqCst);
+            let is_lendable = !self.is_constructing();
             shard.insert(block, Block { size, is_lendable });
         }
     }

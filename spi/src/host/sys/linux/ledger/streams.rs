@@ -41,9 +41,18 @@ pub(crate) struct Stream {
     pub kind: u8,
     pub descriptor: Option<c_int>,
     pub opened: usize,
+    /// Whether it would be swept, though a caller of the image's symbols could have been given it to close.
+    pub is_lendable: bool,
 }
 
+pub(crate) const CLOSE_OR_SWEEP_IT: &str = "have a hook close it, or if the library's callers close nothing of its, say \
+                                            so with `PlainLibrary::sweep_all` or `UNMOOR_SWEEP_ALL()`";
+
 impl Streams {
+    pub fn has_lendable(&self) -> bool {
+        self.0.locked().values().any(|stream| stream.is_lendable)
+    }
+
     /// Frees each object. Its descriptor, which may be someone else's by now, is left to that sweep.
     ///
     /// # Safety
@@ -51,25 +60,17 @@ impl Streams {
     /// The image is gone.
     pub unsafe fn sweep(&self, descriptors: &Descriptors, connector: &str) {
         let left = std::mem::take(&mut *self.0.locked());
-        for (
-            address,
-            Stream {
-                kind,
-                descriptor,
-                opened,
-            },
-        ) in left
-        {
+        for (address, stream) in left {
             // SAFETY: the image opened it this often as this kind, and will not use it.
             unsafe {
-                match (kind, descriptor) {
+                match (stream.kind, stream.descriptor) {
                     (FILE, Some(descriptor)) => close_file(pointer(address), descriptor, descriptors, connector),
                     // A `DIR` starts with its descriptor.
                     (DIRECTORY, Some(descriptor)) if disconnect(pointer(address), descriptor) => {
                         libc::closedir(pointer(address));
                     }
                     (SEMAPHORE, _) => {
-                        for _ in 0..opened {
+                        for _ in 0..stream.opened {
                             libc::sem_close(pointer(address));
                         }
                     }

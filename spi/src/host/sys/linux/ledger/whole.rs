@@ -20,7 +20,7 @@ use super::{
 };
 use crate::fork::generation::{generation, has_loss_since};
 use crate::host::base::gate::Gate;
-use crate::host::base::{Effect, Manifest, Root, Usage};
+use crate::host::base::{Effect, Manifest, Root, RootKind, Usage};
 use crate::host::sys::linux::family::{Family, OpenedFamilies, Shared, Source};
 use crate::host::sys::linux::heap::Heap;
 use crate::host::sys::linux::intercept::imports::{Treatment, Word};
@@ -237,6 +237,10 @@ impl Ledger {
         let mut roots = self.kept.roots(connector, |address| self.library_at(address));
         roots.extend(self.descriptors.roots(connector));
         roots.extend(self.linker.roots(connector, |addresses| self.owns_any(addresses)));
+        if self.blocks.is_lending() && self.streams.has_lendable() {
+            let detail = "a stream that it opened is not known to be closed";
+            roots.push(Root::new(RootKind::Call, connector, detail, streams::CLOSE_OR_SWEEP_IT));
+        }
         if self.has_punched_a_block() {
             roots.push(still_there(
                 connector,
@@ -347,7 +351,10 @@ impl Ledger {
         // SAFETY: the caller's promise.
         unsafe {
             self.streams.sweep(&self.descriptors, self.connector());
-            self.opaques.sweep();
+            // A caller of the image's symbols may have freed any of these.
+            if !self.blocks.is_lending() {
+                self.opaques.sweep();
+            }
             let park = |descriptor| {
                 locks::is_at_stake(descriptor)
                     .then(|| self.close_locked(descriptor))

@@ -9,7 +9,7 @@ use crate::host::sys::linux::intercept::side_effects::{LastingCall, SideEffect};
 use crate::host::sys::linux::ledger::Ledger;
 use crate::host::sys::linux::ledger::descriptors::disown;
 use crate::host::sys::linux::ledger::kept::Subject;
-use crate::host::sys::linux::ledger::streams::{self, DIRECTORY, FILE, SEGMENT, SEMAPHORE, Stream};
+use crate::host::sys::linux::ledger::streams::{self, CLOSE_OR_SWEEP_IT, DIRECTORY, FILE, SEGMENT, SEMAPHORE, Stream};
 use crate::host::sys::linux::os::thread_state::{errno, keeping_errno, set_errno};
 
 unsafe extern "C-unwind" {
@@ -78,9 +78,6 @@ fn open_flags(mode: &CStr) -> Option<c_int> {
     })
 }
 
-const CLOSE_OR_SWEEP_IT: &str = "have a hook close it, or if the library's callers close nothing of its, say so with \
-                                 `PlainLibrary::sweep_all` or `UNMOOR_SWEEP_ALL()`";
-
 /// Takes what a call returned, and returns it. `adopted` is the descriptor that the call was given.
 ///
 /// # Safety
@@ -126,6 +123,7 @@ unsafe fn own<const KIND: u8>(call: Call, address: Word, adopted: Option<c_int>)
                 kind: KIND,
                 descriptor,
                 opened: earlier + 1,
+                is_lendable: !is_kept && !ledger.blocks.is_constructing(),
             },
         );
     });
