@@ -6,7 +6,7 @@ use unmoor_records::{Error, Filled, Template};
 const AROUND_VALUE: char = '\0';
 
 /// It starts a value that had quotes around it.
-const QUOTED: &str = "'";
+const QUOTED: &str = "q";
 
 /// The words that give the literal after them a type. They do not take a parameter.
 const TYPE_WORDS: [&str; 5] = ["date", "interval", "time", "timestamp", "timestamptz"];

@@ -164,7 +164,7 @@ impl Stream for Staging {
 impl Column {
     /// The type in which what was written is compared with what is read.
     fn compared_type(&self) -> DataType {
-        if self.form == Form::Json {
+        if self.form == Form::Json || (self.form == Form::Text && self.target.holds_numbers()) {
             DataType::Utf8
         } else {
             self.data_type.clone()
@@ -177,7 +177,7 @@ impl Column {
         if self.form == Form::Json {
             array = to_json(&array)?;
         }
-        checksum.add(&array, self.target.holds_numbers())?;
+        checksum.add(&convert(&array, &self.compared_type())?, self.target.holds_numbers())?;
         if self.form == Form::Text {
             convert(&array, &DataType::Utf8)
         } else {
