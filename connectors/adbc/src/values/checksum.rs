@@ -17,7 +17,7 @@ impl Checksum {
         let array = with_plain_zones(array)?;
         let options = FormatOptions::new()
             .with_null("\0")
-            .with_quoted_strings(true)
+            .with_quoted_strings(!are_numbers)
             .with_display_error(false);
         let formatter = ArrayFormatter::try_new(&array, &options).map_err(|error| error.to_string())?;
         let is_float = array.data_type().is_floating();
