@@ -78,6 +78,13 @@ impl Footprint {
     }
 }
 
+/// This process's resident memory, without `malloc`'s first arena.
+pub(crate) fn resident_beside_heap() -> io::Result<u64> {
+    let maps: MemoryMaps = read_proc(Path::new("/proc/self/smaps"))?;
+    let others = maps.iter().filter(|map| map.pathname != MMapPath::Heap);
+    Ok(others.filter_map(|map| map.extension.map.get("Rss")).sum())
+}
+
 fn is_copy(path: &Path) -> bool {
     path.to_string_lossy().starts_with(COPY)
 }

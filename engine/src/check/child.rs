@@ -18,6 +18,7 @@ use unmoor_spi::host::{
 use super::caller::{Caller, Work};
 use super::leaks::{Reading, is_sampled, warm_up};
 use super::{Check, causes};
+use crate::footprint::resident_beside_heap;
 use crate::{Config, ConnectorKind, Engine, Footprint, HookResult, Lease, Loader, LoaderState, Outcome, Report};
 
 /// Names a folder with the [`REQUEST`], where the child appends [`EVENTS`] as lines of JSON.
@@ -310,8 +311,10 @@ impl Run {
         }
         self.engine.host().set_max_kept_bytes(0);
         drop_cached_stacks()?;
-        trim_heap();
-        let footprint = Footprint::settled(process::id())?;
+        let allocated = trim_heap();
+        let mut footprint = Footprint::settled(process::id())?;
+        // The blocks that stay spread over more and more pages of the heap, so its pages would show a leak where there is none.
+        footprint.resident_bytes = resident_beside_heap()? + allocated;
         let free_keys = free_thread_keys().unwrap_or(0) as u64;
         let has_lasting_code = self.has_lasting_code || footprint.images > 0;
         self.engine.host().set_max_kept_bytes(u64::MAX);

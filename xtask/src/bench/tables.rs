@@ -59,6 +59,23 @@ impl Tables<'_> {
         Ok(comparisons)
     }
 
+    pub fn drivers_memory(&mut self) -> Comparisons {
+        let mut comparisons = Vec::new();
+        for database in DATABASES {
+            let mut peak = |count: u64| {
+                let reach = self.servers.database(&self.jobs, database, count)?;
+                let source = reach.clone() + &option("table", &format!("orders_{count}"));
+                let sink = reach + &option("table", "copy") + &option("mode", "recreate");
+                let job = self.jobs.write_adbc(&format!("{database}-{count}"), &source, &sink)?;
+                anyhow::Ok(self.on(Unit::Bytes, &job))
+            };
+            let title = format!("peak memory: a copy of 3,000,000 rows within {database}");
+            let comparison = Comparison::new(title, peak(3_000_000)?, vec![("a tenth", peak(300_000)?, None)]);
+            comparisons.push(comparison.of(&[Unit::Bytes]));
+        }
+        Ok(comparisons)
+    }
+
     /// DuckDB always reads the export.
     pub fn against_duckdb(&self, what: &str, ending: &str, goal: f64) -> Comparisons {
         let compare = |(shape, count)| {

@@ -90,7 +90,9 @@ pub(crate) fn freeze_threads(_: &[&Image], _: &[Image]) -> bool {
 }
 
 /// Does nothing on this platform, where no image unloads.
-pub fn trim_heap() {}
+pub fn trim_heap() -> u64 {
+    0
+}
 
 /// Does nothing on this platform, where no image unloads.
 pub fn fork_and_wait() -> io::Result<ExitStatus> {

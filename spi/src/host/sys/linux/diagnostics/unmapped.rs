@@ -99,10 +99,15 @@ impl Drop for Quarantine {
     }
 }
 
-/// Gives the pages that `malloc` has free back to the kernel, so that they do not count as resident.
-pub fn trim_heap() {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::malloc_trim(0) };
+/// Gives the pages that `malloc` has free back to the kernel, and returns how many bytes of its arenas are in use.
+pub fn trim_heap() -> u64 {
+    // SAFETY: neither has preconditions.
+    let arenas = unsafe {
+        libc::malloc_trim(0);
+        libc::mallinfo()
+    };
+    // `mallinfo2` needs glibc 2.33. This count wraps at 4 GiB, and the address space shows a leak of that size.
+    arenas.uordblks.cast_unsigned().into()
 }
 
 /// Whether a shared library with Go's runtime is loaded.
