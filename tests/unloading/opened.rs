@@ -121,7 +121,8 @@ isolated! {
 
     fn a_library_with_its_own_versions_finds_global_symbols_and_is_never_given_both() {
         two_versions();
-        let (old, new) = (scratch().join("old"), scratch().join("new"));
+        let old = scratch().join("old");
+        let new = scratch().join("new");
         native("counter.c", &scratch(), "libglobal.so", &["-shared", "-DNAME=\"\"", "-Dcounter_next=global_next"]);
         let link = format!("-Wl,--no-as-needed,-rpath,$ORIGIN,-L{},-luser", new.display());
         native("user.c", &new, "libcaller.so", &["-shared", "-Dcounter_next=global_next", "-Wl,-z,now", &link]);

@@ -52,7 +52,8 @@ fn version(lease: &Lease) -> c_int {
 
 isolated! {
     fn a_plain_library_loads_only_on_request_and_each_job_has_its_own() {
-        let (engine, path) = (engine(), build(&scratch(), 1, &[]));
+        let engine = engine();
+        let path = build(&scratch(), 1, &[]);
         assert_contains(engine.acquire("job", [&path]).unwrap_err(), &["is not a connector", "`PlainLibrary`"]);
         let library = PlainLibrary::new(&path);
         let [first, second] = ["first", "second"].map(|job| engine.acquire(job, [&library]).unwrap());
@@ -165,7 +166,9 @@ isolated! {
         let error = engine.acquire("job", [PlainLibrary::new(build("constructor"))]).unwrap_err();
         assert_contains(error, &["libconstructor.so threw an exception"]);
         let lease = engine.acquire("job", [with_static("opener.c", &scratch(), &[])]).unwrap();
-        assert_eq!([(); 2].map(|()| probe(&lease, "global $ORIGIN/libconstructor.so")), ["-2"; 2]);
+        for _ in 0..2 {
+            assert_eq!(probe(&lease, "global $ORIGIN/libconstructor.so"), "-2");
+        }
         assert_eq!(probe(&lease, "default"), "-1");
         assert_unloaded(&engine.release(lease));
         let lease = engine.acquire("job", [PlainLibrary::new(build("destructor"))]).unwrap();

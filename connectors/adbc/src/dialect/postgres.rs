@@ -141,7 +141,8 @@ impl Dialect for Postgres {
                    THEN 'a foreign key would change the rows of another table' END, \
                    has_table_privilege(id, 'TRUNCATE') AND NOT EXISTS (SELECT FROM keys) FROM target";
         let answer = database.texts(&Sql::with(sql, [&table.quoted()]))?.concat();
-        let (obstacle, may_truncate) = (&answer[0], answer[1] == "true");
+        let obstacle = &answer[0];
+        let may_truncate = answer[1] == "true";
         if !obstacle.is_empty() {
             Err(cannot_replace(table, obstacle))
         } else if may_truncate {
@@ -165,11 +166,8 @@ fn read_as(field: &Field) -> (String, Field) {
         };
         Field::new(field.name(), data_type, true)
     };
-    let cast = |casts: &[&str]| {
-        let brackets = if is_array { "[]" } else { "" };
-        let casts: String = casts.iter().map(|sql_type| format!("::{sql_type}{brackets}")).collect();
-        format!("{name}{casts}")
-    };
+    let brackets = if is_array { "[]" } else { "" };
+    let cast = |sql_type: &str| format!("{name}::{sql_type}{brackets}");
     let is_encoded = |field: &Field| {
         is_extension(field, "arrow.opaque")
             || matches!(field.data_type(), DataType::FixedSizeBinary(_) | DataType::Struct(_))
@@ -177,14 +175,12 @@ fn read_as(field: &Field) -> (String, Field) {
     match sql_type.trim_start_matches('_') {
         "numeric" => match decimal_type(field) {
             Some(decimal) => (name.clone(), of_items(decimal)),
-            None => (cast(&["text"]), of_items(DataType::Utf8)),
+            None => (cast("text"), of_items(DataType::Utf8)),
         },
         // The driver gives these as cents, and as a signed number.
-        "money" => (cast(&["numeric"]), of_items(DataType::Utf8)),
-        "oid" => (cast(&["bigint"]), of_items(DataType::Int64)),
-        _ if sql_type.starts_with("reg") || any_within(field, &is_encoded) => {
-            (cast(&["text"]), of_items(DataType::Utf8))
-        }
+        "money" => (cast("numeric"), of_items(DataType::Utf8)),
+        "oid" => (cast("bigint"), of_items(DataType::Int64)),
+        _ if sql_type.starts_with("reg") || any_within(field, &is_encoded) => (cast("text"), of_items(DataType::Utf8)),
         _ => (name.clone(), usual_field(field)),
     }
 }

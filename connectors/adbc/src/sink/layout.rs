@@ -23,6 +23,13 @@ pub struct Column {
     pub target: TableColumn,
 }
 
+/// How values are given to the driver.
+struct Staged {
+    data_type: DataType,
+    form: Form,
+    sql_type: String,
+}
+
 impl Layout {
     /// Looks at the table as it is now.
     pub fn new(
@@ -62,7 +69,7 @@ impl Layout {
             let refuse = in_column(name);
             dialect.check_name(name)?;
             let data_type = usual_type(field.data_type());
-            let (_, new_type) = dialect.storage(&data_type).ok_or_else(|| {
+            let (form, new_type) = dialect.storage(&data_type).ok_or_else(|| {
                 refuse(format!(
                     "it is {}, for which the database has no type",
                     type_name(&data_type)
@@ -93,7 +100,12 @@ impl Layout {
                     column.name
                 )));
             }
-            layout.columns.push(Column::new(database, dialect, data_type, column)?);
+            let natural = Staged {
+                data_type,
+                form,
+                sql_type: new_type,
+            };
+            layout.columns.push(Column::new(database, dialect, natural, column)?);
         }
         Ok(layout)
     }
@@ -113,31 +125,44 @@ impl Layout {
 
 impl Column {
     /// Values are converted here if the target has another type, since a database's own casts refuse some and round others.
-    fn new(database: &Database, dialect: &dyn Dialect, given: DataType, target: TableColumn) -> Result<Self, Error> {
-        let storage = |data_type: &DataType| {
-            dialect
-                .storage(data_type)
-                .map(|(form, sql_type)| (data_type.clone(), form, sql_type))
-        };
-        let as_given = storage(&given).expect("the layout has checked that");
-        let held = if target.is_one_of(&[&as_given.2]) {
+    /// `natural` is how they would be staged for a new table.
+    fn new(database: &Database, dialect: &dyn Dialect, natural: Staged, target: TableColumn) -> Result<Self, Error> {
+        let held = if target.is_one_of(&[&natural.sql_type]) {
             None
         } else {
             dialect.held_type(database, &target.sql_type)?
         };
-        let (data_type, form, staged) = match held {
+        let staged = match held {
             // The database parses the text, for a type that Arrow may lack.
-            Some(DataType::Utf8) if given.is_nested() => (given, Form::Json, "text".to_owned()),
-            Some(DataType::Utf8) => (given, Form::Text, "text".to_owned()),
-            Some(held) => storage(&held).unwrap_or(as_given),
-            None => as_given,
+            Some(DataType::Utf8) => Staged {
+                form: if natural.data_type.is_nested() {
+                    Form::Json
+                } else {
+                    Form::Text
+                },
+                sql_type: "text".to_owned(),
+                data_type: natural.data_type,
+            },
+            Some(data_type) => match dialect.storage(&data_type) {
+                Some((form, sql_type)) => Staged {
+                    data_type,
+                    form,
+                    sql_type,
+                },
+                None => natural,
+            },
+            None => natural,
         };
         // The driver cannot write text to a column of JSON.
-        let staged = if form == Form::Json { "text" } else { &staged };
+        let sql_type = if staged.form == Form::Json {
+            "text"
+        } else {
+            &staged.sql_type
+        };
         Ok(Self {
-            staging_type: dialect.staging_type(staged, &target.sql_type),
-            data_type,
-            form,
+            staging_type: dialect.staging_type(sql_type, &target.sql_type),
+            data_type: staged.data_type,
+            form: staged.form,
             target,
         })
     }

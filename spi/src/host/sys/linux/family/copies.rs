@@ -53,7 +53,8 @@ impl Family {
                 _ => format!("unmoor:{}", setting.manifest.name),
             };
             let source = Arc::new(Source::new(&label, identity.clone(), found, is_whole)?);
-            let link = link.filter(|_| setting.manifest.is_rust());
+            // Only a connector in Rust has a place for it.
+            let link = if setting.manifest.is_rust() { link } else { None };
             fresh.push((index, copy.insert(source).clone(), link));
         }
 

@@ -84,18 +84,13 @@ impl Ledger {
                         (Some(copy), _) => return Ok(Library::Private(copy.clone())),
                         (None, Some(shared)) => return Ok(Library::Shared(shared)),
                         (None, None) if !may_copy => return Ok(Library::Absent),
-                        (None, None) if plan.has_outdated_copy() => {
-                            let apart = Namespace(families.len());
-                            let own_plan = plan_for(apart)?;
-                            // The linker would mix two versions of one library, which is worse than its refusal.
-                            let brings_others = |copy: &Arc<Source>| self.members.needed_by(copy).len() > 1;
-                            if own_plan.reached_copies().any(brings_others) {
-                                copy(plan, namespace)?
-                            } else {
-                                copy(own_plan, apart)?
-                            }
-                        }
-                        (None, None) => copy(plan, namespace)?,
+                        (None, None) => {}
+                    }
+                    let apart = Namespace(families.len());
+                    let own_plan = plan.has_outdated_copy().then(|| plan_for(apart)).transpose()?;
+                    match own_plan {
+                        Some(own_plan) if !self.would_mix_versions(&own_plan) => copy(own_plan, apart)?,
+                        _ => copy(plan, namespace)?,
                     }
                 }
             };
@@ -110,6 +105,12 @@ impl Ledger {
                 return Ok(Library::Private(family.copies[0].clone()));
             }
         }
+    }
+
+    /// Whether `plan` reaches a copy that brings libraries of its own. The linker would then mix two versions of one
+    /// library, which is worse than its refusal.
+    fn would_mix_versions(&self, plan: &Plan<'_>) -> bool {
+        plan.reached_copies().any(|copy| self.members.needed_by(copy).len() > 1)
     }
 
     /// Lends `work` this image, as a new family in `namespace` sees it.
