@@ -1,9 +1,11 @@
 //! Gives a test a process of its own, and reads what the kernel says of it.
 
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::{env, fs};
 
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use unmoor_engine::Footprint;
 use unmoor_fixtures::LOG_VARIABLE;
 
@@ -31,7 +33,7 @@ pub fn isolate(path: &str, test: impl FnOnce()) {
     let wrapper = env::var("UNMOOR_TEST_WRAPPER").unwrap_or_default();
     let mut command = Command::new("timeout");
     command
-        .arg("600")
+        .args(["--kill-after=10", "600"])
         .args(wrapper.split_whitespace())
         .arg(env::current_exe().unwrap());
     command.args([
@@ -40,14 +42,34 @@ pub fn isolate(path: &str, test: impl FnOnce()) {
         "--include-ignored",
         "--nocapture",
     ]);
-    crate::run(
-        command
-            .env(RLIBS_VARIABLE, &*RLIBS)
-            .env(LOG_VARIABLE, folder.path().join("log")),
-    );
+    command.env(RLIBS_VARIABLE, &*RLIBS);
+    command.env(LOG_VARIABLE, folder.path().join("log"));
+    run_as_group(&mut command);
     assert!(
         folder.path().join("finished").exists(),
         "the test's process did not reach its end"
+    );
+}
+
+/// Runs a command that has to succeed, and ends whatever it leaves running.
+///
+/// Its output goes to a file, since a pipe would be open for as long as any process that has inherited it hangs.
+fn run_as_group(command: &mut Command) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    command.stdin(Stdio::null()).process_group(0);
+    command.stdout(file.as_file().try_clone().unwrap());
+    command.stderr(file.as_file().try_clone().unwrap());
+    let mut leader = command.spawn().unwrap();
+    let group = Pid::from_child(&leader);
+    // Until the leader is reaped, no other group can get its number.
+    waitid(WaitId::Pid(group), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+    _ = kill_process_group(group, Signal::KILL);
+    let status = leader.wait().unwrap();
+    let output = fs::read(file.path()).unwrap();
+    assert!(
+        status.success(),
+        "{command:?}: {status}\n{}",
+        String::from_utf8_lossy(&output)
     );
 }
 

@@ -69,14 +69,22 @@ isolated! {
         // Each fork looks at these first, and meanwhile has the records of the others, with their libraries' copies.
         let forkers: Vec<_> = (0..60).map(|job| trouble(&engine, &job.to_string(), "fork_handlers")).collect();
         let opener = with_static("opener.c", &scratch(), &[]);
+        let cycles = || {
+            let open = format!("open {}", library.display());
+            (0..300).all(|_| cycle(&engine, &opener, &open).outcome != Outcome::Pinned)
+        };
         thread::scope(|scope| {
             for forker in &forkers[..3] {
                 scope.spawn(|| while !IS_OVER.load(SeqCst) { assert_eq!(probe(forker, "fork_when_cancelled"), "0") });
             }
-            let outcomes: Vec<_> = (0..300).map(|_| cycle(&engine, &opener, &format!("open {}", library.display())).outcome).collect();
+            let have_unloaded = scope.spawn(cycles).join();
             IS_OVER.store(true, SeqCst);
-            assert!(!outcomes.contains(&Outcome::Pinned));
+            assert!(have_unloaded.unwrap());
         });
+    }
+
+    fn a_child_that_repairs_a_record_is_not_cancelled_meanwhile() {
+        assert_unloaded(&trouble(&engine(), "job", "repair_when_cancelled").release());
     }
 
     fn a_host_that_is_a_library_may_be_closed_and_two_of_them_may_retire_threads_at_once() {

@@ -16,6 +16,8 @@ const REPAIRING: u32 = 1 << 31;
 /// A value that the child of a `fork` can do without.
 pub trait Repair {
     /// Takes the place of a value that another thread was changing at the fork. That one is leaked.
+    ///
+    /// It runs within whatever takes the lock first, so it must not block or be a cancellation point.
     fn replacement() -> Self;
 }
 

@@ -8,6 +8,7 @@
 //! image's own. They are its statics', and every library in C++ has some.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -15,9 +16,12 @@ use crate::fork::Mutex;
 use crate::host::sys::linux::intercept::imports::{Word, pointer};
 use crate::host::sys::linux::os::wiping::wipe;
 
+/// Without random keys. A thread asks for its first with `getrandom`, which is a cancellation point, and `free` is none.
+type Shard = Mutex<HashMap<Word, Block, BuildHasherDefault<DefaultHasher>>>;
+
 pub(crate) struct Blocks {
     /// By address, split so that threads seldom meet. `None` where a sweep would not be safe.
-    shards: Option<[Mutex<HashMap<Word, Block>>; 8]>,
+    shards: Option<[Shard; 8]>,
     is_constructing: AtomicBool,
     is_lending: AtomicBool,
 }
@@ -138,11 +142,11 @@ impl Blocks {
     }
 
     fn sum(&self, size: impl Fn(Block) -> usize) -> u64 {
-        let of_shard = |shard: &Mutex<HashMap<Word, Block>>| shard.locked().values().copied().map(&size).sum::<usize>();
+        let of_shard = |shard: &Shard| shard.locked().values().copied().map(&size).sum::<usize>();
         self.shards.iter().flatten().map(of_shard).sum::<usize>() as u64
     }
 
-    fn shard(&self, block: Word) -> Option<&Mutex<HashMap<Word, Block>>> {
+    fn shard(&self, block: Word) -> Option<&Shard> {
         if block == 0 {
             return None;
         }
