@@ -48,12 +48,15 @@ pub use image::link::loader;
 pub use image::parents::shared;
 #[cfg(feature = "serde")]
 pub use interface::Serde;
-pub use interface::{CallError, Handle, ImplementedBy, Interface, Items, LookupError, Shareable, Value};
+pub use interface::described::Described;
+pub use interface::objects::{Proxy, Unique};
+pub use interface::traits::View;
+pub use interface::{CallError, Handle, ImplementedBy, Interface, Items, LookupError, Shareable, Value, rules};
 pub use lazy::{Lazy, LazyError};
 pub use loader_id::LoaderId;
 pub use runtime::set_runtime;
 pub use symbol::{SymbolType, sibling_symbol};
-pub use unmoor_macros::{Value, interface};
+pub use unmoor_macros::{Value, interface, remote};
 
 /// The text of `unmoor.h`, for a build script to write where its C compiler looks.
 pub const C_HEADER: &str = include_str!("../include/unmoor.h");
@@ -63,7 +66,7 @@ pub const C_HEADER: &str = include_str!("../include/unmoor.h");
 pub mod __private {
     #[cfg(not(feature = "serde"))]
     pub use crate::__without_serde as with_serde;
-    pub use crate::abi::{ConnectorTable, LAZY_ORDER, Method, Object};
+    pub use crate::abi::{ConnectorTable, LAZY_ORDER, Method, Object, Table};
     pub use crate::fork::{Condvar, Mutex, MutexGuard, Repair, generation};
     pub use crate::image::additions::Offered;
     pub use crate::image::allocator::PrivateHeap;
@@ -71,24 +74,40 @@ pub mod __private {
     pub use crate::image::registry::{
         EXPORTS, Exercise, Export, Finished, Hook, Runnable, default_order, manifest, name_of,
     };
-    pub use crate::interface::call::serve;
-    pub use crate::interface::catalog::{Catalog, Member, signatures};
+    pub use crate::interface::adapters::{Contains, Mapped, Referred, apply};
+    pub use crate::interface::call::{serve, serve_nothing};
+    pub use crate::interface::catalog::{Catalog, Member, generic_signatures, signatures};
+    pub use crate::interface::conversions::InArc;
+    pub use crate::interface::described::DescribedInArc;
     #[cfg(feature = "serde")]
     pub use crate::interface::encoded::{Encoded, EncodedRef, SerdeOk};
     pub use crate::interface::growth::{Added, FIELDS, NO_OTHER, Named};
-    pub use crate::interface::handle::{Typed, typed};
-    pub use crate::interface::object::This;
-    pub use crate::interface::param::{
-        Argument, Cowed, Either, End, Lend, List, Mutable, Optional, Pair, Param, Shared,
+    pub use crate::interface::handle::{Typed, typed, typed_mut};
+    pub use crate::interface::kept::{Copies, FOR_GOOD, Keepable, Lending};
+    pub use crate::interface::object::{Holder, Own, This};
+    pub use crate::interface::objects::standard::Shown;
+    pub use crate::interface::objects::{
+        Borrowed, Boxed, Dyn, Hidden, Lent, Pointer, Proxied, Wraps, handle_mut, handle_ref, into_handle, into_own,
+        own_mut, own_ref, unique, wrap,
     };
-    pub use crate::interface::polling::{Started, is_send, start_future, start_stream};
-    pub use crate::interface::settle::{Intern, Settle, SettleByPanic, Settled};
+    pub use crate::interface::param::{Cowed, Either, End, Lend, List, Mutable, Optional, Pair, Param, Shared};
+    pub use crate::interface::polling::{
+        Started, at_once, is_send, start_borrowing, start_future, start_owned, start_stream,
+    };
+    pub use crate::interface::probe::{Lacking, Probe};
+    pub use crate::interface::remote::{Carries, Mirror, Skipped, Via, With};
+    pub use crate::interface::settle::{Settle, SettleAnyValue, Settled};
+    pub use crate::interface::supertraits::{find, implemented_by, served_by};
+    pub use crate::interface::traits::ServedBy;
     pub use crate::interface::value::Record;
     pub use crate::panic::refuse;
     pub use crate::runtime::{set_fallible_runtime, within};
+    pub use crate::{
+        __as_itself as as_itself, __forward_standard as forward_standard, CallError, Described, Handle, ImplementedBy,
+        Interface, Items, Shareable, Unique, Value, View, rules,
+    };
     #[cfg(feature = "serde")]
     pub use crate::{__with_serde as with_serde, Serde};
-    pub use crate::{CallError, Handle, ImplementedBy, Interface, Items, Shareable, Value};
     pub use futures_core::Stream;
     pub use unmoor_macros::sort_keys;
     pub use {inventory, linkme};

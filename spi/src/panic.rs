@@ -18,6 +18,12 @@ pub fn refuse(why: impl std::fmt::Display) -> ! {
     std::panic::resume_unwind(Box::new(format!("{REFUSED}{why}")))
 }
 
+/// The value, or else ends the call as [`refuse`] does.
+#[allow(dead_code, reason = "only some features use it")]
+pub(crate) fn or_refuse<T>(result: Result<T, impl std::fmt::Display>) -> T {
+    result.unwrap_or_else(|why| refuse(why))
+}
+
 /// `tracing::event!`, for where a subscriber's panic must not cut the work short.
 ///
 /// The target is spelt out because users' filters name it, so it must not move with the code.

@@ -1,13 +1,13 @@
-//! What the syntax of a type says about how it can cross.
+//! What the syntax of a type says about it.
 
-use proc_macro2::TokenStream;
-use quote::{ToTokens, quote, quote_spanned};
-use syn::spanned::Spanned;
+use syn::punctuated::Punctuated;
 use syn::visit::Visit;
-use syn::visit_mut::VisitMut;
-use syn::{GenericArgument, Lifetime, PathArguments, PathSegment, Result, Type};
+use syn::visit_mut::{self, VisitMut};
+use syn::{GenericArgument, Lifetime, Path, PathArguments, Result, Token, TraitBound, Type, TypeParamBound};
 
 use crate::options::refuse;
+
+pub type Bounds = Punctuated<TypeParamBound, Token![+]>;
 
 /// Without parentheses, or the invisible ones around a macro's `$t:ty`.
 pub fn bare(ty: &Type) -> &Type {
@@ -18,24 +18,53 @@ pub fn bare(ty: &Type) -> &Type {
     }
 }
 
-/// The generic arguments of `segment`, if it is one of these names.
-pub fn arguments_of<'a>(segment: &'a PathSegment, names: &[&str]) -> Option<Vec<&'a GenericArgument>> {
-    match &segment.arguments {
-        PathArguments::AngleBracketed(generics) if names.iter().any(|name| segment.ident == name) => {
-            Some(generics.args.iter().collect())
-        }
-        _ => None,
+/// Whether the last segment is one of these.
+pub fn is_named(path: &Path, names: &[&str]) -> bool {
+    let last = path.segments.last();
+    last.is_some_and(|last| names.iter().any(|name| last.ident == name))
+}
+
+/// The generic arguments of the last segment.
+pub fn arguments(path: &Path) -> Vec<&GenericArgument> {
+    match path.segments.last().map(|last| &last.arguments) {
+        Some(PathArguments::AngleBracketed(generics)) => generics.args.iter().collect(),
+        _ => Vec::new(),
     }
 }
 
 /// The lifetime and the `T` of a `Name<'a, T>` or a `Name<T>`.
 pub fn unwrap<'a>(ty: &'a Type, names: &[&str]) -> Option<(Option<&'a Lifetime>, &'a Type)> {
     let Type::Path(path) = bare(ty) else { return None };
-    match arguments_of(path.path.segments.last()?, names)?[..] {
+    match arguments(&path.path)[..] {
+        _ if !is_named(&path.path, names) => None,
         [GenericArgument::Type(inner)] => Some((None, inner)),
         [GenericArgument::Lifetime(lifetime), GenericArgument::Type(inner)] => Some((Some(lifetime), inner)),
         _ => None,
     }
+}
+
+pub fn traits(bounds: &Bounds) -> impl Iterator<Item = &TraitBound> {
+    bounds.iter().filter_map(|bound| match bound {
+        TypeParamBound::Trait(bound) => Some(bound),
+        _ => None,
+    })
+}
+
+/// The `T` of the bound `Name<T>` or `Name<Item = T>`.
+pub fn parameter_of<'a>(bounds: &'a Bounds, names: &[&str]) -> Option<&'a Type> {
+    let bound = traits(bounds).find(|bound| is_named(&bound.path, names))?;
+    match arguments(&bound.path)[..] {
+        [GenericArgument::Type(ty)] => Some(ty),
+        [GenericArgument::AssocType(associated)] => Some(&associated.ty),
+        _ => None,
+    }
+}
+
+pub fn lifetime_of(bounds: &Bounds) -> Option<&Lifetime> {
+    bounds.iter().find_map(|bound| match bound {
+        TypeParamBound::Lifetime(lifetime) => Some(lifetime),
+        _ => None,
+    })
 }
 
 pub fn is_static(lifetime: Option<&Lifetime>) -> bool {
@@ -49,7 +78,54 @@ pub fn borrowing_cow(ty: &Type) -> Option<&Type> {
         .map(|(_, target)| target)
 }
 
-/// `ty` with `lifetime` in place of each but `'static`.
+/// The types within a tuple, an `Option`, a `Vec`, or a `Result` under any name that ends so.
+pub fn parts(ty: &Type) -> Vec<&Type> {
+    let is_result = |path: &Path| {
+        path.segments
+            .last()
+            .is_some_and(|last| last.ident.to_string().ends_with("Result"))
+    };
+    match bare(ty) {
+        Type::Tuple(tuple) => tuple.elems.iter().collect(),
+        Type::Path(path) if is_named(&path.path, &["Option", "Vec"]) || is_result(&path.path) => {
+            let types: Option<Vec<_>> = arguments(&path.path).into_iter().map(as_type).collect();
+            types.filter(|types| types.len() <= 2).unwrap_or_default()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn as_type(argument: &GenericArgument) -> Option<&Type> {
+    match argument {
+        GenericArgument::Type(ty) => Some(ty),
+        _ => None,
+    }
+}
+
+/// `ty` with others in the places of its [`parts`].
+pub fn with_parts(ty: &Type, parts: impl IntoIterator<Item = Type>) -> Type {
+    let mut ty = bare(ty).clone();
+    match &mut ty {
+        Type::Tuple(tuple) => {
+            for (place, part) in tuple.elems.iter_mut().zip(parts) {
+                *place = part;
+            }
+        }
+        Type::Path(path) => {
+            if let Some(PathArguments::AngleBracketed(generics)) =
+                path.path.segments.last_mut().map(|last| &mut last.arguments)
+            {
+                for (place, part) in generics.args.iter_mut().zip(parts) {
+                    *place = GenericArgument::Type(part);
+                }
+            }
+        }
+        _ => {}
+    }
+    ty
+}
+
+/// `ty` with `lifetime` in place of each but `'static`, and in each reference that has none.
 pub fn with_lifetime(ty: &Type, lifetime: &str) -> Type {
     struct Replace<'a>(&'a str);
 
@@ -59,11 +135,29 @@ pub fn with_lifetime(ty: &Type, lifetime: &str) -> Type {
                 *lifetime = Lifetime::new(self.0, lifetime.span());
             }
         }
+
+        fn visit_type_reference_mut(&mut self, reference: &mut syn::TypeReference) {
+            let span = reference.and_token.span;
+            reference.lifetime.get_or_insert_with(|| Lifetime::new(self.0, span));
+            visit_mut::visit_type_reference_mut(self, reference);
+        }
     }
 
     let mut ty = ty.clone();
     Replace(lifetime).visit_type_mut(&mut ty);
     ty
+}
+
+/// Puts what `replace` gives in the place of each type within, from the outside in.
+pub struct Substitute<F: Fn(&Type) -> Option<Type>>(pub F);
+
+impl<F: Fn(&Type) -> Option<Type>> VisitMut for Substitute<F> {
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        match self.0(ty) {
+            Some(replacement) => *ty = replacement,
+            None => visit_mut::visit_type_mut(self, ty),
+        }
+    }
 }
 
 /// The first type within `ty`, itself too, that `describe` has something to say about.
@@ -84,24 +178,27 @@ pub fn find<T>(ty: &Type, describe: impl Fn(&Type) -> Option<T>) -> Option<(&Typ
     search.1
 }
 
+/// Whether `ty` or any type within it is such a one.
+pub fn has(ty: &Type, is_such: impl Fn(&Type) -> bool) -> bool {
+    find(ty, |ty| is_such(ty).then_some(())).is_some()
+}
+
+pub fn is_opaque(ty: &Type) -> bool {
+    matches!(ty, Type::ImplTrait(_))
+}
+
+/// Whether it is a path that starts with this name.
+pub fn starts_with(ty: &Type, name: &(impl AsRef<str> + ?Sized)) -> bool {
+    matches!(ty, Type::Path(path) if path.path.segments.first().is_some_and(|first| first.ident == name.as_ref()))
+}
+
 /// Whether it is a reference, or has a lifetime of its own that is not `'static`.
-fn borrows(ty: &Type) -> bool {
-    let is_short = |lifetime| !is_static(Some(lifetime));
+pub fn borrows(ty: &Type) -> bool {
+    let is_short = |argument: &&GenericArgument| matches!(argument, GenericArgument::Lifetime(lifetime) if !is_static(Some(lifetime)));
     match ty {
         Type::Reference(_) => true,
-        Type::TraitObject(object) => object
-            .bounds
-            .iter()
-            .any(|bound| matches!(bound, syn::TypeParamBound::Lifetime(lifetime) if is_short(lifetime))),
-        Type::Path(path) => {
-            path.path.segments.iter().any(|segment| match &segment.arguments {
-                PathArguments::AngleBracketed(generics) => generics
-                    .args
-                    .iter()
-                    .any(|it| matches!(it, GenericArgument::Lifetime(lifetime) if is_short(lifetime))),
-                _ => false,
-            }) || borrowing_cow(ty).is_some()
-        }
+        Type::TraitObject(object) => lifetime_of(&object.bounds).is_some_and(|lifetime| !is_static(Some(lifetime))),
+        Type::Path(path) => arguments(&path.path).iter().any(is_short) || borrowing_cow(ty).is_some(),
         _ => false,
     }
 }
@@ -109,53 +206,18 @@ fn borrows(ty: &Type) -> bool {
 /// Gives the common mistakes a better message than the missing `Value` bound would, which still
 /// stops whatever an alias hides from this.
 pub fn owned(ty: &Type, about_borrows: &str) -> Result<()> {
+    const CLOSURE: &str =
+        "code cannot cross by itself: declare an interface with that one method, and pass a `Box<dyn Trait>` of it";
+    let is_closure = |bounds: &Bounds| traits(bounds).any(|bound| is_named(&bound.path, &["Fn", "FnMut", "FnOnce"]));
     let mistake = |ty: &Type| match ty {
         Type::Ptr(_) => Some("a raw pointer could point into an image that is gone: pass the data itself"),
-        Type::BareFn(_) | Type::ImplTrait(_) => Some(
-            "code cannot cross by itself: declare an interface and pass a `Handle<dyn Trait>`, or for a stream a `BoxStream<'static, T>`",
+        Type::BareFn(_) => Some(CLOSURE),
+        Type::TraitObject(object) if is_closure(&object.bounds) => Some(CLOSURE),
+        Type::ImplTrait(opaque) if is_closure(&opaque.bounds) => Some(CLOSURE),
+        Type::ImplTrait(_) => Some(
+            "the other side cannot know this type: write a `Box<dyn Trait>` or a `&mut dyn Trait` of an interface, or a value",
         ),
         _ => borrows(ty).then_some(about_borrows),
     };
     find(ty, mistake).map_or(Ok(()), |(at, message)| refuse(at, message))
-}
-
-/// The `Param` that an argument or a field of this type is passed as.
-pub fn param(ty: &Type, is_serde: bool) -> Result<TokenStream> {
-    const NESTED: &str = "only `&`, `Option`, `Vec` and a type with `#[derive(Value)]` can have a reference inside: \
-                          use one of those, or an owned value";
-    let spanned = |marker: TokenStream, inner: &dyn ToTokens| Ok(quote_spanned!(ty.span()=> __spi::#marker<#inner>));
-    match (bare(ty), is_serde) {
-        (Type::Reference(reference), _) if is_static(reference.lifetime.as_ref()) => refuse(
-            &reference.lifetime,
-            "it is lent for one call only, since its image may go: remove `'static`, or own the value",
-        ),
-        (Type::Reference(reference), true) if reference.mutability.is_none() => {
-            owned(&reference.elem, NESTED)?;
-            spanned(quote!(EncodedRef), &reference.elem)
-        }
-        (_, true) => {
-            owned(ty, "only `T` and `&T` can cross by serde")?;
-            spanned(quote!(Encoded), ty)
-        }
-        (Type::Reference(reference), _) if reference.mutability.is_some() => {
-            owned(
-                &reference.elem,
-                "what is lent mutably has to be a value, without a reference inside",
-            )?;
-            spanned(quote!(Mutable), &reference.elem)
-        }
-        (Type::Reference(reference), _) => match bare(&reference.elem) {
-            Type::Slice(slice) => param(&slice.elem, false).and_then(|item| spanned(quote!(Shared), &quote!([#item]))),
-            target => spanned(quote!(Shared), &param(target, false)?),
-        },
-        _ if find(ty, |ty| borrows(ty).then_some(())).is_none() => owned(ty, NESTED).map(|()| ty.to_token_stream()),
-        _ => match (unwrap(ty, &["Option"]), unwrap(ty, &["Vec"]), borrowing_cow(ty)) {
-            (Some((_, inner)), ..) => spanned(quote!(Optional), &param(inner, false)?),
-            (_, Some((_, inner)), _) => spanned(quote!(List), &param(inner, false)?),
-            (.., Some(target)) => spanned(quote!(Cowed), target),
-            // A type of the author's own, whose derive has made it one.
-            _ if borrows(bare(ty)) => Ok(with_lifetime(ty, "'static").into_token_stream()),
-            _ => owned(ty, NESTED).map(|()| TokenStream::new()),
-        },
-    }
 }

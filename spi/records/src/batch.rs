@@ -1,77 +1,43 @@
-//! Batches across images, without copying their buffers.
-
-#![allow(unsafe_code)]
+//! Batches and columns as values. Each crosses exactly as the Arrow type within it does.
 
 use std::sync::Arc;
 
-use arrow_array::ffi::from_ffi_and_data_type;
-use arrow_array::{Array, RecordBatch, RecordBatchOptions, StructArray, make_array};
-use arrow_data::ffi::FFI_ArrowArray;
-use arrow_schema::DataType;
-use unmoor_spi::__private::{Catalog, Record};
-use unmoor_spi::Handle;
+use arrow_array::RecordBatch;
+use arrow_schema::Schema;
+use unmoor_spi::__private::{Catalog, Record, as_itself};
+use unmoor_spi::Value;
 
-use crate::borrowed;
-use crate::schema::{Columns, Exported, Keeper};
+use crate::Columns;
 
 /// An Arrow record batch that can cross between images.
 ///
 /// Its buffers are not copied. Each array, slice, child and dictionary made from it holds the
-/// image that owns them, as a [`Handle`] does, for as long as it lives.
+/// image that owns them, as a [`Handle`](unmoor_spi::Handle) does, for as long as it lives.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Batch(pub RecordBatch);
 
-impl Record for Batch {
-    /// Its columns, its arrays, and the keepers of buffers that the sender does not own itself.
-    type Parts = (Columns, Exported, Vec<Handle<dyn Keeper>>);
+macro_rules! alias {
+    ($wrapper:ident as $inner:ident: $unwrap:path, $wrap:path) => {
+        impl Record for $wrapper {
+            type Parts = $inner;
+            const IS_ALIAS: bool = true;
 
-    fn name(_: &mut Catalog) -> String {
-        "ArrowArray".to_owned()
-    }
+            fn name(catalog: &mut Catalog) -> String {
+                $inner::describe(catalog)
+            }
 
-    fn into_parts(self) -> Self::Parts {
-        let columns = Columns(self.0.schema());
-        let (data, keepers) = borrowed::pass_on(StructArray::from(self.0).into_data());
-        (columns, Exported::new(FFI_ArrowArray::new(&data)), keepers)
-    }
+            fn into_parts(self) -> $inner {
+                $unwrap(self.0)
+            }
 
-    fn from_parts((Columns(schema), exported, mut keepers): Self::Parts) -> Self {
-        // The panic ends the call that brought it.
-        let is_held = keepers
-            .iter()
-            .chain([&exported.keeper])
-            .all(|keeper| !Handle::is_revoked(keeper));
-        assert!(
-            is_held,
-            "a batch cannot leave a connector that is being unloaded: send it from a release hook"
-        );
-        // SAFETY: `into_parts` made the structure for this schema. The copy of its top level
-        // releases nothing, and `borrowed::hold` makes every buffer hold the keepers before they drop.
-        let (array, data) = unsafe {
-            let array = &*std::ptr::with_exposed_provenance::<FFI_ArrowArray>(exported.address);
-            let mut view = std::ptr::read(array);
-            view.set_release(Some(mark_released));
-            (
-                array,
-                from_ffi_and_data_type(view, DataType::Struct(schema.fields().clone())),
-            )
-        };
-        keepers.push(exported.keeper);
-        let data = borrowed::hold(
-            data.expect("the other side's Arrow exports valid arrays"),
-            array,
-            Arc::new(keepers),
-        );
-        let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
-        let arrays = data.child_data().iter().cloned().map(make_array).collect();
-        Self(
-            RecordBatch::try_new_with_options(schema, arrays, &options)
-                .expect("the arrays were a batch of this schema"),
-        )
-    }
+            fn from_parts(inner: $inner) -> Self {
+                Self($wrap(inner))
+            }
+        }
+
+        as_itself!([] $wrapper);
+    };
 }
 
-unsafe extern "C" fn mark_released(view: *mut FFI_ArrowArray) {
-    // SAFETY: Arrow passes the structure that it is dropping.
-    unsafe { (*view).set_release(None) };
-}
+alias!(Batch as RecordBatch: std::convert::identity, std::convert::identity);
+alias!(Columns as Schema: Arc::unwrap_or_clone, Arc::new);

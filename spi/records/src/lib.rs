@@ -22,7 +22,6 @@
 //! Arrow's crates are re-exported, so that a connector has the version that a [`Batch`] holds.
 
 mod batch;
-mod borrowed;
 mod column_type;
 mod error;
 mod marks;

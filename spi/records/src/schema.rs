@@ -1,14 +1,9 @@
-//! Schemas across images: exported through the Arrow C data interface, and copied on arrival.
-
-#![allow(unsafe_code)]
+//! The columns of a job, and what a sink notes on them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_schema::ffi::FFI_ArrowSchema;
 use arrow_schema::{Schema, SchemaRef};
-use unmoor_spi::__private::{Catalog, Record};
-use unmoor_spi::{Handle, Value, interface};
 
 use crate::{ColumnType, Error};
 
@@ -106,56 +101,5 @@ impl Columns {
     /// Whether a source that is asked for these may add columns, and fields at the ends of structs.
     pub fn is_open(&self) -> bool {
         self.growth() != Growth::Fixed
-    }
-}
-
-/// Keeps memory alive, and the code that frees it mapped.
-#[interface(name = "unmoor.ArrowData")]
-pub trait Keeper {}
-
-/// A structure of the C data interface that stays with its maker, which releases it.
-#[derive(Value)]
-pub struct Exported {
-    pub address: usize,
-    pub keeper: Handle<dyn Keeper>,
-}
-
-struct Kept<T>(#[expect(dead_code, reason = "it is read through its address")] Box<T>);
-
-// SAFETY: nothing is done with it but dropping it, which the C data interface allows on any thread.
-unsafe impl<T> Send for Kept<T> {}
-// SAFETY: as for `Send`.
-unsafe impl<T> Sync for Kept<T> {}
-
-impl<T> Keeper for Kept<T> {}
-
-impl Exported {
-    #[track_caller]
-    pub fn new<T: 'static>(structure: T) -> Self {
-        let structure = Box::new(structure);
-        Self {
-            address: (&raw const *structure).expose_provenance(),
-            keeper: Handle::new(Kept(structure)),
-        }
-    }
-}
-
-impl Record for Columns {
-    type Parts = Exported;
-
-    fn name(_: &mut Catalog) -> String {
-        "ArrowSchema".to_owned()
-    }
-
-    fn into_parts(self) -> Exported {
-        Exported::new(FFI_ArrowSchema::try_from(&*self.0).expect("Arrow exports every schema that it can make"))
-    }
-
-    fn from_parts(exported: Exported) -> Self {
-        // SAFETY: `into_parts` made the structure, and its sender is mapped until this returns.
-        let schema = unsafe { &*std::ptr::with_exposed_provenance::<FFI_ArrowSchema>(exported.address) };
-        Self(Arc::new(
-            Schema::try_from(schema).expect("the other side's Arrow has a type that this one lacks"),
-        ))
     }
 }

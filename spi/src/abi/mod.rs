@@ -9,7 +9,7 @@ mod task;
 #[cfg(all(test, target_pointer_width = "64"))]
 mod tests;
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::panic::Location;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -53,15 +53,22 @@ pub struct Additions {
     /// The service `sibling-symbols`: finds a symbol in another image of the caller's loader.
     pub(crate) sibling_symbol:
         unsafe extern "C" fn(InstanceRef, connector: RStr<'_>, name: RStr<'_>) -> Option<NonNull<c_void>>,
+    /// The service `owned-futures`: the side that made an object, for which the caller may then adopt another.
+    pub(crate) maker: unsafe extern "C" fn(*const HandleHeader) -> InstanceRef,
+    /// The service `descriptors`: takes one out of the ledger of the image with this heap, or puts one in.
+    pub(crate) give_descriptor: unsafe extern "C" fn(heap: *const c_void, descriptor: c_int),
+    pub(crate) take_descriptor: unsafe extern "C" fn(heap: *const c_void, descriptor: c_int),
 }
 
 /// The names by which a manifest may require the fields of [`Additions`].
-pub(crate) const ADDED_SERVICES: [&str; 5] = [
+pub(crate) const ADDED_SERVICES: [&str; 7] = [
     "host-version",
     "retire-threads",
     "weak-holds",
     "hand-over",
     "sibling-symbols",
+    "owned-futures",
+    "descriptors",
 ];
 
 /// The `order` of the hooks of `lazy!` statics: after those that an author orders, which may still use the statics.
@@ -164,6 +171,16 @@ pub struct Object {
 
 /// Moves its arguments out of `arguments`, and writes an `RResult<_, RString>` to `result`.
 pub type Method = unsafe extern "C" fn(data: *mut c_void, arguments: *mut c_void, result: *mut c_void);
+
+/// An object's methods for one interface. In the place of each supertrait, a [`Method`] writes that one's table instead of a result.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Table {
+    pub(crate) data: *mut c_void,
+    pub(crate) methods: *const Method,
+    pub(crate) signatures: *const u64,
+    pub(crate) count: usize,
+}
 
 /// A field or variant that the receiver may not know, of a type that grows.
 #[repr(C)]

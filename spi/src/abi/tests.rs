@@ -26,6 +26,7 @@ fn every_struct_keeps_its_size_and_offsets() {
         HookEntry: 24 { order: 0, name: 8 }
         Object: 32 { data: 0, table: 8, signatures: 16, header: 24 }
         HandleHeader: 16 { methods: 0, is_revoked: 8 }
+        Table: 32 { data: 0, methods: 8, signatures: 16, count: 24 }
         NewObject: 64 { data: 0, drop: 8, methods: 16, interface: 24, made: 40 }
         Place: 24 { file: 0, line: 16 }
         Definition: 72 { name: 0, is_interface: 32, members: 40 }
@@ -38,10 +39,10 @@ fn every_struct_keeps_its_size_and_offsets() {
         WeakWaker: 48 { hold: 0, slot: 24, wake: 32, release: 40 }
         WeakHold: 24 { side: 0, pass: 8, release: 16 }
         // This one may grow, at its end.
-        Additions: 112 {
+        Additions: 136 {
             size: 0, spi_version: 8, retire_threads: 24, weak_hold: 32, fork_generation: 40, schedule_hook: 48,
             is_thread_ending: 56, set_flush: 64, begin_call: 72, end_call: 80, hand_over: 88, handed_over: 96,
-            sibling_symbol: 104
+            sibling_symbol: 104, maker: 112, give_descriptor: 120, take_descriptor: 128
         }
     }
     assert_eq!(

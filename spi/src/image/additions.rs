@@ -1,5 +1,7 @@
 //! The services that a host may or may not have.
 
+#[cfg(unix)]
+use std::ffi::c_int;
 use std::ffi::c_void;
 use std::mem::offset_of;
 use std::ptr::NonNull;
@@ -80,6 +82,34 @@ pub(crate) fn sibling_symbol(connector: &str, name: &str) -> Option<NonNull<c_vo
     let instance = instance()?;
     // SAFETY: the instance is this image's own.
     unsafe { sibling_symbol(instance, connector.into(), name.into()) }
+}
+
+/// The side that made `object`. `None` in a host, and under one that lacks the service.
+pub(crate) fn maker(object: &Object) -> Option<InstanceRef> {
+    // SAFETY: the object owns its header.
+    service!(maker).map(|maker| unsafe { maker(object.header) })
+}
+
+/// Says that this side is sending a descriptor away, and returns whether its host knows what to do about that.
+#[cfg(unix)]
+pub(crate) fn give_descriptor(descriptor: c_int) -> bool {
+    tell_ledger(service!(give_descriptor), descriptor)
+}
+
+/// As [`give_descriptor`], for one that has arrived.
+#[cfg(unix)]
+pub(crate) fn take_descriptor(descriptor: c_int) -> bool {
+    tell_ledger(service!(take_descriptor), descriptor)
+}
+
+#[cfg(unix)]
+fn tell_ledger(service: Option<unsafe extern "C" fn(*const c_void, c_int)>, descriptor: c_int) -> bool {
+    let Some(link) = super::link::link() else {
+        // A host has no ledger.
+        return true;
+    };
+    // SAFETY: the heap is this image's own.
+    service.map(|tell| unsafe { tell(link.heap, descriptor) }).is_some()
 }
 
 /// `None` in a host, and under one that lacks the service.

@@ -11,6 +11,7 @@ use abi_stable::std_types::{RErr, ROk, RResult, RSlice, RVec, Tuple2};
 use bytes::Bytes;
 
 use super::catalog::Catalog;
+use super::described::as_itself;
 use super::{Handle, Value};
 use crate::abi::Object;
 use crate::fork::Mutex;
@@ -109,3 +110,5 @@ unsafe impl Value for Bytes {
         Self::from_owner(Owner(borrowed))
     }
 }
+
+as_itself!([] Bytes);

@@ -1,5 +1,6 @@
 //! The two halves of a call.
 
+use std::any::TypeId;
 use std::ffi::c_void;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::Location;
@@ -9,14 +10,16 @@ use abi_stable::std_types::{RErr, ROk, RResult, RString};
 
 use super::handle::Typed;
 use super::param::Param;
+use super::supertraits::find;
+use super::traits::View;
 use super::{CallError, Interface, Value};
-use crate::abi::HandleHeader;
-use crate::panic::contain;
+use crate::abi::{HandleHeader, Method};
+use crate::panic::{contain, refuse};
 
 type Returned<R> = RResult<<R as Value>::Wire, RString>;
 
-impl<I: Interface + ?Sized> Typed<I> {
-    /// Calls method number `index`.
+impl<V: View + ?Sized> Typed<V> {
+    /// Calls method number `index` of `I`, which is the handle's interface or a supertrait of that.
     ///
     /// # Safety
     ///
@@ -24,27 +27,24 @@ impl<I: Interface + ?Sized> Typed<I> {
     /// handle exclusively. If it takes `self`, this is the handle's last call.
     #[inline(always)]
     #[track_caller]
-    pub unsafe fn call<P: Param, R: Value>(
+    pub unsafe fn call<I: Interface + ?Sized, P: Param, R: Value>(
         &self,
         index: usize,
         method: &'static str,
         arguments: P::Sent<'_>,
     ) -> Result<R, CallError> {
-        let object = &self.0;
+        let object = &self.object;
         let place = Location::caller();
-        // Handles are revoked only while no code that could reach them runs, so the count cannot
-        // go stale during the call.
-        let header = object.header();
-        if index >= header.methods.load(Ordering::Relaxed) {
-            return Err(unavailable(I::NAME, method, header));
-        }
+        let Some(function) = self.method::<I>(index) else {
+            return Err(unavailable(I::NAME, method, object.header()));
+        };
         contain(|| {
             let mut arguments = ManuallyDrop::new(P::send(arguments));
             let mut returned = MaybeUninit::<Returned<R>>::uninit();
             // SAFETY: the method exists, its signature was compared with `I`'s at lookup, and it
             // always writes its result. The handle's hold keeps the callee mapped while that is copied.
             unsafe {
-                (*object.table.add(index))(object.data, (&raw mut arguments).cast(), returned.as_mut_ptr().cast());
+                function(object.data, (&raw mut arguments).cast(), returned.as_mut_ptr().cast());
                 match returned.assume_init() {
                     ROk(wire) => Ok(R::lift(wire, place)),
                     RErr(message) => Err(message.into()),
@@ -55,10 +55,24 @@ impl<I: Interface + ?Sized> Typed<I> {
         .map_err(|message| CallError::of_panic(I::NAME, method, message))
     }
 
-    /// Whether its maker was built before method number `index` was added.
-    pub fn lacks(&self, index: usize) -> bool {
-        let header = self.0.header();
-        index >= header.methods.load(Ordering::Relaxed) && !header.is_revoked.load(Ordering::Relaxed)
+    /// Whether its maker was built before method number `index` of `I` was added.
+    pub fn lacks<I: Interface + ?Sized>(&self, index: usize) -> bool {
+        self.method::<I>(index).is_none() && !self.object.header().is_revoked.load(Ordering::Relaxed)
+    }
+
+    /// Handles are revoked only while no code that could reach them runs, so the answer cannot go stale during a call.
+    #[inline(always)]
+    fn method<I: Interface + ?Sized>(&self, index: usize) -> Option<Method> {
+        let table = self.object.table();
+        // SAFETY: the handle holds the object, whose table is that of the declared interface. Its own methods were
+        // compared when it was received.
+        unsafe {
+            if TypeId::of::<I>() == TypeId::of::<V::Declared>() {
+                (index < table.count).then(|| *table.methods.add(index))
+            } else {
+                find::<V::Declared>(table, TypeId::of::<I>())?.agreed::<I>(index)
+            }
+        }
     }
 }
 
@@ -97,6 +111,24 @@ pub unsafe fn serve<P: Param, R: Value>(
     if let Err(message) = served {
         // SAFETY: as above. The panic came before the write.
         unsafe { returned.write(RErr(message.into())) }
+    }
+}
+
+/// In a table, stands for a method that a trait object lacks. Its callers have a trait object too, so none can get here.
+///
+/// # Safety
+///
+/// As for [`serve`].
+pub unsafe extern "C" fn serve_nothing<P: Param, R: Value>(
+    _: *mut c_void,
+    arguments: *mut c_void,
+    returned: *mut c_void,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        serve::<P, R>(arguments, returned, |_| {
+            refuse("a trait object does not have this method")
+        })
     }
 }
 

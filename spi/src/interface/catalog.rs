@@ -1,6 +1,7 @@
 //! Describes an interface, so that the host can compare two sides' ideas of it.
 
 use std::any::TypeId;
+use std::collections::BTreeMap;
 
 use abi_stable::StableAbi;
 use abi_stable::std_types::{RVec, Tuple2};
@@ -10,6 +11,7 @@ use super::value::Record;
 use super::{Interface, Value};
 use crate::abi::Definition;
 pub use crate::abi::Member;
+use crate::fork::Mutex;
 
 /// The definitions of every named type and interface met so far.
 #[derive(Default)]
@@ -28,7 +30,22 @@ pub(crate) extern "C" fn describe<I: Interface + ?Sized>() -> RVec<Definition> {
 
 /// A hash of each method's signature and of the types in it. Objects within have their own.
 pub fn signatures<I: Interface + ?Sized>() -> Vec<u64> {
-    I::MEMBERS.iter().map(|&member| signature(member)).collect()
+    // Even an empty list gets an address of its own.
+    let mut signatures = Vec::with_capacity(I::MEMBERS.len() + 1);
+    signatures.extend(I::MEMBERS.iter().map(|&member| signature(member)));
+    signatures
+}
+
+/// Those of a generic interface, which cannot have a static for each of its types.
+pub fn generic_signatures<I: Interface + ?Sized>() -> &'static [u64] {
+    static ALL: Mutex<BTreeMap<TypeId, &[u64]>> = Mutex::new(BTreeMap::new());
+    if let Some(known) = ALL.locked().get(&TypeId::of::<I>()) {
+        return known;
+    }
+    let signatures = signatures::<I>();
+    ALL.locked()
+        .entry(TypeId::of::<I>())
+        .or_insert_with(|| signatures.leak())
 }
 
 /// It leaves out what may differ between two sides that agree: other interfaces, and the additions to a type.
@@ -58,6 +75,28 @@ impl Catalog {
             text: text.into(),
             layout: Tuple2::<P::Wire, R::Wire>::LAYOUT,
         }
+    }
+
+    /// Describes a method whose future is `'static`.
+    ///
+    /// A callee that has it as an ordinary future keeps the arguments until the end, by when their lender may be gone.
+    /// That does harm only if they are written back, so only then does the signature differ.
+    pub fn owning_method<P: Param, R: Value>(&mut self, opening: &str) -> Member {
+        let mut member = self.method::<P, R>(opening);
+        if P::WRITES_BACK {
+            member.text.push_str(" + static");
+        }
+        member
+    }
+
+    /// Describes a supertrait. A side that could clone its handles must never meet one that has a method to forbid that.
+    pub fn supertrait<I: Interface + ?Sized>(&mut self) -> Member {
+        let sharing = if I::IS_SHAREABLE {
+            ", which takes only &self"
+        } else {
+            ""
+        };
+        Self::member::<()>(format!("extends {}{sharing}", self.interface::<I>()))
     }
 
     /// The fields or variants in `text`, which cross as a `P`.

@@ -16,9 +16,14 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use bytes::{Bytes, BytesMut};
 
 use super::Value;
+use super::adapters::apply;
+use super::catalog::Catalog;
+use super::described::{as_itself, in_arc_as_itself};
+use super::value::Record;
 use crate::LoaderId;
 
-macro_rules! convert {
+/// Makes a type cross as its parts.
+macro_rules! record {
     ([$($generics:tt)*] $type:ty as $parts:ty: |$catalog:pat_param| $name:expr, |$whole:pat_param| $into:expr, |$pieces:pat_param| $from:expr) => {
         impl<$($generics)*> $crate::interface::value::Record for $type {
             type Parts = $parts;
@@ -35,10 +40,24 @@ macro_rules! convert {
             fn from_parts($pieces: $parts) -> Self {
                 $from
             }
+
+            fn carrying(error: $crate::CallError) -> Result<Self, $crate::CallError> {
+                #[allow(unused_imports, reason = "an error has the inherent function")]
+                use $crate::interface::probe::Lacking as _;
+                $crate::interface::probe::Probe::<Self>::carry(error)
+            }
         }
     };
 }
-pub(crate) use convert;
+
+/// The same, for a type that is not a container of [described](super::described) items.
+macro_rules! convert {
+    ([$($generics:tt)*] $type:ty as $($rest:tt)*) => {
+        $crate::interface::conversions::record!([$($generics)*] $type as $($rest)*);
+        $crate::interface::described::as_itself!([$($generics)*] $type);
+    };
+}
+pub(crate) use {convert, record};
 
 convert!([] LoaderId as u64: |_| "LoaderId", |id| id.0, |number| Self(number));
 convert!([] char as u32: |_| "char", |letter| letter.into(), |code| code.try_into().expect("it was a char"));
@@ -80,7 +99,7 @@ convert!([] SocketAddr as Result<SocketAddrV4, SocketAddrV6>: |_| "SocketAddr",
     |address| address.map_or_else(Self::V6, Self::V4));
 
 convert!([] Box<str> as String: |_| "Box<str>", |text| text.into(), |text| text.into());
-convert!([] Arc<str> as String: |_| "Arc<str>", |text| (*text).into(), |text| text.into());
+
 convert!([T: ToOwned<Owned: Value> + ?Sized + 'static] Cow<'static, T> as T::Owned:
     |catalog| format!("Cow<{}>", T::Owned::describe(catalog)),
     |cow| cow.into_owned(),
@@ -100,22 +119,72 @@ convert!([] PathBuf as Vec<u8>: |_| "PathBuf",
 #[cfg(not(unix))]
 convert!([] PathBuf as String: |_| "PathBuf", |path| path.to_string_lossy().into_owned(), |text| text.into());
 
-convert!([T: Value] Box<T> as Vec<T>: |catalog| format!("Box<{}>", T::describe(catalog)),
+record!([T: Value] Box<T> as Vec<T>: |catalog| format!("Box<{}>", T::describe(catalog)),
     |boxed| vec![*boxed],
     |mut items| Self::new(items.pop().expect("a box holds one item")));
-convert!([T: Value + Clone] Arc<T> as Box<T>: |catalog| format!("Arc<{}>", T::describe(catalog)),
-    |shared| Box::new(Self::unwrap_or_clone(shared)),
-    |boxed| boxed.into());
-convert!([T: Value + Clone] Arc<[T]> as Vec<T>: |catalog| format!("Arc<[{}]>", T::describe(catalog)),
-    |shared| shared.to_vec(),
-    |items| items.into());
 convert!([T: Value, const N: usize] [T; N] as Vec<T>: |catalog| format!("[{}; {N}]", T::describe(catalog)),
     |array| array.into(),
     |items| items.try_into().ok().expect("the length is part of the name"));
 
+/// What can be in an `Arc`. Other crates can implement this for their `dyn` types, which they could not do for the `Arc`.
+#[allow(missing_docs, reason = "each item is that of `Record`")]
+pub trait InArc: 'static {
+    type Parts: Value;
+    const IS_ALIAS: bool = false;
+    fn name(catalog: &mut Catalog) -> String;
+    fn into_parts(this: Arc<Self>) -> Self::Parts;
+    fn from_parts(parts: Self::Parts) -> Arc<Self>;
+}
+
+impl<T: InArc + ?Sized> Record for Arc<T> {
+    type Parts = T::Parts;
+    const IS_ALIAS: bool = T::IS_ALIAS;
+
+    fn name(catalog: &mut Catalog) -> String {
+        T::name(catalog)
+    }
+
+    fn into_parts(self) -> T::Parts {
+        T::into_parts(self)
+    }
+
+    fn from_parts(parts: T::Parts) -> Self {
+        T::from_parts(parts)
+    }
+}
+
+macro_rules! in_arc {
+    ($([$($item:ident)?] $type:ty as $parts:ty: $name:literal, $into:expr;)*) => {$(
+        impl<$($item: Value + Clone)?> InArc for $type {
+            type Parts = $parts;
+
+            fn name(_catalog: &mut Catalog) -> String {
+                format!($name $(, $item::describe(_catalog))?)
+            }
+
+            fn into_parts(this: Arc<Self>) -> $parts {
+                apply(this, $into)
+            }
+
+            fn from_parts(parts: $parts) -> Arc<Self> {
+                parts.into()
+            }
+        }
+    )*};
+}
+
+in_arc! {
+    [] str as String: "Arc<str>", |text| (*text).into();
+    [T] T as Box<T>: "Arc<{}>", |shared| Box::new(Arc::unwrap_or_clone(shared));
+    [T] [T] as Vec<T>: "Arc<[{}]>", |shared| shared.to_vec();
+}
+
+in_arc_as_itself!([] str);
+in_arc_as_itself!([T: Value + Clone] [T]);
+
 macro_rules! collections {
     ($([$($generics:tt)*] $collection:ty: $name:literal;)*) => {$(
-        convert!([$($generics)*] $collection as Vec<T>: |catalog| format!($name, T::describe(catalog)),
+        record!([$($generics)*] $collection as Vec<T>: |catalog| format!($name, T::describe(catalog)),
             |items| items.into_iter().collect(),
             |items| items.into_iter().collect());
     )*};
@@ -129,16 +198,19 @@ collections! {
     [T: Value + Eq + Hash, S: BuildHasher + Default + 'static] HashSet<T, S>: "HashSet<{}>";
 }
 
-convert!([K: Value + Ord, V: Value] BTreeMap<K, V> as Vec<(K, V)>:
+as_itself!([T: Value] Box<[T]>);
+as_itself!([T: Value + Ord] BinaryHeap<T>);
+
+record!([K: Value + Ord, V: Value] BTreeMap<K, V> as Vec<(K, V)>:
     |catalog| format!("BTreeMap<{}, {}>", K::describe(catalog), V::describe(catalog)),
     |map| map.into_iter().collect(),
     |pairs| pairs.into_iter().collect());
-convert!([K: Value + Eq + Hash, V: Value, S: BuildHasher + Default + 'static] HashMap<K, V, S> as Vec<(K, V)>:
+record!([K: Value + Eq + Hash, V: Value, S: BuildHasher + Default + 'static] HashMap<K, V, S> as Vec<(K, V)>:
     |catalog| format!("HashMap<{}, {}>", K::describe(catalog), V::describe(catalog)),
     |map| map.into_iter().collect(),
     |pairs| pairs.into_iter().collect());
 
-convert!([T: Value] Range<T> as (T, T): |catalog| format!("Range<{}>", T::describe(catalog)),
+record!([T: Value] Range<T> as (T, T): |catalog| format!("Range<{}>", T::describe(catalog)),
     |range| (range.start, range.end),
     |(start, end)| start..end);
 convert!([T: Value] RangeInclusive<T> as (T, T): |catalog| format!("RangeInclusive<{}>", T::describe(catalog)),
@@ -148,12 +220,12 @@ convert!([T: Value] Bound<T> as Option<Result<T, T>>: |catalog| format!("Bound<{
     |bound| match bound { Self::Included(at) => Some(Ok(at)), Self::Excluded(at) => Some(Err(at)), Self::Unbounded => None },
     |bound| bound.map_or(Self::Unbounded, |at| at.map_or_else(Self::Excluded, Self::Included)));
 
-convert!([A: Value] (A,) as A: |catalog| format!("({},)", A::describe(catalog)), |(a,)| a, |a| (a,));
-convert!([A: Value, B: Value, C: Value] (A, B, C) as (A, (B, C)):
+record!([A: Value] (A,) as A: |catalog| format!("({},)", A::describe(catalog)), |(a,)| a, |a| (a,));
+record!([A: Value, B: Value, C: Value] (A, B, C) as (A, (B, C)):
     |catalog| format!("({}, {}, {})", A::describe(catalog), B::describe(catalog), C::describe(catalog)),
     |(a, b, c)| (a, (b, c)),
     |(a, (b, c))| (a, b, c));
-convert!([A: Value, B: Value, C: Value, D: Value] (A, B, C, D) as ((A, B), (C, D)):
+record!([A: Value, B: Value, C: Value, D: Value] (A, B, C, D) as ((A, B), (C, D)):
     |catalog| format!("({}, {}, {}, {})", A::describe(catalog), B::describe(catalog), C::describe(catalog), D::describe(catalog)),
     |(a, b, c, d)| ((a, b), (c, d)),
     |((a, b), (c, d))| (a, b, c, d));
@@ -162,7 +234,7 @@ convert!([A: Value, B: Value, C: Value, D: Value] (A, B, C, D) as ((A, B), (C, D
 macro_rules! tuples {
     ($a:ident $_a:ident, $b:ident $_b:ident, $c:ident $_c:ident, $d:ident $_d:ident) => {};
     ($First:ident $first:ident, $($Rest:ident $rest:ident),*) => {
-        convert!([$First: Value, $($Rest: Value),*] ($First, $($Rest),*) as ($First, ($($Rest),*)):
+        record!([$First: Value, $($Rest: Value),*] ($First, $($Rest),*) as ($First, ($($Rest),*)):
             |catalog| format!("({})", [$First::describe(catalog), $($Rest::describe(catalog)),*].join(", ")),
             |($first, $($rest),*)| ($first, ($($rest),*)),
             |($first, ($($rest),*))| ($first, $($rest),*));

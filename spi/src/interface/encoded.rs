@@ -8,9 +8,10 @@ use rmp_serde::{Deserializer, Serializer};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Value;
 use super::catalog::Catalog;
+use super::described::as_itself;
 use super::param::{Lend, Param};
+use super::{CallError, Value};
 use crate::panic::refuse;
 
 /// As in `serde_json`. A level takes kilobytes of stack in a debug build.
@@ -78,6 +79,8 @@ unsafe impl<T: Serialize + DeserializeOwned + 'static> Value for Serde<T> {
     }
 }
 
+as_itself!([T: Serialize + DeserializeOwned + 'static] Serde<T>);
+
 // SAFETY: it crosses as that `Result` does.
 unsafe impl<T: Serialize + DeserializeOwned + 'static, E: Value> Value for SerdeOk<Result<T, E>> {
     type Wire = <Result<Serde<T>, E> as Value>::Wire;
@@ -93,6 +96,10 @@ unsafe impl<T: Serialize + DeserializeOwned + 'static, E: Value> Value for Serde
     unsafe fn lift(wire: Self::Wire, place: &Location<'_>) -> Self {
         // SAFETY: the caller's promise.
         Self(unsafe { Result::<Serde<T>, E>::lift(wire, place) }.map(|serde| serde.0))
+    }
+
+    fn of_failure(error: CallError) -> Result<Self, CallError> {
+        Ok(Self(Err(E::carrying(error)?)))
     }
 }
 

@@ -3,9 +3,15 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::panic::Location;
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 use super::catalog::Catalog;
+use super::described::as_itself;
+use super::kept::Kept;
+use super::object::Own;
+use super::traits::View;
+use super::value::Record;
 use super::{ImplementedBy, Interface, Shareable, Value};
 use crate::LoaderId;
 use crate::abi::Object;
@@ -35,73 +41,157 @@ use crate::abi::Object;
 /// assert_eq!(counter.add(2), Ok(42));
 /// ```
 // A bound here, or a field of type `I::Calls`, would keep the compiler from proving a future that holds one `Send`.
+#[repr(transparent)]
 pub struct Handle<I: ?Sized>(Typed<I>);
 
-/// An [`Object`] whose methods are known to be `I`'s.
-pub struct Typed<I: ?Sized>(pub(crate) Object, PhantomData<fn(&I)>);
+/// An [`Object`] whose methods are known to be `I`'s. Fields drop in order, and the object may borrow from its call.
+#[repr(C)]
+pub struct Typed<I: ?Sized> {
+    pub(crate) object: Object,
+    kept: Kept,
+    call: Option<Tie>,
+    view: PhantomData<fn(&I)>,
+}
 
-/// For the methods that a handle has by value.
+/// A count of the call that an object borrows from.
+pub type Tie = Arc<dyn Send + Sync>;
+
+/// A value that is one object, which can keep the call that it came from.
+pub trait Tied {
+    #[allow(missing_docs)]
+    fn tied(self, call: Tie) -> Self;
+}
+
+impl<T: Record<Parts: Tied>> Tied for T {
+    fn tied(self, call: Tie) -> Self {
+        Self::from_parts(self.into_parts().tied(call))
+    }
+}
+
+impl<I: ?Sized> UnwindSafe for Typed<I> {}
+impl<I: ?Sized> RefUnwindSafe for Typed<I> {}
+
+impl<I: ?Sized> Typed<I> {
+    pub(super) fn new(object: Object) -> Self {
+        Self {
+            object,
+            kept: Kept::default(),
+            call: None,
+            view: PhantomData,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The object has the methods of the view `V`.
+    pub(super) unsafe fn into_handle<V: ?Sized>(self) -> Handle<V> {
+        Handle(Typed {
+            object: self.object,
+            kept: self.kept,
+            call: self.call,
+            view: PhantomData,
+        })
+    }
+
+    pub(super) fn tie(&mut self, call: Tie) {
+        debug_assert!(!self.is_tied(), "an object that is tied is wrapped, not tied again");
+        self.call = Some(call);
+    }
+
+    pub(super) fn is_tied(&self) -> bool {
+        self.call.is_some()
+    }
+
+    /// What the references point to that its methods have returned.
+    pub fn kept(&self) -> &Kept {
+        &self.kept
+    }
+
+    /// None of those references is left, since `self` is exclusive.
+    #[inline]
+    pub fn forget_kept(&mut self) {
+        self.kept = Kept::default();
+    }
+}
+
+/// For generated code.
+#[inline(always)]
 pub fn typed<I: ?Sized>(handle: &Handle<I>) -> &Typed<I> {
     &handle.0
+}
+
+/// For generated code.
+#[inline(always)]
+pub fn typed_mut<I: ?Sized>(handle: &mut Handle<I>) -> &mut Typed<I> {
+    &mut handle.0
 }
 
 // These take no `self`, so that they hide no method of a user's trait.
 impl<I: Interface + ?Sized> Handle<I> {
     /// Puts `value` behind a handle that can cross to the other side, as a result or a callback.
+    ///
+    /// It has to be `Sync` too, if any method takes `&self`.
     #[track_caller]
-    pub fn new<T: Send + Sync + 'static>(value: T) -> Self
+    pub fn new<T: Send + 'static>(value: T) -> Self
     where
         I: ImplementedBy<T>,
     {
-        Self::from_object(Object::new::<I, T>(value, Location::caller()))
+        // SAFETY: that is the table for a `T`, which is `Send`.
+        Self::from_object(unsafe { Object::new::<I, _>(Own(value), I::TABLE, Location::caller()) })
     }
+}
 
+impl<I: View + ?Sized> Handle<I> {
     /// The loader whose code made the object. A registry in a parent keys its entries by this.
     pub fn owner(this: &Self) -> LoaderId {
-        this.0.0.owner()
+        this.0.object.owner()
     }
 
     /// Whether its image was closing when it was handed over, so that every call fails.
     pub fn is_revoked(this: &Self) -> bool {
-        this.0.0.header().is_revoked.load(std::sync::atomic::Ordering::Relaxed)
+        this.0
+            .object
+            .header()
+            .is_revoked
+            .load(std::sync::atomic::Ordering::Relaxed)
     }
 
     #[doc(hidden)]
     pub fn into_object(this: Self) -> Object {
-        this.0.0
+        this.0.object
     }
 
     fn from_object(object: Object) -> Self {
-        Self(Typed(object, PhantomData))
+        Self(Typed::new(object))
     }
 }
 
 impl<I: Shareable + ?Sized> Clone for Handle<I> {
     #[track_caller]
     fn clone(&self) -> Self {
-        Self::from_object(self.0.0.duplicate(Location::caller()))
+        Self::from_object(self.0.object.duplicate(Location::caller()))
     }
 }
 
-impl<I: Interface + ?Sized> Deref for Handle<I> {
+impl<I: View + ?Sized> Deref for Handle<I> {
     type Target = I::Calls;
 
     fn deref(&self) -> &I::Calls {
-        // SAFETY: `Calls` is a transparent wrapper of this type.
+        // SAFETY: `Calls` is a transparent wrapper of this type, or empty.
         unsafe { &*std::ptr::from_ref(&self.0).cast() }
     }
 }
 
-impl<I: Interface + ?Sized> DerefMut for Handle<I> {
+impl<I: View + ?Sized> DerefMut for Handle<I> {
     fn deref_mut(&mut self) -> &mut I::Calls {
         // SAFETY: as in `deref`.
         unsafe { &mut *std::ptr::from_mut(&mut self.0).cast() }
     }
 }
 
-impl<I: Interface + ?Sized> fmt::Debug for Handle<I> {
+impl<I: View + ?Sized> fmt::Debug for Handle<I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Handle<dyn {}> of loader {}", I::NAME, Self::owner(self))
+        write!(f, "Handle<dyn {}> of loader {}", I::Declared::NAME, Self::owner(self))
     }
 }
 
@@ -122,6 +212,8 @@ unsafe impl<I: Interface + ?Sized> Value for Handle<I> {
         Self::from_object(object)
     }
 }
+
+as_itself!([I: Interface + ?Sized] Handle<I>);
 
 #[cfg(all(test, feature = "host"))]
 mod tests {

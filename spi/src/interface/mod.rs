@@ -2,24 +2,35 @@
 //!
 //! A [`Value`] is *lowered* to a form with a stable layout by one side and at once *lifted* by the
 //! other, which copies it into its own memory. Only a [`Handle`] keeps pointing at its maker, and
-//! the host counts each one. Buffers and streams have one inside.
+//! the host counts each one. Buffers, streams and trait objects have one inside.
 
+pub(crate) mod adapters;
 mod buffer;
 pub(crate) mod call;
 pub(crate) mod catalog;
-mod conversions;
+pub(crate) mod conversions;
+mod crates;
 mod depth;
+pub(crate) mod described;
+#[cfg(unix)]
+mod descriptors;
 #[cfg(feature = "serde")]
 pub(crate) mod encoded;
 mod error;
 mod failures;
 pub(crate) mod growth;
 pub(crate) mod handle;
+pub(crate) mod kept;
 pub(crate) mod object;
+pub(crate) mod objects;
 pub(crate) mod param;
 pub(crate) mod polling;
+pub(crate) mod probe;
+pub(crate) mod remote;
+pub mod rules;
 pub(crate) mod settle;
-mod traits;
+pub(crate) mod supertraits;
+pub(crate) mod traits;
 #[cfg(not(feature = "host"))]
 mod unhosted;
 mod unread;

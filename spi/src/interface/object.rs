@@ -1,45 +1,81 @@
 //! The life of an untyped [`Object`], from the side that holds it.
 
+use std::any::TypeId;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::panic::Location;
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
-use super::ImplementedBy;
+use super::Interface;
 #[cfg(not(feature = "host"))]
-use super::unhosted::HANDLES;
+use super::unhosted::{HANDLES, maker};
 use crate::LoaderId;
-use crate::abi::{HandleHeader, HandleTable, InstanceRef, NewObject, Object};
+use crate::abi::{HandleHeader, HandleTable, InstanceRef, Method, NewObject, Object, RawTask, Table};
 #[cfg(feature = "host")]
-use crate::host::HANDLES;
+use crate::host::{HANDLES, maker};
+use crate::image::additions;
 use crate::image::link::link;
 use crate::panic::note;
 use crate::runtime::drop_within;
 
-/// What an object's `data` points to.
-struct Stored<T> {
-    value: ManuallyDrop<T>,
-    /// By a method that takes `self`.
-    is_taken: bool,
+/// What has an object's value: the value itself, or a pointer to a trait object.
+#[allow(missing_docs)]
+pub trait Holder: 'static {
+    type Target: ?Sized;
+    fn shared(&self) -> &Self::Target;
+    fn exclusive(&mut self) -> &mut Self::Target;
+    fn into_box(self) -> Box<Self::Target>;
 }
 
-impl<T> Drop for Stored<T> {
+/// The value itself.
+pub struct Own<T>(pub(super) T);
+
+impl<T: 'static> Holder for Own<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn shared(&self) -> &T {
+        &self.0
+    }
+
+    #[inline(always)]
+    fn exclusive(&mut self) -> &mut T {
+        &mut self.0
+    }
+
+    fn into_box(self) -> Box<T> {
+        Box::new(self.0)
+    }
+}
+
+/// What an object's `data` points to.
+#[repr(C)]
+struct Stored<H> {
+    /// That of `H`. It comes first, so that it can be read without knowing that.
+    kind: TypeId,
+    /// By a method that takes `self`.
+    is_taken: bool,
+    holder: ManuallyDrop<H>,
+}
+
+impl<H> Drop for Stored<H> {
     fn drop(&mut self) {
         if !self.is_taken {
             // SAFETY: it is still there, and is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.value) }
+            unsafe { ManuallyDrop::drop(&mut self.holder) }
         }
     }
 }
 
 /// The receiver of one call. What it lends cannot outlive it, so a method cannot keep `self`.
-pub struct This<T>(*mut Stored<T>);
+pub struct This<H>(*mut Stored<H>);
 
 #[allow(missing_docs)]
-impl<T> This<T> {
+impl<H: Holder> This<H> {
     /// # Safety
     ///
-    /// `data` is that of an object of a `T`, which outlives the result. Only the method that suits the
+    /// `data` is that of an object of an `H`, which outlives the result. Only the method that suits the
     /// call's receiver is used.
     #[inline(always)]
     pub unsafe fn new(data: *mut c_void) -> Self {
@@ -47,22 +83,22 @@ impl<T> This<T> {
     }
 
     #[inline(always)]
-    pub fn shared(&mut self) -> &T {
+    pub fn shared(&mut self) -> &H::Target {
         // SAFETY: `new`'s promise.
-        unsafe { &(*self.0).value }
+        unsafe { (*self.0).holder.shared() }
     }
 
     #[inline(always)]
-    pub fn exclusive(&mut self) -> &mut T {
+    pub fn exclusive(&mut self) -> &mut H::Target {
         // SAFETY: `new`'s promise, and the caller has the only handle, exclusively.
-        unsafe { &mut (*self.0).value }
+        unsafe { (*self.0).holder.exclusive() }
     }
 
-    pub fn take(self) -> T {
+    pub fn boxed(self) -> Box<H::Target> {
         // SAFETY: as in `exclusive`, and this is the handle's last call.
         unsafe {
             (*self.0).is_taken = true;
-            ManuallyDrop::take(&mut (*self.0).value)
+            ManuallyDrop::take(&mut (*self.0).holder).into_box()
         }
     }
 }
@@ -75,46 +111,123 @@ fn side() -> (&'static HandleTable, InstanceRef) {
     }
 }
 
-// SAFETY: `Object::new` takes only `Send + Sync` values, and handles are thread-safe.
+// SAFETY: its record is thread-safe, and any thread may drop its holder. The type that it is behind limits the calls.
 unsafe impl Send for Object {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Object {}
 
 impl Object {
-    pub(super) fn new<I: ImplementedBy<T> + ?Sized, T: Send + Sync + 'static>(value: T, made: &Location<'_>) -> Self {
-        unsafe extern "C" fn drop_value<T>(data: *mut c_void) {
+    /// # Safety
+    ///
+    /// `table` is `I`'s for an `H`, which any thread may drop.
+    pub(super) unsafe fn new<I: Interface + ?Sized, H: Holder>(
+        holder: H,
+        table: &'static [Method],
+        made: &Location<'_>,
+    ) -> Self {
+        unsafe extern "C" fn drop_holder<H: Holder>(data: *mut c_void) {
             // SAFETY: called once, with the box made below, when the last handle has ended.
-            let stored = unsafe { Box::from_raw(data.cast::<Stored<T>>()) };
+            let stored = unsafe { Box::from_raw(data.cast::<Stored<H>>()) };
             if let Err(message) = drop_within(stored) {
                 note!(
                     WARN,
                     "interface::object",
                     "dropping a `{}` panicked: {message}",
-                    std::any::type_name::<T>()
+                    std::any::type_name::<H::Target>()
                 );
             }
         }
 
-        let data = Box::into_raw(Box::new(Stored {
-            value: ManuallyDrop::new(value),
+        let stored = Box::new(Stored {
+            kind: TypeId::of::<H>(),
             is_taken: false,
-        }))
-        .cast();
-        let (handles, instance) = side();
+            holder: ManuallyDrop::new(holder),
+        });
+        let table = Table {
+            data: Box::into_raw(stored).cast(),
+            methods: table.as_ptr(),
+            signatures: I::signatures().as_ptr(),
+            count: table.len(),
+        };
+        // SAFETY: the instance is this side's own, and `drop_holder::<H>` matches the data.
+        unsafe { Self::adopt(side().1, I::NAME, table, drop_holder::<H>, made) }
+    }
+
+    /// An object with no methods, which frees `task`. It has yet to be received.
+    ///
+    /// # Safety
+    ///
+    /// The task is `maker`'s, which is mapped, and borrows nothing.
+    pub(super) unsafe fn for_task<I: Interface + ?Sized>(
+        maker: InstanceRef,
+        task: RawTask,
+        made: &Location<'_>,
+    ) -> Self {
+        let table = Table {
+            data: task.data,
+            methods: NonNull::dangling().as_ptr(),
+            signatures: NonNull::dangling().as_ptr(),
+            count: 0,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { Self::adopt(maker, I::NAME, table, task.free, made) }
+    }
+
+    /// # Safety
+    ///
+    /// `drop` is a function of `maker`'s that ends the table's data.
+    unsafe fn adopt(
+        maker: InstanceRef,
+        interface: &str,
+        table: Table,
+        drop: unsafe extern "C" fn(*mut c_void),
+        made: &Location<'_>,
+    ) -> Self {
         let new = NewObject {
-            data,
-            drop: drop_value::<T>,
-            methods: I::TABLE.len(),
-            interface: I::NAME.into(),
+            data: table.data,
+            drop,
+            methods: table.count,
+            interface: interface.into(),
             made: made.into(),
         };
-        // SAFETY: `instance` is this side's own, and `drop_value::<T>` matches `data`.
-        let header = unsafe { (handles.adopt)(instance, new) };
         Self {
-            data,
-            table: I::TABLE.as_ptr(),
-            signatures: I::signatures().as_ptr(),
-            header,
+            data: table.data,
+            table: table.methods,
+            signatures: table.signatures,
+            // SAFETY: the caller's promise.
+            header: unsafe { (side().0.adopt)(maker, new) },
+        }
+    }
+
+    /// The side that made it. `None` under a host that cannot say.
+    pub(super) fn maker(&self) -> Option<InstanceRef> {
+        match link() {
+            Some(_) => additions::maker(self),
+            // SAFETY: `self` owns its header.
+            None => Some(unsafe { maker(self.header) }),
+        }
+    }
+
+    /// Its value, if this very side made it for `I` from a `T`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`This::new`], but for the type.
+    pub(super) unsafe fn as_own<I: Interface + ?Sized, T: 'static>(&self) -> Option<This<Own<T>>> {
+        // A maker that is gone may have had its signatures at the same address.
+        let is_own = self.signatures == I::signatures().as_ptr() && !self.header().is_revoked.load(Ordering::Relaxed);
+        // SAFETY: every object of this side's starts with its kind, and the caller's promise.
+        unsafe { (is_own && self.data.cast::<TypeId>().read() == TypeId::of::<Own<T>>()).then(|| This::new(self.data)) }
+    }
+
+    /// The methods that may be called now.
+    #[inline(always)]
+    pub(super) fn table(&self) -> Table {
+        Table {
+            data: self.data,
+            methods: self.table,
+            signatures: self.signatures,
+            count: self.header().methods.load(Ordering::Relaxed),
         }
     }
 

@@ -1,31 +1,46 @@
-//! How a handle that implements its trait gives a [`CallError`] to a caller that does not expect one.
+//! How a proxy gives a [`CallError`] to a caller that does not expect one.
 
-use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use futures_core::Stream;
 
-use super::CallError;
-use crate::fork::Mutex;
+use super::{CallError, Value};
+
+/// As the value's own error if it has one. Otherwise as the panic that the caller would have met, had the object been its own.
+#[track_caller]
+pub fn settle<T: Value>(outcome: Result<T, CallError>) -> T {
+    match outcome.or_else(T::of_failure) {
+        Ok(result) => result,
+        Err(error) => panic!("{error}"),
+    }
+}
 
 /// For a method that returns `R`. An inherent method comes before a trait's, so a `Result` gets the first.
+///
+/// Where the type is named, this finds a `From<CallError>` that the error's own derive could not, as that of a `Box`.
 pub struct Settle<R>(pub PhantomData<R>);
 
-impl<T, E> Settle<Result<T, E>> {
+impl<T, E: From<CallError>> Settle<Result<T, E>> {
     /// As the method's own error.
-    pub fn settle(self, outcome: Result<Result<T, E>, CallError>) -> Result<T, E>
+    pub fn settle(self, outcome: Result<Result<T, E>, CallError>) -> Result<T, E> {
+        outcome.map_err(E::from)?
+    }
+}
+
+impl<T, E> Settle<Result<T, E>> {
+    /// Has the compiler refuse an error that could carry none.
+    pub fn check(self)
     where
         E: CarriesCallError,
     {
-        outcome.map_err(E::from)?
     }
 }
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot carry a `CallError`",
-    note = "`impl_for_handle` needs `impl From<CallError> for {Self}`"
+    note = "write `impl From<CallError>` for the error, or in `remote!` give it `#[cross(call_error = function)]`"
 )]
 pub trait CarriesCallError: From<CallError> {}
 
@@ -33,18 +48,17 @@ pub trait CarriesCallError: From<CallError> {}
 impl<E: From<CallError>> CarriesCallError for E {}
 
 /// For all other results.
-pub trait SettleByPanic<R>: Sized {
-    /// As the panic that the caller would have met, had the object been its own.
+#[allow(missing_docs)]
+pub trait SettleAnyValue<R: Value>: Sized {
     #[track_caller]
     fn settle(self, outcome: Result<R, CallError>) -> R {
-        match outcome {
-            Ok(result) => result,
-            Err(error) => panic!("{error}"),
-        }
+        settle(outcome)
     }
+
+    fn check(self) {}
 }
 
-impl<R> SettleByPanic<R> for Settle<R> {}
+impl<R: Value> SettleAnyValue<R> for Settle<R> {}
 
 /// A stream whose items are settled, as is the failure of the call that should have given it.
 pub struct Settled<S, T> {
@@ -71,24 +85,5 @@ impl<S: Stream<Item = Result<T, CallError>> + Unpin, T> Stream for Settled<S, T>
             Err(error) => Poll::Ready(error.take().map(Err)),
         };
         next.map(|item| item.map(self.settle))
-    }
-}
-
-/// A copy that can stand in for the reference that a method returned.
-#[diagnostic::on_unimplemented(
-    message = "with `impl_for_handle`, the only reference that a method can return is `&str`: return a `{Self}`"
-)]
-pub trait Intern {
-    /// Each distinct text is kept for good.
-    fn intern(self) -> &'static str;
-}
-
-impl Intern for String {
-    fn intern(self) -> &'static str {
-        static TEXTS: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-        let mut texts = TEXTS.locked();
-        let text = texts.get(self.as_str()).copied().unwrap_or_else(|| self.leak());
-        texts.insert(text);
-        text
     }
 }

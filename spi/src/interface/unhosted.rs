@@ -20,7 +20,7 @@ struct Counted {
     drop: unsafe extern "C" fn(*mut c_void),
 }
 
-// SAFETY: objects are made from `Send + Sync` values only.
+// SAFETY: all that is done with `data` here is to drop it, which its maker allows on any thread.
 unsafe impl Send for Counted {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Counted {}
@@ -61,4 +61,8 @@ unsafe extern "C" fn release(header: *const HandleHeader) {
 
 extern "C" fn owner(_: *const HandleHeader) -> u64 {
     0
+}
+
+pub(super) unsafe extern "C" fn maker(_: *const HandleHeader) -> InstanceRef {
+    InstanceRef(std::ptr::null())
 }

@@ -8,6 +8,7 @@ use abi_stable::reexports::False;
 use abi_stable::std_types::{ROption, RResult, RString, RVec, Tuple2};
 use abi_stable::type_layout::TypeLayout;
 
+use super::CallError;
 use super::catalog::{Catalog, Member};
 use super::depth::{self, Level};
 
@@ -24,8 +25,9 @@ use super::depth::{self, Level};
 /// Only this crate and its derive may implement it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot cross between a host and a connector",
-    label = "it could point into an image that is gone",
-    note = "use owned data, `#[derive(Value)]` on your own types, `#[cross(serde)]` or `Serde<T>` for others, or a `Handle<dyn Trait>`"
+    label = "it is no value, so it could point into an image that is gone",
+    note = "on your own struct or enum write `#[derive(Value)]`, and on your own trait `#[interface]`",
+    note = "another crate's type needs `#[cross(serde)]`, `remote!`, or the feature `arrow`, `chrono`, `jiff`, `serde_json`, `url` or `uuid`"
 )]
 pub unsafe trait Value: Sized + 'static {
     /// The form that crosses. It may point into the sender, so no user ever holds one.
@@ -58,6 +60,18 @@ pub unsafe trait Value: Sized + 'static {
     unsafe fn lift_over(wire: Self::Wire, _sent: Self, place: &Location<'_>) -> Self {
         // SAFETY: the caller's promise.
         unsafe { Self::lift(wire, place) }
+    }
+
+    /// `error` as an error of this type, if there is a `From` for that.
+    #[doc(hidden)]
+    fn carrying(error: CallError) -> Result<Self, CallError> {
+        Err(error)
+    }
+
+    /// A result that says that its call has failed, if this type has room for an error that can carry that.
+    #[doc(hidden)]
+    fn of_failure(error: CallError) -> Result<Self, CallError> {
+        Err(error)
     }
 
     /// Whether a call that returns one may go on afterwards.
@@ -124,6 +138,10 @@ unsafe impl Value for String {
 
     unsafe fn lift(wire: RString, _: &Location<'_>) -> Self {
         wire.into()
+    }
+
+    fn carrying(error: CallError) -> Result<Self, CallError> {
+        Ok(error.into())
     }
 }
 
@@ -202,6 +220,10 @@ unsafe impl<T: Value> Value for Option<T> {
         }
     }
 
+    fn of_failure(error: CallError) -> Result<Self, CallError> {
+        T::of_failure(error).map(Some)
+    }
+
     const MAY_BE_TASK: bool = T::MAY_BE_TASK;
 
     fn ending_with(self, companion: Box<dyn Companion>) -> Self {
@@ -241,6 +263,10 @@ unsafe impl<T: Value, E: Value> Value for Result<T, E> {
         }
     }
 
+    fn of_failure(error: CallError) -> Result<Self, CallError> {
+        E::carrying(error).map(Err)
+    }
+
     const MAY_BE_TASK: bool = T::MAY_BE_TASK;
 
     fn ending_with(self, companion: Box<dyn Companion>) -> Self {
@@ -273,10 +299,13 @@ unsafe impl<A: Value, B: Value> Value for (A, B) {
 
 /// A type that crosses as other values: a struct as pairs, an enum as nested `Result`s.
 ///
-/// This is what `#[derive(Value)]` implements, and why its output needs no `unsafe`.
-pub trait Record: Sized + 'static {
+/// This is what `#[derive(Value)]` implements, and why its output needs no `unsafe`. With a `D`, it is what `remote!` does.
+pub trait Record<D = ()>: Sized + 'static {
     /// What it is made of.
     type Parts: Value;
+
+    /// Whether it is only another name for its parts, which a signature cannot tell from it.
+    const IS_ALIAS: bool = false;
 
     /// What signatures call it.
     fn name(catalog: &mut Catalog) -> String;
@@ -296,6 +325,11 @@ pub trait Record: Sized + 'static {
 
     /// Puts it together.
     fn from_parts(parts: Self::Parts) -> Self;
+
+    /// `error` as an error of this type, if there is a `From` for that.
+    fn carrying(error: CallError) -> Result<Self, CallError> {
+        Err(error)
+    }
 }
 
 /// A record's parts. The layout check stops here, which lets a type contain itself; the catalog
@@ -320,7 +354,11 @@ unsafe impl<T: Record> Value for T {
     type Wire = Sealed<T>;
 
     fn describe(catalog: &mut Catalog) -> String {
-        catalog.record::<T>()
+        if T::IS_ALIAS {
+            T::name(catalog)
+        } else {
+            catalog.record::<T>()
+        }
     }
 
     fn lower(self) -> Sealed<T> {
@@ -335,6 +373,18 @@ unsafe impl<T: Record> Value for T {
     unsafe fn lift_over(wire: Sealed<T>, sent: Self, place: &Location<'_>) -> Self {
         // SAFETY: the caller's promise covers the parts.
         Self::from_parts(unsafe { T::Parts::lift_over(wire.0, sent.into_parts(), place) })
+    }
+
+    fn carrying(error: CallError) -> Result<Self, CallError> {
+        <T as Record>::carrying(error)
+    }
+
+    fn of_failure(error: CallError) -> Result<Self, CallError> {
+        if T::IS_ALIAS {
+            T::Parts::of_failure(error).map(Self::from_parts)
+        } else {
+            Err(error)
+        }
     }
 
     const MAY_BE_TASK: bool = T::Parts::MAY_BE_TASK;

@@ -1,76 +1,211 @@
-//! The functions in an object's table.
+//! An object's table, for a value and for a pointer to a trait object.
 
-use proc_macro2::{Span, TokenStream};
-use quote::quote;
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
 use syn::Ident;
 
+use super::header::{AssociatedObject, Header};
 use super::method::{Method, Receiver};
 use super::output::Kind;
+use super::step::local;
 
-/// What an implementation has to be. A handle asks for all three anyway, but the compiler needs them here for a task.
-pub fn bounds<'a>(interface: &Ident, methods: impl IntoIterator<Item = &'a Method<'a>>) -> TokenStream {
-    let is_polled = |method: &Method<'_>| method.output.is_task() || matches!(method.output.kind, Kind::OwnedStream(_));
-    if methods.into_iter().any(is_polled) {
-        quote!(#interface + ::core::marker::Send + ::core::marker::Sync + 'static)
-    } else {
-        quote!(#interface)
+pub fn tables(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
+    let functions = methods.iter().map(|method| function(header, method));
+    let of_values = of_values(header, methods);
+    let of_pointers = of_pointers(header, methods);
+    quote!(#(#functions)* #of_values #of_pointers)
+}
+
+fn of_values(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
+    let generics = header.generics();
+    let arguments = header.arguments();
+    let interface = header.interface();
+    let real = header.real_bound();
+    let supertraits: Vec<_> = header
+        .supertraits
+        .iter()
+        .map(|supertrait| &supertrait.interface)
+        .collect();
+    let sync = methods
+        .iter()
+        .any(|method| method.receiver == Receiver::Shared)
+        .then(|| quote!(+ ::core::marker::Sync));
+    let objects = object_bounds(header, methods, &quote!(__T));
+    let names = methods.iter().map(name);
+    quote! {
+        unsafe impl<#generics __T> __spi::ImplementedBy<__T> for #interface
+        where
+            __T: #real + ::core::marker::Send #sync + 'static,
+            #(#supertraits: __spi::ImplementedBy<__T>,)*
+            #objects
+        {
+            const TABLE: &'static [__spi::Method] = &[
+                #(__spi::implemented_by::<#supertraits, __T>,)*
+                #(#names::<#arguments __spi::Own<__T>>,)*
+            ];
+        }
     }
 }
 
-/// The receiver and the arguments borrow from locals, so the compiler refuses a method that could keep one.
-pub fn function(interface: &Ident, method: &Method<'_>) -> TokenStream {
-    let Method {
-        name, params, output, ..
-    } = method;
-    let [data, sent, returned, held, this, result, outlet] =
-        ["data", "sent", "returned", "held", "this", "result", "outlet"]
-            .map(|name| Ident::new(name, Span::mixed_site()));
-    let receiver = match method.receiver {
-        Receiver::Shared => quote!(#this.shared()),
-        Receiver::Exclusive => quote!(#this.exclusive()),
-        Receiver::Moved => quote!(#this.take()),
-        Receiver::Boxed => quote!(::std::boxed::Box::new(#this.take())),
-    };
-    let arguments = method.arguments.iter().map(|(name, _)| name);
-    let mut call = quote!(<__T as #interface>::#name(#receiver, #(#arguments),*));
-    if output.future.is_some() {
-        call = quote!(__spi::is_send(::core::future::IntoFuture::into_future(#call)).await);
-    }
-    let crossing = match output.kind {
-        Kind::Value => call,
-        Kind::Serde => {
-            let wrapper = output.serde_wrapper();
-            quote!(__spi::#wrapper(#call))
+fn of_pointers(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
+    let generics = header.generics();
+    let arguments = header.arguments();
+    let interface = header.interface();
+    let real = header.real_bound();
+    let supertraits: Vec<_> = header
+        .supertraits
+        .iter()
+        .map(|supertrait| &supertrait.interface)
+        .collect();
+    let sharing = methods.iter().filter(|method| !method.needs_sized).map(sharing);
+    let entry = |method: &Method<'_>| {
+        let name = name(method);
+        let params = &method.params;
+        let returned = method.output.returned();
+        if method.needs_sized {
+            quote!(__spi::serve_nothing::<#params, #returned>)
+        } else {
+            quote!(#name::<#arguments __spi::Pointer<__T>>)
         }
-        Kind::Reference => quote!(::std::borrow::ToOwned::to_owned(#call)),
-        Kind::Cow => quote!(::std::borrow::Cow::Owned(::std::borrow::Cow::into_owned(#call))),
-        Kind::OwnedStream(_) => quote!(__spi::Items::new(#call)),
-        Kind::LentStream(_) => quote!(#outlet.drain(#call).await),
     };
+    let entries = methods.iter().map(entry);
+    quote! {
+        unsafe impl<#generics __T> __spi::ServedBy<__T> for #interface
+        where
+            __T: #real + ?::core::marker::Sized #(#sharing)* + 'static,
+            #(#supertraits: __spi::ServedBy<__T>,)*
+        {
+            const TABLE: &'static [__spi::Method] = &[#(__spi::served_by::<#supertraits, __T>,)* #(#entries,)*];
+        }
+    }
+}
+
+fn name(method: &Method<'_>) -> Ident {
+    format_ident!("__serve_{}", method.index)
+}
+
+/// A method whose future borrows is run by the first poll, which may be on another thread than the call.
+fn sharing(method: &Method<'_>) -> Option<TokenStream> {
+    let is_run_later = method.output.future.is_some() && method.output.is_lent();
+    is_run_later.then(|| match method.receiver {
+        Receiver::Shared => quote!(+ ::core::marker::Sync),
+        _ => quote!(+ ::core::marker::Send),
+    })
+}
+
+/// What the associated objects of the implementation `target` have to be, each followed by a comma.
+fn object_bounds<'a>(
+    header: &Header<'_>,
+    methods: impl IntoIterator<Item = &'a Method<'a>> + Copy,
+    target: &TokenStream,
+) -> TokenStream {
+    let real = header.real();
+    let bound = |object: &AssociatedObject| {
+        let AssociatedObject { name, interface, .. } = object;
+        let is_shared = methods.into_iter().any(|method| method.shares(object));
+        let sync = is_shared.then(|| quote!(+ ::core::marker::Sync));
+        let ty = quote!(<#target as #real>::#name);
+        quote!(#interface: __spi::ImplementedBy<#ty>, #ty: ::core::marker::Send #sync + 'static,)
+    };
+    header.objects.iter().map(bound).collect()
+}
+
+/// The receiver and the arguments borrow from locals, so the compiler refuses a method that could keep one.
+fn function(header: &Header<'_>, method: &Method<'_>) -> TokenStream {
+    let [data, sent, returned, held, this, result, outlet] =
+        ["data", "sent", "returned", "held", "this", "result", "outlet"].map(local);
+    let Method { params, output, .. } = method;
+    let kind = output.kind();
+    let call = call(header, method, &this);
+    let awaited = |future: &TokenStream| quote!(__spi::is_send(::core::future::IntoFuture::into_future(#future)).await);
+    let crossing = |given: TokenStream| match &output.stream {
+        None => output.send.of(given),
+        Some(_) if output.send.is_nothing() => given,
+        Some(_) => {
+            let send = output.send.closure();
+            quote!(__spi::Mapped::new(#given, #send))
+        }
+    };
+    let whole = |given: TokenStream| {
+        let crossing = crossing(given);
+        if output.stream.is_some() {
+            quote!(__spi::Items::new(#crossing))
+        } else {
+            crossing
+        }
+    };
+    let given = if output.future.is_some() {
+        awaited(&call)
+    } else {
+        call.clone()
+    };
+    let outcome = match kind {
+        Kind::Plain | Kind::Future => whole(given),
+        Kind::OwnedFuture => {
+            let whole = whole(awaited(&quote!(#result)));
+            quote!({ let #result = #call; __spi::start_owned(async move { #whole }) })
+        }
+        Kind::LentStream => {
+            let stream = crossing(given);
+            quote!(#outlet.drain(#stream).await)
+        }
+        Kind::Borrowing => {
+            let whole = whole(given);
+            quote!({ let #result = #whole; #outlet.lend(#result).await })
+        }
+    };
+
     let names = method.names();
+    let converted = method.converting(|argument| Some(&argument.passing.receive));
     let body = quote!({
-    let mut #this = __spi::This::<__T>::new(#data);
-    let mut #held = #held;
-            let #names = <#params as __spi::Param>::view(&mut #held);
-            let #result = #crossing;
-            #result
-        });
+        let mut #this = __spi::This::<__H>::new(#data);
+        let mut #held = #held;
+        let #names = <#params as __spi::Param>::view(&mut #held);
+        #converted
+        let #result = #outcome;
+        #result
+    });
     let checked = quote!(let #held = __spi::is_send(#held););
-    let work = match output.kind {
-        Kind::LentStream(_) => quote!({ #checked __spi::start_stream(move |#outlet| async move #body) }),
-        _ if output.future.is_some() => quote!({ #checked __spi::start_future(async move #body) }),
-        _ => quote!(__spi::within(#[inline(always)] move || #body)),
+    let work = match kind {
+        Kind::Plain | Kind::OwnedFuture => quote!(__spi::within(#[inline(always)] move || #body)),
+        Kind::Future => quote!({ #checked __spi::start_future(async move #body) }),
+        Kind::LentStream => quote!({ #checked __spi::start_stream(move |#outlet| async move #body) }),
+        Kind::Borrowing => quote!({ #checked __spi::start_borrowing(move |#outlet| async move #body) }),
     };
-    let bounds = bounds(interface, [method]);
+
+    let name = name(method);
+    let generics = header.generics();
+    let real = header.real_bound();
+    let sharing = sharing(method);
+    let sized = method.needs_sized.then(|| {
+        let objects = object_bounds(header, [method], &quote!(__H::Target));
+        let sync = (method.receiver == Receiver::Shared).then(|| quote!(+ ::core::marker::Sync));
+        quote!(__H::Target: ::core::marker::Sized + ::core::marker::Send #sync, #objects)
+    });
     let wire = output.returned();
-    quote!({
-        unsafe extern "C" fn __serve<__T: #bounds>(
+    quote! {
+        unsafe extern "C" fn #name<#generics __H: __spi::Holder>(
             #data: *mut ::core::ffi::c_void,
             #sent: *mut ::core::ffi::c_void,
             #returned: *mut ::core::ffi::c_void,
-        ) {
+        ) where
+            __H::Target: #real #sharing + 'static,
+            #sized
+        {
             unsafe { __spi::serve::<#params, #wire>(#sent, #returned, move |#held| #work) }
         }
-        __serve::<__T>
-    })
+    }
+}
+
+fn call(header: &Header<'_>, method: &Method<'_>, this: &Ident) -> TokenStream {
+    let receiver = match method.receiver {
+        Receiver::Shared => quote!(#this.shared()),
+        Receiver::Exclusive => quote!(#this.exclusive()),
+        Receiver::Moved => quote!(*#this.boxed()),
+        Receiver::Boxed => quote!(#this.boxed()),
+    };
+    let real = header.real();
+    let name = method.name;
+    let arguments = method.arguments.iter().map(|argument| &argument.name);
+    quote!(<__H::Target as #real>::#name(#receiver, #(#arguments),*))
 }

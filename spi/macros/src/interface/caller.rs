@@ -3,54 +3,106 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
-use syn::{Ident, ItemTrait};
+use syn::{Ident, Lifetime};
 
+use super::call;
+use super::header::Header;
 use super::method::{Method, Receiver};
 use super::output::Kind;
-use crate::types::with_lifetime;
+use super::returning::CALL;
+use super::step::it;
+use crate::types::{has, is_opaque, with_lifetime};
 
-/// Those of the `Calls` type.
-pub fn by_reference(methods: &[Method<'_>]) -> TokenStream {
-    let function = |(index, method): (usize, &Method<'_>)| {
+pub fn calls_name(header: &Header<'_>) -> Ident {
+    format_ident!("{}Calls", header.own.unraw())
+}
+
+/// The type that a handle dereferences to, and its implementations.
+pub fn by_reference(header: &Header<'_>, methods: &[Method<'_>]) -> (TokenStream, TokenStream) {
+    let function = |method: &Method<'_>| {
         let docs = docs(method);
-        let signature = signature(method, &quote!(__spi));
-        let body = body(index, method, &quote!(self));
+        let signature = signature(header, method);
+        let body = body(header, method, &quote!(self.0));
         quote!(#docs #[inline] #[track_caller] pub #signature { #body })
     };
-    methods
+    let functions = methods
         .iter()
-        .enumerate()
-        .filter(|(_, method)| !method.receiver.is_by_value())
-        .map(function)
-        .collect()
+        .filter(|method| !method.receiver.is_by_value())
+        .map(function);
+
+    let visibility = &header.item.vis;
+    let private = header.options.root.private();
+    let calls = calls_name(header);
+    let doc = format!("The methods of a `Handle<dyn {}>`.", header.own);
+    let generics = header.generics();
+    let arguments = header.arguments();
+    let interface = header.interface();
+    let supertraits = header.supertraits.iter().map(|supertrait| &supertrait.interface);
+    let rest = supertraits.rfold(
+        quote!(__Rest),
+        |rest, first| quote!(<#first as __spi::Interface>::CallsOf<__V, #rest>),
+    );
+    let declaration = quote! {
+        #[doc = #doc]
+        #[allow(dead_code, unused_parens, clippy::type_complexity)]
+        #[repr(transparent)]
+        #visibility struct #calls<#arguments __V: ?::core::marker::Sized = #interface, __Rest = ()>(
+            #private::Typed<__V>,
+            ::core::marker::PhantomData<fn(&(#arguments __Rest,))>,
+        );
+    };
+    // The target is such a wrapper too, or else is empty.
+    let implementations = quote! {
+        impl<#generics __V: __spi::View + ?::core::marker::Sized, __Rest> #calls<#arguments __V, __Rest> {
+            #(#functions)*
+        }
+
+        impl<#generics __V: ?::core::marker::Sized, __Rest> ::core::ops::Deref for #calls<#arguments __V, __Rest> {
+            type Target = #rest;
+
+            #[inline]
+            fn deref(&self) -> &Self::Target {
+                unsafe { &*::core::ptr::from_ref(self).cast() }
+            }
+        }
+
+        impl<#generics __V: ?::core::marker::Sized, __Rest> ::core::ops::DerefMut for #calls<#arguments __V, __Rest> {
+            #[inline]
+            fn deref_mut(&mut self) -> &mut Self::Target {
+                unsafe { &mut *::core::ptr::from_mut(self).cast() }
+            }
+        }
+    };
+    (declaration, implementations)
 }
 
 /// A trait for those that take `self`, which cannot be reached through `Deref`, and its implementation.
-pub fn by_value(item: &ItemTrait, methods: &[Method<'_>], private: &TokenStream) -> (TokenStream, TokenStream) {
+pub fn by_value(header: &Header<'_>, methods: &[Method<'_>]) -> (TokenStream, TokenStream) {
     let mut declarations = Vec::new();
     let mut functions = Vec::new();
-    for (index, method) in methods
-        .iter()
-        .enumerate()
-        .filter(|(_, method)| method.receiver.is_by_value())
-    {
+    for method in methods.iter().filter(|method| method.receiver.is_by_value()) {
         let docs = docs(method);
-        let signature = signature(method, private);
-        let body = body(index, method, &quote!(self));
+        let signature = signature(header, method);
+        let body = body(header, method, &quote!(__spi::typed(&self)));
         declarations.push(quote!(#docs #signature;));
         functions.push(quote!(#[track_caller] #signature { #body }));
     }
     if functions.is_empty() {
         return Default::default();
     }
-    let visibility = &item.vis;
-    let ident = &item.ident;
-    let name = format_ident!("{}ByValue", ident.unraw());
-    let doc = format!("The methods that use up a `Handle<dyn {ident}>`.");
-    (
-        quote!(#[doc = #doc] #[allow(dead_code)] #visibility trait #name { #(#declarations)* }),
-        quote!(impl #name for __spi::Handle<dyn #ident> { #(#functions)* }),
-    )
+    let visibility = &header.item.vis;
+    let name = format_ident!("{}ByValue", header.own.unraw());
+    let doc = format!("The methods that use up a `Handle<dyn {}>`.", header.own);
+    let generics = header.generics();
+    let arguments = header.arguments();
+    let own = header.own_bound();
+    let declaration = quote!(#[doc = #doc] #[allow(dead_code, clippy::extra_unused_lifetimes)] #visibility trait #name<#generics> { #(#declarations)* });
+    let implementation = quote! {
+        impl<#generics __V: __spi::View<Declared: #own> + ?::core::marker::Sized> #name<#arguments> for __spi::Handle<__V> {
+            #(#functions)*
+        }
+    };
+    (declaration, implementation)
 }
 
 fn docs(method: &Method<'_>) -> TokenStream {
@@ -62,62 +114,70 @@ fn docs(method: &Method<'_>) -> TokenStream {
     quote!(#(#docs)* #[allow(missing_docs)])
 }
 
-/// An `impl Trait` keeps `self` and every argument borrowed, which the safety of a task rests on.
-fn signature(method: &Method<'_>, spi: &TokenStream) -> TokenStream {
+/// An `impl Trait` keeps `self` and every argument borrowed, and so does the lifetime of a result. The safety of a task
+/// rests on that.
+fn signature(header: &Header<'_>, method: &Method<'_>) -> TokenStream {
     let Method { name, output, .. } = method;
+    let spi = header.options.root.private();
+    let call = Lifetime::new(CALL, Span::call_site());
+    let is_tied = output.kind() == Kind::Borrowing;
+    let tied = is_tied.then_some(&call);
     let receiver = match method.receiver {
-        Receiver::Shared => quote!(&self),
-        Receiver::Exclusive => quote!(&mut self),
+        Receiver::Shared => quote!(&#tied self),
+        Receiver::Exclusive => quote!(&#tied mut self),
         Receiver::Moved | Receiver::Boxed => quote!(self),
     };
-    let arguments = method
-        .arguments
-        .iter()
-        .map(|(name, typed)| (name, with_lifetime(&typed.ty, "'_")));
-    let arguments = arguments.map(|(name, ty)| quote!(#name: #ty));
-    let ty = &output.ty;
-    let fallible = |ty| quote!(::core::result::Result<#ty, #spi::CallError>);
-    let mut result = fallible(match output.kind {
-        Kind::Serde => quote!(#ty),
-        Kind::LentStream(_) => {
-            let item = fallible(quote!(#ty));
-            quote!(impl #spi::Stream<Item = #item> + ::core::marker::Send + ::core::marker::Sync + ::core::marker::Unpin)
-        }
-        _ => output.crossing(spi),
-    });
-    if output.future.is_some() {
-        result = quote!(impl ::core::future::Future<Output = #result> + ::core::marker::Send);
+    let mut needs_lifetime = is_tied;
+    let mut arguments = Vec::new();
+    for argument in &method.arguments {
+        let name = &argument.name;
+        let offered = &argument.passing.offered;
+        // An `impl Trait` cannot have a lifetime without a name.
+        let is_named = is_tied || has(offered, is_opaque);
+        let ty = with_lifetime(offered, if is_named { CALL } else { "'_" });
+        needs_lifetime |= is_named;
+        arguments.push(quote!(#name: #ty));
     }
-    quote!(fn #name(#receiver, #(#arguments),*) -> #result)
+
+    let given = &output.returning.given;
+    let fallible = |ty| quote!(::core::result::Result<#ty, #spi::CallError>);
+    let item = fallible(quote!(#given));
+    let stream =
+        quote!(#spi::Stream<Item = #item> + ::core::marker::Send + ::core::marker::Sync + ::core::marker::Unpin);
+    let mut result = fallible(match &output.stream {
+        None => quote!(#given),
+        Some(_) if output.kind() == Kind::LentStream => quote!(impl #stream),
+        Some(_) if output.open.is_nothing() => quote!(#spi::Items<#given>),
+        Some(_) => quote!(::core::pin::Pin<::std::boxed::Box<dyn #stream>>),
+    });
+    let future = quote!(::core::future::Future<Output = #result> + ::core::marker::Send);
+    if output.kind() == Kind::OwnedFuture {
+        result = quote!(::core::pin::Pin<::std::boxed::Box<dyn #future>>);
+    } else if output.future.is_some() {
+        result = quote!(impl #future);
+    }
+    let lifetime = needs_lifetime.then_some(&call);
+    quote!(fn #name<#lifetime>(#receiver, #(#arguments),*) -> #result)
 }
 
-/// `this` is the `Calls`, or for a method that takes `self` the handle.
-pub fn body(index: usize, method: &Method<'_>, this: &TokenStream) -> TokenStream {
-    let Method {
-        params,
-        output,
-        receiver,
-        ..
-    } = method;
-    let typed = if receiver.is_by_value() {
-        quote!(__spi::typed(&#this))
-    } else {
-        quote!(#this.0)
+fn body(header: &Header<'_>, method: &Method<'_>, typed: &TokenStream) -> TokenStream {
+    let output = &method.output;
+    let it = it();
+    let open = output.open.closure();
+    let opened = |outcome| {
+        let items = quote!(__spi::Mapped::new(#it, |#it| #it.map(#open)));
+        match &output.stream {
+            _ if output.open.is_nothing() => outcome,
+            None => quote!(#outcome.map(#open)),
+            Some(_) if output.kind() == Kind::LentStream => quote!(#outcome.map(|#it| #items)),
+            Some(_) => quote!(#outcome.map(|#it| ::std::boxed::Box::pin(#items) as _)),
+        }
     };
-    let function = match output.kind {
-        Kind::LentStream(_) => quote!(stream),
-        _ if output.future.is_some() => quote!(future),
-        _ => quote!(call),
-    };
-    let text = method.name.unraw().to_string();
-    let names = method.names();
-    let crossing = output.crossing(&quote!(__spi));
-    let call = quote!((unsafe { #typed.#function::<#params, #crossing>(#index, #text, #names) }));
-    let unwrapped = (output.kind == Kind::Serde).then(|| quote!(.map(|serde| serde.0)));
-    let started = Ident::new("started", Span::mixed_site());
-    match output.future {
-        Some(_) if receiver.is_by_value() => quote!(async move { let #started = #call; #started.await #unwrapped }),
-        Some(_) if unwrapped.is_some() => quote!({ let #started = #call; async move { #started.await #unwrapped } }),
-        _ => quote!(#call #unwrapped),
+    let converted = method.converting(|argument| Some(&argument.passing.send));
+    let copies = call::copies(method);
+    let mut call = call::expression(header, method, typed, opened);
+    if output.kind() == Kind::OwnedFuture {
+        call = quote!(::std::boxed::Box::pin(#call));
     }
+    quote!(#converted #copies #call)
 }

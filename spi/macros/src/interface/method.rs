@@ -1,25 +1,44 @@
 //! Reads one method of an interface, and refuses what could not cross safely.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
-use syn::spanned::Spanned;
+use quote::{format_ident, quote};
+use syn::visit_mut::VisitMut;
 use syn::{
-    FnArg, Ident, Pat, PatType, Result, Signature, TraitItem, TraitItemFn, Type, TypeParamBound, WherePredicate,
+    FnArg, Generics, Ident, Lifetime, Pat, PatType, Result, ReturnType, Signature, TraitItem, TraitItemFn, Type,
+    WherePredicate, parse_quote,
 };
 
-use super::output::Output;
+use super::argument::{Passing, outlasting};
+use super::header::{AssociatedObject, Header, associated_name, associated_types, interface_of};
+use super::output::{Kind, Output};
+use super::returning::Setting;
+use super::step::Step;
 use crate::options::{Cross, refuse};
-use crate::types::{bare, find, is_static, param, unwrap};
+use crate::types::{Bounds, Substitute, bare, find, has, is_named, is_opaque, is_static, starts_with, traits, unwrap};
 
 pub struct Method<'a> {
     pub item: &'a TraitItemFn,
     pub name: &'a Ident,
+    /// Its place in the table.
+    pub index: usize,
     pub receiver: Receiver,
-    pub arguments: Vec<(Ident, &'a PatType)>,
+    pub arguments: Vec<Argument<'a>>,
     /// The arguments' `Param` types, as a list of pairs.
     pub params: TokenStream,
     pub output: Output,
     pub uses_serde: bool,
+    /// Whether a result that borrows at all is declared to borrow from `self`.
+    pub borrows_self: bool,
+    /// Whether a trait object lacks it.
+    pub needs_sized: bool,
+}
+
+pub struct Argument<'a> {
+    pub name: Ident,
+    pub declared: &'a PatType,
+    pub passing: Passing,
+    /// How a proxy makes it last as long as the result, if it can.
+    pub outlasting: Option<Step>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,24 +73,22 @@ impl Receiver {
 }
 
 impl<'a> Method<'a> {
-    /// `None` for one that a `dyn Trait` does not have either.
-    pub fn parse(item: &'a TraitItem) -> Result<Option<Self>> {
-        let TraitItem::Fn(item) = item else {
-            return refuse(
-                item,
-                "an interface can have only methods: name the type itself, or return the constant from a method",
-            );
+    /// `None` for what is no method, and for one that says `where Self: Sized` and cannot cross.
+    pub fn parse(item: &'a TraitItem, index: usize, header: &Header<'_>) -> Result<Option<Self>> {
+        let item = match item {
+            TraitItem::Fn(item) => item,
+            TraitItem::Type(_) => return Ok(None),
+            _ => {
+                return refuse(
+                    item,
+                    "an interface can have only methods and types: return the constant from a method",
+                );
+            }
         };
         let signature = &item.sig;
-        let is_generic = signature.generics.params.len() > signature.generics.lifetimes().count();
         let receiver = match Receiver::of(signature) {
-            Some(receiver) if !is_generic => receiver,
-            _ if is_for_sized(signature) => return Ok(None),
-            Some(_) => {
-                let message = "a generic method cannot cross, since its caller is compiled separately: \
-                               name the types, or leave it out with `where Self: Sized`";
-                return refuse(&signature.generics, message);
-            }
+            receiver if is_for_sized(signature) && (receiver.is_none() || is_generic(signature)) => return Ok(None),
+            Some(receiver) => receiver,
             None => {
                 let message = "an interface method takes `&self`, `&mut self`, `self` or `self: Box<Self>`: \
                                leave another out with `where Self: Sized`";
@@ -87,59 +104,230 @@ impl<'a> Method<'a> {
                 "methods are matched by position, so none can be conditional: give it a default body instead",
             );
         }
+        match Self::read(item, index, receiver, header) {
+            Err(_) if is_for_sized(signature) && item.default.is_some() => Ok(None),
+            method => method.map(Some),
+        }
+    }
 
+    fn read(item: &'a TraitItemFn, index: usize, receiver: Receiver, header: &Header<'_>) -> Result<Self> {
+        let signature = &item.sig;
         let mut uses_serde = Cross::parse(&item.attrs, &["serde"])?.is_serde;
-        let output = Output::parse(signature, uses_serde, receiver.is_by_value())?;
+        if let ReturnType::Type(_, result) = &signature.output {
+            refuse_unknown(&header.resolve(result), signature, header)?;
+        }
+        let lifetime = receivers_lifetime(signature);
+        let setting = Setting {
+            header,
+            receiver: lifetime.as_ref(),
+        };
+        let output = Output::parse(signature, uses_serde, setting)?;
+
         let mut arguments = Vec::new();
         let mut params = Vec::new();
         for (index, input) in signature.inputs.iter().enumerate() {
-            let FnArg::Typed(typed) = input else { continue };
-            let is_serde = Cross::parse(&typed.attrs, &["serde"])?.is_serde;
+            let FnArg::Typed(declared) = input else { continue };
+            let is_serde = Cross::parse(&declared.attrs, &["serde"])?.is_serde;
             uses_serde |= is_serde;
-            let param = param(&typed.ty, is_serde)?;
-            params.push(quote_spanned!(typed.ty.span()=> <#param as __spi::Argument>::Checked));
-            arguments.push(match &*typed.pat {
-                Pat::Ident(pattern) => (pattern.ident.clone(), typed),
-                _ => (format_ident!("argument{index}", span = Span::mixed_site()), typed),
+            let ty = header.resolve(&without_parameters(&declared.ty, &signature.generics));
+            refuse_unknown(&ty, signature, header)?;
+            let passing = Passing::of(&ty, header, !output.is_lent())?;
+            params.push(header.checks.param(&passing.sent, is_serde)?);
+            let outlasting = match output.lifetime() {
+                Some(lifetime) => outlasting(&passing.sent, lifetime).filter(|step| step.is_nothing() || !is_serde),
+                None => Some(Step::default()),
+            };
+            let name = match &*declared.pat {
+                Pat::Ident(pattern) => pattern.ident.clone(),
+                _ => format_ident!("argument{index}", span = Span::mixed_site()),
+            };
+            arguments.push(Argument {
+                name,
+                declared,
+                passing,
+                outlasting,
             });
         }
-        let is_self = |ty: &Type| {
-            matches!(ty, Type::Path(path) if path.path.segments.iter().any(|it| it.ident == "Self")).then_some(())
+        let borrows_self = match (output.lifetime(), &lifetime) {
+            (Some(result), Some(receiver)) => {
+                result == receiver || result.ident == "_" || result.ident == "async_trait"
+            }
+            _ => true,
         };
-        if let Some((at, ())) = arguments
-            .iter()
-            .map(|(_, typed)| &*typed.ty)
-            .chain([&output.ty])
-            .find_map(|ty| find(ty, is_self))
-        {
-            return refuse(at, "the other side does not know `Self`: use a `Handle<dyn Trait>`");
+        // The compiler cannot check that for an object, whose lifetime is erased on the way.
+        if output.kind() == Kind::Borrowing {
+            if !borrows_self {
+                return refuse(
+                    output.lifetime(),
+                    "this object keeps its call going, and so borrows `self` too: give `self` this lifetime",
+                );
+            }
+            if let Some(short) = arguments.iter().find(|argument| argument.outlasting.is_none()) {
+                return refuse(
+                    &short.declared.ty,
+                    "the result keeps its call going, and so borrows this too: give both and `self` one lifetime",
+                );
+            }
         }
         let params = params
             .iter()
             .rfold(quote!(__spi::End), |rest, first| quote!(__spi::Pair<#first, #rest>));
-        Ok(Some(Self {
+        Ok(Self {
             item,
             name: &signature.ident,
+            index,
             receiver,
             arguments,
             params,
             output,
             uses_serde,
-        }))
+            borrows_self,
+            needs_sized: receiver == Receiver::Moved || is_for_sized(signature) || lacks_in_dyn(header.item, signature),
+        })
     }
 
     /// The arguments' names, nested as `params` is.
     pub fn names(&self) -> TokenStream {
+        let names = self.arguments.iter().map(|argument| &argument.name);
+        names.rfold(quote!(()), |rest, name| quote!((#name, #rest)))
+    }
+
+    /// Whether it takes a `&Self::Name` of this object.
+    pub fn shares(&self, object: &AssociatedObject) -> bool {
+        let is_shared = |ty: &Type| match ty {
+            Type::Reference(reference) => {
+                reference.mutability.is_none() && associated_name(bare(&reference.elem)) == Some(&object.name)
+            }
+            _ => false,
+        };
         self.arguments
             .iter()
-            .rfold(quote!(()), |rest, (name, _)| quote!((#name, #rest)))
+            .any(|argument| has(&argument.declared.ty, is_shared))
+    }
+
+    /// Statements that convert each argument.
+    pub fn converting(&self, step: impl for<'b> Fn(&'b Argument<'a>) -> Option<&'b Step>) -> TokenStream {
+        let convert = |argument: &Argument<'a>| step(argument)?.rebinding(&argument.name);
+        self.arguments.iter().filter_map(convert).collect()
     }
 }
 
-fn is_for_sized(signature: &Signature) -> bool {
-    let is_sized =
-        |bound: &TypeParamBound| matches!(bound, TypeParamBound::Trait(bound) if bound.path.is_ident("Sized"));
-    signature.generics.where_clause.iter().flat_map(|clause| &clause.predicates).any(|predicate| {
-        matches!(predicate, WherePredicate::Type(it) if matches!(&it.bounded_ty, Type::Path(path) if path.path.is_ident("Self")) && it.bounds.iter().any(is_sized))
-    })
+/// Whether the method has to say `where Self: Sized` for `dyn Trait` to be a type.
+pub fn lacks_in_dyn(item: &syn::ItemTrait, signature: &Signature) -> bool {
+    let is_object = |ty: &Type| {
+        let name = associated_name(ty);
+        let mut associated = associated_types(item).filter(|associated| Some(&associated.ident) == name);
+        associated.any(|associated| matches!(interface_of(associated), Ok(Some(_))))
+    };
+    let inputs = signature.inputs.iter().filter_map(|input| match input {
+        FnArg::Typed(typed) => Some(&*typed.ty),
+        FnArg::Receiver(_) => None,
+    });
+    let output = match &signature.output {
+        ReturnType::Type(_, ty) => Some(&**ty),
+        ReturnType::Default => None,
+    };
+    let is_unboxed = signature.asyncness.is_some() && async_trait(item).is_none();
+    is_unboxed
+        || is_generic(signature)
+        || inputs
+            .chain(output)
+            .any(|ty| has(ty, |ty| is_opaque(ty) || is_object(ty)))
+}
+
+/// That attribute, if it has yet to box the trait's futures.
+pub fn async_trait(item: &syn::ItemTrait) -> Option<&syn::Attribute> {
+    item.attrs
+        .iter()
+        .find(|attribute| is_named(attribute.path(), &["async_trait"]))
+}
+
+fn receivers_lifetime(signature: &Signature) -> Option<Lifetime> {
+    match bare(&signature.receiver()?.ty) {
+        Type::Reference(reference) => Some(reference.lifetime.clone().unwrap_or(parse_quote!('_))),
+        _ => None,
+    }
+}
+
+/// Refuses the types that only the implementation or the caller knows.
+fn refuse_unknown(ty: &Type, signature: &Signature, header: &Header<'_>) -> Result<()> {
+    let is_parameter = |ty: &Type| {
+        signature
+            .generics
+            .type_params()
+            .any(|parameter| starts_with(ty, &parameter.ident.to_string()))
+    };
+    let mistake = |ty: &Type| match ty {
+        _ if starts_with(ty, "Self") => Some("the other side does not know `Self`: use a `Box<dyn Trait>`"),
+        _ if is_parameter(ty) => Some(GENERIC),
+        _ => None,
+    };
+    let mut unknown = ty.clone();
+    Substitute(|ty: &Type| header.object(ty).map(|_| parse_quote!(()))).visit_type_mut(&mut unknown);
+    if let Some(constant) = signature.generics.const_params().next() {
+        return refuse(constant, GENERIC);
+    }
+    match find(&unknown, mistake) {
+        Some((at, message)) => refuse(at, message),
+        None => Ok(()),
+    }
+}
+
+const GENERIC: &str = "a type parameter can only stand for an argument that is `AsRef`, `Into` or `IntoIterator`, since the \
+                       caller is compiled separately: name the type, or leave the method out with `where Self: Sized`";
+
+/// `ty` with an `impl Trait` in place of each of the method's type parameters that one could stand for.
+fn without_parameters(ty: &Type, generics: &Generics) -> Type {
+    let replace = |ty: &Type| {
+        let Type::Path(path) = ty else { return None };
+        let parameter = generics
+            .type_params()
+            .find(|parameter| path.path.is_ident(&parameter.ident))?;
+        let bounds: Bounds = parameter
+            .bounds
+            .iter()
+            .chain(bounds_in_where(generics, &parameter.ident.to_string()))
+            .cloned()
+            .collect();
+        let is_converted = traits(&bounds).any(|bound| {
+            is_named(
+                &bound.path,
+                &["AsRef", "Into", "IntoIterator", "Iterator", "Display", "ToString"],
+            )
+        });
+        // Without this one, since its bounds may mention it.
+        let mut rest = generics.clone();
+        rest.params = generics
+            .type_params()
+            .filter(|other| other.ident != parameter.ident)
+            .cloned()
+            .map(syn::GenericParam::Type)
+            .collect();
+        is_converted
+            .then(|| without_parameters(&syn::parse_quote_spanned!(parameter.ident.span()=> impl #bounds), &rest))
+    };
+    let mut ty = ty.clone();
+    Substitute(replace).visit_type_mut(&mut ty);
+    ty
+}
+
+fn bounds_in_where<'a>(generics: &'a Generics, name: &str) -> Vec<&'a syn::TypeParamBound> {
+    let mut bounds = Vec::new();
+    for predicate in generics.where_clause.iter().flat_map(|clause| &clause.predicates) {
+        if let WherePredicate::Type(predicate) = predicate
+            && matches!(&predicate.bounded_ty, Type::Path(path) if path.path.is_ident(name))
+        {
+            bounds.extend(&predicate.bounds);
+        }
+    }
+    bounds
+}
+
+fn is_generic(signature: &Signature) -> bool {
+    signature.generics.params.len() > signature.generics.lifetimes().count()
+}
+
+pub fn is_for_sized(signature: &Signature) -> bool {
+    let is_sized = |bound: &&syn::TypeParamBound| matches!(bound, syn::TypeParamBound::Trait(bound) if is_named(&bound.path, &["Sized"]));
+    bounds_in_where(&signature.generics, "Self").iter().any(is_sized)
 }

@@ -1,26 +1,43 @@
-//! Expands `#[interface]` into the caller's methods and the callee's table.
+//! Expands `#[interface]` into the caller's methods, the callee's table, and a proxy.
+//!
+//! ```text
+//! caller -> proxy -> handle's method -> | table | -> implementation
+//!        unwrap   send                     receive          for an argument
+//!        restore  open                     send             for a result
+//! ```
+//!
+//! `header` and `method` read the trait. `argument` and `returning` choose a [`Step`](step::Step) for each of those
+//! words, which is nothing for a type that crosses as it is. The other modules write one part each.
 
+mod argument;
+mod call;
 mod callee;
 mod caller;
 mod declaration;
+mod header;
 mod method;
+mod objects;
 mod output;
 mod proxy;
+mod returning;
+mod step;
 
+use header::Header;
+pub use header::Options;
 use method::{Method, Receiver};
+pub use method::{is_for_sized, lacks_in_dyn};
+use output::Kind;
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
+pub use proxy::declaration as proxy_declaration;
+use quote::quote;
 use syn::ext::IdentExt;
-use syn::parse::Parser;
-use syn::{Item, ItemTrait, LitStr, Result, TypeParamBound};
+use syn::{Item, ItemTrait, Result};
 
-use crate::options::{Root, refuse};
-
-#[derive(Default)]
-struct Options {
-    name: Option<String>,
-    root: Root,
-    is_implemented_by_handle: bool,
+/// What an interface adds to its module, and what it adds where `__spi` is in scope.
+pub struct Expansion {
+    pub named: TokenStream,
+    pub unnamed: TokenStream,
+    pub uses_serde: bool,
 }
 
 pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
@@ -28,118 +45,111 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
         let error = syn::Error::new_spanned(&item, "`#[interface]` goes on a trait").into_compile_error();
         return quote!(#item #error);
     };
-    let added = Options::parse(arguments).and_then(|options| additions(&item, &options));
-    let item = declaration::adapt(item);
-    let added = added.unwrap_or_else(syn::Error::into_compile_error);
-    quote!(#item #added)
+    let mut options = Options::default();
+    let added = match options.parse(arguments).and_then(|()| additions(&item, &options, true)) {
+        Ok(Expansion {
+            named,
+            unnamed,
+            uses_serde,
+        }) => {
+            let unnamed = options.root.scope(unnamed, uses_serde);
+            quote!(#named #unnamed)
+        }
+        Err(error) => error.into_compile_error(),
+    };
+    let declared = (!options.is_standard).then(|| declaration::adapt(&item));
+    quote!(#declared #added)
 }
 
-fn additions(item: &ItemTrait, options: &Options) -> Result<TokenStream> {
-    check_header(item)?;
-    let methods = item
-        .items
-        .iter()
-        .filter_map(|item| Method::parse(item).transpose())
-        .collect::<Result<Vec<_>>>()?;
+/// `has_objects` says whether the trait whose methods are called can be a `dyn` type.
+pub fn additions(item: &ItemTrait, options: &Options, has_objects: bool) -> Result<Expansion> {
+    let header = Header::parse(item, options)?;
+    let methods = methods(&header)?;
 
-    let visibility = &item.vis;
-    let ident = &item.ident;
-    let private = options.root.private();
-    let name = options.name.clone().unwrap_or_else(|| ident.unraw().to_string());
-    let calls = format_ident!("{}Calls", ident.unraw());
-    let calls_doc = format!("The methods of a `Handle<dyn {ident}>`.");
-    let callers = caller::by_reference(&methods);
-    let (by_value_trait, by_value) = if options.is_implemented_by_handle {
-        (TokenStream::new(), proxy::implementation(item, &methods))
+    let stand_in = options.is_remote().then(|| declaration::stand_in(&header));
+    let (calls, by_reference) = caller::by_reference(&header, &methods);
+    let is_for_handle = options.is_for_handle && !options.is_remote();
+    let (by_value_trait, by_value) = if is_for_handle {
+        Default::default()
     } else {
-        caller::by_value(item, &methods, &private)
+        caller::by_value(&header, &methods)
     };
-    let members = methods.iter().map(member);
-    let callees = methods.iter().map(|method| callee::function(ident, method));
-    let bounds = callee::bounds(ident, &methods);
-    let shareable = (methods.iter().all(|method| method.receiver == Receiver::Shared))
-        .then(|| quote!(unsafe impl __spi::Shareable for dyn #ident {}));
-
-    let implementations = quote! {
-        #[allow(dead_code)]
-        impl #calls {
-            #callers
-        }
-
-        #by_value
-
-        unsafe impl __spi::Interface for dyn #ident {
-            const NAME: &'static str = #name;
-            const MEMBERS: &'static [fn(&mut __spi::Catalog) -> __spi::Member] = &[#(#members),*];
-            type Calls = #calls;
-
-            fn signatures() -> &'static [u64] {
-                static SIGNATURES: ::std::sync::OnceLock<::std::vec::Vec<u64>> = ::std::sync::OnceLock::new();
-                SIGNATURES.get_or_init(__spi::signatures::<Self>)
-            }
-        }
-
-        #[diagnostic::do_not_recommend]
-        unsafe impl<__T: #bounds> __spi::ImplementedBy<__T> for dyn #ident {
-            const TABLE: &'static [__spi::Method] = &[#(#callees),*];
-        }
-
-        #shareable
-    };
-    let implementations = options
-        .root
-        .scope(implementations, methods.iter().any(|method| method.uses_serde));
-    Ok(quote! {
-        #[doc = #calls_doc]
-        #[allow(dead_code)]
-        #[repr(transparent)]
-        #visibility struct #calls(#private::Typed<dyn #ident>);
-
-        #by_value_trait
-        #implementations
+    let description = description(&header, &methods);
+    let tables = callee::tables(&header, &methods);
+    let proxy = proxy::implementation(&header, &methods);
+    let objects = has_objects.then(|| objects::implementations(&header));
+    let checks = header.checks.constants();
+    Ok(Expansion {
+        named: quote!(#stand_in #calls #by_value_trait),
+        unnamed: quote!(#checks #by_reference #by_value #description #tables #proxy #objects),
+        uses_serde: methods.iter().any(|method| method.uses_serde),
     })
 }
 
-fn check_header(item: &ItemTrait) -> Result<()> {
-    /// A handle has these itself.
-    const SUPERTRAITS: [&str; 5] = ["Send", "Sync", "Any", "Debug", "Unpin"];
-    if !item.generics.params.is_empty() {
-        return refuse(
-            &item.generics,
-            "an interface cannot be generic, since its caller is compiled separately: declare one for each type",
-        );
+/// Each mistake is reported, not only the first.
+fn methods<'a>(header: &Header<'a>) -> Result<Vec<Method<'a>>> {
+    let mut methods = Vec::new();
+    let mut errors = Vec::new();
+    for item in &header.item.items {
+        match Method::parse(item, header.supertraits.len() + methods.len(), header) {
+            Ok(method) => methods.extend(method),
+            Err(error) => errors.push(error),
+        }
     }
-    let is_allowed = |bound: &&TypeParamBound| match bound {
-        TypeParamBound::Trait(bound) => bound
-            .path
-            .segments
-            .last()
-            .is_some_and(|last| SUPERTRAITS.iter().any(|name| last.ident == name)),
-        _ => true,
-    };
-    match item.supertraits.iter().find(|bound| !is_allowed(bound)) {
-        Some(bound) => refuse(
-            bound,
-            "a handle could not offer this supertrait's methods: declare them in the interface itself",
-        ),
-        None => Ok(()),
-    }
+    let combined = errors.into_iter().reduce(|mut all, error| {
+        all.combine(error);
+        all
+    });
+    combined.map_or(Ok(methods), Err)
 }
 
-impl Options {
-    fn parse(arguments: TokenStream) -> Result<Self> {
-        let mut options = Self::default();
-        let parser = syn::meta::parser(|meta| {
-            match meta.path.get_ident().map(ToString::to_string).as_deref() {
-                Some("name") => options.name = Some(meta.value()?.parse::<LitStr>()?.value()),
-                Some("crate") => options.root = Root(Some(meta.value()?.parse()?)),
-                Some("impl_for_handle") => options.is_implemented_by_handle = true,
-                _ => return Err(meta.error("the options are `name = \"...\"`, `impl_for_handle` and `crate = path`")),
+/// The implementation of `Interface`, and of `Shareable`.
+fn description(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
+    let generics = header.generics();
+    let arguments = header.arguments();
+    let interface = header.interface();
+    let calls = caller::calls_name(header);
+    let name = header
+        .options
+        .name
+        .clone()
+        .unwrap_or_else(|| header.item.ident.unraw().to_string());
+    let supertraits: Vec<_> = header
+        .supertraits
+        .iter()
+        .map(|supertrait| &supertrait.interface)
+        .collect();
+    let members = methods.iter().map(member);
+    let signatures = if header.parameters.is_empty() {
+        quote! {
+            static SIGNATURES: ::std::sync::OnceLock<::std::vec::Vec<u64>> = ::std::sync::OnceLock::new();
+            SIGNATURES.get_or_init(__spi::signatures::<Self>)
+        }
+    } else {
+        quote!(__spi::generic_signatures::<Self>())
+    };
+    let is_shareable = methods.iter().all(|method| method.receiver == Receiver::Shared);
+    let shareable = is_shareable.then(|| {
+        quote!(unsafe impl<#generics> __spi::Shareable for #interface where #(for<'__any> #supertraits: __spi::Shareable,)* {})
+    });
+    quote! {
+        unsafe impl<#generics> __spi::Interface for #interface {
+            const NAME: &'static str = #name;
+            type Calls = #calls<#arguments Self>;
+            type CallsOf<__V: ?::core::marker::Sized, __Rest> = #calls<#arguments __V, __Rest>;
+
+            const MEMBERS: &'static [fn(&mut __spi::Catalog) -> __spi::Member] =
+                &[#(__spi::Catalog::supertrait::<#supertraits>,)* #(#members,)*];
+            const SUPERTRAITS: &'static [unsafe fn(__spi::Table, ::core::any::TypeId) -> ::core::option::Option<__spi::Table>] =
+                &[#(__spi::find::<#supertraits>),*];
+            const IS_SHAREABLE: bool = #is_shareable #(&& <#supertraits as __spi::Interface>::IS_SHAREABLE)*;
+
+            fn signatures() -> &'static [u64] {
+                #signatures
             }
-            Ok(())
-        });
-        parser.parse2(arguments)?;
-        Ok(options)
+        }
+
+        #shareable
     }
 }
 
@@ -152,5 +162,10 @@ fn member(method: &Method<'_>) -> TokenStream {
         Receiver::Moved | Receiver::Boxed => "self",
     };
     let opening = format!("fn {}({receiver}", method.name.unraw());
-    quote!(|catalog| catalog.method::<#params, #returned>(#opening))
+    let describe = if method.output.kind() == Kind::OwnedFuture {
+        quote!(owning_method)
+    } else {
+        quote!(method)
+    };
+    quote!(|catalog| catalog.#describe::<#params, #returned>(#opening))
 }

@@ -1,22 +1,40 @@
-//! What a method gives, when, and in what form that crosses.
+//! What a method gives, and when.
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::punctuated::Punctuated;
-use syn::{
-    CapturedParam, GenericArgument, PathSegment, Result, ReturnType, Signature, Token, Type, TypeParamBound,
-    parse_quote,
+use syn::{Lifetime, Result, ReturnType, Signature, Type, parse_quote};
+
+use super::returning::{Borrowing, Returning, Setting, captures_a_lifetime};
+use super::step::{Step, it};
+use crate::checks::Checks;
+use crate::options::refuse;
+use crate::types::{
+    bare, has, is_named, is_opaque, is_static, lifetime_of, owned, parameter_of, parts, traits, unwrap, with_parts,
 };
 
-use crate::options::refuse;
-use crate::types::{arguments_of, bare, borrowing_cow, is_static, owned, unwrap};
-
 pub struct Output {
-    /// Whether the result comes from a future, and whether the trait boxes that.
-    pub future: Option<Form>,
-    pub kind: Kind,
-    /// The value, the target of the reference, or the stream's item.
-    pub ty: Type,
+    pub future: Option<Polled>,
+    /// If the method, or its future, gives a stream.
+    pub stream: Option<Polled>,
+    /// The result, or each item of that stream.
+    pub returning: Returning,
+    /// The `Value` that this crosses as.
+    pub value: Type,
+    /// From what the method gives to `value`, and from that to what a handle's method gives.
+    pub send: Step,
+    pub open: Step,
+    /// Whether the method's type has an `impl Trait`, so that two bodies cannot give it.
+    pub is_opaque: bool,
+}
+
+/// A future or a stream, in any of the ways to spell one.
+#[derive(Clone)]
+pub struct Polled {
+    pub form: Form,
+    /// `None` if it is `'static`.
+    pub borrowing: Option<Borrowing>,
+    /// Whether it has a bound that a proxy's own cannot meet.
+    pub asks_more: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,112 +44,166 @@ pub enum Form {
     Boxed,
 }
 
+/// The ways to make a call.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
-    Value,
-    Serde,
-    Reference,
-    Cow,
-    /// It may borrow from the object and the arguments.
-    LentStream(Form),
-    OwnedStream(Form),
-}
-
-/// A future or a stream, in any of the ways to spell one.
-struct Polled<'a> {
-    form: Form,
-    gives: &'a Type,
-    is_static: bool,
+    Plain,
+    /// Its future borrows the handle and the arguments.
+    Future,
+    OwnedFuture,
+    /// Its stream borrows them.
+    LentStream,
+    /// Its result has objects that borrow them.
+    Borrowing,
 }
 
 impl Output {
-    pub fn parse(signature: &Signature, is_serde: bool, takes_self: bool) -> Result<Self> {
+    pub fn parse(signature: &Signature, is_serde: bool, setting: Setting<'_>) -> Result<Self> {
         let declared = match &signature.output {
             ReturnType::Default => parse_quote!(()),
-            ReturnType::Type(_, ty) => (**ty).clone(),
+            ReturnType::Type(_, ty) => setting.header.resolve(ty),
         };
         let (future, result) = match polled(&declared, "Future", "BoxFuture") {
-            _ if signature.asyncness.is_some() => (Some(Form::AsyncFn), &declared),
-            Some(future) => (Some(future.form), future.gives),
+            _ if signature.asyncness.is_some() => (Some(Polled::ASYNC_FN), &declared),
+            Some((future, gives)) => (Some(future), gives),
             None => (None, &declared),
         };
-        let (kind, ty) = match (
-            bare(result),
-            polled(result, "Stream", "BoxStream"),
-            borrowing_cow(result),
-        ) {
-            _ if is_serde => (Kind::Serde, result),
-            (_, Some(stream), _) if stream.is_static || takes_self => (Kind::OwnedStream(stream.form), stream.gives),
-            (_, Some(_), _) if future.is_some() => {
-                return refuse(
-                    result,
-                    "a stream that is awaited cannot borrow: return a `BoxStream<'static, T>`, or remove `async`",
-                );
-            }
-            (_, Some(stream), _) => (Kind::LentStream(stream.form), stream.gives),
-            (Type::Reference(reference), ..) if reference.mutability.is_none() => (Kind::Reference, &*reference.elem),
-            (.., Some(target)) => (Kind::Cow, target),
-            _ => (Kind::Value, result),
+        let mut stream = polled(result, "Stream", "BoxStream").filter(|_| !is_serde);
+        if let Some((stream, _)) = &mut stream
+            && setting.receiver.is_none()
+        {
+            stream.borrowing = None;
+        }
+        // One that is awaited and borrows is an object like any other.
+        let (stream, gives) = match stream {
+            Some((stream, item)) if future.is_none() || stream.borrowing.is_none() => (Some(stream), item),
+            _ => (None, result),
         };
-        owned(
-            ty,
-            "this would outlive the code that it borrows from: return an owned value, such as `String`, `Vec` or a `BoxStream<'static, T>`",
-        )?;
+
+        let returning = if is_serde {
+            owned(gives, "only an owned value can cross by serde")?;
+            Returning::value(gives)
+        } else {
+            Returning::of(gives, setting)?
+        };
+        let is_alone = stream.is_none() && future.as_ref().is_none_or(|future| future.borrowing.is_some());
+        if returning.borrowing.is_some() && !(is_alone && setting.receiver.is_some()) {
+            return refuse(
+                gives,
+                "an object that borrows can only be the result of a method that takes `&self` or `&mut self`: make it `'static`",
+            );
+        }
+        let (value, wrap) = wrapped(&returning.crossing, is_serde, &setting.header.checks);
+        let it = it();
+        let unwrap = if wrap.is_nothing() {
+            Step::default()
+        } else {
+            Step::new(quote!(#it.0))
+        };
         Ok(Self {
             future,
-            kind,
-            ty: ty.clone(),
+            stream,
+            value,
+            send: returning.send.then(&wrap),
+            open: unwrap.then(&returning.open),
+            returning,
+            is_opaque: has(result, is_opaque),
         })
     }
 
-    /// Whether the call starts a task, which borrows its arguments.
-    pub fn is_task(&self) -> bool {
-        self.future.is_some() || matches!(self.kind, Kind::LentStream(_))
-    }
-
-    /// The `Value` that crosses as the result, or as each item of a stream that is lent.
-    pub fn crossing(&self, spi: &TokenStream) -> TokenStream {
-        let ty = &self.ty;
-        match self.kind {
-            Kind::Value | Kind::LentStream(_) => quote!(#ty),
-            Kind::Serde => {
-                let wrapper = self.serde_wrapper();
-                quote!(#spi::#wrapper<#ty>)
-            }
-            Kind::Reference => quote!(<#ty as ::std::borrow::ToOwned>::Owned),
-            Kind::Cow => quote!(::std::borrow::Cow<'static, #ty>),
-            Kind::OwnedStream(_) => quote!(#spi::Items<#ty>),
+    pub fn kind(&self) -> Kind {
+        match (&self.future, &self.stream) {
+            _ if self.returning.borrowing.is_some() => Kind::Borrowing,
+            (Some(future), _) if future.borrowing.is_some() => Kind::Future,
+            (Some(_), _) => Kind::OwnedFuture,
+            (None, Some(stream)) if stream.borrowing.is_some() => Kind::LentStream,
+            (None, _) => Kind::Plain,
         }
     }
 
-    /// Only its name can tell that a type is a `Result`, or an alias such as `PluginResult<T>`.
-    pub fn serde_wrapper(&self) -> TokenStream {
-        let is_result = |it: &PathSegment| it.ident.to_string().ends_with("Result") && !it.arguments.is_none();
-        match bare(&self.ty) {
-            Type::Path(path) if path.path.segments.last().is_some_and(is_result) => quote!(SerdeOk),
-            _ => quote!(Serde),
+    /// Whether the call starts a task that borrows its arguments.
+    pub fn is_lent(&self) -> bool {
+        !matches!(self.kind(), Kind::Plain | Kind::OwnedFuture)
+    }
+
+    /// The one lifetime that the declared result borrows for, unless it may borrow from everything.
+    pub fn lifetime(&self) -> Option<&Lifetime> {
+        let polled = [&self.future, &self.stream].into_iter().flatten();
+        let mut all = std::iter::once(&self.returning.borrowing).chain(polled.map(|polled| &polled.borrowing));
+        match all.find_map(Option::as_ref)? {
+            Borrowing::All => None,
+            Borrowing::For(lifetime) => Some(lifetime),
+        }
+    }
+
+    /// The `Value` that crosses as the result, or as each item of a stream that is lent.
+    pub fn crossing(&self) -> TokenStream {
+        let value = &self.value;
+        match self.stream {
+            Some(_) if self.kind() != Kind::LentStream => quote!(__spi::Items<#value>),
+            _ => quote!(#value),
         }
     }
 
     /// The `Value` that the call itself returns.
     pub fn returned(&self) -> TokenStream {
-        let crossing = self.crossing(&quote!(__spi));
-        let is_stream = self.future.is_none();
-        if self.is_task() {
-            quote!(__spi::Started<#crossing, #is_stream>)
-        } else {
-            crossing
+        let crossing = self.crossing();
+        match self.kind() {
+            Kind::Plain => crossing,
+            Kind::Future | Kind::OwnedFuture => quote!(__spi::Started<#crossing, false>),
+            Kind::LentStream | Kind::Borrowing => quote!(__spi::Started<#crossing, true>),
         }
     }
 }
 
-fn polled<'a>(ty: &'a Type, name: &str, alias: &str) -> Option<Polled<'a>> {
+impl Polled {
+    const ASYNC_FN: Self = Self {
+        form: Form::AsyncFn,
+        borrowing: Some(Borrowing::All),
+        asks_more: false,
+    };
+}
+
+/// The `Value` that a `ty` crosses as, and the step to that. Its field `0` leads back.
+fn wrapped(ty: &Type, is_serde: bool, checks: &Checks) -> (Type, Step) {
+    let it = it();
+    if is_serde {
+        // Only its name can tell that a type is a `Result`, or an alias such as `PluginResult<T>`.
+        let is_result = matches!(bare(ty), Type::Path(path) if !is_named(&path.path, &["Option", "Vec"]));
+        return match parts(ty)[..] {
+            [success, ..] if is_result => {
+                let result = with_parts(ty, [checks.serde(success)]);
+                (
+                    parse_quote!(__spi::SerdeOk<#result>),
+                    Step::calling(&quote!(__spi::SerdeOk)),
+                )
+            }
+            _ => {
+                let ty = checks.serde(ty);
+                (parse_quote!(__spi::Serde<#ty>), Step::calling(&quote!(__spi::Serde)))
+            }
+        };
+    }
+    let ty = checks.value(ty);
+    match &checks.with {
+        Some(with) => (
+            parse_quote!(__spi::With<#with, #ty>),
+            Step::new(quote!(__spi::With::<#with, #ty>(#it, ::core::marker::PhantomData))),
+        ),
+        None => (ty, Step::default()),
+    }
+}
+
+/// What `ty` is and gives, if it is the trait `name` or the `alias` of a box of that.
+fn polled<'a>(ty: &'a Type, name: &str, alias: &str) -> Option<(Polled, &'a Type)> {
+    let borrowing = |lifetime: &Lifetime| (!is_static(Some(lifetime))).then(|| Borrowing::For(lifetime.clone()));
     if let Some((lifetime, gives)) = unwrap(ty, &[alias]) {
-        return Some(Polled {
+        let polled = Polled {
             form: Form::Boxed,
-            gives,
-            is_static: is_static(lifetime),
-        });
+            borrowing: borrowing(lifetime.unwrap_or(&parse_quote!('_))),
+            asks_more: false,
+        };
+        return Some((polled, gives));
     }
     let boxed = unwrap(ty, &["Pin"]).and_then(|(_, inner)| unwrap(inner, &["Box"]));
     let (form, bounds) = match (bare(ty), boxed.map(|(_, inner)| bare(inner))) {
@@ -139,28 +211,11 @@ fn polled<'a>(ty: &'a Type, name: &str, alias: &str) -> Option<Polled<'a>> {
         (_, Some(Type::TraitObject(object))) => (Form::Boxed, &object.bounds),
         _ => return None,
     };
-    let gives = bounds.iter().find_map(|bound| {
-        let TypeParamBound::Trait(bound) = bound else {
-            return None;
-        };
-        match arguments_of(bound.path.segments.last()?, &[name])?[..] {
-            [GenericArgument::AssocType(associated)] => Some(&associated.ty),
-            _ => None,
-        }
-    })?;
-    Some(Polled {
+    let unbounded = (form == Form::Opaque && captures_a_lifetime(bounds)).then_some(Borrowing::All);
+    let polled = Polled {
         form,
-        gives,
-        is_static: is_said_to_be_static(bounds).unwrap_or(form == Form::Boxed),
-    })
-}
-
-fn is_said_to_be_static(bounds: &Punctuated<TypeParamBound, Token![+]>) -> Option<bool> {
-    bounds.iter().find_map(|bound| match bound {
-        TypeParamBound::Lifetime(lifetime) => Some(is_static(Some(lifetime))),
-        TypeParamBound::PreciseCapture(it) => {
-            Some(!it.params.iter().any(|it| matches!(it, CapturedParam::Lifetime(_))))
-        }
-        _ => None,
-    })
+        borrowing: lifetime_of(bounds).map_or(unbounded, borrowing),
+        asks_more: traits(bounds).any(|bound| !is_named(&bound.path, &[name, "Send"])),
+    };
+    Some((polled, parameter_of(bounds, &[name])?))
 }

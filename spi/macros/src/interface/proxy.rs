@@ -1,102 +1,317 @@
-//! `impl_for_handle`: the trait's own methods, on a handle.
+//! The trait's own methods, on a type that calls a handle.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{FnArg, Ident, ItemTrait, parse_quote};
+use syn::{FnArg, ReturnType, Signature, TraitItem, TraitItemFn, parse_quote};
 
-use super::caller;
-use super::declaration::async_trait;
-use super::method::{Method, Receiver};
-use super::output::{Form, Kind};
+use super::call;
+use super::declaration::remove_options;
+use super::header::{AssociatedObject, Header};
+use super::method::{Method, Receiver, async_trait};
+use super::output::Form;
+use super::step::{it, local};
+use crate::types::{has, is_named, is_opaque, traits};
 
-pub fn implementation(item: &ItemTrait, methods: &[Method<'_>]) -> TokenStream {
-    let ident = &item.ident;
-    let attribute = async_trait(item);
-    let calls = quote!(<dyn #ident as __spi::Interface>::Calls);
-    let functions = methods
-        .iter()
-        .enumerate()
-        .map(|(index, method)| function(&calls, index, method));
-    quote! {
-        use __spi::SettleByPanic as _;
+/// Which type is the proxy.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Handle,
+    /// One of the interface's own. It is there unasked, so it must never be the cause of an error.
+    Own,
+    /// The one that all traits of a `remote!` have.
+    Shared,
+}
 
-        #attribute
-        impl #ident for __spi::Handle<dyn #ident> {
-            #(#functions)*
+impl Place {
+    fn of(header: &Header<'_>) -> Self {
+        let options = header.options;
+        match () {
+            () if options.is_remote() => Self::Shared,
+            () if options.is_for_handle || options.is_standard || only_joins(header) => Self::Handle,
+            () => Self::Own,
         }
     }
 }
 
-fn function(calls: &TokenStream, index: usize, method: &Method<'_>) -> TokenStream {
-    let Method { name, output, item, .. } = method;
-    let mut signature = item.sig.clone();
-    let typed = signature.inputs.iter_mut().filter_map(|input| {
-        if let FnArg::Typed(typed) = input {
-            Some(typed)
-        } else {
-            None
+/// A trait that only joins others usually has a blanket implementation, which one of ours would conflict with.
+fn only_joins(header: &Header<'_>) -> bool {
+    header.item.items.is_empty() && !header.supertraits.is_empty() && !header.options.is_for_handle
+}
+
+/// The generic type of the proxy.
+pub fn name(header: &Header<'_>) -> TokenStream {
+    match Place::of(header) {
+        Place::Handle => quote!(__spi::Handle),
+        Place::Own | Place::Shared => quote!(__Proxy),
+    }
+}
+
+/// Declares `__Proxy`. It has no trait that it does not need, since the user may have a blanket implementation for that.
+pub fn declaration(needs_debug: bool, needs_standard: bool) -> TokenStream {
+    let debug = needs_debug.then(|| {
+        quote! {
+            impl<V: __spi::View + ?::core::marker::Sized> ::core::fmt::Debug for __Proxy<V> {
+                fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                    ::core::fmt::Debug::fmt(&self.0, f)
+                }
+            }
         }
     });
-    for (typed, (name, _)) in typed.zip(&method.arguments) {
+    let standard = needs_standard.then(|| quote!(__spi::forward_standard!(__Proxy);));
+    quote! {
+        #[repr(transparent)]
+        pub struct __Proxy<V: ?::core::marker::Sized>(__spi::Handle<V>);
+
+        unsafe impl<V: ?::core::marker::Sized> __spi::Wraps for __Proxy<V> {
+            type View = V;
+        }
+
+        #debug
+        #standard
+    }
+}
+
+pub fn implementation(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
+    let place = Place::of(header);
+    let proxy = name(header);
+    let generics = header.generics();
+    let interface = header.interface();
+    let is_extending = !header.supertraits.is_empty();
+    let is_debug = traits(&header.item.supertraits).any(|bound| is_named(&bound.path, &["Debug"]));
+    let declared = match place {
+        Place::Own => declaration(is_debug || is_extending, is_extending),
+        Place::Handle => quote!(impl<#generics> __spi::rules::ForHandle for #interface {}),
+        Place::Shared => TokenStream::new(),
+    };
+    let is_possible =
+        place != Place::Own || (methods.iter().all(is_possible) && !left_out(header, methods).any(returns_opaque));
+    let implemented = (is_possible && !only_joins(header)).then(|| of_trait(header, methods, place));
+    quote! {
+        #declared
+
+        impl<#generics> __spi::Proxied for #interface {
+            type Proxy<__V: ?::core::marker::Sized> = #proxy<__V>;
+        }
+
+        #implemented
+    }
+}
+
+fn is_possible(method: &Method<'_>) -> bool {
+    let output = &method.output;
+    let asks_more = [&output.future, &output.stream]
+        .into_iter()
+        .flatten()
+        .any(|polled| polled.asks_more);
+    !asks_more && method.borrows_self && method.arguments.iter().all(|argument| argument.outlasting.is_some())
+}
+
+/// The methods that do not cross, and have no default.
+fn left_out<'a>(header: &'a Header<'_>, methods: &'a [Method<'_>]) -> impl Iterator<Item = &'a TraitItemFn> {
+    header.item.items.iter().filter_map(|item| match item {
+        TraitItem::Fn(item)
+            if item.default.is_none() && methods.iter().all(|method| *method.name != item.sig.ident) =>
+        {
+            Some(item)
+        }
+        _ => None,
+    })
+}
+
+fn returns_opaque(item: &TraitItemFn) -> bool {
+    matches!(&item.sig.output, ReturnType::Type(_, ty) if has(ty, is_opaque))
+}
+
+fn of_trait(header: &Header<'_>, methods: &[Method<'_>], place: Place) -> TokenStream {
+    let proxy = name(header);
+    let attribute = async_trait(header.item);
+    let unsafety = header.item.unsafety;
+    let generics = header.generics();
+    let real = header.real();
+    let own = header.own_bound();
+    let conditions = conditions(header, methods, place);
+    let values = header.parameters.iter().filter_map(|parameter| {
+        let name = &parameter.name;
+        parameter
+            .associated
+            .as_ref()
+            .map(|associated| quote!(type #associated = #name;))
+    });
+    let objects = header.objects.iter().map(|object| {
+        let name = &object.name;
+        let proxy = proxy_of(object);
+        quote!(type #name = #proxy;)
+    });
+    let functions = methods.iter().map(|method| function(header, method, place));
+    // Only a trait object leads to this proxy, and that lacks them.
+    let unreachable = left_out(header, methods).filter(|_| place == Place::Own).map(|item| {
+        let mut item = item.clone();
+        remove_options(&mut item);
+        let signature = item.sig;
+        quote!(#signature { ::core::panic!("this method does not cross between a host and a connector") })
+    });
+    quote! {
+        #attribute
+        #unsafety impl<#generics __V: __spi::View<Declared: #own> + ?::core::marker::Sized> #real for #proxy<__V>
+        where
+            #conditions
+        {
+            #(#values)*
+            #(#objects)*
+            #(#functions)*
+            #(#unreachable)*
+        }
+    }
+}
+
+fn proxy_of(object: &AssociatedObject) -> TokenStream {
+    let interface = &object.interface;
+    quote!(<#interface as __spi::Proxied>::Proxy<__spi::Unique<#interface>>)
+}
+
+/// What the implementation rests on. With `for`, a bound that does not hold is no error, and only makes it unusable.
+fn conditions(header: &Header<'_>, methods: &[Method<'_>], place: Place) -> TokenStream {
+    let checks = &header.checks;
+    let mut conditions = Vec::new();
+    for supertrait in &header.supertraits {
+        let bound = &supertrait.bound;
+        conditions.push(quote!(Self: #bound));
+        if header.options.is_for_handle && place == Place::Handle && !is_named(&bound.path, &["Display"]) {
+            checks.checked("is_for_handle", &supertrait.interface, &quote!());
+        }
+    }
+    for object in header.objects.iter().filter(|_| place == Place::Own) {
+        let proxy = proxy_of(object);
+        let bounds = &object.bounds;
+        conditions.push(quote!(for<'__any> #proxy: #bounds));
+    }
+    for target in methods.iter().flat_map(|method| &method.output.returning.kept) {
+        conditions.push(quote!(for<'__any> #target: __spi::Keepable));
+        if place != Place::Own {
+            checks.checked("is_kept", target, &quote!());
+        }
+    }
+    quote!(#(#conditions,)*)
+}
+
+fn function(header: &Header<'_>, method: &Method<'_>, place: Place) -> TokenStream {
+    let signature = signature(method);
+    // It has the span that the default body's `self` has.
+    let this = signature.receiver().map(|receiver| receiver.self_token);
+    let typed = match method.receiver {
+        Receiver::Moved => quote!(__spi::typed(__spi::handle_ref(&#this))),
+        _ => quote!(__spi::typed(__spi::handle_ref(&*#this))),
+    };
+    let kept = local("kept");
+    let forget = (method.receiver == Receiver::Exclusive)
+        .then(|| quote!(__spi::typed_mut(__spi::handle_mut(#this)).forget_kept();));
+    let keep = (!method.receiver.is_by_value() && !method.output.returning.kept.is_empty())
+        .then(|| quote!(let #kept = #typed.kept();));
+    let check = (place != Place::Own).then(|| check(header, method));
+    let unwrapped = method.converting(|argument| Some(&argument.passing.unwrap));
+    let converted = method.converting(|argument| Some(&argument.passing.send));
+    let copies = call::copies(method);
+    let copied = method.converting(|argument| argument.outlasting.as_ref());
+    let call = call::expression(header, method, &typed, |outcome| settled(method, &outcome));
+    let call = match method.output.future.as_ref().map(|future| future.form) {
+        Some(Form::AsyncFn) => quote!((#call).await),
+        Some(Form::Boxed) => quote!(::std::boxed::Box::pin(#call)),
+        Some(Form::Opaque) | None => call,
+    };
+    let body = or_default(
+        header,
+        method,
+        &typed,
+        quote!(#check #forget #keep #unwrapped #converted #copies #copied #call),
+    );
+    quote!(#signature { #body })
+}
+
+/// The declared one, with a plain name for each argument.
+fn signature(method: &Method<'_>) -> Signature {
+    let mut signature = method.item.sig.clone();
+    let typed = signature.inputs.iter_mut().filter_map(|input| match input {
+        FnArg::Typed(typed) => Some(typed),
+        FnArg::Receiver(_) => None,
+    });
+    for (typed, argument) in typed.zip(&method.arguments) {
+        let name = &argument.name;
         typed.attrs = Vec::new();
         typed.pat = parse_quote!(#name);
     }
-    // It has the span that the default body's `self` has.
-    let this = item.sig.receiver().map(|receiver| receiver.self_token);
-    let names = method.arguments.iter().map(|(name, _)| name);
-    let handle = Ident::new("handle", Span::mixed_site());
-    let outcome = match method.receiver {
-        Receiver::Shared | Receiver::Exclusive => quote!(<#calls>::#name(#this, #(#names),*)),
-        by_value => {
-            let body = caller::body(index, method, &quote!(#handle));
-            let unboxed = (by_value == Receiver::Boxed).then(|| quote!(*));
-            quote!(({ let #handle = #unboxed #this; #body }))
-        }
-    };
-    let awaited = output.future.map(|_| quote!(.await));
-    let mut body = settled(method, &quote!(#outcome #awaited));
-
-    // Two streams that are not boxed would be of two types.
-    let is_opaque = matches!(
-        output.kind,
-        Kind::LentStream(Form::Opaque) | Kind::OwnedStream(Form::Opaque)
-    );
-    if let Some(default) = item.default.as_ref()
-        && !is_opaque
-    {
-        let bindings = method.arguments.iter().map(|(name, typed)| (name, &typed.pat));
-        let bindings = bindings.map(|(name, pattern)| quote!(let #pattern = #name;));
-        let default = match output.future {
-            Some(Form::Opaque | Form::Boxed) => quote!((#default).await),
-            _ => quote!(#default),
-        };
-        body = quote!(if __spi::typed(&#this).lacks(#index) { #(#bindings)* #default } else { #body });
-    }
-    let body = match output.future {
-        Some(Form::Opaque) => quote!(async move { #body }),
-        Some(Form::Boxed) => quote!(::std::boxed::Box::pin(async move { #body })),
-        Some(Form::AsyncFn) | None => body,
-    };
-    quote!(#[allow(unused_braces, unused_parens)] #signature { #body })
+    signature
 }
 
-/// From what the handle's method gave to what the trait's gives.
-fn settled(method: &Method<'_>, outcome: &TokenStream) -> TokenStream {
-    let output = &method.output;
-    let settle = |ty: &dyn quote::ToTokens| quote!(__spi::Settle::<#ty>(::core::marker::PhantomData).settle);
-    let own = settle(&output.ty);
-    let crossing = settle(&output.crossing(&quote!(__spi)));
-    match output.kind {
-        Kind::Value | Kind::Serde => quote!(#own(#outcome)),
-        Kind::Cow => quote!(#crossing(#outcome)),
-        Kind::Reference => quote!(__spi::Intern::intern(#crossing(#outcome))),
-        Kind::LentStream(form) | Kind::OwnedStream(form) => {
-            let stream = quote!(__spi::Settled::new(#outcome, |item| #own(item)));
-            if form == Form::Boxed {
-                quote!(::std::boxed::Box::pin(#stream))
-            } else {
-                stream
+/// Has the compiler refuse an error that could not say that the call has failed.
+fn check(header: &Header<'_>, method: &Method<'_>) -> Option<TokenStream> {
+    let crossing = &method.output.returning.crossing;
+    let result = match &header.checks.with {
+        _ if header.checks.is_generic(crossing) || method.uses_serde => return None,
+        Some(with) => {
+            let crossing = header.checks.value(crossing);
+            quote!(<#crossing as __spi::Described<#with>>::Form)
+        }
+        None => {
+            let value = &method.output.value;
+            quote!(#value)
+        }
+    };
+    let span = syn::spanned::Spanned::span(crossing);
+    Some(quote::quote_spanned!(span=> __spi::Settle::<#result>(::core::marker::PhantomData).check();))
+}
+
+/// Runs the trait's default body instead, for an object that is older than the method.
+fn or_default(header: &Header<'_>, method: &Method<'_>, typed: &TokenStream, body: TokenStream) -> TokenStream {
+    let Some(default) = method.item.default.as_ref().filter(|_| !method.output.is_opaque) else {
+        return body;
+    };
+    let interface = header.interface();
+    let index = method.index;
+    let lacks = quote!(#typed.lacks::<#interface>(#index));
+    let bindings = method.arguments.iter().map(|argument| {
+        let name = &argument.name;
+        let pattern = &argument.declared.pat;
+        quote!(let #pattern = #name;)
+    });
+    let default = quote!({ #(#bindings)* #default });
+    if method
+        .output
+        .future
+        .as_ref()
+        .is_none_or(|future| future.form != Form::Opaque)
+    {
+        return quote!(if #lacks #default else { #body });
+    }
+    let it = it();
+    quote! {
+        let #it = if #lacks { ::core::result::Result::Err(#default) } else { ::core::result::Result::Ok({ #body }) };
+        async move {
+            match #it {
+                ::core::result::Result::Ok(#it) => #it.await,
+                ::core::result::Result::Err(#it) => #it.await,
             }
         }
+    }
+}
+
+/// From a call's outcome to what the trait's method gives.
+fn settled(method: &Method<'_>, outcome: &TokenStream) -> TokenStream {
+    let output = &method.output;
+    let value = &output.value;
+    let it = it();
+    let settle = quote!(__spi::Settle::<#value>(::core::marker::PhantomData).settle);
+    let restore = output.open.then(&output.returning.restore);
+    let Some(stream) = &output.stream else {
+        return restore.of(quote!(#settle(#outcome)));
+    };
+    let mut items = quote!(__spi::Settled::new(#outcome, |#it| #settle(#it)));
+    if !restore.is_nothing() {
+        let restore = restore.closure();
+        items = quote!(__spi::Mapped::new(#items, move #restore));
+    }
+    if stream.form == Form::Boxed {
+        quote!(::std::boxed::Box::pin(#items) as _)
+    } else {
+        items
     }
 }

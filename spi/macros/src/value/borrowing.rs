@@ -1,14 +1,20 @@
 //! A type with a lifetime is no value. It is an argument, made of the ways in which its fields are passed.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, quote};
 use syn::{DeriveInput, GenericParam, Result, Type, parse_quote};
 
 use super::shape::{Field, Shape, choices, describe, pairs, text, tree};
+use crate::checks::Checks;
 use crate::options::refuse;
-use crate::types::{find, param};
+use crate::types::find;
 
-pub fn implementation(item: &DeriveInput, name: &TokenStream, shapes: &[Shape<'_>]) -> Result<TokenStream> {
+pub fn implementation(
+    item: &DeriveInput,
+    name: &TokenStream,
+    shapes: &[Shape<'_>],
+    checks: &Checks,
+) -> Result<TokenStream> {
     let ident = &item.ident;
     let fields = || shapes.iter().flat_map(|shape| &shape.fields);
     let is_own = |ty: &Type| {
@@ -18,11 +24,15 @@ pub fn implementation(item: &DeriveInput, name: &TokenStream, shapes: &[Shape<'_
         return refuse(at, "a type that borrows cannot contain itself: own its fields");
     }
 
+    if let Some(field) = fields().find(|field| field.is_skipped) {
+        return refuse(field.ty, "a type that borrows cannot skip a field");
+    }
+
     let params_of = |shape: &Shape<'_>| {
         shape
             .fields
             .iter()
-            .map(|field| param(field.ty, field.is_serde))
+            .map(|field| checks.param(field.ty, field.is_serde).map(ToTokens::into_token_stream))
             .collect()
     };
     let params = shapes.iter().map(params_of).collect::<Result<Vec<Vec<_>>>>()?;
@@ -50,6 +60,8 @@ pub fn implementation(item: &DeriveInput, name: &TokenStream, shapes: &[Shape<'_
             type Sent<'__call> = #lent;
             type Wire = <#parts as __spi::Param>::Wire;
             type Held = <#parts as __spi::Param>::Held;
+
+            const WRITES_BACK: bool = <#parts as __spi::Param>::WRITES_BACK;
 
             fn name(catalog: &mut __spi::Catalog) -> ::std::string::String {
                 let name = #name;

@@ -5,10 +5,12 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
+use syn::visit_mut::VisitMut;
 use syn::{Expr, Fields, Ident, Member, Result, Type, Variant};
 
+use crate::checks::Checks;
 use crate::options::{Cross, refuse};
-use crate::types::owned;
+use crate::types::{Substitute, is_static, owned};
 
 pub struct Shape<'a> {
     pub path: TokenStream,
@@ -17,6 +19,7 @@ pub struct Shape<'a> {
     declared: &'a Fields,
     pub fields: Vec<Field<'a>>,
     pub is_other: bool,
+    checks: &'a Checks,
 }
 
 pub struct Field<'a> {
@@ -25,12 +28,19 @@ pub struct Field<'a> {
     pub binding: Ident,
     pub ty: &'a Type,
     pub is_serde: bool,
+    pub is_skipped: bool,
     pub default: Option<Expr>,
 }
 
 impl<'a> Shape<'a> {
-    pub fn of_struct(name: &Ident, fields: &'a Fields) -> Result<Self> {
-        Self::new(quote!(#name), String::new(), fields, &["serde", "default"])
+    pub fn of_struct(name: &Ident, fields: &'a Fields, checks: &'a Checks) -> Result<Self> {
+        Self::new(
+            quote!(#name),
+            String::new(),
+            fields,
+            &["serde", "skip", "default"],
+            checks,
+        )
     }
 
     pub fn of_variant(
@@ -38,6 +48,7 @@ impl<'a> Shape<'a> {
         Variant {
             attrs, ident, fields, ..
         }: &'a Variant,
+        checks: &'a Checks,
     ) -> Result<Self> {
         let is_other = Cross::parse(attrs, &["other"])?.is_other;
         if is_other && !fields.is_empty() {
@@ -45,19 +56,37 @@ impl<'a> Shape<'a> {
         }
         Ok(Self {
             is_other,
-            ..Self::new(quote!(#name::#ident), ident.unraw().to_string(), fields, &["serde"])?
+            ..Self::new(
+                quote!(#name::#ident),
+                ident.unraw().to_string(),
+                fields,
+                &["serde", "skip"],
+                checks,
+            )?
         })
     }
 
-    fn new(path: TokenStream, label: String, declared: &'a Fields, options: &[&str]) -> Result<Self> {
+    fn new(
+        path: TokenStream,
+        label: String,
+        declared: &'a Fields,
+        options: &[&str],
+        checks: &'a Checks,
+    ) -> Result<Self> {
         let field = |(index, (field, member)): (usize, (&'a syn::Field, _))| {
-            let Cross { is_serde, default, .. } = Cross::parse(&field.attrs, options)?;
+            let Cross {
+                is_serde,
+                is_skipped,
+                default,
+                ..
+            } = Cross::parse(&field.attrs, options)?;
             let binding = format_ident!("field{index}", span = Span::mixed_site());
             Ok(Field {
                 member,
                 binding,
                 ty: &field.ty,
                 is_serde,
+                is_skipped,
                 default,
             })
         };
@@ -73,6 +102,7 @@ impl<'a> Shape<'a> {
             declared,
             fields,
             is_other: false,
+            checks,
         })
     }
 
@@ -88,27 +118,40 @@ impl<'a> Shape<'a> {
 
     /// What its fields cross as, in a type that does not borrow.
     pub fn value_types(&self) -> Result<Vec<TokenStream>> {
-        let crossing = |&Field { ty, is_serde, .. }: &Field<'_>| {
-            owned(
-                ty,
-                "a value cannot hold a reference, even a `'static` one, whose image may go: use `String`, `Vec` or `Cow<'static, _>`",
-            )?;
-            Ok(if is_serde {
-                quote!(__spi::Serde<#ty>)
-            } else {
-                quote!(#ty)
-            })
-        };
-        self.fields.iter().map(crossing).collect()
+        self.fields.iter().map(|field| self.value_type(field)).collect()
+    }
+
+    fn value_type(&self, field: &Field<'_>) -> Result<TokenStream> {
+        const BORROWS: &str = "a value cannot hold a reference, even a `'static` one, whose image may go: \
+                               use `String`, `Vec` or `Cow<'static, _>`";
+        let ty = field.ty;
+        if field.is_skipped {
+            return Ok(quote!(__spi::Skipped<#ty>));
+        }
+        let with = self.checks.with.as_ref().filter(|_| !field.is_serde);
+        // Another crate's `&'static str` is copied and kept.
+        let is_name =
+            |ty: &Type| with.is_some() && matches!(ty, Type::Reference(name) if is_static(name.lifetime.as_ref()));
+        let mut rest = ty.clone();
+        Substitute(|ty: &Type| is_name(ty).then(|| syn::parse_quote!(()))).visit_type_mut(&mut rest);
+        owned(&rest, BORROWS)?;
+        if field.is_serde {
+            let ty = self.checks.serde(ty);
+            return Ok(quote!(__spi::Serde<#ty>));
+        }
+        let ty = self.checks.value(ty);
+        Ok(with.map_or(quote!(#ty), |with| quote!(__spi::With<#with, #ty>)))
     }
 
     /// A pattern and an expression for each of those.
     pub fn value_pieces(&self) -> Vec<TokenStream> {
-        let piece = |Field { binding, is_serde, .. }: &Field<'_>| {
-            if *is_serde {
-                quote!(__spi::Serde(#binding))
-            } else {
-                quote!(#binding)
+        let piece = |field: &Field<'_>| {
+            let binding = &field.binding;
+            match &self.checks.with {
+                _ if field.is_skipped => quote!(__spi::Skipped(#binding)),
+                _ if field.is_serde => quote!(__spi::Serde(#binding)),
+                Some(_) => quote!(__spi::With(#binding, ::core::marker::PhantomData)),
+                None => quote!(#binding),
             }
         };
         self.fields.iter().map(piece).collect()

@@ -29,7 +29,7 @@ struct SharedObject {
     argument: OnceLock<Arc<Argument>>,
 }
 
-// SAFETY: objects are made from `Send + Sync` values only.
+// SAFETY: all that is done with `data` here is to drop it, which its maker allows on any thread.
 unsafe impl Send for SharedObject {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for SharedObject {}
@@ -164,7 +164,7 @@ impl HandleRecord {
         std::ptr::from_ref(self).expose_provenance()
     }
 
-    fn owner(&self) -> Option<&Arc<Instance>> {
+    pub fn owner(&self) -> Option<&Arc<Instance>> {
         self.object.owner.as_ref()
     }
 

@@ -54,6 +54,9 @@ pub(super) static ADDITIONS: Additions = Additions {
     hand_over,
     handed_over,
     sibling_symbol,
+    maker,
+    give_descriptor: sys::give_descriptor,
+    take_descriptor: sys::take_descriptor,
 };
 
 /// What the image of `instance` is told. The platform adds the heap.
@@ -188,6 +191,13 @@ unsafe extern "C" fn release(handle: *const HandleHeader) {
 unsafe extern "C" fn owner(handle: *const HandleHeader) -> u64 {
     // SAFETY: the caller owns the handle.
     unsafe { HandleRecord::behind(handle) }.owners_loader().0
+}
+
+/// The host uses this for its own handles too.
+pub(crate) unsafe extern "C" fn maker(handle: *const HandleHeader) -> InstanceRef {
+    // SAFETY: the caller owns the handle, which keeps that instance.
+    let owner = unsafe { HandleRecord::behind(handle) }.owner();
+    owner.map_or(InstanceRef(std::ptr::null()), Instance::reference)
 }
 
 /// # Safety

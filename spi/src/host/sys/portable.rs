@@ -31,6 +31,11 @@ pub(crate) const HEAP: HeapTable = HeapTable {
     resize,
 };
 
+/// There is no ledger here.
+pub(crate) extern "C" fn give_descriptor(_: *const std::ffi::c_void, _: std::ffi::c_int) {}
+
+pub(crate) use give_descriptor as take_descriptor;
+
 /// How many more pthread keys the process could make. Not measured on this platform.
 pub fn free_thread_keys() -> Option<usize> {
     None

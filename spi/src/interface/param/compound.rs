@@ -10,9 +10,9 @@ use crate::interface::catalog::Catalog;
 
 /// The end of a list of arguments, or a struct or variant without fields.
 pub struct End;
-/// An argument and the rest of them, or two halves of a struct's fields.
+/// An argument and the rest of them, a pair that borrows, or two halves of a struct's fields.
 pub struct Pair<P, Q>(PhantomData<(P, Q)>);
-/// Two halves of an enum's variants.
+/// A `Result` that borrows, or two halves of an enum's variants.
 pub struct Either<P, Q>(PhantomData<(P, Q)>);
 /// An `Option` of something that borrows.
 pub struct Optional<P>(PhantomData<P>);
@@ -40,6 +40,8 @@ unsafe impl<P: Param, Q: Param> Param for Pair<P, Q> {
     type Wire = Tuple2<P::Wire, Q::Wire>;
     type Held = (P::Held, Q::Held);
 
+    const WRITES_BACK: bool = P::WRITES_BACK || Q::WRITES_BACK;
+
     /// As it follows the receiver.
     fn name(catalog: &mut Catalog) -> String {
         format!(", {}{}", P::name(catalog), Q::name(catalog))
@@ -62,11 +64,19 @@ unsafe impl<P: Param, Q: Param> Param for Pair<P, Q> {
     }
 }
 
+impl<P: Lend, Q: Lend> Lend for Pair<P, Q> {
+    fn lend<'a>((first, second): &'a Self::Sent<'a>) -> Self::Sent<'a> {
+        (P::lend(first), Q::lend(second))
+    }
+}
+
 // SAFETY: it holds only its content.
 unsafe impl<P: Param, Q: Param> Param for Either<P, Q> {
     type Sent<'a> = Result<P::Sent<'a>, Q::Sent<'a>>;
     type Wire = RResult<P::Wire, Q::Wire>;
     type Held = Result<P::Held, Q::Held>;
+
+    const WRITES_BACK: bool = P::WRITES_BACK || Q::WRITES_BACK;
 
     fn name(catalog: &mut Catalog) -> String {
         format!("{} | {}", P::name(catalog), Q::name(catalog))
@@ -93,11 +103,19 @@ unsafe impl<P: Param, Q: Param> Param for Either<P, Q> {
     }
 }
 
+impl<P: Lend, Q: Lend> Lend for Either<P, Q> {
+    fn lend<'a>(argument: &'a Self::Sent<'a>) -> Self::Sent<'a> {
+        argument.as_ref().map(P::lend).map_err(Q::lend)
+    }
+}
+
 // SAFETY: it holds only its content.
 unsafe impl<P: Param> Param for Optional<P> {
     type Sent<'a> = Option<P::Sent<'a>>;
     type Wire = ROption<P::Wire>;
     type Held = Option<P::Held>;
+
+    const WRITES_BACK: bool = P::WRITES_BACK;
 
     fn name(catalog: &mut Catalog) -> String {
         format!("Option<{}>", P::name(catalog))
@@ -128,6 +146,8 @@ unsafe impl<P: Param> Param for List<P> {
     type Sent<'a> = Vec<P::Sent<'a>>;
     type Wire = RVec<P::Wire>;
     type Held = Vec<P::Held>;
+
+    const WRITES_BACK: bool = P::WRITES_BACK;
 
     fn name(catalog: &mut Catalog) -> String {
         format!("Vec<{}>", P::name(catalog))

@@ -10,6 +10,7 @@ use abi_stable::StableAbi;
 pub use compound::{Either, End, List, Optional, Pair};
 pub use mutable::Mutable;
 pub use shared::{Cowed, Shared};
+pub(crate) use shared::{as_owned, copied};
 
 use super::Value;
 use super::catalog::Catalog;
@@ -38,6 +39,9 @@ pub unsafe trait Param: 'static {
     /// Whether `Wire` is `Sent`, so that a slice of it can be lent as it is.
     const IS_PLAIN: bool = false;
 
+    /// Whether dropping `Held` writes to what the caller has lent.
+    const WRITES_BACK: bool = false;
+
     /// Its type, as a signature spells it.
     fn name(catalog: &mut Catalog) -> String;
     /// The caller's step.
@@ -50,16 +54,6 @@ pub unsafe trait Param: 'static {
     unsafe fn receive(wire: Self::Wire, place: &Location<'_>) -> Self::Held;
     /// The argument again. Called once.
     fn view(held: &mut Self::Held) -> Self::Sent<'_>;
-}
-
-/// Has the compiler report the one argument that is no [`Param`], instead of the whole list.
-pub trait Argument {
-    /// `Self`.
-    type Checked;
-}
-
-impl<P: Param> Argument for P {
-    type Checked = P;
 }
 
 /// An argument that can be sent from behind a reference.

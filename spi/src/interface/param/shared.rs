@@ -1,6 +1,7 @@
 //! `&T`. Text and slices of numbers are lent in place, and the callee gets a copy of all else.
 
-use std::borrow::{Borrow, Cow};
+use std::borrow::Cow;
+use std::ffi::{CStr, OsStr};
 use std::marker::{PhantomData, PhantomPinned};
 use std::panic::Location;
 
@@ -154,20 +155,23 @@ macro_rules! as_owned {
             }
 
             fn view(held: &mut Self::Held) -> Self::Sent<'_> {
-                $view(Borrow::<$target>::borrow(&*held))
+                $view(std::borrow::Borrow::<$target>::borrow(&*held))
             }
         }
     )*};
 }
+pub(crate) use as_owned;
 
 as_owned! {
     [] Shared<std::path::Path>, std::path::Path: &'a std::path::Path, "&{}", std::convert::identity;
+    [] Shared<OsStr>, OsStr: &'a OsStr, "&{}", std::convert::identity;
+    [] Shared<CStr>, CStr: &'a CStr, "&{}", std::convert::identity;
     [T: ToOwned<Owned: Value> + ?Sized + 'static] Cowed<T>, T: Cow<'a, T>, "Cow<{}>", Cow::Borrowed;
 }
 
 macro_rules! copied {
     ($([$($generics:tt)*] $marker:ty;)*) => {$(
-        impl<$($generics)*> Lend for $marker {
+        impl<$($generics)*> $crate::interface::param::Lend for $marker {
             #[inline]
             fn lend<'a>(reference: &'a Self::Sent<'a>) -> Self::Sent<'a> {
                 reference
@@ -175,10 +179,13 @@ macro_rules! copied {
         }
     )*};
 }
+pub(crate) use copied;
 
 copied! {
     [] Shared<str>;
     [] Shared<std::path::Path>;
+    [] Shared<OsStr>;
+    [] Shared<CStr>;
     [P: Lend] Shared<P>;
     [P: Lend] Shared<[P]>;
 }

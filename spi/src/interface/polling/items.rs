@@ -1,7 +1,8 @@
-//! Streams that outlive the call that brought them.
+//! Streams and futures that outlive the call that brought them.
 
 use std::ffi::c_void;
 use std::fmt;
+use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::panic::Location;
 use std::pin::Pin;
@@ -11,12 +12,14 @@ use abi_stable::std_types::{ROption, Tuple3};
 use futures_core::Stream;
 
 use super::polled::{Keeper, Polled};
-use super::task::{accompanied, new_task};
+use super::task::{Once, accompanied, new_task};
 use crate::abi::{Object, RawTask};
+use crate::interface::adapters::Mapped;
 use crate::interface::catalog::Catalog;
-use crate::interface::conversions::convert;
-use crate::interface::handle::typed;
-use crate::interface::settle::{Settle, SettleByPanic, Settled};
+use crate::interface::conversions::record;
+use crate::interface::described::{Described, as_itself, with_form};
+use crate::interface::handle::{Tie, Tied, typed, typed_mut};
+use crate::interface::settle::{Settled, settle};
 use crate::interface::value::Companion;
 use crate::{CallError, Handle, Value};
 
@@ -28,7 +31,7 @@ pub struct Items<T>(Polled<Handle<dyn OwnsTask>, T>);
 
 /// With a handle of its own, a task is freed also when its holder is swept.
 #[crate::interface(name = "Stream")]
-trait OwnsTask {}
+pub(super) trait OwnsTask {}
 
 struct Owner(RawTask);
 
@@ -43,7 +46,7 @@ impl Drop for Owner {
 
 impl Keeper for Handle<dyn OwnsTask> {
     fn object(&self) -> &Object {
-        &typed(self).0
+        &typed(self).object
     }
 }
 
@@ -143,12 +146,40 @@ unsafe impl<T: Value> Value for Items<T> {
     }
 }
 
-macro_rules! boxed {
-    ($($stream:ty),*) => {$(
-        convert!([T: Value] Pin<Box<$stream>> as Items<T>: |catalog| format!("BoxStream<{}>", T::describe(catalog)),
+as_itself!([T: Value] Items<T>);
+
+impl<T> Tied for Items<T> {
+    fn tied(mut self, call: Tie) -> Self {
+        if let Some((owner, _)) = &mut self.0.live {
+            typed_mut(owner).tie(call);
+        }
+        self
+    }
+}
+
+macro_rules! boxed_streams {
+    ($([$($auto:tt)*])*) => {$(
+        record!([T: Value] Pin<Box<dyn Stream<Item = T> $($auto)*>> as Items<T>:
+            |catalog| format!("BoxStream<{}>", T::describe(catalog)),
             |stream| Items::new(stream),
-            |items| Box::pin(Settled::new(Ok(items), |item| Settle::<T>(PhantomData).settle(item))));
+            |items| Box::pin(Settled::new(Ok(items), settle)));
+        with_form!([T: Described<D>] Pin<Box<dyn Stream<Item = T> $($auto)*>> as Pin<Box<dyn Stream<Item = T::Form> $($auto)*>>:
+            |items| Box::pin(Mapped::new(items, T::into_form)),
+            |forms| Box::pin(Mapped::new(forms, T::from_form)));
     )*};
 }
 
-boxed!(dyn Stream<Item = T> + Send, dyn Stream<Item = T> + Send + Sync);
+boxed_streams!([+ Send] [+ Send + Sync]);
+
+type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
+// A future is a stream of which one item is taken.
+record!([T: Value] BoxFuture<T> as Items<T>: |catalog| format!("BoxFuture<{}>", T::describe(catalog)),
+|future| Items::new(Once(future)),
+|mut items| Box::pin(async move {
+    let item = poll_fn(|context| Pin::new(&mut items).poll_next(context)).await;
+    settle(item.expect("a future gives its output before it ends"))
+}));
+with_form!([T: Described<D>] BoxFuture<T> as BoxFuture<T::Form>:
+    |future| Box::pin(async move { future.await.into_form() }),
+    |future| Box::pin(async move { T::from_form(future.await) }));

@@ -6,7 +6,7 @@
 //!
 //! **Who holds the callee.** The task of a call borrows the caller's handle and its arguments, as
 //! the method's own future would. A stream that outlives its call is [`Items`], whose task belongs
-//! to an object of its own.
+//! to an object of its own. So does the task of a `'static` future.
 //!
 //! **Wakers.** No `Waker` crosses, since executors and reactors keep stale ones for as long as they like.
 //!
@@ -27,9 +27,11 @@
 //! image has left pending is a root.
 
 mod items;
+mod owned;
 mod polled;
 mod task;
 mod waker;
 
 pub use items::Items;
-pub use task::{Started, is_send, start_future, start_stream};
+pub use owned::{OpenCall, at_once};
+pub use task::{Started, is_send, start_borrowing, start_future, start_owned, start_stream};

@@ -14,7 +14,9 @@ use super::waker::CallersEnd;
 use crate::abi::{Object, Poller, RawTask, Step};
 use crate::image::additions::{PendingCall, weak_holds};
 use crate::interface::handle::Typed;
+use crate::interface::kept::{Copies, Lending};
 use crate::interface::param::Param;
+use crate::interface::traits::View;
 use crate::panic::contain;
 use crate::{CallError, Interface, Value};
 
@@ -27,25 +29,30 @@ pub(super) trait Keeper {
 }
 
 /// The task of a call, and the handle that it was made through.
-pub(super) struct Called<'a>(&'a Object, RawTask, OnceLock<Option<PendingCall>>);
+pub(super) struct Called<'a> {
+    object: &'a Object,
+    task: RawTask,
+    pending: OnceLock<Option<PendingCall>>,
+    _arguments: Copies,
+}
 
 impl Keeper for Called<'_> {
     #[inline]
     fn object(&self) -> &Object {
-        self.0
+        self.object
     }
 
     fn note_pending(&self, method: &str) {
-        self.2.get_or_init(|| PendingCall::begin(self.0, method));
+        self.pending.get_or_init(|| PendingCall::begin(self.object, method));
     }
 }
 
 impl Drop for Called<'_> {
     #[inline]
     fn drop(&mut self) {
-        if !self.0.header().is_revoked.load(Ordering::Relaxed) {
+        if !self.object.header().is_revoked.load(Ordering::Relaxed) {
             // SAFETY: the task is not used again, and the handle holds its code.
-            unsafe { (self.1.free)(self.1.data) }
+            unsafe { (self.task.free)(self.task.data) }
         }
     }
 }
@@ -128,11 +135,7 @@ impl<K: Keeper, T> Stream for Polled<K, T> {
             _ if keeper.object().header().is_revoked.load(Ordering::Relaxed) => {
                 Err(CallError::Revoked { interface, method })
             }
-            None => Err(CallError::Refused {
-                interface,
-                method,
-                message: "this host lacks the service `weak-holds`".to_owned(),
-            }),
+            None => Err(lacking_service(interface, method, "weak-holds")),
             // SAFETY: `new`'s promise. A task that has ended is no longer `live`.
             Some(hold) => end
                 .lend(context.waker(), hold, |poller| unsafe { next(*task, poller, place) })
@@ -152,10 +155,20 @@ impl<K: Keeper, T> Stream for Polled<K, T> {
     }
 }
 
-/// The future of a call, or the error that kept it from starting.
-pub struct Call<'a, T>(Result<Polled<Called<'a>, T>, Option<CallError>>);
+#[cold]
+pub(super) fn lacking_service(interface: &'static str, method: &'static str, service: &str) -> CallError {
+    let message = format!("this host lacks the service `{service}`");
+    CallError::Refused {
+        interface,
+        method,
+        message,
+    }
+}
 
-impl<T> Future for Call<'_, T> {
+/// The future of a call, or the error that kept it from starting.
+pub(super) struct Call<K, T>(pub Result<Polled<K, T>, Option<CallError>>);
+
+impl<K: Keeper, T> Future for Call<K, T> {
     type Output = Result<T, CallError>;
 
     #[inline(always)]
@@ -172,52 +185,76 @@ impl<T> Future for Call<'_, T> {
     }
 }
 
-impl<I: Interface + ?Sized> Typed<I> {
-    /// Starts the `async` method number `index`.
+/// A call that borrows its handle and its arguments. It has a name so that no bound stands between it and `Send`.
+pub struct Borrowing<'a, T, A>(Call<Called<'a>, T>, Lending<A>);
+
+impl<T, A> Future for Borrowing<'_, T, A> {
+    type Output = Result<T, CallError>;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0).poll(context)
+    }
+}
+
+impl<V: View + ?Sized> Typed<V> {
+    /// Starts the `async` method number `index` of `I`. The arguments may point into `copies`.
     ///
     /// # Safety
     ///
-    /// As for [`Self::call`]. The handle and the arguments stay borrowed until the result is dropped or leaked.
+    /// As for [`Self::call`]. `A` is the arguments' type, and an exclusive borrow of the handle lasts as long as the result.
     #[inline(always)]
     #[track_caller]
-    pub unsafe fn future<P: Param, T: Value>(
-        &self,
+    pub unsafe fn future<'a, I: Interface + ?Sized, P: Param, T: Value, A>(
+        &'a self,
         index: usize,
         method: &'static str,
         arguments: P::Sent<'_>,
-    ) -> Call<'_, T> {
+        copies: Copies,
+        lending: Lending<A>,
+    ) -> Borrowing<'a, T, A> {
         // SAFETY: the caller's promise.
-        Call(unsafe { self.start::<P, T, false>(index, method, arguments) }.map_err(Some))
+        let started = unsafe { self.start::<I, P, T, false>(index, method, arguments, copies) };
+        Borrowing(Call(started.map_err(Some)), lending)
     }
 
-    /// Calls method number `index`, whose stream borrows.
+    /// Calls method number `index` of `I`, whose stream borrows.
     ///
     /// # Safety
     ///
     /// As for [`Self::future`].
     #[track_caller]
-    pub unsafe fn stream<P: Param, T: Value>(
-        &self,
+    pub unsafe fn stream<'a, I: Interface + ?Sized, P: Param, T: Value, A>(
+        &'a self,
         index: usize,
         method: &'static str,
         arguments: P::Sent<'_>,
-    ) -> Result<impl Stream<Item = Result<T, CallError>> + Send + Sync + Unpin + use<'_, I, P, T>, CallError> {
+        copies: Copies,
+        _: Lending<A>,
+    ) -> Result<impl Stream<Item = Result<T, CallError>> + Send + Sync + Unpin + use<'a, V, I, P, T, A>, CallError>
+    {
         // SAFETY: the caller's promise.
-        unsafe { self.start::<P, T, true>(index, method, arguments) }
+        unsafe { self.start::<I, P, T, true>(index, method, arguments, copies) }
     }
 
     #[inline(always)]
     #[track_caller]
-    unsafe fn start<P: Param, T: Value, const IS_STREAM: bool>(
-        &self,
+    pub(super) unsafe fn start<'a, I: Interface + ?Sized, P: Param, T: Value, const IS_STREAM: bool>(
+        &'a self,
         index: usize,
         method: &'static str,
         arguments: P::Sent<'_>,
-    ) -> Result<Polled<Called<'_>, T>, CallError> {
+        copies: Copies,
+    ) -> Result<Polled<Called<'a>, T>, CallError> {
         // SAFETY: the caller's promise, and the handle holds the task's code.
         unsafe {
-            let task = self.call::<P, Started<T, IS_STREAM>>(index, method, arguments)?.0;
-            let called = Called(&self.0, task, OnceLock::new());
+            let task = self.call::<I, P, Started<T, IS_STREAM>>(index, method, arguments)?.0;
+            let called = Called {
+                object: &self.object,
+                task,
+                pending: OnceLock::new(),
+                _arguments: copies,
+            };
             // The method of a stream has run by now.
             if IS_STREAM {
                 called.note_pending(method);

@@ -88,18 +88,48 @@ pub unsafe fn start_future<T: Value>(future: impl Future<Output = T>) -> Started
     Started(unsafe { new_task(Once(future), true) }, PhantomData)
 }
 
+/// For a `'static` future, which its method has already made.
+pub fn start_owned<T: Value>(future: impl Future<Output = T> + Send + 'static) -> Started<T, false> {
+    // The caller polls at once, to have the method run. That must not start the future, which is yet to be awaited.
+    let mut has_started = false;
+    let skip_a_poll = poll_fn(move |context| {
+        if std::mem::replace(&mut has_started, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    });
+    let future = async move {
+        skip_a_poll.await;
+        future.await
+    };
+    // SAFETY: it is `Send`, and borrows nothing.
+    unsafe { start_future(future) }
+}
+
+/// For a result that borrows from the future that `start` returns, which gives it to `Outlet::lend`.
+///
+/// # Safety
+///
+/// As for [`start_future`].
+pub unsafe fn start_borrowing<T: Value, F: Future<Output = ()>>(
+    start: impl FnOnce(Outlet<T>) -> F,
+) -> Started<T, true> {
+    // SAFETY: the caller's promise. Both counts of the cell are in the task, and it is empty between polls.
+    Started(unsafe { new_task(Drained::new(start), false) }, PhantomData)
+}
+
 /// For a stream that borrows from the future that `start` returns, which gives it to `Outlet::drain`.
 ///
 /// # Safety
 ///
 /// As for [`start_future`].
 pub unsafe fn start_stream<T: Value, F: Future<Output = ()>>(start: impl FnOnce(Outlet<T>) -> F) -> Started<T, true> {
-    let item = Rc::new(Cell::new(None));
-    let mut future = Box::pin(start(Outlet(item.clone())));
+    let mut drained = Drained::new(start);
     // The method runs now, as one that subscribes to something has to.
-    _ = within(|| future.as_mut().poll(&mut Context::from_waker(Waker::noop())));
+    _ = within(|| drained.future.as_mut().poll(&mut Context::from_waker(Waker::noop())));
     // SAFETY: the caller's promise. Both counts of the cell are in the task, and it is empty between polls.
-    Started(unsafe { new_task(Drained { future, item }, false) }, PhantomData)
+    Started(unsafe { new_task(drained, false) }, PhantomData)
 }
 
 /// # Safety
@@ -172,7 +202,7 @@ unsafe extern "C" fn free<S>(data: *mut c_void) {
 }
 
 /// It is not polled after its item.
-struct Once<F>(F);
+pub(super) struct Once<F>(pub F);
 
 impl<F: Future> Stream for Once<F> {
     type Item = F::Output;
@@ -190,6 +220,12 @@ impl<F: Future> Stream for Once<F> {
 pub struct Outlet<T>(Rc<Cell<Option<T>>>);
 
 impl<T> Outlet<T> {
+    /// Gives one item, and then keeps its caller waiting until the task is freed.
+    pub fn lend(self, item: T) -> impl Future<Output = ()> {
+        self.0.set(Some(item));
+        std::future::pending()
+    }
+
     /// Polls `stream` once for each poll of its own, but for the first.
     pub async fn drain(self, stream: impl Stream<Item = T> + Send) {
         let mut stream = pin!(stream);
@@ -210,6 +246,14 @@ impl<T> Outlet<T> {
 struct Drained<F, T> {
     future: Pin<Box<F>>,
     item: Rc<Cell<Option<T>>>,
+}
+
+impl<F, T> Drained<F, T> {
+    fn new(start: impl FnOnce(Outlet<T>) -> F) -> Self {
+        let item = Rc::new(Cell::new(None));
+        let future = Box::pin(start(Outlet(item.clone())));
+        Self { future, item }
+    }
 }
 
 impl<F: Future<Output = ()>, T> Stream for Drained<F, T> {

@@ -28,6 +28,7 @@ pub(crate) use image::closing::{Closed, Image, Meter, freeze_threads, rename_rep
 pub(crate) use image::copy::PrivateCopy;
 pub(crate) use image::exports::Exports;
 pub(crate) use image::limits::{are_descriptors_short, check_room};
+pub(crate) use ledger::transfers::{give_descriptor, take_descriptor};
 pub(crate) use process::exceptions::call_catching;
 pub(crate) use process::hosting::{is_within_an_image, prepare_process};
 pub(crate) use process::impatience::unless_it_waits;

@@ -25,6 +25,7 @@ pub(super) mod signals;
 pub(super) mod statics;
 pub(super) mod streams;
 pub(super) mod threads;
+pub(super) mod transfers;
 mod unseen;
 mod whole;
 

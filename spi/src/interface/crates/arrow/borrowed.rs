@@ -4,8 +4,6 @@
 //! directly. If it held the host's arrays instead, their lease would outlive the job, and a sink
 //! that frees its buffers in a release hook would wait for that hook for ever.
 
-#![allow(unsafe_code)]
-
 use std::collections::{BTreeMap, HashSet};
 use std::panic::AssertUnwindSafe;
 use std::ptr::NonNull;
@@ -15,10 +13,10 @@ use arrow_buffer::alloc::Allocation;
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_data::ffi::FFI_ArrowArray;
-use unmoor_spi::__private::Mutex;
-use unmoor_spi::Handle;
 
-use crate::schema::Keeper;
+use super::schema::Keeper;
+use crate::Handle;
+use crate::fork::Mutex;
 
 type Keepers = Vec<Handle<dyn Keeper>>;
 
@@ -152,7 +150,7 @@ mod tests {
     use arrow_array::{Array, Int64Array};
 
     use super::*;
-    use crate::schema::Exported;
+    use crate::interface::crates::arrow::schema::Exported;
 
     #[test]
     fn a_slice_that_has_been_through_another_arrow_is_still_known_as_borrowed() {

@@ -1,0 +1,252 @@
+//! How a result, or a stream's item, becomes a value, and what a caller is then given.
+
+use proc_macro2::Span;
+use quote::quote;
+use syn::{Lifetime, Result, TraitBound, Type, TypeReference, parse_quote};
+
+use super::header::{AssociatedObject, Header};
+use super::step::{Step, it, local};
+use crate::options::refuse;
+use crate::types::{
+    Bounds, bare, borrowing_cow, borrows, has, is_named, is_opaque, is_static, lifetime_of, owned, parameter_of, parts,
+    traits, unwrap, with_lifetime, with_parts,
+};
+
+/// The lifetime of a handle's method, for which it borrows all that it is given.
+pub const CALL: &str = "'__call";
+
+const OUTLIVES: &str = "this would outlive the code that it borrows from: return an owned value, or a reference or a \
+                        `Box<dyn Trait + '_>` that is at most within a `Result`, an `Option`, a `Vec` or a tuple";
+
+pub struct Returning {
+    /// What crosses.
+    pub crossing: Type,
+    /// What a handle's method gives.
+    pub given: Type,
+    /// From what the method returns to `crossing`.
+    pub send: Step,
+    /// From `crossing` to `given`.
+    pub open: Step,
+    /// From `given` to what the method declares.
+    pub restore: Step,
+    /// Whether it has an object that borrows from the call.
+    pub borrowing: Option<Borrowing>,
+    /// The targets of its references, of which a proxy keeps copies.
+    pub kept: Vec<Type>,
+}
+
+#[derive(Clone)]
+pub enum Borrowing {
+    /// From every argument, as an `impl Trait` may.
+    All,
+    For(Lifetime),
+}
+
+/// What a result can rest on.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub header: &'a Header<'a>,
+    /// The lifetime of a receiver that is a reference, which may be `'_`.
+    pub receiver: Option<&'a Lifetime>,
+}
+
+impl Returning {
+    pub fn of(ty: &Type, setting: Setting<'_>) -> Result<Self> {
+        let header = setting.header;
+        if !has(ty, |ty| borrows(ty) || is_opaque(ty) || header.object(ty).is_some()) {
+            owned(ty, OUTLIVES)?;
+            return Ok(Self::value(ty));
+        }
+        if let Some(object) = header.object(bare(ty)) {
+            return Ok(Self::associated(object, header));
+        }
+        if let Some(target) = borrowing_cow(ty) {
+            let it = it();
+            let send =
+                Step::new(quote!(::std::borrow::Cow::<'static, #target>::Owned(::std::borrow::Cow::into_owned(#it))));
+            return Ok(Self {
+                send,
+                ..Self::value(&parse_quote!(::std::borrow::Cow<'static, #target>))
+            });
+        }
+        let boxed = unwrap(ty, &["Box"]).map(|(_, target)| bare(target));
+        match (bare(ty), boxed) {
+            (Type::Reference(reference), _) => Self::reference(reference, setting),
+            (Type::ImplTrait(opaque), _) => Self::erased(&opaque.bounds, true, setting),
+            (_, Some(Type::TraitObject(object))) => Self::erased(&object.bounds, false, setting),
+            _ if !parts(ty).is_empty() => Self::container(ty, setting),
+            _ => Self::polled(ty, setting),
+        }
+    }
+
+    pub fn value(ty: &Type) -> Self {
+        Self {
+            crossing: ty.clone(),
+            given: ty.clone(),
+            send: Step::default(),
+            open: Step::default(),
+            restore: Step::default(),
+            borrowing: None,
+            kept: Vec::new(),
+        }
+    }
+
+    fn container(ty: &Type, setting: Setting<'_>) -> Result<Self> {
+        let parts = parts(ty).into_iter().map(|part| Self::of(part, setting));
+        let parts = parts.collect::<Result<Vec<_>>>()?;
+        let step = |of: fn(&Self) -> &Step| Step::inside(ty, parts.iter().map(of).cloned().collect());
+        Ok(Self {
+            crossing: with_parts(ty, parts.iter().map(|part| part.crossing.clone())),
+            given: with_parts(ty, parts.iter().map(|part| part.given.clone())),
+            send: step(|part| &part.send),
+            open: step(|part| &part.open),
+            restore: step(|part| &part.restore),
+            borrowing: parts.iter().find_map(|part| part.borrowing.clone()),
+            kept: parts.iter().flat_map(|part| part.kept.clone()).collect(),
+        })
+    }
+
+    fn associated(object: &AssociatedObject, header: &Header<'_>) -> Self {
+        let interface = &object.interface;
+        let name = &object.name;
+        Self {
+            send: Step::calling(&quote!(__spi::unique::<#interface, _>)),
+            restore: Step::calling(&quote!(__spi::wrap::<Self::#name>)),
+            ..Self::value(&header.handle_to(object))
+        }
+    }
+
+    fn reference(reference: &TypeReference, setting: Setting<'_>) -> Result<Self> {
+        let target = &*reference.elem;
+        if reference.mutability.is_some()
+            || matches!(bare(target), Type::TraitObject(_))
+            || setting.header.object(target).is_some()
+        {
+            let message = "the caller would get a copy of this, which cannot stand for it: return an owned value, or a `Box<dyn Trait + '_>`";
+            return refuse(reference, message);
+        }
+        owned(target, OUTLIVES)?;
+        let lifetime = reference.lifetime.as_ref().filter(|lifetime| lifetime.ident != "_");
+        let is_receivers = setting
+            .receiver
+            .is_some_and(|own| lifetime.is_none_or(|lifetime| lifetime == own));
+        let kept = local("kept");
+        let keeper = if is_receivers {
+            quote!(#kept)
+        } else {
+            quote!(__spi::FOR_GOOD)
+        };
+        let it = it();
+        let copy: Type = parse_quote!(<#target as ::std::borrow::ToOwned>::Owned);
+        Ok(Self {
+            send: Step::calling(&quote!(<#target as ::std::borrow::ToOwned>::to_owned)),
+            restore: Step::new(quote!(#keeper.keep::<#target>(__spi::Probe::<#copy>::hash(&#it), #it))),
+            kept: vec![target.clone()],
+            ..Self::value(&copy)
+        })
+    }
+
+    /// An `impl Trait` or a `Box<dyn Trait>`, which crosses as the latter.
+    fn erased(bounds: &Bounds, is_opaque: bool, setting: Setting<'_>) -> Result<Self> {
+        let it = it();
+        let borrowing = match lifetime_of(bounds) {
+            lifetime if is_static(lifetime) => None,
+            Some(lifetime) => Some(Borrowing::For(lifetime.clone())),
+            None if is_opaque && setting.receiver.is_some() && captures_a_lifetime(bounds) => Some(Borrowing::All),
+            None => None,
+        };
+        let mut traits: Vec<TraitBound> = traits(bounds).cloned().collect();
+        let is_polled = traits.iter().any(|bound| is_named(&bound.path, &["Future", "Stream"]));
+        let mut erased = Self::value(&parse_quote!(()));
+        let mut content = Step::default();
+
+        if let Some(item) = parameter_of(bounds, &["Iterator", "IntoIterator"]) {
+            let item = Self::of(item, setting)?;
+            if item.borrowing.is_some() {
+                return refuse(
+                    bounds,
+                    "an iterator's items cannot be objects that borrow: make them `'static`, or return a `Vec`",
+                );
+            }
+            let crossing = &item.crossing;
+            traits.retain(|bound| !is_named(&bound.path, &["Iterator", "IntoIterator"]));
+            traits.insert(0, parse_quote!(::core::iter::Iterator<Item = #crossing>));
+            let send = item.send.closure();
+            content = Step::new(quote!(::core::iter::IntoIterator::into_iter(#it).map(#send)));
+            if !item.restore.is_nothing() {
+                let restore = item.restore.closure();
+                erased.restore = Step::new(quote!(::std::boxed::Box::new(#it.map(move #restore))));
+            }
+            erased.kept = item.kept;
+        }
+
+        let short = Lifetime::new(if borrowing.is_some() { "'_" } else { "'static" }, Span::call_site());
+        let boxed = quote!(::std::boxed::Box<dyn #(#traits +)* #short>);
+        let (ty, make): (Type, _) = if is_polled {
+            (parse_quote!(::core::pin::Pin<#boxed>), quote!(::std::boxed::Box::pin))
+        } else {
+            (parse_quote!(#boxed), quote!(::std::boxed::Box::new))
+        };
+        owned(&with_lifetime(&ty, "'static"), OUTLIVES)?;
+        if is_opaque || !content.is_nothing() {
+            erased.send = content.then(&Step::new(quote!(::core::convert::identity::<#ty>(#make(#it)))));
+        }
+        Ok(erased.being(&ty, borrowing, setting.header))
+    }
+
+    /// A boxed stream or future that borrows.
+    fn polled(ty: &Type, setting: Setting<'_>) -> Result<Self> {
+        let pinned = unwrap(ty, &["Pin"]).and_then(|(_, boxed)| unwrap(boxed, &["Box"]));
+        let lifetime = match (
+            unwrap(ty, &["BoxStream", "BoxFuture"]),
+            pinned.map(|(_, target)| bare(target)),
+        ) {
+            (Some((lifetime, _)), _) => lifetime,
+            (_, Some(Type::TraitObject(object))) => lifetime_of(&object.bounds),
+            _ => None,
+        };
+        match lifetime.filter(|lifetime| !is_static(Some(lifetime))) {
+            Some(lifetime) => {
+                owned(&with_lifetime(ty, "'static"), OUTLIVES)?;
+                let borrowing = Some(Borrowing::For(lifetime.clone()));
+                Ok(Self::value(ty).being(&with_lifetime(ty, "'_"), borrowing, setting.header))
+            }
+            None => owned(ty, OUTLIVES).map(|()| Self::value(ty)),
+        }
+    }
+
+    /// Completes one whose `send` gives a `ty`.
+    fn being(self, ty: &Type, borrowing: Option<Borrowing>, header: &Header<'_>) -> Self {
+        if borrowing.is_none() {
+            return Self {
+                crossing: ty.clone(),
+                given: ty.clone(),
+                ..self
+            };
+        }
+        let it = it();
+        let call = local("call");
+        let descriptions = header.checks.descriptions();
+        let lasting = header.checks.value(&with_lifetime(ty, "'static"));
+        let crossing: Type = parse_quote!(__spi::Borrowed<#lasting, #descriptions>);
+        Self {
+            given: with_lifetime(ty, CALL),
+            send: self
+                .send
+                .then(&Step::new(quote!(unsafe { <#crossing>::new::<#ty>(#it) }))),
+            open: Step::new(quote!(unsafe { #it.open(&#call) })),
+            crossing,
+            borrowing,
+            ..self
+        }
+    }
+}
+
+/// Without `use<..>`, an `impl Trait` in a trait captures them all.
+pub fn captures_a_lifetime(bounds: &Bounds) -> bool {
+    let captured = bounds.iter().find_map(|bound| match bound {
+        syn::TypeParamBound::PreciseCapture(captured) => Some(&captured.params),
+        _ => None,
+    });
+    captured.is_none_or(|captured| captured.iter().any(|it| matches!(it, syn::CapturedParam::Lifetime(_))))
+}

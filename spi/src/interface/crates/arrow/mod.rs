@@ -1,0 +1,6 @@
+//! Arrow, through its C data interface.
+
+mod batch;
+mod borrowed;
+mod errors;
+mod schema;

@@ -1,0 +1,132 @@
+//! What `#[interface]` and `#[derive(Value)]` ask of each type that they meet.
+//!
+//! You never need to name any of this. It is here so that the compiler's messages can.
+//!
+//! The macros check a type once, in a constant, and then name it only through that constant. The compiler says nothing
+//! more about what depends on a constant that has failed, so one mistake gives one error, where the type is written.
+
+use super::described::Described;
+use super::kept::Keepable;
+use super::objects::Dyn;
+use super::param::{Mutable, Param, Shared};
+use super::remote::Via;
+use super::{Interface, Value};
+
+/// Leads back to the type itself, once its check has compiled.
+pub trait Checked<const HAS_PASSED: bool> {
+    /// `Self`.
+    type It: ?Sized;
+}
+
+impl<T: ?Sized> Checked<true> for T {
+    type It = T;
+}
+
+/// Checks a field or a result.
+pub const fn crosses<T: Value>() -> bool {
+    true
+}
+
+/// Checks the same where `with = D` applies.
+pub const fn crosses_with<T: Described<D>, D>() -> bool {
+    true
+}
+
+/// Checks a supertrait, or the bound of an associated type.
+pub const fn is_interface<I: Interface + ?Sized>() -> bool {
+    true
+}
+
+/// Checks the target of a reference that a proxy returns.
+pub const fn is_kept<T: Keepable + ?Sized>() -> bool {
+    true
+}
+
+/// Checks a supertrait of a trait that has `impl_for_handle`.
+pub const fn is_for_handle<I: ForHandle + ?Sized>() -> bool {
+    true
+}
+
+/// An interface that its handles implement.
+#[diagnostic::on_unimplemented(
+    message = "a handle does not implement `{Self}`, which this trait needs",
+    note = "write `#[interface(impl_for_handle)]` on that trait too"
+)]
+pub trait ForHandle {}
+
+macro_rules! rules {
+    ($($(#[$attribute:meta])* $check:ident, $rule:ident $(<$with:ident>)?: [$($bounds:tt)*];)*) => {$(
+        $(#[$attribute])*
+        pub trait $rule $(<$with>)? {}
+
+        #[diagnostic::do_not_recommend]
+        impl<T: ?Sized, $($with)?> $rule $(<$with>)? for T where $($bounds)* {}
+
+        #[doc = concat!("Checks for [`", stringify!($rule), "`].")]
+        pub const fn $check<T: $rule $(<$with>)? + ?Sized, $($with)?>() -> bool {
+            true
+        }
+    )*};
+}
+
+rules! {
+    /// A type with a lifetime, or a whole argument, that can be passed.
+    #[diagnostic::on_unimplemented(
+        message = "an interface method cannot take this argument",
+        label = "no way of passing an argument fits it",
+        note = "put `#[derive(Value)]` on your own type that borrows, and keep `&mut` out from behind `&`"
+    )]
+    is_argument, Argument: [T: Param];
+
+    /// A type that can be moved in as an argument: a value, or a type with a lifetime and `#[derive(Value)]`.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` cannot cross between a host and a connector",
+        label = "it is no value, so it could point into an image that is gone",
+        note = "on your own struct or enum write `#[derive(Value)]`, and on your own trait `#[interface]`",
+        note = "another crate's type needs `#[cross(serde)]`, `remote!`, or the feature `arrow`, `chrono`, `jiff`, `serde_json`, `url` or `uuid`"
+    )]
+    by_value, ByValue: [T: Param];
+
+    /// A type that can be passed as `&T` or in a `&[T]`.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` cannot be passed by reference",
+        label = "the callee gets a copy, so it has to be a value that is `Clone`",
+        note = "write `#[derive(Clone, Value)]` on your own type, and for another crate's use `#[cross(serde)]` or `remote!`"
+    )]
+    by_reference, ByReference: [Shared<T>: Param];
+
+    /// The same where `with = D` applies.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` cannot be passed by reference",
+        label = "the callee gets a copy, so it has to be `Clone`, and a value or described",
+        note = "describe it in the `remote!` that declares `{D}`, or write `#[derive(Clone, Value)]` on your own type"
+    )]
+    by_reference_with, ByReferenceWith<D>: [Shared<Via<D, T>>: Param];
+
+    /// A type that can be passed as `&mut T`.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` cannot be passed by mutable reference",
+        label = "it has to be a slice of numbers, a `dyn` interface, or a value that is `Clone`",
+        note = "write `#[derive(Clone, Value)]` on your own type, and `&mut Vec<T>` for a slice of it"
+    )]
+    by_mutable_reference, ByMutableReference: [Mutable<T>: Param];
+
+    /// A trait object that can be lent, or be in a `Box` or an `Arc`.
+    #[diagnostic::on_unimplemented(
+        message = "a `{Self}` cannot cross between a host and a connector",
+        label = "the other side has nothing that implements this trait in its place",
+        note = "write `#[interface(impl_for_handle)]` on the trait and on its supertraits, or for another crate's use `remote!`",
+        note = "if it has async methods, it has to be `Send`, and `Sync` for those that take `&self`"
+    )]
+    is_object, Object<D>: [T: Dyn<D>];
+}
+
+#[cfg(feature = "serde")]
+rules! {
+    /// A type that can have `#[cross(serde)]`.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` cannot cross by serde",
+        label = "it has to be `Serialize` and `DeserializeOwned`"
+    )]
+    by_serde, BySerde: [T: serde::Serialize + serde::de::DeserializeOwned + 'static];
+}
