@@ -3,6 +3,7 @@
 mod checks;
 mod loaders;
 mod portable;
+mod ports;
 
 use unmoor_engine::{Engine, Outcome, Report, RootKind};
 use unmoor_tests::loaders::*;

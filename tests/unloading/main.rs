@@ -29,6 +29,7 @@ mod plain;
 mod records;
 mod retiring;
 mod separate;
+mod shapes;
 mod signals;
 mod statics;
 mod sweep;

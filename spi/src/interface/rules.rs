@@ -55,17 +55,12 @@ pub const fn is_for_handle<I: ForHandle + ?Sized>() -> bool {
 pub trait ForHandle {}
 
 macro_rules! rules {
-    ($($(#[$attribute:meta])* $check:ident, $rule:ident $(<$with:ident>)?: [$($bounds:tt)*];)*) => {$(
+    ($($(#[$attribute:meta])* $rule:ident $(<$with:ident>)?: [$($bounds:tt)*];)*) => {$(
         $(#[$attribute])*
         pub trait $rule $(<$with>)? {}
 
         #[diagnostic::do_not_recommend]
         impl<T: ?Sized, $($with)?> $rule $(<$with>)? for T where $($bounds)* {}
-
-        #[doc = concat!("Checks for [`", stringify!($rule), "`].")]
-        pub const fn $check<T: $rule $(<$with>)? + ?Sized, $($with)?>() -> bool {
-            true
-        }
     )*};
 }
 
@@ -76,7 +71,7 @@ rules! {
         label = "no way of passing an argument fits it",
         note = "put `#[derive(Value)]` on your own type that borrows, and keep `&mut` out from behind `&`"
     )]
-    is_argument, Argument: [T: Param];
+    Argument: [T: Param];
 
     /// A type that can be moved in as an argument: a value, or a type with a lifetime and `#[derive(Value)]`.
     #[diagnostic::on_unimplemented(
@@ -85,7 +80,7 @@ rules! {
         note = "on your own struct or enum write `#[derive(Value)]`, and on your own trait `#[interface]`",
         note = "another crate's type needs `#[cross(serde)]`, `remote!`, or the feature `arrow`, `chrono`, `jiff`, `serde_json`, `url` or `uuid`"
     )]
-    by_value, ByValue: [T: Param];
+    ByValue: [T: Param];
 
     /// A type that can be passed as `&T` or in a `&[T]`.
     #[diagnostic::on_unimplemented(
@@ -93,7 +88,7 @@ rules! {
         label = "the callee gets a copy, so it has to be a value that is `Clone`",
         note = "write `#[derive(Clone, Value)]` on your own type, and for another crate's use `#[cross(serde)]` or `remote!`"
     )]
-    by_reference, ByReference: [Shared<T>: Param];
+    ByReference: [Shared<T>: Param];
 
     /// The same where `with = D` applies.
     #[diagnostic::on_unimplemented(
@@ -101,7 +96,7 @@ rules! {
         label = "the callee gets a copy, so it has to be `Clone`, and a value or described",
         note = "describe it in the `remote!` that declares `{D}`, or write `#[derive(Clone, Value)]` on your own type"
     )]
-    by_reference_with, ByReferenceWith<D>: [Shared<Via<D, T>>: Param];
+    ByReferenceWith<D>: [Shared<Via<D, T>>: Param];
 
     /// A type that can be passed as `&mut T`.
     #[diagnostic::on_unimplemented(
@@ -109,7 +104,7 @@ rules! {
         label = "it has to be a slice of numbers, a `dyn` interface, or a value that is `Clone`",
         note = "write `#[derive(Clone, Value)]` on your own type, and `&mut Vec<T>` for a slice of it"
     )]
-    by_mutable_reference, ByMutableReference: [Mutable<T>: Param];
+    ByMutableReference: [Mutable<T>: Param];
 
     /// A trait object that can be lent, or be in a `Box` or an `Arc`.
     #[diagnostic::on_unimplemented(
@@ -118,7 +113,7 @@ rules! {
         note = "write `#[interface(impl_for_handle)]` on the trait and on its supertraits, or for another crate's use `remote!`",
         note = "if it has async methods, it has to be `Send`, and `Sync` for those that take `&self`"
     )]
-    is_object, Object<D>: [T: Dyn<D>];
+    Object<D>: [T: Dyn<D>];
 }
 
 #[cfg(feature = "serde")]
@@ -128,5 +123,43 @@ rules! {
         message = "`{Self}` cannot cross by serde",
         label = "it has to be `Serialize` and `DeserializeOwned`"
     )]
-    by_serde, BySerde: [T: serde::Serialize + serde::de::DeserializeOwned + 'static];
+    BySerde: [T: serde::Serialize + serde::de::DeserializeOwned + 'static];
+}
+
+// These are not in the macro, since an error quotes the line of its function.
+
+/// Checks for [`Argument`].
+pub const fn is_argument<T: Argument + ?Sized>() -> bool {
+    true
+}
+
+/// Checks for [`ByValue`].
+pub const fn by_value<T: ByValue + ?Sized>() -> bool {
+    true
+}
+
+/// Checks for [`ByReference`].
+pub const fn by_reference<T: ByReference + ?Sized>() -> bool {
+    true
+}
+
+/// Checks for [`ByReferenceWith`].
+pub const fn by_reference_with<T: ByReferenceWith<D> + ?Sized, D>() -> bool {
+    true
+}
+
+/// Checks for [`ByMutableReference`].
+pub const fn by_mutable_reference<T: ByMutableReference + ?Sized>() -> bool {
+    true
+}
+
+/// Checks for [`Object`].
+pub const fn is_object<T: Object<D> + ?Sized, D>() -> bool {
+    true
+}
+
+/// Checks for [`BySerde`].
+#[cfg(feature = "serde")]
+pub const fn by_serde<T: BySerde + ?Sized>() -> bool {
+    true
 }

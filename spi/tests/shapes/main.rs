@@ -3,6 +3,10 @@
 #![allow(missing_docs)]
 
 mod arguments;
+mod crates;
 mod engines;
+mod extending;
 mod futures;
+mod remote;
 mod values;
+mod versions;

@@ -9,7 +9,7 @@ trait Forever {
 
 #[interface]
 trait Nested {
-    fn keep(&self, names: (u8, &str));
+    fn keep(&self, names: [&str; 2]);
 }
 
 #[interface]

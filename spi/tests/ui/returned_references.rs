@@ -12,7 +12,7 @@ trait Awaited {
 
 #[interface]
 trait Static {
-    fn name(&self) -> Result<u8, &'static str>;
+    fn names(&self) -> std::collections::BTreeSet<&'static str>;
 }
 
 #[interface]

@@ -4,7 +4,7 @@ use unmoor_spi::interface;
 struct NotATrait;
 
 #[interface]
-trait Generic<T> {}
+trait Generic<'a> {}
 
 #[interface]
 trait Inheriting: Clone {}
@@ -14,7 +14,7 @@ trait UnknownOption {}
 
 #[interface]
 trait Associated {
-    type Item;
+    type Item<'a>;
 }
 
 #[interface]

@@ -1,6 +1,6 @@
 use unmoor_spi::{Value, interface};
 
-#[derive(Value)]
+#[derive(Clone, Value)]
 struct Failure;
 
 #[interface(impl_for_handle)]
@@ -10,7 +10,7 @@ trait Plugin {
 
 #[interface(impl_for_handle)]
 trait Listing {
-    fn bytes(&self) -> &[u8];
+    fn last(&self) -> &Failure;
 }
 
 fn main() {}

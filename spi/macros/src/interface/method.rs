@@ -73,7 +73,7 @@ impl Receiver {
 }
 
 impl<'a> Method<'a> {
-    /// `None` for what is no method, and for one that says `where Self: Sized` and cannot cross.
+    /// `None` for what is no method, for an upcast, and for one that says `where Self: Sized` and cannot cross.
     pub fn parse(item: &'a TraitItem, index: usize, header: &Header<'_>) -> Result<Option<Self>> {
         let item = match item {
             TraitItem::Fn(item) => item,
@@ -87,6 +87,7 @@ impl<'a> Method<'a> {
         };
         let signature = &item.sig;
         let receiver = match Receiver::of(signature) {
+            _ if is_upcast(signature) => return Ok(None),
             receiver if is_for_sized(signature) && (receiver.is_none() || is_generic(signature)) => return Ok(None),
             Some(receiver) => receiver,
             None => {
@@ -321,6 +322,18 @@ fn bounds_in_where<'a>(generics: &'a Generics, name: &str) -> Vec<&'a syn::TypeP
         }
     }
     bounds
+}
+
+/// Whether it is such as `fn as_any(&self) -> &dyn Any`. No type of the other side's could be found in that, so a proxy gives itself.
+pub fn is_upcast(signature: &Signature) -> bool {
+    let ReturnType::Type(_, result) = &signature.output else {
+        return false;
+    };
+    let Type::Reference(reference) = bare(result) else {
+        return false;
+    };
+    let is_any = matches!(bare(&reference.elem), Type::TraitObject(object) if traits(&object.bounds).any(|bound| is_named(&bound.path, &["Any"])));
+    is_any && signature.inputs.len() == 1 && signature.asyncness.is_none() && receivers_lifetime(signature).is_some()
 }
 
 fn is_generic(signature: &Signature) -> bool {

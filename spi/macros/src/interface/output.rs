@@ -4,6 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{Lifetime, Result, ReturnType, Signature, Type, parse_quote};
 
+use super::header::Header;
 use super::returning::{Borrowing, Returning, Setting, captures_a_lifetime};
 use super::step::{Step, it};
 use crate::checks::Checks;
@@ -33,7 +34,7 @@ pub struct Polled {
     pub form: Form,
     /// `None` if it is `'static`.
     pub borrowing: Option<Borrowing>,
-    /// Whether it has a bound that a proxy's own cannot meet.
+    /// Whether it may have a bound that a proxy's own cannot meet.
     pub asks_more: bool,
 }
 
@@ -63,12 +64,12 @@ impl Output {
             ReturnType::Default => parse_quote!(()),
             ReturnType::Type(_, ty) => setting.header.resolve(ty),
         };
-        let (future, result) = match polled(&declared, "Future", "BoxFuture") {
+        let (future, result) = match polled(&declared, "Future", setting.header) {
             _ if signature.asyncness.is_some() => (Some(Polled::ASYNC_FN), &declared),
             Some((future, gives)) => (Some(future), gives),
             None => (None, &declared),
         };
-        let mut stream = polled(result, "Stream", "BoxStream").filter(|_| !is_serde);
+        let mut stream = polled(result, "Stream", setting.header).filter(|_| !is_serde);
         if let Some((stream, _)) = &mut stream
             && setting.receiver.is_none()
         {
@@ -194,14 +195,22 @@ fn wrapped(ty: &Type, is_serde: bool, checks: &Checks) -> (Type, Step) {
     }
 }
 
-/// What `ty` is and gives, if it is the trait `name` or the `alias` of a box of that.
-fn polled<'a>(ty: &'a Type, name: &str, alias: &str) -> Option<(Polled, &'a Type)> {
+/// What `ty` is and gives, if it is the trait `name`, a pinned box of that, or the usual alias of such a box.
+fn polled<'a>(ty: &'a Type, name: &str, header: &Header<'_>) -> Option<(Polled, &'a Type)> {
     let borrowing = |lifetime: &Lifetime| (!is_static(Some(lifetime))).then(|| Borrowing::For(lifetime.clone()));
-    if let Some((lifetime, gives)) = unwrap(ty, &[alias]) {
+    if let Some((lifetime, gives)) = unwrap(ty, &[&format!("Box{name}")]) {
+        // An alias with no lifetime is usually `'static`, and may have left one out. To borrow is right for both, until
+        // a proxy has to return one.
+        let has_proxy = header.options.is_for_handle || header.options.is_remote();
+        let assumed = if has_proxy {
+            parse_quote!('static)
+        } else {
+            parse_quote!('_)
+        };
         let polled = Polled {
             form: Form::Boxed,
-            borrowing: borrowing(lifetime.unwrap_or(&parse_quote!('_))),
-            asks_more: false,
+            borrowing: borrowing(lifetime.unwrap_or(&assumed)),
+            asks_more: lifetime.is_none(),
         };
         return Some((polled, gives));
     }

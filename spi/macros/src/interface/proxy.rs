@@ -7,7 +7,7 @@ use syn::{FnArg, ReturnType, Signature, TraitItem, TraitItemFn, parse_quote};
 use super::call;
 use super::declaration::remove_options;
 use super::header::{AssociatedObject, Header};
-use super::method::{Method, Receiver, async_trait};
+use super::method::{Method, Receiver, async_trait, is_upcast};
 use super::output::Form;
 use super::step::{it, local};
 use crate::types::{has, is_named, is_opaque, traits};
@@ -143,13 +143,7 @@ fn of_trait(header: &Header<'_>, methods: &[Method<'_>], place: Place) -> TokenS
         quote!(type #name = #proxy;)
     });
     let functions = methods.iter().map(|method| function(header, method, place));
-    // Only a trait object leads to this proxy, and that lacks them.
-    let unreachable = left_out(header, methods).filter(|_| place == Place::Own).map(|item| {
-        let mut item = item.clone();
-        remove_options(&mut item);
-        let signature = item.sig;
-        quote!(#signature { ::core::panic!("this method does not cross between a host and a connector") })
-    });
+    let stubs = left_out(header, methods).filter_map(|item| stub(item, place));
     quote! {
         #attribute
         #unsafety impl<#generics __V: __spi::View<Declared: #own> + ?::core::marker::Sized> #real for #proxy<__V>
@@ -159,9 +153,23 @@ fn of_trait(header: &Header<'_>, methods: &[Method<'_>], place: Place) -> TokenS
             #(#values)*
             #(#objects)*
             #(#functions)*
-            #(#unreachable)*
+            #(#stubs)*
         }
     }
+}
+
+/// For a method that does not cross.
+fn stub(item: &TraitItemFn, place: Place) -> Option<TokenStream> {
+    let mut item = item.clone();
+    remove_options(&mut item);
+    let signature = item.sig;
+    if is_upcast(&signature) {
+        let this = signature.receiver().map(|receiver| receiver.self_token);
+        return Some(quote!(#signature { #this }));
+    }
+    // It says `where Self: Sized`, so a trait object lacks it.
+    (place == Place::Own)
+        .then(|| quote!(#signature { ::core::panic!("this method does not cross between a host and a connector") }))
 }
 
 fn proxy_of(object: &AssociatedObject) -> TokenStream {

@@ -157,6 +157,12 @@ impl Returning {
         };
         let mut traits: Vec<TraitBound> = traits(bounds).cloned().collect();
         let is_polled = traits.iter().any(|bound| is_named(&bound.path, &["Future", "Stream"]));
+        if is_polled && !traits.iter().any(|bound| is_named(&bound.path, &["Send"])) {
+            return refuse(
+                bounds,
+                "a future or a stream may be polled on any thread: write `+ Send`",
+            );
+        }
         let mut erased = Self::value(&parse_quote!(()));
         let mut content = Step::default();
 

@@ -55,10 +55,10 @@ pub fn remote(mut item: DeriveInput, with: &Path) -> Result<(TokenStream, bool)>
     let unlisted = format!("`remote!` does not list this variant of `{}`", item.ident.unraw());
     let rest = match &cross.otherwise {
         Some(otherwise) => {
-            let listed = shapes.iter().map(Shape::whole);
+            let listed = shapes.iter().map(|shape| &shape.path);
             quote! {
                 other => match __spi::apply::<Self, Self>(other, #otherwise) {
-                    listed @ (#(#listed)|*) => <Self as __spi::Record<#with>>::into_parts(listed),
+                    listed @ (#(#listed { .. })|*) => <Self as __spi::Record<#with>>::into_parts(listed),
                     _ => __spi::refuse(#unlisted),
                 }
             }

@@ -1,0 +1,90 @@
+//! Two sides that have different versions of an interface, neither having compared it with the other's.
+
+use std::pin::Pin;
+
+use futures_lite::future::block_on;
+use unmoor_spi::{CallError, Handle, Interface, Value, interface};
+
+type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+#[allow(unsafe_code)]
+fn as_other<A: Interface + ?Sized, B: Interface + ?Sized>(handle: Handle<A>) -> Handle<B> {
+    // SAFETY: that this is sound, though the descriptions differ, is what is being tested.
+    unsafe { Handle::lift(handle.lower(), std::panic::Location::caller()) }
+}
+
+macro_rules! version {
+    ($module:ident { $($base:tt)* } $lifetime:lifetime) => {
+        mod $module {
+            use super::*;
+
+            #[interface]
+            pub trait Base {
+                fn first(&self) -> u8 {
+                    1
+                }
+                $($base)*
+            }
+
+            #[interface]
+            pub trait Derived: Base {
+                fn own(&self) -> u8 {
+                    2
+                }
+            }
+
+            #[interface]
+            pub trait Later {
+                fn length(&self, text: &str, is_ready: bool) -> BoxFuture<$lifetime, usize> {
+                    let length = text.len();
+                    Box::pin(async move {
+                        if !is_ready {
+                            futures_lite::future::yield_now().await;
+                        }
+                        length
+                    })
+                }
+            }
+
+            impl Base for () {}
+            impl Derived for () {}
+            impl Later for () {}
+        }
+    };
+}
+
+version!(old {} '_);
+version!(new { fn second(&self) -> u8 { 3 } } 'static);
+version!(exclusive { fn second(&mut self) -> u8 { 3 } } 'static);
+
+#[test]
+fn a_supertrait_may_gain_a_method_without_moving_those_of_the_trait_that_extends_it() {
+    let older: Handle<dyn new::Derived> = as_other(Handle::<dyn old::Derived>::new(()));
+    assert_eq!((older.first(), older.own()), (Ok(1), Ok(2)));
+    assert!(matches!(
+        older.second(),
+        Err(CallError::Missing { method: "second", .. })
+    ));
+    let newer: Handle<dyn old::Derived> = as_other(Handle::<dyn new::Derived>::new(()));
+    assert_eq!((newer.first(), newer.own()), (Ok(1), Ok(2)));
+}
+
+#[test]
+fn an_object_that_one_side_could_clone_is_never_had_exclusively_by_another() {
+    let cloned: Handle<dyn old::Derived> = as_other(Handle::<dyn exclusive::Derived>::new(()));
+    let mut back: Handle<dyn exclusive::Derived> = as_other(cloned.clone());
+    assert!(matches!(back.second(), Err(CallError::Missing { .. })));
+}
+
+/// A connector that was built when every future borrowed serves a `'static` one as `old` does.
+#[test]
+fn a_static_future_and_one_that_borrows_are_the_same_on_the_way() {
+    for is_ready in [false, true] {
+        let older: Handle<dyn new::Later> = as_other(Handle::<dyn old::Later>::new(()));
+        let length = older.length(&String::from("four"), is_ready);
+        drop(older);
+        assert_eq!(block_on(length), Ok(4));
+        let newer: Handle<dyn old::Later> = as_other(Handle::<dyn new::Later>::new(()));
+        assert_eq!(block_on(newer.length("four", is_ready)), Ok(4));
+    }
+}
