@@ -82,7 +82,7 @@ fn nothing_under_spi_or_engine_has_a_dependency_in_connectors() {
 const UNSAFE: [(&str, &str); 8] = [
     ("spi/src", "it loads and unloads code"),
     ("spi/tests", "they call through the ABI"),
-    ("spi/records", "it passes Arrow's buffers between images"),
+    ("spi/records", "it imports the Arrow arrays of plain libraries"),
     ("engine/cluster/arrow59", "it passes them between two versions of Arrow"),
     ("connectors/hadoop/gssapi", "it calls the system's Kerberos"),
     ("tests/crates", "two of its connectors call C and C++"),

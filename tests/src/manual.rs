@@ -20,10 +20,14 @@ mod connectors_libraries {}
 mod connectors_native {}
 #[doc = include_str!("../../docs/connectors/pinned.md")]
 mod connectors_pinned {}
+#[doc = include_str!("../../docs/connectors/remote.md")]
+mod connectors_remote {}
 #[doc = include_str!("../../docs/connectors/separation.md")]
 mod connectors_separation {}
 #[doc = include_str!("../../docs/connectors/sources-and-sinks.md")]
 mod connectors_sources_and_sinks {}
+#[doc = include_str!("../../docs/connectors/traits.md")]
+mod connectors_traits {}
 #[doc = include_str!("../../docs/connectors/writing.md")]
 mod connectors_writing {}
 #[doc = include_str!("../../docs/contributing/architecture.md")]
