@@ -1,4 +1,4 @@
-//! Names the one platform condition that the crate has.
+//! Names the one platform condition that the crate has, and keeps its version out of the ABI.
 
 fn main() {
     let is =
@@ -12,4 +12,9 @@ fn main() {
     if is("OS", "linux") && is("ENV", "gnu") && is_known_processor && !is_portable {
         println!("cargo::rustc-cfg=unmoor_unloads");
     }
+
+    // `abi_stable` puts this variable in the layout of each of our types, and refuses one of another minor version. Those
+    // types change only with the ABI, so they keep the version that ABI 1 came with.
+    println!("cargo::rustc-env=CARGO_PKG_VERSION=0.1.0");
+    println!("cargo::rustc-env=UNMOOR_VERSION={}", env!("CARGO_PKG_VERSION"));
 }

@@ -30,7 +30,7 @@
 /// | `init` | A `fn()`, which may be `async` and may return a `Result`, to run at load, on a thread of its own. If it fails or overruns so does the load, and the hooks run. |
 /// | `allocator = own` | Leaves `#[global_allocator]` to you, instead of the image's private heap. |
 /// | `logs = own` | Leaves `log` and `tracing` to a logger that you install, instead of sending them to the host. |
-/// | `requires` | Services, added since the first release, that this connector cannot do without. A host that lacks one refuses the file. There are `host-version`, for [`host_version`](crate::host_version), `retire-threads`, for [`RetireIdleThreads`](crate::RetireIdleThreads), `weak-holds`, for awaiting another side, `hand-over`, for [`hand_over`](crate::hand_over), `sibling-symbols`, for [`sibling_symbol`](crate::sibling_symbol), `owned-futures`, for calling a method that returns a `'static` future, and `descriptors`, for files and sockets as values. |
+/// | `requires` | Services, added since the first release, that this connector cannot do without. A host that lacks one refuses the file. There are `host-version`, for [`host_version`](crate::host_version), `retire-threads`, for [`RetireIdleThreads`](crate::RetireIdleThreads), `weak-holds`, for awaiting another side, `hand-over`, for [`hand_over`](crate::hand_over), `sibling-symbols`, for [`sibling_symbol`](crate::sibling_symbol), and `descriptors`, for files and sockets as values. |
 #[macro_export]
 macro_rules! connector {
     ($($keys:tt)*) => {

@@ -87,15 +87,15 @@ pub mod __private {
     pub use crate::interface::object::{Holder, Own, This};
     pub use crate::interface::objects::standard::Shown;
     pub use crate::interface::objects::{
-        Borrowed, Boxed, Dyn, Hidden, Lent, Pointer, Proxied, Wraps, handle_mut, handle_ref, into_handle, into_own,
-        own_mut, own_ref, unique, wrap,
+        Borrowed, Boxed, Dyn, Hidden, Lent, Made, Pointer, Proxied, Wraps, handle_mut, handle_ref, into_handle,
+        into_own, own_mut, own_ref, unique, wrap,
     };
     pub use crate::interface::param::{Cowed, Either, End, Lend, List, Mutable, Optional, Pair, Param, Shared};
     pub use crate::interface::polling::{
-        Started, at_once, is_send, start_borrowing, start_future, start_owned, start_stream,
+        OwnedFuture, Scope, Started, at_once, is_send, pause, start_future, start_made_future, start_stream,
     };
     pub use crate::interface::probe::{Lacking, Probe};
-    pub use crate::interface::remote::{Carries, Mirror, Skipped, Via, With};
+    pub use crate::interface::remote::{Carries, Descriptions, Mirror, Skipped, Via, With};
     pub use crate::interface::settle::{Settle, SettleAnyValue, Settled};
     pub use crate::interface::supertraits::{find, implemented_by, served_by};
     pub use crate::interface::traits::ServedBy;

@@ -27,6 +27,7 @@ mod overlap;
 mod pins;
 mod plain;
 mod records;
+mod released;
 mod retiring;
 mod separate;
 mod shapes;

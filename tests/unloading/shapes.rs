@@ -122,6 +122,14 @@ isolated! {
         assert_eq!((Arc::strong_count(&counter), counter.load(SeqCst), Rc::strong_count(&sum.0)), (1, 0, 2));
     }
 
+    #[expect(clippy::arc_with_non_send_sync)]
+    fn an_arc_that_is_not_sync_is_called_only_on_the_thread_that_has_sent_it() {
+        let lease = engine().acquire("job", ["shapes"]).unwrap();
+        let tally = Arc::new(std::cell::Cell::new(0));
+        let worked = lease.get::<dyn Hoarder>().unwrap().bump_on_two_threads(tally.clone());
+        assert_eq!((worked, tally.get()), (Ok([true, false]), 1));
+    }
+
     fn an_object_that_borrows_and_is_leaked_pins_the_job_that_has_it() {
         let engine = hasty(|_| ());
         let lease = engine.acquire("job", ["shapes"]).unwrap();

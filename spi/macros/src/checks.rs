@@ -198,7 +198,8 @@ impl Checks {
             return self.unchecked_param(ty);
         }
         owned(ty, NESTED)?;
-        if is_associated_object(ty) {
+        // The macros' own stand-in for an object that goes back to its maker.
+        if starts_with(ty, "__spi") {
             return Ok(ty.clone());
         }
         let ty = self.with_checked_parts(ty);
@@ -250,10 +251,6 @@ fn is_plain(ty: &Type) -> bool {
                 && matches!(ty, Type::Path(path) if path.path.get_ident().is_some())
         }
     }
-}
-
-fn is_associated_object(ty: &Type) -> bool {
-    unwrap(ty, &["Handle"]).is_some_and(|(_, view)| unwrap(view, &["Unique"]).is_some())
 }
 
 fn flatten(tokens: TokenStream) -> Vec<Ident> {

@@ -33,6 +33,7 @@ mod value;
 /// |---|---|
 /// | `name = "acme.Greeter"` | What it is looked up by, instead of the trait's name. |
 /// | `impl_for_handle` | The handle implements the trait. A `CallError` becomes the method's own error, or a panic if it has none. |
+/// | `without_proxy` | Nothing implements the trait in an object's place, so its trait objects do not cross. It is for a trait with a blanket implementation that would cover a proxy. |
 /// | `with = Stores` | Its methods may have the types that this [`remote!`] describes. |
 /// | `crate = path` | Where `unmoor_spi` is, if not in scope by that name. |
 ///

@@ -72,7 +72,7 @@ impl Root {
     pub fn scope(&self, items: TokenStream, uses_serde: bool) -> TokenStream {
         let private = self.private();
         let items = quote! {
-            #[allow(clippy::all, clippy::pedantic, deprecated, missing_docs, non_local_definitions, unnameable_types, unreachable_patterns, unreachable_pub, unused)]
+            #[allow(clippy::all, clippy::pedantic, deprecated, mismatched_lifetime_syntaxes, missing_docs, non_local_definitions, unnameable_types, unreachable_patterns, unreachable_pub, unused)]
             const _: () = {
                 use #private as __spi;
                 use __spi::{Lacking as _, SettleAnyValue as _};

@@ -33,6 +33,7 @@ pub fn expand(file: File) -> Result<TokenStream> {
 
     let mut named = quote!(#[allow(dead_code)] #set);
     let mut unnamed = interface::proxy_declaration(true, true);
+    unnamed.extend(quote!(impl __spi::Descriptions for #with {}));
     let mut uses_serde = false;
     for item in items {
         let (implementations, has_serde) = match item {
@@ -86,7 +87,7 @@ fn options(item: &ItemTrait, all: &[&ItemTrait], with: &Path, root: &Root) -> Re
 /// Whether the other crate's trait can be a `dyn` type with nothing more said. Nothing can be added to it to make it so.
 fn has_objects(item: &ItemTrait, all: &[&ItemTrait]) -> bool {
     let is_in_dyn = |member: &TraitItem| match member {
-        TraitItem::Fn(method) => !interface::lacks_in_dyn(item, &method.sig) || interface::is_for_sized(&method.sig),
+        TraitItem::Fn(method) => !interface::lacks_in_dyn(item, method) || interface::is_for_sized(&method.sig),
         _ => false,
     };
     let is_supertrait =

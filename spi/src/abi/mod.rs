@@ -53,21 +53,19 @@ pub struct Additions {
     /// The service `sibling-symbols`: finds a symbol in another image of the caller's loader.
     pub(crate) sibling_symbol:
         unsafe extern "C" fn(InstanceRef, connector: RStr<'_>, name: RStr<'_>) -> Option<NonNull<c_void>>,
-    /// The service `owned-futures`: the side that made an object, for which the caller may then adopt another.
-    pub(crate) maker: unsafe extern "C" fn(*const HandleHeader) -> InstanceRef,
+
     /// The service `descriptors`: takes one out of the ledger of the image with this heap, or puts one in.
     pub(crate) give_descriptor: unsafe extern "C" fn(heap: *const c_void, descriptor: c_int),
     pub(crate) take_descriptor: unsafe extern "C" fn(heap: *const c_void, descriptor: c_int),
 }
 
 /// The names by which a manifest may require the fields of [`Additions`].
-pub(crate) const ADDED_SERVICES: [&str; 7] = [
+pub(crate) const ADDED_SERVICES: [&str; 6] = [
     "host-version",
     "retire-threads",
     "weak-holds",
     "hand-over",
     "sibling-symbols",
-    "owned-futures",
     "descriptors",
 ];
 

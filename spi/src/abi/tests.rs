@@ -39,10 +39,10 @@ fn every_struct_keeps_its_size_and_offsets() {
         WeakWaker: 48 { hold: 0, slot: 24, wake: 32, release: 40 }
         WeakHold: 24 { side: 0, pass: 8, release: 16 }
         // This one may grow, at its end.
-        Additions: 136 {
+        Additions: 128 {
             size: 0, spi_version: 8, retire_threads: 24, weak_hold: 32, fork_generation: 40, schedule_hook: 48,
             is_thread_ending: 56, set_flush: 64, begin_call: 72, end_call: 80, hand_over: 88, handed_over: 96,
-            sibling_symbol: 104, maker: 112, give_descriptor: 120, take_descriptor: 128
+            sibling_symbol: 104, give_descriptor: 112, take_descriptor: 120
         }
     }
     assert_eq!(
@@ -72,7 +72,7 @@ fn the_headers_structs_keep_their_offsets_and_it_has_this_version() {
         // This one may grow, at its end.
         HostTable: 40 { size: 0, max_level: 8, log: 16, fail: 24, time_left_ms: 32 }
     }
-    assert!(crate::C_HEADER.contains(concat!("#define UNMOOR_VERSION \"", env!("CARGO_PKG_VERSION"), "\"")));
+    assert!(crate::C_HEADER.contains(concat!("#define UNMOOR_VERSION \"", env!("UNMOOR_VERSION"), "\"")));
 }
 
 /// The size of a `#[repr(u8)]` enum, the tag of this variant, and the offsets of its fields.
@@ -151,4 +151,13 @@ fn every_enum_keeps_its_size_tags_and_offsets() {
         layout!(LogValue::Formatted(text()), LogValue::Formatted(a), a),
         (40, 6, vec![8])
     );
+}
+
+/// A lookup refuses a layout whose package differs, or its minor version.
+#[test]
+fn every_layout_keeps_the_package_and_the_version_that_it_was_released_with() {
+    for layout in [Object::LAYOUT, RawTask::LAYOUT, Addition::LAYOUT, WriteBack::LAYOUT] {
+        let (package, version) = layout.package_and_version();
+        assert_eq!((package.as_str(), version.version.as_str()), ("unmoor-spi", "0.1.0"));
+    }
 }

@@ -41,7 +41,7 @@ pub use base::{
     RootKind, Settings, Unfit, Usage,
 };
 pub use files::{KeptFile, Revision, Trusted};
-pub(crate) use instance::{Arguments, HANDLES, maker};
+pub(crate) use instance::{Arguments, HANDLES};
 #[doc(hidden)]
 pub use sys::{
     AllocationTracer, Quarantine, UnmappedRanges, fork_and_wait, free_thread_keys, has_go_runtime, trim_heap,

@@ -84,12 +84,6 @@ pub(crate) fn sibling_symbol(connector: &str, name: &str) -> Option<NonNull<c_vo
     unsafe { sibling_symbol(instance, connector.into(), name.into()) }
 }
 
-/// The side that made `object`. `None` in a host, and under one that lacks the service.
-pub(crate) fn maker(object: &Object) -> Option<InstanceRef> {
-    // SAFETY: the object owns its header.
-    service!(maker).map(|maker| unsafe { maker(object.header) })
-}
-
 /// Says that this side is sending a descriptor away, and returns whether its host knows what to do about that.
 #[cfg(unix)]
 pub(crate) fn give_descriptor(descriptor: c_int) -> bool {

@@ -166,7 +166,7 @@ pub mod manifest {
             crate::abi::VERSION,
             requires,
             "\nspi=",
-            env!("CARGO_PKG_VERSION"),
+            env!("UNMOOR_VERSION"),
             panic,
             lines,
         ]

@@ -77,18 +77,6 @@ impl Catalog {
         }
     }
 
-    /// Describes a method whose future is `'static`.
-    ///
-    /// A callee that has it as an ordinary future keeps the arguments until the end, by when their lender may be gone.
-    /// That does harm only if they are written back, so only then does the signature differ.
-    pub fn owning_method<P: Param, R: Value>(&mut self, opening: &str) -> Member {
-        let mut member = self.method::<P, R>(opening);
-        if P::WRITES_BACK {
-            member.text.push_str(" + static");
-        }
-        member
-    }
-
     /// Describes a supertrait. A side that could clone its handles must never meet one that has a method to forbid that.
     pub fn supertrait<I: Interface + ?Sized>(&mut self) -> Member {
         let sharing = if I::IS_SHAREABLE {

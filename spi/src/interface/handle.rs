@@ -50,6 +50,8 @@ pub struct Typed<I: ?Sized> {
     pub(crate) object: Object,
     kept: Kept,
     call: Option<Tie>,
+    /// Whether it was made for a `Box` or an `Arc` of a trait object.
+    pub(super) is_boxed: bool,
     view: PhantomData<fn(&I)>,
 }
 
@@ -77,6 +79,7 @@ impl<I: ?Sized> Typed<I> {
             object,
             kept: Kept::default(),
             call: None,
+            is_boxed: false,
             view: PhantomData,
         }
     }
@@ -89,6 +92,7 @@ impl<I: ?Sized> Typed<I> {
             object: self.object,
             kept: self.kept,
             call: self.call,
+            is_boxed: self.is_boxed,
             view: PhantomData,
         })
     }

@@ -3,12 +3,14 @@
 use std::any::Any;
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
+use std::fmt::{self, Debug, Write};
+use std::hash::{DefaultHasher, Hasher};
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
 use crate::fork::Mutex;
 
-/// By hash. Those of a type that has none are all under zero.
+/// By [`Digest`].
 type Results = BTreeMap<u64, Vec<Arc<dyn Any + Send + Sync>>>;
 
 /// What the references point to that a proxy has returned. Equal results share one copy.
@@ -21,21 +23,45 @@ pub static FOR_GOOD: Kept = Kept(OnceLock::new());
 /// What a proxy can return a reference to.
 #[diagnostic::on_unimplemented(
     message = "a handle cannot return a reference to `{Self}`",
-    note = "it keeps one copy of each distinct result, so the type has to be `Clone + PartialEq + Send + Sync`: or return the value itself"
+    note = "it keeps one copy of each distinct result, so the type has to be `Clone + Debug + PartialEq + Send + Sync`: or return the value itself"
 )]
-pub trait Keepable: ToOwned<Owned: PartialEq + Send + Sync + 'static> {}
+pub trait Keepable: ToOwned<Owned: Debug + PartialEq + Send + Sync + 'static> {}
 
 #[diagnostic::do_not_recommend]
-impl<T: ToOwned<Owned: PartialEq + Send + Sync + 'static> + ?Sized> Keepable for T {}
+impl<T: ToOwned<Owned: Debug + PartialEq + Send + Sync + 'static> + ?Sized> Keepable for T {}
+
+/// A hash of what `Debug` writes, which tells apart what `==` may not: `a/b` from `a/b/`, or 0.0 from -0.0.
+///
+/// The order of the pieces does not count, since two copies of a `HashMap` have different ones.
+#[derive(Default)]
+struct Digest(u64);
+
+impl Write for Digest {
+    fn write_str(&mut self, piece: &str) -> fmt::Result {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(piece.as_bytes());
+        self.0 = self.0.wrapping_add(hasher.finish());
+        Ok(())
+    }
+}
+
+/// What has a NaN in it is not even equal to itself.
+#[expect(clippy::eq_op)]
+fn are_same<T: Debug + PartialEq>(a: &T, b: &T) -> bool {
+    a == b || (a != a && format!("{a:?}") == format!("{b:?}"))
+}
 
 impl Kept {
-    /// A reference to `copy`, or to an equal one.
-    pub fn keep<T: Keepable + ?Sized>(&self, hash: u64, copy: T::Owned) -> &T {
+    /// A reference to `copy`, or to one that is the same.
+    pub fn keep<T: Keepable + ?Sized>(&self, copy: T::Owned) -> &T {
+        let mut digest = Digest::default();
+        _ = write!(digest, "{copy:?}");
+        let hash = digest.0;
         let results = self.0.get_or_init(Box::default);
         // Comparing runs the user's code, so it is done without the lock.
         let alike = results.locked().get(&hash).cloned().unwrap_or_default();
         let mut alike = alike.into_iter().filter_map(|kept| kept.downcast::<T::Owned>().ok());
-        let kept = alike.find(|kept| **kept == copy).unwrap_or_else(|| {
+        let kept = alike.find(|kept| are_same(&**kept, &copy)).unwrap_or_else(|| {
             let kept = Arc::new(copy);
             results.locked().entry(hash).or_default().push(kept.clone());
             kept

@@ -4,17 +4,15 @@ use std::any::TypeId;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::panic::Location;
-use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
 use super::Interface;
 #[cfg(not(feature = "host"))]
-use super::unhosted::{HANDLES, maker};
+use super::unhosted::HANDLES;
 use crate::LoaderId;
-use crate::abi::{HandleHeader, HandleTable, InstanceRef, Method, NewObject, Object, RawTask, Table};
+use crate::abi::{HandleHeader, HandleTable, InstanceRef, Method, NewObject, Object, Table};
 #[cfg(feature = "host")]
-use crate::host::{HANDLES, maker};
-use crate::image::additions;
+use crate::host::HANDLES;
 use crate::image::link::link;
 use crate::panic::note;
 use crate::runtime::drop_within;
@@ -94,6 +92,11 @@ impl<H: Holder> This<H> {
         unsafe { (*self.0).holder.exclusive() }
     }
 
+    pub(super) fn holder(&mut self) -> &H {
+        // SAFETY: `new`'s promise.
+        unsafe { &(*self.0).holder }
+    }
+
     pub fn boxed(self) -> Box<H::Target> {
         // SAFETY: as in `exclusive`, and this is the handle's last call.
         unsafe {
@@ -143,81 +146,34 @@ impl Object {
             is_taken: false,
             holder: ManuallyDrop::new(holder),
         });
-        let table = Table {
-            data: Box::into_raw(stored).cast(),
-            methods: table.as_ptr(),
-            signatures: I::signatures().as_ptr(),
-            count: table.len(),
-        };
-        // SAFETY: the instance is this side's own, and `drop_holder::<H>` matches the data.
-        unsafe { Self::adopt(side().1, I::NAME, table, drop_holder::<H>, made) }
-    }
-
-    /// An object with no methods, which frees `task`. It has yet to be received.
-    ///
-    /// # Safety
-    ///
-    /// The task is `maker`'s, which is mapped, and borrows nothing.
-    pub(super) unsafe fn for_task<I: Interface + ?Sized>(
-        maker: InstanceRef,
-        task: RawTask,
-        made: &Location<'_>,
-    ) -> Self {
-        let table = Table {
-            data: task.data,
-            methods: NonNull::dangling().as_ptr(),
-            signatures: NonNull::dangling().as_ptr(),
-            count: 0,
-        };
-        // SAFETY: the caller's promise.
-        unsafe { Self::adopt(maker, I::NAME, table, task.free, made) }
-    }
-
-    /// # Safety
-    ///
-    /// `drop` is a function of `maker`'s that ends the table's data.
-    unsafe fn adopt(
-        maker: InstanceRef,
-        interface: &str,
-        table: Table,
-        drop: unsafe extern "C" fn(*mut c_void),
-        made: &Location<'_>,
-    ) -> Self {
+        let data = Box::into_raw(stored).cast();
+        let (handles, instance) = side();
         let new = NewObject {
-            data: table.data,
-            drop,
-            methods: table.count,
-            interface: interface.into(),
+            data,
+            drop: drop_holder::<H>,
+            methods: table.len(),
+            interface: I::NAME.into(),
             made: made.into(),
         };
         Self {
-            data: table.data,
-            table: table.methods,
-            signatures: table.signatures,
-            // SAFETY: the caller's promise.
-            header: unsafe { (side().0.adopt)(maker, new) },
+            data,
+            table: table.as_ptr(),
+            signatures: I::signatures().as_ptr(),
+            // SAFETY: `instance` is this side's own, and `drop_holder::<H>` matches `data`.
+            header: unsafe { (handles.adopt)(instance, new) },
         }
     }
 
-    /// The side that made it. `None` under a host that cannot say.
-    pub(super) fn maker(&self) -> Option<InstanceRef> {
-        match link() {
-            Some(_) => additions::maker(self),
-            // SAFETY: `self` owns its header.
-            None => Some(unsafe { maker(self.header) }),
-        }
-    }
-
-    /// Its value, if this very side made it for `I` from a `T`.
+    /// Its holder, if this very side made it for `I` with an `H`.
     ///
     /// # Safety
     ///
     /// As for [`This::new`], but for the type.
-    pub(super) unsafe fn as_own<I: Interface + ?Sized, T: 'static>(&self) -> Option<This<Own<T>>> {
+    pub(super) unsafe fn as_own<I: Interface + ?Sized, H: Holder>(&self) -> Option<This<H>> {
         // A maker that is gone may have had its signatures at the same address.
         let is_own = self.signatures == I::signatures().as_ptr() && !self.header().is_revoked.load(Ordering::Relaxed);
         // SAFETY: every object of this side's starts with its kind, and the caller's promise.
-        unsafe { (is_own && self.data.cast::<TypeId>().read() == TypeId::of::<Own<T>>()).then(|| This::new(self.data)) }
+        unsafe { (is_own && self.data.cast::<TypeId>().read() == TypeId::of::<H>()).then(|| This::new(self.data)) }
     }
 
     /// The methods that may be called now.

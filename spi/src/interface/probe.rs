@@ -5,7 +5,6 @@
 
 #![allow(missing_docs)]
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::marker::PhantomData;
 
 use super::CallError;
@@ -15,10 +14,6 @@ pub struct Probe<T: ?Sized>(PhantomData<T>);
 pub trait Lacking<T: ?Sized> {
     const IS_SEND: bool = false;
     const IS_SYNC: bool = false;
-
-    fn hash(_: &T) -> u64 {
-        0
-    }
 
     fn carry(error: CallError) -> Result<T, CallError>
     where
@@ -36,14 +31,6 @@ impl<T: Send + ?Sized> Probe<T> {
 
 impl<T: Sync + ?Sized> Probe<T> {
     pub const IS_SYNC: bool = true;
-}
-
-impl<T: Hash + ?Sized> Probe<T> {
-    pub fn hash(value: &T) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        value.hash(&mut hasher);
-        hasher.finish()
-    }
 }
 
 impl<T: From<CallError>> Probe<T> {

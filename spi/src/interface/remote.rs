@@ -12,7 +12,6 @@ use super::conversions::{convert, record};
 use super::described::{self, Described, with_form};
 use super::kept::FOR_GOOD;
 use super::param::{Lend, Param, Shared};
-use super::probe::Probe;
 use super::value::Record;
 use super::{CallError, Value};
 
@@ -123,8 +122,21 @@ super::param::copied! {
     [D: 'static] Shared<Via<D, std::path::Path>>;
 }
 
-// Other crates' errors have these, for the name of what has failed.
-with_form!([] &'static str as String: |text| text.to_owned(), |text| FOR_GOOD.keep(Probe::<str>::hash(&text), text));
+/// What `remote!` declares.
+pub trait Descriptions: 'static {}
+
+/// Other crates' errors have these, for the name of what has failed.
+impl<D: Descriptions> Described<D> for &'static str {
+    type Form = String;
+
+    fn into_form(self) -> String {
+        self.to_owned()
+    }
+
+    fn from_form(text: String) -> Self {
+        FOR_GOOD.keep(text)
+    }
+}
 
 with_form!([T: Described<D>] Range<T> as Range<T::Form>:
     |range| range.start.into_form()..range.end.into_form(),

@@ -6,6 +6,7 @@
 //! more about what depends on a constant that has failed, so one mistake gives one error, where the type is written.
 
 use super::described::Described;
+use super::handle::Tied;
 use super::kept::Keepable;
 use super::objects::Dyn;
 use super::param::{Mutable, Param, Shared};
@@ -86,7 +87,8 @@ rules! {
     #[diagnostic::on_unimplemented(
         message = "`{Self}` cannot be passed by reference",
         label = "the callee gets a copy, so it has to be a value that is `Clone`",
-        note = "write `#[derive(Clone, Value)]` on your own type, and for another crate's use `#[cross(serde)]` or `remote!`"
+        note = "write `#[derive(Clone, Value)]` on your own type, and for another crate's use `#[cross(serde)]` or `remote!`",
+        note = "for a trait object write `&dyn Trait` or `&Arc<dyn Trait>`"
     )]
     ByReference: [Shared<T>: Param];
 
@@ -105,6 +107,22 @@ rules! {
         note = "write `#[derive(Clone, Value)]` on your own type, and `&mut Vec<T>` for a slice of it"
     )]
     ByMutableReference: [Mutable<T>: Param];
+
+    /// A result that can borrow from its call. This is that type with `'static` for its lifetime.
+    #[diagnostic::on_unimplemented(
+        message = "this result cannot borrow across a call",
+        label = "it is not a `Box` of an interface, an iterator, a stream or a future, with items that are values",
+        note = "return an owned value, or write `#[interface]` on the trait"
+    )]
+    Borrows<D>: [T: Described<D, Form: Tied>];
+
+    /// The target of a reference that is returned.
+    #[diagnostic::on_unimplemented(
+        message = "a reference to `{Self}` cannot be returned",
+        label = "the caller gets a copy, so it has to be `Clone`",
+        note = "write `#[derive(Clone)]` on it, or return the value itself"
+    )]
+    Copied: [T: ToOwned];
 
     /// A trait object that can be lent, or be in a `Box` or an `Arc`.
     #[diagnostic::on_unimplemented(
@@ -161,5 +179,15 @@ pub const fn is_object<T: Object<D> + ?Sized, D>() -> bool {
 /// Checks for [`BySerde`].
 #[cfg(feature = "serde")]
 pub const fn by_serde<T: BySerde + ?Sized>() -> bool {
+    true
+}
+
+/// Checks for [`Borrows`].
+pub const fn borrows<T: Borrows<D> + ?Sized, D>() -> bool {
+    true
+}
+
+/// Checks for [`Copied`].
+pub const fn is_copied<T: Copied + ?Sized>() -> bool {
     true
 }

@@ -13,7 +13,8 @@ use crate::abi::{Member, Method, Table};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an interface",
     label = "its methods could not be called from the other side",
-    note = "put `#[unmoor_spi::interface]` on the trait, and name it here as `dyn Trait`"
+    note = "put `#[unmoor_spi::interface]` on the trait, and name it here as `dyn Trait`",
+    note = "on an associated type that is a value, write `#[cross(value)]`"
 )]
 pub unsafe trait Interface: 'static {
     /// The name under which it is exported and looked up.

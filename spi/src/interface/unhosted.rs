@@ -62,7 +62,3 @@ unsafe extern "C" fn release(header: *const HandleHeader) {
 extern "C" fn owner(_: *const HandleHeader) -> u64 {
     0
 }
-
-pub(super) unsafe extern "C" fn maker(_: *const HandleHeader) -> InstanceRef {
-    InstanceRef(std::ptr::null())
-}

@@ -83,6 +83,16 @@ proptest! {
 }
 
 #[test]
+fn a_name_that_arrow_cannot_export_is_refused() {
+    let schema = arrow_schema::Schema::new(vec![arrow_schema::Field::new(
+        "a\0b",
+        arrow_schema::DataType::Null,
+        true,
+    )]);
+    assert!(matches!(crossed(schema), Err(CallError::Refused { .. })));
+}
+
+#[test]
 fn arrow_crosses_without_a_copy_and_a_reader_keeps_its_schema_and_its_errors() {
     let numbers = Int32Array::from(vec![Some(1), None]);
     let array: ArrayRef = Arc::new(numbers.clone());

@@ -8,5 +8,7 @@ mod engines;
 mod extending;
 mod futures;
 mod remote;
+mod results;
+mod spellings;
 mod values;
 mod versions;

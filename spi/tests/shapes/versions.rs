@@ -35,14 +35,8 @@ macro_rules! version {
 
             #[interface]
             pub trait Later {
-                fn length(&self, text: &str, is_ready: bool) -> BoxFuture<$lifetime, usize> {
-                    let length = text.len();
-                    Box::pin(async move {
-                        if !is_ready {
-                            futures_lite::future::yield_now().await;
-                        }
-                        length
-                    })
+                fn length(&self, text: &str) -> BoxFuture<$lifetime, usize> {
+                    Box::pin(std::future::ready(text.len()))
                 }
             }
 
@@ -76,15 +70,8 @@ fn an_object_that_one_side_could_clone_is_never_had_exclusively_by_another() {
     assert!(matches!(back.second(), Err(CallError::Missing { .. })));
 }
 
-/// A connector that was built when every future borrowed serves a `'static` one as `old` does.
 #[test]
-fn a_static_future_and_one_that_borrows_are_the_same_on_the_way() {
-    for is_ready in [false, true] {
-        let older: Handle<dyn new::Later> = as_other(Handle::<dyn old::Later>::new(()));
-        let length = older.length(&String::from("four"), is_ready);
-        drop(older);
-        assert_eq!(block_on(length), Ok(4));
-        let newer: Handle<dyn old::Later> = as_other(Handle::<dyn new::Later>::new(()));
-        assert_eq!(block_on(newer.length("four", is_ready)), Ok(4));
-    }
+fn a_future_that_borrows_is_never_taken_for_a_static_one() {
+    let older: Handle<dyn new::Later> = as_other(Handle::<dyn old::Later>::new(()));
+    assert!(matches!(block_on(older.length("four")), Err(CallError::Missing { .. })));
 }

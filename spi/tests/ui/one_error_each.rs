@@ -18,6 +18,7 @@ trait Clock {
     fn since(&self, starts: &[Instant]);
     fn reset(&self, start: &mut Instant);
     fn observe(&self, observer: &mut dyn Unmarked);
+    fn renew(&self, old: &mut unmoor_spi::Handle<unmoor_spi::Unique<dyn Plain>>);
     fn observer(&self) -> Box<dyn Unmarked>;
 }
 
@@ -34,6 +35,30 @@ trait Plain {
 #[interface(impl_for_handle)]
 trait ForHandle: Plain {
     fn stop(&self);
+}
+
+#[derive(Value)]
+struct Single(u8);
+
+type Text<'a> = &'a str;
+
+#[interface(impl_for_handle)]
+trait Maker {
+    type Made: Unmarked;
+    fn make(&self) -> Option<Self::Made>;
+    fn take(&self, made: Self::Made, other: &Self::Made);
+}
+
+#[interface]
+trait Lender {
+    fn single(&self) -> &Single;
+    fn text(&self) -> Text<'_>;
+}
+
+#[interface]
+trait Sharer {
+    type Made: Plain;
+    fn make(&self) -> std::sync::Arc<Self::Made>;
 }
 
 unmoor_spi::remote! {

@@ -7,7 +7,7 @@ use super::header::{AssociatedObject, Header};
 use super::step::{Step, it, local};
 use crate::options::refuse;
 use crate::types::{
-    Bounds, bare, borrows, has, is_named, is_opaque, is_static, lifetime_of, parameter_of, parts, traits,
+    Bounds, bare, borrows, has, is_named, is_opaque, is_static, lifetime_of, parameter_of, parts, starts_with, traits,
     with_lifetime, with_parts,
 };
 
@@ -32,8 +32,9 @@ impl Passing {
             return Ok(Self::unchanged(ty));
         }
         if let Some(object) = header.object(bare(ty)) {
-            return Ok(Self::associated(ty, object, header));
+            return Self::associated(ty, object, header);
         }
+        header.refuse_hidden_object(ty)?;
         match bare(ty) {
             Type::ImplTrait(opaque) => Self::opaque(ty, &opaque.bounds, header, may_borrow),
             Type::Reference(reference) => Self::reference(ty, reference, header),
@@ -65,35 +66,52 @@ impl Passing {
     }
 
     /// `ty` is the object, or a reference to it.
-    fn associated(ty: &Type, object: &AssociatedObject, header: &Header<'_>) -> Self {
-        let mut handle = header.handle_to(object);
-        let (unwrap, own) = match bare(ty) {
-            Type::Reference(reference) => {
-                let mut reference = reference.clone();
-                let is_mutable = reference.mutability.is_some();
-                *reference.elem = handle;
-                handle = reference.into();
-                if is_mutable {
-                    (quote!(handle_mut), quote!(own_mut))
-                } else {
-                    (quote!(handle_ref), quote!(own_ref))
-                }
+    fn associated(ty: &Type, object: &AssociatedObject, header: &Header<'_>) -> Result<Self> {
+        if object.pinned.is_some() {
+            return refuse(
+                ty,
+                "an associated future or stream can only be a result: take a `BoxFuture` or a `BoxStream`",
+            );
+        }
+        let AssociatedObject {
+            name,
+            checked: interface,
+            ..
+        } = object;
+        let handle = header.handle_to(object);
+        let (offered, sent, unwrap, own) = match bare(ty) {
+            Type::Reference(TypeReference {
+                lifetime, mutability, ..
+            }) => {
+                let offered = parse_quote!(&#lifetime #mutability #handle);
+                let sent = parse_quote!(&#lifetime #mutability __spi::Made<#interface>);
+                let (unwrap, own) = match mutability {
+                    Some(_) => (quote!(handle_mut), quote!(own_mut)),
+                    None => (quote!(handle_ref), quote!(own_ref)),
+                };
+                (offered, sent, unwrap, own)
             }
-            _ => (quote!(into_handle), quote!(into_own)),
+            _ => (
+                handle,
+                parse_quote!(__spi::Handle<__spi::Unique<#interface>>),
+                quote!(into_handle),
+                quote!(into_own),
+            ),
         };
         let real = header.real();
-        let AssociatedObject { name, interface, .. } = object;
-        Self {
+        Ok(Self {
+            offered,
+            sent,
             unwrap: Step::calling(&quote!(__spi::#unwrap)),
+            send: Step::default(),
             receive: Step::calling(&quote!(__spi::#own::<#interface, <__H::Target as #real>::#name>)),
-            ..Self::unchanged(&handle)
-        }
+        })
     }
 
     fn reference(ty: &Type, reference: &TypeReference, header: &Header<'_>) -> Result<Self> {
         let it = it();
         if let Some(object) = header.object(bare(&reference.elem)) {
-            return Ok(Self::associated(ty, object, header));
+            return Self::associated(ty, object, header);
         }
         if let Some(bounds) = lent_object(ty) {
             // Only such a coercion can shorten the lifetime of a `dyn` behind `&mut`.
@@ -102,6 +120,18 @@ impl Passing {
             return Ok(Self {
                 send: reborrow,
                 ..Self::unchanged(ty)
+            });
+        }
+        if let Type::ImplTrait(opaque) = bare(&reference.elem)
+            && parameter_of(&opaque.bounds, &["AsRef"]).is_some()
+            && reference.mutability.is_none()
+        {
+            let referred = Self::of(&reference.elem, header, false)?;
+            let receive = referred.receive.of(&it);
+            return Ok(Self {
+                offered: ty.clone(),
+                receive: Step::new(quote!(&#receive)),
+                ..referred
             });
         }
         if let Type::Slice(slice) = bare(&reference.elem)
@@ -205,8 +235,9 @@ pub fn outlasting(ty: &Type, lifetime: &Lifetime) -> Option<Step> {
         Type::Reference(TypeReference {
             mutability: None, elem, ..
         }) => {
-            let can_be_copied = !has(elem, |ty| borrows(ty) || matches!(ty, Type::TraitObject(_)))
-                && !quote!(#elem).to_string().contains("Unique");
+            let can_be_copied = !has(elem, |ty| {
+                borrows(ty) || matches!(ty, Type::TraitObject(_)) || starts_with(ty, "__spi")
+            });
             let copies = local("copies");
             let it = it();
             can_be_copied.then(|| Step::new(quote!(unsafe { #copies.copy::<#elem>(#it) })))

@@ -9,6 +9,15 @@ use super::method::Method;
 use super::output::Kind;
 use super::step::local;
 
+/// Whose method it is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Signature {
+    /// The handle's, whose result has one lifetime for all that it borrows.
+    Handles,
+    /// The trait's own.
+    Declared,
+}
+
 /// An expression that makes the call through `typed`, and gives what `finish` makes of its outcome.
 ///
 /// The arguments are ready to be sent, and the local `copies` has what they need. For a method that gives a future, this
@@ -16,27 +25,27 @@ use super::step::local;
 pub fn expression(
     header: &Header<'_>,
     method: &Method<'_>,
+    signature: Signature,
     typed: &TokenStream,
     finish: impl Fn(TokenStream) -> TokenStream,
 ) -> TokenStream {
     let [started, outcome, call] = ["started", "outcome", "call"].map(local);
-    let start = start(header, method, typed);
+    let start = start(header, method, signature, typed);
     let finished = finish(quote!(#outcome));
     let kind = method.output.kind();
-    let pattern = if kind == Kind::Borrowing {
+    let pattern = if kind == Kind::Open {
         quote!((#outcome, #call))
     } else {
         quote!(#outcome)
     };
     if method.output.future.is_none() {
-        let start = if kind == Kind::Borrowing {
-            quote!(__spi::at_once(#start))
+        let outcome = if kind == Kind::Open {
+            quote!(__spi::at_once(#started))
         } else {
-            start
+            quote!(#started)
         };
-        return quote!({ let #pattern = #start; #finished });
+        return quote!({ #start let #pattern = #outcome; #finished });
     }
-    let start = quote!(let #started = #start;);
     let rest = quote!(let #pattern = #started.await; #finished);
     // The task of a method that takes `self` borrows that, so the future has to own it first.
     if method.receiver.is_by_value() && kind != Kind::OwnedFuture {
@@ -46,30 +55,44 @@ pub fn expression(
     }
 }
 
-fn start(header: &Header<'_>, method: &Method<'_>, typed: &TokenStream) -> TokenStream {
+/// Statements that make the call, and give the local `started` what it returns.
+///
+/// The types and the index are the method's own, and its receiver is as the method asks. That is all that each `unsafe` needs.
+fn start(header: &Header<'_>, method: &Method<'_>, signature: Signature, typed: &TokenStream) -> TokenStream {
+    let [started, arguments, copies, lending, scope, captured] =
+        ["started", "arguments", "copies", "lending", "scope", "captured"].map(local);
     let Method {
         index, params, output, ..
     } = method;
-    let function = match output.kind() {
-        Kind::Plain => quote!(call),
-        Kind::Future => quote!(future),
-        Kind::OwnedFuture => quote!(owned_future),
-        Kind::LentStream => quote!(stream),
-        Kind::Borrowing => quote!(borrowing),
-    };
     let interface = header.interface();
     let crossing = output.crossing();
     let text = method.name.unraw().to_string();
     let names = method.names();
-    if !output.is_lent() {
-        return quote!(unsafe { #typed.#function::<#interface, #params, #crossing>(#index, #text, #names) });
-    }
-    let [arguments, copies, lending] = ["arguments", "copies", "lending"].map(local);
-    quote!({
+    let returned = output.returned();
+    let plain = quote!(unsafe { #typed.call::<#interface, #params, #returned>(#index, #text, #names) });
+    let function = match output.kind() {
+        Kind::Plain => return quote!(let #started = #plain;),
+        Kind::OwnedFuture => {
+            return quote!(let #started = __spi::OwnedFuture::outcome(#plain, <#interface as __spi::Interface>::NAME, #text););
+        }
+        Kind::Future => quote!(future),
+        Kind::LentStream => quote!(stream),
+        Kind::Open => quote!(open),
+    };
+    let scopes = (output.kind() == Kind::Open).then(|| {
+        let of_opaque = if signature == Signature::Handles {
+            quote!(#scope)
+        } else {
+            quote!(__spi::Scope::CAPTURED)
+        };
+        quote!(let #scope = __spi::Scope::of(#typed, &#lending); let #captured = #of_opaque;)
+    });
+    quote! {
         let #arguments = #names;
         let #lending = __spi::Lending::of(&#arguments);
-        unsafe { #typed.#function::<#interface, #params, #crossing, _>(#index, #text, #arguments, #copies, #lending) }
-    })
+        #scopes
+        let #started = unsafe { #typed.#function::<#interface, #params, #crossing, _>(#index, #text, #arguments, #copies, #lending) };
+    }
 }
 
 /// Declares the local `copies`, if the call needs it.

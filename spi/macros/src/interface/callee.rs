@@ -6,7 +6,7 @@ use syn::Ident;
 
 use super::header::{AssociatedObject, Header};
 use super::method::{Method, Receiver};
-use super::output::Kind;
+use super::output::{Form, Kind};
 use super::step::local;
 
 pub fn tables(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
@@ -84,7 +84,7 @@ fn name(method: &Method<'_>) -> Ident {
     format_ident!("__serve_{}", method.index)
 }
 
-/// A method whose future borrows is run by the first poll, which may be on another thread than the call.
+/// An `async fn` is run by the first poll, which may be on another thread than the call.
 fn sharing(method: &Method<'_>) -> Option<TokenStream> {
     let is_run_later = method.output.future.is_some() && method.output.is_lent();
     is_run_later.then(|| match method.receiver {
@@ -101,11 +101,15 @@ fn object_bounds<'a>(
 ) -> TokenStream {
     let real = header.real();
     let bound = |object: &AssociatedObject| {
-        let AssociatedObject { name, interface, .. } = object;
+        let AssociatedObject { name, checked, .. } = object;
         let is_shared = methods.into_iter().any(|method| method.shares(object));
         let sync = is_shared.then(|| quote!(+ ::core::marker::Sync));
         let ty = quote!(<#target as #real>::#name);
-        quote!(#interface: __spi::ImplementedBy<#ty>, #ty: ::core::marker::Send #sync + 'static,)
+        let implemented = object
+            .pinned
+            .is_none()
+            .then(|| quote!(#checked: __spi::ImplementedBy<#ty>,));
+        quote!(#implemented #ty: ::core::marker::Send #sync + 'static,)
     };
     header.objects.iter().map(bound).collect()
 }
@@ -134,22 +138,35 @@ fn function(header: &Header<'_>, method: &Method<'_>) -> TokenStream {
             crossing
         }
     };
-    let given = if output.future.is_some() {
-        awaited(&call)
-    } else {
-        call.clone()
+    // All that an `async fn` does is to make its future, so it can wait for the first poll.
+    let is_async_fn = output
+        .future
+        .as_ref()
+        .is_some_and(|future| future.form == Form::AsyncFn)
+        || output
+            .lifetime()
+            .is_some_and(|lifetime| lifetime.ident == "async_trait");
+    let is_run_now = kind == Kind::Future && !is_async_fn;
+    let given = match &output.future {
+        Some(_) if is_run_now || kind == Kind::Open => {
+            let awaited = awaited(&quote!(#result));
+            quote!({ let #result = __spi::is_send(#call); __spi::pause().await; #awaited })
+        }
+        Some(_) => awaited(&call),
+        None if kind == Kind::Open => quote!({ __spi::pause().await; #call }),
+        None => call.clone(),
     };
     let outcome = match kind {
         Kind::Plain | Kind::Future => whole(given),
         Kind::OwnedFuture => {
             let whole = whole(awaited(&quote!(#result)));
-            quote!({ let #result = #call; __spi::start_owned(async move { #whole }) })
+            quote!({ let #result = #call; __spi::OwnedFuture::new(async move { #whole }) })
         }
         Kind::LentStream => {
             let stream = crossing(given);
             quote!(#outlet.drain(#stream).await)
         }
-        Kind::Borrowing => {
+        Kind::Open => {
             let whole = whole(given);
             quote!({ let #result = #whole; #outlet.lend(#result).await })
         }
@@ -168,9 +185,9 @@ fn function(header: &Header<'_>, method: &Method<'_>) -> TokenStream {
     let checked = quote!(let #held = __spi::is_send(#held););
     let work = match kind {
         Kind::Plain | Kind::OwnedFuture => quote!(__spi::within(#[inline(always)] move || #body)),
+        Kind::Future if is_run_now => quote!({ #checked __spi::start_made_future(async move #body) }),
         Kind::Future => quote!({ #checked __spi::start_future(async move #body) }),
-        Kind::LentStream => quote!({ #checked __spi::start_stream(move |#outlet| async move #body) }),
-        Kind::Borrowing => quote!({ #checked __spi::start_borrowing(move |#outlet| async move #body) }),
+        Kind::LentStream | Kind::Open => quote!({ #checked __spi::start_stream(move |#outlet| async move #body) }),
     };
 
     let name = name(method);

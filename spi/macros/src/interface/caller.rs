@@ -22,7 +22,7 @@ pub fn by_reference(header: &Header<'_>, methods: &[Method<'_>]) -> (TokenStream
     let function = |method: &Method<'_>| {
         let docs = docs(method);
         let signature = signature(header, method);
-        let body = body(header, method, &quote!(self.0));
+        let body = body(header, method, &quote!((&self.0)));
         quote!(#docs #[inline] #[track_caller] pub #signature { #body })
     };
     let functions = methods
@@ -120,7 +120,7 @@ fn signature(header: &Header<'_>, method: &Method<'_>) -> TokenStream {
     let Method { name, output, .. } = method;
     let spi = header.options.root.private();
     let call = Lifetime::new(CALL, Span::call_site());
-    let is_tied = output.kind() == Kind::Borrowing;
+    let is_tied = output.kind() == Kind::Open;
     let tied = is_tied.then_some(&call);
     let receiver = match method.receiver {
         Receiver::Shared => quote!(&#tied self),
@@ -175,7 +175,7 @@ fn body(header: &Header<'_>, method: &Method<'_>, typed: &TokenStream) -> TokenS
     };
     let converted = method.converting(|argument| Some(&argument.passing.send));
     let copies = call::copies(method);
-    let mut call = call::expression(header, method, typed, opened);
+    let mut call = call::expression(header, method, call::Signature::Handles, typed, opened);
     if output.kind() == Kind::OwnedFuture {
         call = quote!(::std::boxed::Box::pin(#call));
     }

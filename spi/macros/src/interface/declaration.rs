@@ -16,7 +16,7 @@ pub fn adapt(original: &ItemTrait) -> ItemTrait {
     for member in &mut item.items {
         match member {
             TraitItem::Fn(method) => {
-                if lacks_in_dyn(original, &method.sig) && !is_for_sized(&method.sig) {
+                if lacks_in_dyn(original, method) && !is_for_sized(&method.sig) {
                     leave_out_of_dyn(&mut method.sig.generics);
                 }
                 remove_options(method);

@@ -6,13 +6,13 @@ use syn::ext::IdentExt;
 use syn::parse::Parser;
 use syn::visit_mut::VisitMut;
 use syn::{
-    GenericArgument, GenericParam, Ident, ItemTrait, LitStr, Path, Result, TraitBound, TraitItem, TraitItemType, Type,
-    parse_quote,
+    FnArg, GenericArgument, GenericParam, Ident, ItemTrait, LitStr, Path, PredicateType, Result, ReturnType, Signature,
+    TraitBound, TraitItem, TraitItemFn, TraitItemType, Type, WherePredicate, parse_quote,
 };
 
 use crate::checks::Checks;
 use crate::options::{Cross, Root, refuse};
-use crate::types::{Bounds, Substitute, arguments, is_named, traits};
+use crate::types::{Bounds, Substitute, arguments, bare, find, has, is_named, parts, starts_with, traits};
 
 /// A proxy has these without any call.
 const MARKERS: [&str; 7] = ["Any", "Debug", "RefUnwindSafe", "Send", "Sync", "Unpin", "UnwindSafe"];
@@ -52,7 +52,8 @@ pub struct Options {
     pub root: Root,
     pub with: Option<Path>,
     pub is_for_handle: bool,
-    /// The trait is not declared here: it is the one of that name in scope. Only the SPI may do that.
+    pub is_without_proxy: bool,
+    /// The trait is not declared here: it is the one of that name in scope. The orphan rule leaves that to the SPI.
     pub is_standard: bool,
     /// In a `remote!`, the names of all its traits.
     pub remotes: Vec<Ident>,
@@ -78,12 +79,15 @@ pub struct Parameter {
     bounds: Bounds,
 }
 
-/// An associated type that is bound by an interface.
+/// An associated type that stays with its maker.
 pub struct AssociatedObject {
     pub name: Ident,
     pub bounds: Bounds,
-    /// The `dyn` type of that interface.
+    /// The `dyn` type of that interface, as it is written and by way of its check.
     pub interface: Type,
+    pub checked: Type,
+    /// The box that it crosses in, if it is a future or a stream instead.
+    pub pinned: Option<Type>,
 }
 
 pub struct Supertrait {
@@ -100,10 +104,11 @@ impl Options {
                 Some("crate") => self.root = Root(Some(meta.value()?.parse()?)),
                 Some("with") => self.with = Some(meta.value()?.parse()?),
                 Some("impl_for_handle") => self.is_for_handle = true,
+                Some("without_proxy") => self.is_without_proxy = true,
                 Some("standard") => self.is_standard = true,
                 _ => {
                     return Err(meta.error(
-                        "the options are `name = \"...\"`, `impl_for_handle`, `with = Type` and `crate = path`",
+                        "the options are `name = \"...\"`, `impl_for_handle`, `without_proxy`, `with = Type` and `crate = path`",
                     ));
                 }
             }
@@ -196,8 +201,8 @@ impl<'a> Header<'a> {
         };
         for bound in traits(&item.supertraits).filter(|bound| !is_named(&bound.path, &MARKERS)) {
             if is_named(&bound.path, &OF_VALUES) {
-                let message = "a handle cannot have this supertrait: remove it, and declare a method for what it gave, \
-                               such as one that returns a `Box<dyn Trait>`";
+                let message = "neither a `dyn Trait` nor a handle can have this supertrait: remove it, and if it has a method, \
+                               declare that in this trait";
                 return refuse(bound, message);
             }
             let interface = header.interface_for(bound);
@@ -211,10 +216,19 @@ impl<'a> Header<'a> {
                     .bounds
                     .iter()
                     .map(|bound| header.resolved(bound, VisitMut::visit_type_param_bound_mut));
+                let interface = header.interface_for(bound);
+                let is_polled = is_named(&bound.path, &["Future", "Stream"]);
                 header.objects.push(AssociatedObject {
                     name: associated.ident.clone(),
                     bounds: bounds.collect(),
-                    interface: header.interface_for(bound),
+                    checked: if is_polled {
+                        interface.clone()
+                    } else {
+                        header.checks.checked("is_interface", &interface, &quote!())
+                    },
+                    pinned: is_polled
+                        .then(|| parse_quote!(::core::pin::Pin<::std::boxed::Box<#interface + ::core::marker::Send>>)),
+                    interface,
                 });
             }
         }
@@ -249,6 +263,18 @@ impl<'a> Header<'a> {
     pub fn object(&self, ty: &Type) -> Option<&AssociatedObject> {
         let name = associated_name(ty)?;
         self.objects.iter().find(|object| object.name == *name)
+    }
+
+    /// Refuses one that is within a type that the macro cannot take apart.
+    pub fn refuse_hidden_object(&self, ty: &Type) -> Result<()> {
+        let is_opened = !parts(ty).is_empty() || matches!(bare(ty), Type::Reference(_) | Type::ImplTrait(_));
+        match find(ty, |ty| self.object(ty).map(|_| ())) {
+            Some((object, ())) if !is_opened => refuse(
+                object,
+                "this associated type can be within only a `Result`, an `Option`, a `Vec` or a tuple: use one of those, or an `Arc<dyn Trait>`",
+            ),
+            _ => Ok(()),
+        }
     }
 
     /// What a caller has for one.
@@ -316,12 +342,6 @@ impl<'a> Header<'a> {
 type Resolver<'a> = Substitute<Box<dyn Fn(&Type) -> Option<Type> + 'a>>;
 
 fn parameters(item: &ItemTrait) -> Result<Vec<Parameter>> {
-    if let Some(clause) = &item.generics.where_clause {
-        return refuse(
-            clause,
-            "write an interface's bounds beside its name, its parameters and its associated types",
-        );
-    }
     let mut parameters = Vec::new();
     for parameter in &item.generics.params {
         let GenericParam::Type(parameter) = parameter else {
@@ -345,7 +365,88 @@ fn parameters(item: &ItemTrait) -> Result<Vec<Parameter>> {
             });
         }
     }
+    for parameter in &mut parameters {
+        // The other side gets a copy of what is behind a reference.
+        let is_it = |ty: &Type| match &parameter.associated {
+            Some(associated) => associated_name(ty) == Some(associated),
+            None => starts_with(ty, &parameter.name.to_string()),
+        };
+        let is_referred = |ty: &Type| matches!(ty, Type::Reference(reference) if has(&reference.elem, is_it));
+        if signature_types(item).any(|ty| has(ty, is_referred)) {
+            parameter.bounds.push(parse_quote!(::core::clone::Clone));
+        }
+    }
     Ok(parameters)
+}
+
+fn signature_types(item: &ItemTrait) -> impl Iterator<Item = &Type> {
+    methods(item).flat_map(|method| types_of(&method.sig))
+}
+
+pub fn methods(item: &ItemTrait) -> impl Iterator<Item = &TraitItemFn> {
+    item.items.iter().filter_map(|item| match item {
+        TraitItem::Fn(method) => Some(method),
+        _ => None,
+    })
+}
+
+/// Those of its arguments, and its result.
+pub fn types_of(signature: &Signature) -> impl Iterator<Item = &Type> {
+    let inputs = signature.inputs.iter().filter_map(|input| match input {
+        FnArg::Typed(typed) => Some(&*typed.ty),
+        FnArg::Receiver(_) => None,
+    });
+    let output = match &signature.output {
+        ReturnType::Type(_, ty) => Some(&**ty),
+        ReturnType::Default => None,
+    };
+    inputs.chain(output)
+}
+
+/// `item` with each bound of its `where` clause beside what it is about.
+pub fn without_where(mut item: ItemTrait) -> Result<ItemTrait> {
+    for predicate in item
+        .generics
+        .where_clause
+        .take()
+        .into_iter()
+        .flat_map(|clause| clause.predicates)
+    {
+        let Some((place, bounds)) = place_of(&mut item, &predicate) else {
+            return refuse(
+                predicate,
+                "an interface can have bounds only on `Self`, its type parameters and its associated types",
+            );
+        };
+        place.extend(bounds.iter().cloned());
+    }
+    Ok(item)
+}
+
+fn place_of<'a, 'b>(item: &'a mut ItemTrait, predicate: &'b WherePredicate) -> Option<(&'a mut Bounds, &'b Bounds)> {
+    let WherePredicate::Type(PredicateType {
+        bounded_ty: Type::Path(path),
+        bounds,
+        ..
+    }) = predicate
+    else {
+        return None;
+    };
+    if path.path.is_ident("Self") {
+        return Some((&mut item.supertraits, bounds));
+    }
+    if let Some(parameter) = item
+        .generics
+        .type_params_mut()
+        .find(|parameter| path.path.is_ident(&parameter.ident))
+    {
+        return Some((&mut parameter.bounds, bounds));
+    }
+    let name = associated_name(&Type::Path(path.clone()))?.clone();
+    item.items.iter_mut().find_map(|member| match member {
+        TraitItem::Type(associated) if associated.ident == name => Some((&mut associated.bounds, bounds)),
+        _ => None,
+    })
 }
 
 /// The trait's own associated values, and those of its supertraits that it fixes.

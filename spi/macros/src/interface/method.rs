@@ -1,15 +1,15 @@
 //! Reads one method of an interface, and refuses what could not cross safely.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 use syn::visit_mut::VisitMut;
 use syn::{
-    FnArg, Generics, Ident, Lifetime, Pat, PatType, Result, ReturnType, Signature, TraitItem, TraitItemFn, Type,
-    WherePredicate, parse_quote,
+    FnArg, Generics, Ident, ItemTrait, Lifetime, Pat, PatType, Result, ReturnType, Signature, TraitItem, TraitItemFn,
+    Type, WherePredicate, parse_quote,
 };
 
 use super::argument::{Passing, outlasting};
-use super::header::{AssociatedObject, Header, associated_name, associated_types, interface_of};
+use super::header::{AssociatedObject, Header, associated_name, associated_types, interface_of, methods, types_of};
 use super::output::{Kind, Output};
 use super::returning::Setting;
 use super::step::Step;
@@ -102,7 +102,7 @@ impl<'a> Method<'a> {
         if let Some(cfg) = item.attrs.iter().find(|attribute| attribute.path().is_ident("cfg")) {
             return refuse(
                 cfg,
-                "methods are matched by position, so none can be conditional: give it a default body instead",
+                "methods are matched by position, so none can be conditional: remove the `cfg`, and put the condition in its body",
             );
         }
         match Self::read(item, index, receiver, header) {
@@ -155,8 +155,8 @@ impl<'a> Method<'a> {
             }
             _ => true,
         };
-        // The compiler cannot check that for an object, whose lifetime is erased on the way.
-        if output.kind() == Kind::Borrowing {
+        // The compiler would refuse these too, but within the generated code.
+        if output.kind() == Kind::Open {
             if !borrows_self {
                 return refuse(
                     output.lifetime(),
@@ -183,7 +183,7 @@ impl<'a> Method<'a> {
             output,
             uses_serde,
             borrows_self,
-            needs_sized: receiver == Receiver::Moved || is_for_sized(signature) || lacks_in_dyn(header.item, signature),
+            needs_sized: receiver == Receiver::Moved || is_for_sized(signature) || lacks_in_dyn(header.item, item),
         })
     }
 
@@ -213,31 +213,51 @@ impl<'a> Method<'a> {
     }
 }
 
-/// Whether the method has to say `where Self: Sized` for `dyn Trait` to be a type.
-pub fn lacks_in_dyn(item: &syn::ItemTrait, signature: &Signature) -> bool {
+/// Whether the method has to say `where Self: Sized` for `dyn Trait` to be a type, or to call one that does.
+pub fn lacks_in_dyn(item: &ItemTrait, method: &TraitItemFn) -> bool {
+    let mut lacking: Vec<_> = methods(item)
+        .filter(|method| is_unfit_for_dyn(item, &method.sig))
+        .map(|method| &method.sig.ident)
+        .collect();
+    while let Some(caller) =
+        methods(item).find(|method| !lacking.contains(&&method.sig.ident) && calls_any(method, &lacking))
+    {
+        lacking.push(&caller.sig.ident);
+    }
+    lacking.contains(&&method.sig.ident)
+}
+
+/// Whether its default body has `self.name(..)` or `Self::name` for one of these.
+fn calls_any(method: &TraitItemFn, names: &[&Ident]) -> bool {
+    let body = method
+        .default
+        .to_token_stream()
+        .to_string()
+        .replace(char::is_whitespace, "");
+    let is_called = |name| {
+        [
+            format!("self.{name}("),
+            format!("self.{name}::"),
+            format!("Self::{name}("),
+        ]
+        .iter()
+        .any(|call| body.contains(call))
+    };
+    names.iter().any(is_called)
+}
+
+fn is_unfit_for_dyn(item: &ItemTrait, signature: &Signature) -> bool {
     let is_object = |ty: &Type| {
         let name = associated_name(ty);
         let mut associated = associated_types(item).filter(|associated| Some(&associated.ident) == name);
         associated.any(|associated| matches!(interface_of(associated), Ok(Some(_))))
     };
-    let inputs = signature.inputs.iter().filter_map(|input| match input {
-        FnArg::Typed(typed) => Some(&*typed.ty),
-        FnArg::Receiver(_) => None,
-    });
-    let output = match &signature.output {
-        ReturnType::Type(_, ty) => Some(&**ty),
-        ReturnType::Default => None,
-    };
     let is_unboxed = signature.asyncness.is_some() && async_trait(item).is_none();
-    is_unboxed
-        || is_generic(signature)
-        || inputs
-            .chain(output)
-            .any(|ty| has(ty, |ty| is_opaque(ty) || is_object(ty)))
+    is_unboxed || is_generic(signature) || types_of(signature).any(|ty| has(ty, |ty| is_opaque(ty) || is_object(ty)))
 }
 
 /// That attribute, if it has yet to box the trait's futures.
-pub fn async_trait(item: &syn::ItemTrait) -> Option<&syn::Attribute> {
+pub fn async_trait(item: &ItemTrait) -> Option<&syn::Attribute> {
     item.attrs
         .iter()
         .find(|attribute| is_named(attribute.path(), &["async_trait"]))
@@ -304,8 +324,12 @@ fn without_parameters(ty: &Type, generics: &Generics) -> Type {
             .cloned()
             .map(syn::GenericParam::Type)
             .collect();
-        is_converted
-            .then(|| without_parameters(&syn::parse_quote_spanned!(parameter.ident.span()=> impl #bounds), &rest))
+        is_converted.then(|| {
+            without_parameters(
+                &syn::parse_quote_spanned!(parameter.ident.span()=> (impl #bounds)),
+                &rest,
+            )
+        })
     };
     let mut ty = ty.clone();
     Substitute(replace).visit_type_mut(&mut ty);

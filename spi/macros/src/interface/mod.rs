@@ -31,7 +31,9 @@ use proc_macro2::TokenStream;
 pub use proxy::declaration as proxy_declaration;
 use quote::quote;
 use syn::ext::IdentExt;
-use syn::{Item, ItemTrait, Result};
+use syn::{Item, ItemTrait, Meta, Result};
+
+use crate::options::refuse;
 
 /// What an interface adds to its module, and what it adds where `__spi` is in scope.
 pub struct Expansion {
@@ -63,6 +65,10 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
 
 /// `has_objects` says whether the trait whose methods are called can be a `dyn` type.
 pub fn additions(item: &ItemTrait, options: &Options, has_objects: bool) -> Result<Expansion> {
+    let item = &header::without_where(item.clone())?;
+    if let Some(attribute) = method::async_trait(item).filter(|attribute| !matches!(attribute.meta, Meta::Path(_))) {
+        return refuse(attribute, "a future may be polled on any thread: remove `?Send`");
+    }
     let header = Header::parse(item, options)?;
     let methods = methods(&header)?;
 
@@ -77,7 +83,7 @@ pub fn additions(item: &ItemTrait, options: &Options, has_objects: bool) -> Resu
     let description = description(&header, &methods);
     let tables = callee::tables(&header, &methods);
     let proxy = proxy::implementation(&header, &methods);
-    let objects = has_objects.then(|| objects::implementations(&header));
+    let objects = (has_objects && !options.is_without_proxy).then(|| objects::implementations(&header));
     let checks = header.checks.constants();
     Ok(Expansion {
         named: quote!(#stand_in #calls #by_value_trait),
@@ -161,11 +167,9 @@ fn member(method: &Method<'_>) -> TokenStream {
         Receiver::Exclusive => "&mut self",
         Receiver::Moved | Receiver::Boxed => "self",
     };
-    let opening = format!("fn {}({receiver}", method.name.unraw());
-    let describe = if method.output.kind() == Kind::OwnedFuture {
-        quote!(owning_method)
-    } else {
-        quote!(method)
-    };
-    quote!(|catalog| catalog.#describe::<#params, #returned>(#opening))
+    // Nothing else in such a signature says whether the result has to be awaited.
+    let is_awaited = method.output.kind() == Kind::Open && method.output.future.is_some();
+    let keyword = if is_awaited { "async fn" } else { "fn" };
+    let opening = format!("{keyword} {}({receiver}", method.name.unraw());
+    quote!(|catalog| catalog.method::<#params, #returned>(#opening))
 }

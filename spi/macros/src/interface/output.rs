@@ -5,18 +5,16 @@ use quote::quote;
 use syn::{Lifetime, Result, ReturnType, Signature, Type, parse_quote};
 
 use super::header::Header;
-use super::returning::{Borrowing, Returning, Setting, captures_a_lifetime};
+use super::returning::{Reach, Returning, Setting, reach_of};
 use super::step::{Step, it};
 use crate::checks::Checks;
 use crate::options::refuse;
-use crate::types::{
-    bare, has, is_named, is_opaque, is_static, lifetime_of, owned, parameter_of, parts, traits, unwrap, with_parts,
-};
+use crate::types::{bare, has, is_named, is_opaque, owned, parameter_of, parts, traits, unwrap, with_parts};
 
 pub struct Output {
-    pub future: Option<Polled>,
+    pub future: Option<Deferred>,
     /// If the method, or its future, gives a stream.
-    pub stream: Option<Polled>,
+    pub stream: Option<Deferred>,
     /// The result, or each item of that stream.
     pub returning: Returning,
     /// The `Value` that this crosses as.
@@ -26,14 +24,16 @@ pub struct Output {
     pub open: Step,
     /// Whether the method's type has an `impl Trait`, so that two bodies cannot give it.
     pub is_opaque: bool,
+    /// Whether a proxy has to last as long as its stream, for the call that the proxy's object may borrow from.
+    pub keeps_receiver: bool,
 }
 
 /// A future or a stream, in any of the ways to spell one.
 #[derive(Clone)]
-pub struct Polled {
+pub struct Deferred {
     pub form: Form,
     /// `None` if it is `'static`.
-    pub borrowing: Option<Borrowing>,
+    pub reach: Option<Reach>,
     /// Whether it may have a bound that a proxy's own cannot meet.
     pub asks_more: bool,
 }
@@ -55,7 +55,7 @@ pub enum Kind {
     /// Its stream borrows them.
     LentStream,
     /// Its result has objects that borrow them.
-    Borrowing,
+    Open,
 }
 
 impl Output {
@@ -65,19 +65,21 @@ impl Output {
             ReturnType::Type(_, ty) => setting.header.resolve(ty),
         };
         let (future, result) = match polled(&declared, "Future", setting.header) {
-            _ if signature.asyncness.is_some() => (Some(Polled::ASYNC_FN), &declared),
+            _ if signature.asyncness.is_some() => (Some(Deferred::ASYNC_FN), &declared),
             Some((future, gives)) => (Some(future), gives),
             None => (None, &declared),
         };
         let mut stream = polled(result, "Stream", setting.header).filter(|_| !is_serde);
+        // The stream of a method that takes `self` owns that, and so can borrow only what the object itself does.
+        let mut keeps_receiver = false;
         if let Some((stream, _)) = &mut stream
             && setting.receiver.is_none()
         {
-            stream.borrowing = None;
+            keeps_receiver = stream.reach.take().is_some();
         }
         // One that is awaited and borrows is an object like any other.
         let (stream, gives) = match stream {
-            Some((stream, item)) if future.is_none() || stream.borrowing.is_none() => (Some(stream), item),
+            Some((stream, item)) if future.is_none() || stream.reach.is_none() => (Some(stream), item),
             _ => (None, result),
         };
 
@@ -87,8 +89,8 @@ impl Output {
         } else {
             Returning::of(gives, setting)?
         };
-        let is_alone = stream.is_none() && future.as_ref().is_none_or(|future| future.borrowing.is_some());
-        if returning.borrowing.is_some() && !(is_alone && setting.receiver.is_some()) {
+        let is_alone = stream.is_none() && future.as_ref().is_none_or(|future| future.reach.is_some());
+        if returning.reach.is_some() && !(is_alone && setting.receiver.is_some()) {
             return refuse(
                 gives,
                 "an object that borrows can only be the result of a method that takes `&self` or `&mut self`: make it `'static`",
@@ -109,15 +111,16 @@ impl Output {
             open: unwrap.then(&returning.open),
             returning,
             is_opaque: has(result, is_opaque),
+            keeps_receiver,
         })
     }
 
     pub fn kind(&self) -> Kind {
         match (&self.future, &self.stream) {
-            _ if self.returning.borrowing.is_some() => Kind::Borrowing,
-            (Some(future), _) if future.borrowing.is_some() => Kind::Future,
+            _ if self.returning.reach.is_some() => Kind::Open,
+            (Some(future), _) if future.reach.is_some() => Kind::Future,
             (Some(_), _) => Kind::OwnedFuture,
-            (None, Some(stream)) if stream.borrowing.is_some() => Kind::LentStream,
+            (None, Some(stream)) if stream.reach.is_some() => Kind::LentStream,
             (None, _) => Kind::Plain,
         }
     }
@@ -130,10 +133,10 @@ impl Output {
     /// The one lifetime that the declared result borrows for, unless it may borrow from everything.
     pub fn lifetime(&self) -> Option<&Lifetime> {
         let polled = [&self.future, &self.stream].into_iter().flatten();
-        let mut all = std::iter::once(&self.returning.borrowing).chain(polled.map(|polled| &polled.borrowing));
+        let mut all = std::iter::once(&self.returning.reach).chain(polled.map(|polled| &polled.reach));
         match all.find_map(Option::as_ref)? {
-            Borrowing::All => None,
-            Borrowing::For(lifetime) => Some(lifetime),
+            Reach::All => None,
+            Reach::For(lifetime) => Some(lifetime),
         }
     }
 
@@ -151,16 +154,17 @@ impl Output {
         let crossing = self.crossing();
         match self.kind() {
             Kind::Plain => crossing,
-            Kind::Future | Kind::OwnedFuture => quote!(__spi::Started<#crossing, false>),
-            Kind::LentStream | Kind::Borrowing => quote!(__spi::Started<#crossing, true>),
+            Kind::Future => quote!(__spi::Started<#crossing, false>),
+            Kind::OwnedFuture => quote!(__spi::OwnedFuture<#crossing>),
+            Kind::LentStream | Kind::Open => quote!(__spi::Started<#crossing, true>),
         }
     }
 }
 
-impl Polled {
+impl Deferred {
     const ASYNC_FN: Self = Self {
         form: Form::AsyncFn,
-        borrowing: Some(Borrowing::All),
+        reach: Some(Reach::All),
         asks_more: false,
     };
 }
@@ -196,8 +200,7 @@ fn wrapped(ty: &Type, is_serde: bool, checks: &Checks) -> (Type, Step) {
 }
 
 /// What `ty` is and gives, if it is the trait `name`, a pinned box of that, or the usual alias of such a box.
-fn polled<'a>(ty: &'a Type, name: &str, header: &Header<'_>) -> Option<(Polled, &'a Type)> {
-    let borrowing = |lifetime: &Lifetime| (!is_static(Some(lifetime))).then(|| Borrowing::For(lifetime.clone()));
+fn polled<'a>(ty: &'a Type, name: &str, header: &Header<'_>) -> Option<(Deferred, &'a Type)> {
     if let Some((lifetime, gives)) = unwrap(ty, &[&format!("Box{name}")]) {
         // An alias with no lifetime is usually `'static`, and may have left one out. To borrow is right for both, until
         // a proxy has to return one.
@@ -207,9 +210,9 @@ fn polled<'a>(ty: &'a Type, name: &str, header: &Header<'_>) -> Option<(Polled, 
         } else {
             parse_quote!('_)
         };
-        let polled = Polled {
+        let polled = Deferred {
             form: Form::Boxed,
-            borrowing: borrowing(lifetime.unwrap_or(&assumed)),
+            reach: Reach::of(lifetime.unwrap_or(&assumed)),
             asks_more: lifetime.is_none(),
         };
         return Some((polled, gives));
@@ -220,10 +223,9 @@ fn polled<'a>(ty: &'a Type, name: &str, header: &Header<'_>) -> Option<(Polled, 
         (_, Some(Type::TraitObject(object))) => (Form::Boxed, &object.bounds),
         _ => return None,
     };
-    let unbounded = (form == Form::Opaque && captures_a_lifetime(bounds)).then_some(Borrowing::All);
-    let polled = Polled {
+    let polled = Deferred {
         form,
-        borrowing: lifetime_of(bounds).map_or(unbounded, borrowing),
+        reach: reach_of(bounds, form == Form::Opaque),
         asks_more: traits(bounds).any(|bound| !is_named(&bound.path, &[name, "Send"])),
     };
     Some((polled, parameter_of(bounds, &[name])?))

@@ -2,11 +2,12 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{FnArg, ReturnType, Signature, TraitItem, TraitItemFn, parse_quote};
+use syn::visit_mut::VisitMut;
+use syn::{CapturedParam, FnArg, PreciseCapture, ReturnType, Signature, TraitItemFn, parse_quote};
 
 use super::call;
 use super::declaration::remove_options;
-use super::header::{AssociatedObject, Header};
+use super::header::{self, AssociatedObject, Header};
 use super::method::{Method, Receiver, async_trait, is_upcast};
 use super::output::Form;
 use super::step::{it, local};
@@ -85,7 +86,8 @@ pub fn implementation(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStrea
     };
     let is_possible =
         place != Place::Own || (methods.iter().all(is_possible) && !left_out(header, methods).any(returns_opaque));
-    let implemented = (is_possible && !only_joins(header)).then(|| of_trait(header, methods, place));
+    let implemented = (is_possible && !header.options.is_without_proxy && !only_joins(header))
+        .then(|| of_trait(header, methods, place));
     quote! {
         #declared
 
@@ -103,19 +105,16 @@ fn is_possible(method: &Method<'_>) -> bool {
         .into_iter()
         .flatten()
         .any(|polled| polled.asks_more);
-    !asks_more && method.borrows_self && method.arguments.iter().all(|argument| argument.outlasting.is_some())
+    !asks_more
+        && !output.returning.keeps_for_good
+        && method.borrows_self
+        && method.arguments.iter().all(|argument| argument.outlasting.is_some())
 }
 
 /// The methods that do not cross, and have no default.
 fn left_out<'a>(header: &'a Header<'_>, methods: &'a [Method<'_>]) -> impl Iterator<Item = &'a TraitItemFn> {
-    header.item.items.iter().filter_map(|item| match item {
-        TraitItem::Fn(item)
-            if item.default.is_none() && methods.iter().all(|method| *method.name != item.sig.ident) =>
-        {
-            Some(item)
-        }
-        _ => None,
-    })
+    let crosses = |item: &TraitItemFn| methods.iter().any(|method| *method.name == item.sig.ident);
+    header::methods(header.item).filter(move |item| item.default.is_none() && !crosses(item))
 }
 
 fn returns_opaque(item: &TraitItemFn) -> bool {
@@ -143,7 +142,7 @@ fn of_trait(header: &Header<'_>, methods: &[Method<'_>], place: Place) -> TokenS
         quote!(type #name = #proxy;)
     });
     let functions = methods.iter().map(|method| function(header, method, place));
-    let stubs = left_out(header, methods).filter_map(|item| stub(item, place));
+    let stubs = left_out(header, methods).map(stub);
     quote! {
         #attribute
         #unsafety impl<#generics __V: __spi::View<Declared: #own> + ?::core::marker::Sized> #real for #proxy<__V>
@@ -159,21 +158,27 @@ fn of_trait(header: &Header<'_>, methods: &[Method<'_>], place: Place) -> TokenS
 }
 
 /// For a method that does not cross.
-fn stub(item: &TraitItemFn, place: Place) -> Option<TokenStream> {
+fn stub(item: &TraitItemFn) -> TokenStream {
     let mut item = item.clone();
     remove_options(&mut item);
     let signature = item.sig;
     if is_upcast(&signature) {
         let this = signature.receiver().map(|receiver| receiver.self_token);
-        return Some(quote!(#signature { #this }));
+        return quote!(#signature { #this });
     }
-    // It says `where Self: Sized`, so a trait object lacks it.
-    (place == Place::Own)
-        .then(|| quote!(#signature { ::core::panic!("this method does not cross between a host and a connector") }))
+    // The implementation is generic, so this fails to compile only if something calls it.
+    let message = format!(
+        "`{}` does not cross between a host and a connector, so a handle lacks it: give it `&self`, or a default body",
+        signature.ident
+    );
+    quote!(#signature { const { ::core::panic!(#message) } })
 }
 
 fn proxy_of(object: &AssociatedObject) -> TokenStream {
-    let interface = &object.interface;
+    if let Some(pinned) = &object.pinned {
+        return quote!(#pinned);
+    }
+    let interface = &object.checked;
     quote!(<#interface as __spi::Proxied>::Proxy<__spi::Unique<#interface>>)
 }
 
@@ -203,7 +208,7 @@ fn conditions(header: &Header<'_>, methods: &[Method<'_>], place: Place) -> Toke
 }
 
 fn function(header: &Header<'_>, method: &Method<'_>, place: Place) -> TokenStream {
-    let signature = signature(method);
+    let signature = signature(header, method);
     // It has the span that the default body's `self` has.
     let this = signature.receiver().map(|receiver| receiver.self_token);
     let typed = match method.receiver {
@@ -220,7 +225,9 @@ fn function(header: &Header<'_>, method: &Method<'_>, place: Place) -> TokenStre
     let converted = method.converting(|argument| Some(&argument.passing.send));
     let copies = call::copies(method);
     let copied = method.converting(|argument| argument.outlasting.as_ref());
-    let call = call::expression(header, method, &typed, |outcome| settled(method, &outcome));
+    let call = call::expression(header, method, call::Signature::Declared, &typed, |outcome| {
+        settled(method, &outcome)
+    });
     let call = match method.output.future.as_ref().map(|future| future.form) {
         Some(Form::AsyncFn) => quote!((#call).await),
         Some(Form::Boxed) => quote!(::std::boxed::Box::pin(#call)),
@@ -232,12 +239,29 @@ fn function(header: &Header<'_>, method: &Method<'_>, place: Place) -> TokenStre
         &typed,
         quote!(#check #forget #keep #unwrapped #converted #copies #copied #call),
     );
-    quote!(#signature { #body })
+    // A report then says where the engine has taken a lease.
+    let tracked = signature.asyncness.is_none().then(|| quote!(#[track_caller]));
+    quote!(#tracked #signature { #body })
 }
 
 /// The declared one, with a plain name for each argument.
-fn signature(method: &Method<'_>) -> Signature {
+fn signature(header: &Header<'_>, method: &Method<'_>) -> Signature {
+    /// `use<Self>` is for a trait. An implementation names its own parameters.
+    struct Capturing(TokenStream);
+
+    impl VisitMut for Capturing {
+        fn visit_precise_capture_mut(&mut self, capture: &mut PreciseCapture) {
+            let lifetimes = capture
+                .params
+                .iter()
+                .filter(|parameter| matches!(parameter, CapturedParam::Lifetime(_)));
+            let parameters = &self.0;
+            *capture = parse_quote!(use<#(#lifetimes,)* #parameters __V>);
+        }
+    }
+
     let mut signature = method.item.sig.clone();
+    Capturing(header.arguments()).visit_return_type_mut(&mut signature.output);
     let typed = signature.inputs.iter_mut().filter_map(|input| match input {
         FnArg::Typed(typed) => Some(typed),
         FnArg::Receiver(_) => None,
@@ -316,6 +340,10 @@ fn settled(method: &Method<'_>, outcome: &TokenStream) -> TokenStream {
     if !restore.is_nothing() {
         let restore = restore.closure();
         items = quote!(__spi::Mapped::new(#items, move #restore));
+    }
+    if output.keeps_receiver {
+        let this = method.item.sig.receiver().map(|receiver| receiver.self_token);
+        items = quote!(__spi::Mapped::new(#items, move |#it| { let _kept = &#this; #it }));
     }
     if stream.form == Form::Boxed {
         quote!(::std::boxed::Box::pin(#items) as _)

@@ -2,14 +2,16 @@
 
 use proc_macro2::Span;
 use quote::quote;
-use syn::{Lifetime, Result, TraitBound, Type, TypeReference, parse_quote};
+use syn::{
+    CapturedParam, GenericArgument, Lifetime, Result, TraitBound, Type, TypeParamBound, TypeReference, parse_quote,
+};
 
 use super::header::{AssociatedObject, Header};
 use super::step::{Step, it, local};
 use crate::options::refuse;
 use crate::types::{
-    Bounds, bare, borrowing_cow, borrows, has, is_named, is_opaque, is_static, lifetime_of, owned, parameter_of, parts,
-    traits, unwrap, with_lifetime, with_parts,
+    Bounds, arguments, bare, borrowing_cow, borrows, has, is_named, is_opaque, is_static, lifetime_of, owned,
+    parameter_of, parts, traits, unwrap, with_lifetime, with_parts,
 };
 
 /// The lifetime of a handle's method, for which it borrows all that it is given.
@@ -30,13 +32,16 @@ pub struct Returning {
     /// From `given` to what the method declares.
     pub restore: Step,
     /// Whether it has an object that borrows from the call.
-    pub borrowing: Option<Borrowing>,
+    pub reach: Option<Reach>,
     /// The targets of its references, of which a proxy keeps copies.
     pub kept: Vec<Type>,
+    /// Whether one is kept for good though it is not `'static`, since nothing else lasts as long as its lifetime.
+    pub keeps_for_good: bool,
 }
 
+/// What a result borrows from.
 #[derive(Clone)]
-pub enum Borrowing {
+pub enum Reach {
     /// From every argument, as an `impl Trait` may.
     All,
     For(Lifetime),
@@ -60,6 +65,7 @@ impl Returning {
         if let Some(object) = header.object(bare(ty)) {
             return Ok(Self::associated(object, header));
         }
+        header.refuse_hidden_object(ty)?;
         if let Some(target) = borrowing_cow(ty) {
             let it = it();
             let send =
@@ -75,7 +81,7 @@ impl Returning {
             (Type::ImplTrait(opaque), _) => Self::erased(&opaque.bounds, true, setting),
             (_, Some(Type::TraitObject(object))) => Self::erased(&object.bounds, false, setting),
             _ if !parts(ty).is_empty() => Self::container(ty, setting),
-            _ => Self::polled(ty, setting),
+            _ => Self::named(ty, setting),
         }
     }
 
@@ -86,8 +92,9 @@ impl Returning {
             send: Step::default(),
             open: Step::default(),
             restore: Step::default(),
-            borrowing: None,
+            reach: None,
             kept: Vec::new(),
+            keeps_for_good: false,
         }
     }
 
@@ -101,16 +108,25 @@ impl Returning {
             send: step(|part| &part.send),
             open: step(|part| &part.open),
             restore: step(|part| &part.restore),
-            borrowing: parts.iter().find_map(|part| part.borrowing.clone()),
+            reach: parts.iter().find_map(|part| part.reach.clone()),
             kept: parts.iter().flat_map(|part| part.kept.clone()).collect(),
+            keeps_for_good: parts.iter().any(|part| part.keeps_for_good),
         })
     }
 
     fn associated(object: &AssociatedObject, header: &Header<'_>) -> Self {
-        let interface = &object.interface;
-        let name = &object.name;
+        let AssociatedObject { name, checked, .. } = object;
+        if let Some(pinned) = &object.pinned {
+            let it = it();
+            let send = Step::new(quote!(::core::convert::identity::<#pinned>(::std::boxed::Box::pin(#it))));
+            return Self {
+                send,
+                ..Self::value(pinned)
+            };
+        }
         Self {
-            send: Step::calling(&quote!(__spi::unique::<#interface, _>)),
+            crossing: parse_quote!(__spi::Handle<__spi::Unique<#checked>>),
+            send: Step::calling(&quote!(__spi::unique::<#checked, _>)),
             restore: Step::calling(&quote!(__spi::wrap::<Self::#name>)),
             ..Self::value(&header.handle_to(object))
         }
@@ -126,6 +142,11 @@ impl Returning {
             return refuse(reference, message);
         }
         owned(target, OUTLIVES)?;
+        // The methods that take `self` are declared where no check is in scope.
+        let target = &match setting.receiver {
+            Some(_) => setting.header.checks.checked("is_copied", target, &quote!()),
+            None => target.clone(),
+        };
         let lifetime = reference.lifetime.as_ref().filter(|lifetime| lifetime.ident != "_");
         let is_receivers = setting
             .receiver
@@ -136,12 +157,12 @@ impl Returning {
         } else {
             quote!(__spi::FOR_GOOD)
         };
-        let it = it();
         let copy: Type = parse_quote!(<#target as ::std::borrow::ToOwned>::Owned);
         Ok(Self {
             send: Step::calling(&quote!(<#target as ::std::borrow::ToOwned>::to_owned)),
-            restore: Step::new(quote!(#keeper.keep::<#target>(__spi::Probe::<#copy>::hash(&#it), #it))),
-            kept: vec![target.clone()],
+            restore: Step::calling(&quote!(#keeper.keep::<#target>)),
+            kept: vec![(*reference.elem).clone()],
+            keeps_for_good: !is_receivers && !is_static(lifetime),
             ..Self::value(&copy)
         })
     }
@@ -149,12 +170,7 @@ impl Returning {
     /// An `impl Trait` or a `Box<dyn Trait>`, which crosses as the latter.
     fn erased(bounds: &Bounds, is_opaque: bool, setting: Setting<'_>) -> Result<Self> {
         let it = it();
-        let borrowing = match lifetime_of(bounds) {
-            lifetime if is_static(lifetime) => None,
-            Some(lifetime) => Some(Borrowing::For(lifetime.clone())),
-            None if is_opaque && setting.receiver.is_some() && captures_a_lifetime(bounds) => Some(Borrowing::All),
-            None => None,
-        };
+        let reach = reach_of(bounds, is_opaque && setting.receiver.is_some());
         let mut traits: Vec<TraitBound> = traits(bounds).cloned().collect();
         let is_polled = traits.iter().any(|bound| is_named(&bound.path, &["Future", "Stream"]));
         if is_polled && !traits.iter().any(|bound| is_named(&bound.path, &["Send"])) {
@@ -168,7 +184,7 @@ impl Returning {
 
         if let Some(item) = parameter_of(bounds, &["Iterator", "IntoIterator"]) {
             let item = Self::of(item, setting)?;
-            if item.borrowing.is_some() {
+            if item.reach.is_some() {
                 return refuse(
                     bounds,
                     "an iterator's items cannot be objects that borrow: make them `'static`, or return a `Vec`",
@@ -184,9 +200,10 @@ impl Returning {
                 erased.restore = Step::new(quote!(::std::boxed::Box::new(#it.map(move #restore))));
             }
             erased.kept = item.kept;
+            erased.keeps_for_good = item.keeps_for_good;
         }
 
-        let short = Lifetime::new(if borrowing.is_some() { "'_" } else { "'static" }, Span::call_site());
+        let short = Lifetime::new(if reach.is_some() { "'_" } else { "'static" }, Span::call_site());
         let boxed = quote!(::std::boxed::Box<dyn #(#traits +)* #short>);
         let (ty, make): (Type, _) = if is_polled {
             (parse_quote!(::core::pin::Pin<#boxed>), quote!(::std::boxed::Box::pin))
@@ -197,33 +214,30 @@ impl Returning {
         if is_opaque || !content.is_nothing() {
             erased.send = content.then(&Step::new(quote!(::core::convert::identity::<#ty>(#make(#it)))));
         }
-        Ok(erased.being(&ty, borrowing, setting.header))
+        Ok(erased.being(&ty, reach, setting.header))
     }
 
-    /// A boxed stream or future that borrows.
-    fn polled(ty: &Type, setting: Setting<'_>) -> Result<Self> {
+    /// A pinned box that borrows, or an alias with a lifetime, such as `BoxStream<'_, T>`.
+    fn named(ty: &Type, setting: Setting<'_>) -> Result<Self> {
         let pinned = unwrap(ty, &["Pin"]).and_then(|(_, boxed)| unwrap(boxed, &["Box"]));
-        let lifetime = match (
-            unwrap(ty, &["BoxStream", "BoxFuture"]),
-            pinned.map(|(_, target)| bare(target)),
-        ) {
-            (Some((lifetime, _)), _) => lifetime,
+        let lifetime = match (bare(ty), pinned.map(|(_, target)| bare(target))) {
             (_, Some(Type::TraitObject(object))) => lifetime_of(&object.bounds),
+            (Type::Path(path), _) => match arguments(&path.path).first() {
+                Some(GenericArgument::Lifetime(lifetime)) => Some(lifetime),
+                _ => None,
+            },
             _ => None,
         };
-        match lifetime.filter(|lifetime| !is_static(Some(lifetime))) {
-            Some(lifetime) => {
-                owned(&with_lifetime(ty, "'static"), OUTLIVES)?;
-                let borrowing = Some(Borrowing::For(lifetime.clone()));
-                Ok(Self::value(ty).being(&with_lifetime(ty, "'_"), borrowing, setting.header))
-            }
-            None => owned(ty, OUTLIVES).map(|()| Self::value(ty)),
-        }
+        let Some(reach) = lifetime.and_then(Reach::of) else {
+            return owned(ty, OUTLIVES).map(|()| Self::value(ty));
+        };
+        owned(&with_lifetime(ty, "'static"), OUTLIVES)?;
+        Ok(Self::value(ty).being(&with_lifetime(ty, "'_"), Some(reach), setting.header))
     }
 
     /// Completes one whose `send` gives a `ty`.
-    fn being(self, ty: &Type, borrowing: Option<Borrowing>, header: &Header<'_>) -> Self {
-        if borrowing.is_none() {
+    fn being(self, ty: &Type, reach: Option<Reach>, header: &Header<'_>) -> Self {
+        if reach.is_none() {
             return Self {
                 crossing: ty.clone(),
                 given: ty.clone(),
@@ -233,26 +247,51 @@ impl Returning {
         let it = it();
         let call = local("call");
         let descriptions = header.checks.descriptions();
-        let lasting = header.checks.value(&with_lifetime(ty, "'static"));
+        let lasting = header
+            .checks
+            .checked("borrows", &with_lifetime(ty, "'static"), &descriptions);
         let crossing: Type = parse_quote!(__spi::Borrowed<#lasting, #descriptions>);
+        // What makes `open` safe: the compiler refuses a result that outlives the handle or an argument. It also
+        // refuses one whose items borrow, since such a type is not covariant.
+        let scope = local(if matches!(reach, Some(Reach::All)) {
+            "captured"
+        } else {
+            "scope"
+        });
+        let scoped = with_lifetime(ty, "'__scope");
+        let shorten = quote!(::core::convert::identity::<for<'__scope> fn(#lasting, __spi::Scope<'__scope>) -> #scoped>(|#it, _| #it));
         Self {
             given: with_lifetime(ty, CALL),
             send: self
                 .send
                 .then(&Step::new(quote!(unsafe { <#crossing>::new::<#ty>(#it) }))),
-            open: Step::new(quote!(unsafe { #it.open(&#call) })),
+            open: Step::new(quote!(#shorten(unsafe { #it.open(&#call) }, #scope))),
             crossing,
-            borrowing,
+            reach,
             ..self
         }
     }
 }
 
-/// Without `use<..>`, an `impl Trait` in a trait captures them all.
-pub fn captures_a_lifetime(bounds: &Bounds) -> bool {
-    let captured = bounds.iter().find_map(|bound| match bound {
-        syn::TypeParamBound::PreciseCapture(captured) => Some(&captured.params),
-        _ => None,
-    });
-    captured.is_none_or(|captured| captured.iter().any(|it| matches!(it, syn::CapturedParam::Lifetime(_))))
+/// What an object with these bounds borrows from. Without `use<..>`, an `impl Trait` in a trait captures everything.
+pub fn reach_of(bounds: &Bounds, is_opaque: bool) -> Option<Reach> {
+    if let Some(lifetime) = lifetime_of(bounds) {
+        return Reach::of(lifetime);
+    }
+    for bound in bounds {
+        if let TypeParamBound::PreciseCapture(captured) = bound {
+            return captured.params.iter().find_map(|parameter| match parameter {
+                CapturedParam::Lifetime(lifetime) => Reach::of(lifetime),
+                _ => None,
+            });
+        }
+    }
+    is_opaque.then_some(Reach::All)
+}
+
+impl Reach {
+    /// `None` for `'static`.
+    pub fn of(lifetime: &Lifetime) -> Option<Self> {
+        (!is_static(Some(lifetime))).then(|| Self::For(lifetime.clone()))
+    }
 }

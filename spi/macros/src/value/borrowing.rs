@@ -61,8 +61,6 @@ pub fn implementation(
             type Wire = <#parts as __spi::Param>::Wire;
             type Held = <#parts as __spi::Param>::Held;
 
-            const WRITES_BACK: bool = <#parts as __spi::Param>::WRITES_BACK;
-
             fn name(catalog: &mut __spi::Catalog) -> ::std::string::String {
                 let name = #name;
                 catalog.borrowing::<Self>(name, |catalog| ::std::vec![__spi::Catalog::member::<#parts>(#definition)])

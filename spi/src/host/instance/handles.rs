@@ -164,7 +164,7 @@ impl HandleRecord {
         std::ptr::from_ref(self).expose_provenance()
     }
 
-    pub fn owner(&self) -> Option<&Arc<Instance>> {
+    fn owner(&self) -> Option<&Arc<Instance>> {
         self.object.owner.as_ref()
     }
 

@@ -23,6 +23,6 @@ pub(super) use hand_over::HandOver;
 pub(super) use linked::Linked;
 pub(super) use logs::LogSink;
 pub(super) use record::Instance;
+pub(crate) use services::HANDLES;
 pub(super) use services::link;
-pub(crate) use services::{HANDLES, maker};
 pub(super) use symbols::LoaderSymbols;

@@ -42,7 +42,7 @@ pub(crate) const HANDLES: HandleTable = HandleTable {
 
 pub(super) static ADDITIONS: Additions = Additions {
     size: size_of::<Additions>(),
-    spi_version: RStr::from_str(env!("CARGO_PKG_VERSION")),
+    spi_version: RStr::from_str(env!("UNMOOR_VERSION")),
     retire_threads,
     weak_hold,
     fork_generation: crate::fork::generation::of_host,
@@ -54,7 +54,6 @@ pub(super) static ADDITIONS: Additions = Additions {
     hand_over,
     handed_over,
     sibling_symbol,
-    maker,
     give_descriptor: sys::give_descriptor,
     take_descriptor: sys::take_descriptor,
 };
@@ -191,13 +190,6 @@ unsafe extern "C" fn release(handle: *const HandleHeader) {
 unsafe extern "C" fn owner(handle: *const HandleHeader) -> u64 {
     // SAFETY: the caller owns the handle.
     unsafe { HandleRecord::behind(handle) }.owners_loader().0
-}
-
-/// The host uses this for its own handles too.
-pub(crate) unsafe extern "C" fn maker(handle: *const HandleHeader) -> InstanceRef {
-    // SAFETY: the caller owns the handle, which keeps that instance.
-    let owner = unsafe { HandleRecord::behind(handle) }.owner();
-    owner.map_or(InstanceRef(std::ptr::null()), Instance::reference)
 }
 
 /// # Safety

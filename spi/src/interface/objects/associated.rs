@@ -53,10 +53,14 @@ unsafe impl<I: Interface + ?Sized> Value for Handle<Unique<I>> {
 
 as_itself!([I: Interface + ?Sized] Handle<Unique<I>>);
 
+/// Behind a reference, stands for an object that goes back to its maker. Only generated code sees the handle, since the
+/// callee's is a copy that must not be replaced.
+pub struct Made<I: ?Sized>(PhantomData<fn(&I)>);
+
 macro_rules! lent {
     ($marker:ident, $text:literal, $($mutability:tt)?) => {
         // SAFETY: the callee has a copy of the caller's handle, which it never drops, while the original is borrowed.
-        unsafe impl<I: Interface + ?Sized> Param for $marker<Handle<Unique<I>>> {
+        unsafe impl<I: Interface + ?Sized> Param for $marker<Made<I>> {
             type Sent<'a> = &'a $($mutability)? Handle<Unique<I>>;
             type Wire = ManuallyDrop<Object>;
             type Held = ManuallyDrop<Handle<Unique<I>>>;
@@ -85,7 +89,7 @@ lent!(Shared, "&{}",);
 lent!(Mutable, "&mut {}", mut);
 
 copied! {
-    [I: Interface + ?Sized] Shared<Handle<Unique<I>>>;
+    [I: Interface + ?Sized] Shared<Made<I>>;
 }
 
 /// Puts an object of an associated type behind its handle.
@@ -99,7 +103,7 @@ pub fn unique<I: ImplementedBy<T> + ?Sized, T: Send + 'static>(value: T) -> Hand
 /// The result is used only as the caller has `handle`, and no longer.
 unsafe fn own<I: Interface + ?Sized, T: 'static>(handle: &Handle<Unique<I>>) -> This<Own<T>> {
     // SAFETY: the caller's promise.
-    let this = unsafe { typed(handle).object.as_own::<I, T>() };
+    let this = unsafe { typed(handle).object.as_own::<I, Own<T>>() };
     this.unwrap_or_else(|| refuse(format_args!("this `{}` was made by another implementation", I::NAME)))
 }
 

@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::pointer::{Dyn, Kind, describe};
+use super::pointer::{Dyn, Kind, Pointer, describe};
 use super::proxy::Hidden;
 use crate::abi::Object;
 use crate::fork::Mutex;
@@ -45,12 +45,14 @@ impl<O: Dyn<D> + ?Sized, D, const IS_COUNTED: bool> Boxed<O, D, IS_COUNTED> {
     /// The handle within `object`, if that is a proxy which can be passed on by itself.
     fn handle_within(object: &O) -> Option<&Inner<O, D>> {
         let is_proxy = VTABLES.locked().contains(&Self::vtable(object));
-        // SAFETY: with that vtable it is a proxy, which is a handle.
+        // SAFETY: with that vtable it is a handle.
         let handle = is_proxy.then(|| unsafe { &*std::ptr::from_ref(object).cast::<Inner<O, D>>() })?;
-        (!typed(handle).is_tied()).then_some(handle)
+        // The compiler may give any other handle the same vtable, since it has the same code.
+        (typed(handle).is_boxed && !typed(handle).is_tied()).then_some(handle)
     }
 
-    fn into_handle(self) -> Inner<O, D> {
+    fn into_handle(mut self) -> Inner<O, D> {
+        self.0.is_boxed = true;
         // SAFETY: the object has that interface's table.
         unsafe { self.0.into_handle() }
     }
@@ -85,7 +87,14 @@ impl<O: Dyn<D> + ?Sized, D> Boxed<O, D, true> {
         }
     }
 
+    /// One that has come back to its maker is the original again, so that `Arc::ptr_eq` finds it.
     pub fn into_arc(self) -> Arc<O> {
+        // SAFETY: it is only read, while `self` holds it.
+        let own = unsafe { self.0.object.as_own::<O::Interface, Pointer<O>>() };
+        // An `Arc` of a trait with a method that takes `&mut self` has only one handle, which is this.
+        if let Some(original) = own.and_then(|mut own| own.holder().counted()) {
+            return original;
+        }
         // SAFETY: it is the same `Arc`, unsized.
         unsafe { Arc::from_raw(Self::erase(Arc::into_raw(Arc::new(self.into_handle())).cast_mut())) }
     }

@@ -18,7 +18,7 @@ mod pointer;
 mod proxy;
 pub(crate) mod standard;
 
-pub use associated::{Unique, into_own, own_mut, own_ref, unique};
+pub use associated::{Made, Unique, into_own, own_mut, own_ref, unique};
 pub use borrowed::Borrowed;
 pub use boxed::Boxed;
 pub use lent::Lent;

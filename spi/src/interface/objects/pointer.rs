@@ -45,6 +45,8 @@ pub struct Pointer<O: ?Sized> {
     kind: ManuallyDrop<Kind<O>>,
     /// The only thread that may drop it. A sweep ends what an image has left from any thread.
     home: Option<u64>,
+    /// Whether only that thread may call it. A receiver's `Arc` is its own, and so can lend `&mut` to another thread.
+    is_called_at_home: bool,
 }
 
 pub(super) enum Kind<O: ?Sized> {
@@ -69,11 +71,26 @@ impl<O: ?Sized> Kind<O> {
             Self::Shared(_) | Self::Exclusive(_) => true,
         };
         let pointer = Pointer {
+            is_called_at_home: matches!(self, Self::Counted(_)) && !O::IS_SYNC,
             kind: ManuallyDrop::new(self),
             home: (!may_go_anywhere).then(this_thread),
         };
         // SAFETY: the table is for this holder, which any thread may drop. The caller's promise covers the calls.
         unsafe { Object::new::<O::Interface, _>(pointer, O::TABLE, Location::caller()) }
+    }
+}
+
+impl<O: ?Sized> Pointer<O> {
+    /// Another count of it, if it is an `Arc` that this thread may have.
+    pub(super) fn counted(&self) -> Option<Arc<O>> {
+        match &*self.kind {
+            Kind::Counted(object) if self.is_home() => Some(object.clone()),
+            _ => None,
+        }
+    }
+
+    fn is_home(&self) -> bool {
+        self.home.is_none_or(|home| home == this_thread())
     }
 }
 
@@ -83,6 +100,11 @@ impl<O: ?Sized + 'static> Holder for Pointer<O> {
     type Target = O;
 
     fn shared(&self) -> &O {
+        if self.is_called_at_home && !self.is_home() {
+            refuse(
+                "the object is in an `Arc` and is not `Sync`, so it can be called only on the thread that has sent it",
+            );
+        }
         match &*self.kind {
             Kind::Boxed(object) => object,
             Kind::Counted(object) => object,
@@ -114,7 +136,7 @@ impl<O: ?Sized + 'static> Holder for Pointer<O> {
 
 impl<O: ?Sized> Drop for Pointer<O> {
     fn drop(&mut self) {
-        if self.home.is_none_or(|home| home == this_thread()) {
+        if self.is_home() {
             // SAFETY: it is not used again.
             unsafe { ManuallyDrop::drop(&mut self.kind) }
         } else {

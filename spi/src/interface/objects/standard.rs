@@ -48,16 +48,17 @@ iterators!([] [+ Send] [+ Sync] [+ Send + Sync]);
 /// What the supertrait `Display` crosses as, since a `Formatter` cannot.
 #[interface(name = "Display")]
 pub trait Shown {
-    /// What `{}` or `{:#}` writes.
-    fn to_displayed(&self, is_alternate: bool) -> String;
+    /// What `{}` writes with these flags.
+    fn to_displayed(&self, is_alternate: bool, precision: Option<usize>) -> String;
 }
 
 impl<T: Display + ?Sized> Shown for T {
-    fn to_displayed(&self, is_alternate: bool) -> String {
-        if is_alternate {
-            format!("{self:#}")
-        } else {
-            self.to_string()
+    fn to_displayed(&self, is_alternate: bool, precision: Option<usize>) -> String {
+        match precision {
+            Some(precision) if is_alternate => format!("{self:#.precision$}"),
+            Some(precision) => format!("{self:.precision$}"),
+            None if is_alternate => format!("{self:#}"),
+            None => self.to_string(),
         }
     }
 }
@@ -68,9 +69,14 @@ impl<V: View<Declared: Display> + ?Sized> Display for Handle<V> {
         let calls = unsafe { &*std::ptr::from_ref(typed(self)).cast::<ShownCalls<V>>() };
         // An error here would mean that the destination has failed, and `to_string` would panic.
         let text = calls
-            .to_displayed(f.alternate())
+            .to_displayed(f.alternate(), f.precision())
             .unwrap_or_else(|error| error.to_string());
-        f.pad(&text)
+        // `pad` would take the precision for a length to cut the text to.
+        if f.precision().is_some() {
+            f.pad_integral(true, "", &text)
+        } else {
+            f.pad(&text)
+        }
     }
 }
 

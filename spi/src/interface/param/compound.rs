@@ -40,8 +40,6 @@ unsafe impl<P: Param, Q: Param> Param for Pair<P, Q> {
     type Wire = Tuple2<P::Wire, Q::Wire>;
     type Held = (P::Held, Q::Held);
 
-    const WRITES_BACK: bool = P::WRITES_BACK || Q::WRITES_BACK;
-
     /// As it follows the receiver.
     fn name(catalog: &mut Catalog) -> String {
         format!(", {}{}", P::name(catalog), Q::name(catalog))
@@ -75,8 +73,6 @@ unsafe impl<P: Param, Q: Param> Param for Either<P, Q> {
     type Sent<'a> = Result<P::Sent<'a>, Q::Sent<'a>>;
     type Wire = RResult<P::Wire, Q::Wire>;
     type Held = Result<P::Held, Q::Held>;
-
-    const WRITES_BACK: bool = P::WRITES_BACK || Q::WRITES_BACK;
 
     fn name(catalog: &mut Catalog) -> String {
         format!("{} | {}", P::name(catalog), Q::name(catalog))
@@ -115,8 +111,6 @@ unsafe impl<P: Param> Param for Optional<P> {
     type Wire = ROption<P::Wire>;
     type Held = Option<P::Held>;
 
-    const WRITES_BACK: bool = P::WRITES_BACK;
-
     fn name(catalog: &mut Catalog) -> String {
         format!("Option<{}>", P::name(catalog))
     }
@@ -146,8 +140,6 @@ unsafe impl<P: Param> Param for List<P> {
     type Sent<'a> = Vec<P::Sent<'a>>;
     type Wire = RVec<P::Wire>;
     type Held = Vec<P::Held>;
-
-    const WRITES_BACK: bool = P::WRITES_BACK;
 
     fn name(catalog: &mut Catalog) -> String {
         format!("Vec<{}>", P::name(catalog))

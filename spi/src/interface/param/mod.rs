@@ -39,9 +39,6 @@ pub unsafe trait Param: 'static {
     /// Whether `Wire` is `Sent`, so that a slice of it can be lent as it is.
     const IS_PLAIN: bool = false;
 
-    /// Whether dropping `Held` writes to what the caller has lent.
-    const WRITES_BACK: bool = false;
-
     /// Its type, as a signature spells it.
     fn name(catalog: &mut Catalog) -> String;
     /// The caller's step.

@@ -70,8 +70,6 @@ unsafe impl<T: Value + Clone> Param for Mutable<T> {
     type Wire = Tuple2<T::Wire, WriteBack>;
     type Held = Returning<T>;
 
-    const WRITES_BACK: bool = true;
-
     fn name(catalog: &mut Catalog) -> String {
         format!("&mut {}", T::describe(catalog))
     }

@@ -31,7 +31,7 @@ pub struct Items<T>(Polled<Handle<dyn OwnsTask>, T>);
 
 /// With a handle of its own, a task is freed also when its holder is swept.
 #[crate::interface(name = "Stream")]
-pub(super) trait OwnsTask {}
+trait OwnsTask {}
 
 struct Owner(RawTask);
 
@@ -173,13 +173,35 @@ boxed_streams!([+ Send] [+ Send + Sync]);
 
 type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
-// A future is a stream of which one item is taken.
+/// A `'static` future, which is a stream of which one item is taken.
+pub struct OwnedFuture<T>(Items<T>);
+
+impl<T: Value> OwnedFuture<T> {
+    #[allow(missing_docs)]
+    #[track_caller]
+    pub fn new(future: impl Future<Output = T> + Send + 'static) -> Self {
+        Self(Items::new(Once(future)))
+    }
+
+    /// Waits for the future that a call of this method has given.
+    pub async fn outcome(
+        started: Result<Self, CallError>,
+        interface: &'static str,
+        method: &'static str,
+    ) -> Result<T, CallError> {
+        let mut items = started?.0;
+        items.0.rename(interface, method);
+        let item = poll_fn(|context| Pin::new(&mut items).poll_next(context)).await;
+        item.expect("a future gives its output before it ends")
+    }
+}
+
+record!([T: Value] OwnedFuture<T> as Items<T>: |catalog| format!("BoxFuture<{}>", T::describe(catalog)),
+    |future| future.0,
+    |items| Self(items));
 record!([T: Value] BoxFuture<T> as Items<T>: |catalog| format!("BoxFuture<{}>", T::describe(catalog)),
-|future| Items::new(Once(future)),
-|mut items| Box::pin(async move {
-    let item = poll_fn(|context| Pin::new(&mut items).poll_next(context)).await;
-    settle(item.expect("a future gives its output before it ends"))
-}));
+    |future| OwnedFuture::new(future).0,
+    |items| Box::pin(async { settle(OwnedFuture::outcome(Ok(OwnedFuture(items)), "Future", "poll").await) }));
 with_form!([T: Described<D>] BoxFuture<T> as BoxFuture<T::Form>:
     |future| Box::pin(async move { future.await.into_form() }),
     |future| Box::pin(async move { T::from_form(future.await) }));

@@ -27,11 +27,11 @@
 //! image has left pending is a root.
 
 mod items;
-mod owned;
+mod open;
 mod polled;
 mod task;
 mod waker;
 
-pub use items::Items;
-pub use owned::{OpenCall, at_once};
-pub use task::{Started, is_send, start_borrowing, start_future, start_owned, start_stream};
+pub use items::{Items, OwnedFuture};
+pub use open::{OpenCall, Scope, at_once};
+pub use task::{Started, is_send, pause, start_future, start_made_future, start_stream};

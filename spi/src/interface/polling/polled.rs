@@ -113,6 +113,14 @@ unsafe fn next<T: Value>(task: RawTask, poller: &Poller, place: &Location<'_>) -
     }
 }
 
+impl<K, T> Polled<K, T> {
+    /// Has its errors name this method.
+    pub fn rename(&mut self, interface: &'static str, method: &'static str) {
+        self.interface = interface;
+        self.method = method;
+    }
+}
+
 impl<K, T> Unpin for Polled<K, T> {}
 
 impl<K: Keeper, T> Stream for Polled<K, T> {
@@ -135,7 +143,11 @@ impl<K: Keeper, T> Stream for Polled<K, T> {
             _ if keeper.object().header().is_revoked.load(Ordering::Relaxed) => {
                 Err(CallError::Revoked { interface, method })
             }
-            None => Err(lacking_service(interface, method, "weak-holds")),
+            None => Err(CallError::Refused {
+                interface,
+                method,
+                message: "this host lacks the service `weak-holds`".to_owned(),
+            }),
             // SAFETY: `new`'s promise. A task that has ended is no longer `live`.
             Some(hold) => end
                 .lend(context.waker(), hold, |poller| unsafe { next(*task, poller, place) })
@@ -155,20 +167,10 @@ impl<K: Keeper, T> Stream for Polled<K, T> {
     }
 }
 
-#[cold]
-pub(super) fn lacking_service(interface: &'static str, method: &'static str, service: &str) -> CallError {
-    let message = format!("this host lacks the service `{service}`");
-    CallError::Refused {
-        interface,
-        method,
-        message,
-    }
-}
-
 /// The future of a call, or the error that kept it from starting.
-pub(super) struct Call<K, T>(pub Result<Polled<K, T>, Option<CallError>>);
+pub struct Call<'a, T, A>(Result<Polled<Called<'a>, T>, Option<CallError>>, Lending<A>);
 
-impl<K: Keeper, T> Future for Call<K, T> {
+impl<T, A> Future for Call<'_, T, A> {
     type Output = Result<T, CallError>;
 
     #[inline(always)]
@@ -182,18 +184,6 @@ impl<K: Keeper, T> Future for Call<K, T> {
             Err(error) => error.take().map(Err),
         };
         Poll::Ready(output.expect("a call is not polled after its end"))
-    }
-}
-
-/// A call that borrows its handle and its arguments. It has a name so that no bound stands between it and `Send`.
-pub struct Borrowing<'a, T, A>(Call<Called<'a>, T>, Lending<A>);
-
-impl<T, A> Future for Borrowing<'_, T, A> {
-    type Output = Result<T, CallError>;
-
-    #[inline(always)]
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.0).poll(context)
     }
 }
 
@@ -212,10 +202,10 @@ impl<V: View + ?Sized> Typed<V> {
         arguments: P::Sent<'_>,
         copies: Copies,
         lending: Lending<A>,
-    ) -> Borrowing<'a, T, A> {
+    ) -> Call<'a, T, A> {
         // SAFETY: the caller's promise.
         let started = unsafe { self.start::<I, P, T, false>(index, method, arguments, copies) };
-        Borrowing(Call(started.map_err(Some)), lending)
+        Call(started.map_err(Some), lending)
     }
 
     /// Calls method number `index` of `I`, whose stream borrows.

@@ -88,48 +88,43 @@ pub unsafe fn start_future<T: Value>(future: impl Future<Output = T>) -> Started
     Started(unsafe { new_task(Once(future), true) }, PhantomData)
 }
 
-/// For a `'static` future, which its method has already made.
-pub fn start_owned<T: Value>(future: impl Future<Output = T> + Send + 'static) -> Started<T, false> {
-    // The caller polls at once, to have the method run. That must not start the future, which is yet to be awaited.
-    let mut has_started = false;
-    let skip_a_poll = poll_fn(move |context| {
-        if std::mem::replace(&mut has_started, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    });
-    let future = async move {
-        skip_a_poll.await;
-        future.await
-    };
-    // SAFETY: it is `Send`, and borrows nothing.
-    unsafe { start_future(future) }
-}
-
-/// For a result that borrows from the future that `start` returns, which gives it to `Outlet::lend`.
+/// For a method that makes its future itself. That runs now, as it would in a direct call: `future` then awaits [`pause`].
 ///
 /// # Safety
 ///
 /// As for [`start_future`].
-pub unsafe fn start_borrowing<T: Value, F: Future<Output = ()>>(
-    start: impl FnOnce(Outlet<T>) -> F,
-) -> Started<T, true> {
-    // SAFETY: the caller's promise. Both counts of the cell are in the task, and it is empty between polls.
-    Started(unsafe { new_task(Drained::new(start), false) }, PhantomData)
+pub unsafe fn start_made_future<T: Value>(future: impl Future<Output = T>) -> Started<T, false> {
+    let mut future = Box::pin(future);
+    _ = within(|| future.as_mut().poll(&mut Context::from_waker(Waker::noop())));
+    // SAFETY: the caller's promise. The block drops the future as soon as that has finished.
+    unsafe { start_future(async move { future.as_mut().await }) }
 }
 
-/// For a stream that borrows from the future that `start` returns, which gives it to `Outlet::drain`.
+/// Ends the poll that runs a method. The caller's own first poll follows, so nothing has to be woken.
+pub async fn pause() {
+    let mut has_paused = false;
+    poll_fn(|_| {
+        if std::mem::replace(&mut has_paused, true) {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
+    })
+    .await;
+}
+
+/// For a stream or a result that borrows from the future that `start` returns, which gives it to its [`Outlet`].
 ///
 /// # Safety
 ///
 /// As for [`start_future`].
 pub unsafe fn start_stream<T: Value, F: Future<Output = ()>>(start: impl FnOnce(Outlet<T>) -> F) -> Started<T, true> {
-    let mut drained = Drained::new(start);
+    let item = Rc::new(Cell::new(None));
+    let mut future = Box::pin(start(Outlet(item.clone())));
     // The method runs now, as one that subscribes to something has to.
-    _ = within(|| drained.future.as_mut().poll(&mut Context::from_waker(Waker::noop())));
+    _ = within(|| future.as_mut().poll(&mut Context::from_waker(Waker::noop())));
     // SAFETY: the caller's promise. Both counts of the cell are in the task, and it is empty between polls.
-    Started(unsafe { new_task(drained, false) }, PhantomData)
+    Started(unsafe { new_task(Drained { future, item }, false) }, PhantomData)
 }
 
 /// # Safety
@@ -220,7 +215,7 @@ impl<F: Future> Stream for Once<F> {
 pub struct Outlet<T>(Rc<Cell<Option<T>>>);
 
 impl<T> Outlet<T> {
-    /// Gives one item, and then keeps its caller waiting until the task is freed.
+    /// Gives one item, after a [`pause`], and then keeps its caller waiting until the task is freed.
     pub fn lend(self, item: T) -> impl Future<Output = ()> {
         self.0.set(Some(item));
         std::future::pending()
@@ -246,14 +241,6 @@ impl<T> Outlet<T> {
 struct Drained<F, T> {
     future: Pin<Box<F>>,
     item: Rc<Cell<Option<T>>>,
-}
-
-impl<F, T> Drained<F, T> {
-    fn new(start: impl FnOnce(Outlet<T>) -> F) -> Self {
-        let item = Rc::new(Cell::new(None));
-        let future = Box::pin(start(Outlet(item.clone())));
-        Self { future, item }
-    }
 }
 
 impl<F: Future<Output = ()>, T> Stream for Drained<F, T> {

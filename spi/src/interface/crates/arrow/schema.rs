@@ -4,6 +4,7 @@ use arrow_schema::Schema;
 use arrow_schema::ffi::FFI_ArrowSchema;
 
 use crate::interface::conversions::convert;
+use crate::panic::or_refuse;
 use crate::{Handle, Value, interface};
 
 /// Keeps memory alive, and the code that frees it mapped.
@@ -40,7 +41,8 @@ impl Exported {
 convert!([] Schema as Exported: |_| "ArrowSchema", |schema| export(&schema), |exported| import(&exported));
 
 fn export(schema: &Schema) -> Exported {
-    Exported::new(FFI_ArrowSchema::try_from(schema).expect("Arrow exports every schema that it can make"))
+    // The C data interface has no room for a nul in a name.
+    Exported::new(or_refuse(FFI_ArrowSchema::try_from(schema)))
 }
 
 fn import(exported: &Exported) -> Schema {
