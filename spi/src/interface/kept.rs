@@ -84,7 +84,11 @@ impl<A> Lending<A> {
 
 /// What the references point to that a task was given, if the caller's own do not last as long as it does.
 #[derive(Default)]
-pub struct Copies(Vec<Box<dyn Send>>);
+#[expect(
+    clippy::box_collection,
+    reason = "most calls have none, and this costs them one word"
+)]
+pub struct Copies(Option<Box<Vec<Box<dyn Send>>>>);
 
 // SAFETY: nothing is done with it through a shared reference.
 unsafe impl Sync for Copies {}
@@ -99,7 +103,7 @@ impl Copies {
         // Moving a `Box` would claim to be the only way to its content. Moving a `Vec` does not.
         let copy = vec![original.to_owned()];
         let address = copy.as_ptr();
-        self.0.push(Box::new(copy));
+        self.0.get_or_insert_default().push(Box::new(copy));
         // SAFETY: the caller's promise.
         unsafe { &*address }.borrow()
     }

@@ -1,12 +1,12 @@
 //! An object's table, for a value and for a pointer to a trait object.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 use syn::Ident;
 
 use super::header::{AssociatedObject, Header};
 use super::method::{Method, Receiver};
-use super::output::{Form, Kind};
+use super::output::{Form, Kind, Output};
 use super::step::local;
 
 pub fn tables(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
@@ -21,11 +21,7 @@ fn of_values(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
     let arguments = header.arguments();
     let interface = header.interface();
     let real = header.real_bound();
-    let supertraits: Vec<_> = header
-        .supertraits
-        .iter()
-        .map(|supertrait| &supertrait.interface)
-        .collect();
+    let supertraits = header.extended();
     let sync = methods
         .iter()
         .any(|method| method.receiver == Receiver::Shared)
@@ -52,11 +48,7 @@ fn of_pointers(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
     let arguments = header.arguments();
     let interface = header.interface();
     let real = header.real_bound();
-    let supertraits: Vec<_> = header
-        .supertraits
-        .iter()
-        .map(|supertrait| &supertrait.interface)
-        .collect();
+    let supertraits = header.extended();
     let sharing = methods.iter().filter(|method| !method.needs_sized).map(sharing);
     let entry = |method: &Method<'_>| {
         let name = name(method);
@@ -114,64 +106,73 @@ fn object_bounds<'a>(
     header.objects.iter().map(bound).collect()
 }
 
-/// The receiver and the arguments borrow from locals, so the compiler refuses a method that could keep one.
-fn function(header: &Header<'_>, method: &Method<'_>) -> TokenStream {
-    let [data, sent, returned, held, this, result, outlet] =
-        ["data", "sent", "returned", "held", "this", "result", "outlet"].map(local);
-    let Method { params, output, .. } = method;
-    let kind = output.kind();
-    let call = call(header, method, &this);
-    let awaited = |future: &TokenStream| quote!(__spi::is_send(::core::future::IntoFuture::into_future(#future)).await);
-    let crossing = |given: TokenStream| match &output.stream {
+/// Whether the method does more than make a future of its body, and so has to run at the call.
+fn makes_its_future(output: &Output) -> bool {
+    let is_boxed_by_macro = output
+        .lifetime()
+        .is_some_and(|lifetime| lifetime.ident == "async_trait");
+    !is_boxed_by_macro
+        && output
+            .future
+            .as_ref()
+            .is_some_and(|future| future.form != Form::AsyncFn)
+}
+
+/// An expression that runs `call`, and gives what crosses. A task gives that to the local `outlet`, if it has one.
+fn outcome(output: &Output, call: &TokenStream) -> TokenStream {
+    let [result, outlet] = ["result", "outlet"].map(local);
+    let awaited =
+        |future: &dyn ToTokens| quote!(__spi::is_send(::core::future::IntoFuture::into_future(#future)).await);
+    let converted = |given: &TokenStream| match &output.stream {
         None => output.send.of(given),
-        Some(_) if output.send.is_nothing() => given,
+        Some(_) if output.send.is_nothing() => given.clone(),
         Some(_) => {
             let send = output.send.closure();
             quote!(__spi::Mapped::new(#given, #send))
         }
     };
-    let whole = |given: TokenStream| {
-        let crossing = crossing(given);
+    let whole = |given: &TokenStream| {
+        let converted = converted(given);
         if output.stream.is_some() {
-            quote!(__spi::Items::new(#crossing))
+            quote!(__spi::Items::new(#converted))
         } else {
-            crossing
+            converted
         }
     };
-    // All that an `async fn` does is to make its future, so it can wait for the first poll.
-    let is_async_fn = output
-        .future
-        .as_ref()
-        .is_some_and(|future| future.form == Form::AsyncFn)
-        || output
-            .lifetime()
-            .is_some_and(|lifetime| lifetime.ident == "async_trait");
-    let is_run_now = kind == Kind::Future && !is_async_fn;
-    let given = match &output.future {
-        Some(_) if is_run_now || kind == Kind::Open => {
-            let awaited = awaited(&quote!(#result));
-            quote!({ let #result = __spi::is_send(#call); __spi::pause().await; #awaited })
-        }
-        Some(_) => awaited(&call),
-        None if kind == Kind::Open => quote!({ __spi::pause().await; #call }),
-        None => call.clone(),
-    };
-    let outcome = match kind {
-        Kind::Plain | Kind::Future => whole(given),
+    let later = awaited(&result);
+    let after_a_pause = quote!({ let #result = __spi::is_send(#call); __spi::pause().await; #later });
+    match output.kind() {
+        Kind::Plain => whole(call),
+        Kind::Future if makes_its_future(output) => whole(&after_a_pause),
+        Kind::Future => whole(&awaited(call)),
         Kind::OwnedFuture => {
-            let whole = whole(awaited(&quote!(#result)));
+            let whole = whole(&later);
             quote!({ let #result = #call; __spi::OwnedFuture::new(async move { #whole }) })
         }
         Kind::LentStream => {
-            let stream = crossing(given);
+            let stream = converted(call);
             quote!(#outlet.drain(#stream).await)
         }
         Kind::Open => {
-            let whole = whole(given);
+            // Its result may not be `Send`, so it is made by the poll that takes it.
+            let given = if output.future.is_some() {
+                after_a_pause
+            } else {
+                quote!({ __spi::pause().await; #call })
+            };
+            let whole = whole(&given);
             quote!({ let #result = #whole; #outlet.lend(#result).await })
         }
-    };
+    }
+}
 
+/// An expression that serves one call, given the locals `data` and `held`.
+///
+/// The receiver and the arguments borrow from locals, so the compiler refuses a method that could keep one.
+fn work(header: &Header<'_>, method: &Method<'_>) -> TokenStream {
+    let [data, held, this, result, outlet] = ["data", "held", "this", "result", "outlet"].map(local);
+    let Method { params, output, .. } = method;
+    let outcome = outcome(output, &call(header, method, &this));
     let names = method.names();
     let converted = method.converting(|argument| Some(&argument.passing.receive));
     let body = quote!({
@@ -183,13 +184,19 @@ fn function(header: &Header<'_>, method: &Method<'_>) -> TokenStream {
         #result
     });
     let checked = quote!(let #held = __spi::is_send(#held););
-    let work = match kind {
+    match output.kind() {
         Kind::Plain | Kind::OwnedFuture => quote!(__spi::within(#[inline(always)] move || #body)),
-        Kind::Future if is_run_now => quote!({ #checked __spi::start_made_future(async move #body) }),
+        Kind::Future if makes_its_future(output) => quote!({ #checked __spi::start_made_future(async move #body) }),
         Kind::Future => quote!({ #checked __spi::start_future(async move #body) }),
         Kind::LentStream | Kind::Open => quote!({ #checked __spi::start_stream(move |#outlet| async move #body) }),
-    };
+    }
+}
 
+/// The method's entry in a table, for any holder of an implementation.
+fn function(header: &Header<'_>, method: &Method<'_>) -> TokenStream {
+    let [data, sent, returned, held] = ["data", "sent", "returned", "held"].map(local);
+    let Method { params, output, .. } = method;
+    let work = work(header, method);
     let name = name(method);
     let generics = header.generics();
     let real = header.real_bound();

@@ -5,8 +5,11 @@ use quote::quote;
 use syn::ext::IdentExt;
 use syn::{FnArg, Generics, ItemTrait, ReturnType, TraitItem, TraitItemFn, Type, TypeParamBound, parse_quote};
 
-use super::header::{Header, interface_of};
-use super::method::{Receiver, async_trait, is_for_sized, lacks_in_dyn};
+use super::generics::is_for_sized;
+use super::header::Header;
+use super::items::{async_trait, interface_of};
+use super::method::Receiver;
+use super::sized::lacks_in_dyn;
 use crate::options::is_cross;
 use crate::types::{bare, has, is_named, is_opaque, traits};
 

@@ -1,63 +1,16 @@
-//! Reads what an interface has besides methods: its options, type parameters, associated types and supertraits.
+//! Reads what an interface has besides methods: its type parameters, associated types and supertraits.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
-use syn::parse::Parser;
 use syn::visit_mut::VisitMut;
-use syn::{
-    FnArg, GenericArgument, GenericParam, Ident, ItemTrait, LitStr, Path, PredicateType, Result, ReturnType, Signature,
-    TraitBound, TraitItem, TraitItemFn, TraitItemType, Type, WherePredicate, parse_quote,
-};
+use syn::{GenericArgument, GenericParam, Ident, ItemTrait, Result, TraitBound, TraitItemType, Type, parse_quote};
 
+use super::items::{MARKERS, OF_VALUES, associated_name, associated_types, interface_of, methods, types_of};
+use super::options::{Options, remote_name};
 use crate::checks::Checks;
-use crate::options::{Cross, Root, refuse};
+use crate::options::refuse;
 use crate::types::{Bounds, Substitute, arguments, bare, find, has, is_named, parts, starts_with, traits};
-
-/// A proxy has these without any call.
-const MARKERS: [&str; 7] = ["Any", "Debug", "RefUnwindSafe", "Send", "Sync", "Unpin", "UnwindSafe"];
-
-/// These are about a value itself, so a trait object cannot have them, and an associated type that does is a value.
-const OF_VALUES: [&str; 25] = [
-    "AsRef",
-    "Borrow",
-    "Clone",
-    "Copy",
-    "Default",
-    "Deref",
-    "Deserialize",
-    "DeserializeOwned",
-    "Eq",
-    "Error",
-    "From",
-    "FromStr",
-    "Hash",
-    "Into",
-    "IntoIterator",
-    "Ord",
-    "PartialEq",
-    "PartialOrd",
-    "Serialize",
-    "Sized",
-    "StdError",
-    "ToString",
-    "TryFrom",
-    "TryInto",
-    "Value",
-];
-
-#[derive(Default)]
-pub struct Options {
-    pub name: Option<String>,
-    pub root: Root,
-    pub with: Option<Path>,
-    pub is_for_handle: bool,
-    pub is_without_proxy: bool,
-    /// The trait is not declared here: it is the one of that name in scope. The orphan rule leaves that to the SPI.
-    pub is_standard: bool,
-    /// In a `remote!`, the names of all its traits.
-    pub remotes: Vec<Ident>,
-}
 
 pub struct Header<'a> {
     pub item: &'a ItemTrait,
@@ -96,91 +49,6 @@ pub struct Supertrait {
     pub interface: Type,
 }
 
-impl Options {
-    pub fn parse(&mut self, arguments: TokenStream) -> Result<()> {
-        let parser = syn::meta::parser(|meta| {
-            match meta.path.get_ident().map(ToString::to_string).as_deref() {
-                Some("name") => self.name = Some(meta.value()?.parse::<LitStr>()?.value()),
-                Some("crate") => self.root = Root(Some(meta.value()?.parse()?)),
-                Some("with") => self.with = Some(meta.value()?.parse()?),
-                Some("impl_for_handle") => self.is_for_handle = true,
-                Some("without_proxy") => self.is_without_proxy = true,
-                Some("standard") => self.is_standard = true,
-                _ => {
-                    return Err(meta.error(
-                        "the options are `name = \"...\"`, `impl_for_handle`, `without_proxy`, `with = Type` and `crate = path`",
-                    ));
-                }
-            }
-            Ok(())
-        });
-        parser.parse2(arguments)
-    }
-
-    pub fn is_remote(&self) -> bool {
-        !self.remotes.is_empty()
-    }
-
-    /// `bound`, as that of the trait that names its interface.
-    pub fn own_bound(&self, bound: &TraitBound) -> TraitBound {
-        let mut bound = bound.clone();
-        if let Some(mut last) = bound.path.segments.last().cloned()
-            && self.remotes.contains(&last.ident)
-        {
-            last.ident = remote_name(&last.ident);
-            bound.path = last.into();
-        }
-        bound
-    }
-}
-
-fn remote_name(name: &Ident) -> Ident {
-    format_ident!("Remote{}", name.unraw(), span = name.span())
-}
-
-pub fn associated_types(item: &ItemTrait) -> impl Iterator<Item = &TraitItemType> {
-    item.items.iter().filter_map(|item| match item {
-        TraitItem::Type(associated) => Some(associated),
-        _ => None,
-    })
-}
-
-/// The interface that an associated type is bound by, unless it is a value.
-pub fn interface_of(associated: &TraitItemType) -> Result<Option<&TraitBound>> {
-    if !associated.generics.params.is_empty() {
-        let message = "an associated type with parameters cannot cross: return a `Box<dyn Trait + '_>` instead";
-        return refuse(&associated.generics, message);
-    }
-    if Cross::parse(&associated.attrs, &["value"])?.is_value {
-        return Ok(None);
-    }
-    let is_known = |bound: &&TraitBound| {
-        [&MARKERS[..], &OF_VALUES, &["Display"]]
-            .iter()
-            .any(|names| is_named(&bound.path, names))
-    };
-    let mut others = traits(&associated.bounds).filter(|bound| !is_known(bound));
-    let first = others.next();
-    match others.next() {
-        Some(second) => refuse(
-            second,
-            "an associated type can be bound by one interface: declare one that extends both, or for a value write `#[cross(value)]`",
-        ),
-        None => Ok(first),
-    }
-}
-
-/// The `Name` of `Self::Name` or `<Self as Trait>::Name`.
-pub fn associated_name(ty: &Type) -> Option<&Ident> {
-    let Type::Path(path) = ty else { return None };
-    let segments = &path.path.segments;
-    let is_own = match &path.qself {
-        Some(qualified) => matches!(&*qualified.ty, Type::Path(own) if own.path.is_ident("Self")),
-        None => segments.len() == 2 && segments[0].ident == "Self",
-    };
-    segments.last().map(|last| &last.ident).filter(|_| is_own)
-}
-
 impl<'a> Header<'a> {
     pub fn parse(item: &'a ItemTrait, options: &'a Options) -> Result<Self> {
         let parameters = parameters(item)?;
@@ -200,39 +68,48 @@ impl<'a> Header<'a> {
             checks: Checks::new(options.with.clone(), names, None),
         };
         for bound in traits(&item.supertraits).filter(|bound| !is_named(&bound.path, &MARKERS)) {
-            if is_named(&bound.path, &OF_VALUES) {
-                let message = "neither a `dyn Trait` nor a handle can have this supertrait: remove it, and if it has a method, \
-                               declare that in this trait";
-                return refuse(bound, message);
-            }
-            let interface = header.interface_for(bound);
-            let interface = header.checks.checked("is_interface", &interface, &quote!());
-            let bound = header.resolved(bound, VisitMut::visit_trait_bound_mut);
-            header.supertraits.push(Supertrait { bound, interface });
+            let supertrait = header.supertrait(bound)?;
+            header.supertraits.push(supertrait);
         }
         for associated in associated_types(item) {
             if let Some(bound) = interface_of(associated)? {
-                let bounds = associated
-                    .bounds
-                    .iter()
-                    .map(|bound| header.resolved(bound, VisitMut::visit_type_param_bound_mut));
-                let interface = header.interface_for(bound);
-                let is_polled = is_named(&bound.path, &["Future", "Stream"]);
-                header.objects.push(AssociatedObject {
-                    name: associated.ident.clone(),
-                    bounds: bounds.collect(),
-                    checked: if is_polled {
-                        interface.clone()
-                    } else {
-                        header.checks.checked("is_interface", &interface, &quote!())
-                    },
-                    pinned: is_polled
-                        .then(|| parse_quote!(::core::pin::Pin<::std::boxed::Box<#interface + ::core::marker::Send>>)),
-                    interface,
-                });
+                let object = header.associated_object(associated, bound);
+                header.objects.push(object);
             }
         }
         Ok(header)
+    }
+
+    fn supertrait(&self, bound: &TraitBound) -> Result<Supertrait> {
+        if is_named(&bound.path, &OF_VALUES) {
+            let message = "neither a `dyn Trait` nor a handle can have this supertrait: remove it, and if it has a method, \
+                           declare that in this trait";
+            return refuse(bound, message);
+        }
+        Ok(Supertrait {
+            interface: self
+                .checks
+                .checked("is_interface", &self.interface_for(bound), &quote!()),
+            bound: self.resolved(bound, VisitMut::visit_trait_bound_mut),
+        })
+    }
+
+    fn associated_object(&self, associated: &TraitItemType, bound: &TraitBound) -> AssociatedObject {
+        let resolve = |bound| self.resolved(bound, VisitMut::visit_type_param_bound_mut);
+        let interface = self.interface_for(bound);
+        let mut object = AssociatedObject {
+            name: associated.ident.clone(),
+            bounds: associated.bounds.iter().map(resolve).collect(),
+            interface: interface.clone(),
+            checked: interface.clone(),
+            pinned: None,
+        };
+        if is_named(&bound.path, &["Future", "Stream"]) {
+            object.pinned = Some(parse_quote!(::core::pin::Pin<::std::boxed::Box<#interface + ::core::marker::Send>>));
+        } else {
+            object.checked = self.checks.checked("is_interface", &interface, &quote!());
+        }
+        object
     }
 
     fn interface_for(&self, bound: &TraitBound) -> Type {
@@ -282,6 +159,14 @@ impl<'a> Header<'a> {
         let private = self.options.root.private();
         let interface = &object.interface;
         parse_quote!(#private::Handle<#private::Unique<#interface>>)
+    }
+
+    /// The interfaces of its supertraits.
+    pub fn extended(&self) -> Vec<&Type> {
+        self.supertraits
+            .iter()
+            .map(|supertrait| &supertrait.interface)
+            .collect()
     }
 
     /// The parameters with their bounds, each followed by a comma.
@@ -381,72 +266,6 @@ fn parameters(item: &ItemTrait) -> Result<Vec<Parameter>> {
 
 fn signature_types(item: &ItemTrait) -> impl Iterator<Item = &Type> {
     methods(item).flat_map(|method| types_of(&method.sig))
-}
-
-pub fn methods(item: &ItemTrait) -> impl Iterator<Item = &TraitItemFn> {
-    item.items.iter().filter_map(|item| match item {
-        TraitItem::Fn(method) => Some(method),
-        _ => None,
-    })
-}
-
-/// Those of its arguments, and its result.
-pub fn types_of(signature: &Signature) -> impl Iterator<Item = &Type> {
-    let inputs = signature.inputs.iter().filter_map(|input| match input {
-        FnArg::Typed(typed) => Some(&*typed.ty),
-        FnArg::Receiver(_) => None,
-    });
-    let output = match &signature.output {
-        ReturnType::Type(_, ty) => Some(&**ty),
-        ReturnType::Default => None,
-    };
-    inputs.chain(output)
-}
-
-/// `item` with each bound of its `where` clause beside what it is about.
-pub fn without_where(mut item: ItemTrait) -> Result<ItemTrait> {
-    for predicate in item
-        .generics
-        .where_clause
-        .take()
-        .into_iter()
-        .flat_map(|clause| clause.predicates)
-    {
-        let Some((place, bounds)) = place_of(&mut item, &predicate) else {
-            return refuse(
-                predicate,
-                "an interface can have bounds only on `Self`, its type parameters and its associated types",
-            );
-        };
-        place.extend(bounds.iter().cloned());
-    }
-    Ok(item)
-}
-
-fn place_of<'a, 'b>(item: &'a mut ItemTrait, predicate: &'b WherePredicate) -> Option<(&'a mut Bounds, &'b Bounds)> {
-    let WherePredicate::Type(PredicateType {
-        bounded_ty: Type::Path(path),
-        bounds,
-        ..
-    }) = predicate
-    else {
-        return None;
-    };
-    if path.path.is_ident("Self") {
-        return Some((&mut item.supertraits, bounds));
-    }
-    if let Some(parameter) = item
-        .generics
-        .type_params_mut()
-        .find(|parameter| path.path.is_ident(&parameter.ident))
-    {
-        return Some((&mut parameter.bounds, bounds));
-    }
-    let name = associated_name(&Type::Path(path.clone()))?.clone();
-    item.items.iter_mut().find_map(|member| match member {
-        TraitItem::Type(associated) if associated.ident == name => Some((&mut associated.bounds, bounds)),
-        _ => None,
-    })
 }
 
 /// The trait's own associated values, and those of its supertraits that it fixes.

@@ -1,20 +1,21 @@
 //! Reads one method of an interface, and refuses what could not cross safely.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, format_ident, quote};
-use syn::visit_mut::VisitMut;
+use quote::{format_ident, quote};
 use syn::{
-    FnArg, Generics, Ident, ItemTrait, Lifetime, Pat, PatType, Result, ReturnType, Signature, TraitItem, TraitItemFn,
-    Type, WherePredicate, parse_quote,
+    FnArg, Ident, Lifetime, Pat, PatType, Result, ReturnType, Signature, TraitItem, TraitItemFn, Type, parse_quote,
 };
 
 use super::argument::{Passing, outlasting};
-use super::header::{AssociatedObject, Header, associated_name, associated_types, interface_of, methods, types_of};
+use super::generics::{is_for_sized, is_generic, refuse_unknown, without_parameters};
+use super::header::{AssociatedObject, Header};
+use super::items::associated_name;
 use super::output::{Kind, Output};
 use super::returning::Setting;
+use super::sized::lacks_in_dyn;
 use super::step::Step;
 use crate::options::{Cross, refuse};
-use crate::types::{Bounds, Substitute, bare, find, has, is_named, is_opaque, is_static, starts_with, traits, unwrap};
+use crate::types::{bare, has, is_named, is_static, traits, unwrap};
 
 pub struct Method<'a> {
     pub item: &'a TraitItemFn,
@@ -213,139 +214,11 @@ impl<'a> Method<'a> {
     }
 }
 
-/// Whether the method has to say `where Self: Sized` for `dyn Trait` to be a type, or to call one that does.
-pub fn lacks_in_dyn(item: &ItemTrait, method: &TraitItemFn) -> bool {
-    let mut lacking: Vec<_> = methods(item)
-        .filter(|method| is_unfit_for_dyn(item, &method.sig))
-        .map(|method| &method.sig.ident)
-        .collect();
-    while let Some(caller) =
-        methods(item).find(|method| !lacking.contains(&&method.sig.ident) && calls_any(method, &lacking))
-    {
-        lacking.push(&caller.sig.ident);
-    }
-    lacking.contains(&&method.sig.ident)
-}
-
-/// Whether its default body has `self.name(..)` or `Self::name` for one of these.
-fn calls_any(method: &TraitItemFn, names: &[&Ident]) -> bool {
-    let body = method
-        .default
-        .to_token_stream()
-        .to_string()
-        .replace(char::is_whitespace, "");
-    let is_called = |name| {
-        [
-            format!("self.{name}("),
-            format!("self.{name}::"),
-            format!("Self::{name}("),
-        ]
-        .iter()
-        .any(|call| body.contains(call))
-    };
-    names.iter().any(is_called)
-}
-
-fn is_unfit_for_dyn(item: &ItemTrait, signature: &Signature) -> bool {
-    let is_object = |ty: &Type| {
-        let name = associated_name(ty);
-        let mut associated = associated_types(item).filter(|associated| Some(&associated.ident) == name);
-        associated.any(|associated| matches!(interface_of(associated), Ok(Some(_))))
-    };
-    let is_unboxed = signature.asyncness.is_some() && async_trait(item).is_none();
-    is_unboxed || is_generic(signature) || types_of(signature).any(|ty| has(ty, |ty| is_opaque(ty) || is_object(ty)))
-}
-
-/// That attribute, if it has yet to box the trait's futures.
-pub fn async_trait(item: &ItemTrait) -> Option<&syn::Attribute> {
-    item.attrs
-        .iter()
-        .find(|attribute| is_named(attribute.path(), &["async_trait"]))
-}
-
 fn receivers_lifetime(signature: &Signature) -> Option<Lifetime> {
     match bare(&signature.receiver()?.ty) {
         Type::Reference(reference) => Some(reference.lifetime.clone().unwrap_or(parse_quote!('_))),
         _ => None,
     }
-}
-
-/// Refuses the types that only the implementation or the caller knows.
-fn refuse_unknown(ty: &Type, signature: &Signature, header: &Header<'_>) -> Result<()> {
-    let is_parameter = |ty: &Type| {
-        signature
-            .generics
-            .type_params()
-            .any(|parameter| starts_with(ty, &parameter.ident.to_string()))
-    };
-    let mistake = |ty: &Type| match ty {
-        _ if starts_with(ty, "Self") => Some("the other side does not know `Self`: use a `Box<dyn Trait>`"),
-        _ if is_parameter(ty) => Some(GENERIC),
-        _ => None,
-    };
-    let mut unknown = ty.clone();
-    Substitute(|ty: &Type| header.object(ty).map(|_| parse_quote!(()))).visit_type_mut(&mut unknown);
-    if let Some(constant) = signature.generics.const_params().next() {
-        return refuse(constant, GENERIC);
-    }
-    match find(&unknown, mistake) {
-        Some((at, message)) => refuse(at, message),
-        None => Ok(()),
-    }
-}
-
-const GENERIC: &str = "a type parameter can only stand for an argument that is `AsRef`, `Into` or `IntoIterator`, since the \
-                       caller is compiled separately: name the type, or leave the method out with `where Self: Sized`";
-
-/// `ty` with an `impl Trait` in place of each of the method's type parameters that one could stand for.
-fn without_parameters(ty: &Type, generics: &Generics) -> Type {
-    let replace = |ty: &Type| {
-        let Type::Path(path) = ty else { return None };
-        let parameter = generics
-            .type_params()
-            .find(|parameter| path.path.is_ident(&parameter.ident))?;
-        let bounds: Bounds = parameter
-            .bounds
-            .iter()
-            .chain(bounds_in_where(generics, &parameter.ident.to_string()))
-            .cloned()
-            .collect();
-        let is_converted = traits(&bounds).any(|bound| {
-            is_named(
-                &bound.path,
-                &["AsRef", "Into", "IntoIterator", "Iterator", "Display", "ToString"],
-            )
-        });
-        // Without this one, since its bounds may mention it.
-        let mut rest = generics.clone();
-        rest.params = generics
-            .type_params()
-            .filter(|other| other.ident != parameter.ident)
-            .cloned()
-            .map(syn::GenericParam::Type)
-            .collect();
-        is_converted.then(|| {
-            without_parameters(
-                &syn::parse_quote_spanned!(parameter.ident.span()=> (impl #bounds)),
-                &rest,
-            )
-        })
-    };
-    let mut ty = ty.clone();
-    Substitute(replace).visit_type_mut(&mut ty);
-    ty
-}
-
-fn bounds_in_where<'a>(generics: &'a Generics, name: &str) -> Vec<&'a syn::TypeParamBound> {
-    let mut bounds = Vec::new();
-    for predicate in generics.where_clause.iter().flat_map(|clause| &clause.predicates) {
-        if let WherePredicate::Type(predicate) = predicate
-            && matches!(&predicate.bounded_ty, Type::Path(path) if path.path.is_ident(name))
-        {
-            bounds.extend(&predicate.bounds);
-        }
-    }
-    bounds
 }
 
 /// Whether it is such as `fn as_any(&self) -> &dyn Any`. No type of the other side's could be found in that, so a proxy gives itself.
@@ -358,13 +231,4 @@ pub fn is_upcast(signature: &Signature) -> bool {
     };
     let is_any = matches!(bare(&reference.elem), Type::TraitObject(object) if traits(&object.bounds).any(|bound| is_named(&bound.path, &["Any"])));
     is_any && signature.inputs.len() == 1 && signature.asyncness.is_none() && receivers_lifetime(signature).is_some()
-}
-
-fn is_generic(signature: &Signature) -> bool {
-    signature.generics.params.len() > signature.generics.lifetimes().count()
-}
-
-pub fn is_for_sized(signature: &Signature) -> bool {
-    let is_sized = |bound: &&syn::TypeParamBound| matches!(bound, syn::TypeParamBound::Trait(bound) if is_named(&bound.path, &["Sized"]));
-    bounds_in_where(&signature.generics, "Self").iter().any(is_sized)
 }

@@ -14,22 +14,27 @@ mod call;
 mod callee;
 mod caller;
 mod declaration;
+mod generics;
 mod header;
+mod items;
 mod method;
 mod objects;
+mod options;
 mod output;
 mod proxy;
 mod returning;
+mod sized;
 mod step;
 
+pub use generics::is_for_sized;
 use header::Header;
-pub use header::Options;
 use method::{Method, Receiver};
-pub use method::{is_for_sized, lacks_in_dyn};
+pub use options::Options;
 use output::Kind;
 use proc_macro2::TokenStream;
 pub use proxy::declaration as proxy_declaration;
 use quote::quote;
+pub use sized::lacks_in_dyn;
 use syn::ext::IdentExt;
 use syn::{Item, ItemTrait, Meta, Result};
 
@@ -65,8 +70,8 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
 
 /// `has_objects` says whether the trait whose methods are called can be a `dyn` type.
 pub fn additions(item: &ItemTrait, options: &Options, has_objects: bool) -> Result<Expansion> {
-    let item = &header::without_where(item.clone())?;
-    if let Some(attribute) = method::async_trait(item).filter(|attribute| !matches!(attribute.meta, Meta::Path(_))) {
+    let item = &items::without_where(item.clone())?;
+    if let Some(attribute) = items::async_trait(item).filter(|attribute| !matches!(attribute.meta, Meta::Path(_))) {
         return refuse(attribute, "a future may be polled on any thread: remove `?Send`");
     }
     let header = Header::parse(item, options)?;
@@ -120,11 +125,7 @@ fn description(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
         .name
         .clone()
         .unwrap_or_else(|| header.item.ident.unraw().to_string());
-    let supertraits: Vec<_> = header
-        .supertraits
-        .iter()
-        .map(|supertrait| &supertrait.interface)
-        .collect();
+    let supertraits = header.extended();
     let members = methods.iter().map(member);
     let signatures = if header.parameters.is_empty() {
         quote! {

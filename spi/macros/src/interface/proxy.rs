@@ -7,8 +7,9 @@ use syn::{CapturedParam, FnArg, PreciseCapture, ReturnType, Signature, TraitItem
 
 use super::call;
 use super::declaration::remove_options;
-use super::header::{self, AssociatedObject, Header};
-use super::method::{Method, Receiver, async_trait, is_upcast};
+use super::header::{AssociatedObject, Header};
+use super::items::{self, async_trait};
+use super::method::{Method, Receiver, is_upcast};
 use super::output::Form;
 use super::step::{it, local};
 use crate::types::{has, is_named, is_opaque, traits};
@@ -26,10 +27,12 @@ enum Place {
 impl Place {
     fn of(header: &Header<'_>) -> Self {
         let options = header.options;
-        match () {
-            () if options.is_remote() => Self::Shared,
-            () if options.is_for_handle || options.is_standard || only_joins(header) => Self::Handle,
-            () => Self::Own,
+        if options.is_remote() {
+            Self::Shared
+        } else if options.is_for_handle || options.is_standard || only_joins(header) {
+            Self::Handle
+        } else {
+            Self::Own
         }
     }
 }
@@ -114,7 +117,7 @@ fn is_possible(method: &Method<'_>) -> bool {
 /// The methods that do not cross, and have no default.
 fn left_out<'a>(header: &'a Header<'_>, methods: &'a [Method<'_>]) -> impl Iterator<Item = &'a TraitItemFn> {
     let crosses = |item: &TraitItemFn| methods.iter().any(|method| *method.name == item.sig.ident);
-    header::methods(header.item).filter(move |item| item.default.is_none() && !crosses(item))
+    items::methods(header.item).filter(move |item| item.default.is_none() && !crosses(item))
 }
 
 fn returns_opaque(item: &TraitItemFn) -> bool {
@@ -141,7 +144,8 @@ fn of_trait(header: &Header<'_>, methods: &[Method<'_>], place: Place) -> TokenS
         let proxy = proxy_of(object);
         quote!(type #name = #proxy;)
     });
-    let functions = methods.iter().map(|method| function(header, method, place));
+    let keeps = methods.iter().any(|method| !method.output.returning.kept.is_empty());
+    let functions = methods.iter().map(|method| function(header, method, place, keeps));
     let stubs = left_out(header, methods).map(stub);
     quote! {
         #attribute
@@ -207,7 +211,8 @@ fn conditions(header: &Header<'_>, methods: &[Method<'_>], place: Place) -> Toke
     quote!(#(#conditions,)*)
 }
 
-fn function(header: &Header<'_>, method: &Method<'_>, place: Place) -> TokenStream {
+/// `keeps` says whether any method of the trait returns a reference.
+fn function(header: &Header<'_>, method: &Method<'_>, place: Place, keeps: bool) -> TokenStream {
     let signature = signature(header, method);
     // It has the span that the default body's `self` has.
     let this = signature.receiver().map(|receiver| receiver.self_token);
@@ -216,7 +221,7 @@ fn function(header: &Header<'_>, method: &Method<'_>, place: Place) -> TokenStre
         _ => quote!(__spi::typed(__spi::handle_ref(&*#this))),
     };
     let kept = local("kept");
-    let forget = (method.receiver == Receiver::Exclusive)
+    let forget = (keeps && method.receiver == Receiver::Exclusive)
         .then(|| quote!(__spi::typed_mut(__spi::handle_mut(#this)).forget_kept();));
     let keep = (!method.receiver.is_by_value() && !method.output.returning.kept.is_empty())
         .then(|| quote!(let #kept = #typed.kept();));

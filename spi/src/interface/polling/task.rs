@@ -113,7 +113,7 @@ pub async fn pause() {
     .await;
 }
 
-/// For a stream or a result that borrows from the future that `start` returns, which gives it to its [`Outlet`].
+/// For a stream or a result that borrows from the future that `start` returns, which gives it to its `Outlet`.
 ///
 /// # Safety
 ///
