@@ -74,7 +74,7 @@ pub mod __private {
     pub use crate::image::registry::{
         EXPORTS, Exercise, Export, Finished, Hook, Runnable, default_order, manifest, name_of,
     };
-    pub use crate::interface::adapters::{Contains, Mapped, Referred, apply};
+    pub use crate::interface::adapters::{Contains, Mapped, Referred, apply, is_never};
     pub use crate::interface::call::{serve, serve_nothing};
     pub use crate::interface::catalog::{Catalog, Member, generic_signatures, signatures};
     pub use crate::interface::conversions::InArc;

@@ -2,17 +2,20 @@
 
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
+use std::panic::catch_unwind;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};
-use std::thread;
+use std::{fs, thread};
 
 use futures_lite::future::block_on;
 use unmoor_fixtures::shapes::database::{self, Driver};
 use unmoor_fixtures::shapes::objects::Sum;
 use unmoor_fixtures::shapes::results::{self, Books, Shelf};
-use unmoor_fixtures::shapes::{All, CHECKS, Hoarder, Shapes};
+use unmoor_fixtures::shapes::{All, CHECKS, Hoarder, Shapes, Tally};
 use unmoor_spi::Handle;
+use unmoor_tests::build::compile;
+use unmoor_tests::process::scratch;
 use unmoor_tests::{assert_contains, isolated};
 
 use crate::*;
@@ -128,6 +131,9 @@ isolated! {
         let tally = Arc::new(std::cell::Cell::new(0));
         let worked = lease.get::<dyn Hoarder>().unwrap().bump_on_two_threads(tally.clone());
         assert_eq!((worked, tally.get()), (Ok([true, false]), 1));
+        let hoarder = lease.get::<dyn Hoarder>().unwrap();
+        let proxy: Arc<dyn Tally> = hoarder.tally().unwrap().into();
+        assert_eq!(hoarder.bump_on_two_threads(proxy.clone()), Ok([true, false]));
     }
 
     fn an_object_that_borrows_and_is_leaked_pins_the_job_that_has_it() {
@@ -135,6 +141,25 @@ isolated! {
         let lease = engine.acquire("job", ["shapes"]).unwrap();
         lease.get::<dyn Hoarder>().unwrap().lose_edit(All.results()).unwrap();
         assert_pinned(&lease.release(), RootKind::Call, &["`Shelf::edit` on the host"]);
+    }
+
+    fn a_method_that_has_made_its_future_is_a_pending_call_before_any_poll() {
+        let engine = hasty(|_| ());
+        let lease = engine.acquire("job", ["shapes"]).unwrap();
+        lease.get::<dyn Hoarder>().unwrap().lose_call(All.results()).unwrap();
+        assert_pinned(&lease.release(), RootKind::Call, &["`Shelf::has` on the host"]);
+    }
+
+    fn a_function_that_does_not_cross_stops_an_optimised_build_only_where_it_is_called() {
+        let source = scratch().join("made.rs");
+        let declaration = "#[unmoor_spi::interface(impl_for_handle)] pub trait Made { fn new() -> Self where Self: Sized; }";
+        let build = |rest: &str| {
+            fs::write(&source, format!("{declaration} {rest}")).unwrap();
+            catch_unwind(|| compile(source.to_str().unwrap(), scratch().join("libmade.rlib"), &["--crate-type=lib", "-O"]))
+        };
+        assert!(build("").is_ok());
+        let refusal = build("#[inline(never)] pub fn new() -> unmoor_spi::Handle<dyn Made> { Made::new() }").unwrap_err();
+        assert_contains(refusal.downcast_ref::<String>().unwrap(), &["`new` does not cross"]);
     }
 
     fn an_associated_object_is_refused_by_any_side_but_its_maker() {

@@ -45,6 +45,11 @@ pub fn apply<A, B>(argument: A, function: impl FnOnce(A) -> B) -> B {
     function(argument)
 }
 
+/// `false`, but not until `T` is known.
+pub const fn is_never<T: ?Sized>() -> bool {
+    false
+}
+
 /// What a method is given for an `impl AsRef<T>`.
 pub struct Referred<T: ?Sized, B>(B, PhantomData<fn(&T)>);
 

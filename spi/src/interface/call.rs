@@ -35,7 +35,7 @@ impl<V: View + ?Sized> Typed<V> {
     ) -> Result<R, CallError> {
         let object = &self.object;
         let place = Location::caller();
-        let Some(function) = self.method::<I>(index) else {
+        let Some(entry) = self.method::<I>(index) else {
             return Err(unavailable(I::NAME, method, object.header()));
         };
         contain(|| {
@@ -44,7 +44,7 @@ impl<V: View + ?Sized> Typed<V> {
             // SAFETY: the method exists, its signature was compared with `I`'s at lookup, and it
             // always writes its result. The handle's hold keeps the callee mapped while that is copied.
             unsafe {
-                function(object.data, (&raw mut arguments).cast(), returned.as_mut_ptr().cast());
+                (*entry)(object.data, (&raw mut arguments).cast(), returned.as_mut_ptr().cast());
                 match returned.assume_init() {
                     ROk(wire) => Ok(R::lift(wire, place)),
                     RErr(message) => Err(message.into()),
@@ -62,13 +62,13 @@ impl<V: View + ?Sized> Typed<V> {
 
     /// Handles are revoked only while no code that could reach them runs, so the answer cannot go stale during a call.
     #[inline(always)]
-    fn method<I: Interface + ?Sized>(&self, index: usize) -> Option<Method> {
+    fn method<I: Interface + ?Sized>(&self, index: usize) -> Option<*const Method> {
         let table = self.object.table();
         // SAFETY: the handle holds the object, whose table is that of the declared interface. Its own methods were
         // compared when it was received.
         unsafe {
             if TypeId::of::<I>() == TypeId::of::<V::Declared>() {
-                (index < table.count).then(|| *table.methods.add(index))
+                (index < table.count).then(|| table.methods.add(index))
             } else {
                 find::<V::Declared>(table, TypeId::of::<I>())?.agreed::<I>(index)
             }

@@ -102,7 +102,8 @@ impl<I: ?Sized> Typed<I> {
         self.call = Some(call);
     }
 
-    pub(super) fn is_tied(&self) -> bool {
+    /// Whether the object borrows from a call.
+    pub fn is_tied(&self) -> bool {
         self.call.is_some()
     }
 

@@ -3,14 +3,14 @@
 use std::any::Any;
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
-use std::fmt::{self, Debug, Write};
-use std::hash::{DefaultHasher, Hasher};
+use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
+use super::digest::digest;
 use crate::fork::Mutex;
 
-/// By [`Digest`].
+/// By [`digest`].
 type Results = BTreeMap<u64, Vec<Arc<dyn Any + Send + Sync>>>;
 
 /// What the references point to that a proxy has returned. Equal results share one copy.
@@ -30,33 +30,16 @@ pub trait Keepable: ToOwned<Owned: Debug + PartialEq + Send + Sync + 'static> {}
 #[diagnostic::do_not_recommend]
 impl<T: ToOwned<Owned: Debug + PartialEq + Send + Sync + 'static> + ?Sized> Keepable for T {}
 
-/// A hash of what `Debug` writes, which tells apart what `==` may not: `a/b` from `a/b/`, or 0.0 from -0.0.
-///
-/// The order of the pieces does not count, since two copies of a `HashMap` have different ones.
-#[derive(Default)]
-struct Digest(u64);
-
-impl Write for Digest {
-    fn write_str(&mut self, piece: &str) -> fmt::Result {
-        let mut hasher = DefaultHasher::new();
-        hasher.write(piece.as_bytes());
-        self.0 = self.0.wrapping_add(hasher.finish());
-        Ok(())
-    }
-}
-
-/// What has a NaN in it is not even equal to itself.
+/// What has a NaN in it is not even equal to itself. Both have the same digest.
 #[expect(clippy::eq_op)]
-fn are_same<T: Debug + PartialEq>(a: &T, b: &T) -> bool {
-    a == b || (a != a && format!("{a:?}") == format!("{b:?}"))
+fn are_same<T: PartialEq>(a: &T, b: &T) -> bool {
+    a == b || (a != a && b != b)
 }
 
 impl Kept {
     /// A reference to `copy`, or to one that is the same.
     pub fn keep<T: Keepable + ?Sized>(&self, copy: T::Owned) -> &T {
-        let mut digest = Digest::default();
-        _ = write!(digest, "{copy:?}");
-        let hash = digest.0;
+        let hash = digest(&copy);
         let results = self.0.get_or_init(Box::default);
         // Comparing runs the user's code, so it is done without the lock.
         let alike = results.locked().get(&hash).cloned().unwrap_or_default();
@@ -84,11 +67,7 @@ impl<A> Lending<A> {
 
 /// What the references point to that a task was given, if the caller's own do not last as long as it does.
 #[derive(Default)]
-#[expect(
-    clippy::box_collection,
-    reason = "most calls have none, and this costs them one word"
-)]
-pub struct Copies(Option<Box<Vec<Box<dyn Send>>>>);
+pub struct Copies(Vec<Box<dyn Send>>);
 
 // SAFETY: nothing is done with it through a shared reference.
 unsafe impl Sync for Copies {}
@@ -103,7 +82,7 @@ impl Copies {
         // Moving a `Box` would claim to be the only way to its content. Moving a `Vec` does not.
         let copy = vec![original.to_owned()];
         let address = copy.as_ptr();
-        self.0.get_or_insert_default().push(Box::new(copy));
+        self.0.push(Box::new(copy));
         // SAFETY: the caller's promise.
         unsafe { &*address }.borrow()
     }

@@ -14,6 +14,7 @@ mod depth;
 pub(crate) mod described;
 #[cfg(unix)]
 mod descriptors;
+mod digest;
 #[cfg(feature = "serde")]
 pub(crate) mod encoded;
 mod error;

@@ -18,11 +18,11 @@ impl Table {
     /// # Safety
     ///
     /// The object's maker is mapped.
-    pub(super) unsafe fn agreed<I: Interface + ?Sized>(self, index: usize) -> Option<Method> {
+    pub(super) unsafe fn agreed<I: Interface + ?Sized>(self, index: usize) -> Option<*const Method> {
         // SAFETY: it has `count` of each.
         unsafe {
             (index < self.count && *self.signatures.add(index) == I::signatures()[index])
-                .then(|| *self.methods.add(index))
+                .then(|| self.methods.add(index))
         }
     }
 }
@@ -40,7 +40,7 @@ pub unsafe fn find<I: Interface + ?Sized>(table: Table, wanted: TypeId) -> Optio
         let mut inherited = MaybeUninit::<Table>::uninit();
         // SAFETY: the caller's promise. By its signature the entry is a supertrait's, and so writes a table.
         unsafe {
-            table.agreed::<I>(index)?(table.data, null_mut(), inherited.as_mut_ptr().cast());
+            (*table.agreed::<I>(index)?)(table.data, null_mut(), inherited.as_mut_ptr().cast());
             find(inherited.assume_init(), wanted)
         }
     })

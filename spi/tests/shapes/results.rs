@@ -70,6 +70,10 @@ trait Cursor: Send {
     fn rows<'a>(self: Box<Self>) -> BoxStream<'a, u8>
     where
         Self: 'a;
+
+    fn unbounded<'a>(self: Box<Self>) -> BoxStream<'a, u8> {
+        Box::pin(futures_lite::stream::empty())
+    }
 }
 
 impl Cursor for &mut Vec<u8> {
@@ -96,4 +100,10 @@ fn the_stream_of_an_object_that_borrows_keeps_that_objects_call_open() {
     let mut stack = vec![1, 2];
     assert_eq!(block_on(desk.query(&mut stack).rows().collect::<Vec<_>>()), [2]);
     assert_eq!(stack, [1], "it is written back after the stream has changed it");
+}
+
+#[test]
+#[should_panic(expected = "`unbounded` needs `where Self: 'a`")]
+fn a_stream_that_could_outlive_what_its_object_borrows_is_not_made() {
+    drop(Handle::<dyn Desk>::new(()).query(&mut Vec::new()).unbounded());
 }

@@ -143,3 +143,48 @@ fn the_attributes_may_be_in_either_order_and_a_trait_may_be_for_every_type() {
     assert_eq!(block_on(Handle::<dyn Named>::new(()).name()), "nobody");
     assert_eq!(AnythingCalls::size(&Handle::<dyn Anything>::new(0_u16)), Ok(2));
 }
+
+#[interface(impl_for_handle)]
+trait Odd<T>
+where
+    Self::Part: Queue,
+{
+    type Part;
+    #[cfg(any())]
+    fn absent() -> u8
+    where
+        Self: Sized;
+    fn kind() -> u8
+    where
+        Self: Sized;
+    fn own_kind(&self) -> u8
+    where
+        Self: Sized,
+    {
+        Self::kind()
+    }
+    fn part(&self, items: &mut dyn Iterator<Item = T>) -> Self::Part;
+    extern "C" fn advice(&self) -> usize {
+        "call self.part() first".len()
+    }
+}
+
+impl Odd<std::fs::File> for () {
+    type Part = AtomicU8;
+
+    fn kind() -> u8 {
+        7
+    }
+
+    fn part(&self, items: &mut dyn Iterator<Item = std::fs::File>) -> AtomicU8 {
+        AtomicU8::new(items.count() as u8)
+    }
+}
+
+#[test]
+fn a_where_clause_a_default_that_calls_what_does_not_cross_and_items_that_are_not_clone() {
+    let odd = Handle::<dyn Odd<std::fs::File>>::new(());
+    let part = odd.part(&mut std::fs::File::open("/dev/null").into_iter());
+    assert_eq!((odd.own_kind(), block_on(part.push())), (7, 1));
+    assert_eq!((&odd as &dyn Odd<_>).advice(), 22);
+}

@@ -28,4 +28,14 @@ trait Nested {
     fn rows(&self) -> Result<futures_core::stream::BoxStream<'_, Box<dyn Iterator<Item = u8> + '_>>, String>;
 }
 
+#[interface]
+trait Cursor: Send + 'static {}
+
+impl<T: Cursor + ?Sized> Cursor for Box<T> {}
+
+#[interface(impl_for_handle)]
+trait Lasting {
+    fn open(&self) -> impl Cursor;
+}
+
 fn main() {}

@@ -20,7 +20,7 @@ pub enum Signature {
 
 /// An expression that makes the call through `typed`, and gives what `finish` makes of its outcome.
 ///
-/// The arguments are ready to be sent, and the local `copies` has what they need. For a method that gives a future, this
+/// The arguments are ready to be sent, and the local `copies` has what they point into. For a method that gives a future, this
 /// is a future too.
 pub fn expression(
     header: &Header<'_>,
@@ -50,6 +50,9 @@ pub fn expression(
     // The task of a method that takes `self` borrows that, so the future has to own it first.
     if method.receiver.is_by_value() && kind != Kind::OwnedFuture {
         quote!(async move { #start #rest })
+    } else if kind == Kind::Future && signature == Signature::Handles && method.output.open.is_nothing() {
+        // A block that only awaits it would add a tenth to a short call.
+        quote!({ #start #started })
     } else {
         quote!({ #start async move { #rest } })
     }
@@ -87,19 +90,11 @@ fn start(header: &Header<'_>, method: &Method<'_>, signature: Signature, typed: 
         };
         quote!(let #scope = __spi::Scope::of(#typed, &#lending); let #captured = #of_opaque;)
     });
+    let has_run = (output.kind() == Kind::Future && output.makes_its_future()).then(|| quote!(.having_run()));
     quote! {
         let #arguments = #names;
         let #lending = __spi::Lending::of(&#arguments);
         #scopes
-        let #started = unsafe { #typed.#function::<#interface, #params, #crossing, _>(#index, #text, #arguments, #copies, #lending) };
+        let #started = unsafe { #typed.#function::<#interface, #params, #crossing, _, _>(#index, #text, #arguments, #copies, #lending) #has_run };
     }
-}
-
-/// Declares the local `copies`, if the call needs it.
-pub fn copies(method: &Method<'_>) -> Option<TokenStream> {
-    let copies = local("copies");
-    method
-        .output
-        .is_lent()
-        .then(|| quote!(let mut #copies = <__spi::Copies as ::core::default::Default>::default();))
 }

@@ -6,7 +6,7 @@ use syn::Ident;
 
 use super::header::{AssociatedObject, Header};
 use super::method::{Method, Receiver};
-use super::output::{Form, Kind, Output};
+use super::output::{Kind, Output};
 use super::step::local;
 
 pub fn tables(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
@@ -106,18 +106,6 @@ fn object_bounds<'a>(
     header.objects.iter().map(bound).collect()
 }
 
-/// Whether the method does more than make a future of its body, and so has to run at the call.
-fn makes_its_future(output: &Output) -> bool {
-    let is_boxed_by_macro = output
-        .lifetime()
-        .is_some_and(|lifetime| lifetime.ident == "async_trait");
-    !is_boxed_by_macro
-        && output
-            .future
-            .as_ref()
-            .is_some_and(|future| future.form != Form::AsyncFn)
-}
-
 /// An expression that runs `call`, and gives what crosses. A task gives that to the local `outlet`, if it has one.
 fn outcome(output: &Output, call: &TokenStream) -> TokenStream {
     let [result, outlet] = ["result", "outlet"].map(local);
@@ -143,7 +131,7 @@ fn outcome(output: &Output, call: &TokenStream) -> TokenStream {
     let after_a_pause = quote!({ let #result = __spi::is_send(#call); __spi::pause().await; #later });
     match output.kind() {
         Kind::Plain => whole(call),
-        Kind::Future if makes_its_future(output) => whole(&after_a_pause),
+        Kind::Future if output.makes_its_future() => whole(&after_a_pause),
         Kind::Future => whole(&awaited(call)),
         Kind::OwnedFuture => {
             let whole = whole(&later);
@@ -186,7 +174,7 @@ fn work(header: &Header<'_>, method: &Method<'_>) -> TokenStream {
     let checked = quote!(let #held = __spi::is_send(#held););
     match output.kind() {
         Kind::Plain | Kind::OwnedFuture => quote!(__spi::within(#[inline(always)] move || #body)),
-        Kind::Future if makes_its_future(output) => quote!({ #checked __spi::start_made_future(async move #body) }),
+        Kind::Future if output.makes_its_future() => quote!({ #checked __spi::start_made_future(async move #body) }),
         Kind::Future => quote!({ #checked __spi::start_future(async move #body) }),
         Kind::LentStream | Kind::Open => quote!({ #checked __spi::start_stream(move |#outlet| async move #body) }),
     }

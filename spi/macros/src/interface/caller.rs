@@ -10,7 +10,7 @@ use super::header::Header;
 use super::method::{Method, Receiver};
 use super::output::Kind;
 use super::returning::CALL;
-use super::step::it;
+use super::step::{it, local};
 use crate::types::{has, is_opaque, with_lifetime};
 
 pub fn calls_name(header: &Header<'_>) -> Ident {
@@ -174,10 +174,10 @@ fn body(header: &Header<'_>, method: &Method<'_>, typed: &TokenStream) -> TokenS
         }
     };
     let converted = method.converting(|argument| Some(&argument.passing.send));
-    let copies = call::copies(method);
+    let copies = local("copies");
     let mut call = call::expression(header, method, call::Signature::Handles, typed, opened);
     if output.kind() == Kind::OwnedFuture {
         call = quote!(::std::boxed::Box::pin(#call));
     }
-    quote!(#converted #copies #call)
+    quote!(#converted let #copies = (); #call)
 }

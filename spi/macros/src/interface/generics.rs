@@ -1,7 +1,7 @@
 //! A method's own type parameters and `where` clause.
 
 use syn::visit_mut::VisitMut;
-use syn::{Generics, Result, Signature, Type, WherePredicate, parse_quote};
+use syn::{Generics, Lifetime, Result, Signature, Type, WherePredicate, parse_quote};
 
 use super::header::Header;
 use crate::options::refuse;
@@ -92,4 +92,11 @@ pub fn is_generic(signature: &Signature) -> bool {
 pub fn is_for_sized(signature: &Signature) -> bool {
     let is_sized = |bound: &&syn::TypeParamBound| matches!(bound, syn::TypeParamBound::Trait(bound) if is_named(&bound.path, &["Sized"]));
     bounds_in_where(&signature.generics, "Self").iter().any(is_sized)
+}
+
+/// Whether it says `where Self: 'lifetime`.
+pub fn is_outlived_by_self(signature: &Signature, lifetime: &Lifetime) -> bool {
+    let is_it =
+        |bound: &&syn::TypeParamBound| matches!(bound, syn::TypeParamBound::Lifetime(bound) if bound == lifetime);
+    bounds_in_where(&signature.generics, "Self").iter().any(is_it)
 }

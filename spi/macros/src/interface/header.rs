@@ -256,7 +256,8 @@ fn parameters(item: &ItemTrait) -> Result<Vec<Parameter>> {
             Some(associated) => associated_name(ty) == Some(associated),
             None => starts_with(ty, &parameter.name.to_string()),
         };
-        let is_referred = |ty: &Type| matches!(ty, Type::Reference(reference) if has(&reference.elem, is_it));
+        let is_copied = |ty: &Type| has(ty, is_it) && !has(ty, |ty| matches!(ty, Type::TraitObject(_)));
+        let is_referred = |ty: &Type| matches!(ty, Type::Reference(reference) if is_copied(&reference.elem));
         if signature_types(item).any(|ty| has(ty, is_referred)) {
             parameter.bounds.push(parse_quote!(::core::clone::Clone));
         }

@@ -7,7 +7,7 @@ use syn::{
 };
 
 use super::argument::{Passing, outlasting};
-use super::generics::{is_for_sized, is_generic, refuse_unknown, without_parameters};
+use super::generics::{is_for_sized, is_generic, is_outlived_by_self, refuse_unknown, without_parameters};
 use super::header::{AssociatedObject, Header};
 use super::items::associated_name;
 use super::output::{Kind, Output};
@@ -192,6 +192,13 @@ impl<'a> Method<'a> {
     pub fn names(&self) -> TokenStream {
         let names = self.arguments.iter().map(|argument| &argument.name);
         names.rfold(quote!(()), |rest, name| quote!((#name, #rest)))
+    }
+
+    /// Whether it takes `self`, and has a future or a stream that keeps that for a lifetime which `Self` need not outlive.
+    pub fn may_outlive_receiver(&self) -> bool {
+        let lifetime = self.output.lifetime().or(self.output.keeps_receiver.as_ref());
+        self.receiver == Receiver::Boxed
+            && lifetime.is_some_and(|lifetime| !is_outlived_by_self(&self.item.sig, lifetime))
     }
 
     /// Whether it takes a `&Self::Name` of this object.

@@ -64,6 +64,7 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
         }
         Err(error) => error.into_compile_error(),
     };
+    let item = items::without_where(item.clone()).unwrap_or(item);
     let declared = (!options.is_standard).then(|| declaration::adapt(&item));
     quote!(#declared #added)
 }
@@ -170,6 +171,14 @@ fn member(method: &Method<'_>) -> TokenStream {
     };
     // Nothing else in such a signature says whether the result has to be awaited.
     let is_awaited = method.output.kind() == Kind::Open && method.output.future.is_some();
+    let receiver = if method.receiver == Receiver::Boxed
+        && method.output.keeps_receiver.is_some()
+        && !method.may_outlive_receiver()
+    {
+        "self, which its stream may borrow from"
+    } else {
+        receiver
+    };
     let keyword = if is_awaited { "async fn" } else { "fn" };
     let opening = format!("{keyword} {}({receiver}", method.name.unraw());
     quote!(|catalog| catalog.method::<#params, #returned>(#opening))

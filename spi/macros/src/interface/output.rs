@@ -24,8 +24,8 @@ pub struct Output {
     pub open: Step,
     /// Whether the method's type has an `impl Trait`, so that two bodies cannot give it.
     pub is_opaque: bool,
-    /// Whether a proxy has to last as long as its stream, for the call that the proxy's object may borrow from.
-    pub keeps_receiver: bool,
+    /// The lifetime of a stream that has taken `self`. A proxy lasts as long, for the call that its object may borrow from.
+    pub keeps_receiver: Option<Lifetime>,
 }
 
 /// A future or a stream, in any of the ways to spell one.
@@ -71,11 +71,11 @@ impl Output {
         };
         let mut stream = polled(result, "Stream", setting.header).filter(|_| !is_serde);
         // The stream of a method that takes `self` owns that, and so can borrow only what the object itself does.
-        let mut keeps_receiver = false;
+        let mut keeps_receiver = None;
         if let Some((stream, _)) = &mut stream
             && setting.receiver.is_none()
         {
-            keeps_receiver = stream.reach.take().is_some();
+            keeps_receiver = stream.reach.take().and_then(Reach::into_lifetime);
         }
         // One that is awaited and borrows is an object like any other.
         let (stream, gives) = match stream {
@@ -123,6 +123,12 @@ impl Output {
             (None, Some(stream)) if stream.reach.is_some() => Kind::LentStream,
             (None, _) => Kind::Plain,
         }
+    }
+
+    /// Whether the method does more than make a future of its body, and so has to run at the call.
+    pub fn makes_its_future(&self) -> bool {
+        let is_boxed_by_macro = self.lifetime().is_some_and(|lifetime| lifetime.ident == "async_trait");
+        !is_boxed_by_macro && self.future.as_ref().is_some_and(|future| future.form != Form::AsyncFn)
     }
 
     /// Whether the call starts a task that borrows its arguments.

@@ -11,6 +11,7 @@ use super::header::{AssociatedObject, Header};
 use super::items::{self, async_trait};
 use super::method::{Method, Receiver, is_upcast};
 use super::output::Form;
+use super::sized::calls_any;
 use super::step::{it, local};
 use crate::types::{has, is_named, is_opaque, traits};
 
@@ -144,8 +145,7 @@ fn of_trait(header: &Header<'_>, methods: &[Method<'_>], place: Place) -> TokenS
         let proxy = proxy_of(object);
         quote!(type #name = #proxy;)
     });
-    let keeps = methods.iter().any(|method| !method.output.returning.kept.is_empty());
-    let functions = methods.iter().map(|method| function(header, method, place, keeps));
+    let functions = methods.iter().map(|method| function(header, method, methods, place));
     let stubs = left_out(header, methods).map(stub);
     quote! {
         #attribute
@@ -165,17 +165,21 @@ fn of_trait(header: &Header<'_>, methods: &[Method<'_>], place: Place) -> TokenS
 fn stub(item: &TraitItemFn) -> TokenStream {
     let mut item = item.clone();
     remove_options(&mut item);
+    let conditions = item.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
     let signature = item.sig;
     if is_upcast(&signature) {
         let this = signature.receiver().map(|receiver| receiver.self_token);
-        return quote!(#signature { #this });
+        return quote!(#(#conditions)* #signature { #this });
     }
-    // The implementation is generic, so this fails to compile only if something calls it.
+    // The constant depends on the view, so it fails to compile only if something calls the method.
     let message = format!(
         "`{}` does not cross between a host and a connector, so a handle lacks it: give it `&self`, or a default body",
         signature.ident
     );
-    quote!(#signature { const { ::core::panic!(#message) } })
+    quote!(#(#conditions)* #signature {
+        const { ::core::assert!(__spi::is_never::<__V>(), #message) };
+        ::core::unreachable!()
+    })
 }
 
 fn proxy_of(object: &AssociatedObject) -> TokenStream {
@@ -211,8 +215,8 @@ fn conditions(header: &Header<'_>, methods: &[Method<'_>], place: Place) -> Toke
     quote!(#(#conditions,)*)
 }
 
-/// `keeps` says whether any method of the trait returns a reference.
-fn function(header: &Header<'_>, method: &Method<'_>, place: Place, keeps: bool) -> TokenStream {
+fn function(header: &Header<'_>, method: &Method<'_>, all: &[Method<'_>], place: Place) -> TokenStream {
+    let keeps = all.iter().any(|method| !method.output.returning.kept.is_empty());
     let signature = signature(header, method);
     // It has the span that the default body's `self` has.
     let this = signature.receiver().map(|receiver| receiver.self_token);
@@ -228,8 +232,14 @@ fn function(header: &Header<'_>, method: &Method<'_>, place: Place, keeps: bool)
     let check = (place != Place::Own).then(|| check(header, method));
     let unwrapped = method.converting(|argument| Some(&argument.passing.unwrap));
     let converted = method.converting(|argument| Some(&argument.passing.send));
-    let copies = call::copies(method);
     let copied = method.converting(|argument| argument.outlasting.as_ref());
+    let copies = local("copies");
+    let keeper = if copied.is_empty() {
+        quote!(())
+    } else {
+        quote!(__spi::Copies)
+    };
+    let copies = quote!(let mut #copies = <#keeper as ::core::default::Default>::default(););
     let call = call::expression(header, method, call::Signature::Declared, &typed, |outcome| {
         settled(method, &outcome)
     });
@@ -238,14 +248,23 @@ fn function(header: &Header<'_>, method: &Method<'_>, place: Place, keeps: bool)
         Some(Form::Boxed) => quote!(::std::boxed::Box::pin(#call)),
         Some(Form::Opaque) | None => call,
     };
-    let body = or_default(
-        header,
-        method,
-        &typed,
-        quote!(#check #forget #keep #unwrapped #converted #copies #copied #call),
-    );
+    let untied = method.may_outlive_receiver().then(|| {
+        let message = format!(
+            "`{}` needs `where Self: 'a` for the lifetime of its result, since this object borrows",
+            method.name
+        );
+        quote!(::core::assert!(!#typed.is_tied(), #message);)
+    });
+    let mut body = quote!(#check #untied #forget #keep #unwrapped #converted #copies #copied #call);
+    let stubs: Vec<_> = left_out(header, all)
+        .filter(|item| !is_upcast(&item.sig))
+        .map(|item| &item.sig.ident)
+        .collect();
+    if !calls_any(method.item, &stubs) {
+        body = or_default(header, method, &typed, body);
+    }
     // A report then says where the engine has taken a lease.
-    let tracked = signature.asyncness.is_none().then(|| quote!(#[track_caller]));
+    let tracked = (signature.asyncness.is_none() && signature.abi.is_none()).then(|| quote!(#[track_caller]));
     quote!(#tracked #signature { #body })
 }
 
@@ -346,7 +365,7 @@ fn settled(method: &Method<'_>, outcome: &TokenStream) -> TokenStream {
         let restore = restore.closure();
         items = quote!(__spi::Mapped::new(#items, move #restore));
     }
-    if output.keeps_receiver {
+    if output.keeps_receiver.is_some() {
         let this = method.item.sig.receiver().map(|receiver| receiver.self_token);
         items = quote!(__spi::Mapped::new(#items, move |#it| { let _kept = &#this; #it }));
     }

@@ -170,7 +170,12 @@ impl Returning {
     /// An `impl Trait` or a `Box<dyn Trait>`, which crosses as the latter.
     fn erased(bounds: &Bounds, is_opaque: bool, setting: Setting<'_>) -> Result<Self> {
         let it = it();
-        let reach = reach_of(bounds, is_opaque && setting.receiver.is_some());
+        let item = parameter_of(bounds, &["Iterator", "IntoIterator"]);
+        let reach = match reach_of(bounds, is_opaque && setting.receiver.is_some()) {
+            // Any other trait may extend `'static`, and the compiler then lets its caller forget what it has captured.
+            Some(Reach::All) if item.is_none() => setting.receiver.and_then(Reach::of),
+            reach => reach,
+        };
         let mut traits: Vec<TraitBound> = traits(bounds).cloned().collect();
         let is_polled = traits.iter().any(|bound| is_named(&bound.path, &["Future", "Stream"]));
         if is_polled && !traits.iter().any(|bound| is_named(&bound.path, &["Send"])) {
@@ -182,7 +187,7 @@ impl Returning {
         let mut erased = Self::value(&parse_quote!(()));
         let mut content = Step::default();
 
-        if let Some(item) = parameter_of(bounds, &["Iterator", "IntoIterator"]) {
+        if let Some(item) = item {
             let item = Self::of(item, setting)?;
             if item.reach.is_some() {
                 return refuse(
@@ -252,20 +257,21 @@ impl Returning {
             .checked("borrows", &with_lifetime(ty, "'static"), &descriptions);
         let crossing: Type = parse_quote!(__spi::Borrowed<#lasting, #descriptions>);
         // What makes `open` safe: the compiler refuses a result that outlives the handle or an argument. It also
-        // refuses one whose items borrow, since such a type is not covariant.
+        // refuses one whose items borrow, since such a type is not covariant, and an alias that ignores its lifetime.
         let scope = local(if matches!(reach, Some(Reach::All)) {
             "captured"
         } else {
             "scope"
         });
         let scoped = with_lifetime(ty, "'__scope");
+        let uses_lifetime = quote!(let _: ::core::option::Option<for<'__scope> fn(#scoped) -> &'__scope ()> = ::core::option::Option::None;);
         let shorten = quote!(::core::convert::identity::<for<'__scope> fn(#lasting, __spi::Scope<'__scope>) -> #scoped>(|#it, _| #it));
         Self {
             given: with_lifetime(ty, CALL),
             send: self
                 .send
                 .then(&Step::new(quote!(unsafe { <#crossing>::new::<#ty>(#it) }))),
-            open: Step::new(quote!(#shorten(unsafe { #it.open(&#call) }, #scope))),
+            open: Step::new(quote!({ #uses_lifetime #shorten(unsafe { #it.open(&#call) }, #scope) })),
             crossing,
             reach,
             ..self
@@ -290,6 +296,13 @@ pub fn reach_of(bounds: &Bounds, is_opaque: bool) -> Option<Reach> {
 }
 
 impl Reach {
+    pub fn into_lifetime(self) -> Option<Lifetime> {
+        match self {
+            Self::All => None,
+            Self::For(lifetime) => Some(lifetime),
+        }
+    }
+
     /// `None` for `'static`.
     pub fn of(lifetime: &Lifetime) -> Option<Self> {
         (!is_static(Some(lifetime))).then(|| Self::For(lifetime.clone()))

@@ -1,5 +1,6 @@
 //! Which methods a trait object lacks.
 
+use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::{Ident, ItemTrait, Signature, TraitItemFn, Type};
 
@@ -22,22 +23,23 @@ pub fn lacks_in_dyn(item: &ItemTrait, method: &TraitItemFn) -> bool {
 }
 
 /// Whether its default body has `self.name(..)` or `Self::name` for one of these.
-fn calls_any(method: &TraitItemFn, names: &[&Ident]) -> bool {
-    let body = method
-        .default
-        .to_token_stream()
-        .to_string()
-        .replace(char::is_whitespace, "");
-    let is_called = |name| {
-        [
-            format!("self.{name}("),
-            format!("self.{name}::"),
-            format!("Self::{name}("),
-        ]
-        .iter()
-        .any(|call| body.contains(call))
+pub fn calls_any(method: &TraitItemFn, names: &[&Ident]) -> bool {
+    let words = words(method.default.to_token_stream());
+    let is_call = |words: &[String]| match words {
+        [this, dot, name, ..] if this == "self" && dot == "." => names.iter().any(|known| *known == name),
+        [this, _, colon, name] if this == "Self" && colon == ":" => names.iter().any(|known| *known == name),
+        _ => false,
     };
-    names.iter().any(is_called)
+    words.windows(4).any(is_call)
+}
+
+/// Each token as text. A group ends with an empty one, so that a call is never the last.
+fn words(tokens: TokenStream) -> Vec<String> {
+    let spell = |token| match token {
+        TokenTree::Group(group) => [words(group.stream()), vec![String::new()]].concat(),
+        other => vec![other.to_string()],
+    };
+    tokens.into_iter().flat_map(spell).collect()
 }
 
 fn is_unfit_for_dyn(item: &ItemTrait, signature: &Signature) -> bool {

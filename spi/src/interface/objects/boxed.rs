@@ -79,8 +79,10 @@ impl<O: Dyn<D> + ?Sized, D> Boxed<O, D, false> {
 #[allow(missing_docs)]
 impl<O: Dyn<D> + ?Sized, D> Boxed<O, D, true> {
     pub fn from_arc(object: Arc<O>) -> Self {
-        // Each receiver's `Arc` may be its only one, and so give it `&mut`. So only a handle that could be cloned is.
-        match Self::handle_within(&object).filter(|_| O::Interface::IS_SHAREABLE) {
+        // Each receiver's `Arc` may be its only one, and so give it `&mut`. So only a handle that could be
+        // cloned is, and only if its object may be called from two threads.
+        let may_duplicate = O::Interface::IS_SHAREABLE && O::IS_SYNC;
+        match Self::handle_within(&object).filter(|_| may_duplicate) {
             Some(handle) => Self::of(typed(handle).object.duplicate(Location::caller())),
             // SAFETY: the receiver gets an `Arc<O>` too.
             None => Self::of(unsafe { Kind::Counted(object).into_object() }),

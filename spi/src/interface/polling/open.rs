@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use futures_core::Stream;
 
 use crate::interface::handle::{Tie, Typed};
-use crate::interface::kept::{Copies, Lending};
+use crate::interface::kept::Lending;
 use crate::interface::param::Param;
 use crate::interface::traits::View;
 use crate::{CallError, Interface, Value};
@@ -33,7 +33,7 @@ impl OpenCall<'_> {
 pub struct Scope<'a>(PhantomData<&'a ()>);
 
 impl<'a> Scope<'a> {
-    /// For an `impl Trait` that captures every lifetime, which the compiler holds its caller to.
+    /// For an `impl Iterator` that captures every lifetime, which the compiler holds its caller to.
     pub const CAPTURED: Self = Self(PhantomData);
 
     #[allow(missing_docs)]
@@ -57,16 +57,16 @@ impl<V: View + ?Sized> Typed<V> {
     ///
     /// As for [`Self::future`]. Each object in the result is given the lifetime of a [`Scope`] of this call.
     #[track_caller]
-    pub unsafe fn open<'a, I: Interface + ?Sized, P: Param, T: Value, A>(
+    pub unsafe fn open<'a, I: Interface + ?Sized, P: Param, T: Value, A, C: Send + Sync + 'a>(
         &'a self,
         index: usize,
         method: &'static str,
         arguments: P::Sent<'_>,
-        copies: Copies,
+        copies: C,
         _: Lending<A>,
-    ) -> impl Future<Output = (Result<T, CallError>, OpenCall<'a>)> + Send + use<'a, V, I, P, T, A> {
+    ) -> impl Future<Output = (Result<T, CallError>, OpenCall<'a>)> + Send + use<'a, V, I, P, T, A, C> {
         // SAFETY: the caller's promise.
-        let started = unsafe { self.start::<I, P, T, true>(index, method, arguments, copies) };
+        let started = unsafe { self.start::<I, P, T, C, true>(index, method, arguments, copies) };
         async move {
             let mut polled = match started {
                 Ok(polled) => polled,

@@ -14,7 +14,7 @@ use super::waker::CallersEnd;
 use crate::abi::{Object, Poller, RawTask, Step};
 use crate::image::additions::{PendingCall, weak_holds};
 use crate::interface::handle::Typed;
-use crate::interface::kept::{Copies, Lending};
+use crate::interface::kept::Lending;
 use crate::interface::param::Param;
 use crate::interface::traits::View;
 use crate::panic::contain;
@@ -29,14 +29,15 @@ pub(super) trait Keeper {
 }
 
 /// The task of a call, and the handle that it was made through.
-pub(super) struct Called<'a> {
+pub(super) struct Called<'a, C> {
     object: &'a Object,
     task: RawTask,
     pending: OnceLock<Option<PendingCall>>,
-    _arguments: Copies,
+    /// What its arguments point into: `Copies`, or for most calls `()`.
+    _copies: C,
 }
 
-impl Keeper for Called<'_> {
+impl<C> Keeper for Called<'_, C> {
     #[inline]
     fn object(&self) -> &Object {
         self.object
@@ -47,7 +48,7 @@ impl Keeper for Called<'_> {
     }
 }
 
-impl Drop for Called<'_> {
+impl<C> Drop for Called<'_, C> {
     #[inline]
     fn drop(&mut self) {
         if !self.object.header().is_revoked.load(Ordering::Relaxed) {
@@ -168,9 +169,24 @@ impl<K: Keeper, T> Stream for Polled<K, T> {
 }
 
 /// The future of a call, or the error that kept it from starting.
-pub struct Call<'a, T, A>(Result<Polled<Called<'a>, T>, Option<CallError>>, Lending<A>);
+pub struct Call<'a, T, A, C>(Result<Polled<Called<'a, C>, T>, Option<CallError>>, Lending<A>);
 
-impl<T, A> Future for Call<'_, T, A> {
+impl<T, A, C> Call<'_, T, A, C> {
+    /// For a method that makes its own future. That has run by now, and may have taken something.
+    pub fn having_run(self) -> Self {
+        if let Ok(Polled {
+            live: Some((called, _)),
+            method,
+            ..
+        }) = &self.0
+        {
+            called.note_pending(method);
+        }
+        self
+    }
+}
+
+impl<T, A, C> Future for Call<'_, T, A, C> {
     type Output = Result<T, CallError>;
 
     #[inline(always)]
@@ -195,16 +211,16 @@ impl<V: View + ?Sized> Typed<V> {
     /// As for [`Self::call`]. `A` is the arguments' type, and an exclusive borrow of the handle lasts as long as the result.
     #[inline(always)]
     #[track_caller]
-    pub unsafe fn future<'a, I: Interface + ?Sized, P: Param, T: Value, A>(
+    pub unsafe fn future<'a, I: Interface + ?Sized, P: Param, T: Value, A, C: Send + Sync>(
         &'a self,
         index: usize,
         method: &'static str,
         arguments: P::Sent<'_>,
-        copies: Copies,
+        copies: C,
         lending: Lending<A>,
-    ) -> Call<'a, T, A> {
+    ) -> Call<'a, T, A, C> {
         // SAFETY: the caller's promise.
-        let started = unsafe { self.start::<I, P, T, false>(index, method, arguments, copies) };
+        let started = unsafe { self.start::<I, P, T, C, false>(index, method, arguments, copies) };
         Call(started.map_err(Some), lending)
     }
 
@@ -214,28 +230,28 @@ impl<V: View + ?Sized> Typed<V> {
     ///
     /// As for [`Self::future`].
     #[track_caller]
-    pub unsafe fn stream<'a, I: Interface + ?Sized, P: Param, T: Value, A>(
+    pub unsafe fn stream<'a, I: Interface + ?Sized, P: Param, T: Value, A, C: Send + Sync>(
         &'a self,
         index: usize,
         method: &'static str,
         arguments: P::Sent<'_>,
-        copies: Copies,
+        copies: C,
         _: Lending<A>,
-    ) -> Result<impl Stream<Item = Result<T, CallError>> + Send + Sync + Unpin + use<'a, V, I, P, T, A>, CallError>
+    ) -> Result<impl Stream<Item = Result<T, CallError>> + Send + Sync + Unpin + use<'a, V, I, P, T, A, C>, CallError>
     {
         // SAFETY: the caller's promise.
-        unsafe { self.start::<I, P, T, true>(index, method, arguments, copies) }
+        unsafe { self.start::<I, P, T, C, true>(index, method, arguments, copies) }
     }
 
     #[inline(always)]
     #[track_caller]
-    pub(super) unsafe fn start<'a, I: Interface + ?Sized, P: Param, T: Value, const IS_STREAM: bool>(
+    pub(super) unsafe fn start<'a, I: Interface + ?Sized, P: Param, T: Value, C, const IS_STREAM: bool>(
         &'a self,
         index: usize,
         method: &'static str,
         arguments: P::Sent<'_>,
-        copies: Copies,
-    ) -> Result<Polled<Called<'a>, T>, CallError> {
+        copies: C,
+    ) -> Result<Polled<Called<'a, C>, T>, CallError> {
         // SAFETY: the caller's promise, and the handle holds the task's code.
         unsafe {
             let task = self.call::<I, P, Started<T, IS_STREAM>>(index, method, arguments)?.0;
@@ -243,7 +259,7 @@ impl<V: View + ?Sized> Typed<V> {
                 object: &self.object,
                 task,
                 pending: OnceLock::new(),
-                _arguments: copies,
+                _copies: copies,
             };
             // The method of a stream has run by now.
             if IS_STREAM {
