@@ -136,6 +136,14 @@ isolated! {
         assert_eq!(hoarder.bump_on_two_threads(proxy.clone()), Ok([true, false]));
     }
 
+    #[expect(clippy::arc_with_non_send_sync)]
+    fn an_arc_that_cannot_be_shared_gains_no_wrapper_on_a_round_trip() {
+        let lease = engine().acquire("job", ["shapes"]).unwrap();
+        let tally: Arc<dyn Tally> = Arc::new(std::cell::Cell::new(0));
+        let back = lease.get::<dyn Hoarder>().unwrap().echo(tally.clone()).unwrap();
+        assert!(Arc::ptr_eq(&back, &tally));
+    }
+
     fn an_object_that_borrows_and_is_leaked_pins_the_job_that_has_it() {
         let engine = hasty(|_| ());
         let lease = engine.acquire("job", ["shapes"]).unwrap();

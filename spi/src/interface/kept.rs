@@ -30,12 +30,6 @@ pub trait Keepable: ToOwned<Owned: Debug + PartialEq + Send + Sync + 'static> {}
 #[diagnostic::do_not_recommend]
 impl<T: ToOwned<Owned: Debug + PartialEq + Send + Sync + 'static> + ?Sized> Keepable for T {}
 
-/// What has a NaN in it is not even equal to itself. Both have the same digest.
-#[expect(clippy::eq_op)]
-fn are_same<T: PartialEq>(a: &T, b: &T) -> bool {
-    a == b || (a != a && b != b)
-}
-
 impl Kept {
     /// A reference to `copy`, or to one that is the same.
     pub fn keep<T: Keepable + ?Sized>(&self, copy: T::Owned) -> &T {
@@ -44,7 +38,7 @@ impl Kept {
         // Comparing runs the user's code, so it is done without the lock.
         let alike = results.locked().get(&hash).cloned().unwrap_or_default();
         let mut alike = alike.into_iter().filter_map(|kept| kept.downcast::<T::Owned>().ok());
-        let kept = alike.find(|kept| are_same(&**kept, &copy)).unwrap_or_else(|| {
+        let kept = alike.find(|kept| **kept == copy).unwrap_or_else(|| {
             let kept = Arc::new(copy);
             results.locked().entry(hash).or_default().push(kept.clone());
             kept

@@ -42,9 +42,6 @@ fn results_that_are_only_equal_are_kept_apart_and_the_same_one_is_kept_once() {
     let seen = [0, 1, 2].map(|at| format!("{} {}", table.entry(at).0.display(), table.entry(at).1));
     assert_eq!(seen, ["a/b 0", "a/b/ 0", "a/b -0"]);
     assert!(std::ptr::eq(table.entry(1), table.entry(1)));
-
-    let table = Handle::<dyn Table>::new(vec![Entry("a".into(), f64::NAN, HashMap::new())]);
-    assert!(std::ptr::eq(table.entry(0), table.entry(0)));
 }
 
 #[test]
@@ -106,4 +103,31 @@ fn the_stream_of_an_object_that_borrows_keeps_that_objects_call_open() {
 #[should_panic(expected = "`unbounded` needs `where Self: 'a`")]
 fn a_stream_that_could_outlive_what_its_object_borrows_is_not_made() {
     drop(Handle::<dyn Desk>::new(()).query(&mut Vec::new()).unbounded());
+}
+
+#[async_trait::async_trait]
+#[interface]
+trait Awaited: Send {
+    async fn rows<'a>(self: Box<Self>) -> BoxStream<'a, u8> {
+        Box::pin(futures_lite::stream::empty()) as BoxStream<'a, u8>
+    }
+}
+
+impl Awaited for &() {}
+
+#[interface]
+trait Lender {
+    fn lend(&self) -> Box<dyn Awaited + '_>;
+}
+
+impl Lender for () {
+    fn lend(&self) -> Box<dyn Awaited + '_> {
+        Box::new(self)
+    }
+}
+
+#[test]
+#[should_panic(expected = "`rows` needs `where Self: 'a`")]
+fn the_bound_of_a_future_does_not_cover_the_stream_that_it_gives() {
+    drop(Handle::<dyn Lender>::new(()).lend().unwrap().rows());
 }

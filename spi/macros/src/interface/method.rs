@@ -194,11 +194,20 @@ impl<'a> Method<'a> {
         names.rfold(quote!(()), |rest, name| quote!((#name, #rest)))
     }
 
-    /// Whether it takes `self`, and has a future or a stream that keeps that for a lifetime which `Self` need not outlive.
+    /// The lifetimes for which a future or a stream keeps the `self: Box<Self>` of its method.
+    pub fn keeps_receiver_for(&self) -> Vec<&Lifetime> {
+        let lifetimes = [self.output.lifetime(), self.output.keeps_receiver.as_ref()];
+        match self.receiver {
+            Receiver::Boxed => lifetimes.into_iter().flatten().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether it has such a lifetime that `Self` need not outlive.
     pub fn may_outlive_receiver(&self) -> bool {
-        let lifetime = self.output.lifetime().or(self.output.keeps_receiver.as_ref());
-        self.receiver == Receiver::Boxed
-            && lifetime.is_some_and(|lifetime| !is_outlived_by_self(&self.item.sig, lifetime))
+        self.keeps_receiver_for()
+            .into_iter()
+            .any(|lifetime| !is_outlived_by_self(&self.item.sig, lifetime))
     }
 
     /// Whether it takes a `&Self::Name` of this object.

@@ -248,13 +248,7 @@ fn function(header: &Header<'_>, method: &Method<'_>, all: &[Method<'_>], place:
         Some(Form::Boxed) => quote!(::std::boxed::Box::pin(#call)),
         Some(Form::Opaque) | None => call,
     };
-    let untied = method.may_outlive_receiver().then(|| {
-        let message = format!(
-            "`{}` needs `where Self: 'a` for the lifetime of its result, since this object borrows",
-            method.name
-        );
-        quote!(::core::assert!(!#typed.is_tied(), #message);)
-    });
+    let untied = refuse_tied(method, place).map(|message| quote!(::core::assert!(!#typed.is_tied(), #message);));
     let mut body = quote!(#check #untied #forget #keep #unwrapped #converted #copies #copied #call);
     let stubs: Vec<_> = left_out(header, all)
         .filter(|item| !is_upcast(&item.sig))
@@ -266,6 +260,19 @@ fn function(header: &Header<'_>, method: &Method<'_>, all: &[Method<'_>], place:
     // A report then says where the engine has taken a lease.
     let tracked = (signature.asyncness.is_none() && signature.abi.is_none()).then(|| quote!(#[track_caller]));
     quote!(#tracked #signature { #body })
+}
+
+/// Why this method must not be called on an object that borrows, if its result could outlive what that borrows.
+fn refuse_tied(method: &Method<'_>, place: Place) -> Option<String> {
+    let name = method.name;
+    // Nothing holds a description's `where` clause to that of the trait that it repeats.
+    if place == Place::Shared && !method.keeps_receiver_for().is_empty() {
+        return Some(format!(
+            "`{name}` cannot be called on another crate's object that borrows"
+        ));
+    }
+    let message = format!("`{name}` needs `where Self: 'a` for each lifetime of its result, since this object borrows");
+    method.may_outlive_receiver().then_some(message)
 }
 
 /// The declared one, with a plain name for each argument.

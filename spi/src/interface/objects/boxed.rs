@@ -78,14 +78,22 @@ impl<O: Dyn<D> + ?Sized, D> Boxed<O, D, false> {
 
 #[allow(missing_docs)]
 impl<O: Dyn<D> + ?Sized, D> Boxed<O, D, true> {
-    pub fn from_arc(object: Arc<O>) -> Self {
-        // Each receiver's `Arc` may be its only one, and so give it `&mut`. So only a handle that could be
-        // cloned is, and only if its object may be called from two threads.
+    pub fn from_arc(mut object: Arc<O>) -> Self {
+        let is_only_count = Arc::get_mut(&mut object).is_some();
+        // Each receiver's `Arc` may be its only one, and so give it `&mut`. So only a handle that could be cloned is, and
+        // only if its object may be called from two threads.
         let may_duplicate = O::Interface::IS_SHAREABLE && O::IS_SYNC;
-        match Self::handle_within(&object).filter(|_| may_duplicate) {
-            Some(handle) => Self::of(typed(handle).object.duplicate(Location::caller())),
+        match Self::handle_within(&object) {
+            Some(handle) if may_duplicate => Self::of(typed(handle).object.duplicate(Location::caller())),
+            Some(_) if is_only_count => {
+                // SAFETY: it is an `Arc` of a handle.
+                let handle = unsafe { Arc::from_raw(Arc::into_raw(object).cast::<Inner<O, D>>()) };
+                Self::of(Handle::into_object(
+                    Arc::into_inner(handle).expect("it is the only count"),
+                ))
+            }
             // SAFETY: the receiver gets an `Arc<O>` too.
-            None => Self::of(unsafe { Kind::Counted(object).into_object() }),
+            _ => Self::of(unsafe { Kind::Counted(object).into_object() }),
         }
     }
 
