@@ -6,6 +6,9 @@ struct Failure;
 #[interface(impl_for_handle)]
 trait Plugin {
     fn run(&self) -> Result<(), Failure>;
+    fn configure(&self, #[cross(serde)] settings: u8) -> Result<(), Failure>;
+    #[cross(serde)]
+    fn settings(&self) -> Result<u8, Failure>;
 }
 
 #[interface(impl_for_handle)]
