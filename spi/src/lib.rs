@@ -83,8 +83,9 @@ pub mod __private {
     pub use crate::interface::encoded::{Encoded, EncodedRef, SerdeOk};
     pub use crate::interface::growth::{Added, FIELDS, NO_OTHER, Named};
     pub use crate::interface::handle::{Typed, typed, typed_mut};
+    pub use crate::interface::holder::{Holder, Own};
     pub use crate::interface::kept::{Copies, FOR_GOOD, Keepable, Lending};
-    pub use crate::interface::object::{Holder, Own, This};
+    pub use crate::interface::object::This;
     pub use crate::interface::objects::standard::Shown;
     pub use crate::interface::objects::{
         Borrowed, Boxed, Dyn, Hidden, Lent, Made, Pointer, Proxied, Wraps, handle_mut, handle_ref, into_handle,

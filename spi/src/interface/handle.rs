@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::catalog::Catalog;
 use super::described::as_itself;
+use super::holder::Own;
 use super::kept::Kept;
-use super::object::Own;
 use super::traits::View;
 use super::value::Record;
 use super::{ImplementedBy, Interface, Shareable, Value};

@@ -21,6 +21,7 @@ mod error;
 mod failures;
 pub(crate) mod growth;
 pub(crate) mod handle;
+pub(crate) mod holder;
 pub(crate) mod kept;
 pub(crate) mod object;
 pub(crate) mod objects;

@@ -7,6 +7,7 @@ use std::panic::Location;
 use std::sync::atomic::Ordering;
 
 use super::Interface;
+use super::holder::Holder;
 #[cfg(not(feature = "host"))]
 use super::unhosted::HANDLES;
 use crate::LoaderId;
@@ -16,36 +17,6 @@ use crate::host::HANDLES;
 use crate::image::link::link;
 use crate::panic::note;
 use crate::runtime::drop_within;
-
-/// What has an object's value: the value itself, or a pointer to a trait object.
-#[allow(missing_docs)]
-pub trait Holder: 'static {
-    type Target: ?Sized;
-    fn shared(&self) -> &Self::Target;
-    fn exclusive(&mut self) -> &mut Self::Target;
-    fn into_box(self) -> Box<Self::Target>;
-}
-
-/// The value itself.
-pub struct Own<T>(pub(super) T);
-
-impl<T: 'static> Holder for Own<T> {
-    type Target = T;
-
-    #[inline(always)]
-    fn shared(&self) -> &T {
-        &self.0
-    }
-
-    #[inline(always)]
-    fn exclusive(&mut self) -> &mut T {
-        &mut self.0
-    }
-
-    fn into_box(self) -> Box<T> {
-        Box::new(self.0)
-    }
-}
 
 /// What an object's `data` points to.
 #[repr(C)]

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::proxy::Hidden;
 use crate::abi::{Method, Object};
 use crate::interface::catalog::Catalog;
-use crate::interface::object::Holder;
+use crate::interface::holder::Holder;
 use crate::panic::{note, refuse};
 use crate::{Handle, Interface};
 
