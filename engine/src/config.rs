@@ -15,6 +15,9 @@ pub struct Config {
     pub search_path: Vec<PathBuf>,
     /// Cache mode: jobs with the same plugin set share a loader, and no job's end releases it.
     pub cache: bool,
+    /// Gives each job's loader a process of its own, so that a crash or a hang ends only that job. In cache mode the
+    /// jobs that share a loader share its process.
+    pub isolate: bool,
     /// Evicts a cached or parent loader that nothing has used for this long.
     pub evict_after: Option<Duration>,
     /// Starts the new version of a cached or parent loader before an idle old one is released, and not after.
@@ -34,5 +37,10 @@ impl Config {
     /// Turns cache mode on or off.
     pub fn cache(self, cache: bool) -> Self {
         Self { cache, ..self }
+    }
+
+    /// Turns isolation on or off for every job. [`Engine::isolated`](crate::Engine::isolated) does it for some.
+    pub fn isolate(self, isolate: bool) -> Self {
+        Self { isolate, ..self }
     }
 }

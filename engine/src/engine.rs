@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,18 +12,23 @@ use unmoor_spi::__private::Mutex;
 use unmoor_spi::LoaderId;
 use unmoor_spi::host::{Host, Plan, Trusted};
 
+use crate::family::{ancestors, locate_parent};
 use crate::registry::{Edition, Fallback, Found, Key, Registry, Route, Scope};
-use crate::search::locate;
+use crate::search::{locate, resolved};
 use crate::{
-    Config, ConnectorSpec, Counters, Error, Lease, LoadError, Loader, LoaderState, Outcome, Released, Report, Status,
-    Unfit,
+    Config, ConnectorSpec, Counters, Error, Lease, Limits, LoadError, Loader, LoaderState, Outcome, Released, Report,
+    Status, Unfit,
 };
 
 /// Gives each job a loader of its own, or in cache mode a shared one. Clones share everything.
 ///
 /// Dropping the last clone evicts the shared loaders without waiting; [`shutdown`](Self::shutdown) waits.
 #[derive(Clone)]
-pub struct Engine(Arc<Service>);
+pub struct Engine {
+    service: Arc<Service>,
+    /// If its jobs are isolated.
+    isolation: Option<Limits>,
+}
 
 struct Service {
     config: Config,
@@ -60,7 +65,27 @@ impl Engine {
                 .spawn(move || evict_idle(&weak, idle))
                 .expect("a thread for idle eviction");
         }
-        Self(service)
+        let isolation = service.config.isolate.then(Limits::default);
+        Self { service, isolation }
+    }
+
+    /// This engine, for jobs that each get a process of their own within these limits.
+    ///
+    /// A job that has a limit shares its loader with no other, even in cache mode.
+    ///
+    /// ```no_run
+    /// # use std::time::Duration;
+    /// # use unmoor_engine::{Config, Engine, Limits};
+    /// let engine = Engine::new(Config::default().search_in("plugins"));
+    /// let limits = Limits::default().time(Duration::from_secs(600)).memory(2 << 30);
+    /// let lease = engine.isolated(limits).acquire("job-1", ["english"])?;
+    /// # Ok::<_, unmoor_engine::Error>(())
+    /// ```
+    pub fn isolated(&self, limits: Limits) -> Self {
+        Self {
+            service: self.service.clone(),
+            isolation: Some(limits),
+        }
     }
 
     /// A lease on the loader of `job` with these connectors, which it loads if need be.
@@ -73,13 +98,17 @@ impl Engine {
     /// the new one does not load, a shared loader of the old one serves on.
     #[track_caller]
     pub fn acquire(&self, job: &str, connectors: impl IntoIterator<Item: Into<ConnectorSpec>>) -> Result<Lease, Error> {
-        let service = &self.0;
-        let scope = if service.config.cache {
+        let service = &self.service;
+        let has_limit = self.isolation.is_some_and(|limits| limits != Limits::default());
+        let scope = if service.config.cache && !has_limit {
             Scope::Cache
         } else {
             Scope::Job(job.to_owned())
         };
-        let route = Route::new(scope, connectors);
+        let route = Route {
+            isolation: self.isolation,
+            ..Route::new(scope, connectors)
+        };
         let lease = match route
             .connectors
             .iter()
@@ -103,7 +132,7 @@ impl Engine {
     }
 
     pub(crate) fn with_cache_noted(&self, mut report: Report) -> Report {
-        if report.outcome == Outcome::InUse && self.0.registry.touch_resident(report.loader) {
+        if report.outcome == Outcome::InUse && self.service.registry.touch_resident(report.loader) {
             report.outcome = Outcome::Cached;
             report.leases.clear();
         }
@@ -113,10 +142,10 @@ impl Engine {
     /// Evicts the cached or parent loader of these connectors, without blocking. It is released
     /// when its last job ends. Returns `None` if there is none.
     pub fn evict(&self, connectors: impl IntoIterator<Item: Into<ConnectorSpec>>) -> Option<Released> {
-        let file = |connector| self.0.locate(connector).ok().map(|located| resolved(&located));
+        let file = |connector| self.service.locate(connector).ok().map(|located| resolved(&located));
         let route = Route::new(Scope::Cache, connectors);
         let files: Option<BTreeSet<_>> = route.connectors.iter().map(file).collect();
-        self.0
+        self.service
             .registry
             .evict(&files.unwrap_or_default(), &route)
             .first()
@@ -127,22 +156,22 @@ impl Engine {
     ///
     /// It runs on the releasing thread, so it should be quick.
     pub fn on_release(&self, observer: impl Fn(&Report) + Send + Sync + 'static) {
-        self.0.host.on_release(observer);
+        self.service.host.on_release(observer);
     }
 
     /// Every loader that is live or pinned, and the counters.
     pub fn status(&self) -> Status {
-        let loaders = self.0.host.loaders().iter().map(Loader::status).collect();
+        let loaders = self.service.host.loaders().iter().map(Loader::status).collect();
         Status {
             loaders,
             counters: self.counters(),
-            kept_bytes: self.0.host.kept_bytes(),
+            kept_bytes: self.service.host.kept_bytes(),
         }
     }
 
     /// The counters alone, which is cheap enough for every scrape of a metrics exporter.
     pub fn counters(&self) -> Counters {
-        self.0.count(|counters| *counters)
+        self.service.count(|counters| *counters)
     }
 
     /// Refuses further jobs, releases children before their parents, and waits up to `timeout`.
@@ -151,9 +180,9 @@ impl Engine {
     /// being released at the deadline is `in-use`; its hooks run when its last lease ends.
     pub fn shutdown(&self, timeout: Duration) -> Vec<Report> {
         let start = Instant::now();
-        self.0.host.set_max_kept_bytes(0);
-        let residents = self.0.registry.close(timeout);
-        let mut loaders = self.0.host.loaders();
+        self.service.host.set_max_kept_bytes(0);
+        let residents = self.service.registry.close(timeout);
+        let mut loaders = self.service.host.loaders();
         loaders.reverse();
         // Each child holds a lease on its parents, which gives the order.
         drop(residents);
@@ -162,14 +191,14 @@ impl Engine {
         }
         // A parent's hook may have dropped the loan that pinned its child, which in turn pinned it.
         let mut left = usize::MAX;
-        while std::mem::replace(&mut left, self.0.host.loaders().len()) > left {
-            self.0.host.revisit_pinned();
+        while std::mem::replace(&mut left, self.service.host.loaders().len()) > left {
+            self.service.host.revisit_pinned();
         }
         loaders.iter().map(latest_report).collect()
     }
 
     pub(crate) fn host(&self) -> &Host {
-        &self.0.host
+        &self.service.host
     }
 }
 
@@ -244,16 +273,18 @@ impl Service {
     fn reload(
         &self,
         route: &Route,
-        files: Vec<Trusted>,
+        mut files: Vec<Trusted>,
         old: &Loader,
         descendants: &[String],
     ) -> Result<(Lease, Vec<LoaderId>), Error> {
         let located: Vec<_> = files.iter().map(|file| file.spec().clone()).collect();
-        let parents = self.parents(route, &located, &files, descendants)?;
-        let ids = parents.iter().map(|parent| parent.loader().id()).collect();
-        let lease = self
-            .host
-            .load(plan(&route.scope, files, parents).succeeding(old.clone()))?;
+        let ancestry = if old.is_isolated() {
+            Ancestry::Own(files.split_off(route.connectors.len()))
+        } else {
+            Ancestry::Shared(self.parents(route, &located, &files, descendants)?)
+        };
+        let ids = ancestry.loaders();
+        let lease = self.host.load(plan(route, files, ancestry).succeeding(old.clone()))?;
         self.count(|counters| counters.loads += 1);
         Ok((lease, ids))
     }
@@ -294,13 +325,15 @@ impl Service {
             .iter()
             .map(|spec| self.host.trust(spec))
             .collect::<Result<Vec<_>, _>>()?;
-        let parents = self.parents(route, located, &files, descendants)?;
+        let ancestry = self.ancestry(route, located, &files, descendants)?;
+        let all_files = || files.iter().chain(ancestry.files());
         let edition = Edition {
-            revisions: files.iter().map(Trusted::revision).collect(),
-            parents: parents.iter().map(|parent| parent.loader().id()).collect(),
+            revisions: all_files().map(Trusted::revision).collect(),
+            parents: ancestry.loaders(),
         };
         let key = Key {
             scope: route.scope.clone(),
+            isolation: route.isolation,
             files: files.iter().map(|file| file.spec().clone()).collect(),
         };
         let mut reservation = match self.registry.find(key, route, &edition)? {
@@ -322,14 +355,14 @@ impl Service {
         }
 
         let kept = if is_shared {
-            files.iter().map(Trusted::keep).collect()
+            all_files().map(Trusted::keep).collect()
         } else {
             Vec::new()
         };
         let loaded = match reservation.loaded.take() {
             Some(lease) => Ok(self.count_hit(route, lease)),
-            None if is_shared => self.load(plan(&route.scope, files, parents), reservation.predecessor(route)),
-            None => self.load(plan(&route.scope, files, parents), None),
+            None if is_shared => self.load(plan(route, files, ancestry), reservation.predecessor(route)),
+            None => self.load(plan(route, files, ancestry), None),
         };
         match loaded {
             // A symlink was repointed meanwhile, and the route may have a newer loader by now.
@@ -345,6 +378,26 @@ impl Service {
                 Err(error.into())
             }
         }
+    }
+
+    /// A loader is isolated if its job asks for that, or if any of its connectors or their ancestors does.
+    fn ancestry(
+        &self,
+        route: &Route,
+        located: &[ConnectorSpec],
+        files: &[Trusted],
+        descendants: &[String],
+    ) -> Result<Ancestry, Error> {
+        let needs_process = |files: &[Trusted]| files.iter().any(|file| file.manifest().needs_process);
+        // A job's own search has been through all of its parents.
+        if route.scope != Scope::Parent {
+            // In this process, a parent whose file is broken may serve on.
+            let ancestors = ancestors(&self.host, &self.config.search_path, files);
+            if route.isolation.is_some() || needs_process(files) || ancestors.as_deref().is_ok_and(needs_process) {
+                return ancestors.map(Ancestry::Own);
+            }
+        }
+        self.parents(route, located, files, descendants).map(Ancestry::Shared)
     }
 
     /// In the order of their children's names.
@@ -364,7 +417,7 @@ impl Service {
                 return Err(Error::Cycle { chain });
             }
             for name in &child.manifest().parents {
-                let (route, path) = match self.locate_parent(child, spec.path(), name)? {
+                let (route, path) = match locate_parent(&self.config.search_path, child, spec.path(), name)? {
                     (path, true) => (Route::new(Scope::Parent, [&path]), path),
                     (path, false) => {
                         let names = [&route.parents[..], std::slice::from_ref(name)].concat();
@@ -386,23 +439,6 @@ impl Service {
         Ok(parents)
     }
 
-    /// Also says whether that path will lead to the parent after the next deploy, which it will
-    /// not if `child_path` is itself a symlink into a folder of one version.
-    fn locate_parent(&self, child: &Trusted, child_path: &Path, name: &str) -> Result<(PathBuf, bool), Error> {
-        // Beside its child first, since the two were most likely built together.
-        let folders = child
-            .path()
-            .parent()
-            .into_iter()
-            .chain(self.config.search_path.iter().map(PathBuf::as_path));
-        let found = locate(Path::new(name), folders, Some(&child.manifest().name))?;
-        let beside = child_path.with_file_name(found.file_name().unwrap_or_default());
-        Ok(match found.parent() == child.path().parent() {
-            true if canonical(&beside) == canonical(&found) => (beside, true),
-            is_beside => (found, !is_beside),
-        })
-    }
-
     fn count_hit(&self, route: &Route, lease: Lease) -> Lease {
         self.count(|counters| counters.cache_hits += u64::from(route.scope == Scope::Cache));
         lease
@@ -413,17 +449,46 @@ impl Service {
     }
 }
 
-fn plan(scope: &Scope, files: Vec<Trusted>, parents: Vec<Lease>) -> Plan {
+/// Where a loader's parents are.
+enum Ancestry {
+    /// In this process, as the loader is.
+    Shared(Vec<Lease>),
+    /// In the loader's own process, which loads these files.
+    Own(Vec<Trusted>),
+}
+
+impl Ancestry {
+    fn loaders(&self) -> Vec<LoaderId> {
+        match self {
+            Self::Shared(parents) => parents.iter().map(|parent| parent.loader().id()).collect(),
+            Self::Own(_) => Vec::new(),
+        }
+    }
+
+    fn files(&self) -> &[Trusted] {
+        match self {
+            Self::Shared(_) => &[],
+            Self::Own(files) => files,
+        }
+    }
+}
+
+fn plan(route: &Route, files: Vec<Trusted>, ancestry: Ancestry) -> Plan {
     let mut names: Vec<_> = files.iter().map(|file| &*file.manifest().name).collect();
     names.sort_unstable();
-    let plan = match scope {
+    let plan = match &route.scope {
         Scope::Job(job) => Plan::new(job),
         Scope::Cache => Plan::shared(format!("cache:{}", names.join("+"))),
         Scope::Parent => Plan::shared(format!("parent:{}", names.join("+"))),
     };
-    parents
-        .into_iter()
-        .fold(files.into_iter().fold(plan, Plan::with), Plan::under)
+    let plan = files.into_iter().fold(plan, Plan::with);
+    match ancestry {
+        Ancestry::Shared(parents) => parents.into_iter().fold(plan, Plan::under),
+        Ancestry::Own(ancestors) => {
+            let plan = plan.isolated(route.isolation.unwrap_or_default());
+            ancestors.into_iter().fold(plan, Plan::with_ancestor)
+        }
+    }
 }
 
 /// Whether the file is there and does not load. One that was deleted was meant to go.
@@ -433,33 +498,12 @@ fn is_broken_file(error: &Error) -> bool {
             reason: Unfit::Unreadable(cause),
             ..
         }) => cause.kind() != ErrorKind::NotFound,
+        Error::Load(LoadError::Process(_)) => false,
         Error::Load(_) | Error::NotFound { needed_by: Some(_), .. } | Error::Cycle { .. } | Error::Stranded { .. } => {
             true
         }
         _ => false,
     }
-}
-
-fn resolved(located: &ConnectorSpec) -> ConnectorSpec {
-    located.at(canonical(located.path()))
-}
-
-/// Works for a file that has been deleted too, whose loader someone may well want to evict.
-fn canonical(path: &Path) -> PathBuf {
-    let in_folder = || {
-        Some(
-            std::path::absolute(path)
-                .ok()?
-                .parent()?
-                .canonicalize()
-                .ok()?
-                .join(path.file_name()?),
-        )
-    };
-    path.canonicalize()
-        .ok()
-        .or_else(in_folder)
-        .unwrap_or_else(|| path.to_owned())
 }
 
 /// The report of its release, with what has happened to a pinned loader since.
@@ -488,7 +532,7 @@ fn evict_idle(service: &Weak<Service>, idle: Duration) {
 impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Engine")
-            .field("config", &self.0.config)
+            .field("config", &self.service.config)
             .finish_non_exhaustive()
     }
 }

@@ -27,6 +27,7 @@ pub mod check;
 mod config;
 mod engine;
 mod error;
+mod family;
 mod footprint;
 #[doc(hidden)]
 pub mod growth;
@@ -41,7 +42,7 @@ pub use error::Error;
 pub use footprint::Footprint;
 pub use status::{Counters, Status};
 pub use unmoor_spi::host::{
-    ConnectorInfo, ConnectorKind, ConnectorSpec, DanglingPointer, Effect, HookReport, HookResult, Lease, LeaseStatus,
-    LibraryInfo, LoadError, Loader, LoaderState, LoaderStatus, Manifest, Outcome, PlainLibrary, Released, Report,
-    RetiredThread, Root, RootKind, Settings, Tied, Unfit, Usage,
+    ConnectorInfo, ConnectorKind, ConnectorSpec, Crash, DanglingPointer, Effect, HookReport, HookResult, Lease,
+    LeaseStatus, LibraryInfo, Limits, LoadError, Loader, LoaderState, LoaderStatus, Manifest, Outcome, PlainLibrary,
+    Released, Report, RetiredThread, Root, RootKind, Settings, Tied, Unfit, Usage, name_crashes,
 };

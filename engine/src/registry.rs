@@ -8,11 +8,12 @@ use unmoor_spi::__private::{Condvar, Mutex, MutexGuard, generation};
 use unmoor_spi::LoaderId;
 use unmoor_spi::host::{KeptFile, Revision, Trusted};
 
-use crate::{ConnectorSpec, Error, Lease, Loader};
+use crate::{ConnectorSpec, Error, Lease, Limits, Loader};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
     pub scope: Scope,
+    pub isolation: Option<Limits>,
     /// With canonical paths, so that neither order nor spelling matters.
     pub files: BTreeSet<ConnectorSpec>,
 }
@@ -29,6 +30,8 @@ pub(crate) enum Scope {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Route {
     pub scope: Scope,
+    /// What the job has asked for. A connector may need a process all the same.
+    pub isolation: Option<Limits>,
     /// As the job gave them, or where a parent was found.
     pub connectors: BTreeSet<ConnectorSpec>,
     /// For an ancestor that only that connector's own symlink leads to, the names on the way up.
@@ -69,7 +72,7 @@ struct Entry {
     edition: Edition,
     /// The engine's own lease on a shared loader. Dropping it is the eviction, and never blocks.
     resident: Option<Lease>,
-    /// A shared loader's files, to load it again if it has made way for a successor that then fails.
+    /// A shared loader's files, and then its ancestors' if it is isolated, to load it again if it has made way for a successor that then fails.
     files: Vec<Option<KeptFile>>,
     has_made_way: bool,
     last_used: Instant,
@@ -112,6 +115,7 @@ impl Route {
     pub fn new(scope: Scope, connectors: impl IntoIterator<Item: Into<ConnectorSpec>>) -> Self {
         Self {
             scope,
+            isolation: None,
             connectors: connectors.into_iter().map(Into::into).collect(),
             parents: Vec::new(),
         }
@@ -362,8 +366,8 @@ impl Entry {
     #[track_caller]
     fn lease(&mut self) -> Option<Lease> {
         self.last_used = Instant::now();
-        // Its lease may not have ended yet, while its children are released.
-        if self.has_made_way {
+        // Its lease may not have ended yet, while its children are released. One that has crashed is replaced.
+        if self.has_made_way || self.loader.has_ended() {
             return None;
         }
         self.loader.lease()

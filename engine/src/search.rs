@@ -3,7 +3,7 @@
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::{Path, PathBuf};
 
-use crate::Error;
+use crate::{ConnectorSpec, Error};
 
 /// `connector` itself if it is a path, and otherwise the first file for that name in `folders`.
 pub(crate) fn locate<'a>(
@@ -40,4 +40,26 @@ pub(crate) fn locate<'a>(
         needed_by: needed_by.map(str::to_owned),
         tried,
     })
+}
+
+pub(crate) fn resolved(located: &ConnectorSpec) -> ConnectorSpec {
+    located.at(canonical(located.path()))
+}
+
+/// Works for a file that has been deleted too, whose loader someone may well want to evict.
+pub(crate) fn canonical(path: &Path) -> PathBuf {
+    let in_folder = || {
+        Some(
+            std::path::absolute(path)
+                .ok()?
+                .parent()?
+                .canonicalize()
+                .ok()?
+                .join(path.file_name()?),
+        )
+    };
+    path.canonicalize()
+        .ok()
+        .or_else(in_folder)
+        .unwrap_or_else(|| path.to_owned())
 }

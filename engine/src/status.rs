@@ -32,6 +32,9 @@ pub struct Counters {
     pub unloads: u64,
     /// Releases that ended pinned.
     pub pins: u64,
+    /// Isolated loaders whose processes crashed, exited, or were ended.
+    #[serde(default)]
+    pub crashes: u64,
     /// Hooks run.
     pub hooks: u64,
     /// Hooks that failed, panicked or timed out.
@@ -56,6 +59,7 @@ impl Counters {
             ("unmoor_swept_descriptors_total", self.swept_descriptors),
             ("unmoor_swept_bytes_total", self.swept_bytes),
             ("unmoor_fallbacks_total", self.fallbacks),
+            ("unmoor_crashes_total", self.crashes),
         ]
         .into_iter()
     }
@@ -63,11 +67,16 @@ impl Counters {
     pub(crate) fn add(
         &mut self,
         Report {
-            outcome, hooks, swept, ..
+            outcome,
+            hooks,
+            swept,
+            crash,
+            ..
         }: &Report,
     ) {
         self.unloads += u64::from(*outcome == Outcome::Unloaded);
         self.pins += u64::from(*outcome == Outcome::Pinned);
+        self.crashes += u64::from(crash.is_some());
         self.hooks += hooks.len() as u64;
         self.failed_hooks += hooks.iter().filter(|hook| hook.result != HookResult::Ok).count() as u64;
         self.swept_descriptors += swept.descriptors;

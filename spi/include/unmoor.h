@@ -61,6 +61,9 @@
  * of its symbols, the release frees only what its constructors allocated, because that host may have freed the rest. */
 #define UNMOOR_SWEEP_ALL() UNMOOR_MANIFEST_(__COUNTER__, "sweep=all")
 
+/* Has every host load this library in a process of its own. It is for one that can never unload, or that may crash. */
+#define UNMOOR_ISOLATE() UNMOOR_MANIFEST_(__COUNTER__, "isolation=process")
+
 enum unmoor_level { UNMOOR_ERROR = 1, UNMOOR_WARN, UNMOOR_INFO, UNMOOR_DEBUG, UNMOOR_TRACE };
 
 /* Writes to the host's log, from any thread: `UNMOOR_LOG(UNMOOR_INFO, "%d rows", rows)`. In another program, errors and

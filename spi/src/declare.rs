@@ -14,6 +14,7 @@
 ///     init = start,
 ///     allocator = own,
 ///     logs = own,
+///     isolation = process,
 ///     requires = ["host-version"],
 /// );
 /// # fn main() {}
@@ -30,6 +31,7 @@
 /// | `init` | A `fn()`, which may be `async` and may return a `Result`, to run at load, on a thread of its own. If it fails or overruns so does the load, and the hooks run. |
 /// | `allocator = own` | Leaves `#[global_allocator]` to you, instead of the image's private heap. |
 /// | `logs = own` | Leaves `log` and `tracing` to a logger that you install, instead of sending them to the host. |
+/// | `isolation = process` | Has every host load it in a process of its own. It is for a library that can never unload, or that may crash. |
 /// | `requires` | Services, added since the first release, that this connector cannot do without. A host that lacks one refuses the file. There are `host-version`, for [`host_version`](crate::host_version), `retire-threads`, for [`RetireIdleThreads`](crate::RetireIdleThreads), `weak-holds`, for awaiting another side, `hand-over`, for [`hand_over`](crate::hand_over), `sibling-symbols`, for [`sibling_symbol`](crate::sibling_symbol), and `descriptors`, for files and sockets as values. |
 #[macro_export]
 macro_rules! connector {
@@ -49,13 +51,15 @@ macro_rules! __connector {
         $(, init = $init:expr)?
         $(, allocator = $allocator:ident)?
         $(, logs = $logs:ident)?
+        $(, isolation = $isolation:ident)?
         $(, requires = [$($service:literal),* $(,)?])?
     ) => {
         const _: () = {
-            const __UNMOOR_PARTS: &[&str] = &$crate::__private::manifest::parts(::core::concat!($($("+", $service,)*)?), ::core::cfg!(panic = "unwind"), ::core::concat!(
+            const __UNMOOR_PARTS: &[&str] = &$crate::__private::manifest::parts(::core::concat!($($crate::__isolation!($isolation),)? $($("+", $service,)*)?), ::core::cfg!(panic = "unwind"), ::core::concat!(
                 "name=", $name,
                 "\nversion=", ::core::env!("CARGO_PKG_VERSION"),
                 "\ninit=", $($crate::__present!($init),)?
+                $("\nisolation=", ::core::stringify!($isolation),)?
                 $($("\nparent=", $parent,)*)?
                 $($("\nvouch=", $library,)*)?
             ));
@@ -97,8 +101,21 @@ macro_rules! __connector {
     };
     ($($other:tt)*) => {
         ::core::compile_error!(
-            "`name` takes a string, `parents`, `vouch` and `requires` a list of strings, and `allocator` and `logs` the word `own`"
+            "`name` takes a string, `parents`, `vouch` and `requires` a list of strings, `allocator` and `logs` the word `own`, \
+             and `isolation` the word `process`"
         );
+    };
+}
+
+/// It requires a service, since an older host would ignore the key and load the connector in its own process.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __isolation {
+    (process) => {
+        "+isolation"
+    };
+    ($other:ident) => {
+        ::core::compile_error!("the only choice is `isolation = process`; leave it out to let the host choose")
     };
 }
 

@@ -75,6 +75,8 @@ pub mod __private {
         EXPORTS, Exercise, Export, Finished, Hook, Runnable, default_order, manifest, name_of,
     };
     pub use crate::interface::adapters::{Contains, Mapped, Referred, apply, is_never};
+    #[cfg(unmoor_isolates)]
+    pub use crate::interface::bridge::{Bridge, Receiver, bridge, inherited_stub, server, stub};
     pub use crate::interface::call::{serve, serve_nothing};
     pub use crate::interface::catalog::{Catalog, Member, generic_signatures, signatures};
     pub use crate::interface::conversions::InArc;
@@ -104,8 +106,8 @@ pub mod __private {
     pub use crate::panic::refuse;
     pub use crate::runtime::{set_fallible_runtime, within};
     pub use crate::{
-        __as_itself as as_itself, __forward_standard as forward_standard, CallError, Described, Handle, ImplementedBy,
-        Interface, Items, Shareable, Unique, Value, View, rules,
+        __as_itself as as_itself, __forward_standard as forward_standard, __with_bridge as with_bridge, CallError,
+        Described, Handle, ImplementedBy, Interface, Items, Shareable, Unique, Value, View, rules,
     };
     #[cfg(feature = "serde")]
     pub use crate::{__with_serde as with_serde, Serde};

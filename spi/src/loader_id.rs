@@ -10,6 +10,12 @@ pub struct LoaderId(pub(crate) u64);
 impl LoaderId {
     /// Stands for the host, and for code that no host loaded.
     pub const HOST: Self = Self(0);
+
+    #[cfg(feature = "host")]
+    pub(crate) fn new() -> Self {
+        static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed))
+    }
 }
 
 impl fmt::Display for LoaderId {

@@ -28,7 +28,16 @@ const CRATES: [&str; 15] = [
 ];
 
 /// Each may use only those before it.
-const LAYERS: [&str; 6] = ["base", "sys", "files", "instance", "loader", "api"];
+const LAYERS: [&str; 8] = [
+    "base",
+    "sys",
+    "files",
+    "instance",
+    "isolation",
+    "loader",
+    "worker",
+    "api",
+];
 
 /// Files whose types are truly recursive.
 const RECURSIVE: [(&str, &[&str]); 2] = [

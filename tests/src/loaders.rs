@@ -8,7 +8,7 @@ use unmoor_engine::{Config, Engine, Lease, Loader, Outcome, Report, RootKind};
 use unmoor_fixtures::Probe;
 
 use crate::build::{output, unmoor};
-use crate::process::footprint;
+use crate::process::{footprint, is_apart};
 
 pub const PATIENCE: Duration = Duration::from_secs(120);
 pub const IS_ARM: bool = cfg!(target_arch = "aarch64");
@@ -16,7 +16,8 @@ pub const IS_ARM: bool = cfg!(target_arch = "aarch64");
 pub fn config() -> Config {
     let mut config = Config::default()
         .search_in(output().join("examples"))
-        .search_in(output());
+        .search_in(output())
+        .isolate(is_apart());
     // The grace is what users get, unless a wrapper such as valgrind slows everything down.
     if std::env::var_os("UNMOOR_TEST_WRAPPER").is_some() {
         config.settings.grace = Duration::from_secs(60);

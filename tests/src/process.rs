@@ -3,6 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
@@ -21,6 +22,32 @@ macro_rules! isolated {
             $crate::process::isolate(concat!(module_path!(), "::", stringify!($name)), || $body);
         }
     )*};
+}
+
+/// As [`isolated!`], with two tests for each. In one, the engines of `loaders` give each loader a process of its own.
+#[macro_export]
+macro_rules! in_both_placements {
+    ($(fn $name:ident() $body:block)*) => {$(
+        fn $name() $body
+
+        mod $name {
+            $crate::isolated! {
+                fn in_process() { super::$name() }
+                fn apart() { $crate::process::place_apart(); super::$name() }
+            }
+        }
+    )*};
+}
+
+static IS_APART: AtomicBool = AtomicBool::new(false);
+
+/// Has this test's loaders isolated.
+pub fn place_apart() {
+    IS_APART.store(true, Ordering::Relaxed);
+}
+
+pub fn is_apart() -> bool {
+    IS_APART.load(Ordering::Relaxed) || env::var_os("APART").is_some()
 }
 
 pub fn isolate(path: &str, test: impl FnOnce()) {
@@ -98,14 +125,41 @@ pub fn events() -> Vec<String> {
         .collect()
 }
 
+/// This process's, with the images and copies of its workers.
 pub fn footprint() -> Footprint {
-    Footprint::settled(std::process::id()).unwrap()
+    let mut own = Footprint::settled(std::process::id()).unwrap();
+    for worker in workers().into_iter().filter_map(|worker| Footprint::of(worker).ok()) {
+        own.images += worker.images;
+        own.copies += worker.copies;
+    }
+    own
 }
 
-/// How many of this process's threads have this name.
+/// How many threads of this process and its workers have this name.
 pub fn threads_named(name: &str) -> usize {
-    let names = fs::read_dir("/proc/self/task")
-        .unwrap()
-        .filter_map(|task| fs::read_to_string(task.ok()?.path().join("comm")).ok());
+    let processes = workers().into_iter().chain([std::process::id()]);
+    let tasks = processes.flat_map(|process| fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten());
+    let names = tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("comm")).ok());
     names.filter(|found| found.trim_end() == name).count()
+}
+
+/// The processes that have the connectors of isolated loaders. Each is the child of a warden.
+pub fn workers() -> Vec<u32> {
+    if !is_apart() {
+        return Vec::new();
+    }
+    children_of(std::process::id())
+        .into_iter()
+        .flat_map(children_of)
+        .collect()
+}
+
+/// Zombies too.
+pub fn children_of(parent: u32) -> Vec<u32> {
+    let all = fs::read_dir("/proc").unwrap().flatten();
+    let all = all.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let line = format!("\nPPid:\t{parent}\n");
+    let is_child =
+        |process: &u32| fs::read_to_string(format!("/proc/{process}/status")).is_ok_and(|it| it.contains(&line));
+    all.filter(is_child).collect()
 }

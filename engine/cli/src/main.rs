@@ -37,6 +37,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
+    unmoor_engine::name_crashes();
     terminal::start_logging(matches!(&command, Command::Run(run) if run.quiet), "");
     let result = match command {
         Command::Run(command) => command.run(&Job::run),

@@ -66,6 +66,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Command::parse();
+    unmoor_engine::name_crashes();
     match &command {
         // A job's result has its error.
         Command::Submit { run, .. } | Command::RunHere { run, .. } => {

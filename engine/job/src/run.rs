@@ -162,6 +162,7 @@ fn failed_load(number: u64, error: unmoor_engine::Error) -> JobResult {
         },
         unmoor_engine::Error::Load(
             LoadError::TooManyPinned { .. }
+            | LoadError::Process(_)
             | LoadError::Refused {
                 reason: Unfit::Limit(_) | Unfit::Changed,
                 ..

@@ -109,6 +109,7 @@ impl Run {
         let events = File::options().append(true).open(folder.join(EVENTS))?;
         let mut config = Config {
             search_path: check.search_path.clone(),
+            isolate: check.isolate,
             ..Config::default()
         };
         config.settings.run_hooks = check.run_hooks;
@@ -271,6 +272,9 @@ impl Run {
                     .to_owned(),
             ))?;
         }
+        if let Some(crash) = &report.crash {
+            self.end_with(Event::Failed(format!("its process {crash}")))?;
+        }
         self.is_over |= report.outcome != Outcome::Unloaded;
         self.tell(Event::Released(report))?;
         for unmapped in loader.unmapped_ranges() {
@@ -336,7 +340,8 @@ impl Run {
     /// Tells what the manifests alone show.
     fn inspect(&mut self, lease: &Lease) -> io::Result<()> {
         for connector in lease.connectors() {
-            self.has_lasting_code |= !connector.manifest.vouched.is_empty();
+            let is_here = !lease.loader().is_isolated();
+            self.has_lasting_code |= is_here && !connector.manifest.vouched.is_empty();
             if connector.exercises == 0 && self.work.is_none() {
                 let lack = match connector.manifest.kind {
                     ConnectorKind::Rust => "it has no `exercise!`",
@@ -346,6 +351,7 @@ impl Run {
                 self.tell(Event::Lapse(format!("{lack}, so it was only loaded and released")))?;
             }
             if let Some(why) = connector.static_tls
+                && is_here
                 && self.check.overlap > 1
             {
                 self.end_with(Event::Failed(format!("it will stop loading when jobs overlap: {why}")))?;

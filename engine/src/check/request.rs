@@ -33,6 +33,8 @@ pub struct Check {
     pub search_path: Vec<PathBuf>,
     /// Accepts a file that other users can write to.
     pub allow_writable: bool,
+    /// Gives each loader a process of its own. The check then shows that those leave nothing in the host.
+    pub isolate: bool,
 }
 
 /// Why a check reached no verdict.
@@ -68,6 +70,7 @@ impl Check {
             timeout: Duration::from_secs(60),
             search_path: Vec::new(),
             allow_writable: false,
+            isolate: false,
         }
     }
 

@@ -7,7 +7,7 @@ use syn::{Error, Expr, Ident, Result, Token};
 
 use crate::options::refuse;
 
-const KEYS: [&str; 8] = [
+const KEYS: [&str; 9] = [
     "name",
     "parents",
     "vouch",
@@ -15,6 +15,7 @@ const KEYS: [&str; 8] = [
     "init",
     "allocator",
     "logs",
+    "isolation",
     "requires",
 ];
 

@@ -36,7 +36,10 @@ impl From<CallError> for Error {
 
 impl From<LookupError> for Error {
     fn from(error: LookupError) -> Self {
-        Self::Invalid(error.to_string())
+        match error {
+            LookupError::Crashed { .. } | LookupError::Isolated { .. } => Self::failed(error),
+            _ => Self::Invalid(error.to_string()),
+        }
     }
 }
 

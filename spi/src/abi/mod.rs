@@ -59,14 +59,15 @@ pub struct Additions {
     pub(crate) take_descriptor: unsafe extern "C" fn(heap: *const c_void, descriptor: c_int),
 }
 
-/// The names by which a manifest may require the fields of [`Additions`].
-pub(crate) const ADDED_SERVICES: [&str; 6] = [
+/// The names by which a manifest may require the fields of [`Additions`], or a process of its own.
+pub(crate) const ADDED_SERVICES: [&str; 7] = [
     "host-version",
     "retire-threads",
     "weak-holds",
     "hand-over",
     "sibling-symbols",
     "descriptors",
+    "isolation",
 ];
 
 /// The `order` of the hooks of `lazy!` statics: after those that an author orders, which may still use the statics.

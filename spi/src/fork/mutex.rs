@@ -69,6 +69,18 @@ impl<T> Mutex<T> {
             value: UnsafeCell::new(value),
         }
     }
+
+    /// `None` if it is held, or has not been taken since a fork. A signal handler may call this.
+    #[cfg(all(feature = "host", unmoor_unloads))]
+    pub(crate) fn try_locked(&self) -> Option<MutexGuard<'_, T>> {
+        if self.generation.load(Acquire) != generation() {
+            return None;
+        }
+        // SAFETY: as in `locked`.
+        let lock = unsafe { &*self.lock.get() }.try_lock().ok()?;
+        let access = Access(self, std::marker::PhantomData);
+        Some(MutexGuard { access, lock })
+    }
 }
 
 impl<T: Repair> Mutex<T> {

@@ -17,14 +17,21 @@
 //! # }
 //! ```
 //!
-//! Unmoor installs no allocator, signal handler, panic hook or subscriber in the host. It has one set
-//! of fork and exit handlers, and a thread only while a load or a release is under way, a loader is pinned, or a
+//! Unmoor installs no allocator, panic hook or subscriber in the host, and no signal handler unless it is
+//! [asked to](name_crashes). It has one set
+//! of fork and exit handlers, and a thread only while a load or a release is under way, a loader is pinned or isolated, or a
 //! loaded connector has a process id of its own.
 
 // The layers, from the top. Each uses only those below it.
 mod api;
 
+#[cfg(unmoor_isolates)]
+mod worker;
+
 mod loader;
+
+#[cfg_attr(not(unmoor_isolates), path = "isolation/unsupported.rs")]
+mod isolation;
 
 mod instance;
 
@@ -36,12 +43,15 @@ mod base;
 
 pub use api::{Host, Lease, Loader, Plan, Released, Tied};
 pub use base::{
-    ConnectorInfo, ConnectorKind, ConnectorSpec, DanglingPointer, Effect, HookReport, HookResult, LeaseStatus,
-    LibraryInfo, LoadError, LoaderState, LoaderStatus, Manifest, Outcome, PlainLibrary, Report, RetiredThread, Root,
-    RootKind, Settings, Unfit, Usage,
+    ConnectorInfo, ConnectorKind, ConnectorSpec, Crash, DanglingPointer, Effect, HookReport, HookResult, LeaseStatus,
+    LibraryInfo, Limits, LoadError, LoaderState, LoaderStatus, Manifest, Outcome, PlainLibrary, Report, RetiredThread,
+    Root, RootKind, Settings, Unfit, Usage,
 };
 pub use files::{KeptFile, Revision, Trusted};
+#[cfg(unmoor_isolates)]
+pub(crate) use instance::made_at;
 pub(crate) use instance::{Arguments, HANDLES};
+pub use sys::name_crashes;
 #[doc(hidden)]
 pub use sys::{
     AllocationTracer, Quarantine, UnmappedRanges, fork_and_wait, free_thread_keys, has_go_runtime, trim_heap,

@@ -33,7 +33,7 @@ impl Level {
     /// Ordinary values are shallow, and never ask where the stack ends.
     #[inline]
     pub fn is_too_deep(&self) -> bool {
-        self.0 > MAX_LEVELS || (self.0 >= 16 && stack_left().is_some_and(|left| left < RESERVE))
+        self.0 > MAX_LEVELS || (self.0 >= 16 && is_stack_short())
     }
 
     #[cold]
@@ -63,6 +63,10 @@ impl Drop for Level {
         }
         LEVEL.set(self.0);
     }
+}
+
+pub(super) fn is_stack_short() -> bool {
+    stack_left().is_some_and(|left| left < RESERVE)
 }
 
 pub(super) fn fail() -> ! {

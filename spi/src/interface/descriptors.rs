@@ -24,7 +24,7 @@ const NO_SERVICE: &str = "this host lacks the service `descriptors`";
 pub struct Descriptor(RawFd);
 
 impl Descriptor {
-    fn into_owned(self) -> OwnedFd {
+    pub(super) fn into_owned(self) -> OwnedFd {
         // SAFETY: it is from `into_raw_fd`, and `self` is not dropped.
         unsafe { OwnedFd::from_raw_fd(std::mem::ManuallyDrop::new(self).0) }
     }

@@ -110,6 +110,7 @@ macro_rules! params {
             type Sent<'a> = $sent;
             type Wire = RVec<u8>;
             type Held = Option<T>;
+            type Codec = Vec<u8>;
 
             fn name(_: &mut Catalog) -> String {
                 $name.to_owned()

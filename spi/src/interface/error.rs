@@ -3,6 +3,12 @@
 use crate::abi::Refusal;
 use crate::panic::REFUSED;
 
+/// Starts the message with which a proxy fails once its process has ended. The connector, a colon and the cause follow.
+pub(crate) const CRASHED: &str = "a connector's process has ended: ";
+
+/// The message with which a proxy fails after the release of its process.
+pub(crate) const REVOKED: &str = "the connector's process was released";
+
 /// Why a call through a [`Handle`](crate::Handle) gave no result.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -40,24 +46,45 @@ pub enum CallError {
         method: &'static str,
         message: String,
     },
+    /// The object was in a process of its own, which has crashed, has exited, or was ended at a limit.
+    #[error("`{interface}::{method}` failed, since connector `{connector}` {cause}")]
+    Crashed {
+        interface: &'static str,
+        method: &'static str,
+        /// All those of the job, if it has several.
+        connector: String,
+        cause: String,
+    },
 }
 
 impl CallError {
     /// For a call that ended in a panic with this message, on either side.
     #[cold]
     pub(super) fn of_panic(interface: &'static str, method: &'static str, message: String) -> Self {
-        match message.strip_prefix(REFUSED) {
-            Some(why) => Self::Refused {
-                interface,
-                method,
-                message: why.to_owned(),
-            },
-            None if message == super::depth::MESSAGE => Self::TooDeep { interface, method },
-            None => Self::Panicked {
+        if let Some(why) = message.strip_prefix(REFUSED) {
+            let message = why.to_owned();
+            Self::Refused {
                 interface,
                 method,
                 message,
-            },
+            }
+        } else if let Some((connector, cause)) = message.strip_prefix(CRASHED).and_then(|rest| rest.split_once(": ")) {
+            Self::Crashed {
+                interface,
+                method,
+                connector: connector.to_owned(),
+                cause: cause.to_owned(),
+            }
+        } else if message == REVOKED {
+            Self::Revoked { interface, method }
+        } else if message == super::depth::MESSAGE {
+            Self::TooDeep { interface, method }
+        } else {
+            Self::Panicked {
+                interface,
+                method,
+                message,
+            }
         }
     }
 }
@@ -79,6 +106,7 @@ impl From<CallError> for String {
 
 /// Why an exported interface could not be had.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[cfg_attr(feature = "host", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message explains its fields")]
 pub enum LookupError {
@@ -101,6 +129,20 @@ pub enum LookupError {
         interface: String,
         connector: String,
         message: String,
+    },
+    /// The connector was in a process of its own, which has crashed, has exited, or was ended at a limit.
+    #[error("`{interface}` cannot be had, since connector `{connector}` {cause}")]
+    Crashed {
+        interface: String,
+        connector: String,
+        cause: String,
+    },
+    /// The connector is in a process of its own, and this cannot be had from there. An address never can.
+    #[error("`{name}` cannot be had from connector `{connector}`, which is in a process of its own: {why}")]
+    Isolated {
+        name: String,
+        connector: String,
+        why: String,
     },
 }
 

@@ -53,6 +53,16 @@ pub trait Slots: Default + 'static {
     unsafe fn lift_from(&mut self, index: usize, addition: &Addition, place: &Location<'_>);
 
     fn has(&self, index: usize) -> bool;
+
+    /// Gives `visitor` the type of a slot. There has to be one at `index`.
+    fn visit<V: SlotVisitor>(index: usize, visitor: V) -> V::Output;
+}
+
+/// Work that depends on the type of one slot.
+pub trait SlotVisitor {
+    type Output;
+
+    fn visit<T: Value>(self) -> Self::Output;
 }
 
 /// What an addition's `data` points to. The receiver knows only the first field.
@@ -135,6 +145,10 @@ impl Slots for () {
     fn has(&self, _: usize) -> bool {
         false
     }
+
+    fn visit<V: SlotVisitor>(_: usize, _: V) -> V::Output {
+        unreachable!("it has no slot")
+    }
 }
 
 impl<A: Slots, B: Slots> Slots for (A, B) {
@@ -160,12 +174,41 @@ impl<A: Slots, B: Slots> Slots for (A, B) {
             .checked_sub(A::COUNT)
             .map_or_else(|| self.0.has(index), |index| self.1.has(index))
     }
+
+    fn visit<V: SlotVisitor>(index: usize, visitor: V) -> V::Output {
+        match index.checked_sub(A::COUNT) {
+            None => A::visit(index, visitor),
+            Some(index) => B::visit(index, visitor),
+        }
+    }
 }
 
 impl<T: Value> Slots for Option<T> {
     const COUNT: usize = 1;
 
     fn lower_into(self, tree: TypeId, index: usize, additions: &mut RVec<Addition>) {
+        if let Some(value) = self {
+            additions.push(Addition::new::<T>(ROption::RSome(value.lower()), (tree, index)));
+        }
+    }
+
+    unsafe fn lift_from(&mut self, _: usize, addition: &Addition, place: &Location<'_>) {
+        // SAFETY: the caller's promise.
+        *self = unsafe { Self::lift_over(addition.take::<T>(), self.take(), place) };
+    }
+
+    fn has(&self, index: usize) -> bool {
+        index == 0 && self.is_some()
+    }
+
+    fn visit<V: SlotVisitor>(_: usize, visitor: V) -> V::Output {
+        visitor.visit::<T>()
+    }
+}
+
+impl Addition {
+    /// `identity` is the type of the whole tree, and the slot's index in that.
+    pub(super) fn new<T: Value>(wire: ROption<T::Wire>, identity: (TypeId, usize)) -> Self {
         unsafe extern "C" fn free<Wire>(data: *mut c_void) {
             // SAFETY: called once, with the box made below.
             let boxed = unsafe { Box::from_raw(data.cast::<Boxed<Wire>>()) };
@@ -173,35 +216,25 @@ impl<T: Value> Slots for Option<T> {
                 unread.add(boxed.identity);
             }
         }
-        let Some(value) = self else { return };
-        let boxed = Boxed {
-            wire: ROption::RSome(value.lower()),
-            unread: Unread::of_sent(),
-            identity: (tree, index),
-        };
-        let data = Box::into_raw(Box::new(boxed)).cast();
-        additions.push(Addition {
-            index,
+        let unread = Unread::of_sent();
+        Self {
+            index: identity.1,
             signature: signature_of::<T>(),
-            data,
+            data: Box::into_raw(Box::new(Boxed { wire, unread, identity })).cast(),
             free: free::<T::Wire>,
-        });
+        }
     }
 
-    unsafe fn lift_from(&mut self, _: usize, addition: &Addition, place: &Location<'_>) {
+    /// # Safety
+    ///
+    /// Its sender is still mapped.
+    pub(super) unsafe fn take<T: Value>(&self) -> ROption<T::Wire> {
         // A lookup compares two sides, but a value can come from a third that neither has met.
-        if addition.signature != signature_of::<T>() {
+        if self.signature != signature_of::<T>() {
             refuse("a field or variant that was added has another name or type on the other side");
         }
         // SAFETY: the hash says that it is of this type, and the caller's promise.
-        unsafe {
-            let wire = (*addition.data.cast::<ROption<T::Wire>>()).take();
-            *self = Self::lift_over(wire, self.take(), place);
-        }
-    }
-
-    fn has(&self, index: usize) -> bool {
-        index == 0 && self.is_some()
+        unsafe { (*self.data.cast::<ROption<T::Wire>>()).take() }
     }
 }
 

@@ -166,7 +166,7 @@ impl<I: View + ?Sized> Handle<I> {
         this.0.object
     }
 
-    fn from_object(object: Object) -> Self {
+    pub(crate) fn from_object(object: Object) -> Self {
         Self(Typed::new(object))
     }
 }

@@ -5,6 +5,11 @@
 //! the host counts each one. Buffers, streams and trait objects have one inside.
 
 pub(crate) mod adapters;
+#[cfg(unmoor_isolates)]
+pub(crate) mod bridge;
+#[cfg(not(unmoor_isolates))]
+#[path = "unbridged.rs"]
+pub(crate) mod bridge;
 mod buffer;
 pub(crate) mod call;
 pub(crate) mod catalog;
@@ -17,7 +22,7 @@ mod descriptors;
 mod digest;
 #[cfg(feature = "serde")]
 pub(crate) mod encoded;
-mod error;
+pub(crate) mod error;
 mod failures;
 pub(crate) mod growth;
 pub(crate) mod handle;
@@ -32,6 +37,7 @@ pub(crate) mod remote;
 pub mod rules;
 pub(crate) mod settle;
 pub(crate) mod supertraits;
+mod thread;
 pub(crate) mod traits;
 #[cfg(not(feature = "host"))]
 mod unhosted;

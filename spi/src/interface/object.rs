@@ -141,10 +141,17 @@ impl Object {
     ///
     /// As for [`This::new`], but for the type.
     pub(super) unsafe fn as_own<I: Interface + ?Sized, H: Holder>(&self) -> Option<This<H>> {
+        let is_own = self.is_made_here(I::signatures(), TypeId::of::<H>());
+        // SAFETY: that is its holder, and the caller's promise.
+        is_own.then(|| unsafe { This::new(self.data) })
+    }
+
+    /// Whether this very side made it, for the interface with these signatures, and its data is of this kind.
+    pub(super) fn is_made_here(&self, signatures: &'static [u64], kind: TypeId) -> bool {
         // A maker that is gone may have had its signatures at the same address.
-        let is_own = self.signatures == I::signatures().as_ptr() && !self.header().is_revoked.load(Ordering::Relaxed);
-        // SAFETY: every object of this side's starts with its kind, and the caller's promise.
-        unsafe { (is_own && self.data.cast::<TypeId>().read() == TypeId::of::<H>()).then(|| This::new(self.data)) }
+        let is_own = self.signatures == signatures.as_ptr() && !self.header().is_revoked.load(Ordering::Relaxed);
+        // SAFETY: every object of this side's starts with its kind.
+        is_own && unsafe { self.data.cast::<TypeId>().read() } == kind
     }
 
     /// The methods that may be called now.

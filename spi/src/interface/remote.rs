@@ -88,6 +88,7 @@ unsafe impl<D: 'static, T: Described<D>> Param for Via<D, T> {
     type Sent<'a> = T;
     type Wire = <T::Form as Value>::Wire;
     type Held = Option<T>;
+    type Codec = T::Form;
 
     fn name(catalog: &mut Catalog) -> String {
         T::Form::describe(catalog)

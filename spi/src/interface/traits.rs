@@ -32,6 +32,9 @@ pub unsafe trait Interface: 'static {
     const SUPERTRAITS: &'static [unsafe fn(Table, TypeId) -> Option<Table>];
     #[doc(hidden)]
     const IS_SHAREABLE: bool;
+    #[doc(hidden)]
+    #[cfg(unmoor_isolates)]
+    const BRIDGE: &'static super::bridge::Bridge;
     /// They are at an address that no other interface and no other side has.
     #[doc(hidden)]
     fn signatures() -> &'static [u64];

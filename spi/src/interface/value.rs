@@ -9,6 +9,7 @@ use abi_stable::std_types::{ROption, RResult, RString, RVec, Tuple2};
 use abi_stable::type_layout::TypeLayout;
 
 use super::CallError;
+use super::bridge::Codec;
 use super::catalog::{Catalog, Member};
 use super::depth::{self, Level};
 
@@ -29,7 +30,7 @@ use super::depth::{self, Level};
     note = "on your own struct or enum write `#[derive(Value)]`, and on your own trait `#[interface]`",
     note = "another crate's type needs `#[cross(serde)]`, `remote!`, or the feature `arrow`, `chrono`, `jiff`, `serde_json`, `url` or `uuid`"
 )]
-pub unsafe trait Value: Sized + 'static {
+pub unsafe trait Value: Codec<<Self as Value>::Wire> + Sized + 'static {
     /// The form that crosses. It may point into the sender, so no user ever holds one.
     #[doc(hidden)]
     type Wire: StableAbi + 'static;
@@ -307,6 +308,9 @@ pub trait Record<D = ()>: Sized + 'static {
     /// Whether it is only another name for its parts, which a signature cannot tell from it.
     const IS_ALIAS: bool = false;
 
+    /// Whether the objects in it borrow from the call that has returned it.
+    const BORROWS: bool = false;
+
     /// What signatures call it.
     fn name(catalog: &mut Catalog) -> String;
 
@@ -335,7 +339,7 @@ pub trait Record<D = ()>: Sized + 'static {
 /// A record's parts. The layout check stops here, which lets a type contain itself; the catalog
 /// has the parts' layout under the record's name.
 #[repr(transparent)]
-pub struct Sealed<T: Record>(<T::Parts as Value>::Wire);
+pub struct Sealed<T: Record>(pub(super) <T::Parts as Value>::Wire);
 
 // SAFETY: abi_stable uses this only to recognise types that it has already compared.
 unsafe impl<T: Record> GetStaticEquivalent_ for Sealed<T> {

@@ -58,6 +58,7 @@ impl Check {
         check.run_hooks = !self.no_hooks;
         check.search_path = self.loading.config().search_path;
         check.allow_writable = self.loading.allow_writable;
+        check.isolate = self.loading.isolate;
 
         let bar = terminal::progress(check.cycles, "cycles");
         let mut child = Command::new(env::current_exe()?);

@@ -16,11 +16,14 @@ pub struct Loading {
     /// Accept connector files that other users can write to
     #[arg(long)]
     pub allow_writable: bool,
+    /// Load each job's connectors in a process of their own, so that a crash ends only that job
+    #[arg(long)]
+    pub isolate: bool,
 }
 
 impl Loading {
     pub fn config(&self) -> Config {
-        let mut config = Config::default();
+        let mut config = Config::default().isolate(self.isolate);
         config.search_path = [self.connectors.clone(), places::search_path()].concat();
         config.settings.allow_writable = self.allow_writable;
         config

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use clap::value_parser;
 use indicatif::{HumanCount, ProgressBar};
-use unmoor_engine::{Engine, Outcome};
+use unmoor_engine::{Engine, Limits, Outcome};
 use unmoor_job::{Error, Job, JobResult, Mode, Reported, RunOptions};
 
 use super::exit::Exit;
@@ -34,6 +34,12 @@ pub struct Run {
     /// Share one loader between the jobs, and release it at the end
     #[arg(long)]
     cache: bool,
+    /// Isolate each job, and end it when it has run this long
+    #[arg(long, value_name = "SECONDS", conflicts_with = "cache", value_parser = value_parser!(u64).range(1..))]
+    time_limit: Option<u64>,
+    /// Isolate each job, and end it when its connectors use more memory than this
+    #[arg(long, value_name = "MIB", conflicts_with = "cache", value_parser = value_parser!(u32).range(1..))]
+    memory_limit: Option<u32>,
     /// Skip the release hooks, to see what they are for
     #[arg(long)]
     no_hooks: bool,
@@ -98,7 +104,10 @@ impl Run {
             // Pinned loaders are the point of that flag, so they must not stop the run.
             config.settings.max_pinned = usize::MAX;
         }
-        let engine = Engine::new(config);
+        let mut engine = Engine::new(config);
+        if self.limits() != Limits::default() {
+            engine = engine.isolated(self.limits());
+        }
 
         let start = Instant::now();
         let mut summary = self.run_all(jobs, &engine, &options, runner);
@@ -121,6 +130,13 @@ impl Run {
             terminal::note(summary.render(start.elapsed(), &engine));
         }
         Ok(summary.exit)
+    }
+
+    fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        limits.time = self.time_limit.map(Duration::from_secs);
+        limits.memory = self.memory_limit.map(|mebibytes| u64::from(mebibytes) << 20);
+        limits
     }
 
     fn total(&self) -> u64 {

@@ -73,11 +73,9 @@ impl Local {
                     .iter()
                     .flat_map(|folder| [OsString::from("--connectors"), folder.into()]),
             );
-            children.push(
-                start(executor.args(self.loading.allow_writable.then_some("--allow-writable")))
-                    .await?
-                    .0,
-            );
+            executor.args(self.loading.allow_writable.then_some("--allow-writable"));
+            executor.args(self.loading.isolate.then_some("--isolate"));
+            children.push(start(&mut executor).await?.0);
         }
         terminal::note(format!(
             "run a job with `unmoor-cluster submit --scheduler {address} JOB.toml`; Ctrl-C ends the cluster"

@@ -10,6 +10,7 @@
 //! words, which is nothing for a type that crosses as it is. The other modules write one part each.
 
 mod argument;
+mod bridge;
 mod call;
 mod callee;
 mod caller;
@@ -138,6 +139,7 @@ fn description(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
     } else {
         quote!(__spi::generic_signatures::<Self>())
     };
+    let bridge = bridge::constant(header, methods);
     let is_shareable = methods.iter().all(|method| method.receiver == Receiver::Shared);
     let shareable = is_shareable.then(|| {
         quote!(unsafe impl<#generics> __spi::Shareable for #interface where #(for<'__any> #supertraits: __spi::Shareable,)* {})
@@ -153,6 +155,7 @@ fn description(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
             const SUPERTRAITS: &'static [unsafe fn(__spi::Table, ::core::any::TypeId) -> ::core::option::Option<__spi::Table>] =
                 &[#(__spi::find::<#supertraits>),*];
             const IS_SHAREABLE: bool = #is_shareable #(&& <#supertraits as __spi::Interface>::IS_SHAREABLE)*;
+            #bridge
 
             fn signatures() -> &'static [u64] {
                 #signatures

@@ -60,6 +60,7 @@ pub fn implementation(
             type Sent<'__call> = #lent;
             type Wire = <#parts as __spi::Param>::Wire;
             type Held = <#parts as __spi::Param>::Held;
+            type Codec = <#parts as __spi::Param>::Codec;
 
             fn name(catalog: &mut __spi::Catalog) -> ::std::string::String {
                 let name = #name;

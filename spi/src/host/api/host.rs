@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Lease, Loader};
-use crate::host::base::{ConnectorSpec, LoadError, Report, Settings};
+use crate::LoaderId;
+use crate::host::base::{ConnectorSpec, Limits, LoadError, Report, Settings};
 use crate::host::files::Trusted;
 use crate::host::loader::{self, HostState, Request};
 
@@ -16,7 +17,10 @@ pub struct Host(Arc<HostState>);
 
 impl Host {
     /// A host that follows `settings`.
+    #[inline]
     pub fn new(settings: Settings) -> Self {
+        #[cfg(unmoor_isolates)]
+        crate::host::worker::register();
         Self(Arc::new(HostState::new(settings)))
     }
 
@@ -52,30 +56,21 @@ impl Host {
 
     #[track_caller]
     fn load_with(&self, plan: Plan, make_way: Option<impl FnOnce()>) -> Result<Lease, LoadError> {
-        let Plan {
-            label,
-            is_shared,
-            files,
-            parents: leases,
-            predecessor,
-        } = plan;
-        let from_predecessor = predecessor
-            .as_ref()
-            .map(|loader| loader.0.for_successor.clone())
-            .unwrap_or_default();
-        from_predecessor.make_newest();
-        let parents = leases.iter().map(|lease| lease.loader.clone()).collect();
-        let (loader, hold) = loader::load(
-            &self.0,
-            Request {
-                label,
-                is_shared,
-                files,
-                parents,
-                from_predecessor,
-            },
-            make_way,
-        )?;
+        let mut request = Request::new(LoaderId::new(), plan.label, plan.files);
+        request.is_shared = plan.is_shared;
+        request.parents = plan.parents.iter().map(|lease| lease.loader.clone()).collect();
+        if let Some(predecessor) = &plan.predecessor {
+            request.from_predecessor = predecessor.0.for_successor.clone();
+        }
+        request.from_predecessor.make_newest();
+
+        let needs_process = request.files.iter().any(|file| file.manifest().needs_process)
+            || !plan.ancestors.is_empty()
+            || request.parents.iter().any(|parent| parent.isolated.get().is_some());
+        let (loader, hold) = match plan.limits.or(needs_process.then(Limits::default)) {
+            Some(limits) => loader::load_isolated(&self.0, request, plan.ancestors, limits, make_way)?,
+            None => loader::load_here(&self.0, request, make_way)?,
+        };
         Ok(Lease { loader, hold })
     }
 
@@ -108,6 +103,7 @@ impl Host {
 }
 
 impl Default for Host {
+    #[inline]
     fn default() -> Self {
         Self::new(Settings::default())
     }
@@ -129,6 +125,9 @@ pub struct Plan {
     files: Vec<Trusted>,
     parents: Vec<Lease>,
     predecessor: Option<Loader>,
+    /// If it is to be isolated.
+    limits: Option<Limits>,
+    ancestors: Vec<Trusted>,
 }
 
 impl Plan {
@@ -141,6 +140,8 @@ impl Plan {
             files: Vec::new(),
             parents: Vec::new(),
             predecessor: None,
+            limits: None,
+            ancestors: Vec::new(),
         }
     }
 
@@ -163,6 +164,23 @@ impl Plan {
     /// The parent's hooks wait for this loader's, and it stays mapped while this loader does.
     pub fn under(mut self, parent: Lease) -> Self {
         self.parents.push(parent);
+        self
+    }
+
+    /// Has it loaded in a process of its own, within these limits. It is used just as any other loader.
+    ///
+    /// That process loads the files of the plan's parents again, for itself. It is this program started anew, which
+    /// never reaches its `main`.
+    pub fn isolated(self, limits: Limits) -> Self {
+        Self {
+            limits: Some(limits),
+            ..self
+        }
+    }
+
+    /// Isolates it, and adds a parent or a parent's ancestor that is loaded only in its process.
+    pub fn with_ancestor(mut self, ancestor: Trusted) -> Self {
+        self.ancestors.push(ancestor);
         self
     }
 

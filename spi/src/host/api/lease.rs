@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Released;
 use crate::host::base::counter::{Hold, Note};
 use crate::host::base::{ConnectorInfo, LoaderStatus, Outcome, Report};
-use crate::host::instance::{Caller, Connector};
+use crate::host::isolation::Isolated;
 use crate::host::loader::LoaderRecord;
 use crate::host::sys::UnmappedRanges;
 use crate::interface::catalog::describe;
@@ -41,17 +41,17 @@ impl Lease {
 
     /// What is loaded, in the order of loading: by name, with the connectors in Rust last.
     pub fn connectors(&self) -> Vec<ConnectorInfo> {
-        self.loader.connectors.all().iter().map(Connector::info).collect()
+        self.loader.connector_infos()
     }
 
     /// Runs the connectors' exercises on this thread, until one fails or panics.
     #[doc(hidden)]
     pub fn exercise(&self) -> Result<(), String> {
-        for connector in self.loader.connectors.all().iter() {
+        match self.loader.isolated.get() {
+            Some(isolated) => isolated.exercise(),
             // SAFETY: this lease keeps the images mapped.
-            unsafe { connector.exercise() }?;
+            None => unsafe { self.loader.connectors.exercise() },
         }
-        Ok(())
     }
 
     /// The loader that this is a lease on.
@@ -87,41 +87,13 @@ impl Lease {
 
     #[track_caller]
     fn find<I: Interface + ?Sized>(&self, name: Option<&str>) -> Result<Handle<I>, LookupError> {
-        let connectors = &self.loader.connectors;
-        let found: Vec<_> = connectors
-            .exports(I::NAME)
-            .filter(|(connector, _)| name.is_none_or(|name| name == connector.name()))
-            .collect();
-        let (connector, export) = match found[..] {
-            [only] => only,
-            [] => {
-                let searched = format!("`{}`", name.map_or_else(|| connectors.names(), str::to_owned));
-                return Err(LookupError::NotExported {
-                    interface: I::NAME.to_owned(),
-                    searched,
-                });
-            }
-            _ => {
-                let connectors = found.iter().map(|(connector, _)| connector.name().to_owned()).collect();
-                return Err(LookupError::Ambiguous {
-                    interface: I::NAME.to_owned(),
-                    connectors,
-                });
-            }
-        };
-        // SAFETY: this lease keeps the image mapped, and `make` compares the export with `I`.
+        // SAFETY: this lease keeps the images mapped, and `make` compares the export with `I`.
         unsafe {
-            let object = connector.make(
-                export,
-                Caller {
-                    image: None,
-                    describe: describe::<I>,
-                },
-            );
-            Ok(Handle::lift(
-                object.map_err(|refusal| refusal.into_error(I::NAME))?,
-                Location::caller(),
-            ))
+            let object = match self.loader.isolated.get() {
+                Some(isolated) => isolated.make::<I>(name)?,
+                None => self.loader.connectors.make(name, I::NAME, describe::<I>)?,
+            };
+            Ok(Handle::lift(object, Location::caller()))
         }
     }
 }
@@ -149,6 +121,23 @@ impl Loader {
             loader: self.0.clone(),
             hold,
         })
+    }
+
+    /// Whether its connectors are in a process of their own.
+    pub fn is_isolated(&self) -> bool {
+        self.0.isolated.get().is_some()
+    }
+
+    /// Whether it is isolated, and its process has ended or is about to. Every call of it fails then.
+    pub fn has_ended(&self) -> bool {
+        self.0.isolated.get().is_some_and(Isolated::has_ended)
+    }
+
+    /// Ends its process without running its hooks, and so fails its calls, also those that hang.
+    ///
+    /// It returns `false` and does nothing unless the loader is isolated.
+    pub fn kill(&self) -> bool {
+        self.0.isolated.get().map(Isolated::kill).is_some()
     }
 
     /// The report of its release, to await or wait for.

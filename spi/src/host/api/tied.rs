@@ -57,6 +57,13 @@ impl Lease {
 
     #[track_caller]
     fn find_symbol<T: SymbolType>(&self, connector: Option<&str>, name: &str) -> Result<Tied<T>, LookupError> {
+        if let Some(isolated) = self.loader.isolated.get() {
+            return Err(LookupError::Isolated {
+                name: name.to_owned(),
+                connector: connector.unwrap_or(isolated.names()).to_owned(),
+                why: "a symbol is an address, so call it from a connector in the same loader".to_owned(),
+            });
+        }
         // SAFETY: this lease keeps the images mapped.
         let address = unsafe { self.loader.symbols.lend(connector, name) }?;
         Ok(self.tie(T::at(address)))

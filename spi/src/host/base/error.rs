@@ -18,7 +18,8 @@ pub enum LoadError {
     Duplicate { connector: String, paths: [PathBuf; 2] },
     /// The connector has reached [`Settings::max_pinned`](super::Settings::max_pinned).
     #[error(
-        "connector `{connector}` is not loaded again while {count} of its loaders are pinned, which is the limit; one root: {root}"
+        "connector `{connector}` is not loaded again while {count} of its loaders are pinned, which is the limit; one root: {root}; \
+         an isolated loader is never pinned: use `Config::isolate` or `--isolate`"
     )]
     TooManyPinned {
         connector: String,
@@ -33,6 +34,9 @@ pub enum LoadError {
         message: String,
         report: Box<Report>,
     },
+    /// The loader was to be isolated, and its process could not be started.
+    #[error("a process for the job's connectors cannot be started: {0}")]
+    Process(io::Error),
     /// The host is itself within a connector.
     #[error("a connector cannot load connectors: name the other one in its `parents`, or have the host load both")]
     Nested,

@@ -22,6 +22,9 @@ pub struct Manifest {
     /// Whether its author or its embedder has said that only its own functions free or close what it makes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sweeps_all: bool,
+    /// Whether its author has said that it needs a process of its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_process: bool,
     /// The host's services that it cannot do without, beyond those of the first release.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub requires: Vec<String>,

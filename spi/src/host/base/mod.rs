@@ -4,6 +4,7 @@ pub(super) mod counter;
 mod error;
 pub(super) mod gate;
 pub(super) mod holds;
+pub(super) mod isolation;
 mod manifest;
 pub(super) mod proof;
 mod report;
@@ -14,6 +15,7 @@ mod status;
 mod sync;
 
 pub use error::{LoadError, Unfit};
+pub use isolation::{Crash, Limits};
 pub use manifest::{ConnectorKind, Manifest};
 pub use report::{
     DanglingPointer, Effect, HookReport, HookResult, LeaseStatus, Outcome, Report, RetiredThread, Root, RootKind, Usage,

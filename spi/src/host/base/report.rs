@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::Crash;
 use crate::LoaderId;
 
 /// How one loader's release went.
@@ -17,6 +18,9 @@ pub struct Report {
     pub hooks: Vec<HookReport>,
     /// Why the images are still mapped, if they are pinned.
     pub roots: Vec<Root>,
+    /// Whether one of those can never go, so that only a process of its own would let this connector unload.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_isolation: bool,
     /// The threads that [`RetireIdleThreads`](crate::RetireIdleThreads) has ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retired: Vec<RetiredThread>,
@@ -34,6 +38,16 @@ pub struct Report {
     /// Whether the sweep took memory or a stream that it would have left, had a symbol of that library been taken.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_sweep_all: bool,
+    /// Why its process ended before its release was done, if it is isolated and that has happened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crash: Option<Crash>,
+    /// The most memory that it has had. In the host's process that is what its images' heaps and `malloc` gave out. For an
+    /// isolated loader it is the resident memory of its process, and is known once that has ended.
+    #[serde(default)]
+    pub peak_bytes: u64,
+    /// The CPU time of its process and of all that this started. In the host's process, that cannot be told from the host's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_seconds: Option<f64>,
     /// The loader.
     pub loader: LoaderId,
     /// The job or other label that it was loaded under.
@@ -194,6 +208,29 @@ pub struct DanglingPointer {
     pub is_in_connector: bool,
 }
 
+impl Report {
+    /// One that has nothing else to say.
+    pub(crate) fn new(loader: LoaderId, label: String, outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            hooks: Vec::new(),
+            roots: Vec::new(),
+            needs_isolation: false,
+            retired: Vec::new(),
+            leases: Vec::new(),
+            effects: Vec::new(),
+            swept: Usage::default(),
+            unswept_bytes: 0,
+            needs_sweep_all: false,
+            crash: None,
+            peak_bytes: 0,
+            cpu_seconds: None,
+            loader,
+            label,
+        }
+    }
+}
+
 impl Root {
     pub(crate) fn new(kind: RootKind, connector: &str, detail: impl Into<String>, advice: impl Into<String>) -> Self {
         Self {
@@ -227,12 +264,21 @@ impl std::iter::Sum for Usage {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.outcome.fmt(f)?;
+        if let Some(crash) = &self.crash {
+            write!(f, "\n  its process {crash}")?;
+        }
         let troubled = self.hooks.iter().filter(|hook| hook.result != HookResult::Ok);
         for hook in troubled {
             write!(f, "\n  {hook}")?;
         }
         for root in &self.roots {
             write!(f, "\n  {root}")?;
+        }
+        if self.needs_isolation {
+            f.write_str(
+                "\n  it can never unload from this process: give it one of its own, with `isolation = process`, \
+                 `Config::isolate` or `--isolate`",
+            )?;
         }
         for lease in &self.leases {
             write!(f, "\n  {lease}")?;

@@ -17,6 +17,9 @@ pub struct LoaderStatus {
     pub label: String,
     /// Where it is in its life.
     pub state: LoaderState,
+    /// The id of the process that its connectors are in, if it is isolated and that is running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process: Option<u32>,
     /// Its connectors, by name.
     pub connectors: Vec<ConnectorInfo>,
     /// The loaders that it gets shared services from.

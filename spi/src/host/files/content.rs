@@ -71,7 +71,7 @@ impl Revision {
         self.inode == Self::of(metadata).inode
     }
 
-    pub(super) fn of(metadata: &Metadata) -> Self {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
         let modified = metadata.modified().ok();
         #[cfg(unix)]
         let (inode, changed) = {

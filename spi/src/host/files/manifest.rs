@@ -86,6 +86,7 @@ impl Manifest {
             parents: all("parent").collect(),
             vouched: all("vouch").collect(),
             sweeps_all: all("sweep").any(|what| what == "all"),
+            needs_process: all("isolation").any(|what| what == "process"),
             requires,
         };
         if !is_name(&manifest.name) {

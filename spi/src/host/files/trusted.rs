@@ -13,7 +13,7 @@ use crate::host::sys;
 /// It holds the file open, so one renamed over it meanwhile is not the one that loads.
 #[derive(Debug)]
 pub struct Trusted {
-    pub(super) file: File,
+    pub(crate) file: File,
     pub(crate) content: Arc<Content>,
 }
 
@@ -41,6 +41,30 @@ impl Trusted {
             path: spec.path.clone(),
             reason,
         })
+    }
+
+    /// In a worker, for a file that its host has trusted and passed on.
+    #[cfg(unmoor_isolates)]
+    pub(crate) fn of_hosts(spec: ConnectorSpec, file: &File) -> Result<Self, LoadError> {
+        let path = spec.path.clone();
+        let read = || {
+            // The host's descriptor shares its position with that of every other worker.
+            let file = File::open(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)))?;
+            let content = Arc::new(Content::read(spec, &file, Revision::of(&file.metadata()?))?);
+            Ok(Self { file, content })
+        };
+        read().map_err(|reason| LoadError::Refused { path, reason })
+    }
+
+    /// Refuses a file that has been written to since it was trusted.
+    pub(crate) fn check_unchanged(&self) -> Result<(), LoadError> {
+        let reason = match self.file.metadata() {
+            Ok(metadata) if self.revision().still_describes(&metadata) => return Ok(()),
+            Ok(_) => Unfit::Changed,
+            Err(error) => error.into(),
+        };
+        let path = self.path().to_owned();
+        Err(LoadError::Refused { path, reason })
     }
 
     /// The file's canonical path.

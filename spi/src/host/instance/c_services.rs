@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int, c_longlong};
 
 use super::c_calls::{self, text};
-use super::{Instance, logs};
+use super::{Instance, outside};
 use crate::abi::c::HostTable;
 use crate::abi::{InstanceRef, LogSite, LogValue, Place};
 
@@ -16,7 +16,7 @@ pub(super) static HOST_TABLE: HostTable = HostTable {
 };
 
 extern "C" fn max_level() -> c_int {
-    logs::max_level().into()
+    outside::max_level().into()
 }
 
 unsafe extern "C" fn log(caller: InstanceRef, level: c_int, file: *const c_char, line: c_int, message: *const c_char) {
@@ -35,9 +35,7 @@ unsafe extern "C" fn log(caller: InstanceRef, level: c_int, file: *const c_char,
         },
         fields: vec!["message".into()].into(),
     };
-    caller
-        .logs
-        .event(&site, 0, &[LogValue::Formatted(message.into_owned().into())]);
+    caller.with_logs(|logs| logs.event(&site, 0, &[LogValue::Formatted(message.into_owned().into())]));
 }
 
 unsafe extern "C" fn fail(message: *const c_char) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::compare::compare;
 use super::routines::{Hook, Routine, Routines, run_each};
+use crate::LookupError;
 use crate::abi::{ConnectorTable, Describe, Ending, Object, Refusal};
 use crate::host::base::{ConnectorInfo, LibraryInfo};
 use crate::host::files::Content;
@@ -56,6 +57,46 @@ impl Connectors {
             .iter()
             .filter_map(move |connector| Some((connector, connector.export(interface)?)))
     }
+
+    /// A new object for the host, from the one connector that exports `interface`, or from the one with this `name`.
+    ///
+    /// # Safety
+    ///
+    /// The images are mapped.
+    pub unsafe fn make(&self, name: Option<&str>, interface: &str, describe: Describe) -> Result<Object, LookupError> {
+        let found: Vec<_> = self
+            .exports(interface)
+            .filter(|(connector, _)| name.is_none_or(|name| name == connector.name()))
+            .collect();
+        match found[..] {
+            [(connector, export)] => {
+                // SAFETY: the caller's promise.
+                let made = unsafe { connector.make(export, Caller { image: None, describe }) };
+                made.map_err(|refusal| refusal.into_error(interface))
+            }
+            [] => Err(LookupError::NotExported {
+                interface: interface.to_owned(),
+                searched: format!("`{}`", name.map_or_else(|| self.names(), str::to_owned)),
+            }),
+            _ => Err(LookupError::Ambiguous {
+                interface: interface.to_owned(),
+                connectors: found.iter().map(|(connector, _)| connector.name().to_owned()).collect(),
+            }),
+        }
+    }
+
+    /// Runs the exercises, until one fails or panics.
+    ///
+    /// # Safety
+    ///
+    /// The images are mapped.
+    pub unsafe fn exercise(&self) -> Result<(), String> {
+        for connector in self.all() {
+            // SAFETY: the caller's promise.
+            unsafe { run_each(&connector.routines.exercises) }?;
+        }
+        Ok(())
+    }
 }
 
 impl Connector {
@@ -95,11 +136,6 @@ impl Connector {
         }
         let inits = &self.routines.inits;
         Ok((!inits.is_empty()).then(|| Init(inits.clone())))
-    }
-
-    pub unsafe fn exercise(&self) -> Result<(), String> {
-        // SAFETY: the caller's promise.
-        unsafe { run_each(&self.routines.exercises) }
     }
 
     pub unsafe fn run_hook(&self, index: usize, budget: Duration) -> Ending {

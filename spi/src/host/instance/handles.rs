@@ -16,6 +16,7 @@ use crate::LoaderId;
 use crate::abi::{HandleHeader, NewObject, Place};
 use crate::fork::Mutex;
 use crate::host::base::counter::{Hold, Note, Origin};
+use crate::host::base::isolation::is_worker;
 
 /// One object, shared by its handles.
 struct SharedObject {
@@ -97,7 +98,7 @@ impl HandleRecord {
     pub fn receive(&self, holder: Option<Arc<Instance>>, methods: usize, place: Place<'_>) {
         // It never rises again: a side that knew no `&mut self` method may have cloned it.
         self.header.methods.fetch_min(methods, Ordering::Relaxed);
-        if let (None, Some(owner)) = (&holder, self.owner()) {
+        if let (None, Some(owner), false) = (&holder, self.owner(), is_worker()) {
             let new = || {
                 Argument::new(
                     owner.loader.counter.clone(),
@@ -177,7 +178,8 @@ impl HandleRecord {
         } else {
             None
         };
-        let is_lease = holder.is_none() && as_argument.is_none();
+        // A worker holds objects for the real host, which counts the leases and asks for the release.
+        let is_lease = holder.is_none() && as_argument.is_none() && !is_worker();
         let hold = foreign.and_then(|owner| self.hold(owner, holder.as_deref(), is_lease, place));
         let custody = Custody {
             holder: holder.clone(),
@@ -219,6 +221,17 @@ impl HandleRecord {
         self.header.is_revoked.store(true, Ordering::Relaxed);
         self.header.methods.store(0, Ordering::Relaxed);
     }
+}
+
+/// The file and line that made the object.
+///
+/// # Safety
+///
+/// The caller owns the handle.
+#[cfg(unmoor_isolates)]
+pub(crate) unsafe fn made_at(header: *const HandleHeader) -> String {
+    // SAFETY: the caller's promise.
+    unsafe { HandleRecord::behind(header) }.object.origin.made_at.clone()
 }
 
 fn describe_place(place: Place<'_>) -> String {

@@ -10,6 +10,7 @@ mod hand_over;
 mod handles;
 mod linked;
 mod logs;
+pub(super) mod outside;
 mod record;
 mod routines;
 mod services;
@@ -18,10 +19,14 @@ mod weak;
 
 pub(crate) use arguments::Arguments;
 pub(super) use common::Common;
-pub(super) use connector::{Caller, Connector, Connectors};
+pub(super) use connector::{Connector, Connectors};
 pub(super) use hand_over::HandOver;
+#[cfg(unmoor_isolates)]
+pub(crate) use handles::made_at;
 pub(super) use linked::Linked;
 pub(super) use logs::LogSink;
+#[cfg(unmoor_isolates)]
+pub(super) use logs::max_level as max_log_level;
 pub(super) use record::Instance;
 pub(crate) use services::HANDLES;
 pub(super) use services::link;

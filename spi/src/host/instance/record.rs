@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use super::connector::Caller;
+use super::logs::Logs;
+use super::outside::{self, Forwarded};
 use super::weak::WeakHolds;
-use super::{Caller, Common, LogSink};
+use super::{Common, LogSink};
 use crate::LoaderId;
 use crate::abi::{Describe, InstanceRef, Object, Refusal};
 use crate::fork::Mutex;
@@ -73,12 +76,19 @@ impl Instance {
     }
 
     /// What its image names it by.
-    pub(super) fn reference(self: &Arc<Self>) -> InstanceRef {
+    pub fn reference(self: &Arc<Self>) -> InstanceRef {
         InstanceRef(Arc::as_ptr(self).cast())
     }
 
     pub(super) fn loader(&self) -> LoaderId {
         self.name.loader
+    }
+
+    pub(super) fn with_logs<T>(&self, work: impl FnOnce(&dyn Logs) -> T) -> T {
+        match outside::host() {
+            Some(host) => work(&Forwarded(host, self.content.id)),
+            None => work(&self.logs),
+        }
     }
 
     pub fn may_retire_threads(&self) -> bool {

@@ -9,8 +9,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use abi_stable::std_types::{ROption, RResult, RSlice, RStr, RVec};
 
+use super::Instance;
 use super::handles::HandleRecord;
-use super::{Instance, LogSink, logs};
+use super::logs::Logs;
+use super::outside;
 use crate::abi::{
     Additions, Describe, HandleHeader, HandleTable, HostLink, InstanceRef, LogSite, LogTable, LogValue, NewObject,
     Object, Place, Refusal, Services, WeakHold,
@@ -140,18 +142,22 @@ unsafe extern "C" fn end_call(caller: InstanceRef, number: u64) {
 unsafe extern "C" fn hand_over(caller: InstanceRef, state: RSlice<'_, u8>) {
     // SAFETY: the caller passes its own instance.
     let caller = unsafe { image(caller) };
-    caller.loader.for_successor.leave(&caller.name.connector, &state);
+    let connector = &caller.name.connector;
+    match outside::host() {
+        Some(host) => _ = host.hand_over(connector, &state),
+        None => caller.loader.for_successor.leave(connector, &state),
+    }
 }
 
 unsafe extern "C" fn handed_over(caller: InstanceRef) -> ROption<RVec<u8>> {
     // SAFETY: the caller passes its own instance.
     let caller = unsafe { image(caller) };
-    caller
-        .loader
-        .from_predecessor
-        .read(&caller.name.connector)
-        .map(RVec::from)
-        .into()
+    let connector = &caller.name.connector;
+    let state = match outside::host() {
+        Some(host) => host.handed_over(connector).unwrap_or_default(),
+        None => caller.loader.from_predecessor.read(connector),
+    };
+    state.map(RVec::from).into()
 }
 
 unsafe extern "C" fn sibling_symbol(
@@ -195,13 +201,13 @@ unsafe extern "C" fn owner(handle: *const HandleHeader) -> u64 {
 /// # Safety
 ///
 /// `caller` is the calling image's own instance.
-unsafe fn with_logs<T: Default>(caller: InstanceRef, work: impl FnOnce(&LogSink) -> T) -> T {
+unsafe fn with_logs<T: Default>(caller: InstanceRef, work: impl FnOnce(&dyn Logs) -> T) -> T {
     // SAFETY: the calling image is mapped.
-    unsafe { Instance::behind(caller) }.map_or_else(T::default, |caller| work(&caller.logs))
+    unsafe { Instance::behind(caller) }.map_or_else(T::default, |caller| caller.with_logs(work))
 }
 
 extern "C" fn max_level() -> u8 {
-    logs::max_level()
+    outside::max_level()
 }
 
 unsafe extern "C" fn enabled(caller: InstanceRef, site: &LogSite<'_>) -> bool {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::record::{HostState, LoaderRecord, State};
 use super::resources::Resources;
 use super::{pinned, release};
+use crate::LoaderId;
 use crate::host::base::counter::{Counter, Hold, Note};
 use crate::host::base::{LoadError, Outcome};
 use crate::host::files::Trusted;
@@ -15,6 +16,7 @@ use crate::host::instance::{self, Connector, HandOver, Instance, Linked, LogSink
 use crate::host::sys;
 
 pub(crate) struct Request {
+    pub id: LoaderId,
     pub label: String,
     pub is_shared: bool,
     pub files: Vec<Trusted>,
@@ -23,14 +25,29 @@ pub(crate) struct Request {
     pub from_predecessor: HandOver,
 }
 
-/// A new loader, and its first lease. `make_way` is called before any of its code runs.
+impl Request {
+    /// For a job's loader, with no parent and no predecessor.
+    pub fn new(id: LoaderId, label: String, files: Vec<Trusted>) -> Self {
+        Self {
+            id,
+            label,
+            is_shared: false,
+            files,
+            parents: Vec::new(),
+            from_predecessor: HandOver::default(),
+        }
+    }
+}
+
+/// A new loader in this process, and its first lease. `make_way` is called before any of its code runs.
 #[track_caller]
-pub(crate) fn load(
+pub(crate) fn load_here(
     host: &Arc<HostState>,
     request: Request,
     make_way: Option<impl FnOnce()>,
 ) -> Result<(Arc<LoaderRecord>, Hold), LoadError> {
     let Request {
+        id,
         label,
         is_shared,
         files,
@@ -60,7 +77,7 @@ pub(crate) fn load(
     let mut resources = Resources::under(parents.iter().filter_map(child).collect(), taken_at);
     let logs = LogSink::new(&label, is_shared);
     let (counter, lease) = Counter::new(Note::Lease(taken_at));
-    let loader = LoaderRecord::new(host, label, parents, counter.clone(), from_predecessor);
+    let loader = LoaderRecord::new(host, id, label, parents, counter.clone(), from_predecessor);
 
     let mut connectors = Vec::new();
     // A predecessor makes way only for files that all link.
@@ -111,7 +128,7 @@ pub(crate) fn load(
 
 /// Sorts by name, so that nothing depends on the order in which they were given. The connectors in Rust come last, since
 /// they may use the others' symbols.
-fn plugin_set(mut files: Vec<Trusted>) -> Result<Vec<Trusted>, LoadError> {
+pub(super) fn plugin_set(mut files: Vec<Trusted>) -> Result<Vec<Trusted>, LoadError> {
     files.sort_by(|a, b| a.manifest().name.cmp(&b.manifest().name));
     files.dedup_by(|a, b| {
         let is_same_file = a.path() == b.path() || a.revision() == b.revision() && cfg!(unix);
@@ -138,6 +155,7 @@ fn map(
     resources: &mut Resources,
 ) -> Result<Linked, String> {
     let image = copy.open(instance::link(instance), loader.gate.clone())?;
+    image.set_label(&loader.label);
     let linked = Linked::new(&image, instance);
     loader.meters.locked().push((instance.clone(), image.meter()));
     resources.add(instance.clone(), image);

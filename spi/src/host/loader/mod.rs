@@ -2,6 +2,7 @@
 
 mod ending;
 mod hooks;
+mod isolated;
 mod load;
 pub(super) mod pinned;
 mod record;
@@ -10,5 +11,6 @@ mod report_slot;
 mod resources;
 mod unload;
 
-pub(super) use load::{Request, load};
+pub(super) use isolated::load_isolated;
+pub(super) use load::{Request, load_here};
 pub(super) use record::{HostState, LoaderRecord};

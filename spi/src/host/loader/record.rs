@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::ops::Deref;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::ending::Ending;
@@ -15,9 +14,10 @@ use crate::LoaderId;
 use crate::fork::{Mutex, Repair};
 use crate::host::base::counter::{Counter, Note};
 use crate::host::base::gate::Gate;
-use crate::host::base::{LoaderState, LoaderStatus, Outcome, Report, Root, Settings, Usage};
+use crate::host::base::{ConnectorInfo, LoaderState, LoaderStatus, Outcome, Report, Root, Settings, Usage};
 use crate::host::files::FileCache;
 use crate::host::instance::{Common, Connector, Connectors, HandOver, Instance, LoaderSymbols};
+use crate::host::isolation::Isolated;
 use crate::host::sys;
 use crate::panic::{contain, note};
 
@@ -48,6 +48,8 @@ pub(crate) struct LoaderRecord {
     pub common: Arc<Common>,
     pub label: String,
     pub connectors: Arc<Connectors>,
+    /// Its process, if it has one. It has no connectors or resources here then.
+    pub isolated: OnceLock<Isolated>,
     pub report: ReportSlot,
     /// Where its images were, once it is unloaded.
     pub unmapped: Mutex<Vec<sys::UnmappedRanges>>,
@@ -60,6 +62,7 @@ pub(crate) struct LoaderRecord {
 
 /// Where a loader is in its life, in this order. Whoever has its resources moves it on.
 pub(super) enum State {
+    /// An isolated loader stays here for as long as it is leased.
     Loading,
     Live(Resources),
     Releasing,
@@ -101,19 +104,19 @@ impl LoaderRecord {
     /// Lists a loader that has no images yet.
     pub(super) fn new(
         host: &Arc<HostState>,
+        id: LoaderId,
         label: String,
         parents: Vec<Arc<Self>>,
         counter: Arc<Counter>,
         from_predecessor: HandOver,
     ) -> Arc<Self> {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
         let mut seen = HashSet::new();
         let ancestors = parents
             .iter()
             .map(|parent| &parent.connectors)
             .chain(parents.iter().flat_map(|parent| &parent.ancestors));
         let common = Common {
-            id: LoaderId(NEXT.fetch_add(1, Ordering::Relaxed)),
+            id,
             counter,
             gate: Arc::new(Gate::new()),
             ancestors: ancestors
@@ -129,6 +132,7 @@ impl LoaderRecord {
             common: Arc::new(common),
             label,
             connectors: Arc::default(),
+            isolated: OnceLock::new(),
             report: ReportSlot::default(),
             unmapped: Mutex::default(),
             host: host.clone(),
@@ -142,20 +146,17 @@ impl LoaderRecord {
 
     pub fn new_report(&self, outcome: Outcome) -> Report {
         const LEASES_SHOWN: usize = 20;
-        let loader = self.id;
-        let label = self.label.clone();
         Report {
-            outcome,
-            hooks: Vec::new(),
-            roots: Vec::new(),
-            retired: Vec::new(),
             leases: self.counter.holds.leases(LEASES_SHOWN, Note::status),
-            effects: Vec::new(),
-            swept: Usage::default(),
-            unswept_bytes: 0,
-            needs_sweep_all: false,
-            loader,
-            label,
+            peak_bytes: self.meters.locked().iter().map(|(_, meter)| meter.peak_bytes()).sum(),
+            ..Report::new(self.id, self.label.clone(), outcome)
+        }
+    }
+
+    pub fn connector_infos(&self) -> Vec<ConnectorInfo> {
+        match self.isolated.get() {
+            Some(isolated) => isolated.connectors().to_vec(),
+            None => self.connectors.all().iter().map(Connector::info).collect(),
         }
     }
 
@@ -193,22 +194,31 @@ impl LoaderRecord {
             State::Unloaded => (LoaderState::Unloaded, Vec::new()),
         };
         drop(current);
+        let isolated = self.isolated.get();
+        let (usage, copy_bytes) = isolated.map_or_else(|| self.usage(), Isolated::usage);
+        LoaderStatus {
+            id: self.id,
+            label: self.label.clone(),
+            state,
+            process: isolated.and_then(Isolated::process_id),
+            connectors: self.connector_infos(),
+            parents: self.parents.iter().map(|parent| parent.id).collect(),
+            leases,
+            roots,
+            usage,
+            copy_bytes,
+        }
+    }
+
+    /// What its images hold, and the memory of their copies.
+    fn usage(&self) -> (Usage, u64) {
         let usage = |(instance, meter): &(Arc<Instance>, sys::Meter)| Usage {
             handles: instance.foreign_handles(),
             ..meter.usage()
         };
         let meters = self.meters.locked();
-        LoaderStatus {
-            id: self.id,
-            label: self.label.clone(),
-            state,
-            connectors: self.connectors.all().iter().map(Connector::info).collect(),
-            parents: self.parents.iter().map(|parent| parent.id).collect(),
-            leases,
-            roots,
-            usage: meters.iter().map(usage).sum(),
-            copy_bytes: meters.iter().map(|(_, meter)| meter.copy_bytes).sum(),
-        }
+        let copy_bytes = meters.iter().map(|(_, meter)| meter.copy_bytes).sum();
+        (meters.iter().map(usage).sum(), copy_bytes)
     }
 }
 

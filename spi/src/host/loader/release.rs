@@ -65,6 +65,7 @@ fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
     let report = Report {
         hooks: resources.hooks.take_reports(),
         effects: resources.effects.clone(),
+        needs_isolation: cfg!(unmoor_isolates) && resources.is_pinned_for_good(),
         ..report
     };
 

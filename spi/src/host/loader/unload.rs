@@ -95,6 +95,7 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
 
     let unswept_bytes = resources.closed.iter().map(sys::Closed::unswept_bytes).sum();
     let needs_sweep_all = resources.closed.iter().any(sys::Closed::needs_sweep_all);
+    let report = loader.new_report(Outcome::Unloaded);
     // SAFETY: the kernel has just confirmed it.
     let swept = unsafe { sweep(loader, resources) };
     *loader.state.locked() = State::Unloaded;
@@ -106,7 +107,7 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
         needs_sweep_all,
         retired,
         effects: resources.effects.clone(),
-        ..loader.new_report(Outcome::Unloaded)
+        ..report
     }
 }
 

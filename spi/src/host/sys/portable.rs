@@ -238,6 +238,8 @@ impl Image {
         self.link
     }
 
+    pub fn set_label(&self, _: &str) {}
+
     pub fn meter(&self) -> Meter {
         Meter { copy_bytes: 0 }
     }
@@ -345,7 +347,14 @@ impl Meter {
     pub fn usage(&self) -> Usage {
         Usage::default()
     }
+
+    pub fn peak_bytes(&self) -> u64 {
+        0
+    }
 }
+
+/// Does nothing on this platform, where the host does not know whose code is where.
+pub fn name_crashes() {}
 
 unsafe extern "C" fn allocate(_: *const c_void, size: usize, align: usize) -> *mut u8 {
     // SAFETY: the arguments are `GlobalAlloc`'s.

@@ -65,6 +65,7 @@ macro_rules! lent {
             type Sent<'a> = &'a $($mutability)? Handle<Unique<I>>;
             type Wire = ManuallyDrop<Object>;
             type Held = ManuallyDrop<Handle<Unique<I>>>;
+            type Codec = Self;
 
             fn name(catalog: &mut Catalog) -> String {
                 format!($text, Handle::<Unique<I>>::describe(catalog))

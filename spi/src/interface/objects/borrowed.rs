@@ -40,6 +40,8 @@ impl<T: Described<D, Form: Tied>, D> Borrowed<T, D> {
 impl<T: Described<D>, D: 'static> Record for Borrowed<T, D> {
     type Parts = T::Form;
 
+    const BORROWS: bool = true;
+
     fn name(catalog: &mut Catalog) -> String {
         format!("Borrowed<{}>", T::Form::describe(catalog))
     }

@@ -29,6 +29,7 @@ macro_rules! lent {
             type Sent<'a> = &'a $($mutability)? O::Within<'a>;
             type Wire = Object;
             type Held = Held<O, $is_mutable>;
+            type Codec = Self;
 
             fn name(catalog: &mut Catalog) -> String {
                 format!($text, describe::<O, D>(catalog))

@@ -1,15 +1,14 @@
 //! The sender's side of a trait object.
 
-use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::proxy::Hidden;
 use crate::abi::{Method, Object};
 use crate::interface::catalog::Catalog;
 use crate::interface::holder::Holder;
+use crate::interface::thread::this_thread;
 use crate::panic::{note, refuse};
 use crate::{Handle, Interface};
 
@@ -148,14 +147,4 @@ impl<O: ?Sized> Drop for Pointer<O> {
             );
         }
     }
-}
-
-/// A number that no other thread of this side has had. `thread::current` would allocate, and need a destructor.
-fn this_thread() -> u64 {
-    static LAST: AtomicU64 = AtomicU64::new(0);
-    thread_local!(static OWN: Cell<u64> = const { Cell::new(0) });
-    if OWN.get() == 0 {
-        OWN.set(LAST.fetch_add(1, Ordering::Relaxed) + 1);
-    }
-    OWN.get()
 }

@@ -24,6 +24,7 @@ unsafe impl Param for End {
     type Sent<'a> = ();
     type Wire = ();
     type Held = ();
+    type Codec = ();
 
     fn name(_: &mut Catalog) -> String {
         String::new()
@@ -39,6 +40,7 @@ unsafe impl<P: Param, Q: Param> Param for Pair<P, Q> {
     type Sent<'a> = (P::Sent<'a>, Q::Sent<'a>);
     type Wire = Tuple2<P::Wire, Q::Wire>;
     type Held = (P::Held, Q::Held);
+    type Codec = (P::Codec, Q::Codec);
 
     /// As it follows the receiver.
     fn name(catalog: &mut Catalog) -> String {
@@ -73,6 +75,7 @@ unsafe impl<P: Param, Q: Param> Param for Either<P, Q> {
     type Sent<'a> = Result<P::Sent<'a>, Q::Sent<'a>>;
     type Wire = RResult<P::Wire, Q::Wire>;
     type Held = Result<P::Held, Q::Held>;
+    type Codec = Result<P::Codec, Q::Codec>;
 
     fn name(catalog: &mut Catalog) -> String {
         format!("{} | {}", P::name(catalog), Q::name(catalog))
@@ -110,6 +113,7 @@ unsafe impl<P: Param> Param for Optional<P> {
     type Sent<'a> = Option<P::Sent<'a>>;
     type Wire = ROption<P::Wire>;
     type Held = Option<P::Held>;
+    type Codec = Option<P::Codec>;
 
     fn name(catalog: &mut Catalog) -> String {
         format!("Option<{}>", P::name(catalog))
@@ -140,6 +144,7 @@ unsafe impl<P: Param> Param for List<P> {
     type Sent<'a> = Vec<P::Sent<'a>>;
     type Wire = RVec<P::Wire>;
     type Held = Vec<P::Held>;
+    type Codec = Vec<P::Codec>;
 
     fn name(catalog: &mut Catalog) -> String {
         format!("Vec<{}>", P::name(catalog))

@@ -13,6 +13,7 @@ pub use shared::{Cowed, Shared};
 pub(crate) use shared::{as_owned, copied};
 
 use super::Value;
+use super::bridge::Codec;
 use super::catalog::Catalog;
 
 /// An argument, a field of a struct that borrows, or a list of those.
@@ -35,6 +36,8 @@ pub unsafe trait Param: 'static {
     type Wire: StableAbi + 'static;
     /// What the callee keeps during the call.
     type Held;
+    /// What carries its wire form to another process.
+    type Codec: Codec<Self::Wire>;
 
     /// Whether `Wire` is `Sent`, so that a slice of it can be lent as it is.
     const IS_PLAIN: bool = false;
@@ -68,6 +71,7 @@ unsafe impl<T: Value> Param for T {
     type Sent<'a> = T;
     type Wire = T::Wire;
     type Held = Option<T>;
+    type Codec = T;
 
     const IS_PLAIN: bool = T::PLAIN;
 

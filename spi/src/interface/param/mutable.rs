@@ -24,6 +24,7 @@ unsafe impl<T: Plain> Param for Mutable<[T]> {
     type Sent<'a> = &'a mut [T];
     type Wire = RSliceMut<'static, T>;
     type Held = &'static mut [T];
+    type Codec = Self;
 
     fn name(catalog: &mut Catalog) -> String {
         format!("&mut [{}]", T::describe(catalog))
@@ -69,6 +70,7 @@ unsafe impl<T: Value + Clone> Param for Mutable<T> {
     type Sent<'a> = &'a mut T;
     type Wire = Tuple2<T::Wire, WriteBack>;
     type Held = Returning<T>;
+    type Codec = Self;
 
     fn name(catalog: &mut Catalog) -> String {
         format!("&mut {}", T::describe(catalog))

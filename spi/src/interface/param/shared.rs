@@ -37,6 +37,7 @@ unsafe impl<P: Lend> Param for Shared<P> {
     type Sent<'a> = &'a P::Sent<'a>;
     type Wire = P::Wire;
     type Held = Viewed<P>;
+    type Codec = P::Codec;
 
     fn name(catalog: &mut Catalog) -> String {
         format!("&{}", P::name(catalog))
@@ -64,6 +65,7 @@ unsafe impl Param for Shared<str> {
     type Sent<'a> = &'a str;
     type Wire = RStr<'static>;
     type Held = &'static str;
+    type Codec = Self;
 
     fn name(_: &mut Catalog) -> String {
         "&str".to_owned()
@@ -91,6 +93,7 @@ unsafe impl<P: Lend> Param for Shared<[P]> {
     type Sent<'a> = &'a [P::Sent<'a>];
     type Wire = RResult<RSlice<'static, P::Wire>, RVec<P::Wire>>;
     type Held = Result<&'static [P::Sent<'static>], Box<Viewed<List<P>>>>;
+    type Codec = Self;
 
     fn name(catalog: &mut Catalog) -> String {
         format!("&[{}]", P::name(catalog))
@@ -140,6 +143,7 @@ macro_rules! as_owned {
             type Sent<'a> = $sent;
             type Wire = <<$target as ToOwned>::Owned as Value>::Wire;
             type Held = <$target as ToOwned>::Owned;
+            type Codec = Self::Held;
 
             fn name(catalog: &mut Catalog) -> String {
                 format!($name, Self::Held::describe(catalog))

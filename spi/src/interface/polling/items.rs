@@ -31,7 +31,7 @@ pub struct Items<T>(Polled<Handle<dyn OwnsTask>, T>);
 
 /// With a handle of its own, a task is freed also when its holder is swept.
 #[crate::interface(name = "Stream")]
-trait OwnsTask {}
+pub(crate) trait OwnsTask {}
 
 struct Owner(RawTask);
 

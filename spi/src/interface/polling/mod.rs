@@ -35,3 +35,5 @@ mod waker;
 pub use items::{Items, OwnedFuture};
 pub use open::{OpenCall, Scope, at_once};
 pub use task::{Started, is_send, pause, start_future, start_made_future, start_stream};
+#[cfg(unmoor_isolates)]
+pub(super) use {items::OwnsTask, waker::CalleesEnd, waker::CallersEnd};

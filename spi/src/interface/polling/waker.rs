@@ -13,7 +13,7 @@ use crate::panic::contain;
 type Slot = Mutex<Option<Waker>>;
 
 #[derive(Default)]
-pub(super) struct CallersEnd(OnceLock<Arc<Slot>>);
+pub(crate) struct CallersEnd(OnceLock<Arc<Slot>>);
 
 impl CallersEnd {
     /// Gives `poll` a way to reach `waker`. `hold` makes a weak hold on this side.
@@ -111,7 +111,7 @@ impl Drop for Linked {
 }
 
 #[derive(Default)]
-pub(super) struct CalleesEnd(OnceLock<Linked>);
+pub(crate) struct CalleesEnd(OnceLock<Linked>);
 
 /// What a waker that is only lent points to, until a future keeps or uses it.
 struct Unlinked<'a>(&'a CalleesEnd, &'a Poller);

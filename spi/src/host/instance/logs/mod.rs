@@ -3,5 +3,5 @@
 mod sink;
 mod sites;
 
-pub(crate) use sink::LogSink;
-pub(super) use sites::max_level;
+pub(crate) use sink::{LogSink, Logs};
+pub(crate) use sites::max_level;

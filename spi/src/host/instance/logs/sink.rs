@@ -13,6 +13,15 @@ use crate::fork::Mutex;
 use crate::host::sys;
 use crate::panic::contain;
 
+/// What an image's subscriber asks of its host. Span 0 is none.
+pub(crate) trait Logs {
+    fn is_enabled(&self, site: &LogSite<'_>) -> bool;
+    fn event(&self, site: &LogSite<'_>, parent: u64, values: &[LogValue]);
+    fn open_span(&self, site: &LogSite<'_>, parent: u64, values: &[LogValue], id: u64);
+    fn record(&self, id: u64, values: &[LogValue]);
+    fn close_span(&self, id: u64);
+}
+
 /// Where one image's output goes.
 pub(crate) struct LogSink {
     /// The subscriber at the load, which the image's own threads could not otherwise find.
@@ -47,42 +56,8 @@ impl LogSink {
         self.with_subscriber(|| drop(left));
     }
 
-    pub fn is_enabled(&self, site: &LogSite<'_>) -> bool {
-        self.with_subscriber(|| sites::enabled(site).is_some())
-    }
-
-    pub fn event(&self, site: &LogSite<'_>, parent: u64, values: &[LogValue]) {
-        self.with_subscriber(|| {
-            let parent = self.parent(parent);
-            let metadata = sites::enabled(site)?;
-            with_values(metadata, values, |values| {
-                Event::child_of(parent.id(), metadata, values)
-            });
-            Some(())
-        });
-    }
-
-    pub fn open_span(&self, site: &LogSite<'_>, parent: u64, values: &[LogValue], id: u64) {
-        self.with_subscriber(|| {
-            let parent = self.parent(parent);
-            let metadata = sites::enabled(site)?;
-            let span = with_values(metadata, values, |values| Span::child_of(parent.id(), metadata, values));
-            self.spans.locked().insert(id, span)
-        });
-    }
-
-    pub fn record(&self, id: u64, values: &[LogValue]) {
-        self.with_subscriber(|| {
-            let span = self.spans.locked().get(&id).cloned()?;
-            with_values(span.metadata()?, values, |values| _ = span.record_all(values));
-            Some(())
-        });
-    }
-
-    pub fn close_span(&self, id: u64) {
-        self.with_subscriber(|| {
-            let _closed_after_the_lock = self.spans.locked().remove(&id);
-        });
+    pub fn open_spans(&self) -> usize {
+        self.spans.locked().len()
     }
 
     fn with_subscriber<T: Default + Send>(&self, work: impl FnOnce() -> T + Send) -> T {
@@ -109,6 +84,46 @@ impl LogSink {
         let own = self.spans.locked().get(&span).cloned();
         own.or_else(|| self.job.locked().clone().filter(|job| !job.is_disabled()))
             .unwrap_or_else(Span::current)
+    }
+}
+
+impl Logs for LogSink {
+    fn is_enabled(&self, site: &LogSite<'_>) -> bool {
+        self.with_subscriber(|| sites::enabled(site).is_some())
+    }
+
+    fn event(&self, site: &LogSite<'_>, parent: u64, values: &[LogValue]) {
+        self.with_subscriber(|| {
+            let parent = self.parent(parent);
+            let metadata = sites::enabled(site)?;
+            with_values(metadata, values, |values| {
+                Event::child_of(parent.id(), metadata, values)
+            });
+            Some(())
+        });
+    }
+
+    fn open_span(&self, site: &LogSite<'_>, parent: u64, values: &[LogValue], id: u64) {
+        self.with_subscriber(|| {
+            let parent = self.parent(parent);
+            let metadata = sites::enabled(site)?;
+            let span = with_values(metadata, values, |values| Span::child_of(parent.id(), metadata, values));
+            self.spans.locked().insert(id, span)
+        });
+    }
+
+    fn record(&self, id: u64, values: &[LogValue]) {
+        self.with_subscriber(|| {
+            let span = self.spans.locked().get(&id).cloned()?;
+            with_values(span.metadata()?, values, |values| _ = span.record_all(values));
+            Some(())
+        });
+    }
+
+    fn close_span(&self, id: u64) {
+        self.with_subscriber(|| {
+            let _closed_after_the_lock = self.spans.locked().remove(&id);
+        });
     }
 }
 

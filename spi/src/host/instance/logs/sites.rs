@@ -55,7 +55,8 @@ pub(super) fn enabled(site: &LogSite<'_>) -> Option<&'static Metadata<'static>> 
             fields: site.fields.clone(),
             ..*site
         };
-        intern(&general, usize::MAX)
+        // These differ only in their fields, which a broken worker can make up.
+        intern(&general, 2 * MAX_SITES)
     })?;
     let metadata = site.metadata.get()?;
     let is_wanted =

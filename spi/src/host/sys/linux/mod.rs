@@ -32,6 +32,7 @@ pub(crate) use ledger::transfers::{give_descriptor, take_descriptor};
 pub(crate) use process::exceptions::call_catching;
 pub(crate) use process::hosting::{is_within_an_image, prepare_process};
 pub(crate) use process::impatience::unless_it_waits;
+pub use process::last_words::name_crashes;
 pub(crate) use process::thread_end::{dedicate_thread, is_thread_ending};
 
 pub(crate) const CANNOT_UNLOAD: Option<(&str, &str)> = None;

@@ -20,6 +20,7 @@ pub(super) fn is_huge(size: usize, align: usize) -> bool {
 pub(super) struct Arena {
     blocks: Dlmalloc<Pages>,
     in_use: usize,
+    pub peak: usize,
     slack: Slack,
     /// Whether a fork has lost an earlier arena. That one's blocks stay valid, and are never freed.
     is_replacement: bool,
@@ -54,6 +55,7 @@ impl Arena {
         Self {
             blocks,
             in_use: 0,
+            peak: 0,
             slack: Slack::default(),
             is_replacement: false,
         }
@@ -138,6 +140,7 @@ impl Arena {
     /// Notes that a block of `old` bytes now has `new`. Either is zero if there is no block.
     fn count(&mut self, old: usize, new: usize, align: usize) {
         self.in_use = self.in_use - old + new;
+        self.peak = self.peak.max(self.in_use);
         if !is_huge(old.max(new), align) && self.slack.is_due_after(old, new) {
             let free = self.purge();
             self.slack.purged(free);

@@ -47,6 +47,10 @@ impl Heap {
         self.arena.locked().in_use() as u64
     }
 
+    pub fn peak_bytes(&self) -> u64 {
+        self.arena.locked().peak as u64
+    }
+
     /// Its mappings.
     pub fn ranges(&self) -> Vec<Range<usize>> {
         self.arena.locked().ranges()

@@ -18,6 +18,7 @@ use crate::host::sys::linux::linker::objects;
 use crate::host::sys::linux::linker::symbols::Symbols;
 use crate::host::sys::linux::os::pages;
 use crate::host::sys::linux::os::wiping::wipe_nearest_frames;
+use crate::host::sys::linux::process::last_words;
 use crate::host::sys::linux::process::thread_end::as_if_ending;
 use crate::host::sys::linux::retire::{self, Bounds, FreezeSlot};
 use crate::host::sys::linux::{PrivateCopy, wrappers};
@@ -127,6 +128,12 @@ impl Image {
 
     pub fn link(&self) -> *const HostLink {
         self.backing.copy.link.get().cast()
+    }
+
+    /// Has the last words of a process that it ends name this job.
+    pub fn set_label(&self, label: &str) {
+        let ledger = &self.backing.ledger;
+        last_words::remember(ledger.number, ledger.addresses(), ledger.connector(), label);
     }
 
     pub fn meter(&self) -> Meter {
@@ -328,6 +335,7 @@ impl Closed {
     pub unsafe fn sweep(self) -> (Usage, PrivateCopy) {
         let Backing { copy, ledger } = ManuallyDrop::into_inner(self.backing);
         process::remove(&ledger);
+        last_words::forget(ledger.number);
         copy.opened.drop_outdated();
         // SAFETY: the image is gone, so nothing uses what it owned.
         (
@@ -343,5 +351,9 @@ impl Closed {
 impl Meter {
     pub fn usage(&self) -> Usage {
         self.ledger.usage()
+    }
+
+    pub fn peak_bytes(&self) -> u64 {
+        self.ledger.heap.peak_bytes() + self.ledger.blocks.peak_bytes()
     }
 }

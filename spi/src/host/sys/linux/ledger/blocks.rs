@@ -10,7 +10,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use crate::fork::Mutex;
 use crate::host::sys::linux::intercept::imports::{Word, pointer};
@@ -22,6 +22,8 @@ type Shard = Mutex<HashMap<Word, Block, BuildHasherDefault<DefaultHasher>>>;
 pub(crate) struct Blocks {
     /// By address, split so that threads seldom meet. `None` where a sweep would not be safe.
     shards: Option<[Shard; 8]>,
+    bytes: AtomicUsize,
+    peak: AtomicUsize,
     is_constructing: AtomicBool,
     is_lending: AtomicBool,
 }
@@ -36,6 +38,8 @@ impl Blocks {
     pub fn new(can_sweep: bool) -> Self {
         Self {
             shards: can_sweep.then(Default::default),
+            bytes: AtomicUsize::new(0),
+            peak: AtomicUsize::new(0),
             is_constructing: true.into(),
             is_lending: false.into(),
         }
@@ -69,13 +73,20 @@ impl Blocks {
             // SAFETY: the caller's promise.
             let size = unsafe { libc::malloc_usable_size(pointer(block)) };
             let is_lendable = !self.is_constructing();
-            shard.insert(block, Block { size, is_lendable });
+            // One that somebody else has freed is still listed.
+            let stale = shard.insert(block, Block { size, is_lendable });
+            let growth = size.wrapping_sub(stale.map_or(0, |stale| stale.size));
+            let bytes = self.bytes.fetch_add(growth, Ordering::Relaxed).wrapping_add(growth);
+            if bytes > self.peak.load(Ordering::Relaxed) {
+                self.peak.fetch_max(bytes, Ordering::Relaxed);
+            }
         }
     }
 
     /// Returns its size, if it was listed as the image's own.
     pub fn disown(&self, block: Word) -> Option<usize> {
         let entry = self.shard(block)?.locked().remove(&block)?;
+        self.bytes.fetch_sub(entry.size, Ordering::Relaxed);
         self.is_own(entry).then_some(entry.size)
     }
 
@@ -100,6 +111,10 @@ impl Blocks {
 
     pub fn bytes(&self) -> u64 {
         self.sum(|block| block.size)
+    }
+
+    pub fn peak_bytes(&self) -> u64 {
+        self.peak.load(Ordering::Relaxed) as u64
     }
 
     /// What is lent, or would be once a symbol is taken.

@@ -3,4 +3,5 @@
 pub(super) mod exceptions;
 pub(super) mod hosting;
 pub(super) mod impatience;
+pub(super) mod last_words;
 pub(super) mod thread_end;

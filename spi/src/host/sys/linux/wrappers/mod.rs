@@ -7,6 +7,7 @@ mod blocks;
 mod call;
 mod children;
 mod descriptors;
+mod endings;
 mod formats;
 mod handlers;
 mod identity;

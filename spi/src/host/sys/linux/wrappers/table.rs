@@ -4,8 +4,8 @@ use std::ffi::{CStr, CString};
 use std::sync::LazyLock;
 
 use super::{
-    blocks, children, descriptors, formats, handlers, identity, kept, linker, locals, locks, mappings, opaque, pins,
-    results, semaphores, signals, statics, streams, syscalls, threads, waits,
+    blocks, children, descriptors, endings, formats, handlers, identity, kept, linker, locals, locks, mappings, opaque,
+    pins, results, semaphores, signals, statics, streams, syscalls, threads, waits,
 };
 use crate::host::sys::linux::arch::FIRST_GLIBC;
 use crate::host::sys::linux::diagnostics::allocations::traced;
@@ -34,6 +34,7 @@ fn listed() -> impl Iterator<Item = (&'static str, Treatment)> {
         blocks::functions,
         children::functions,
         descriptors::functions,
+        endings::functions,
         formats::functions,
         handlers::functions,
         identity::functions,

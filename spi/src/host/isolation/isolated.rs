@@ -1,0 +1,353 @@
+//! The host's stand-in for the images of an isolated loader.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use super::process::Process;
+use super::program;
+use super::protocol::{LoadFailure, LoadRequest, OpenFile, Predecessor, Worker};
+use crate::abi::{InstanceRef, Object};
+use crate::fork::Mutex;
+use crate::host::base::{ConnectorInfo, Crash, Limits, Report, Settings, Usage};
+use crate::host::files::Trusted;
+use crate::host::instance::outside::Serving;
+use crate::host::instance::{Common, Instance, LogSink, max_log_level};
+use crate::interface::bridge::{Kind, OtherSide, Peer, Socket, Ticket, connect};
+use crate::interface::error::{CRASHED, REVOKED};
+use crate::{CallError, Handle, Interface, LoaderId, LookupError, Serde};
+
+/// Each of the worker's threads that calls the host or logs costs the host a thread and a descriptor.
+const MAX_THREADS: usize = 256;
+
+/// What a worker gets for its own work, beyond the deadlines that it keeps for its connectors.
+const LEEWAY: Duration = Duration::from_secs(30);
+
+/// A status must not hang with a worker that has stopped.
+const TIME_FOR_STATUS: Duration = Duration::from_secs(1);
+
+pub struct Isolated {
+    /// Of its own connectors, for messages.
+    names: String,
+    process: Arc<Process>,
+    /// Until its release.
+    link: Mutex<Option<Link>>,
+    loaded: OnceLock<(u32, Vec<ConnectorInfo>)>,
+    ancestors: usize,
+    is_asked_for_usage: Arc<AtomicBool>,
+}
+
+/// What to load.
+pub struct Order<'a> {
+    pub label: &'a str,
+    pub loader: &'a Arc<Common>,
+    pub files: &'a [Trusted],
+    pub ancestors: &'a [Trusted],
+    pub logs: LogSink,
+    pub settings: &'a Settings,
+    pub limits: Limits,
+}
+
+struct Link {
+    peer: Arc<Peer>,
+    worker: Handle<dyn Worker>,
+    listener: JoinHandle<()>,
+}
+
+/// The worker, as the bridge needs it.
+struct Child {
+    names: String,
+    process: Arc<Process>,
+    /// It has no image. It makes the proxies leases, and what the worker holds loans.
+    instance: Arc<Instance>,
+}
+
+impl OtherSide for Child {
+    fn maker(&self) -> InstanceRef {
+        self.instance.reference()
+    }
+
+    fn holder(&self) -> InstanceRef {
+        self.instance.reference()
+    }
+
+    fn max_threads(&self) -> usize {
+        MAX_THREADS
+    }
+
+    fn news(&self) -> u8 {
+        max_log_level()
+    }
+
+    fn hear(&self, _: u8) {}
+
+    fn give_up(&self, misdeed: Option<&str>) -> String {
+        match self.process.give_up(misdeed) {
+            Some(crash) => format!("{CRASHED}{}: {crash}", self.names),
+            None => REVOKED.to_owned(),
+        }
+    }
+}
+
+struct MakeWay<'a, F>(Option<F>, &'a Process, Duration);
+
+impl<F: FnOnce()> Predecessor for MakeWay<'_, F> {
+    /// The predecessor's hooks have deadlines of their own.
+    fn make_way(&mut self) {
+        if let Some(make_way) = self.0.take() {
+            self.1.stop_watchdog();
+            make_way();
+            self.1.set_watchdog(self.2, OVERDUE_LOAD);
+        }
+    }
+}
+
+const OVERDUE_LOAD: &str = "its load went on long after its deadline";
+
+impl Isolated {
+    /// Starts a process that has nothing loaded yet. It has to be [released](Self::release).
+    pub fn start(order: &Order<'_>) -> io::Result<Self> {
+        let first = order
+            .files
+            .first()
+            .ok_or_else(|| io::Error::other("it has no connector"))?;
+        let names: Vec<_> = order.files.iter().map(|file| &*file.manifest().name).collect();
+        let names = names.join(", ");
+        let process = Arc::new(Process::default());
+        let child = Child {
+            names: names.clone(),
+            process: process.clone(),
+            instance: Instance::new(first.content.clone(), order.loader.clone(), LogSink::new("", true)),
+        };
+
+        let (control, workers_end) = Socket::pair()?;
+        let peer = connect(control, child);
+        let closing = Arc::downgrade(&peer);
+        let close = move || _ = closing.upgrade().inspect(|peer| peer.close());
+        process.start(order.label, order.limits, workers_end, close)?;
+        let listening = peer.clone();
+        let listener = thread::Builder::new().name("unmoor-listener".to_owned());
+        let listener = listener.spawn(move || listening.listen());
+        let listener = listener.inspect_err(|_| process.end(Crash::Killed))?;
+
+        let bridge = <dyn Worker>::BRIDGE;
+        // It is never received, so that it is no lease.
+        let worker = Handle::from_object(peer.import(Ticket::first(bridge), Kind::handle(bridge)));
+        Ok(Self {
+            names,
+            process,
+            link: Mutex::new(Some(Link { peer, worker, listener })),
+            loaded: OnceLock::new(),
+            ancestors: order.ancestors.len(),
+            is_asked_for_usage: Arc::default(),
+        })
+    }
+
+    /// An error has the path of the connector at fault, if that is known.
+    pub fn load(&self, order: Order<'_>, make_way: Option<impl FnOnce()>) -> Result<(), (PathBuf, String)> {
+        let unknown = |message: String| (PathBuf::new(), message);
+        let files = order.files;
+        // Each has constructors, and an `init`.
+        let steps = 2 * (files.len() + order.ancestors.len());
+        let patience = patience(order.settings.init_timeout, steps);
+        let request = request(order).map_err(|error| unknown(error.to_string()))?;
+
+        self.process.set_watchdog(patience, OVERDUE_LOAD);
+        let mut predecessor = MakeWay(make_way, &self.process, patience);
+        let answer = self.worker().load(request, &mut predecessor);
+        self.process.stop_watchdog();
+        let loaded = answer
+            .map_err(|error| unknown(in_brief(error)))?
+            .map_err(|LoadFailure { path, message }| (path, message))?;
+
+        let info = |(info, file): (ConnectorInfo, &Trusted)| ConnectorInfo {
+            manifest: file.manifest().clone(),
+            path: file.path().to_owned(),
+            ..info
+        };
+        let connectors = loaded.connectors.0.into_iter().zip(files).map(info).collect();
+        self.loaded.get_or_init(|| (loaded.process, connectors));
+        Ok(())
+    }
+
+    pub fn names(&self) -> &str {
+        &self.names
+    }
+
+    pub fn connectors(&self) -> &[ConnectorInfo] {
+        self.loaded.get().map_or(&[], |(_, connectors)| connectors)
+    }
+
+    /// The worker's id, while it runs.
+    pub fn process_id(&self) -> Option<u32> {
+        let (id, _) = self.loaded.get()?;
+        (!self.has_ended()).then_some(*id)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.is_inherited() || self.process.is_over()
+    }
+
+    /// Whether the process belongs to the one that this one was forked from.
+    pub fn is_inherited(&self) -> bool {
+        self.link.locked().as_ref().is_some_and(|link| link.peer.is_inherited())
+    }
+
+    pub fn kill(&self) {
+        if !self.is_inherited() {
+            self.process.end(Crash::Killed);
+        }
+    }
+
+    /// A new object of `I`, which nobody has received yet. Call it with a lease.
+    pub fn make<I: Interface + ?Sized>(&self, connector: Option<&str>) -> Result<Object, LookupError> {
+        let refusal = |why: String| LookupError::Isolated {
+            name: I::NAME.to_owned(),
+            connector: self.names.clone(),
+            why,
+        };
+        let offset = program::offset_of(I::BRIDGE);
+        let offset = offset.ok_or_else(|| refusal("the caller and `unmoor-spi` are in different files".to_owned()))?;
+        let ticket = match self.worker().make(connector, offset) {
+            Ok(made) => made.map_err(|Serde(error)| error)?,
+            Err(CallError::Crashed { connector, cause, .. }) => {
+                let interface = I::NAME.to_owned();
+                return Err(LookupError::Crashed {
+                    interface,
+                    connector,
+                    cause,
+                });
+            }
+            Err(error) => return Err(refusal(in_brief(error))),
+        };
+        Ok(self.with_link(|link| link.peer.import(ticket, Kind::handle(I::BRIDGE))))
+    }
+
+    /// Call it with a lease.
+    pub fn exercise(&self) -> Result<(), String> {
+        self.worker().exercise().map_err(in_brief)?
+    }
+
+    /// What its images hold, and the memory of their copies. It is nothing if the worker does not say.
+    pub fn usage(&self) -> (Usage, u64) {
+        let worker = self.link.locked().as_ref().map(|link| link.worker.clone());
+        let Some(worker) = worker else {
+            return Default::default();
+        };
+        if self.has_ended() || self.is_asked_for_usage.swap(true, Ordering::Relaxed) {
+            return Default::default();
+        }
+        let (sender, answer) = mpsc::sync_channel(1);
+        let is_asked = self.is_asked_for_usage.clone();
+        let ask = move || {
+            let usage = worker.usage();
+            is_asked.store(false, Ordering::Relaxed);
+            _ = sender.send(usage);
+        };
+        if thread::Builder::new()
+            .name("unmoor-status".to_owned())
+            .spawn(ask)
+            .is_err()
+        {
+            self.is_asked_for_usage.store(false, Ordering::Relaxed);
+        }
+        match answer.recv_timeout(TIME_FOR_STATUS) {
+            Ok(Ok((Serde(usage), copy_bytes))) => (usage, copy_bytes),
+            _ => Default::default(),
+        }
+    }
+
+    /// Has the worker run the hooks, and returns when every process is gone. `blank` is the report of a loader with none.
+    pub fn release(&self, settings: &Settings, blank: Report) -> Report {
+        // The worker has not said how many hooks the parents have.
+        const HOOKS_OF_A_PARENT: usize = 16;
+        let hooks: usize = self.connectors().iter().map(|connector| connector.hooks.len()).sum();
+        // A static's hook may run twice, and the finalisers have that time too.
+        let steps = 2 * (hooks + 1) + self.ancestors * HOOKS_OF_A_PARENT;
+        self.process.lift_time_limit();
+        let overdue = "its release went on long after its deadline";
+        self.process
+            .set_watchdog(patience(settings.hook_timeout, steps), overdue);
+        let released = self.worker().release().ok();
+
+        let Link { peer, listener, .. } = self.link.locked().take().expect("a loader is released once");
+        if released.is_some() {
+            self.process
+                .set_watchdog(settings.hook_timeout.max(TIME_FOR_STATUS), "its exit did not end");
+            self.process.dismiss();
+        } else {
+            self.process
+                .end(Crash::Broken("it did not answer its release".to_owned()));
+        }
+        peer.close();
+        let ending = self.process.wait();
+        // It drops what the worker has left of the host's, and one of those may have had the last lease.
+        if listener.thread().id() != thread::current().id() {
+            _ = listener.join();
+        }
+
+        let workers = released.map_or_else(|| blank.clone(), |Serde(report)| report);
+        Report {
+            hooks: workers.hooks,
+            retired: workers.retired,
+            swept: workers.swept,
+            crash: ending.crash,
+            peak_bytes: ending.peak_bytes,
+            cpu_seconds: ending.cpu_seconds,
+            ..blank
+        }
+    }
+
+    fn worker(&self) -> Handle<dyn Worker> {
+        self.with_link(|link| link.worker.clone())
+    }
+
+    fn with_link<T>(&self, work: impl FnOnce(&Link) -> T) -> T {
+        work(self.link.locked().as_ref().expect("it has not been released"))
+    }
+}
+
+fn request(order: Order<'_>) -> io::Result<LoadRequest> {
+    let open = |trusted: &Trusted| -> io::Result<_> {
+        Ok(OpenFile {
+            file: trusted.file.try_clone()?,
+            path: trusted.path().to_owned(),
+            description: Serde(trusted.spec().description.clone()),
+        })
+    };
+    let ancestors = order.ancestors.iter().map(|file| Ok((LoaderId::new(), open(file)?)));
+    let all = order.files.iter().chain(order.ancestors);
+    let services = Serving {
+        logs: order.logs,
+        from_predecessor: order.loader.from_predecessor.clone(),
+        for_successor: order.loader.for_successor.clone(),
+        names: all.map(|file| file.manifest().name.clone()).collect(),
+    };
+    Ok(LoadRequest {
+        id: order.loader.id,
+        label: order.label.to_owned(),
+        files: order.files.iter().map(open).collect::<io::Result<_>>()?,
+        ancestors: ancestors.collect::<io::Result<_>>()?,
+        settings: Serde(order.settings.clone()),
+        host: Handle::new(services),
+    })
+}
+
+/// For so many steps that each have this deadline.
+fn patience(deadline: Duration, steps: usize) -> Duration {
+    let steps = steps.try_into().unwrap_or(u32::MAX);
+    deadline.saturating_mul(steps).saturating_add(LEEWAY)
+}
+
+/// Without the worker's method, which is nothing that a user has called.
+fn in_brief(error: CallError) -> String {
+    match error {
+        CallError::Crashed { cause, .. } => format!("it {cause}"),
+        CallError::Refused { message, .. } | CallError::Panicked { message, .. } => message,
+        CallError::Revoked { .. } => "its process belongs to the one that this was forked from".to_owned(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,234 @@
+//! Starts a warden, ends its worker on time, and finds out how that has ended.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::net::Shutdown;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use super::program;
+use super::protocol::{Briefing, Obituary};
+use crate::fork::{Condvar, Mutex};
+use crate::host::base::{Crash, Limits};
+use crate::interface::bridge::Socket;
+
+/// How late a watchdog may be.
+const TICK: Duration = Duration::from_secs(1);
+
+/// A worker's sockets close just before its end can be seen.
+const TIME_TO_DIE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Process {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// From its start to its end.
+    leash: Option<Arc<Socket>>,
+    time_limit: Option<Alarm>,
+    watchdog: Option<Alarm>,
+    /// Why the host has had it ended, if it has.
+    cause: Option<Crash>,
+    /// Its release is done, so it is expected to exit.
+    is_dismissed: bool,
+    ending: Option<Ending>,
+}
+
+struct Alarm(Instant, Crash);
+
+/// How a process has ended. It and all that it started are gone.
+#[derive(Clone)]
+pub struct Ending {
+    pub crash: Option<Crash>,
+    pub peak_bytes: u64,
+    pub cpu_seconds: Option<f64>,
+}
+
+impl Alarm {
+    /// `None` if that is never.
+    fn after(time: Duration, cause: Crash) -> Option<Self> {
+        Some(Self(Instant::now().checked_add(time)?, cause))
+    }
+}
+
+impl Process {
+    /// Gives `control` to a new worker. `at_end` is called once that is gone.
+    pub fn start(
+        self: &Arc<Self>,
+        label: &str,
+        limits: Limits,
+        control: Socket,
+        at_end: impl FnOnce() + Send + 'static,
+    ) -> io::Result<()> {
+        let (command, leash) = prepare(label, limits, control)?;
+        let leash = Arc::new(leash);
+        let mut state = self.state.locked();
+        state.leash = Some(leash.clone());
+        if let Some(time) = limits.time {
+            state.time_limit = Alarm::after(time, Crash::TimeLimit(time.as_secs_f64()));
+        }
+        drop(state);
+
+        let (sender, started) = mpsc::sync_channel(1);
+        let process = self.clone();
+        // The kernel tells the warden when the thread that has started it ends. This one ends only with the host.
+        let monitor = move || match { command }.spawn() {
+            Err(error) => _ = sender.send(Err(error)),
+            Ok(warden) => {
+                _ = sender.send(Ok(()));
+                process.monitor(warden, leash, limits);
+                at_end();
+            }
+        };
+        thread::Builder::new()
+            .name("unmoor-monitor".to_owned())
+            .spawn(monitor)?;
+        started.recv().map_err(io::Error::other)?
+    }
+
+    /// Has it ended, unless that is under way. This does not wait.
+    pub fn end(&self, cause: Crash) {
+        let mut state = self.state.locked();
+        state.cause.get_or_insert(cause);
+        if let Some(leash) = &state.leash {
+            _ = rustix::net::shutdown(leash, Shutdown::Write);
+        }
+    }
+
+    /// Ends it after `time`, unless this is called again or [`Self::stop_watchdog`] first.
+    pub fn set_watchdog(&self, time: Duration, misdeed: &str) {
+        self.state.locked().watchdog = Alarm::after(time, Crash::Broken(misdeed.to_owned()));
+    }
+
+    pub fn stop_watchdog(&self) {
+        self.state.locked().watchdog = None;
+    }
+
+    pub fn lift_time_limit(&self) {
+        self.state.locked().time_limit = None;
+    }
+
+    /// From now on, that it closes its sockets and exits is no crash.
+    pub fn dismiss(&self) {
+        self.state.locked().is_dismissed = true;
+        self.changed.notify_all();
+    }
+
+    /// Whether it has ended, or is about to.
+    pub fn is_over(&self) -> bool {
+        let state = self.state.locked();
+        state.ending.is_some() || state.cause.is_some()
+    }
+
+    /// For a process that has closed a socket, or has done the `misdeed`. `None` if it has been dismissed.
+    pub fn give_up(&self, misdeed: Option<&str>) -> Option<Crash> {
+        let patience = if misdeed.is_some() { Duration::ZERO } else { TIME_TO_DIE };
+        let is_running = |state: &State| state.ending.is_none() && !state.is_dismissed;
+        let is_dismissed = self
+            .changed
+            .wait_while(self.state.locked(), patience, is_running)
+            .is_dismissed;
+        if is_dismissed && misdeed.is_none() {
+            return None;
+        }
+        self.end(Crash::Broken(
+            misdeed.unwrap_or("it closed its connection to the host").to_owned(),
+        ));
+        self.wait().crash
+    }
+
+    pub fn wait(&self) -> Ending {
+        let state = self.state.locked();
+        let state = self
+            .changed
+            .wait_while(state, Duration::MAX, |state| state.ending.is_none());
+        state.ending.clone().expect("it has been waited for")
+    }
+
+    fn monitor(&self, mut warden: Child, leash: Arc<Socket>, limits: Limits) {
+        let id = Pid::from_child(&warden);
+        loop {
+            let pause = self.ring_alarms().try_into().expect("it is short");
+            if poll(&mut [PollFd::new(&leash, PollFlags::IN)], Some(&pause)) == Ok(1) {
+                break;
+            }
+            // A warden that somebody has stopped would never obey.
+            if self.is_over() {
+                _ = kill_process(id, Signal::CONT);
+            }
+        }
+        let packet = { leash }.receive().ok();
+        let obituary = packet.and_then(|packet| rmp_serde::from_slice::<Obituary>(&packet.bytes).ok());
+        if obituary.is_none() {
+            _ = kill_process_group(id, Signal::KILL);
+        }
+        // The host may reap children that are not its own.
+        let wardens_status = warden.wait().unwrap_or(ExitStatus::from_raw(libc::SIGKILL));
+
+        let mut state = self.state.locked();
+        let status = obituary
+            .as_ref()
+            .map_or(wardens_status, |it| ExitStatus::from_raw(it.status));
+        let has_passed_limit = obituary.as_ref().is_some_and(|it| it.has_passed_limit);
+        let crash = match (status.signal(), status.code().unwrap_or_default()) {
+            _ if has_passed_limit => limits.memory.map(Crash::MemoryLimit),
+            (Some(libc::SIGKILL), _) if state.cause.is_some() => state.cause.clone(),
+            (Some(signal), _) => Some(Crash::Signal(signal)),
+            (None, 0) if state.is_dismissed => None,
+            (None, code) => Some(Crash::Exit(code)),
+        };
+        state.leash = None;
+        state.ending = Some(Ending {
+            crash,
+            peak_bytes: obituary.as_ref().map_or(0, |it| it.peak_bytes),
+            cpu_seconds: obituary.map(|it| it.cpu_seconds),
+        });
+        drop(state);
+        self.changed.notify_all();
+    }
+
+    /// Ends the process if an alarm is due. Returns the time until the next look.
+    fn ring_alarms(&self) -> Duration {
+        let state = self.state.locked();
+        let alarms = state.time_limit.iter().chain(&state.watchdog);
+        let Some(Alarm(due, cause)) = alarms.min_by_key(|alarm| alarm.0) else {
+            return TICK;
+        };
+        let left = due.saturating_duration_since(Instant::now());
+        if !left.is_zero() {
+            return left.min(TICK);
+        }
+        let cause = cause.clone();
+        drop(state);
+        self.end(cause);
+        TICK
+    }
+}
+
+/// The warden's command, and the host's end of its leash.
+///
+/// The leash is the warden's standard input, since `Command` can pass no other descriptor without a `fork`.
+fn prepare(label: &str, limits: Limits, control: Socket) -> io::Result<(Command, Socket)> {
+    let mut command = program::command(label)?;
+    let input = io::stdin().as_fd().try_clone_to_owned();
+    let input = input.or_else(|_| File::open("/dev/null").map(File::into))?;
+    let (leash, wardens_end) = Socket::pair()?;
+    let briefing = Briefing {
+        host: std::process::id(),
+        memory_limit: limits.memory,
+    };
+    let briefing = rmp_serde::to_vec(&briefing).map_err(io::Error::other)?;
+    leash.send(&briefing, &[control.as_fd(), input.as_fd()])?;
+    command.stdin(wardens_end.0);
+    Ok((command, leash))
+}

@@ -1,0 +1,53 @@
+//! Stands for isolation on the systems that have none yet, which are all but Linux.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::LookupError;
+use crate::abi::Object;
+use crate::host::base::{ConnectorInfo, Limits, Report, Settings, Usage};
+use crate::host::files::Trusted;
+use crate::host::instance::{Common, LogSink};
+
+pub enum Isolated {}
+
+#[allow(dead_code, reason = "it is refused unread")]
+pub struct Order<'a> {
+    pub label: &'a str,
+    pub loader: &'a Arc<Common>,
+    pub files: &'a [Trusted],
+    pub ancestors: &'a [Trusted],
+    pub logs: LogSink,
+    pub settings: &'a Settings,
+    pub limits: Limits,
+}
+
+/// Methods of a type that has no value.
+macro_rules! never {
+    ($($name:ident$([$($generics:tt)*])?($($argument:ty),*) -> $result:ty;)*) => {$(
+        pub fn $name$(<$($generics)*>)?(&self, $(_: $argument),*) -> $result {
+            match *self {}
+        }
+    )*};
+}
+
+impl Isolated {
+    pub fn start(_: &Order<'_>) -> io::Result<Self> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "isolation needs Linux"))
+    }
+
+    never! {
+        load(Order<'_>, Option<impl FnOnce()>) -> Result<(), (PathBuf, String)>;
+        names() -> &str;
+        connectors() -> &[ConnectorInfo];
+        process_id() -> Option<u32>;
+        has_ended() -> bool;
+        is_inherited() -> bool;
+        kill() -> ();
+        make[I: ?Sized](Option<&str>) -> Result<Object, LookupError>;
+        exercise() -> Result<(), String>;
+        usage() -> (Usage, u64);
+        release(&Settings, Report) -> Report;
+    }
+}

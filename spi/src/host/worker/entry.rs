@@ -1,0 +1,118 @@
+//! How the host's program becomes a worker, and never reaches its `main`.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::service::Service;
+use crate::abi::InstanceRef;
+use crate::host::base::isolation::IS_WORKER;
+use crate::host::instance::outside;
+use crate::host::isolation::protocol::Worker;
+use crate::host::isolation::{become_worker, program};
+use crate::host::sys::name_crashes;
+use crate::interface::bridge::{Kind, OtherSide, connect};
+use crate::interface::error::REVOKED;
+use crate::{Handle, Interface};
+
+/// `EX_OSERR`.
+const CANNOT_START: i32 = 71;
+
+/// Makes [`enter`] a constructor of the program that has this call.
+///
+/// A static in `.init_array` would be in every connector that is built beside a host, and would link the whole loader
+/// into it. This entry exists only where the call is inlined, which is in the crate that makes a host.
+#[inline(always)]
+pub fn register() {
+    // SAFETY: it has no instruction, and the linker may call `enter` any number of times.
+    unsafe {
+        std::arch::asm!(
+            ".pushsection .init_array, \"aw\", %init_array",
+            ".balign {alignment}",
+            ".dc.a {enter}",
+            ".popsection",
+            alignment = const align_of::<usize>(),
+            enter = sym enter,
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+    program::note_own_file();
+}
+
+/// The host, as the bridge needs it. To this process's loader, that is this process itself.
+struct RealHost;
+
+impl OtherSide for RealHost {
+    fn maker(&self) -> InstanceRef {
+        InstanceRef(std::ptr::null())
+    }
+
+    fn holder(&self) -> InstanceRef {
+        InstanceRef(std::ptr::null())
+    }
+
+    fn max_threads(&self) -> usize {
+        usize::MAX
+    }
+
+    fn news(&self) -> u8 {
+        0
+    }
+
+    fn hear(&self, max_level: u8) {
+        outside::MAX_LEVEL.store(max_level, Ordering::Relaxed);
+    }
+
+    fn give_up(&self, misdeed: Option<&str>) -> String {
+        if let Some(misdeed) = misdeed {
+            fail(&io::Error::other(format!("its host is broken: {misdeed}")));
+        }
+        REVOKED.to_owned()
+    }
+}
+
+extern "C" fn enter() {
+    // SAFETY: only a process that a host has started has the mark, and it is still running its constructors.
+    if unsafe { program::take_mark() } {
+        fail(&work());
+    }
+}
+
+/// Returns only an error.
+fn work() -> io::Error {
+    // SAFETY: `enter` has found that the host has just started this process.
+    let control = match unsafe { become_worker() } {
+        Ok(control) => control,
+        Err(error) => return error,
+    };
+    IS_WORKER.store(true, Ordering::Relaxed);
+    // The host can tell only that some connector of the process has crashed.
+    name_crashes();
+    let peer = connect(control, RealHost);
+    let is_pinned = Arc::new(AtomicBool::new(false));
+    let service = Handle::<dyn Worker>::new(Service::new(peer.clone(), is_pinned.clone()));
+    // SAFETY: it is a handle of that interface, and this program's own.
+    let exported = unsafe { peer.export(Handle::into_object(service), Kind::handle(<dyn Worker>::BRIDGE)) };
+    if let Err(message) = exported {
+        return io::Error::other(message);
+    }
+
+    peer.serve_control();
+    // SAFETY: an image that is still mapped has yet to be finalised, which `exit` does as in any program.
+    unsafe {
+        if is_pinned.load(Ordering::SeqCst) {
+            libc::exit(0);
+        }
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(0)
+    }
+}
+
+fn fail(error: &io::Error) -> ! {
+    _ = writeln!(
+        io::stderr(),
+        "the process of an isolated connector cannot go on: {error}"
+    );
+    // SAFETY: the host's exit handlers are not this process's to run.
+    unsafe { libc::_exit(CANNOT_START) }
+}

@@ -1,0 +1,137 @@
+//! What a worker does for its host.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::family::Family;
+use crate::fork::Mutex;
+use crate::host::base::{ConnectorInfo, ConnectorSpec, LoadError, Outcome, Report, Usage};
+use crate::host::files::Trusted;
+use crate::host::instance::outside;
+use crate::host::isolation::program;
+use crate::host::isolation::protocol::{LoadFailure, LoadRequest, Loaded, OpenFile, Predecessor, Worker};
+use crate::host::loader::{HostState, LoaderRecord, Request};
+use crate::interface::bridge::{Bridge, Kind, Peer, Ticket};
+use crate::{LoaderId, LookupError, Serde};
+
+/// Threads that the hooks have stopped are gone by then. The end of the process takes all others.
+const GRACE: Duration = Duration::from_millis(10);
+
+pub struct Service {
+    peer: Arc<Peer>,
+    /// From the end of the load to the release.
+    family: Mutex<Option<Family>>,
+    is_pinned: Arc<AtomicBool>,
+}
+
+impl Service {
+    /// The release sets `is_pinned` if an image is still mapped after it.
+    pub fn new(peer: Arc<Peer>, is_pinned: Arc<AtomicBool>) -> Self {
+        let family = Mutex::default();
+        Self {
+            peer,
+            family,
+            is_pinned,
+        }
+    }
+
+    fn loader(&self) -> Arc<LoaderRecord> {
+        let loader = self.family.locked().as_ref().and_then(Family::loader);
+        loader.expect("the host has a lease")
+    }
+}
+
+impl Worker for Service {
+    fn load(&self, request: LoadRequest, predecessor: &mut dyn Predecessor) -> Result<Loaded, LoadFailure> {
+        outside::connect(request.host);
+        let mut settings = request.settings.0;
+        settings.grace = settings.grace.min(GRACE);
+        let files = request.files.into_iter().map(trusted).collect::<Result<_, _>>()?;
+        let ancestors = request.ancestors.into_iter().map(|(id, file)| Ok((id, trusted(file)?)));
+        let ancestors = ancestors.collect::<Result<_, LoadError>>()?;
+
+        let mut family = Family::new(Arc::new(HostState::new(settings)));
+        let job = Request::new(request.id, request.label, files);
+        let loaded = family.load(job, ancestors, &mut || predecessor.make_way());
+        *self.family.locked() = Some(family);
+        loaded?;
+        Ok(Loaded {
+            process: std::process::id(),
+            connectors: Serde(
+                self.loader()
+                    .connector_infos()
+                    .into_iter()
+                    .map(with_plain_paths)
+                    .collect(),
+            ),
+        })
+    }
+
+    fn make(&self, connector: Option<&str>, bridge: usize) -> Result<Ticket, Serde<LookupError>> {
+        // SAFETY: the host is this program, and has a lease. The object has been compared with that interface.
+        unsafe {
+            let bridge = program::at_offset::<Bridge>(bridge);
+            let object = self.loader().connectors.make(connector, bridge.name, bridge.describe)?;
+            let exported = self.peer.export(object, Kind::handle(bridge));
+            Ok(exported.unwrap_or_else(|message| std::panic::resume_unwind(Box::new(message))))
+        }
+    }
+
+    fn exercise(&self) -> Result<(), String> {
+        // SAFETY: the host has a lease.
+        unsafe { self.loader().connectors.exercise() }
+    }
+
+    fn usage(&self) -> (Serde<Usage>, u64) {
+        let family = self.family.locked();
+        let statuses: Vec<_> = family.iter().flat_map(Family::loaders).map(|it| it.status()).collect();
+        let usage = statuses.iter().map(|status| status.usage).sum();
+        (Serde(usage), statuses.iter().map(|status| status.copy_bytes).sum())
+    }
+
+    fn release(&self) -> Serde<Report> {
+        let family = self.family.locked().take();
+        let mut all = Report::new(LoaderId::HOST, String::new(), Outcome::Unloaded);
+        for report in family.map(Family::release).unwrap_or_default() {
+            self.is_pinned
+                .fetch_or(report.outcome != Outcome::Unloaded, Ordering::SeqCst);
+            all.hooks.extend(report.hooks);
+            all.retired.extend(report.retired);
+            all.swept = [all.swept, report.swept].into_iter().sum();
+        }
+        Serde(all)
+    }
+}
+
+fn trusted(
+    OpenFile {
+        file,
+        path,
+        description,
+    }: OpenFile,
+) -> Result<Trusted, LoadError> {
+    let description = description.0;
+    Trusted::of_hosts(ConnectorSpec { path, description }, &file)
+}
+
+/// Only text crosses by serde. The host knows the connector's own path.
+fn with_plain_paths(mut info: ConnectorInfo) -> ConnectorInfo {
+    info.path = PathBuf::new();
+    for library in &mut info.libraries {
+        library.path = library.path.to_string_lossy().into_owned().into();
+    }
+    info
+}
+
+impl From<LoadError> for LoadFailure {
+    fn from(error: LoadError) -> Self {
+        let (path, message) = match error {
+            LoadError::Failed { path, message, .. } => (path, message),
+            LoadError::Refused { path, reason } => (path, format!("it {reason}")),
+            other => (PathBuf::new(), other.to_string()),
+        };
+        Self { path, message }
+    }
+}
