@@ -159,6 +159,11 @@ impl Engine {
         self.service.host.on_release(observer);
     }
 
+    /// Every loader that is live, being released or pinned, oldest first.
+    pub fn loaders(&self) -> Vec<Loader> {
+        self.service.host.loaders()
+    }
+
     /// Every loader that is live or pinned, and the counters.
     pub fn status(&self) -> Status {
         let loaders = self.service.host.loaders().iter().map(Loader::status).collect();

@@ -9,7 +9,7 @@ use unmoor_fixtures::interfaces::Shop;
 use unmoor_records::{Batch, Reader, Writer};
 use unmoor_spi::{CallError, Handle};
 use unmoor_tests::build::{fixture, unmoor};
-use unmoor_tests::process::{events, log, scratch, threads_named};
+use unmoor_tests::process::{children_of, events, log, scratch, threads_named};
 use unmoor_tests::{assert_contains, isolated, run};
 
 use crate::*;
@@ -131,6 +131,13 @@ isolated! {
         assert_eq!(probe(&running, ""), "1");
         fs::copy(fixture("shop"), &path).unwrap();
         assert_eq!(engine.acquire("next", [&path]).unwrap().connectors()[0].manifest.name, "shop");
+    }
+
+    #[ignore = "for the portable back end"]
+    fn an_isolated_job_leaves_nothing() {
+        let report = cycle(&engine().isolated(Default::default()), "pool-user", "work");
+        assert_eq!((report.to_string(), report.hooks.len()), ("unloaded".to_owned(), 3));
+        assert_eq!((copies("pool-user"), children_of(std::process::id())), (vec![], vec![]));
     }
 
     #[ignore = "for the portable back end"]

@@ -12,6 +12,7 @@ mod faults;
 mod files;
 mod growing;
 mod hive;
+mod isolation;
 mod kerberos;
 mod losses;
 mod lost_answers;

@@ -27,7 +27,8 @@ macro_rules! isolated {
 /// As [`isolated!`], with two tests for each. In one, the engines of `loaders` give each loader a process of its own.
 #[macro_export]
 macro_rules! in_both_placements {
-    ($(fn $name:ident() $body:block)*) => {$(
+    ($($(#[$attribute:meta])* fn $name:ident() $body:block)*) => {$(
+        $(#[$attribute])*
         fn $name() $body
 
         mod $name {
@@ -47,7 +48,7 @@ pub fn place_apart() {
 }
 
 pub fn is_apart() -> bool {
-    IS_APART.load(Ordering::Relaxed) || env::var_os("APART").is_some()
+    IS_APART.load(Ordering::Relaxed)
 }
 
 pub fn isolate(path: &str, test: impl FnOnce()) {

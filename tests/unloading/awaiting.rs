@@ -14,7 +14,7 @@ use unmoor_engine::LoaderState;
 use unmoor_fixtures::feeds::{Archive, Echo, Feed, Oracle};
 use unmoor_spi::{Handle, Items};
 use unmoor_tests::process::events;
-use unmoor_tests::{eventually, isolated};
+use unmoor_tests::{eventually, in_both_placements, isolated};
 
 use crate::*;
 
@@ -112,7 +112,7 @@ fn pend(times: usize, mut future: Pin<&mut impl Future>) -> bool {
     }))
 }
 
-isolated! {
+in_both_placements! {
     fn a_tokio_host_and_a_smol_connector_await_each_other() {
         let oracle = Handle::new(Sleeper(|| tokio::time::sleep(Duration::from_millis(1))));
         assert_unloaded(&tokio_host().block_on(async { tokio::spawn(job(engine(), "smol-feed", oracle)).await.unwrap() }));
@@ -138,21 +138,6 @@ isolated! {
             eventually(|| events().iter().filter(|event| *event == "4 bytes").count() > done);
             assert_unloaded(&engine.release(lease));
         }
-    }
-
-    fn a_runtime_that_cannot_be_entered_fails_the_call_and_the_object_is_still_dropped() {
-        struct NeedsRuntime(Arc<()>);
-        impl Drop for NeedsRuntime {
-            fn drop(&mut self) {
-                tokio::spawn(std::future::ready(self.0.clone()));
-            }
-        }
-        unmoor_spi::set_runtime(|_| panic!("no runtime"));
-        let token = Arc::new(());
-        let held = NeedsRuntime(token.clone());
-        let probe = Handle::<dyn Probe>::new(move |_: &str| format!("{:p}", &held));
-        assert_eq!({ probe }.run("").unwrap_err().to_string(), "`Probe::run` panicked: no runtime");
-        assert_eq!(Arc::strong_count(&token), 1);
     }
 
     fn one_connector_awaits_another() {
@@ -241,13 +226,6 @@ isolated! {
         oracle.0.lock().unwrap().clear();
     }
 
-    fn a_call_to_the_host_that_is_left_pending_is_a_root() {
-        let (lease, feed) = feed(&without_hooks(), "smol-feed");
-        let oracle = Silent::default();
-        block_on({ feed }.ask_and_forget(Handle::new(oracle))).unwrap();
-        assert_pinned(&lease.release(), RootKind::Call, &["`Oracle::answer`", "is pending"]);
-    }
-
     fn buffers_in_flight_to_the_host_do_not_hold_up_the_hook_that_cancels_their_call() {
         struct Stalled;
         impl Archive for Stalled {
@@ -319,5 +297,29 @@ isolated! {
         }));
         reports.iter().filter(|report| report.label == "job").for_each(assert_unloaded);
         assert_eq!((footprint().images, events().contains(&"goodbye".into())), (0, true));
+    }
+}
+
+isolated! {
+    fn a_runtime_that_cannot_be_entered_fails_the_call_and_the_object_is_still_dropped() {
+        struct NeedsRuntime(Arc<()>);
+        impl Drop for NeedsRuntime {
+            fn drop(&mut self) {
+                tokio::spawn(std::future::ready(self.0.clone()));
+            }
+        }
+        unmoor_spi::set_runtime(|_| panic!("no runtime"));
+        let token = Arc::new(());
+        let held = NeedsRuntime(token.clone());
+        let probe = Handle::<dyn Probe>::new(move |_: &str| format!("{:p}", &held));
+        assert_eq!({ probe }.run("").unwrap_err().to_string(), "`Probe::run` panicked: no runtime");
+        assert_eq!(Arc::strong_count(&token), 1);
+    }
+
+    fn a_call_to_the_host_that_is_left_pending_is_a_root() {
+        let (lease, feed) = feed(&without_hooks(), "smol-feed");
+        let oracle = Silent::default();
+        block_on({ feed }.ask_and_forget(Handle::new(oracle))).unwrap();
+        assert_pinned(&lease.release(), RootKind::Call, &["`Oracle::answer`", "is pending"]);
     }
 }

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, mpsc};
 use unmoor_engine::LoaderState;
 use unmoor_fixtures::interfaces::{Keeper, Order, Refusal, Shop, Tree};
 use unmoor_spi::{CallError, Handle, Interface, LookupError, Value, interface};
-use unmoor_tests::process::events;
-use unmoor_tests::{assert_contains, eventually, isolated};
+use unmoor_tests::process::{events, is_apart};
+use unmoor_tests::{assert_contains, eventually, in_both_placements, isolated};
 
 use crate::*;
 
@@ -47,7 +47,7 @@ versions! {
     swapped { pub y: u32, pub x: u32 } { fn size(&self, point: Point) -> u32; }
 }
 
-isolated! {
+in_both_placements! {
     fn values_are_copied_and_outlive_the_image() {
         let (engine, lease, shop) = shop();
         let pair = Tree::Pair { left: Tree::Leaf(-1).into(), right: Tree::Many(vec![Tree::Empty]).into() };
@@ -56,8 +56,11 @@ isolated! {
         let results = [5, 500, 5000, 0].map(|parts| shop.divide(10, parts));
         let mut buffer = [0; 3];
         let from = [1, 2, 3];
-        // A slice of plain values is lent where it is.
-        assert_eq!((shop.fill(&mut buffer, &from, Some("a")).unwrap(), buffer), (format!("Some(\"a\") {:p}", from.as_ptr()), from));
+        let seen = shop.fill(&mut buffer, &from, Some("a")).unwrap();
+        // Within one process, a slice of plain values is lent where it is.
+        let address = if is_apart() { String::new() } else { format!("{:p}", from.as_ptr()) };
+        assert_contains(seen, &[&format!("Some(\"a\") {address}")]);
+        assert_eq!(buffer, from);
         drop(shop);
         assert_unloaded(&engine.release(lease));
 
@@ -118,15 +121,6 @@ isolated! {
         assert_eq!(footprint().images, 0);
     }
 
-    fn an_object_that_a_hook_leaves_with_the_host_holds_the_image() {
-        let (engine, lease, shop) = shop();
-        let shelf = Shelf::default();
-        { shop }.give_late(Handle::new(shelf.clone()), true).unwrap();
-        assert_pinned(&engine.release(lease), RootKind::Loan, &["`Probe`", "held by the host"]);
-        assert_eq!(shelf.0.lock().unwrap().take().unwrap().run("").unwrap(), "gift");
-        eventually(|| footprint().images == 0);
-    }
-
     fn an_object_that_a_finaliser_leaves_with_the_host_fails_cleanly() {
         let (engine, lease, shop) = shop();
         let shelf = Shelf::default();
@@ -134,15 +128,6 @@ isolated! {
         assert_unloaded(&engine.release(lease));
         let gift = shelf.0.lock().unwrap().take().unwrap();
         assert_eq!([gift.clone().run(""), gift.run("")], [(); 2].map(|()| Err(CallError::Revoked { interface: "Probe", method: "run" })));
-    }
-
-    fn an_object_in_another_jobs_static_is_a_loan_that_ends_with_that_job() {
-        let (engine, holder, shop) = shop();
-        let owner = engine.acquire("other", ["plain"]).unwrap();
-        { shop }.keep(owner.get().unwrap()).unwrap();
-        assert_pinned(&engine.release(owner), RootKind::Loan, &["held by `shop`"]);
-        assert_eq!(engine.release(holder).outcome, Outcome::Unloaded);
-        eventually(|| footprint().images == 0);
     }
 
     fn methods_may_be_added_at_the_end() {
@@ -164,5 +149,25 @@ isolated! {
         assert_contains(refusal::<dyn swapped::Versioned>(&lease), &["`Point` has `x: u32` in the connector, where the caller expects `y: u32`"]);
         assert_contains(refusal::<dyn Keeper>(&lease), &["`Keeper` is not exported by `plain, shop`"]);
         assert_contains(refusal::<dyn Probe>(&engine.acquire("two", ["plain", "pruner"]).unwrap()), &["plain and pruner"]);
+    }
+}
+
+isolated! {
+    fn an_object_that_a_hook_leaves_with_the_host_holds_the_image() {
+        let (engine, lease, shop) = shop();
+        let shelf = Shelf::default();
+        { shop }.give_late(Handle::new(shelf.clone()), true).unwrap();
+        assert_pinned(&engine.release(lease), RootKind::Loan, &["`Probe`", "held by the host"]);
+        assert_eq!(shelf.0.lock().unwrap().take().unwrap().run("").unwrap(), "gift");
+        eventually(|| footprint().images == 0);
+    }
+
+    fn an_object_in_another_jobs_static_is_a_loan_that_ends_with_that_job() {
+        let (engine, holder, shop) = shop();
+        let owner = engine.acquire("other", ["plain"]).unwrap();
+        { shop }.keep(owner.get().unwrap()).unwrap();
+        assert_pinned(&engine.release(owner), RootKind::Loan, &["held by `shop`"]);
+        assert_eq!(engine.release(holder).outcome, Outcome::Unloaded);
+        eventually(|| footprint().images == 0);
     }
 }

@@ -8,11 +8,11 @@ use unmoor_engine::{Error, HookResult, LoadError, LoaderState};
 use unmoor_fixtures::open_latch;
 use unmoor_tests::build::fixture;
 use unmoor_tests::process::{events, log, scratch, threads_named};
-use unmoor_tests::{assert_contains, eventually, isolated};
+use unmoor_tests::{assert_contains, eventually, in_both_placements, isolated};
 
 use crate::*;
 
-isolated! {
+in_both_placements! {
     fn hooks_run_once_and_only_at_the_last_lease() {
         let engine = engine();
         let first = engine.acquire("job", ["plain"]).unwrap();
@@ -51,22 +51,6 @@ isolated! {
         assert_eq!(([probe(&b, ""), probe(&c, "")], footprint().copies), (["2", "1"].map(String::from), 2));
     }
 
-    fn a_childs_hook_stops_its_own_pool_and_not_the_same_pool_in_its_parent() {
-        let engine = engine();
-        let lease = engine.acquire("job", ["pool-user"]).unwrap();
-        probe(&lease, "work");
-        assert_eq!([threads_named("child-pruner"), threads_named("pool-pruner")], [1, 1]);
-
-        let report = engine.release(lease);
-        assert_eq!([threads_named("child-pruner"), threads_named("pool-pruner")], [0, 1]);
-        assert_eq!((report.outcome, report.swept.handles, footprint().images), (Outcome::Unloaded, 1, 1));
-        // One of them asked for a service that no parent has.
-        assert_eq!(report.hooks.iter().map(|hook| hook.result).collect::<Vec<_>>(), [HookResult::Ok; 2]);
-
-        assert_unloaded(&engine.shutdown(PATIENCE)[0]);
-        assert_eq!(threads_named("pool-pruner"), 0);
-    }
-
     fn in_cache_mode_hooks_wait_for_an_eviction() {
         let engine = Engine::new(config().cache(true));
         for (job, count) in [("a", "1"), ("b", "2")] {
@@ -102,6 +86,59 @@ isolated! {
         assert_eq!(engine.acquire("c", ["shop"]).unwrap().loader().id(), busy.loader().id());
     }
 
+    fn dropping_the_last_lease_returns_while_a_hook_still_runs_and_delays_no_other_job() {
+        let engine = engine();
+        let lease = engine.acquire("slow", ["bad-hooks"]).unwrap();
+        probe(&lease, "hang");
+        let loader = lease.loader();
+        drop(lease);
+        eventually(|| events().contains(&"second".to_owned()));
+        assert_eq!(cycle(&engine, "plain", "").outcome, Outcome::Unloaded);
+        assert_eq!(loader.status().state, LoaderState::Releasing);
+        assert!(pin!(loader.released()).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let awaited = runtime.spawn(loader.released());
+        open_latch();
+        assert_unloaded(&runtime.block_on(awaited).unwrap());
+    }
+
+    fn an_observer_that_asks_for_the_loader_that_is_failing_to_load_gets_an_error() {
+        let engine = engine();
+        let (sender, retried) = mpsc::channel();
+        let same = engine.clone();
+        engine.on_release(move |_| sender.send(same.acquire("job", ["fails-to-load"])).unwrap());
+        assert!(engine.acquire("job", ["fails-to-load"]).is_err());
+        assert!(matches!(retried.recv(), Ok(Err(Error::Reentered))));
+    }
+
+    fn a_missing_or_circular_parent_is_named() {
+        let orphan = scratch().join("liborphan.so");
+        std::fs::copy(fixture("pool-user"), &orphan).unwrap();
+        let missing = Engine::new(Config::default()).acquire("job", [orphan]).unwrap_err();
+        assert_contains(missing, &["`pruner`, which `pool-user` needs", &scratch().join("libpruner.so").to_string_lossy()]);
+        assert_contains(engine().acquire("job", ["own-parent"]).unwrap_err(), &["own-parent needs own-parent"]);
+        assert_eq!(footprint().images, 0);
+    }
+}
+
+isolated! {
+    fn a_childs_hook_stops_its_own_pool_and_not_the_same_pool_in_its_parent() {
+        let engine = engine();
+        let lease = engine.acquire("job", ["pool-user"]).unwrap();
+        probe(&lease, "work");
+        assert_eq!([threads_named("child-pruner"), threads_named("pool-pruner")], [1, 1]);
+
+        let report = engine.release(lease);
+        assert_eq!([threads_named("child-pruner"), threads_named("pool-pruner")], [0, 1]);
+        assert_eq!((report.outcome, report.swept.handles, footprint().images), (Outcome::Unloaded, 1, 1));
+        // One of them asked for a service that no parent has.
+        assert_eq!(report.hooks.iter().map(|hook| hook.result).collect::<Vec<_>>(), [HookResult::Ok; 2]);
+
+        assert_unloaded(&engine.shutdown(PATIENCE)[0]);
+        assert_eq!(threads_named("pool-pruner"), 0);
+    }
+
     fn shutdown_releases_children_first_and_leaves_a_leased_loader_alone() {
         let engine = Engine::new(config().cache(true));
         let (sender, order) = mpsc::channel();
@@ -122,23 +159,6 @@ isolated! {
         assert_pinned(&cycle(&engine, "pool-user", "work"), RootKind::Thread, &["child-pruner"]);
         assert_pinned(&engine.shutdown(PATIENCE)[1], RootKind::Child, &["pruner: child loader `job`"]);
         assert_eq!(footprint().images, 2);
-    }
-
-    fn dropping_the_last_lease_returns_while_a_hook_still_runs_and_delays_no_other_job() {
-        let engine = engine();
-        let lease = engine.acquire("slow", ["bad-hooks"]).unwrap();
-        probe(&lease, "hang");
-        let loader = lease.loader();
-        drop(lease);
-        eventually(|| events().contains(&"second".to_owned()));
-        assert_eq!(cycle(&engine, "plain", "").outcome, Outcome::Unloaded);
-        assert_eq!(loader.status().state, LoaderState::Releasing);
-        assert!(pin!(loader.released()).poll(&mut Context::from_waker(Waker::noop())).is_pending());
-
-        let runtime = tokio::runtime::Runtime::new().unwrap();
-        let awaited = runtime.spawn(loader.released());
-        open_latch();
-        assert_unloaded(&runtime.block_on(awaited).unwrap());
     }
 
     fn keep_mapped_runs_hooks_and_says_why_the_image_stays() {
@@ -176,23 +196,5 @@ isolated! {
         assert_eq!((&job["usage"]["threads"], &job["usage"]["descriptors"]), (&1.into(), &4.into()));
         assert!(job["usage"]["heap_bytes"].as_u64() > Some(0));
         assert!(engine.counters().metrics().any(|metric| metric == ("unmoor_loads_total", 2)));
-    }
-
-    fn an_observer_that_asks_for_the_loader_that_is_failing_to_load_gets_an_error() {
-        let engine = engine();
-        let (sender, retried) = mpsc::channel();
-        let same = engine.clone();
-        engine.on_release(move |_| sender.send(same.acquire("job", ["fails-to-load"])).unwrap());
-        assert!(engine.acquire("job", ["fails-to-load"]).is_err());
-        assert!(matches!(retried.recv(), Ok(Err(Error::Reentered))));
-    }
-
-    fn a_missing_or_circular_parent_is_named() {
-        let orphan = scratch().join("liborphan.so");
-        std::fs::copy(fixture("pool-user"), &orphan).unwrap();
-        let missing = Engine::new(Config::default()).acquire("job", [orphan]).unwrap_err();
-        assert_contains(missing, &["`pruner`, which `pool-user` needs", &scratch().join("libpruner.so").to_string_lossy()]);
-        assert_contains(engine().acquire("job", ["own-parent"]).unwrap_err(), &["own-parent needs own-parent"]);
-        assert_eq!(footprint().images, 0);
     }
 }

@@ -12,7 +12,7 @@ use tracing_subscriber::{Layer, fmt, reload};
 use unmoor_fixtures::open_latch;
 use unmoor_tests::build::{fixture, variant};
 use unmoor_tests::process::scratch;
-use unmoor_tests::{assert_contains, eventually, isolated};
+use unmoor_tests::{assert_contains, eventually, in_both_placements, isolated};
 
 use crate::*;
 
@@ -27,7 +27,7 @@ impl<S: Subscriber> Layer<S> for CountCallSites {
     }
 }
 
-isolated! {
+in_both_placements! {
     fn events_arrive_with_level_target_fields_and_the_jobs_span() {
         let path = scratch().join("output");
         let printer = fmt::layer().without_time().with_ansi(false).with_span_events(FmtSpan::CLOSE).with_writer(File::create(&path).unwrap());
@@ -44,31 +44,6 @@ isolated! {
             r#"ERROR job{job="nightly"}: unmoor_spi::host::logs: close"#,
         ];
         assert_eq!(fs::read_to_string(path).unwrap().lines().collect::<Vec<_>>(), expected);
-    }
-
-    fn the_hosts_own_events_keep_the_targets_that_filters_name() {
-        let path = scratch().join("output");
-        tracing_subscriber::fmt().without_time().with_ansi(false).with_level(false).with_writer(File::create(&path).unwrap()).init();
-        let engine = hasty(|config| config.settings.hook_timeout = Duration::from_secs(3));
-        engine.on_release(|report| assert_eq!(report.outcome, Outcome::Unloaded));
-        assert_pinned(&cycle(&engine, "bad-hooks", "hang"), RootKind::Hook, &[]);
-        open_latch();
-        let targets = || -> Vec<_> {
-            let text = fs::read_to_string(&path).unwrap();
-            text.lines().filter_map(|line| Some(line.strip_prefix("unmoor_spi::")?.split_once(": ")?.0.to_owned())).collect()
-        };
-        eventually(|| targets().len() == 4);
-        assert_eq!(targets(), ["host::hooks", "host::release", "host", "host::pinned"]);
-    }
-
-    fn a_record_from_a_thread_locals_drop_arrives() {
-        let path = scratch().join("output");
-        tracing_subscriber::fmt().without_time().with_ansi(false).with_writer(File::create(&path).unwrap()).init();
-        let engine = engine();
-        let lease = trouble(&engine, "nightly", "farewell");
-        std::thread::scope(|scope| scope.spawn(|| probe(&lease, "farewell here")).join().unwrap());
-        let expected = ["hello", "farewell"].map(|word| format!(" INFO job{{job=\"nightly\"}}: unmoor_troubles: {word}\n"));
-        assert_eq!(fs::read_to_string(path).unwrap(), expected.concat().repeat(2));
     }
 
     fn a_subscriber_that_panics_stops_neither_a_call_nor_a_release() {
@@ -94,6 +69,33 @@ isolated! {
         assert_eq!(CALL_SITES.load(Ordering::SeqCst), known);
         // This visits every call site, and would crash on one that is in an image.
         level.reload(LevelFilter::WARN).unwrap();
+    }
+}
+
+isolated! {
+    fn the_hosts_own_events_keep_the_targets_that_filters_name() {
+        let path = scratch().join("output");
+        tracing_subscriber::fmt().without_time().with_ansi(false).with_level(false).with_writer(File::create(&path).unwrap()).init();
+        let engine = hasty(|config| config.settings.hook_timeout = Duration::from_secs(3));
+        engine.on_release(|report| assert_eq!(report.outcome, Outcome::Unloaded));
+        assert_pinned(&cycle(&engine, "bad-hooks", "hang"), RootKind::Hook, &[]);
+        open_latch();
+        let targets = || -> Vec<_> {
+            let text = fs::read_to_string(&path).unwrap();
+            text.lines().filter_map(|line| Some(line.strip_prefix("unmoor_spi::")?.split_once(": ")?.0.to_owned())).collect()
+        };
+        eventually(|| targets().len() == 4);
+        assert_eq!(targets(), ["host::hooks", "host::release", "host", "host::pinned"]);
+    }
+
+    fn a_record_from_a_thread_locals_drop_arrives() {
+        let path = scratch().join("output");
+        tracing_subscriber::fmt().without_time().with_ansi(false).with_writer(File::create(&path).unwrap()).init();
+        let engine = engine();
+        let lease = trouble(&engine, "nightly", "farewell");
+        std::thread::scope(|scope| scope.spawn(|| probe(&lease, "farewell here")).join().unwrap());
+        let expected = ["hello", "farewell"].map(|word| format!(" INFO job{{job=\"nightly\"}}: unmoor_troubles: {word}\n"));
+        assert_eq!(fs::read_to_string(path).unwrap(), expected.concat().repeat(2));
     }
 }
 

@@ -18,6 +18,7 @@ mod hazards;
 mod header;
 mod hosts;
 mod interfaces;
+mod isolation;
 mod libraries;
 mod lifecycle;
 mod limits;

@@ -16,7 +16,7 @@ use unmoor_fixtures::shapes::{All, CHECKS, Hoarder, Shapes, Tally};
 use unmoor_spi::Handle;
 use unmoor_tests::build::compile;
 use unmoor_tests::process::scratch;
-use unmoor_tests::{assert_contains, isolated};
+use unmoor_tests::{assert_contains, in_both_placements, isolated};
 
 use crate::*;
 
@@ -51,7 +51,7 @@ fn the_checks_hold_with_nothing_between_caller_and_callee() {
     }
 }
 
-isolated! {
+in_both_placements! {
     fn each_shape_crosses_both_ways_and_between_two_jobs_and_leaves_nothing() {
         let engine = engine();
         let round = || {
@@ -144,6 +144,33 @@ isolated! {
         assert!(Arc::ptr_eq(&back, &tally));
     }
 
+    fn an_associated_object_is_refused_by_any_side_but_its_maker() {
+        let engine = engine();
+        let (_lease, own) = job(&engine, "job");
+        let (_other_lease, other) = job(&engine, "other");
+        let mut connection = own.driver().connect([]).unwrap();
+        for stranger in [other.driver(), All.driver()] {
+            assert_contains(stranger.reset(&mut connection).unwrap_err().0, &["this `Connection` was made by another"]);
+        }
+        assert_eq!(own.driver().close(vec![connection]), Ok(0));
+    }
+
+    fn a_descriptor_is_swept_with_its_receiver_and_not_with_its_sender() {
+        let engine = engine();
+        let (lease, shapes) = job(&engine, "job");
+        let mut file = shapes.files().open(Path::new("/dev/zero")).unwrap();
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        shapes.files().lose(theirs);
+        drop(shapes);
+        let report = lease.release();
+        assert_unloaded(&report);
+        assert_eq!(report.swept.descriptors, 1);
+        assert_eq!(io::read_to_string(ours).unwrap(), "");
+        file.read_exact(&mut [0; 4]).unwrap();
+    }
+}
+
+isolated! {
     fn an_object_that_borrows_and_is_leaked_pins_the_job_that_has_it() {
         let engine = hasty(|_| ());
         let lease = engine.acquire("job", ["shapes"]).unwrap();
@@ -168,30 +195,5 @@ isolated! {
         assert!(build("").is_ok());
         let refusal = build("#[inline(never)] pub fn new() -> unmoor_spi::Handle<dyn Made> { Made::new() }").unwrap_err();
         assert_contains(refusal.downcast_ref::<String>().unwrap(), &["`new` does not cross"]);
-    }
-
-    fn an_associated_object_is_refused_by_any_side_but_its_maker() {
-        let engine = engine();
-        let (_lease, own) = job(&engine, "job");
-        let (_other_lease, other) = job(&engine, "other");
-        let mut connection = own.driver().connect([]).unwrap();
-        for stranger in [other.driver(), All.driver()] {
-            assert_contains(stranger.reset(&mut connection).unwrap_err().0, &["this `Connection` was made by another"]);
-        }
-        assert_eq!(own.driver().close(vec![connection]), Ok(0));
-    }
-
-    fn a_descriptor_is_swept_with_its_receiver_and_not_with_its_sender() {
-        let engine = engine();
-        let (lease, shapes) = job(&engine, "job");
-        let mut file = shapes.files().open(Path::new("/dev/zero")).unwrap();
-        let (ours, theirs) = UnixStream::pair().unwrap();
-        shapes.files().lose(theirs);
-        drop(shapes);
-        let report = lease.release();
-        assert_unloaded(&report);
-        assert_eq!(report.swept.descriptors, 1);
-        assert_eq!(io::read_to_string(ours).unwrap(), "");
-        file.read_exact(&mut [0; 4]).unwrap();
     }
 }

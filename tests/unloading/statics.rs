@@ -2,8 +2,8 @@
 
 use unmoor_engine::HookResult;
 use unmoor_fixtures::interfaces::Keeper;
-use unmoor_tests::isolated;
 use unmoor_tests::process::{events, scratch};
+use unmoor_tests::{in_both_placements, isolated};
 
 use crate::*;
 
@@ -15,7 +15,7 @@ fn troubled(report: &Report) -> Vec<(&str, HookResult, &str)> {
     troubled.collect()
 }
 
-isolated! {
+in_both_placements! {
     fn statics_are_dropped_after_the_hooks_newest_first_and_reported_by_name() {
         let engine = engine();
         let lease = engine.acquire("job", ["lazy"]).unwrap();
@@ -63,17 +63,6 @@ isolated! {
         assert_eq!(events(), ["goodbye", "a"]);
     }
 
-    fn a_thread_of_the_hosts_can_end_after_the_statics_that_its_thread_locals_use() {
-        let in_thread = || {
-            let lease = hasty(|_| ()).acquire("job", ["lazy"]).unwrap();
-            assert_eq!(["parting", "linger"].map(|command| probe(&lease, command)), ["a", "None"]);
-            lease.release().outcome
-        };
-        assert_eq!(std::thread::spawn(in_thread).join().unwrap(), Outcome::Pinned);
-        unmoor_fixtures::open_latch();
-        unmoor_tests::eventually(|| footprint().images == 0);
-    }
-
     fn one_is_dropped_within_its_runtime() {
         let report = cycle(&engine(), "journal", "connect");
         assert!(report.hooks.iter().all(|hook| hook.result == HookResult::Ok), "{report}");
@@ -84,5 +73,18 @@ isolated! {
         let report = cycle(&hasty(|config| config.settings.hook_timeout = Duration::from_secs(2)), "lazy", "hold");
         assert!(matches!(troubled(&report)[..], [("A", HookResult::Failed, message)] if message.contains("still held")), "{report}");
         assert_eq!(events(), ["goodbye"]);
+    }
+}
+
+isolated! {
+    fn a_thread_of_the_hosts_can_end_after_the_statics_that_its_thread_locals_use() {
+        let in_thread = || {
+            let lease = hasty(|_| ()).acquire("job", ["lazy"]).unwrap();
+            assert_eq!(["parting", "linger"].map(|command| probe(&lease, command)), ["a", "None"]);
+            lease.release().outcome
+        };
+        assert_eq!(std::thread::spawn(in_thread).join().unwrap(), Outcome::Pinned);
+        unmoor_fixtures::open_latch();
+        unmoor_tests::eventually(|| footprint().images == 0);
     }
 }

@@ -9,7 +9,7 @@ use std::thread;
 use unmoor_spi::LoaderId;
 use unmoor_tests::build::fixture;
 use unmoor_tests::process::{events, scratch};
-use unmoor_tests::{assert_contains, eventually, isolated};
+use unmoor_tests::{assert_contains, eventually, in_both_placements, isolated};
 
 use crate::*;
 
@@ -40,40 +40,7 @@ fn install(bytes: &[u8]) -> PathBuf {
     path
 }
 
-isolated! {
-    fn repointing_a_symlink_replaces_the_shared_loaders_that_it_led_to() {
-        for (cache, shared) in [(true, 2), (false, 1)] {
-            let engine = Engine::new(Config::default().search_in(scratch().join("current")).cache(cache));
-            for number in 0..5 {
-                deploy(number + 10 * shared);
-                engine.release(engine.acquire("job", ["pool-user"]).unwrap());
-                eventually(|| footprint().images == shared as u64);
-            }
-            assert_eq!(engine.counters().loads, 10);
-            engine.shutdown(PATIENCE);
-        }
-    }
-
-    fn a_child_that_is_a_symlink_by_itself_takes_its_parent_along() {
-        let engine = Engine::new(Config::default());
-        let link = scratch().join("link.so");
-        for number in 0..3 {
-            _ = fs::remove_file(&link);
-            symlink(deploy(number).join("libpool_user.so"), &link).unwrap();
-            engine.release(engine.acquire("job", [&link]).unwrap());
-            eventually(|| footprint().images == 1);
-        }
-    }
-
-    fn a_loader_that_serves_on_for_a_broken_deploy_can_be_evicted_by_name() {
-        let engine = Engine::new(Config::default().search_in(scratch().join("current")).cache(true));
-        deploy(1);
-        let old = loader_of(&engine, "pruner");
-        fs::write(deploy(2).join("libpruner.so"), "broken").unwrap();
-        assert_eq!(loader_of(&engine, "pruner"), old);
-        assert_unloaded(&engine.evict(["pruner"]).unwrap().wait(PATIENCE).unwrap());
-    }
-
+in_both_placements! {
     fn a_loader_that_is_still_asked_for_by_its_own_path_stays() {
         let engine = Engine::new(config().cache(true));
         let link = scratch().join("current/libpruner.so");
@@ -139,20 +106,6 @@ isolated! {
         assert_eq!(probe(&newest, "handed_over"), "Some([1])");
     }
 
-    fn an_upgrade_that_a_pinned_predecessor_is_in_the_way_of_says_so_and_goes_on_when_that_has_gone() {
-        let good = fs::read(fixture("journal")).unwrap();
-        let engine = hasty(|config| config.cache = true);
-        let path = install(&good);
-        cycle(&engine, &path, "linger");
-        install(&good);
-        for _ in 0..2 {
-            assert_contains(engine.acquire("job", [&path]).unwrap_err(), &["does not load again", "is pinned", "is still running"]);
-        }
-        unmoor_fixtures::open_latch();
-        eventually(|| footprint().images == 0);
-        assert_eq!((engine.acquire("job", [&path]).is_ok(), engine.counters().fallbacks), (true, 0));
-    }
-
     fn with_overlapping_upgrades_the_old_loader_serves_on_until_the_new_one_has_started() {
         let good = fs::read(fixture("journal")).unwrap();
         let engine = hasty(|config| (config.cache, config.overlap_upgrades) = (true, true));
@@ -179,5 +132,54 @@ isolated! {
         assert_ne!(loader_of(&engine, &path), old);
         fs::remove_file(&path).unwrap();
         assert_contains(engine.acquire("job", [&path]).unwrap_err(), &["No such file"]);
+    }
+}
+
+isolated! {
+    fn repointing_a_symlink_replaces_the_shared_loaders_that_it_led_to() {
+        for (cache, shared) in [(true, 2), (false, 1)] {
+            let engine = Engine::new(Config::default().search_in(scratch().join("current")).cache(cache));
+            for number in 0..5 {
+                deploy(number + 10 * shared);
+                engine.release(engine.acquire("job", ["pool-user"]).unwrap());
+                eventually(|| footprint().images == shared as u64);
+            }
+            assert_eq!(engine.counters().loads, 10);
+            engine.shutdown(PATIENCE);
+        }
+    }
+
+    fn a_child_that_is_a_symlink_by_itself_takes_its_parent_along() {
+        let engine = Engine::new(Config::default());
+        let link = scratch().join("link.so");
+        for number in 0..3 {
+            _ = fs::remove_file(&link);
+            symlink(deploy(number).join("libpool_user.so"), &link).unwrap();
+            engine.release(engine.acquire("job", [&link]).unwrap());
+            eventually(|| footprint().images == 1);
+        }
+    }
+
+    fn a_loader_that_serves_on_for_a_broken_deploy_can_be_evicted_by_name() {
+        let engine = Engine::new(Config::default().search_in(scratch().join("current")).cache(true));
+        deploy(1);
+        let old = loader_of(&engine, "pruner");
+        fs::write(deploy(2).join("libpruner.so"), "broken").unwrap();
+        assert_eq!(loader_of(&engine, "pruner"), old);
+        assert_unloaded(&engine.evict(["pruner"]).unwrap().wait(PATIENCE).unwrap());
+    }
+
+    fn an_upgrade_that_a_pinned_predecessor_is_in_the_way_of_says_so_and_goes_on_when_that_has_gone() {
+        let good = fs::read(fixture("journal")).unwrap();
+        let engine = hasty(|config| config.cache = true);
+        let path = install(&good);
+        cycle(&engine, &path, "linger");
+        install(&good);
+        for _ in 0..2 {
+            assert_contains(engine.acquire("job", [&path]).unwrap_err(), &["does not load again", "is pinned", "is still running"]);
+        }
+        unmoor_fixtures::open_latch();
+        eventually(|| footprint().images == 0);
+        assert_eq!((engine.acquire("job", [&path]).is_ok(), engine.counters().fallbacks), (true, 0));
     }
 }

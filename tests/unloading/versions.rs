@@ -1,7 +1,7 @@
 //! Values that grow, between the `store` fixture and hosts that were built before and after it.
 
 use unmoor_spi::{CallError, Handle, Interface};
-use unmoor_tests::{assert_contains, isolated};
+use unmoor_tests::{assert_contains, in_both_placements};
 
 use crate::*;
 
@@ -49,7 +49,7 @@ fn store<I: Interface + ?Sized>(engine: &Engine) -> (Lease, Handle<I>) {
     (lease, store)
 }
 
-isolated! {
+in_both_placements! {
     fn a_newer_connector_fills_in_what_an_older_host_lacks() {
         use older::*;
         let (_lease, store) = store::<dyn Growing>(&engine());

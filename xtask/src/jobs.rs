@@ -105,7 +105,7 @@ impl<'a> Jobs<'a> {
     }
 
     /// Each side is a connector and its options.
-    fn write_between(&self, name: &str, source: (&str, &str), sink: (&str, &str)) -> anyhow::Result<PathBuf> {
+    pub fn write_between(&self, name: &str, source: (&str, &str), sink: (&str, &str)) -> anyhow::Result<PathBuf> {
         let table = |(connector, options): (&str, &str)| option("connector", connector) + options;
         let path = self.folder().join(name).with_extension("toml");
         fs::write(&path, format!("[source]\n{}\n[sink]\n{}\n", table(source), table(sink)))?;

@@ -9,6 +9,7 @@ mod demo;
 mod dist;
 mod jobs;
 mod libraries;
+mod runtimes;
 mod servers;
 mod soak;
 mod test;
@@ -32,6 +33,8 @@ enum Task {
     Crates(crates::Crates),
     /// Check real C and C++ libraries as connectors
     Libraries(libraries::Libraries),
+    /// Check a driver in Go, a JVM and numpy as isolated jobs
+    Runtimes(runtimes::Runtimes),
     /// Time Unmoor and its alternatives in turn
     Bench(bench::Bench),
     /// Build the Ballista adapter, and test, soak or time it
@@ -53,6 +56,7 @@ fn main() -> anyhow::Result<()> {
         Task::Soak(task) => task.run(),
         Task::Crates(task) => task.run(),
         Task::Libraries(task) => task.run(),
+        Task::Runtimes(task) => task.run(),
         Task::Bench(task) => task.run(),
         Task::Cluster(task) => task.run(),
         Task::Arm(task) => task.run(),

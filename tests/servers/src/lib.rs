@@ -55,10 +55,12 @@ pub fn install(name: &str) -> io::Result<()> {
 }
 
 /// The file of the ADBC driver for `postgres`, `sqlite` or `duckdb`. The first call installs the drivers.
+/// That for `flight` comes with its server.
 pub fn driver(database: &str) -> io::Result<PathBuf> {
     let file = match database {
         "postgres" => "libadbc_driver_postgresql.so",
         "sqlite" => "libadbc_driver_sqlite.so",
+        "flight" => "../../flight/libadbc_driver_flightsql.so",
         _ => "duckdb/libduckdb.so",
     };
     Ok(drivers_folder()?.join(file))

@@ -93,6 +93,11 @@ impl Server {
         Self::launch("web", "web", free_port()?, &[])
     }
 
+    /// A Flight SQL server over SQLite, with a small table `intTable`.
+    pub fn flight_sql() -> io::Result<Self> {
+        Self::launch("flight", "flight", free_port()?, &[])
+    }
+
     pub(crate) fn launch(package: &str, kind: &'static str, port: u16, arguments: &[&str]) -> io::Result<Self> {
         install(package)?;
         let arguments = arguments.iter().map(|&argument| argument.to_owned()).collect();
@@ -119,6 +124,7 @@ impl Server {
             ),
             "metastore" => format!("thrift://127.0.0.1:{port}"),
             "postgres" => format!("postgres://unmoor@127.0.0.1:{port}/postgres"),
+            "flight" => format!("grpc://127.0.0.1:{port}"),
             "redis" => format!("redis://127.0.0.1:{port}"),
             "kafka" => format!("127.0.0.1:{port}"),
             "s3" => format!("http://127.0.0.1:{port}"),

@@ -3,6 +3,7 @@
 mod comparison;
 mod tables;
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use comparison::Comparison;
@@ -38,6 +39,9 @@ enum Work {
     Slice,
     Borrowed,
     Bytes,
+    IsolatedCycle,
+    IsolatedCall,
+    IsolatedJob,
     Export,
     Dump,
     Threads,
@@ -78,7 +82,7 @@ impl Work {
     fn prepare(self, tables: &mut Tables<'_>) -> anyhow::Result<Vec<Comparison>> {
         let built = tables.built;
         let measure = |arguments: &[&str]| built.measure(arguments);
-        let on_file = |what, file: std::path::PathBuf| measure(&[what, &file.to_string_lossy()]);
+        let on_file = |what, file: PathBuf| measure(&[what, &file.to_string_lossy()]);
         let passing = |what| measure(&["pass", what]);
         let against_async_trait = || vec![("`async_trait`", passing("async-trait"), Some(3.0))];
         let against_nothing = || ("an empty call", passing("nothing"), Some(2.0));
@@ -165,6 +169,25 @@ impl Work {
                 measure(&["cycle", "--beside-slow-hooks"]),
                 vec![("none stuck", measure(&["cycle"]), None)],
             ),
+            Self::IsolatedCycle => {
+                let empty = empty_program(tables.jobs.folder())?;
+                let start = measure(&["processes", "start", &empty.to_string_lossy()]);
+                let ours = measure(&["processes", "cycle"]);
+                (
+                    "an isolated load, call and release",
+                    ours,
+                    vec![("an empty program in Rust", start, Some(2.0))],
+                )
+            }
+            Self::IsolatedCall => {
+                let peers = vec![(
+                    "a round trip on a socket pair",
+                    measure(&["processes", "round-trip"]),
+                    Some(2.0),
+                )];
+                ("an isolated call", measure(&["processes", "call"]), peers)
+            }
+            Self::IsolatedJob => return tables.isolated(),
             Self::SmallJob => return tables.small_job(),
             Self::Drivers => return tables.drivers(),
             Self::DriversMemory => return tables.drivers_memory(),
@@ -182,6 +205,17 @@ impl Work {
         };
         Ok(vec![Comparison::new(title, ours, peers)])
     }
+}
+
+fn empty_program(folder: &Path) -> anyhow::Result<PathBuf> {
+    let source = folder.join("empty.rs");
+    std::fs::write(&source, "fn main() {}")?;
+    run(Command::new("rustc")
+        .arg("-O")
+        .arg(&source)
+        .arg("--out-dir")
+        .arg(folder))?;
+    Ok(source.with_extension(""))
 }
 
 /// Builds the relib peer, which is a workspace of its own.

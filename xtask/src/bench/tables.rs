@@ -107,6 +107,16 @@ impl Tables<'_> {
         SHAPES.into_iter().map(compare).collect()
     }
 
+    pub fn isolated(&self) -> Comparisons {
+        let compare = |(shape, count)| {
+            let job = self.file_job(shape, count, "bson")?;
+            let ours = with(self.on(Unit::Seconds, &job), &["--isolate"]);
+            let peers = vec![("in process", self.on(Unit::Seconds, &job), Some(1.25))];
+            Ok(Comparison::new(format!("{shape} dump, isolated"), ours, peers))
+        };
+        SHAPES.into_iter().map(compare).collect()
+    }
+
     pub fn tenfold(&self) -> Comparisons {
         let mut all = Vec::new();
         for (shape, count) in SHAPES {

@@ -34,6 +34,8 @@ pub enum Scenario {
     Adbc,
     /// Jobs that fail, panic or are cancelled, hooks that fail or panic, upgrades, forks, SQLite, and overlapping troubles
     Chaos,
+    /// Isolated jobs from a dump to local tables, half of which are killed, crash or hang at a random moment
+    Crashes,
 }
 
 impl Scenario {
@@ -62,6 +64,12 @@ impl Scenario {
                 let sink = servers.database(jobs, "sqlite", ROWS)? + &table + &option("mode", "replace");
                 let job = jobs.write_adbc("job", &source, &sink)?;
                 return Ok(vec!["--job".into(), job.into(), format!("--rows={ROWS}").into()]);
+            }
+            Self::Crashes => {
+                let source = jobs.file_source(ROWS)? + "columns = { n = \"bigint\", active = \"boolean\" }";
+                let sink = "path = \"${table}\"\npartition_by = \"active\"\n[variables]\ntable = {}";
+                let job = jobs.write("job", &source, sink)?;
+                return Ok(vec!["--crashes".into(), job.into(), format!("--rows={ROWS}").into()]);
             }
             Self::Chaos => jobs.streamed_source(ROWS)?,
             Self::Tls => {

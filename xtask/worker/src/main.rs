@@ -2,14 +2,17 @@
 
 mod awaiting;
 mod calls;
+mod crashes;
 mod databases;
 mod documents;
 mod extension;
 mod leak;
 mod measure;
 mod mongo;
+mod processes;
 mod reading;
 mod soak;
+mod timing;
 
 use std::path::PathBuf;
 
@@ -29,6 +32,8 @@ enum Command {
         file: PathBuf,
         #[arg(long)]
         threads: Option<u32>,
+        #[arg(long)]
+        isolate: bool,
     },
     /// Replace a collection by this many generated documents
     Seed {
@@ -66,7 +71,9 @@ fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Soak(soak) => soak.serve(),
         Command::Measure(measure) => measure.take().map(|figure| println!("{figure}")),
-        Command::Time { file, threads } => measure::time_job(&file, threads).map(|figures| println!("{figures}")),
+        Command::Time { file, threads, isolate } => {
+            measure::time_job(&file, threads, isolate).map(|figures| println!("{figures}"))
+        }
         Command::Seed {
             uri,
             collection,

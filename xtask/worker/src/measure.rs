@@ -16,7 +16,9 @@ use unmoor_job::{Job, RunOptions};
 use unmoor_spi::host::{Host, Plan};
 
 use crate::calls::Passing;
+use crate::processes::Processes;
 use crate::reading::Reading;
+use crate::timing::time;
 
 #[derive(clap::Subcommand)]
 pub enum Measure {
@@ -58,6 +60,8 @@ pub enum Measure {
         rounds: usize,
     },
     Read(Reading),
+    #[command(subcommand)]
+    Processes(Processes),
     /// Run a program
     Program {
         #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
@@ -79,16 +83,6 @@ pub enum Measure {
         folder: PathBuf,
         url: String,
     },
-}
-
-/// The mean of `count` runs, after one that fills the caches.
-fn time(count: u32, mut work: impl FnMut() -> anyhow::Result<()>) -> anyhow::Result<f64> {
-    work()?;
-    let start = Instant::now();
-    for _ in 0..count {
-        work()?;
-    }
-    Ok(start.elapsed().as_secs_f64() / f64::from(count))
 }
 
 /// Each call needs the one before, so none overlap.
@@ -161,6 +155,7 @@ impl Measure {
                 Ok(time(1, || Ok(probe.run(&format!("churn {rounds}")).map(drop)?))? / rounds as f64)
             }
             Self::BareChurn { rounds } => Ok(time(1, || Ok(_ = churn::churn(rounds)))? / rounds as f64),
+            Self::Processes(work) => work.time(&trivial),
             Self::Read(reading) => reading.time(config),
             Self::Program { command } => time(1, || {
                 let mut program = process::Command::new(&command[0]);
@@ -205,8 +200,8 @@ fn run(engine: &Engine, file: &Path, threads: Option<u32>) -> anyhow::Result<()>
 }
 
 /// The second of two runs, each in a loader of its own.
-pub fn time_job(file: &Path, threads: Option<u32>) -> anyhow::Result<serde_json::Value> {
-    let engine = Engine::new(crate::config()?);
+pub fn time_job(file: &Path, threads: Option<u32>, isolate: bool) -> anyhow::Result<serde_json::Value> {
+    let engine = Engine::new(crate::config()?.isolate(isolate));
     let processors = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
     run(&engine, file, threads)?;
     let start = Instant::now();

@@ -13,6 +13,7 @@ use unmoor_fixtures::Probe;
 use unmoor_job::{Job, RunOptions};
 use unmoor_spi::host::free_thread_keys;
 
+use crate::crashes::{Crashes, verify_childless};
 use crate::databases::Databases;
 use crate::leak::Leak;
 
@@ -30,6 +31,9 @@ pub struct Soak {
     /// Mixes in faults, among them this job, which has to fail
     #[arg(long, requires = "job")]
     chaos: Option<PathBuf>,
+    /// Isolates this job, and makes its processes crash
+    #[arg(long, conflicts_with = "job")]
+    crashes: Option<PathBuf>,
     /// A folder for SQLite files. Without `--chaos`, every job writes to them
     #[arg(long)]
     databases: Option<PathBuf>,
@@ -89,6 +93,7 @@ struct Worker {
     original: PathBuf,
     lingering: Mutex<VecDeque<Lease>>,
     databases: Option<Databases>,
+    crashes: Option<Crashes>,
     options: Soak,
 }
 
@@ -117,6 +122,7 @@ impl Soak {
             original,
             lingering: Mutex::default(),
             databases: self.databases.as_deref().map(Databases::create).transpose()?,
+            crashes: self.crashes.clone().map(|file| Crashes::new(file, self.rows)),
             options: self,
         };
 
@@ -157,10 +163,18 @@ impl Soak {
                 if let Err(error) = worker.release_lingering(0).and_then(|()| worker.verify_databases()) {
                     note_fault(error);
                 }
+                if worker.crashes.is_some()
+                    && let Err(error) = verify_childless()
+                {
+                    note_fault(error);
+                }
                 let (faults, first_fault) = faults.lock().expect("nothing panics under it").clone();
                 let counters = worker.engine.counters();
                 let tally = serde_json::json!({ "faults": faults, "first_fault": first_fault, "hooks": counters.hooks, "free_keys": free_thread_keys() });
                 println!("{tally}");
+            }
+            if worker.crashes.is_some() {
+                eprintln!("{} processes ended early", worker.engine.counters().crashes);
             }
             let left = worker.engine.shutdown(Duration::from_secs(60));
             std::process::exit(left.iter().any(|report| report.outcome != Outcome::Unloaded).into())
@@ -182,6 +196,12 @@ impl Worker {
         {
             leak.make()?;
         }
+        // splitmix64, so that a seed gives each job the same fate at any concurrency.
+        let mixed = (self.options.seed ^ number).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let dice = (mixed ^ mixed >> 31).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        if let Some(crashes) = &self.crashes {
+            return crashes.run(&self.engine, number, dice.rotate_left(6));
+        }
         if self.options.feed {
             let lease = self.engine.acquire(&number.to_string(), ["feed"])?;
             crate::awaiting::work(lease.get()?, number)?;
@@ -196,9 +216,7 @@ impl Worker {
                 |job| self.transfer(job, number, Some(self.options.rows), false),
             );
         };
-        // splitmix64, so that a seed gives each job the same fate at any concurrency.
-        let mixed = (self.options.seed ^ number).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        match (mixed ^ mixed >> 31).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 58 {
+        match dice >> 58 {
             0..8 => self.transfer(job, number, Some(self.options.rows), false),
             8..11 => self.transfer(failing, number, None, false),
             11..14 => self.transfer(job, number, None, true),

@@ -113,6 +113,11 @@ impl Loader {
         self.0.id
     }
 
+    /// The job or other label that it was loaded under.
+    pub fn label(&self) -> &str {
+        &self.0.label
+    }
+
     /// A new lease, unless the last one has ended.
     #[track_caller]
     pub fn lease(&self) -> Option<Lease> {
@@ -126,6 +131,11 @@ impl Loader {
     /// Whether its connectors are in a process of their own.
     pub fn is_isolated(&self) -> bool {
         self.0.isolated.get().is_some()
+    }
+
+    /// The id of that process, from the end of the load for as long as it runs.
+    pub fn process(&self) -> Option<u32> {
+        self.0.isolated.get()?.process_id()
     }
 
     /// Whether it is isolated, and its process has ended or is about to. Every call of it fails then.

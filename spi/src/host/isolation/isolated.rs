@@ -269,8 +269,9 @@ impl Isolated {
         let steps = 2 * (hooks + 1) + self.ancestors * HOOKS_OF_A_PARENT;
         self.process.lift_time_limit();
         let overdue = "its release went on long after its deadline";
+        let graces = settings.grace.saturating_mul(4 * (1 + self.ancestors as u32));
         self.process
-            .set_watchdog(patience(settings.hook_timeout, steps), overdue);
+            .set_watchdog(patience(settings.hook_timeout, steps).saturating_add(graces), overdue);
         let released = self.worker().release().ok();
 
         let Link { peer, listener, .. } = self.link.locked().take().expect("a loader is released once");

@@ -82,7 +82,7 @@ impl Process {
         let (sender, started) = mpsc::sync_channel(1);
         let process = self.clone();
         // The kernel tells the warden when the thread that has started it ends. This one ends only with the host.
-        let monitor = move || match { command }.spawn() {
+        let monitor = move || match spawn(command) {
             Err(error) => _ = sender.send(Err(error)),
             Ok(warden) => {
                 _ = sender.send(Ok(()));
@@ -231,4 +231,9 @@ fn prepare(label: &str, limits: Limits, control: Socket) -> io::Result<(Command,
     leash.send(&briefing, &[control.as_fd(), input.as_fd()])?;
     command.stdin(wardens_end.0);
     Ok((command, leash))
+}
+
+/// Drops the command, whose copy of the warden's end would keep the leash open when the warden is gone.
+fn spawn(mut command: Command) -> io::Result<Child> {
+    command.spawn()
 }

@@ -1,6 +1,7 @@
 //! The release of a loader, from its last lease to its report.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::pinned;
 use super::record::{LoaderRecord, State};
@@ -8,7 +9,9 @@ use super::resources::Resources;
 use super::unload::{Patience, pin, unload};
 use crate::host::base::counter::{Hold, Manner, Note};
 use crate::host::base::holds::LastLease;
+use crate::host::base::isolation::is_worker;
 use crate::host::base::{Outcome, Report, Root, RootKind};
+use crate::host::instance::Connector;
 use crate::host::sys;
 use crate::panic::note;
 
@@ -51,12 +54,18 @@ fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
         )),
         reason => reason,
     };
+    let mut patience = Patience::of(settings);
+    // A worker is about to exit, so it does not wait for threads that nobody expects to end.
+    let needs_process = |connector: &Connector| connector.content.manifest.needs_process;
+    if is_worker() && (resources.is_pinned_for_good() || loader.connectors.all().iter().any(needs_process)) {
+        patience.grace = Duration::ZERO;
+    }
     let report = match stays {
         Some((why, advice)) => pin(
             loader,
             vec![Root::new(RootKind::Policy, &loader.connectors.names(), why, advice)],
         ),
-        None => unload(loader, &mut resources, Patience::of(settings)),
+        None => unload(loader, &mut resources, patience),
     };
     if report.outcome == Outcome::Pinned && !loader.gate.is_shut() {
         flush(loader, &mut resources);

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use super::family::Family;
 use crate::fork::Mutex;
@@ -15,9 +14,6 @@ use crate::host::isolation::protocol::{LoadFailure, LoadRequest, Loaded, OpenFil
 use crate::host::loader::{HostState, LoaderRecord, Request};
 use crate::interface::bridge::{Bridge, Kind, Peer, Ticket};
 use crate::{LoaderId, LookupError, Serde};
-
-/// Threads that the hooks have stopped are gone by then. The end of the process takes all others.
-const GRACE: Duration = Duration::from_millis(10);
 
 pub struct Service {
     peer: Arc<Peer>,
@@ -46,13 +42,11 @@ impl Service {
 impl Worker for Service {
     fn load(&self, request: LoadRequest, predecessor: &mut dyn Predecessor) -> Result<Loaded, LoadFailure> {
         outside::connect(request.host);
-        let mut settings = request.settings.0;
-        settings.grace = settings.grace.min(GRACE);
         let files = request.files.into_iter().map(trusted).collect::<Result<_, _>>()?;
         let ancestors = request.ancestors.into_iter().map(|(id, file)| Ok((id, trusted(file)?)));
         let ancestors = ancestors.collect::<Result<_, LoadError>>()?;
 
-        let mut family = Family::new(Arc::new(HostState::new(settings)));
+        let mut family = Family::new(Arc::new(HostState::new(request.settings.0)));
         let job = Request::new(request.id, request.label, files);
         let loaded = family.load(job, ancestors, &mut || predecessor.make_way());
         *self.family.locked() = Some(family);

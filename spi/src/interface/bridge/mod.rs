@@ -35,7 +35,7 @@ mod requests;
 mod socket;
 mod table;
 mod tasks;
-#[cfg(test)]
+#[cfg(all(test, feature = "arrow"))]
 mod tests;
 mod wakes;
 

@@ -167,8 +167,14 @@ impl Peer {
     /// As for [`Self::export`].
     unsafe fn prepare(&self, object: Object, kind: Kind, sources: Sources) -> (Ticket, Export) {
         let Kind { bridge, .. } = kind;
-        // SAFETY: the caller's promise. An object that is revoked has no methods.
-        let count = |member| unsafe { bridge.agreed(object.table(), member) }.len();
+        let count = |member: &Bridge| {
+            // Its calls have to come here to fail as those of a revoked object do, and not as missing methods.
+            if object.header().is_revoked.load(Ordering::Relaxed) {
+                return member.stubs.len();
+            }
+            // SAFETY: the caller's promise.
+            unsafe { bridge.agreed(object.table(), member) }.len()
+        };
         let made_at = self.hand_over(&object, count(bridge));
         let ticket = Ticket {
             id: self.exports.new_id(),
