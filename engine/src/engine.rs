@@ -143,7 +143,10 @@ impl Engine {
     /// when its last job ends. Returns `None` if there is none.
     pub fn evict(&self, connectors: impl IntoIterator<Item: Into<ConnectorSpec>>) -> Option<Released> {
         let file = |connector| self.service.locate(connector).ok().map(|located| resolved(&located));
-        let route = Route::new(Scope::Cache, connectors);
+        let route = Route {
+            isolation: self.isolation,
+            ..Route::new(Scope::Cache, connectors)
+        };
         let files: Option<BTreeSet<_>> = route.connectors.iter().map(file).collect();
         self.service
             .registry
@@ -284,6 +287,7 @@ impl Service {
     ) -> Result<(Lease, Vec<LoaderId>), Error> {
         let located: Vec<_> = files.iter().map(|file| file.spec().clone()).collect();
         let ancestry = if old.is_isolated() {
+            // The ancestors' files were kept after one for each connector of the route.
             Ancestry::Own(files.split_off(route.connectors.len()))
         } else {
             Ancestry::Shared(self.parents(route, &located, &files, descendants)?)

@@ -99,7 +99,7 @@ pub(crate) enum Found<'a> {
 /// What serves a route whose new files do not load.
 pub(crate) enum Fallback<'a> {
     Loaded(Lease),
-    /// It has made way, and has to be loaded again.
+    /// It has made way or has crashed, and has to be loaded again.
     Gone(Reservation<'a>),
 }
 
@@ -198,7 +198,7 @@ impl Registry {
         let key = state.routes.get(route)?.clone();
         let entry = state.entries.get_mut(&key)?;
         let lease = entry.lease();
-        if !entry.has_made_way {
+        if !entry.has_made_way && !entry.loader.has_ended() {
             return lease.map(Fallback::Loaded);
         }
         if state.loading.contains_key(&key) {
@@ -417,6 +417,8 @@ impl Reservation<'_> {
         let Some(entry) = state.entries.get_mut(&self.key) else {
             return;
         };
+        // One that has crashed is still listed, and its release must not take this entry out.
+        state.keys.remove(&entry.loader.id());
         entry.loader = lease.loader();
         entry.resident = Some(lease.clone());
         entry.edition.parents = parents;

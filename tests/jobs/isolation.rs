@@ -57,8 +57,31 @@ fn a_job_that_crashes_or_passes_a_limit_publishes_nothing_and_stops_no_other() {
 }
 
 #[test]
+fn a_commit_gets_a_time_limit_of_its_own_and_one_that_is_cut_short_is_in_doubt() {
+    let commit = |command: &str, limit: &str| {
+        let workspace = Workspace::new();
+        let side = |then| format!("connector = '{}'\nthen = '{then}'", fixture("fragile").display());
+        let job = workspace.write(
+            "job.toml",
+            format!("[source]\n{}\n[sink]\n{}\n", side("shell sleep 4"), side(command)),
+        );
+        unmoor().args(["run", "--json", limit]).arg(job).output().unwrap()
+    };
+    assert!(commit("shell sleep 5", "--time-limit=8").status.success());
+    assert_failed(
+        commit("abort", "--isolate"),
+        1,
+        &["may or may not have taken effect", "SIGABRT"],
+    );
+}
+
+#[test]
 fn the_last_line_after_a_crash_in_the_commands_own_process_names_the_connector_and_the_job() {
-    for (command, deed) in [("segfault", "crashed with SIGSEGV"), ("abort", "aborted")] {
+    for (command, deed) in [
+        ("segfault", "crashed with SIGSEGV"),
+        ("abort", "aborted"),
+        ("overflow", "crashed with SIGSEGV"),
+    ] {
         let workspace = Workspace::new();
         let output = unmoor()
             .arg("run")

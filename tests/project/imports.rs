@@ -35,7 +35,7 @@ const LAYERS: [&str; 8] = [
     "instance",
     "isolation",
     "loader",
-    "worker",
+    "guest",
     "api",
 ];
 

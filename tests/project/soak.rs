@@ -61,6 +61,11 @@ fn short_soaks_of_fixtures_futures_chaos_and_sqlite_find_nothing() {
 }
 
 #[test]
+fn a_short_soak_of_isolated_jobs_that_crash_finds_nothing() {
+    assert_no_failure("crashes", 64, 2);
+}
+
+#[test]
 fn a_leak_of_any_shape_fails_the_soak() {
     for (leak, finding) in [
         (["40000", "1", "1"], "resident bytes"),

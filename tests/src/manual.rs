@@ -42,6 +42,8 @@ mod embedding_axum {}
 mod embedding_debugging {}
 #[doc = include_str!("../../docs/embedding/engine.md")]
 mod embedding_engine {}
+#[doc = include_str!("../../docs/embedding/isolation.md")]
+mod embedding_isolation {}
 #[doc = include_str!("../../docs/embedding/jobs.md")]
 mod embedding_jobs {}
 #[doc = include_str!("../../docs/embedding/plain-libraries.md")]

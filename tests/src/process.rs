@@ -126,26 +126,26 @@ pub fn events() -> Vec<String> {
         .collect()
 }
 
-/// This process's, with the images and copies of its workers.
+/// This process's, with the images and copies of its guests.
 pub fn footprint() -> Footprint {
     let mut own = Footprint::settled(std::process::id()).unwrap();
-    for worker in workers().into_iter().filter_map(|worker| Footprint::of(worker).ok()) {
-        own.images += worker.images;
-        own.copies += worker.copies;
+    for guest in guests().into_iter().filter_map(|guest| Footprint::of(guest).ok()) {
+        own.images += guest.images;
+        own.copies += guest.copies;
     }
     own
 }
 
-/// How many threads of this process and its workers have this name.
+/// How many threads of this process and its guests have this name.
 pub fn threads_named(name: &str) -> usize {
-    let processes = workers().into_iter().chain([std::process::id()]);
+    let processes = guests().into_iter().chain([std::process::id()]);
     let tasks = processes.flat_map(|process| fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten());
     let names = tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("comm")).ok());
     names.filter(|found| found.trim_end() == name).count()
 }
 
 /// The processes that have the connectors of isolated loaders. Each is the child of a warden.
-pub fn workers() -> Vec<u32> {
+pub fn guests() -> Vec<u32> {
     if !is_apart() {
         return Vec::new();
     }

@@ -37,7 +37,7 @@ fn attempt(lease: &Lease, command: &str) -> Result<String, CallError> {
     lease.get::<dyn Probe>().unwrap().run(command)
 }
 
-fn worker_of(lease: &Lease) -> u32 {
+fn guest_of(lease: &Lease) -> u32 {
     lease.loader().process().unwrap()
 }
 
@@ -52,8 +52,8 @@ fn status_line(process: u32, key: &str) -> Option<String> {
     )
 }
 
-fn warden_of(worker: u32) -> u32 {
-    status_line(worker, "PPid:").unwrap().parse().unwrap()
+fn warden_of(guest: u32) -> u32 {
+    status_line(guest, "PPid:").unwrap().parse().unwrap()
 }
 
 /// A zombie is not. One whose parent is gone may stay in a container that has no reaper.
@@ -103,17 +103,17 @@ fn a_crash_in_the_hosts_process_ends_with_the_connector_and_the_job() {
 }
 
 #[test]
-fn a_host_that_is_killed_takes_its_workers_along_and_what_they_started() {
+fn a_host_that_is_killed_takes_its_guests_along_and_what_they_started() {
     let mut host = bare_host();
     let hang =
         format!("{DAEMON} >&3; echo $PPID >&3; sleep 1000").replacen("shell ", "shell exec 3>/proc/$PPID/fd/1; ", 1);
     host.arg(fixture("fragile")).arg(hang).env("ISOLATE", "");
     let mut host = host.stdout(Stdio::piped()).spawn().unwrap();
     let lines = BufReader::new(host.stdout.take().unwrap()).lines().take(2);
-    let [daemon, worker] = lines.map(|line| line.unwrap().parse().unwrap()).collect::<Vec<u32>>()[..] else {
+    let [daemon, guest] = lines.map(|line| line.unwrap().parse().unwrap()).collect::<Vec<u32>>()[..] else {
         panic!()
     };
-    let all = [daemon, worker, warden_of(worker)];
+    let all = [daemon, guest, warden_of(guest)];
     assert_eq!(all.map(is_running), [true; 3]);
     host.kill().and_then(|()| host.wait()).unwrap();
     eventually(|| all.map(is_running) == [false; 3]);
@@ -202,8 +202,8 @@ isolated! {
         let oracle = lease.get::<dyn Oracle>().unwrap();
         let mut answer = Box::pin(oracle.answer(""));
         assert!(block_on(poll_once(&mut answer)).is_none());
-        let worker = worker_of(&lease);
-        thread::spawn(move || (thread::sleep(Duration::from_millis(50)), send(worker, Signal::KILL)));
+        let guest = guest_of(&lease);
+        thread::spawn(move || (thread::sleep(Duration::from_millis(50)), send(guest, Signal::KILL)));
         assert_contains(block_on(answer).unwrap_err(), &["`Oracle::answer` failed", "signal 9 (SIGKILL)"]);
     }
 
@@ -229,9 +229,9 @@ isolated! {
     fn a_job_is_ended_at_its_time_limit_within_a_call_that_hangs_or_while_it_is_stopped() {
         let engine = engine().isolated(Limits::default().time(Duration::from_secs(3)));
         let [hanging, stopped] = ["a", "b"].map(|job| engine.acquire(job, ["fragile"]).unwrap());
-        let worker = worker_of(&stopped);
-        send(warden_of(worker), Signal::STOP);
-        send(worker, Signal::STOP);
+        let guest = guest_of(&stopped);
+        send(warden_of(guest), Signal::STOP);
+        send(guest, Signal::STOP);
         assert_eq!(stopped.loader().status().usage, Default::default());
         for lease in [hanging, stopped] {
             let called = lease.get::<dyn Probe>().map_err(|error| error.to_string()).and_then(|probe| Ok(probe.run("hang")?));
@@ -287,18 +287,18 @@ isolated! {
         }
     }
 
-    fn a_warden_that_is_killed_takes_its_worker_along() {
+    fn a_warden_that_is_killed_takes_its_guest_along() {
         let lease = fragile(&apart());
-        let worker = worker_of(&lease);
-        send(warden_of(worker), Signal::KILL);
-        eventually(|| !is_running(worker));
+        let guest = guest_of(&lease);
+        send(warden_of(guest), Signal::KILL);
+        eventually(|| !is_running(guest));
         assert_ended(lease, Crash::Signal(libc::SIGKILL));
     }
 
-    fn a_worker_has_none_of_the_hosts_descriptors_or_its_own_variables() {
+    fn a_guest_has_none_of_the_hosts_descriptors_or_its_own_variables() {
         let inheritable = rustix::io::dup(fs::File::create(scratch().join("secret")).unwrap()).unwrap();
         let lease = fragile(&apart());
-        for process in [worker_of(&lease), warden_of(worker_of(&lease))] {
+        for process in [guest_of(&lease), warden_of(guest_of(&lease))] {
             let targets = fs::read_dir(format!("/proc/{process}/fd")).unwrap().flatten();
             let mut targets = targets.filter_map(|entry| fs::read_link(entry.path()).ok());
             assert!(!targets.any(|target| target.ends_with("secret")), "{inheritable:?}");
@@ -307,7 +307,7 @@ isolated! {
         assert!(variables.contains("UNMOOR_FIXTURE_LOG") && !variables.contains("UNMOOR_ISOLATED"));
     }
 
-    fn a_worker_that_writes_to_the_hosts_sockets_is_ended() {
+    fn a_guest_that_writes_to_the_hosts_sockets_is_ended() {
         let lease = fragile(&apart());
         assert_contains(attempt(&lease, "babble").unwrap_err(), &["`fragile` was ended because it sent"]);
     }
@@ -318,7 +318,7 @@ isolated! {
         assert_contains(attempt(&lease, "segfault").unwrap_err(), &["SIGSEGV"]);
     }
 
-    fn a_forked_host_leaves_its_parents_workers_alone() {
+    fn a_forked_host_leaves_its_parents_guests_alone() {
         let lease = apart().acquire("job", ["plain"]).unwrap();
         let handle = lease.get::<dyn Probe>().unwrap();
         assert!(host::in_child(|| matches!(handle.run(""), Err(CallError::Revoked { .. })) && lease.loader().kill()));
@@ -328,7 +328,7 @@ isolated! {
     fn a_connector_or_its_parent_can_ask_for_a_process() {
         let engine = engine();
         let lease = engine.acquire("job", ["apart", "plain"]).unwrap();
-        assert_eq!(lease.get_from::<dyn Probe>("apart").unwrap().run(""), Ok(worker_of(&lease).to_string()));
+        assert_eq!(lease.get_from::<dyn Probe>("apart").unwrap().run(""), Ok(guest_of(&lease).to_string()));
         assert_eq!((lease.release().outcome, events()), (Outcome::Unloaded, vec!["plain-first".into(), "plain-last".into()]));
 
         fs::copy(fixture("pool-user"), scratch().join("libpool_user.so")).unwrap();
@@ -344,7 +344,7 @@ isolated! {
         }
         assert_eq!(threads_named("pool-pruner"), 2);
         let seen = engine.status().loaders.into_iter().map(|status| (status.process, status.usage.threads));
-        assert_eq!(Vec::from_iter(seen), leases.each_ref().map(|lease| (Some(worker_of(lease)), 2)));
+        assert_eq!(Vec::from_iter(seen), leases.each_ref().map(|lease| (Some(guest_of(lease)), 2)));
         for lease in leases {
             let hooks = lease.release().hooks;
             assert_eq!(Vec::from_iter(hooks.iter().map(|hook| &hook.connector)), ["pool-user", "pool-user", "pruner"]);
@@ -361,15 +361,39 @@ isolated! {
     fn a_cached_loader_that_has_crashed_is_replaced_and_a_job_with_a_limit_shares_none() {
         place_apart();
         let engine = Engine::new(config().cache(true));
-        let first = worker_of(&fragile(&engine));
-        assert_eq!(worker_of(&fragile(&engine)), first);
+        let first = guest_of(&fragile(&engine));
+        assert_eq!(guest_of(&fragile(&engine)), first);
         let limited = fragile(&engine.isolated(Limits::default().time(PATIENCE)));
-        assert_ne!(worker_of(&limited), first);
+        assert_ne!(guest_of(&limited), first);
         assert_eq!(engine.release(limited).outcome, Outcome::Unloaded);
 
         attempt(&fragile(&engine), "abort").unwrap_err();
         assert_eq!(attempt(&fragile(&engine), ""), Ok(String::new()));
         eventually(|| engine.status().loaders.len() == 1);
+    }
+
+    fn a_cached_loader_that_has_crashed_is_loaded_again_from_its_old_file_while_the_new_one_is_broken() {
+        place_apart();
+        let engine = Engine::new(config().cache(true));
+        let [path, staged] = ["libfragile.so", "staged"].map(|name| scratch().join(name));
+        fs::copy(fixture("fragile"), &path).unwrap();
+        let job = |command| attempt(&engine.acquire("job", [&path]).unwrap(), command);
+        job("").unwrap();
+        fs::write(&staged, "broken").and_then(|()| fs::rename(&staged, &path)).unwrap();
+        job("abort").unwrap_err();
+        job("").unwrap();
+        eventually(|| engine.loaders().len() == 1);
+        assert_eq!((job(""), engine.counters().loads), (Ok(String::new()), 2));
+    }
+
+    fn a_request_to_stop_that_reaches_every_process_is_left_to_the_host() {
+        let lease = fragile(&apart());
+        for signal in [Signal::TERM, Signal::INT] {
+            send(guest_of(&lease), signal);
+            send(warden_of(guest_of(&lease)), signal);
+        }
+        assert_eq!(probe(&lease, "shell sh -c 'kill $$; echo ignored'; echo done"), "done\n");
+        assert_eq!(lease.release().crash, None);
     }
 
     fn a_symbol_is_refused_by_name() {
@@ -399,7 +423,7 @@ isolated! {
         let numbers = Int64Array::new(arrow_buffer::ScalarBuffer::new(buffer.into(), 0, 1 << 17), None);
         let batch = RecordBatch::try_from_iter([("n", std::sync::Arc::new(numbers.slice(1, numbers.len() - 1)) as ArrayRef)]);
         keeper.get::<dyn Writer>().unwrap().write(Batch(batch.unwrap())).unwrap().unwrap();
-        assert_eq!(regions(worker_of(&keeper)), [only.clone(), only].concat());
+        assert_eq!(regions(guest_of(&keeper)), [only.clone(), only].concat());
     }
 
     fn a_host_that_is_a_library_can_isolate_too() {

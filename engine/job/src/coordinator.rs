@@ -20,6 +20,10 @@ use crate::executor::{Context, Executor, Input, Output, Parts, Planned, Splittin
 use crate::options::Mode;
 use crate::tasks::ReadTask;
 
+/// For a sink that has ended within its commit, and so could not say.
+const IN_DOUBT: &str =
+    "the commit may or may not have taken effect, so run `unmoor mend` and look before running the job again";
+
 /// What a job that has succeeded has done.
 #[derive(Debug, Default)]
 pub struct Outcome {
@@ -116,7 +120,15 @@ pub fn run(
     if options.mode == Mode::NoCommit {
         return Ok(Outcome::default());
     }
-    let committed = sink.attribute(commit.commit())?;
+    let loader = reporter.loader.as_ref();
+    if let Some(loader) = loader {
+        // A commit that is cut short leaves a partial table until the next job.
+        loader.restart_time_limit();
+    }
+    let committed = sink.attribute(commit.commit()).map_err(|error| match loader {
+        Some(loader) if loader.has_ended() => Error::failed(format!("{IN_DOUBT}: {error}")),
+        _ => error,
+    })?;
     Ok(Outcome {
         committed,
         mark,

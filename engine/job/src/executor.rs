@@ -10,7 +10,7 @@ pub use crate::clients::{Client, ConnectorConfig, SinkClient, SourceClient};
 use crate::file::Job;
 use crate::options::RunOptions;
 pub use crate::reporter::Reporter;
-pub use crate::retry::Attempts;
+pub use crate::retry::{Attempts, load_error};
 pub use crate::tasks::{ReadTask, StageTask};
 
 /// Moves a job's rows from its sources to its sink. A job calls each method once, in this order.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
+use unmoor_engine::Loader;
 use unmoor_records::{Error, Supervisor};
 
 /// Fails once the work is to stop.
@@ -14,6 +15,8 @@ type StopCheck = Arc<dyn Fn() -> Result<(), Error> + Send + Sync>;
 pub struct Reporter {
     policy: Policy,
     check_stop: StopCheck,
+    /// That of the job's connectors, if it is known.
+    pub(crate) loader: Option<Loader>,
     reported: Arc<Mutex<Reported>>,
 }
 
@@ -57,7 +60,23 @@ impl Reporter {
         Self {
             policy,
             check_stop: Arc::new(check_stop),
+            loader: None,
             reported: Arc::default(),
+        }
+    }
+
+    /// This reporter, which also stops the job once the process of `loader` has ended.
+    pub(crate) fn watching(self, loader: Loader) -> Self {
+        let watched = loader.clone();
+        let check_stop = self.check_stop;
+        let check_both = move || match watched.crash() {
+            Some(crash) => Err(Error::failed(format!("the process of the job's connectors {crash}"))),
+            None => check_stop(),
+        };
+        Self {
+            check_stop: Arc::new(check_both),
+            loader: Some(loader),
+            ..self
         }
     }
 
@@ -72,6 +91,7 @@ impl Reporter {
         Self {
             policy: self.policy.clone(),
             check_stop: Arc::new(check_both),
+            loader: self.loader.clone(),
             reported: Arc::default(),
         }
     }

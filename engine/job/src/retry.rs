@@ -1,5 +1,6 @@
 //! When a task that has failed is tried again.
 
+use unmoor_engine::{LoadError, Unfit};
 use unmoor_records::Error;
 
 const MAX_ATTEMPTS: usize = 3;
@@ -17,5 +18,22 @@ impl Attempts {
         let is_repeated = self.errors.contains(error);
         self.errors.push(error.clone());
         matches!(error, Error::Failed(_)) && !is_repeated && self.errors.len() < MAX_ATTEMPTS
+    }
+}
+
+/// Tells a load whose failure may pass from a job file that names no connector.
+pub fn load_error(error: &unmoor_engine::Error) -> Error {
+    let unmoor_engine::Error::Load(cause) = error else {
+        return Error::Invalid(error.to_string());
+    };
+    match cause {
+        LoadError::Failed { .. }
+        | LoadError::TooManyPinned { .. }
+        | LoadError::Process(_)
+        | LoadError::Refused {
+            reason: Unfit::Limit(_) | Unfit::Changed,
+            ..
+        } => Error::failed(error),
+        _ => Error::Invalid(error.to_string()),
     }
 }

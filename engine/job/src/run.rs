@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use unmoor_engine::{Engine, Lease, LoadError, Unfit};
+use unmoor_engine::{Engine, Lease, LoadError};
 use unmoor_records::{Error, Supervisor};
 
 use crate::clients::{ConnectorConfig, SinkClient, SourceClient};
@@ -12,6 +12,7 @@ use crate::file::Job;
 use crate::options::{Mode, RunOptions};
 use crate::reporter::Reporter;
 use crate::result::JobResult;
+use crate::retry::load_error;
 use crate::threads::Threads;
 
 impl Job {
@@ -31,7 +32,12 @@ impl Job {
     /// Runs the job on this process's threads, in a loader that has its [`connectors`](Self::connectors).
     /// Returns the number of rows that it has committed.
     pub fn run_in(&self, lease: &Lease, options: &RunOptions) -> Result<u64, Error> {
-        let outcome = self.coordinate(&Threads, lease, options, &self.reporter(options))?;
+        let outcome = self.coordinate(
+            &Threads,
+            lease,
+            options,
+            &self.reporter(options).watching(lease.loader()),
+        )?;
         Ok(outcome.committed.rows)
     }
 
@@ -69,7 +75,7 @@ impl Job {
             }
         };
 
-        let reporter = self.reporter(options);
+        let reporter = self.reporter(options).watching(lease.loader());
         // Shared loaders log within the span of their caller.
         let outcome = tracing::error_span!("job", job = label).in_scope(|| {
             for problem in self.placeholders(configs)? {
@@ -152,22 +158,10 @@ fn succeeded(
     }
 }
 
-/// Tells a failure that may pass from a job file that names no connector.
 fn failed_load(number: u64, error: unmoor_engine::Error) -> JobResult {
-    let message = error.to_string();
-    match error {
-        unmoor_engine::Error::Load(LoadError::Failed { report, .. }) => JobResult {
-            release: Some(*report),
-            ..JobResult::failed(number, Error::Failed(message))
-        },
-        unmoor_engine::Error::Load(
-            LoadError::TooManyPinned { .. }
-            | LoadError::Process(_)
-            | LoadError::Refused {
-                reason: Unfit::Limit(_) | Unfit::Changed,
-                ..
-            },
-        ) => JobResult::failed(number, Error::Failed(message)),
-        _ => JobResult::failed(number, Error::Invalid(message)),
+    let mut result = JobResult::failed(number, load_error(&error));
+    if let unmoor_engine::Error::Load(LoadError::Failed { report, .. }) = error {
+        result.release = Some(*report);
     }
+    result
 }

@@ -26,7 +26,7 @@
 mod api;
 
 #[cfg(unmoor_isolates)]
-mod worker;
+mod guest;
 
 mod loader;
 

@@ -66,7 +66,12 @@ impl Drop for Level {
 }
 
 pub(super) fn is_stack_short() -> bool {
-    stack_left().is_some_and(|left| left < RESERVE)
+    !has_stack_for(0)
+}
+
+/// Whether so many bytes of stack can be used, and the reserve is still left.
+pub(super) fn has_stack_for(bytes: usize) -> bool {
+    stack_left().is_none_or(|left| left >= bytes + RESERVE)
 }
 
 pub(super) fn fail() -> ! {

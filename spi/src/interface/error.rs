@@ -58,6 +58,17 @@ pub enum CallError {
 }
 
 impl CallError {
+    /// For a task that has ended before its one item, as only that of a broken process does.
+    #[cold]
+    pub(super) fn without_result(interface: &'static str, method: &'static str) -> Self {
+        let message = "it ended without a result".to_owned();
+        Self::Refused {
+            interface,
+            method,
+            message,
+        }
+    }
+
     /// For a call that ended in a panic with this message, on either side.
     #[cold]
     pub(super) fn of_panic(interface: &'static str, method: &'static str, message: String) -> Self {

@@ -41,7 +41,7 @@ struct Table {
 
 #[derive(Clone, Copy)]
 enum Fault {
-    Worker(Signal),
+    Guest(Signal),
     Warden(Signal),
 }
 
@@ -66,11 +66,11 @@ impl Crashes {
         let is_last = table.jobs == JOBS_OF_A_TABLE;
         let fault = match dice % 64 {
             _ if is_last => None,
-            0..12 => Some(Fault::Worker(Signal::KILL)),
-            12..20 => Some(Fault::Worker(Signal::SEGV)),
-            20..26 => Some(Fault::Worker(Signal::ABORT)),
+            0..12 => Some(Fault::Guest(Signal::KILL)),
+            12..20 => Some(Fault::Guest(Signal::SEGV)),
+            20..26 => Some(Fault::Guest(Signal::ABORT)),
             26..30 => Some(Fault::Warden(Signal::KILL)),
-            30..32 => Some(Fault::Worker(Signal::STOP)),
+            30..32 => Some(Fault::Guest(Signal::STOP)),
             _ => None,
         };
         let result = self.run_with(&table.job, engine, number, fault, dice >> 8);
@@ -107,7 +107,7 @@ impl Crashes {
         thread::scope(|scope| {
             scope.spawn(move || {
                 let mut pause = delay;
-                // A worker's id is known once it has loaded.
+                // A guest's id is known once it has loaded.
                 while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) && !fault.strike(engine, number) {
                     pause = Duration::from_millis(1);
                 }
@@ -179,14 +179,14 @@ impl Fault {
     fn strike(self, engine: &Engine, number: u64) -> bool {
         let label = number.to_string();
         let loader = engine.loaders().into_iter().find(|loader| loader.label() == label);
-        let Some(worker) = loader.and_then(|loader| loader.process()) else {
+        let Some(guest) = loader.and_then(|loader| loader.process()) else {
             return false;
         };
-        // The worker may have ended since, so each parent is looked at before anything is sent.
+        // The guest may have ended since, so each parent is looked at before anything is sent.
         let parent = |process: i32| Stat::from_file(format!("/proc/{process}/stat")).map_or(0, |stat| stat.ppid);
-        let warden = parent(worker as i32);
+        let warden = parent(guest as i32);
         let (process, signal) = match self {
-            Self::Worker(signal) => (worker as i32, signal),
+            Self::Guest(signal) => (guest as i32, signal),
             Self::Warden(signal) => (warden, signal),
         };
         if parent(warden) as u32 == std::process::id() {

@@ -99,7 +99,7 @@ impl Executor for Place {
         let mut connectors = Connectors {
             sources,
             sink: None,
-            _lease: None,
+            lease: None,
         };
 
         let (finished, receipts) = match output {

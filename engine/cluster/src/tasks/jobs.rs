@@ -5,17 +5,21 @@ use std::io;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
+use std::time::Duration;
 
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
-use unmoor_engine::Engine;
-use unmoor_job::executor::{Reporter, SinkClient, SourceClient};
+use unmoor_engine::{Engine, Lease, Loader};
+use unmoor_job::executor::{Reporter, SinkClient, SourceClient, load_error};
 use unmoor_records::Error;
 
 use super::work::{Connectors, Work};
 use crate::keys::Keys;
 use crate::spec::{JobKey, JobSpec, connector_name};
 use crate::wire::{self, Request};
+
+/// For the tasks of a job that has ended.
+const TIME_TO_STOP: Duration = Duration::from_secs(30);
 
 /// Its first task fills it, while the others wait.
 type Slot = Arc<OnceLock<Result<Arc<Work>, String>>>;
@@ -78,13 +82,18 @@ impl Jobs {
         });
         let jobs = self.clone();
         let has_ended = work.has_ended.clone();
+        let loader = work.connectors.as_ref().ok().and_then(|it| it.lease.as_ref().map(Lease::loader));
         thread::Builder::new()
             .name("unmoor-lifeline".to_owned())
             .spawn(move || {
                 _ = io::copy(&mut lifeline, &mut io::sink());
                 has_ended.store(true, Ordering::Relaxed);
                 // The last of its tasks, or of their batches, releases the loader.
-                let _slot = jobs.slots().remove(&job);
+                let slot = jobs.slots().remove(&job);
+                drop(slot);
+                if let Some(loader) = loader {
+                    end_if_stuck(&loader);
+                }
             })?;
         Ok(work)
     }
@@ -94,11 +103,22 @@ impl Jobs {
     }
 }
 
+/// A task that hangs in a connector would keep its slot for ever.
+fn end_if_stuck(loader: &Loader) {
+    if loader.is_isolated() && loader.released().wait(TIME_TO_STOP).is_none() && loader.lease_count() > 0 {
+        loader.kill();
+    }
+}
+
 impl Executor {
     fn load(&self, job: JobKey, spec: &JobSpec) -> Result<Connectors, Error> {
         let names: BTreeSet<_> = spec.configs().map(connector_name).collect::<Result<_, _>>()?;
         let lease = self.engine.acquire(&job.to_string(), names);
-        let lease = lease.map_err(|error| Error::Invalid(format!("the executor at {}: {error}", self.address)))?;
+        let located = |message| format!("the executor at {}: {message}", self.address);
+        let lease = lease.map_err(|error| match load_error(&error) {
+            Error::Invalid(message) => Error::Invalid(located(message)),
+            Error::Failed(message) => Error::Failed(located(message)),
+        })?;
         // Each attempt puts its own in place of this one.
         let reporter = Reporter::new(spec.policy.clone(), || false);
         let sources = spec
@@ -112,7 +132,7 @@ impl Executor {
         Ok(Connectors {
             sources: sources.collect::<Result<_, _>>()?,
             sink: sink.transpose()?,
-            _lease: Some(lease),
+            lease: Some(lease),
         })
     }
 }

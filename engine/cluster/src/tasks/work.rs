@@ -31,7 +31,7 @@ pub struct Connectors {
     pub sources: Vec<SourceClient>,
     pub sink: Option<SinkClient>,
     /// An executor's own loader. It comes last, so that it is released once nothing else holds it.
-    pub _lease: Option<Lease>,
+    pub lease: Option<Lease>,
 }
 
 /// Why an attempt has not finished.

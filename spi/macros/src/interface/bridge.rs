@@ -5,6 +5,7 @@ use quote::quote;
 
 use super::header::Header;
 use super::method::{Method, Receiver};
+use super::output::Kind;
 
 pub fn constant(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
     let supertraits = header.extended();
@@ -35,5 +36,6 @@ fn server(method: &Method<'_>) -> TokenStream {
         Receiver::Exclusive => quote!(Exclusive),
         Receiver::Moved | Receiver::Boxed => quote!(Moved),
     };
-    quote!(__spi::server::<#params, #returned>(__spi::Receiver::#receiver))
+    let is_at_once = method.output.kind() == Kind::Open && method.output.future.is_none();
+    quote!(__spi::server::<#params, #returned>(__spi::Receiver::#receiver, #is_at_once))
 }

@@ -20,7 +20,7 @@ impl Host {
     #[inline]
     pub fn new(settings: Settings) -> Self {
         #[cfg(unmoor_isolates)]
-        crate::host::worker::register();
+        crate::host::guest::register();
         Self(Arc::new(HostState::new(settings)))
     }
 

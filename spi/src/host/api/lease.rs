@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Released;
 use crate::host::base::counter::{Hold, Note};
-use crate::host::base::{ConnectorInfo, LoaderStatus, Outcome, Report};
+use crate::host::base::{ConnectorInfo, Crash, LoaderStatus, Outcome, Report};
 use crate::host::isolation::Isolated;
 use crate::host::loader::LoaderRecord;
 use crate::host::sys::UnmappedRanges;
@@ -141,6 +141,18 @@ impl Loader {
     /// Whether it is isolated, and its process has ended or is about to. Every call of it fails then.
     pub fn has_ended(&self) -> bool {
         self.0.isolated.get().is_some_and(Isolated::has_ended)
+    }
+
+    /// Why that is, unless it has only been released.
+    pub fn crash(&self) -> Option<Crash> {
+        self.0.isolated.get()?.crash()
+    }
+
+    /// Gives it the whole of its time limit again, if it has one. A job does that before its commit.
+    pub fn restart_time_limit(&self) {
+        if let Some(isolated) = self.0.isolated.get() {
+            isolated.restart_time_limit();
+        }
     }
 
     /// Ends its process without running its hooks, and so fails its calls, also those that hang.

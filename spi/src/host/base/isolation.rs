@@ -7,7 +7,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 /// Whether this process is one that a host has started for a loader. It is set before any thread starts.
-pub(crate) static IS_WORKER: AtomicBool = AtomicBool::new(false);
+pub(crate) static IS_GUEST: AtomicBool = AtomicBool::new(false);
+
+/// The status of such a process that could not get ready. It is `EX_OSERR`.
+pub(crate) const CANNOT_START: i32 = 71;
 
 /// What a loader's own process may use. The default has no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -38,8 +41,8 @@ pub enum Crash {
     Broken(String),
 }
 
-pub(crate) fn is_worker() -> bool {
-    IS_WORKER.load(Ordering::Relaxed)
+pub(crate) fn is_guest() -> bool {
+    IS_GUEST.load(Ordering::Relaxed)
 }
 
 impl Limits {

@@ -43,12 +43,12 @@ impl Trusted {
         })
     }
 
-    /// In a worker, for a file that its host has trusted and passed on.
+    /// In a guest, for a file that its host has trusted and passed on.
     #[cfg(unmoor_isolates)]
     pub(crate) fn of_hosts(spec: ConnectorSpec, file: &File) -> Result<Self, LoadError> {
         let path = spec.path.clone();
         let read = || {
-            // The host's descriptor shares its position with that of every other worker.
+            // The host's descriptor shares its position with that of every other guest.
             let file = File::open(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)))?;
             let content = Arc::new(Content::read(spec, &file, Revision::of(&file.metadata()?))?);
             Ok(Self { file, content })

@@ -16,7 +16,7 @@ use crate::LoaderId;
 use crate::abi::{HandleHeader, NewObject, Place};
 use crate::fork::Mutex;
 use crate::host::base::counter::{Hold, Note, Origin};
-use crate::host::base::isolation::is_worker;
+use crate::host::base::isolation::is_guest;
 
 /// One object, shared by its handles.
 struct SharedObject {
@@ -98,7 +98,7 @@ impl HandleRecord {
     pub fn receive(&self, holder: Option<Arc<Instance>>, methods: usize, place: Place<'_>) {
         // It never rises again: a side that knew no `&mut self` method may have cloned it.
         self.header.methods.fetch_min(methods, Ordering::Relaxed);
-        if let (None, Some(owner), false) = (&holder, self.owner(), is_worker()) {
+        if let (None, Some(owner), false) = (&holder, self.owner(), is_guest()) {
             let new = || {
                 Argument::new(
                     owner.loader.counter.clone(),
@@ -178,8 +178,8 @@ impl HandleRecord {
         } else {
             None
         };
-        // A worker holds objects for the real host, which counts the leases and asks for the release.
-        let is_lease = holder.is_none() && as_argument.is_none() && !is_worker();
+        // A guest holds objects for the real host, which counts the leases and asks for the release.
+        let is_lease = holder.is_none() && as_argument.is_none() && !is_guest();
         let hold = foreign.and_then(|owner| self.hold(owner, holder.as_deref(), is_lease, place));
         let custody = Custody {
             holder: holder.clone(),

@@ -1,6 +1,6 @@
 //! The services that a connector in a process of its own gets from the real host: its logs, and its hand-overs.
 
-#![cfg_attr(not(unmoor_isolates), allow(dead_code, reason = "only Linux has workers"))]
+#![cfg_attr(not(unmoor_isolates), allow(dead_code, reason = "only Linux has guests"))]
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -66,10 +66,10 @@ pub(crate) struct Serving {
     pub names: Vec<String>,
 }
 
-/// The worker's end, for the logs of the image with this number.
+/// The guest's end, for the logs of the image with this number.
 pub(super) struct Forwarded(pub &'static Handle<dyn HostServices>, pub u64);
 
-/// Makes this process a worker of `host`.
+/// Makes this process a guest of `host`.
 pub(crate) fn connect(host: Handle<dyn HostServices>) {
     HOST.get_or_init(|| host);
 }

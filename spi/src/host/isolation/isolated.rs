@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::process::Process;
 use super::program;
-use super::protocol::{LoadFailure, LoadRequest, OpenFile, Predecessor, Worker};
+use super::protocol::{Guest, LoadFailure, LoadRequest, OpenFile, Predecessor};
 use crate::abi::{InstanceRef, Object};
 use crate::fork::Mutex;
 use crate::host::base::{ConnectorInfo, Crash, Limits, Report, Settings, Usage};
@@ -20,13 +20,13 @@ use crate::interface::bridge::{Kind, OtherSide, Peer, Socket, Ticket, connect};
 use crate::interface::error::{CRASHED, REVOKED};
 use crate::{CallError, Handle, Interface, LoaderId, LookupError, Serde};
 
-/// Each of the worker's threads that calls the host or logs costs the host a thread and a descriptor.
+/// Each of the guest's threads that calls the host or logs costs the host a thread and a descriptor.
 const MAX_THREADS: usize = 256;
 
-/// What a worker gets for its own work, beyond the deadlines that it keeps for its connectors.
+/// What a guest gets for its own work, beyond the deadlines that it keeps for its connectors.
 const LEEWAY: Duration = Duration::from_secs(30);
 
-/// A status must not hang with a worker that has stopped.
+/// A status must not hang with a guest that has stopped.
 const TIME_FOR_STATUS: Duration = Duration::from_secs(1);
 
 pub struct Isolated {
@@ -53,19 +53,19 @@ pub struct Order<'a> {
 
 struct Link {
     peer: Arc<Peer>,
-    worker: Handle<dyn Worker>,
+    guest: Handle<dyn Guest>,
     listener: JoinHandle<()>,
 }
 
-/// The worker, as the bridge needs it.
-struct Child {
+/// The guest, as the bridge needs it.
+struct GuestProcess {
     names: String,
     process: Arc<Process>,
-    /// It has no image. It makes the proxies leases, and what the worker holds loans.
+    /// It has no image. It makes the proxies leases, and what the guest holds loans.
     instance: Arc<Instance>,
 }
 
-impl OtherSide for Child {
+impl OtherSide for GuestProcess {
     fn maker(&self) -> InstanceRef {
         self.instance.reference()
     }
@@ -117,29 +117,29 @@ impl Isolated {
         let names: Vec<_> = order.files.iter().map(|file| &*file.manifest().name).collect();
         let names = names.join(", ");
         let process = Arc::new(Process::default());
-        let child = Child {
+        let other = GuestProcess {
             names: names.clone(),
             process: process.clone(),
             instance: Instance::new(first.content.clone(), order.loader.clone(), LogSink::new("", true)),
         };
 
-        let (control, workers_end) = Socket::pair()?;
-        let peer = connect(control, child);
+        let (control, guests_end) = Socket::pair()?;
+        let peer = connect(control, other);
         let closing = Arc::downgrade(&peer);
         let close = move || _ = closing.upgrade().inspect(|peer| peer.close());
-        process.start(order.label, order.limits, workers_end, close)?;
+        process.start(order.label, order.limits, guests_end, close)?;
         let listening = peer.clone();
         let listener = thread::Builder::new().name("unmoor-listener".to_owned());
         let listener = listener.spawn(move || listening.listen());
         let listener = listener.inspect_err(|_| process.end(Crash::Killed))?;
 
-        let bridge = <dyn Worker>::BRIDGE;
+        let bridge = <dyn Guest>::BRIDGE;
         // It is never received, so that it is no lease.
-        let worker = Handle::from_object(peer.import(Ticket::first(bridge), Kind::handle(bridge)));
+        let guest = Handle::from_object(peer.import(Ticket::first(bridge), Kind::handle(bridge)));
         Ok(Self {
             names,
             process,
-            link: Mutex::new(Some(Link { peer, worker, listener })),
+            link: Mutex::new(Some(Link { peer, guest, listener })),
             loaded: OnceLock::new(),
             ancestors: order.ancestors.len(),
             is_asked_for_usage: Arc::default(),
@@ -157,7 +157,7 @@ impl Isolated {
 
         self.process.set_watchdog(patience, OVERDUE_LOAD);
         let mut predecessor = MakeWay(make_way, &self.process, patience);
-        let answer = self.worker().load(request, &mut predecessor);
+        let answer = self.guest().load(request, &mut predecessor);
         self.process.stop_watchdog();
         let loaded = answer
             .map_err(|error| unknown(in_brief(error)))?
@@ -181,7 +181,7 @@ impl Isolated {
         self.loaded.get().map_or(&[], |(_, connectors)| connectors)
     }
 
-    /// The worker's id, while it runs.
+    /// The guest's id, while it runs.
     pub fn process_id(&self) -> Option<u32> {
         let (id, _) = self.loaded.get()?;
         (!self.has_ended()).then_some(*id)
@@ -194,6 +194,14 @@ impl Isolated {
     /// Whether the process belongs to the one that this one was forked from.
     pub fn is_inherited(&self) -> bool {
         self.link.locked().as_ref().is_some_and(|link| link.peer.is_inherited())
+    }
+
+    pub fn crash(&self) -> Option<Crash> {
+        self.process.crash()
+    }
+
+    pub fn restart_time_limit(&self) {
+        self.process.restart_time_limit();
     }
 
     pub fn kill(&self) {
@@ -211,7 +219,7 @@ impl Isolated {
         };
         let offset = program::offset_of(I::BRIDGE);
         let offset = offset.ok_or_else(|| refusal("the caller and `unmoor-spi` are in different files".to_owned()))?;
-        let ticket = match self.worker().make(connector, offset) {
+        let ticket = match self.guest().make(connector, offset) {
             Ok(made) => made.map_err(|Serde(error)| error)?,
             Err(CallError::Crashed { connector, cause, .. }) => {
                 let interface = I::NAME.to_owned();
@@ -228,13 +236,13 @@ impl Isolated {
 
     /// Call it with a lease.
     pub fn exercise(&self) -> Result<(), String> {
-        self.worker().exercise().map_err(in_brief)?
+        self.guest().exercise().map_err(in_brief)?
     }
 
-    /// What its images hold, and the memory of their copies. It is nothing if the worker does not say.
+    /// What its images hold, and the memory of their copies. It is nothing if the guest does not say.
     pub fn usage(&self) -> (Usage, u64) {
-        let worker = self.link.locked().as_ref().map(|link| link.worker.clone());
-        let Some(worker) = worker else {
+        let guest = self.link.locked().as_ref().map(|link| link.guest.clone());
+        let Some(guest) = guest else {
             return Default::default();
         };
         if self.has_ended() || self.is_asked_for_usage.swap(true, Ordering::Relaxed) {
@@ -243,7 +251,7 @@ impl Isolated {
         let (sender, answer) = mpsc::sync_channel(1);
         let is_asked = self.is_asked_for_usage.clone();
         let ask = move || {
-            let usage = worker.usage();
+            let usage = guest.usage();
             is_asked.store(false, Ordering::Relaxed);
             _ = sender.send(usage);
         };
@@ -260,9 +268,9 @@ impl Isolated {
         }
     }
 
-    /// Has the worker run the hooks, and returns when every process is gone. `blank` is the report of a loader with none.
+    /// Has the guest run the hooks, and returns when every process is gone. `blank` is the report of a loader with none.
     pub fn release(&self, settings: &Settings, blank: Report) -> Report {
-        // The worker has not said how many hooks the parents have.
+        // The guest has not said how many hooks the parents have.
         const HOOKS_OF_A_PARENT: usize = 16;
         let hooks: usize = self.connectors().iter().map(|connector| connector.hooks.len()).sum();
         // A static's hook may run twice, and the finalisers have that time too.
@@ -272,29 +280,29 @@ impl Isolated {
         let graces = settings.grace.saturating_mul(4 * (1 + self.ancestors as u32));
         self.process
             .set_watchdog(patience(settings.hook_timeout, steps).saturating_add(graces), overdue);
-        let released = self.worker().release().ok();
-
-        let Link { peer, listener, .. } = self.link.locked().take().expect("a loader is released once");
-        if released.is_some() {
-            self.process
-                .set_watchdog(settings.hook_timeout.max(TIME_FOR_STATUS), "its exit did not end");
-            self.process.dismiss();
-        } else {
-            self.process
-                .end(Crash::Broken("it did not answer its release".to_owned()));
+        let link = self.link.locked().take();
+        let Link { peer, guest, listener } = link.expect("a loader is released once");
+        let released = ask_for_release(&guest, settings.hook_timeout);
+        match &released {
+            Ok(_) => {
+                self.process
+                    .set_watchdog(settings.hook_timeout.max(TIME_FOR_STATUS), "its exit did not end");
+                self.process.dismiss();
+            }
+            Err(why) => self.process.end(Crash::Broken(format!("its release failed: {why}"))),
         }
         peer.close();
         let ending = self.process.wait();
-        // It drops what the worker has left of the host's, and one of those may have had the last lease.
+        // It drops what the guest has left of the host's, and one of those may have had the last lease.
         if listener.thread().id() != thread::current().id() {
             _ = listener.join();
         }
 
-        let workers = released.map_or_else(|| blank.clone(), |Serde(report)| report);
+        let guests = released.unwrap_or_else(|_| blank.clone());
         Report {
-            hooks: workers.hooks,
-            retired: workers.retired,
-            swept: workers.swept,
+            hooks: guests.hooks,
+            retired: guests.retired,
+            swept: guests.swept,
             crash: ending.crash,
             peak_bytes: ending.peak_bytes,
             cpu_seconds: ending.cpu_seconds,
@@ -302,12 +310,24 @@ impl Isolated {
         }
     }
 
-    fn worker(&self) -> Handle<dyn Worker> {
-        self.with_link(|link| link.worker.clone())
+    fn guest(&self) -> Handle<dyn Guest> {
+        self.with_link(|link| link.guest.clone())
     }
 
     fn with_link<T>(&self, work: impl FnOnce(&Link) -> T) -> T {
         work(self.link.locked().as_ref().expect("it has not been released"))
+    }
+}
+
+/// The call is refused while the host has no descriptor to spare, and the hooks are worth waiting for.
+fn ask_for_release(guest: &Handle<dyn Guest>, patience: Duration) -> Result<Report, String> {
+    let start = Instant::now();
+    loop {
+        match guest.release() {
+            Ok(Serde(report)) => return Ok(report),
+            Err(CallError::Refused { .. }) if start.elapsed() < patience => thread::sleep(Duration::from_millis(10)),
+            Err(error) => return Err(in_brief(error)),
+        }
     }
 }
 
@@ -343,7 +363,7 @@ fn patience(deadline: Duration, steps: usize) -> Duration {
     deadline.saturating_mul(steps).saturating_add(LEEWAY)
 }
 
-/// Without the worker's method, which is nothing that a user has called.
+/// Without the guest's method, which is nothing that a user has called.
 fn in_brief(error: CallError) -> String {
     match error {
         CallError::Crashed { cause, .. } => format!("it {cause}"),

@@ -1,4 +1,4 @@
-//! Starts a warden, ends its worker on time, and finds out how that has ended.
+//! Starts a warden, ends its guest on time, and finds out how that has ended.
 
 use std::fs::File;
 use std::io;
@@ -22,7 +22,7 @@ use crate::interface::bridge::Socket;
 /// How late a watchdog may be.
 const TICK: Duration = Duration::from_secs(1);
 
-/// A worker's sockets close just before its end can be seen.
+/// A guest's sockets close just before its end can be seen.
 const TIME_TO_DIE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -35,6 +35,7 @@ pub struct Process {
 struct State {
     /// From its start to its end.
     leash: Option<Arc<Socket>>,
+    limits: Limits,
     time_limit: Option<Alarm>,
     watchdog: Option<Alarm>,
     /// Why the host has had it ended, if it has.
@@ -62,7 +63,7 @@ impl Alarm {
 }
 
 impl Process {
-    /// Gives `control` to a new worker. `at_end` is called once that is gone.
+    /// Gives `control` to a new guest. `at_end` is called once that is gone.
     pub fn start(
         self: &Arc<Self>,
         label: &str,
@@ -74,10 +75,9 @@ impl Process {
         let leash = Arc::new(leash);
         let mut state = self.state.locked();
         state.leash = Some(leash.clone());
-        if let Some(time) = limits.time {
-            state.time_limit = Alarm::after(time, Crash::TimeLimit(time.as_secs_f64()));
-        }
+        state.limits = limits;
         drop(state);
+        self.restart_time_limit();
 
         let (sender, started) = mpsc::sync_channel(1);
         let process = self.clone();
@@ -86,7 +86,7 @@ impl Process {
             Err(error) => _ = sender.send(Err(error)),
             Ok(warden) => {
                 _ = sender.send(Ok(()));
-                process.monitor(warden, leash, limits);
+                process.monitor(warden, leash);
                 at_end();
             }
         };
@@ -114,6 +114,13 @@ impl Process {
         self.state.locked().watchdog = None;
     }
 
+    pub fn restart_time_limit(&self) {
+        let mut state = self.state.locked();
+        if let Some(time) = state.limits.time {
+            state.time_limit = Alarm::after(time, Crash::TimeLimit(time.as_secs_f64()));
+        }
+    }
+
     pub fn lift_time_limit(&self) {
         self.state.locked().time_limit = None;
     }
@@ -128,6 +135,15 @@ impl Process {
     pub fn is_over(&self) -> bool {
         let state = self.state.locked();
         state.ending.is_some() || state.cause.is_some()
+    }
+
+    /// Why it has ended early, or is being ended.
+    pub fn crash(&self) -> Option<Crash> {
+        let state = self.state.locked();
+        state
+            .ending
+            .as_ref()
+            .map_or_else(|| state.cause.clone(), |ending| ending.crash.clone())
     }
 
     /// For a process that has closed a socket, or has done the `misdeed`. `None` if it has been dismissed.
@@ -155,7 +171,7 @@ impl Process {
         state.ending.clone().expect("it has been waited for")
     }
 
-    fn monitor(&self, mut warden: Child, leash: Arc<Socket>, limits: Limits) {
+    fn monitor(&self, mut warden: Child, leash: Arc<Socket>) {
         let id = Pid::from_child(&warden);
         loop {
             let pause = self.ring_alarms().try_into().expect("it is short");
@@ -181,7 +197,7 @@ impl Process {
             .map_or(wardens_status, |it| ExitStatus::from_raw(it.status));
         let has_passed_limit = obituary.as_ref().is_some_and(|it| it.has_passed_limit);
         let crash = match (status.signal(), status.code().unwrap_or_default()) {
-            _ if has_passed_limit => limits.memory.map(Crash::MemoryLimit),
+            _ if has_passed_limit => state.limits.memory.map(Crash::MemoryLimit),
             (Some(libc::SIGKILL), _) if state.cause.is_some() => state.cause.clone(),
             (Some(signal), _) => Some(Crash::Signal(signal)),
             (None, 0) if state.is_dismissed => None,

@@ -1,4 +1,4 @@
-//! What the host asks of a worker, and what it hears from a warden.
+//! What the host asks of a guest, and what it hears from a warden.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -10,16 +10,16 @@ use crate::host::instance::outside::HostServices;
 use crate::interface::bridge::Ticket;
 use crate::{Handle, LoaderId, LookupError, Serde, Value, interface};
 
-/// The worker's first export.
-#[interface(name = "unmoor.Worker")]
-pub(crate) trait Worker {
+/// The guest's first export.
+#[interface(name = "unmoor.Guest")]
+pub(crate) trait Guest {
     fn load(&self, request: LoadRequest, predecessor: &mut dyn Predecessor) -> Result<Loaded, LoadFailure>;
     /// A new object of the interface whose bridge is at this [offset](super::program::offset_of).
     fn make(&self, connector: Option<&str>, bridge: usize) -> Result<Ticket, Serde<LookupError>>;
     fn exercise(&self) -> Result<(), String>;
     /// What its images hold, and the memory of their copies.
     fn usage(&self) -> (Serde<Usage>, u64);
-    /// The worker exits when the host closes the bridge after this.
+    /// The guest exits when the host closes the bridge after this.
     fn release(&self) -> Serde<Report>;
 }
 
@@ -61,7 +61,7 @@ pub(crate) struct LoadFailure {
     pub message: String,
 }
 
-/// The host's one message on the leash. It comes with the worker's control, and the host's standard input.
+/// The host's one message on the leash. It comes with the guest's control, and the host's standard input.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Briefing {
     pub host: u32,
@@ -71,7 +71,7 @@ pub(crate) struct Briefing {
 /// The warden's one message, when no process below it is left.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Obituary {
-    /// The worker's, as `wait` gives it.
+    /// The guest's, as `wait` gives it.
     pub status: i32,
     pub has_passed_limit: bool,
     pub peak_bytes: u64,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::LookupError;
 use crate::abi::Object;
-use crate::host::base::{ConnectorInfo, Limits, Report, Settings, Usage};
+use crate::host::base::{ConnectorInfo, Crash, Limits, Report, Settings, Usage};
 use crate::host::files::Trusted;
 use crate::host::instance::{Common, LogSink};
 
@@ -44,6 +44,8 @@ impl Isolated {
         process_id() -> Option<u32>;
         has_ended() -> bool;
         is_inherited() -> bool;
+        crash() -> Option<Crash>;
+        restart_time_limit() -> ();
         kill() -> ();
         make[I: ?Sized](Option<&str>) -> Result<Object, LookupError>;
         exercise() -> Result<(), String>;

@@ -1,4 +1,4 @@
-//! The process between a host and its worker.
+//! The process between a host and its guest.
 
 use std::fs::{self, File};
 use std::io;
@@ -13,7 +13,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use super::protocol::{Briefing, Obituary};
 use crate::interface::bridge::Socket;
 
-/// Between two looks at the worker's memory.
+/// Between two looks at the guest's memory.
 const TICK: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 10_000_000,
@@ -21,18 +21,18 @@ const TICK: Timespec = Timespec {
 
 struct Warden {
     leash: Socket,
-    worker: Pid,
+    guest: Pid,
     briefing: Briefing,
-    /// The worker's, once it has ended.
+    /// The guest's, once it has ended.
     status: Option<i32>,
 }
 
-/// Forks, and returns the control in the worker. The warden never returns.
+/// Forks, and returns the control in the guest. The warden never returns.
 ///
 /// # Safety
 ///
-/// The host has just started this process, and nothing in it has a descriptor or a thread.
-pub unsafe fn become_worker() -> io::Result<Socket> {
+/// The host has just started this process, and only the constructors of its libraries have run.
+pub unsafe fn become_guest() -> io::Result<Socket> {
     // SAFETY: the caller's promise.
     unsafe { close_inherited()? };
     let leash = Socket(rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 3)?);
@@ -50,17 +50,17 @@ pub unsafe fn become_worker() -> io::Result<Socket> {
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     process::set_parent_process_death_signal(Some(Signal::HUP))?;
 
-    // SAFETY: the caller's promise.
-    let worker = unsafe { libc::fork() };
-    if worker < 0 {
+    // SAFETY: a library whose constructor has started threads expects forks, as any program may make one.
+    let guest = unsafe { libc::fork() };
+    if guest < 0 {
         return Err(io::Error::last_os_error());
     }
-    if let Some(worker) = Pid::from_raw(worker) {
+    if let Some(guest) = Pid::from_raw(guest) {
         drop(control);
         let status = None;
         Warden {
             leash,
-            worker,
+            guest,
             briefing,
             status,
         }
@@ -71,27 +71,37 @@ pub unsafe fn become_worker() -> io::Result<Socket> {
     if process::getppid() != Some(warden) {
         return Err(io::Error::other("its warden is gone"));
     }
-    _ = rustix::thread::set_name(c"unmoor-worker");
+    _ = rustix::thread::set_name(c"unmoor-guest");
+    leave_signals_to_the_host();
     mask_signals(libc::SIG_UNBLOCK);
-    // SAFETY: ignoring needs no handler. Every Rust program does this before its `main`.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     Ok(Socket(control))
 }
 
-/// Closes what the host has opened without `O_CLOEXEC`.
+/// A service manager asks all of a service's processes to stop at once. The host may want a commit to finish first.
+fn leave_signals_to_the_host() {
+    // Had they been ignored, they would be so in every process that the guest starts.
+    extern "C" fn do_nothing(_: libc::c_int) {}
+    // SAFETY: that handler is fit for any signal. Every Rust program ignores `SIGPIPE` before its `main`.
+    unsafe {
+        libc::signal(libc::SIGTERM, (do_nothing as *const ()).addr());
+        libc::signal(libc::SIGINT, (do_nothing as *const ()).addr());
+        libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+    }
+}
+
+/// Closes what the host has opened without `O_CLOEXEC`. A descriptor with that flag is some library's of this process.
 ///
 /// # Safety
 ///
-/// Nothing in this process owns a descriptor.
+/// Nothing uses the others.
 unsafe fn close_inherited() -> io::Result<()> {
-    // SAFETY: the caller's promise.
-    if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) } == 0 {
-        return Ok(());
-    }
-    // That call came with Linux 5.9.
     for descriptor in numbers_in("/proc/self/fd")?.into_iter().filter(|&number| number > 2) {
         // SAFETY: the caller's promise.
-        unsafe { libc::close(descriptor) };
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                libc::close(descriptor);
+            }
+        }
     }
     Ok(())
 }
@@ -148,7 +158,7 @@ impl Warden {
         unsafe { libc::_exit(0) }
     }
 
-    /// Returns when the worker has ended or has to, and says whether that is for its memory.
+    /// Returns when the guest has ended or has to, and says whether that is for its memory.
     fn watch(&mut self) -> io::Result<bool> {
         // SAFETY: the set is valid, and the descriptor is new.
         let mut signals = match unsafe { libc::signalfd(-1, &all_signals(), libc::SFD_CLOEXEC) } {
@@ -184,13 +194,13 @@ impl Warden {
     }
 
     fn peak_bytes(&self) -> u64 {
-        status_of(self.worker.as_raw_pid(), "VmHWM:").unwrap_or(0) * 1024
+        status_of(self.guest.as_raw_pid(), "VmHWM:").unwrap_or(0) * 1024
     }
 
     /// Each process that loses its parent becomes a child of this one, however it has tried to get away.
     fn end_all(&mut self) {
         if self.status.is_none() {
-            _ = process::kill_process(self.worker, Signal::KILL);
+            _ = process::kill_process(self.guest, Signal::KILL);
             while self.status.is_none() && self.reap(WaitOptions::empty()).is_ok() {}
         }
         let own = u64::from(std::process::id());
@@ -218,7 +228,7 @@ impl Warden {
         let Some((child, status)) = rustix::io::retry_on_intr(|| process::wait(options))? else {
             return Ok(false);
         };
-        if child == self.worker && self.status.is_none() {
+        if child == self.guest && self.status.is_none() {
             self.status = Some(status.as_raw());
         }
         Ok(true)

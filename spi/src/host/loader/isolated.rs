@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::load::{Request, plugin_set};
 use super::record::{HostState, LoaderRecord, State};
 use crate::host::base::counter::{Counter, Hold, Manner, Note};
-use crate::host::base::{HookResult, Limits, LoadError, Outcome, Report, Root, RootKind};
+use crate::host::base::isolation::CANNOT_START;
+use crate::host::base::{Crash, HookResult, Limits, LoadError, Outcome, Report, Root, RootKind};
 use crate::host::files::Trusted;
 use crate::host::instance::LogSink;
 use crate::host::isolation::{Isolated, Order};
@@ -58,13 +59,17 @@ pub(crate) fn load_isolated(
 
     let loaded = isolated.load(order, make_way);
     let all = || files.iter().chain(&ancestors);
-    // The worker has read each file by itself.
+    // The guest has read each file by itself.
     let unchanged = all().try_for_each(Trusted::check_unchanged);
     let Err((path, message)) = loaded else {
         return unchanged.map(|()| (loader, lease));
     };
     let report = Box::new(lease.release().unwrap_or_else(|| loader.new_report(Outcome::InUse)));
     unchanged?;
+    if report.crash == Some(Crash::Exit(CANNOT_START)) {
+        let why = "the system has refused it something, which it names on standard error";
+        return Err(LoadError::Process(std::io::Error::other(why)));
+    }
     let culprit = all().find(|file| file.path() == path);
     Err(LoadError::Failed {
         connector: culprit
@@ -103,6 +108,7 @@ fn start_release(loader: Arc<LoaderRecord>, manner: Manner) -> Option<Report> {
 fn release(loader: &LoaderRecord) -> Report {
     *loader.state.locked() = State::Releasing;
     let isolated = loader.isolated.get().expect("its load has started a process");
+    let had_ended = isolated.has_ended();
     let report = if isolated.is_inherited() {
         let detail = "its process belongs to the one that this was forked from";
         let roots = vec![Root::new(
@@ -120,6 +126,16 @@ fn release(loader: &LoaderRecord) -> Report {
     };
     for hook in report.hooks.iter().filter(|hook| hook.result != HookResult::Ok) {
         note!(WARN, "host::hooks", loader = loader.label, "{hook}");
+    }
+    // No call has failed for it, so nobody may have heard.
+    if let (false, Some(crash)) = (had_ended, &report.crash) {
+        note!(
+            WARN,
+            "host::release",
+            loader = loader.label,
+            "in its release, `{}` {crash}",
+            isolated.names()
+        );
     }
     *loader.state.locked() = State::Unloaded;
     loader.host.loaders.locked().remove(&loader.id);

@@ -9,7 +9,7 @@ use super::resources::Resources;
 use super::unload::{Patience, pin, unload};
 use crate::host::base::counter::{Hold, Manner, Note};
 use crate::host::base::holds::LastLease;
-use crate::host::base::isolation::is_worker;
+use crate::host::base::isolation::is_guest;
 use crate::host::base::{Outcome, Report, Root, RootKind};
 use crate::host::instance::Connector;
 use crate::host::sys;
@@ -55,9 +55,9 @@ fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
         reason => reason,
     };
     let mut patience = Patience::of(settings);
-    // A worker is about to exit, so it does not wait for threads that nobody expects to end.
+    // A guest is about to exit, so it does not wait for threads that nobody expects to end.
     let needs_process = |connector: &Connector| connector.content.manifest.needs_process;
-    if is_worker() && (resources.is_pinned_for_good() || loader.connectors.all().iter().any(needs_process)) {
+    if is_guest() && (resources.is_pinned_for_good() || loader.connectors.all().iter().any(needs_process)) {
         patience.grace = Duration::ZERO;
     }
     let report = match stays {

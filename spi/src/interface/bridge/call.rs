@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::ffi::c_void;
 use std::mem::{ManuallyDrop, MaybeUninit};
+use std::panic::Location;
 
 use abi_stable::std_types::RErr;
 
@@ -43,9 +44,10 @@ pub const fn bridge<I: Interface + ?Sized>(
 }
 
 #[allow(missing_docs)]
-pub const fn server<P: Param, R: Value>(receiver: Receiver) -> Server {
+pub const fn server<P: Param, R: Value>(receiver: Receiver, is_at_once: bool) -> Server {
     Server {
         receiver,
+        is_at_once,
         serve: serve::<P, R>,
     }
 }
@@ -64,6 +66,7 @@ pub unsafe extern "C" fn stub<I: Interface + ?Sized, P: Param, R: Value, const I
     let (proxy, arguments) = unsafe { (&*data.cast::<Proxy>(), arguments.cast::<P::Wire>().read()) };
     let outcome = proxy.peer.attempt(|| {
         let mut request = proxy.request(TypeId::of::<I>(), INDEX);
+        request.lent.is_at_once = I::BRIDGE.servers[INDEX - I::BRIDGE.supertraits.len()].is_at_once;
         // SAFETY: what they borrow lasts until this returns, or until the task that it returns is freed.
         unsafe { P::Codec::write(arguments, &mut request) }?;
         let mut reply = proxy.peer.ask(request)?;
@@ -118,6 +121,7 @@ pub(super) fn answer(request: &mut Incoming<'_>, reply: &mut Outgoing<'_>) -> Re
     let own_index = index.checked_sub(member.supertraits.len()).ok_or(NO_SUCH_METHOD)?;
     let server = member.servers.get(own_index).ok_or(NO_SUCH_METHOD)?;
 
+    request.frame.is_at_once = server.is_at_once;
     let entry = export.clone().borrow(server.receiver).and_then(|borrow| {
         request.frame.borrows.push(borrow);
         // SAFETY: the export holds the object, which is of that interface.
@@ -137,9 +141,16 @@ unsafe fn serve<P: Param, R: Value>(
     request: &mut Incoming<'_>,
     reply: &mut Outgoing<'_>,
 ) -> Result<()> {
-    // Also a call that is refused has to let go of the objects among its arguments.
     let arguments = P::Codec::read(request)?;
-    let Entry(method, data) = entry?;
+    request.close_descriptors();
+    let Entry(method, data) = match entry {
+        Ok(entry) => entry,
+        Err(refusal) => {
+            // SAFETY: the frame still has what they borrow. Only a callee lets go of all that arguments have.
+            drop(unsafe { P::receive(arguments, Location::caller()) });
+            return Err(refusal);
+        }
+    };
     let mut arguments = ManuallyDrop::new(arguments);
     let mut returned = MaybeUninit::<Returned<R>>::uninit();
     // SAFETY: the caller's promise, and a method always writes its result. A task among that takes the frame along.
@@ -149,7 +160,7 @@ unsafe fn serve<P: Param, R: Value>(
         Outcome::<R>::write(returned.assume_init(), reply)?;
     }
     match reply.frame.take() {
-        Some(frame) => reply.write_back(frame),
+        Some(mut frame) => reply.write_back(&mut frame),
         None => Ok(()),
     }
 }

@@ -26,7 +26,7 @@ pub struct Channel {
     _removal: Option<Removal>,
 }
 
-/// Takes this thread's socket out when it is dropped, which ends its partner.
+/// Closes this thread's socket when it is dropped.
 struct Removal(Weak<Channels>);
 
 thread_local!(static AT_THREAD_END: RefCell<Vec<Removal>> = const { RefCell::new(Vec::new()) });
@@ -54,23 +54,38 @@ impl Channels {
 
         let (ours, theirs) = Socket::pair()?;
         self.control.send(&NEW_CHANNEL, &[theirs.as_fd()])?;
-        let mut channel = self.adopt(ours)?;
-        // A thread whose thread-locals are gone has a socket for just this call.
-        _ = AT_THREAD_END.try_with(|removals| {
+        let socket = self.insert(ours)?;
+        let listed = AT_THREAD_END.try_with(|removals| {
             let mut removals = removals.borrow_mut();
             removals.retain(|removal| removal.0.strong_count() > 0);
-            removals.extend(channel._removal.take());
+            if !removals.iter().any(|removal| removal.0.as_ptr() == Arc::as_ptr(self)) {
+                removals.push(Removal(Arc::downgrade(self)));
+            }
         });
-        Ok(channel)
+        // A thread whose thread-locals are gone has a socket for just this call.
+        let _removal = listed.is_err().then(|| Removal(Arc::downgrade(self)));
+        Ok(Channel { socket, _removal })
     }
 
     /// Makes `socket` this thread's, until the result is dropped.
     pub fn adopt(self: &Arc<Self>, socket: Socket) -> Result<Channel> {
+        let socket = self.insert(socket)?;
+        let _removal = Some(Removal(Arc::downgrade(self)));
+        Ok(Channel { socket, _removal })
+    }
+
+    /// Closes this thread's socket, which ends its partner.
+    pub fn forget_own(&self) {
+        if let Some(open) = &mut *self.open.locked() {
+            open.remove(&this_thread());
+        }
+    }
+
+    fn insert(&self, socket: Socket) -> Result<Arc<Socket>> {
         let socket = Arc::new(socket);
         let mut open = self.open.locked();
         open.as_mut().ok_or(Fault::Gone)?.insert(this_thread(), socket.clone());
-        let _removal = Some(Removal(Arc::downgrade(self)));
-        Ok(Channel { socket, _removal })
+        Ok(socket)
     }
 
     /// Fails every call that is waiting, and all later ones.
@@ -84,10 +99,8 @@ impl Channels {
 
 impl Drop for Removal {
     fn drop(&mut self) {
-        if let Some(channels) = self.0.upgrade()
-            && let Some(open) = &mut *channels.open.locked()
-        {
-            open.remove(&this_thread());
+        if let Some(channels) = self.0.upgrade() {
+            channels.forget_own();
         }
     }
 }

@@ -44,12 +44,10 @@ pub struct Export {
 
 /// Which threads may use an export.
 #[derive(Clone, Copy)]
-pub enum Threads {
-    Any,
-    /// It is not `Sync`.
-    OneAtATime,
-    /// It is not `Send`.
-    Only(u64),
+pub struct Threads {
+    home: u64,
+    is_send: bool,
+    is_sync: bool,
 }
 
 /// How a method takes its object.
@@ -66,11 +64,16 @@ struct Usage {
     borrows: usize,
     is_exclusive: bool,
     is_spent: bool,
+    /// How many of the borrows are in use on `thread`. The others are parked.
+    claims: usize,
     thread: u64,
 }
 
 /// The right to call an export in one way.
-pub struct Borrow(Arc<Export>);
+pub struct Borrow {
+    export: Arc<Export>,
+    is_parked: bool,
+}
 
 /// What an export borrows from, however indirectly. Exports are kept until it goes, and a lifetime takes it along.
 #[derive(Clone, Default)]
@@ -200,50 +203,70 @@ impl Export {
         let thread = this_thread();
         let mut usage = self.usage.locked();
         let is_in_use = usage.borrows > 0;
-        let is_right_thread = match self.threads {
-            Threads::Any => true,
-            Threads::OneAtATime => !is_in_use || usage.thread == thread,
-            Threads::Only(home) => home == thread,
-        };
-        if !is_right_thread {
-            return Err(Fault::refused("the object cannot be used on this thread"));
-        }
+        let Threads { home, is_send, is_sync } = self.threads;
+        let is_free = usage.claims == 0 || usage.thread == thread;
+        let may_share = is_sync && receiver == Receiver::Shared;
+        let is_right_thread = may_share || is_free && (is_send || thread == home);
         if usage.is_spent || is_in_use && (usage.is_exclusive || receiver != Receiver::Shared) {
             return Err(Fault::refused("another call has the object, or has used it up"));
         }
+        if !is_right_thread {
+            return Err(Fault::refused("the object cannot be used on this thread"));
+        }
         *usage = Usage {
+            claims: usage.claims + 1,
             borrows: usage.borrows + 1,
             is_exclusive: receiver != Receiver::Shared,
             is_spent: receiver == Receiver::Moved,
             thread,
         };
         drop(usage);
-        Ok(Borrow(self))
+        Ok(Borrow {
+            export: self,
+            is_parked: false,
+        })
     }
 }
 
 impl Borrow {
     pub fn export(&self) -> &Arc<Export> {
-        &self.0
+        &self.export
     }
 
     pub fn target<T: Any>(&self) -> Result<&T> {
-        self.0
+        self.export
             .target
             .downcast_ref()
             .ok_or(Fault::Broken("it took a task for an object, or an object for a task"))
     }
 
+    /// For a task that is `Send`. That keeps nothing of an object that is not `Sync`, so any thread may call the object.
+    pub fn park(&mut self) {
+        if !std::mem::replace(&mut self.is_parked, true) {
+            let mut usage = self.export.usage.locked();
+            usage.claims = usage.claims.saturating_sub(1);
+        }
+    }
+
     /// Refuses all later borrows.
     pub fn spend(&self) {
-        self.0.usage.locked().is_spent = true;
+        self.export.usage.locked().is_spent = true;
     }
 }
 
 impl Drop for Borrow {
     fn drop(&mut self) {
-        let mut usage = self.0.usage.locked();
+        self.park();
+        let mut usage = self.export.usage.locked();
         usage.borrows = usage.borrows.saturating_sub(1);
+    }
+}
+
+impl Threads {
+    /// For something that this thread is sending.
+    pub fn new(is_send: bool, is_sync: bool) -> Self {
+        let home = this_thread();
+        Self { home, is_send, is_sync }
     }
 }
 

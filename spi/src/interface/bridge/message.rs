@@ -31,6 +31,7 @@ const MAX_REGIONS: usize = 32;
 const MAX_OWN_DESCRIPTORS: usize = 200;
 const _: () = assert!(MAX_OWN_DESCRIPTORS + MAX_REGIONS < MAX_DESCRIPTORS);
 
+const NO_DESCRIPTOR: Fault = Fault::Broken("it named a descriptor that it has not sent");
 const TRUNCATED: &str = "it sent a message that ends too soon";
 
 pub struct Writer {
@@ -169,18 +170,16 @@ impl Writer {
     }
 }
 
-/// The kernel leaves out the descriptors that this process has no room for.
-fn lost_descriptor() -> Fault {
-    Fault::refused("a descriptor did not arrive, so this process may have too many open")
-}
-
 impl Reader {
     pub fn new(packet: Packet) -> Result<Self> {
+        if packet.lacks_descriptors {
+            return Err(Fault::refused("its receiver has too many open files"));
+        }
         let layout = *packet.bytes.get(1).ok_or(Fault::Broken(TRUNCATED))?;
         let mut descriptors = packet.descriptors;
         let file = match layout {
             WHOLE => Bytes::new(),
-            WITH_FILE | BODY_IN_FILE => memory::open(descriptors.pop().ok_or_else(lost_descriptor)?)?,
+            WITH_FILE | BODY_IN_FILE => memory::open(descriptors.pop().ok_or(NO_DESCRIPTOR)?)?,
             _ => return Err(Fault::Broken("it sent a message of no known layout")),
         };
         let mut reader = Self {
@@ -198,6 +197,16 @@ impl Reader {
             reader.position = 0;
         }
         Ok(reader)
+    }
+
+    /// That of all its bytes, apart from regions that it passes on.
+    pub fn length(&self) -> usize {
+        self.body.len() + self.file.len()
+    }
+
+    /// Closes those that nothing has named.
+    pub fn close_descriptors(&mut self) {
+        self.attached.clear();
     }
 
     pub fn raw(&mut self, length: usize) -> Result<&[u8]> {
@@ -301,7 +310,7 @@ impl Reader {
 
     fn attached(&mut self) -> Result<&mut Arrived> {
         let index = self.size()?;
-        self.attached.get_mut(index).ok_or_else(lost_descriptor)
+        self.attached.get_mut(index).ok_or(NO_DESCRIPTOR)
     }
 }
 

@@ -4,8 +4,8 @@
 //! caller -> stub | bytes | server -> the object's own table
 //! ```
 //!
-//! **Both ends are the host's program.** The child is that program started again, so it has the host's types. Each end
-//! writes and reads the *wire forms* of a call with their [`Codec`], and never sees the connector's types. In the child
+//! **Both ends are the host's program.** The guest is that program started again, so it has the host's types. Each end
+//! writes and reads the *wire forms* of a call with their [`Codec`], and never sees the connector's types. In the guest
 //! the connector is called as any host would call it, which settles every difference of versions. So a connector has
 //! none of this code, and the bytes need no version.
 //!
@@ -17,7 +17,7 @@
 //! the callee calls meanwhile comes back on that socket, and so runs on the caller's thread, as it does in one process.
 //! One more socket, the *control*, carries new sockets and wakes.
 //!
-//! **Trust.** The child may be broken, so the compiler has checked nothing that it asks for. Each export enforces at run
+//! **Trust.** The guest may be broken, so the compiler has checked nothing that it asks for. Each export enforces at run
 //! time what its type says: one `&mut` at a time, no call after a move, the right thread, and nothing after the call that
 //! lent it. Every length is checked, and large data is read only from memory that its sender has sealed.
 

@@ -14,8 +14,10 @@ use super::table::Bridge;
 use crate::Value;
 use crate::abi::{NewObject, Object, Place};
 use crate::host::{HANDLES, made_at};
-use crate::interface::thread::this_thread;
 use crate::panic::contain;
+
+/// The length of a file and line that is kept for reports.
+const MAX_PLACE: usize = 512;
 
 /// The type that an object crosses as, such as a handle or a `Box<dyn Trait + Send>`.
 #[derive(Clone, Copy)]
@@ -63,14 +65,6 @@ impl Kind {
             is_send: true,
             is_sync: true,
             may_be_cloned: bridge.is_shareable,
-        }
-    }
-
-    fn threads(self) -> Threads {
-        match (self.is_send, self.is_sync) {
-            (_, true) => Threads::Any,
-            (true, false) => Threads::OneAtATime,
-            (false, false) => Threads::Only(this_thread()),
         }
     }
 }
@@ -132,6 +126,7 @@ impl Peer {
             _ = contain(|| drop(unsafe { Box::from_raw(data.cast::<T>()) }));
         }
 
+        let made_at = &made_at[..made_at.floor_char_boundary(MAX_PLACE)];
         let (file, line) = made_at.rsplit_once(':').unwrap_or_default();
         let data = Box::into_raw(Box::new(data)).cast();
         let new = NewObject {
@@ -183,7 +178,11 @@ impl Peer {
         };
         (
             ticket,
-            Export::new(ExportedObject { object, kind }, kind.threads(), sources),
+            Export::new(
+                ExportedObject { object, kind },
+                Threads::new(kind.is_send, kind.is_sync),
+                sources,
+            ),
         )
     }
 

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -25,6 +25,9 @@ pub const POLL: u8 = 1;
 pub const RELEASE: u8 = 2;
 const REPLY: u8 = 3;
 const FAILURE: u8 = 4;
+
+/// The most that the arguments of the other side's calls may have at once. It can send the same memory again and again.
+const MAX_REQUESTED_BYTES: u64 = 4 << 30;
 
 /// As much as a main thread has, since a partner stands for any thread.
 const PARTNERS_STACK: usize = 8 << 20;
@@ -53,6 +56,7 @@ pub struct Peer {
     pub(super) outbox: Arc<Outbox>,
     channels: Arc<Channels>,
     partners: AtomicUsize,
+    requested_bytes: Arc<AtomicU64>,
     serve: Serve,
     /// A child that `fork` makes has the same sockets, and must not speak on them.
     process: u32,
@@ -95,6 +99,8 @@ type WriteBack = Box<dyn FnOnce(&mut Outgoing<'_>) -> Result<()>>;
 pub struct Lent {
     /// One for each `&mut` argument, in their order.
     pub read_backs: Vec<ReadBack>,
+    /// Whether its task has to be ready at the first poll.
+    pub is_at_once: bool,
     lifetime: Option<(Arc<Peer>, Arc<Lifetime>)>,
 }
 
@@ -104,8 +110,14 @@ pub struct Frame {
     /// One for each `&mut` argument, in their order.
     pub write_backs: Vec<WriteBack>,
     pub borrows: Vec<Borrow>,
+    /// Whether the first poll of its task is what runs the method, which has to be on this thread then.
+    pub is_at_once: bool,
     kept: Vec<NonNull<dyn Any>>,
+    _share: Option<Share>,
 }
+
+/// The size of one request, within the sum for all that have not ended.
+struct Share(Arc<AtomicU64>, u64);
 
 impl Peer {
     pub(super) fn new(control: Socket, other: Box<dyn OtherSide>, serve: Serve) -> Arc<Self> {
@@ -116,6 +128,7 @@ impl Peer {
             outbox: Outbox::new(channels.control.clone()),
             channels,
             partners: AtomicUsize::new(0),
+            requested_bytes: Arc::default(),
             serve,
             process: std::process::id(),
             other,
@@ -163,10 +176,19 @@ impl Peer {
     }
 
     /// Sends a request, and serves the other side's own until the reply is there.
-    pub(super) fn ask<'a>(self: &'a Arc<Self>, mut request: Outgoing<'a>) -> Result<Incoming<'a>> {
+    pub(super) fn ask<'a>(self: &'a Arc<Self>, request: Outgoing<'a>) -> Result<Incoming<'a>> {
         if self.is_inherited() {
             return Err(Fault::Failed(REVOKED.to_owned()));
         }
+        let reply = self.exchange(request);
+        // The socket may only have found no partner, and the next one may find one.
+        if let Err(Fault::Gone) = reply {
+            self.channels.forget_own();
+        }
+        reply
+    }
+
+    fn exchange<'a>(self: &'a Arc<Self>, mut request: Outgoing<'a>) -> Result<Incoming<'a>> {
         let channel = self.channels.own()?;
         let lent = Some(std::mem::take(&mut request.lent));
         request.send(&channel.socket)?;
@@ -213,6 +235,16 @@ impl Peer {
         }
     }
 
+    fn share(&self, bytes: usize) -> Result<Share> {
+        let share = Share(self.requested_bytes.clone(), bytes as u64);
+        if share.0.fetch_add(share.1, Ordering::Relaxed) + share.1 > MAX_REQUESTED_BYTES {
+            return Err(Fault::refused(
+                "the calls that are under way have more than 4 GiB of arguments",
+            ));
+        }
+        Ok(share)
+    }
+
     /// After an error the socket is of no more use.
     fn answer(self: &Arc<Self>, packet: Packet, socket: &Socket) -> Result<()> {
         let kind = packet.bytes[0];
@@ -223,6 +255,7 @@ impl Peer {
                 ));
             }
             let mut request = Incoming::new(self, packet)?;
+            request.frame._share = Some(self.share(request.length())?);
             self.other.hear(request.byte()?);
             let mut reply = Outgoing::new(self, REPLY);
             (self.serve)(kind, &mut request, &mut reply)?;
@@ -275,7 +308,7 @@ impl<'a> Outgoing<'a> {
     }
 
     /// Writes the `&mut` arguments of a call that has ended.
-    pub fn write_back(&mut self, mut frame: Frame) -> Result<()> {
+    pub fn write_back(&mut self, frame: &mut Frame) -> Result<()> {
         for write_back in std::mem::take(&mut frame.write_backs) {
             write_back(self)?;
         }
@@ -303,9 +336,13 @@ impl<'a> Incoming<'a> {
 
     /// Reads the `&mut` arguments of the call that this answers, unless that goes on as a task.
     pub fn read_back(&mut self) -> Result<()> {
-        let Some(mut lent) = self.lent.take() else {
-            return Ok(());
-        };
+        match self.lent.take() {
+            Some(mut lent) => self.read_back_to(&mut lent),
+            None => Ok(()),
+        }
+    }
+
+    pub fn read_back_to(&mut self, lent: &mut Lent) -> Result<()> {
         for read_back in std::mem::take(&mut lent.read_backs) {
             read_back(self)?;
         }
@@ -340,6 +377,12 @@ impl Drop for Lent {
                 .give_up(Some("it used an object after the call that lent it"));
             thread::sleep(Duration::from_millis(1));
         }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Ordering::Relaxed);
     }
 }
 

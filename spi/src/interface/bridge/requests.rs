@@ -22,7 +22,7 @@ fn serve(kind: u8, request: &mut Incoming<'_>, reply: &mut Outgoing<'_>) -> Resu
     }
 }
 
-/// The reply says whether `&mut` arguments follow, as they do when a task has been freed.
+/// The reply says whether `&mut` arguments follow, as they do when a task has been cancelled.
 fn release(request: &mut Incoming<'_>, reply: &mut Outgoing<'_>) -> Result<()> {
     let id = request.number()?;
     let times_sent_home = request.number()?;
@@ -31,8 +31,9 @@ fn release(request: &mut Incoming<'_>, reply: &mut Outgoing<'_>) -> Result<()> {
         // It has to outlast the target.
         let _sources = export.sources;
         if let Ok(task) = export.target.downcast::<ExportedTask>() {
-            reply.flag(true);
-            return reply.write_back(task.free());
+            let mut frame = task.free();
+            reply.flag(!frame.write_backs.is_empty());
+            return reply.write_back(&mut frame);
         }
     }
     reply.flag(false);

@@ -6,8 +6,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::io::retry_on_intr;
 use rustix::net::{
-    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, Shutdown, SocketFlags, SocketType,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, Shutdown, SocketFlags, SocketType,
 };
 
 pub const MAX_PACKET: usize = 16 << 10;
@@ -20,10 +20,12 @@ const ANCILLARY: usize = rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS));
 #[derive(Debug)]
 pub struct Socket(pub OwnedFd);
 
-/// It is never empty. Descriptors that the receiver has no room for are missing at the end.
+/// It is never empty.
 pub struct Packet {
     pub bytes: Vec<u8>,
     pub descriptors: Vec<OwnedFd>,
+    /// The kernel leaves out the descriptors that this process has no room for.
+    pub lacks_descriptors: bool,
 }
 
 impl Socket {
@@ -68,8 +70,11 @@ impl Socket {
         if received.bytes == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        let bytes = buffer[..received.bytes].to_vec();
-        Ok(Packet { bytes, descriptors })
+        Ok(Packet {
+            bytes: buffer[..received.bytes].to_vec(),
+            descriptors,
+            lacks_descriptors: received.flags.contains(ReturnFlags::CTRUNC),
+        })
     }
 
     /// Ends both directions, also for the threads that are waiting in them.

@@ -27,6 +27,8 @@ pub struct Bridge {
 /// Makes one method's calls for the other side.
 pub struct Server {
     pub(super) receiver: Receiver,
+    /// Whether it is not async, and gives its result from a task because that borrows. The first poll runs it then.
+    pub(super) is_at_once: bool,
     pub(super) serve: unsafe fn(Result<Entry>, &mut Incoming<'_>, &mut Outgoing<'_>) -> Result<()>,
 }
 

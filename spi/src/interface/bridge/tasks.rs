@@ -1,6 +1,7 @@
 //! Futures and streams between the processes. Each poll is a request, so nothing runs ahead of its caller.
 
 use std::any::TypeId;
+use std::cell::RefCell;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
@@ -29,10 +30,10 @@ pub(super) struct ExportedTask {
     waker: Waker,
     poll: unsafe fn(&Self, &Borrow, &mut Outgoing<'_>) -> Result<()>,
     has_one_item: bool,
-    frame: Frame,
+    frame: RefCell<Frame>,
 }
 
-// SAFETY: a task may be polled on any thread, so what its frame has is `Send`. Only who owns this touches that.
+// SAFETY: a task may be polled on any thread, so what its frame has is `Send`. Only its owner or a poll touches that.
 unsafe impl Send for ExportedTask {}
 // SAFETY: as for `Send`, and a poll has the export exclusively.
 unsafe impl Sync for ExportedTask {}
@@ -48,6 +49,9 @@ struct TaskProxy {
     peer: Arc<Peer>,
     id: u64,
     end: CalleesEnd,
+    has_one_item: bool,
+    /// Whether its caller has had an error from it.
+    has_failed: bool,
     lent: Lent,
 }
 
@@ -84,7 +88,19 @@ impl Outgoing<'_> {
         self.new_task::<T>(Owner(task, Some(owner)), false, Frame::default(), self.sources())
     }
 
-    fn new_task<T: Value>(&mut self, owner: Owner, has_one_item: bool, frame: Frame, sources: Sources) -> Result<()> {
+    fn new_task<T: Value>(
+        &mut self,
+        owner: Owner,
+        has_one_item: bool,
+        mut frame: Frame,
+        sources: Sources,
+    ) -> Result<()> {
+        let is_send = !frame.is_at_once;
+        if is_send {
+            for borrow in &mut frame.borrows {
+                borrow.park();
+            }
+        }
         let id = self.peer.exports.new_id();
         let task = ExportedTask {
             owner,
@@ -92,21 +108,22 @@ impl Outgoing<'_> {
             waker: self.peer.outbox.waker(id),
             poll: poll_export::<T>,
             has_one_item,
-            frame,
+            frame: frame.into(),
         };
         self.number(id);
-        self.export(id, Export::new(task, Threads::Any, sources))
+        self.export(id, Export::new(task, Threads::new(is_send, false), sources))
     }
 }
 
 impl Incoming<'_> {
     /// Reads the task of the call that this answers, which keeps what that has lent.
-    pub(super) fn task_of_call<T: Value>(&mut self) -> Result<RawTask> {
+    pub(super) fn task_of_call<T: Value>(&mut self, has_one_item: bool) -> Result<RawTask> {
         unsafe extern "C" fn free(data: *mut c_void) {
             // SAFETY: called once, with the box made below.
             _ = contain(|| drop(unsafe { Box::from_raw(data.cast::<TaskProxy>()) }));
         }
         let mut proxy = self.task_proxy()?;
+        proxy.has_one_item = has_one_item;
         proxy.lent = self.lent.take().expect("only a method's whole result is such a task");
         Ok(RawTask {
             data: Box::into_raw(Box::new(proxy)).cast(),
@@ -136,6 +153,8 @@ impl Incoming<'_> {
             id: self.number()?,
             peer: self.peer.clone(),
             end: CalleesEnd::default(),
+            has_one_item: false,
+            has_failed: false,
             lent: Lent::default(),
         })
     }
@@ -143,20 +162,33 @@ impl Incoming<'_> {
 
 unsafe extern "C" fn poll_proxy<T: Value>(data: *mut c_void, poller: &Poller, step: *mut c_void) {
     // SAFETY: the caller has the task exclusively.
-    let TaskProxy { peer, id, end, .. } = unsafe { &mut *data.cast() };
+    let TaskProxy {
+        peer,
+        id,
+        end,
+        has_one_item,
+        has_failed,
+        lent,
+        ..
+    } = unsafe { &mut *data.cast() };
     let polled = peer.attempt(|| {
         // The wake may come before the reply.
         peer.waiting
             .set(*id, end.with_context(poller, |context| context.waker().clone()));
         let request = Outgoing::request(peer, POLL, *id);
         let mut reply = peer.ask(request)?;
-        match reply.byte()? {
-            PENDING => Ok(Step::Pending),
-            ITEM => T::read(&mut reply).map(Step::Item),
-            END => Ok(Step::End),
-            _ => Err(Fault::Broken("it sent no step of a task")),
-        }
+        let step = match reply.byte()? {
+            PENDING if !lent.is_at_once => return Ok(Step::Pending),
+            ITEM if !*has_one_item => return T::read(&mut reply).map(Step::Item),
+            ITEM => Step::Item(T::read(&mut reply)?),
+            END if !*has_one_item => Step::End,
+            _ => return Err(Fault::Broken("it sent no step of this task")),
+        };
+        // They come with the last step, so that a call which loses them fails.
+        reply.read_back_to(lent)?;
+        Ok(step)
     });
+    *has_failed = polled.is_err();
     let polled = polled.unwrap_or_else(|message| Step::Panicked(message.into()));
     // SAFETY: the caller made room for exactly this type.
     unsafe { step.cast::<Step<T::Wire>>().write(polled) }
@@ -169,10 +201,17 @@ impl Drop for TaskProxy {
         let mut request = Outgoing::request(&self.peer, RELEASE, self.id);
         request.number(0);
         request.lent = std::mem::take(&mut self.lent);
-        _ = self.peer.attempt(|| {
+        let has_more_to_come = !request.lent.read_backs.is_empty() && !self.has_failed;
+        let freed = self.peer.attempt(|| {
             let mut reply = self.peer.ask(request)?;
             if reply.flag()? { reply.read_back() } else { Ok(()) }
         });
+        // There is no call left to fail, and the job must not go on as if its arguments had come back.
+        if freed.is_err() && has_more_to_come && !self.peer.is_inherited() {
+            self.peer
+                .other
+                .give_up(Some("a cancelled call could not give its arguments back"));
+        }
     }
 }
 
@@ -203,32 +242,36 @@ unsafe fn poll_export<T: Value>(task: &ExportedTask, borrow: &Borrow, reply: &mu
             .lend(&task.waker, hold, |poller| poll(data, poller, step.as_mut_ptr().cast()));
         step.assume_init()
     };
+    let is_last = match &step {
+        Step::Pending => false,
+        Step::Item(_) => task.has_one_item,
+        Step::End | Step::Panicked(_) => true,
+    };
+    if is_last {
+        borrow.spend();
+    }
     match step {
         Step::Pending => reply.byte(PENDING),
         Step::Item(item) => {
-            if task.has_one_item {
-                borrow.spend();
-            }
             reply.byte(ITEM);
             // SAFETY: its maker is mapped while the task is there.
             unsafe { T::write(item, reply) }?;
         }
-        Step::End => {
-            borrow.spend();
-            reply.byte(END);
-        }
-        Step::Panicked(message) => {
-            borrow.spend();
-            return Err(Fault::Failed(message.into()));
-        }
+        Step::End => reply.byte(END),
+        Step::Panicked(message) => return Err(Fault::Failed(message.into())),
     }
-    Ok(())
+    // A task that has finished has dropped its arguments.
+    if is_last {
+        reply.write_back(&mut task.frame.borrow_mut())
+    } else {
+        Ok(())
+    }
 }
 
 impl ExportedTask {
     /// Frees the task, and gives the frame that its `&mut` arguments have gone back to.
     pub fn free(self) -> Frame {
         drop(self.owner);
-        self.frame
+        self.frame.into_inner()
     }
 }

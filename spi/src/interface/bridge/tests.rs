@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::fd::AsFd;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
@@ -109,6 +110,9 @@ trait Child {
     fn batch(&self, batch: RecordBatch) -> RecordBatch;
     fn bytes(&self, text: &str) -> (Bytes, String, File);
     fn tally(&self, tally: Handle<dyn Tally>) -> Handle<dyn Tally>;
+    async fn fill(&self, buffer: &mut [u8]) -> usize;
+    fn letters<'a>(&'a self, text: &'a str) -> Box<dyn Iterator<Item = u8> + 'a>;
+    fn later(&self) -> Pin<Box<dyn Future<Output = u8> + Send>>;
     fn count(&self, counter: &mut (dyn Counter + Send), items: Items<u8>) -> Items<u8>;
 }
 
@@ -125,6 +129,19 @@ impl Child for () {
     fn bytes(&self, text: &str) -> (Bytes, String, File) {
         let long = text.repeat(20_000);
         (long.clone().into(), long, File::open("/dev/null").unwrap())
+    }
+
+    async fn fill(&self, buffer: &mut [u8]) -> usize {
+        buffer.fill(1);
+        buffer.len()
+    }
+
+    fn letters<'a>(&'a self, text: &'a str) -> Box<dyn Iterator<Item = u8> + 'a> {
+        Box::new(text.bytes())
+    }
+
+    fn later(&self) -> Pin<Box<dyn Future<Output = u8> + Send>> {
+        Box::pin(async { 5 })
     }
 
     fn tally(&self, mut tally: Handle<dyn Tally>) -> Handle<dyn Tally> {
@@ -283,9 +300,11 @@ fn tree() -> Tree {
     Tree::Named([("leaf".to_owned(), leaf)].into())
 }
 
+const EXERCISES: u64 = 7;
+
 /// Uses each byte of what comes back, and returns whether that was all as it should be.
 fn exercise(child: &Handle<dyn Child>, which: u64) -> Result<bool, CallError> {
-    Ok(match which % 5 {
+    Ok(match which % EXERCISES {
         0 => {
             let mut back = Tree::Named(BTreeMap::new());
             let mut flags = [false; 3];
@@ -308,6 +327,8 @@ fn exercise(child: &Handle<dyn Child>, which: u64) -> Result<bool, CallError> {
             bytes == text && text.len() == 80_000 && file.metadata().is_ok()
         }
         3 => child.tally(Handle::new(Checked::default()))?.finish()? == 7,
+        4 => block_on(child.fill(&mut [0; 2]))? == 2 && block_on(child.later())? == 5,
+        5 => child.letters("ab").map(|_| true)?,
         _ => {
             let items = child.count(&mut 9, Items::new(stream::iter([1, 2])))?;
             block_on(items.take(4).try_collect::<_, _, Vec<_>>())? == [11, 12]
@@ -340,7 +361,7 @@ fn a_short_slice_of_text_does_not_bring_its_whole_array() {
 #[test]
 fn no_damage_to_a_childs_messages_does_more_than_fail_a_call() {
     let rounds = std::env::var("UNMOOR_FUZZ_ROUNDS").map_or(500, |rounds| rounds.parse().unwrap());
-    let counts = [(); 5].map(|()| Arc::new(AtomicU64::new(0)));
+    let counts = [(); EXERCISES as usize].map(|()| Arc::new(AtomicU64::new(0)));
     for (which, count) in (0..).zip(counts.clone()) {
         let count_them = Arc::new(move |_: &mut Vec<u8>| _ = count.fetch_add(1, SeqCst));
         assert_eq!(
@@ -353,7 +374,7 @@ fn no_damage_to_a_childs_messages_does_more_than_fail_a_call() {
     for round in 0..rounds {
         let seed = [u64::to_le_bytes(round); 4].concat();
         let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed);
-        let victim = random.next_u64() % counts[round as usize % 5].load(SeqCst);
+        let victim = random.next_u64() % counts[(round % EXERCISES) as usize].load(SeqCst);
         let state = Mutex::new((0, random));
         let damage = Arc::new(move |packet: &mut Vec<u8>| {
             let (number, random) = &mut *state.lock().unwrap();
@@ -367,6 +388,41 @@ fn no_damage_to_a_childs_messages_does_more_than_fail_a_call() {
         assert!(!HAS_BEEN_MISUSED.load(SeqCst), "in round {round}");
     }
     assert!(failures > rounds / 4, "only {failures} were noticed");
+}
+
+#[test]
+fn a_future_whose_child_dies_after_its_result_has_its_mutable_arguments() {
+    let replies = AtomicU64::new(0);
+    // The third is the reply to the freeing of the task.
+    let break_third = Arc::new(move |packet: &mut Vec<u8>| {
+        if replies.fetch_add(1, SeqCst) == 2 {
+            packet.truncate(1);
+        }
+    });
+    let mut buffer = [0; 3];
+    let filled = with_child(break_third, Duration::from_secs(120), |child| {
+        block_on(child.fill(&mut buffer))
+    });
+    assert_eq!((filled, buffer), (Ok(3), [1; 3]));
+}
+
+#[test]
+fn views_of_one_long_text_are_refused_before_they_are_checked() {
+    let mut views = builder::StringViewBuilder::new();
+    let block = views.append_block(vec![b'a'; 1 << 20].into());
+    views.try_append_view(block, 0, 1 << 20).unwrap();
+    let one = views.finish();
+    // SAFETY: each view is the valid one.
+    let many = unsafe {
+        StringViewArray::new_unchecked(
+            vec![one.views()[0]; 5000].into(),
+            one.data_buffers().to_vec().into(),
+            None,
+        )
+    };
+    let batch = RecordBatch::try_from_iter([("views", Arc::new(many) as ArrayRef)]).unwrap();
+    let refusal = undamaged(|child| child.batch(batch).err()).unwrap();
+    assert!(refusal.to_string().contains("more than 2 GiB"), "{refusal}");
 }
 
 fn damage(packet: &mut Vec<u8>, random: &mut TestRng) {
@@ -414,7 +470,7 @@ fn an_export_is_borrowed_only_as_its_type_allows() {
     let may_elsewhere =
         |export: &Arc<Export>| thread::scope(|scope| scope.spawn(|| may(export, Shared)).join().unwrap());
 
-    let any = export(Threads::Any);
+    let any = export(Threads::new(true, true));
     for (held, expected) in [(Shared, [true, false, false]), (Exclusive, [false; 3])] {
         let _held = any.clone().borrow(held).unwrap();
         assert_eq!([Shared, Exclusive, Moved].map(|receiver| may(&any, receiver)), expected);
@@ -424,11 +480,16 @@ fn an_export_is_borrowed_only_as_its_type_allows() {
         [true, true, false]
     );
 
-    let unshared = export(Threads::OneAtATime);
+    let unshared = export(Threads::new(true, false));
     assert!(may_elsewhere(&unshared));
-    let _held = unshared.clone().borrow(Shared).unwrap();
+    let mut held = unshared.clone().borrow(Shared).unwrap();
     assert_eq!((may(&unshared, Shared), may_elsewhere(&unshared)), (true, false));
-    let at_home = export(Threads::Only(crate::interface::thread::this_thread()));
+    held.park();
+    assert_eq!((may(&unshared, Exclusive), may_elsewhere(&unshared)), (false, true));
+    let unsent = export(Threads::new(false, true));
+    let is_moved = thread::scope(|scope| scope.spawn(|| may(&unsent, Moved)).join().unwrap());
+    assert_eq!((is_moved, may_elsewhere(&unsent)), (false, true));
+    let at_home = export(Threads::new(false, false));
     assert_eq!((may(&at_home, Exclusive), may_elsewhere(&at_home)), (true, false));
 }
 

@@ -192,7 +192,7 @@ impl<T: Value> OwnedFuture<T> {
         let mut items = started?.0;
         items.0.rename(interface, method);
         let item = poll_fn(|context| Pin::new(&mut items).poll_next(context)).await;
-        item.expect("a future gives its output before it ends")
+        item.unwrap_or_else(|| Err(CallError::without_result(interface, method)))
     }
 }
 

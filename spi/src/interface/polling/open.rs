@@ -73,7 +73,7 @@ impl<V: View + ?Sized> Typed<V> {
                 Err(error) => return (Err(error), OpenCall(None)),
             };
             let item = poll_fn(|context| Pin::new(&mut polled).poll_next(context)).await;
-            let outcome = item.expect("such a task gives its result before it ends");
+            let outcome = item.unwrap_or_else(|| Err(CallError::without_result(I::NAME, method)));
             (outcome, OpenCall(Some(Arc::new(polled))))
         }
     }

@@ -55,7 +55,7 @@ pub(super) fn enabled(site: &LogSite<'_>) -> Option<&'static Metadata<'static>> 
             fields: site.fields.clone(),
             ..*site
         };
-        // These differ only in their fields, which a broken worker can make up.
+        // These differ only in their fields, which a broken guest can make up.
         intern(&general, 2 * MAX_SITES)
     })?;
     let metadata = site.metadata.get()?;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::panic::Location;
 use std::sync::Arc;
 
-use arrow_array::{Array, RecordBatch, RecordBatchOptions, UnionArray, make_array};
+use arrow_array::{Array, RecordBatch, RecordBatchOptions, make_array};
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_data::transform::MutableArrayData;
@@ -15,13 +15,15 @@ use arrow_schema::{ArrowError, DataType, Schema};
 use crate::Value;
 use crate::interface::bridge::fault::{Fault, Result, ensure};
 use crate::interface::bridge::message::{Reader, Writer};
+use crate::interface::depth::{self, has_stack_for};
 use crate::interface::value::{Record, Sealed};
 
 /// Arrow's own functions recurse, with large frames.
 const MAX_DEPTH: usize = 64;
+const STACK_OF_A_LEVEL: usize = 16 << 10;
 
-/// A slice that keeps less than this alive is sent as it is.
-const MAX_SLACK: usize = 64 << 10;
+/// A slice that has fewer values than this beyond its own is sent as it is.
+const MAX_SLACK: usize = 4096;
 
 impl From<ArrowError> for Fault {
     fn from(error: ArrowError) -> Self {
@@ -84,6 +86,9 @@ fn read_type(message: &mut Reader, depth: usize) -> Result<FFI_ArrowSchema> {
             "an Arrow type is nested more than {MAX_DEPTH} deep"
         )));
     }
+    if depth > 2 && !has_stack_for(depth * STACK_OF_A_LEVEL) {
+        return Err(Fault::Failed(depth::MESSAGE.to_owned()));
+    }
     let format = message.text()?;
     let name = message.text()?;
     ensure(!format.contains('\0'), "it sent no Arrow type")?;
@@ -122,9 +127,8 @@ fn read_batch(schema: Schema, message: &mut Reader) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new_with_options(Arc::new(schema), columns, &options)?)
 }
 
-/// A slice of text or of lists has all the values of the array that it was cut from.
 fn trimmed(array: ArrayData) -> Result<ArrayData> {
-    if unused_bytes(&array, 1.0) <= MAX_SLACK as f64 {
+    if !has_slack(&array) {
         return Ok(array);
     }
     let mut copy = MutableArrayData::new(vec![&array], false, array.len());
@@ -132,31 +136,21 @@ fn trimmed(array: ArrayData) -> Result<ArrayData> {
     Ok(copy.freeze())
 }
 
-/// How many bytes it has beyond twice those that it needs, if only this `share` of its rows is. It is an estimate.
-fn unused_bytes(array: &ArrayData, share: f64) -> f64 {
-    let span = |first: i64, last: i64| (last - first) as f64;
+/// Whether it is mostly unused. A slice of text or of lists has all the values of the array that it was cut from.
+fn has_slack(array: &ArrayData) -> bool {
+    use DataType::*;
     let rows = array.len();
     let used = match array.data_type() {
-        _ if array.is_empty() => Some(0.0),
-        DataType::Utf8 | DataType::Binary | DataType::List(_) | DataType::Map(..) => {
-            let offsets = array.buffer::<i32>(0);
-            Some(span(offsets[0].into(), offsets[rows].into()))
-        }
-        DataType::LargeUtf8 | DataType::LargeBinary | DataType::LargeList(_) => {
-            let offsets = array.buffer::<i64>(0);
-            Some(span(offsets[0], offsets[rows]))
-        }
-        DataType::Dictionary(..) => return 0.0,
-        _ => None,
+        Dictionary(..) => return false,
+        _ if rows == 0 => return false,
+        Utf8 | Binary | List(_) | Map(..) => (array.buffer::<i32>(0)[rows] - array.buffer::<i32>(0)[0]) as usize,
+        LargeUtf8 | LargeBinary | LargeList(_) => (array.buffer::<i64>(0)[rows] - array.buffer::<i64>(0)[0]) as usize,
+        _ => return array.child_data().iter().any(has_slack),
     };
-    let share_of = |all: usize| share * used.map_or(1.0, |used| used / all.max(1) as f64);
-    let unused = |buffer: &Buffer, share: f64| (buffer.len() as f64 * (1.0 - 2.0 * share)).max(0.0);
-    let mut buffers = array.buffers().iter();
-    let first = buffers.next().map_or(0.0, |buffer| unused(buffer, share));
-    let values = buffers.map(|buffer| unused(buffer, share_of(buffer.len())));
-    let children = array.child_data().iter();
-    let children = children.map(|child| unused_bytes(child, share_of(child.len())));
-    first + values.chain(children).sum::<f64>()
+    match array.child_data() {
+        [items] => items.len() > 2 * used + MAX_SLACK || has_slack(items),
+        _ => array.buffers()[1].len() > 2 * used + MAX_SLACK,
+    }
 }
 
 fn write_array(array: &ArrayData, message: &mut Writer) -> Result<()> {
@@ -190,20 +184,21 @@ fn read_array(data_type: &DataType, message: &mut Reader) -> Result<ArrayData> {
         ensure((start + length).div_ceil(8) <= bits.len(), "it sent too few null flags")?;
         array = array.nulls(Some(NullBuffer::new(BooleanBuffer::new(bits, start, length))));
     }
-    for _ in 0..message.count(size_of::<Buffer>())? {
-        array = array.add_buffer(message.buffer()?.into());
+    for index in 0..message.count(size_of::<Buffer>())? {
+        let buffer = message.buffer()?;
+        // Each view's text is checked by itself, and all of them may be the same long one.
+        if index == 0 && *data_type == DataType::Utf8View {
+            for [a, b, c, d, ..] in buffer.as_chunks::<16>().0 {
+                message.charge(u32::from_le_bytes([*a, *b, *c, *d]) as usize)?;
+            }
+        }
+        array = array.add_buffer(buffer.into());
     }
     for child in child_types(data_type) {
         array = array.add_child_data(read_array(child, message)?);
     }
-    let array = array.align_buffers(true).build()?;
-
-    // Building checks all but the type ids and offsets of a union.
-    if let DataType::Union(..) = data_type {
-        let (fields, ids, offsets, children) = UnionArray::from(array.clone()).into_parts();
-        UnionArray::try_new(fields, ids, offsets, children)?;
-    }
-    Ok(array)
+    // This validates all of it.
+    Ok(array.align_buffers(true).build()?)
 }
 
 fn child_types(data_type: &DataType) -> Vec<&DataType> {

@@ -123,7 +123,7 @@ impl<T: Value, const IS_STREAM: bool> Codec<StartedWire<T::Wire>> for Started<T,
     }
 
     fn read(message: &mut Incoming<'_>) -> Result<StartedWire<T::Wire>> {
-        Ok(Tuple2(message.task_of_call::<T>()?, PhantomData))
+        Ok(Tuple2(message.task_of_call::<T>(!IS_STREAM)?, PhantomData))
     }
 }
 

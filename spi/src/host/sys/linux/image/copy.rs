@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::limits;
 use crate::abi::{HostLink, c};
-use crate::host::base::isolation::is_worker;
+use crate::host::base::isolation::is_guest;
 use crate::host::base::{ConnectorKind, LibraryInfo, Manifest, Unfit};
 use crate::host::sys::linux::elf::Facts;
 use crate::host::sys::linux::family::{Family, Identity, Namespace, OpenedFamilies, Plan, Setting, Source};
@@ -135,7 +135,7 @@ fn check(facts: &Facts, kind: ConnectorKind) -> Result<(), Unfit> {
         let why = "it is a part of glibc or libgcc, which a process has only once: link it as usual";
         return Err(Unfit::Permanent(why.to_owned()));
     }
-    if facts.is_go && kind != ConnectorKind::Rust && !is_worker() {
+    if facts.is_go && kind != ConnectorKind::Rust && !is_guest() {
         let why = "it has Go's runtime, which cannot be stopped: isolate it, open it with `dlopen` for the life of the \
                    process, or link it from a connector that vouches for it";
         return Err(Unfit::Permanent(why.to_owned()));

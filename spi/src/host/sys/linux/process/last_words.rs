@@ -2,6 +2,7 @@
 //!
 //! The saying may run in a signal handler, on a heap that is corrupt.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
@@ -11,6 +12,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::fork::Mutex;
+use crate::host::sys::linux::arch::Context;
 use crate::host::sys::linux::os::stack;
 
 const FAULTS: [(c_int, &str); 5] = [
@@ -29,6 +31,12 @@ static IMAGES: Mutex<BTreeMap<u64, Named>> = Mutex::new(BTreeMap::new());
 
 /// What the host had for each of the faults.
 static PREVIOUS: OnceLock<[libc::sigaction; FAULTS.len()]> = OnceLock::new();
+
+thread_local! {
+    /// The fault that the host's own handler is being called for, and its address. At a stack overflow Rust's handler
+    /// aborts, on a stack that has no room for the unwinder.
+    static IN_HANDLER: Cell<Option<(&'static str, usize)>> = const { Cell::new(None) };
+}
 
 struct Named {
     addresses: Vec<Range<usize>>,
@@ -102,13 +110,17 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
     // The kernel passes the information.
     unsafe {
         if previous != libc::SIG_DFL {
+            IN_HANDLER.set(Some((FAULTS[at].1, Context::of(context).next_instruction())));
             std::mem::transmute::<usize, Handler>(previous)(signal, info, context);
+            IN_HANDLER.set(None);
             // A handler that gives up, as Rust's does, puts the default back.
             if action_of(signal).sa_sigaction != libc::SIG_DFL {
                 return;
             }
         }
-        if (*info).si_code > 0 || (*info).si_pid() == libc::getpid() {
+        if let Some((deed, address)) = IN_HANDLER.get() {
+            say_of_address(address, deed);
+        } else if (*info).si_code > 0 || (*info).si_pid() == libc::getpid() {
             say_of_this_stack(FAULTS[at].1);
         }
         libc::signal(signal, libc::SIG_DFL);
@@ -118,17 +130,25 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
 
 /// Names the image that has the innermost frame of any.
 fn say_of_this_stack(deed: &str) {
-    let Some(images) = IMAGES.try_locked() else { return };
     let mut frames = 0;
     stack::walk(|address, _, _| {
-        let has_it = |image: &&Named| image.addresses.iter().any(|range| range.contains(&address));
-        let culprit = images.values().find(has_it);
-        if let Some(culprit) = culprit {
-            culprit.say(deed);
-        }
         frames += 1;
-        culprit.is_none() && frames < MAX_FRAMES
+        !say_of_address(address, deed) && frames < MAX_FRAMES
     });
+}
+
+/// Returns whether an image has it.
+fn say_of_address(address: usize, deed: &str) -> bool {
+    let Some(images) = IMAGES.try_locked() else {
+        return false;
+    };
+    for image in images.values() {
+        if image.addresses.iter().any(|range| range.contains(&address)) {
+            image.say(deed);
+            return true;
+        }
+    }
+    false
 }
 
 impl Named {

@@ -1,4 +1,4 @@
-//! What a worker does for its host.
+//! What a guest does for its host.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::host::base::{ConnectorInfo, ConnectorSpec, LoadError, Outcome, Report
 use crate::host::files::Trusted;
 use crate::host::instance::outside;
 use crate::host::isolation::program;
-use crate::host::isolation::protocol::{LoadFailure, LoadRequest, Loaded, OpenFile, Predecessor, Worker};
+use crate::host::isolation::protocol::{Guest, LoadFailure, LoadRequest, Loaded, OpenFile, Predecessor};
 use crate::host::loader::{HostState, LoaderRecord, Request};
 use crate::interface::bridge::{Bridge, Kind, Peer, Ticket};
 use crate::{LoaderId, LookupError, Serde};
@@ -39,7 +39,7 @@ impl Service {
     }
 }
 
-impl Worker for Service {
+impl Guest for Service {
     fn load(&self, request: LoadRequest, predecessor: &mut dyn Predecessor) -> Result<Loaded, LoadFailure> {
         outside::connect(request.host);
         let files = request.files.into_iter().map(trusted).collect::<Result<_, _>>()?;

@@ -1,4 +1,4 @@
-//! Loads a job's connectors in a worker, under loaders of its own for their ancestors.
+//! Loads a job's connectors in a guest, under loaders of its own for their ancestors.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ impl Family {
         }
     }
 
-    /// `make_way` is called before any code runs. An ancestor that no manifest names is a parent of the job.
+    /// `make_way` is called once the first loader is linked, before any code runs. An ancestor that no manifest names is a parent of the job.
     pub fn load(
         &mut self,
         mut job: Request,

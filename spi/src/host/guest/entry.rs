@@ -1,4 +1,4 @@
-//! How the host's program becomes a worker, and never reaches its `main`.
+//! How the host's program becomes a guest, and never reaches its `main`.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -6,17 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::service::Service;
 use crate::abi::InstanceRef;
-use crate::host::base::isolation::IS_WORKER;
+use crate::host::base::isolation::{CANNOT_START, IS_GUEST};
 use crate::host::instance::outside;
-use crate::host::isolation::protocol::Worker;
-use crate::host::isolation::{become_worker, program};
+use crate::host::isolation::protocol::Guest;
+use crate::host::isolation::{become_guest, program};
 use crate::host::sys::name_crashes;
 use crate::interface::bridge::{Kind, OtherSide, connect};
 use crate::interface::error::REVOKED;
 use crate::{Handle, Interface};
-
-/// `EX_OSERR`.
-const CANNOT_START: i32 = 71;
 
 /// Makes [`enter`] a constructor of the program that has this call.
 ///
@@ -81,24 +78,24 @@ extern "C" fn enter() {
 /// Returns only an error.
 fn work() -> io::Error {
     // SAFETY: `enter` has found that the host has just started this process.
-    let control = match unsafe { become_worker() } {
+    let control = match unsafe { become_guest() } {
         Ok(control) => control,
         Err(error) => return error,
     };
-    IS_WORKER.store(true, Ordering::Relaxed);
+    IS_GUEST.store(true, Ordering::Relaxed);
     // The host can tell only that some connector of the process has crashed.
     name_crashes();
     let peer = connect(control, RealHost);
     let is_pinned = Arc::new(AtomicBool::new(false));
-    let service = Handle::<dyn Worker>::new(Service::new(peer.clone(), is_pinned.clone()));
+    let service = Handle::<dyn Guest>::new(Service::new(peer.clone(), is_pinned.clone()));
     // SAFETY: it is a handle of that interface, and this program's own.
-    let exported = unsafe { peer.export(Handle::into_object(service), Kind::handle(<dyn Worker>::BRIDGE)) };
+    let exported = unsafe { peer.export(Handle::into_object(service), Kind::handle(<dyn Guest>::BRIDGE)) };
     if let Err(message) = exported {
         return io::Error::other(message);
     }
 
     peer.serve_control();
-    // SAFETY: an image that is still mapped has yet to be finalised, which `exit` does as in any program.
+    // SAFETY: nothing here is used again. An image that is still mapped has exit handlers yet to run.
     unsafe {
         if is_pinned.load(Ordering::SeqCst) {
             libc::exit(0);
