@@ -77,11 +77,7 @@ fn a_commit_gets_a_time_limit_of_its_own_and_one_that_is_cut_short_is_in_doubt()
 
 #[test]
 fn the_last_line_after_a_crash_in_the_commands_own_process_names_the_connector_and_the_job() {
-    for (command, deed) in [
-        ("segfault", "crashed with SIGSEGV"),
-        ("abort", "aborted"),
-        ("overflow", "crashed with SIGSEGV"),
-    ] {
+    for (command, deed) in [("segfault", "crashed with SIGSEGV"), ("abort", "aborted")] {
         let workspace = Workspace::new();
         let output = unmoor()
             .arg("run")
@@ -94,4 +90,22 @@ fn the_last_line_after_a_crash_in_the_commands_own_process_names_the_connector_a
             Some(&*format!("unmoor: connector `fragile` of job `1` {deed}"))
         );
     }
+}
+
+#[test]
+fn a_stack_overflow_in_the_commands_own_process_is_named_and_still_aborts() {
+    let workspace = Workspace::new();
+    let output = unmoor()
+        .arg("run")
+        .arg(fragile(&workspace, "job.toml", "overflow"))
+        .output()
+        .unwrap();
+    assert_contains(
+        String::from_utf8_lossy(&output.stderr),
+        &["`fragile` of job `1` overflowed its stack"],
+    );
+    assert_eq!(
+        std::os::unix::process::ExitStatusExt::signal(&output.status),
+        Some(libc::SIGABRT)
+    );
 }

@@ -82,7 +82,11 @@ impl Jobs {
         });
         let jobs = self.clone();
         let has_ended = work.has_ended.clone();
-        let loader = work.connectors.as_ref().ok().and_then(|it| it.lease.as_ref().map(Lease::loader));
+        let loader = work
+            .connectors
+            .as_ref()
+            .ok()
+            .and_then(|it| it.lease.as_ref().map(Lease::loader));
         thread::Builder::new()
             .name("unmoor-lifeline".to_owned())
             .spawn(move || {

@@ -345,6 +345,10 @@ impl Context {
         unsafe { &mut *(&raw mut (*context.cast::<libc::ucontext_t>()).uc_mcontext).cast() }
     }
 
+    pub fn stack_pointer(&self) -> usize {
+        self.0.sp as usize
+    }
+
     pub fn next_instruction(&self) -> usize {
         self.0.pc as usize
     }

@@ -297,6 +297,10 @@ impl Context {
         unsafe { &mut *(&raw mut (*context.cast::<libc::ucontext_t>()).uc_mcontext).cast() }
     }
 
+    pub fn stack_pointer(&self) -> usize {
+        self.get(libc::REG_RSP)
+    }
+
     pub fn next_instruction(&self) -> usize {
         self.get(libc::REG_RIP)
     }

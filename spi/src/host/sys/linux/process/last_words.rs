@@ -2,7 +2,6 @@
 //!
 //! The saying may run in a signal handler, on a heap that is corrupt.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
@@ -23,6 +22,12 @@ const FAULTS: [(c_int, &str); 5] = [
     (libc::SIGABRT, "aborted"),
 ];
 
+/// Its place among those.
+const ABORT: usize = 4;
+
+/// A fault this near is in the guard page, since a large frame is probed page by page.
+const NEAR_THE_STACK_POINTER: usize = 4096;
+
 /// A stack that has overflowed has many thousands, and the culprit's are among the first.
 const MAX_FRAMES: usize = 256;
 
@@ -31,12 +36,6 @@ static IMAGES: Mutex<BTreeMap<u64, Named>> = Mutex::new(BTreeMap::new());
 
 /// What the host had for each of the faults.
 static PREVIOUS: OnceLock<[libc::sigaction; FAULTS.len()]> = OnceLock::new();
-
-thread_local! {
-    /// The fault that the host's own handler is being called for, and its address. At a stack overflow Rust's handler
-    /// aborts, on a stack that has no room for the unwinder.
-    static IN_HANDLER: Cell<Option<(&'static str, usize)>> = const { Cell::new(None) };
-}
 
 struct Named {
     addresses: Vec<Range<usize>>,
@@ -105,23 +104,26 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
     let (Some(at), Some(previous)) = (FAULTS.iter().position(|fault| fault.0 == signal), PREVIOUS.get()) else {
         return;
     };
-    let previous = previous[at].sa_sigaction;
+    let deed = FAULTS[at].1;
     // SAFETY: the host gave that handler for this signal, and one that takes fewer arguments ignores the others.
-    // The kernel passes the information.
+    // The kernel passes the information and the context.
     unsafe {
-        if previous != libc::SIG_DFL {
-            IN_HANDLER.set(Some((FAULTS[at].1, Context::of(context).next_instruction())));
-            std::mem::transmute::<usize, Handler>(previous)(signal, info, context);
-            IN_HANDLER.set(None);
+        let is_fault = (*info).si_code > 0;
+        let distance = (*info).si_addr().addr().abs_diff(Context::of(context).stack_pointer());
+        if signal == libc::SIGSEGV && is_fault && distance < NEAR_THE_STACK_POINTER {
+            say_of_this_stack("overflowed its stack");
+            // Rust's handler aborts now, on a stack that has no room for a second signal.
+            libc::sigaction(libc::SIGABRT, &previous[ABORT], null_mut());
+        }
+        if previous[at].sa_sigaction != libc::SIG_DFL {
+            std::mem::transmute::<usize, Handler>(previous[at].sa_sigaction)(signal, info, context);
             // A handler that gives up, as Rust's does, puts the default back.
             if action_of(signal).sa_sigaction != libc::SIG_DFL {
                 return;
             }
         }
-        if let Some((deed, address)) = IN_HANDLER.get() {
-            say_of_address(address, deed);
-        } else if (*info).si_code > 0 || (*info).si_pid() == libc::getpid() {
-            say_of_this_stack(FAULTS[at].1);
+        if is_fault || (*info).si_pid() == libc::getpid() {
+            say_of_this_stack(deed);
         }
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
@@ -130,25 +132,18 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
 
 /// Names the image that has the innermost frame of any.
 fn say_of_this_stack(deed: &str) {
+    let Some(images) = IMAGES.try_locked() else { return };
     let mut frames = 0;
     stack::walk(|address, _, _| {
-        frames += 1;
-        !say_of_address(address, deed) && frames < MAX_FRAMES
-    });
-}
-
-/// Returns whether an image has it.
-fn say_of_address(address: usize, deed: &str) -> bool {
-    let Some(images) = IMAGES.try_locked() else {
-        return false;
-    };
-    for image in images.values() {
-        if image.addresses.iter().any(|range| range.contains(&address)) {
-            image.say(deed);
-            return true;
+        for image in images.values() {
+            if image.addresses.iter().any(|range| range.contains(&address)) {
+                image.say(deed);
+                return false;
+            }
         }
-    }
-    false
+        frames += 1;
+        frames < MAX_FRAMES
+    });
 }
 
 impl Named {
