@@ -187,18 +187,18 @@ impl Registry {
     pub fn last_served(&self, route: &Route) -> Option<Fallback<'_>> {
         let this_thread = thread::current().id();
         let is_being_replaced = |state: &State| {
-            let has_made_way = |key| state.entries.get(key).is_some_and(|entry| entry.has_made_way);
+            let is_gone = |key| state.entries.get(key).is_some_and(Entry::is_gone);
             let is_loading = |key| state.loading.get(key).is_some_and(|&loader| loader != this_thread);
             state
                 .routes
                 .get(route)
-                .is_some_and(|key| has_made_way(key) && is_loading(key))
+                .is_some_and(|key| is_gone(key) && is_loading(key))
         };
         let mut state = self.loaded.wait_while(self.lock(), Duration::MAX, is_being_replaced);
         let key = state.routes.get(route)?.clone();
         let entry = state.entries.get_mut(&key)?;
         let lease = entry.lease();
-        if !entry.has_made_way && !entry.loader.has_ended() {
+        if !entry.is_gone() {
             return lease.map(Fallback::Loaded);
         }
         if state.loading.contains_key(&key) {
@@ -354,6 +354,10 @@ impl State {
 }
 
 impl Entry {
+    fn is_gone(&self) -> bool {
+        self.has_made_way || self.loader.has_ended()
+    }
+
     fn is_shared(&self) -> bool {
         self.resident.is_some() || self.has_made_way
     }
@@ -367,7 +371,7 @@ impl Entry {
     fn lease(&mut self) -> Option<Lease> {
         self.last_used = Instant::now();
         // Its lease may not have ended yet, while its children are released. One that has crashed is replaced.
-        if self.has_made_way || self.loader.has_ended() {
+        if self.is_gone() {
             return None;
         }
         self.loader.lease()
@@ -395,11 +399,12 @@ impl Reservation<'_> {
 
     /// The key's loader, which has made way, and its files. If those can no longer be loaded, it is forgotten.
     pub fn former_files(&self) -> Option<(Vec<Trusted>, Loader)> {
+        let _dropped_after_the_lock;
         let state = &mut *self.registry.lock();
         let entry = state.entries.get(&self.key)?;
         let former = entry.trusted_files().map(|files| (files, entry.loader.clone()));
         if former.is_none() {
-            state.extract(|key, _| *key == self.key);
+            _dropped_after_the_lock = state.extract(|key, _| *key == self.key);
         }
         former
     }
@@ -413,6 +418,7 @@ impl Reservation<'_> {
 
     /// Puts a new loader of those files in its place.
     pub fn restore(self, lease: &Lease, parents: Vec<LoaderId>) {
+        let _dropped_after_the_lock;
         let state = &mut *self.registry.lock();
         let Some(entry) = state.entries.get_mut(&self.key) else {
             return;
@@ -420,7 +426,7 @@ impl Reservation<'_> {
         // One that has crashed is still listed, and its release must not take this entry out.
         state.keys.remove(&entry.loader.id());
         entry.loader = lease.loader();
-        entry.resident = Some(lease.clone());
+        _dropped_after_the_lock = entry.resident.replace(lease.clone());
         entry.edition.parents = parents;
         entry.has_made_way = false;
         state.keys.insert(lease.loader().id(), self.key.clone());

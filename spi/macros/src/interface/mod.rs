@@ -142,9 +142,13 @@ fn description(header: &Header<'_>, methods: &[Method<'_>]) -> TokenStream {
     let bridge = bridge::constant(header, methods);
     let is_shareable = methods.iter().all(|method| method.receiver == Receiver::Shared);
     let shareable = is_shareable.then(|| {
-        quote!(unsafe impl<#generics> __spi::Shareable for #interface where #(for<'__any> #supertraits: __spi::Shareable,)* {})
+        quote! {
+            #[diagnostic::do_not_recommend]
+            unsafe impl<#generics> __spi::Shareable for #interface where #(for<'__any> #supertraits: __spi::Shareable,)* {}
+        }
     });
     quote! {
+        #[diagnostic::do_not_recommend]
         unsafe impl<#generics> __spi::Interface for #interface {
             const NAME: &'static str = #name;
             type Calls = #calls<#arguments Self>;

@@ -5,6 +5,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
@@ -80,11 +81,22 @@ pub unsafe fn become_guest() -> io::Result<Socket> {
 /// A service manager asks all of a service's processes to stop at once. The host may want a commit to finish first.
 fn leave_signals_to_the_host() {
     // Had they been ignored, they would be so in every process that the guest starts.
-    extern "C" fn do_nothing(_: libc::c_int) {}
+    static GUEST: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn handle(signal: libc::c_int) {
+        // A child that a connector forks has this handler too, and has to obey.
+        if std::process::id() != GUEST.load(Ordering::Relaxed) {
+            // SAFETY: a handler may call both.
+            unsafe {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+            }
+        }
+    }
+    GUEST.store(std::process::id(), Ordering::Relaxed);
     // SAFETY: that handler is fit for any signal. Every Rust program ignores `SIGPIPE` before its `main`.
     unsafe {
-        libc::signal(libc::SIGTERM, (do_nothing as *const ()).addr());
-        libc::signal(libc::SIGINT, (do_nothing as *const ()).addr());
+        libc::signal(libc::SIGTERM, (handle as *const ()).addr());
+        libc::signal(libc::SIGINT, (handle as *const ()).addr());
         libc::signal(libc::SIGPIPE, libc::SIG_IGN);
     }
 }

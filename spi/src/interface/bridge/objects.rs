@@ -228,6 +228,7 @@ impl Outgoing<'_> {
     ///
     /// As for [`Peer::export`], and `sources` has all that the object borrows from.
     pub(super) unsafe fn new_object(&mut self, object: Object, kind: Kind, sources: Sources) -> Result<()> {
+        self.is_send &= kind.is_send;
         // SAFETY: the caller's promise, and a ticket borrows nothing.
         unsafe {
             let (ticket, export) = self.peer.prepare(object, kind, sources);

@@ -76,6 +76,8 @@ pub struct Outgoing<'a> {
     pub task: Option<Arc<Export>>,
     /// Whether the objects that are being written borrow from that task.
     pub is_borrowing: bool,
+    /// Whether every object in it is `Send`.
+    pub is_send: bool,
 }
 
 /// A request or a reply that is being read.
@@ -255,7 +257,9 @@ impl Peer {
                 ));
             }
             let mut request = Incoming::new(self, packet)?;
-            request.frame._share = Some(self.share(request.length())?);
+            if kind == CALL {
+                request.frame._share = Some(self.share(request.length())?);
+            }
             self.other.hear(request.byte()?);
             let mut reply = Outgoing::new(self, REPLY);
             (self.serve)(kind, &mut request, &mut reply)?;
@@ -291,6 +295,7 @@ impl<'a> Outgoing<'a> {
             frame: None,
             task: None,
             is_borrowing: false,
+            is_send: true,
         }
     }
 
@@ -351,6 +356,13 @@ impl<'a> Incoming<'a> {
 }
 
 impl Frame {
+    /// Call it once all that borrows from the call is `Send`.
+    pub fn park(&mut self) {
+        for borrow in &mut self.borrows {
+            borrow.park();
+        }
+    }
+
     /// The address of `value`, which stays there until the frame is dropped.
     pub fn keep<T: Any>(&mut self, value: T) -> *mut T {
         let kept = NonNull::from(Box::leak(Box::new(value)));

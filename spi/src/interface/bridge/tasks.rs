@@ -97,9 +97,7 @@ impl Outgoing<'_> {
     ) -> Result<()> {
         let is_send = !frame.is_at_once;
         if is_send {
-            for borrow in &mut frame.borrows {
-                borrow.park();
-            }
+            frame.park();
         }
         let id = self.peer.exports.new_id();
         let task = ExportedTask {
@@ -256,6 +254,9 @@ unsafe fn poll_export<T: Value>(task: &ExportedTask, borrow: &Borrow, reply: &mu
             reply.byte(ITEM);
             // SAFETY: its maker is mapped while the task is there.
             unsafe { T::write(item, reply) }?;
+            if reply.is_send {
+                task.frame.borrow_mut().park();
+            }
         }
         Step::End => reply.byte(END),
         Step::Panicked(message) => return Err(Fault::Failed(message.into())),

@@ -350,6 +350,8 @@ fn every_layout_of_arrow_crosses_whole_and_in_slices() {
 #[test]
 fn a_short_slice_of_text_does_not_bring_its_whole_array() {
     let batch = every_layout(50_000).project(&[3, 5, 9, 12]).unwrap();
+    let empty = undamaged(|child| child.batch(batch.slice(0, 0))).unwrap();
+    assert!(empty.get_array_memory_size() < 20_000);
     let slice = undamaged(|child| child.batch(batch.slice(30_000, 10))).unwrap();
     assert!(
         slice.get_array_memory_size() < 20_000,

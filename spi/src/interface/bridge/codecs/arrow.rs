@@ -22,7 +22,7 @@ use crate::interface::value::{Record, Sealed};
 const MAX_DEPTH: usize = 64;
 const STACK_OF_A_LEVEL: usize = 16 << 10;
 
-/// A slice that has fewer values than this beyond its own is sent as it is.
+/// A slice that has fewer bytes than this beyond its own is sent as it is.
 const MAX_SLACK: usize = 4096;
 
 impl From<ArrowError> for Fault {
@@ -142,13 +142,14 @@ fn has_slack(array: &ArrayData) -> bool {
     let rows = array.len();
     let used = match array.data_type() {
         Dictionary(..) => return false,
-        _ if rows == 0 => return false,
+        _ if rows == 0 => return array.get_buffer_memory_size() > MAX_SLACK,
         Utf8 | Binary | List(_) | Map(..) => (array.buffer::<i32>(0)[rows] - array.buffer::<i32>(0)[0]) as usize,
         LargeUtf8 | LargeBinary | LargeList(_) => (array.buffer::<i64>(0)[rows] - array.buffer::<i64>(0)[0]) as usize,
         _ => return array.child_data().iter().any(has_slack),
     };
     match array.child_data() {
-        [items] => items.len() > 2 * used + MAX_SLACK || has_slack(items),
+        [items] if items.len() > 2 * used => items.get_buffer_memory_size() > MAX_SLACK,
+        [items] => has_slack(items),
         _ => array.buffers()[1].len() > 2 * used + MAX_SLACK,
     }
 }
