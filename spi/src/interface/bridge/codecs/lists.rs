@@ -59,6 +59,10 @@ pub fn read<C: Codec<W>, W>(message: &mut Incoming<'_>) -> Result<Vec<W>> {
 /// A `W` is nothing but its bytes.
 pub unsafe fn write_plain<W>(items: &[W], message: &mut Outgoing<'_>) -> Result<()> {
     message.size(items.len());
+    // Whoever gets them may go through each, so each has to cost its sender something.
+    if size_of::<W>() == 0 {
+        return message.bytes(&vec![0; items.len()]);
+    }
     // SAFETY: the caller's promise.
     message.bytes(unsafe { std::slice::from_raw_parts(items.as_ptr().cast(), size_of_val(items)) })
 }
@@ -66,15 +70,17 @@ pub unsafe fn write_plain<W>(items: &[W], message: &mut Outgoing<'_>) -> Result<
 pub fn read_plain<C: Codec<W>, W>(message: &mut Incoming<'_>) -> Result<Vec<W>> {
     let count = message.size()?;
     let bytes = message.bytes()?;
-    let is_whole = count.checked_mul(size_of::<W>()) == Some(bytes.len());
+    let is_whole = count.checked_mul(size_of::<W>().max(1)) == Some(bytes.len());
     let are_valid = C::ARE_VALID.is_some_and(|are_valid| are_valid(&bytes));
     ensure(is_whole && are_valid, "it sent numbers that are none")?;
-    message.charge(count)?;
 
     let mut items = Vec::<W>::with_capacity(count);
-    // SAFETY: the list has room for exactly these bytes, which are those of `count` items.
+    // SAFETY: the list has room for `count` items, and these are their bytes.
     unsafe {
-        items.as_mut_ptr().cast::<u8>().copy_from(bytes.as_ptr(), bytes.len());
+        items
+            .as_mut_ptr()
+            .cast::<u8>()
+            .copy_from(bytes.as_ptr(), count * size_of::<W>());
         items.set_len(count);
     }
     Ok(items)
