@@ -23,6 +23,7 @@ impl Engine {
     /// As [`release`](Self::release), on another thread. The lease ends now, even if the future is dropped.
     pub fn release_async(&self, lease: Lease) -> impl Future<Output = Report> + Send + use<> {
         let engine = self.clone();
+        self.evict_if_crashed(&lease);
         let report = lease.release_async();
         async move { engine.with_cache_noted(report.await) }
     }

@@ -128,7 +128,13 @@ impl Engine {
     ///
     /// To end a lease without blocking, drop it.
     pub fn release(&self, lease: Lease) -> Report {
+        self.evict_if_crashed(&lease);
         self.with_cache_noted(lease.release())
+    }
+
+    /// So that its last job gets the report of its release.
+    pub(crate) fn evict_if_crashed(&self, lease: &Lease) {
+        drop(self.service.registry.take_if_crashed(&lease.loader()));
     }
 
     pub(crate) fn with_cache_noted(&self, mut report: Report) -> Report {

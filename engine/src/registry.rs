@@ -228,6 +228,19 @@ impl Registry {
             .collect()
     }
 
+    /// Returns the engine's lease on a shared loader whose process has ended. Its entry stays, to fall back on.
+    pub fn take_if_crashed(&self, loader: &Loader) -> Option<Lease> {
+        if !loader.has_ended() {
+            return None;
+        }
+        let state = &mut *self.lock();
+        let entry = state.entries.get_mut(state.keys.get(&loader.id())?)?;
+        let resident = entry.resident.take()?;
+        entry.has_made_way = true;
+        state.keys.remove(&loader.id());
+        Some(resident)
+    }
+
     pub fn has_made_way(&self, route: &Route) -> bool {
         self.lock().at_end_of(route).is_some_and(|entry| entry.has_made_way)
     }
@@ -418,18 +431,21 @@ impl Reservation<'_> {
 
     /// Puts a new loader of those files in its place.
     pub fn restore(self, lease: &Lease, parents: Vec<LoaderId>) {
-        let _dropped_after_the_lock;
-        let state = &mut *self.registry.lock();
+        let mut guard = self.registry.lock();
+        let state = &mut *guard;
         let Some(entry) = state.entries.get_mut(&self.key) else {
             return;
         };
         // One that has crashed is still listed, and its release must not take this entry out.
         state.keys.remove(&entry.loader.id());
         entry.loader = lease.loader();
-        _dropped_after_the_lock = entry.resident.replace(lease.clone());
+        let former = entry.resident.replace(lease.clone());
         entry.edition.parents = parents;
         entry.has_made_way = false;
         state.keys.insert(lease.loader().id(), self.key.clone());
+        // A release takes the lock.
+        drop(guard);
+        drop(former);
     }
 
     /// Makes `lease`'s loader the key's and the route's. One that it replaces ends with its last job.

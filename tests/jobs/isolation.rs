@@ -50,7 +50,7 @@ fn a_job_that_crashes_or_passes_a_limit_publishes_nothing_and_stops_no_other() {
         let [bad, good] = &results(str::from_utf8(&output.stdout).unwrap())[..] else {
             panic!("{output:?}")
         };
-        assert_contains(&bad["error"], &["fragile", cause]);
+        assert_contains(&bad["error"], &["connector", cause]);
         assert_eq!((output.status.code(), &good["ok"]), (Some(1), &true.into()), "{good}");
         assert_eq!(numbers(&workspace.path("out")), Vec::from_iter(0..ROWS));
     }

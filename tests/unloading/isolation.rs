@@ -120,6 +120,28 @@ fn a_host_that_is_killed_takes_its_guests_along_and_what_they_started() {
 }
 
 #[test]
+fn a_check_and_an_inspection_fail_for_a_guest_that_crashes() {
+    let on_fragile = |arguments: &[&str], init: &str| {
+        let mut command = unmoor_tests::build::unmoor();
+        command
+            .args(arguments)
+            .args(["--isolate", "--json"])
+            .arg(fixture("fragile"));
+        let output = command.env("FRAGILE_INIT", init).output().unwrap();
+        (output.status.code(), String::from_utf8(output.stdout).unwrap())
+    };
+    for init in ["abort", "in-hook abort"] {
+        let (status, findings) = on_fragile(&["check", "--cycles=2"], init);
+        assert_contains(findings, &[r#""verdict":"crashed""#, "SIGABRT"]);
+        assert_eq!(status, Some(1));
+    }
+    assert_eq!(
+        ["", "in-hook abort"].map(|init| on_fragile(&["inspect"], init).0),
+        [Some(0), Some(1)]
+    );
+}
+
+#[test]
 fn a_library_in_go_is_checked_only_when_it_is_isolated() {
     let has_go = Command::new("go")
         .arg("version")
@@ -238,6 +260,12 @@ isolated! {
             assert_contains(called.unwrap_err(), &["`fragile` was ended at its time limit of 3 s"]);
             assert_ended(lease, Crash::TimeLimit(3.0));
         }
+    }
+
+    fn a_release_gets_the_time_limit_again() {
+        let lease = fragile(&engine().isolated(Limits::default().time(Duration::from_secs(5))));
+        probe(&lease, "in-hook hang");
+        assert_ended(lease, Crash::TimeLimit(5.0));
     }
 
     fn a_call_that_hangs_can_be_killed_and_a_loader_in_the_hosts_process_cannot() {
@@ -367,7 +395,9 @@ isolated! {
         assert_ne!(guest_of(&limited), first);
         assert_eq!(engine.release(limited).outcome, Outcome::Unloaded);
 
-        attempt(&fragile(&engine), "abort").unwrap_err();
+        let lease = fragile(&engine);
+        attempt(&lease, "abort").unwrap_err();
+        assert_eq!(engine.release(lease).to_string(), "unloaded\n  its process crashed with signal 6 (SIGABRT)");
         assert_eq!(attempt(&fragile(&engine), ""), Ok(String::new()));
         eventually(|| engine.status().loaders.len() == 1);
     }

@@ -19,7 +19,10 @@ use super::caller::{Caller, Work};
 use super::leaks::{Reading, is_sampled, warm_up};
 use super::{Check, causes};
 use crate::footprint::resident_beside_heap;
-use crate::{Config, ConnectorKind, Engine, Footprint, HookResult, Lease, Loader, LoaderState, Outcome, Report};
+use crate::{
+    Config, ConnectorKind, Crash, Engine, Error, Footprint, HookResult, Lease, LoadError, Loader, LoaderState, Outcome,
+    Report,
+};
 
 /// Names a folder with the [`REQUEST`], where the child appends [`EVENTS`] as lines of JSON.
 /// Standard output would not do, since the connector may print.
@@ -46,6 +49,8 @@ pub(super) enum Event {
     Sampled(Reading),
     NotLoaded(String),
     Failed(String),
+    /// The process of an isolated loader has.
+    Crashed(Crash),
     Dangling(DanglingPointer),
     Causes(Vec<String>),
     Warning(String),
@@ -180,7 +185,7 @@ impl Run {
         self.tell(Event::Causes(causes::find(cycle)?))
     }
 
-    fn acquire(&self, cycle: u64) -> Result<Lease, crate::Error> {
+    fn acquire(&self, cycle: u64) -> Result<Lease, Error> {
         self.engine.acquire(
             &cycle.to_string(),
             self.check.library.iter().chain(&self.check.companions),
@@ -191,6 +196,9 @@ impl Run {
         self.doing("loading")?;
         let lease = match self.acquire(cycle) {
             Ok(lease) => lease,
+            Err(Error::Load(LoadError::Failed { report, .. })) if report.crash.is_some() => {
+                return self.end_with(Event::Crashed(report.crash.expect("it has one")));
+            }
             Err(error) => return self.end_with(Event::NotLoaded(error.to_string())),
         };
         if cycle == 1 {
@@ -237,6 +245,9 @@ impl Run {
         let Some(message) = results.into_iter().find_map(Result::err) else {
             return Ok(());
         };
+        if let Some(crash) = self.live.iter().find_map(|job| job.lease.loader().crash()) {
+            return self.end_with(Event::Crashed(crash));
+        }
         let what = if self.work.is_some() { "job" } else { "exercise" };
         let when = if places.len() > 1 {
             " while others ran at the same time"
@@ -273,7 +284,7 @@ impl Run {
             ))?;
         }
         if let Some(crash) = &report.crash {
-            self.end_with(Event::Failed(format!("its process {crash}")))?;
+            self.end_with(Event::Crashed(crash.clone()))?;
         }
         self.is_over |= report.outcome != Outcome::Unloaded;
         self.tell(Event::Released(report))?;

@@ -20,6 +20,7 @@ struct Account {
     doing: Option<String>,
     not_loaded: Option<String>,
     lapse: Option<String>,
+    crash: Option<String>,
     is_finished: bool,
 }
 
@@ -121,6 +122,10 @@ impl Account {
             Event::Sampled(sample) => self.samples.push(sample),
             Event::NotLoaded(why) => self.not_loaded = Some(why),
             Event::Failed(why) => _ = findings.failure.get_or_insert(why),
+            Event::Crashed(crash) => {
+                let doing = self.doing.as_deref().unwrap_or_default();
+                self.crash.get_or_insert(format!("its process {crash} while {doing}"));
+            }
             Event::Dangling(pointer) if pointer.is_in_connector => warn(findings, pointer.to_string()),
             Event::Dangling(pointer) => {
                 findings
@@ -146,6 +151,7 @@ impl Account {
             doing,
             not_loaded,
             lapse,
+            crash,
             is_finished,
         } = self;
         let Some(doing) = doing else {
@@ -164,7 +170,7 @@ impl Account {
             Some(status) if !status.success() || !is_finished => {
                 Some(format!("the process ended with {status} while {doing}"))
             }
-            Some(_) => None,
+            Some(_) => crash,
         };
         findings.leaks = leaks::leaks(&samples);
         for (resource, added) in leaks::pools(&samples) {

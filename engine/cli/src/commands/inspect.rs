@@ -26,18 +26,23 @@ pub struct Inspect {
 impl Inspect {
     pub fn run(self) -> anyhow::Result<Exit> {
         let engine = Engine::new(self.loading.config());
-        let connectors = engine
-            .acquire("inspect", [self.plain.describe(&self.library)])
-            .map(|lease| lease.connectors());
+        let lease = engine.acquire("inspect", [self.plain.describe(&self.library)]);
+        let inspected = lease.map(|lease| (lease.connectors(), engine.release(lease)));
         engine.shutdown(Duration::from_secs(30));
-        for connector in connectors? {
+        let (connectors, report) = inspected?;
+        for connector in connectors {
             terminal::result(if self.json {
                 serde_json::to_string(&connector)?
             } else {
                 render(&connector)
             });
         }
-        Ok(Exit::Success)
+        // The engine has logged it.
+        Ok(if report.crash.is_some() {
+            Exit::Failure
+        } else {
+            Exit::Success
+        })
     }
 }
 
@@ -83,9 +88,14 @@ fn render(
         ("exercises", exercises.to_string()),
     ];
     format!(
-        "{} {}{}{}",
+        "{} {}{}{}{}",
         manifest.name,
         edition,
+        if manifest.needs_process {
+            ", which needs a process of its own"
+        } else {
+            ""
+        },
         rows.map(|(name, value)| format!("\n  {name:12} {value}")).concat(),
         static_tls
             .iter()

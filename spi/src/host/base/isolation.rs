@@ -16,7 +16,7 @@ pub(crate) const CANNOT_START: i32 = 71;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The time from its load to its release.
+    /// The time from its load to its release. The release gets as much again.
     pub time: Option<Duration>,
     /// Its resident memory, in bytes.
     pub memory: Option<u64>,

@@ -275,7 +275,7 @@ impl Isolated {
         let hooks: usize = self.connectors().iter().map(|connector| connector.hooks.len()).sum();
         // A static's hook may run twice, and the finalisers have that time too.
         let steps = 2 * (hooks + 1) + self.ancestors * HOOKS_OF_A_PARENT;
-        self.process.lift_time_limit();
+        self.process.restart_time_limit();
         let overdue = "its release went on long after its deadline";
         let graces = settings.grace.saturating_mul(4 * (1 + self.ancestors as u32));
         self.process

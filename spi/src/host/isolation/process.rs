@@ -121,10 +121,6 @@ impl Process {
         }
     }
 
-    pub fn lift_time_limit(&self) {
-        self.state.locked().time_limit = None;
-    }
-
     /// From now on, that it closes its sockets and exits is no crash.
     pub fn dismiss(&self) {
         self.state.locked().is_dismissed = true;

@@ -148,6 +148,7 @@ impl LoaderRecord {
         const LEASES_SHOWN: usize = 20;
         Report {
             leases: self.counter.holds.leases(LEASES_SHOWN, Note::status),
+            crash: self.isolated.get().and_then(Isolated::crash),
             peak_bytes: self.meters.locked().iter().map(|(_, meter)| meter.peak_bytes()).sum(),
             ..Report::new(self.id, self.label.clone(), outcome)
         }

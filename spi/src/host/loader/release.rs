@@ -55,9 +55,8 @@ fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
         reason => reason,
     };
     let mut patience = Patience::of(settings);
-    // A guest is about to exit, so it does not wait for threads that nobody expects to end.
-    let needs_process = |connector: &Connector| connector.content.manifest.needs_process;
-    if is_guest() && (resources.is_pinned_for_good() || loader.connectors.all().iter().any(needs_process)) {
+    // A guest is about to exit, so it does not wait for what nobody expects to end.
+    if is_guest() && is_hopeless(loader, &resources) {
         patience.grace = Duration::ZERO;
     }
     let report = match stays {
@@ -100,6 +99,14 @@ fn release(loader: &Arc<LoaderRecord>, _: LastLease) -> Report {
     drop(leases);
     loader.report.publish(report.clone());
     report
+}
+
+fn is_hopeless(loader: &LoaderRecord, resources: &Resources) -> bool {
+    let needs_process = |connector: &Connector| connector.content.manifest.needs_process;
+    let are_pinned_children = loader.counter.holds.loans(|note| matches!(note, Note::Child { .. }));
+    resources.is_pinned_for_good()
+        || are_pinned_children.contains(&true)
+        || loader.connectors.all().iter().any(needs_process)
 }
 
 /// A pinned loader may never be finalised, and what it has printed should not wait for that.
