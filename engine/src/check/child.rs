@@ -196,10 +196,7 @@ impl Run {
         self.doing("loading")?;
         let lease = match self.acquire(cycle) {
             Ok(lease) => lease,
-            Err(Error::Load(LoadError::Failed { report, .. })) if report.crash.is_some() => {
-                return self.end_with(Event::Crashed(report.crash.expect("it has one")));
-            }
-            Err(error) => return self.end_with(Event::NotLoaded(error.to_string())),
+            Err(error) => return self.end_without_load(&error),
         };
         if cycle == 1 {
             self.inspect(&lease)?;
@@ -369,6 +366,17 @@ impl Run {
             }
         }
         Ok(())
+    }
+
+    fn end_without_load(&mut self, error: &Error) -> io::Result<()> {
+        if let Error::Load(LoadError::Failed { report, .. }) = error
+            && let Some(crash) = &report.crash
+        {
+            // The crash may only have followed the cause.
+            self.tell(Event::Warning(error.to_string()))?;
+            return self.end_with(Event::Crashed(crash.clone()));
+        }
+        self.end_with(Event::NotLoaded(error.to_string()))
     }
 
     /// Tells an event that ends the check.

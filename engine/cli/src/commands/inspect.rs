@@ -37,12 +37,11 @@ impl Inspect {
                 render(&connector)
             });
         }
-        // The engine has logged it.
-        Ok(if report.crash.is_some() {
-            Exit::Failure
-        } else {
-            Exit::Success
-        })
+        if let Some(crash) = report.crash {
+            terminal::note(format!("its process {crash}"));
+            return Ok(Exit::Failure);
+        }
+        Ok(Exit::Success)
     }
 }
 

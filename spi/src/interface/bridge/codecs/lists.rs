@@ -4,6 +4,7 @@ use abi_stable::std_types::RVec;
 
 use crate::interface::bridge::codec::Codec;
 use crate::interface::bridge::fault::{Fault, Result, ensure};
+use crate::interface::bridge::memory::{MAX_BYTES, too_large};
 use crate::interface::bridge::peer::{Incoming, Outgoing};
 use crate::interface::depth::{self, Level};
 
@@ -61,6 +62,9 @@ pub unsafe fn write_plain<W>(items: &[W], message: &mut Outgoing<'_>) -> Result<
     message.size(items.len());
     // Whoever gets them may go through each, so each has to cost its sender something.
     if size_of::<W>() == 0 {
+        if items.len() > MAX_BYTES {
+            return Err(too_large());
+        }
         return message.bytes(&vec![0; items.len()]);
     }
     // SAFETY: the caller's promise.
