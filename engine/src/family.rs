@@ -1,11 +1,36 @@
-//! Finds the files of a connector's parents.
+//! Where a connector's parents are, and the search for their files.
 
 use std::path::{Path, PathBuf};
 
+use unmoor_spi::LoaderId;
 use unmoor_spi::host::{Host, Trusted};
 
-use crate::Error;
 use crate::search::{canonical, locate};
+use crate::{Error, Lease};
+
+/// Where a loader's parents are.
+pub(crate) enum Ancestry {
+    /// In this process, as the loader is.
+    Shared(Vec<Lease>),
+    /// In the loader's own process, which loads these files.
+    Own(Vec<Trusted>),
+}
+
+impl Ancestry {
+    pub fn loaders(&self) -> Vec<LoaderId> {
+        match self {
+            Self::Shared(parents) => parents.iter().map(|parent| parent.loader().id()).collect(),
+            Self::Own(_) => Vec::new(),
+        }
+    }
+
+    pub fn files(&self) -> &[Trusted] {
+        match self {
+            Self::Shared(_) => &[],
+            Self::Own(files) => files,
+        }
+    }
+}
 
 /// Also says whether that path will lead to the parent after the next deploy, which it will
 /// not if `child_path` is itself a symlink into a folder of one version.

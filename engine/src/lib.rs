@@ -33,6 +33,7 @@ mod footprint;
 pub mod growth;
 mod registry;
 mod search;
+mod service;
 mod status;
 
 pub use config::Config;

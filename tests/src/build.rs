@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use cargo_metadata::{Artifact, Message};
 
-use crate::{root, run};
+use crate::{or_skip, root, run};
 
 /// Passes what was built on to a test's own process, which need not ask cargo again.
 pub(crate) const RLIBS_VARIABLE: &str = "UNMOOR_TEST_RLIBS";
@@ -91,6 +91,17 @@ pub fn native(source: &str, folder: &Path, output: &str, flags: &[&str]) -> Path
         .arg("-o")
         .arg(folder.join(output)));
     folder.join(output)
+}
+
+/// Builds `fixtures/native/sum.go` in this mode of Go's, or skips the test if Go is not installed.
+pub fn go_library(mode: &str, product: PathBuf) -> Option<PathBuf> {
+    let version = Command::new("go").arg("version").output();
+    or_skip(version.map_err(|_| "Go is not installed"))?;
+    let source = root().join("tests/fixtures/native/sum.go");
+    run(Command::new("go")
+        .args(["build", "-buildmode", mode, "-o"])
+        .args([&product, &source]));
+    Some(product)
 }
 
 /// Builds a fixture again, in `folder`, with more flags for rustc.

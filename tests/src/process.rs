@@ -126,12 +126,11 @@ pub fn events() -> Vec<String> {
         .collect()
 }
 
-/// This process's, with the images and copies of its guests.
+/// This process's, with the images of its guests. It has their copies itself.
 pub fn footprint() -> Footprint {
     let mut own = Footprint::settled(std::process::id()).unwrap();
     for guest in guests().into_iter().filter_map(|guest| Footprint::of(guest).ok()) {
         own.images += guest.images;
-        own.copies += guest.copies;
     }
     own
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::tempdir;
-use unmoor_tests::build::{fixture, native, unmoor, variant, with_object, with_shared, with_static};
-use unmoor_tests::{assert_contains, or_skip, root, run};
+use unmoor_tests::build::{fixture, go_library, native, unmoor, variant, with_object, with_shared, with_static};
+use unmoor_tests::{assert_contains, or_skip, run};
 
 use crate::*;
 
@@ -85,28 +85,16 @@ fn libquadmath_prints_in_every_job_and_unloads() {
 
 #[test]
 fn a_library_in_go_is_clean_when_it_is_vouched_for_and_from_a_parent() {
-    let has_go = Command::new("go")
-        .arg("version")
-        .output()
-        .map_err(|_| "Go is not installed");
-    let (Some(_), folder) = (or_skip(has_go), tempdir().unwrap()) else {
+    let folder = tempdir().unwrap();
+    let Some(archive) = go_library("c-archive", folder.path().join("libsum.a")) else {
         return;
     };
-    let build = |mode: &str, name: &str| {
-        let source = root().join("tests/fixtures/native/sum.go");
-        let product = folder.path().join(name);
-        run(Command::new("go")
-            .args(["build", "-buildmode", mode, "-o"])
-            .arg(&product)
-            .arg(source));
-        product
-    };
     assert_contains(
-        check(&with_object(&build("c-archive", "libsum.a"), &[])),
+        check(&with_object(&archive, &[])),
         &["Go's runtime", "`-buildmode=c-shared`"],
     );
 
-    build("c-shared", "libnative.so");
+    go_library("c-shared", folder.path().join("libnative.so"));
     let link = format!("-Clink-args=-L{0} -Wl,-rpath,{0} -lnative", folder.path().display());
     let plain = variant("native", folder.path(), &[&link]);
     assert_contains(

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::{fs, thread};
@@ -18,9 +18,9 @@ use unmoor_fixtures::interfaces::{Borrower, Shop, Store};
 use unmoor_records::{Batch, Writer};
 use unmoor_spi::host::{Host, Plan};
 use unmoor_spi::{CallError, LookupError};
-use unmoor_tests::build::{fixture, native};
+use unmoor_tests::build::{fixture, go_library, native};
 use unmoor_tests::process::{children_of, events, place_apart, scratch, threads_named};
-use unmoor_tests::{assert_contains, eventually, isolated, or_skip, root, run};
+use unmoor_tests::{assert_contains, eventually, isolated};
 
 use crate::*;
 
@@ -128,34 +128,59 @@ fn a_check_and_an_inspection_fail_for_a_guest_that_crashes() {
             .args(["--isolate", "--json"])
             .arg(fixture("fragile"));
         let output = command.env("FRAGILE_INIT", init).output().unwrap();
-        (output.status.code(), String::from_utf8(output.stdout).unwrap())
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        (output.status.code(), text)
     };
-    for init in ["abort", "in-hook abort"] {
-        let (status, findings) = on_fragile(&["check", "--cycles=2"], init);
-        assert_contains(findings, &[r#""verdict":"crashed""#, "SIGABRT"]);
+    let cases = [
+        (
+            &["check", "--cycles=2"][..],
+            "abort",
+            &[r#""verdict":"crashed""#, "SIGABRT", r#""warnings":["connector"#][..],
+        ),
+        (
+            &["check", "--cycles=2"],
+            "in-hook abort",
+            &[r#""verdict":"crashed""#, "SIGABRT"],
+        ),
+        (&["inspect"], "in-hook abort", &["its process crashed with signal 6"]),
+    ];
+    for (arguments, init, expected) in cases {
+        let (status, text) = on_fragile(arguments, init);
+        assert_contains(text, expected);
         assert_eq!(status, Some(1));
     }
-    assert_eq!(
-        ["", "in-hook abort"].map(|init| on_fragile(&["inspect"], init).0),
-        [Some(0), Some(1)]
-    );
+    assert_eq!(on_fragile(&["inspect"], "").0, Some(0));
+}
+
+#[test]
+fn a_check_that_is_told_to_stop_leaves_no_process_and_no_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut check = unmoor_tests::build::unmoor();
+    check.args(["check", "--isolate"]).arg(fixture("fragile"));
+    check.env("FRAGILE_INIT", "hang").env("TMPDIR", folder.path());
+    let mut check = check.stderr(Stdio::null()).spawn().unwrap();
+    let descendants = || {
+        let mut all = vec![check.id()];
+        while let [child] = children_of(all[all.len() - 1])[..] {
+            all.push(child);
+        }
+        all
+    };
+    // The command, its child, a warden and a guest.
+    eventually(|| descendants().len() == 4);
+    let all = descendants();
+    send(check.id(), Signal::TERM);
+    assert!(!check.wait().unwrap().success());
+    eventually(|| !all.iter().copied().any(is_running));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }
 
 #[test]
 fn a_library_in_go_is_checked_only_when_it_is_isolated() {
-    let has_go = Command::new("go")
-        .arg("version")
-        .output()
-        .map_err(|_| "Go is not installed");
-    let (Some(_), folder) = (or_skip(has_go), tempfile::tempdir().unwrap()) else {
+    let folder = tempfile::tempdir().unwrap();
+    let Some(library) = go_library("c-shared", folder.path().join("libsum.so")) else {
         return;
     };
-    let library = folder.path().join("libsum.so");
-    let source = root().join("tests/fixtures/native/sum.go");
-    run(Command::new("go")
-        .args(["build", "-buildmode=c-shared", "-o"])
-        .arg(&library)
-        .arg(source));
     assert_contains(
         check(&library, &["--call=native_work"], "").1,
         &["Go's runtime", "isolate it"],

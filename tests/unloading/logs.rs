@@ -3,12 +3,14 @@
 use std::fs::{self, File};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use tracing::span::{Attributes, Id, Record};
 use tracing::subscriber::Interest;
 use tracing::{Metadata, Subscriber};
 use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
-use tracing_subscriber::{Layer, fmt, reload};
+use tracing_subscriber::{Layer, Registry, fmt, reload};
 use unmoor_fixtures::open_latch;
 use unmoor_tests::build::{fixture, variant};
 use unmoor_tests::process::scratch;
@@ -96,6 +98,30 @@ isolated! {
         std::thread::scope(|scope| scope.spawn(|| probe(&lease, "farewell here")).join().unwrap());
         let expected = ["hello", "farewell"].map(|word| format!(" INFO job{{job=\"nightly\"}}: unmoor_troubles: {word}\n"));
         assert_eq!(fs::read_to_string(path).unwrap(), expected.concat().repeat(2));
+    }
+}
+
+isolated! {
+    fn a_guest_cannot_fill_the_subscriber_with_spans() {
+        static RECORDS: AtomicUsize = AtomicUsize::new(0);
+        static DEEPEST: AtomicUsize = AtomicUsize::new(0);
+        struct Measure;
+        impl Layer<Registry> for Measure {
+            fn on_new_span(&self, _: &Attributes<'_>, id: &Id, context: Context<'_, Registry>) {
+                DEEPEST.fetch_max(context.span_scope(id).unwrap().take(1000).count(), Ordering::SeqCst);
+            }
+
+            fn on_record(&self, _: &Id, _: &Record<'_>, _: Context<'_, Registry>) {
+                RECORDS.fetch_add(1, Ordering::SeqCst);
+            }
+        }
+        tracing_subscriber::registry().with(Measure).init();
+        let engine = engine().isolated(Default::default());
+        let lease = engine.acquire("job", ["logs"]).unwrap();
+        probe(&lease, "flood");
+        assert_unloaded(&engine.release(lease));
+        // Of a mebibyte each, and one small one after them. The job's span is the outermost.
+        assert_eq!((RECORDS.load(Ordering::SeqCst), DEEPEST.load(Ordering::SeqCst)), (63 + 1, 100 + 1));
     }
 }
 

@@ -14,6 +14,7 @@ mod endings;
 mod files;
 mod glibcs;
 mod growth;
+mod guest_copies;
 mod hazards;
 mod header;
 mod hosts;

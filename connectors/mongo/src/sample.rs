@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::time::{Duration, Instant};
 
 use unmoor_records::Error;
 
@@ -14,6 +15,9 @@ const MAX_SAMPLE_BYTES: u64 = 256 << 20;
 
 /// The most of a sample that stays in memory. More is put in a temporary file, or read again.
 const MAX_KEPT_BYTES: u64 = 20 << 20;
+
+/// Asking whether to go on can be a call to another process, and chunks come far more often than this.
+const BETWEEN_QUESTIONS: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sample {
@@ -104,8 +108,12 @@ impl Replay {
         let mut bytes = 0;
         let mut room = Vec::new();
         let mut has_all = true;
+        let mut next_question = Instant::now();
         while left > 0 && bytes <= max_bytes {
-            go_on()?;
+            if Instant::now() >= next_question {
+                go_on()?;
+                next_question = Instant::now() + BETWEEN_QUESTIONS;
+            }
             let chunk = match self.read(std::mem::take(&mut room))? {
                 Next::Chunk(chunk) => chunk,
                 Next::NotYet => continue,

@@ -15,12 +15,16 @@ impl Check {
         let name = path.split_once("::").map_or(path, |(_crate, name)| name);
         let mut command = Command::new(env::current_exe()?);
         command.args([name, "--exact", "--nocapture", "--include-ignored", "--quiet"]);
-        self.run(command, |_| {})
+        self.run(command, |_| Ok(()))
     }
 
-    /// Runs the check in `child`, a program that calls `serve_if_child`.
+    /// Runs the check in `child`, a program that calls `serve_if_child`. An error from `on_progress` ends it.
     #[doc(hidden)]
-    pub fn run(mut self, child: Command, on_progress: impl FnMut(u64)) -> Result<Findings, CheckError> {
+    pub fn run(
+        mut self,
+        child: Command,
+        on_progress: impl FnMut(u64) -> io::Result<()>,
+    ) -> Result<Findings, CheckError> {
         if self.library.is_none() {
             let folder =
                 env::var_os("CARGO_MANIFEST_DIR").ok_or_else(|| io::Error::other("run this through `cargo test`"))?;

@@ -35,7 +35,11 @@ impl Drop for Reaped {
     }
 }
 
-pub(super) fn watch(check: &Check, mut command: Command, on_progress: impl FnMut(u64)) -> Result<Findings, CheckError> {
+pub(super) fn watch(
+    check: &Check,
+    mut command: Command,
+    mut on_progress: impl FnMut(u64) -> io::Result<()>,
+) -> Result<Findings, CheckError> {
     let folder = tempfile::Builder::new().prefix("unmoor-check-").tempdir()?;
     fs::write(
         folder.path().join(REQUEST),
@@ -53,7 +57,7 @@ pub(super) fn watch(check: &Check, mut command: Command, on_progress: impl FnMut
         .env(VARIABLE, folder.path())
         .stdin(Stdio::null())
         .stdout(io::stderr());
-    let (account, status) = follow(check, &mut command, folder.path(), on_progress)?;
+    let (account, status) = follow(check, &mut command, folder.path(), &mut on_progress)?;
     let mut findings = account.conclude(status, check)?;
     if findings.verdict == Verdict::Leaks {
         // The verdict stands, whatever becomes of this run.
@@ -62,7 +66,8 @@ pub(super) fn watch(check: &Check, mut command: Command, on_progress: impl FnMut
             .env("LD_BIND_NOW", "1")
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        findings.causes = follow(check, &mut command, folder.path(), |_| {})?.0.findings.causes;
+        let (account, _) = follow(check, &mut command, folder.path(), |_| on_progress(findings.cycles))?;
+        findings.causes = account.findings.causes;
     }
     Ok(findings)
 }
@@ -72,7 +77,7 @@ fn follow(
     check: &Check,
     command: &mut Command,
     folder: &Path,
-    mut on_progress: impl FnMut(u64),
+    mut on_progress: impl FnMut(u64) -> io::Result<()>,
 ) -> io::Result<(Account, Option<ExitStatus>)> {
     fs::write(folder.join(EVENTS), "")?;
     let mut events = BufReader::new(File::open(folder.join(EVENTS))?);
@@ -87,7 +92,7 @@ fn follow(
             account.record(serde_json::from_slice(&std::mem::take(&mut line)).map_err(io::Error::from)?);
             last_heard = Instant::now();
         }
-        on_progress(account.findings.cycles);
+        on_progress(account.findings.cycles)?;
         if status.is_some() || last_heard.elapsed() > check.timeout {
             break status;
         }

@@ -30,7 +30,6 @@ mod guest;
 
 mod loader;
 
-#[cfg_attr(not(unmoor_isolates), path = "isolation/unsupported.rs")]
 mod isolation;
 
 mod instance;

@@ -2,6 +2,7 @@
 
 mod databases;
 mod faults;
+mod isolation;
 mod jobs;
 mod queries;
 mod strangers;

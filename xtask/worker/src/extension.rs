@@ -16,7 +16,7 @@ pub fn check(library: PathBuf, cycles: u64) -> anyhow::Result<()> {
     child.args(env::args_os().skip(1));
     let findings = Check::new(PlainLibrary::new(library))
         .cycles(cycles)
-        .run(child, |_| {})?;
+        .run(child, |_| Ok(()))?;
     println!("{}", serde_json::to_string(&findings)?);
     ensure!(findings.verdict == Verdict::Clean, "it is not clean");
     Ok(())

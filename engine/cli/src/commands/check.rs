@@ -1,16 +1,17 @@
 //! `unmoor check`.
 
-use std::env;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
+use std::{env, io};
 
 use anyhow::ensure;
 use clap::value_parser;
-use unmoor::shell::{Exit, Loading, Values, terminal};
+use unmoor::shell::{Exit, Loading, Values, signals, terminal};
 use unmoor_engine::check::{self, Verdict};
 use unmoor_engine::{ConnectorSpec, Lease};
-use unmoor_job::{Mode, RunOptions};
+use unmoor_job::{Mode, Progress, RunOptions};
 
 use super::plain::Plain;
 
@@ -63,7 +64,16 @@ impl Check {
         let bar = terminal::progress(check.cycles, "cycles");
         let mut child = Command::new(env::current_exe()?);
         child.args(env::args_os().skip(1));
-        let findings = check.run(child, |cycles| bar.set_position(cycles));
+        // Ending at once would leave the child and its folder behind.
+        let progress = Arc::new(Progress::default());
+        signals::cancel_through(progress.clone())?;
+        let findings = check.run(child, |cycles| {
+            bar.set_position(cycles);
+            if progress.is_cancelled() {
+                return Err(io::Error::other("it was cancelled"));
+            }
+            Ok(())
+        });
         bar.finish_and_clear();
         let findings = findings?;
         terminal::result(if self.json {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use super::{Content, Revision};
 use crate::fork::Mutex;
 use crate::host::base::ConnectorSpec;
-use crate::host::sys::{self, PrivateCopy};
+use crate::host::sys::{self, GuestCopy, PrivateCopy};
 
 /// A kept copy holds a descriptor, and one for each private library.
 const MAX_COPIES: usize = 64;
@@ -16,8 +16,35 @@ const MAX_DESCRIPTORS: usize = 256;
 pub(crate) struct FileCache {
     contents: Mutex<HashMap<ConnectorSpec, Weak<Content>>>,
     /// Least recently used first.
-    copies: Mutex<VecDeque<(Arc<Content>, PrivateCopy)>>,
+    copies: Mutex<VecDeque<(Arc<Content>, Kept)>>,
     max_bytes: AtomicU64,
+}
+
+#[cfg_attr(not(unmoor_isolates), allow(dead_code, reason = "only Linux has guests"))]
+enum Kept {
+    Own(PrivateCopy),
+    /// With its size, which is read while it is known to be open.
+    ForGuests(GuestCopy, u64),
+}
+
+impl Kept {
+    fn bytes(&self) -> u64 {
+        match self {
+            Self::Own(copy) => copy.bytes(),
+            Self::ForGuests(_, bytes) => *bytes,
+        }
+    }
+
+    fn descriptors(&self) -> usize {
+        match self {
+            Self::Own(copy) => copy.descriptors(),
+            Self::ForGuests(..) => 1,
+        }
+    }
+
+    fn is_for_guests(&self) -> bool {
+        matches!(self, Self::ForGuests(..))
+    }
 }
 
 impl FileCache {
@@ -54,19 +81,49 @@ impl FileCache {
     }
 
     pub fn take(&self, content: &Content) -> Option<PrivateCopy> {
-        let latest = || {
-            let mut copies = self.copies.locked();
-            let at = copies.iter().rposition(|(of, _)| of.id == content.id)?;
-            copies.remove(at).map(|(_, copy)| copy)
-        };
-        std::iter::from_fn(latest).find(PrivateCopy::is_usable)
+        self.latest(content, false).find_map(|kept| match kept {
+            Kept::Own(copy) if copy.is_usable() => Some(copy),
+            _ => None,
+        })
     }
 
     pub fn put(&self, content: Arc<Content>, copy: PrivateCopy) {
         if copy.bytes() > self.max_bytes.load(Ordering::Relaxed) {
             copy.drop_opened_libraries();
         }
-        self.copies.locked().push_back((content, copy));
+        self.keep(content, Kept::Own(copy));
+    }
+
+    /// One that an earlier guest has filled, or else an empty one.
+    #[cfg(unmoor_isolates)]
+    pub fn take_for_guest(&self, content: &Content) -> Option<GuestCopy> {
+        let filled = self.latest(content, true).find_map(|kept| match kept {
+            Kept::ForGuests(copy, _) if copy.is_usable() => Some(copy),
+            _ => None,
+        });
+        filled.or_else(|| GuestCopy::empty(&content.manifest.name))
+    }
+
+    /// No process may have it mapped any more.
+    #[cfg(unmoor_isolates)]
+    pub fn put_for_guests(&self, content: Arc<Content>, copy: GuestCopy) {
+        let bytes = copy.bytes();
+        self.keep(content, Kept::ForGuests(copy, bytes));
+    }
+
+    /// Takes out the copies of one kind, from the latest on, for as long as it is asked.
+    fn latest(&self, content: &Content, is_for_guests: bool) -> impl Iterator<Item = Kept> {
+        let is_wanted =
+            move |(of, kept): &(Arc<Content>, Kept)| of.id == content.id && kept.is_for_guests() == is_for_guests;
+        std::iter::from_fn(move || {
+            let mut copies = self.copies.locked();
+            let at = copies.iter().rposition(is_wanted)?;
+            copies.remove(at).map(|(_, kept)| kept)
+        })
+    }
+
+    fn keep(&self, content: Arc<Content>, kept: Kept) {
+        self.copies.locked().push_back((content, kept));
         self.trim();
     }
 

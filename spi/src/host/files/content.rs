@@ -6,17 +6,19 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use object::ReadCache;
+use serde::{Deserialize, Serialize};
 
 use crate::fork::Mutex;
 use crate::host::base::{ConnectorSpec, Manifest, Unfit};
 use crate::host::sys;
 
 /// Tells one content of a path from the next. It changes when the file is replaced or rewritten.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Revision {
     inode: (u64, u64),
     size: u64,
-    modified: Option<SystemTime>,
+    /// How far from 1970, since serde has no time before that.
+    modified: Option<Result<Duration, Duration>>,
     changed: SystemTime,
 }
 
@@ -35,26 +37,51 @@ pub(crate) struct Content {
     pub matched: Mutex<HashSet<(usize, u64, usize)>>,
 }
 
+/// What reading one revision has shown. A guest is told, and need not read it again.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Reading {
+    revision: Revision,
+    manifest: Manifest,
+    may_have_init: bool,
+}
+
 impl Content {
     pub(super) fn read(spec: ConnectorSpec, file: &File, revision: Revision) -> Result<Self, Unfit> {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
         // File times advance in ticks. Past the tick of the last write, any other write shows.
         const TICK: Duration = Duration::from_millis(10);
         if let Ok(age) = revision.changed.elapsed() {
             std::thread::sleep(TICK.saturating_sub(age));
         }
         sys::check_room(0).map_err(Unfit::Limit)?;
-        let id = NEXT.fetch_add(1, Ordering::Relaxed);
         let (manifest, may_have_init) = Manifest::read(&ReadCache::new(file), spec.description.as_ref())?;
-        Ok(Self {
-            id,
-            spec,
+        let reading = Reading {
             revision,
             manifest,
             may_have_init,
+        };
+        Ok(Self::new(spec, reading))
+    }
+
+    pub(super) fn new(spec: ConnectorSpec, reading: Reading) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self {
+            id: NEXT.fetch_add(1, Ordering::Relaxed),
+            spec,
+            revision: reading.revision,
+            manifest: reading.manifest,
+            may_have_init: reading.may_have_init,
             is_superseded: false.into(),
             matched: Mutex::default(),
-        })
+        }
+    }
+
+    #[cfg(unmoor_isolates)]
+    pub fn reading(&self) -> Reading {
+        Reading {
+            revision: self.revision,
+            manifest: self.manifest.clone(),
+            may_have_init: self.may_have_init,
+        }
     }
 }
 
@@ -72,7 +99,10 @@ impl Revision {
     }
 
     pub(crate) fn of(metadata: &Metadata) -> Self {
-        let modified = metadata.modified().ok();
+        let since_1970 = |time: SystemTime| {
+            time.duration_since(SystemTime::UNIX_EPOCH)
+                .map_err(|before| before.duration())
+        };
         #[cfg(unix)]
         let (inode, changed) = {
             use std::os::unix::fs::MetadataExt;
@@ -83,11 +113,11 @@ impl Revision {
         #[cfg(not(unix))]
         let inode = (0, 0);
         #[cfg(not(unix))]
-        let changed = modified.unwrap_or(SystemTime::UNIX_EPOCH);
+        let changed = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
         Self {
             inode,
             size: metadata.len(),
-            modified,
+            modified: metadata.modified().ok().map(since_1970),
             changed,
         }
     }

@@ -33,10 +33,7 @@ impl KeptFile {
         if !self.is_open() || !self.content.revision.still_describes(&self.file.metadata().ok()?) {
             return None;
         }
-        Some(Trusted {
-            file: self.file.try_clone().ok()?,
-            content: self.content.clone(),
-        })
+        Some(Trusted::new(self.file.try_clone().ok()?, self.content.clone()))
     }
 
     fn is_open(&self) -> bool {

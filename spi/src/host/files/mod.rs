@@ -8,6 +8,8 @@ mod trusted;
 
 pub(super) use cache::FileCache;
 pub(super) use content::Content;
+#[cfg(unmoor_isolates)]
+pub(super) use content::Reading;
 pub use content::Revision;
 pub use kept::KeptFile;
 pub use trusted::Trusted;

@@ -15,9 +15,16 @@ use crate::host::sys;
 pub struct Trusted {
     pub(crate) file: File,
     pub(crate) content: Arc<Content>,
+    /// In a guest, the [`GuestCopy`](sys::GuestCopy) that the host has lent it.
+    lent: Option<File>,
 }
 
 impl Trusted {
+    pub(super) fn new(file: File, content: Arc<Content>) -> Self {
+        let lent = None;
+        Self { file, content, lent }
+    }
+
     pub(crate) fn open(spec: &ConnectorSpec, cache: &FileCache, settings: &Settings) -> Result<Self, LoadError> {
         let validate = || {
             let path = spec.path.canonicalize()?;
@@ -35,7 +42,7 @@ impl Trusted {
                 Some(known) => known,
                 None => cache.introduce(Content::read(spec, &file, revision)?),
             };
-            Ok(Self { file, content })
+            Ok(Self::new(file, content))
         };
         validate().map_err(|reason| LoadError::Refused {
             path: spec.path.clone(),
@@ -45,15 +52,20 @@ impl Trusted {
 
     /// In a guest, for a file that its host has trusted and passed on.
     #[cfg(unmoor_isolates)]
-    pub(crate) fn of_hosts(spec: ConnectorSpec, file: &File) -> Result<Self, LoadError> {
-        let path = spec.path.clone();
-        let read = || {
-            // The host's descriptor shares its position with that of every other guest.
-            let file = File::open(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)))?;
-            let content = Arc::new(Content::read(spec, &file, Revision::of(&file.metadata()?))?);
-            Ok(Self { file, content })
-        };
-        read().map_err(|reason| LoadError::Refused { path, reason })
+    pub(crate) fn of_hosts(
+        spec: ConnectorSpec,
+        file: &File,
+        reading: super::Reading,
+        lent: Option<File>,
+    ) -> Result<Self, LoadError> {
+        // The host's descriptor shares its position with that of every other guest.
+        let file = File::open(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)));
+        let file = file.map_err(|error| LoadError::Refused {
+            path: spec.path.clone(),
+            reason: error.into(),
+        })?;
+        let content = Arc::new(Content::new(spec, reading));
+        Ok(Self { file, content, lent })
     }
 
     /// Refuses a file that has been written to since it was trusted.
@@ -97,7 +109,7 @@ impl Trusted {
     /// A private copy that no image is using.
     pub(crate) fn copy(&self, cache: &FileCache) -> Result<sys::PrivateCopy, LoadError> {
         let fresh = || {
-            let copy = sys::PrivateCopy::new(&self.file, self.path(), self.manifest());
+            let copy = sys::PrivateCopy::new(&self.file, self.path(), self.manifest(), self.lent.as_ref());
             if self.revision().still_describes(&self.file.metadata()?) {
                 copy
             } else {

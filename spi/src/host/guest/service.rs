@@ -51,15 +51,10 @@ impl Guest for Service {
         let loaded = family.load(job, ancestors, &mut || predecessor.make_way());
         *self.family.locked() = Some(family);
         loaded?;
+        let connectors = self.loader().connector_infos();
         Ok(Loaded {
             process: std::process::id(),
-            connectors: Serde(
-                self.loader()
-                    .connector_infos()
-                    .into_iter()
-                    .map(with_plain_paths)
-                    .collect(),
-            ),
+            connectors: Serde(connectors.into_iter().map(with_plain_paths).collect()),
         })
     }
 
@@ -99,15 +94,12 @@ impl Guest for Service {
     }
 }
 
-fn trusted(
-    OpenFile {
-        file,
-        path,
-        description,
-    }: OpenFile,
-) -> Result<Trusted, LoadError> {
-    let description = description.0;
-    Trusted::of_hosts(ConnectorSpec { path, description }, &file)
+fn trusted(open: OpenFile) -> Result<Trusted, LoadError> {
+    let spec = ConnectorSpec {
+        path: open.path,
+        description: open.description.0,
+    };
+    Trusted::of_hosts(spec, &open.file, open.reading.0, open.lent)
 }
 
 /// Only text crosses by serde. The host knows the connector's own path.

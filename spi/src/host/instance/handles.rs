@@ -98,7 +98,8 @@ impl HandleRecord {
     pub fn receive(&self, holder: Option<Arc<Instance>>, methods: usize, place: Place<'_>) {
         // It never rises again: a side that knew no `&mut self` method may have cloned it.
         self.header.methods.fetch_min(methods, Ordering::Relaxed);
-        if let (None, Some(owner), false) = (&holder, self.owner(), is_guest()) {
+        let is_for_the_host = holder.is_none() && !is_guest();
+        if is_for_the_host && let Some(owner) = self.owner() {
             let new = || {
                 Argument::new(
                     owner.loader.counter.clone(),

@@ -7,14 +7,14 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use super::LogSink;
 use super::hand_over::HandOver;
-use super::logs::{self, Logs};
+use super::logs::{self, Logs, SpanBudget};
 use crate::abi::{LogSite, LogValue, Place};
+use crate::fork::Mutex;
 use crate::{Handle, Value, interface};
 
-/// A call site is kept for ever, and a span until it is closed. No real connector comes near these.
+/// A call site is kept for ever. No real connector comes near these.
 const MAX_SITE_BYTES: usize = 4096;
 const MAX_FIELDS: usize = 64;
-const MAX_SPANS: usize = 1 << 16;
 const MAX_HANDED_OVER: usize = 1 << 30;
 
 static HOST: OnceLock<Handle<dyn HostServices>> = OnceLock::new();
@@ -60,6 +60,7 @@ pub(crate) enum Field {
 /// The host's end.
 pub(crate) struct Serving {
     pub logs: LogSink,
+    pub spans: Mutex<SpanBudget>,
     pub from_predecessor: HandOver,
     pub for_successor: HandOver,
     /// Those of the connectors in the process.
@@ -131,18 +132,22 @@ impl HostServices for Serving {
     }
 
     fn open_span(&self, site: Site, parent: u64, fields: Vec<Field>, id: u64) {
-        if let Some(site) = site.checked()
-            && self.logs.open_spans() < MAX_SPANS
-        {
+        let Some(site) = site.checked() else { return };
+        let is_allowed = self.spans.locked().open(id, parent, bytes_of(&fields));
+        if is_allowed {
             self.logs.open_span(&site, parent, &values(fields), id);
         }
     }
 
     fn record(&self, id: u64, fields: Vec<Field>) {
-        self.logs.record(id, &values(fields));
+        let is_allowed = self.spans.locked().record(id, bytes_of(&fields));
+        if is_allowed {
+            self.logs.record(id, &values(fields));
+        }
     }
 
     fn close_span(&self, id: u64) {
+        self.spans.locked().close(id);
         self.logs.close_span(id);
     }
 
@@ -196,6 +201,17 @@ impl From<&LogSite<'_>> for Site {
             fields: site.fields.iter().map(|&field| field.into()).collect(),
         }
     }
+}
+
+/// About what a subscriber takes to keep them.
+fn bytes_of(fields: &[Field]) -> usize {
+    const NAME_AND_NUMBER: usize = 64;
+    let bytes = |field: &Field| match field {
+        Field::Absent => 0,
+        Field::Text(text) | Field::Formatted(text) => NAME_AND_NUMBER + text.len(),
+        _ => NAME_AND_NUMBER,
+    };
+    fields.iter().map(bytes).sum()
 }
 
 fn fields(values: &[LogValue]) -> Vec<Field> {

@@ -7,18 +7,19 @@ use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::order::Order;
 use super::process::Process;
 use super::program;
-use super::protocol::{Guest, LoadFailure, LoadRequest, OpenFile, Predecessor};
+use super::protocol::{Guest, LoadFailure, Predecessor};
+use super::request::{LentCopies, request};
 use crate::abi::{InstanceRef, Object};
 use crate::fork::Mutex;
-use crate::host::base::{ConnectorInfo, Crash, Limits, Report, Settings, Usage};
-use crate::host::files::Trusted;
-use crate::host::instance::outside::Serving;
-use crate::host::instance::{Common, Instance, LogSink, max_log_level};
+use crate::host::base::{ConnectorInfo, Crash, Report, Settings, Usage};
+use crate::host::files::{FileCache, Trusted};
+use crate::host::instance::{Instance, LogSink, max_log_level};
 use crate::interface::bridge::{Kind, OtherSide, Peer, Socket, Ticket, connect};
 use crate::interface::error::{CRASHED, REVOKED};
-use crate::{CallError, Handle, Interface, LoaderId, LookupError, Serde};
+use crate::{CallError, Handle, Interface, LookupError, Serde};
 
 /// Each of the guest's threads that calls the host or logs costs the host a thread and a descriptor.
 const MAX_THREADS: usize = 256;
@@ -36,19 +37,10 @@ pub struct Isolated {
     /// Until its release.
     link: Mutex<Option<Link>>,
     loaded: OnceLock<(u32, Vec<ConnectorInfo>)>,
+    /// Those that it has loaded from, which are therefore whole.
+    copies: Mutex<LentCopies>,
     ancestors: usize,
     is_asked_for_usage: Arc<AtomicBool>,
-}
-
-/// What to load.
-pub struct Order<'a> {
-    pub label: &'a str,
-    pub loader: &'a Arc<Common>,
-    pub files: &'a [Trusted],
-    pub ancestors: &'a [Trusted],
-    pub logs: LogSink,
-    pub settings: &'a Settings,
-    pub limits: Limits,
 }
 
 struct Link {
@@ -92,15 +84,19 @@ impl OtherSide for GuestProcess {
     }
 }
 
-struct MakeWay<'a, F>(Option<F>, &'a Process, Duration);
+struct MakeWay<'a, F> {
+    make_way: Option<F>,
+    process: &'a Process,
+    patience: Duration,
+}
 
 impl<F: FnOnce()> Predecessor for MakeWay<'_, F> {
     /// The predecessor's hooks have deadlines of their own.
     fn make_way(&mut self) {
-        if let Some(make_way) = self.0.take() {
-            self.1.stop_watchdog();
+        if let Some(make_way) = self.make_way.take() {
+            self.process.stop_watchdog();
             make_way();
-            self.1.set_watchdog(self.2, OVERDUE_LOAD);
+            self.process.set_watchdog(self.patience, OVERDUE_LOAD);
         }
     }
 }
@@ -141,6 +137,7 @@ impl Isolated {
             process,
             link: Mutex::new(Some(Link { peer, guest, listener })),
             loaded: OnceLock::new(),
+            copies: Mutex::default(),
             ancestors: order.ancestors.len(),
             is_asked_for_usage: Arc::default(),
         })
@@ -153,15 +150,20 @@ impl Isolated {
         // Each has constructors, and an `init`.
         let steps = 2 * (files.len() + order.ancestors.len());
         let patience = patience(order.settings.init_timeout, steps);
-        let request = request(order).map_err(|error| unknown(error.to_string()))?;
+        let (request, copies) = request(order).map_err(|error| unknown(error.to_string()))?;
 
         self.process.set_watchdog(patience, OVERDUE_LOAD);
-        let mut predecessor = MakeWay(make_way, &self.process, patience);
+        let mut predecessor = MakeWay {
+            make_way,
+            process: &self.process,
+            patience,
+        };
         let answer = self.guest().load(request, &mut predecessor);
         self.process.stop_watchdog();
         let loaded = answer
             .map_err(|error| unknown(in_brief(error)))?
             .map_err(|LoadFailure { path, message }| (path, message))?;
+        *self.copies.locked() = copies;
 
         let info = |(info, file): (ConnectorInfo, &Trusted)| ConnectorInfo {
             manifest: file.manifest().clone(),
@@ -269,7 +271,7 @@ impl Isolated {
     }
 
     /// Has the guest run the hooks, and returns when every process is gone. `blank` is the report of a loader with none.
-    pub fn release(&self, settings: &Settings, blank: Report) -> Report {
+    pub fn release(&self, settings: &Settings, cache: &FileCache, blank: Report) -> Report {
         // The guest has not said how many hooks the parents have.
         const HOOKS_OF_A_PARENT: usize = 16;
         let hooks: usize = self.connectors().iter().map(|connector| connector.hooks.len()).sum();
@@ -296,6 +298,12 @@ impl Isolated {
         // It drops what the guest has left of the host's, and one of those may have had the last lease.
         if listener.thread().id() != thread::current().id() {
             _ = listener.join();
+        }
+        let copies = std::mem::take(&mut *self.copies.locked());
+        if ending.is_confirmed {
+            for (content, copy) in copies {
+                cache.put_for_guests(content, copy);
+            }
         }
 
         let guests = released.unwrap_or_else(|_| blank.clone());
@@ -329,32 +337,6 @@ fn ask_for_release(guest: &Handle<dyn Guest>, patience: Duration) -> Result<Repo
             Err(error) => return Err(in_brief(error)),
         }
     }
-}
-
-fn request(order: Order<'_>) -> io::Result<LoadRequest> {
-    let open = |trusted: &Trusted| -> io::Result<_> {
-        Ok(OpenFile {
-            file: trusted.file.try_clone()?,
-            path: trusted.path().to_owned(),
-            description: Serde(trusted.spec().description.clone()),
-        })
-    };
-    let ancestors = order.ancestors.iter().map(|file| Ok((LoaderId::new(), open(file)?)));
-    let all = order.files.iter().chain(order.ancestors);
-    let services = Serving {
-        logs: order.logs,
-        from_predecessor: order.loader.from_predecessor.clone(),
-        for_successor: order.loader.for_successor.clone(),
-        names: all.map(|file| file.manifest().name.clone()).collect(),
-    };
-    Ok(LoadRequest {
-        id: order.loader.id,
-        label: order.label.to_owned(),
-        files: order.files.iter().map(open).collect::<io::Result<_>>()?,
-        ancestors: ancestors.collect::<io::Result<_>>()?,
-        settings: Serde(order.settings.clone()),
-        host: Handle::new(services),
-    })
 }
 
 /// For so many steps that each have this deadline.

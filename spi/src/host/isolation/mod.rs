@@ -14,11 +14,21 @@
 //! guest ends, when the host lets go of the leash, or when the host dies. Then it tells the host how the guest ended.
 //! So a host needs no signal handler, and works whatever it does about `SIGCHLD`.
 
+#[cfg_attr(not(unmoor_isolates), path = "unsupported.rs")]
 mod isolated;
+mod order;
+#[cfg(unmoor_isolates)]
 mod process;
+#[cfg(unmoor_isolates)]
 pub(super) mod program;
+#[cfg(unmoor_isolates)]
 pub(super) mod protocol;
+#[cfg(unmoor_isolates)]
+mod request;
+#[cfg(unmoor_isolates)]
 mod warden;
 
-pub(super) use isolated::{Isolated, Order};
+pub(super) use isolated::Isolated;
+pub(super) use order::Order;
+#[cfg(unmoor_isolates)]
 pub(super) use warden::become_guest;

@@ -47,9 +47,11 @@ struct State {
 
 struct Alarm(Instant, Crash);
 
-/// How a process has ended. It and all that it started are gone.
+/// How a process has ended.
 #[derive(Clone)]
 pub struct Ending {
+    /// Whether its warden has lived to see all that it started gone too.
+    pub is_confirmed: bool,
     pub crash: Option<Crash>,
     pub peak_bytes: u64,
     pub cpu_seconds: Option<f64>,
@@ -179,7 +181,8 @@ impl Process {
                 _ = kill_process(id, Signal::CONT);
             }
         }
-        let packet = { leash }.receive().ok();
+        let packet = leash.receive().ok();
+        drop(leash);
         let obituary = packet.and_then(|packet| rmp_serde::from_slice::<Obituary>(&packet.bytes).ok());
         if obituary.is_none() {
             _ = kill_process_group(id, Signal::KILL);
@@ -201,6 +204,7 @@ impl Process {
         };
         state.leash = None;
         state.ending = Some(Ending {
+            is_confirmed: obituary.is_some(),
             crash,
             peak_bytes: obituary.as_ref().map_or(0, |it| it.peak_bytes),
             cpu_seconds: obituary.map(|it| it.cpu_seconds),

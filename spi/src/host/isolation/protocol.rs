@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::host::base::{ConnectorInfo, Description, Report, Settings, Usage};
+use crate::host::files::Reading;
 use crate::host::instance::outside::HostServices;
 use crate::interface::bridge::Ticket;
 use crate::{Handle, LoaderId, LookupError, Serde, Value, interface};
@@ -46,6 +47,9 @@ pub(crate) struct OpenFile {
     pub file: File,
     pub path: PathBuf,
     pub description: Serde<Option<Description>>,
+    pub reading: Serde<Reading>,
+    /// The [`GuestCopy`](crate::host::sys::GuestCopy) to load it from.
+    pub lent: Option<File>,
 }
 
 #[derive(Value)]

@@ -2,26 +2,14 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 
+use super::order::Order;
 use crate::LookupError;
 use crate::abi::Object;
-use crate::host::base::{ConnectorInfo, Crash, Limits, Report, Settings, Usage};
-use crate::host::files::Trusted;
-use crate::host::instance::{Common, LogSink};
+use crate::host::base::{ConnectorInfo, Crash, Report, Settings, Usage};
+use crate::host::files::FileCache;
 
 pub enum Isolated {}
-
-#[allow(dead_code, reason = "it is refused unread")]
-pub struct Order<'a> {
-    pub label: &'a str,
-    pub loader: &'a Arc<Common>,
-    pub files: &'a [Trusted],
-    pub ancestors: &'a [Trusted],
-    pub logs: LogSink,
-    pub settings: &'a Settings,
-    pub limits: Limits,
-}
 
 /// Methods of a type that has no value.
 macro_rules! never {
@@ -50,6 +38,6 @@ impl Isolated {
         make[I: ?Sized](Option<&str>) -> Result<Object, LookupError>;
         exercise() -> Result<(), String>;
         usage() -> (Usage, u64);
-        release(&Settings, Report) -> Report;
+        release(&Settings, &FileCache, Report) -> Report;
     }
 }

@@ -45,6 +45,7 @@ pub(crate) fn load_isolated(
         loader: &loader.common,
         files: &files,
         ancestors: &ancestors,
+        cache: &host.files,
         logs,
         settings: &host.settings,
         limits,
@@ -62,7 +63,8 @@ pub(crate) fn load_isolated(
     // The guest has read each file by itself.
     let unchanged = all().try_for_each(Trusted::check_unchanged);
     let Err((path, message)) = loaded else {
-        return unchanged.map(|()| (loader, lease));
+        unchanged?;
+        return Ok((loader, lease));
     };
     let report = Box::new(lease.release().unwrap_or_else(|| loader.new_report(Outcome::InUse)));
     unchanged?;
@@ -122,13 +124,14 @@ fn release(loader: &LoaderRecord) -> Report {
             ..loader.new_report(Outcome::Pinned)
         }
     } else {
-        isolated.release(&loader.host.settings, loader.new_report(Outcome::Unloaded))
+        let host = &loader.host;
+        isolated.release(&host.settings, &host.files, loader.new_report(Outcome::Unloaded))
     };
     for hook in report.hooks.iter().filter(|hook| hook.result != HookResult::Ok) {
         note!(WARN, "host::hooks", loader = loader.label, "{hook}");
     }
     // No call has failed for it, so nobody may have heard.
-    if let (false, Some(crash)) = (had_ended, &report.crash) {
+    if !had_ended && let Some(crash) = &report.crash {
         note!(
             WARN,
             "host::release",

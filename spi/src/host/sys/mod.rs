@@ -16,9 +16,9 @@ pub use platform::{
     trim_heap,
 };
 pub(super) use platform::{
-    CANNOT_UNLOAD, Closed, Exports, HEAP, Image, Meter, PrivateCopy, are_descriptors_short, call_catching, check_room,
-    dedicate_thread, freeze_threads, give_descriptor, is_thread_ending, is_within_an_image, prepare_process,
-    rename_replaced_images, take_descriptor, unless_it_waits,
+    CANNOT_UNLOAD, Closed, Exports, GuestCopy, HEAP, Image, Meter, PrivateCopy, are_descriptors_short, call_catching,
+    check_room, dedicate_thread, freeze_threads, give_descriptor, is_thread_ending, is_within_an_image,
+    prepare_process, rename_replaced_images, take_descriptor, unless_it_waits,
 };
 #[cfg(not(unmoor_unloads))]
 use portable as platform;

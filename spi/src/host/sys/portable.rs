@@ -141,6 +141,9 @@ impl UnmappedRanges {
 
 pub(crate) struct PrivateCopy(TempPath);
 
+/// Each guest makes a copy of its own here.
+pub(crate) struct GuestCopy(Infallible);
+
 pub(crate) struct Image {
     library: &'static Library,
     link: &'static HostLink,
@@ -158,8 +161,27 @@ pub(crate) struct Meter {
 // SAFETY: the `HostLink` is never written, and what it points to is shared between threads.
 unsafe impl Send for Image {}
 
+#[cfg_attr(not(unmoor_isolates), allow(dead_code, reason = "only Linux has guests"))]
+impl GuestCopy {
+    pub fn empty(_: &str) -> Option<Self> {
+        None
+    }
+
+    pub fn lend(&self) -> Option<File> {
+        match self.0 {}
+    }
+
+    pub fn bytes(&self) -> u64 {
+        match self.0 {}
+    }
+
+    pub fn is_usable(&self) -> bool {
+        match self.0 {}
+    }
+}
+
 impl PrivateCopy {
-    pub fn new(mut file: &File, _: &Path, manifest: &Manifest) -> Result<Self, Unfit> {
+    pub fn new(mut file: &File, _: &Path, manifest: &Manifest, _: Option<&File>) -> Result<Self, Unfit> {
         // The linker knows a library by its path even when the file is gone, so none is reused.
         static MADE: Mutex<u64> = Mutex::new(0);
         let mut made = MADE.locked();

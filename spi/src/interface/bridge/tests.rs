@@ -113,6 +113,7 @@ trait Child {
     async fn fill(&self, buffer: &mut [u8]) -> usize;
     fn letters<'a>(&'a self, text: &'a str) -> Box<dyn Iterator<Item = u8> + 'a>;
     fn later(&self) -> Pin<Box<dyn Future<Output = u8> + Send>>;
+    fn nothings(&self, items: &[()]) -> usize;
     fn count(&self, counter: &mut (dyn Counter + Send), items: Items<u8>) -> Items<u8>;
 }
 
@@ -142,6 +143,10 @@ impl Child for () {
 
     fn later(&self) -> Pin<Box<dyn Future<Output = u8> + Send>> {
         Box::pin(async { 5 })
+    }
+
+    fn nothings(&self, items: &[()]) -> usize {
+        items.len()
     }
 
     fn tally(&self, mut tally: Handle<dyn Tally>) -> Handle<dyn Tally> {
@@ -222,7 +227,8 @@ fn relay(host: Socket, child: Socket, damage: Damage, is_control: bool) {
 /// Lets `work` call a child. A child that owes an answer for too long is ended, as at a time limit.
 fn with_child<T>(damage: Damage, limit: Duration, work: impl FnOnce(&Handle<dyn Child>) -> T) -> T {
     let peers = Arc::new(Mutex::new(Vec::new()));
-    let [(host, near), (child, far)] = [(); 2].map(|()| Socket::pair().unwrap());
+    let (host, near) = Socket::pair().unwrap();
+    let (child, far) = Socket::pair().unwrap();
     relay(near, far, damage, true);
     let [host, child] = [host, child].map(|control| connect(control, Other(peers.clone())));
     peers.lock().unwrap().extend([host.clone(), child.clone()]);
@@ -363,7 +369,7 @@ fn a_short_slice_of_text_does_not_bring_its_whole_array() {
 #[test]
 fn no_damage_to_a_childs_messages_does_more_than_fail_a_call() {
     let rounds = std::env::var("UNMOOR_FUZZ_ROUNDS").map_or(500, |rounds| rounds.parse().unwrap());
-    let counts = [(); EXERCISES as usize].map(|()| Arc::new(AtomicU64::new(0)));
+    let counts: [Arc<AtomicU64>; EXERCISES as usize] = Default::default();
     for (which, count) in (0..).zip(counts.clone()) {
         let count_them = Arc::new(move |_: &mut Vec<u8>| _ = count.fetch_add(1, SeqCst));
         assert_eq!(
@@ -424,6 +430,13 @@ fn views_of_one_long_text_are_refused_before_they_are_checked() {
     };
     let batch = RecordBatch::try_from_iter([("views", Arc::new(many) as ArrayRef)]).unwrap();
     let refusal = undamaged(|child| child.batch(batch).err()).unwrap();
+    assert!(refusal.to_string().contains("more than 2 GiB"), "{refusal}");
+}
+
+#[test]
+fn a_list_of_empty_items_is_refused_where_counting_them_would_take_too_much_memory() {
+    assert_eq!(undamaged(|child| child.nothings(&[(); 70_000])), Ok(70_000));
+    let refusal = undamaged(|child| child.nothings(&[(); 1 << 60])).unwrap_err();
     assert!(refusal.to_string().contains("more than 2 GiB"), "{refusal}");
 }
 

@@ -56,10 +56,6 @@ impl LogSink {
         self.with_subscriber(|| drop(left));
     }
 
-    pub fn open_spans(&self) -> usize {
-        self.spans.locked().len()
-    }
-
     fn with_subscriber<T: Default + Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         let run = || {
             if self.dispatch.is::<NoSubscriber>() {

@@ -23,6 +23,7 @@ mod wrappers;
 pub use diagnostics::allocations::AllocationTracer;
 pub use diagnostics::thread_keys::free_thread_keys;
 pub use diagnostics::unmapped::{Quarantine, UnmappedRanges, fork_and_wait, has_go_runtime, trim_heap};
+pub(crate) use family::GuestCopy;
 pub(crate) use heap::HEAP;
 pub(crate) use image::closing::{Closed, Image, Meter, freeze_threads, rename_replaced_images};
 pub(crate) use image::copy::PrivateCopy;

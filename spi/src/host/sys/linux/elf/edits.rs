@@ -27,6 +27,16 @@ impl Import {
 }
 
 impl Facts {
+    /// Whether a copy that is restored for the next guest would lose all of these edits.
+    pub fn foresees(&self, edits: &[Edit]) -> bool {
+        let mut restored: Vec<_> = self.editable_pages().collect();
+        restored.push(self.mapped_length()..u64::MAX);
+        let is_restored = |offset| restored.iter().any(|part| part.contains(&offset));
+        edits
+            .iter()
+            .all(|(start, bytes)| is_restored(*start) && is_restored(start + bytes.len() as u64 - 1))
+    }
+
     /// Leaves them to the host, which gives them a deadline, and audits what they did before it unmaps anything.
     pub fn without_constructors_and_finalisers(&self) -> Vec<Edit> {
         let emptied = [

@@ -1,5 +1,6 @@
 //! Reading a shared library as the linker would.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::mem::offset_of;
@@ -10,7 +11,8 @@ use object::{LittleEndian as Le, ReadCache, SectionIndex, StringTable, elf};
 
 use super::routines::{self, Routines};
 use crate::host::base::Unfit;
-use crate::host::sys::linux::arch::{IS_STATIC_TLS_FLAGGED, MACHINE, STATIC_TLS_RELOCATION};
+use crate::host::base::isolation::is_guest;
+use crate::host::sys::linux::arch::{IS_STATIC_TLS_FLAGGED, MACHINE, STATIC_TLS_RELOCATION, page_size};
 
 pub(super) type Header = elf::FileHeader64<Le>;
 pub(super) type Segment = elf::ProgramHeader64<Le>;
@@ -119,7 +121,10 @@ impl Facts {
             .imports
             .iter()
             .any(|import| robust.contains(&import.name.as_c_str()));
-        routines::find_boilerplate([&mut facts.constructors, &mut facts.finalisers], &sections, data)?;
+        // A guest loads a file once, and reading its names would cost more than the thread that they save.
+        if !is_guest() {
+            routines::find_boilerplate([&mut facts.constructors, &mut facts.finalisers], &sections, data)?;
+        }
         facts.read_version_needs(&sections, data)?;
         facts.read_version_definitions(&sections, data)?;
         // The flag also stands for a use of another library's.
@@ -189,24 +194,42 @@ impl Facts {
         self.value(tag).is_some_and(|flags| flags & flag != 0)
     }
 
-    /// Whether all that will be edited or called is in what gets mapped.
-    fn is_consistent(&self) -> bool {
+    /// The length of a copy of the parts that are mapped.
+    pub fn mapped_length(&self) -> u64 {
+        self.mapped.iter().map(|part| part.end).max().unwrap_or(0)
+    }
+
+    /// The pages of such a copy that edits can change.
+    pub fn editable_pages(&self) -> impl Iterator<Item = Range<u64>> {
+        let size = page_size() as u64;
+        let pages = |(offset, length): (u64, usize)| offset / size..(offset + length as u64).div_ceil(size);
+        let numbers: BTreeSet<_> = self.editable().flat_map(pages).collect();
+        numbers.into_iter().map(move |page| page * size..(page + 1) * size)
+    }
+
+    /// The offset and the size of each thing that an edit can change.
+    fn editable(&self) -> impl Iterator<Item = (u64, usize)> {
         let symbols = self
             .imports
             .iter()
             .chain(&self.unique_symbols)
             .map(|import| &import.entry);
-        let mut places = symbols
+        symbols
             .map(|&(offset, _)| (offset, size_of::<Symbol>()))
             .chain(self.dynamic.iter().map(|&(offset, _)| (offset, size_of::<Dynamic>())))
             .chain(self.mentions.iter().map(|&(offset, _)| (offset, size_of::<u32>())))
-            .chain(self.link_offset.map(|offset| (offset, 8)));
+            .chain(self.link_offset.map(|offset| (offset, 8)))
+            .chain([(0, size_of::<Header>())])
+    }
+
+    /// Whether all that will be edited or called is in what gets mapped.
+    fn is_consistent(&self) -> bool {
         let is_mapped = |(offset, size): (u64, usize)| {
             self.mapped
                 .iter()
                 .any(|part| part.start <= offset && offset.saturating_add(size as u64) <= part.end)
         };
-        places.all(is_mapped) && self.constructors.end().max(self.finalisers.end()) <= self.extent
+        self.editable().all(is_mapped) && self.constructors.end().max(self.finalisers.end()) <= self.extent
     }
 
     /// Returns the size of its thread-locals.

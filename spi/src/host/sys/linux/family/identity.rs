@@ -38,6 +38,8 @@ pub(super) struct Found {
     pub status: Metadata,
     pub facts: Facts,
     pub search: SearchPath,
+    /// A guest's descriptor of a [`GuestCopy`](super::GuestCopy) of it.
+    pub lent: Option<File>,
 }
 
 impl Identity {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create, sendfile};
 
-use crate::host::sys::linux::elf::Edit;
+use crate::host::sys::linux::elf::{Edit, Facts};
 use crate::host::sys::linux::os::thread_state::{uncancelled, without_write_signals};
 
 const FIXED_SIZE: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
@@ -19,33 +19,52 @@ const FIXED_SIZE: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(Sea
 pub(crate) struct MemoryFile {
     file: ManuallyDrop<File>,
     inode: (u64, u64),
+    /// Whether it is a [`GuestCopy`](super::GuestCopy), whose descriptor is read-only in place of seals.
+    is_for_guests: bool,
 }
 
 impl MemoryFile {
-    /// Copies parts of a file to the same places, within the kernel and without moving its offset.
-    pub fn copy(name: &str, from: &File, mut parts: impl Iterator<Item = Range<u64>>) -> io::Result<Self> {
-        let name = &name[..name.floor_char_boundary(200)];
-        let mut file = File::from(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
-        let mut copy = |Range { mut start, end }| {
-            file.seek(SeekFrom::Start(start))?;
-            while let left @ 1.. = end - start
-                && sendfile(&file, from, Some(&mut start), left as usize)? > 0
-            {}
-            Ok(())
-        };
-        write(|| parts.try_for_each(&mut copy))?;
-        file.rewind()?;
+    /// A new one, with parts of a file in the same places.
+    pub fn copy(name: &str, from: &File, parts: impl Iterator<Item = Range<u64>>) -> io::Result<Self> {
+        let memory = Self::of(create(name)?, false)?;
+        memory.write(|file| copy_parts(file, from, parts))?;
+        Ok(memory)
+    }
+
+    /// An empty one for guests.
+    pub fn read_only(name: &str) -> io::Result<Self> {
+        let file = create(name)?;
+        Self::of(File::open(path_of(&file))?, true)
+    }
+
+    /// Makes the file that a guest was `lent` an unedited copy of `from`, which has these `facts`.
+    pub fn restore(lent: File, from: &File, facts: &Facts) -> io::Result<Self> {
+        let memory = Self::of(lent, true)?;
+        let is_empty = memory.metadata()?.len() == 0;
+        memory.write(|file| {
+            if is_empty {
+                return copy_parts(file, from, facts.mapped.iter().cloned());
+            }
+            copy_parts(file, from, facts.editable_pages())?;
+            // Edits may have added a segment.
+            file.set_len(facts.mapped_length())
+        })?;
+        Ok(memory)
+    }
+
+    fn of(file: File, is_for_guests: bool) -> io::Result<Self> {
         let status = file.metadata()?;
         Ok(Self {
             file: ManuallyDrop::new(file),
             inode: (status.dev(), status.ino()),
+            is_for_guests,
         })
     }
 
     pub fn edit(&self, edits: &[Edit]) -> io::Result<()> {
-        write(|| {
+        self.write(|file| {
             for (offset, bytes) in edits {
-                self.write_all_at(bytes, *offset)?;
+                file.write_all_at(bytes, *offset)?;
             }
             Ok(())
         })
@@ -56,8 +75,11 @@ impl MemoryFile {
         Ok(fcntl_add_seals(&**self, FIXED_SIZE)?)
     }
 
-    /// From now on it never changes.
+    /// From now on it never changes while this process has it.
     pub fn seal(&self) -> io::Result<()> {
+        if self.is_for_guests {
+            return Ok(());
+        }
         let seal = || fcntl_add_seals(&**self, FIXED_SIZE | SealFlags::WRITE);
         // The kernel waits only briefly for a page that something holds, as its own reclaim may.
         let settled = (0..20)
@@ -76,15 +98,38 @@ impl MemoryFile {
         self.metadata()
             .is_ok_and(|status| (status.dev(), status.ino()) == self.inode)
     }
+
+    fn write(&self, work: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+        let reopen = || File::options().write(true).open(path_of(self));
+        let writable = self.is_for_guests.then(reopen).transpose()?;
+        let written = without_write_signals(|| work(writable.as_ref().unwrap_or(self)));
+        written.map_err(|error| match error.kind() {
+            io::ErrorKind::FileTooLarge => {
+                io::Error::new(error.kind(), "its private copy is larger than RLIMIT_FSIZE allows")
+            }
+            _ => error,
+        })
+    }
 }
 
-fn write(work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    without_write_signals(work).map_err(|error| match error.kind() {
-        io::ErrorKind::FileTooLarge => {
-            io::Error::new(error.kind(), "its private copy is larger than RLIMIT_FSIZE allows")
-        }
-        _ => error,
-    })
+fn create(name: &str) -> io::Result<File> {
+    let name = &name[..name.floor_char_boundary(200)];
+    Ok(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?.into())
+}
+
+fn path_of(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+/// Copies within the kernel, and without moving the offset of `from`.
+fn copy_parts(mut to: &File, from: &File, parts: impl Iterator<Item = Range<u64>>) -> io::Result<()> {
+    for Range { mut start, end } in parts {
+        to.seek(SeekFrom::Start(start))?;
+        while let left @ 1.. = end - start
+            && sendfile(to, from, Some(&mut start), left as usize)? > 0
+        {}
+    }
+    to.rewind()
 }
 
 impl Deref for MemoryFile {

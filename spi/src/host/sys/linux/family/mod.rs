@@ -20,6 +20,7 @@
 //! starts a [`Namespace`] instead, and gets copies of its own of all that it needs.
 
 mod copies;
+mod for_guests;
 mod identity;
 mod ld_cache;
 mod links;
@@ -31,6 +32,7 @@ mod source;
 
 use std::sync::Arc;
 
+pub(crate) use for_guests::GuestCopy;
 pub(super) use identity::{Identity, Shared};
 pub(super) use links::{Namespace, Setting};
 pub(super) use opened::OpenedFamilies;

@@ -32,13 +32,20 @@ pub(crate) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn for_connector(file: &File, path: &Path, facts: Facts, vouched: &'a [String]) -> io::Result<Self> {
+    pub fn for_connector(
+        file: &File,
+        path: &Path,
+        facts: Facts,
+        vouched: &'a [String],
+        lent: Option<&File>,
+    ) -> io::Result<Self> {
         let search = SearchPath::default().passed_to(path, &facts);
         let found = Found {
             file: file.try_clone()?,
             status: file.metadata()?,
             facts,
             search,
+            lent: lent.map(File::try_clone).transpose()?,
         };
         let identity = Identity::of(path, path.to_owned(), Some(&found));
         let mut plan = Self::new(&[], Namespace::CONNECTORS, vouched);
@@ -210,6 +217,7 @@ impl<'a> Plan<'a> {
                     file,
                     status,
                     facts,
+                    lent: None,
                 });
                 (path, found)
             }

@@ -86,13 +86,17 @@ impl Source {
             status,
             facts,
             search,
+            lent,
         } = found;
         // File times advance in ticks. Past the tick of the last write, any other write shows.
         if let Ok(age) = last_change(&status).elapsed() {
             std::thread::sleep(Duration::from_millis(10).saturating_sub(age));
         }
         let whole = is_whole.then_some(0..status.len());
-        let memory = MemoryFile::copy(label, &file, facts.mapped.iter().cloned().chain(whole))?;
+        let memory = match lent {
+            Some(lent) if !is_whole => MemoryFile::restore(lent, &file, &facts)?,
+            _ => MemoryFile::copy(label, &file, facts.mapped.iter().cloned().chain(whole))?,
+        };
         if version(&file.metadata()?) != version(&status) {
             return Err(Unfit::Changed);
         }
@@ -141,6 +145,7 @@ impl Source {
 
     /// Returns the memory that it takes.
     pub(super) fn seal(&self, edits: Vec<Edit>, needs: Vec<CString>, links: Links) -> Result<u64, Unfit> {
+        debug_assert!(self.is_whole || self.facts.foresees(&edits));
         self.needs.get_or_init(|| needs);
         self.memory.edit(&edits)?;
         if self.links.get_or_init(|| links).has_addresses() {

@@ -36,7 +36,8 @@ pub(crate) struct PrivateCopy {
 unsafe impl Send for PrivateCopy {}
 
 impl PrivateCopy {
-    pub fn new(file: &File, path: &Path, manifest: &Manifest) -> Result<Self, Unfit> {
+    /// In a guest, `lent` is the [`GuestCopy`](crate::host::sys::GuestCopy) to use for the connector's own file.
+    pub fn new(file: &File, path: &Path, manifest: &Manifest, lent: Option<&File>) -> Result<Self, Unfit> {
         let facts = Facts::read(file)?;
         check(&facts, manifest.kind)?;
         // It asks the linker once, which a shared library's constructor must never find another thread waiting to do.
@@ -51,7 +52,7 @@ impl PrivateCopy {
             look_up: &|_| None,
             unique: &|_| None,
         };
-        let plan = Plan::for_connector(file, path, facts, &manifest.vouched)?;
+        let plan = Plan::for_connector(file, path, facts, &manifest.vouched, lent)?;
         let family = Arc::new(Family::copy(plan, &setting)?);
         let manifest = Arc::new(manifest.clone());
         Ok(Self {
