@@ -93,6 +93,17 @@ fn the_last_line_after_a_crash_in_the_commands_own_process_names_the_connector_a
 }
 
 #[test]
+fn the_last_line_calls_a_shared_loader_no_job() {
+    let workspace = Workspace::new();
+    for flags in [&["--cache"][..], &["--cache", "--isolate"]] {
+        let job = fragile(&workspace, "job.toml", "abort");
+        let output = unmoor().arg("run").args(flags).arg(job).output().unwrap();
+        let line = "connector `fragile` of loader `cache:fragile+hadoop` aborted";
+        assert_contains(String::from_utf8_lossy(&output.stderr), &[line]);
+    }
+}
+
+#[test]
 fn a_stack_overflow_in_the_commands_own_process_is_named_and_still_aborts() {
     let workspace = Workspace::new();
     let output = unmoor()

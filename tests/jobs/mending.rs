@@ -113,6 +113,9 @@ fn mending_leaves_other_files_alone_and_names_a_folder_that_is_missing() {
     let result = results(&run(&mut mend(&workspace, "path = 'table'"))).remove(0);
     assert_contains(&result["warnings"], &["cut.parquet is left as it is"]);
     assert_eq!(fs::read(workspace.path("table/k=nan/cut.parquet")).unwrap(), b"PAR1");
+    let isolated = results(&run(mend(&workspace, "path = 'table'").arg("--isolate"))).remove(0);
+    assert_eq!(isolated["warnings"], result["warnings"]);
+    assert!(isolated["release"]["cpu_seconds"].is_number(), "{isolated}");
     assert_failed(
         mend(&workspace, "path = 'tabel'").output().unwrap(),
         2,

@@ -40,6 +40,15 @@ fn job(engine: &Engine, connector: impl Into<ConnectorSpec>) -> u64 {
     copy
 }
 
+/// Opens this process's copy with that inode for writing.
+fn open_kept(inode: u64) -> File {
+    let mut descriptors = fs::read_dir("/proc/self/fd")
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let kept = descriptors.find(|path| path.metadata().is_ok_and(|status| status.ino() == inode));
+    File::options().write(true).open(kept.unwrap()).unwrap()
+}
+
 isolated! {
     fn guests_take_turns_with_a_copy_and_never_share_one() {
         let engine = apart();
@@ -64,29 +73,34 @@ isolated! {
         assert_eq!(footprint().copies, 0);
     }
 
-    fn a_file_that_is_written_over_gets_a_new_copy_whatever_its_date() {
+    fn a_file_that_is_written_over_gets_a_new_copy_though_its_size_and_date_stay() {
         let engine = apart();
         let path = scratch().join("libconnector.so");
-        for name in ["fragile", "plain"] {
+        let files = ["fragile", "plain"].map(|name| fs::read(fixture(name)).unwrap());
+        let size = files[0].len().max(files[1].len()) as u64;
+        for (bytes, answer) in files.iter().zip(["", "1"]) {
             let mut file = File::create(&path).unwrap();
-            file.write_all(&fs::read(fixture(name)).unwrap()).unwrap();
+            file.write_all(bytes).unwrap();
+            file.set_len(size).unwrap();
             file.set_modified(SystemTime::UNIX_EPOCH - Duration::from_secs(86_400)).unwrap();
             let lease = load(&engine, "job", &path);
-            assert_eq!(probe(&lease, ""), if name == "plain" { "1" } else { "" });
+            assert_eq!(probe(&lease, ""), answer);
             lease.release();
         }
     }
 
-    fn a_guest_that_writes_to_every_descriptor_spoils_no_later_guests_copy() {
+    fn a_stray_write_of_a_guests_cannot_reach_its_copy() {
+        let lease = load(&apart(), "job", "fragile");
+        probe(&lease, "scribble");
+        assert_eq!(lease.release().crash, None);
+    }
+
+    fn a_copy_that_was_written_to_by_its_path_is_filled_anew() {
         let engine = apart();
-        let copies = ["scribble", ""].map(|command| {
-            let lease = load(&engine, "job", "fragile");
-            let copy = copy_of(&lease);
-            assert_eq!(probe(&lease, command), "");
-            assert_eq!(lease.release().crash, None);
-            copy
-        });
-        assert_eq!(copies[0], copies[1]);
+        let copy = job(&engine, "plain");
+        let mut file = open_kept(copy);
+        file.write_all(&vec![0xcc; file.metadata().unwrap().len() as usize]).unwrap();
+        assert_eq!(job(&engine, "plain"), copy);
     }
 
     fn a_copy_loses_its_edits_between_two_guests_and_does_not_grow() {
@@ -100,9 +114,11 @@ isolated! {
         };
         let first = run();
         // A later guest may make fewer edits than an earlier one, so none may be left.
-        let mut descriptors = fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
-        let kept = descriptors.find(|path| path.metadata().is_ok_and(|status| status.ino() == first.0));
-        File::options().write(true).open(kept.unwrap()).unwrap().write_all(b"edit").unwrap();
+        let mut file = open_kept(first.0);
+        let stamp = file.metadata().unwrap().modified().unwrap();
+        assert_eq!(stamp.duration_since(SystemTime::UNIX_EPOCH).unwrap().subsec_nanos(), connector.metadata().unwrap().ctime_nsec() as u32);
+        file.write_all(b"edit").unwrap();
+        file.set_modified(stamp).unwrap();
         assert_eq!([run(), run(), run()], [first; 3]);
     }
 }

@@ -10,7 +10,7 @@ use std::{fs, thread};
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use bytes::Bytes;
 use futures_lite::future::{block_on, poll_once};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use unmoor_engine::{Crash, Error, Limits, LoadError, PlainLibrary};
 use unmoor_fixtures::feeds::Oracle;
 use unmoor_fixtures::host;
@@ -363,6 +363,37 @@ isolated! {
     fn a_guest_that_writes_to_the_hosts_sockets_is_ended() {
         let lease = fragile(&apart());
         assert_contains(attempt(&lease, "babble").unwrap_err(), &["`fragile` was ended because it sent"]);
+    }
+
+    fn a_guest_that_has_no_descriptor_for_another_thread_refuses_its_call_and_goes_on() {
+        let lease = fragile(&apart());
+        let handle = lease.get::<dyn Probe>().unwrap();
+        let guest = Pid::from_raw(guest_of(&lease) as i32);
+        let on_a_new_thread = || thread::scope(|scope| scope.spawn(|| handle.run("")).join().unwrap());
+        let usual = getrlimit(Resource::Nofile);
+        prlimit(guest, Resource::Nofile, Rlimit { current: Some(0), ..usual }).unwrap();
+        assert_contains(on_a_new_thread().unwrap_err(), &["no thread or descriptor left"]);
+        prlimit(guest, Resource::Nofile, usual).unwrap();
+        assert_eq!(on_a_new_thread(), Ok(String::new()));
+        let first_call = thread::scope(|scope| scope.spawn(|| handle.run("abort")).join().unwrap());
+        assert_contains(first_call.unwrap_err(), &["SIGABRT"]);
+    }
+
+    fn a_cached_guest_has_its_peak_in_each_report_and_its_latest_usage_while_it_is_stopped() {
+        place_apart();
+        let engine = Engine::new(config().cache(true));
+        let lease = fragile(&engine);
+        let guest = guest_of(&lease);
+        probe(&lease, "grow 64");
+        let report = engine.release(lease);
+        assert!(report.outcome == Outcome::Cached && report.peak_bytes > 64 << 20, "{report:?}");
+
+        let usage = || engine.status().loaders[0].usage;
+        let running = usage();
+        send(guest, Signal::STOP);
+        let stopped = [usage(), usage()];
+        send(guest, Signal::CONT);
+        assert_eq!((running == Default::default(), stopped), (false, [running; 2]));
     }
 
     fn a_host_that_ignores_its_children_still_learns_the_signal() {

@@ -176,7 +176,7 @@ isolated! {
         }
         let refusal = engine.acquire("job", ["no-wait"]).unwrap_err();
         assert!(matches!(refusal, Error::Load(LoadError::TooManyPinned { count: 2, .. })));
-        assert_contains(refusal, &["`no-wait`", "`lingering`"]);
+        assert_contains(refusal, &["`no-wait`", "`lingering`", "`--isolate`"]);
         assert_eq!(cycle(&engine, "plain", "").outcome, Outcome::Unloaded);
         open_latch();
         eventually(|| engine.acquire("job", ["no-wait"]).is_ok());

@@ -121,7 +121,7 @@ isolated! {
         probe(&lease, "flood");
         assert_unloaded(&engine.release(lease));
         // Of a mebibyte each, and one small one after them. The job's span is the outermost.
-        assert_eq!((RECORDS.load(Ordering::SeqCst), DEEPEST.load(Ordering::SeqCst)), (63 + 1, 100 + 1));
+        assert_eq!((RECORDS.load(Ordering::SeqCst), DEEPEST.load(Ordering::SeqCst)), (3 + 1, 100 + 1));
     }
 }
 

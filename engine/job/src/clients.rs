@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use unmoor_engine::{ConnectorInfo, Lease, Loader};
+use unmoor_engine::{ConnectorInfo, Lease};
 use unmoor_records::{
     Columns, Error, Filled, Intent, Opened, Options, Plan, Reader, Request, Scan, Sink, Source, Split, Stager,
     Supervisor, Template, Ticket,
@@ -82,7 +82,7 @@ impl<I: Interface + ?Sized> Client<I> {
             // The connector has only passed the supervisor's word on.
             _ if self.reporter.go_on().err().as_ref() == Some(&error) => error,
             // Any connector of the process may have ended it.
-            _ if self.reporter.loader.as_ref().is_some_and(Loader::has_ended) => error,
+            _ if self.reporter.has_crashed() => error,
             Error::Invalid(message) => Error::Invalid(format!("{}: {message}", self.name)),
             Error::Failed(message) => Error::Failed(format!("{}: {message}", self.name)),
         })

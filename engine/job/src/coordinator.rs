@@ -120,15 +120,12 @@ pub fn run(
     if options.mode == Mode::NoCommit {
         return Ok(Outcome::default());
     }
-    let loader = reporter.loader.as_ref();
-    if let Some(loader) = loader {
-        // A commit that is cut short leaves a partial table until the next job.
-        loader.restart_time_limit();
-    }
-    let committed = sink.attribute(commit.commit()).map_err(|error| match loader {
-        Some(loader) if loader.has_ended() => Error::failed(format!("{IN_DOUBT}: {error}")),
-        _ => error,
-    })?;
+    // A commit that is cut short leaves a partial table until the next job.
+    reporter.restart_time_limit();
+    let committed = match sink.attribute(commit.commit()) {
+        Err(error) if reporter.has_crashed() => return Err(Error::failed(format!("{IN_DOUBT}: {error}"))),
+        committed => committed?,
+    };
     Ok(Outcome {
         committed,
         mark,

@@ -16,7 +16,7 @@ pub struct Reporter {
     policy: Policy,
     check_stop: StopCheck,
     /// That of the job's connectors, if it is known.
-    pub(crate) loader: Option<Loader>,
+    loader: Option<Loader>,
     reported: Arc<Mutex<Reported>>,
 }
 
@@ -77,6 +77,17 @@ impl Reporter {
             check_stop: Arc::new(check_both),
             loader: Some(loader),
             ..self
+        }
+    }
+
+    /// Whether the job is isolated, and its process has ended.
+    pub(crate) fn has_crashed(&self) -> bool {
+        self.loader.as_ref().is_some_and(Loader::has_ended)
+    }
+
+    pub(crate) fn restart_time_limit(&self) {
+        if let Some(loader) = &self.loader {
+            loader.restart_time_limit();
         }
     }
 

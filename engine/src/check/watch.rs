@@ -60,7 +60,7 @@ pub(super) fn watch(
     let (account, status) = follow(check, &mut command, folder.path(), &mut on_progress)?;
     let mut findings = account.conclude(status, check)?;
     if findings.verdict == Verdict::Leaks {
-        // The verdict stands, whatever becomes of this run.
+        // The verdict stands, whatever the connector does in this run.
         fs::write(folder.path().join(LEAKS), "")?;
         command
             .env("LD_BIND_NOW", "1")

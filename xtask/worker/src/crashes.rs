@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use parquet::file::reader::{FileReader, SerializedFileReader};
@@ -16,6 +16,7 @@ use procfs_core::process::Stat;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process};
 use unmoor_engine::{Engine, Limits, Outcome};
 use unmoor_job::{Job, JobResult, RunOptions};
+use unmoor_records::Error;
 
 /// How many jobs append to a table before it is read and removed.
 const JOBS_OF_A_TABLE: u64 = 16;
@@ -37,6 +38,8 @@ struct Table {
     job: Job,
     jobs: u64,
     committed: u64,
+    /// The jobs that failed, and said that they may have committed.
+    in_doubt: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -86,7 +89,9 @@ impl Crashes {
             result.error
         );
         ensure!(fault.is_some() || report.crash.is_none(), "job {number} ended {report}");
+        let is_in_doubt = |error: &Error| error.to_string().contains("may or may not have taken effect");
         table.committed += u64::from(result.ok);
+        table.in_doubt += u64::from(result.error.as_ref().is_some_and(is_in_doubt));
         if is_last {
             return self.verify(&table);
         }
@@ -102,14 +107,19 @@ impl Crashes {
                 .store(result.duration.as_micros() as u64, Ordering::Relaxed);
             return result;
         };
-        let delay = Duration::from_micros(dice % self.microseconds.load(Ordering::Relaxed));
+        let usual = Duration::from_micros(self.microseconds.load(Ordering::Relaxed));
+        let start = Instant::now();
         let (is_running, ended) = mpsc::channel::<()>();
         thread::scope(|scope| {
             scope.spawn(move || {
-                let mut pause = delay;
+                let runs_on_for = |time| ended.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
                 // A guest's id is known once it has loaded.
-                while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) && !fault.strike(engine, number) {
-                    pause = Duration::from_millis(1);
+                while guest_of(engine, number).is_none() && runs_on_for(Duration::from_millis(1)) {}
+                let delay = usual.saturating_sub(start.elapsed()) * (dice % 1000) as u32 / 1000;
+                if runs_on_for(delay)
+                    && let Some(guest) = guest_of(engine, number)
+                {
+                    fault.strike(guest);
                 }
             });
             let _is_running = is_running;
@@ -124,10 +134,11 @@ impl Crashes {
             job: Job::read_with(&self.file, &[("table".to_owned(), name)].into())?,
             jobs: 0,
             committed: 0,
+            in_doubt: 0,
         })
     }
 
-    /// It has each row equally often: once for each job that succeeded, and at most once for each other.
+    /// It has each row equally often: once for each job that succeeded, and at most once for each that is in doubt.
     fn verify(&self, table: &Table) -> anyhow::Result<()> {
         let mut counts = vec![0; self.rows as usize];
         count_rows(&table.folder, &mut counts)?;
@@ -136,10 +147,12 @@ impl Crashes {
             counts.iter().all(|&count| count == counts[0]),
             "{name} has a part of some job's rows"
         );
-        let committed = table.committed;
+        let Table {
+            committed, in_doubt, ..
+        } = *table;
         ensure!(
-            (committed..=table.jobs).contains(&counts[0]),
-            "{name} has the rows of {} jobs, and {committed} succeeded",
+            (committed..=committed + in_doubt).contains(&counts[0]),
+            "{name} has the rows of {} jobs, but {committed} succeeded and {in_doubt} are in doubt",
             counts[0]
         );
         Ok(fs::remove_dir_all(&table.folder)?)
@@ -174,14 +187,14 @@ fn count_rows(folder: &Path, counts: &mut [u64]) -> anyhow::Result<()> {
     Ok(())
 }
 
+fn guest_of(engine: &Engine, number: u64) -> Option<u32> {
+    let label = number.to_string();
+    let loader = engine.loaders().into_iter().find(|loader| loader.label() == label)?;
+    loader.process()
+}
+
 impl Fault {
-    /// Whether job `number` had a process to strike.
-    fn strike(self, engine: &Engine, number: u64) -> bool {
-        let label = number.to_string();
-        let loader = engine.loaders().into_iter().find(|loader| loader.label() == label);
-        let Some(guest) = loader.and_then(|loader| loader.process()) else {
-            return false;
-        };
+    fn strike(self, guest: u32) {
         // The guest may have ended since, so each parent is looked at before anything is sent.
         let parent = |process: i32| Stat::from_file(format!("/proc/{process}/stat")).map_or(0, |stat| stat.ppid);
         let warden = parent(guest as i32);
@@ -189,9 +202,9 @@ impl Fault {
             Self::Guest(signal) => (guest as i32, signal),
             Self::Warden(signal) => (warden, signal),
         };
-        if parent(warden) as u32 == std::process::id() {
-            _ = Pid::from_raw(process).map(|process| kill_process(process, signal));
+        let is_ours = parent(warden) as u32 == std::process::id();
+        if is_ours && let Some(process) = Pid::from_raw(process) {
+            _ = kill_process(process, signal);
         }
-        true
     }
 }

@@ -34,10 +34,10 @@ pub struct Run {
     /// Share one loader between the jobs, and release it at the end
     #[arg(long)]
     cache: bool,
-    /// Isolate each job, and end it when it has run this long
+    /// Isolate each job, and end it when it has run this long; its commit and its release each get the time again
     #[arg(long, value_name = "SECONDS", conflicts_with = "cache", value_parser = value_parser!(u64).range(1..))]
     time_limit: Option<u64>,
-    /// Isolate each job, and end it when its connectors use more memory than this
+    /// Isolate each job, and end it when its process has more resident memory than this, its code included
     #[arg(long, value_name = "MIB", conflicts_with = "cache", value_parser = value_parser!(u32).range(1..))]
     memory_limit: Option<u32>,
     /// Skip the release hooks, to see what they are for

@@ -36,6 +36,6 @@ fn server(method: &Method<'_>) -> TokenStream {
         Receiver::Exclusive => quote!(Exclusive),
         Receiver::Moved | Receiver::Boxed => quote!(Moved),
     };
-    let is_at_once = method.output.kind() == Kind::Open && method.output.future.is_none();
-    quote!(__spi::server::<#params, #returned>(__spi::Receiver::#receiver, #is_at_once))
+    let is_blocking = method.output.kind() == Kind::Open && method.output.future.is_none();
+    quote!(__spi::server::<#params, #returned>(__spi::Receiver::#receiver, #is_blocking))
 }

@@ -42,7 +42,7 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crash: Option<Crash>,
     /// The most memory that it has had. In the host's process that is what its images' heaps and `malloc` gave out. For an
-    /// isolated loader it is the resident memory of its process, and is known once that has ended.
+    /// isolated loader it is the resident memory of its process.
     #[serde(default)]
     pub peak_bytes: u64,
     /// The CPU time of its process and of all that this started. In the host's process, that cannot be told from the host's.

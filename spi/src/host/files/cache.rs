@@ -108,7 +108,9 @@ impl FileCache {
     #[cfg(unmoor_isolates)]
     pub fn put_for_guests(&self, content: Arc<Content>, copy: GuestCopy) {
         let bytes = copy.bytes();
-        self.keep(content, Kept::ForGuests(copy, bytes));
+        if copy.is_usable() && bytes > 0 {
+            self.keep(content, Kept::ForGuests(copy, bytes));
+        }
     }
 
     /// Takes out the copies of one kind, from the latest on, for as long as it is asked.

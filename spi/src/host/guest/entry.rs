@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use super::service::Service;
 use crate::abi::InstanceRef;
@@ -52,19 +53,25 @@ impl OtherSide for RealHost {
         usize::MAX
     }
 
-    fn news(&self) -> u8 {
+    fn log_level(&self) -> u8 {
         0
     }
 
-    fn hear(&self, max_level: u8) {
-        outside::MAX_LEVEL.store(max_level, Ordering::Relaxed);
+    fn set_log_level(&self, level: u8) {
+        outside::MAX_LEVEL.store(level, Ordering::Relaxed);
     }
 
-    fn give_up(&self, misdeed: Option<&str>) -> String {
-        if let Some(misdeed) = misdeed {
-            fail(&io::Error::other(format!("its host is broken: {misdeed}")));
-        }
+    /// This process ends with it.
+    fn time_to_die(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn has_closed(&self) -> String {
         REVOKED.to_owned()
+    }
+
+    fn end_for(&self, misdeed: &str) -> String {
+        fail(&io::Error::other(format!("its host is broken: {misdeed}")))
     }
 }
 

@@ -12,6 +12,9 @@ use crate::host::loader::{self, HostState, LoaderRecord, Request};
 /// Every loader of the process.
 pub struct Family {
     host: Arc<HostState>,
+    /// The job's. The ancestors have them too, since they serve nobody else.
+    label: String,
+    is_shared: bool,
     /// Each comes after its parents, so the job's is the last.
     loaders: Vec<(Arc<LoaderRecord>, Hold)>,
     /// The report of the loader that has failed to load, if one has.
@@ -22,9 +25,11 @@ pub struct Family {
 type Waiting = Vec<(LoaderId, Trusted)>;
 
 impl Family {
-    pub fn new(host: Arc<HostState>) -> Self {
+    pub fn new(host: Arc<HostState>, job: &Request) -> Self {
         Self {
             host,
+            label: job.label.clone(),
+            is_shared: job.is_shared,
             loaders: Vec::new(),
             failure: None,
         }
@@ -68,7 +73,10 @@ impl Family {
         let mut seen = BTreeSet::new();
         let names = children.iter().flat_map(|child| &child.manifest().parents);
         let mut parents = Vec::new();
-        for name in names.filter(|&name| seen.insert(name)) {
+        for name in names {
+            if !seen.insert(name) {
+                continue;
+            }
             match waiting.iter().position(|(_, file)| file.manifest().name == *name) {
                 Some(at) => parents.push(self.load_ancestor(at, waiting, make_way)?),
                 None => parents.extend(self.loaders().find(|it| it.connectors.names() == *name).cloned()),
@@ -84,8 +92,8 @@ impl Family {
         make_way: &mut dyn FnMut(),
     ) -> Result<Arc<LoaderRecord>, LoadError> {
         let (id, file) = waiting.remove(at);
-        let label = format!("parent:{}", file.manifest().name);
-        let mut request = Request::new(id, label, vec![file]);
+        let mut request = Request::new(id, self.label.clone(), vec![file]);
+        request.is_shared = self.is_shared;
         request.parents = self.parents_of(&request.files, waiting, make_way)?;
         self.add(request, make_way)
     }

@@ -46,8 +46,9 @@ impl Guest for Service {
         let ancestors = request.ancestors.into_iter().map(|(id, file)| Ok((id, trusted(file)?)));
         let ancestors = ancestors.collect::<Result<_, LoadError>>()?;
 
-        let mut family = Family::new(Arc::new(HostState::new(request.settings.0)));
-        let job = Request::new(request.id, request.label, files);
+        let mut job = Request::new(request.id, request.label, files);
+        job.is_shared = request.is_shared;
+        let mut family = Family::new(Arc::new(HostState::new(request.settings.0)), &job);
         let loaded = family.load(job, ancestors, &mut || predecessor.make_way());
         *self.family.locked() = Some(family);
         loaded?;

@@ -10,6 +10,7 @@ use super::hand_over::HandOver;
 use super::logs::{self, Logs, SpanBudget};
 use crate::abi::{LogSite, LogValue, Place};
 use crate::fork::Mutex;
+use crate::panic::note;
 use crate::{Handle, Value, interface};
 
 /// A call site is kept for ever. No real connector comes near these.
@@ -133,17 +134,20 @@ impl HostServices for Serving {
 
     fn open_span(&self, site: Site, parent: u64, fields: Vec<Field>, id: u64) {
         let Some(site) = site.checked() else { return };
-        let is_allowed = self.spans.locked().open(id, parent, bytes_of(&fields));
-        if is_allowed {
-            self.logs.open_span(&site, parent, &values(fields), id);
+        let name_bytes = site.fields.iter().map(|name| name.len()).max().unwrap_or(0);
+        let is_allowed = self.spans.locked().open(id, parent, name_bytes, &sizes(&fields));
+        if !is_allowed {
+            return self.warn_of_spans();
         }
+        self.logs.open_span(&site, parent, &values(fields), id);
     }
 
     fn record(&self, id: u64, fields: Vec<Field>) {
-        let is_allowed = self.spans.locked().record(id, bytes_of(&fields));
-        if is_allowed {
-            self.logs.record(id, &values(fields));
+        let is_allowed = self.spans.locked().record(id, &sizes(&fields));
+        if !is_allowed {
+            return self.warn_of_spans();
         }
+        self.logs.record(id, &values(fields));
     }
 
     fn close_span(&self, id: u64) {
@@ -159,6 +163,20 @@ impl HostServices for Serving {
 
     fn handed_over(&self, connector: &str) -> Option<Vec<u8>> {
         self.from_predecessor.read(connector)
+    }
+}
+
+impl Serving {
+    fn warn_of_spans(&self) {
+        let is_first = self.spans.locked().note_refusal();
+        if is_first {
+            let names = self.names.join(", ");
+            note!(
+                WARN,
+                "host::logs",
+                "the spans of `{names}` are too large or too deep, so some spans or values are left out"
+            );
+        }
     }
 }
 
@@ -203,15 +221,15 @@ impl From<&LogSite<'_>> for Site {
     }
 }
 
-/// About what a subscriber takes to keep them.
-fn bytes_of(fields: &[Field]) -> usize {
-    const NAME_AND_NUMBER: usize = 64;
-    let bytes = |field: &Field| match field {
-        Field::Absent => 0,
-        Field::Text(text) | Field::Formatted(text) => NAME_AND_NUMBER + text.len(),
-        _ => NAME_AND_NUMBER,
+/// About what a subscriber takes to keep each value that is there.
+fn sizes(fields: &[Field]) -> Vec<usize> {
+    const NUMBER: usize = 24;
+    let size = |field: &Field| match field {
+        Field::Absent => None,
+        Field::Text(text) | Field::Formatted(text) => Some(NUMBER + text.len()),
+        _ => Some(NUMBER),
     };
-    fields.iter().map(bytes).sum()
+    fields.iter().filter_map(size).collect()
 }
 
 fn fields(values: &[LogValue]) -> Vec<Field> {

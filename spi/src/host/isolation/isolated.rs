@@ -2,16 +2,16 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::order::Order;
-use super::process::Process;
-use super::program;
+use super::process::{Process, TIME_TO_DIE};
 use super::protocol::{Guest, LoadFailure, Predecessor};
 use super::request::{LentCopies, request};
+use super::usage::UsageCache;
+use super::{program, warden};
 use crate::abi::{InstanceRef, Object};
 use crate::fork::Mutex;
 use crate::host::base::{ConnectorInfo, Crash, Report, Settings, Usage};
@@ -19,6 +19,7 @@ use crate::host::files::{FileCache, Trusted};
 use crate::host::instance::{Instance, LogSink, max_log_level};
 use crate::interface::bridge::{Kind, OtherSide, Peer, Socket, Ticket, connect};
 use crate::interface::error::{CRASHED, REVOKED};
+use crate::panic::note;
 use crate::{CallError, Handle, Interface, LookupError, Serde};
 
 /// Each of the guest's threads that calls the host or logs costs the host a thread and a descriptor.
@@ -27,8 +28,8 @@ const MAX_THREADS: usize = 256;
 /// What a guest gets for its own work, beyond the deadlines that it keeps for its connectors.
 const LEEWAY: Duration = Duration::from_secs(30);
 
-/// A status must not hang with a guest that has stopped.
-const TIME_FOR_STATUS: Duration = Duration::from_secs(1);
+/// The least that a guest gets for its exit handlers.
+const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 
 pub struct Isolated {
     /// Of its own connectors, for messages.
@@ -37,10 +38,9 @@ pub struct Isolated {
     /// Until its release.
     link: Mutex<Option<Link>>,
     loaded: OnceLock<(u32, Vec<ConnectorInfo>)>,
-    /// Those that it has loaded from, which are therefore whole.
     copies: Mutex<LentCopies>,
     ancestors: usize,
-    is_asked_for_usage: Arc<AtomicBool>,
+    usage: Arc<UsageCache>,
 }
 
 struct Link {
@@ -70,14 +70,28 @@ impl OtherSide for GuestProcess {
         MAX_THREADS
     }
 
-    fn news(&self) -> u8 {
+    fn log_level(&self) -> u8 {
         max_log_level()
     }
 
-    fn hear(&self, _: u8) {}
+    fn set_log_level(&self, _: u8) {}
 
-    fn give_up(&self, misdeed: Option<&str>) -> String {
-        match self.process.give_up(misdeed) {
+    fn time_to_die(&self) -> Duration {
+        TIME_TO_DIE
+    }
+
+    fn has_closed(&self) -> String {
+        self.message_for(self.process.explain_closing())
+    }
+
+    fn end_for(&self, misdeed: &str) -> String {
+        self.message_for(self.process.end_for(misdeed))
+    }
+}
+
+impl GuestProcess {
+    fn message_for(&self, crash: Option<Crash>) -> String {
+        match crash {
             Some(crash) => format!("{CRASHED}{}: {crash}", self.names),
             None => REVOKED.to_owned(),
         }
@@ -122,12 +136,21 @@ impl Isolated {
         let (control, guests_end) = Socket::pair()?;
         let peer = connect(control, other);
         let closing = Arc::downgrade(&peer);
-        let close = move || _ = closing.upgrade().inspect(|peer| peer.close());
+        let close = move || {
+            if let Some(peer) = closing.upgrade() {
+                peer.close();
+            }
+        };
         process.start(order.label, order.limits, guests_end, close)?;
         let listening = peer.clone();
         let listener = thread::Builder::new().name("unmoor-listener".to_owned());
-        let listener = listener.spawn(move || listening.listen());
-        let listener = listener.inspect_err(|_| process.end(Crash::Killed))?;
+        let listener = match listener.spawn(move || listening.listen()) {
+            Ok(listener) => listener,
+            Err(error) => {
+                process.end(Crash::Killed);
+                return Err(error);
+            }
+        };
 
         let bridge = <dyn Guest>::BRIDGE;
         // It is never received, so that it is no lease.
@@ -139,7 +162,7 @@ impl Isolated {
             loaded: OnceLock::new(),
             copies: Mutex::default(),
             ancestors: order.ancestors.len(),
-            is_asked_for_usage: Arc::default(),
+            usage: Arc::default(),
         })
     }
 
@@ -151,6 +174,7 @@ impl Isolated {
         let steps = 2 * (files.len() + order.ancestors.len());
         let patience = patience(order.settings.init_timeout, steps);
         let (request, copies) = request(order).map_err(|error| unknown(error.to_string()))?;
+        *self.copies.locked() = copies;
 
         self.process.set_watchdog(patience, OVERDUE_LOAD);
         let mut predecessor = MakeWay {
@@ -163,7 +187,6 @@ impl Isolated {
         let loaded = answer
             .map_err(|error| unknown(in_brief(error)))?
             .map_err(|LoadFailure { path, message }| (path, message))?;
-        *self.copies.locked() = copies;
 
         let info = |(info, file): (ConnectorInfo, &Trusted)| ConnectorInfo {
             manifest: file.manifest().clone(),
@@ -241,54 +264,35 @@ impl Isolated {
         self.guest().exercise().map_err(in_brief)?
     }
 
-    /// What its images hold, and the memory of their copies. It is nothing if the guest does not say.
+    /// What its images hold, and the memory of their copies.
     pub fn usage(&self) -> (Usage, u64) {
         let guest = self.link.locked().as_ref().map(|link| link.guest.clone());
-        let Some(guest) = guest else {
-            return Default::default();
-        };
-        if self.has_ended() || self.is_asked_for_usage.swap(true, Ordering::Relaxed) {
-            return Default::default();
-        }
-        let (sender, answer) = mpsc::sync_channel(1);
-        let is_asked = self.is_asked_for_usage.clone();
-        let ask = move || {
-            let usage = guest.usage();
-            is_asked.store(false, Ordering::Relaxed);
-            _ = sender.send(usage);
-        };
-        if thread::Builder::new()
-            .name("unmoor-status".to_owned())
-            .spawn(ask)
-            .is_err()
-        {
-            self.is_asked_for_usage.store(false, Ordering::Relaxed);
-        }
-        match answer.recv_timeout(TIME_FOR_STATUS) {
-            Ok(Ok((Serde(usage), copy_bytes))) => (usage, copy_bytes),
+        match guest {
+            Some(guest) if !self.has_ended() => self.usage.ask(guest),
             _ => Default::default(),
+        }
+    }
+
+    /// The most resident memory that the guest has had so far.
+    pub fn peak_bytes(&self) -> u64 {
+        match self.process.ending() {
+            Some(ending) => ending.peak_bytes,
+            None => self.process_id().map_or(0, |guest| warden::peak_bytes(guest as i32)),
         }
     }
 
     /// Has the guest run the hooks, and returns when every process is gone. `blank` is the report of a loader with none.
     pub fn release(&self, settings: &Settings, cache: &FileCache, blank: Report) -> Report {
-        // The guest has not said how many hooks the parents have.
-        const HOOKS_OF_A_PARENT: usize = 16;
-        let hooks: usize = self.connectors().iter().map(|connector| connector.hooks.len()).sum();
-        // A static's hook may run twice, and the finalisers have that time too.
-        let steps = 2 * (hooks + 1) + self.ancestors * HOOKS_OF_A_PARENT;
         self.process.restart_time_limit();
         let overdue = "its release went on long after its deadline";
-        let graces = settings.grace.saturating_mul(4 * (1 + self.ancestors as u32));
-        self.process
-            .set_watchdog(patience(settings.hook_timeout, steps).saturating_add(graces), overdue);
+        self.process.set_watchdog(self.time_for_release(settings), overdue);
         let link = self.link.locked().take();
         let Link { peer, guest, listener } = link.expect("a loader is released once");
         let released = ask_for_release(&guest, settings.hook_timeout);
         match &released {
             Ok(_) => {
-                self.process
-                    .set_watchdog(settings.hook_timeout.max(TIME_FOR_STATUS), "its exit did not end");
+                let time = settings.hook_timeout.max(TIME_TO_EXIT);
+                self.process.set_watchdog(time, "its exit did not end");
                 self.process.dismiss();
             }
             Err(why) => self.process.end(Crash::Broken(format!("its release failed: {why}"))),
@@ -299,11 +303,19 @@ impl Isolated {
         if listener.thread().id() != thread::current().id() {
             _ = listener.join();
         }
+
         let copies = std::mem::take(&mut *self.copies.locked());
         if ending.is_confirmed {
             for (content, copy) in copies {
                 cache.put_for_guests(content, copy);
             }
+        } else {
+            let names = &self.names;
+            note!(
+                WARN,
+                "host::release",
+                "the warden of `{names}` was killed, so a daemon that its guest started may still run"
+            );
         }
 
         let guests = released.unwrap_or_else(|_| blank.clone());
@@ -316,6 +328,21 @@ impl Isolated {
             cpu_seconds: ending.cpu_seconds,
             ..blank
         }
+    }
+
+    /// Well beyond the deadlines that the guest keeps by itself.
+    fn time_for_release(&self, settings: &Settings) -> Duration {
+        // The guest has not said how many hooks the parents have.
+        const HOOKS_OF_A_PARENT: usize = 16;
+        // For loans, for threads, for the threads of finalisers, and for rings.
+        const GRACES_OF_A_LOADER: u32 = 4;
+        let hooks: usize = self.connectors().iter().map(|connector| connector.hooks.len()).sum();
+        // A static's hook may run twice, and the finalisers have that time too.
+        let steps = 2 * (hooks + 1) + self.ancestors * HOOKS_OF_A_PARENT;
+        let graces = settings
+            .grace
+            .saturating_mul(GRACES_OF_A_LOADER * (1 + self.ancestors as u32));
+        patience(settings.hook_timeout, steps).saturating_add(graces)
     }
 
     fn guest(&self) -> Handle<dyn Guest> {

@@ -26,6 +26,8 @@ pub(super) mod protocol;
 #[cfg(unmoor_isolates)]
 mod request;
 #[cfg(unmoor_isolates)]
+mod usage;
+#[cfg(unmoor_isolates)]
 mod warden;
 
 pub(super) use isolated::Isolated;

@@ -9,6 +9,7 @@ use crate::host::instance::{Common, LogSink};
 #[cfg_attr(not(unmoor_isolates), allow(dead_code, reason = "it is refused unread"))]
 pub struct Order<'a> {
     pub label: &'a str,
+    pub is_shared: bool,
     pub loader: &'a Arc<Common>,
     pub files: &'a [Trusted],
     pub ancestors: &'a [Trusted],

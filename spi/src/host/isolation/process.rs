@@ -23,7 +23,7 @@ use crate::interface::bridge::Socket;
 const TICK: Duration = Duration::from_secs(1);
 
 /// A guest's sockets close just before its end can be seen.
-const TIME_TO_DIE: Duration = Duration::from_secs(2);
+pub const TIME_TO_DIE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Process {
@@ -45,12 +45,15 @@ struct State {
     ending: Option<Ending>,
 }
 
-struct Alarm(Instant, Crash);
+struct Alarm {
+    due: Instant,
+    cause: Crash,
+}
 
 /// How a process has ended.
 #[derive(Clone)]
 pub struct Ending {
-    /// Whether its warden has lived to see all that it started gone too.
+    /// Whether its warden has lived to end all that it started, as far as its user may.
     pub is_confirmed: bool,
     pub crash: Option<Crash>,
     pub peak_bytes: u64,
@@ -60,7 +63,43 @@ pub struct Ending {
 impl Alarm {
     /// `None` if that is never.
     fn after(time: Duration, cause: Crash) -> Option<Self> {
-        Some(Self(Instant::now().checked_add(time)?, cause))
+        let due = Instant::now().checked_add(time)?;
+        Some(Self { due, cause })
+    }
+}
+
+impl Ending {
+    fn new(obituary: Option<Obituary>, wardens_status: ExitStatus, state: &State) -> Self {
+        let Some(obituary) = obituary else {
+            return Self {
+                is_confirmed: false,
+                crash: state.crash_of(wardens_status),
+                peak_bytes: 0,
+                cpu_seconds: None,
+            };
+        };
+        let crash = if obituary.has_passed_limit {
+            state.limits.memory.map(Crash::MemoryLimit)
+        } else {
+            state.crash_of(ExitStatus::from_raw(obituary.status))
+        };
+        Self {
+            is_confirmed: true,
+            crash,
+            peak_bytes: obituary.peak_bytes,
+            cpu_seconds: Some(obituary.cpu_seconds),
+        }
+    }
+}
+
+impl State {
+    fn crash_of(&self, status: ExitStatus) -> Option<Crash> {
+        match (status.signal(), status.code().unwrap_or_default()) {
+            (Some(libc::SIGKILL), _) if self.cause.is_some() => self.cause.clone(),
+            (Some(signal), _) => Some(Crash::Signal(signal)),
+            (None, 0) if self.is_dismissed => None,
+            (None, code) => Some(Crash::Exit(code)),
+        }
     }
 }
 
@@ -83,7 +122,7 @@ impl Process {
 
         let (sender, started) = mpsc::sync_channel(1);
         let process = self.clone();
-        // The kernel tells the warden when the thread that has started it ends. This one ends only with the host.
+        // The kernel tells the warden when the thread that has started it ends. This one outlives the warden.
         let monitor = move || match spawn(command) {
             Err(error) => _ = sender.send(Err(error)),
             Ok(warden) => {
@@ -135,6 +174,11 @@ impl Process {
         state.ending.is_some() || state.cause.is_some()
     }
 
+    /// `None` while it runs.
+    pub fn ending(&self) -> Option<Ending> {
+        self.state.locked().ending.clone()
+    }
+
     /// Why it has ended early, or is being ended.
     pub fn crash(&self) -> Option<Crash> {
         let state = self.state.locked();
@@ -144,20 +188,20 @@ impl Process {
             .map_or_else(|| state.cause.clone(), |ending| ending.crash.clone())
     }
 
-    /// For a process that has closed a socket, or has done the `misdeed`. `None` if it has been dismissed.
-    pub fn give_up(&self, misdeed: Option<&str>) -> Option<Crash> {
-        let patience = if misdeed.is_some() { Duration::ZERO } else { TIME_TO_DIE };
+    /// Why it has closed a socket. `None` if it has been dismissed.
+    pub fn explain_closing(&self) -> Option<Crash> {
         let is_running = |state: &State| state.ending.is_none() && !state.is_dismissed;
-        let is_dismissed = self
-            .changed
-            .wait_while(self.state.locked(), patience, is_running)
-            .is_dismissed;
-        if is_dismissed && misdeed.is_none() {
+        let state = self.changed.wait_while(self.state.locked(), TIME_TO_DIE, is_running);
+        if state.is_dismissed {
             return None;
         }
-        self.end(Crash::Broken(
-            misdeed.unwrap_or("it closed its connection to the host").to_owned(),
-        ));
+        drop(state);
+        self.end_for("it closed its connection to the host")
+    }
+
+    /// Returns once it is gone, with the cause. That is another if it had already ended.
+    pub fn end_for(&self, misdeed: &str) -> Option<Crash> {
+        self.end(Crash::Broken(misdeed.to_owned()));
         self.wait().crash
     }
 
@@ -191,24 +235,8 @@ impl Process {
         let wardens_status = warden.wait().unwrap_or(ExitStatus::from_raw(libc::SIGKILL));
 
         let mut state = self.state.locked();
-        let status = obituary
-            .as_ref()
-            .map_or(wardens_status, |it| ExitStatus::from_raw(it.status));
-        let has_passed_limit = obituary.as_ref().is_some_and(|it| it.has_passed_limit);
-        let crash = match (status.signal(), status.code().unwrap_or_default()) {
-            _ if has_passed_limit => state.limits.memory.map(Crash::MemoryLimit),
-            (Some(libc::SIGKILL), _) if state.cause.is_some() => state.cause.clone(),
-            (Some(signal), _) => Some(Crash::Signal(signal)),
-            (None, 0) if state.is_dismissed => None,
-            (None, code) => Some(Crash::Exit(code)),
-        };
         state.leash = None;
-        state.ending = Some(Ending {
-            is_confirmed: obituary.is_some(),
-            crash,
-            peak_bytes: obituary.as_ref().map_or(0, |it| it.peak_bytes),
-            cpu_seconds: obituary.map(|it| it.cpu_seconds),
-        });
+        state.ending = Some(Ending::new(obituary, wardens_status, &state));
         drop(state);
         self.changed.notify_all();
     }
@@ -217,7 +245,7 @@ impl Process {
     fn ring_alarms(&self) -> Duration {
         let state = self.state.locked();
         let alarms = state.time_limit.iter().chain(&state.watchdog);
-        let Some(Alarm(due, cause)) = alarms.min_by_key(|alarm| alarm.0) else {
+        let Some(Alarm { due, cause }) = alarms.min_by_key(|alarm| alarm.due) else {
             return TICK;
         };
         let left = due.saturating_duration_since(Instant::now());

@@ -34,6 +34,7 @@ pub(crate) trait Predecessor {
 pub(crate) struct LoadRequest {
     pub id: LoaderId,
     pub label: String,
+    pub is_shared: bool,
     pub files: Vec<OpenFile>,
     /// Each gets a loader with that id.
     pub ancestors: Vec<(LoaderId, OpenFile)>,

@@ -10,14 +10,22 @@ use crate::host::instance::outside::Serving;
 use crate::host::sys::GuestCopy;
 use crate::{Handle, LoaderId, Serde};
 
+/// A request has room for 200 descriptors, and a file with a copy takes two.
+const MAX_FILES_WITH_COPIES: usize = 100;
+
 /// The copies that one guest has to itself.
 pub type LentCopies = Vec<(Arc<Content>, GuestCopy)>;
 
 /// Also returns the copies that the request lends.
 pub fn request(order: Order<'_>) -> io::Result<(LoadRequest, LentCopies)> {
     let mut copies = LentCopies::new();
+    let has_room = order.files.len() + order.ancestors.len() <= MAX_FILES_WITH_COPIES;
     let mut open = |trusted: &Trusted| -> io::Result<_> {
-        let copy = order.cache.take_for_guest(&trusted.content);
+        let copy = if has_room {
+            order.cache.take_for_guest(&trusted.content)
+        } else {
+            None
+        };
         let lent = copy.as_ref().and_then(GuestCopy::lend);
         copies.extend(copy.map(|copy| (trusted.content.clone(), copy)));
         Ok(OpenFile {
@@ -43,6 +51,7 @@ pub fn request(order: Order<'_>) -> io::Result<(LoadRequest, LentCopies)> {
     let request = LoadRequest {
         id: order.loader.id,
         label: order.label.to_owned(),
+        is_shared: order.is_shared,
         files,
         ancestors,
         settings: Serde(order.settings.clone()),

@@ -37,6 +37,7 @@ impl Isolated {
         kill() -> ();
         make[I: ?Sized](Option<&str>) -> Result<Object, LookupError>;
         exercise() -> Result<(), String>;
+        peak_bytes() -> u64;
         usage() -> (Usage, u64);
         release(&Settings, &FileCache, Report) -> Report;
     }

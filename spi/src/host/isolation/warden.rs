@@ -146,6 +146,11 @@ fn status_of(process: i32, key: &str) -> Option<u64> {
     line.split_whitespace().next()?.parse().ok()
 }
 
+/// The most resident memory that a running process has had.
+pub fn peak_bytes(process: i32) -> u64 {
+    status_of(process, "VmHWM:").unwrap_or(0) * 1024
+}
+
 impl Warden {
     fn run(mut self) -> ! {
         _ = rustix::thread::set_name(c"unmoor-warden");
@@ -186,7 +191,7 @@ impl Warden {
             if self.status.is_some() || is_host_gone {
                 return Ok(false);
             }
-            if limit.is_some_and(|limit| self.peak_bytes() > limit) {
+            if limit.is_some_and(|limit| peak_bytes(self.guest.as_raw_pid()) > limit) {
                 return Ok(true);
             }
 
@@ -205,10 +210,6 @@ impl Warden {
         }
     }
 
-    fn peak_bytes(&self) -> u64 {
-        status_of(self.guest.as_raw_pid(), "VmHWM:").unwrap_or(0) * 1024
-    }
-
     /// Each process that loses its parent becomes a child of this one, however it has tried to get away.
     fn end_all(&mut self) {
         if self.status.is_none() {
@@ -222,10 +223,13 @@ impl Warden {
             }
             let mut children = numbers_in("/proc").unwrap_or_default();
             children.retain(|&process| status_of(process, "PPid:") == Some(own));
-            let children = children.into_iter().filter_map(Pid::from_raw);
-            // One that has become another user's cannot be ended, and must not hold up the release.
-            let ended = children.filter(|&child| process::kill_process(child, Signal::KILL).is_ok());
-            let count = ended.count();
+            let mut count = 0;
+            for child in children.into_iter().filter_map(Pid::from_raw) {
+                // One that has become another user's cannot be ended, and must not hold up the release.
+                if process::kill_process(child, Signal::KILL).is_ok() {
+                    count += 1;
+                }
+            }
             if count == 0 {
                 return;
             }

@@ -42,6 +42,7 @@ pub(crate) fn load_isolated(
     );
     let order = Order {
         label: &loader.label,
+        is_shared: request.is_shared,
         loader: &loader.common,
         files: &files,
         ancestors: &ancestors,

@@ -76,6 +76,7 @@ pub(crate) fn load_here(
     };
     let mut resources = Resources::under(parents.iter().filter_map(child).collect(), taken_at);
     let logs = LogSink::new(&label, is_shared);
+    let user = format!("{} `{label}`", if is_shared { "loader" } else { "job" });
     let (counter, lease) = Counter::new(Note::Lease(taken_at));
     let loader = LoaderRecord::new(host, id, label, parents, counter.clone(), from_predecessor);
 
@@ -87,7 +88,7 @@ pub(crate) fn load_here(
         let mut linked = Vec::new();
         for (file, copy) in unmapped.by_ref().take(count) {
             let instance = Instance::new(file.content.clone(), loader.common.clone(), logs.for_image());
-            linked.push(map(&loader, &instance, copy, resources).map_err(|message| (file, message))?);
+            linked.push(map(&loader, &user, &instance, copy, resources).map_err(|message| (file, message))?);
         }
         Ok(linked)
     };
@@ -147,15 +148,16 @@ pub(super) fn plugin_set(mut files: Vec<Trusted>) -> Result<Vec<Trusted>, LoadEr
     Ok(files)
 }
 
-/// Links an image, which runs none of its code.
+/// Links an image, which runs none of its code. A crash in it is put down to `user`.
 fn map(
     loader: &LoaderRecord,
+    user: &str,
     instance: &Arc<Instance>,
     copy: sys::PrivateCopy,
     resources: &mut Resources,
 ) -> Result<Linked, String> {
     let image = copy.open(instance::link(instance), loader.gate.clone())?;
-    image.set_label(&loader.label);
+    image.set_user(user);
     let linked = Linked::new(&image, instance);
     loader.meters.locked().push((instance.clone(), image.meter()));
     resources.add(instance.clone(), image);

@@ -146,10 +146,14 @@ impl LoaderRecord {
 
     pub fn new_report(&self, outcome: Outcome) -> Report {
         const LEASES_SHOWN: usize = 20;
+        let peak_bytes = match self.isolated.get() {
+            Some(isolated) => isolated.peak_bytes(),
+            None => self.meters.locked().iter().map(|(_, meter)| meter.peak_bytes()).sum(),
+        };
         Report {
             leases: self.counter.holds.leases(LEASES_SHOWN, Note::status),
             crash: self.isolated.get().and_then(Isolated::crash),
-            peak_bytes: self.meters.locked().iter().map(|(_, meter)| meter.peak_bytes()).sum(),
+            peak_bytes,
             ..Report::new(self.id, self.label.clone(), outcome)
         }
     }

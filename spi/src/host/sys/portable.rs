@@ -260,7 +260,7 @@ impl Image {
         self.link
     }
 
-    pub fn set_label(&self, _: &str) {}
+    pub fn set_user(&self, _: &str) {}
 
     pub fn meter(&self) -> Meter {
         Meter { copy_bytes: 0 }

@@ -44,10 +44,10 @@ pub const fn bridge<I: Interface + ?Sized>(
 }
 
 #[allow(missing_docs)]
-pub const fn server<P: Param, R: Value>(receiver: Receiver, is_at_once: bool) -> Server {
+pub const fn server<P: Param, R: Value>(receiver: Receiver, is_blocking: bool) -> Server {
     Server {
         receiver,
-        is_at_once,
+        is_blocking,
         serve: serve::<P, R>,
     }
 }
@@ -66,7 +66,7 @@ pub unsafe extern "C" fn stub<I: Interface + ?Sized, P: Param, R: Value, const I
     let (proxy, arguments) = unsafe { (&*data.cast::<Proxy>(), arguments.cast::<P::Wire>().read()) };
     let outcome = proxy.peer.attempt(|| {
         let mut request = proxy.request(TypeId::of::<I>(), INDEX);
-        request.lent.is_at_once = I::BRIDGE.servers[INDEX - I::BRIDGE.supertraits.len()].is_at_once;
+        request.lent.is_blocking = I::BRIDGE.servers[INDEX - I::BRIDGE.supertraits.len()].is_blocking;
         // SAFETY: what they borrow lasts until this returns, or until the task that it returns is freed.
         unsafe { P::Codec::write(arguments, &mut request) }?;
         let mut reply = proxy.peer.ask(request)?;
@@ -121,7 +121,7 @@ pub(super) fn answer(request: &mut Incoming<'_>, reply: &mut Outgoing<'_>) -> Re
     let own_index = index.checked_sub(member.supertraits.len()).ok_or(NO_SUCH_METHOD)?;
     let server = member.servers.get(own_index).ok_or(NO_SUCH_METHOD)?;
 
-    request.frame.is_at_once = server.is_at_once;
+    request.frame.is_blocking = server.is_blocking;
     let entry = export.clone().borrow(server.receiver).and_then(|borrow| {
         request.frame.borrows.push(borrow);
         // SAFETY: the export holds the object, which is of that interface.

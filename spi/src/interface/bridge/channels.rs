@@ -22,6 +22,8 @@ pub struct Channels {
 /// This thread's socket.
 pub struct Channel {
     pub socket: Arc<Socket>,
+    /// Whether the other side has yet to give it a partner.
+    pub is_new: bool,
     /// If the socket ends with this, and not with the thread.
     _removal: Option<Removal>,
 }
@@ -49,7 +51,11 @@ impl Channels {
             .get(&this_thread())
             .cloned();
         if let Some(socket) = known {
-            return Ok(Channel { socket, _removal: None });
+            return Ok(Channel {
+                socket,
+                is_new: false,
+                _removal: None,
+            });
         }
 
         let (ours, theirs) = Socket::pair()?;
@@ -64,14 +70,22 @@ impl Channels {
         });
         // A thread whose thread-locals are gone has a socket for just this call.
         let _removal = listed.is_err().then(|| Removal(Arc::downgrade(self)));
-        Ok(Channel { socket, _removal })
+        Ok(Channel {
+            socket,
+            is_new: true,
+            _removal,
+        })
     }
 
     /// Makes `socket` this thread's, until the result is dropped.
     pub fn adopt(self: &Arc<Self>, socket: Socket) -> Result<Channel> {
         let socket = self.insert(socket)?;
         let _removal = Some(Removal(Arc::downgrade(self)));
-        Ok(Channel { socket, _removal })
+        Ok(Channel {
+            socket,
+            is_new: false,
+            _removal,
+        })
     }
 
     /// Closes this thread's socket, which ends its partner.

@@ -1,4 +1,7 @@
 //! The objects and tasks that the other side may use, and the borrow checker's rules for them.
+//!
+//! Each call takes a [`Borrow`]. It also *claims* the export for its thread, which matters to an object that is not `Sync`. A task
+//! that is `Send` keeps its borrow between polls, but *parks* it, which gives up the claim.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -202,15 +205,10 @@ impl Export {
     pub fn borrow(self: Arc<Self>, receiver: Receiver) -> Result<Borrow> {
         let thread = this_thread();
         let mut usage = self.usage.locked();
-        let is_in_use = usage.borrows > 0;
-        let Threads { home, is_send, is_sync } = self.threads;
-        let is_free = usage.claims == 0 || usage.thread == thread;
-        let may_share = is_sync && receiver == Receiver::Shared;
-        let is_right_thread = may_share || is_free && (is_send || thread == home);
-        if usage.is_spent || is_in_use && (usage.is_exclusive || receiver != Receiver::Shared) {
+        if !usage.allows(receiver) {
             return Err(Fault::refused("another call has the object, or has used it up"));
         }
-        if !is_right_thread {
+        if !self.threads.allow(thread, receiver, &usage) {
             return Err(Fault::refused("the object cannot be used on this thread"));
         }
         *usage = Usage {
@@ -267,6 +265,21 @@ impl Threads {
     pub fn new(is_send: bool, is_sync: bool) -> Self {
         let home = this_thread();
         Self { home, is_send, is_sync }
+    }
+
+    fn allow(self, thread: u64, receiver: Receiver, usage: &Usage) -> bool {
+        if self.is_sync && receiver == Receiver::Shared {
+            return true;
+        }
+        let is_claimed_by_another = usage.claims > 0 && usage.thread != thread;
+        !is_claimed_by_another && (self.is_send || thread == self.home)
+    }
+}
+
+impl Usage {
+    fn allows(&self, receiver: Receiver) -> bool {
+        let are_all_shared = !self.is_exclusive && receiver == Receiver::Shared;
+        !self.is_spent && (self.borrows == 0 || are_all_shared)
     }
 }
 

@@ -77,10 +77,15 @@ impl Draft {
     }
 
     pub fn seal(self) -> Result<OwnedFd> {
-        // The kernel refuses while it has a page in hand itself, as when it compacts memory.
-        let mut tries = (0..8).map(|_| rustix::fs::fcntl_add_seals(&self.file, SEALS));
-        tries.find(|sealed| *sealed != Err(Errno::BUSY)).ok_or(Errno::BUSY)??;
-        Ok(self.file.into())
+        for _ in 0..8 {
+            match rustix::fs::fcntl_add_seals(&self.file, SEALS) {
+                Ok(()) => return Ok(self.file.into()),
+                // The kernel refuses while it has a page in hand itself, as when it compacts memory.
+                Err(Errno::BUSY) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Err(Errno::BUSY.into())
     }
 }
 

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::fault::{Fault, Result, ensure};
-use super::memory::{self, ALIGNMENT, Draft, MAX_BYTES, Region, too_large};
+use super::memory::{self, ALIGNMENT, Draft, Region, too_large};
 use super::socket::{MAX_DESCRIPTORS, MAX_PACKET, Packet, Socket};
 
 const HEADER: usize = 2;
 
-const WHOLE: u8 = 0;
+const NO_FILE: u8 = 0;
 const WITH_FILE: u8 = 1;
 const BODY_IN_FILE: u8 = 2;
 
@@ -30,6 +30,9 @@ const MAX_REGIONS: usize = 32;
 
 const MAX_OWN_DESCRIPTORS: usize = 200;
 const _: () = assert!(MAX_OWN_DESCRIPTORS + MAX_REGIONS < MAX_DESCRIPTORS);
+
+/// A few bytes can stand for a large value, such as a list of structs whose fields are all absent.
+const MAX_BYTES_ONCE_READ: u64 = 4 << 30;
 
 const NO_DESCRIPTOR: Fault = Fault::Broken("it named a descriptor that it has not sent");
 const TRUNCATED: &str = "it sent a message that ends too soon";
@@ -65,7 +68,7 @@ enum Arrived {
 impl Writer {
     pub fn new(kind: u8) -> Self {
         let mut packet = Vec::with_capacity(128);
-        packet.extend([kind, WHOLE]);
+        packet.extend([kind, NO_FILE]);
         Self {
             packet,
             attached: Vec::new(),
@@ -153,7 +156,10 @@ impl Writer {
     }
 
     fn file(&mut self) -> Result<&mut Draft> {
-        let file = self.file.take().map_or_else(Draft::new, Ok)?;
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => Draft::new()?,
+        };
         Ok(self.file.insert(file))
     }
 
@@ -178,7 +184,7 @@ impl Reader {
         let layout = *packet.bytes.get(1).ok_or(Fault::Broken(TRUNCATED))?;
         let mut descriptors = packet.descriptors;
         let file = match layout {
-            WHOLE => Bytes::new(),
+            NO_FILE => Bytes::new(),
             WITH_FILE | BODY_IN_FILE => memory::open(descriptors.pop().ok_or(NO_DESCRIPTOR)?)?,
             _ => return Err(Fault::Broken("it sent a message of no known layout")),
         };
@@ -188,7 +194,7 @@ impl Reader {
             file,
             file_position: 0,
             attached: descriptors.into_iter().map(Arrived::Descriptor).collect(),
-            allowance: 2 * MAX_BYTES as u64,
+            allowance: MAX_BYTES_ONCE_READ,
         };
         if layout == BODY_IN_FILE {
             let start = reader.size()?;
@@ -245,7 +251,8 @@ impl Reader {
     }
 
     pub fn charge(&mut self, bytes: usize) -> Result<()> {
-        self.allowance = self.allowance.checked_sub(bytes as u64).ok_or_else(too_large)?;
+        let refusal = || Fault::refused("its value would take more than 4 GiB of memory in the other process");
+        self.allowance = self.allowance.checked_sub(bytes as u64).ok_or_else(refusal)?;
         Ok(())
     }
 

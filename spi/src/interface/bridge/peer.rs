@@ -40,11 +40,16 @@ pub trait OtherSide: Send + Sync {
     fn holder(&self) -> InstanceRef;
     /// How many of its threads may have a partner at once.
     fn max_threads(&self) -> usize;
-    /// A byte for each request to it to carry, and what to do with the one in each of its own. The host's is its log level.
-    fn news(&self) -> u8;
-    fn hear(&self, news: u8);
-    /// It has closed a socket, or has done the `misdeed`. Returns the message that the call fails with.
-    fn give_up(&self, misdeed: Option<&str>) -> String;
+    /// The level that each request to it carries.
+    fn log_level(&self) -> u8;
+    /// A request of its own has carried this level.
+    fn set_log_level(&self, level: u8);
+    /// How long its end may take to show, after one of its sockets has closed.
+    fn time_to_die(&self) -> Duration;
+    /// It has closed a socket. Returns the message that the call fails with.
+    fn has_closed(&self) -> String;
+    /// Ends it, and returns the message that the call fails with.
+    fn end_for(&self, misdeed: &str) -> String;
 }
 
 /// Answers a request of this kind.
@@ -69,7 +74,7 @@ pub struct Outgoing<'a> {
     message: Writer,
     unsent: Unsent<'a>,
     /// What a call lends. The reply takes it over.
-    pub lent: Lent,
+    pub lent: Loans,
     /// That of the call which this answers, unless a task has taken it.
     pub frame: Option<Frame>,
     /// The task whose item this is.
@@ -87,22 +92,25 @@ pub struct Incoming<'a> {
     /// What the arguments of a call point into.
     pub frame: Frame,
     /// What the call that this answers has lent, unless a task has taken it.
-    pub lent: Option<Lent>,
+    pub lent: Option<Loans>,
 }
 
 /// The exports of a message, which are dropped unless it is sent.
-struct Unsent<'a>(&'a Peer, Vec<u64>);
+struct Unsent<'a> {
+    peer: &'a Peer,
+    ids: Vec<u64>,
+}
 
 type ReadBack = Box<dyn FnOnce(&mut Incoming<'_>) -> Result<()>>;
 type WriteBack = Box<dyn FnOnce(&mut Outgoing<'_>) -> Result<()>>;
 
 /// What a caller has lent, until its call ends.
 #[derive(Default)]
-pub struct Lent {
+pub struct Loans {
     /// One for each `&mut` argument, in their order.
     pub read_backs: Vec<ReadBack>,
-    /// Whether its task has to be ready at the first poll.
-    pub is_at_once: bool,
+    /// That of the method's [`Server`](super::table::Server).
+    pub is_blocking: bool,
     lifetime: Option<(Arc<Peer>, Arc<Lifetime>)>,
 }
 
@@ -112,14 +120,17 @@ pub struct Frame {
     /// One for each `&mut` argument, in their order.
     pub write_backs: Vec<WriteBack>,
     pub borrows: Vec<Borrow>,
-    /// Whether the first poll of its task is what runs the method, which has to be on this thread then.
-    pub is_at_once: bool,
+    /// That of the method's [`Server`](super::table::Server).
+    pub is_blocking: bool,
     kept: Vec<NonNull<dyn Any>>,
     _share: Option<Share>,
 }
 
 /// The size of one request, within the sum for all that have not ended.
-struct Share(Arc<AtomicU64>, u64);
+struct Share {
+    sum: Arc<AtomicU64>,
+    bytes: u64,
+}
 
 impl Peer {
     pub(super) fn new(control: Socket, other: Box<dyn OtherSide>, serve: Serve) -> Arc<Self> {
@@ -145,7 +156,7 @@ impl Peer {
     /// Serves the control until either side closes it. Then fails the pending tasks, and drops the exports.
     pub fn listen(self: &Arc<Self>) {
         self.serve_control();
-        self.other.give_up(None);
+        self.other.has_closed();
         self.close();
         self.waiting.wake_all();
         self.exports.close();
@@ -171,9 +182,9 @@ impl Peer {
     pub(super) fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> std::result::Result<T, String> {
         contain(work)?.map_err(|fault| match fault {
             Fault::Failed(message) => message,
-            Fault::Broken(misdeed) => self.other.give_up(Some(misdeed)),
+            Fault::Broken(misdeed) => self.other.end_for(misdeed),
             Fault::Gone if self.is_inherited() => REVOKED.to_owned(),
-            Fault::Gone => self.other.give_up(None),
+            Fault::Gone => self.other.has_closed(),
         })
     }
 
@@ -182,21 +193,24 @@ impl Peer {
         if self.is_inherited() {
             return Err(Fault::Failed(REVOKED.to_owned()));
         }
-        let reply = self.exchange(request);
-        // The socket may only have found no partner, and the next one may find one.
+        let channel = self.channels.own()?;
+        let reply = self.exchange(request, &channel.socket);
         if let Err(Fault::Gone) = reply {
             self.channels.forget_own();
+            // The other side drops a new socket that it cannot serve, and may well serve the next.
+            if channel.is_new && !self.channels.control.closes_within(self.other.time_to_die()) {
+                return Err(Fault::refused("its receiver has no thread or descriptor left for it"));
+            }
         }
         reply
     }
 
-    fn exchange<'a>(self: &'a Arc<Self>, mut request: Outgoing<'a>) -> Result<Incoming<'a>> {
-        let channel = self.channels.own()?;
+    fn exchange<'a>(self: &'a Arc<Self>, mut request: Outgoing<'a>, socket: &Socket) -> Result<Incoming<'a>> {
         let lent = Some(std::mem::take(&mut request.lent));
-        request.send(&channel.socket)?;
+        request.send(socket)?;
         loop {
             // Whatever the error, a reply may be still to come, and would be taken for that of the next call.
-            let packet = channel.socket.receive().map_err(|_| Fault::Gone)?;
+            let packet = socket.receive().map_err(|_| Fault::Gone)?;
             match packet.bytes[0] {
                 REPLY => {
                     let mut reply = Incoming::new(self, packet)?;
@@ -204,7 +218,7 @@ impl Peer {
                     return Ok(reply);
                 }
                 FAILURE => return Err(Fault::Failed(Reader::new(packet)?.text()?)),
-                _ => self.answer(packet, &channel.socket)?,
+                _ => self.answer(packet, socket)?,
             }
         }
     }
@@ -221,7 +235,7 @@ impl Peer {
             .stack_size(PARTNERS_STACK);
         let started = partner.spawn(move || {
             if let Err(Fault::Broken(misdeed)) = peer.serve_channel(socket) {
-                peer.other.give_up(Some(misdeed));
+                peer.other.end_for(misdeed);
             }
             peer.partners.fetch_sub(1, Ordering::Relaxed);
         });
@@ -238,8 +252,12 @@ impl Peer {
     }
 
     fn share(&self, bytes: usize) -> Result<Share> {
-        let share = Share(self.requested_bytes.clone(), bytes as u64);
-        if share.0.fetch_add(share.1, Ordering::Relaxed) + share.1 > MAX_REQUESTED_BYTES {
+        let share = Share {
+            sum: self.requested_bytes.clone(),
+            bytes: bytes as u64,
+        };
+        let others = share.sum.fetch_add(share.bytes, Ordering::Relaxed);
+        if others + share.bytes > MAX_REQUESTED_BYTES {
             return Err(Fault::refused(
                 "the calls that are under way have more than 4 GiB of arguments",
             ));
@@ -260,7 +278,7 @@ impl Peer {
             if kind == CALL {
                 request.frame._share = Some(self.share(request.length())?);
             }
-            self.other.hear(request.byte()?);
+            self.other.set_log_level(request.byte()?);
             let mut reply = Outgoing::new(self, REPLY);
             (self.serve)(kind, &mut request, &mut reply)?;
             drop(request);
@@ -281,7 +299,7 @@ impl<'a> Outgoing<'a> {
     /// A request about the export `id`.
     pub fn request(peer: &'a Arc<Peer>, kind: u8, id: u64) -> Self {
         let mut request = Self::new(peer, kind);
-        request.byte(peer.other.news());
+        request.byte(peer.other.log_level());
         request.number(id);
         request
     }
@@ -290,8 +308,8 @@ impl<'a> Outgoing<'a> {
         Self {
             peer,
             message: Writer::new(kind),
-            unsent: Unsent(peer, Vec::new()),
-            lent: Lent::default(),
+            unsent: Unsent { peer, ids: Vec::new() },
+            lent: Loans::default(),
             frame: None,
             task: None,
             is_borrowing: false,
@@ -302,7 +320,7 @@ impl<'a> Outgoing<'a> {
     /// Lets the other side use `export`, once this has been sent.
     pub fn export(&mut self, id: u64, export: Export) -> Result<()> {
         self.peer.exports.insert(id, export)?;
-        self.unsent.1.push(id);
+        self.unsent.ids.push(id);
         Ok(())
     }
 
@@ -324,7 +342,7 @@ impl<'a> Outgoing<'a> {
         // Once the other side has the reply, it may expect the last count of the task to be its own.
         self.task = None;
         self.message.send(socket)?;
-        self.unsent.1.clear();
+        self.unsent.ids.clear();
         Ok(())
     }
 }
@@ -347,7 +365,7 @@ impl<'a> Incoming<'a> {
         }
     }
 
-    pub fn read_back_to(&mut self, lent: &mut Lent) -> Result<()> {
+    pub fn read_back_to(&mut self, lent: &mut Loans) -> Result<()> {
         for read_back in std::mem::take(&mut lent.read_backs) {
             read_back(self)?;
         }
@@ -381,12 +399,11 @@ impl Drop for Frame {
 }
 
 /// The caller's borrows end after this, so nothing may be using what it has lent.
-impl Drop for Lent {
+impl Drop for Loans {
     fn drop(&mut self) {
         let Some((peer, lifetime)) = &self.lifetime else { return };
         while !peer.exports.end(lifetime) && !peer.is_inherited() {
-            peer.other
-                .give_up(Some("it used an object after the call that lent it"));
+            peer.other.end_for("it used an object after the call that lent it");
             thread::sleep(Duration::from_millis(1));
         }
     }
@@ -394,14 +411,14 @@ impl Drop for Lent {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.0.fetch_sub(self.1, Ordering::Relaxed);
+        self.sum.fetch_sub(self.bytes, Ordering::Relaxed);
     }
 }
 
 impl Drop for Unsent<'_> {
     fn drop(&mut self) {
-        for &id in &self.1 {
-            _ = self.0.exports.release(id, 0);
+        for &id in &self.ids {
+            _ = self.peer.exports.release(id, 0);
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
@@ -75,6 +77,12 @@ impl Socket {
             descriptors,
             lacks_descriptors: received.flags.contains(ReturnFlags::CTRUNC),
         })
+    }
+
+    pub fn closes_within(&self, time: Duration) -> bool {
+        let time = time.try_into().expect("it is short");
+        // With no event asked for, only a hang-up counts.
+        retry_on_intr(|| poll(&mut [PollFd::new(self, PollFlags::empty())], Some(&time))) != Ok(0)
     }
 
     /// Ends both directions, also for the threads that are waiting in them.

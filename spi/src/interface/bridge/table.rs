@@ -27,8 +27,9 @@ pub struct Bridge {
 /// Makes one method's calls for the other side.
 pub struct Server {
     pub(super) receiver: Receiver,
-    /// Whether it is not async, and gives its result from a task because that borrows. The first poll runs it then.
-    pub(super) is_at_once: bool,
+    /// Whether it is an ordinary method whose result borrows. Such a call is sent as a task, which keeps the borrows alive.
+    /// The first poll runs the method, on the caller's partner thread, and has to finish it.
+    pub(super) is_blocking: bool,
     pub(super) serve: unsafe fn(Result<Entry>, &mut Incoming<'_>, &mut Outgoing<'_>) -> Result<()>,
 }
 

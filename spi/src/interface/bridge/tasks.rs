@@ -10,7 +10,7 @@ use std::task::Waker;
 
 use super::exports::{Borrow, Export, Receiver, Sources, Threads};
 use super::fault::{Fault, Result};
-use super::peer::{Frame, Incoming, Lent, Outgoing, POLL, Peer, RELEASE};
+use super::peer::{Frame, Incoming, Loans, Outgoing, POLL, Peer, RELEASE};
 use super::table::Bridge;
 use crate::Value;
 use crate::abi::{Object, Poller, RawTask, Step};
@@ -39,7 +39,10 @@ unsafe impl Send for ExportedTask {}
 unsafe impl Sync for ExportedTask {}
 
 /// Frees a task, or has the object that does.
-struct Owner(RawTask, Option<Object>);
+struct Owner {
+    task: RawTask,
+    freed_by: Option<Object>,
+}
 
 /// What stands for a task of the other side's. Fields drop in order, so the caller's borrows end last.
 #[repr(C)]
@@ -52,7 +55,7 @@ struct TaskProxy {
     has_one_item: bool,
     /// Whether its caller has had an error from it.
     has_failed: bool,
-    lent: Lent,
+    lent: Loans,
 }
 
 // SAFETY: a task may be polled on any thread, so what was lent to it is `Send`.
@@ -60,9 +63,9 @@ unsafe impl Send for TaskProxy {}
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        if self.1.is_none() {
+        if self.freed_by.is_none() {
             // SAFETY: the task is not used again, and its frame has the object that holds its code.
-            unsafe { (self.0.free)(self.0.data) }
+            unsafe { (self.task.free)(self.task.data) }
         }
     }
 }
@@ -76,7 +79,8 @@ impl Outgoing<'_> {
     pub(super) unsafe fn task_of_call<T: Value>(&mut self, task: RawTask, has_one_item: bool) -> Result<()> {
         let frame = self.frame.take().expect("only a method's whole result is such a task");
         let sources = Sources::of(frame.borrows.iter().map(Borrow::export));
-        self.new_task::<T>(Owner(task, None), has_one_item, frame, sources)
+        let owner = Owner { task, freed_by: None };
+        self.new_task::<T>(owner, has_one_item, frame, sources)
     }
 
     /// # Safety
@@ -85,7 +89,11 @@ impl Outgoing<'_> {
     pub(super) unsafe fn owned_task<T: Value>(&mut self, task: RawTask, owner: Object) -> Result<()> {
         let made_at = self.peer.hand_over(&owner, 0);
         self.bytes(made_at.as_bytes())?;
-        self.new_task::<T>(Owner(task, Some(owner)), false, Frame::default(), self.sources())
+        let owner = Owner {
+            task,
+            freed_by: Some(owner),
+        };
+        self.new_task::<T>(owner, false, Frame::default(), self.sources())
     }
 
     fn new_task<T: Value>(
@@ -95,7 +103,7 @@ impl Outgoing<'_> {
         mut frame: Frame,
         sources: Sources,
     ) -> Result<()> {
-        let is_send = !frame.is_at_once;
+        let is_send = !frame.is_blocking;
         if is_send {
             frame.park();
         }
@@ -153,7 +161,7 @@ impl Incoming<'_> {
             end: CalleesEnd::default(),
             has_one_item: false,
             has_failed: false,
-            lent: Lent::default(),
+            lent: Loans::default(),
         })
     }
 }
@@ -176,7 +184,7 @@ unsafe extern "C" fn poll_proxy<T: Value>(data: *mut c_void, poller: &Poller, st
         let request = Outgoing::request(peer, POLL, *id);
         let mut reply = peer.ask(request)?;
         let step = match reply.byte()? {
-            PENDING if !lent.is_at_once => return Ok(Step::Pending),
+            PENDING if !lent.is_blocking => return Ok(Step::Pending),
             ITEM if !*has_one_item => return T::read(&mut reply).map(Step::Item),
             ITEM => Step::Item(T::read(&mut reply)?),
             END if !*has_one_item => Step::End,
@@ -208,7 +216,7 @@ impl Drop for TaskProxy {
         if freed.is_err() && has_more_to_come && !self.peer.is_inherited() {
             self.peer
                 .other
-                .give_up(Some("a cancelled call could not give its arguments back"));
+                .end_for("a cancelled call could not give its arguments back");
         }
     }
 }
@@ -219,7 +227,7 @@ pub(super) fn answer(request: &mut Incoming<'_>, reply: &mut Outgoing<'_>) -> Re
     let borrow = export.clone().borrow(Receiver::Exclusive)?;
     let task = borrow.target::<ExportedTask>()?;
     let is_revoked = |owner: &Object| owner.header().is_revoked.load(Ordering::Relaxed);
-    if task.owner.1.as_ref().is_some_and(is_revoked) {
+    if task.owner.freed_by.as_ref().is_some_and(is_revoked) {
         return Err(Fault::Failed(REVOKED.to_owned()));
     }
     reply.task = Some(export);
@@ -231,7 +239,7 @@ pub(super) fn answer(request: &mut Incoming<'_>, reply: &mut Outgoing<'_>) -> Re
 ///
 /// The task may be polled, and its items are `T`s.
 unsafe fn poll_export<T: Value>(task: &ExportedTask, borrow: &Borrow, reply: &mut Outgoing<'_>) -> Result<()> {
-    let RawTask { data, poll, .. } = task.owner.0;
+    let RawTask { data, poll, .. } = task.owner.task;
     let hold = weak_holds().expect("a host needs no service for that");
     let mut step = MaybeUninit::<Step<T::Wire>>::uninit();
     // SAFETY: the caller's promise, and a poll always writes its step.

@@ -24,6 +24,7 @@ use super::fault::Fault;
 use super::{Kind, OtherSide, Peer, Socket, Ticket, connect, memory};
 use crate::abi::InstanceRef;
 use crate::interface::error::CRASHED;
+use crate::panic::contain;
 use crate::{CallError, Handle, Interface, Items, Value, interface};
 
 #[derive(Clone, Debug, PartialEq, Value)]
@@ -177,18 +178,26 @@ impl OtherSide for Other {
         8
     }
 
-    fn news(&self) -> u8 {
+    fn log_level(&self) -> u8 {
         0
     }
 
-    fn hear(&self, _: u8) {}
+    fn set_log_level(&self, _: u8) {}
 
-    fn give_up(&self, misdeed: Option<&str>) -> String {
+    fn time_to_die(&self) -> Duration {
+        Duration::from_millis(100)
+    }
+
+    fn has_closed(&self) -> String {
+        self.end_for("is gone")
+    }
+
+    fn end_for(&self, misdeed: &str) -> String {
         let peers = std::mem::take(&mut *self.0.lock().unwrap());
         for peer in peers {
             peer.close();
         }
-        format!("{CRASHED}child: {}", misdeed.unwrap_or("is gone"))
+        format!("{CRASHED}child: {misdeed}")
     }
 }
 
@@ -211,7 +220,7 @@ fn relay(host: Socket, child: Socket, damage: Damage, is_control: bool) {
                     };
                     relay(host, child, damage.clone(), false);
                     packet.descriptors.push(passed.0);
-                } else if is_from_child && !is_control {
+                } else if is_from_child {
                     damage(&mut packet.bytes);
                 }
                 _ = to.send(
@@ -240,7 +249,7 @@ fn with_child<T>(damage: Damage, limit: Duration, work: impl FnOnce(&Handle<dyn 
         let (_is_working, done) = mpsc::channel::<()>();
         scope.spawn(|| host.listen());
         scope.spawn(|| child.listen());
-        scope.spawn(move || (done.recv_timeout(limit), Other(peers).give_up(None)));
+        scope.spawn(move || (done.recv_timeout(limit), Other(peers).has_closed()));
         work(&Handle::from_object(
             host.import(Ticket::first(bridge), Kind::handle(bridge)),
         ))
@@ -334,7 +343,11 @@ fn exercise(child: &Handle<dyn Child>, which: u64) -> Result<bool, CallError> {
         }
         3 => child.tally(Handle::new(Checked::default()))?.finish()? == 7,
         4 => block_on(child.fill(&mut [0; 2]))? == 2 && block_on(child.later())? == 5,
-        5 => child.letters("ab").map(|_| true)?,
+        5 => {
+            let letters = child.letters("ab")?;
+            // An iterator has no error to fail with.
+            contain(|| letters.take(4).eq(*b"ab")) == Ok(true)
+        }
         _ => {
             let items = child.count(&mut 9, Items::new(stream::iter([1, 2])))?;
             block_on(items.take(4).try_collect::<_, _, Vec<_>>())? == [11, 12]
@@ -430,7 +443,7 @@ fn views_of_one_long_text_are_refused_before_they_are_checked() {
     };
     let batch = RecordBatch::try_from_iter([("views", Arc::new(many) as ArrayRef)]).unwrap();
     let refusal = undamaged(|child| child.batch(batch).err()).unwrap();
-    assert!(refusal.to_string().contains("more than 2 GiB"), "{refusal}");
+    assert!(refusal.to_string().contains("more than 4 GiB"), "{refusal}");
 }
 
 #[test]

@@ -76,7 +76,10 @@ pub fn read_plain<C: Codec<W>, W>(message: &mut Incoming<'_>) -> Result<Vec<W>> 
     let bytes = message.bytes()?;
     let is_whole = count.checked_mul(size_of::<W>().max(1)) == Some(bytes.len());
     let are_valid = C::ARE_VALID.is_some_and(|are_valid| are_valid(&bytes));
-    ensure(is_whole && are_valid, "it sent numbers that are none")?;
+    ensure(
+        is_whole && are_valid,
+        "it sent a list whose bytes do not match its length or type",
+    )?;
 
     let mut items = Vec::<W>::with_capacity(count);
     // SAFETY: the list has room for `count` items, and these are their bytes.

@@ -163,34 +163,40 @@ impl<T: Record> Codec<Sealed<T>> for T {
 /// Both processes know the same additions. Any other is left unread, as a host would leave it.
 impl<T: Slots, const OTHER: usize> Codec<RVec<Addition>> for Added<T, OTHER> {
     unsafe fn write(additions: RVec<Addition>, message: &mut Outgoing<'_>) -> Result<()> {
-        struct Write<'a, 'b>(&'a Addition, &'a mut Outgoing<'b>);
+        struct Write<'a, 'b> {
+            addition: &'a Addition,
+            message: &'a mut Outgoing<'b>,
+        }
 
         impl SlotVisitor for Write<'_, '_> {
             type Output = Result<()>;
 
             fn visit<V: Value>(self) -> Result<()> {
                 // SAFETY: the promise of `write`, which alone makes this visitor.
-                unsafe { Option::<V>::write(self.0.take::<V>(), self.1) }
+                unsafe { Option::<V>::write(self.addition.take::<V>(), self.message) }
             }
         }
 
         for addition in additions.iter().filter(|addition| addition.index < T::COUNT) {
             message.flag(true);
             message.size(addition.index);
-            T::visit(addition.index, Write(addition, message))?;
+            T::visit(addition.index, Write { addition, message })?;
         }
         message.flag(false);
         Ok(())
     }
 
     fn read(message: &mut Incoming<'_>) -> Result<RVec<Addition>> {
-        struct Read<'a, 'b>((TypeId, usize), &'a mut Incoming<'b>);
+        struct Read<'a, 'b> {
+            slot: (TypeId, usize),
+            message: &'a mut Incoming<'b>,
+        }
 
         impl SlotVisitor for Read<'_, '_> {
             type Output = Result<Addition>;
 
             fn visit<V: Value>(self) -> Result<Addition> {
-                Ok(Addition::new::<V>(Option::<V>::read(self.1)?, self.0))
+                Ok(Addition::new::<V>(Option::<V>::read(self.message)?, self.slot))
             }
         }
 
@@ -202,7 +208,8 @@ impl<T: Slots, const OTHER: usize> Codec<RVec<Addition>> for Added<T, OTHER> {
                 is_next && index < T::COUNT,
                 "it sent a field or variant that there is not",
             )?;
-            additions.push(T::visit(index, Read((TypeId::of::<Self>(), index), message))?);
+            let slot = (TypeId::of::<Self>(), index);
+            additions.push(T::visit(index, Read { slot, message })?);
         }
         Ok(additions)
     }

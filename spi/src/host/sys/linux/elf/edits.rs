@@ -28,7 +28,7 @@ impl Import {
 
 impl Facts {
     /// Whether a copy that is restored for the next guest would lose all of these edits.
-    pub fn foresees(&self, edits: &[Edit]) -> bool {
+    pub fn restoring_undoes(&self, edits: &[Edit]) -> bool {
         let mut restored: Vec<_> = self.editable_pages().collect();
         restored.push(self.mapped_length()..u64::MAX);
         let is_restored = |offset| restored.iter().any(|part| part.contains(&offset));
@@ -81,7 +81,12 @@ impl Facts {
     ///
     /// The string table has no room, so it moves to a new last segment. The table of segments has
     /// no room for that one, and moves there too.
-    pub fn with_names<'a>(&self, length: u64, rename: impl Fn(&str) -> Option<&'a CStr>) -> Result<Vec<Edit>, Flaw> {
+    pub fn with_names<'a>(
+        &self,
+        length: u64,
+        has_sections: bool,
+        rename: impl Fn(&str) -> Option<&'a CStr>,
+    ) -> Result<Vec<Edit>, Flaw> {
         let too_large = || Flaw::Other("it is too large");
         let mut edits = Vec::new();
         let mut names = Vec::new();
@@ -106,7 +111,7 @@ impl Facts {
             .ok_or_else(too_large)?;
         let table_size = (self.segments.len() + 1) * size_of::<Segment>();
         let strings_size = self.strings.len() + names.len();
-        edits.extend(self.with_strings_at(start + table_size as u64, strings_size as u64, length));
+        edits.extend(self.with_strings_at(start + table_size as u64, strings_size as u64, has_sections));
 
         let moved = |old: &Segment| match old.p_type(Le) {
             elf::PT_PHDR => segment(elf::PT_PHDR, start, table_size),
@@ -123,30 +128,20 @@ impl Facts {
         Ok(edits)
     }
 
-    fn with_strings_at(&self, start: u64, size: u64, length: u64) -> Vec<Edit> {
+    fn with_strings_at(&self, start: u64, size: u64, has_sections: bool) -> Vec<Edit> {
         let set = |tag, value| self.entries(tag).map(move |(offset, _)| entry(offset, tag, value));
-        // A debugger goes by the section, if the copy has those.
-        let section = self
-            .strings_section
-            .filter(|&(offset, _)| offset < length)
-            .map(|(offset, old)| {
-                let start = U64::new(Le, start);
-                let sh_size = U64::new(Le, size);
-                (
-                    offset,
-                    bytes_of(&Section {
-                        sh_addr: start,
-                        sh_offset: start,
-                        sh_size,
-                        ..old
-                    })
-                    .to_vec(),
-                )
-            });
-        set(elf::DT_STRTAB, start)
-            .chain(set(elf::DT_STRSZ, size))
-            .chain(section)
-            .collect()
+        let mut edits = Vec::from_iter(set(elf::DT_STRTAB, start).chain(set(elf::DT_STRSZ, size)));
+        // A debugger goes by the section.
+        if has_sections && let Some((offset, old)) = self.strings_section {
+            let moved = Section {
+                sh_addr: U64::new(Le, start),
+                sh_offset: U64::new(Le, start),
+                sh_size: U64::new(Le, size),
+                ..old
+            };
+            edits.push((offset, bytes_of(&moved).to_vec()));
+        }
+        edits
     }
 
     fn entries(&self, tag: elf::DynamicTag) -> impl Iterator<Item = Placed<u64>> {

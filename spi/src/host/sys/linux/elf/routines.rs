@@ -2,7 +2,7 @@
 //!
 //! The host runs them on a thread of their own, so that it can leave one behind that hangs. That thread would
 //! add a third to the cost of a small connector, whose only routines are those that its toolchain wrote. So those
-//! are recognised by name. A stripped file has no names, and always gets the thread.
+//! are recognised by name. A stripped file has no names and a guest reads none, so both always get the thread.
 
 use std::collections::BTreeSet;
 use std::ops::Range;

@@ -198,7 +198,9 @@ fn finish(
     }
     let mut names: BTreeMap<_, _> = needs.iter().map(|(&name, node)| (name, name_to_link(node))).collect();
     names.extend(facts.soname.as_deref().map(|own| (own, source.copy_name.clone())));
-    edits.extend(facts.with_names(source.length()?, |name| names.get(name).map(CString::as_c_str))?);
+    edits.extend(facts.with_names(source.length()?, source.is_whole, |name| {
+        names.get(name).map(CString::as_c_str)
+    })?);
     let linked_as = |name: &String| {
         names
             .get(name.as_str())

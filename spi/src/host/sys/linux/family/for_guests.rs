@@ -4,6 +4,9 @@
 //! that edits can touch, and then makes its own edits.
 //!
 //! It cannot be sealed. So every descriptor of it is read-only, apart from one that a guest has for the moment of a write.
+//! And a guest that has finished its edits *stamps* it, by setting its time of modification to the time at which the connector's
+//! file last changed. Any later write replaces that time. A copy without the right stamp is therefore half made, damaged or
+//! outdated, and is filled anew.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;

@@ -7,6 +7,7 @@ use std::ops::{Deref, Range};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create, sendfile};
 
@@ -19,14 +20,14 @@ const FIXED_SIZE: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(Sea
 pub(crate) struct MemoryFile {
     file: ManuallyDrop<File>,
     inode: (u64, u64),
-    /// Whether it is a [`GuestCopy`](super::GuestCopy), whose descriptor is read-only in place of seals.
-    is_for_guests: bool,
+    /// In a guest, what a [`GuestCopy`](super::GuestCopy) is given in place of seals.
+    stamp: Option<SystemTime>,
 }
 
 impl MemoryFile {
     /// A new one, with parts of a file in the same places.
     pub fn copy(name: &str, from: &File, parts: impl Iterator<Item = Range<u64>>) -> io::Result<Self> {
-        let memory = Self::of(create(name)?, false)?;
+        let memory = Self::of(create(name)?, None)?;
         memory.write(|file| copy_parts(file, from, parts))?;
         Ok(memory)
     }
@@ -34,15 +35,16 @@ impl MemoryFile {
     /// An empty one for guests.
     pub fn read_only(name: &str) -> io::Result<Self> {
         let file = create(name)?;
-        Self::of(File::open(path_of(&file))?, true)
+        Self::of(File::open(path_of(&file))?, None)
     }
 
-    /// Makes the file that a guest was `lent` an unedited copy of `from`, which has these `facts`.
-    pub fn restore(lent: File, from: &File, facts: &Facts) -> io::Result<Self> {
-        let memory = Self::of(lent, true)?;
-        let is_empty = memory.metadata()?.len() == 0;
+    /// Makes the file that a guest was `lent` an unedited copy of `from`, which has these `facts` and last `changed` then.
+    pub fn restore(lent: File, from: &File, facts: &Facts, changed: SystemTime) -> io::Result<Self> {
+        let memory = Self::of(lent, Some(changed))?;
+        let is_intact = memory.metadata()?.modified()? == changed;
         memory.write(|file| {
-            if is_empty {
+            if !is_intact {
+                file.set_len(0)?;
                 return copy_parts(file, from, facts.mapped.iter().cloned());
             }
             copy_parts(file, from, facts.editable_pages())?;
@@ -52,12 +54,12 @@ impl MemoryFile {
         Ok(memory)
     }
 
-    fn of(file: File, is_for_guests: bool) -> io::Result<Self> {
+    fn of(file: File, stamp: Option<SystemTime>) -> io::Result<Self> {
         let status = file.metadata()?;
         Ok(Self {
             file: ManuallyDrop::new(file),
             inode: (status.dev(), status.ino()),
-            is_for_guests,
+            stamp,
         })
     }
 
@@ -77,7 +79,9 @@ impl MemoryFile {
 
     /// From now on it never changes while this process has it.
     pub fn seal(&self) -> io::Result<()> {
-        if self.is_for_guests {
+        if let Some(stamp) = self.stamp {
+            // Only its owner may. A host that has since become another user has it filled each time.
+            _ = self.set_modified(stamp);
             return Ok(());
         }
         let seal = || fcntl_add_seals(&**self, FIXED_SIZE | SealFlags::WRITE);
@@ -101,7 +105,7 @@ impl MemoryFile {
 
     fn write(&self, work: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
         let reopen = || File::options().write(true).open(path_of(self));
-        let writable = self.is_for_guests.then(reopen).transpose()?;
+        let writable = self.stamp.is_some().then(reopen).transpose()?;
         let written = without_write_signals(|| work(writable.as_ref().unwrap_or(self)));
         written.map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge => {

@@ -1,4 +1,4 @@
-//! A sealed copy of one file, and the two names that its images go by.
+//! A copy of one file that no longer changes, and the two names that its images go by.
 //!
 //! The linker opens a copy by its descriptor, in `/proc`. Once loaded, the image is renamed to the
 //! path of its file, which is where debuggers, core files and backtraces look for symbols. The
@@ -94,7 +94,7 @@ impl Source {
         }
         let whole = is_whole.then_some(0..status.len());
         let memory = match lent {
-            Some(lent) if !is_whole => MemoryFile::restore(lent, &file, &facts)?,
+            Some(lent) if !is_whole => MemoryFile::restore(lent, &file, &facts, last_change(&status))?,
             _ => MemoryFile::copy(label, &file, facts.mapped.iter().cloned().chain(whole))?,
         };
         if version(&file.metadata()?) != version(&status) {
@@ -145,7 +145,7 @@ impl Source {
 
     /// Returns the memory that it takes.
     pub(super) fn seal(&self, edits: Vec<Edit>, needs: Vec<CString>, links: Links) -> Result<u64, Unfit> {
-        debug_assert!(self.is_whole || self.facts.foresees(&edits));
+        debug_assert!(self.is_whole || self.facts.restoring_undoes(&edits));
         self.needs.get_or_init(|| needs);
         self.memory.edit(&edits)?;
         if self.links.get_or_init(|| links).has_addresses() {

@@ -130,10 +130,10 @@ impl Image {
         self.backing.copy.link.get().cast()
     }
 
-    /// Has the last words of a process that it ends name this job.
-    pub fn set_label(&self, label: &str) {
+    /// Has the last words of a process that it ends name this job or shared loader.
+    pub fn set_user(&self, user: &str) {
         let ledger = &self.backing.ledger;
-        last_words::remember(ledger.number, ledger.addresses(), ledger.connector(), label);
+        last_words::remember(ledger.number, ledger.addresses(), ledger.connector(), user);
     }
 
     pub fn meter(&self) -> Meter {

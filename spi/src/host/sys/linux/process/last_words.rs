@@ -22,7 +22,7 @@ const FAULTS: [(c_int, &str); 5] = [
     (libc::SIGABRT, "aborted"),
 ];
 
-/// Its place among those.
+/// The index of `SIGABRT` in [`FAULTS`].
 const ABORT: usize = 4;
 
 /// A fault this near is in the guard page, since a large frame is probed page by page.
@@ -37,6 +37,9 @@ static IMAGES: Mutex<BTreeMap<u64, Named>> = Mutex::new(BTreeMap::new());
 /// What the host had for each of the faults.
 static PREVIOUS: OnceLock<[libc::sigaction; FAULTS.len()]> = OnceLock::new();
 
+/// One fault can lead to another, and only the first is named.
+static HAS_SPOKEN: AtomicBool = AtomicBool::new(false);
+
 struct Named {
     addresses: Vec<Range<usize>>,
     /// A child that the image forks may well exit or abort, which ends no job.
@@ -45,11 +48,11 @@ struct Named {
 }
 
 /// Names the image with this ledger, until it is [forgotten](forget).
-pub(crate) fn remember(ledger: u64, addresses: Vec<Range<usize>>, connector: &str, label: &str) {
+pub(crate) fn remember(ledger: u64, addresses: Vec<Range<usize>>, connector: &str, user: &str) {
     let named = Named {
         addresses,
         process: std::process::id(),
-        words: format!("unmoor: connector `{connector}` of job `{label}` "),
+        words: format!("unmoor: connector `{connector}` of {user} "),
     };
     IMAGES.locked().insert(ledger, named);
 }
@@ -70,7 +73,8 @@ pub(crate) fn say_of(ledger: u64, deed: &str) {
 /// Has a fault in a connector of this process end with a line on standard error that names the connector and its job.
 ///
 /// It installs handlers for `SIGSEGV`, `SIGBUS`, `SIGILL`, `SIGFPE` and `SIGABRT`. Each first calls the handler that
-/// was there, and does nothing more if that recovers. A connector's own `abort` or `exit` is named without this.
+/// was there, and does nothing more if that recovers. Only a stack overflow is named first, since Rust's handler
+/// never returns from one. A connector's own `abort` or `exit` is named without this.
 pub fn name_crashes() {
     // SAFETY: the structures are valid, and the handler is fit for any signal. It finds what it needs before it is set.
     unsafe {
@@ -110,7 +114,9 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
     unsafe {
         let is_fault = (*info).si_code > 0;
         let distance = (*info).si_addr().addr().abs_diff(Context::of(context).stack_pointer());
-        if signal == libc::SIGSEGV && is_fault && distance < NEAR_THE_STACK_POINTER {
+        let is_overflow = signal == libc::SIGSEGV && is_fault && distance < NEAR_THE_STACK_POINTER;
+        let for_aborts = action_of(libc::SIGABRT);
+        if is_overflow {
             say_of_this_stack("overflowed its stack");
             // Rust's handler aborts now, on a stack that has no room for a second signal.
             libc::sigaction(libc::SIGABRT, &previous[ABORT], null_mut());
@@ -118,7 +124,12 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
         if previous[at].sa_sigaction != libc::SIG_DFL {
             std::mem::transmute::<usize, Handler>(previous[at].sa_sigaction)(signal, info, context);
             // A handler that gives up, as Rust's does, puts the default back.
-            if action_of(signal).sa_sigaction != libc::SIG_DFL {
+            let has_recovered = action_of(signal).sa_sigaction != libc::SIG_DFL;
+            if has_recovered && is_overflow {
+                libc::sigaction(libc::SIGABRT, &for_aborts, null_mut());
+                HAS_SPOKEN.store(false, Ordering::Relaxed);
+            }
+            if has_recovered {
                 return;
             }
         }
@@ -148,7 +159,6 @@ fn say_of_this_stack(deed: &str) {
 
 impl Named {
     fn say(&self, deed: &str) {
-        static HAS_SPOKEN: AtomicBool = AtomicBool::new(false);
         if self.process == std::process::id() && !HAS_SPOKEN.swap(true, Ordering::Relaxed) {
             let parts = [&self.words, deed, "\n"].map(|part| std::io::IoSlice::new(part.as_bytes()));
             _ = rustix::io::writev(rustix::stdio::stderr(), &parts);
