@@ -309,7 +309,7 @@ impl Isolated {
             for (content, copy) in copies {
                 cache.put_for_guests(content, copy);
             }
-        } else {
+        } else if !matches!(ending.crash, Some(Crash::Exit(_))) {
             let names = &self.names;
             note!(
                 WARN,

@@ -11,6 +11,8 @@ use crate::fork::Mutex;
 use crate::interface::thread::this_thread;
 
 /// The control's packet that brings a socket. All others are wakes, which are longer.
+///
+/// It is also a partner's first packet on that socket.
 pub const NEW_CHANNEL: [u8; 1] = [0];
 
 pub struct Channels {

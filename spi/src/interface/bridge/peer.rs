@@ -194,15 +194,26 @@ impl Peer {
             return Err(Fault::Failed(REVOKED.to_owned()));
         }
         let channel = self.channels.own()?;
+        if channel.is_new {
+            self.await_partner(&channel.socket)?;
+        }
         let reply = self.exchange(request, &channel.socket);
         if let Err(Fault::Gone) = reply {
             self.channels.forget_own();
-            // The other side drops a new socket that it cannot serve, and may well serve the next.
-            if channel.is_new && !self.channels.control.closes_within(self.other.time_to_die()) {
-                return Err(Fault::refused("its receiver has no thread or descriptor left for it"));
-            }
         }
         reply
+    }
+
+    /// The other side drops a new socket that it cannot serve. Nothing is sent before, so that such a call has no effect.
+    fn await_partner(&self, socket: &Socket) -> Result<()> {
+        if socket.receive().is_ok() {
+            return Ok(());
+        }
+        self.channels.forget_own();
+        if self.channels.control.closes_within(self.other.time_to_die()) {
+            return Err(Fault::Gone);
+        }
+        Err(Fault::refused("its receiver has no thread or descriptor left for it"))
     }
 
     fn exchange<'a>(self: &'a Arc<Self>, mut request: Outgoing<'a>, socket: &Socket) -> Result<Incoming<'a>> {
@@ -246,6 +257,7 @@ impl Peer {
 
     fn serve_channel(self: &Arc<Self>, socket: Socket) -> Result<()> {
         let channel = self.channels.adopt(socket)?;
+        channel.socket.send(&NEW_CHANNEL, &[])?;
         loop {
             self.answer(channel.socket.receive()?, &channel.socket)?;
         }

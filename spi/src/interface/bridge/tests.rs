@@ -414,14 +414,14 @@ fn no_damage_to_a_childs_messages_does_more_than_fail_a_call() {
 #[test]
 fn a_future_whose_child_dies_after_its_result_has_its_mutable_arguments() {
     let replies = AtomicU64::new(0);
-    // The third is the reply to the freeing of the task.
-    let break_third = Arc::new(move |packet: &mut Vec<u8>| {
-        if replies.fetch_add(1, SeqCst) == 2 {
+    // The partner's greeting, the task and its result come before the reply to the freeing of the task.
+    let break_last = Arc::new(move |packet: &mut Vec<u8>| {
+        if replies.fetch_add(1, SeqCst) == 3 {
             packet.truncate(1);
         }
     });
     let mut buffer = [0; 3];
-    let filled = with_child(break_third, Duration::from_secs(120), |child| {
+    let filled = with_child(break_last, Duration::from_secs(120), |child| {
         block_on(child.fill(&mut buffer))
     });
     assert_eq!((filled, buffer), (Ok(3), [1; 3]));

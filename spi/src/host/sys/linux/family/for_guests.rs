@@ -5,7 +5,7 @@
 //!
 //! It cannot be sealed. So every descriptor of it is read-only, apart from one that a guest has for the moment of a write.
 //! And a guest that has finished its edits *stamps* it, by setting its time of modification to the time at which the connector's
-//! file last changed. Any later write replaces that time. A copy without the right stamp is therefore half made, damaged or
+//! file last changed. A later `write` or `truncate` replaces that time. A copy without the right stamp is therefore half made, damaged or
 //! outdated, and is filled anew.
 
 use std::fs::File;

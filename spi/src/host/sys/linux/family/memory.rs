@@ -41,7 +41,9 @@ impl MemoryFile {
     /// Makes the file that a guest was `lent` an unedited copy of `from`, which has these `facts` and last `changed` then.
     pub fn restore(lent: File, from: &File, facts: &Facts, changed: SystemTime) -> io::Result<Self> {
         let memory = Self::of(lent, Some(changed))?;
-        let is_intact = memory.metadata()?.modified()? == changed;
+        let status = memory.metadata()?;
+        // A new one may have been made within the tick of that change.
+        let is_intact = status.len() > 0 && status.modified()? == changed;
         memory.write(|file| {
             if !is_intact {
                 file.set_len(0)?;

@@ -126,7 +126,10 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
             // A handler that gives up, as Rust's does, puts the default back.
             let has_recovered = action_of(signal).sa_sigaction != libc::SIG_DFL;
             if has_recovered && is_overflow {
-                libc::sigaction(libc::SIGABRT, &for_aborts, null_mut());
+                // Another thread's overflow may have had it swapped already.
+                if for_aborts.sa_sigaction != previous[ABORT].sa_sigaction {
+                    libc::sigaction(libc::SIGABRT, &for_aborts, null_mut());
+                }
                 HAS_SPOKEN.store(false, Ordering::Relaxed);
             }
             if has_recovered {
