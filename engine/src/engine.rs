@@ -8,7 +8,7 @@ use std::{fmt, thread};
 use unmoor_spi::host::Host;
 
 use crate::registry::{Route, Scope};
-use crate::search::resolved;
+use crate::search::{names_in, resolved};
 use crate::service::Service;
 use crate::{
     Config, ConnectorSpec, Counters, Error, Lease, Limits, Loader, LoaderState, Outcome, Released, Report, Status,
@@ -131,6 +131,17 @@ impl Engine {
             .evict(&files.unwrap_or_default(), &route)
             .first()
             .map(|lease| lease.loader().released())
+    }
+
+    /// The names of the connectors on the search path. It reads their manifests, and runs none of their code.
+    pub fn installed(&self) -> Vec<String> {
+        let is_connector = |name: &String| {
+            let located = self.service.locate(&name.into());
+            located.is_ok_and(|file| self.service.host.trust(file).is_ok())
+        };
+        let mut names = names_in(&self.service.config.search_path);
+        names.retain(is_connector);
+        names
     }
 
     /// Calls `observer` with the report of each release, and again when a pinned loader unloads.

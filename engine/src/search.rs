@@ -1,6 +1,7 @@
 //! From a connector's name to its file.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::{ConnectorSpec, Error};
@@ -40,6 +41,24 @@ pub(crate) fn locate<'a>(
         needed_by: needed_by.map(str::to_owned),
         tried,
     })
+}
+
+/// The names that lead to a library in `folders`, in their order. Not every library is a connector.
+pub(crate) fn names_in(folders: &[PathBuf]) -> Vec<String> {
+    let name_of = |file: fs::DirEntry| {
+        let file = file.file_name().into_string().ok()?;
+        let name = file.strip_prefix(DLL_PREFIX)?.strip_suffix(DLL_SUFFIX)?;
+        Some(name.strip_prefix("unmoor_").unwrap_or(name).replace('_', "-"))
+    };
+    let mut names = Vec::new();
+    for files in folders.iter().flat_map(fs::read_dir) {
+        let mut here: Vec<_> = files.flatten().filter_map(name_of).collect();
+        here.sort();
+        here.dedup();
+        here.retain(|name| !names.contains(name));
+        names.extend(here);
+    }
+    names
 }
 
 pub(crate) fn resolved(located: &ConnectorSpec) -> ConnectorSpec {

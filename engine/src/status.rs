@@ -64,7 +64,8 @@ impl Counters {
         .into_iter()
     }
 
-    pub(crate) fn add(
+    /// Counts what the report of one release says.
+    pub fn add(
         &mut self,
         Report {
             outcome,

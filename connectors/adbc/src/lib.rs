@@ -12,6 +12,7 @@ mod settings;
 mod sink;
 mod source;
 mod sql;
+mod tables;
 mod values;
 
 use unmoor_records::{Sink, Source};

@@ -22,6 +22,8 @@ pub struct Settings {
     /// A path, or a name for the driver manager to look for.
     pub driver: PathBuf,
     pub entrypoint: Option<String>,
+    /// Whether the job file has chosen that.
+    pub has_own_entrypoint: bool,
     /// The database's options, in the driver's own terms. The first is its address.
     pub options: Vec<(String, String)>,
     /// The database's file, if it is one.
@@ -75,6 +77,7 @@ impl Settings {
                 options.resolve(driver)
             },
             entrypoint: entrypoint.map(str::to_owned),
+            has_own_entrypoint: options.get("entrypoint").is_some(),
             options: pairs,
             file,
             is_generic: options.choice("dialect", &[("auto", false), ("generic", true)])?,

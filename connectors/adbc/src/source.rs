@@ -7,8 +7,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Fields, Schema};
 use unmoor_records::{
-    Batch, ColumnType, Columns, Error, Filled, Growth, Needs, Options, Plan, Reader, Request, Scan, Source, Supervisor,
-    Template, Unsupervised,
+    Batch, ColumnType, Columns, Error, Filled, Growth, Needs, Options, Plan, Reader, Request, Scan, Source, Suggestion,
+    Supervisor, Tables, Template, Unsupervised,
 };
 use unmoor_spi::Handle;
 
@@ -17,6 +17,7 @@ use crate::dialect::{self, Reading};
 use crate::rows::Rows;
 use crate::settings::{self, Settings, table_name};
 use crate::sql::{Fractions, Query};
+use crate::tables::{self, PATTERN_KEY};
 use crate::values::{convert, in_column};
 
 pub struct AdbcSource;
@@ -37,6 +38,27 @@ impl Source for AdbcSource {
     fn fill(&self, template: &Template) -> Filled {
         settings::fill(template)
     }
+
+    fn tables(&self, options: &Options, supervisor: Handle<dyn Supervisor>) -> Result<Tables, Error> {
+        options.forbid(
+            &["table", "query"],
+            "cannot apply with `${source.table}`: give a pattern in `tables`",
+        )?;
+        let settings = Settings::parse(options, &[PATTERN_KEY, "columns"])?;
+        tables::list(&connect(&settings, supervisor)?, options.text("schema")?)
+    }
+
+    fn suggest(&self, address: &str) -> Result<Option<Suggestion>, Error> {
+        Ok(tables::suggest(address))
+    }
+}
+
+fn connect(settings: &Settings, supervisor: Handle<dyn Supervisor>) -> Result<Database, Error> {
+    // The driver would make an empty database there.
+    if let Some(file) = settings.file.as_ref().filter(|file| !file.exists()) {
+        return Err(Error::failed(format!("there is no database at {}", file.display())));
+    }
+    Database::connect(Arc::new(settings.for_reading()), supervisor)
 }
 
 struct QueryScan {
@@ -49,7 +71,8 @@ struct QueryScan {
 
 impl QueryScan {
     fn parse(options: &Options, supervisor: Handle<dyn Supervisor>) -> Result<Self, Error> {
-        let settings = Settings::parse(options, &["query", "columns"])?;
+        options.forbid_patterns(PATTERN_KEY)?;
+        let settings = Settings::parse(options, &["query", "columns", PATTERN_KEY])?;
         let query = if options.get("table").is_some() {
             options.forbid(&["query"], "cannot be given together with `table`")?;
             Query::whole(&table_name(options)?)
@@ -120,11 +143,7 @@ impl Scan for QueryScan {
     }
 
     fn plan(self, request: Request) -> Result<Plan, Error> {
-        // The driver would make an empty database there.
-        if let Some(file) = self.settings.file.as_ref().filter(|file| !file.exists()) {
-            return Err(Error::failed(format!("there is no database at {}", file.display())));
-        }
-        let database = Database::connect(Arc::new(self.settings.for_reading()), self.supervisor.clone())?;
+        let database = connect(&self.settings, self.supervisor.clone())?;
         let reading = match dialect::of(&database) {
             Some(dialect) => dialect.reading(&database, &dialect.begin_read(&database, &self.query)?)?,
             None => Reading::as_it_is(&self.query.with_question_marks(Fractions::Decimal)?),

@@ -15,7 +15,7 @@ mod transaction;
 mod write;
 
 use unmoor_records::{
-    Columns, Error, Filled, Intent, Opened, Options, Sink, Stager, Supervisor, Template, Ticket, Writer,
+    Columns, Error, Filled, Intent, Opened, Options, Sink, Stager, Suggestion, Supervisor, Template, Ticket, Writer,
 };
 use unmoor_spi::Handle;
 
@@ -34,7 +34,12 @@ impl Sink for Hadoop {
     }
 
     fn begin(&self, options: &Options, intent: Intent, supervisor: Handle<dyn Supervisor>) -> Result<Opened, Error> {
-        transaction::begin(Destination::open(options, supervisor)?, intent)
+        let to = if intent.is_dry_run {
+            Destination::open(options, supervisor)?
+        } else {
+            Destination::open_for_writing(options, supervisor)?
+        };
+        transaction::begin(to, intent)
     }
 
     fn open_stager(
@@ -65,5 +70,11 @@ impl Sink for Hadoop {
 
     fn mend(&self, options: &Options, is_dry_run: bool, supervisor: Handle<dyn Supervisor>) -> Result<(), Error> {
         commit::mend::mend(&Destination::open(options, supervisor)?, is_dry_run)
+    }
+
+    fn suggest(&self, folder: &str) -> Option<Suggestion> {
+        let mut mirror = Suggestion::of([("path", folder), ("mode", "overwrite"), ("replace", "table")]);
+        mirror.flags.push("add_columns".to_owned());
+        Some(mirror)
     }
 }

@@ -21,6 +21,7 @@ mod scan;
 mod settings;
 mod shortcuts;
 mod splits;
+mod tables;
 #[cfg(test)]
 mod testing;
 mod uri;
@@ -29,7 +30,8 @@ mod value;
 use std::sync::Arc;
 
 use unmoor_records::{
-    Columns, Error, Filled, Options, Reader, Scan, Source, Split, Supervisor, Template, Unsupervised,
+    Columns, Error, Filled, Options, Reader, Scan, Source, Split, Suggestion, Supervisor, Tables, Template,
+    Unsupervised,
 };
 use unmoor_spi::Handle;
 
@@ -49,7 +51,7 @@ struct Mongo {
 impl Mongo {
     fn parse(&self, options: &Options, supervisor: Handle<dyn Supervisor>) -> Result<MongoScan, Error> {
         Ok(MongoScan {
-            settings: Settings::parse(options)?,
+            settings: Settings::parse(options, &supervisor)?,
             splits: self.splits.clone(),
             supervisor,
         })
@@ -58,7 +60,7 @@ impl Mongo {
 
 impl Source for Mongo {
     fn check(&self, options: &Options) -> Result<(), Error> {
-        Settings::parse(options).map(drop)
+        Settings::parse(options, &Unsupervised).map(drop)
     }
 
     fn open(&self, options: &Options, wanted: Option<Columns>) -> Result<Handle<dyn Reader>, Error> {
@@ -74,10 +76,10 @@ impl Source for Mongo {
         options: &Options,
         columns: Columns,
         split: Split,
-        _: Handle<dyn Supervisor>,
+        supervisor: Handle<dyn Supervisor>,
     ) -> Result<Handle<dyn Reader>, Error> {
         Ok(Handle::new(self.splits.open(
-            Settings::parse(options)?,
+            Settings::parse(options, &supervisor)?,
             &columns,
             &split,
         )?))
@@ -85,5 +87,13 @@ impl Source for Mongo {
 
     fn fill(&self, template: &Template) -> Filled {
         fill::fill(template)
+    }
+
+    fn tables(&self, options: &Options, supervisor: Handle<dyn Supervisor>) -> Result<Tables, Error> {
+        tables::list(options, &supervisor)
+    }
+
+    fn suggest(&self, address: &str) -> Result<Option<Suggestion>, Error> {
+        tables::suggest(address)
     }
 }

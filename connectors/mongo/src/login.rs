@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mongodb::error::{Error as DriverError, ErrorKind};
 use mongodb::options::{ClientOptions, ConnectionString, HostInfo, ReadConcernLevel, ReadPreference, Tls};
-use unmoor_records::{Error, Options};
+use unmoor_records::{Error, Options, Supervisor};
 
 use crate::uri;
 
@@ -19,7 +19,7 @@ pub struct Login {
 }
 
 impl Login {
-    pub fn parse(options: &Options) -> Result<Self, Error> {
+    pub fn parse(options: &Options, supervisor: &impl Supervisor) -> Result<Self, Error> {
         let text = options.required("uri")?.trim();
         let invalid = |cause| options.invalid("uri", format!("is not a valid connection string: {cause}"));
         let (mut uri, timeout) = uri::parse(text).map_err(invalid)?;
@@ -43,10 +43,9 @@ impl Login {
                 .filter(|credential| credential.password.is_none());
             let credential = credential
                 .ok_or_else(|| options.invalid("password_env", "needs a `uri` with a user and no password"))?;
-            credential.password = Some(
-                std::env::var(variable)
-                    .map_err(|_| options.invalid("password_env", "names a variable that is not set"))?,
-            );
+            let password = supervisor.variable(variable);
+            credential.password =
+                Some(password.ok_or_else(|| options.invalid("password_env", "names a variable that is not set"))?);
         }
         // A wrong sign makes it a part of the database's name, or of another option's value. A name in DNS turns TLS on by itself.
         if uri::mentions_tls(text) && uri.tls.is_none() && !text.starts_with("mongodb+srv:") {
@@ -115,10 +114,32 @@ impl Login {
         Ok(options)
     }
 
+    /// A server gives the same answer to a wrong password, and to a user that it keeps in another database.
+    fn advice_on_logins(&self) -> String {
+        let chosen = self
+            .uri
+            .credential
+            .as_ref()
+            .and_then(|credential| credential.source.as_ref());
+        let source = chosen
+            .or(self.uri.default_database.as_ref())
+            .map_or("admin", String::as_str);
+        let example = if source == "admin" {
+            ""
+        } else {
+            ", as with `?authSource=admin`"
+        };
+        format!(
+            "; the user was looked for in the database `{source}`. If the password is right, have `authSource` in `uri` name \
+             the database that the user was created in{example}"
+        )
+    }
+
     /// The driver's error, without the password even if the driver or a server has quoted it.
     pub fn explain(&self, error: &DriverError) -> String {
         let message = match &*error.kind {
             ErrorKind::ServerSelection { message, .. } => format!("no server could be reached: {message}"),
+            kind @ ErrorKind::Authentication { .. } => format!("{kind}{}", self.advice_on_logins()),
             kind => kind.to_string(),
         };
         match self

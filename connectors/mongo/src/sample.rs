@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use unmoor_records::Error;
+use unmoor_records::{Error, Supervisor};
+use unmoor_spi::Handle;
 
 use crate::decode::Inference;
 use crate::feed::{Chunk, Feed, Format, Input, Next, Section, Spool};
@@ -23,6 +25,31 @@ const BETWEEN_QUESTIONS: Duration = Duration::from_millis(10);
 pub enum Sample {
     First(u64),
     All,
+}
+
+/// Passes the number of documents that are sampled on to the job.
+pub struct Sampling<'a> {
+    supervisor: &'a Handle<dyn Supervisor>,
+    documents: AtomicU64,
+}
+
+impl<'a> Sampling<'a> {
+    pub fn new(supervisor: &'a Handle<dyn Supervisor>) -> Self {
+        let documents = AtomicU64::new(0);
+        Self { supervisor, documents }
+    }
+
+    pub fn go_on_after(&self, documents: u64) -> Result<(), Error> {
+        self.documents.fetch_add(documents, Ordering::Relaxed);
+        self.supervisor.go_on_after(documents)
+    }
+
+    /// A sample of all documents has counted them.
+    pub fn finish(self, sample: Sample) {
+        if sample == Sample::All {
+            self.supervisor.expect_rows(self.documents.into_inner());
+        }
+    }
 }
 
 impl Sample {
@@ -88,7 +115,7 @@ impl Replay {
         mut inference: Inference,
         sample: Sample,
         keep: Keep,
-        go_on: &dyn Fn() -> Result<(), Error>,
+        go_on_after: &dyn Fn(u64) -> Result<(), Error>,
     ) -> Result<Inference, Error> {
         let (mut left, max_bytes) = match sample {
             Sample::First(count) => (count as usize, MAX_SAMPLE_BYTES),
@@ -108,10 +135,11 @@ impl Replay {
         let mut bytes = 0;
         let mut room = Vec::new();
         let mut has_all = true;
+        let mut unreported = 0;
         let mut next_question = Instant::now();
         while left > 0 && bytes <= max_bytes {
             if Instant::now() >= next_question {
-                go_on()?;
+                go_on_after(std::mem::take(&mut unreported))?;
                 next_question = Instant::now() + BETWEEN_QUESTIONS;
             }
             let chunk = match self.read(std::mem::take(&mut room))? {
@@ -124,6 +152,7 @@ impl Replay {
                     .add(chunk.document(at)?)
                     .map_err(|problem| self.input.error(&chunk, at, &problem))?;
                 left -= 1;
+                unreported += 1;
             }
             bytes += chunk.bytes().len() as u64;
             if bytes <= share(MAX_KEPT_BYTES) {
@@ -139,6 +168,7 @@ impl Replay {
             }
             room = chunk.into_room();
         }
+        go_on_after(unreported)?;
         if !has_all {
             self.feed = None;
         }

@@ -11,7 +11,7 @@ use crate::decode::{self, ColumnSpec};
 use crate::feed::{Input, Section};
 use crate::marks::Surveyed;
 use crate::reader::Documents;
-use crate::sample::{Keep, Replay, Sample};
+use crate::sample::{Keep, Replay, Sample, Sampling};
 use crate::settings::{self, Handling, Settings};
 use crate::splits::{self, SplitPruner, Splits};
 
@@ -79,6 +79,7 @@ impl Scan for MongoScan {
             supervisor.go_on()
         })?;
         input.warn_of_obstacle(&supervisor)?;
+        input.announce(&supervisor)?;
         supervisor.go_on()?;
 
         let (plan, columns) = match extents {
@@ -117,7 +118,12 @@ fn plan_whole(
     let mut feed = Replay::new(input, handling.legacy_uuid);
     let specs: Vec<ColumnSpec> = choice.choose(supervisor, |start, grows| {
         let sample = sample.unwrap_or_else(|| Sample::usual(&feed.input, grows));
-        feed.infer(start(), sample, Keep::Share(1), &|| supervisor.go_on())
+        let sampling = Sampling::new(supervisor);
+        let inference = feed.infer(start(), sample, Keep::Share(1), &|documents| {
+            sampling.go_on_after(documents)
+        })?;
+        sampling.finish(sample);
+        Ok(inference)
     })?;
     let columns = Columns(decode::schema(&specs));
     let documents = Documents::new(feed, specs, handling);

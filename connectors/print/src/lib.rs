@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow_array::{Int64Array, RecordBatch};
 use arrow_json::writer::{LineDelimited, WriterBuilder};
 use unmoor_records::arrow_schema::FieldRef;
-use unmoor_records::{Batch, ColumnType, Columns, Error, Options, Sink, Target, Writer};
+use unmoor_records::{Batch, ColumnType, Columns, Error, Intent, Opened, Options, Sink, Supervisor, Target, Writer};
 use unmoor_spi::Handle;
 
 unmoor_spi::connector!(name = "print");
@@ -25,15 +25,27 @@ struct Printer {
     shown: u64,
     rows: u64,
     text: Vec<u8>,
+    supervisor: Option<Handle<dyn Supervisor>>,
 }
 
 impl Sink for Print {
     fn open(&self, options: &Options) -> Result<Handle<dyn Writer>, Error> {
+        Printer::open(options, None)
+    }
+
+    fn begin(&self, options: &Options, _: Intent, supervisor: Handle<dyn Supervisor>) -> Result<Opened, Error> {
+        Opened::of_writer(Printer::open(options, Some(supervisor.clone()))?, supervisor)
+    }
+}
+
+impl Printer {
+    fn open(options: &Options, supervisor: Option<Handle<dyn Supervisor>>) -> Result<Handle<dyn Writer>, Error> {
         options.allow(&["rows"])?;
         let shown = options.number("rows", 0..=1_000_000)?.unwrap_or(20);
-        Ok(Handle::new(Printer {
+        Ok(Handle::new(Self {
             shown,
-            ..Printer::default()
+            supervisor,
+            ..Self::default()
         }))
     }
 }
@@ -80,6 +92,11 @@ impl Writer for Printer {
     }
 
     fn commit(&mut self) -> Result<u64, Error> {
+        if let Some(supervisor) = &self.supervisor
+            && supervisor.take_output(&String::from_utf8_lossy(&self.text))
+        {
+            return Ok(self.rows);
+        }
         match io::stdout().write_all(&self.text) {
             // A reader such as `head` has seen enough.
             Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::failed(error)),

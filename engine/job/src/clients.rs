@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use unmoor_engine::{ConnectorInfo, Lease};
 use unmoor_records::{
     Columns, Error, Filled, Intent, Opened, Options, Plan, Reader, Request, Scan, Sink, Source, Split, Stager,
-    Supervisor, Template, Ticket,
+    Supervisor, Tables, Template, Ticket,
 };
 use unmoor_spi::{CallError, Handle, Interface};
 
@@ -113,6 +113,10 @@ impl SourceClient {
             source: self.export.clone(),
             options: options.clone(),
         }))
+    }
+
+    pub(crate) fn tables(&self) -> Result<Tables, Error> {
+        self.attribute_call(self.export.tables(&self.config.options, self.supervisor()))
     }
 
     pub(crate) fn open_split(&self, columns: Columns, split: Split) -> Result<Handle<dyn Reader>, Error> {

@@ -18,6 +18,7 @@ use unmoor_spi::Handle;
 use crate::clients::{SinkClient, SourceClient};
 use crate::executor::{Context, Executor, Input, Output, Parts, Planned, Splitting, TaskOutputs};
 use crate::options::Mode;
+use crate::progress::Phase;
 use crate::tasks::ReadTask;
 
 /// For a sink that has ended within its commit, and so could not say.
@@ -77,6 +78,7 @@ pub fn run(
     }
     reporter.go_on()?;
 
+    options.progress.enter(Phase::Sampling);
     // A query's sources have columns of their own.
     let wanted = if job.is_query() { None } else { columns };
     let (inputs, reads) = plan_reads(scans, wanted, loaded, splitting)?;
@@ -93,6 +95,7 @@ pub fn run(
         });
     }
 
+    options.progress.enter(Phase::Reading);
     let mark = reads.mark.clone();
     let load = Load {
         columns,
@@ -106,12 +109,14 @@ pub fn run(
             let outputs = executor.execute(plan, Output::Stream(&mut write), context)?;
             reads.conclude(&outputs)?;
             reporter.go_on()?;
+            options.progress.enter(Phase::Merging);
             stream.stage()
         }
         Intake::Tasks(ticket, staging) => {
             let outputs = executor.execute(plan, Output::Tasks(sink, ticket), context)?;
             reads.conclude(&outputs)?;
             reporter.go_on()?;
+            options.progress.enter(Phase::Merging);
             staging.stage(outputs.receipts)
         }
     };
@@ -120,6 +125,7 @@ pub fn run(
     if options.mode == Mode::NoCommit {
         return Ok(Outcome::default());
     }
+    options.progress.enter(Phase::Committing);
     // A commit that is cut short leaves a partial table until the next job.
     reporter.restart_time_limit();
     let committed = match sink.attribute(commit.commit()) {

@@ -18,14 +18,19 @@
 //! its sources to its sink's commit, and leaves only the moving of rows to an [`executor::Executor`]. [`Job::run`]
 //! uses this process's threads for that, and [`Job::run_on`] takes another executor, such as a cluster.
 //!
+//! A file for a whole database is first turned into a job for each table, by [`Job::tables`].
+//!
 //! [`conformance`] tests a source or a sink of your own against what a job expects of it.
 
 mod clients;
+mod confinement;
 pub mod conformance;
 mod coordinator;
 pub mod executor;
 mod file;
+mod listing;
 mod options;
+mod progress;
 mod reporter;
 mod result;
 mod retry;
@@ -35,8 +40,10 @@ mod tasks;
 mod tests;
 mod threads;
 
+pub use confinement::Confinement;
 pub use file::{Given, Job};
-pub use options::{Mode, Progress, RunOptions};
+pub use options::{Mode, RunOptions};
+pub use progress::{Activity, Phase, Progress};
 pub use reporter::{Policy, Reported};
 pub use result::JobResult;
 pub use unmoor_records::Error;

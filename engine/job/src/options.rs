@@ -1,8 +1,9 @@
-//! What a job is told from outside its file, and what it shows while it runs.
+//! What a job is told from outside its file.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::thread;
+
+use crate::progress::Progress;
 
 /// Each thread has batches and a row group of its own, so more than this have to be asked for.
 const MAX_DEFAULT_THREADS: u32 = 8;
@@ -30,13 +31,6 @@ pub enum Mode {
     DryRun,
     /// The job stages its rows, and stops before its commit.
     NoCommit,
-}
-
-/// What passes between running jobs and whoever watches them.
-#[derive(Debug, Default)]
-pub struct Progress {
-    is_cancelled: AtomicBool,
-    rows: AtomicU64,
 }
 
 impl RunOptions {
@@ -69,32 +63,5 @@ impl Default for RunOptions {
             threads: Self::threads_for(1),
             progress: Arc::default(),
         }
-    }
-}
-
-impl Progress {
-    /// Makes the jobs abort at their next batch. A job that has begun its commit finishes.
-    pub fn cancel(&self) {
-        self.is_cancelled.store(true, Ordering::Relaxed);
-    }
-
-    /// Whether [`cancel`](Self::cancel) has been called.
-    pub fn is_cancelled(&self) -> bool {
-        self.is_cancelled.load(Ordering::Relaxed)
-    }
-
-    /// The number of rows that the jobs have read.
-    pub fn rows(&self) -> u64 {
-        self.rows.load(Ordering::Relaxed)
-    }
-
-    /// Counts rows that an executor has read.
-    pub fn add_rows(&self, rows: u64) {
-        self.rows.fetch_add(rows, Ordering::Relaxed);
-    }
-
-    /// Takes back the rows of an attempt that has failed.
-    pub(crate) fn remove_rows(&self, rows: u64) {
-        self.rows.fetch_sub(rows, Ordering::Relaxed);
     }
 }

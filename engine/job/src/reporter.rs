@@ -1,11 +1,15 @@
 //! What connectors report while a job runs, and whether the job may go on after it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 use unmoor_engine::Loader;
 use unmoor_records::{Error, Supervisor};
+
+use crate::confinement::Confinement;
+use crate::progress::Progress;
 
 /// Fails once the work is to stop.
 type StopCheck = Arc<dyn Fn() -> Result<(), Error> + Send + Sync>;
@@ -17,6 +21,8 @@ pub struct Reporter {
     check_stop: StopCheck,
     /// That of the job's connectors, if it is known.
     loader: Option<Loader>,
+    progress: Arc<Progress>,
+    confinement: Option<Arc<Confinement>>,
     reported: Arc<Mutex<Reported>>,
 }
 
@@ -45,6 +51,9 @@ pub struct Reported {
     /// What the connectors counted beside rows.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub counts: BTreeMap<String, u64>,
+    /// What the connectors of a [confined](crate::Confinement) job would have printed.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub output: String,
 }
 
 impl Reporter {
@@ -61,7 +70,18 @@ impl Reporter {
             policy,
             check_stop: Arc::new(check_stop),
             loader: None,
+            progress: Arc::default(),
+            confinement: None,
             reported: Arc::default(),
+        }
+    }
+
+    pub(crate) fn of_job(policy: Policy, progress: Arc<Progress>, confinement: Option<Arc<Confinement>>) -> Self {
+        let cancelling = progress.clone();
+        Self {
+            progress,
+            confinement,
+            ..Self::new(policy, move || cancelling.is_cancelled())
         }
     }
 
@@ -100,10 +120,9 @@ impl Reporter {
             job.go_on()
         };
         Self {
-            policy: self.policy.clone(),
             check_stop: Arc::new(check_both),
-            loader: self.loader.clone(),
             reported: Arc::default(),
+            ..self.clone()
         }
     }
 
@@ -120,12 +139,14 @@ impl Reporter {
             warnings,
             notes,
             counts,
+            output,
         }: Reported,
     ) {
         for (name, number) in counts {
             self.count(&name, number);
         }
         let all = &mut *self.reported();
+        all.output += &output;
         for (list, messages) in [
             (&mut all.losses, losses),
             (&mut all.warnings, warnings),
@@ -183,5 +204,39 @@ impl Supervisor for Reporter {
 
     fn lost(&self, message: &str) {
         add_once(&mut self.reported().losses, message);
+    }
+
+    fn go_on_after(&self, rows: u64) -> Result<(), Error> {
+        self.progress.add_handled(rows);
+        self.go_on()
+    }
+
+    fn is_watched(&self) -> bool {
+        self.progress.is_watched()
+    }
+
+    fn expect_rows(&self, rows: u64) {
+        self.progress.expect_rows(rows);
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        match &self.confinement {
+            Some(confinement) => confinement.environment.get(name).cloned(),
+            None => std::env::var(name).ok(),
+        }
+    }
+
+    fn ask_to_load(&self, library: &Path) -> Result<(), Error> {
+        match &self.confinement {
+            Some(confinement) => confinement.check_library(library),
+            None => Ok(()),
+        }
+    }
+
+    fn take_output(&self, text: &str) -> bool {
+        if self.confinement.is_some() {
+            self.reported().output += text;
+        }
+        self.confinement.is_some()
     }
 }

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use unmoor_engine::Report;
 use unmoor_records::{Error, Published, Target};
 
 use crate::reporter::Reported;
 
 /// How one job ended. Serialised, it is a line of `unmoor run --json`.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct JobResult {
     /// The job's number.
@@ -21,13 +22,13 @@ pub struct JobResult {
     /// The report of its loader's release. `None` if nothing was loaded.
     pub release: Option<Report>,
     /// Why it failed.
-    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
+    #[serde(flatten, with = "as_text")]
     pub error: Option<Error>,
     /// Its losses, warnings, notes and counts.
     #[serde(flatten)]
     pub reported: Reported,
     /// What a dry run would have written.
-    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "with_named_columns")]
+    #[serde(skip_serializing_if = "Option::is_none", with = "with_named_columns")]
     pub target: Option<Target>,
     /// A dry run's columns, to be pasted into a job file that declares none.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,8 +40,11 @@ pub struct JobResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mark: Option<String>,
     /// The time from its load to its release.
-    #[serde(rename = "duration_seconds", serialize_with = "as_seconds")]
+    #[serde(rename = "duration_seconds", with = "as_seconds")]
     pub duration: Duration,
+    /// The name that its table has at the source, if its file is for many.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_table: Option<String>,
     /// The name of its job file. Only a caller that runs several files sets this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job_file: Option<String>,
@@ -57,28 +61,77 @@ impl JobResult {
     }
 }
 
-fn as_seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(duration.as_micros() as f64 / 1e6)
+mod as_seconds {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_f64(duration.as_micros() as f64 / 1e6)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+        Duration::try_from_secs_f64(f64::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
 }
 
-fn as_text<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
-    error.as_ref().map(ToString::to_string).serialize(serializer)
+mod as_text {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use unmoor_records::Error;
+
+    #[derive(Default, Serialize, Deserialize)]
+    #[serde(default)]
+    struct Fields {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        invalid: bool,
+    }
+
+    pub fn serialize<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
+        let fields = Fields {
+            error: error.as_ref().map(Error::to_string),
+            invalid: matches!(error, Some(Error::Invalid(_))),
+        };
+        fields.serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Error>, D::Error> {
+        let Fields { error, invalid } = Fields::deserialize(deserializer)?;
+        Ok(error.map(if invalid { Error::Invalid } else { Error::Failed }))
+    }
 }
 
-fn with_named_columns<S: Serializer>(target: &Option<Target>, serializer: S) -> Result<S::Ok, S::Error> {
-    #[derive(Serialize)]
-    struct Column<'a> {
-        name: &'a str,
-        r#type: &'a str,
+mod with_named_columns {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use unmoor_records::Target;
+
+    #[derive(Serialize, Deserialize)]
+    struct Column {
+        name: String,
+        r#type: String,
     }
-    #[derive(Serialize)]
-    struct Described<'a> {
-        description: &'a str,
-        columns: Vec<Column<'a>>,
+
+    #[derive(Serialize, Deserialize)]
+    struct Described {
+        description: String,
+        columns: Vec<Column>,
     }
-    let Some(Target { description, columns }) = target else {
-        return serializer.serialize_none();
-    };
-    let columns = columns.iter().map(|(name, r#type)| Column { name, r#type }).collect();
-    Described { description, columns }.serialize(serializer)
+
+    pub fn serialize<S: Serializer>(target: &Option<Target>, serializer: S) -> Result<S::Ok, S::Error> {
+        let column = |(name, r#type)| Column { name, r#type };
+        let describe = |Target { description, columns }| Described {
+            description,
+            columns: columns.into_iter().map(column).collect(),
+        };
+        target.clone().map(describe).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Target>, D::Error> {
+        let target = |Described { description, columns }| Target {
+            description,
+            columns: columns.into_iter().map(|column| (column.name, column.r#type)).collect(),
+        };
+        Ok(Option::deserialize(deserializer)?.map(target))
+    }
 }

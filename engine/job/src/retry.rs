@@ -1,7 +1,7 @@
 //! When a task that has failed is tried again.
 
-use unmoor_engine::{LoadError, Unfit};
-use unmoor_records::Error;
+use unmoor_engine::{Engine, LoadError, Unfit};
+use unmoor_records::{Error, did_you_mean};
 
 const MAX_ATTEMPTS: usize = 3;
 
@@ -36,4 +36,20 @@ pub fn load_error(error: &unmoor_engine::Error) -> Error {
         } => Error::failed(error),
         _ => Error::Invalid(error.to_string()),
     }
+}
+
+/// As [`load_error`], and says what there is in place of a connector that is not found.
+pub(crate) fn explain_load(engine: &Engine, error: &unmoor_engine::Error) -> Error {
+    let unmoor_engine::Error::NotFound {
+        name, needed_by: None, ..
+    } = error
+    else {
+        return load_error(error);
+    };
+    let installed = engine.installed();
+    if installed.is_empty() {
+        return Error::Invalid(format!("{error}\nno connector is installed"));
+    }
+    let guess = did_you_mean(name, installed.iter().map(String::as_str));
+    Error::Invalid(format!("{error}\nthese are installed: {}{guess}", installed.join(", ")))
 }

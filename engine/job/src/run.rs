@@ -3,16 +3,17 @@
 use std::time::Instant;
 
 use unmoor_engine::{Engine, Lease, LoadError};
-use unmoor_records::{Error, Supervisor};
+use unmoor_records::{Error, Options, Supervisor};
 
 use crate::clients::{ConnectorConfig, SinkClient, SourceClient};
+use crate::confinement::check_paths;
 use crate::coordinator::{self, Outcome};
 use crate::executor::{Context, Executor};
-use crate::file::Job;
+use crate::file::{Filler, Job};
 use crate::options::{Mode, RunOptions};
 use crate::reporter::Reporter;
 use crate::result::JobResult;
-use crate::retry::load_error;
+use crate::retry::explain_load;
 use crate::threads::Threads;
 
 impl Job {
@@ -32,12 +33,9 @@ impl Job {
     /// Runs the job on this process's threads, in a loader that has its [`connectors`](Self::connectors).
     /// Returns the number of rows that it has committed.
     pub fn run_in(&self, lease: &Lease, options: &RunOptions) -> Result<u64, Error> {
-        let outcome = self.coordinate(
-            &Threads,
-            lease,
-            options,
-            &self.reporter(options).watching(lease.loader()),
-        )?;
+        self.check_runnable()?;
+        let reporter = self.reporter(options).watching(lease.loader());
+        let outcome = self.coordinate(&Threads, lease, options, &reporter)?;
         Ok(outcome.committed.rows)
     }
 
@@ -50,8 +48,25 @@ impl Job {
     }
 
     pub(crate) fn reporter(&self, options: &RunOptions) -> Reporter {
-        let progress = options.progress.clone();
-        Reporter::new(self.policy.clone(), move || progress.is_cancelled())
+        Reporter::of_job(self.policy.clone(), options.progress.clone(), self.confinement.clone())
+    }
+
+    fn check_runnable(&self) -> Result<(), Error> {
+        if self.has_tables() {
+            let problem = "a file with `${source.table}` is many jobs, and only one can be run here";
+            return Err(Error::Invalid(problem.to_owned()));
+        }
+        let refusal = self.table.as_ref().and_then(|table| table.refusal.clone());
+        refusal.map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn check_placeholders(&self, configs: &[&ConnectorConfig], reporter: &Reporter) -> Result<(), Error> {
+        for problem in self.placeholders(configs)? {
+            reporter
+                .ask_to_lose("placeholders", &problem)
+                .map_err(Error::for_good)?;
+        }
+        Ok(())
     }
 
     /// Does `work` in a new loader that has the connectors of `configs`.
@@ -63,6 +78,13 @@ impl Job {
         configs: &[&ConnectorConfig],
         work: impl FnOnce(&Lease, &Reporter) -> Result<Outcome, Error>,
     ) -> JobResult {
+        let source_table = self.source_table().map(str::to_owned);
+        if let Err(error) = self.check_runnable() {
+            return JobResult {
+                source_table,
+                ..JobResult::failed(number, error)
+            };
+        }
         let start = Instant::now();
         let label = number.to_string();
         let lease = match engine.acquire(&label, configs.iter().map(|config| &config.connector)) {
@@ -70,7 +92,8 @@ impl Job {
             Err(error) => {
                 return JobResult {
                     duration: start.elapsed(),
-                    ..failed_load(number, error)
+                    source_table,
+                    ..failed_load(engine, number, error)
                 };
             }
         };
@@ -78,11 +101,7 @@ impl Job {
         let reporter = self.reporter(options).watching(lease.loader());
         // Shared loaders log within the span of their caller.
         let outcome = tracing::error_span!("job", job = label).in_scope(|| {
-            for problem in self.placeholders(configs)? {
-                reporter
-                    .ask_to_lose("placeholders", &problem)
-                    .map_err(Error::for_good)?;
-            }
+            self.check_placeholders(configs, &reporter)?;
             reporter.go_on()?;
             work(&lease, &reporter)
         });
@@ -94,6 +113,7 @@ impl Job {
         };
         JobResult {
             release,
+            source_table,
             reported: reporter.take(),
             duration: start.elapsed(),
             ..result
@@ -109,11 +129,7 @@ impl Job {
     ) -> Result<Outcome, Error> {
         let mut sources = Vec::new();
         for config in &self.sources {
-            let mut source = SourceClient::find(lease, config, reporter)?;
-            source.config.options = self
-                .variables
-                .fill(&config.options, &|template| source.fill(template))?;
-            sources.push(source);
+            sources.push(self.source_client(lease, config, reporter)?);
         }
         let sink = self.sink_client(lease, reporter)?;
         coordinator::run(
@@ -128,12 +144,33 @@ impl Job {
         )
     }
 
+    pub(crate) fn source_client(
+        &self,
+        lease: &Lease,
+        config: &ConnectorConfig,
+        reporter: &Reporter,
+    ) -> Result<SourceClient, Error> {
+        let mut source = SourceClient::find(lease, config, reporter)?;
+        let options = self.filled(config, &|template| source.fill(template))?;
+        source.config.options = match &self.table {
+            Some(table) => table.narrow(&options),
+            None => options,
+        };
+        Ok(source)
+    }
+
     fn sink_client(&self, lease: &Lease, reporter: &Reporter) -> Result<SinkClient, Error> {
         let mut sink = SinkClient::find(lease, &self.sink, reporter)?;
-        sink.config.options = self
-            .variables
-            .fill(&self.sink.options, &|template| sink.fill(template))?;
+        sink.config.options = self.filled(&self.sink, &|template| sink.fill(template))?;
         Ok(sink)
+    }
+
+    fn filled(&self, config: &ConnectorConfig, filler: Filler<'_>) -> Result<Options, Error> {
+        let options = self.variables.fill(&config.options, filler)?;
+        if self.confinement.is_some() {
+            check_paths(&options)?;
+        }
+        Ok(options)
     }
 }
 
@@ -158,8 +195,8 @@ fn succeeded(
     }
 }
 
-fn failed_load(number: u64, error: unmoor_engine::Error) -> JobResult {
-    let mut result = JobResult::failed(number, load_error(&error));
+fn failed_load(engine: &Engine, number: u64, error: unmoor_engine::Error) -> JobResult {
+    let mut result = JobResult::failed(number, explain_load(engine, &error));
     if let unmoor_engine::Error::Load(LoadError::Failed { report, .. }) = error {
         result.release = Some(*report);
     }

@@ -32,6 +32,7 @@ mod simple;
 mod sink;
 mod source;
 mod supervisor;
+mod tables;
 mod template;
 mod tied;
 mod transaction;
@@ -48,6 +49,7 @@ pub use simple::{read_whole, write_in_one_stream};
 pub use sink::Sink;
 pub use source::Source;
 pub use supervisor::{Supervisor, Unsupervised};
+pub use tables::{Suggestion, Table, Tables, did_you_mean, nearest};
 pub use template::{Filled, Part, Template};
 pub use tied::import_array;
 pub use transaction::{

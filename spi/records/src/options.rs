@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use arrow_schema::Schema;
 use unmoor_spi::Value;
 
-use crate::{ColumnType, Columns, Error};
+use crate::{ColumnType, Columns, Error, nearest};
 
 /// A connector's options. Errors name the file and line and never quote a value, which may be secret.
 #[derive(Clone, Value)]
@@ -67,6 +67,12 @@ impl Options {
     #[doc(hidden)]
     pub fn remove(&mut self, key: &str) {
         self.entries.retain(|entry| entry.key != key);
+    }
+
+    /// Refuses the option with a source's patterns in a job that reads one table, which it would not be used in.
+    pub fn forbid_patterns(&self, key: &str) -> Result<(), Error> {
+        let reason = "makes a job of each table, so the sink needs `${source.table}` in its path or table name";
+        self.forbid(&[key], reason)
     }
 
     /// These options, with paths that mean the same to a process in another folder.
@@ -255,11 +261,8 @@ impl fmt::Debug for Options {
 }
 
 fn suggest(key: &str, keys: &[&str]) -> String {
-    let scored = keys
-        .iter()
-        .map(|known| (strsim::jaro_winkler(&key.to_lowercase(), known), known));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((score, nearest)) if score > 0.8 => format!("did you mean `{nearest}`?"),
-        _ => format!("the options are {}", keys.join(", ")),
+    match nearest(key, keys.iter().copied()).first() {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => format!("the options are {}", keys.join(", ")),
     }
 }

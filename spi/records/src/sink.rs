@@ -2,7 +2,9 @@
 
 use unmoor_spi::{Handle, interface};
 
-use crate::{Columns, Error, Filled, Intent, Opened, Options, Stager, Supervisor, Template, Ticket, Writer};
+use crate::{
+    Columns, Error, Filled, Intent, Opened, Options, Stager, Suggestion, Supervisor, Template, Ticket, Writer,
+};
 
 /// Where a job's rows go. Only `open` has to be written.
 #[interface(name = "unmoor.Sink")]
@@ -39,5 +41,10 @@ pub trait Sink {
     /// only counts. Stopping at any point must lose nothing.
     fn mend(&self, _options: &Options, _is_dry_run: bool, _supervisor: Handle<dyn Supervisor>) -> Result<(), Error> {
         Err(Error::Invalid("this sink has no repairs to offer".to_owned()))
+    }
+
+    /// The options with which each run replaces the table in `folder`. `None` if this sink writes to no folders.
+    fn suggest(&self, _folder: &str) -> Option<Suggestion> {
+        None
     }
 }

@@ -2,7 +2,7 @@
 
 use unmoor_spi::{Handle, interface};
 
-use crate::{Columns, Error, Filled, Options, Reader, Scan, Split, Supervisor, Template};
+use crate::{Columns, Error, Filled, Options, Reader, Scan, Split, Suggestion, Supervisor, Tables, Template};
 
 /// Where a job's rows come from. Only `check` and `open` have to be written.
 #[interface(name = "unmoor.Source")]
@@ -36,5 +36,18 @@ pub trait Source {
     /// Makes the text of an option that has variables, in which their values are text and nothing more.
     fn fill(&self, template: &Template) -> Filled {
         template.as_words()
+    }
+
+    /// Lists the tables at the place that the options name, for a job file that makes a job of each.
+    fn tables(&self, _options: &Options, _supervisor: Handle<dyn Supervisor>) -> Result<Tables, Error> {
+        Err(Error::Invalid(
+            "this source cannot list its tables, so `${source.table}` has no value".to_owned(),
+        ))
+    }
+
+    /// The options that read from `address`, which is a connection string or the path of a file. `None` if that is
+    /// not for this source. It reaches no server.
+    fn suggest(&self, _address: &str) -> Result<Option<Suggestion>, Error> {
+        Ok(None)
     }
 }

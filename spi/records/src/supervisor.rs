@@ -1,5 +1,7 @@
 //! What a connector can ask of, and tell, the job that it works for.
 
+use std::path::Path;
+
 use unmoor_spi::interface;
 
 use crate::Error;
@@ -31,6 +33,36 @@ pub trait Supervisor {
     /// Reports a loss that the connector's own options have asked for.
     fn lost(&self, message: &str) {
         tracing::warn!("{message}");
+    }
+
+    /// Does what [`go_on`](Supervisor::go_on) does, and shows as progress that so many more rows have been sampled or
+    /// merged. The job itself counts the rows that a reader gives.
+    fn go_on_after(&self, _rows: u64) -> Result<(), Error> {
+        self.go_on()
+    }
+
+    /// Whether anybody sees the job's progress. If not, an estimate is worth no question to a server.
+    fn is_watched(&self) -> bool {
+        false
+    }
+
+    /// Says about how many rows the source will give. A later estimate replaces an earlier one.
+    fn expect_rows(&self, _rows: u64) {}
+
+    /// The value of an environment variable that the job's options name, under a key that ends in `_env`. A worker
+    /// has that from whoever has submitted the job.
+    fn variable(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok()
+    }
+
+    /// Call it before loading a library that the job's options name. A worker allows only those that its operator has listed.
+    fn ask_to_load(&self, _library: &Path) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Offers text that is meant for the user's standard output. If this returns false, the connector prints it itself.
+    fn take_output(&self, _text: &str) -> bool {
+        false
     }
 }
 

@@ -2,11 +2,12 @@
 
 mod canceller;
 mod driver;
+mod objects;
 
 use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use adbc_core::options::{InfoCode, IngestMode, OptionConnection, OptionStatement};
+use adbc_core::options::{InfoCode, IngestMode, ObjectDepth, OptionConnection, OptionStatement};
 use adbc_core::{Connection, Database as _, Driver, Optionable, Statement};
 use adbc_driver_manager::{ManagedConnection, ManagedStatement};
 use arrow_array::cast::AsArray;
@@ -44,6 +45,10 @@ pub enum Destination<'a> {
 
 impl Database {
     pub fn connect(settings: Arc<Settings>, supervisor: Handle<dyn Supervisor>) -> Result<Self, Error> {
+        // An entry point could be any function of a library that is given by its name.
+        if settings.driver.is_absolute() || settings.has_own_entrypoint {
+            supervisor.ask_to_load(&settings.driver)?;
+        }
         let options = settings
             .options
             .iter()
@@ -163,6 +168,21 @@ impl Database {
         self.connection()
             .get_table_schema(None, table.schema.as_deref(), &table.name)
             .ok()
+    }
+
+    /// The schema, name and type of each table and view, by ADBC's own call.
+    pub fn objects(&self) -> Result<Vec<(TableName, String)>, Error> {
+        let batches = self.check(
+            self.connection()
+                .get_objects(ObjectDepth::Tables, None, None, None, None, None),
+        )?;
+        let mut found = Vec::new();
+        for batch in batches {
+            let batch = self.check(batch.map_err(Into::into))?;
+            let tables = objects::tables_in(&batch);
+            found.extend(tables.ok_or_else(|| blame(&self.settings, "its list of tables is not in ADBC's form"))?);
+        }
+        Ok(found)
     }
 
     /// From now on nothing is published until [`commit`](Self::commit).

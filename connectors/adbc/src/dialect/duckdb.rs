@@ -42,6 +42,13 @@ impl Dialect for DuckDb {
         ))
     }
 
+    fn tables(&self) -> Sql {
+        Sql::new(
+            "SELECT table_schema, table_name, CAST(table_type <> 'BASE TABLE' AS INTEGER) FROM information_schema.tables \
+             WHERE table_catalog = current_database()",
+        )
+    }
+
     fn prepare_to_write(&self, database: &Database) -> Result<(), Error> {
         limit_memory(database)?;
         // Only a DuckDB with its extension for zones has that setting, and asking for it would start a download.

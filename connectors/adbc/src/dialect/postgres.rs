@@ -72,6 +72,14 @@ impl Dialect for Postgres {
         })
     }
 
+    fn tables(&self) -> Sql {
+        Sql::new(
+            "SELECT n.nspname::text, c.relname::text, (c.relkind NOT IN ('r', 'p') OR c.relispartition)::int \
+             FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace \
+             WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'",
+        )
+    }
+
     fn prepare_to_write(&self, database: &Database) -> Result<(), Error> {
         database.run_text(USE_UTF8)?;
         // The driver would print each notice.

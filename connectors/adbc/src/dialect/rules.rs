@@ -14,6 +14,9 @@ pub trait Dialect: Sync {
     /// Rewrites a query so that the driver can deliver each of its values as it is.
     fn reading(&self, database: &Database, sql: &Sql) -> Result<Reading, Error>;
 
+    /// A query for the users' tables. Each row has a schema, a name, and 1 for a view or for what has another table's rows.
+    fn tables(&self) -> Sql;
+
     /// Sets up a sink's connection.
     fn prepare_to_write(&self, database: &Database) -> Result<(), Error>;
 

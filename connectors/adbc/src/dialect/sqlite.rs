@@ -58,6 +58,13 @@ impl Dialect for Sqlite {
         })
     }
 
+    fn tables(&self) -> Sql {
+        Sql::new(
+            "SELECT schema, name, type IN ('view', 'shadow') FROM pragma_table_list \
+             WHERE schema = 'main' AND substr(name, 1, 7) <> 'sqlite_'",
+        )
+    }
+
     fn prepare_to_write(&self, database: &Database) -> Result<(), Error> {
         database.run_text(WAIT_FOR_LOCKS)
     }

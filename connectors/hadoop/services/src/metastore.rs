@@ -42,6 +42,9 @@ pub trait Metastore {
 
     /// Drops those of these partitions that exist, and leaves their files.
     fn drop_partitions(&self, database: &str, table: &str, names: &[String]) -> Result<(), Error>;
+
+    /// Makes a database in the metastore's warehouse, unless one of that name exists.
+    fn create_database(&self, database: &str) -> Result<(), Error>;
 }
 
 /// A column's name and the name of its type.

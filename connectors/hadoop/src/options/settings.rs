@@ -15,10 +15,11 @@ use super::replace::Replace;
 use crate::parent::JobConfiguration;
 use crate::parquet::{Format, Timestamps};
 
-const KEYS: [&str; 20] = [
+const KEYS: [&str; 21] = [
     "path",
     "metastore",
     "table",
+    "create_database",
     "partition_by",
     "sort_by",
     "constants",
@@ -71,6 +72,8 @@ pub struct TableName {
     pub metastores: Vec<String>,
     pub database: String,
     pub name: String,
+    /// The option `create_database`.
+    pub may_create_database: bool,
 }
 
 impl Settings {
@@ -94,6 +97,7 @@ impl Settings {
         let table = if names_a_table {
             Some(table_name(options)?)
         } else {
+            options.forbid(&["create_database"], "needs a `metastore` and a `table`")?;
             None
         };
         if table.is_none() && options.get("path").is_none() {
@@ -204,6 +208,7 @@ fn table_name(options: &Options) -> Result<TableName, Error> {
         metastores,
         database: database.to_owned(),
         name: name.to_owned(),
+        may_create_database: options.flag("create_database")?.unwrap_or(false),
     })
 }
 

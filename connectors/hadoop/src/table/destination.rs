@@ -23,13 +23,23 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// Changes nothing.
     pub fn open(options: &Options, supervisor: Handle<dyn Supervisor>) -> Result<Self, Error> {
+        Self::new(options, supervisor, false)
+    }
+
+    /// Also creates the table's database, if the options ask for that.
+    pub fn open_for_writing(options: &Options, supervisor: Handle<dyn Supervisor>) -> Result<Self, Error> {
+        Self::new(options, supervisor, true)
+    }
+
+    fn new(options: &Options, supervisor: Handle<dyn Supervisor>, may_change: bool) -> Result<Self, Error> {
         let settings = Settings::parse(options)?;
         let parent = Parent::join(settings.configuration.clone())?;
         let table = settings
             .table
             .clone()
-            .map(|name| HiveTable::open(&parent, name, &settings))
+            .map(|name| HiveTable::open(&parent, name, &settings, may_change))
             .transpose()?;
         let location = table
             .as_ref()

@@ -28,7 +28,7 @@ pub struct HiveTable {
 
 impl HiveTable {
     /// Finds the table or its place, and refuses one that plain Parquet files would corrupt.
-    pub fn open(parent: &Parent, name: TableName, settings: &Settings) -> Result<Self, Error> {
+    pub fn open(parent: &Parent, name: TableName, settings: &Settings, may_change: bool) -> Result<Self, Error> {
         let metastore = parent.metastore(&name.metastores)?;
         let options = &settings.options;
         let refuse = |problem: String| options.invalid("table", problem);
@@ -37,9 +37,11 @@ impl HiveTable {
                 .map(|(location, shape)| (location, Some(shape)))
                 .map_err(refuse)?,
             None => {
-                let folder = metastore.database_location(&name.database)?;
-                let folder = folder
-                    .ok_or_else(|| refuse(format!("is in database `{}`, which does not exist", name.database)))?;
+                let problem = format!(
+                    "is in database `{}`, which does not exist: create it, or set `create_database = true`",
+                    name.database
+                );
+                let folder = database_folder(&metastore, &name, may_change)?.ok_or_else(|| refuse(problem))?;
                 let beside_the_others = || Location::parse(&format!("{folder}/{}", name.name)).map_err(refuse);
                 (settings.path.clone().map_or_else(beside_the_others, Ok)?, None)
             }
@@ -249,6 +251,25 @@ impl fmt::Display for HiveTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "table {}.{}", self.name.database, self.name.name)
     }
+}
+
+/// Creates a missing database if the job asks for that, and `may_change` anything. `None` if it stays missing.
+fn database_folder(
+    metastore: &Handle<dyn Metastore>,
+    table: &TableName,
+    may_change: bool,
+) -> Result<Option<String>, Error> {
+    let folder = metastore.database_location(&table.database)?;
+    if folder.is_some() || !table.may_create_database {
+        return Ok(folder);
+    }
+    if !may_change {
+        // That is where a metastore puts a new one.
+        let warehouse = metastore.database_location("default")?;
+        return Ok(warehouse.map(|warehouse| format!("{warehouse}/{}.db", table.database)));
+    }
+    metastore.create_database(&table.database)?;
+    metastore.database_location(&table.database)
 }
 
 fn is_same(a: &Location, b: &Location) -> bool {

@@ -19,12 +19,12 @@ impl Concatenator<'_> {
     pub fn join(
         &self,
         Written { files, outliers }: Written,
-        go_on: &dyn Fn() -> Result<(), Error>,
+        go_on: &dyn Fn(u64) -> Result<(), Error>,
     ) -> Result<Written, Error> {
         let mut left = VecDeque::from(files);
         let mut files = Vec::new();
         while let Some(file) = left.pop_front() {
-            go_on()?;
+            go_on(file.rows)?;
             if self.is_small(&file) && self.has_room_for_next(file.bytes, &left) {
                 files.push(self.join_to(&file, &mut left, go_on)?);
             } else {
@@ -42,7 +42,7 @@ impl Concatenator<'_> {
         &self,
         first: &StagedFile,
         left: &mut VecDeque<StagedFile>,
-        go_on: &dyn Fn() -> Result<(), Error>,
+        go_on: &dyn Fn(u64) -> Result<(), Error>,
     ) -> Result<StagedFile, Error> {
         let partition = first.partition;
         let first = self.open(first)?;
@@ -53,7 +53,7 @@ impl Concatenator<'_> {
             && container.footer_bytes <= MAX_FOOTER_BYTES
             && let Some(next) = left.pop_front()
         {
-            go_on()?;
+            go_on(next.rows)?;
             self.open(&next)?.copy_to(&mut container).map_err(explain)?;
         }
         let closing = container.close().map_err(explain)?;

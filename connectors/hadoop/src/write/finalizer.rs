@@ -47,7 +47,7 @@ impl Finalizer<'_> {
             folder,
             ..
         } = self.to;
-        let go_on = || folder.supervisor.go_on();
+        let go_on = |rows| folder.supervisor.go_on_after(rows);
         let Some(layout) = self.layout.filter(|layout| layout.needs_sorting()) else {
             return Concatenator {
                 to: self.new_files,

@@ -20,7 +20,7 @@ const ALL_BUFFERS_BYTES: u64 = 16 << 20;
 const MIN_BUFFER_BYTES: u64 = 32 << 10;
 const MAX_BUFFER_BYTES: u64 = 1 << 20;
 
-type GoOn<'a> = &'a (dyn Fn() -> Result<(), Error> + Sync);
+type GoOn<'a> = &'a (dyn Fn(u64) -> Result<(), Error> + Sync);
 
 pub struct Merger<'a> {
     /// Where each partition's rows are, in the order of the tasks.
@@ -67,7 +67,10 @@ impl<'a> Merger<'a> {
     pub fn merge(&self, new_writer: &(dyn Fn() -> RollingWriter + Sync), go_on: GoOn<'_>) -> Result<Written, Error> {
         // The first failure stops every thread.
         let failure = OnceLock::<Error>::new();
-        let go_on = || failure.get().map_or_else(go_on, |error| Err(error.clone()));
+        let go_on = |rows| match failure.get() {
+            Some(error) => Err(error.clone()),
+            None => go_on(rows),
+        };
         let work = || {
             self.merge_partitions(new_writer(), &go_on)
                 .inspect_err(|error| _ = failure.set(error.clone()))

@@ -118,7 +118,7 @@ impl Stager for TaskStager {
             && !partitions.all.is_empty()
         {
             if is_only_task {
-                let go_on = || supervisor.go_on();
+                let go_on = |rows| supervisor.go_on_after(rows);
                 sorter.finish()?.drain(&go_on, &sort::failed, |(partition, _), row| {
                     writer.write(&to, partition, row)
                 })?;
@@ -136,7 +136,7 @@ impl Stager for TaskStager {
 fn write_run(sorter: Sorter, to: &NewFiles, supervisor: &Handle<dyn Supervisor>) -> Result<StagedRun, Error> {
     let merge = sorter.finish()?;
     let mut run = RunWriter::create(to)?;
-    merge.drain(&|| supervisor.go_on(), &sort::failed, |rank, row| {
+    merge.drain(&|rows| supervisor.go_on_after(rows), &sort::failed, |rank, row| {
         run.write(rank, row).map_err(Error::failed)
     })?;
     run.finish()

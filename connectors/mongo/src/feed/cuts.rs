@@ -45,8 +45,8 @@ pub fn divide(
             (
                 number,
                 Section {
-                    path: file.path.clone(),
                     range: format.zip(range),
+                    ..file.clone()
                 },
             )
         };

@@ -1,10 +1,13 @@
 //! mongodump's format: BSON documents, one after another.
 
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead, Read};
 
 use super::chunk::{Framer, Place};
 use crate::json::MAX_DOCUMENT_BYTES;
 use crate::shortcuts;
+
+/// What ends a block of an archive, in the place of a document's length.
+const TERMINATOR: [u8; 4] = [0xff; 4];
 
 pub struct Dump<R> {
     input: R,
@@ -14,6 +17,38 @@ pub struct Dump<R> {
 impl<R: BufRead> Dump<R> {
     pub fn new(input: R) -> Self {
         Self { input, offset: 0 }
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Passes over bytes that have been looked at in the input's buffer.
+    pub fn skip(&mut self, count: usize) {
+        self.input.consume(count);
+        self.offset += count as u64;
+    }
+
+    pub fn skip_the_rest(&mut self) -> Result<(), String> {
+        self.offset += io::copy(&mut self.input, &mut io::sink()).map_err(|error| error.to_string())?;
+        Ok(())
+    }
+
+    /// Appends the next document of an archive's block. Returns false at the block's end.
+    pub fn in_block(&mut self, bson: &mut Vec<u8>) -> Result<bool, String> {
+        let start = bson.len();
+        let length = match self.document(bson) {
+            Ok(0) => return Err("the file is truncated: the archive ends before its collection does".to_owned()),
+            Ok(length) => length,
+            Err(_) if bson[start..] == TERMINATOR => {
+                bson.truncate(start);
+                self.offset += TERMINATOR.len() as u64;
+                return Ok(false);
+            }
+            Err(problem) => return Err(problem),
+        };
+        self.offset += length as u64;
+        Ok(true)
     }
 
     fn document(&mut self, bson: &mut Vec<u8>) -> Result<usize, String> {

@@ -140,6 +140,21 @@ impl Input {
         Ok(())
     }
 
+    /// Tells whoever watches the job about how many documents there are.
+    pub fn announce(&self, supervisor: &unmoor_spi::Handle<dyn Supervisor>) -> Result<(), Error> {
+        if self.is_pipe() || !supervisor.is_watched() {
+            return Ok(());
+        }
+        let estimate = match self {
+            Self::Files(sections) => sections.iter().map(Section::estimate).sum(),
+            Self::Server(collection, _) => runtime::finish(collection.estimate(), &|| supervisor.go_on())?,
+        };
+        if let Some(documents) = estimate {
+            supervisor.expect_rows(documents);
+        }
+        Ok(())
+    }
+
     /// Has a server send every field, whatever columns are declared.
     pub fn want_all_fields(&mut self) {
         if let Self::Server(collection, _) = self

@@ -111,7 +111,7 @@ impl Collection {
                 (kind_of(&found), found.info.uuid)
             }
             Some(Some(found)) => (kind_of(&found), None),
-            Some(None) => return Err(self.absence()),
+            Some(None) => return Err(self.absence().await),
             None => (Kind::Unknown, None),
         };
         let mut read_view = ReadView {
@@ -204,13 +204,9 @@ impl Collection {
             .authorized_collections(true)
             .filter(doc! { "name": &self.name });
         if self.read_view().await?.kind == Kind::Unknown && self.ask(names).await?.is_empty() {
-            return Err(self.absence());
+            return Err(self.absence().await);
         }
         Ok(())
-    }
-
-    fn absence(&self) -> Error {
-        Error::failed(format!("{self}: there is no such collection"))
     }
 }
 

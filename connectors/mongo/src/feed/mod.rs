@@ -1,6 +1,8 @@
 //! Raw documents, from a server or from files.
 
 mod access;
+mod archive;
+mod catalogue;
 mod chunk;
 mod cursors;
 pub mod cuts;
@@ -19,6 +21,7 @@ mod spool;
 mod unwanted;
 mod uuids;
 
+pub use archive::{Member, Selection};
 pub use chunk::Chunk;
 pub use delivery::{Deliveries, Delivery, IdSum};
 pub use ids::{Ids, needs_its_own_index};

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::Sender;
 use unmoor_records::Error;
 
+use super::archive::{self, Archive, Member, Selection};
 use super::chunk::{Framer, Message, Place};
 use super::dump::Dump;
 use super::export::{Export, lines};
@@ -25,6 +26,8 @@ pub struct Section {
     pub path: PathBuf,
     /// The file's format and the range of bytes to read, or `None` to read the whole file.
     pub range: Option<(Format, Range<u64>)>,
+    /// What to read of an archive.
+    pub selection: Selection,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +40,11 @@ type Bytes = Box<dyn BufRead + Send + Sync>;
 
 impl Section {
     pub fn whole(path: PathBuf) -> Self {
-        Self { path, range: None }
+        Self {
+            path,
+            range: None,
+            selection: Selection::default(),
+        }
     }
 
     /// Whether the file can be read only once.
@@ -45,13 +52,43 @@ impl Section {
         self.path.metadata().is_ok_and(|file| !file.is_file())
     }
 
-    /// The format of a regular file whose bytes are its documents' own: neither gzipped, nor UTF-16.
+    /// The format of a regular file whose bytes are its documents' own: neither gzipped, nor UTF-16, nor an archive.
     pub fn bare_format(&self) -> Option<Format> {
         let mut input = BufReader::new(File::open(&self.path).ok()?);
         let head = input.fill_buf().ok().filter(|head| !self.is_gzip(head))?;
-        self.format(head)
-            .ok()
-            .filter(|format| *format == Format::Dump || !is_utf16(head))
+        let format = self.format(head);
+        let is_bare = !head.starts_with(&archive::MAGIC) && (format == Format::Dump || !is_utf16(head));
+        is_bare.then_some(format)
+    }
+
+    /// The collections of a regular file, or `None` if it is no archive.
+    pub fn members(&self) -> Result<Option<Vec<Member>>, Error> {
+        let read = || {
+            let mut input = self.unpack(None)?;
+            if !input.fill_buf()?.starts_with(&archive::MAGIC) {
+                return Ok(None);
+            }
+            archive::members(&mut Dump::new(input))
+                .map(Some)
+                .map_err(io::Error::other)
+        };
+        read().map_err(|error: io::Error| self.error(None, error))
+    }
+
+    /// About how many documents a regular file has, going by its start. `None` if that cannot tell.
+    pub fn estimate(&self) -> Option<u64> {
+        const SAMPLE_BYTES: u64 = 256 << 10;
+        let length = self.path.metadata().ok()?.len();
+        let start = Self {
+            range: Some((self.bare_format()?, 0..SAMPLE_BYTES)),
+            ..self.clone()
+        };
+        let mut framer = start.open(None).ok()?;
+        let mut count = 0;
+        while let Ok(Some(_)) = framer.next(&mut Vec::new()) {
+            count += 1;
+        }
+        (count > 0).then(|| count * length.max(SAMPLE_BYTES) / SAMPLE_BYTES)
     }
 
     /// Opens the section for reading documents. With a `job`, the file is not waited for once that job has ended.
@@ -60,9 +97,19 @@ impl Section {
             Some((format, range)) => (*format, Box::new(read_range(&self.path, range.clone())?)),
             None => {
                 let mut input = self.unpack(job)?;
-                (self.format(input.fill_buf()?)?, input)
+                if input.fill_buf()?.starts_with(&archive::MAGIC) {
+                    return Ok(Box::new(
+                        Archive::open(input, &self.selection).map_err(io::Error::other)?,
+                    ));
+                }
+                (self.format(input.fill_buf()?), input)
             }
         };
+        if self.selection != Selection::default() {
+            return Err(io::Error::other(
+                "it is no archive of mongodump's, so `database` and `collection` cannot apply to it",
+            ));
+        }
         if format == Format::Dump {
             return Ok(Box::new(Dump::new(input)));
         }
@@ -112,7 +159,7 @@ impl Section {
     fn unpack(&self, job: Option<&Sender<Message>>) -> io::Result<Bytes> {
         if self.path.is_dir() {
             return Err(io::Error::other(
-                "it is a folder; name one collection's .bson or .json file",
+                "it is a folder; name one collection's .bson or .json file, or give a pattern in `collections`",
             ));
         }
         // A named pipe would otherwise not open before it has a writer.
@@ -145,16 +192,13 @@ impl Section {
         matches!(head, [0x1f, 0x8b, 8, flags, ..] if *flags != 0 || !self.file_name().ends_with(".bson"))
     }
 
-    fn format(&self, head: &[u8]) -> io::Result<Format> {
+    fn format(&self, head: &[u8]) -> Format {
         match (head, self.file_name().trim_end_matches(".gz").rsplit('.').next()) {
-            ([0x6d, 0xe2, 0x99, 0x81, ..], _) => Err(io::Error::other(
-                "it is a mongodump archive; dump without --archive, and name the .bson file",
-            )),
-            (_, Some("bson")) => Ok(Format::Dump),
-            (_, Some("json" | "jsonl" | "ndjson")) => Ok(Format::Export),
+            (_, Some("bson")) => Format::Dump,
+            (_, Some("json" | "jsonl" | "ndjson")) => Format::Export,
             // The top byte of a document's length, which no text has.
-            ([_, _, _, 0 | 1, ..], _) if !is_utf16(head) => Ok(Format::Dump),
-            _ => Ok(Format::Export),
+            ([_, _, _, 0 | 1, ..], _) if !is_utf16(head) => Format::Dump,
+            _ => Format::Export,
         }
     }
 }

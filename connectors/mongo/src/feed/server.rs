@@ -21,6 +21,7 @@ use crate::runtime;
 pub struct Collection {
     pub login: Login,
     pub database: String,
+    /// It is empty where the job only lists the database.
     pub name: String,
     pub filter: Document,
     pub projection: Option<Document>,
@@ -38,6 +39,8 @@ pub struct Collection {
     /// Whether a read resumes after losing its cursor. With `None`, it does if it is in the order of `_id` anyway.
     pub resume: Option<bool>,
     pub resumptions: AtomicU64,
+    /// The documents that a survey has gone through, and has yet to report as progress.
+    pub surveyed: AtomicU64,
     /// How long to wait for each answer from the server.
     pub timeout: Duration,
 }
@@ -119,6 +122,7 @@ impl Collection {
             deliveries: Mutex::default(),
             wanted: self.wanted.clone(),
             resumptions: AtomicU64::default(),
+            surveyed: AtomicU64::default(),
             ..*self
         }
     }
@@ -243,6 +247,9 @@ fn cause(error: &ErrorKind) -> Cause {
 
 impl fmt::Display for Collection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.name.is_empty() {
+            return write!(f, "MongoDB database {}", self.database);
+        }
         write!(f, "MongoDB collection {}", self.namespace())
     }
 }

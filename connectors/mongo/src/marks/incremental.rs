@@ -1,6 +1,6 @@
 //! Checks that a table's mark and roster are this job's, has the survey made, and says where it ends.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic};
 use std::time::Duration;
 
 use bson::oid::ObjectId;
@@ -76,7 +76,7 @@ impl Incremental {
             let problem = "`incremental_field` needs a sink with a shelf, for the roster of the documents that it has";
             return Err(Error::Invalid(problem.to_owned()));
         };
-        let go_on = || supervisor.go_on();
+        let go_on = || supervisor.go_on_after(collection.surveyed.swap(0, atomic::Ordering::Relaxed));
         let run = IncrementalRun {
             job: self,
             window,

@@ -1,6 +1,7 @@
 //! What a survey asks the server about the job's field. Each answer is no older than the one before.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bson::{Bson, Document, RawBsonRef, RawDocument, doc};
 use futures::TryStreamExt;
@@ -149,6 +150,7 @@ impl Index {
                 count: 1,
                 sum: sighting.hash().unwrap_or(0),
             });
+            self.collection.surveyed.fetch_add(1, Ordering::Relaxed);
             visit(sighting)
         })
         .await?;

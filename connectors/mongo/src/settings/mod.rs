@@ -8,15 +8,19 @@ use std::path::PathBuf;
 
 pub use columns::declaration;
 use jiff::tz::TimeZone;
-use unmoor_records::{Error, Options, Setting};
+pub use server::database;
+use unmoor_records::{Error, Options, Setting, Supervisor};
 
 use crate::bad_values::Budget;
 use crate::columns::{Declared, OtherFields};
 use crate::decode::OnBadValue;
-use crate::feed::{Collection, Input, Section, Wanted};
+use crate::feed::{Collection, Input, Section, Selection, Wanted};
 use crate::marks::Incremental;
 use crate::sample::Sample;
 use crate::value::ByteOrder;
+
+/// The option that makes a job of each collection.
+pub const PATTERN_KEY: &str = "collections";
 
 const ANY_INPUT: [&str; 9] = [
     "path",
@@ -51,24 +55,26 @@ pub struct Handling {
 }
 
 impl Settings {
-    pub fn parse(options: &Options) -> Result<Self, Error> {
-        options.allow(&[&server::KEYS[..], &ANY_INPUT].concat())?;
-        let paths = options.texts("path")?;
-        // It would be quoted as a missing file, password and all.
-        if paths.iter().any(|path| path.contains("://")) {
-            return Err(options.invalid("path", "must be a local file; a server goes in `uri`"));
-        }
+    pub fn parse(options: &Options, supervisor: &impl Supervisor) -> Result<Self, Error> {
+        options.forbid_patterns(PATTERN_KEY)?;
+        let paths = paths(options)?;
         let handling = Handling::parse(options, &paths)?;
         let mut warnings = Vec::new();
         let columns = options
             .table("columns")
             .and_then(|table| table.as_ref().map(columns::parse).transpose());
         let input = if options.get("path").is_some() {
-            options.forbid(&server::KEYS, "cannot apply to a file: remove it, or remove `path`")?;
+            let for_servers = server::KEYS
+                .into_iter()
+                .filter(|key| !server::ARCHIVE_KEYS.contains(key));
+            options.forbid(
+                &Vec::from_iter(for_servers),
+                "cannot apply to a file: remove it, or remove `path`",
+            )?;
             Input::Files(files(options, &paths)?)
         } else {
             let wanted = columns.iter().flatten().next().and_then(|columns| Wanted::by(columns));
-            let collection = server::collection(options, handling.zone.as_ref())?;
+            let collection = server::collection(options, handling.zone.as_ref(), supervisor)?;
             Input::Server(Collection { wanted, ..collection }.into(), None)
         };
         if paths
@@ -173,9 +179,28 @@ impl Handling {
     }
 }
 
+/// Refuses unknown options, and returns the option `path`.
+pub fn paths(options: &Options) -> Result<Vec<&str>, Error> {
+    options.allow(&[&server::KEYS[..], &ANY_INPUT, &[PATTERN_KEY]].concat())?;
+    let paths = options.texts("path")?;
+    // It would be quoted as a missing file, password and all.
+    if paths.iter().any(|path| path.contains("://")) {
+        return Err(options.invalid("path", "must be a local file; a server goes in `uri`"));
+    }
+    Ok(paths)
+}
+
 fn files(options: &Options, paths: &[&str]) -> Result<Vec<Section>, Error> {
+    let selection = Selection {
+        database: options.text("database")?.map(str::to_owned),
+        collection: options.text("collection")?.map(str::to_owned),
+    };
+    let section = |path: &&str| Section {
+        selection: selection.clone(),
+        ..Section::whole(options.resolve(path))
+    };
     let mut seen = HashSet::new();
-    let files: Vec<_> = paths.iter().map(|path| Section::whole(options.resolve(path))).collect();
+    let files: Vec<_> = paths.iter().map(section).collect();
     match files.iter().find(|file| !seen.insert(&file.path)) {
         Some(file) => Err(options.invalid("path", format!("names {} twice", file.path.display()))),
         None if files.is_empty() => Err(options.invalid("path", "is empty: list some files")),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bson::{Document, doc};
 use jiff::tz::TimeZone;
-use unmoor_records::{Error, Options};
+use unmoor_records::{Error, Options, Supervisor};
 
 use crate::feed::{Collection, keeps_id};
 use crate::login::Login;
@@ -35,11 +35,25 @@ const NOT_INCREMENTAL: [&str; 4] = ["$limit", "$skip", "$sample", "$unionWith"];
 const MAX_TIMEOUT: Duration = Duration::from_secs(86_400);
 const MAX_LAG_SECONDS: u64 = 366 * 86_400;
 
-pub fn collection(options: &Options, zone: Option<&TimeZone>) -> Result<Collection, Error> {
+/// The keys of those that can also choose a collection of an archive.
+pub const ARCHIVE_KEYS: [&str; 2] = ["database", "collection"];
+
+pub fn collection(
+    options: &Options,
+    zone: Option<&TimeZone>,
+    supervisor: &impl Supervisor,
+) -> Result<Collection, Error> {
+    let database = database(options, zone, supervisor)?;
+    let name = options.required("collection")?.to_owned();
+    Ok(Collection { name, ..database })
+}
+
+/// A collection with no name yet.
+pub fn database(options: &Options, zone: Option<&TimeZone>, supervisor: &impl Supervisor) -> Result<Collection, Error> {
     if options.get("uri").is_none() {
         return Err(options.invalid("uri", "is missing: give a server's `uri`, or a file's `path`"));
     }
-    let login = Login::parse(options)?;
+    let login = Login::parse(options, supervisor)?;
     let database = match (options.get("database"), login.default_database()) {
         (None, Some(database)) => database,
         _ => options.required("database")?.to_owned(),
@@ -107,7 +121,7 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>) -> Result<Collecti
     Ok(Collection {
         login,
         database,
-        name: options.required("collection")?.to_owned(),
+        name: String::new(),
         filter,
         projection,
         pipeline,
@@ -119,6 +133,7 @@ pub fn collection(options: &Options, zone: Option<&TimeZone>) -> Result<Collecti
         parallelism: options.number("parallelism", 1..=16)?.map(|cursors| cursors as usize),
         resume,
         resumptions: Default::default(),
+        surveyed: Default::default(),
         timeout,
     })
 }

@@ -111,10 +111,9 @@ impl Extent {
             }
             (Self::Files(pieces), Input::Files(files)) => {
                 let section = |piece: &Piece| {
-                    let path = files.get(piece.file).ok_or_else(misfit)?.path.clone();
                     let section = Section {
-                        path,
                         range: piece.range.clone(),
+                        ..files.get(piece.file).ok_or_else(misfit)?.clone()
                     };
                     if checksum(&section)? != piece.checksum {
                         return Err(section.error(None, "it has changed since the job began"));

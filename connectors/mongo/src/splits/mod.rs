@@ -15,7 +15,7 @@ use crate::decode::{self, ColumnOrigin, Inference};
 use crate::feed::{Input, Wanted, cuts};
 use crate::reader::Documents;
 use crate::runtime;
-use crate::sample::{Keep, Replay, Sample};
+use crate::sample::{Keep, Replay, Sample, Sampling};
 use crate::settings::{Handling, Settings};
 
 /// Less than this is read sooner than divided.
@@ -86,13 +86,14 @@ impl Splits {
         handling: &Handling,
         supervisor: &Handle<dyn Supervisor>,
     ) -> Result<Division, Error> {
-        let go_on = || supervisor.go_on();
         let takes_others = choice.takes_others();
         let sample = choice.sample;
         let replay = |input| Replay::new(input, handling.legacy_uuid);
         let mut sampled = Vec::new();
         let columns = choice.choose(supervisor, |start, grows| {
             let sample = sample.unwrap_or_else(|| Sample::usual(input, grows));
+            let sampling = Sampling::new(supervisor);
+            let go_on = |documents| sampling.go_on_after(documents);
             if let Sample::First(_) = sample {
                 return replay(input.clone()).infer(start(), sample, Keep::Nothing, &go_on);
             }
@@ -100,7 +101,9 @@ impl Splits {
                 .iter()
                 .map(|extent| extent.within(input).map(replay))
                 .collect::<Result<_, _>>()?;
-            infer_at_once(&mut sampled, start, &go_on)
+            let inference = infer_at_once(&mut sampled, start, &go_on)?;
+            sampling.finish(sample);
+            Ok(inference)
         })?;
 
         let splits: Vec<_> = extents
@@ -192,11 +195,14 @@ impl Pruner for SplitPruner {
 fn infer_at_once(
     splits: &mut [Replay],
     start: &(dyn Fn() -> Inference + Sync),
-    go_on: GoOn<'_>,
+    go_on_after: &(dyn Fn(u64) -> Result<(), Error> + Sync),
 ) -> Result<Inference, Error> {
     let keep = Keep::Share(splits.len() as u64);
     let failure = OnceLock::<Error>::new();
-    let go_on = || failure.get().map_or_else(go_on, |error| Err(error.clone()));
+    let go_on = |documents| match failure.get() {
+        Some(error) => Err(error.clone()),
+        None => go_on_after(documents),
+    };
     let infer = |split: &mut Replay| {
         split
             .infer(start(), Sample::All, keep, &go_on)

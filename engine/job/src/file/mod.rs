@@ -2,25 +2,37 @@
 
 pub(crate) mod parse;
 mod placeholders;
+mod tables;
 mod variables;
 
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
+use std::{env, fmt};
 
+use tables::{Exceptions, Selected, overridden};
 use unmoor_records::{Error, Filled, Options, Template};
+pub(crate) use variables::Filler;
 pub use variables::Given;
 use variables::Variables;
 
 use crate::clients::ConnectorConfig;
+use crate::confinement::Confinement;
 use crate::reporter::Policy;
 
 /// A job file: a source and a sink, or a query over any sources and a sink. It can be run any number of times.
-#[derive(Debug)]
+#[derive(Clone)]
 pub struct Job {
     pub(crate) sources: Vec<ConnectorConfig>,
     pub(crate) sink: ConnectorConfig,
     /// For a query, the top of the file with only its `sql`.
     pub(crate) query: Option<Options>,
     pub(crate) variables: Variables,
+    /// If the file is for many tables, and this is not yet the job of one.
+    pub(crate) exceptions: Option<Exceptions>,
+    /// If this is the job of one of them.
+    pub(crate) table: Option<Selected>,
+    pub(crate) confinement: Option<Arc<Confinement>>,
     /// What fails the job.
     pub policy: Policy,
 }
@@ -33,13 +45,51 @@ impl Job {
 
     /// Reads a job file, with `given` values for its variables. The others come from the environment, or are defaults.
     pub fn read_with(path: impl AsRef<Path>, given: &Given) -> Result<Self, Error> {
-        Self::parse(&path, &parse::read_text(path.as_ref())?, given)
+        Self::parse(&path, &Self::read_text(&path)?, given)
+    }
+
+    /// The text of the job file at `path`, or of the standard input if that is `-`.
+    pub fn read_text(path: impl AsRef<Path>) -> Result<String, Error> {
+        parse::read_text(path.as_ref())
+    }
+
+    /// The text of a job file that has these `bytes`. Errors name `path`.
+    pub fn decode(path: impl AsRef<Path>, bytes: &[u8]) -> Result<String, Error> {
+        parse::decode(path.as_ref(), bytes)
     }
 
     /// Parses the `text` of a job file. Errors name `path`, and the job's relative paths start from its folder.
     pub fn parse(path: impl AsRef<Path>, text: &str, given: &Given) -> Result<Self, Error> {
-        let root = parse::options(path.as_ref(), text)?;
-        root.allow(&["source", "sink", "strict", "allow", "variables", "sql", "sources"])?;
+        Self::new(path.as_ref(), text, given, None)
+    }
+
+    /// Parses a job file that somebody else has sent, and that gets no more of this process than `confinement` has.
+    pub fn parse_confined(
+        path: impl AsRef<Path>,
+        text: &str,
+        given: &Given,
+        confinement: Confinement,
+    ) -> Result<Self, Error> {
+        let job = Self::new(path.as_ref(), text, given, Some(Arc::new(confinement)))?;
+        let confinement = job.confinement.as_ref().expect("it was just given");
+        for library in job.connectors().filter(|connector| !is_connectors_name(connector)) {
+            confinement.check_library(library)?;
+        }
+        Ok(job)
+    }
+
+    fn new(path: &Path, text: &str, given: &Given, confinement: Option<Arc<Confinement>>) -> Result<Self, Error> {
+        let root = parse::options(path, text)?;
+        root.allow(&[
+            "source",
+            "sink",
+            "strict",
+            "allow",
+            "variables",
+            "tables",
+            "sql",
+            "sources",
+        ])?;
         let query = query(&root)?;
 
         let mut sources = Vec::new();
@@ -54,11 +104,36 @@ impl Job {
                 sources.push(connector_config(&named, &entry.key)?);
             }
         }
+        let sink = connector_config(&root, "sink")?;
+        let environment = |name: &str| match &confinement {
+            Some(confinement) => confinement
+                .environment
+                .get(name)
+                .cloned()
+                .ok_or(env::VarError::NotPresent),
+            None => env::var(name),
+        };
+        let mut variables = Variables::declared(&root, given, &environment)?;
+        let exceptions = if variables::mentions_the_table(&sink.options) {
+            root.forbid(
+                &["sql"],
+                "cannot apply with `${source.table}`, which makes a job of each table",
+            )?;
+            // The source is asked for its tables before any has a name.
+            variables.set_table("table");
+            Some(Exceptions::parse(&root)?)
+        } else {
+            root.forbid(&["tables"], "applies only to a file whose [sink] has `${source.table}`")?;
+            None
+        };
         Ok(Self {
             sources,
-            sink: connector_config(&root, "sink")?,
+            sink,
             query,
-            variables: Variables::declared(&root, given)?,
+            variables,
+            exceptions,
+            table: None,
+            confinement,
             policy: Policy {
                 is_strict: root.flag("strict")?.unwrap_or(false),
                 allowed: root.texts("allow")?.into_iter().map(str::to_owned).collect(),
@@ -69,6 +144,30 @@ impl Job {
     /// Whether the file has a variable of this `name`.
     pub fn declares(&self, name: &str) -> bool {
         self.variables.has(name)
+    }
+
+    /// The names of the environment variables that it may read: its own variables, and the value of each option whose key ends in `_env`.
+    pub fn environment_names(&self) -> BTreeSet<String> {
+        let mut names: BTreeSet<_> = self.variables.declared_names().map(str::to_owned).collect();
+        let usual = self.configs().map(|config| &config.options);
+        for options in usual.chain(self.exceptions.iter().flat_map(Exceptions::options)) {
+            // What cannot be filled in fails the job when it runs.
+            let filled = self.variables.fill(options, &|template| Ok(template.as_text()));
+            let entries = filled.iter().flat_map(Options::entries);
+            let naming = entries.filter(|entry| entry.key.ends_with("_env"));
+            names.extend(naming.filter_map(|entry| entry.value.spelling()));
+        }
+        names
+    }
+
+    /// Whether the file is for many tables. It cannot be run itself then, but each of its [`tables`](Self::tables) can.
+    pub fn has_tables(&self) -> bool {
+        self.exceptions.is_some()
+    }
+
+    /// For one of a file's [`tables`](Self::tables), the name that the table has at its source.
+    pub fn source_table(&self) -> Option<&str> {
+        self.table.as_ref().map(|table| &*table.name)
     }
 
     /// The tables of the sources, and then that of the sink. Their variables are not filled in.
@@ -106,6 +205,46 @@ impl Job {
         );
         Ok(problems)
     }
+
+    pub(crate) fn of_table(&self, table: Selected) -> Self {
+        let mut job = Self {
+            sources: self.sources.clone(),
+            sink: self.sink.clone(),
+            query: None,
+            variables: self.variables.clone(),
+            exceptions: None,
+            table: None,
+            confinement: self.confinement.clone(),
+            policy: self.policy.clone(),
+        };
+        job.variables.set_table(&table.safe_name);
+        if let Some(own) = &table.exception {
+            for (config, own) in [(&mut job.sources[0], &own.source), (&mut job.sink, &own.sink)] {
+                config.options = overridden(&config.options, own.as_ref().map_or(&[], Options::entries));
+            }
+            job.policy.allowed.extend(own.allowed.iter().cloned());
+        }
+        job.table = Some(table);
+        job
+    }
+}
+
+/// It shows no value, since any may be secret.
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job")
+            .field("sources", &self.sources)
+            .field("sink", &self.sink)
+            .field("variables", &self.variables)
+            .field("source_table", &self.source_table())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The engine takes anything else for a path.
+fn is_connectors_name(connector: &Path) -> bool {
+    let is_in_a_name = |letter: char| letter.is_ascii_alphanumeric() || "-_".contains(letter);
+    connector.to_string_lossy().chars().all(is_in_a_name)
 }
 
 fn query(root: &Options) -> Result<Option<Options>, Error> {

@@ -1,6 +1,5 @@
 //! Turns a job file's bytes into [`Options`] that know their lines.
 
-use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -13,15 +12,19 @@ const MAX_BYTES: u64 = 4 << 20;
 
 /// Reads the text of the file at `path`, or of the standard input if that is `-`.
 pub fn read_text(path: &Path) -> Result<String, Error> {
-    let invalid = |problem: &dyn Display| Error::Invalid(format!("{}: {problem}", path.display()));
-    let bytes = read_start(path).map_err(|error| invalid(&error))?;
+    let bytes = read_start(path).map_err(|error| Error::Invalid(format!("{}: {error}", path.display())))?;
+    decode(path, &bytes)
+}
+
+pub fn decode(path: &Path, bytes: &[u8]) -> Result<String, Error> {
+    let invalid = |problem: &str| Error::Invalid(format!("{}: {problem}", path.display()));
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(invalid(&"is larger than 4 MiB, so it is not a job file"));
+        return Err(invalid("is larger than 4 MiB, so it is not a job file"));
     }
     // A byte-order mark overrides the encoding: Windows tools write UTF-16 with one.
-    let (text, _, is_malformed) = UTF_8.decode(&bytes);
+    let (text, _, is_malformed) = UTF_8.decode(bytes);
     if is_malformed {
-        return Err(invalid(&"is not UTF-8; save the file as UTF-8"));
+        return Err(invalid("is not UTF-8; save the file as UTF-8"));
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

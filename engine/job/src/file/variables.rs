@@ -1,7 +1,7 @@
 //! The variables that a job file declares, and their way into its options.
 
 use std::collections::BTreeMap;
-use std::env::{self, VarError};
+use std::env::VarError;
 
 use unmoor_records::{Entry, Error, Filled, Options, Part, Setting, Template};
 
@@ -11,28 +11,42 @@ pub type Given = BTreeMap<String, String>;
 /// Has a connector, or a stand-in, turn a template into text.
 pub type Filler<'a> = &'a dyn Fn(&Template) -> Result<Filled, Error>;
 
+type Environment<'a> = &'a dyn Fn(&str) -> Result<String, VarError>;
+
+/// The one variable that needs no declaration.
+const TABLE: &str = "source.table";
+
 type Rewriter<'a> = &'a dyn Fn(Vec<String>, &str) -> Result<Filled, Error>;
 
 /// The value of each variable. It is not `Debug`, since that may be secret.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Variables(BTreeMap<String, String>);
 
 impl Variables {
     /// Reads `[variables]`. Each variable has the value that is given, or the environment's, or its default.
-    pub fn declared(root: &Options, given: &Given) -> Result<Self, Error> {
+    pub fn declared(root: &Options, given: &Given, environment: Environment<'_>) -> Result<Self, Error> {
         let Some(table) = root.table("variables")? else {
             return Ok(Self::default());
         };
         let mut values = BTreeMap::new();
         for entry in table.entries() {
-            let value = value_of(entry, given).map_err(|problem| table.invalid(&entry.key, problem))?;
+            let value = value_of(entry, given, environment).map_err(|problem| table.invalid(&entry.key, problem))?;
             values.insert(entry.key.clone(), value);
         }
         Ok(Self(values))
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+        self.declared_names().any(|own| own == name)
+    }
+
+    pub fn declared_names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str).filter(|&name| name != TABLE)
+    }
+
+    /// Gives `${source.table}` its value.
+    pub fn set_table(&mut self, name: &str) {
+        self.0.insert(TABLE.to_owned(), name.to_owned());
     }
 
     /// Each name, and its value.
@@ -81,7 +95,10 @@ impl Variables {
                 continue;
             }
             written += before;
-            let Some((name, after)) = rest.split_once('}').filter(|(name, _)| is_name(name)) else {
+            let Some((name, after)) = rest
+                .split_once('}')
+                .filter(|(name, _)| is_name(name) || self.0.contains_key(*name))
+            else {
                 written += "${";
                 text = rest;
                 continue;
@@ -114,8 +131,20 @@ impl std::fmt::Debug for Variables {
     }
 }
 
+/// Whether any text in `options` has `${source.table}`.
+pub fn mentions_the_table(options: &Options) -> bool {
+    let mention = format!("${{{TABLE}}}");
+    let mut all = Setting::Table(options.entries().to_vec());
+    let all = texts(&mut all, Vec::new());
+    all.iter().any(|(_, text)| text.replace("$${", "").contains(&mention))
+}
+
 /// The value of the variable that `entry` declares, or what is wrong with it.
-fn value_of(Entry { key: name, value, .. }: &Entry, given: &Given) -> Result<String, String> {
+fn value_of(
+    Entry { key: name, value, .. }: &Entry,
+    given: &Given,
+    environment: Environment<'_>,
+) -> Result<String, String> {
     if !is_name(name) {
         return Err("is no name: use letters, digits and `_`".to_owned());
     }
@@ -123,7 +152,7 @@ fn value_of(Entry { key: name, value, .. }: &Entry, given: &Given) -> Result<Str
         Setting::Table(entries) if entries.is_empty() => None,
         _ => Some(value.spelling().ok_or("must be its default, or {} for none")?),
     };
-    match given.get(name).cloned().map_or_else(|| env::var(name), Ok) {
+    match given.get(name).cloned().map_or_else(|| environment(name), Ok) {
         // What a shell makes of a variable that it does not have.
         Ok(value) if value.is_empty() && default.as_deref() != Some("") => {
             Err("is given an empty value, which only a default of \"\" allows".to_owned())

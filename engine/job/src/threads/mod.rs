@@ -7,6 +7,7 @@ use splits::Workers;
 use unmoor_records::Error;
 
 use crate::executor::{Context, Executor, Input, Output, Parts, Planned, Splitting, TaskOutputs};
+use crate::progress::Phase;
 use crate::tasks::{ReadTask, StageTask};
 
 pub struct Threads;
@@ -55,6 +56,7 @@ impl Executor for Threads {
             (Parts::Whole(read), Output::Tasks(sink, ticket)) => {
                 let mut stage = StageTask::open(sink, &columns, &ticket, 0)?;
                 tallies.push(stream::copy(*read, &mut |batch| stage.write(batch), context.options)?);
+                context.options.progress.enter(Phase::Merging);
                 receipts.push(stage.finish()?);
             }
             (Parts::Splits(splits), Output::Stream(write)) => {
@@ -70,6 +72,7 @@ impl Executor for Threads {
                     columns: &columns,
                     ticket: &ticket,
                     context,
+                    unread: splits.len().into(),
                 };
                 (tallies, receipts) = workers.stage_all(&splits)?.into_iter().unzip();
             }

@@ -8,6 +8,7 @@ use unmoor_records::{Columns, Error, Receipt, Split, Supervisor, Tally, Ticket};
 
 use crate::clients::{SinkClient, SourceClient};
 use crate::executor::Context;
+use crate::progress::Phase;
 use crate::reporter::Reporter;
 use crate::retry::Attempts;
 use crate::tasks::{ReadTask, StageTask};
@@ -23,6 +24,8 @@ pub struct Workers<'a> {
     pub columns: &'a Columns,
     pub ticket: &'a Ticket,
     pub context: &'a Context<'a>,
+    /// The splits that have yet to be read to their ends.
+    pub unread: AtomicUsize,
 }
 
 impl Workers<'_> {
@@ -93,6 +96,9 @@ impl Workers<'_> {
             *rows += count;
             self.context.options.progress.add_rows(count);
             stage.write(batch)?;
+        }
+        if self.unread.fetch_sub(1, Ordering::Relaxed) == 1 {
+            self.context.options.progress.enter(Phase::Merging);
         }
         Ok((read.finish()?, stage.finish()?))
     }

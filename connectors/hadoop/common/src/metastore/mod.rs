@@ -8,7 +8,7 @@ mod socket;
 mod value;
 
 use connection::{Call, Exception};
-use records::{partition, table, with_columns, without_statistics};
+use records::{database, partition, table, with_columns, without_statistics};
 pub use servers::Thrift;
 use thrift::protocol::TType;
 use unmoor_hadoop_services::{Column, Metastore, Partition, Table};
@@ -88,8 +88,23 @@ impl Metastore for Thrift {
             answer => Ok(Some(
                 accepted("describe the database", answer)?
                     .record()
-                    .text(records::DATABASE_LOCATION),
+                    .text(database::LOCATION),
             )),
+        }
+    }
+
+    fn create_database(&self, name: &str) -> Result<(), Error> {
+        const USER: i32 = 1;
+        let owner = self.user()?;
+        let database = Record::default()
+            .with(database::NAME, name)
+            .with_some(database::OWNER, owner.as_deref())
+            .with_some(database::OWNER_KIND, owner.as_ref().map(|_| Value::I32(USER)))
+            .with_some(database::CATALOG, self.catalog.as_deref());
+        match self.ask(&[Call::new("create_database", [database.into()])])? {
+            // The loser of a race may get any error.
+            Err(_) if self.database_location(name)?.is_some() => Ok(()),
+            answer => accepted("create the database", answer).map(drop),
         }
     }
 

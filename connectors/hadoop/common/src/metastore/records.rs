@@ -50,7 +50,13 @@ mod column {
     pub const KIND: i16 = 2;
 }
 
-pub const DATABASE_LOCATION: i16 = 3;
+pub mod database {
+    pub const NAME: i16 = 1;
+    pub const LOCATION: i16 = 3;
+    pub const OWNER: i16 = 6;
+    pub const OWNER_KIND: i16 = 7;
+    pub const CATALOG: i16 = 8;
+}
 
 fn now() -> Value {
     Value::I32(

@@ -58,15 +58,16 @@ impl Merge {
         Ok(merge)
     }
 
-    /// Passes each packed row to `use_row`, in order. It asks `go_on` now and then, and has `explain` word a failure to read.
+    /// Passes each packed row to `use_row`, in order. Now and then it gives `go_on` the number of rows since the last time, and has `explain` word a failure to read.
     pub fn drain(
         mut self,
-        go_on: &dyn Fn() -> Result<(), Error>,
+        go_on: &dyn Fn(u64) -> Result<(), Error>,
         explain: &dyn Fn(io::Error) -> Error,
         mut use_row: impl FnMut(Rank<'_>, &[u8]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let mut values = Vec::new();
         let mut unchecked_bytes = 0;
+        let mut unchecked_rows = 0;
         let mut last_partition = None;
         while let Some((partition, used)) = self
             .take(&mut values, |rank, row| Ok((rank.0, use_row(rank, row))))
@@ -74,14 +75,15 @@ impl Merge {
         {
             used?;
             unchecked_bytes += values.len() + HEADER_BYTES;
+            unchecked_rows += 1;
             // Each partition costs a file, however small it is.
             let is_new_partition = last_partition.replace(partition) != Some(partition);
             if is_new_partition || unchecked_bytes >= CHECK_BYTES {
-                go_on()?;
+                go_on(std::mem::take(&mut unchecked_rows))?;
                 unchecked_bytes = 0;
             }
         }
-        Ok(())
+        go_on(unchecked_rows)
     }
 
     pub(super) fn write_to(mut self, out: &mut impl Write) -> io::Result<()> {

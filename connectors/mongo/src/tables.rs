@@ -1,0 +1,133 @@
+//! The collections of a database, an archive or a dump's folder, and the options that `unmoor init` writes for each.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use percent_encoding::percent_decode_str;
+use unmoor_records::{Error, Options, Suggestion, Supervisor, Table, Tables};
+
+use crate::feed::{Member, Section};
+use crate::runtime;
+use crate::settings::{self, PATTERN_KEY};
+
+const DUMP_ENDINGS: [&str; 2] = [".bson", ".bson.gz"];
+const EXPORT_ENDINGS: [&str; 3] = [".json", ".jsonl", ".ndjson"];
+
+pub fn list(options: &Options, supervisor: &impl Supervisor) -> Result<Tables, Error> {
+    let reason = "cannot apply with `${source.table}`: give a pattern in `collections`";
+    options.forbid(&["collection"], reason)?;
+    let all = match settings::paths(options)?[..] {
+        [] => of_server(options, supervisor)?,
+        [path] if options.resolve(path).is_dir() => of_folder(&options.resolve(path))?,
+        [path] => of_archive(options, &Section::whole(options.resolve(path)))?,
+        _ => return Err(options.invalid("path", "must be one archive or folder, beside `collections`")),
+    };
+    let pattern_key = PATTERN_KEY.to_owned();
+    Ok(Tables { pattern_key, all })
+}
+
+fn of_server(options: &Options, supervisor: &impl Supervisor) -> Result<Vec<Table>, Error> {
+    let database = settings::database(options, None, supervisor)?;
+    let mut all = Vec::new();
+    for listed in runtime::finish(database.siblings(), &|| supervisor.go_on())? {
+        all.push(Table {
+            is_hidden: listed.kind == "view" || is_internal(&listed.name),
+            options: vec![("collection".to_owned(), listed.name.clone())],
+            name: listed.name,
+        });
+    }
+    Ok(all)
+}
+
+/// The server keeps views, profiles and the buckets of time series there, and what it needs to search encrypted fields.
+fn is_internal(collection: &str) -> bool {
+    collection.starts_with("system.") || collection.starts_with("enxcol_.")
+}
+
+fn of_archive(options: &Options, file: &Section) -> Result<Vec<Table>, Error> {
+    if file.is_pipe() {
+        return Err(options.invalid(
+            "path",
+            "is a pipe, which can be read for only one collection: save it to a file",
+        ));
+    }
+    let problem = "must be a folder or an archive of mongodump's, beside `collections`";
+    let mut members = file.members()?.ok_or_else(|| options.invalid("path", problem))?;
+    match options.text("database")? {
+        Some(database) => members.retain(|member| member.database == database),
+        None => members.retain(|member| !member.is_internal()),
+    }
+    let databases: BTreeSet<_> = members.iter().map(|member| &*member.database).collect();
+    if databases.len() > 1 {
+        let names = Vec::from_iter(databases).join(", ");
+        return Err(options.invalid("database", format!("is missing, and the archive has several: {names}")));
+    }
+    let table = |member: Member| Table {
+        name: member.collection.clone(),
+        is_hidden: member.kind == "view" || is_internal(&member.collection),
+        options: vec![
+            ("database".to_owned(), member.database),
+            ("collection".to_owned(), member.collection),
+        ],
+    };
+    Ok(members.into_iter().map(table).collect())
+}
+
+fn of_folder(folder: &Path) -> Result<Vec<Table>, Error> {
+    let failed = |error| Error::failed(format!("{}: {error}", folder.display()));
+    let mut all = Vec::<Table>::new();
+    for entry in fs::read_dir(folder).map_err(failed)? {
+        let path = entry.map_err(failed)?.path();
+        let file = path.file_name().unwrap_or_default().to_string_lossy();
+        let Some(stem) = DUMP_ENDINGS.iter().find_map(|ending| file.strip_suffix(ending)) else {
+            continue;
+        };
+        // mongodump writes a name as in a query string.
+        let name = percent_decode_str(&stem.replace('+', " "))
+            .decode_utf8_lossy()
+            .into_owned();
+        if all.iter().any(|other| other.name == name) {
+            return Err(Error::failed(format!(
+                "{} has two dumps of `{name}`: remove the older",
+                folder.display()
+            )));
+        }
+        // A time series has only its buckets here, whose job fails and says so.
+        let name = name.strip_prefix("system.buckets.").unwrap_or(&name).to_owned();
+        all.push(Table {
+            is_hidden: is_internal(&name) || name.starts_with('.'),
+            name,
+            options: vec![("path".to_owned(), path.display().to_string())],
+        });
+    }
+    Ok(all)
+}
+
+pub fn suggest(address: &str) -> Result<Option<Suggestion>, Error> {
+    if let Some((scheme, rest)) = address.split_once("://") {
+        if !["mongodb", "mongodb+srv"].contains(&scheme) {
+            return Ok(None);
+        }
+        let place = rest.split('?').next().unwrap_or_default();
+        if place.split_once('/').is_none_or(|(_, database)| database.is_empty()) {
+            let problem =
+                "the connection string names no database: put one after the hosts, as in mongodb://localhost/shop";
+            return Err(Error::Invalid(problem.to_owned()));
+        }
+        return Ok(Some(Suggestion::of([("uri", address)]).for_all(PATTERN_KEY)));
+    }
+
+    let one = Suggestion::of([("path", address)]);
+    let path = Path::new(address);
+    if path.is_dir() {
+        return Ok((!of_folder(path)?.is_empty()).then(|| one.for_all(PATTERN_KEY)));
+    }
+    if Section::whole(path.to_owned()).members()?.is_some() {
+        return Ok(Some(one.for_all(PATTERN_KEY)));
+    }
+    let name = address.to_lowercase();
+    let mut endings = DUMP_ENDINGS.iter().chain(&EXPORT_ENDINGS);
+    let is_known = endings.any(|ending| name.trim_end_matches(".gz").ends_with(ending));
+    Ok(is_known.then_some(one))
+}
