@@ -1,12 +1,15 @@
 //! Whole jobs through the `unmoor` command, against files and real servers.
 
 mod adbc;
+mod archives;
 mod bad_jobs;
 mod bad_values;
 mod ballista;
+mod beginners;
 mod clusters;
 mod commits;
 mod cron;
+mod databases;
 mod drift;
 mod faults;
 mod files;
@@ -28,6 +31,7 @@ mod reloading;
 mod replacing;
 mod replicas;
 mod resuming;
+mod serving;
 mod shapes;
 mod shards;
 mod signals;

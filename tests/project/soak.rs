@@ -66,6 +66,11 @@ fn a_short_soak_of_isolated_jobs_that_crash_finds_nothing() {
 }
 
 #[test]
+fn a_short_soak_of_a_worker_and_its_clients_finds_nothing() {
+    assert_no_failure("serve", 160, 8);
+}
+
+#[test]
 fn a_leak_of_any_shape_fails_the_soak() {
     for (leak, finding) in [
         (["40000", "1", "1"], "resident bytes"),

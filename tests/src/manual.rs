@@ -84,3 +84,7 @@ mod tutorials_first_connector {}
 mod tutorials_first_host {}
 #[doc = include_str!("../../docs/tutorials/first-job.md")]
 mod tutorials_first_job {}
+#[doc = include_str!("../../docs/jobs/worker.md")]
+mod jobs_worker {}
+#[doc = include_str!("../../docs/tutorials/whole-database.md")]
+mod tutorials_whole_database {}

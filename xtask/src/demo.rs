@@ -4,7 +4,7 @@ use anyhow::ensure;
 
 use crate::build::Built;
 use crate::jobs::Jobs;
-use crate::soak::{Sample, Watched};
+use crate::soak::{Sample, Subject, Watched};
 
 #[derive(clap::Args)]
 pub struct Demo {

@@ -5,7 +5,7 @@ mod commands;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{check, inspect, install, mend, new};
+use commands::{check, init, inspect, install, mend, new, serve, submit};
 use unmoor::shell::{Exit, Run, terminal};
 use unmoor_job::Job;
 
@@ -19,8 +19,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a job file for a connection string or a file
+    Init(init::Init),
     /// Run jobs, each with a new loader
+    #[command(after_help = include_str!("run-help.txt"))]
     Run(Run),
+    /// Be a worker that takes jobs, and runs each with a new loader
+    Serve(serve::Serve),
+    /// Run jobs on a worker, with the output and the exit status of `run`
+    Submit(submit::Submit),
     /// Repair what an earlier release wrote at a job's sink
     Mend(mend::Mend),
     /// Load, exercise and release a connector or a job many times, and say what it leaves
@@ -38,8 +45,15 @@ enum Command {
 fn main() -> ExitCode {
     let command = Cli::parse().command;
     unmoor_engine::name_crashes();
-    terminal::start_logging(matches!(&command, Command::Run(run) if run.quiet), "");
+    match &command {
+        Command::Run(run) => terminal::start_logging(run.is_quiet(), ""),
+        Command::Serve(_) => terminal::start_logging(false, "unmoor_serve=info"),
+        _ => terminal::start_logging(false, ""),
+    }
     let result = match command {
+        Command::Init(command) => command.run(),
+        Command::Serve(command) => command.run(),
+        Command::Submit(command) => command.run(),
         Command::Run(command) => command.run(&Job::run),
         Command::Mend(command) => command.run(),
         Command::Check(command) => command.run(),

@@ -70,7 +70,7 @@ fn main() -> ExitCode {
     match &command {
         // A job's result has its error.
         Command::Submit { run, .. } | Command::RunHere { run, .. } => {
-            terminal::start_logging(run.quiet, "ballista_core=off")
+            terminal::start_logging(run.is_quiet(), "ballista_core=off")
         }
         _ => terminal::start_logging(false, servers::LOG_FILTER),
     }
@@ -96,7 +96,7 @@ fn main() -> ExitCode {
             )
         }),
         Command::RunHere { memory, run } => {
-            let max_tasks = scratch::tasks_in(memory.bytes() / run.at_once());
+            let max_tasks = scratch::tasks_in(memory.bytes() / run.concurrency());
             run_at(
                 &Place::Here {
                     memory: Arc::new(FairSpillPool::new(memory.bytes() as usize)),

@@ -307,3 +307,37 @@ fn the_source_conforms() {
         assert_eq!(lease.release().to_string(), "unloaded");
     }
 }
+
+#[test]
+fn a_pattern_makes_a_job_of_each_table_and_of_no_view() {
+    for database in Database::each() {
+        database.sql(&[
+            "CREATE TABLE orders (n bigint)",
+            "INSERT INTO orders VALUES (1), (2)",
+            "CREATE TABLE \"Line \"\"Items\"\"\" (n bigint)",
+            "INSERT INTO \"Line \"\"Items\"\"\" VALUES (3)",
+            "CREATE VIEW large AS SELECT * FROM orders",
+        ]);
+        let mut expected = vec![("Line \"Items\"", 1), ("orders", 2)];
+        if database.kind != "sqlite" {
+            database.sql(&["CREATE SCHEMA sales", "CREATE TABLE sales.orders AS SELECT 4 AS n"]);
+            expected.push(("sales.orders", 1));
+        }
+        for dialect in ["auto", "generic"] {
+            let source = database.table(&format!("tables = '*'\ndialect = '{dialect}'"));
+            let mut job = database.job(&source, "connector = 'hadoop'\npath = 'lake/${source.table}'");
+            let (status, ended) = crate::databases::by_table(&mut job);
+            let found = Vec::from_iter(
+                ended
+                    .iter()
+                    .map(|(name, result)| (name.as_str(), result["rows"].as_u64().unwrap())),
+            );
+            assert_eq!(
+                (status, &found),
+                (0, &expected),
+                "{} {dialect}: {ended:?}",
+                database.kind
+            );
+        }
+    }
+}

@@ -2,20 +2,21 @@
 
 mod plot;
 mod scenario;
+mod served;
 mod verdict;
 mod watched;
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use scenario::Scenario;
+use served::Served;
 use verdict::{Verdict, jobs_to_show};
-pub use watched::{Sample, Watched};
+pub use watched::{Sample, Subject, Watched};
 
 use crate::build::{Built, target};
 use crate::jobs::Jobs;
@@ -65,7 +66,14 @@ impl Soak {
         let mut servers = Servers::default();
         let jobs = Jobs::new(&built)?;
         let arguments = self.scenario.prepare(&built, &jobs, &mut servers)?;
-        let worker = |no_hooks: bool| {
+        let worker = |no_hooks: bool| -> anyhow::Result<Box<dyn Subject>> {
+            if self.scenario == Scenario::Serve {
+                ensure!(
+                    !no_hooks && self.leak.is_empty(),
+                    "`unmoor serve` cannot be made to leak"
+                );
+                return Ok(Box::new(Served::start(&built, &jobs, self.concurrency)?));
+            }
             let mut worker = built.worker();
             worker.arg("soak").args(&arguments).args([
                 format!("--concurrency={}", self.concurrency),
@@ -84,7 +92,7 @@ impl Soak {
                     .zip(&self.leak)
                     .map(|(flag, value)| format!("{flag}={value}")),
             );
-            worker
+            Ok(Box::new(Watched::start(&mut worker)?))
         };
 
         let start = Instant::now();
@@ -96,7 +104,7 @@ impl Soak {
             jobs_to_show(bytes_per_job)
         });
         let fault = self
-            .drive(worker(self.no_hooks), limit, &mut samples)
+            .drive(worker(self.no_hooks)?, limit, &mut samples)
             .err()
             .map(|error| format!("{error:#}"));
         let verdict = Verdict::new(&samples, fault, bytes_per_job, self.concurrency.into());
@@ -104,7 +112,7 @@ impl Soak {
         let mut contrast = Vec::new();
         if self.compare {
             // That it fails is the point.
-            _ = self.drive(worker(true), limit.min(200), &mut contrast);
+            _ = self.drive(worker(true)?, limit.min(200), &mut contrast);
         }
 
         let name = self.scenario.name();
@@ -140,8 +148,7 @@ impl Soak {
         Ok(())
     }
 
-    fn drive(&self, mut command: Command, limit: u64, samples: &mut Vec<Sample>) -> anyhow::Result<()> {
-        let mut worker = Watched::start(&mut command)?;
+    fn drive(&self, mut worker: Box<dyn Subject>, limit: u64, samples: &mut Vec<Sample>) -> anyhow::Result<()> {
         let start = Instant::now();
         let duration = self.seconds.map_or(Duration::MAX, Duration::from_secs);
         let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template(

@@ -36,6 +36,8 @@ pub enum Scenario {
     Chaos,
     /// Isolated jobs from a dump to local tables, half of which are killed, crash or hang at a random moment
     Crashes,
+    /// Jobs from a dump through `unmoor serve`, from as many clients as the concurrency. A fifth are interrupted or killed
+    Serve,
 }
 
 impl Scenario {
@@ -55,7 +57,7 @@ impl Scenario {
     /// Starts and fills the servers, and returns the worker's arguments.
     pub fn prepare(self, built: &Built, jobs: &Jobs<'_>, servers: &mut Servers) -> anyhow::Result<Vec<OsString>> {
         let source = match self {
-            Self::Fixtures => return Ok(Vec::new()),
+            Self::Fixtures | Self::Serve => return Ok(Vec::new()),
             Self::Async => return Ok(vec!["--feed".into()]),
             Self::Sqlite => return Ok(vec!["--databases".into(), jobs.folder().into()]),
             Self::Adbc => {

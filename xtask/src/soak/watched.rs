@@ -33,6 +33,15 @@ pub struct Sample {
     pub footprint: Footprint,
 }
 
+/// A process that a soak runs jobs in.
+pub trait Subject {
+    /// Runs so many more jobs, and looks at the process once it is idle.
+    fn run(&mut self, jobs: u64) -> anyhow::Result<Sample>;
+
+    /// Lets it shut down. Fails if any job went wrong, or if a loader was left.
+    fn finish(&mut self) -> anyhow::Result<()>;
+}
+
 impl Watched {
     pub fn start(command: &mut Command) -> anyhow::Result<Self> {
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
@@ -44,8 +53,10 @@ impl Watched {
             tally: Tally::default(),
         })
     }
+}
 
-    pub fn run(&mut self, jobs: u64) -> anyhow::Result<Sample> {
+impl Subject for Watched {
+    fn run(&mut self, jobs: u64) -> anyhow::Result<Sample> {
         let asked = writeln!(self.process.stdin.as_ref().expect("it is piped"), "{jobs}");
         let Some(Ok(answer)) = asked.ok().and_then(|()| self.answers.next()) else {
             bail!("the worker crashed after {} jobs: {}", self.jobs, self.process.wait()?);
@@ -60,8 +71,7 @@ impl Watched {
         })
     }
 
-    /// Lets it shut down. Fails if any job went wrong, or if a loader was left.
-    pub fn finish(mut self) -> anyhow::Result<()> {
+    fn finish(&mut self) -> anyhow::Result<()> {
         if let Some(first) = &self.tally.first_fault {
             bail!("{} jobs went wrong; the first: {first}", self.tally.faults);
         }

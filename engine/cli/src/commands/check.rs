@@ -8,7 +8,7 @@ use std::{env, io};
 
 use anyhow::ensure;
 use clap::value_parser;
-use unmoor::shell::{Exit, Loading, Values, signals, terminal};
+use unmoor::shell::{Exit, Loading, Values, refuse_address, signals, terminal};
 use unmoor_engine::check::{self, Verdict};
 use unmoor_engine::{ConnectorSpec, Lease};
 use unmoor_job::{Mode, Progress, RunOptions};
@@ -51,6 +51,7 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> anyhow::Result<Exit> {
+        refuse_address(&self.library)?;
         let mut check = self.serve_if_child()?;
         check.cycles = self.cycles.unwrap_or(check.cycles);
         check.overlap = self.overlap.unwrap_or(check.overlap);

@@ -1,8 +1,11 @@
 //! One module for each subcommand.
 
 pub mod check;
+pub mod init;
 pub mod inspect;
 pub mod install;
 pub mod mend;
 pub mod new;
 mod plain;
+pub mod serve;
+pub mod submit;

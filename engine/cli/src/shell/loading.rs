@@ -1,9 +1,10 @@
 //! Where connectors are found, and which are accepted.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
-use unmoor_engine::Config;
+use unmoor_engine::{Config, Limits};
 
 use super::places;
 
@@ -28,4 +29,12 @@ impl Loading {
         config.settings.allow_writable = self.allow_writable;
         config
     }
+}
+
+/// Those of the flags `--time-limit` and `--memory-limit`.
+pub fn limits(seconds: Option<u64>, mebibytes: Option<u32>) -> Limits {
+    let mut limits = Limits::default();
+    limits.time = seconds.map(Duration::from_secs);
+    limits.memory = mebibytes.map(|mebibytes| u64::from(mebibytes) << 20);
+    limits
 }

@@ -23,6 +23,14 @@ pub fn installed() -> Option<PathBuf> {
     )
 }
 
+/// The worker's socket, unless a flag names another. Unlike `XDG_RUNTIME_DIR`, the home folder is the same under cron.
+pub fn socket() -> Option<PathBuf> {
+    let named = env::var_os("UNMOOR_SOCKET").filter(|path| !path.is_empty());
+    named
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".local/state/unmoor/worker.sock")))
+}
+
 /// The folder above this program's `bin`.
 pub fn prefix() -> Option<PathBuf> {
     program_folder()?.parent().map(Path::to_owned)

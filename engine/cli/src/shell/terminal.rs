@@ -3,8 +3,9 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
+use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressStyle};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
@@ -34,6 +35,13 @@ pub fn result(text: impl Display) {
     _ = BARS.suspend(|| writeln!(io::stdout(), "{text}"));
 }
 
+/// Text that a connector would have printed, with its own line ends.
+pub fn output(text: &str) {
+    if !text.is_empty() {
+        _ = BARS.suspend(|| io::stdout().write_all(text.as_bytes()));
+    }
+}
+
 pub fn note(text: impl Display) {
     _ = AroundBars.write_all(format!("{text}\n").as_bytes());
 }
@@ -41,6 +49,18 @@ pub fn note(text: impl Display) {
 /// One of a result's counts.
 pub fn count(name: &str, count: u64) -> String {
     format!("{}: {count}", name.replace('_', " "))
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// Its message may have several lines.
+pub fn spinner() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {msg}").expect("the template is valid");
+    let spinner = BARS.add(ProgressBar::no_length().with_style(style));
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner
 }
 
 pub fn progress(length: u64, unit: &str) -> ProgressBar {

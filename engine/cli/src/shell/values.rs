@@ -10,10 +10,10 @@ pub struct Values {
     /// Give one of the job file's variables a value
     // Split here and not by the parser, whose errors would quote a secret.
     #[arg(long, value_name = "NAME=VALUE")]
-    set: Vec<String>,
+    pub set: Vec<String>,
     /// Let this run go on despite the loss of this name
     #[arg(long, value_name = "LOSS", value_delimiter = ',')]
-    allow: Vec<String>,
+    pub allow: Vec<String>,
 }
 
 impl Values {
@@ -23,6 +23,15 @@ impl Values {
 
     /// Each file's job, or what is wrong with it.
     pub fn read_all(&self, files: &[impl AsRef<Path>]) -> anyhow::Result<Vec<Result<Job, Error>>> {
+        let read = self.read_with_texts(files)?;
+        Ok(read.into_iter().map(|read| Ok(read?.0)).collect())
+    }
+
+    /// Also gives each file's text.
+    pub fn read_with_texts(&self, files: &[impl AsRef<Path>]) -> anyhow::Result<Vec<Result<(Job, String), Error>>> {
+        for file in files {
+            refuse_address(file.as_ref())?;
+        }
         let pair = |text: &String| {
             text.split_once('=')
                 .map(|(name, value)| (name.to_owned(), value.to_owned()))
@@ -33,19 +42,35 @@ impl Values {
             .map(pair)
             .collect::<Option<_>>()
             .context("`--set` takes NAME=VALUE")?;
-        let mut jobs: Vec<_> = files.iter().map(|file| Job::read_with(file, &given)).collect();
+        let read = |file| {
+            let text = Job::read_text(file)?;
+            Ok((Job::parse(file, &text, &given)?, text))
+        };
+        let mut jobs: Vec<Result<_, Error>> = files.iter().map(read).collect();
         for name in given.keys() {
             let may_be_known = jobs
                 .iter()
-                .any(|job| job.as_ref().map_or(true, |job| job.declares(name)));
+                .any(|job| job.as_ref().map_or(true, |(job, _)| job.declares(name)));
             ensure!(
                 may_be_known,
                 "`--set` names `{name}`, which is in no job file's [variables]"
             );
         }
-        for job in jobs.iter_mut().flatten() {
+        for (job, _) in jobs.iter_mut().flatten() {
             job.policy.allowed.extend(self.allow.iter().cloned());
         }
         Ok(jobs)
     }
+}
+
+/// Refuses a connection string in the place of a file, whose name every message would quote.
+pub fn refuse_address(file: &Path) -> anyhow::Result<()> {
+    let text = file.to_string_lossy();
+    let has_login = text.split_once('@').is_some_and(|(login, _)| login.contains(':'));
+    let is_address = text.contains("://") || has_login || text.contains("password=");
+    ensure!(
+        !is_address || file.exists(),
+        "that is a connection string, where a job file is needed: `unmoor init CONNECTION_STRING` writes one for it"
+    );
+    Ok(())
 }
