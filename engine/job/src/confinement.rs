@@ -19,14 +19,15 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    pub(crate) fn check_library(&self, library: &Path) -> Result<(), Error> {
-        let mut allowed = self.libraries.iter().flat_map(|path| path.canonicalize());
+    /// The operator's own path of `library`. The job's might lead elsewhere by the time that it is loaded.
+    pub(crate) fn allowed_library(&self, library: &Path) -> Result<PathBuf, Error> {
         if library.is_absolute()
-            && library
-                .canonicalize()
-                .is_ok_and(|real| allowed.any(|other| other == real))
+            && let Ok(real) = library.canonicalize()
         {
-            return Ok(());
+            let is_it = |allowed: &&PathBuf| allowed.canonicalize().is_ok_and(|other| other == real);
+            if let Some(allowed) = self.libraries.iter().find(is_it) {
+                return Ok(allowed.clone());
+            }
         }
         Err(Error::Invalid(format!(
             "the worker does not load the library {}: install it and give its name, or have the worker's operator \
@@ -37,8 +38,15 @@ impl Confinement {
 }
 
 /// Refuses a path such as `/dev/stdin`. The job would read the worker's, find nothing, and might replace a table with that.
+///
+/// Only a connector knows which of its options are paths, so every text is tried as one.
 pub(crate) fn check_paths(options: &Options) -> Result<(), Error> {
-    let is_own = |value: &Setting| matches!(value, Setting::Text(path) if is_of_this_process(&options.resolve(path)));
+    // A job file that came through `<(command)` has no real folder, and every word would seem to be a path in it.
+    let has_folder = !is_of_this_process(&options.resolve("file"));
+    let is_own = |value: &Setting| match value {
+        Setting::Text(text) if has_folder || text.starts_with('/') => is_of_this_process(&options.resolve(text)),
+        _ => false,
+    };
     for entry in options.entries() {
         let has_own = match &entry.value {
             Setting::List(items) => items.iter().any(is_own),
@@ -52,15 +60,26 @@ pub(crate) fn check_paths(options: &Options) -> Result<(), Error> {
     Ok(())
 }
 
+/// Whether the way to it leads through a folder that differs for each process. `canonicalize` would show only where the way ends.
 fn is_of_this_process(path: &Path) -> bool {
-    const OWN: [&str; 5] = ["/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
-        }
+    const OWN: [&str; 2] = ["/proc", "/dev/fd"];
+    const MAX_LINKS: usize = 40;
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        let mut reached = PathBuf::new();
+        let mut parts = path.components();
+        let target = loop {
+            match parts.next() {
+                None => return false,
+                Some(Component::ParentDir) => _ = reached.pop(),
+                Some(_) if OWN.iter().any(|own| reached == Path::new(own)) => return true,
+                Some(part) => reached.push(part),
+            }
+            if let Ok(target) = reached.read_link() {
+                break target;
+            }
+        };
+        path = reached.with_file_name("").join(target).join(parts);
     }
-    OWN.iter().any(|own| plain.starts_with(own))
+    false
 }

@@ -1,7 +1,7 @@
 //! What connectors report while a job runs, and whether the job may go on after it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
@@ -226,10 +226,10 @@ impl Supervisor for Reporter {
         }
     }
 
-    fn ask_to_load(&self, library: &Path) -> Result<(), Error> {
+    fn ask_to_load(&self, library: &Path) -> Result<PathBuf, Error> {
         match &self.confinement {
-            Some(confinement) => confinement.check_library(library),
-            None => Ok(()),
+            Some(confinement) => confinement.allowed_library(library),
+            None => Ok(library.to_owned()),
         }
     }
 

@@ -47,6 +47,14 @@ impl Job {
         })
     }
 
+    /// The result of this job, if it fails before anything is loaded.
+    pub fn failed(&self, number: u64, error: Error) -> JobResult {
+        JobResult {
+            source_table: self.source_table().map(str::to_owned),
+            ..JobResult::failed(number, error)
+        }
+    }
+
     pub(crate) fn reporter(&self, options: &RunOptions) -> Reporter {
         Reporter::of_job(self.policy.clone(), options.progress.clone(), self.confinement.clone())
     }
@@ -78,13 +86,10 @@ impl Job {
         configs: &[&ConnectorConfig],
         work: impl FnOnce(&Lease, &Reporter) -> Result<Outcome, Error>,
     ) -> JobResult {
-        let source_table = self.source_table().map(str::to_owned);
         if let Err(error) = self.check_runnable() {
-            return JobResult {
-                source_table,
-                ..JobResult::failed(number, error)
-            };
+            return self.failed(number, error);
         }
+        let source_table = self.source_table().map(str::to_owned);
         let start = Instant::now();
         let label = number.to_string();
         let lease = match engine.acquire(&label, configs.iter().map(|config| &config.connector)) {

@@ -9,6 +9,7 @@ use unmoor_job::{Confinement, Error, Given, Job, Mode, RunOptions};
 use crate::protocol::Request;
 
 const MAX_THREADS: u32 = 256;
+const MAX_PATH_BYTES: usize = 4096;
 
 /// What errors call a job file that came with no path.
 pub const NAMELESS: &str = "job.toml";
@@ -46,6 +47,9 @@ impl Rules {
             return Err(Error::Invalid(problem));
         }
         let path = request.path.as_deref().unwrap_or(Path::new(NAMELESS));
+        if path.as_os_str().len() > MAX_PATH_BYTES {
+            return Err(Error::Invalid(format!("`path` has more than {MAX_PATH_BYTES} bytes")));
+        }
         if request.path.is_some() && path.is_relative() {
             return Err(Error::Invalid(
                 "`path` must be absolute, since the worker has another folder".to_owned(),
@@ -63,7 +67,8 @@ impl Rules {
         let given = given(&request.set)?;
         let mut confinement = self.confinement.clone();
         confinement.environment.extend(request.environment);
-        let mut job = Job::parse_confined(path, &request.text, &given, confinement)?;
+        let text = Job::decode(path, request.text.as_bytes())?;
+        let mut job = Job::parse_confined(path, &text, &given, confinement)?;
         if let Some(name) = given.keys().find(|name| !job.declares(name)) {
             return Err(Error::Invalid(format!(
                 "`set` names `{name}`, which is not in the job file's [variables]"

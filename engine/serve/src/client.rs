@@ -15,7 +15,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use crate::listener::Stream;
-use crate::protocol::{INSTANCE, Problem, Request, Submission, new_id};
+use crate::protocol::{INSTANCE, Problem, Request, Stage, Submission, new_id};
 use crate::secrets::Token;
 use crate::tls::connector;
 
@@ -89,7 +89,7 @@ impl Client {
         Ok(Self { place, runtime })
     }
 
-    /// Submits `request`, and returns whether all of its jobs have succeeded.
+    /// Submits `request`, and returns when all of its jobs have ended.
     ///
     /// `see` gets its state several times a second, each time with the results that are new. A request whose answer is
     /// lost is sent again under the same id, and so runs once.
@@ -98,7 +98,7 @@ impl Client {
         request: &Request,
         is_cancelled: impl Fn() -> bool,
         mut see: impl FnMut(Submission),
-    ) -> Result<bool, Trouble> {
+    ) -> Result<(), Trouble> {
         let instance = self.greet()?;
         let body =
             serde_json::to_vec(request).map_err(|_| Trouble::Invalid("the job file's path is not UTF-8".to_owned()))?;
@@ -115,11 +115,11 @@ impl Client {
             };
             let reply = self.insist(&method, &target, &instance, &body.take().unwrap_or_default())?;
             let submission = reply.submission(is_first)?;
-            let ending = submission.ok;
+            let has_ended = submission.state == Stage::Ended;
             seen += submission.results.len();
             see(submission);
-            if let Some(is_ok) = ending {
-                return Ok(is_ok);
+            if has_ended {
+                return Ok(());
             }
         }
     }

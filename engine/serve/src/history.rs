@@ -18,7 +18,7 @@ pub struct Record {
     /// Each job's result, as JSON.
     pub results: Vec<String>,
     pub rows: u64,
-    /// Whether no job has failed, or been left out.
+    /// Whether no job has failed.
     pub is_ok: bool,
 }
 

@@ -24,7 +24,7 @@ pub struct Queue {
 
 struct State {
     /// In the order of their arrival.
-    live: Vec<Live>,
+    unfinished: Vec<Live>,
     history: History,
     last_number: u64,
     is_draining: bool,
@@ -89,7 +89,7 @@ pub struct Load {
 impl Queue {
     pub fn new(max_live: usize, max_history: usize) -> Self {
         let state = State {
-            live: Vec::new(),
+            unfinished: Vec::new(),
             history: History::new(max_history),
             last_number: 0,
             is_draining: false,
@@ -103,18 +103,18 @@ impl Queue {
         }
     }
 
-    /// Whether a request would be new. It would not if it repeats one that has been accepted.
-    pub fn is_new(&self, id: &str, digest: u64) -> Result<bool, Refusal> {
-        self.state().is_new(id, digest, self.max_live)
+    /// Refuses a request that it would not take, and else says whether it is new. It is not if it repeats an accepted one.
+    pub fn check(&self, id: &str, digest: u64) -> Result<bool, Refusal> {
+        self.state().check(id, digest, self.max_live)
     }
 
     /// Returns whether it was new.
     pub fn add(&self, record: Record, admitted: Admitted) -> Result<bool, Refusal> {
         let mut state = self.state();
-        if !state.is_new(&record.id, record.digest, self.max_live)? {
+        if !state.check(&record.id, record.digest, self.max_live)? {
             return Ok(false);
         }
-        state.live.push(Live {
+        state.unfinished.push(Live {
             record,
             options: admitted.options,
             isolation: admitted.isolation,
@@ -132,7 +132,7 @@ impl Queue {
         let mut state = self.state();
         loop {
             let number = state.last_number + 1;
-            if let Some(task) = state.live.iter_mut().find_map(|live| live.start(number)) {
+            if let Some(task) = state.unfinished.iter_mut().find_map(|live| live.start(number)) {
                 state.last_number = number;
                 return Some(task);
             }
@@ -145,8 +145,8 @@ impl Queue {
 
     pub fn finish(&self, submission: &str, number: u64, done: Done) {
         let mut state = self.state();
-        let State { live, totals, .. } = &mut *state;
-        let live = live.iter_mut().find(|live| live.record.id == submission);
+        let State { unfinished, totals, .. } = &mut *state;
+        let live = unfinished.iter_mut().find(|live| live.record.id == submission);
         let live = live.expect("a submission is live while it has a task");
         live.running.retain(|started| started.number != number);
         match done {
@@ -156,10 +156,10 @@ impl Queue {
         self.settle(state);
     }
 
-    /// Stops its running jobs, and drops those that have not started. One that has ended stays as it is.
+    /// Stops its running jobs, and fails those that have not started. One that has ended stays as it is.
     pub fn cancel(&self, id: &str) {
         let state = self.state();
-        if let Some(live) = state.live.iter().find(|live| live.record.id == id) {
+        if let Some(live) = state.unfinished.iter().find(|live| live.record.id == id) {
             live.options.progress.cancel();
         }
         self.settle(state);
@@ -167,7 +167,7 @@ impl Queue {
 
     pub fn cancel_all(&self) {
         let state = self.state();
-        for live in &state.live {
+        for live in &state.unfinished {
             live.options.progress.cancel();
         }
         self.settle(state);
@@ -184,37 +184,42 @@ impl Queue {
         self.state().is_drained()
     }
 
-    /// Whether it has ended, and how many results it has.
-    pub fn stand(&self, id: &str) -> Result<(bool, usize), Refusal> {
-        let state = self.state();
-        let (record, live) = state.find(id)?;
-        Ok((live.is_none(), record.results.len()))
+    /// Whether it has ended, or has more than `known_results`.
+    pub fn has_news(&self, id: &str, known_results: Option<usize>) -> bool {
+        match self.state().find(id) {
+            Ok((record, Some(_))) => known_results.is_some_and(|known| record.results.len() > known),
+            _ => true,
+        }
     }
 
     /// With its results from that position on.
     pub fn get(&self, id: &str, from: usize) -> Result<Submission<Value>, Refusal> {
         let state = self.state();
         let (record, live) = state.find(id)?;
-        let parse = |json: &String| serde_json::from_str(json).expect("this has written it");
-        Ok(Submission {
-            results: record.results.iter().skip(from).map(parse).collect(),
-            ..describe(record, live)
-        })
+        let mut submission = describe(record, live);
+        let results = Vec::from_iter(record.results.iter().skip(from).cloned());
+        drop(state);
+        for json in results {
+            submission
+                .results
+                .push(serde_json::from_str(&json).expect("this has written it"));
+        }
+        Ok(submission)
     }
 
     /// The oldest first, without their results.
     pub fn list(&self) -> Vec<Submission<Value>> {
         let state = self.state();
         let ended = state.history.records().map(|record| describe(record, None));
-        let live = state.live.iter().map(|live| describe(&live.record, Some(live)));
+        let live = state.unfinished.iter().map(|live| describe(&live.record, Some(live)));
         ended.chain(live).collect()
     }
 
     pub fn load(&self) -> Load {
         let state = self.state();
         Load {
-            running: state.live.iter().map(|live| live.running.len()).sum(),
-            queued: state.live.iter().map(|live| live.waiting.len()).sum(),
+            running: state.unfinished.iter().map(|live| live.running.len()).sum(),
+            queued: state.unfinished.iter().map(|live| live.waiting.len()).sum(),
             is_draining: state.is_draining,
             totals: state.totals.clone(),
         }
@@ -223,12 +228,22 @@ impl Queue {
     /// Moves what has ended to the history, and wakes whoever may care.
     fn settle(&self, mut state: MutexGuard<'_, State>) {
         let State {
-            live, history, totals, ..
+            unfinished,
+            history,
+            totals,
+            last_number,
+            ..
         } = &mut *state;
-        for live in live.iter_mut() {
-            live.drop_cancelled(totals);
+        for live in unfinished
+            .iter_mut()
+            .filter(|live| live.options.progress.is_cancelled())
+        {
+            while let Some(job) = live.waiting.pop_front() {
+                *last_number += 1;
+                live.add(&job.failed(*last_number, Error::failed("cancelled")), totals);
+            }
         }
-        for ended in live.extract_if(.., |live| live.waiting.is_empty() && live.running.is_empty()) {
+        for ended in unfinished.extract_if(.., |live| live.waiting.is_empty() && live.running.is_empty()) {
             history.add(ended.record);
         }
         drop(state);
@@ -242,12 +257,12 @@ impl Queue {
 }
 
 impl State {
-    fn is_new(&mut self, id: &str, digest: u64, max_live: usize) -> Result<bool, Refusal> {
+    fn check(&mut self, id: &str, digest: u64, max_live: usize) -> Result<bool, Refusal> {
         let refusal = match self.find(id) {
             Ok((known, _)) if known.digest == digest => return Ok(false),
             Ok(_) => Refusal::Taken,
             Err(Refusal::Unknown) if self.is_draining => Refusal::Draining,
-            Err(Refusal::Unknown) if self.live.len() >= max_live => Refusal::Full,
+            Err(Refusal::Unknown) if self.unfinished.len() >= max_live => Refusal::Full,
             Err(Refusal::Unknown) => return Ok(true),
             Err(other) => other,
         };
@@ -256,7 +271,7 @@ impl State {
     }
 
     fn find(&self, id: &str) -> Result<(&Record, Option<&Live>), Refusal> {
-        if let Some(live) = self.live.iter().find(|live| live.record.id == id) {
+        if let Some(live) = self.unfinished.iter().find(|live| live.record.id == id) {
             return Ok((&live.record, Some(live)));
         }
         match self.history.get(id) {
@@ -267,7 +282,7 @@ impl State {
     }
 
     fn is_drained(&self) -> bool {
-        self.is_draining && self.live.is_empty()
+        self.is_draining && self.unfinished.is_empty()
     }
 }
 
@@ -301,18 +316,6 @@ impl Live {
             .push(serde_json::to_string(result).expect("a result has only text for keys"));
         self.record.rows += result.rows;
         self.record.is_ok &= result.ok;
-    }
-
-    /// A submission that ends with no result gets one that says why.
-    fn drop_cancelled(&mut self, totals: &mut Totals) {
-        if !self.options.progress.is_cancelled() || self.waiting.is_empty() {
-            return;
-        }
-        self.waiting.clear();
-        self.record.is_ok = false;
-        if self.running.is_empty() && self.record.results.is_empty() {
-            self.add(&JobResult::failed(0, Error::failed("cancelled")), totals);
-        }
     }
 }
 

@@ -133,7 +133,7 @@ async fn submit_as(
         is_ok: true,
     };
     // A worker that is full refuses before it parses.
-    let mut is_new = service.queue.is_new(&id, record.digest)?;
+    let mut is_new = service.queue.check(&id, record.digest)?;
     if is_new {
         let admitting = service.clone();
         let admitted = blocking(move || admitting.rules.admit(request)).await;
@@ -195,10 +195,10 @@ async fn answer_after(queue: &Queue, id: &str, from: Option<usize>, patience: Du
     let news = async {
         loop {
             let changed = queue.changed.notified();
-            match queue.stand(id) {
-                Ok((false, results)) if from.is_none_or(|from| results <= from) => changed.await,
-                _ => return,
+            if queue.has_news(id, from) {
+                return;
             }
+            changed.await;
         }
     };
     _ = timeout(patience, news).await;
@@ -241,7 +241,9 @@ fn parse(headers: &HeaderMap, query: &str, body: &[u8]) -> Result<(Request, Wait
         })?;
         return Ok((request, of_query(query)?));
     }
-    let (waiting, flags): (Vec<_>, Vec<_>) = query.split('&').partition(|pair| pair.starts_with("wait="));
+    let (waiting, flags): (Vec<_>, Vec<_>) = query
+        .split('&')
+        .partition(|pair| pair.starts_with("wait=") || pair.starts_with("from="));
     let mut request: Request = of_query(&flags.join("&"))?;
     let name = request.path.as_deref().unwrap_or(NAMELESS.as_ref());
     request.text =

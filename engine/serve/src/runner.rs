@@ -2,7 +2,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
-use unmoor_engine::{Engine, Outcome};
+use unmoor_engine::Engine;
 use unmoor_job::{Error, JobResult};
 
 use crate::queue::{Done, Queue, Task};
@@ -13,7 +13,7 @@ pub fn run(queue: &Queue, engine: &Engine) {
         // A fault of our own must not cost a thread, and leave a client waiting for ever.
         let done = panic::catch_unwind(AssertUnwindSafe(|| work(&task, engine))).unwrap_or_else(|_| {
             let error = Error::failed("the worker panicked in this job, which may or may not have committed");
-            Done::Ran(JobResult::failed(task.number, error).into())
+            Done::Ran(task.job.failed(task.number, error).into())
         });
         if let Done::Ran(result) = &done {
             log(&task, result);
@@ -30,7 +30,7 @@ fn work(task: &Task, engine: &Engine) -> Done {
     }
     match task.job.tables(engine, &task.options) {
         Ok(jobs) => Done::Listed(jobs),
-        Err(error) => Done::Ran(JobResult::failed(task.number, error).into()),
+        Err(error) => Done::Ran(task.job.failed(task.number, error).into()),
     }
 }
 
@@ -42,10 +42,5 @@ fn log(task: &Task, result: &JobResult) {
     match &result.error {
         None => tracing::info!(id, job, table, rows = result.rows, seconds, "succeeded"),
         Some(error) => tracing::warn!(id, job, table, seconds, error = error.to_string(), "failed"),
-    }
-    if let Some(report) = &result.release
-        && report.outcome != Outcome::Unloaded
-    {
-        tracing::warn!(id, job, "its loader is {report}");
     }
 }

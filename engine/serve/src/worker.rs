@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::time::{sleep, timeout};
-use unmoor_engine::Engine;
+use unmoor_engine::{Engine, Outcome};
 
 use crate::admission::Rules;
 use crate::listener::Listener;
@@ -42,6 +42,11 @@ pub struct Worker {
 impl Worker {
     /// A worker that has not started.
     pub fn new(engine: Engine, rules: Rules, bounds: Bounds) -> Self {
+        engine.on_release(|report| {
+            if report.outcome == Outcome::Pinned {
+                tracing::warn!("loader `{}` is {report}", report.label);
+            }
+        });
         let queue = Queue::new(bounds.jobs + bounds.queue, bounds.history);
         let service = Arc::new(Service::new(queue, engine, rules));
         Self { service, bounds }

@@ -1,6 +1,6 @@
 //! What a connector can ask of, and tell, the job that it works for.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use unmoor_spi::interface;
 
@@ -55,9 +55,10 @@ pub trait Supervisor {
         std::env::var(name).ok()
     }
 
-    /// Call it before loading a library that the job's options name. A worker allows only those that its operator has listed.
-    fn ask_to_load(&self, _library: &Path) -> Result<(), Error> {
-        Ok(())
+    /// Call it before loading a library that the job's options name, and load the path that it returns. A worker allows only
+    /// those that its operator has listed.
+    fn ask_to_load(&self, library: &Path) -> Result<PathBuf, Error> {
+        Ok(library.to_owned())
     }
 
     /// Offers text that is meant for the user's standard output. If this returns false, the connector prints it itself.

@@ -41,6 +41,11 @@ fn a_job_names_a_library_by_its_path_only_if_the_operator_allows_that_one() {
     for job in &by_path {
         run(&mut lenient.submit(job));
     }
+
+    // The driver manager would prefer this manifest to the link.
+    std::os::unix::fs::symlink(&driver, workspace.path("link")).unwrap();
+    workspace.write("link.toml", format!("[Driver]\nshared = '{}'", print.display()));
+    run(&mut lenient.submit(job("linked.toml", format!("{adbc}\ndriver = './link'"))));
 }
 
 #[test]
@@ -75,10 +80,14 @@ fn a_job_sees_its_clients_environment_and_of_the_workers_only_what_is_allowed() 
             "{name}"
         );
     }
+    let required = workspace.job_file(source, "path = '${SHARED}'\n[variables]\nSHARED = {}");
+    assert_eq!(succeeded(&mut worker.submit(required)), [1]);
     let environment = fs::read_to_string(format!("/proc/{}/environ", worker.process.id())).unwrap();
     assert!(environment.contains("SHARED") && !environment.contains("SECRET"));
 
-    for path in ["/dev/stdin", "/proc/self/environ", "/dev/../dev/fd/0"] {
+    std::os::unix::fs::symlink("/dev", workspace.path("devices")).unwrap();
+    std::os::unix::fs::symlink("devices/stdin", workspace.path("link.json")).unwrap();
+    for path in ["/dev/stdin", "/proc/self/environ", "/dev/../dev/fd/0", "link.json"] {
         let job = workspace.job_file(&format!("path = ['{path}']"), "path = 'out'");
         assert_failed(worker.submit(job).output().unwrap(), 2, &["the worker's own process"]);
     }

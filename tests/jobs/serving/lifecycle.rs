@@ -165,6 +165,23 @@ fn after_a_kill_the_client_is_in_doubt_and_the_next_worker_takes_the_socket_and_
 }
 
 #[test]
+fn a_pinned_loader_shows_with_its_root() {
+    let worker = Worker::start_with(|serve| _ = serve.env("FRAGILE_INIT", "linger").arg("--allow-env=FRAGILE_INIT"));
+    let text = "[source]\nconnector = 'fragile'\n[sink]\nconnector = 'print'\nrows = 0";
+    assert_eq!(
+        worker.ask("POST /jobs?wait=100&from=0", text).1["results"][0]["release"]["outcome"],
+        "pinned"
+    );
+    let status = worker.ask("GET /status", "").1;
+    assert_eq!(
+        status["engine"]["loaders"][0]["roots"][0]["connector"], "fragile",
+        "{status}"
+    );
+    assert_eq!(worker.metric("unmoor_loaders{state=\"pinned\"}"), 1.0);
+    assert_contains(worker.log(), &["loader `1` is pinned"]);
+}
+
+#[test]
 fn the_status_and_the_metrics_agree_with_the_kernel() {
     let worker = Worker::start(&[]);
     let workspace = Workspace::new();

@@ -34,7 +34,14 @@ fn the_output_and_the_status_are_those_of_run() {
         format!("{source}{sink}").replace("in.json", "none.json"),
     );
     workspace.write("broken.toml", "[source");
-    let cases: [(&[&str], i32); 10] = [
+    fs::create_dir(workspace.path("dump")).unwrap();
+    for name in ["dump/a.bson", "dump/B.bson"] {
+        workspace.dump(name, numbered(0..3, 1));
+    }
+    let many = format!("{source}collections = ['*', 'c']\n{sink}").replace("in.json", "dump");
+    workspace.write("many.toml", many.replace("${DAY}", "${source.table}"));
+    let cases: [(&[&str], i32); 11] = [
+        (&["many.toml", "good.toml"], 1),
         (&["good.toml"], 0),
         (&["good.toml", "--set=DAY=8", "--repeat=2"], 0),
         (&["good.toml", "--dry-run"], 0),
@@ -74,6 +81,36 @@ fn a_warning_reaches_the_client_and_fails_a_strict_job() {
     let output = worker.submit(&job).output().unwrap();
     assert_contains(String::from_utf8_lossy(&output.stderr), &["warning: job 1: ", "`m`"]);
     assert_eq!(numbers(&workspace.path("out")), [1]);
+}
+
+#[test]
+fn a_job_file_may_come_from_another_command() {
+    let worker = Worker::start(&[]);
+    let workspace = Workspace::new();
+    let input = workspace.write("in.json", "{\"n\": 1}");
+    let sink = format!("path = '{}'\nmode = 'append'", workspace.path("out").display());
+    let job = workspace.job_file(&format!("path = '{}'", input.display()), &sink);
+    assert_eq!(
+        succeeded(worker.submit("/dev/fd/0").stdin(File::open(job).unwrap())),
+        [1]
+    );
+}
+
+#[test]
+fn tables_keep_to_the_concurrency_and_each_has_a_result_after_a_signal() {
+    let worker = Worker::start(&["--jobs=8"]);
+    let workspace = Workspace::new();
+    fs::create_dir(workspace.path("dump")).unwrap();
+    let pipes = ["a", "b", "c"].map(|name| workspace.path(&format!("dump/{name}.bson")));
+    run(Command::new("mkfifo").args(&pipes));
+    let job = workspace.job_file("path = 'dump'\ncollections = '*'", "path = 'lake/${source.table}'");
+    let client = spawn(worker.submit(&job).args(["--repeat=2", "--concurrency=2"]));
+    eventually(|| worker.metric("unmoor_jobs_running") + worker.metric("unmoor_jobs_queued") == 6.0);
+    eventually(|| worker.metric("unmoor_jobs_running") == 2.0);
+    signal(&client, libc::SIGINT);
+    let output = client.wait_with_output().unwrap();
+    assert_eq!(results(str::from_utf8(&output.stdout).unwrap()).len(), 6);
+    assert_failed(output, 1, &["(c): cancelled", "0 jobs succeeded and 6 failed"]);
 }
 
 #[test]

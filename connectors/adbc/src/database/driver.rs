@@ -1,5 +1,7 @@
 //! Finding and starting a driver.
 
+use std::path::Path;
+
 use adbc_core::LOAD_FLAG_DEFAULT;
 use adbc_core::error::Status;
 use adbc_core::options::AdbcVersion;
@@ -24,9 +26,9 @@ const SOURCES: [(&str, &str); 3] = [
     ),
 ];
 
-pub fn load(settings: &Settings) -> Result<ManagedDriver, Error> {
+pub fn load(library: &Path, settings: &Settings) -> Result<ManagedDriver, Error> {
     let entrypoint = settings.entrypoint.as_deref().map(str::as_bytes);
-    let load = |version| ManagedDriver::load_from_name(&settings.driver, entrypoint, version, LOAD_FLAG_DEFAULT, None);
+    let load = |version| ManagedDriver::load_from_name(library, entrypoint, version, LOAD_FLAG_DEFAULT, None);
     let loaded = match load(AdbcVersion::V110) {
         Err(error) if error.status == Status::NotImplemented => load(AdbcVersion::V100),
         loaded => loaded,

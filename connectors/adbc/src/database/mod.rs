@@ -46,14 +46,16 @@ pub enum Destination<'a> {
 impl Database {
     pub fn connect(settings: Arc<Settings>, supervisor: Handle<dyn Supervisor>) -> Result<Self, Error> {
         // An entry point could be any function of a library that is given by its name.
-        if settings.driver.is_absolute() || settings.has_own_entrypoint {
-            supervisor.ask_to_load(&settings.driver)?;
-        }
+        let library = if settings.driver.is_absolute() || settings.has_own_entrypoint {
+            supervisor.ask_to_load(&settings.driver)?
+        } else {
+            settings.driver.clone()
+        };
         let options = settings
             .options
             .iter()
             .map(|(key, value)| (key.as_str().into(), value.as_str().into()));
-        let connection = driver::load(&settings)?
+        let connection = driver::load(&library, &settings)?
             .new_database_with_opts(options)
             .and_then(|database| database.new_connection())
             .map_err(|error| blame(&settings, error.message))?;

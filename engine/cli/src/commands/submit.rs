@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::Context;
-use unmoor::shell::batch::{Batch, Flags, Lines};
+use unmoor::shell::batch::{Batch, Flags, Lines, Place};
 use unmoor::shell::{Exit, activity, places};
 use unmoor_job::{Error, Job, JobResult};
 use unmoor_serve::{Client, Request, Stage, Submission, Token, Trouble};
@@ -57,7 +57,7 @@ struct Following<'a> {
 impl Submit {
     pub fn run(self) -> anyhow::Result<Exit> {
         let flags = &self.flags;
-        let read = flags.values.read_with_texts(&flags.files)?;
+        let read = flags.values.read_to_send(&flags.files)?;
         if let [Err(error)] = &read[..] {
             return Err(error.clone().into());
         }
@@ -66,17 +66,21 @@ impl Submit {
         let requests = read.into_iter().zip(&flags.files).map(request).collect();
         let client = self.client()?;
 
-        let batch = Batch::start(flags, false)?;
+        let batch = Batch::start(flags, Place::Worker)?;
         let senders = Senders {
             batch: &batch,
             client,
             requests,
             lines: Mutex::default(),
         };
-        let threads = flags.rounds().min(flags.concurrency.into()) as u32;
         let lines = || senders.lines.lock().expect("nothing panics under it").clone();
-        batch.drive(threads, || senders.work(), lines);
+        batch.drive(self.files_at_once(), || senders.work(), lines);
         Ok(batch.end(None))
+    }
+
+    /// They share `--concurrency` between them, for their tables.
+    fn files_at_once(&self) -> u32 {
+        self.flags.rounds().min(self.flags.concurrency.into()) as u32
     }
 
     fn client(&self) -> anyhow::Result<Client> {
@@ -102,7 +106,7 @@ impl Submit {
             dry_run: flags.dry_run,
             isolate: self.isolate,
             threads: flags.threads,
-            concurrency: Some(flags.concurrency),
+            concurrency: Some(flags.concurrency / self.files_at_once()),
             time_limit: flags.time_limit,
             memory_limit: flags.memory_limit,
         })
@@ -123,20 +127,16 @@ impl Senders<'_> {
             };
             let ending = following.follow();
             following.show(Lines::new());
-            match ending {
-                Ok(true) => {}
-                Ok(false) => self.batch.leave_incomplete(),
-                Err(error) => self
-                    .batch
-                    .finish(file, JobResult::failed(following.number_of(None), error)),
+            if let Err(error) = ending {
+                self.batch
+                    .finish(file, JobResult::failed(following.number_of(None), error));
             }
         }
     }
 }
 
 impl Following<'_> {
-    /// Returns whether all of its jobs have succeeded.
-    fn follow(&mut self) -> Result<bool, Error> {
+    fn follow(&mut self) -> Result<(), Error> {
         let Senders {
             batch,
             client,
@@ -149,7 +149,7 @@ impl Following<'_> {
             || batch.progress.is_cancelled(),
             |submission| self.see(submission),
         ) {
-            Ok(is_ok) => Ok(is_ok),
+            Ok(()) => Ok(()),
             Err(Trouble::Invalid(problem)) => Err(Error::Invalid(problem)),
             Err(other) => Err(Error::failed(other)),
         }

@@ -59,10 +59,16 @@ pub struct Batch<'a> {
     flags: &'a Flags,
     /// A signal cancels it.
     pub progress: Arc<Progress>,
-    /// Whether the jobs log in this process.
-    is_local: bool,
+    place: Place,
     start: Instant,
     state: Mutex<State>,
+}
+
+/// Where the jobs run, and so where they log.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Here,
+    Worker,
 }
 
 #[derive(Default)]
@@ -88,6 +94,20 @@ struct FileState {
 /// The lines of progress, each under any key that its job has.
 pub type Lines = BTreeMap<u64, String>;
 
+impl FileState {
+    fn learn_from(&mut self, result: &mut JobResult) {
+        if result.release.is_some() {
+            self.has_loaded = true;
+        } else if self.has_loaded {
+            // Once it has loaded, a connector that is refused is being replaced.
+            result.error = result.error.take().map(Error::failed);
+        }
+        if let Some(Error::Invalid(_)) = result.error {
+            self.is_bad = true;
+        }
+    }
+}
+
 impl Flags {
     pub fn is_quiet(&self) -> bool {
         self.printing.quiet
@@ -100,7 +120,7 @@ impl Flags {
 }
 
 impl<'a> Batch<'a> {
-    pub fn start(flags: &'a Flags, is_local: bool) -> anyhow::Result<Self> {
+    pub fn start(flags: &'a Flags, place: Place) -> anyhow::Result<Self> {
         let progress = Arc::<Progress>::default();
         signals::cancel_through(progress.clone())?;
         let state = State {
@@ -110,7 +130,7 @@ impl<'a> Batch<'a> {
         Ok(Self {
             flags,
             progress,
-            is_local,
+            place,
             start: Instant::now(),
             state: state.into(),
         })
@@ -149,12 +169,6 @@ impl<'a> Batch<'a> {
         self.state().further_jobs += jobs;
     }
 
-    /// Notes that some job has not run, though none may have failed.
-    pub fn leave_incomplete(&self) {
-        let exit = &mut self.state().summary.exit;
-        *exit = Exit::Failure.max(*exit);
-    }
-
     /// What messages call a job of this file.
     pub fn name(&self, number: u64, file: usize, table: Option<&str>) -> String {
         name_of_job(number, self.file_name(file).as_deref(), table)
@@ -164,15 +178,12 @@ impl<'a> Batch<'a> {
     pub fn finish(&self, file: usize, mut result: JobResult) {
         result.job_file = self.file_name(file);
         let mut state = self.state();
-        let known = &mut state.files[file];
-        if known.has_loaded && result.release.is_none() && result.source_table.is_none() {
-            // Once it has loaded, a connector that is refused is being replaced.
-            result.error = result.error.map(Error::failed);
+        // One table says nothing of the others.
+        if result.source_table.is_none() {
+            state.files[file].learn_from(&mut result);
         }
-        known.has_loaded |= result.release.is_some();
-        known.is_bad |= matches!(result.error, Some(Error::Invalid(_))) && result.source_table.is_none();
         terminal::output(&std::mem::take(&mut result.reported.output));
-        self.flags.printing.print(&result, self.is_local);
+        self.flags.printing.print(&result, self.place == Place::Here);
         state.summary.add(&result);
         state.ended += 1;
     }

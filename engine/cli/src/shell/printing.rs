@@ -62,15 +62,19 @@ impl Printing {
             ..
         } = &result.reported;
         let shows_warnings = if self.quiet { !result.ok } else { !is_logged };
-        let kinds = [
-            ("note", notes, !self.quiet),
-            ("loss", losses, result.ok),
-            ("warning", warnings, shows_warnings),
-        ];
-        for (kind, messages, _) in kinds.into_iter().filter(|&(_, _, is_shown)| is_shown) {
+        let print = |kind: &str, messages: &[String]| {
             for message in messages {
                 terminal::note(format!("{kind}: {job}: {message}"));
             }
+        };
+        if !self.quiet {
+            print("note", notes);
+        }
+        if result.ok {
+            print("loss", losses);
+        }
+        if shows_warnings {
+            print("warning", warnings);
         }
         if let Some(error) = &result.error {
             terminal::note(format!("error: {job}: {error}"));

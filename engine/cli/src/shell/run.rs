@@ -7,7 +7,7 @@ use std::time::Duration;
 use unmoor_engine::{Engine, Outcome};
 use unmoor_job::{Error, Job, JobResult, Mode, Progress, RunOptions};
 
-use super::batch::{Batch, Flags, Lines};
+use super::batch::{Batch, Flags, Lines, Place};
 use super::exit::Exit;
 use super::loading::{Loading, limits};
 use super::{activity, terminal};
@@ -68,7 +68,7 @@ impl Run {
         };
         let at_once = most_jobs.min(self.concurrency()) as u32;
 
-        let batch = Batch::start(flags, true)?;
+        let batch = Batch::start(flags, Place::Here)?;
         let engine = self.engine();
         let options = RunOptions::default()
             .mode(if flags.dry_run { Mode::DryRun } else { Mode::Commit })
@@ -114,6 +114,10 @@ impl Run {
 impl Runners<'_> {
     fn work(&self) {
         while let Some((file, job, number)) = self.next_job() {
+            if self.batch.progress.is_cancelled() {
+                self.batch.finish(file, job.failed(number, Error::failed("cancelled")));
+                continue;
+            }
             let mut options = self.options.clone();
             if self.batch.shows_progress() {
                 options.progress = options.progress.for_one_job();
@@ -144,10 +148,6 @@ impl Runners<'_> {
                     .batch
                     .finish(file, JobResult::failed(self.batch.next_number(), error)),
             }
-        }
-        if self.batch.progress.is_cancelled() {
-            self.batch.leave_incomplete();
-            return None;
         }
         let (file, job) = waiting.pop_front()?;
         Some((file, job, self.batch.next_number()))

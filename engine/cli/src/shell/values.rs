@@ -5,6 +5,11 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use unmoor_job::{Error, Given, Job};
 
+/// A file's job and its text, or what is wrong with it.
+type Read = Result<(Job, String), Error>;
+
+type Parser = fn(&Path, &str, &Given) -> Result<Job, Error>;
+
 #[derive(clap::Args)]
 pub struct Values {
     /// Give one of the job file's variables a value
@@ -23,12 +28,16 @@ impl Values {
 
     /// Each file's job, or what is wrong with it.
     pub fn read_all(&self, files: &[impl AsRef<Path>]) -> anyhow::Result<Vec<Result<Job, Error>>> {
-        let read = self.read_with_texts(files)?;
+        let read = self.read_each(files, |file, text, given| Job::parse(file, text, given))?;
         Ok(read.into_iter().map(|read| Ok(read?.0)).collect())
     }
 
-    /// Also gives each file's text.
-    pub fn read_with_texts(&self, files: &[impl AsRef<Path>]) -> anyhow::Result<Vec<Result<(Job, String), Error>>> {
+    /// Also gives each file's text, for a worker.
+    pub fn read_to_send(&self, files: &[impl AsRef<Path>]) -> anyhow::Result<Vec<Read>> {
+        self.read_each(files, |file, text, given| Job::parse_to_send(file, text, given))
+    }
+
+    fn read_each(&self, files: &[impl AsRef<Path>], parse: Parser) -> anyhow::Result<Vec<Read>> {
         for file in files {
             refuse_address(file.as_ref())?;
         }
@@ -42,11 +51,11 @@ impl Values {
             .map(pair)
             .collect::<Option<_>>()
             .context("`--set` takes NAME=VALUE")?;
-        let read = |file| {
+        let read = |file: &Path| {
             let text = Job::read_text(file)?;
-            Ok((Job::parse(file, &text, &given)?, text))
+            Ok((parse(file, &text, &given)?, text))
         };
-        let mut jobs: Vec<Result<_, Error>> = files.iter().map(read).collect();
+        let mut jobs: Vec<Read> = files.iter().map(|file| read(file.as_ref())).collect();
         for name in given.keys() {
             let may_be_known = jobs
                 .iter()

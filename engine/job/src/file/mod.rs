@@ -6,15 +6,15 @@ mod tables;
 mod variables;
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::{env, fmt};
 
 use tables::{Exceptions, Selected, overridden};
 use unmoor_records::{Error, Filled, Options, Template};
 pub(crate) use variables::Filler;
 pub use variables::Given;
-use variables::Variables;
+use variables::{Environment, Variables};
 
 use crate::clients::ConnectorConfig;
 use crate::confinement::Confinement;
@@ -60,7 +60,7 @@ impl Job {
 
     /// Parses the `text` of a job file. Errors name `path`, and the job's relative paths start from its folder.
     pub fn parse(path: impl AsRef<Path>, text: &str, given: &Given) -> Result<Self, Error> {
-        Self::new(path.as_ref(), text, given, None)
+        Self::new(path.as_ref(), text, given, &Environment::Own)
     }
 
     /// Parses a job file that somebody else has sent, and that gets no more of this process than `confinement` has.
@@ -70,15 +70,23 @@ impl Job {
         given: &Given,
         confinement: Confinement,
     ) -> Result<Self, Error> {
-        let job = Self::new(path.as_ref(), text, given, Some(Arc::new(confinement)))?;
-        let confinement = job.confinement.as_ref().expect("it was just given");
-        for library in job.connectors().filter(|connector| !is_connectors_name(connector)) {
-            confinement.check_library(library)?;
+        let mut job = Self::new(path.as_ref(), text, given, &Environment::Only(&confinement.environment))?;
+        for config in job.sources.iter_mut().chain([&mut job.sink]) {
+            if !is_connectors_name(&config.connector) {
+                config.connector = confinement.allowed_library(&config.connector)?;
+            }
         }
+        job.confinement = Some(Arc::new(confinement));
         Ok(job)
     }
 
-    fn new(path: &Path, text: &str, given: &Given, confinement: Option<Arc<Confinement>>) -> Result<Self, Error> {
+    /// Parses a job file that another process is to run. A variable may lack its value, since that process may have one.
+    #[doc(hidden)]
+    pub fn parse_to_send(path: impl AsRef<Path>, text: &str, given: &Given) -> Result<Self, Error> {
+        Self::new(path.as_ref(), text, given, &Environment::Partial)
+    }
+
+    fn new(path: &Path, text: &str, given: &Given, environment: &Environment<'_>) -> Result<Self, Error> {
         let root = parse::options(path, text)?;
         root.allow(&[
             "source",
@@ -105,15 +113,7 @@ impl Job {
             }
         }
         let sink = connector_config(&root, "sink")?;
-        let environment = |name: &str| match &confinement {
-            Some(confinement) => confinement
-                .environment
-                .get(name)
-                .cloned()
-                .ok_or(env::VarError::NotPresent),
-            None => env::var(name),
-        };
-        let mut variables = Variables::declared(&root, given, &environment)?;
+        let mut variables = Variables::declared(&root, given, environment)?;
         let exceptions = if variables::mentions_the_table(&sink.options) {
             root.forbid(
                 &["sql"],
@@ -133,7 +133,7 @@ impl Job {
             variables,
             exceptions,
             table: None,
-            confinement,
+            confinement: None,
             policy: Policy {
                 is_strict: root.flag("strict")?.unwrap_or(false),
                 allowed: root.texts("allow")?.into_iter().map(str::to_owned).collect(),

@@ -42,34 +42,45 @@ fn read_start(path: &Path) -> io::Result<Vec<u8>> {
 
 /// Parses `text` as the top of the file at `path`.
 pub fn options(path: &Path, text: &str) -> Result<Options, Error> {
+    let lines = Lines::of(text);
     // The parser's own rendering quotes the line, which may hold a password.
     let table = DeTable::parse(text).map_err(|error| {
-        let line = error.span().map_or(1, |span| line_at(text, span.start));
+        let line = error.span().map_or(1, |span| lines.at(span.start));
         Error::Invalid(format!(
             "{}:{line}: is not valid TOML: {}",
             path.display(),
             error.message()
         ))
     })?;
-    Ok(Options::new(path, "", entries(table.get_ref(), text)))
+    Ok(Options::new(path, "", entries(table.get_ref(), &lines)))
 }
 
-fn line_at(text: &str, offset: usize) -> u32 {
-    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count() as u32
+/// Where each line of a text ends.
+struct Lines(Vec<usize>);
+
+impl Lines {
+    fn of(text: &str) -> Self {
+        Self(text.match_indices('\n').map(|(offset, _)| offset).collect())
+    }
+
+    /// The number of the line that has this offset.
+    fn at(&self, offset: usize) -> u32 {
+        1 + self.0.partition_point(|&end| end < offset) as u32
+    }
 }
 
-fn entries(table: &DeTable<'_>, text: &str) -> Vec<Entry> {
+fn entries(table: &DeTable<'_>, lines: &Lines) -> Vec<Entry> {
     let mut sorted: Vec<_> = table.iter().collect();
     sorted.sort_by_key(|(key, _)| key.span().start);
     let entry = |(key, value): (&toml::Spanned<toml::de::DeString<'_>>, &toml::Spanned<DeValue<'_>>)| Entry {
         key: key.get_ref().to_string(),
-        line: line_at(text, key.span().start),
-        value: setting(value.get_ref(), text),
+        line: lines.at(key.span().start),
+        value: setting(value.get_ref(), lines),
     };
     sorted.into_iter().map(entry).collect()
 }
 
-fn setting(value: &DeValue<'_>, text: &str) -> Setting {
+fn setting(value: &DeValue<'_>, lines: &Lines) -> Setting {
     match value {
         DeValue::String(string) => Setting::Text(string.to_string()),
         DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix()).map_or_else(
@@ -79,7 +90,7 @@ fn setting(value: &DeValue<'_>, text: &str) -> Setting {
         DeValue::Float(number) => Setting::Float(number.as_str().parse().unwrap_or(f64::NAN)),
         DeValue::Boolean(flag) => Setting::Boolean(*flag),
         DeValue::Datetime(moment) => Setting::Text(moment.to_string()),
-        DeValue::Array(items) => Setting::List(items.iter().map(|item| setting(item.get_ref(), text)).collect()),
-        DeValue::Table(table) => Setting::Table(entries(table, text)),
+        DeValue::Array(items) => Setting::List(items.iter().map(|item| setting(item.get_ref(), lines)).collect()),
+        DeValue::Table(table) => Setting::Table(entries(table, lines)),
     }
 }

@@ -1,7 +1,7 @@
 //! The variables that a job file declares, and their way into its options.
 
 use std::collections::BTreeMap;
-use std::env::VarError;
+use std::env::{self, VarError};
 
 use unmoor_records::{Entry, Error, Filled, Options, Part, Setting, Template};
 
@@ -11,7 +11,14 @@ pub type Given = BTreeMap<String, String>;
 /// Has a connector, or a stand-in, turn a template into text.
 pub type Filler<'a> = &'a dyn Fn(&Template) -> Result<Filled, Error>;
 
-type Environment<'a> = &'a dyn Fn(&str) -> Result<String, VarError>;
+/// Where a variable that is not given is looked for.
+pub enum Environment<'a> {
+    /// In this process's environment.
+    Own,
+    /// There too, but it may be missing.
+    Partial,
+    Only(&'a BTreeMap<String, String>),
+}
 
 /// The one variable that needs no declaration.
 const TABLE: &str = "source.table";
@@ -24,7 +31,7 @@ pub struct Variables(BTreeMap<String, String>);
 
 impl Variables {
     /// Reads `[variables]`. Each variable has the value that is given, or the environment's, or its default.
-    pub fn declared(root: &Options, given: &Given, environment: Environment<'_>) -> Result<Self, Error> {
+    pub fn declared(root: &Options, given: &Given, environment: &Environment<'_>) -> Result<Self, Error> {
         let Some(table) = root.table("variables")? else {
             return Ok(Self::default());
         };
@@ -143,7 +150,7 @@ pub fn mentions_the_table(options: &Options) -> bool {
 fn value_of(
     Entry { key: name, value, .. }: &Entry,
     given: &Given,
-    environment: Environment<'_>,
+    environment: &Environment<'_>,
 ) -> Result<String, String> {
     if !is_name(name) {
         return Err("is no name: use letters, digits and `_`".to_owned());
@@ -152,12 +159,18 @@ fn value_of(
         Setting::Table(entries) if entries.is_empty() => None,
         _ => Some(value.spelling().ok_or("must be its default, or {} for none")?),
     };
-    match given.get(name).cloned().map_or_else(|| environment(name), Ok) {
+    let found = match (given.get(name), environment) {
+        (Some(value), _) => Ok(value.clone()),
+        (None, Environment::Own | Environment::Partial) => env::var(name),
+        (None, Environment::Only(variables)) => variables.get(name).cloned().ok_or(VarError::NotPresent),
+    };
+    match found {
         // What a shell makes of a variable that it does not have.
         Ok(value) if value.is_empty() && default.as_deref() != Some("") => {
             Err("is given an empty value, which only a default of \"\" allows".to_owned())
         }
         Ok(value) => Ok(value),
+        Err(VarError::NotPresent) if matches!(environment, Environment::Partial) => Ok(default.unwrap_or_default()),
         Err(VarError::NotPresent) => default.ok_or(format!("has no value: give `--set {name}=VALUE`, or export it")),
         Err(VarError::NotUnicode(_)) => Err("is not UTF-8 in the environment".to_owned()),
     }
