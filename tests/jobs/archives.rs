@@ -83,6 +83,39 @@ fn an_archive_or_a_folder_gives_each_collection_packed_or_not() {
 }
 
 #[test]
+fn a_dump_gives_long_names_whole_and_views_that_it_has_the_rows_of_and_no_users() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
+        return;
+    };
+    let long = "订单".repeat(15);
+    let (name, _) = database(&uri, &[&long]);
+    with_client(&uri, async |client| {
+        let database = client.database(&name);
+        database.run_command(doc! { "create": "view", "viewOn": &long }).await?;
+        let role = doc! { "createRole": "clerk", "privileges": [], "roles": [] };
+        database.run_command(role).await
+    });
+    let tables = |path: &str| {
+        let (status, ended) = by_table(&mut workspace.job(&format!("path = '{path}'\ncollections = '*'"), EACH));
+        assert_eq!(status, 0, "{ended:?}");
+        Vec::from_iter(ended.into_keys())
+    };
+    dump(&uri, &name, &workspace, &["--dumpDbUsersAndRoles", "--gzip"]);
+    dump(&uri, &name, &workspace, &["--dumpDbUsersAndRoles", "--archive=roles"]);
+    dump(&uri, &name, &workspace, &["--viewsAsCollections", "--archive=views"]);
+    assert_eq!([tables(&format!("dump/{name}")), tables("roles")], [[long.as_str()]; 2]);
+    assert_eq!(tables("views"), ["view"]);
+
+    workspace.write("dump/oplog.bson", "");
+    workspace.fail(
+        "path = 'dump'\ncollections = '*'",
+        EACH,
+        1,
+        &["one of its databases", &name],
+    );
+}
+
+#[test]
 fn an_archive_that_is_cut_or_changed_publishes_nothing() {
     let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
         return;

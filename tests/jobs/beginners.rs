@@ -25,12 +25,12 @@ fn errors_of(command: &mut Command) -> String {
 #[test]
 fn init_writes_a_file_that_runs_twice_and_the_summary_says_where_the_rows_went() {
     let workspace = Workspace::new();
-    workspace.write("my \"orders\".json", "{\"n\": 1}\n{\"n\": 2}");
+    workspace.write("my \"orders\".2024.json", "{\"n\": 1}\n{\"n\": 2}");
     fs::create_dir(workspace.path("jobs")).unwrap();
     for file in ["job.toml", "jobs/elsewhere.toml"] {
-        run(&mut unmoor_in(&workspace, &["init", "my \"orders\".json", file]));
+        run(&mut unmoor_in(&workspace, &["init", "my \"orders\".2024.json", file]));
         let summary = errors_of(&mut unmoor_in(&workspace, &["run", file]));
-        let folder = workspace.path("lake/my \"orders\"");
+        let folder = workspace.path("lake/my \"orders\".2024");
         assert_eq!(numbers(&folder), [1, 2]);
         assert_contains(&summary, &[&format!("writing 2 rows to file:{}", folder.display())]);
         assert!(!summary.contains("hook"), "{summary}");
@@ -41,7 +41,7 @@ fn init_writes_a_file_that_runs_twice_and_the_summary_says_where_the_rows_went()
     );
 
     let refusal = |source| unmoor_in(&workspace, &["init", source]).output().unwrap();
-    assert_failed(refusal("my \"orders\".json"), 2, &["cannot write a new job.toml"]);
+    assert_failed(refusal("my \"orders\".2024.json"), 2, &["cannot write a new job.toml"]);
     assert_failed(refusal("job.toml"), 2, &["none of the installed connectors reads that"]);
     assert_failed(refusal("mongodb://localhost"), 2, &["names no database"]);
 }
@@ -62,6 +62,22 @@ fn a_connection_string_gives_a_file_for_its_database_and_its_password_is_never_s
             2,
             &["`unmoor init"],
         );
+    }
+    workspace.write(
+        "odd.toml",
+        format!("[source]\nconnector = '{uri}'\n[sink]\nconnector = 'print'"),
+    );
+    for misplaced in [
+        &[&*uri][..],
+        &["inspect", &uri],
+        &["run", "odd.toml", "--json"],
+        &["run", "odd.toml", "--set", &uri],
+        &["run", "odd.toml", "DB_PASSWORD=hunter2"],
+        &["init", &uri, "--to", &uri],
+    ] {
+        let output = unmoor_in(&workspace, misplaced).output().unwrap();
+        assert_eq!(output.status.code(), Some(2), "{output:?}");
+        seen += &format!("{output:?}");
     }
     seen += &errors_of(&mut unmoor_in(&workspace, &["init", &uri]));
     seen += &errors_of(unmoor_in(&workspace, &["run", "job.toml"]).env("DB_PASSWORD", "hunter2"));
@@ -120,6 +136,11 @@ fn progress_goes_through_each_phase_with_a_count_that_rises_and_a_total() {
             assert_eq!(running.join().unwrap().rows, ROWS);
         });
         for phase in [Phase::Sampling, Phase::Reading, Phase::Merging] {
+            let counts = seen
+                .iter()
+                .filter(|activity| activity.phase == phase)
+                .map(|activity| activity.rows);
+            assert!(counts.is_sorted(), "{phase} on {threads}");
             let is_midway =
                 |activity: &&unmoor_job::Activity| activity.phase == phase && (1..ROWS).contains(&activity.rows);
             let midway = seen

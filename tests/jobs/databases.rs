@@ -162,6 +162,35 @@ fn a_name_that_is_misspelt_or_taken_fails_and_loads_nothing_in_its_place() {
 }
 
 #[test]
+fn tables_may_share_a_target_unless_one_would_replace_anothers_rows() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
+        return;
+    };
+    let source = database(&uri, &["a", "b", "c"]).1 + "collections = '*'";
+    let loaded = |sink: &str| {
+        let (_, ended) = by_table(&mut workspace.job(&source, sink));
+        String::from_iter(
+            ended
+                .into_iter()
+                .filter(|(_, result)| result["ok"] == true)
+                .map(|(name, _)| name),
+        )
+    };
+    let tagged = "constants = { origin = '${source.table}' }\n";
+    assert_eq!(loaded(&format!("{tagged}path = 'all'")), "abc");
+    let parted = format!("{tagged}path = 'parted'\npartition_by = ['origin']\nmode = 'overwrite'\n");
+    assert_eq!(loaded(&parted), "abc");
+    assert_eq!(loaded(&format!("{parted}replace = 'table'")), "");
+    assert_eq!(loaded(&format!("{tagged}path = 'all'\nmode = 'overwrite'")), "");
+    assert_eq!(numbers(&workspace.path("all")), numbers(&workspace.path("parted")));
+    assert_eq!(
+        loaded(&format!("{MIRROR}[tables.a.sink]\npath = 'lake/./b/within'")),
+        "c"
+    );
+    assert_eq!(loaded(&format!("{MIRROR}[tables.a.source]\ncollection = 'b'")), "bc");
+}
+
+#[test]
 fn a_hive_database_is_created_only_on_request_and_not_by_a_dry_run() {
     let (Some((_, metastore)), workspace) = (cluster(), Workspace::new()) else {
         return;

@@ -22,7 +22,7 @@ pub struct Settings {
     /// A path, or a name for the driver manager to look for.
     pub driver: PathBuf,
     pub entrypoint: Option<String>,
-    /// Whether the job file has chosen that.
+    /// Whether the job file has chosen the entry point.
     pub has_own_entrypoint: bool,
     /// The database's options, in the driver's own terms. The first is its address.
     pub options: Vec<(String, String)>,

@@ -13,7 +13,9 @@ pub const PATTERN_KEY: &str = "tables";
 
 /// Those of one `schema`. Without one, those of other schemas than the default are called `schema.table`.
 pub fn list(database: &Database, schema: Option<&str>) -> Result<Tables, Error> {
-    let found = match dialect::of(database) {
+    let dialect = dialect::of(database);
+    let defaults = dialect.map_or(vec!["public", "main"], |dialect| vec![dialect.default_schema()]);
+    let found = match dialect {
         Some(dialect) => database.texts(&dialect.tables())?.into_iter().map(of_row).collect(),
         None => Vec::from_iter(database.objects()?.into_iter().map(of_object)),
     };
@@ -21,7 +23,7 @@ pub fn list(database: &Database, schema: Option<&str>) -> Result<Tables, Error> 
     for (table, is_hidden) in found {
         let name = match (table.schema.as_deref(), schema) {
             (own, Some(wanted)) if own != Some(wanted) => continue,
-            (Some(own), None) if !["public", "main"].contains(&own) => format!("{own}.{}", table.name),
+            (Some(own), None) if !defaults.contains(&own) => format!("{own}.{}", table.name),
             _ => table.name.clone(),
         };
         let mut options = vec![("table".to_owned(), table.name)];

@@ -15,10 +15,12 @@ mod transaction;
 mod write;
 
 use unmoor_records::{
-    Columns, Error, Filled, Intent, Opened, Options, Sink, Stager, Suggestion, Supervisor, Template, Ticket, Writer,
+    Claim, Columns, Error, Filled, Intent, Opened, Options, Sink, Stager, Suggestion, Supervisor, Template, Ticket,
+    Writer,
 };
 use unmoor_spi::Handle;
 
+use crate::options::settings::Settings;
 use crate::table::destination::Destination;
 use crate::write::stager::TaskStager;
 
@@ -76,5 +78,9 @@ impl Sink for Hadoop {
         let mut mirror = Suggestion::of([("path", folder), ("mode", "overwrite"), ("replace", "table")]);
         mirror.flags.push("add_columns".to_owned());
         Some(mirror)
+    }
+
+    fn claims(&self, options: &Options) -> Result<Vec<Claim>, Error> {
+        Ok(options::claims::of(&Settings::parse(options)?))
     }
 }

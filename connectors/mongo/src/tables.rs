@@ -1,13 +1,13 @@
 //! The collections of a database, an archive or a dump's folder, and the options that `unmoor init` writes for each.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use percent_encoding::percent_decode_str;
 use unmoor_records::{Error, Options, Suggestion, Supervisor, Table, Tables};
 
-use crate::feed::{Member, Section};
+use crate::feed::{Member, Section, is_internal};
 use crate::runtime;
 use crate::settings::{self, PATTERN_KEY};
 
@@ -37,12 +37,13 @@ fn of_server(options: &Options, supervisor: &impl Supervisor) -> Result<Vec<Tabl
             name: listed.name,
         });
     }
+    if all.is_empty() {
+        let name = &database.database;
+        return Err(Error::failed(format!(
+            "the database `{name}` has no collection that this user may see: check its name, in which capitals matter"
+        )));
+    }
     Ok(all)
-}
-
-/// The server keeps views, profiles and the buckets of time series there, and what it needs to search encrypted fields.
-fn is_internal(collection: &str) -> bool {
-    collection.starts_with("system.") || collection.starts_with("enxcol_.")
 }
 
 fn of_archive(options: &Options, file: &Section) -> Result<Vec<Table>, Error> {
@@ -65,7 +66,7 @@ fn of_archive(options: &Options, file: &Section) -> Result<Vec<Table>, Error> {
     }
     let table = |member: Member| Table {
         name: member.collection.clone(),
-        is_hidden: member.kind == "view" || is_internal(&member.collection),
+        is_hidden: member.is_view || is_internal(&member.collection),
         options: vec![
             ("database".to_owned(), member.database),
             ("collection".to_owned(), member.collection),
@@ -75,33 +76,56 @@ fn of_archive(options: &Options, file: &Section) -> Result<Vec<Table>, Error> {
 }
 
 fn of_folder(folder: &Path) -> Result<Vec<Table>, Error> {
-    let failed = |error| Error::failed(format!("{}: {error}", folder.display()));
+    let failed = |problem| Error::failed(format!("{}: {problem}", folder.display()));
+    let entries = entries(folder).map_err(|error| failed(error.to_string()))?;
     let mut all = Vec::<Table>::new();
-    for entry in fs::read_dir(folder).map_err(failed)? {
-        let path = entry.map_err(failed)?.path();
-        let file = path.file_name().unwrap_or_default().to_string_lossy();
-        let Some(stem) = DUMP_ENDINGS.iter().find_map(|ending| file.strip_suffix(ending)) else {
-            continue;
-        };
-        // mongodump writes a name as in a query string.
-        let name = percent_decode_str(&stem.replace('+', " "))
-            .decode_utf8_lossy()
-            .into_owned();
+    for path in &entries {
+        let Some(name) = dumped_name(path) else { continue };
         if all.iter().any(|other| other.name == name) {
-            return Err(Error::failed(format!(
-                "{} has two dumps of `{name}`: remove the older",
-                folder.display()
-            )));
+            return Err(failed(format!("it has two dumps of `{name}`: remove the older")));
         }
-        // A time series has only its buckets here, whose job fails and says so.
-        let name = name.strip_prefix("system.buckets.").unwrap_or(&name).to_owned();
         all.push(Table {
             is_hidden: is_internal(&name) || name.starts_with('.'),
             name,
             options: vec![("path".to_owned(), path.display().to_string())],
         });
     }
+    // The folder that mongodump is given has a folder for each database, and with `--oplog` that one dump.
+    if all.iter().all(|table| table.name == "oplog") {
+        let databases = entries.iter().filter(|path| has_dumps(path));
+        let names = Vec::from_iter(databases.map(|path| path.display().to_string())).join(", ");
+        if !names.is_empty() {
+            return Err(failed(format!("name the folder of one of its databases: {names}")));
+        }
+    }
     Ok(all)
+}
+
+fn entries(folder: &Path) -> io::Result<BTreeSet<PathBuf>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+}
+
+fn has_dumps(folder: &Path) -> bool {
+    entries(folder).is_ok_and(|paths| paths.iter().any(|path| dumped_name(path).is_some()))
+}
+
+/// The name of the collection that a file is the dump of, if it is one.
+fn dumped_name(path: &Path) -> Option<String> {
+    let file = path.file_name()?.to_string_lossy();
+    let (stem, packing) = DUMP_ENDINGS.iter().find_map(|ending| {
+        let stem = file.strip_suffix(ending)?;
+        Some((stem, ending.trim_start_matches(".bson")))
+    })?;
+    // A time series has only its buckets here, whose job fails and says so.
+    let stem = stem.strip_prefix("system.buckets.").unwrap_or(stem);
+    // A file's name is written as in a query string, and a long one is cut.
+    let metadata = Section::whole(path.with_file_name(format!("{stem}.metadata.json{packing}"))).json();
+    Some(match metadata.unwrap_or_default()["collectionName"].as_str() {
+        Some(name) if stem.contains(['%', '+']) => name.to_owned(),
+        _ => percent_decode_str(&stem.replace('+', " "))
+            .decode_utf8_lossy()
+            .into_owned(),
+    })
 }
 
 pub fn suggest(address: &str) -> Result<Option<Suggestion>, Error> {

@@ -43,7 +43,15 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        // It may quote a connection string, whose password a note leaves out.
+        Err(error) if error.use_stderr() => {
+            terminal::note(error.to_string().trim_end());
+            return Exit::code(Ok(Exit::Usage));
+        }
+        Err(help) => help.exit(),
+    };
     unmoor_engine::name_crashes();
     match &command {
         Command::Run(run) => terminal::start_logging(run.is_quiet(), ""),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use unmoor_engine::{ConnectorInfo, Lease};
 use unmoor_records::{
-    Columns, Error, Filled, Intent, Opened, Options, Plan, Reader, Request, Scan, Sink, Source, Split, Stager,
+    Claim, Columns, Error, Filled, Intent, Opened, Options, Plan, Reader, Request, Scan, Sink, Source, Split, Stager,
     Supervisor, Tables, Template, Ticket,
 };
 use unmoor_spi::{CallError, Handle, Interface};
@@ -116,7 +116,13 @@ impl SourceClient {
     }
 
     pub(crate) fn tables(&self) -> Result<Tables, Error> {
-        self.attribute_call(self.export.tables(&self.config.options, self.supervisor()))
+        match self.export.tables(&self.config.options, self.supervisor()) {
+            Err(CallError::Missing { .. }) => {
+                let problem = "this build of it is too old to list its tables, as `${source.table}` needs";
+                self.attribute(Err(Error::Invalid(problem.to_owned())))
+            }
+            called => self.attribute_call(called),
+        }
     }
 
     pub(crate) fn open_split(&self, columns: Columns, split: Split) -> Result<Handle<dyn Reader>, Error> {
@@ -142,6 +148,10 @@ impl Scan for SimpleScan {
 impl SinkClient {
     pub(crate) fn fill(&self, template: &Template) -> Result<Filled, Error> {
         self.attribute_call(self.export.fill(template).map(Ok))
+    }
+
+    pub(crate) fn claims(&self) -> Result<Vec<Claim>, Error> {
+        self.attribute_call(self.export.claims(&self.config.options))
     }
 
     pub(crate) fn begin(&self, intent: Intent) -> Result<Opened, Error> {

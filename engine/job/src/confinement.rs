@@ -30,7 +30,7 @@ impl Confinement {
             }
         }
         Err(Error::Invalid(format!(
-            "the worker does not load the library {}: install it and give its name, or have the worker's operator \
+            "the worker does not load the library {}: put it where the worker finds it by its name, or have the worker's operator \
              add `--allow-library` for it",
             library.display()
         )))

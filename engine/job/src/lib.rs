@@ -29,6 +29,7 @@ mod coordinator;
 pub mod executor;
 mod file;
 mod listing;
+mod masking;
 mod options;
 mod progress;
 mod reporter;
@@ -42,6 +43,7 @@ mod threads;
 
 pub use confinement::Confinement;
 pub use file::{Given, Job};
+pub use masking::without_passwords;
 pub use options::{Mode, RunOptions};
 pub use progress::{Activity, Phase, Progress};
 pub use reporter::{Policy, Reported};

@@ -134,7 +134,7 @@ impl Progress {
     }
 
     pub(crate) fn enter(&self, phase: Phase) {
-        if let Some(mut meter) = self.meter() {
+        if let Some(mut meter) = self.meter().filter(|meter| meter.phase != phase) {
             meter.phase = phase;
             meter.since = Instant::now();
             meter.handled = 0;

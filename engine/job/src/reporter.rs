@@ -23,6 +23,8 @@ pub struct Reporter {
     loader: Option<Loader>,
     progress: Arc<Progress>,
     confinement: Option<Arc<Confinement>>,
+    /// If the job is one of a file's tables.
+    table: Option<Arc<str>>,
     reported: Arc<Mutex<Reported>>,
 }
 
@@ -72,15 +74,22 @@ impl Reporter {
             loader: None,
             progress: Arc::default(),
             confinement: None,
+            table: None,
             reported: Arc::default(),
         }
     }
 
-    pub(crate) fn of_job(policy: Policy, progress: Arc<Progress>, confinement: Option<Arc<Confinement>>) -> Self {
+    pub(crate) fn of_job(
+        policy: Policy,
+        progress: Arc<Progress>,
+        confinement: Option<Arc<Confinement>>,
+        table: Option<&str>,
+    ) -> Self {
         let cancelling = progress.clone();
         Self {
             progress,
             confinement,
+            table: table.map(Arc::from),
             ..Self::new(policy, move || cancelling.is_cancelled())
         }
     }
@@ -193,9 +202,13 @@ impl Supervisor for Reporter {
 
     fn ask_to_lose(&self, name: &str, message: &str) -> Result<(), Error> {
         if !self.policy.allowed.contains(name) {
+            let place = match &self.table {
+                Some(table) => format!("under [tables.{}]", toml::Value::from(&**table)),
+                None => "at the top of the job file".to_owned(),
+            };
             return Err(Error::failed(format!(
                 "{message}. If that is meant, give this run `--allow {name}`, \
-                 or for every run put `allow = [\"{name}\"]` at the top of the job file"
+                 or for every run put `allow = [\"{name}\"]` {place}"
             )));
         }
         self.lost(&format!("{message} (`{name}` is allowed)"));

@@ -52,7 +52,9 @@ pub struct JobResult {
 
 impl JobResult {
     /// The result of job `number`, which has failed before anything was loaded.
-    pub fn failed(number: u64, error: Error) -> Self {
+    pub fn failed(number: u64, mut error: Error) -> Self {
+        let (Error::Invalid(message) | Error::Failed(message)) = &mut error;
+        *message = crate::without_passwords(message).into_owned();
         Self {
             job: number,
             error: Some(error),

@@ -56,7 +56,12 @@ impl Job {
     }
 
     pub(crate) fn reporter(&self, options: &RunOptions) -> Reporter {
-        Reporter::of_job(self.policy.clone(), options.progress.clone(), self.confinement.clone())
+        Reporter::of_job(
+            self.policy.clone(),
+            options.progress.clone(),
+            self.confinement.clone(),
+            self.source_table(),
+        )
     }
 
     fn check_runnable(&self) -> Result<(), Error> {
@@ -164,7 +169,7 @@ impl Job {
         Ok(source)
     }
 
-    fn sink_client(&self, lease: &Lease, reporter: &Reporter) -> Result<SinkClient, Error> {
+    pub(crate) fn sink_client(&self, lease: &Lease, reporter: &Reporter) -> Result<SinkClient, Error> {
         let mut sink = SinkClient::find(lease, &self.sink, reporter)?;
         sink.config.options = self.filled(&self.sink, &|template| sink.fill(template))?;
         Ok(sink)

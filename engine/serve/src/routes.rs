@@ -69,6 +69,10 @@ pub fn router(service: Arc<Service>, token: Option<Token>) -> Router {
                 "there are /jobs, /status, /metrics and /health".to_owned(),
             )
         })
+        .method_not_allowed_fallback(async || {
+            let problem = "that method does not apply here: send a job with POST to /jobs, or with PUT to /jobs/ID";
+            Failure(StatusCode::METHOD_NOT_ALLOWED, problem.to_owned())
+        })
         .layer(gate)
         .with_state(service)
 }
@@ -296,6 +300,7 @@ impl From<Refusal> for Failure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let Self(status, error) = self;
+        let error = unmoor_job::without_passwords(&error).into_owned();
         (status, json(&Problem { error })).into_response()
     }
 }

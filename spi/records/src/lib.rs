@@ -49,7 +49,7 @@ pub use simple::{read_whole, write_in_one_stream};
 pub use sink::Sink;
 pub use source::Source;
 pub use supervisor::{Supervisor, Unsupervised};
-pub use tables::{Suggestion, Table, Tables, did_you_mean, nearest};
+pub use tables::{Claim, Suggestion, Table, Tables, did_you_mean, nearest};
 pub use template::{Filled, Part, Template};
 pub use tied::import_array;
 pub use transaction::{

@@ -3,7 +3,7 @@
 use unmoor_spi::{Handle, interface};
 
 use crate::{
-    Columns, Error, Filled, Intent, Opened, Options, Stager, Suggestion, Supervisor, Template, Ticket, Writer,
+    Claim, Columns, Error, Filled, Intent, Opened, Options, Stager, Suggestion, Supervisor, Template, Ticket, Writer,
 };
 
 /// Where a job's rows go. Only `open` has to be written.
@@ -46,5 +46,10 @@ pub trait Sink {
     /// The options with which each run replaces the table in `folder`. `None` if this sink writes to no folders.
     fn suggest(&self, _folder: &str) -> Option<Suggestion> {
         None
+    }
+
+    /// Where a job with these options would write, going by the options alone. Tables of one job file whose claims clash are not loaded.
+    fn claims(&self, _options: &Options) -> Result<Vec<Claim>, Error> {
+        Ok(Vec::new())
     }
 }

@@ -24,6 +24,28 @@ pub struct Table {
     pub is_hidden: bool,
 }
 
+/// A place that a job would write to, as [`Sink::claims`](crate::Sink::claims) names it.
+#[derive(Clone, Debug, PartialEq, Eq, Value)]
+#[cross(grows)]
+pub struct Claim {
+    /// The name of a table, a folder or a partition. A name that goes on after a `/` is within it.
+    pub place: String,
+    /// Whether the job removes the rows that are there.
+    pub removes_rows: bool,
+}
+
+impl Claim {
+    /// Whether one of the two jobs would remove the other's rows.
+    pub fn clashes_with(&self, other: &Self) -> bool {
+        (self.removes_rows || other.removes_rows) && (self.contains(other) || other.contains(self))
+    }
+
+    fn contains(&self, other: &Self) -> bool {
+        let rest = other.place.strip_prefix(&self.place);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+}
+
 /// The options that `unmoor init` writes for a connector.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Value)]
 #[cross(grows)]

@@ -339,5 +339,11 @@ fn a_pattern_makes_a_job_of_each_table_and_of_no_view() {
                 database.kind
             );
         }
+        if database.kind != "sqlite" {
+            database.sql(&["CREATE TABLE \"sales.orders\" AS SELECT 5 AS n"]);
+            let sink = "connector = 'hadoop'\npath = 'lake/${source.table}'";
+            let (_, ended) = crate::databases::by_table(&mut database.job(&database.table("tables = '*'"), sink));
+            assert_contains(&ended["sales.orders"]["error"], &["several tables called"]);
+        }
     }
 }

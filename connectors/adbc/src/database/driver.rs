@@ -14,11 +14,11 @@ use crate::settings::Settings;
 const SOURCES: [(&str, &str); 3] = [
     (
         "postgres",
-        "`pip install adbc-driver-postgresql` brings libadbc_driver_postgresql.so",
+        "`pip install adbc-driver-postgresql` brings libadbc_driver_postgresql.so, and `pip show -f` says where",
     ),
     (
         "sqlite",
-        "`pip install adbc-driver-sqlite` brings libadbc_driver_sqlite.so",
+        "`pip install adbc-driver-sqlite` brings libadbc_driver_sqlite.so, and `pip show -f` says where",
     ),
     (
         "duckdb",
@@ -38,7 +38,7 @@ pub fn load(library: &Path, settings: &Settings) -> Result<ManagedDriver, Error>
         let advice = if !settings.driver.is_file() {
             let known = SOURCES.iter().find(|(word, _)| name.contains(word));
             let source = known.map_or("https://arrow.apache.org/adbc/ lists the drivers", |(_, source)| source);
-            format!(": {source}; set `driver` to the path of that file")
+            format!(": {source}; set `driver` to the path of that file, or put its folder in LD_LIBRARY_PATH")
         } else if error.message.contains("AdbcDriverInit") {
             ": if it is an ADBC driver, `entrypoint` can name the function that starts it".to_owned()
         } else {

@@ -80,6 +80,10 @@ impl Dialect for Postgres {
         )
     }
 
+    fn default_schema(&self) -> &'static str {
+        "public"
+    }
+
     fn prepare_to_write(&self, database: &Database) -> Result<(), Error> {
         database.run_text(USE_UTF8)?;
         // The driver would print each notice.

@@ -17,6 +17,11 @@ pub trait Dialect: Sync {
     /// A query for the users' tables. Each row has a schema, a name, and 1 for a view or for what has another table's rows.
     fn tables(&self) -> Sql;
 
+    /// The schema that every database starts with.
+    fn default_schema(&self) -> &'static str {
+        "main"
+    }
+
     /// Sets up a sink's connection.
     fn prepare_to_write(&self, database: &Database) -> Result<(), Error>;
 

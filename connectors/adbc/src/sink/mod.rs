@@ -10,11 +10,12 @@ mod publish;
 mod staging;
 mod target;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use unmoor_records::{
-    Columns, Error, Filled, Intake, Intent, Load, Opened, Options, Sink, Supervisor, Target, Template, Transaction,
-    Writer,
+    Claim, Columns, Error, Filled, Intake, Intent, Load, Opened, Options, Sink, Supervisor, Target, Template,
+    Transaction, Writer,
 };
 use unmoor_spi::Handle;
 
@@ -57,6 +58,15 @@ impl Sink for AdbcSink {
 
     fn fill(&self, template: &Template) -> Filled {
         settings::fill(template)
+    }
+
+    fn claims(&self, options: &Options) -> Result<Vec<Claim>, Error> {
+        // Each table may have a database of its own. The `uri` may have a password, and so is not shown.
+        let database = BuildHasherDefault::<DefaultHasher>::default().hash_one(options.text("uri")?);
+        Ok(vec![Claim {
+            place: format!("{database:x}/{}", table_name(options)?.quoted()),
+            removes_rows: options.choice("mode", &Mode::NAMES)?.removes_rows(),
+        }])
     }
 }
 

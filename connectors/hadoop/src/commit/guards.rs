@@ -206,21 +206,18 @@ impl Guards<'_> {
                 replaced += Found::read(&folder.files, &format!("{parent}/{name}"))?.map_or(0, |found| found.rows);
             }
         }
+        if replaced > rows && is_reload {
+            let problem = format!(
+                "this run would replace {replaced} rows of {location} by {rows}, and the source may no longer have the others"
+            );
+            self.ask("fewer_rows", &problem)?;
+        } else if replaced > rows {
+            let problem = format!("there are no rows, so {location} would lose {replaced} and get none");
+            self.ask("no_rows", &problem)?;
+        }
         if replaced > 0 {
             folder.supervisor.count("replaced_rows", replaced);
         }
-        if replaced <= rows {
-            return Ok(());
-        }
-        if !is_reload {
-            return self.ask(
-                "no_rows",
-                &format!("there are no rows, so {location} would lose {replaced} and get none"),
-            );
-        }
-        let problem = format!(
-            "this run would replace {replaced} rows of {location} by {rows}, and the source may no longer have the others"
-        );
-        self.ask("fewer_rows", &problem)
+        Ok(())
     }
 }

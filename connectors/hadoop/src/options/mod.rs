@@ -1,5 +1,6 @@
 //! The job file's `[sink]` table.
 
+pub mod claims;
 pub mod constants;
 pub mod location;
 pub mod replace;

@@ -195,7 +195,7 @@ fn read_columns(
     let column = |field: &arrow_schema::FieldRef| match ColumnType::from_arrow(field) {
         Some(kind) => Ok((field.name().clone(), kind)),
         None => Err(Error::Invalid(format!(
-            "column `{}` is {}, for which Hive has no type",
+            "column `{}` is {}, for which Hive has no type: have the source leave it out, or make it text",
             field.name(),
             field.data_type()
         ))),

@@ -136,7 +136,8 @@ impl Stager for TaskStager {
 fn write_run(sorter: Sorter, to: &NewFiles, supervisor: &Handle<dyn Supervisor>) -> Result<StagedRun, Error> {
     let merge = sorter.finish()?;
     let mut run = RunWriter::create(to)?;
-    merge.drain(&|rows| supervisor.go_on_after(rows), &sort::failed, |rank, row| {
+    // These rows count as merged when the runs of all tasks are joined.
+    merge.drain(&|_| supervisor.go_on(), &sort::failed, |rank, row| {
         run.write(rank, row).map_err(Error::failed)
     })?;
     run.finish()

@@ -32,8 +32,8 @@ pub struct Selection {
 pub struct Member {
     pub database: String,
     pub collection: String,
-    /// `collection`, `view` or `timeseries`. Old versions leave it empty.
-    pub kind: String,
+    pub is_view: bool,
+    is_time_series: bool,
 }
 
 /// Reads one member's documents.
@@ -41,6 +41,7 @@ pub struct Archive<R> {
     dump: Dump<R>,
     member: Member,
     is_in_its_block: bool,
+    is_pipe: bool,
     /// `None` after the member's last block.
     checksum: Option<Digest<'static, u64, Table<16>>>,
 }
@@ -61,19 +62,20 @@ pub fn members<R: BufRead>(dump: &mut Dump<R>) -> Result<Vec<Member>, String> {
 }
 
 impl<R: BufRead> Archive<R> {
-    pub fn open(input: R, selection: &Selection) -> Result<Self, String> {
+    pub fn open(input: R, selection: &Selection, is_pipe: bool) -> Result<Self, String> {
         let mut dump = Dump::new(input);
         let member = selection.choose(members(&mut dump)?)?;
-        if ["view", "timeseries"].contains(&&*member.kind) {
+        if member.is_view || member.is_time_series {
+            let kind = if member.is_view { "view" } else { "time series" };
             return Err(format!(
-                "{member} is a {}, whose documents an archive does not have as they are: read it from the server, with `uri`",
-                member.kind
+                "{member} is a {kind}, whose documents an archive does not have as they are: read it from the server, with `uri`"
             ));
         }
         Ok(Self {
             dump,
             member,
             is_in_its_block: false,
+            is_pipe,
             checksum: Some(CHECKSUM.digest()),
         })
     }
@@ -94,7 +96,9 @@ impl<R: BufRead> Archive<R> {
             self.is_in_its_block = false;
         }
         // The program that writes to a pipe would fail if its reader left.
-        self.dump.skip_the_rest()?;
+        if self.is_pipe {
+            self.dump.skip_the_rest()?;
+        }
         Ok(None)
     }
 
@@ -139,17 +143,27 @@ impl Member {
         let header = RawDocument::from_bytes(bytes).ok();
         let text = |key| Some(header?.get_str(key).ok()?.to_owned());
         let corrupt = || "the file is corrupt: a part of the archive names no collection".to_owned();
+        // Old versions write no `type`, and `--viewsAsCollections` leaves it at `view`.
+        let metadata = text("metadata").and_then(|json| serde_json::from_str::<serde_json::Value>(&json).ok());
+        let is_time_series = text("type").as_deref() == Some("timeseries");
         Ok(Self {
             database: text("db").ok_or_else(corrupt)?,
             collection: text("collection").ok_or_else(corrupt)?,
-            kind: text("type").unwrap_or_default(),
+            is_view: !is_time_series && metadata.is_some_and(|metadata| metadata["options"]["viewOn"].is_string()),
+            is_time_series,
         })
     }
 
     /// Whether it is the server's own, or the log of changes during the dump.
     pub fn is_internal(&self) -> bool {
-        ["", "admin", "config", "local"].contains(&&*self.database) || self.collection.starts_with("system.")
+        ["", "admin", "config", "local"].contains(&&*self.database) || is_internal(&self.collection)
     }
+}
+
+/// Whether a collection has the server's views, profiles, buckets of time series, indexes of encrypted fields, or users and roles.
+pub fn is_internal(collection: &str) -> bool {
+    let prefixes = ["system.", "enxcol_.", "$admin."];
+    prefixes.iter().any(|prefix| collection.starts_with(prefix))
 }
 
 impl fmt::Display for Member {

@@ -21,7 +21,7 @@ mod spool;
 mod unwanted;
 mod uuids;
 
-pub use archive::{Member, Selection};
+pub use archive::{Member, Selection, is_internal};
 pub use chunk::Chunk;
 pub use delivery::{Deliveries, Delivery, IdSum};
 pub use ids::{Ids, needs_its_own_index};

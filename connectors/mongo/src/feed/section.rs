@@ -75,6 +75,11 @@ impl Section {
         read().map_err(|error: io::Error| self.error(None, error))
     }
 
+    /// The file as one value of JSON.
+    pub fn json(&self) -> io::Result<serde_json::Value> {
+        Ok(serde_json::from_reader(self.unpack(None)?)?)
+    }
+
     /// About how many documents a regular file has, going by its start. `None` if that cannot tell.
     pub fn estimate(&self) -> Option<u64> {
         const SAMPLE_BYTES: u64 = 256 << 10;
@@ -99,7 +104,7 @@ impl Section {
                 let mut input = self.unpack(job)?;
                 if input.fill_buf()?.starts_with(&archive::MAGIC) {
                     return Ok(Box::new(
-                        Archive::open(input, &self.selection).map_err(io::Error::other)?,
+                        Archive::open(input, &self.selection, self.is_pipe()).map_err(io::Error::other)?,
                     ));
                 }
                 (self.format(input.fill_buf()?), input)

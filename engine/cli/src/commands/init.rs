@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -10,7 +9,7 @@ use unmoor::shell::{Exit, Loading, refuse_address, terminal};
 use unmoor_engine::{Engine, Lease};
 use unmoor_records::{Sink, Source, Suggestion};
 
-const PASSWORD: &str = "DB_PASSWORD";
+use super::secrets::Public;
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -33,21 +32,27 @@ type Side = (String, Suggestion);
 impl Init {
     pub fn run(self) -> anyhow::Result<Exit> {
         refuse_address(&self.file)?;
-        let password = password_in(&self.address);
+        ensure!(
+            Public::of(&self.to)?.variables.is_empty(),
+            "`--to` takes a folder, and that is a connection string"
+        );
+        let public = Public::of(&self.address)?;
         let engine = Engine::new(self.loading.config());
         let source = self.source(&engine)?;
         let sink = self.sink(&engine, source.1.has_tables)?;
 
         let mut text = String::new();
-        if password.is_some() {
-            text += &format!("[variables]\n{PASSWORD} = {{}}  # from the environment\n\n");
+        if !public.variables.is_empty() {
+            text += "[variables]\n";
+            for name in &public.variables {
+                text += &format!("{name} = {{}}  # from the environment\n");
+            }
+            text += "\n";
         }
         for (table, (connector, suggestion)) in [("source", source), ("sink", sink)] {
             text += &format!("[{table}]\nconnector = {}\n", toml::Value::from(connector));
-            for (key, mut value) in suggestion.options {
-                if let Some(range) = password.clone().filter(|_| value == self.address) {
-                    value.replace_range(range, &format!("${{{PASSWORD}}}"));
-                }
+            for (key, value) in suggestion.options {
+                let value = value.replace(&self.address, &public.address);
                 text += &format!("{key} = {}\n", toml::Value::from(value));
             }
             for key in suggestion.flags {
@@ -61,9 +66,9 @@ impl Init {
 
         terminal::result(text.trim_end());
         terminal::note(format!("\nwrote {name}; run it with `unmoor run {name}`"));
-        if password.is_some() {
+        for name in &public.variables {
             terminal::note(format!(
-                "the file has no password: first put that in the environment variable {PASSWORD}"
+                "a secret is left out: first put it in the environment variable {name}"
             ));
         }
         Ok(Exit::Success)
@@ -102,15 +107,10 @@ impl Init {
         } else {
             self.to.clone()
         };
-        let file_name = Path::new(&self.address)
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy();
-        let stem = file_name
-            .trim_start_matches(['.', '_'])
-            .split('.')
-            .next()
-            .unwrap_or_default();
+        let name = Path::new(self.address.trim_end_matches(".gz")).file_stem();
+        let name = name.unwrap_or_default().to_string_lossy();
+        // Readers skip a folder that starts so.
+        let stem = name.trim_start_matches(['.', '_']);
         let table = if has_tables { "${source.table}" } else { stem };
         let folder = format!("{}/{table}", folder.trim_end_matches('/'));
         let suggest = |lease: &Lease| {
@@ -149,40 +149,4 @@ fn first_to_answer(
         }
     }
     Ok(None)
-}
-
-/// Where a connection string has a password: after its user, or as a parameter.
-fn password_in(address: &str) -> Option<Range<usize>> {
-    let start = address.find("://")? + "://".len();
-    // People leave `@` and `/` in a password as they are, so the last `@` ends it.
-    if let Some(end) = address.rfind('@')
-        && let Some(colon) = address.get(start..end)?.find(':')
-        && !address[start..start + colon].contains(['/', '?'])
-    {
-        return Some(start + colon + 1..end);
-    }
-    let start = address.to_ascii_lowercase().find("password=")? + "password=".len();
-    Some(
-        start
-            ..address[start..]
-                .find('&')
-                .map_or(address.len(), |length| start + length),
-    )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::password_in;
-
-    #[test]
-    fn a_password_is_found_however_it_is_written() {
-        for (address, password) in [
-            ("db://user:p@ss/w:rd@host:1/shop", Some("p@ss/w:rd")),
-            ("db://user@host:1/shop?sslPassword=two&x=1", Some("two")),
-            ("db://host:1/shop", None),
-            ("a:b@c.json", None),
-        ] {
-            assert_eq!(password_in(address).map(|range| &address[range]), password, "{address}");
-        }
-    }
 }

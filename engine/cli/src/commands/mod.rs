@@ -7,5 +7,6 @@ pub mod install;
 pub mod mend;
 pub mod new;
 mod plain;
+mod secrets;
 pub mod serve;
 pub mod submit;

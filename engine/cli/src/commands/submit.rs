@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use anyhow::Context;
 use unmoor::shell::batch::{Batch, Flags, Lines, Place};
-use unmoor::shell::{Exit, activity, places};
+use unmoor::shell::{Exit, activity, places, terminal};
 use unmoor_job::{Error, Job, JobResult};
 use unmoor_serve::{Client, Request, Stage, Submission, Token, Trouble};
 
@@ -50,6 +50,8 @@ struct Following<'a> {
     numbers: BTreeMap<Option<String>, u64>,
     /// The keys of its lines of progress.
     shown: Vec<u64>,
+    /// The tables whose jobs were at work when the worker last answered.
+    running: Vec<Option<String>>,
     ended: usize,
     known_jobs: usize,
 }
@@ -122,14 +124,14 @@ impl Senders<'_> {
                 unused_number: Some(self.batch.next_number()),
                 numbers: BTreeMap::new(),
                 shown: Vec::new(),
+                running: Vec::new(),
                 ended: 0,
                 known_jobs: 1,
             };
             let ending = following.follow();
             following.show(Lines::new());
             if let Err(error) = ending {
-                self.batch
-                    .finish(file, JobResult::failed(following.number_of(None), error));
+                following.give_up(&error);
             }
         }
     }
@@ -155,6 +157,27 @@ impl Following<'_> {
         }
     }
 
+    /// Fails the jobs that were at work, or else the file.
+    fn give_up(mut self, error: &Error) {
+        let batch = self.senders.batch;
+        let mut tables = std::mem::take(&mut self.running);
+        if tables.is_empty() {
+            tables.push(None);
+        }
+        let others = self.known_jobs.saturating_sub(self.ended + tables.len()) as u64;
+        for table in tables {
+            let mut result = JobResult::failed(self.number_of(table.as_deref()), error.clone());
+            result.source_table = table;
+            batch.finish(self.file, result);
+        }
+        if others > 0 {
+            terminal::note(format!(
+                "error: nothing is known of {}",
+                terminal::counted(others, "further table")
+            ));
+        }
+    }
+
     fn see(&mut self, submission: Submission) {
         let batch = self.senders.batch;
         for mut result in submission.results {
@@ -165,6 +188,8 @@ impl Following<'_> {
         let jobs = self.ended + submission.running.len() + submission.waiting;
         batch.expect_further(jobs.saturating_sub(self.known_jobs) as u64);
         self.known_jobs = self.known_jobs.max(jobs);
+
+        self.running = Vec::from_iter(submission.running.iter().map(|running| running.source_table.clone()));
 
         let mut lines = Lines::new();
         for running in &submission.running {

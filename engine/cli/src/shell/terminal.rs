@@ -8,6 +8,7 @@ use std::time::Duration;
 use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressStyle};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
+use unmoor_job::without_passwords;
 
 /// Draws only when stderr is a terminal.
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -69,11 +70,14 @@ pub fn progress(length: u64, unit: &str) -> ProgressBar {
     BARS.add(ProgressBar::new(length).with_style(style))
 }
 
+/// Each write is a whole message.
 struct AroundBars;
 
 impl Write for AroundBars {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        BARS.suspend(|| io::stderr().write(bytes))
+        let message = String::from_utf8_lossy(bytes);
+        BARS.suspend(|| io::stderr().write_all(without_passwords(&message).as_bytes()))?;
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

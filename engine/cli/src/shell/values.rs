@@ -76,7 +76,7 @@ impl Values {
 pub fn refuse_address(file: &Path) -> anyhow::Result<()> {
     let text = file.to_string_lossy();
     let has_login = text.split_once('@').is_some_and(|(login, _)| login.contains(':'));
-    let is_address = text.contains("://") || has_login || text.contains("password=");
+    let is_address = text.contains("://") || has_login || text.to_lowercase().contains("password=");
     ensure!(
         !is_address || file.exists(),
         "that is a connection string, where a job file is needed: `unmoor init CONNECTION_STRING` writes one for it"

@@ -10,7 +10,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use tables::{Exceptions, Selected, overridden};
+use tables::{Overrides, Selected, overridden};
 use unmoor_records::{Error, Filled, Options, Template};
 pub(crate) use variables::Filler;
 pub use variables::Given;
@@ -29,7 +29,7 @@ pub struct Job {
     pub(crate) query: Option<Options>,
     pub(crate) variables: Variables,
     /// If the file is for many tables, and this is not yet the job of one.
-    pub(crate) exceptions: Option<Exceptions>,
+    pub(crate) overrides: Option<Overrides>,
     /// If this is the job of one of them.
     pub(crate) table: Option<Selected>,
     pub(crate) confinement: Option<Arc<Confinement>>,
@@ -114,14 +114,14 @@ impl Job {
         }
         let sink = connector_config(&root, "sink")?;
         let mut variables = Variables::declared(&root, given, environment)?;
-        let exceptions = if variables::mentions_the_table(&sink.options) {
+        let overrides = if variables::mentions_the_table(&sink.options) {
             root.forbid(
                 &["sql"],
                 "cannot apply with `${source.table}`, which makes a job of each table",
             )?;
             // The source is asked for its tables before any has a name.
             variables.set_table("table");
-            Some(Exceptions::parse(&root)?)
+            Some(Overrides::parse(&root)?)
         } else {
             root.forbid(&["tables"], "applies only to a file whose [sink] has `${source.table}`")?;
             None
@@ -131,7 +131,7 @@ impl Job {
             sink,
             query,
             variables,
-            exceptions,
+            overrides,
             table: None,
             confinement: None,
             policy: Policy {
@@ -150,7 +150,7 @@ impl Job {
     pub fn environment_names(&self) -> BTreeSet<String> {
         let mut names: BTreeSet<_> = self.variables.declared_names().map(str::to_owned).collect();
         let usual = self.configs().map(|config| &config.options);
-        for options in usual.chain(self.exceptions.iter().flat_map(Exceptions::options)) {
+        for options in usual.chain(self.overrides.iter().flat_map(Overrides::options)) {
             // What cannot be filled in fails the job when it runs.
             let filled = self.variables.fill(options, &|template| Ok(template.as_text()));
             let entries = filled.iter().flat_map(Options::entries);
@@ -162,7 +162,7 @@ impl Job {
 
     /// Whether the file is for many tables. It cannot be run itself then, but each of its [`tables`](Self::tables) can.
     pub fn has_tables(&self) -> bool {
-        self.exceptions.is_some()
+        self.overrides.is_some()
     }
 
     /// For one of a file's [`tables`](Self::tables), the name that the table has at its source.
@@ -212,13 +212,13 @@ impl Job {
             sink: self.sink.clone(),
             query: None,
             variables: self.variables.clone(),
-            exceptions: None,
+            overrides: None,
             table: None,
             confinement: self.confinement.clone(),
             policy: self.policy.clone(),
         };
         job.variables.set_table(&table.safe_name);
-        if let Some(own) = &table.exception {
+        if let Some(own) = &table.own_settings {
             for (config, own) in [(&mut job.sources[0], &own.source), (&mut job.sink, &own.sink)] {
                 config.options = overridden(&config.options, own.as_ref().map_or(&[], Options::entries));
             }

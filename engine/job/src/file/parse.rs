@@ -9,6 +9,7 @@ use toml::de::{DeTable, DeValue};
 use unmoor_records::{Entry, Error, Options, Setting};
 
 const MAX_BYTES: u64 = 4 << 20;
+const NO_JOB_FILE: &str = "so it is not a job file; `unmoor init FILE` writes one for a file of data";
 
 /// Reads the text of the file at `path`, or of the standard input if that is `-`.
 pub fn read_text(path: &Path) -> Result<String, Error> {
@@ -19,10 +20,13 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
 pub fn decode(path: &Path, bytes: &[u8]) -> Result<String, Error> {
     let invalid = |problem: &str| Error::Invalid(format!("{}: {problem}", path.display()));
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(invalid("is larger than 4 MiB, so it is not a job file"));
+        return Err(invalid(&format!("is larger than 4 MiB, {NO_JOB_FILE}")));
     }
     // A byte-order mark overrides the encoding: Windows tools write UTF-16 with one.
     let (text, _, is_malformed) = UTF_8.decode(bytes);
+    if is_malformed && bytes.contains(&0) {
+        return Err(invalid(&format!("is not text, {NO_JOB_FILE}")));
+    }
     if is_malformed {
         return Err(invalid("is not UTF-8; save the file as UTF-8"));
     }
@@ -46,11 +50,15 @@ pub fn options(path: &Path, text: &str) -> Result<Options, Error> {
     // The parser's own rendering quotes the line, which may hold a password.
     let table = DeTable::parse(text).map_err(|error| {
         let line = error.span().map_or(1, |span| lines.at(span.start));
-        Error::Invalid(format!(
-            "{}:{line}: is not valid TOML: {}",
-            path.display(),
-            error.message()
-        ))
+        let mut problem = format!("{}:{line}: is not valid TOML: {}", path.display(), error.message());
+        if text
+            .lines()
+            .nth(line as usize - 1)
+            .is_some_and(|line| line.contains('\\'))
+        {
+            problem += "; in single quotes, a backslash is only a backslash";
+        }
+        Error::Invalid(problem)
     })?;
     Ok(Options::new(path, "", entries(table.get_ref(), &lines)))
 }

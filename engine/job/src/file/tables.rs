@@ -10,11 +10,11 @@ const MAX_NAME_LENGTH: usize = 100;
 
 /// The entries of `[tables]`, by the names that the tables have at their source.
 #[derive(Clone, Debug, Default)]
-pub struct Exceptions(BTreeMap<String, Exception>);
+pub struct Overrides(BTreeMap<String, Override>);
 
 /// One table's own settings.
 #[derive(Clone, Debug)]
-pub struct Exception {
+pub struct Override {
     pub name: Option<String>,
     pub source: Option<Options>,
     pub sink: Option<Options>,
@@ -24,18 +24,18 @@ pub struct Exception {
 /// One of a file's tables.
 #[derive(Clone, Debug)]
 pub struct Selected {
-    /// At its source.
+    /// Its name at its source.
     pub name: String,
     /// The value of `${source.table}`.
     pub safe_name: String,
-    pub exception: Option<Exception>,
+    pub own_settings: Option<Override>,
     /// Why its job fails without running.
     pub refusal: Option<Error>,
     pattern_key: String,
     options: Vec<(String, String)>,
 }
 
-impl Exceptions {
+impl Overrides {
     pub fn parse(root: &Options) -> Result<Self, Error> {
         let mut all = BTreeMap::new();
         let Some(tables) = root.table("tables")? else {
@@ -49,16 +49,16 @@ impl Exceptions {
                 let rule = "must have only small letters, digits and `_`, and not start with `_`";
                 return Err(own.invalid("name", rule));
             }
-            let exception = Exception {
+            let own_settings = Override {
                 name: name.map(str::to_owned),
                 source: own.table("source")?,
                 sink: own.table("sink")?,
                 allowed: own.texts("allow")?.into_iter().map(str::to_owned).collect(),
             };
-            for side in exception.source.iter().chain(&exception.sink) {
+            for side in own_settings.source.iter().chain(&own_settings.sink) {
                 side.forbid(&["connector"], "is the same for every table")?;
             }
-            all.insert(key.clone(), exception);
+            all.insert(key.clone(), own_settings);
         }
         Ok(Self(all))
     }
@@ -82,10 +82,13 @@ impl Exceptions {
         }
         let mut selected = BTreeMap::new();
         for table in listed.all.iter().filter(|table| is_meant(table, &patterns)) {
-            selected.insert(
-                table.name.as_str(),
-                self.selected(key, &table.name, table.options.clone()),
-            );
+            let mut chosen = self.selected(key, &table.name, table.options.clone());
+            chosen.refusal = chosen.check_own_source().err();
+            if selected.contains_key(table.name.as_str()) {
+                let problem = format!("the source has several tables called `{}`", table.name);
+                chosen.refusal = Some(Error::Failed(problem));
+            }
+            selected.insert(table.name.as_str(), chosen);
         }
 
         let names = || listed.all.iter().map(|table| table.name.as_str());
@@ -102,6 +105,11 @@ impl Exceptions {
             lacking.refusal = Some(Error::Failed(problem + &did_you_mean(name, names())));
             selected.insert(name, lacking);
         }
+        for unused in self.0.keys().filter(|name| !selected.contains_key(name.as_str())) {
+            tracing::warn!(
+                "`{unused}` has settings in [tables], and is not loaded, since no pattern in `{key}` selects it"
+            );
+        }
         if selected.is_empty() {
             let count = listed.all.len();
             return Err(Error::failed(
@@ -114,12 +122,12 @@ impl Exceptions {
     }
 
     fn selected(&self, pattern_key: &str, name: &str, options: Vec<(String, String)>) -> Selected {
-        let exception = self.0.get(name).cloned();
-        let chosen = exception.as_ref().and_then(|own| own.name.clone());
+        let own_settings = self.0.get(name).cloned();
+        let chosen = own_settings.as_ref().and_then(|own| own.name.clone());
         Selected {
             name: name.to_owned(),
             safe_name: chosen.unwrap_or_else(|| safe_name(name)),
-            exception,
+            own_settings,
             refusal: None,
             pattern_key: pattern_key.to_owned(),
             options,
@@ -141,6 +149,18 @@ impl Exceptions {
 }
 
 impl Selected {
+    /// Its own settings cannot choose another table.
+    fn check_own_source(&self) -> Result<(), Error> {
+        let Some(Override { source: Some(own), .. }) = &self.own_settings else {
+            return Ok(());
+        };
+        let choosing = self.options.iter().map(|(key, _)| key).chain([&self.pattern_key]);
+        own.forbid(
+            &Vec::from_iter(choosing.map(String::as_str)),
+            "follows from the table's name",
+        )
+    }
+
     /// Narrows a source's options to this table. Its name is text, so this comes after the variables are filled in.
     pub fn narrow(&self, source: &Options) -> Options {
         let line = source

@@ -72,7 +72,7 @@ impl Executor for Threads {
                     columns: &columns,
                     ticket: &ticket,
                     context,
-                    unread: splits.len().into(),
+                    are_read: vec![Default::default(); splits.len()],
                 };
                 (tallies, receipts) = workers.stage_all(&splits)?.into_iter().unzip();
             }

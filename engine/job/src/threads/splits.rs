@@ -24,8 +24,8 @@ pub struct Workers<'a> {
     pub columns: &'a Columns,
     pub ticket: &'a Ticket,
     pub context: &'a Context<'a>,
-    /// The splits that have yet to be read to their ends.
-    pub unread: AtomicUsize,
+    /// For each split, whether it has been read to its end.
+    pub are_read: Vec<OnceLock<()>>,
 }
 
 impl Workers<'_> {
@@ -97,7 +97,8 @@ impl Workers<'_> {
             self.context.options.progress.add_rows(count);
             stage.write(batch)?;
         }
-        if self.unread.fetch_sub(1, Ordering::Relaxed) == 1 {
+        _ = self.are_read[number as usize].set(());
+        if self.are_read.iter().all(|is_read| is_read.get().is_some()) {
             self.context.options.progress.enter(Phase::Merging);
         }
         Ok((read.finish()?, stage.finish()?))
