@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-/// After a user's name, unless that is a host and its port; or as a parameter.
-const PASSWORDS: &str = r"(://[^/:\s]*:)(?:\d*[^/\d\s]\S*|\d+)(@)|((?i)password=)[^&\s`']+";
+/// After a user's name, unless that is a host and its port; or as a parameter. What was taken for a path has lost a `/`.
+const PASSWORDS: &str = r"(://?[^/:\s]*:)(?:\d*[^/\d\s]\S*|\d+)(@)|((?i)password=)[^&\s`']+";
 
 /// `message` with `***` in place of the password of each connection string in it.
 #[doc(hidden)]
