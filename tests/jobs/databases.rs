@@ -182,6 +182,8 @@ fn tables_may_share_a_target_unless_one_would_replace_anothers_rows() {
     assert_eq!(loaded(&parted), "abc");
     assert_eq!(loaded(&format!("{parted}replace = 'table'")), "");
     assert_eq!(loaded(&format!("{tagged}path = 'all'\nmode = 'overwrite'")), "");
+    let by_two = parted.replace("['origin']", "['k', 'origin']");
+    assert_eq!(loaded(&format!("{by_two}[tables.b.sink]\nreplace = {{ k = 0 }}")), "");
     assert_eq!(numbers(&workspace.path("all")), numbers(&workspace.path("parted")));
     assert_eq!(
         loaded(&format!("{MIRROR}[tables.a.sink]\npath = 'lake/./b/within'")),

@@ -129,7 +129,7 @@ impl Crate {
             }
             if path.is_dir() {
                 self.add(&path, &module);
-            } else if !path.ends_with("tests.rs") {
+            } else if path.extension() == Some("rs".as_ref()) && !path.ends_with("tests.rs") {
                 self.0
                     .entry(module)
                     .or_default()

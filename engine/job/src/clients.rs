@@ -151,7 +151,10 @@ impl SinkClient {
     }
 
     pub(crate) fn claims(&self) -> Result<Vec<Claim>, Error> {
-        self.attribute_call(self.export.claims(&self.config.options))
+        match self.export.claims(&self.config.options) {
+            Err(CallError::Missing { .. }) => Ok(Vec::new()),
+            called => self.attribute_call(called),
+        }
     }
 
     pub(crate) fn begin(&self, intent: Intent) -> Result<Opened, Error> {

@@ -44,7 +44,11 @@ pub(crate) fn check_paths(options: &Options) -> Result<(), Error> {
     // A job file that came through `<(command)` has no real folder, and every word would seem to be a path in it.
     let has_folder = !is_of_this_process(&options.resolve("file"));
     let is_own = |value: &Setting| match value {
-        Setting::Text(text) if has_folder || text.starts_with('/') => is_of_this_process(&options.resolve(text)),
+        Setting::Text(text) => {
+            let path = options.resolve(text);
+            let may_be_a_path = has_folder || text.starts_with('/') || (!text.is_empty() && path.exists());
+            may_be_a_path && is_of_this_process(&path)
+        }
         _ => false,
     };
     for entry in options.entries() {

@@ -41,10 +41,11 @@ impl Job {
 /// Each of two jobs with one target would report success, and only the rows of the later would stay.
 fn refuse_clashes(jobs: &mut [Job], lease: &Lease, reporter: &Reporter) {
     let mut claims = Vec::<(usize, Claim)>::new();
-    for (position, job) in jobs.iter().enumerate() {
-        // A job with bad options says so when it runs.
-        let own = job.sink_client(lease, reporter).and_then(|sink| sink.claims());
-        claims.extend(own.into_iter().flatten().map(|claim| (position, claim)));
+    for (position, job) in jobs.iter_mut().enumerate() {
+        match job.sink_client(lease, reporter).and_then(|sink| sink.claims()) {
+            Ok(own) => claims.extend(own.into_iter().map(|claim| (position, claim))),
+            Err(error) => refuse(job, error),
+        }
     }
     for (own, claim) in &claims {
         let clash = claims
@@ -52,11 +53,15 @@ fn refuse_clashes(jobs: &mut [Job], lease: &Lease, reporter: &Reporter) {
             .find(|(other, theirs)| other != own && claim.clashes_with(theirs));
         let Some((other, _)) = clash else { continue };
         let problem = format!(
-            "`{}` is written to the same place, and one would replace the other's rows: give each a table, or a partition, of its own",
+            "`{}` is written to the same place, and one would replace the other's rows: give each a table of its own, or a partition that the job file names",
             jobs[*other].source_table().unwrap_or_default()
         );
-        if let Some(table) = &mut jobs[*own].table {
-            table.refusal.get_or_insert(Error::Invalid(problem));
-        }
+        refuse(&mut jobs[*own], Error::Invalid(problem));
+    }
+}
+
+fn refuse(job: &mut Job, error: Error) {
+    if let Some(table) = &mut job.table {
+        table.refusal.get_or_insert(error);
     }
 }

@@ -5,18 +5,21 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-/// After a user's name, unless that is a host and its port; or as a parameter. What was taken for a path has lost a `/`.
-const PASSWORDS: &str = r"(://?[^/:\s]*:)(?:\d*[^/\d\s]\S*|\d+)(@)|((?i)password=)[^&\s`']+";
+/// A password after a user's name, or the value of a secret's parameter.
+const PASSWORDS: &str = r"(?xi)
+    # What was taken for a path has lost a slash. Digits and a slash are a port, and the start of a path.
+    (?<user> ://? [^/:\[\s]* : ) (?: \d+[^/\d\s]\S* | \d+ | [^\d\s]\S* ) (?<at>@)
+    # After a slash, a name and its value are a partition.
+    | (?<name> (?:^|[^/\w]) \w*(?:password|pwd|secret|token) \s*=\s* ) (?: '[^']*' | [^&\s`']+ )";
 
 /// `message` with `***` in place of the password of each connection string in it.
 #[doc(hidden)]
 pub fn without_passwords(message: &str) -> Cow<'_, str> {
     static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(PASSWORDS).expect("the pattern is valid"));
-    // Nearly every message has neither, and costs no pattern then.
     if !message.contains(['@', '=']) {
         return message.into();
     }
-    PATTERN.replace_all(message, "$1$3***$2")
+    PATTERN.replace_all(message, "${user}${name}***${at}")
 }
 
 #[cfg(test)]
@@ -28,7 +31,10 @@ mod tests {
         for (message, masked) in [
             ("no `db://u:p@s/s@h:1/d`, sorry", "no `db://u:***@h:1/d`, sorry"),
             ("db://u:123@h?sslPassword=a&b=c", "db://u:***@h?sslPassword=***&b=c"),
-            ("hdfs://host:8020/to=a@b", "hdfs://host:8020/to=a@b"),
+            ("db://u:/x@h/d?pwd=a", "db://u:***@h/d?pwd=***"),
+            ("host=h password = 'a b' user=u", "host=h password = *** user=u"),
+            ("file:/t/has_password=true/0", "file:/t/has_password=true/0"),
+            ("fs://host:8020/to=a@b", "fs://host:8020/to=a@b"),
             ("db://me@host:1/d", "db://me@host:1/d"),
         ] {
             assert_eq!(without_passwords(message), masked);

@@ -28,8 +28,10 @@ pub struct Table {
 #[derive(Clone, Debug, PartialEq, Eq, Value)]
 #[cross(grows)]
 pub struct Claim {
-    /// The name of a table, a folder or a partition. A name that goes on after a `/` is within it.
+    /// The name of a table or a folder. A name that goes on after a `/` is within it.
     pub place: String,
+    /// The partition keys that have one value for the whole job, and those values.
+    pub keys: Vec<(String, String)>,
     /// Whether the job removes the rows that are there.
     pub removes_rows: bool,
 }
@@ -37,12 +39,23 @@ pub struct Claim {
 impl Claim {
     /// Whether one of the two jobs would remove the other's rows.
     pub fn clashes_with(&self, other: &Self) -> bool {
-        (self.removes_rows || other.removes_rows) && (self.contains(other) || other.contains(self))
+        let overlaps = if self.place == other.place {
+            !self.is_in_another_partition(other)
+        } else {
+            self.contains(other) || other.contains(self)
+        };
+        overlaps && (self.removes_rows || other.removes_rows)
+    }
+
+    fn is_in_another_partition(&self, other: &Self) -> bool {
+        let differs =
+            |(key, value): &(String, String)| other.keys.iter().any(|theirs| theirs.0 == *key && theirs.1 != *value);
+        self.keys.iter().any(differs)
     }
 
     fn contains(&self, other: &Self) -> bool {
         let rest = other.place.strip_prefix(&self.place);
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        rest.is_some_and(|rest| rest.starts_with('/'))
     }
 }
 

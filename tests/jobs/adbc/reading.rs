@@ -339,6 +339,11 @@ fn a_pattern_makes_a_job_of_each_table_and_of_no_view() {
                 database.kind
             );
         }
+        let sink = database
+            .table("table = 'copy_${source.table}'\nmode = 'replace'\n[tables.large.sink]\ntable = 'copy_orders'");
+        let (_, ended) =
+            crate::databases::by_table(&mut database.job(&database.table("tables = ['orders', 'large']"), &sink));
+        assert_contains(&ended["orders"]["error"], &["`large` is written to the same place"]);
         if database.kind != "sqlite" {
             database.sql(&["CREATE TABLE \"sales.orders\" AS SELECT 5 AS n"]);
             let sink = "connector = 'hadoop'\npath = 'lake/${source.table}'";

@@ -61,10 +61,21 @@ impl Sink for AdbcSink {
     }
 
     fn claims(&self, options: &Options) -> Result<Vec<Claim>, Error> {
-        // Each table may have a database of its own. The `uri` may have a password, and so is not shown.
-        let database = BuildHasherDefault::<DefaultHasher>::default().hash_one(options.text("uri")?);
+        let settings = Settings::parse(options, &["mode"])?;
+        let mut table = table_name(options)?;
+        table
+            .schema
+            .take_if(|schema| ["public", "main"].contains(&schema.as_str()));
+        // A database's options may have a password, so only their hash names it.
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        let place = match &settings.file {
+            // SQLite and DuckDB take capitals for small letters.
+            Some(file) => format!("{:x}/{}", hasher.hash_one(file), table.quoted().to_lowercase()),
+            None => format!("{:x}/{}", hasher.hash_one(&settings.options), table.quoted()),
+        };
         Ok(vec![Claim {
-            place: format!("{database:x}/{}", table_name(options)?.quoted()),
+            place,
+            keys: Vec::new(),
             removes_rows: options.choice("mode", &Mode::NAMES)?.removes_rows(),
         }])
     }

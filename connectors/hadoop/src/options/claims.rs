@@ -4,7 +4,6 @@ use unmoor_records::Claim;
 
 use super::replace::Replace;
 use super::settings::{Mode, Settings};
-use crate::table::partition::level;
 
 pub fn of(settings: &Settings) -> Vec<Claim> {
     let table = settings
@@ -14,9 +13,10 @@ pub fn of(settings: &Settings) -> Vec<Claim> {
     let folder = settings.path.iter().map(ToString::to_string);
     let mut claims = Vec::new();
     for whole in table.chain(folder) {
-        for levels in partitions(settings) {
+        for keys in partitions(settings) {
             claims.push(Claim {
-                place: [vec![whole.clone()], levels].concat().join("/"),
+                place: whole.clone(),
+                keys,
                 removes_rows: settings.mode == Mode::Overwrite,
             });
         }
@@ -24,13 +24,21 @@ pub fn of(settings: &Settings) -> Vec<Claim> {
     claims
 }
 
-/// For each part that is written to, the levels that do not depend on the rows. The whole has none.
-fn partitions(settings: &Settings) -> Vec<Vec<String>> {
+/// For each part that is written to, the keys that do not depend on the rows. The whole has none.
+fn partitions(settings: &Settings) -> Vec<Vec<(String, String)>> {
     let constant = |key: &String| {
-        let constant = settings.constants.iter().find(|constant| constant.name == *key)?;
-        Some(level(key, &constant.text))
+        let constant = settings
+            .constants
+            .iter()
+            .find(|constant| constant.name.eq_ignore_ascii_case(key))?;
+        Some((key.to_lowercase(), constant.text.clone()))
     };
-    let named = |pairs: &Vec<(String, String)>| pairs.iter().map(|(key, value)| level(key, value)).collect();
+    let named = |pairs: &Vec<(String, String)>| {
+        pairs
+            .iter()
+            .map(|(key, value)| (key.to_lowercase(), value.clone()))
+            .collect()
+    };
     match &settings.replace {
         Replace::Table => vec![Vec::new()],
         Replace::Written => vec![settings.partition_by.iter().filter_map(constant).collect()],

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use unmoor::shell::{Exit, Loading, refuse_address, terminal};
 use unmoor_engine::{Engine, Lease};
+use unmoor_job::without_passwords;
 use unmoor_records::{Sink, Source, Suggestion};
 
 use super::secrets::Public;
@@ -33,7 +34,7 @@ impl Init {
     pub fn run(self) -> anyhow::Result<Exit> {
         refuse_address(&self.file)?;
         ensure!(
-            Public::of(&self.to)?.variables.is_empty(),
+            without_passwords(&self.to) == self.to,
             "`--to` takes a folder, and that is a connection string"
         );
         let public = Public::of(&self.address)?;

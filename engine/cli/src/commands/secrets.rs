@@ -39,16 +39,32 @@ impl Public {
         Ok(public)
     }
 
-    /// A secret may also have its name within a value, as in `properties=SESSION_TOKEN:abc`.
+    /// A secret may also have its name within a value, as in `properties=SESSION_TOKEN:abc,REGION:x`.
     fn parameter(&mut self, parameter: &str) -> String {
-        for (end, _) in parameter.match_indices(['=', ':']) {
-            let mut words = parameter[..end].rsplit(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
-            let name = words.next().unwrap_or_default().to_uppercase();
-            if SECRET_WORDS.iter().any(|word| name.ends_with(word)) {
-                return format!("{}{}", &parameter[..=end], self.variable(&name));
-            }
+        let Some((key, value)) = parameter.split_once('=') else {
+            return parameter.to_owned();
+        };
+        if let Some(variable) = self.variable_if_secret(key.trim_start_matches('?')) {
+            return format!("{key}={variable}");
         }
-        parameter.to_owned()
+        let mut property = |property: &str| {
+            let (name, _) = property.split_once(':').or_else(|| property.split_once("%3A"))?;
+            Some(format!("{name}:{}", self.variable_if_secret(name)?))
+        };
+        let properties = value
+            .split(',')
+            .map(|text| property(text).unwrap_or_else(|| text.to_owned()));
+        format!("{key}={}", Vec::from_iter(properties).join(","))
+    }
+
+    fn variable_if_secret(&mut self, name: &str) -> Option<String> {
+        let name = name
+            .to_uppercase()
+            .replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+        SECRET_WORDS
+            .iter()
+            .any(|word| name.ends_with(word))
+            .then(|| self.variable(&name))
     }
 
     fn variable(&mut self, name: &str) -> String {
@@ -88,8 +104,8 @@ mod tests {
                 "db://h?sslPassword=${DB_SSLPASSWORD}&pwd=${DB_PWD}",
             ),
             (
-                "db://h/?how=A_TOKEN:t&app=token",
-                "db://h/?how=A_TOKEN:${DB_A_TOKEN}&app=token",
+                "db://h/?how=A_TOKEN%3At,B:c&app=token",
+                "db://h/?how=A_TOKEN:${DB_A_TOKEN},B:c&app=token",
             ),
             ("db://u@[::1]:1,h/shop", "db://u@[::1]:1,h/shop"),
             ("a:b@c.json", "a:b@c.json"),
