@@ -183,3 +183,18 @@ fn an_executor_loads_only_by_name_says_what_it_lacks_and_takes_a_new_file_with_n
     );
     assert_eq!(numbers(&workspace.path("out")), [0, 0, 1, 1]);
 }
+
+#[test]
+#[ignore = "run by `cargo xtask cluster`"]
+fn a_file_for_many_tables_is_a_job_for_each() {
+    let cluster = start();
+    let workspace = Workspace::new();
+    fs::create_dir(workspace.path("dump")).unwrap();
+    workspace.dump("dump/large.bson", numbered(0..200_000, 3));
+    workspace.dump("dump/small.bson", numbered(0..2, 1));
+    let job = workspace.job_file("path = 'dump'\ncollections = '*'", "path = 'lake/${source.table}'");
+    assert_eq!(succeeded(&mut submit(&cluster, job)), [200_000, 2]);
+    assert!(numbers(&workspace.path("lake/large")).into_iter().eq(0..200_000));
+    assert_eq!(numbers(&workspace.path("lake/small")), [0, 1]);
+    await_release(&cluster);
+}
