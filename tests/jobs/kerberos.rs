@@ -113,7 +113,7 @@ fn jobs_log_in_by_ticket_or_keytab_under_each_protection_or_say_why_they_cannot(
     for metastore in &metastores {
         assert_eq!(succeeded(&mut client.job(&source, &table(metastore), "valid")), [2]);
         let mut twice = client.job(&source, &(table(metastore) + &keytab + "mode = 'overwrite'"), "none");
-        let output = twice.arg("--repeat=2").output().unwrap();
+        let output = twice.args(["--repeat=2", "--verbose"]).output().unwrap();
         let log = String::from_utf8_lossy(&output.stderr);
         // The parent, which has the Kerberos library, goes at the shutdown.
         assert!(
