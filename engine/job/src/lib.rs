@@ -43,7 +43,7 @@ mod threads;
 
 pub use confinement::Confinement;
 pub use file::{Given, Job};
-pub use masking::without_passwords;
+pub use masking::{is_secret, without_passwords};
 pub use options::{Mode, RunOptions};
 pub use progress::{Activity, Phase, Progress};
 pub use reporter::{Policy, Reported};

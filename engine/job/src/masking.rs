@@ -5,21 +5,62 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-/// A password after a user's name, or the value of a secret's parameter.
-const PASSWORDS: &str = r"(?xi)
-    # What was taken for a path has lost a slash. Digits and a slash are a port, and the start of a path.
-    (?<user> ://? [^/:\[\s]* : ) (?: \d+[^/\d\s]\S* | \d+ | [^\d\s]\S* ) (?<at>@)
-    # After a slash, a name and its value are a partition.
-    | (?<name> (?:^|[^/\w]) \w*(?:password|pwd|secret|token) \s*=\s* ) (?: '[^']*' | [^&\s`']+ )";
+/// How the names of secret parameters end, without their punctuation.
+const SECRET_ENDINGS: [&str; 14] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "pass",
+    "pwd",
+    "secret",
+    "token",
+    "credential",
+    "credentials",
+    "apikey",
+    "accesskey",
+    "accountkey",
+    "privatekey",
+    "secretkey",
+];
+
+/// What was taken for a path has lost a slash. Digits and a slash are a port, and the start of a path.
+const LOGIN: &str = r"(?<user>://?[^/:\[\s]*:)(?:\d+[^/\d\s]\S*|\d+|[^\d\s]\S*)@";
+
+/// After a slash, a name and its value are a partition.
+const PARAMETER: &str = r"(?:^|[^/\w])(?<name>\w+)\s*=\s*";
+const VALUE: &str = r"^(?:'[^']*'|[^&\s`']+)";
+
+/// Whether a parameter of a connection string that has this name is a secret.
+#[doc(hidden)]
+pub fn is_secret(name: &str) -> bool {
+    let letters = name
+        .to_lowercase()
+        .replace(|letter: char| !letter.is_alphanumeric(), "");
+    SECRET_ENDINGS.iter().any(|ending| letters.ends_with(ending))
+}
 
 /// `message` with `***` in place of the password of each connection string in it.
 #[doc(hidden)]
 pub fn without_passwords(message: &str) -> Cow<'_, str> {
-    static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(PASSWORDS).expect("the pattern is valid"));
+    static PATTERNS: LazyLock<[Regex; 3]> =
+        LazyLock::new(|| [LOGIN, PARAMETER, VALUE].map(|pattern| Regex::new(pattern).expect("it is valid")));
     if !message.contains(['@', '=']) {
         return message.into();
     }
-    PATTERN.replace_all(message, "${user}${name}***${at}")
+    let [login, parameter, value] = &*PATTERNS;
+    let message = login.replace_all(message, "${user}***@");
+    let mut masked = String::new();
+    let mut rest = &*message;
+    while let Some(found) = parameter.captures_iter(rest).find(|found| is_secret(&found["name"])) {
+        let (before, after) = rest.split_at(found.get(0).map_or(0, |whole| whole.end()));
+        masked += before;
+        rest = after;
+        if let Some(secret) = value.find(rest) {
+            masked += "***";
+            rest = &rest[secret.end()..];
+        }
+    }
+    (masked + rest).into()
 }
 
 #[cfg(test)]
@@ -32,6 +73,7 @@ mod tests {
             ("no `db://u:p@s/s@h:1/d`, sorry", "no `db://u:***@h:1/d`, sorry"),
             ("db://u:123@h?sslPassword=a&b=c", "db://u:***@h?sslPassword=***&b=c"),
             ("db://u:/x@h/d?pwd=a", "db://u:***@h/d?pwd=***"),
+            ("db://h?a=1&api_key=k&key=2", "db://h?a=1&api_key=***&key=2"),
             ("host=h password = 'a b' user=u", "host=h password = *** user=u"),
             ("file:/t/has_password=true/0", "file:/t/has_password=true/0"),
             ("fs://host:8020/to=a@b", "fs://host:8020/to=a@b"),

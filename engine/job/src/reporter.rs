@@ -9,6 +9,7 @@ use unmoor_engine::Loader;
 use unmoor_records::{Error, Supervisor};
 
 use crate::confinement::Confinement;
+use crate::masking::without_passwords;
 use crate::progress::Progress;
 
 /// Fails once the work is to stop.
@@ -173,8 +174,9 @@ impl Reporter {
 }
 
 fn add_once(list: &mut Vec<String>, message: &str) {
-    if list.iter().all(|other| other != message) {
-        list.push(message.to_owned());
+    let message = without_passwords(message);
+    if list.iter().all(|other| *other != message) {
+        list.push(message.into_owned());
     }
 }
 
@@ -251,5 +253,23 @@ impl Supervisor for Reporter {
             self.reported().output += text;
         }
         self.confinement.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_that_is_reported_has_a_password() {
+        let reporter = Reporter::new(Policy::default(), || false);
+        for report in [Reporter::warn, Reporter::note, Reporter::lost] {
+            report(&reporter, "in db://u:hush@h");
+        }
+        let reported = reporter.take();
+        assert_eq!(
+            [reported.warnings, reported.notes, reported.losses],
+            [["in db://u:***@h"]; 3]
+        );
     }
 }

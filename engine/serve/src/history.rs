@@ -1,13 +1,9 @@
 //! The submissions that have ended.
 
 use std::collections::VecDeque;
-use std::hash::{BuildHasher, RandomState};
 
 /// The results that are kept may have this much JSON in all.
 const MAX_BYTES: usize = 128 << 20;
-
-/// So many ids are still known after their results have gone, so that a late repeat does not run again.
-const MAX_FORGOTTEN: usize = 100_000;
 
 /// One job file, and what its jobs have come to so far. It has none of the request's secrets.
 pub struct Record {
@@ -27,8 +23,6 @@ pub struct History {
     records: VecDeque<Record>,
     max_records: usize,
     bytes: usize,
-    forgotten: VecDeque<u64>,
-    hasher: RandomState,
 }
 
 impl Record {
@@ -43,8 +37,6 @@ impl History {
             records: VecDeque::new(),
             max_records,
             bytes: 0,
-            forgotten: VecDeque::with_capacity(MAX_FORGOTTEN),
-            hasher: RandomState::new(),
         }
     }
 
@@ -65,16 +57,8 @@ impl History {
         self.records.iter()
     }
 
-    pub fn has_forgotten(&self, id: &str) -> bool {
-        self.forgotten.contains(&self.hasher.hash_one(id))
-    }
-
     fn forget_oldest(&mut self) {
         let Some(oldest) = self.records.pop_front() else { return };
         self.bytes -= oldest.bytes();
-        if self.forgotten.len() == MAX_FORGOTTEN {
-            self.forgotten.pop_front();
-        }
-        self.forgotten.push_back(self.hasher.hash_one(&oldest.id));
     }
 }

@@ -12,6 +12,7 @@
 mod admission;
 mod client;
 mod history;
+mod ids;
 mod listener;
 mod metrics;
 mod protocol;
@@ -24,6 +25,7 @@ mod worker;
 
 pub use admission::Rules;
 pub use client::{Client, Trouble};
+pub use ids::AcceptedIds;
 pub use listener::Listener;
 pub use protocol::{Request, Running, Stage, Submission};
 pub use secrets::Token;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use unmoor_job::{Activity, JobResult};
 
 /// Every answer has this header, with a value that is new at each start of the worker. A request that has another value is
-/// refused, since this worker cannot know whether the earlier one has run it.
+/// refused. That protects a client even where the file of ids has been lost with the earlier worker.
 pub const INSTANCE: &str = "unmoor-worker";
 
 /// A job file, and the flags of `unmoor run`. It is not `Debug`, since it has secrets.

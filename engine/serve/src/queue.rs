@@ -1,6 +1,7 @@
 //! The submissions that wait or run, and those that have ended. The routes add to it, and the runners take from it.
 
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
@@ -10,6 +11,7 @@ use unmoor_job::{Error, Job, JobResult, Progress, RunOptions};
 
 use crate::admission::Admitted;
 use crate::history::{History, Record};
+use crate::ids::AcceptedIds;
 use crate::metrics::Totals;
 use crate::protocol::{Running, Stage, Submission};
 
@@ -26,6 +28,7 @@ struct State {
     /// In the order of their arrival.
     unfinished: Vec<Live>,
     history: History,
+    accepted: AcceptedIds,
     last_number: u64,
     is_draining: bool,
     totals: Totals,
@@ -72,8 +75,10 @@ pub enum Refusal {
     Draining,
     #[error("another request has that id")]
     Taken,
-    #[error("a job with that id has ended, and its result is no longer kept")]
+    #[error("a job with that id was accepted earlier, and its result is no longer kept")]
     Forgotten,
+    #[error("the worker cannot write down the id: {0}")]
+    Unrecorded(ErrorKind),
     #[error("no job has that id")]
     Unknown,
 }
@@ -87,10 +92,11 @@ pub struct Load {
 }
 
 impl Queue {
-    pub fn new(max_live: usize, max_history: usize) -> Self {
+    pub fn new(max_live: usize, max_history: usize, accepted: AcceptedIds) -> Self {
         let state = State {
             unfinished: Vec::new(),
             history: History::new(max_history),
+            accepted,
             last_number: 0,
             is_draining: false,
             totals: Totals::default(),
@@ -108,12 +114,14 @@ impl Queue {
         self.state().check(id, digest, self.max_live)
     }
 
-    /// Returns whether it was new.
+    /// Returns whether it was new. It waits for the disk.
     pub fn add(&self, record: Record, admitted: Admitted) -> Result<bool, Refusal> {
         let mut state = self.state();
         if !state.check(&record.id, record.digest, self.max_live)? {
             return Ok(false);
         }
+        let recorded = state.accepted.add(&record.id);
+        recorded.map_err(|error| Refusal::Unrecorded(error.kind()))?;
         state.unfinished.push(Live {
             record,
             options: admitted.options,
@@ -276,7 +284,7 @@ impl State {
         }
         match self.history.get(id) {
             Some(record) => Ok((record, None)),
-            None if self.history.has_forgotten(id) => Err(Refusal::Forgotten),
+            None if self.accepted.contains(id) => Err(Refusal::Forgotten),
             None => Err(Refusal::Unknown),
         }
     }

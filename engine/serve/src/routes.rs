@@ -53,6 +53,13 @@ impl Service {
             hasher: RandomState::new(),
         }
     }
+
+    /// Returns whether it was new.
+    fn add(&self, record: Record, request: Request) -> Result<bool, Failure> {
+        let admitted = self.rules.admit(request);
+        let admitted = admitted.map_err(|error| Failure(StatusCode::UNPROCESSABLE_ENTITY, error.to_string()))?;
+        Ok(self.queue.add(record, admitted)?)
+    }
 }
 
 pub fn router(service: Arc<Service>, token: Option<Token>) -> Router {
@@ -140,9 +147,7 @@ async fn submit_as(
     let mut is_new = service.queue.check(&id, record.digest)?;
     if is_new {
         let admitting = service.clone();
-        let admitted = blocking(move || admitting.rules.admit(request)).await;
-        let admitted = admitted.map_err(|error| Failure(StatusCode::UNPROCESSABLE_ENTITY, error.to_string()))?;
-        is_new = service.queue.add(record, admitted)?;
+        is_new = blocking(move || admitting.add(record, request)).await?;
     }
     let mut answer = answer_after(&service.queue, &id, waiting.from, patience).await?;
     if is_new {
@@ -288,7 +293,7 @@ impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal {
             Refusal::Full => StatusCode::TOO_MANY_REQUESTS,
-            Refusal::Draining => StatusCode::SERVICE_UNAVAILABLE,
+            Refusal::Draining | Refusal::Unrecorded(_) => StatusCode::SERVICE_UNAVAILABLE,
             Refusal::Taken => StatusCode::CONFLICT,
             Refusal::Forgotten => StatusCode::GONE,
             Refusal::Unknown => StatusCode::NOT_FOUND,

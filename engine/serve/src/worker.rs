@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 use unmoor_engine::{Engine, Outcome};
 
 use crate::admission::Rules;
+use crate::ids::AcceptedIds;
 use crate::listener::Listener;
 use crate::queue::Queue;
 use crate::routes::{Service, router};
@@ -41,13 +42,13 @@ pub struct Worker {
 
 impl Worker {
     /// A worker that has not started.
-    pub fn new(engine: Engine, rules: Rules, bounds: Bounds) -> Self {
+    pub fn new(engine: Engine, rules: Rules, bounds: Bounds, accepted: AcceptedIds) -> Self {
         engine.on_release(|report| {
             if report.outcome == Outcome::Pinned {
                 tracing::warn!("loader `{}` is {report}", report.label);
             }
         });
-        let queue = Queue::new(bounds.jobs + bounds.queue, bounds.history);
+        let queue = Queue::new(bounds.jobs + bounds.queue, bounds.history, accepted);
         let service = Arc::new(Service::new(queue, engine, rules));
         Self { service, bounds }
     }

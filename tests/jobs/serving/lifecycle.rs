@@ -57,6 +57,21 @@ fn a_request_that_is_sent_again_runs_once_and_another_cannot_have_its_id() {
     assert_eq!(numbers(&workspace.path("out")), [1]);
 }
 
+#[test]
+fn a_request_that_is_sent_again_after_a_kill_does_not_run() {
+    let mut killed = Worker::start(&[]);
+    let workspace = Workspace::new();
+    let file = workspace.job_file(workspace.export("{\"n\": 1}"), "path = 'out'");
+    let text = fs::read_to_string(&file).unwrap();
+    let request = format!("PUT /jobs/night?wait=100&path={}", file.display());
+    assert_eq!(killed.ask(&request, &text).1["ok"], true);
+    killed.process.kill().and_then(|()| killed.process.wait()).unwrap();
+
+    let worker = Worker::start(&["--socket", &killed.address]);
+    assert_eq!(worker.ask(&request, &text).0, 410);
+    assert_eq!(numbers(&workspace.path("out")), [1]);
+}
+
 /// Passes requests on to the worker, and cuts off every other answer.
 fn lossy_relay(worker: &Worker, path: &Path) {
     let listener = UnixListener::bind(path).unwrap();

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -14,14 +14,14 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use unmoor_engine::Footprint;
 
-use super::watched::{Sample, Subject};
+use super::watched::{Sample, Started, Subject};
 use crate::build::Built;
 use crate::jobs::Jobs;
 
 const ROWS: u64 = 1000;
 
 pub struct Served {
-    worker: Child,
+    worker: Started,
     program: PathBuf,
     folder: PathBuf,
     job: PathBuf,
@@ -45,7 +45,7 @@ impl Served {
         let served = Self {
             job: jobs.write("job", &jobs.file_source(ROWS)?, sink)?,
             program: worker.get_program().into(),
-            worker: worker.stderr(File::create(folder.join("log"))?).spawn()?,
+            worker: Started(worker.stderr(File::create(folder.join("log"))?).spawn()?),
             folder,
             clients,
             jobs: 0,
@@ -168,7 +168,7 @@ impl Subject for Served {
             hooks: status["engine"]["counters"]["hooks"].as_u64().unwrap_or(0),
             // Only a process itself can count those.
             free_keys: 0,
-            footprint: Footprint::settled(self.worker.id())?,
+            footprint: Footprint::settled(self.worker.0.id())?,
         })
     }
 
@@ -179,17 +179,9 @@ impl Subject for Served {
         );
         let counters = &self.status()?["engine"]["counters"];
         ensure!(counters["pins"] == 0 && counters["failed_hooks"] == 0, "{counters}");
-        kill_process(Pid::from_child(&self.worker), Signal::TERM)?;
-        let status = self.worker.wait()?;
+        kill_process(Pid::from_child(&self.worker.0), Signal::TERM)?;
+        let status = self.worker.0.wait()?;
         ensure!(status.success(), "the worker's shutdown ended with {status}");
         Ok(())
-    }
-}
-
-impl Drop for Served {
-    fn drop(&mut self) {
-        if self.worker.kill().is_ok() {
-            _ = self.worker.wait();
-        }
     }
 }

@@ -7,8 +7,11 @@ use anyhow::{bail, ensure};
 use serde::{Deserialize, Serialize};
 use unmoor_engine::Footprint;
 
+/// A process that is killed when this is dropped.
+pub struct Started(pub Child);
+
 pub struct Watched {
-    process: Child,
+    process: Started,
     answers: Lines<BufReader<ChildStdout>>,
     jobs: u64,
     tally: Tally,
@@ -47,7 +50,7 @@ impl Watched {
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let answers = BufReader::new(process.stdout.take().expect("it is piped")).lines();
         Ok(Self {
-            process,
+            process: Started(process),
             answers,
             jobs: 0,
             tally: Tally::default(),
@@ -57,9 +60,13 @@ impl Watched {
 
 impl Subject for Watched {
     fn run(&mut self, jobs: u64) -> anyhow::Result<Sample> {
-        let asked = writeln!(self.process.stdin.as_ref().expect("it is piped"), "{jobs}");
+        let asked = writeln!(self.process.0.stdin.as_ref().expect("it is piped"), "{jobs}");
         let Some(Ok(answer)) = asked.ok().and_then(|()| self.answers.next()) else {
-            bail!("the worker crashed after {} jobs: {}", self.jobs, self.process.wait()?);
+            bail!(
+                "the worker crashed after {} jobs: {}",
+                self.jobs,
+                self.process.0.wait()?
+            );
         };
         self.tally = serde_json::from_str(&answer)?;
         self.jobs += jobs;
@@ -67,7 +74,7 @@ impl Subject for Watched {
             jobs: self.jobs,
             hooks: self.tally.hooks,
             free_keys: self.tally.free_keys,
-            footprint: Footprint::settled(self.process.id())?,
+            footprint: Footprint::settled(self.process.0.id())?,
         })
     }
 
@@ -75,16 +82,16 @@ impl Subject for Watched {
         if let Some(first) = &self.tally.first_fault {
             bail!("{} jobs went wrong; the first: {first}", self.tally.faults);
         }
-        let status = self.process.wait()?;
+        let status = self.process.0.wait()?;
         ensure!(status.success(), "the worker's shutdown ended with {status}");
         Ok(())
     }
 }
 
-impl Drop for Watched {
+impl Drop for Started {
     fn drop(&mut self) {
-        if self.process.kill().is_ok() {
-            _ = self.process.wait();
+        if self.0.kill().is_ok() {
+            _ = self.0.wait();
         }
     }
 }

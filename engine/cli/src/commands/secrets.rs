@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::ensure;
-
-/// The endings of the names of parameters that are secret.
-const SECRET_WORDS: [&str; 4] = ["PASSWORD", "PWD", "SECRET", "TOKEN"];
+use unmoor_job::is_secret;
 
 /// A connection string that has a variable in the place of each secret.
 #[derive(Default)]
@@ -61,10 +59,7 @@ impl Public {
         let name = name
             .to_uppercase()
             .replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-        SECRET_WORDS
-            .iter()
-            .any(|word| name.ends_with(word))
-            .then(|| self.variable(&name))
+        is_secret(&name).then(|| self.variable(&name))
     }
 
     fn variable(&mut self, name: &str) -> String {
@@ -106,6 +101,10 @@ mod tests {
             (
                 "db://h/?how=A_TOKEN%3At,B:c&app=token",
                 "db://h/?how=A_TOKEN:${DB_A_TOKEN},B:c&app=token",
+            ),
+            (
+                "db://h?apikey=k&authSource=a",
+                "db://h?apikey=${DB_APIKEY}&authSource=a",
             ),
             ("db://u@[::1]:1,h/shop", "db://u@[::1]:1,h/shop"),
             ("a:b@c.json", "a:b@c.json"),

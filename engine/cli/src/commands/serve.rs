@@ -5,17 +5,16 @@ use std::fs::DirBuilder;
 use std::net::SocketAddr;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 use std::{env, thread};
 
 use anyhow::Context;
 use clap::value_parser;
-use unmoor::shell::{Exit, Loading, limits, places, signals, terminal};
-use unmoor_engine::{Engine, Outcome};
+use unmoor::shell::{Exit, Loading, limits, places, shut_down, signals, terminal};
+use unmoor_engine::Engine;
 use unmoor_job::RunOptions;
-use unmoor_serve::{Bounds, Listener, Rules, Tls, Token, Worker};
+use unmoor_serve::{AcceptedIds, Bounds, Listener, Rules, Tls, Token, Worker};
 
 /// The variables that a worker keeps without being asked to. They name places and settings, and hold no secret.
 const KEPT_NAMES: [&str; 11] = [
@@ -54,6 +53,9 @@ pub struct Serve {
     /// The certificate's key
     #[arg(long, value_name = "PEM", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Keep the ids of accepted requests in this file, so that none runs twice after a restart [default: beside the socket]
+    #[arg(long, value_name = "FILE")]
+    id_file: Option<PathBuf>,
     /// Run this many jobs at once [default: the number of cores]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
     jobs: Option<u32>,
@@ -95,7 +97,7 @@ impl Serve {
             queue: self.queue as usize,
             history: self.history as usize,
         };
-        let worker = Worker::new(engine.clone(), rules, bounds);
+        let worker = Worker::new(engine.clone(), rules, bounds, self.accepted_ids()?);
         stop_on_signals(&worker)?;
         terminal::note(format!(
             "listening on {}, for {} at once",
@@ -104,11 +106,7 @@ impl Serve {
         ));
         worker.serve(listener)?;
 
-        for report in engine.shutdown(Duration::from_secs(30)) {
-            if report.outcome != Outcome::Unloaded {
-                terminal::note(format!("at shutdown, {} is {report}", report.label));
-            }
-        }
+        shut_down(&engine, |_| true);
         Ok(Exit::Success)
     }
 
@@ -167,17 +165,30 @@ impl Serve {
             let tls = files.map(|(chain, key)| Tls::read(chain, key)).transpose()?;
             return Listener::tcp(address, Token::read(token_file)?, tls);
         }
-        let path = self
-            .socket
-            .clone()
-            .or_else(places::socket)
-            .context("there is no home folder: give `--socket`")?;
-        if let Some(folder) = path.parent() {
-            let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-            made.with_context(|| format!("cannot make the folder {}", folder.display()))?;
-        }
+        let path = places::socket(self.socket.as_deref())?;
+        make_folder_of(&path)?;
         Listener::unix(&path)
     }
+
+    fn accepted_ids(&self) -> anyhow::Result<AcceptedIds> {
+        let socket = || places::socket(self.socket.as_deref());
+        let path = match (&self.id_file, self.listen) {
+            (Some(path), _) => path.clone(),
+            (None, None) => socket()?.with_added_extension("ids"),
+            (None, Some(address)) => socket()
+                .ok()
+                .context("there is no home folder: give `--id-file`")?
+                .with_file_name(format!("{address}.ids")),
+        };
+        make_folder_of(&path)?;
+        AcceptedIds::open(&path).with_context(|| format!("cannot keep ids in {}: give `--id-file`", path.display()))
+    }
+}
+
+fn make_folder_of(file: &Path) -> anyhow::Result<()> {
+    let Some(folder) = file.parent() else { return Ok(()) };
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    made.with_context(|| format!("cannot make the folder {}", folder.display()))
 }
 
 fn stop_on_signals(worker: &Worker) -> std::io::Result<()> {

@@ -5,7 +5,6 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use anyhow::Context;
 use unmoor::shell::batch::{Batch, Flags, Lines, Place};
 use unmoor::shell::{Exit, activity, places, terminal};
 use unmoor_job::{Error, Job, JobResult};
@@ -89,8 +88,7 @@ impl Submit {
         if let Some((url, token_file)) = self.url.as_ref().zip(self.token_file.as_ref()) {
             return Client::tcp(url, Token::read(token_file)?, self.ca_file.as_deref());
         }
-        let path = self.socket.clone().or_else(places::socket);
-        Client::unix(&path.context("there is no home folder: give `--socket`")?)
+        Client::unix(&places::socket(self.socket.as_deref())?)
     }
 
     /// It has only those of this process's variables that the job names.

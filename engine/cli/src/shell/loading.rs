@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use unmoor_engine::{Config, Limits};
+use unmoor_engine::{Config, Engine, Limits, Outcome, Report};
 
-use super::places;
+use super::{places, terminal};
 
 /// Options of every command that loads connectors.
 #[derive(Args)]
@@ -37,4 +37,13 @@ pub fn limits(seconds: Option<u64>, mebibytes: Option<u32>) -> Limits {
     limits.time = seconds.map(Duration::from_secs);
     limits.memory = mebibytes.map(|mebibytes| u64::from(mebibytes) << 20);
     limits
+}
+
+/// Shuts `engine` down, and names each loader that stays, if that `is_news`.
+pub fn shut_down(engine: &Engine, is_news: impl Fn(&Report) -> bool) {
+    for report in engine.shutdown(Duration::from_secs(30)) {
+        if report.outcome != Outcome::Unloaded && is_news(&report) {
+            terminal::note(format!("at shutdown, {} is {report}", report.label));
+        }
+    }
 }

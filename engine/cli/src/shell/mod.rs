@@ -13,6 +13,6 @@ pub mod terminal;
 mod values;
 
 pub use exit::Exit;
-pub use loading::{Loading, limits};
+pub use loading::{Loading, limits, shut_down};
 pub use run::Run;
 pub use values::{Values, refuse_address};

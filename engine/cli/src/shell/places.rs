@@ -3,6 +3,8 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
+
 /// Where connectors are looked for by name, in order.
 pub fn search_path() -> Vec<PathBuf> {
     let listed = env::var_os("UNMOOR_PATH").unwrap_or_default();
@@ -23,12 +25,14 @@ pub fn installed() -> Option<PathBuf> {
     )
 }
 
-/// The worker's socket, unless a flag names another. Unlike `XDG_RUNTIME_DIR`, the home folder is the same under cron.
-pub fn socket() -> Option<PathBuf> {
+/// The worker's socket, unless a flag has `given` another. Unlike `XDG_RUNTIME_DIR`, the home folder is the same under cron.
+pub fn socket(given: Option<&Path>) -> anyhow::Result<PathBuf> {
     let named = env::var_os("UNMOOR_SOCKET").filter(|path| !path.is_empty());
-    named
-        .map(PathBuf::from)
-        .or_else(|| Some(env::home_dir()?.join(".local/state/unmoor/worker.sock")))
+    if let Some(path) = given.or(named.as_deref().map(Path::new)) {
+        return Ok(path.to_owned());
+    }
+    let home = env::home_dir().context("there is no home folder: give `--socket`")?;
+    Ok(home.join(".local/state/unmoor/worker.sock"))
 }
 
 /// The folder above this program's `bin`.

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use unmoor_engine::{Engine, Outcome};
+use unmoor_engine::Engine;
 use unmoor_job::{Error, Job, JobResult, Mode, Progress, RunOptions};
 
+use super::activity;
 use super::batch::{Batch, Flags, Lines, Place};
 use super::exit::Exit;
-use super::loading::{Loading, limits};
-use super::{activity, terminal};
+use super::loading::{Loading, limits, shut_down};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -85,14 +84,9 @@ impl Run {
         };
         batch.drive(at_once, || runners.work(), || runners.lines());
 
-        for report in engine.shutdown(Duration::from_secs(30)) {
-            // A job's own loader, labelled with its number, has had its line already.
-            let is_shared = report.label.parse::<u64>().is_err();
-            let is_silenced = flags.is_quiet() && batch.is_successful();
-            if report.outcome != Outcome::Unloaded && is_shared && !is_silenced {
-                terminal::note(format!("at shutdown, {} is {report}", report.label));
-            }
-        }
+        let is_silenced = flags.is_quiet() && batch.is_successful();
+        // A job's own loader, labelled with its number, has had its line already.
+        shut_down(&engine, |report| !is_silenced && report.label.parse::<u64>().is_err());
         Ok(batch.end(Some(engine.counters())))
     }
 

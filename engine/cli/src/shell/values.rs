@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use unmoor_job::{Error, Given, Job};
+use unmoor_job::{Error, Given, Job, without_passwords};
 
 /// A file's job and its text, or what is wrong with it.
 type Read = Result<(Job, String), Error>;
@@ -76,7 +76,7 @@ impl Values {
 pub fn refuse_address(file: &Path) -> anyhow::Result<()> {
     let text = file.to_string_lossy();
     let has_login = text.split_once('@').is_some_and(|(login, _)| login.contains(':'));
-    let is_address = text.contains("://") || has_login || text.to_lowercase().contains("password=");
+    let is_address = text.contains("://") || has_login || without_passwords(&text) != text;
     ensure!(
         !is_address || file.exists(),
         "that is a connection string, where a job file is needed: `unmoor init CONNECTION_STRING` writes one for it"
