@@ -39,6 +39,12 @@ impl Config {
         Self { cache, ..self }
     }
 
+    /// Turns [`Settings::reset`] on or off.
+    pub fn reset(mut self, reset: bool) -> Self {
+        self.settings.reset = reset;
+        self
+    }
+
     /// Turns isolation on or off for every job. [`Engine::isolated`](crate::Engine::isolated) does it for some.
     pub fn isolate(self, isolate: bool) -> Self {
         Self { isolate, ..self }

@@ -45,5 +45,5 @@ pub use status::{Counters, Status};
 pub use unmoor_spi::host::{
     ConnectorInfo, ConnectorKind, ConnectorSpec, Crash, DanglingPointer, Effect, HookReport, HookResult, Lease,
     LeaseStatus, LibraryInfo, Limits, LoadError, Loader, LoaderState, LoaderStatus, Manifest, Outcome, PlainLibrary,
-    Released, Report, RetiredThread, Root, RootKind, Settings, Tied, Unfit, Usage, name_crashes,
+    Released, Report, Reset, RetiredThread, Root, RootKind, Settings, Tied, Unfit, Usage, name_crashes,
 };

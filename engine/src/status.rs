@@ -12,7 +12,7 @@ pub struct Status {
     pub loaders: Vec<LoaderStatus>,
     /// Totals since the engine was made.
     pub counters: Counters,
-    /// The memory of the unmapped copies that are kept for later loads, which the process's RSS does not show.
+    /// The memory of the copies and the reset images that are kept for later loads. The process's RSS shows only a part of it.
     pub kept_bytes: u64,
 }
 
@@ -30,6 +30,9 @@ pub struct Counters {
     pub fallbacks: u64,
     /// Loaders unloaded, at once or after being pinned.
     pub unloads: u64,
+    /// Images of those that were reset in place, and not unmapped.
+    #[serde(default)]
+    pub resets: u64,
     /// Releases that ended pinned.
     pub pins: u64,
     /// Isolated loaders whose processes crashed, exited, or were ended.
@@ -60,6 +63,7 @@ impl Counters {
             ("unmoor_swept_bytes_total", self.swept_bytes),
             ("unmoor_fallbacks_total", self.fallbacks),
             ("unmoor_crashes_total", self.crashes),
+            ("unmoor_resets_total", self.resets),
         ]
         .into_iter()
     }
@@ -69,6 +73,7 @@ impl Counters {
         &mut self,
         Report {
             outcome,
+            resets,
             hooks,
             swept,
             crash,
@@ -76,6 +81,7 @@ impl Counters {
         }: &Report,
     ) {
         self.unloads += u64::from(*outcome == Outcome::Unloaded);
+        self.resets += resets.iter().filter(|reset| reset.obstacle.is_none()).count() as u64;
         self.pins += u64::from(*outcome == Outcome::Pinned);
         self.crashes += u64::from(crash.is_some());
         self.hooks += hooks.len() as u64;

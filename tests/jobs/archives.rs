@@ -106,6 +106,11 @@ fn a_dump_gives_long_names_whole_and_views_that_it_has_the_rows_of_and_no_users(
     assert_eq!([tables(&format!("dump/{name}")), tables("roles")], [[long.as_str()]; 2]);
     assert_eq!(tables("views"), ["view"]);
 
+    workspace.write(&format!("dump/{name}/lost.metadata.json"), "{}");
+    let (status, ended) = by_table(&mut workspace.job(&format!("path = 'dump/{name}'\ncollections = '*'"), EACH));
+    assert_ne!(status, 0);
+    assert_contains(&ended["lost"]["error"], &["lost.bson"]);
+
     workspace.write("dump/oplog.bson", "");
     workspace.fail(
         "path = 'dump'\ncollections = '*'",

@@ -190,6 +190,10 @@ fn tables_may_share_a_target_unless_one_would_replace_anothers_rows() {
         "c"
     );
     assert_eq!(loaded(&format!("{MIRROR}[tables.a.source]\ncollection = 'b'")), "bc");
+    assert_eq!(loaded(&format!("{MIRROR}[tables.a.sink]\npath = 'all/../lake/b'")), "c");
+    std::os::unix::fs::symlink("lake/not_yet", workspace.path("link")).unwrap();
+    let linked = "[tables.a.sink]\npath = 'link'\n[tables.b.sink]\npath = 'lake/not_yet'";
+    assert_eq!(loaded(&format!("{MIRROR}{linked}")), "c");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use unmoor_engine::{Config, Engine, Lease, Loader, Outcome, Report, RootKind};
 use unmoor_fixtures::Probe;
 
 use crate::build::{output, unmoor};
-use crate::process::{footprint, is_apart};
+use crate::process::{footprint, is_apart, is_resetting};
 
 pub const PATIENCE: Duration = Duration::from_secs(120);
 pub const IS_ARM: bool = cfg!(target_arch = "aarch64");
@@ -17,7 +17,8 @@ pub fn config() -> Config {
     let mut config = Config::default()
         .search_in(output().join("examples"))
         .search_in(output())
-        .isolate(is_apart());
+        .isolate(is_apart())
+        .reset(is_resetting());
     // The grace is what users get, unless a wrapper such as valgrind slows everything down.
     if std::env::var_os("UNMOOR_TEST_WRAPPER").is_some() {
         config.settings.grace = Duration::from_secs(60);

@@ -24,7 +24,24 @@ macro_rules! isolated {
     )*};
 }
 
-/// As [`isolated!`], with two tests for each. In one, the engines of `loaders` give each loader a process of its own.
+/// As [`isolated!`], with two tests for each. In one, the engines of `loaders` reset images in place.
+#[macro_export]
+macro_rules! in_both_modes {
+    ($($(#[$attribute:meta])* fn $name:ident() $body:block)*) => {$(
+        fn $name() $body
+
+        mod $name {
+            $crate::isolated! {
+                $(#[$attribute])*
+                fn unmapped() { super::$name() }
+                $(#[$attribute])*
+                fn reset() { $crate::process::reset_images(); super::$name() }
+            }
+        }
+    )*};
+}
+
+/// As [`in_both_modes!`], with a third test in which each loader has a process of its own.
 #[macro_export]
 macro_rules! in_both_placements {
     ($($(#[$attribute:meta])* fn $name:ident() $body:block)*) => {$(
@@ -34,6 +51,7 @@ macro_rules! in_both_placements {
         mod $name {
             $crate::isolated! {
                 fn in_process() { super::$name() }
+                fn reset() { $crate::process::reset_images(); super::$name() }
                 fn apart() { $crate::process::place_apart(); super::$name() }
             }
         }
@@ -49,6 +67,17 @@ pub fn place_apart() {
 
 pub fn is_apart() -> bool {
     IS_APART.load(Ordering::Relaxed)
+}
+
+static IS_RESETTING: AtomicBool = AtomicBool::new(false);
+
+/// Has this test's images reset in place.
+pub fn reset_images() {
+    IS_RESETTING.store(true, Ordering::Relaxed);
+}
+
+pub fn is_resetting() -> bool {
+    IS_RESETTING.load(Ordering::Relaxed)
 }
 
 pub fn isolate(path: &str, test: impl FnOnce()) {
@@ -126,9 +155,10 @@ pub fn events() -> Vec<String> {
         .collect()
 }
 
-/// This process's, with the images of its guests. It has their copies itself.
+/// This process's, with the images of its guests. It has their copies itself. An image that has been reset does not count.
 pub fn footprint() -> Footprint {
     let mut own = Footprint::settled(std::process::id()).unwrap();
+    own.images -= unmoor_spi::host::dormant_files();
     for guest in guests().into_iter().filter_map(|guest| Footprint::of(guest).ok()) {
         own.images += guest.images;
     }

@@ -14,7 +14,7 @@ use unmoor_engine::LoaderState;
 use unmoor_fixtures::feeds::{Archive, Echo, Feed, Oracle};
 use unmoor_spi::{Handle, Items};
 use unmoor_tests::process::events;
-use unmoor_tests::{eventually, in_both_placements, isolated};
+use unmoor_tests::{eventually, in_both_modes, in_both_placements};
 
 use crate::*;
 
@@ -124,7 +124,8 @@ in_both_placements! {
         assert_unloaded(&report);
         let hooks: Vec<_> = report.hooks.iter().map(|hook| &hook.name).collect();
         assert_eq!(hooks, ["say_goodbye", "RUNTIME"]);
-        assert_eq!((report.to_string(), events()), ("unloaded".into(), vec!["goodbye".into()]));
+        assert!(report.hooks.iter().all(|hook| hook.result == unmoor_engine::HookResult::Ok), "{report}");
+        assert_eq!((report.outcome, events()), (Outcome::Unloaded, vec!["goodbye".into()]));
     }
 
     fn a_connectors_own_thread_polls_the_hosts_future_within_the_hosts_runtime() {
@@ -300,7 +301,7 @@ in_both_placements! {
     }
 }
 
-isolated! {
+in_both_modes! {
     fn a_runtime_that_cannot_be_entered_fails_the_call_and_the_object_is_still_dropped() {
         struct NeedsRuntime(Arc<()>);
         impl Drop for NeedsRuntime {

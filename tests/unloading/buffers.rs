@@ -4,7 +4,7 @@ use bytes::Bytes;
 use unmoor_fixtures::interfaces::{Account, Store};
 use unmoor_spi::Handle;
 use unmoor_tests::process::events;
-use unmoor_tests::{assert_contains, eventually, isolated};
+use unmoor_tests::{assert_contains, eventually, in_both_modes};
 
 use crate::*;
 
@@ -16,7 +16,7 @@ fn store(engine: &Engine, job: &str) -> (Lease, Handle<dyn Store>) {
     (lease, store)
 }
 
-isolated! {
+in_both_modes! {
     fn a_large_buffer_stays_where_it_is_and_its_last_slice_holds_the_image() {
         let engine = engine();
         let (lease, store) = store(&engine, "job");

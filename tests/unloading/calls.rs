@@ -4,7 +4,7 @@ use std::fs;
 
 use unmoor_fixtures::host;
 use unmoor_tests::build::with_static;
-use unmoor_tests::isolated;
+use unmoor_tests::in_both_modes;
 use unmoor_tests::process::scratch;
 
 use crate::*;
@@ -59,7 +59,7 @@ fn call(engine: &Engine, library: &Path, command: &str) -> Report {
     engine.release(lease)
 }
 
-isolated! {
+in_both_modes! {
     fn descriptors_streams_mappings_threads_and_dispositions_are_undone() {
         let engine = engine();
         let library = with_static("calls.c", &scratch(), &[]);

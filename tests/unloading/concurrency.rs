@@ -11,7 +11,7 @@ use proptest::sample::Index;
 use proptest::test_runner::{RngSeed, TestRunner};
 use unmoor_fixtures::host;
 use unmoor_spi::LoaderId;
-use unmoor_tests::isolated;
+use unmoor_tests::in_both_modes;
 use unmoor_tests::process::{log, scratch};
 
 use crate::*;
@@ -97,7 +97,7 @@ fn follow(cache: bool, steps: Vec<Step>) -> Result<(), TestCaseError> {
     Ok(())
 }
 
-isolated! {
+in_both_modes! {
     fn random_sequences_agree_with_the_model() {
         let config = ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() };
         let sequences = (any::<bool>(), prop::collection::vec(any_step(), 1..40));

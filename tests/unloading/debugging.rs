@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use unmoor_tests::build::fixture;
 use unmoor_tests::process::scratch;
-use unmoor_tests::{assert_contains, isolated, or_skip, run};
+use unmoor_tests::{assert_contains, in_both_modes, or_skip, run};
 
 use crate::*;
 
@@ -63,7 +63,7 @@ fn gdb_names_a_connectors_frames_in_a_host_that_it_runs_or_attaches_to_and_in_a_
     );
 }
 
-isolated! {
+in_both_modes! {
     fn the_hosts_backtrace_names_a_connectors_frames() {
         let lease = engine().acquire("job", ["shop"]).unwrap();
         let callback = unmoor_spi::Handle::new(|_: &str| std::backtrace::Backtrace::force_capture().to_string());

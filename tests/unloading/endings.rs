@@ -6,7 +6,7 @@ use std::thread;
 use unmoor_fixtures::{host, open_latch};
 use unmoor_tests::build::{native, with_static};
 use unmoor_tests::process::scratch;
-use unmoor_tests::{eventually, isolated, run};
+use unmoor_tests::{eventually, in_both_modes, run};
 
 use crate::*;
 
@@ -21,7 +21,7 @@ fn exit_functions_and_finalisers_run_once_at_the_release_or_else_at_the_exit() {
     );
 }
 
-isolated! {
+in_both_modes! {
     fn what_a_finaliser_or_an_exit_function_does_can_pin() {
         let engine = engine();
         for command in ["putenv_in_finaliser", "putenv_at_exit"] {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use unmoor_engine::{Error, LoadError};
 use unmoor_tests::build::{fixture, native};
 use unmoor_tests::process::{events, scratch};
-use unmoor_tests::{assert_contains, isolated};
+use unmoor_tests::{assert_contains, in_both_modes};
 
 use crate::*;
 
@@ -24,7 +24,7 @@ fn name_of(lease: &Lease) -> String {
     lease.connectors()[0].manifest.name.clone()
 }
 
-isolated! {
+in_both_modes! {
     fn a_file_that_is_no_usable_connector_is_refused_by_name_before_any_code_runs() {
         let other_abi = |bytes: &mut Vec<u8>| {
             let at = bytes.windows(10).position(|window| window == b"abi=1\nspi=").unwrap();
@@ -93,7 +93,9 @@ isolated! {
         drop(old);
         unmoor_tests::eventually(|| footprint().images == 2);
     }
+}
 
+unmoor_tests::isolated! {
     fn kept_copies_stay_within_their_limit() {
         let first = engine();
         let lease = first.acquire("job", ["plain"]).unwrap();

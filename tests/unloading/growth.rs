@@ -6,7 +6,7 @@ use unmoor_engine::{Error, LoadError, LoaderState};
 use unmoor_fixtures::open_latch;
 use unmoor_tests::build::{fixture, with_static};
 use unmoor_tests::process::{events, scratch, threads_named};
-use unmoor_tests::{eventually, isolated, run};
+use unmoor_tests::{eventually, in_both_modes, run};
 
 use crate::*;
 
@@ -16,7 +16,7 @@ fn drop_with_a_hanging_hook(engine: &Engine, job: usize) -> Result<(), Error> {
         .map(|lease| drop(probe(&lease, "hang")))
 }
 
-isolated! {
+in_both_modes! {
     fn a_live_images_heap_shrinks() {
         // Each block that is left or cached keeps some pages, however large those are.
         let engine = engine();

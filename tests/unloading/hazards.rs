@@ -11,7 +11,7 @@ use unmoor_fixtures::{host, open_latch};
 use unmoor_spi::host::free_thread_keys;
 use unmoor_tests::build::{variant, with_shared, with_static};
 use unmoor_tests::process::{events, scratch, threads_named};
-use unmoor_tests::{assert_contains, eventually, isolated};
+use unmoor_tests::{assert_contains, eventually, in_both_modes};
 
 use crate::*;
 
@@ -44,7 +44,7 @@ pub fn assert_flat(connector: impl AsRef<Path>, command: &str, cycles: usize) ->
     report
 }
 
-isolated! {
+in_both_modes! {
     fn a_pruner_thread_is_a_root_until_a_hook_stops_it() {
         assert_flat("pruner", "work", 20);
         let report = cycle(&without_hooks(), "pruner", "work");

@@ -8,7 +8,7 @@ use tracing_subscriber::filter::LevelFilter;
 use unmoor_engine::PlainLibrary;
 use unmoor_tests::build::{native, unmoor};
 use unmoor_tests::process::scratch;
-use unmoor_tests::{assert_contains, isolated, root, run};
+use unmoor_tests::{assert_contains, in_both_modes, root, run};
 
 use crate::*;
 
@@ -95,7 +95,7 @@ fn a_new_project_passes_its_leak_test_and_is_pinned_without_its_hook() {
     );
 }
 
-isolated! {
+in_both_modes! {
     fn it_logs_to_the_host_from_its_constructors_on() {
         let path = scratch().join("output");
         let printer = tracing_subscriber::fmt().without_time().with_ansi(false).with_max_level(LevelFilter::INFO);

@@ -6,7 +6,7 @@ use unmoor_engine::LoaderState;
 use unmoor_fixtures::interfaces::{Keeper, Order, Refusal, Shop, Tree};
 use unmoor_spi::{CallError, Handle, Interface, LookupError, Value, interface};
 use unmoor_tests::process::{events, is_apart};
-use unmoor_tests::{assert_contains, eventually, in_both_placements, isolated};
+use unmoor_tests::{assert_contains, eventually, in_both_modes, in_both_placements};
 
 use crate::*;
 
@@ -152,7 +152,7 @@ in_both_placements! {
     }
 }
 
-isolated! {
+in_both_modes! {
     fn an_object_that_a_hook_leaves_with_the_host_holds_the_image() {
         let (engine, lease, shop) = shop();
         let shelf = Shelf::default();

@@ -8,7 +8,7 @@ use std::process::Command;
 use unmoor_fixtures::host;
 use unmoor_tests::build::{compile, native, unmoor, variant, with_shared, with_static};
 use unmoor_tests::process::scratch;
-use unmoor_tests::{assert_contains, isolated, or_skip, run};
+use unmoor_tests::{assert_contains, in_both_modes, or_skip, run};
 
 use crate::overlap::unload_and_carry_on;
 use crate::*;
@@ -176,7 +176,7 @@ fn gdb_breaks_in_a_private_library_and_names_its_caller() {
     );
 }
 
-isolated! {
+in_both_modes! {
     fn jobs_that_overlap_make_tls_connections_with_the_systems_openssl() {
         let Some(connector) = with_openssl(&scratch()) else { return };
         assert_overlaps(&connector, "libcrypto", &[("work", "0"), ("provider", "0"), ("work", "0")]);
@@ -255,6 +255,7 @@ isolated! {
         assert_eq!(probe(&next, "parent"), rustix::process::getpgrp().to_string());
         engine.release(next);
         assert_unloaded(&engine.release(running));
+        engine.shutdown(PATIENCE);
         assert!(!maps().contains("libcounter"));
     }
 

@@ -8,7 +8,7 @@ use unmoor_engine::{Error, HookResult, LoadError, LoaderState};
 use unmoor_fixtures::open_latch;
 use unmoor_tests::build::fixture;
 use unmoor_tests::process::{events, log, scratch, threads_named};
-use unmoor_tests::{assert_contains, eventually, in_both_placements, isolated};
+use unmoor_tests::{assert_contains, eventually, in_both_modes, in_both_placements};
 
 use crate::*;
 
@@ -122,7 +122,7 @@ in_both_placements! {
     }
 }
 
-isolated! {
+in_both_modes! {
     fn a_childs_hook_stops_its_own_pool_and_not_the_same_pool_in_its_parent() {
         let engine = engine();
         let lease = engine.acquire("job", ["pool-user"]).unwrap();

@@ -10,7 +10,7 @@ use unmoor_fixtures::{host, open_latch};
 use unmoor_spi::CallError;
 use unmoor_tests::build::{native, with_object};
 use unmoor_tests::process::{events, scratch};
-use unmoor_tests::{assert_contains, eventually, isolated};
+use unmoor_tests::{assert_contains, eventually, in_both_modes};
 
 use crate::*;
 
@@ -19,7 +19,7 @@ fn use_up_descriptors() -> Vec<File> {
     std::iter::from_fn(|| File::open("/dev/null").ok()).collect()
 }
 
-isolated! {
+in_both_modes! {
     fn a_limit_on_file_sizes_is_an_error() {
         let engine = engine();
         host::reset(libc::SIGXFSZ);

@@ -14,7 +14,7 @@ use tracing_subscriber::{Layer, Registry, fmt, reload};
 use unmoor_fixtures::open_latch;
 use unmoor_tests::build::{fixture, variant};
 use unmoor_tests::process::scratch;
-use unmoor_tests::{assert_contains, eventually, in_both_placements, isolated};
+use unmoor_tests::{assert_contains, eventually, in_both_modes, in_both_placements};
 
 use crate::*;
 
@@ -74,7 +74,7 @@ in_both_placements! {
     }
 }
 
-isolated! {
+in_both_modes! {
     fn the_hosts_own_events_keep_the_targets_that_filters_name() {
         let path = scratch().join("output");
         tracing_subscriber::fmt().without_time().with_ansi(false).with_level(false).with_writer(File::create(&path).unwrap()).init();
@@ -101,7 +101,7 @@ isolated! {
     }
 }
 
-isolated! {
+in_both_modes! {
     fn a_guest_cannot_fill_the_subscriber_with_spans() {
         static RECORDS: AtomicUsize = AtomicUsize::new(0);
         static DEEPEST: AtomicUsize = AtomicUsize::new(0);

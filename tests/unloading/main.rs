@@ -30,6 +30,7 @@ mod pins;
 mod plain;
 mod records;
 mod released;
+mod resetting;
 mod retiring;
 mod separate;
 mod shapes;

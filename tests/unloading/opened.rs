@@ -5,7 +5,7 @@ use std::fs;
 
 use unmoor_spi::host::{UnmappedRanges, fork_and_wait};
 use unmoor_tests::build::{native, with_shared, with_static};
-use unmoor_tests::isolated;
+use unmoor_tests::in_both_modes;
 use unmoor_tests::process::scratch;
 
 use crate::*;
@@ -46,7 +46,7 @@ fn two_versions() {
     }
 }
 
-isolated! {
+in_both_modes! {
     fn a_copy_serves_again_with_fresh_state_until_its_name_leads_to_another_file() {
         let near = scratch().join("near");
         fs::create_dir(&near).unwrap();

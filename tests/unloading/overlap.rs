@@ -8,7 +8,7 @@ use std::thread;
 
 use unmoor_fixtures::host;
 use unmoor_spi::host::{Quarantine, UnmappedRanges};
-use unmoor_tests::isolated;
+use unmoor_tests::in_both_modes;
 use unmoor_tests::process::scratch;
 
 use crate::*;
@@ -100,7 +100,7 @@ fn assert_all_unload(commands: &[&str], jobs: usize) {
     }
 }
 
-isolated! {
+in_both_modes! {
     fn pages_are_ordinary_again_and_fixed_mappings_are_gone() {
         let blocks = ["guard_page", "read_only_page", "secret_page", "map_over_block"];
         assert_all_unload(&[&blocks[..], &["map_fixed", "map_fixed_around_own", "move_fixed", "thread_on_static_stack"]].concat(), 10);

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use libc::*;
 use unmoor_tests::build::with_object;
-use unmoor_tests::{assert_contains, isolated, root, run};
+use unmoor_tests::{assert_contains, in_both_modes, root, run};
 
 use crate::*;
 
@@ -48,7 +48,7 @@ fn each_function_in_the_table_pins_or_is_an_effect() {
     }
 }
 
-isolated! {
+in_both_modes! {
     fn calls_that_pin_by_their_arguments() {
         let engine = engine();
         let assert_pins = |command: &str, name: &str| {

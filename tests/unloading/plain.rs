@@ -15,7 +15,7 @@ use unmoor_records::arrow_schema::DataType;
 use unmoor_spi::LookupError;
 use unmoor_tests::build::{compile, native, unmoor, with_static};
 use unmoor_tests::process::{events, scratch};
-use unmoor_tests::{assert_contains, isolated, run};
+use unmoor_tests::{assert_contains, in_both_modes, run};
 
 use crate::*;
 
@@ -50,7 +50,7 @@ fn version(lease: &Lease) -> c_int {
     unsafe { lease.symbol::<Number>("plain_version").unwrap()() }
 }
 
-isolated! {
+in_both_modes! {
     fn a_plain_library_loads_only_on_request_and_each_job_has_its_own() {
         let engine = engine();
         let path = build(&scratch(), 1, &[]);

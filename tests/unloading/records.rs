@@ -4,7 +4,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
 use arrow_array::{ArrayRef, RecordBatch};
 use unmoor_records::{Batch, Reader, Writer};
-use unmoor_tests::{eventually, isolated};
+use unmoor_tests::{eventually, in_both_modes};
 
 use crate::*;
 
@@ -16,7 +16,7 @@ fn read(lease: &Lease) -> (RecordBatch, u64) {
     )
 }
 
-isolated! {
+in_both_modes! {
     fn a_child_or_a_dictionary_alone_holds_the_image_and_a_schema_is_a_copy() {
         type Part = fn(&RecordBatch) -> ArrayRef;
         let parts: [(Part, &str); 2] = [

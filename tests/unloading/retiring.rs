@@ -7,7 +7,7 @@ use unmoor_fixtures::interfaces::Keeper;
 use unmoor_fixtures::record;
 use unmoor_spi::Handle;
 use unmoor_tests::process::events;
-use unmoor_tests::{eventually, isolated};
+use unmoor_tests::{eventually, in_both_modes};
 
 use crate::hazards::assert_flat;
 use crate::overlap::unload_and_carry_on;
@@ -22,7 +22,7 @@ fn willing(engine: &Engine, job: &str, commands: &[&str]) -> Lease {
     lease
 }
 
-isolated! {
+in_both_modes! {
     fn the_pools_of_rayon_smol_and_futures_timer_leave_nothing() {
         let report = assert_flat("idle-pools", "work", 100);
         assert_eq!(report.hooks.iter().map(|hook| &*hook.name).collect::<Vec<_>>(), ["idle_pools:7", "RetireIdleThreads"]);

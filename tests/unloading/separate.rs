@@ -17,7 +17,7 @@ use unmoor_fixtures::host;
 use unmoor_fixtures::sqlite::{Database, JOURNAL_MODES};
 use unmoor_tests::build::{native, with_static};
 use unmoor_tests::process::scratch;
-use unmoor_tests::{eventually, isolated, root};
+use unmoor_tests::{eventually, in_both_modes, root};
 
 use crate::*;
 
@@ -164,7 +164,7 @@ fn waiting_for(file: &Path) -> usize {
         .count()
 }
 
-isolated! {
+in_both_modes! {
     fn a_lock_excludes_other_jobs_and_the_host_until_a_close_or_the_end() {
         let script = "a open 0 0 2, b open 0 0 2, h open 0 0 2, a lock 0 1, b lock 0 0, h lock 0 0
                       a open 1 0 0, a close 1, b lock 0 1, a lock 0 1, b end, h lock 0 1, h close 0";

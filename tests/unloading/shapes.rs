@@ -16,7 +16,7 @@ use unmoor_fixtures::shapes::{All, CHECKS, Hoarder, Shapes, Tally};
 use unmoor_spi::Handle;
 use unmoor_tests::build::compile;
 use unmoor_tests::process::scratch;
-use unmoor_tests::{assert_contains, in_both_placements, isolated};
+use unmoor_tests::{assert_contains, in_both_modes, in_both_placements};
 
 use crate::*;
 
@@ -170,7 +170,7 @@ in_both_placements! {
     }
 }
 
-isolated! {
+in_both_modes! {
     fn an_object_that_borrows_and_is_leaked_pins_the_job_that_has_it() {
         let engine = hasty(|_| ());
         let lease = engine.acquire("job", ["shapes"]).unwrap();

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use libc::{SIGPIPE, SIGUSR1};
 use unmoor_fixtures::host::{SIGNALS, disposition, handle, handle_over, raise};
-use unmoor_tests::isolated;
+use unmoor_tests::in_both_modes;
 
 use crate::*;
 
@@ -29,7 +29,7 @@ fn assert_all_hear<'a>(leases: impl IntoIterator<Item = &'a Lease> + Clone) {
     assert_eq!(counts().collect::<Vec<_>>(), expected);
 }
 
-isolated! {
+in_both_modes! {
     fn the_hosts_handler_is_back_whatever_the_order_of_release() {
         handle(SIGUSR1);
         let engine = engine();

@@ -3,7 +3,7 @@
 use unmoor_engine::HookResult;
 use unmoor_fixtures::interfaces::Keeper;
 use unmoor_tests::process::{events, scratch};
-use unmoor_tests::{in_both_placements, isolated};
+use unmoor_tests::{in_both_modes, in_both_placements};
 
 use crate::*;
 
@@ -76,7 +76,7 @@ in_both_placements! {
     }
 }
 
-isolated! {
+in_both_modes! {
     fn a_thread_of_the_hosts_can_end_after_the_statics_that_its_thread_locals_use() {
         let in_thread = || {
             let lease = hasty(|_| ()).acquire("job", ["lazy"]).unwrap();

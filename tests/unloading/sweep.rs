@@ -7,12 +7,12 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use unmoor_fixtures::host;
 use unmoor_tests::process::scratch;
-use unmoor_tests::{eventually, isolated};
+use unmoor_tests::{eventually, in_both_modes};
 
 use crate::overlap::unload_and_carry_on;
 use crate::*;
 
-isolated! {
+in_both_modes! {
     fn a_file_left_open_is_flushed() {
         std::env::set_current_dir(scratch()).unwrap();
         let engine = engine();

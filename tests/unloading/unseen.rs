@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use unmoor_fixtures::host;
 use unmoor_tests::build::{native, with_object, with_shared, with_static};
 use unmoor_tests::process::scratch;
-use unmoor_tests::{eventually, isolated};
+use unmoor_tests::{eventually, in_both_modes};
 
 use crate::*;
 
@@ -56,7 +56,7 @@ fn places_with_the_secret() -> Vec<String> {
         .collect()
 }
 
-isolated! {
+in_both_modes! {
     fn what_glibc_allocates_for_its_caller_is_swept_unless_it_was_freed() {
         let engine = engine();
         let connector = unseen();

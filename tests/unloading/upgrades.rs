@@ -9,7 +9,7 @@ use std::thread;
 use unmoor_spi::LoaderId;
 use unmoor_tests::build::fixture;
 use unmoor_tests::process::{events, scratch};
-use unmoor_tests::{assert_contains, eventually, in_both_placements, isolated};
+use unmoor_tests::{assert_contains, eventually, in_both_modes, in_both_placements};
 
 use crate::*;
 
@@ -135,7 +135,7 @@ in_both_placements! {
     }
 }
 
-isolated! {
+in_both_modes! {
     fn repointing_a_symlink_replaces_the_shared_loaders_that_it_led_to() {
         for (cache, shared) in [(true, 2), (false, 1)] {
             let engine = Engine::new(Config::default().search_in(scratch().join("current")).cache(cache));

@@ -1,5 +1,6 @@
 //! The options that say which database a job uses. The source and the sink have the same.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
@@ -124,6 +125,31 @@ impl Settings {
         if self.file.as_ref().is_some_and(|file| !file.exists()) {
             self.options[0].1 = ":memory:".to_owned();
         }
+    }
+
+    /// The parts of its options that say which database it is, and not how to reach that.
+    pub fn whereabouts(&self) -> BTreeSet<String> {
+        const ENDINGS: [&str; 9] = [
+            "host", "hostaddr", "port", "service", "db", "dbname", "database", "catalog", "schema",
+        ];
+        let (_, address) = &self.options[0];
+        let (place, parameters) = match address.split_once('?') {
+            Some(parts) => parts,
+            None if address.contains('=') && !address.contains("://") => ("", address.as_str()),
+            None => (address.as_str(), ""),
+        };
+        let given = parameters
+            .split(['&', ';', ' '])
+            .filter_map(|pair| pair.split_once('='));
+        let options = self.options.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let locates = |(key, _): &(&str, &str)| ENDINGS.iter().any(|ending| key.to_lowercase().ends_with(ending));
+        let pairs = given
+            .chain(options)
+            .filter(locates)
+            .map(|(key, value)| format!("{key}={value}"));
+        let without_login = place.rsplit('@').next().unwrap_or(place);
+        let without_scheme = without_login.rsplit("://").next().unwrap_or(without_login);
+        pairs.chain([without_scheme.to_owned()]).collect()
     }
 
     /// What messages call the driver.

@@ -77,7 +77,10 @@ fn of_archive(options: &Options, file: &Section) -> Result<Vec<Table>, Error> {
 
 fn of_folder(folder: &Path) -> Result<Vec<Table>, Error> {
     let failed = |problem| Error::failed(format!("{}: {problem}", folder.display()));
-    let entries = entries(folder).map_err(|error| failed(error.to_string()))?;
+    let mut entries = entries(folder).map_err(|error| failed(error.to_string()))?;
+    // Their jobs fail. Otherwise a folder that was copied in part would load without a word.
+    let missing: Vec<_> = entries.iter().filter_map(|path| missing_dump(path)).collect();
+    entries.extend(missing);
     let mut all = Vec::<Table>::new();
     for path in &entries {
         let Some(name) = dumped_name(path) else { continue };
@@ -107,6 +110,20 @@ fn entries(folder: &Path) -> io::Result<BTreeSet<PathBuf>> {
 
 fn has_dumps(folder: &Path) -> bool {
     entries(folder).is_ok_and(|paths| paths.iter().any(|path| dumped_name(path).is_some()))
+}
+
+/// The dump that belongs to this file of metadata, if that is not there. A view has none.
+fn missing_dump(metadata: &Path) -> Option<PathBuf> {
+    let file = metadata.file_name()?.to_str()?;
+    let (stem, packing) = file.rsplit_once(".metadata.json")?;
+    let dumps = |stem: &str| DUMP_ENDINGS.map(|ending| metadata.with_file_name(format!("{stem}{ending}")));
+    let mut possible = dumps(stem).into_iter().chain(dumps(&format!("system.buckets.{stem}")));
+    if !["", ".gz"].contains(&packing) || possible.any(|dump| dump.exists()) {
+        return None;
+    }
+    let description = Section::whole(metadata.to_owned()).json().unwrap_or_default();
+    let is_view = description["options"]["viewOn"].is_string();
+    (!is_view).then(|| metadata.with_file_name(format!("{stem}.bson{packing}")))
 }
 
 /// The name of the collection that a file is the dump of, if it is one.

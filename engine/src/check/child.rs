@@ -45,7 +45,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub(super) enum Event {
     /// What the child is about to do, which is where a crash would be.
     Doing(String),
-    Released(Report),
+    Released(Box<Report>),
     Sampled(Reading),
     NotLoaded(String),
     Failed(String),
@@ -117,6 +117,7 @@ impl Run {
             isolate: check.isolate,
             ..Config::default()
         };
+        config.settings.reset = check.reset;
         config.settings.run_hooks = check.run_hooks;
         config.settings.allow_writable = check.allow_writable;
         let engine = Engine::new(config);
@@ -284,7 +285,7 @@ impl Run {
             self.end_with(Event::Crashed(crash.clone()))?;
         }
         self.is_over |= report.outcome != Outcome::Unloaded;
-        self.tell(Event::Released(report))?;
+        self.tell(Event::Released(report.into()))?;
         for unmapped in loader.unmapped_ranges() {
             self.bury(unmapped, job.cycle)?;
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Leak;
-use crate::{DanglingPointer, Effect, HookReport, Root, Usage};
+use crate::{DanglingPointer, Effect, HookReport, Reset, Root, Usage};
 
 /// The result of a [`Check`](super::Check).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,9 @@ pub struct Findings {
     pub cycles: u64,
     /// The hooks of the last cycle.
     pub hooks: Vec<HookReport>,
+    /// With [`Check::reset`](super::Check::reset), whether each image was reset in the last cycle.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resets: Vec<Reset>,
     /// Why it is pinned.
     pub roots: Vec<Root>,
     /// What it changed in the process, in any cycle.
@@ -79,6 +82,9 @@ impl fmt::Display for Findings {
         }
         for hook in &self.hooks {
             write!(f, "\n  {hook}")?;
+        }
+        for reset in &self.resets {
+            write!(f, "\n  {reset}")?;
         }
         for root in &self.roots {
             write!(f, "\n  {root}")?;

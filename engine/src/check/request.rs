@@ -35,6 +35,8 @@ pub struct Check {
     pub allow_writable: bool,
     /// Gives each loader a process of its own. The check then shows that those leave nothing in the host.
     pub isolate: bool,
+    /// Resets images in place between the cycles, in place of unmapping them.
+    pub reset: bool,
 }
 
 /// Why a check reached no verdict.
@@ -71,6 +73,7 @@ impl Check {
             search_path: Vec::new(),
             allow_writable: false,
             isolate: false,
+            reset: false,
         }
     }
 

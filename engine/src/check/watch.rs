@@ -121,6 +121,7 @@ impl Account {
                     .collect();
                 findings.effects.extend(new);
                 findings.hooks = report.hooks;
+                findings.resets = report.resets;
                 findings.roots = report.roots;
                 findings.swept = report.swept;
             }

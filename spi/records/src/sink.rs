@@ -48,7 +48,7 @@ pub trait Sink {
         None
     }
 
-    /// Where a job with these options would write, going by the options alone. Tables of one job file whose claims clash are not loaded.
+    /// Where a job with these options would write, as far as that is known without a server. Tables of one job file whose claims clash are not loaded.
     fn claims(&self, _options: &Options) -> Result<Vec<Claim>, Error> {
         Ok(Vec::new())
     }

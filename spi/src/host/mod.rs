@@ -43,8 +43,8 @@ mod base;
 pub use api::{Host, Lease, Loader, Plan, Released, Tied};
 pub use base::{
     ConnectorInfo, ConnectorKind, ConnectorSpec, Crash, DanglingPointer, Effect, HookReport, HookResult, LeaseStatus,
-    LibraryInfo, Limits, LoadError, LoaderState, LoaderStatus, Manifest, Outcome, PlainLibrary, Report, RetiredThread,
-    Root, RootKind, Settings, Unfit, Usage,
+    LibraryInfo, Limits, LoadError, LoaderState, LoaderStatus, Manifest, Outcome, PlainLibrary, Report, Reset,
+    RetiredThread, Root, RootKind, Settings, Unfit, Usage,
 };
 pub use files::{KeptFile, Revision, Trusted};
 #[cfg(unmoor_isolates)]
@@ -53,5 +53,6 @@ pub(crate) use instance::{Arguments, HANDLES};
 pub use sys::name_crashes;
 #[doc(hidden)]
 pub use sys::{
-    AllocationTracer, Quarantine, UnmappedRanges, fork_and_wait, free_thread_keys, has_go_runtime, trim_heap,
+    AllocationTracer, Quarantine, UnmappedRanges, dormant_files, fork_and_wait, free_thread_keys, has_go_runtime,
+    trim_heap,
 };

@@ -27,6 +27,7 @@ pub struct Bench {
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Work {
     Cycle,
+    ResetCycle,
     Libraries,
     LibrariesMemory,
     SmallJob,
@@ -93,6 +94,17 @@ impl Work {
                     ("bare `dlopen` and `dlclose`", measure(&["bare-cycle"]), None),
                 ];
                 ("load, call and verified release", measure(&["cycle"]), peers)
+            }
+            Self::ResetCycle => {
+                let peers = vec![
+                    ("relib", relib("cycle", "2000")?, Some(0.15)),
+                    ("a fresh loader", measure(&["cycle"]), None),
+                ];
+                (
+                    "load, call and release, with reset",
+                    measure(&["cycle", "--reset"]),
+                    peers,
+                )
             }
             Self::Libraries | Self::LibrariesMemory => {
                 let examples = ["--package=unmoor-linked", "--features=openssl", "--examples"];
@@ -191,7 +203,7 @@ impl Work {
             Self::SmallJob => return tables.small_job(),
             Self::Drivers => return tables.drivers(),
             Self::DriversMemory => return tables.drivers_memory(),
-            Self::Export => return tables.against_duckdb("export", "json", 0.9),
+            Self::Export => return tables.against_duckdb("export", "json", 0.75),
             Self::Dump => return tables.against_duckdb("dump", "bson", 0.5),
             Self::Threads => return tables.threads(),
             Self::Tenfold => return tables.tenfold(),

@@ -26,15 +26,17 @@ impl Tables<'_> {
         let uri = self.servers.mongo()?;
         self.jobs.server_source(&uri, 1000)?;
         let by = |way| self.built.measure(&["read", &uri, "orders_1000", way]);
-        let peers = vec![
-            ("a process for each job", by("process"), Some(0.8)),
-            ("cache mode", by("cache"), None),
-        ];
-        Ok(vec![Comparison::new(
-            "a fresh loader reads 1,000 documents",
-            by("fresh"),
-            peers,
-        )])
+        let compare = |title, way, goal| {
+            let peers = vec![
+                ("a process for each job", by("process"), goal),
+                ("cache mode", by("cache"), None),
+            ];
+            Comparison::new(title, by(way), peers)
+        };
+        Ok(vec![
+            compare("a fresh loader reads 1,000 documents", "fresh", None),
+            compare("the same with reset", "reset", Some(0.6)),
+        ])
     }
 
     pub fn drivers(&mut self) -> Comparisons {

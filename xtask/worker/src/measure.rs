@@ -9,11 +9,11 @@ use anyhow::{Context, ensure};
 use procfs_core::FromRead;
 use procfs_core::process::Status;
 use rustix::time::{ClockId, clock_gettime};
-use unmoor_engine::{Engine, Lease, Outcome};
+use unmoor_engine::{Engine, Lease, Outcome, Report};
 use unmoor_fixtures::interfaces::Adder;
 use unmoor_fixtures::{Probe, churn, host};
 use unmoor_job::{Job, RunOptions};
-use unmoor_spi::host::{Host, Plan};
+use unmoor_spi::host::{Host, Plan, Settings};
 
 use crate::calls::Passing;
 use crate::processes::Processes;
@@ -27,6 +27,9 @@ pub enum Measure {
         /// While other loaders are stuck in their hooks
         #[arg(long)]
         beside_slow_hooks: bool,
+        /// Reset its image in place
+        #[arg(long)]
+        reset: bool,
     },
     /// Load and unload with `dlopen` and `dlclose` alone
     BareCycle,
@@ -95,8 +98,13 @@ fn time_calls(add: impl Fn(u64, u64) -> u64) -> f64 {
 
 fn unload(lease: Lease) -> anyhow::Result<()> {
     let report = lease.release();
-    ensure!(report.outcome == Outcome::Unloaded, "{report}");
+    ensure!(is_complete(&report), "{report}");
     Ok(())
+}
+
+/// Whether every image is unloaded, or is reset if that was asked for.
+pub fn is_complete(report: &Report) -> bool {
+    report.outcome == Outcome::Unloaded && report.resets.iter().all(|reset| reset.obstacle.is_none())
 }
 
 impl Measure {
@@ -104,7 +112,9 @@ impl Measure {
         let config = crate::config()?;
         let [trivial, busy, feed] =
             ["trivial", "busy", "feed"].map(|name| config.search_path[0].join(format!("libunmoor_{name}.so")));
-        let host = Host::default();
+        let mut settings = Settings::default();
+        settings.reset = matches!(self, Self::Cycle { reset: true, .. });
+        let host = Host::new(settings);
         let load = |path: &Path| anyhow::Ok(host.load(Plan::new("bench").with(host.trust(path)?))?);
         let called = || {
             let lease = load(&trivial)?;
@@ -112,7 +122,7 @@ impl Measure {
             Ok(lease)
         };
         match self {
-            Self::Cycle { beside_slow_hooks } => {
+            Self::Cycle { beside_slow_hooks, .. } => {
                 for _ in 0..if beside_slow_hooks { 4 } else { 0 } {
                     load(&busy)?.get::<dyn Probe>()?.run("slow-hook")?;
                 }

@@ -10,6 +10,8 @@ use anyhow::ensure;
 use unmoor_engine::{Config, Engine, Outcome};
 use unmoor_records::{Entry, Options, Setting, Source};
 
+use crate::measure::is_complete;
+
 const JOBS: u32 = 100;
 
 /// Read a collection of 1,000 orders
@@ -26,6 +28,7 @@ pub struct Reading {
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Way {
     Fresh,
+    Reset,
     Cache,
     /// A process that only drains the cursor
     Process,
@@ -34,7 +37,7 @@ enum Way {
 impl Reading {
     /// The mean, after one job that fills the caches.
     pub fn time(&self, config: Config) -> anyhow::Result<f64> {
-        let engine = Engine::new(config.cache(self.by == Way::Cache));
+        let engine = Engine::new(config.cache(self.by == Way::Cache).reset(self.by == Way::Reset));
         let job = || {
             if self.by == Way::Process {
                 self.in_process()
@@ -69,7 +72,7 @@ impl Reading {
         drop(reader);
         let report = engine.release(lease);
         ensure!(
-            rows == 1000 && matches!(report.outcome, Outcome::Unloaded | Outcome::Cached),
+            rows == 1000 && (is_complete(&report) || report.outcome == Outcome::Cached),
             "{rows} rows, {report}"
         );
         Ok(())

@@ -72,9 +72,13 @@ impl Dialect for Postgres {
         })
     }
 
+    /// A parent's rows include its children's. So a child is hidden, unless it has a column that its parent lacks.
     fn tables(&self) -> Sql {
         Sql::new(
-            "SELECT n.nspname::text, c.relname::text, (c.relkind NOT IN ('r', 'p') OR c.relispartition)::int \
+            "SELECT n.nspname::text, c.relname::text, (c.relkind NOT IN ('r', 'p') OR (\
+             EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhrelid = c.oid) AND NOT EXISTS (\
+             SELECT FROM pg_catalog.pg_attribute \
+             WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attinhcount = 0)))::int \
              FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace \
              WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'",
         )

@@ -13,6 +13,7 @@ mod target;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
+use soft_canonicalize::soft_canonicalize;
 use unmoor_records::{
     Claim, Columns, Error, Filled, Intake, Intent, Load, Opened, Options, Sink, Supervisor, Target, Template,
     Transaction, Writer,
@@ -66,12 +67,15 @@ impl Sink for AdbcSink {
         table
             .schema
             .take_if(|schema| ["public", "main"].contains(&schema.as_str()));
-        // A database's options may have a password, so only their hash names it.
+        // An address may have a password, so only its hash names the database.
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         let place = match &settings.file {
-            // SQLite and DuckDB take capitals for small letters.
-            Some(file) => format!("{:x}/{}", hasher.hash_one(file), table.quoted().to_lowercase()),
-            None => format!("{:x}/{}", hasher.hash_one(&settings.options), table.quoted()),
+            Some(file) => {
+                let real = soft_canonicalize(file).unwrap_or_else(|_| file.clone());
+                // SQLite and DuckDB take capitals for small letters.
+                format!("{:x}/{}", hasher.hash_one(real), table.quoted().to_lowercase())
+            }
+            None => format!("{:x}/{}", hasher.hash_one(settings.whereabouts()), table.quoted()),
         };
         Ok(vec![Claim {
             place,

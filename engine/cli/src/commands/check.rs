@@ -61,6 +61,7 @@ impl Check {
         check.search_path = self.loading.config().search_path;
         check.allow_writable = self.loading.allow_writable;
         check.isolate = self.loading.isolate;
+        check.reset = self.loading.reset;
 
         let bar = terminal::progress(check.cycles, "cycles");
         let mut child = Command::new(env::current_exe()?);

@@ -20,11 +20,14 @@ pub struct Loading {
     /// Load each job's connectors in a process of their own, so that a crash ends only that job
     #[arg(long)]
     pub isolate: bool,
+    /// Keep a connector's code mapped between jobs, and only put its data back, which makes small jobs faster
+    #[arg(long, conflicts_with = "isolate")]
+    pub reset: bool,
 }
 
 impl Loading {
     pub fn config(&self) -> Config {
-        let mut config = Config::default().isolate(self.isolate);
+        let mut config = Config::default().isolate(self.isolate).reset(self.reset);
         config.search_path = [self.connectors.clone(), places::search_path()].concat();
         config.settings.allow_writable = self.allow_writable;
         config

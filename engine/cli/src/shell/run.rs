@@ -16,7 +16,7 @@ pub struct Run {
     #[command(flatten)]
     flags: Flags,
     /// Share one loader between the jobs, and release it at the end
-    #[arg(long, conflicts_with_all = ["time_limit", "memory_limit"])]
+    #[arg(long, conflicts_with_all = ["time_limit", "memory_limit", "reset"])]
     cache: bool,
     /// Skip the release hooks, to see what they are for
     #[arg(long)]

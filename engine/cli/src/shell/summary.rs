@@ -1,6 +1,6 @@
 //! What is printed after the last job.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use indicatif::HumanBytes;
@@ -24,6 +24,8 @@ pub struct Summary {
     /// Those of the jobs' own loaders, unless an engine's are put in their place.
     pub counters: Counters,
     has_loader_left: bool,
+    /// A sentence for each connector and reason.
+    not_reset: BTreeSet<String>,
     pub exit: Exit,
 }
 
@@ -44,6 +46,8 @@ impl Summary {
         if let Some(release) = &result.release {
             *self.outcomes.entry(release.outcome.to_string()).or_default() += 1;
             self.counters.add(release);
+            let unmapped = release.resets.iter().filter(|reset| reset.obstacle.is_some());
+            self.not_reset.extend(unmapped.map(ToString::to_string));
             self.has_loader_left |= ![Outcome::Unloaded, Outcome::Cached].contains(&release.outcome);
         }
     }
@@ -59,6 +63,9 @@ impl Summary {
         let is_amiss = self.has_loader_left || self.counters.failed_hooks > 0 || self.counters.crashes > 0;
         if is_verbose || is_amiss {
             text += &format!("\n{}", self.releases());
+        }
+        for sentence in &self.not_reset {
+            text += &format!("\n{sentence}");
         }
         text
     }
@@ -79,8 +86,12 @@ impl Summary {
 
     fn releases(&self) -> String {
         let outcome = |(outcome, count)| format!("{count} {outcome}; ");
+        let resets = match self.counters.resets {
+            0 => String::new(),
+            images => format!("{} reset in place; ", counted(images, "image")),
+        };
         format!(
-            "{}{} run, {} failed; swept {} and {}",
+            "{}{resets}{} run, {} failed; swept {} and {}",
             self.outcomes.iter().map(outcome).collect::<String>(),
             counted(self.counters.hooks, "hook"),
             self.counters.failed_hooks,

@@ -75,6 +75,7 @@ impl Local {
             );
             executor.args(self.loading.allow_writable.then_some("--allow-writable"));
             executor.args(self.loading.isolate.then_some("--isolate"));
+            executor.args(self.loading.reset.then_some("--reset"));
             children.push(start(&mut executor).await?.0);
         }
         terminal::note(format!(

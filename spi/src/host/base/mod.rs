@@ -18,7 +18,8 @@ pub use error::{LoadError, Unfit};
 pub use isolation::{Crash, Limits};
 pub use manifest::{ConnectorKind, Manifest};
 pub use report::{
-    DanglingPointer, Effect, HookReport, HookResult, LeaseStatus, Outcome, Report, RetiredThread, Root, RootKind, Usage,
+    DanglingPointer, Effect, HookReport, HookResult, LeaseStatus, Outcome, Report, Reset, RetiredThread, Root,
+    RootKind, Usage,
 };
 pub use settings::Settings;
 pub(crate) use spec::Description;

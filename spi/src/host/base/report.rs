@@ -14,6 +14,9 @@ use crate::LoaderId;
 pub struct Report {
     /// What became of the images.
     pub outcome: Outcome,
+    /// With [`Settings::reset`](super::Settings::reset), whether each image of an unloaded loader was reset or unmapped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resets: Vec<Reset>,
     /// The hooks that ran, in order. When a pinned loader unloads later, only those of statics that were made since.
     pub hooks: Vec<HookReport>,
     /// Why the images are still mapped, if they are pinned.
@@ -62,7 +65,7 @@ fn is_zero(number: &u64) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
-    /// Its images are gone from the process.
+    /// Its images are gone from the process, or have been [reset](Report::resets) so that nothing of its job is in them.
     Unloaded,
     /// Its hooks ran, and its images stay mapped because of the report's roots.
     Pinned,
@@ -70,6 +73,17 @@ pub enum Outcome {
     Cached,
     /// Another lease on it remains.
     InUse,
+}
+
+/// What became of an image that was to be reset in place.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reset {
+    /// The connector.
+    pub connector: String,
+    /// Why it was unmapped instead, if it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<String>,
 }
 
 /// How one hook went.
@@ -213,6 +227,7 @@ impl Report {
     pub(crate) fn new(loader: LoaderId, label: String, outcome: Outcome) -> Self {
         Self {
             outcome,
+            resets: Vec::new(),
             hooks: Vec::new(),
             roots: Vec::new(),
             needs_isolation: false,
@@ -267,6 +282,9 @@ impl fmt::Display for Report {
         if let Some(crash) = &self.crash {
             write!(f, "\n  its process {crash}")?;
         }
+        for reset in &self.resets {
+            write!(f, "\n  {reset}")?;
+        }
         let troubled = self.hooks.iter().filter(|hook| hook.result != HookResult::Ok);
         for hook in troubled {
             write!(f, "\n  {hook}")?;
@@ -299,6 +317,15 @@ impl fmt::Display for Report {
             )?;
         }
         Ok(())
+    }
+}
+
+impl fmt::Display for Reset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.obstacle {
+            None => write!(f, "`{}` was reset in place", self.connector),
+            Some(obstacle) => write!(f, "`{}` was unmapped and not reset, because {obstacle}", self.connector),
+        }
     }
 }
 

@@ -25,8 +25,11 @@ pub struct Settings {
     /// How many threads release one plugin set's loaders when their last leases are dropped. Others
     /// wait their turn. Default: 16.
     pub max_release_threads: usize,
-    /// The memory for unmapped copies of connectors, kept so that a load need not copy the file.
-    /// Default: 512 MiB.
+    /// Leaves the code of a job's released images mapped, and puts their data back as it was before they ran. The next
+    /// job still gets fresh statics, and sooner. Default: false.
+    pub reset: bool,
+    /// The memory for the copies of connectors that no loader has, and for their images that were reset. They are kept
+    /// so that a load need not copy or map the file. Default: 512 MiB.
     pub max_kept_bytes: u64,
     /// Accepts connector files that other users can write to. Default: false.
     pub allow_writable: bool,
@@ -42,6 +45,7 @@ impl Default for Settings {
             keep_mapped: false,
             max_pinned: 64,
             max_release_threads: 16,
+            reset: false,
             max_kept_bytes: 512 << 20,
             allow_writable: false,
         }

@@ -1,4 +1,4 @@
-//! Unmapped copies of connector files, kept because copying costs far more than loading.
+//! Copies of connector files that no loader has, kept because copying costs far more than loading.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,6 +18,8 @@ pub(crate) struct FileCache {
     /// Least recently used first.
     copies: Mutex<VecDeque<(Arc<Content>, Kept)>>,
     max_bytes: AtomicU64,
+    /// Whether its copies are made so that their images can be reset.
+    pub may_reset: bool,
 }
 
 #[cfg_attr(not(unmoor_isolates), allow(dead_code, reason = "only Linux has guests"))]
@@ -48,11 +50,12 @@ impl Kept {
 }
 
 impl FileCache {
-    pub fn new(max_bytes: u64) -> Self {
+    pub fn new(max_bytes: u64, may_reset: bool) -> Self {
         Self {
             contents: Mutex::default(),
             copies: Mutex::default(),
             max_bytes: max_bytes.into(),
+            may_reset,
         }
     }
 
@@ -87,11 +90,11 @@ impl FileCache {
         })
     }
 
-    pub fn put(&self, content: Arc<Content>, copy: PrivateCopy) {
-        if copy.bytes() > self.max_bytes.load(Ordering::Relaxed) {
-            copy.drop_opened_libraries();
-        }
-        self.keep(content, Kept::Own(copy));
+    /// Returns whether it is kept with an image that was reset.
+    pub fn put(&self, content: Arc<Content>, mut copy: PrivateCopy) -> bool {
+        copy.shrink_to(self.max_bytes.load(Ordering::Relaxed));
+        let is_mapped = copy.is_mapped();
+        self.trim_with(Some((content, Kept::Own(copy)))) && is_mapped
     }
 
     /// One that an earlier guest has filled, or else an empty one.
@@ -109,7 +112,7 @@ impl FileCache {
     pub fn put_for_guests(&self, content: Arc<Content>, copy: GuestCopy) {
         let bytes = copy.bytes();
         if copy.is_usable() && bytes > 0 {
-            self.keep(content, Kept::ForGuests(copy, bytes));
+            self.trim_with(Some((content, Kept::ForGuests(copy, bytes))));
         }
     }
 
@@ -124,11 +127,6 @@ impl FileCache {
         })
     }
 
-    fn keep(&self, content: Arc<Content>, kept: Kept) {
-        self.copies.locked().push_back((content, kept));
-        self.trim();
-    }
-
     pub fn bytes(&self) -> u64 {
         self.copies.locked().iter().map(|(_, copy)| copy.bytes()).sum()
     }
@@ -140,15 +138,23 @@ impl FileCache {
 
     /// Lets go of the copies that are outdated or past a limit, and of all if descriptors are short.
     pub fn trim(&self) {
+        self.trim_with(None);
+    }
+
+    /// Adds `latest` first, and returns whether the most recently used copy has stayed.
+    fn trim_with(&self, latest: Option<(Arc<Content>, Kept)>) -> bool {
         let max_copies = if sys::are_descriptors_short() { 0 } else { MAX_COPIES };
         // Declared first, so that freeing megabytes happens after the lock is released.
         let mut dropped = Vec::new();
         let mut copies = self.copies.locked();
+        copies.extend(latest);
+        let length = copies.len();
+        let mut has_latest_stayed = false;
         let mut bytes = 0;
         let mut count = 0;
         let mut descriptors = 0;
         let max_bytes = self.max_bytes.load(Ordering::Relaxed);
-        for at in (0..copies.len()).rev() {
+        for at in (0..length).rev() {
             let (content, copy) = &copies[at];
             let fits = count < max_copies
                 && descriptors + copy.descriptors() <= MAX_DESCRIPTORS
@@ -157,9 +163,11 @@ impl FileCache {
                 bytes += copy.bytes();
                 count += 1;
                 descriptors += copy.descriptors();
+                has_latest_stayed |= at + 1 == length;
             } else {
                 dropped.push(copies.remove(at));
             }
         }
+        has_latest_stayed
     }
 }

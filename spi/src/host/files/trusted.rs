@@ -109,7 +109,13 @@ impl Trusted {
     /// A private copy that no image is using.
     pub(crate) fn copy(&self, cache: &FileCache) -> Result<sys::PrivateCopy, LoadError> {
         let fresh = || {
-            let copy = sys::PrivateCopy::new(&self.file, self.path(), self.manifest(), self.lent.as_ref());
+            let copy = sys::PrivateCopy::new(
+                &self.file,
+                self.path(),
+                self.manifest(),
+                self.lent.as_ref(),
+                cache.may_reset,
+            );
             if self.revision().still_describes(&self.file.metadata()?) {
                 copy
             } else {

@@ -75,6 +75,8 @@ pub(crate) fn load_here(
             .ok()
     };
     let mut resources = Resources::under(parents.iter().filter_map(child).collect(), taken_at);
+    // A shared loader is released so that its memory comes back, or because its file has been replaced.
+    resources.wants_reset = !is_shared;
     let logs = LogSink::new(&label, is_shared);
     let user = format!("{} `{label}`", if is_shared { "loader" } else { "job" });
     let (counter, lease) = Counter::new(Note::Lease(taken_at));

@@ -14,6 +14,7 @@ use crate::LoaderId;
 use crate::fork::{Mutex, Repair};
 use crate::host::base::counter::{Counter, Note};
 use crate::host::base::gate::Gate;
+use crate::host::base::isolation::is_guest;
 use crate::host::base::{ConnectorInfo, LoaderState, LoaderStatus, Outcome, Report, Root, Settings, Usage};
 use crate::host::files::FileCache;
 use crate::host::instance::{Common, Connector, Connectors, HandOver, Instance, LoaderSymbols};
@@ -77,7 +78,7 @@ pub(super) enum State {
 impl HostState {
     pub fn new(settings: Settings) -> Self {
         sys::prepare_process();
-        let files = FileCache::new(settings.max_kept_bytes);
+        let files = FileCache::new(settings.max_kept_bytes, settings.reset && !is_guest());
         let ending = Ending::default();
         Self {
             settings,

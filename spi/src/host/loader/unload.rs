@@ -1,6 +1,5 @@
 //! One attempt to unload a loader whose hooks have run: prove, finalise, audit, close, confirm, sweep.
 
-use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -8,7 +7,7 @@ use super::record::{LoaderRecord, State};
 use super::resources::Resources;
 use crate::host::base::counter::Note;
 use crate::host::base::proof::Audited;
-use crate::host::base::{Outcome, Report, Root, RootKind, Settings, Usage, proof};
+use crate::host::base::{Outcome, Report, Reset, Root, RootKind, Settings, Usage, proof};
 use crate::host::instance::Instance;
 use crate::host::sys;
 use crate::panic::note;
@@ -83,7 +82,7 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
         resources.closed = resources
             .mapped
             .drain(..)
-            .map(|image| unsafe { image.close() })
+            .map(|image| unsafe { image.close(resources.wants_reset) })
             .collect();
     }
 
@@ -97,12 +96,13 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
     let needs_sweep_all = resources.closed.iter().any(sys::Closed::needs_sweep_all);
     let report = loader.new_report(Outcome::Unloaded);
     // SAFETY: the kernel has just confirmed it.
-    let swept = unsafe { sweep(loader, resources) };
+    let (swept, resets) = unsafe { sweep(loader, resources) };
     *loader.state.locked() = State::Unloaded;
     loader.host.loaders.locked().remove(&loader.id);
     let retired = std::mem::take(&mut resources.retired);
     Report {
         swept,
+        resets,
         unswept_bytes,
         needs_sweep_all,
         retired,
@@ -249,38 +249,60 @@ fn loan_root(note: &Note, lenders: &str) -> Root {
 
 /// # Safety
 ///
-/// Every image of the loader is gone.
-unsafe fn sweep(loader: &LoaderRecord, resources: &mut Resources) -> Usage {
-    let host = &loader.host;
+/// Every image of the loader is closed, and has no root.
+unsafe fn sweep(loader: &LoaderRecord, resources: &mut Resources) -> (Usage, Vec<Reset>) {
     loader.meters.locked().clear();
     resources.hooks.join();
-    let sweep = |(instance, image): (Arc<Instance>, sys::Closed)| {
-        let handles = instance.foreign_handles();
-        loader.unmapped.locked().push(image.unmapped_ranges());
+    let mut usages = Vec::new();
+    let mut copies = Vec::new();
+    for (instance, image) in resources.instances.drain(..).zip(resources.closed.drain(..)) {
+        let will_reset = image.will_reset();
         // SAFETY: the caller's promise.
-        let (swept, copy) = unsafe {
-            instance.sweep_handles();
-            image.sweep()
+        let (usage, copy) = unsafe { sweep_image(loader, &instance, image) };
+        usages.push(usage);
+        copies.push((instance.content.clone(), copy, will_reset));
+    }
+
+    // Only now may another job have one, since each sweep may still have used the others.
+    let mut resets = Vec::new();
+    for (content, copy, will_reset) in copies {
+        let is_kept = loader.host.files.put(content.clone(), copy);
+        let obstacle = match will_reset {
+            None => continue,
+            Some(Ok(())) if is_kept => None,
+            Some(Ok(())) => Some("its file has been replaced, or there is no room to keep it"),
+            Some(Err(obstacle)) => Some(obstacle),
         };
-        if let calls @ 1.. = instance.awaited_calls() {
-            let connector = &instance.content.manifest.name;
-            note!(
-                WARN,
-                "host::release",
-                loader = loader.label,
-                "`{connector}` left {calls} awaited calls, whose futures leak: drop its tasks in a release hook"
-            );
-        }
-        instance.logs.close();
-        host.files.put(instance.content.clone(), copy);
-        Usage { handles, ..swept }
+        resets.push(Reset {
+            connector: content.manifest.name.clone(),
+            obstacle: obstacle.map(str::to_owned),
+        });
+    }
+    (usages.into_iter().sum(), resets)
+}
+
+/// # Safety
+///
+/// As for [`sweep`].
+unsafe fn sweep_image(loader: &LoaderRecord, instance: &Instance, image: sys::Closed) -> (Usage, sys::PrivateCopy) {
+    let handles = instance.foreign_handles();
+    loader.unmapped.locked().push(image.unmapped_ranges());
+    // SAFETY: the caller's promise.
+    let (swept, copy) = unsafe {
+        instance.sweep_handles();
+        image.sweep()
     };
-    resources
-        .instances
-        .drain(..)
-        .zip(resources.closed.drain(..))
-        .map(sweep)
-        .sum()
+    if let calls @ 1.. = instance.awaited_calls() {
+        let connector = &instance.content.manifest.name;
+        note!(
+            WARN,
+            "host::release",
+            loader = loader.label,
+            "`{connector}` left {calls} awaited calls, whose futures leak: drop its tasks in a release hook"
+        );
+    }
+    instance.logs.close();
+    (Usage { handles, ..swept }, copy)
 }
 
 /// Settings may be as long as `Duration::MAX`, which no `Instant` can add.

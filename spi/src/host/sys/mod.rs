@@ -12,8 +12,8 @@ mod portable;
 #[cfg(unmoor_unloads)]
 use linux as platform;
 pub use platform::{
-    AllocationTracer, Quarantine, UnmappedRanges, fork_and_wait, free_thread_keys, has_go_runtime, name_crashes,
-    trim_heap,
+    AllocationTracer, Quarantine, UnmappedRanges, dormant_files, fork_and_wait, free_thread_keys, has_go_runtime,
+    name_crashes, trim_heap,
 };
 pub(super) use platform::{
     CANNOT_UNLOAD, Closed, Exports, GuestCopy, HEAP, Image, Meter, PrivateCopy, are_descriptors_short, call_catching,

@@ -60,6 +60,11 @@ pub fn has_go_runtime() -> bool {
     false
 }
 
+/// No image is reset here.
+pub fn dormant_files() -> u64 {
+    0
+}
+
 pub(crate) fn dedicate_thread() {}
 
 /// Here it may wait, on a thread that can be left behind.
@@ -181,7 +186,7 @@ impl GuestCopy {
 }
 
 impl PrivateCopy {
-    pub fn new(mut file: &File, _: &Path, manifest: &Manifest, _: Option<&File>) -> Result<Self, Unfit> {
+    pub fn new(mut file: &File, _: &Path, manifest: &Manifest, _: Option<&File>, _: bool) -> Result<Self, Unfit> {
         // The linker knows a library by its path even when the file is gone, so none is reused.
         static MADE: Mutex<u64> = Mutex::new(0);
         let mut made = MADE.locked();
@@ -205,7 +210,11 @@ impl PrivateCopy {
         1
     }
 
-    pub fn drop_opened_libraries(&self) {}
+    pub fn shrink_to(&mut self, _: u64) {}
+
+    pub fn is_mapped(&self) -> bool {
+        false
+    }
 
     pub fn is_usable(&self) -> bool {
         true
@@ -324,7 +333,7 @@ impl Image {
         || ()
     }
 
-    pub unsafe fn close(self) -> Closed {
+    pub unsafe fn close(self, _: bool) -> Closed {
         unreachable!("an image is closed only after it was found idle")
     }
 }
@@ -346,6 +355,10 @@ impl Exports {
 impl Closed {
     pub fn needs_sweep_all(&self) -> bool {
         false
+    }
+
+    pub fn will_reset(&self) -> Option<Result<(), &'static str>> {
+        match self.0 {}
     }
 
     pub fn unswept_bytes(&self) -> u64 {

@@ -17,6 +17,7 @@ mod ledger;
 mod linker;
 mod os;
 mod process;
+mod reset;
 mod retire;
 mod wrappers;
 
@@ -35,5 +36,6 @@ pub(crate) use process::hosting::{is_within_an_image, prepare_process};
 pub(crate) use process::impatience::unless_it_waits;
 pub use process::last_words::name_crashes;
 pub(crate) use process::thread_end::{dedicate_thread, is_thread_ending};
+pub use reset::dormant_files;
 
 pub(crate) const CANNOT_UNLOAD: Option<(&str, &str)> = None;

@@ -21,8 +21,9 @@ pub(crate) const STATIC_TLS_RELOCATION: object::elf::RelocationType = object::el
 /// Whether a file with that relocation says so in its flags. GNU ld does not see to that.
 pub(crate) const IS_STATIC_TLS_FLAGGED: bool = false;
 
+pub(crate) const TLS_DESCRIPTOR_RELOCATION: object::elf::RelocationType = object::elf::R_AARCH64_TLSDESC;
+
 pub(crate) const TLS_DESCRIPTORS: Option<TlsDescriptors> = Some(TlsDescriptors {
-    relocation: object::elf::R_AARCH64_TLSDESC,
     generation: tls_generation,
 });
 

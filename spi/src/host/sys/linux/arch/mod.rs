@@ -6,9 +6,9 @@ mod processor;
 
 pub(super) use processor::{
     Arguments, Context, FIRST_GLIBC, FORK, IS_STATIC_TLS_FLAGGED, LINKER, MACHINE, PORT_FUNCTIONS,
-    STATIC_TLS_RELOCATION, THUNK_SIZE, TLS_DESCRIPTORS, VaList, call_with_way_out, frame_with_personality, leave_to,
-    make_executable, newer_system_call, page_size, recording_thunk, system_calls_in, tail_callee, variadic_thunk,
-    way_out, wrapping_thunk,
+    STATIC_TLS_RELOCATION, THUNK_SIZE, TLS_DESCRIPTOR_RELOCATION, TLS_DESCRIPTORS, VaList, call_with_way_out,
+    frame_with_personality, leave_to, make_executable, newer_system_call, page_size, recording_thunk, system_calls_in,
+    tail_callee, variadic_thunk, way_out, wrapping_thunk,
 };
 
 /// A thread's start routine.
@@ -26,7 +26,6 @@ pub(crate) struct SystemCall {
 
 /// What is known of a processor whose compilers reach thread-locals through descriptors.
 pub(crate) struct TlsDescriptors {
-    pub relocation: object::elf::RelocationType,
     /// How many changes to the list of modules this thread has taken in, as glibc before 2.39 keeps that.
     pub generation: fn() -> usize,
 }

@@ -17,6 +17,8 @@ pub(crate) const STATIC_TLS_RELOCATION: object::elf::RelocationType = object::el
 /// Whether a file with that relocation says so in its flags.
 pub(crate) const IS_STATIC_TLS_FLAGGED: bool = true;
 
+pub(crate) const TLS_DESCRIPTOR_RELOCATION: object::elf::RelocationType = object::elf::R_X86_64_TLSDESC;
+
 /// Compilers call `__tls_get_addr` instead, unless asked.
 pub(crate) const TLS_DESCRIPTORS: Option<TlsDescriptors> = None;
 

@@ -53,7 +53,9 @@ impl UnmappedRanges {
         };
         let mut found = Vec::new();
         objects::find_map::<()>(|object| {
-            if libraries::is_known(object.path()) {
+            // An image that has been reset is still there, and points into itself.
+            let is_reset = self.files.iter().any(|(_, file)| file.start == object.base());
+            if is_reset || libraries::is_known(object.path()) {
                 return None;
             }
             let mut buffer = [0; 4096];

@@ -64,6 +64,24 @@ impl Facts {
         self.unique_symbols.iter().map(demote).collect()
     }
 
+    /// Adds a word to the end of its thread-locals. [`Self::with_stamp`] then has the edit.
+    pub fn make_room_for_stamp(&mut self) {
+        let is_wanted = |segment: &&mut Segment| segment.p_type(Le) == elf::PT_TLS && segment.p_memsz(Le) > 0;
+        // Room in static TLS is scarce, and such a file is never reset.
+        if self.static_tls.is_none()
+            && let Some(segment) = self.segments.iter_mut().find(is_wanted)
+        {
+            let size = segment.p_memsz(Le);
+            segment.p_memsz.set(Le, size.saturating_add(size_of::<usize>() as u64));
+            self.stamp_at = Some(size as usize);
+        }
+    }
+
+    pub fn with_stamp(&self) -> Option<Edit> {
+        self.stamp_at?;
+        Some((self.segments_at, bytes_of_slice(&self.segments).to_vec()))
+    }
+
     pub fn without_nodelete(&self) -> Vec<Edit> {
         let clear = |(offset, flags): Placed<u64>| entry(offset, elf::DT_FLAGS_1, flags & !elf::DF_1_NODELETE.0);
         self.entries(elf::DT_FLAGS_1).map(clear).collect()

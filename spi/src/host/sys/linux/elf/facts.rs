@@ -50,9 +50,14 @@ pub(crate) struct Facts {
     pub has_robust_mutexes: bool,
     /// The size of its thread-locals, if they need a fixed place in every thread.
     pub static_tls: Option<u64>,
+    pub exports_thread_locals: bool,
+    /// Where a block of its thread-locals has [a stamp](crate::host::sys::linux::reset::thread_locals), if it has room for one.
+    pub stamp_at: Option<usize>,
     /// Offsets into `strings`, sorted by name. Thousands of allocations would leave the host's heap full of holes.
     exports: Vec<u32>,
     pub(super) segments: Vec<Segment>,
+    /// Where in the file those are.
+    pub(super) segments_at: u64,
     pub(super) dynamic: Vec<Placed<Dynamic>>,
     pub(super) unique_symbols: Vec<Import>,
     pub(super) strings: Vec<u8>,
@@ -153,27 +158,6 @@ impl Facts {
         Some(symbol.entry.1.st_value(Le) as usize)
     }
 
-    /// Where its readable code is, when it is loaded at `base`.
-    pub fn code(&self, base: usize) -> impl Iterator<Item = Range<usize>> {
-        let is_code = |segment: &&Segment| {
-            segment.p_type(Le) == elf::PT_LOAD && segment.p_flags(Le).contains(elf::PF_R | elf::PF_X)
-        };
-        self.segments.iter().filter(is_code).map(move |segment| {
-            let start = base + segment.p_vaddr(Le) as usize;
-            start..start + segment.p_filesz(Le) as usize
-        })
-    }
-
-    /// The first values of its thread-locals, when it is loaded at `base`, and the size of them all.
-    pub fn thread_locals(&self, base: usize) -> Option<(Range<usize>, usize)> {
-        let segment = self.segments.iter().find(|segment| segment.p_type(Le) == elf::PT_TLS)?;
-        let start = base + segment.p_vaddr(Le) as usize;
-        Some((
-            start..start + segment.p_filesz(Le) as usize,
-            segment.p_memsz(Le) as usize,
-        ))
-    }
-
     pub fn is_nodelete(&self) -> bool {
         self.has_flag(elf::DT_FLAGS_1, elf::DF_1_NODELETE.0)
     }
@@ -219,7 +203,10 @@ impl Facts {
             .chain(self.dynamic.iter().map(|&(offset, _)| (offset, size_of::<Dynamic>())))
             .chain(self.mentions.iter().map(|&(offset, _)| (offset, size_of::<u32>())))
             .chain(self.link_offset.map(|offset| (offset, 8)))
-            .chain([(0, size_of::<Header>())])
+            .chain([
+                (0, size_of::<Header>()),
+                (self.segments_at, size_of_val(&*self.segments)),
+            ])
     }
 
     /// Whether all that will be edited or called is in what gets mapped.
@@ -252,6 +239,7 @@ impl Facts {
             self.extent = self.extent.max(segment.p_vaddr(Le).saturating_add(segment.p_memsz(Le)));
         }
         self.segments = segments.to_vec();
+        self.segments_at = table;
         Ok(of_kind(elf::PT_TLS).next().map_or(0, |segment| segment.p_memsz(Le)))
     }
 
@@ -320,6 +308,7 @@ impl Facts {
             if entry.st_bind() == elf::STB_GNU_UNIQUE {
                 self.unique_symbols.push(import());
             }
+            self.exports_thread_locals |= entry.st_type() == elf::STT_TLS;
             self.exports.push(name);
         }
         self.exports

@@ -2,6 +2,7 @@
 
 mod edits;
 mod facts;
+mod layout;
 mod routines;
 
 pub(super) use edits::Edit;

@@ -12,6 +12,7 @@ use crate::host::sys::linux::elf::{Edit, Facts, Import};
 use crate::host::sys::linux::linker::libraries::{self, Sharing};
 use crate::host::sys::linux::linker::tls_descriptors;
 use crate::host::sys::linux::os::tasks;
+use crate::host::sys::linux::reset::thread_locals;
 
 /// Where a family's own links lead.
 struct Scope<'a> {
@@ -46,7 +47,10 @@ impl Family {
             else {
                 continue;
             };
-            let Some(found) = found.take() else { continue };
+            let Some(mut found) = found.take() else { continue };
+            if setting.may_reset {
+                found.facts.make_room_for_stamp();
+            }
             let link = if index == plan.root { setting.link } else { None };
             let label = match (link, identity.path.file_name()) {
                 (None, Some(library)) => format!("unmoor:{}+{}", setting.manifest.name, library.display()),
@@ -138,6 +142,9 @@ fn bind(
     links: &mut Links,
 ) -> Option<Edit> {
     let name = &import.name;
+    if setting.may_reset && name.as_c_str() == c"__tls_get_addr" {
+        return Some(import.bound_to((thread_locals::address_of as *const ()).expose_provenance()));
+    }
     let is_own = scope.copies.iter().any(|copy| copy.facts.exports(name));
     match setting.thunks.find(name) {
         Some((listed, _)) if is_own && listed.is_replaceable => return None,
@@ -188,6 +195,7 @@ fn finish(
 ) -> Result<u64, Unfit> {
     let facts = &source.facts;
     edits.extend(facts.without_constructors_and_finalisers());
+    edits.extend(facts.with_stamp());
     match facts.link_offset.zip(link) {
         Some((offset, link)) => edits.push((offset, link.to_le_bytes().to_vec())),
         // It guards against pointers that the ledger now accounts for. A Rust connector's is its author's word.

@@ -7,8 +7,10 @@ use std::ptr::null_mut;
 use dlmalloc::{Allocator, Dlmalloc};
 
 use super::slack::Slack;
+use super::spare::SparePages;
 use crate::fork::Repair;
 use crate::host::sys::linux::arch::page_size;
+use crate::host::sys::linux::intercept::imports::pointer;
 use crate::host::sys::linux::os::pages::{map_pages, whole_pages};
 use crate::host::sys::linux::os::ranges::Ranges;
 
@@ -30,7 +32,7 @@ impl Repair for Arena {
     fn replacement() -> Self {
         Self {
             is_replacement: true,
-            ..Self::new()
+            ..Self::new(SparePages::default())
         }
     }
 }
@@ -40,15 +42,23 @@ struct Pages {
     /// Doubles, so that a busy image makes few calls and an idle one holds little.
     step: Cell<usize>,
     may_grow: Cell<bool>,
+    /// What an earlier heap has left. It is in `mapped` from the start.
+    inherited: Range<usize>,
+    is_inherited_unused: Cell<bool>,
 }
 
 impl Arena {
-    pub fn new() -> Self {
+    pub fn new(spare: SparePages) -> Self {
+        let inherited = spare.into_range();
+        let mut mapped = Ranges::default();
+        mapped.insert(inherited.clone());
         // dlmalloc writes at both ends of each mapping, so a larger first one would cost the smallest job a page fault.
         let pages = Pages {
-            mapped: RefCell::default(),
+            mapped: mapped.into(),
             step: Cell::new(2 * page_size()),
             may_grow: Cell::new(true),
+            inherited,
+            is_inherited_unused: Cell::new(true),
         };
         let mut blocks = Dlmalloc::new_with_allocator(pages);
         blocks.set_granularity(page_size());
@@ -117,6 +127,25 @@ impl Arena {
             self.count(size, new, align);
             moved
         })
+    }
+
+    /// The pages that it has inherited, if they have suited its job, and otherwise new ones.
+    ///
+    /// # Safety
+    ///
+    /// None of its blocks is used again, and its pages are mapped as they were.
+    pub unsafe fn take_spare(&mut self) -> SparePages {
+        let length = SparePages::length_for(self.peak);
+        let Pages { mapped, inherited, .. } = self.blocks.allocator_mut();
+        let mapped = mapped.get_mut();
+        // dlmalloc may have given them back.
+        let is_whole = mapped.first_gap(inherited.clone()).is_none();
+        if !is_whole || !(length..=2 * length).contains(&inherited.len()) {
+            return SparePages::new(length);
+        }
+        mapped.remove(inherited.clone());
+        // SAFETY: the caller's promise.
+        unsafe { SparePages::cleared(std::mem::take(inherited)) }
     }
 
     /// # Safety
@@ -200,6 +229,9 @@ unsafe impl Allocator for Pages {
     fn alloc(&self, size: usize) -> (*mut u8, usize, u32) {
         if !self.may_grow.get() {
             return (null_mut(), 0, 0);
+        }
+        if size <= self.inherited.len() && self.is_inherited_unused.replace(false) {
+            return (pointer(self.inherited.start), self.inherited.len(), 0);
         }
         let ample = size.max(self.step.replace((self.step.get() * 2).clamp(256 << 10, 16 << 20)));
         match self.map(ample) {

@@ -7,6 +7,7 @@
 mod arena;
 mod cache;
 mod slack;
+mod spare;
 
 use std::ffi::c_void;
 use std::ops::Range;
@@ -19,6 +20,7 @@ use crate::abi::HeapTable;
 use crate::fork::Mutex;
 use arena::Arena;
 use cache::{Cache, Class};
+pub(crate) use spare::SparePages;
 
 pub(crate) const HEAP: HeapTable = HeapTable {
     allocate,
@@ -35,10 +37,11 @@ pub(crate) struct Heap {
 }
 
 impl Heap {
-    pub fn new() -> Self {
+    /// It uses `spare` before it maps pages.
+    pub fn new(spare: SparePages) -> Self {
         Self {
             caches: [const { AtomicPtr::new(null_mut()) }; SLOTS],
-            arena: Mutex::new(Arena::new()),
+            arena: Mutex::new(Arena::new(spare)),
         }
     }
 
@@ -56,12 +59,12 @@ impl Heap {
         self.arena.locked().ranges()
     }
 
-    /// Unmaps everything, and returns how many bytes had not been freed.
+    /// Unmaps everything, and returns how many bytes had not been freed. `spare` gets pages for the next heap.
     ///
     /// # Safety
     ///
-    /// Nothing will use the heap or its blocks again.
-    pub unsafe fn sweep(&self) -> u64 {
+    /// Nothing will use the heap or its blocks again. With `spare`, its pages are mapped as they were.
+    pub unsafe fn sweep(&self, spare: Option<&mut SparePages>) -> u64 {
         // SAFETY: no thread is using its cache.
         let caches = self
             .caches
@@ -70,7 +73,12 @@ impl Heap {
         let cached: usize = caches.map(|cache| size_of::<Cache>() + cache.bytes()).sum();
         let mut arena = self.arena.locked();
         // SAFETY: the caller's promise.
-        unsafe { arena.unmap_all() };
+        unsafe {
+            if let Some(spare) = spare {
+                *spare = arena.take_spare();
+            }
+            arena.unmap_all();
+        }
         arena.in_use().saturating_sub(cached) as u64
     }
 
@@ -205,6 +213,26 @@ mod tests {
         prop_oneof![8 => 1..300usize, 4 => 1..40_000usize, 1 => 4_000_000..4_400_000usize]
     }
 
+    #[test]
+    fn the_next_heap_gets_the_same_pages_and_nothing_that_was_in_them() {
+        const SIZE: usize = 100_000;
+        let mut spare = SparePages::default();
+        let mut places = Vec::new();
+        for _ in 0..3 {
+            let heap = Heap::new(std::mem::take(&mut spare));
+            let block = heap.allocate(SIZE, 1);
+            places.push(block);
+            // SAFETY: the block has that size, in pages that are all initialised, and the heap is not used again.
+            unsafe {
+                assert!(!std::slice::from_raw_parts(block, SIZE).contains(&0xa7));
+                block.write_bytes(0xa7, SIZE);
+                heap.sweep(Some(&mut spare));
+            }
+            assert_eq!(spare.bytes(), 256 << 10);
+        }
+        assert_eq!(places[1], places[2]);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
@@ -212,7 +240,7 @@ mod tests {
         fn blocks_are_aligned_keep_their_bytes_and_are_all_counted(
             steps in prop::collection::vec((0..4u8, size(), prop::sample::select(vec![1, 8, 16, 64, 8192]), any::<prop::sample::Index>()), 1..200),
         ) {
-            let heap = Heap::new();
+            let heap = Heap::new(SparePages::default());
             let table = (&raw const heap).cast();
             let mut live: Vec<(*mut u8, usize, usize, u8)> = Vec::new();
             // SAFETY: each block is used within its size, and given back as it was made.
@@ -240,7 +268,7 @@ mod tests {
                     live.push((block, size, align, fill));
                 }
                 let left = live.iter().map(|&(_, size, align, _)| Class::of(size, align).map_or(size, Class::size));
-                prop_assert_eq!(heap.sweep(), left.sum::<usize>() as u64);
+                prop_assert_eq!(heap.sweep(None), left.sum::<usize>() as u64);
             }
         }
     }

@@ -12,6 +12,7 @@ use crate::host::base::{Effect, LibraryInfo, RetiredThread, Root, RootKind, Usag
 use crate::host::sys::linux::arch::page_size;
 use crate::host::sys::linux::diagnostics::unmapped::UnmappedRanges;
 use crate::host::sys::linux::family::Source;
+use crate::host::sys::linux::heap::SparePages;
 use crate::host::sys::linux::ledger::handlers::Lists;
 use crate::host::sys::linux::ledger::{Ledger, process};
 use crate::host::sys::linux::linker::objects;
@@ -20,18 +21,25 @@ use crate::host::sys::linux::os::pages;
 use crate::host::sys::linux::os::wiping::wipe_nearest_frames;
 use crate::host::sys::linux::process::last_words;
 use crate::host::sys::linux::process::thread_end::as_if_ending;
+use crate::host::sys::linux::reset::{self, Dormant, Obstacle, Parts, Snapshot};
 use crate::host::sys::linux::retire::{self, Bounds, FreezeSlot};
 use crate::host::sys::linux::{PrivateCopy, wrappers};
 
 /// A mapped image. Dropping it leaks it, which is always safe.
 pub(crate) struct Image {
     pub(crate) library: ManuallyDrop<Library>,
+    /// `None` if its host resets no image.
+    pub(crate) snapshot: ManuallyDrop<Option<Result<Snapshot, Obstacle>>>,
     pub(crate) backing: ManuallyDrop<Backing>,
 }
 
-/// An image that the linker was told to unload. Dropping it leaks what the image left.
+/// An image that the linker was told to unload, or that is to be reset. Dropping it leaks what the image left.
 pub(crate) struct Closed {
     unjoined_threads: u64,
+    /// If it is to be reset.
+    kept: ManuallyDrop<Option<(Library, Snapshot)>>,
+    /// Why it is not, though that was wanted.
+    obstacle: Option<Obstacle>,
     backing: ManuallyDrop<Backing>,
 }
 
@@ -248,52 +256,75 @@ impl Image {
         move || as_if_ending(|| unsafe { ledger.handlers.run(Lists::next_at_exit) })
     }
 
-    /// Unmaps it, if the linker agrees.
+    /// Unmaps it, if the linker agrees. If the caller `wants_reset` and nothing is in the way, it stays for the sweep to reset.
     ///
     /// # Safety
     ///
     /// Its finalisers have run, an audit since has found no root, and none of its threads is frozen.
-    pub unsafe fn close(self) -> Closed {
-        self.backing.ledger.rings.wait_for_the_kernel();
+    pub unsafe fn close(self, wants_reset: bool) -> Closed {
+        let ledger = &self.backing.ledger;
+        ledger.rings.wait_for_the_kernel();
         // SAFETY: the caller's promise.
-        let unjoined_threads = unsafe { self.backing.ledger.threads.sweep() };
+        let unjoined_threads = unsafe { ledger.threads.sweep() };
         // It may well be the thread that has called the image.
         // SAFETY: the caller's promise.
-        unsafe { self.backing.ledger.members.wipe_thread_locals() };
+        unsafe { ledger.members.wipe_thread_locals() };
         wipe_nearest_frames();
-        lost_in_a_fork(|| {
-            // SAFETY: the caller's promise, and the handle is still open.
-            unsafe { self.backing.ledger.members.close() };
-            drop(ManuallyDrop::into_inner(self.library));
-        });
+        // SAFETY: the caller's promise, and the handle is still open.
+        lost_in_a_fork(|| unsafe { ledger.members.close() });
+
+        let still_fits = |snapshot| {
+            reset::after_use(ledger, &snapshot)?;
+            if ledger.members.opened().any(is_mapped) {
+                return Err("a library that it has opened cannot be unloaded without it");
+            }
+            Ok(snapshot)
+        };
+        let snapshot = ManuallyDrop::into_inner(self.snapshot).filter(|_| wants_reset);
+        let library = ManuallyDrop::into_inner(self.library);
+        let (kept, obstacle) = match snapshot.map(|snapshot| snapshot.and_then(still_fits)).transpose() {
+            Ok(Some(snapshot)) => (Some((library, snapshot)), None),
+            other => {
+                lost_in_a_fork(|| drop(library));
+                (None, other.err())
+            }
+        };
         Closed {
             unjoined_threads,
+            kept: ManuallyDrop::new(kept),
+            obstacle,
             backing: self.backing,
         }
     }
 }
 
+/// It opens no file, since the process may have no descriptor to spare.
+fn is_mapped((source, Range { start, .. }): (&Source, Range<usize>)) -> bool {
+    // What is there may be another thread's new mapping. The linker unmaps an object before it unlists it.
+    // Only the name of its copy is its own: another copy of Unmoor spells the file's name as we do.
+    let is_own = |object: objects::Object<'_>| {
+        (object.base() == start && object.name() == source.copy_name.as_c_str()).then_some(())
+    };
+    !pages::has_hole(&(start..start + page_size())) && objects::find_map(is_own).is_some()
+}
+
 impl Closed {
-    /// A root if the image is still there.
+    /// A root if the image is still there, and is not meant to be.
     pub fn root(&self) -> Option<Root> {
-        self.is_mapped().then(|| {
+        let is_lingering = self.kept.is_none() && self.backing.ledger.members.mapped().any(is_mapped);
+        is_lingering.then(|| {
             let detail = "the linker kept it mapped after it was closed";
             let advice = "close other `dlopen` handles to it, and export no symbol that another library binds to";
             Root::new(RootKind::Linker, self.backing.ledger.connector(), detail, advice)
         })
     }
 
-    /// It opens no file, since the process may have no descriptor to spare.
-    fn is_mapped(&self) -> bool {
-        let is_mapped = |(source, Range { start, .. }): (&Source, Range<usize>)| {
-            // What is there may be another thread's new mapping. The linker unmaps an object before it unlists it.
-            // Only the name of its copy is its own: another copy of Unmoor spells the file's name as we do.
-            let is_own = |object: objects::Object<'_>| {
-                (object.base() == start && object.name() == source.copy_name.as_c_str()).then_some(())
-            };
-            !pages::has_hole(&(start..start + page_size())) && objects::find_map(is_own).is_some()
-        };
-        self.backing.ledger.members.mapped().any(is_mapped)
+    /// Whether the sweep will reset it, or else why not. `None` if nobody has wanted that.
+    pub fn will_reset(&self) -> Option<Result<(), &'static str>> {
+        match self.obstacle {
+            Some(obstacle) => Some(Err(obstacle)),
+            None => self.kept.is_some().then_some(Ok(())),
+        }
     }
 
     pub fn unswept_bytes(&self) -> u64 {
@@ -333,18 +364,28 @@ impl Closed {
     ///
     /// It and its siblings, which may point into its heap, have no [`root`](Self::root).
     pub unsafe fn sweep(self) -> (Usage, PrivateCopy) {
-        let Backing { copy, ledger } = ManuallyDrop::into_inner(self.backing);
+        let Backing { mut copy, ledger } = ManuallyDrop::into_inner(self.backing);
+        let kept = ManuallyDrop::into_inner(self.kept);
         process::remove(&ledger);
         last_words::forget(ledger.number);
         copy.opened.drop_outdated();
-        // SAFETY: the image is gone, so nothing uses what it owned.
-        (
-            Usage {
-                threads: self.unjoined_threads,
-                ..unsafe { ledger.sweep() }
-            },
-            copy,
-        )
+        let mut heap = SparePages::default();
+        // SAFETY: the image is closed, so nothing uses what it owned.
+        let swept = unsafe { ledger.sweep(kept.is_some().then_some(&mut heap)) };
+        if let Some((library, snapshot)) = kept {
+            let parts = Parts {
+                library,
+                snapshot,
+                heap,
+            };
+            // SAFETY: nothing can reach it, and the sweep has taken back all that pointed into it.
+            copy.dormant = Some(unsafe { Dormant::new(parts, copy.family.clone()) });
+        }
+        let usage = Usage {
+            threads: self.unjoined_threads,
+            ..swept
+        };
+        (usage, copy)
     }
 }
 

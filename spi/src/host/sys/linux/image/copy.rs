@@ -16,9 +16,14 @@ use crate::host::sys::linux::family::{Family, Identity, Namespace, OpenedFamilie
 use crate::host::sys::linux::intercept::thunks::Thunks;
 use crate::host::sys::linux::linker::libraries;
 use crate::host::sys::linux::linker::objects::Variable;
+use crate::host::sys::linux::reset::Dormant;
 use crate::host::sys::linux::wrappers;
 
 pub(crate) struct PrivateCopy {
+    /// Its last image, if that was reset. It comes first, so that it is unloaded before all that it refers to goes.
+    pub(crate) dormant: Option<Dormant>,
+    /// Whether it was edited so that its images can be reset.
+    pub(crate) may_reset: bool,
     process: u32,
     pub(crate) manifest: Arc<Manifest>,
 
@@ -32,12 +37,18 @@ pub(crate) struct PrivateCopy {
     pub(crate) link: Box<UnsafeCell<MaybeUninit<HostLink>>>,
 }
 
-// SAFETY: the `HostLink` is written only by the copy's owner, while no image of it is mapped.
+// SAFETY: the `HostLink` is written only by the copy's owner, while no image of it is in use.
 unsafe impl Send for PrivateCopy {}
 
 impl PrivateCopy {
     /// In a guest, `lent` is the [`GuestCopy`](crate::host::sys::GuestCopy) to use for the connector's own file.
-    pub fn new(file: &File, path: &Path, manifest: &Manifest, lent: Option<&File>) -> Result<Self, Unfit> {
+    pub fn new(
+        file: &File,
+        path: &Path,
+        manifest: &Manifest,
+        lent: Option<&File>,
+        may_reset: bool,
+    ) -> Result<Self, Unfit> {
         let facts = Facts::read(file)?;
         check(&facts, manifest.kind)?;
         // It asks the linker once, which a shared library's constructor must never find another thread waiting to do.
@@ -49,6 +60,7 @@ impl PrivateCopy {
             thunks: &thunks,
             namespace: Namespace::CONNECTORS,
             link: Some(link.get().expose_provenance()),
+            may_reset,
             look_up: &|_| None,
             unique: &|_| None,
         };
@@ -56,6 +68,8 @@ impl PrivateCopy {
         let family = Arc::new(Family::copy(plan, &setting)?);
         let manifest = Arc::new(manifest.clone());
         Ok(Self {
+            dormant: None,
+            may_reset,
             process: std::process::id(),
             manifest,
 
@@ -73,15 +87,26 @@ impl PrivateCopy {
 
     /// The memory that it takes, which the process's RSS shows only in part.
     pub fn bytes(&self) -> u64 {
-        self.family.bytes + self.opened.bytes()
+        self.family.bytes + self.opened.bytes() + self.dormant.as_ref().map_or(0, Dormant::bytes)
     }
 
     pub fn descriptors(&self) -> usize {
         self.family.copies.len() + self.opened.descriptors()
     }
 
-    pub fn drop_opened_libraries(&self) {
-        self.opened.clear();
+    /// Lets go of what it can do without, until it takes at most `max_bytes`. The cheapest to make again goes first.
+    pub fn shrink_to(&mut self, max_bytes: u64) {
+        if self.bytes() > max_bytes {
+            self.dormant = None;
+        }
+        if self.bytes() > max_bytes {
+            self.opened.clear();
+        }
+    }
+
+    /// Whether it has an image that was reset.
+    pub fn is_mapped(&self) -> bool {
+        self.dormant.is_some()
     }
 
     /// Whether its names still lead to it, and no library of it has been upgraded. After a `fork` they lead to the parent.

@@ -13,19 +13,30 @@ use crate::fork::generation::lost_in_a_fork;
 use crate::host::base::gate::Gate;
 use crate::host::sys::entry;
 use crate::host::sys::linux::PrivateCopy;
+use crate::host::sys::linux::heap::SparePages;
 use crate::host::sys::linux::intercept::imports::pointer;
 use crate::host::sys::linux::ledger::{Ledger, process};
 use crate::host::sys::linux::linker::libraries::Sharing;
+use crate::host::sys::linux::reset::{Dormant, Parts, Snapshot};
 
 impl PrivateCopy {
     pub fn open(mut self, link: HostLink, gate: Arc<Gate>) -> Result<Image, String> {
         let source = self.connector().clone();
+        let (linked, spare) = match self.dormant.take().map(Dormant::wake) {
+            Some(Parts {
+                library,
+                snapshot,
+                heap,
+            }) => (Some((library, snapshot)), heap),
+            None => (None, SparePages::default()),
+        };
         let ledger = Ledger::new(
             self.manifest.clone(),
             self.family.clone(),
             self.opened.clone(),
             *self.thunks,
             gate,
+            spare,
         );
         // SAFETY: the image keeps its ledger until `process::remove`.
         unsafe {
@@ -42,6 +53,43 @@ impl PrivateCopy {
         });
         self.family.retain_shared();
 
+        let (library, snapshot) = linked.unzip();
+        let library = match library.map_or_else(|| self.link_anew(), |library| Ok(library.into())) {
+            Ok(library) => library,
+            Err(message) => {
+                process::remove(&ledger);
+                // The linker may have run a function of the image's, to choose between versions of a symbol.
+                ledger.identity.sweep();
+                return Err(message);
+            }
+        };
+        let handle = library.into_raw().expose_provenance();
+        ledger.handle.get_or_init(|| handle);
+        // SAFETY: it was just opened, and only `Image::close` closes it.
+        let library = unsafe {
+            ledger.note_loaded(&source, handle);
+            Library::from_raw(pointer(handle))
+        };
+        let snapshot = match snapshot {
+            Some(snapshot) => Some(Ok(snapshot)),
+            // SAFETY: none of its code has run, and `Image::close` drops the snapshot before the library.
+            None => self.may_reset.then(|| unsafe { Snapshot::take(&ledger) }),
+        };
+        let variables = self
+            .variables
+            .get_or_insert_with(|| ledger.imported_variables(&self.family, handle));
+        ledger.linker.0.locked().variables.extend(variables.iter().cloned());
+
+        let backing = ManuallyDrop::new(Backing { copy: self, ledger });
+        Ok(Image {
+            library: ManuallyDrop::new(library.into()),
+            snapshot: ManuallyDrop::new(snapshot),
+            backing,
+        })
+    }
+
+    fn link_anew(&self) -> Result<Library, String> {
+        let source = self.connector();
         // A library may have a function that is missing and never called. A connector may not.
         let binding = if source.facts.binds_now() {
             libc::RTLD_LAZY
@@ -55,31 +103,7 @@ impl PrivateCopy {
         };
         // SAFETY: the embedder trusts the files. The copies have no constructors for the linker to run.
         let open = || unsafe { Library::open(Some(OsStr::from_bytes(source.copy_name.to_bytes())), binding | scope) };
-        let handle = match lost_in_a_fork(open) {
-            Ok(library) => library.into_raw().expose_provenance(),
-            Err(error) => {
-                process::remove(&ledger);
-                // The linker may have run a function of the image's, to choose between versions of a symbol.
-                ledger.identity.sweep();
-                return Err(self.explain(entry::linker_message(error)));
-            }
-        };
-        ledger.handle.get_or_init(|| handle);
-        // SAFETY: it was just opened, and only `Image::close` closes it.
-        let library = unsafe {
-            ledger.note_loaded(&source, handle);
-            Library::from_raw(pointer(handle))
-        };
-        let variables = self
-            .variables
-            .get_or_insert_with(|| ledger.imported_variables(&self.family, handle));
-        ledger.linker.0.locked().variables.extend(variables.iter().cloned());
-
-        let backing = ManuallyDrop::new(Backing { copy: self, ledger });
-        Ok(Image {
-            library: ManuallyDrop::new(library.into()),
-            backing,
-        })
+        lost_in_a_fork(open).map_err(|error| self.explain(entry::linker_message(error)))
     }
 
     /// The linker's message, with files in place of their copies.

@@ -19,6 +19,7 @@ pub(crate) struct RawCalls {
     pub makes_rings: bool,
     pub may_start_threads: bool,
     pub may_handle_signals: bool,
+    pub may_protect_pages: bool,
 }
 
 impl RawCalls {
@@ -45,6 +46,7 @@ impl RawCalls {
             makes_rings: has(&rings),
             may_start_threads: may_have(&[libc::SYS_clone, libc::SYS_clone3]),
             may_handle_signals: may_have(&[libc::SYS_rt_sigaction]),
+            may_protect_pages: may_have(&[libc::SYS_mprotect, libc::SYS_pkey_mprotect]),
         }
     }
 }

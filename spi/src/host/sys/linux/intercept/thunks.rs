@@ -129,7 +129,7 @@ impl Table {
         Some((self.bindings[index].import, self.code + index * THUNK_SIZE))
     }
 
-    /// Sends calls to `ledger` from now on. No image of the copy may be mapped.
+    /// Sends calls to `ledger` from now on. No image of the copy may be in use.
     ///
     /// # Safety
     ///

@@ -99,7 +99,7 @@ impl Identity {
         self.is_alone.store(std::ptr::eq(FORKER.get(), self), SeqCst);
     }
 
-    fn has_asked(&self) -> bool {
+    pub fn has_asked(&self) -> bool {
         self.asked_in.load(SeqCst) == generation() + 1
     }
 

@@ -129,6 +129,7 @@ impl Ledger {
             thunks: &self.thunks,
             namespace,
             link: None,
+            may_reset: false,
             look_up: &look_up,
             unique: &unique,
         })

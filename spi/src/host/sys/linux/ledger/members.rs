@@ -11,6 +11,7 @@ use crate::host::sys::linux::family::{Family, Namespace, Source};
 use crate::host::sys::linux::intercept::imports::{Word, pointer};
 use crate::host::sys::linux::linker::objects::LinkMap;
 use crate::host::sys::linux::linker::{libraries, tls_descriptors};
+use crate::host::sys::linux::reset::thread_locals;
 
 pub(crate) struct Members {
     first: Generation,
@@ -108,6 +109,23 @@ impl Members {
     pub fn mapped(&self) -> impl Iterator<Item = (&Source, Range<usize>)> {
         self.all()
             .filter_map(|member| Some((&*member.source, member.addresses()?)))
+    }
+
+    /// Those that are loaded, and that the image has opened with `dlopen`.
+    pub fn opened(&self) -> impl Iterator<Item = (&Source, Range<usize>)> {
+        let members = self.generations().skip(1).flat_map(|generation| &generation.members);
+        members.filter_map(|member| Some((&*member.source, member.addresses()?)))
+    }
+
+    /// Those that are loaded, each with the linker's record of it.
+    ///
+    /// # Safety
+    ///
+    /// They stay loaded for as long as the records are used.
+    pub unsafe fn link_maps(&self) -> impl Iterator<Item = (&Source, &LinkMap)> {
+        // SAFETY: the caller's promise.
+        self.all()
+            .filter_map(|member| Some((&*member.source, unsafe { &*pointer(member.loaded.get()?.map) })))
     }
 
     pub fn called(&self, name: &CStr) -> Option<&Member> {
@@ -227,6 +245,22 @@ impl Members {
                 if !block.is_null() {
                     block.write_bytes(0, size);
                     block.copy_from_nonoverlapping(pointer(first.start), first.len().min(size));
+                }
+            }
+        }
+    }
+
+    /// Has this thread's thread-locals renewed if the image has been reset. The linker's own lookups do not see to that.
+    ///
+    /// # Safety
+    ///
+    /// The files are mapped.
+    pub unsafe fn renew_thread_locals(&self) {
+        // SAFETY: the caller's promise, and a file that has a stamp has thread-locals.
+        unsafe {
+            for (file, map) in self.link_maps() {
+                if file.facts.exports_thread_locals && file.facts.stamp_at.is_some() {
+                    thread_locals::address_of(&[map.tls_module(), 0]);
                 }
             }
         }

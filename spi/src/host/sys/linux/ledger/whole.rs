@@ -22,7 +22,7 @@ use crate::fork::generation::{generation, has_loss_since};
 use crate::host::base::gate::Gate;
 use crate::host::base::{Effect, Manifest, Root, RootKind, Usage};
 use crate::host::sys::linux::family::{Family, OpenedFamilies, Shared, Source};
-use crate::host::sys::linux::heap::Heap;
+use crate::host::sys::linux::heap::{Heap, SparePages};
 use crate::host::sys::linux::intercept::imports::{Treatment, Word};
 use crate::host::sys::linux::intercept::side_effects::{LastingCall, SideEffect, still_there};
 use crate::host::sys::linux::intercept::thunks::Table;
@@ -77,6 +77,7 @@ impl Ledger {
         opened: Arc<OpenedFamilies>,
         thunks: Table,
         gate: Arc<Gate>,
+        spare: SparePages,
     ) -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let number = NEXT.fetch_add(1, Ordering::Relaxed);
@@ -102,7 +103,7 @@ impl Ledger {
             gate,
             thunks,
             handle: OnceLock::new(),
-            heap: Heap::new(),
+            heap: Heap::new(spare),
             identity: Identity::default(),
             threads: threads::Threads::default(),
             children: children::Children::default(),
@@ -336,18 +337,20 @@ impl Ledger {
         self.thunks.ledger_slot.forget_users();
     }
 
-    /// Streams go first, since they use descriptors and memory.
+    /// Streams go first, since they use descriptors and memory. `spare` gets pages for the next heap.
     ///
     /// # Safety
     ///
-    /// The image is gone, and so are its threads.
-    pub unsafe fn sweep(&self) -> Usage {
+    /// The image is closed, and its threads are gone.
+    pub unsafe fn sweep(&self, spare: Option<&mut SparePages>) -> Usage {
         self.children.sweep();
         let mut pages = self
             .mappings
             .locked_if_used()
             .map(|mut pages| std::mem::take(&mut *pages))
             .unwrap_or_default();
+        let is_heap_altered = || self.heap.ranges().into_iter().any(|range| pages.has_altered(range));
+        let spare = spare.filter(|_| !is_heap_altered());
         // SAFETY: the caller's promise.
         unsafe {
             self.streams.sweep(&self.descriptors, self.connector());
@@ -365,7 +368,7 @@ impl Ledger {
                 keys: self.locals.keys(),
                 malloc_bytes: self.blocks.sweep(|block| pages.restore(block)),
                 mapped_bytes: pages.own.bytes(),
-                heap_bytes: self.heap.sweep(),
+                heap_bytes: self.heap.sweep(spare),
                 ..Usage::default()
             };
             pages.own.unmap_all();

@@ -46,6 +46,15 @@ impl LinkMap {
         Path::new(OsStr::from_bytes(self.file().to_bytes()))
     }
 
+    /// The linker's number for its thread-locals, or zero if it has none.
+    pub fn tls_module(&self) -> usize {
+        let handle = std::ptr::from_ref(self).cast_mut().cast();
+        let mut module = 0_usize;
+        // SAFETY: a handle is its `link_map`, and the answer to this request is a word.
+        unsafe { libc::dlinfo(handle, libc::RTLD_DI_TLS_MODID, (&raw mut module).cast()) };
+        module
+    }
+
     /// The values in its dynamic section that have `tag`.
     pub fn values(&self, tag: DynamicTag) -> impl Iterator<Item = usize> {
         // SAFETY: the section is mapped while the object is, and a null entry ends it.

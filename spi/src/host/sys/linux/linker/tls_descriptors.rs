@@ -17,7 +17,7 @@ use object::{LittleEndian as Le, elf};
 
 use super::libraries;
 use super::objects::{self, LinkMap};
-use crate::host::sys::linux::arch::TLS_DESCRIPTORS;
+use crate::host::sys::linux::arch::{TLS_DESCRIPTOR_RELOCATION, TLS_DESCRIPTORS};
 use crate::host::sys::linux::intercept::imports::{Word, pointer};
 
 #[repr(C)]
@@ -35,7 +35,7 @@ struct Dynamic {
 }
 
 unsafe extern "C" {
-    fn __tls_get_addr(module_and_offset: &[usize; 2]) -> Word;
+    pub(crate) fn __tls_get_addr(module_and_offset: &[usize; 2]) -> Word;
 }
 
 fn may_be_stale() -> bool {
@@ -54,19 +54,16 @@ pub(crate) unsafe fn correct(file: &LinkMap) {
     if !may_be_stale() {
         return;
     }
-    let mut module = 0_usize;
-    // SAFETY: the caller's promise. A handle is its `link_map`, and the layouts are those of each glibc with the bug.
+    let module = file.tls_module();
+    // SAFETY: the caller's promise. The layouts are those of each glibc with the bug.
     unsafe {
         // `__tls_get_addr` is always right, and brings this thread's vector up to the module that it is asked for.
-        libc::dlinfo(
-            std::ptr::from_ref(file).cast_mut().cast(),
-            libc::RTLD_DI_TLS_MODID,
-            (&raw mut module).cast(),
-        );
         if module != 0 {
             __tls_get_addr(&[module, 0]);
         }
-        for relocation in relocations(file).filter(|relocation| relocation.r_type(Le, false) == processor.relocation) {
+        for relocation in
+            relocations(file).filter(|relocation| relocation.r_type(Le, false) == TLS_DESCRIPTOR_RELOCATION)
+        {
             let descriptor = &*pointer::<Descriptor>(file.base + relocation.r_offset.get(Le) as usize);
             if descriptor.argument != 0 && (descriptor.resolve)(descriptor) != descriptor.argument {
                 let dynamic = &*pointer::<Dynamic>(descriptor.argument);
@@ -114,7 +111,7 @@ fn correct_with_needs(name: &Path, known: &mut Vec<CString>) {
 }
 
 /// Without those that only add the base, which are most and come first.
-fn relocations(file: &LinkMap) -> impl Iterator<Item = &elf::Rela64<Le>> {
+pub(crate) fn relocations(file: &LinkMap) -> impl Iterator<Item = &elf::Rela64<Le>> {
     let value = |tag| file.values(tag).next().unwrap_or(0);
     let table = |start, size| {
         let count = value(size) / size_of::<elf::Rela64<Le>>();

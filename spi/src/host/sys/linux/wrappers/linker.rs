@@ -195,6 +195,8 @@ unsafe extern "C-unwind" fn look_up(call: Call, handle: Word, name: Word, versio
         if ledger.members.at(address).is_some() {
             return address;
         }
+        // SAFETY: the image is calling.
+        unsafe { ledger.members.renew_thread_locals() };
         let file = objects::file_at(address);
         let variable = Variable::at(address, name);
         if let Some(library) = libraries::provider(name, address) {

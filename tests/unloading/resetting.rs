@@ -1,0 +1,194 @@
+//! Images that are reset in place. Most other tests of this suite also run in that mode.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::path::PathBuf;
+use std::sync::mpsc;
+use std::{fs, thread};
+
+use unmoor_engine::{Footprint, PlainLibrary};
+use unmoor_fixtures::host;
+use unmoor_tests::build::native;
+use unmoor_tests::process::scratch;
+use unmoor_tests::{assert_contains, isolated};
+
+use crate::*;
+
+/// The connector, its own library and libstdc++, by the kernel's count.
+const FILES: u64 = 3;
+
+/// `fresh.cpp` and its private library, in new files.
+fn build(flags: &[&str]) -> PathBuf {
+    let folder = scratch();
+    let common = ["-shared", "-Wl,--no-as-needed", "-Wl,-rpath,$ORIGIN", IN_THE_USUAL_WAY];
+    let build = |name: &str, more: &[&str]| {
+        let built = native("fresh.cpp", &folder, "new.so", &[&common, more, flags].concat());
+        fs::rename(built, folder.join(name)).unwrap();
+    };
+    build("libinner.so", &["-DINNER"]);
+    build("libfresh.so", &[&format!("-L{}", folder.display()), "-linner"]);
+    folder.join("libfresh.so")
+}
+
+const IN_THE_USUAL_WAY: &str = if IS_ARM {
+    "-mtls-dialect=trad"
+} else {
+    "-mtls-dialect=gnu"
+};
+const THROUGH_DESCRIPTORS: &str = if IS_ARM {
+    "-mtls-dialect=desc"
+} else {
+    "-mtls-dialect=gnu2"
+};
+
+fn resetting() -> Engine {
+    Engine::new(config().reset(true))
+}
+
+fn call(lease: &Lease, name: &str) -> c_int {
+    // SAFETY: the fixture's functions all have this signature.
+    unsafe { lease.symbol::<unsafe extern "C" fn() -> c_int>(name).unwrap()() }
+}
+
+/// Runs one job, which has to find all fresh, and returns why its image was not reset.
+#[track_caller]
+fn job(engine: &Engine, library: &Path, function: &str) -> Option<String> {
+    let lease = engine.acquire("job", [PlainLibrary::new(library)]).unwrap();
+    assert_eq!(call(&lease, function), 0);
+    let report = engine.release(lease);
+    assert_eq!(
+        (report.outcome, report.resets.len()),
+        (Outcome::Unloaded, 1),
+        "{report}"
+    );
+    report.resets[0].obstacle.clone()
+}
+
+fn mapped_files() -> u64 {
+    Footprint::of(std::process::id()).unwrap().images
+}
+
+isolated! {
+    fn the_next_job_has_the_same_mapping_and_nothing_of_the_last_on_any_thread() {
+        let engine = resetting();
+        let library = build(&[]);
+        let (leases, arriving) = mpsc::channel::<Lease>();
+        let (answer, answers) = mpsc::channel();
+        let lasting_thread = thread::spawn(move || {
+            for lease in arriving {
+                let both = [call(&lease, "fresh_use"), call(&lease, "fresh_use")];
+                answer.send((both, lease)).unwrap();
+            }
+        });
+        assert_eq!(job(&engine, &library, "fresh_use"), None);
+        let code = || Vec::from_iter(maps().lines().filter(|line| line.contains("r-xp")).map(str::to_owned));
+        let before = code();
+        for _ in 0..3 {
+            leases.send(engine.acquire("job", [PlainLibrary::new(&library)]).unwrap()).unwrap();
+            let (both, lease) = answers.recv().unwrap();
+            assert_eq!(both, [0, 0b11_1111_1111]);
+            assert_contains(engine.release(lease), &["`fresh` was reset in place"]);
+            for function in ["fresh_use", "fresh_use_by_name"] {
+                assert_eq!(job(&engine, &library, function), None);
+            }
+            assert_eq!((mapped_files(), &code()), (FILES, &before));
+        }
+        assert_eq!(engine.counters().resets, 10);
+        drop(leases);
+        lasting_thread.join().unwrap();
+    }
+
+    fn a_thread_local_that_another_thread_has_changed_is_fresh_when_it_is_found_by_name() {
+        let engine = resetting();
+        let library = PlainLibrary::new(build(&[]));
+        for _ in 0..3 {
+            let lease = engine.acquire("job", [&library]).unwrap();
+            assert_eq!(call(&lease, "fresh_use_by_name"), 0);
+            // The releasing thread wipes its own.
+            thread::scope(|scope| _ = scope.spawn(|| engine.release(lease)));
+        }
+        assert_eq!(engine.counters().resets, 3);
+    }
+
+    fn jobs_that_overlap_have_an_image_each() {
+        let engine = resetting();
+        let library = PlainLibrary::new(build(&[]));
+        for _ in 0..3 {
+            let leases = ["a", "b", "c"].map(|job| engine.acquire(job, [&library]).unwrap());
+            assert_eq!(leases.each_ref().map(|lease| call(lease, "fresh_use")), [0; 3]);
+            for lease in leases {
+                engine.release(lease);
+            }
+            assert_eq!(mapped_files(), 3 * FILES);
+        }
+    }
+
+    fn by_default_and_for_a_shared_loader_nothing_stays_mapped() {
+        let library = PlainLibrary::new(build(&[]));
+        let engine = engine();
+        let report = engine.release(engine.acquire("job", [&library]).unwrap());
+        assert_eq!((report.resets.len(), mapped_files()), (0, 0));
+        let caching = Engine::new(config().reset(true).cache(true));
+        caching.release(caching.acquire("job", [&library]).unwrap());
+        assert_eq!(mapped_files(), FILES);
+        let report = caching.evict([&library]).unwrap().wait(PATIENCE).unwrap();
+        assert_eq!((report.resets.len(), mapped_files()), (0, 0));
+    }
+
+    fn an_image_that_cannot_be_reset_is_unloaded_and_the_report_says_why() {
+        let engine = resetting();
+        for (flag, function, why) in [
+            ("-O1", "fresh_protect", "changed the mapping"),
+            ("-DLARGE", "fresh_use", "8 MiB"),
+            (THROUGH_DESCRIPTORS, "fresh_use", "descriptors"),
+            ("-Wl,--undefined=dlopen", "fresh_use", "may open other libraries"),
+        ] {
+            let library = build(&[flag]);
+            for _ in 0..2 {
+                assert_contains(job(&engine, &library, function).expect(flag), &[why]);
+                assert_eq!(mapped_files(), 0);
+            }
+        }
+    }
+
+    fn reset_images_count_against_the_limit_follow_upgrades_and_go_at_shutdown() {
+        let library = build(&[]);
+        let engine = resetting();
+        assert_eq!(job(&engine, &library, "fresh_use"), None);
+        let with_image = engine.status().kept_bytes;
+        drop(engine);
+        let cramped = hasty(|config| {
+            config.settings.reset = true;
+            config.settings.max_kept_bytes = with_image - 300_000;
+        });
+        assert_contains(job(&cramped, &library, "fresh_use").unwrap(), &["no room"]);
+        assert_eq!((mapped_files(), footprint().copies), (0, FILES));
+        drop(cramped);
+
+        let engine = resetting();
+        let old = engine.acquire("old", [PlainLibrary::new(&library)]).unwrap();
+        assert_eq!(job(&engine, &library, "fresh_use"), None);
+        build(&["-O1"]);
+        assert_eq!(job(&engine, &library, "fresh_use"), None);
+        assert_contains(engine.release(old), &["its file has been replaced"]);
+        assert_eq!(mapped_files(), FILES);
+        engine.shutdown(PATIENCE);
+        assert_eq!((mapped_files(), footprint().copies), (0, 0));
+    }
+
+    fn a_forked_child_does_not_take_its_parents_image() {
+        let library = build(&[]);
+        let engine = resetting();
+        assert_eq!(job(&engine, &library, "fresh_use"), None);
+        assert!(host::in_child(|| job(&engine, &library, "fresh_use").is_none() && mapped_files() == FILES));
+        assert_eq!(job(&engine, &library, "fresh_use"), None);
+    }
+}
+
+#[test]
+fn a_check_resets_on_request_and_says_so() {
+    let (status, findings) = check("trivial", &["--reset", "--cycles=300"], "");
+    assert_eq!((status, &findings["verdict"]), (Some(0), &"clean".into()), "{findings}");
+    assert_eq!(findings["resets"], serde_json::json!([{ "connector": "trivial" }]));
+}
