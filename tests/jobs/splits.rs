@@ -317,10 +317,11 @@ fn a_split_whose_cursor_breaks_is_read_again_and_adds_no_row() {
 }
 
 #[test]
-fn a_large_collection_is_divided_by_itself_unless_it_is_filtered() {
-    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
+fn a_large_collection_is_divided_by_itself_if_that_pays_and_it_is_not_filtered() {
+    let (Some(server), workspace) = (or_skip(Server::mongod()), Workspace::new()) else {
         return;
     };
+    let uri = server.uri();
     let id = |n: i64| {
         if n % 3 == 0 {
             Bson::from(n)
@@ -329,6 +330,10 @@ fn a_large_collection_is_divided_by_itself_unless_it_is_filtered() {
         }
     };
     let source = collection(&uri, (0..200_000).map(|n| doc! { "_id": id(n), "n": n })) + "columns = { n = 'bigint' }\n";
+    // Each answer takes as long as over a slow link, so two ranges bring twice as much in that time.
+    let delay = doc! { "failCommands": ["find"], "blockConnection": true, "blockTimeMS": 300 };
+    let command = doc! { "configureFailPoint": "failCommand", "mode": "alwaysOn", "data": delay };
+    with_client(&uri, async |client| client.database("admin").run_command(command).await);
     for (options, is_divided) in [
         ("", true),
         ("filter = '{ n: { $gte: 0 } }'", false),
@@ -390,4 +395,62 @@ fn an_array_after_a_comment_is_not_divided() {
         succeeded(&mut on_threads(&workspace, source, "path = 'out'", 3)),
         [COUNT as u64]
     );
+}
+
+#[test]
+fn splits_share_the_record_of_bad_values_and_name_each_line_of_the_file() {
+    let workspace = Workspace::new();
+    let document = |n| {
+        if n % 100 == 0 {
+            doc! { "n": "bad" }
+        } else {
+            padded(n)
+        }
+    };
+    let source = workspace.export(export((0..COUNT).map(document))).to_owned()
+        + "\ncolumns = { n = 'bigint' }\non_bad_value = 'null'\nbad_values_file = 'bad.jsonl'";
+    let mut job = on_threads(&workspace, &source, "path = 'out'", 3);
+    assert_contains(
+        String::from_utf8_lossy(&job.env("RUST_LOG", "debug").output().unwrap().stderr),
+        &["3 splits"],
+    );
+    let lines = results(&fs::read_to_string(workspace.path("bad.jsonl")).unwrap());
+    let number = |line: &Value| {
+        line["in"]
+            .as_str()
+            .unwrap()
+            .rsplit(' ')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
+    };
+    let mut numbers: Vec<i64> = lines.iter().map(number).collect();
+    numbers.sort_unstable();
+    assert_eq!(numbers, Vec::from_iter((1..=COUNT).step_by(100)));
+    assert!(lines.iter().all(|line| line["run"] == lines[0]["run"]));
+}
+
+#[test]
+fn a_split_that_is_tried_again_records_each_bad_value_once() {
+    let (Some(server), workspace) = (or_skip(Server::mongod()), Workspace::new()) else {
+        return;
+    };
+    let uri = &server.uri();
+    let document = |n: i64| {
+        if n % 1000 == 0 {
+            doc! { "_id": n, "n": "bad" }
+        } else {
+            doc! { "_id": n, "n": n }
+        }
+    };
+    let source = collection(uri, (0..40_000).map(document))
+        + "columns = { n = 'bigint' }\nparallelism = 2\nresume = false\non_bad_value = 'null'\nbad_values_file = 'bad.jsonl'";
+    let loss = doc! { "failCommands": ["getMore"], "errorCode": 43 };
+    let command = doc! { "configureFailPoint": "failCommand", "mode": { "times": 2 }, "data": loss };
+    with_client(uri, async |client| client.database("admin").run_command(command).await);
+    let result = results(&run(&mut on_threads(&workspace, &source, "path = 'out'", 2))).remove(0);
+    assert_contains(&result["notes"], &["again"]);
+    let lines = results(&fs::read_to_string(workspace.path("bad.jsonl")).unwrap());
+    assert_eq!((&result["rows"], lines.len()), (&json!(40_000), 40));
 }

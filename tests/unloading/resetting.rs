@@ -177,6 +177,18 @@ isolated! {
         assert_eq!((mapped_files(), footprint().copies), (0, 0));
     }
 
+    fn an_image_that_somebody_has_opened_since_its_reset_serves_no_job() {
+        let library = build(&[]);
+        let engine = resetting();
+        assert_eq!(job(&engine, &library, "fresh_use"), None);
+        let descriptors = fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
+        let is_copy = |path: &PathBuf| fs::read_link(path).is_ok_and(|to| to.to_string_lossy().contains("unmoor:fresh "));
+        let let_go = host::hold_library(&Vec::from_iter(descriptors.filter(is_copy))[0]);
+        assert_eq!((job(&engine, &library, "fresh_use"), mapped_files()), (None, 2 * FILES));
+        let_go();
+        assert_eq!(mapped_files(), FILES);
+    }
+
     fn a_forked_child_does_not_take_its_parents_image() {
         let library = build(&[]);
         let engine = resetting();

@@ -29,6 +29,9 @@ pub struct Crates {
     /// The loads of each connector
     #[arg(long, default_value_t = 1100)]
     cycles: u32,
+    /// Reset the images in place between the cycles
+    #[arg(long)]
+    reset: bool,
     /// Crates of tests/crates/connectors [default: all]
     names: Vec<String>,
 }
@@ -73,6 +76,7 @@ impl Crates {
             eprintln!("checking {name} ({number} of {})", chosen.len());
             let mut check = built.program("unmoor");
             check.args(["check", "--json", "--strict", &format!("--cycles={}", self.cycles)]);
+            check.args(self.reset.then_some("--reset"));
             check.arg(folder.join(format!("debug/examples/lib{}.so", name.replace('-', "_"))));
             let verdict = verdict(check.envs(variables.iter().cloned()))?;
             rows.push(format!("| `{name}` | {version} | {} | {verdict} |", tried.needs()));
@@ -164,10 +168,16 @@ fn cargo_there(command: &str) -> Command {
 /// Runs a check, and shows its findings unless it passed.
 pub fn verdict(check: &mut Command) -> anyhow::Result<String> {
     let output = check.stderr(Stdio::inherit()).output().context("cannot run unmoor")?;
+    let findings: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+    for reset in findings["resets"].as_array().into_iter().flatten() {
+        match reset["obstacle"].as_str() {
+            Some(obstacle) => eprintln!("  it was not reset, because {obstacle}"),
+            None => eprintln!("  it was reset"),
+        }
+    }
     if output.status.success() {
         return Ok("clean".to_owned());
     }
     eprint!("{}", String::from_utf8_lossy(&output.stdout));
-    let findings: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
     Ok(findings["verdict"].as_str().unwrap_or("refused").to_owned())
 }

@@ -20,6 +20,9 @@ pub struct Libraries {
     /// Use an unoptimised build
     #[arg(long)]
     debug: bool,
+    /// Reset the images in place between the cycles
+    #[arg(long)]
+    reset: bool,
     /// Only these rows of the table [default: all]
     names: Vec<String>,
 }
@@ -68,6 +71,7 @@ impl Libraries {
                 tried
                     .check
                     .arg(format!("--cycles={}", self.cycles))
+                    .args(self.reset.then_some("--reset"))
                     .envs(variables.clone()),
             )?;
             rows.push(format!(

@@ -127,29 +127,25 @@ impl Settings {
         }
     }
 
-    /// The parts of its options that say which database it is, and not how to reach that.
+    /// Its options, without those that only say how to reach the database.
     pub fn whereabouts(&self) -> BTreeSet<String> {
-        const ENDINGS: [&str; 9] = [
-            "host", "hostaddr", "port", "service", "db", "dbname", "database", "catalog", "schema",
-        ];
         let (_, address) = &self.options[0];
         let (place, parameters) = match address.split_once('?') {
             Some(parts) => parts,
-            None if address.contains('=') && !address.contains("://") => ("", address.as_str()),
-            None => (address.as_str(), ""),
+            None if address.contains("://") => (address.as_str(), ""),
+            None => ("", address.as_str()),
         };
-        let given = parameters
-            .split(['&', ';', ' '])
-            .filter_map(|pair| pair.split_once('='));
-        let options = self.options.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        let locates = |(key, _): &(&str, &str)| ENDINGS.iter().any(|ending| key.to_lowercase().ends_with(ending));
-        let pairs = given
-            .chain(options)
-            .filter(locates)
-            .map(|(key, value)| format!("{key}={value}"));
-        let without_login = place.rsplit('@').next().unwrap_or(place);
-        let without_scheme = without_login.rsplit("://").next().unwrap_or(without_login);
-        pairs.chain([without_scheme.to_owned()]).collect()
+        let parameters = Vec::from_iter(parameters.split('=').map(str::trim)).join("=");
+        let given = parameters.split(['&', ';', ' ']).map(str::to_owned);
+        let options = self.options[1..].iter().map(|(key, value)| format!("{key}={value}"));
+        let locates = |pair: &String| !pair.is_empty() && !is_about_connecting(pair.split('=').next().unwrap_or(pair));
+        let place = place.split_once("://").map_or(place, |(_, rest)| rest);
+        // Where no database is named, the user's name stands for it.
+        let place = match place.rsplit_once('@') {
+            Some((_, hosts)) if hosts.contains('/') => hosts,
+            _ => place,
+        };
+        given.chain(options).filter(locates).chain([place.to_owned()]).collect()
     }
 
     /// What messages call the driver.
@@ -196,6 +192,12 @@ fn is_secret(key: &str) -> bool {
         .any(|word| key.contains(word))
 }
 
+fn is_about_connecting(key: &str) -> bool {
+    let key = key.to_lowercase();
+    let words = ["ssl", "tls", "timeout", "keepalive", "application"];
+    is_secret(&key) || words.iter().any(|word| key.contains(word))
+}
+
 /// The passwords in an address, and the pieces into which a parser may cut one that is not escaped.
 fn secrets_in(uri: &str) -> Vec<String> {
     let user = uri
@@ -221,4 +223,43 @@ fn secrets_in(uri: &str) -> Vec<String> {
         secrets.extend(pieces.filter(|piece| piece.len() > 2).map(str::to_owned));
     }
     secrets
+}
+
+#[cfg(test)]
+mod tests {
+    use unmoor_records::{Entry, Setting};
+
+    use super::*;
+
+    #[test]
+    fn two_addresses_are_one_database_unless_more_than_the_way_there_differs() {
+        let whereabouts = |uri: &str| {
+            let entry = |(key, text): (&str, &str)| Entry {
+                key: key.to_owned(),
+                line: 1,
+                value: Setting::Text(text.to_owned()),
+            };
+            let entries = [("driver", "any"), ("uri", uri)].map(entry);
+            let settings = Settings::parse(&Options::new("job", "sink", entries.into()), &[]);
+            settings.ok().map(|settings| settings.whereabouts())
+        };
+        for (one, other, is_same) in [
+            (
+                "postgres://a:x@h/d",
+                "postgresql://b@h/d?sslmode=require&application_name=n",
+                true,
+            ),
+            ("host=h dbname=d", "dbname = d password=x host = h", true),
+            ("host = a dbname = d", "host = b dbname = d", false),
+            ("Server=a;Database=d", "Server=b;Database=d", false),
+            ("postgres://a@h", "postgres://b@h", false),
+            (
+                "db://h/d?options=-csearch_path%3Da",
+                "db://h/d?options=-csearch_path%3Db",
+                false,
+            ),
+        ] {
+            assert_eq!(whereabouts(one) == whereabouts(other), is_same, "{one}, {other}");
+        }
+    }
 }

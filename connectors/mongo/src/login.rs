@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use mongodb::error::{Error as DriverError, ErrorKind};
-use mongodb::options::{ClientOptions, ConnectionString, HostInfo, ReadConcernLevel, ReadPreference, Tls};
+use mongodb::options::{
+    ClientOptions, ConnectionString, HostInfo, ReadConcernLevel, ReadPreference, ServerMonitoringMode, Tls,
+};
 use unmoor_records::{Error, Options, Supervisor};
 
 use crate::uri;
@@ -110,6 +112,8 @@ impl Login {
     pub async fn client_options(&self) -> mongodb::error::Result<ClientOptions> {
         let mut options = ClientOptions::parse(self.uri.clone()).await?;
         options.server_selection_timeout.get_or_insert(SELECTION_TIMEOUT);
+        // Streaming takes a further connection to each server, which a small job has to wait for.
+        options.server_monitoring_mode.get_or_insert(ServerMonitoringMode::Poll);
         options.app_name.get_or_insert_with(|| "unmoor".to_owned());
         Ok(options)
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use unmoor_records::{Batch, Columns, Error, Reader, Tally};
 
-use crate::bad_values::{Record, Spending};
+use crate::bad_values::{Record, Run, Spending};
 use crate::conclusion::TallyData;
 use crate::decode::{ColumnSpec, Decoder};
 use crate::feed::{Chunk, Input, Next};
@@ -24,6 +24,7 @@ pub struct Documents {
     /// The file for bad values. It is opened at the first read, which a dry run does not make.
     record_path: Option<PathBuf>,
     record: Option<Record>,
+    run: Run,
 }
 
 impl Documents {
@@ -37,6 +38,7 @@ impl Documents {
             zone,
             ..
         }: Handling,
+        run: Run,
     ) -> Self {
         let decoder = Decoder::new(columns, on_bad_value, zone);
         let spending = Spending::new(budget, on_bad_value, record.as_deref());
@@ -47,6 +49,7 @@ impl Documents {
             spending,
             record_path: record,
             record: None,
+            run,
         }
     }
 
@@ -109,7 +112,7 @@ impl Reader for Documents {
 
     fn read(&mut self) -> Result<Option<Batch>, Error> {
         if let Some(path) = self.record_path.take() {
-            self.record = Some(Record::open(&path)?);
+            self.record = Some(Record::open(&path, &self.run)?);
         }
         if self.decode()? {
             return Ok(Some(Batch(self.decoder.finish()?)));

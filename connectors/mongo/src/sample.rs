@@ -9,7 +9,7 @@ use unmoor_records::{Error, Supervisor};
 use unmoor_spi::Handle;
 
 use crate::decode::Inference;
-use crate::feed::{Chunk, Feed, Format, Input, Next, Section, Spool};
+use crate::feed::{Chunk, Feed, Format, Input, Next, Spool};
 use crate::value::ByteOrder;
 
 /// The size at which a sample of a given number of documents ends early.
@@ -175,10 +175,14 @@ impl Replay {
         Ok(inference)
     }
 
-    /// Whether the input is slower to read again than a spool. Only a server, and a dump that is not packed, are not.
+    /// Whether the input is slower to read again than a spool. Only a dump that is not packed is not.
     fn is_slow(&self) -> bool {
-        let is_slow = |section: &Section| section.bare_format() != Some(Format::Dump);
-        matches!(&self.input, Input::Files(sections) if sections.iter().any(is_slow))
+        match &self.input {
+            Input::Files(sections) => sections
+                .iter()
+                .any(|section| section.bare_format() != Some(Format::Dump)),
+            Input::Server(..) => true,
+        }
     }
 
     fn read(&mut self, room: Vec<u8>) -> Result<Next, Error> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use unmoor_records::{Columns, Error, Needs, Plan, Request, Scan, Supervisor, Unsupervised};
 use unmoor_spi::Handle;
 
+use crate::bad_values::Run;
 use crate::columns::{self, Choice};
 use crate::conclusion::ReadConclusion;
 use crate::decode::{self, ColumnSpec};
@@ -126,7 +127,8 @@ fn plan_whole(
         Ok(inference)
     })?;
     let columns = Columns(decode::schema(&specs));
-    let documents = Documents::new(feed, specs, handling);
+    let run = Run::begin(handling.record.as_deref());
+    let documents = Documents::new(feed, specs, handling, run);
     let documents = if takes_others {
         documents.counting_other_fields()
     } else {

@@ -26,9 +26,9 @@ const SECRET_ENDINGS: [&str; 14] = [
 /// What was taken for a path has lost a slash. Digits and a slash are a port, and the start of a path.
 const LOGIN: &str = r"(?<user>://?[^/:\[\s]*:)(?:\d+[^/\d\s]\S*|\d+|[^\d\s]\S*)@";
 
-/// After a slash, a name and its value are a partition.
-const PARAMETER: &str = r"(?:^|[^/\w])(?<name>\w+)\s*=\s*";
-const VALUE: &str = r"^(?:'[^']*'|[^&\s`']+)";
+/// After a slash, a name and its value are a partition. In a list of properties, a name is in capitals and has a colon.
+const PARAMETER: &str = r"(?:^|[^/\w.-])(?<name>[\w.-]+\s*=\s*|[A-Z_]+:)";
+const VALUE: &str = r#"^(?:'(?:\\.|[^'\\])*'|"[^"]*"|[^&\s`']+)"#;
 
 /// Whether a parameter of a connection string that has this name is a secret.
 #[doc(hidden)]
@@ -51,11 +51,12 @@ pub fn without_passwords(message: &str) -> Cow<'_, str> {
     let message = login.replace_all(message, "${user}***@");
     let mut masked = String::new();
     let mut rest = &*message;
-    while let Some(found) = parameter.captures_iter(rest).find(|found| is_secret(&found["name"])) {
-        let (before, after) = rest.split_at(found.get(0).map_or(0, |whole| whole.end()));
-        masked += before;
-        rest = after;
-        if let Some(secret) = value.find(rest) {
+    while let Some(name) = parameter.captures(rest).and_then(|found| found.name("name")) {
+        masked += &rest[..name.end()];
+        rest = &rest[name.end()..];
+        if is_secret(name.as_str())
+            && let Some(secret) = value.find(rest)
+        {
             masked += "***";
             rest = &rest[secret.end()..];
         }
@@ -74,6 +75,11 @@ mod tests {
             ("db://u:123@h?sslPassword=a&b=c", "db://u:***@h?sslPassword=***&b=c"),
             ("db://u:/x@h/d?pwd=a", "db://u:***@h/d?pwd=***"),
             ("db://h?a=1&api_key=k&key=2", "db://h?a=1&api_key=***&key=2"),
+            (
+                "db://h?x-api-key=k&how=A_TOKEN:t",
+                "db://h?x-api-key=***&how=A_TOKEN:***",
+            ),
+            (r#"password='a\'b c' pwd="a b" x=1"#, "password=*** pwd=*** x=1"),
             ("host=h password = 'a b' user=u", "host=h password = *** user=u"),
             ("file:/t/has_password=true/0", "file:/t/has_password=true/0"),
             ("fs://host:8020/to=a@b", "fs://host:8020/to=a@b"),

@@ -55,9 +55,14 @@ impl AcceptedIds {
             self.newer.clear();
         }
         let mut file = self.file()?;
+        let length = file.metadata()?.len();
         // The line break comes first, to end a line that a crash has cut short.
-        file.write_all(format!("\n{id}").as_bytes())?;
-        file.sync_data()?;
+        let written = file.write_all(format!("\n{id}").as_bytes());
+        if let Err(error) = written.and_then(|()| file.sync_data()) {
+            // The request is refused, and may be sent again.
+            _ = file.set_len(length);
+            return Err(error);
+        }
         self.newer.insert(self.hasher.hash_one(id.as_bytes()));
         Ok(())
     }

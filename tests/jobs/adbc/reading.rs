@@ -345,7 +345,7 @@ fn a_pattern_makes_a_job_of_each_table_and_of_no_view() {
             crate::databases::by_table(&mut database.job(&database.table("tables = ['orders', 'large']"), &sink));
         assert_contains(&ended["orders"]["error"], &["`large` is written to the same place"]);
         if database.kind.starts_with("postgres") {
-            let sink = sink + "\noptions = { 'adbc.unused' = 1 }";
+            let sink = sink + "\noptions = { application_name = 'other' }";
             let both = database.table("tables = ['orders', 'large']");
             let (_, ended) = crate::databases::by_table(&mut database.job(&both, &sink));
             assert_contains(&ended["orders"]["error"], &["`large` is written to the same place"]);
@@ -353,10 +353,11 @@ fn a_pattern_makes_a_job_of_each_table_and_of_no_view() {
             database.sql(&[
                 "CREATE TABLE orders_old () INHERITS (orders)",
                 "CREATE TABLE orders_wide (note text) INHERITS (orders)",
+                "CREATE TABLE orders_abroad () INHERITS (sales.orders)",
             ]);
             let sink = "connector = 'hadoop'\npath = 'family/${source.table}'";
             let (_, ended) = crate::databases::by_table(&mut database.job(&database.table("tables = 'orders*'"), sink));
-            assert_eq!(Vec::from_iter(ended.keys()), ["orders", "orders_wide"]);
+            assert_eq!(Vec::from_iter(ended.keys()), ["orders", "orders_abroad", "orders_wide"]);
         }
         if database.kind != "sqlite" {
             database.sql(&["CREATE TABLE \"sales.orders\" AS SELECT 5 AS n"]);

@@ -1,6 +1,6 @@
 //! The comparisons that move documents.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use super::comparison::{Comparison, Unit};
@@ -12,6 +12,12 @@ use crate::servers::{DATABASES, Servers};
 const SHAPES: [(&str, u64); 3] = [("flat", 2_000_000), ("nested", 1_000_000), ("wide", 40_000)];
 
 const FOLDER: &str = "path = \"out\"\nmode = \"overwrite\"";
+
+/// The options of the manual's nightly job that cost time.
+const NIGHTLY_SOURCE: &str =
+    "incremental_field = \"n\"\non_bad_value = \"null\"\nmax_bad_documents = \"0.1%\"\nbad_values_file = \"bad.jsonl\"";
+const NIGHTLY_SINK: &str =
+    "constants = { dt = \"2024-03-01\" }\npartition_by = [\"dt\"]\nadd_columns = true\nsuccess_file = true";
 
 type Comparisons = anyhow::Result<Vec<Comparison>>;
 
@@ -190,23 +196,52 @@ impl Tables<'_> {
         )])
     }
 
-    pub fn marks(&mut self) -> Comparisons {
-        let all = self.jobs.server_source(&self.servers.mongo()?, 1_000_000)? + COLUMNS;
-        let new = format!("{all}\nincremental_field = \"_id\"");
-        let afresh = format!("{FOLDER}\nreplace = \"table\"");
-        let whole = self.jobs.write("whole", &all, &afresh)?;
-        let first = self.jobs.write("first", &new, &afresh)?;
-        let night = self.jobs.write("night", &new, "path = \"nights\"")?;
-        output(self.built.program("unmoor").arg("run").arg(&night))?;
-        let compare = |(title, job): (&str, &PathBuf)| {
-            let peers = vec![("a load with no mark", self.on(Unit::Seconds, &whole), None)];
-            Comparison::new(title, self.on(Unit::Seconds, job), peers)
+    pub fn server_threads(&mut self) -> Comparisons {
+        let uri = self.servers.mongo()?;
+        let compare = |&(shape, count): &(&str, u64)| {
+            let source = self.jobs.collection(&uri, shape, shape, count / 2)?;
+            let job = self.jobs.write(shape, &source, FOLDER)?;
+            let one = with(self.on(Unit::Seconds, &job), &["--threads=1"]);
+            Ok(Comparison::new(
+                format!("{shape} documents from mongod, on the default threads"),
+                self.on(Unit::Seconds, &job),
+                vec![("one", one, Some(1.0))],
+            ))
         };
-        let jobs = [
-            ("the first load of 1,000,000 documents, with a mark", &first),
-            ("a night with none new", &night),
-        ];
-        Ok(jobs.map(compare).into())
+        SHAPES[..2].iter().map(compare).collect()
+    }
+
+    pub fn first_night(&mut self) -> Comparisons {
+        let uri = self.servers.mongo()?;
+        let source = self.jobs.server_source(&uri, 1_000_000)?;
+        output(self.built.worker().args(["add", &uri, "orders_1000000", "0"]))?;
+        let afresh = format!("{NIGHTLY_SINK}\npath = \"first\"\nmode = \"overwrite\"\nreplace = \"table\"");
+        let first = self.jobs.write("first", &(source.clone() + NIGHTLY_SOURCE), &afresh)?;
+        let plain = self.jobs.write("plain", &source, FOLDER)?;
+        Ok(vec![Comparison::new(
+            "the nightly job's first load of 1,000,000 documents",
+            self.on(Unit::Seconds, &first),
+            vec![("a plain job", self.on(Unit::Seconds, &plain), Some(1.3))],
+        )])
+    }
+
+    pub fn later_night(&mut self) -> Comparisons {
+        let uri = self.servers.mongo()?;
+        let night = |count: u64| {
+            let collection = format!("orders_{count}");
+            let source = self.jobs.server_source(&uri, count)? + NIGHTLY_SOURCE;
+            let sink = format!("{NIGHTLY_SINK}\npath = \"{collection}\"");
+            let job = self.jobs.write(&collection, &source, &sink)?;
+            let mut night = self.built.measure(&["night", &uri, &collection]);
+            // The first is the first load.
+            output(night.arg(job))?;
+            anyhow::Ok(night)
+        };
+        Ok(vec![Comparison::new(
+            "a night with 1,000 new documents of 5,000,000",
+            night(5_000_000)?,
+            vec![("of 50,000", night(50_000)?, Some(3.0))],
+        )])
     }
 
     pub fn memory(&self) -> Comparisons {

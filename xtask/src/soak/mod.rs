@@ -43,6 +43,9 @@ pub struct Soak {
     /// Decides each job's fate in the chaos scenario
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Reset the images in place between jobs
+    #[arg(long)]
+    reset: bool,
     /// Skip the release hooks, which has to fail
     #[arg(long)]
     no_hooks: bool,
@@ -72,6 +75,7 @@ impl Soak {
                     !no_hooks && self.leak.is_empty(),
                     "`unmoor serve` cannot be made to leak"
                 );
+                ensure!(!self.reset, "this scenario takes no `--reset`");
                 return Ok(Box::new(Served::start(&built, &jobs, self.concurrency)?));
             }
             let mut worker = built.worker();
@@ -85,6 +89,7 @@ impl Soak {
                     .as_ref()
                     .map(|realm| ("KRB5_CONFIG", realm.file("krb5.conf"))),
             );
+            worker.args(self.reset.then_some("--reset"));
             worker.args(no_hooks.then_some("--no-hooks"));
             worker.args(
                 ["--leak", "--leak-from", "--leak-every"]

@@ -10,13 +10,13 @@ use unmoor_engine::{Lease, PlainLibrary};
 use unmoor_fixtures::sqlite::{Database, Extension};
 
 /// Prints what `unmoor check --json` would.
-pub fn check(library: PathBuf, cycles: u64) -> anyhow::Result<()> {
+pub fn check(library: PathBuf, cycles: u64, reset: bool) -> anyhow::Result<()> {
     check::serve_if_child_with(&search);
     let mut child = Command::new(env::current_exe()?);
     child.args(env::args_os().skip(1));
-    let findings = Check::new(PlainLibrary::new(library))
-        .cycles(cycles)
-        .run(child, |_| Ok(()))?;
+    let mut check = Check::new(PlainLibrary::new(library)).cycles(cycles);
+    check.reset = reset;
+    let findings = check.run(child, |_| Ok(()))?;
     println!("{}", serde_json::to_string(&findings)?);
     ensure!(findings.verdict == Verdict::Clean, "it is not clean");
     Ok(())

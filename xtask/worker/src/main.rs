@@ -42,6 +42,12 @@ enum Command {
         count: u64,
         shape: Shape,
     },
+    /// Add this many flat documents to a collection, and index their field `n`
+    Add {
+        uri: String,
+        collection: String,
+        count: u64,
+    },
     /// Write this many generated documents to a .bson or .json file
     Write { path: PathBuf, count: u64, shape: Shape },
     /// Write this many documents as mongodump would, each with three of this many keys
@@ -64,6 +70,8 @@ enum Command {
         library: PathBuf,
         #[arg(long)]
         cycles: u64,
+        #[arg(long)]
+        reset: bool,
     },
 }
 
@@ -80,6 +88,7 @@ fn main() -> anyhow::Result<()> {
             count,
             shape,
         } => mongo::seed(&uri, &collection, count, shape),
+        Command::Add { uri, collection, count } => mongo::add(&uri, &collection, count),
         Command::Write { path, count, shape } => documents::write(&path, (0..count).map(|n| shape.document(n))),
         Command::Sparse { path, count, keys } => {
             documents::write(&path, (0..count).map(|n| documents::sparse(n, keys)))
@@ -97,7 +106,7 @@ fn main() -> anyhow::Result<()> {
             println!("{count}");
             Ok(())
         }
-        Command::CheckExtension { library, cycles } => extension::check(library, cycles),
+        Command::CheckExtension { library, cycles, reset } => extension::check(library, cycles, reset),
     }
 }
 

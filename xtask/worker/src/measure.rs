@@ -74,6 +74,12 @@ pub enum Measure {
         uri: String,
         collection: String,
     },
+    /// Add 1,000 documents to a collection, and then time a job that loads what is new
+    Night {
+        uri: String,
+        collection: String,
+        file: PathBuf,
+    },
     /// The most resident bytes that a job takes
     Peak {
         file: PathBuf,
@@ -192,6 +198,12 @@ impl Measure {
                 };
                 dfs(&["-rm", "-r", "-f", &url])?;
                 Ok(dfs(&["-put", &folder.to_string_lossy(), &url])? - dfs(&["-test", "-d", &url])?)
+            }
+            Self::Night { uri, collection, file } => {
+                crate::mongo::add(&uri, &collection, 1000)?;
+                let start = Instant::now();
+                run(&Engine::new(config), &file, None)?;
+                Ok(start.elapsed().as_secs_f64())
             }
             Self::Peak { file, threads } => {
                 run(&Engine::new(config), &file, threads)?;

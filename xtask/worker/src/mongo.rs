@@ -2,7 +2,7 @@
 
 use bson::{Document, doc};
 use futures::TryStreamExt;
-use mongodb::Client;
+use mongodb::{Client, IndexModel};
 
 use crate::documents::Shape;
 
@@ -29,6 +29,21 @@ pub fn seed(uri: &str, collection: &str, count: u64, shape: Shape) -> anyhow::Re
             collection
                 .insert_many((start..count.min(start + 10_000)).map(|n| shape.document(n)))
                 .await?;
+        }
+        Ok(())
+    })
+}
+
+/// Adds so many flat documents after the last, and sees to an index on their field `n`.
+pub fn add(uri: &str, collection: &str, count: u64) -> anyhow::Result<()> {
+    with_client(uri, async |client| {
+        let collection = client.database(DATABASE).collection::<Document>(collection);
+        let index = IndexModel::builder().keys(doc! { "n": 1 }).build();
+        collection.create_index(index).await?;
+        let start = collection.estimated_document_count().await?;
+        if count > 0 {
+            let documents = (start..start + count).map(|n| Shape::Flat.document(n));
+            collection.insert_many(documents).await?;
         }
         Ok(())
     })

@@ -44,6 +44,8 @@ pub struct Soak {
     #[arg(long)]
     cache: bool,
     #[arg(long)]
+    reset: bool,
+    #[arg(long)]
     no_hooks: bool,
     /// Leaks this at the jobs that `--leak-from` and `--leak-every` give
     #[arg(long)]
@@ -99,7 +101,7 @@ struct Worker {
 
 impl Soak {
     pub fn serve(self) -> anyhow::Result<()> {
-        let mut config = crate::config()?.cache(self.cache);
+        let mut config = crate::config()?.cache(self.cache).reset(self.reset);
         config.settings.run_hooks = !self.no_hooks;
         config.settings.max_pinned = usize::MAX;
         if self.no_hooks {

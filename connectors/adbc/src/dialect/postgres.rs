@@ -72,13 +72,16 @@ impl Dialect for Postgres {
         })
     }
 
-    /// A parent's rows include its children's. So a child is hidden, unless it has a column that its parent lacks.
+    /// A parent's rows include its children's. So a child is hidden if a parent in its schema has all of its columns.
     fn tables(&self) -> Sql {
         Sql::new(
-            "SELECT n.nspname::text, c.relname::text, (c.relkind NOT IN ('r', 'p') OR (\
-             EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhrelid = c.oid) AND NOT EXISTS (\
-             SELECT FROM pg_catalog.pg_attribute \
-             WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attinhcount = 0)))::int \
+            "WITH widths AS (SELECT attrelid AS oid, count(*) AS width FROM pg_catalog.pg_attribute \
+                WHERE attnum > 0 AND NOT attisdropped GROUP BY attrelid) \
+             SELECT n.nspname::text, c.relname::text, (c.relkind NOT IN ('r', 'p') OR c.relispartition OR c.oid IN (\
+                SELECT child.oid FROM pg_catalog.pg_inherits \
+                JOIN pg_catalog.pg_class child ON child.oid = inhrelid JOIN widths own ON own.oid = inhrelid \
+                JOIN pg_catalog.pg_class parent ON parent.oid = inhparent JOIN widths above ON above.oid = inhparent \
+                WHERE parent.relkind = 'r' AND parent.relnamespace = child.relnamespace AND own.width = above.width))::int \
              FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace \
              WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'",
         )

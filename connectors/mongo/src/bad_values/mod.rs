@@ -4,4 +4,4 @@ mod budget;
 mod record;
 
 pub use budget::{Budget, Spending};
-pub use record::Record;
+pub use record::{Record, Run};

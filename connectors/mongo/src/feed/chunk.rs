@@ -1,5 +1,6 @@
 //! Some documents in one buffer, as they pass from a feed to the decoder.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use bson::RawDocument;
@@ -60,7 +61,7 @@ impl Chunk {
         })
     }
 
-    /// A chunk of a file, whose `bytes` are whole documents, one for each of `places`.
+    /// A chunk whose `bytes` are whole documents. Those of a file each have one of `places`.
     pub fn of_file(bytes: Vec<u8>, section: usize, places: Vec<Place>) -> Self {
         let mut ranges = Vec::with_capacity(places.len());
         let mut start = 0;
@@ -140,6 +141,19 @@ impl Chunk {
             Buffer::Reply(reply) => reply.as_raw_document().as_bytes(),
             Buffer::Own(bytes) => bytes,
         }
+    }
+
+    /// Its documents one after another, without what a reply has around them.
+    pub fn joined(&self) -> Cow<'_, [u8]> {
+        let length: usize = self.ranges.iter().map(Range::len).sum();
+        if length == self.bytes().len() {
+            return self.bytes().into();
+        }
+        let mut joined = Vec::with_capacity(length);
+        for range in &self.ranges {
+            joined.extend_from_slice(&self.bytes()[range.clone()]);
+        }
+        joined.into()
     }
 
     pub fn len(&self) -> usize {

@@ -49,7 +49,8 @@ impl Bounds {
 
 impl Collection {
     /// Lists of `Ids` for up to `count` splits. `parallelism` decides how many cursors they are in all, if it is given.
-    pub async fn divide(&self, count: usize) -> Result<Vec<Vec<Ids>>, Error> {
+    /// With `is_remote`, the splits are for other machines.
+    pub async fn divide(&self, count: usize, is_remote: bool) -> Result<Vec<Vec<Ids>>, Error> {
         let cursors = match self.parallelism {
             Some(cursors) => cursors,
             None if self.pipeline.is_some() => 1,
@@ -68,6 +69,14 @@ impl Collection {
             }
         };
         let mut spans = self.spans(cursors).await?;
+        // A read that can resume follows the index with one cursor too.
+        let is_open_to_choice = self.parallelism.is_none()
+            && !is_remote
+            && matches!(spans[0], Ids::Span(_))
+            && self.bookmark(&Ids::All, &self.read_view().await?)?.is_none();
+        if is_open_to_choice && !self.do_spans_pay(&spans).await? {
+            spans = vec![Ids::All];
+        }
         let last = spans.pop_if(|last| matches!(last, Ids::MaxKey));
         let mut splits: Vec<_> = spans
             .chunks(spans.len().div_ceil(count.min(cursors).max(1)))

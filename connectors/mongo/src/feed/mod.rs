@@ -18,6 +18,7 @@ mod resuming;
 mod section;
 mod server;
 mod spool;
+mod trial;
 mod unwanted;
 mod uuids;
 

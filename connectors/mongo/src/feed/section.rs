@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
@@ -28,6 +29,8 @@ pub struct Section {
     pub range: Option<(Format, Range<u64>)>,
     /// What to read of an archive.
     pub selection: Selection,
+    /// The lines of the file before the range, once a message has needed them.
+    pub counted_lines: OnceLock<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +47,7 @@ impl Section {
             path,
             range: None,
             selection: Selection::default(),
+            counted_lines: OnceLock::new(),
         }
     }
 
@@ -148,17 +152,21 @@ impl Section {
     }
 
     fn lines_before(&self) -> u64 {
-        let mut count = 0;
-        if self.start() > 0
-            && let Ok(mut before) = read_range(&self.path, 0..self.start())
-        {
-            while let Ok(text @ [_, ..]) = before.fill_buf() {
-                let length = text.len();
-                count += lines(text);
-                before.consume(length);
-            }
+        // A whole file's count must stay empty, since its ranges are made from it.
+        if self.start() == 0 {
+            return 0;
         }
-        count
+        *self.counted_lines.get_or_init(|| {
+            let mut count = 0;
+            if let Ok(mut before) = read_range(&self.path, 0..self.start()) {
+                while let Ok(text @ [_, ..]) = before.fill_buf() {
+                    let length = text.len();
+                    count += lines(text);
+                    before.consume(length);
+                }
+            }
+            count
+        })
     }
 
     fn unpack(&self, job: Option<&Sender<Message>>) -> io::Result<Bytes> {

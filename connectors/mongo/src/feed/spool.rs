@@ -15,7 +15,7 @@ pub struct Spool {
 
 struct Label {
     bytes: usize,
-    documents: usize,
+    places: usize,
     section: usize,
 }
 
@@ -38,14 +38,15 @@ impl Spool {
         folder.map_or(0, |folder| folder.f_bavail.saturating_mul(folder.f_bsize as u64) / 4)
     }
 
-    /// Appends a chunk of a file. It must not be called after a `pop`.
+    /// Appends a chunk. It must not be called after a `pop`.
     pub fn push(&mut self, chunk: &Chunk) -> io::Result<()> {
         let places: Vec<_> = chunk.places.iter().map(|place| encode(*place).to_le_bytes()).collect();
-        self.file.write_all(chunk.bytes())?;
+        let documents = chunk.joined();
+        self.file.write_all(&documents)?;
         self.file.write_all(places.as_flattened())?;
         self.chunks.push_back(Label {
-            bytes: chunk.bytes().len(),
-            documents: chunk.len(),
+            bytes: documents.len(),
+            places: places.len(),
             section: chunk.section,
         });
         Ok(())
@@ -59,15 +60,10 @@ impl Spool {
         if !std::mem::replace(&mut self.is_rewound, true) {
             self.file.rewind()?;
         }
-        let Some(Label {
-            bytes,
-            documents,
-            section,
-        }) = self.chunks.pop_front()
-        else {
+        let Some(Label { bytes, places, section }) = self.chunks.pop_front() else {
             return Ok(None);
         };
-        room.resize(bytes + documents * size_of::<u64>(), 0);
+        room.resize(bytes + places * size_of::<u64>(), 0);
         self.file.read_exact(&mut room)?;
         let places = room[bytes..]
             .as_chunks()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use bson::spec::ElementType;
 use bson::{Bson, Document, RawBsonRef, RawDocument, doc};
 use futures::TryStreamExt;
 use mongodb::action::Action;
@@ -64,7 +65,27 @@ impl Index {
         ];
         // NaN is a number that compares with no other.
         let is_ordered = doc! { &self.field: { "$type": ORDERED.to_vec(), "$ne": f64::NAN } };
+        if self.name.is_some()
+            && let Some(lowest) = self.end(is_ordered.clone(), 1).await?
+            && let Some(highest) = self.end(is_ordered.clone(), -1).await?
+            && is_ordered_alike(&lowest, &highest)
+        {
+            // An index is sorted by type first, so it has no other.
+            return Ok(Some(lowest));
+        }
         self.value(is_ordered, stages).await
+    }
+
+    /// The field's lowest value, or its highest for a `direction` of -1.
+    async fn end(&self, condition: Document, direction: i32) -> Result<Option<Bson>, Error> {
+        let stages = [
+            doc! { "$sort": { &self.field: direction } },
+            doc! { "$limit": 1 },
+            doc! { "$project": { "v": format!("${}", self.field) } },
+        ];
+        // One that cannot be read is no specimen.
+        let found = self.first(condition, stages).await?;
+        Ok(found.and_then(|found| Bson::try_from(found.value()).ok()))
     }
 
     pub async fn has_any(&self, condition: Document) -> Result<bool, Error> {
@@ -241,6 +262,15 @@ impl Index {
 }
 
 type Visitor<'a> = &'a mut dyn FnMut(&RawDocument) -> Result<(), Error>;
+
+/// Whether both are of one of the types that a mark can have.
+fn is_ordered_alike(one: &Bson, other: &Bson) -> bool {
+    let kind = |value: &Bson| match value.element_type() {
+        ElementType::Int32 | ElementType::Int64 | ElementType::Decimal128 => ElementType::Double,
+        kind => kind,
+    };
+    kind(one) == kind(other) && kind(one) != ElementType::Array
+}
 
 /// An expression for a hash of `field`, small enough that the sum of billions is still a whole number.
 fn hash(field: &str) -> Document {

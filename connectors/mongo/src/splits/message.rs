@@ -7,10 +7,11 @@ use bson::oid::ObjectId;
 use serde::{Deserialize, Serialize};
 use unmoor_records::{Error, Split};
 
+use crate::bad_values::Run;
 use crate::decode::{ColumnOrigin, ColumnSpec};
 use crate::feed::{Bounds, Format, Ids, Input, ReadView, Section, read_range};
 
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 
 #[derive(Serialize, Deserialize)]
 pub struct SplitData {
@@ -26,6 +27,7 @@ pub struct SplitData {
     pub used: Option<Vec<u32>>,
     /// Whether the job has declared some columns, and takes the other fields too.
     pub takes_others: bool,
+    pub run: Run,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,7 +47,7 @@ pub struct Piece {
 
 impl SplitData {
     /// The split for a `extent` of the `whole` input.
-    pub fn new(mut extent: Extent, whole: &Input, columns: &[ColumnSpec], takes_others: bool) -> Self {
+    pub fn new(mut extent: Extent, whole: &Input, columns: &[ColumnSpec], takes_others: bool, run: Run) -> Self {
         let bounds = match (&mut extent, whole) {
             (Extent::Ids(ids, _), Input::Server(collection, _)) => {
                 collection.bounds.as_ref().map(|all| all.share_of(ids))
@@ -61,6 +63,7 @@ impl SplitData {
             origins,
             used: None,
             takes_others,
+            run,
         }
     }
 

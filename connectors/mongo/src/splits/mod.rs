@@ -2,6 +2,7 @@
 
 mod message;
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 
@@ -10,6 +11,7 @@ use message::{Extent, SplitData};
 use unmoor_records::{Columns, Division, Error, Pruner, Split, Supervisor};
 use unmoor_spi::Handle;
 
+use crate::bad_values::Run;
 use crate::columns::{self, Choice};
 use crate::decode::{self, ColumnOrigin, Inference};
 use crate::feed::{Input, Wanted, cuts};
@@ -28,6 +30,8 @@ pub struct Splits {
     /// What inference has parsed of the last division, by the ids of its splits.
     /// A split that is opened elsewhere, or again, is parsed again.
     sampled: Mutex<Vec<(ObjectId, Replay)>>,
+    /// The ids of the last division's splits that have been opened.
+    opened: Mutex<HashSet<ObjectId>>,
 }
 
 pub struct SplitPruner;
@@ -45,28 +49,29 @@ pub fn extents(
             "a pipe can be read only once, and so by no task: save it to a file".to_owned(),
         ));
     }
-    // A split may be read twice, and would then list its bad values twice.
-    if count > 1 && handling.record.is_none() && !input.is_pipe() {
-        let extents = cut(input, count, go_on)?;
+    // On other machines, each would keep a record of its own.
+    let needs_one_record = is_remote && handling.record.is_some();
+    if count > 1 && !needs_one_record && !input.is_pipe() {
+        let extents = cut(input, count, is_remote, go_on)?;
         if extents.len() > 1 {
             return Ok(Some(extents));
         }
     }
     if is_remote {
-        cut(input, 1, go_on).map(Some)
+        cut(input, 1, is_remote, go_on).map(Some)
     } else {
         Ok(None)
     }
 }
 
-fn cut(input: &Input, count: u32, go_on: GoOn<'_>) -> Result<Vec<Extent>, Error> {
+fn cut(input: &Input, count: u32, is_remote: bool, go_on: GoOn<'_>) -> Result<Vec<Extent>, Error> {
     match input {
         Input::Files(files) => cuts::divide(files, count.into(), MIN_SPLIT_BYTES, go_on)?
             .into_iter()
             .map(Extent::of_sections)
             .collect(),
         Input::Server(collection, _) => {
-            let splits = runtime::finish(collection.divide(count as usize), go_on)?;
+            let splits = runtime::finish(collection.divide(count as usize, is_remote), go_on)?;
             let read_view = Box::new(runtime::finish(collection.read_view(), go_on)?);
             Ok(splits
                 .into_iter()
@@ -106,11 +111,13 @@ impl Splits {
             Ok(inference)
         })?;
 
+        let run = Run::begin(handling.record.as_deref());
         let splits: Vec<_> = extents
             .into_iter()
-            .map(|extent| SplitData::new(extent, input, &columns, takes_others))
+            .map(|extent| SplitData::new(extent, input, &columns, takes_others, run.clone()))
             .collect();
         *self.sampled() = splits.iter().map(|split| split.id).zip(sampled).collect();
+        self.opened().clear();
         let splits = splits.iter().map(SplitData::to_split).collect::<Result<_, _>>()?;
         Ok(Division {
             columns: Columns(decode::schema(&columns)),
@@ -133,6 +140,7 @@ impl Splits {
             origins,
             used,
             takes_others,
+            mut run,
             ..
         } = SplitData::of(split)?;
         let columns = columns::recall(declared, &columns::types(schema)?, origins);
@@ -165,12 +173,17 @@ impl Splits {
             Some((_, feed)) if feed.has_begun() && used.is_none() => feed,
             _ => Replay::new(extent.within(&input)?, handling.legacy_uuid),
         };
-        let documents = Documents::new(feed, columns, handling);
+        run.is_repeat = !self.opened().insert(id);
+        let documents = Documents::new(feed, columns, handling, run);
         Ok(match used {
             Some(_) => documents.ignoring_other_fields(),
             None if takes_others => documents.counting_other_fields(),
             None => documents,
         })
+    }
+
+    fn opened(&self) -> MutexGuard<'_, HashSet<ObjectId>> {
+        self.opened.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn sampled(&self) -> MutexGuard<'_, Vec<(ObjectId, Replay)>> {

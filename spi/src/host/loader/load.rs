@@ -76,7 +76,7 @@ pub(crate) fn load_here(
     };
     let mut resources = Resources::under(parents.iter().filter_map(child).collect(), taken_at);
     // A shared loader is released so that its memory comes back, or because its file has been replaced.
-    resources.wants_reset = !is_shared;
+    let wants_reset = !is_shared;
     let logs = LogSink::new(&label, is_shared);
     let user = format!("{} `{label}`", if is_shared { "loader" } else { "job" });
     let (counter, lease) = Counter::new(Note::Lease(taken_at));
@@ -90,7 +90,9 @@ pub(crate) fn load_here(
         let mut linked = Vec::new();
         for (file, copy) in unmapped.by_ref().take(count) {
             let instance = Instance::new(file.content.clone(), loader.common.clone(), logs.for_image());
-            linked.push(map(&loader, &user, &instance, copy, resources).map_err(|message| (file, message))?);
+            let opened = copy.open(instance::link(&instance), loader.gate.clone(), wants_reset);
+            let entered = opened.and_then(|image| enter(&loader, &user, &instance, image, resources));
+            linked.push(entered.map_err(|message| (file, message))?);
         }
         Ok(linked)
     };
@@ -150,15 +152,14 @@ pub(super) fn plugin_set(mut files: Vec<Trusted>) -> Result<Vec<Trusted>, LoadEr
     Ok(files)
 }
 
-/// Links an image, which runs none of its code. A crash in it is put down to `user`.
-fn map(
+/// Makes an image one of the loader's, which runs none of its code. A crash in it is put down to `user`.
+fn enter(
     loader: &LoaderRecord,
     user: &str,
     instance: &Arc<Instance>,
-    copy: sys::PrivateCopy,
+    image: sys::Image,
     resources: &mut Resources,
 ) -> Result<Linked, String> {
-    let image = copy.open(instance::link(instance), loader.gate.clone())?;
     image.set_user(user);
     let linked = Linked::new(&image, instance);
     loader.meters.locked().push((instance.clone(), image.meter()));

@@ -15,8 +15,6 @@ pub(super) struct Resources {
     /// All images are in `mapped` until the last audit, and all in `closed` after it.
     pub mapped: Vec<sys::Image>,
     pub closed: Vec<sys::Closed>,
-    /// Whether they are to be reset in place, if the host does that.
-    pub wants_reset: bool,
     pub hooks: Hooks,
     /// The threads that have been told to end where they wait.
     pub retired: Vec<RetiredThread>,
@@ -33,7 +31,6 @@ impl Resources {
             instances: Vec::new(),
             mapped: Vec::new(),
             closed: Vec::new(),
-            wants_reset: false,
             hooks: Hooks::default(),
             retired: Vec::new(),
             effects: Vec::new(),

@@ -82,7 +82,7 @@ pub(super) fn unload(loader: &LoaderRecord, resources: &mut Resources, patience:
         resources.closed = resources
             .mapped
             .drain(..)
-            .map(|image| unsafe { image.close(resources.wants_reset) })
+            .map(|image| unsafe { image.close() })
             .collect();
     }
 

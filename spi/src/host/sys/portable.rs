@@ -224,7 +224,7 @@ impl PrivateCopy {
         Ok(())
     }
 
-    pub fn open(self, link: HostLink, _: Arc<Gate>) -> Result<Image, String> {
+    pub fn open(self, link: HostLink, _: Arc<Gate>, _: bool) -> Result<Image, String> {
         // SAFETY: the embedder trusts the file's constructors.
         #[cfg(unix)]
         let library = unsafe { libloading::os::unix::Library::open(Some(&*self.0), libc::RTLD_NOW | libc::RTLD_LOCAL) }
@@ -333,7 +333,7 @@ impl Image {
         || ()
     }
 
-    pub unsafe fn close(self, _: bool) -> Closed {
+    pub unsafe fn close(self) -> Closed {
         unreachable!("an image is closed only after it was found idle")
     }
 }

@@ -6,7 +6,7 @@
 use std::arch::{asm, naked_asm};
 use std::ffi::{c_int, c_long, c_void};
 
-use super::{Routine, SystemCall, TlsDescriptors};
+use super::{Routine, SystemCall, TlsDescriptors, TlsLookup};
 
 pub(crate) const LINKER: &str = "ld-linux-aarch64.so.1";
 
@@ -40,6 +40,12 @@ pub(crate) fn page_size() -> usize {
         safe fn getpagesize() -> c_int;
     }
     getpagesize() as usize
+}
+
+/// The stack is always aligned here.
+pub(crate) unsafe extern "C" fn tls_entry<L: TlsLookup>(variable: &[usize; 2]) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { L::address_of(variable) }
 }
 
 fn tls_generation() -> usize {

@@ -2,7 +2,7 @@
 
 use libc::{c_int, c_long};
 
-use super::{Routine, SystemCall, TlsDescriptors};
+use super::{Routine, SystemCall, TlsDescriptors, TlsLookup};
 
 pub(crate) const LINKER: &str = "ld-linux-x86-64.so.2";
 
@@ -96,6 +96,26 @@ unsafe extern "C-unwind" fn save_arguments() {
         "ret",
         ".cfi_endproc",
         size = const size_of::<Arguments>(),
+    )
+}
+
+/// Calls `L` with the stack aligned. GCC before 5.3 calls `__tls_get_addr` without seeing to that.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn tls_entry<L: TlsLookup>(_: &[usize; 2]) -> usize {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "and rsp, -16",
+        "call {lookup}",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+        lookup = sym L::address_of,
     )
 }
 

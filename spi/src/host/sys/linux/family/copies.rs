@@ -8,11 +8,12 @@ use super::links::{Links, Question, Setting};
 use super::plan::Node;
 use super::{Family, Identity, Plan, Shared, Source};
 use crate::host::base::Unfit;
+use crate::host::sys::linux::arch::tls_entry;
 use crate::host::sys::linux::elf::{Edit, Facts, Import};
 use crate::host::sys::linux::linker::libraries::{self, Sharing};
 use crate::host::sys::linux::linker::tls_descriptors;
 use crate::host::sys::linux::os::tasks;
-use crate::host::sys::linux::reset::thread_locals;
+use crate::host::sys::linux::reset::thread_locals::Renewing;
 
 /// Where a family's own links lead.
 struct Scope<'a> {
@@ -143,7 +144,7 @@ fn bind(
 ) -> Option<Edit> {
     let name = &import.name;
     if setting.may_reset && name.as_c_str() == c"__tls_get_addr" {
-        return Some(import.bound_to((thread_locals::address_of as *const ()).expose_provenance()));
+        return Some(import.bound_to((tls_entry::<Renewing> as *const ()).expose_provenance()));
     }
     let is_own = scope.copies.iter().any(|copy| copy.facts.exports(name));
     match setting.thunks.find(name) {

@@ -22,7 +22,7 @@ pub(crate) struct Setting<'a> {
     pub namespace: Namespace,
     /// The address of its `HostLink`, if the family is the connector's own.
     pub link: Option<usize>,
-    /// Whether the family may be reset in place. Only the connector's own ever is.
+    /// Whether the image may be reset in place, and so has to renew its thread-locals.
     pub may_reset: bool,
     /// Finds a symbol in what stands for the image's global scope.
     pub look_up: &'a dyn Fn(&CStr) -> Option<Word>,

@@ -28,7 +28,7 @@ use crate::host::sys::linux::{PrivateCopy, wrappers};
 /// A mapped image. Dropping it leaks it, which is always safe.
 pub(crate) struct Image {
     pub(crate) library: ManuallyDrop<Library>,
-    /// `None` if its host resets no image.
+    /// `None` if nobody wants it reset.
     pub(crate) snapshot: ManuallyDrop<Option<Result<Snapshot, Obstacle>>>,
     pub(crate) backing: ManuallyDrop<Backing>,
 }
@@ -256,12 +256,12 @@ impl Image {
         move || as_if_ending(|| unsafe { ledger.handlers.run(Lists::next_at_exit) })
     }
 
-    /// Unmaps it, if the linker agrees. If the caller `wants_reset` and nothing is in the way, it stays for the sweep to reset.
+    /// Unmaps it, if the linker agrees. If it has a snapshot and nothing is in the way, it stays for the sweep to reset.
     ///
     /// # Safety
     ///
     /// Its finalisers have run, an audit since has found no root, and none of its threads is frozen.
-    pub unsafe fn close(self, wants_reset: bool) -> Closed {
+    pub unsafe fn close(self) -> Closed {
         let ledger = &self.backing.ledger;
         ledger.rings.wait_for_the_kernel();
         // SAFETY: the caller's promise.
@@ -280,7 +280,7 @@ impl Image {
             }
             Ok(snapshot)
         };
-        let snapshot = ManuallyDrop::into_inner(self.snapshot).filter(|_| wants_reset);
+        let snapshot = ManuallyDrop::into_inner(self.snapshot);
         let library = ManuallyDrop::into_inner(self.library);
         let (kept, obstacle) = match snapshot.map(|snapshot| snapshot.and_then(still_fits)).transpose() {
             Ok(Some(snapshot)) => (Some((library, snapshot)), None),

@@ -112,6 +112,7 @@ impl PrivateCopy {
     /// Whether its names still lead to it, and no library of it has been upgraded. After a `fork` they lead to the parent.
     pub fn is_usable(&self) -> bool {
         self.process == std::process::id()
+            && !self.dormant.as_ref().is_some_and(Dormant::is_held)
             && self.family.copies.iter().all(|copy| copy.is_open())
             && self.family.copies[1..].iter().all(|library| library.is_untouched())
     }

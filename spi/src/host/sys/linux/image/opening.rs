@@ -20,7 +20,11 @@ use crate::host::sys::linux::linker::libraries::Sharing;
 use crate::host::sys::linux::reset::{Dormant, Parts, Snapshot};
 
 impl PrivateCopy {
-    pub fn open(mut self, link: HostLink, gate: Arc<Gate>) -> Result<Image, String> {
+    /// If the caller `wants_reset`, and this copy was made for that, the image is reset at its release.
+    pub fn open(mut self, link: HostLink, gate: Arc<Gate>, wants_reset: bool) -> Result<Image, String> {
+        if !wants_reset {
+            self.dormant = None;
+        }
         let source = self.connector().clone();
         let (linked, spare) = match self.dormant.take().map(Dormant::wake) {
             Some(Parts {
@@ -73,7 +77,7 @@ impl PrivateCopy {
         let snapshot = match snapshot {
             Some(snapshot) => Some(Ok(snapshot)),
             // SAFETY: none of its code has run, and `Image::close` drops the snapshot before the library.
-            None => self.may_reset.then(|| unsafe { Snapshot::take(&ledger) }),
+            None => (wants_reset && self.may_reset).then(|| unsafe { Snapshot::take(&ledger) }),
         };
         let variables = self
             .variables

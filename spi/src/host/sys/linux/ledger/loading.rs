@@ -129,7 +129,8 @@ impl Ledger {
             thunks: &self.thunks,
             namespace,
             link: None,
-            may_reset: false,
+            // It may use the thread-locals of a file that is reset.
+            may_reset: self.members.all().any(|member| member.source.facts.stamp_at.is_some()),
             look_up: &look_up,
             unique: &unique,
         })

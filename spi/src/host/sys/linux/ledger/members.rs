@@ -7,11 +7,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use crate::host::sys::linux::arch::TlsLookup;
 use crate::host::sys::linux::family::{Family, Namespace, Source};
 use crate::host::sys::linux::intercept::imports::{Word, pointer};
 use crate::host::sys::linux::linker::objects::LinkMap;
 use crate::host::sys::linux::linker::{libraries, tls_descriptors};
-use crate::host::sys::linux::reset::thread_locals;
+use crate::host::sys::linux::reset::thread_locals::Renewing;
 
 pub(crate) struct Members {
     first: Generation,
@@ -260,7 +261,7 @@ impl Members {
         unsafe {
             for (file, map) in self.link_maps() {
                 if file.facts.exports_thread_locals && file.facts.stamp_at.is_some() {
-                    thread_locals::address_of(&[map.tls_module(), 0]);
+                    Renewing::address_of(&[map.tls_module(), 0]);
                 }
             }
         }

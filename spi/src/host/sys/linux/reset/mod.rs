@@ -69,6 +69,11 @@ impl Dormant {
             .map_or(0, |parts| parts.snapshot.bytes() + parts.heap.bytes())
     }
 
+    /// Whether somebody has opened one of its files since it was reset.
+    pub fn is_held(&self) -> bool {
+        self.parts.as_ref().is_some_and(|parts| parts.snapshot.is_held())
+    }
+
     fn is_loaded(&self) -> bool {
         let is_copy = |name: &_| self.family.copies.iter().any(|copy| *copy.copy_name == *name);
         objects::find_map(|object| is_copy(object.name()).then_some(())).is_some()

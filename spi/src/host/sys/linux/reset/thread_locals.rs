@@ -2,7 +2,7 @@
 //!
 //! glibc gives each thread a block for each file, and no thread can safely write another's. So a thread renews its own.
 //! The copy of a file has one more word at the end of its block, the *stamp*, which counts the resets that this block
-//! has seen. And the copy's calls of `__tls_get_addr`, which precede each use of a thread-local, lead to [`address_of`].
+//! has seen. And the copy's calls of `__tls_get_addr`, which precede each use of a thread-local, lead to [`Renewing`].
 
 use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::Obstacle;
+use crate::host::sys::linux::arch::TlsLookup;
 use crate::host::sys::linux::elf::Facts;
 use crate::host::sys::linux::intercept::imports::{Word, pointer};
 use crate::host::sys::linux::linker::objects::LinkMap;
@@ -77,22 +78,22 @@ impl Drop for Module {
 }
 
 /// What a copy calls in place of `__tls_get_addr`.
-///
-/// # Safety
-///
-/// As for that function.
-pub(crate) unsafe extern "C" fn address_of(variable: &[usize; 2]) -> Word {
-    let [module, offset] = *variable;
-    // SAFETY: the caller's promise. A file that is in use keeps its entry, and this thread's block for it has a stamp.
-    unsafe {
-        let address = __tls_get_addr(variable);
-        if let Some(blocks) = MODULES.get(module).and_then(|entry| entry.load(Acquire).as_ref()) {
-            let block = pointer::<u8>(address.wrapping_sub(offset));
-            if !blocks.is_current(block) {
-                blocks.renew(block);
+pub(crate) struct Renewing;
+
+impl TlsLookup for Renewing {
+    unsafe extern "C" fn address_of(variable: &[usize; 2]) -> Word {
+        let [module, offset] = *variable;
+        // SAFETY: the caller's promise. A file that is in use keeps its entry, and this thread's block for it has a stamp.
+        unsafe {
+            let address = __tls_get_addr(variable);
+            if let Some(blocks) = MODULES.get(module).and_then(|entry| entry.load(Acquire).as_ref()) {
+                let block = pointer::<u8>(address.wrapping_sub(offset));
+                if !blocks.is_current(block) {
+                    blocks.renew(block);
+                }
             }
+            address
         }
-        address
     }
 }
 
