@@ -447,10 +447,11 @@ fn a_split_that_is_tried_again_records_each_bad_value_once() {
     let source = collection(uri, (0..40_000).map(document))
         + "columns = { n = 'bigint' }\nparallelism = 2\nresume = false\non_bad_value = 'null'\nbad_values_file = 'bad.jsonl'";
     let loss = doc! { "failCommands": ["getMore"], "errorCode": 43 };
-    let command = doc! { "configureFailPoint": "failCommand", "mode": { "times": 2 }, "data": loss };
+    let command = doc! { "configureFailPoint": "failCommand", "mode": { "times": 1 }, "data": loss };
     with_client(uri, async |client| client.database("admin").run_command(command).await);
-    let result = results(&run(&mut on_threads(&workspace, &source, "path = 'out'", 2))).remove(0);
-    assert_contains(&result["notes"], &["again"]);
+    let output = on_threads(&workspace, &source, "path = 'out'", 2).output().unwrap();
+    assert_contains(String::from_utf8_lossy(&output.stderr), &["is tried again"]);
+    let result = results(str::from_utf8(&output.stdout).unwrap()).remove(0);
     let lines = results(&fs::read_to_string(workspace.path("bad.jsonl")).unwrap());
     assert_eq!((&result["rows"], lines.len()), (&json!(40_000), 40));
 }

@@ -48,6 +48,8 @@ mod embedding_isolation {}
 mod embedding_jobs {}
 #[doc = include_str!("../../docs/embedding/plain-libraries.md")]
 mod embedding_plain_libraries {}
+#[doc = include_str!("../../docs/embedding/reset.md")]
+mod embedding_reset {}
 #[doc = include_str!("../../docs/jobs/cluster.md")]
 mod jobs_cluster {}
 #[doc = include_str!("../../docs/jobs/commits.md")]

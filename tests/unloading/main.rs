@@ -30,6 +30,8 @@ mod pins;
 mod plain;
 mod records;
 mod released;
+// On Arm, the libraries that its fixture links reach their thread-locals through descriptors.
+#[cfg(target_arch = "x86_64")]
 mod resetting;
 mod retiring;
 mod separate;

@@ -21,7 +21,12 @@ const FILES: u64 = 3;
 /// `fresh.cpp` and its private library, in new files.
 fn build(flags: &[&str]) -> PathBuf {
     let folder = scratch();
-    let common = ["-shared", "-Wl,--no-as-needed", "-Wl,-rpath,$ORIGIN", IN_THE_USUAL_WAY];
+    let common = [
+        "-shared",
+        "-Wl,--no-as-needed",
+        "-Wl,-rpath,$ORIGIN",
+        "-mtls-dialect=gnu",
+    ];
     let build = |name: &str, more: &[&str]| {
         let built = native("fresh.cpp", &folder, "new.so", &[&common, more, flags].concat());
         fs::rename(built, folder.join(name)).unwrap();
@@ -30,17 +35,6 @@ fn build(flags: &[&str]) -> PathBuf {
     build("libfresh.so", &[&format!("-L{}", folder.display()), "-linner"]);
     folder.join("libfresh.so")
 }
-
-const IN_THE_USUAL_WAY: &str = if IS_ARM {
-    "-mtls-dialect=trad"
-} else {
-    "-mtls-dialect=gnu"
-};
-const THROUGH_DESCRIPTORS: &str = if IS_ARM {
-    "-mtls-dialect=desc"
-} else {
-    "-mtls-dialect=gnu2"
-};
 
 fn resetting() -> Engine {
     Engine::new(config().reset(true))
@@ -141,7 +135,7 @@ isolated! {
         for (flag, function, why) in [
             ("-O1", "fresh_protect", "changed the mapping"),
             ("-DLARGE", "fresh_use", "8 MiB"),
-            (THROUGH_DESCRIPTORS, "fresh_use", "descriptors"),
+            ("-mtls-dialect=gnu2", "fresh_use", "descriptors"),
             ("-Wl,--undefined=dlopen", "fresh_use", "may open other libraries"),
         ] {
             let library = build(&[flag]);

@@ -64,7 +64,8 @@ fn the_output_and_the_status_are_those_of_run() {
         assert_eq!((submitted.0, &submitted), (Some(status), &ran), "{arguments:?}");
     }
     assert_eq!(numbers(&workspace.path("out/7")), [1, 1, 2, 2]);
-    assert_eq!(fs::read_dir(worker.home.path("")).unwrap().count(), 2);
+    // Its socket, its ids and its log.
+    assert_eq!(fs::read_dir(worker.home.path("")).unwrap().count(), 3);
 }
 
 #[test]
