@@ -82,7 +82,7 @@ isolated! {
             leases.send(engine.acquire("job", [PlainLibrary::new(&library)]).unwrap()).unwrap();
             let (both, lease) = answers.recv().unwrap();
             assert_eq!(both, [0, 0b11_1111_1111]);
-            assert_contains(engine.release(lease), &["`fresh` was reset in place"]);
+            assert_contains(engine.release(lease), &["unloaded (reset in place: fresh)"]);
             for function in ["fresh_use", "fresh_use_by_name"] {
                 assert_eq!(job(&engine, &library, function), None);
             }
@@ -134,6 +134,7 @@ isolated! {
         let engine = resetting();
         for (flag, function, why) in [
             ("-O1", "fresh_protect", "changed the mapping"),
+            ("-DRAW", "fresh_protect_unseen", "changed the mapping"),
             ("-DLARGE", "fresh_use", "8 MiB"),
             ("-mtls-dialect=gnu2", "fresh_use", "descriptors"),
             ("-Wl,--undefined=dlopen", "fresh_use", "may open other libraries"),
@@ -144,6 +145,8 @@ isolated! {
                 assert_eq!(mapped_files(), 0);
             }
         }
+        // A raw system call that could be any is no obstacle by itself.
+        assert_eq!(job(&engine, &build(&["-DRAW"]), "fresh_use"), None);
     }
 
     fn reset_images_count_against_the_limit_follow_upgrades_and_go_at_shutdown() {

@@ -136,16 +136,29 @@ impl Settings {
             None => ("", address.as_str()),
         };
         let parameters = Vec::from_iter(parameters.split('=').map(str::trim)).join("=");
-        let given = parameters.split(['&', ';', ' ']).map(str::to_owned);
-        let options = self.options[1..].iter().map(|(key, value)| format!("{key}={value}"));
-        let locates = |pair: &String| !pair.is_empty() && !is_about_connecting(pair.split('=').next().unwrap_or(pair));
+        let given = parameters
+            .split(['&', ';', ' '])
+            .map(|part| part.split_once('=').unwrap_or(("", part)));
+        let options = self.options[1..]
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()));
         let place = place.split_once("://").map_or(place, |(_, rest)| rest);
+        let (login, place) = place.rsplit_once('@').unwrap_or(("", place));
+        let user = login.split(':').next().unwrap_or(login);
+        let all = given.chain(options).chain([("", place), ("user", user)]);
+        let mut pairs: Vec<_> = all.map(|(key, value)| (key.to_lowercase(), value)).collect();
+        pairs.retain(|(key, value)| !value.is_empty() && !is_about_connecting(key));
+
         // Where no database is named, the user's name stands for it.
-        let place = match place.rsplit_once('@') {
-            Some((_, hosts)) if hosts.contains('/') => hosts,
-            _ => place,
-        };
-        given.chain(options).filter(locates).chain([place.to_owned()]).collect()
+        let has_path = place.split_once('/').is_some_and(|(_, database)| !database.is_empty());
+        if has_path
+            || pairs
+                .iter()
+                .any(|(key, _)| ["dbname", "database"].contains(&key.as_str()))
+        {
+            pairs.retain(|(key, _)| !["user", "username", "uid"].contains(&key.as_str()));
+        }
+        pairs.iter().map(|(key, value)| format!("{key}={value}")).collect()
     }
 
     /// What messages call the driver.
@@ -193,9 +206,9 @@ fn is_secret(key: &str) -> bool {
 }
 
 fn is_about_connecting(key: &str) -> bool {
-    let key = key.to_lowercase();
     let words = ["ssl", "tls", "timeout", "keepalive", "application"];
-    is_secret(&key) || words.iter().any(|word| key.contains(word))
+    let secrets = ["password", "pwd", "secret", "token", "key"];
+    words.iter().any(|word| key.contains(word)) || secrets.iter().any(|ending| key.ends_with(ending))
 }
 
 /// The passwords in an address, and the pieces into which a parser may cut one that is not escaped.
@@ -252,6 +265,10 @@ mod tests {
             ("host=h dbname=d", "dbname = d password=x host = h", true),
             ("host = a dbname = d", "host = b dbname = d", false),
             ("Server=a;Database=d", "Server=b;Database=d", false),
+            ("host=h dbname=d user=a", "host=h dbname=d user=b", true),
+            ("db://a@/?host=h", "db://b@/?host=h", false),
+            ("file:/keys/a.db", "file:/keys/b.db", false),
+            ("db://h/d?keyspace=a", "db://h/d?keyspace=b", false),
             ("postgres://a@h", "postgres://b@h", false),
             (
                 "db://h/d?options=-csearch_path%3Da",

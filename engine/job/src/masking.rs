@@ -28,7 +28,7 @@ const LOGIN: &str = r"(?<user>://?[^/:\[\s]*:)(?:\d+[^/\d\s]\S*|\d+|[^\d\s]\S*)@
 
 /// After a slash, a name and its value are a partition. In a list of properties, a name is in capitals and has a colon.
 const PARAMETER: &str = r"(?:^|[^/\w.-])(?<name>[\w.-]+\s*=\s*|[A-Z_]+:)";
-const VALUE: &str = r#"^(?:'(?:\\.|[^'\\])*'|"[^"]*"|[^&\s`']+)"#;
+const VALUE: &str = r#"^(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^&\s`]*[^&\s`'])"#;
 
 /// Whether a parameter of a connection string that has this name is a secret.
 #[doc(hidden)]
@@ -80,6 +80,7 @@ mod tests {
                 "db://h?x-api-key=***&how=A_TOKEN:***",
             ),
             (r#"password='a\'b c' pwd="a b" x=1"#, "password=*** pwd=*** x=1"),
+            (r#"password="a\"b c" 'pwd=a'b' x"#, "password=*** 'pwd=***' x"),
             ("host=h password = 'a b' user=u", "host=h password = *** user=u"),
             ("file:/t/has_password=true/0", "file:/t/has_password=true/0"),
             ("fs://host:8020/to=a@b", "fs://host:8020/to=a@b"),

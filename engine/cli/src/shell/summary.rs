@@ -1,6 +1,6 @@
 //! What is printed after the last job.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use indicatif::HumanBytes;
@@ -24,8 +24,6 @@ pub struct Summary {
     /// Those of the jobs' own loaders, unless an engine's are put in their place.
     pub counters: Counters,
     has_loader_left: bool,
-    /// A sentence for each connector and reason.
-    not_reset: BTreeSet<String>,
     pub exit: Exit,
 }
 
@@ -46,8 +44,6 @@ impl Summary {
         if let Some(release) = &result.release {
             *self.outcomes.entry(release.outcome.to_string()).or_default() += 1;
             self.counters.add(release);
-            let unmapped = release.resets.iter().filter(|reset| reset.obstacle.is_some());
-            self.not_reset.extend(unmapped.map(ToString::to_string));
             self.has_loader_left |= ![Outcome::Unloaded, Outcome::Cached].contains(&release.outcome);
         }
     }
@@ -63,9 +59,6 @@ impl Summary {
         let is_amiss = self.has_loader_left || self.counters.failed_hooks > 0 || self.counters.crashes > 0;
         if is_verbose || is_amiss {
             text += &format!("\n{}", self.releases());
-        }
-        for sentence in &self.not_reset {
-            text += &format!("\n{sentence}");
         }
         text
     }

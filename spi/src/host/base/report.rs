@@ -279,11 +279,16 @@ impl std::iter::Sum for Usage {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.outcome.fmt(f)?;
+        let (reset, unmapped): (Vec<_>, Vec<_>) = self.resets.iter().partition(|reset| reset.obstacle.is_none());
+        if !reset.is_empty() {
+            let connectors: Vec<_> = reset.iter().map(|reset| &*reset.connector).collect();
+            write!(f, " (reset in place: {})", connectors.join(", "))?;
+        }
+        for reset in unmapped {
+            write!(f, "\n  {reset}")?;
+        }
         if let Some(crash) = &self.crash {
             write!(f, "\n  its process {crash}")?;
-        }
-        for reset in &self.resets {
-            write!(f, "\n  {reset}")?;
         }
         let troubled = self.hooks.iter().filter(|hook| hook.result != HookResult::Ok);
         for hook in troubled {

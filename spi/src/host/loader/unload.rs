@@ -270,12 +270,12 @@ unsafe fn sweep(loader: &LoaderRecord, resources: &mut Resources) -> (Usage, Vec
         let obstacle = match will_reset {
             None => continue,
             Some(Ok(())) if is_kept => None,
-            Some(Ok(())) => Some("its file has been replaced, or there is no room to keep it"),
+            Some(Ok(())) => Some("its file has been replaced, or there is no room to keep it".to_owned()),
             Some(Err(obstacle)) => Some(obstacle),
         };
         resets.push(Reset {
             connector: content.manifest.name.clone(),
-            obstacle: obstacle.map(str::to_owned),
+            obstacle,
         });
     }
     (usages.into_iter().sum(), resets)

@@ -357,7 +357,7 @@ impl Closed {
         false
     }
 
-    pub fn will_reset(&self) -> Option<Result<(), &'static str>> {
+    pub fn will_reset(&self) -> Option<Result<(), String>> {
         match self.0 {}
     }
 

@@ -276,7 +276,7 @@ impl Image {
         let still_fits = |snapshot| {
             reset::after_use(ledger, &snapshot)?;
             if ledger.members.opened().any(is_mapped) {
-                return Err("a library that it has opened cannot be unloaded without it");
+                return Err("a library that it has opened cannot be unloaded without it".to_owned());
             }
             Ok(snapshot)
         };
@@ -320,9 +320,9 @@ impl Closed {
     }
 
     /// Whether the sweep will reset it, or else why not. `None` if nobody has wanted that.
-    pub fn will_reset(&self) -> Option<Result<(), &'static str>> {
-        match self.obstacle {
-            Some(obstacle) => Some(Err(obstacle)),
+    pub fn will_reset(&self) -> Option<Result<(), String>> {
+        match &self.obstacle {
+            Some(obstacle) => Some(Err(obstacle.clone())),
             None => self.kept.is_some().then_some(Ok(())),
         }
     }

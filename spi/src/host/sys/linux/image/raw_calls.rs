@@ -20,6 +20,8 @@ pub(crate) struct RawCalls {
     pub may_start_threads: bool,
     pub may_handle_signals: bool,
     pub may_protect_pages: bool,
+    /// Whether it does that by a call that can be nothing else.
+    pub protects_pages: bool,
 }
 
 impl RawCalls {
@@ -41,12 +43,14 @@ impl RawCalls {
         let has = |wanted: &[c_long]| wanted.iter().any(|&number| numbers.contains(&Some(number)));
         let may_have = |wanted: &[c_long]| has(wanted) || numbers.contains(&None);
         let rings = [libc::SYS_io_uring_setup, libc::SYS_io_setup];
+        let protecting = [libc::SYS_mprotect, libc::SYS_pkey_mprotect];
         Self {
             may_make_rings: may_have(&rings),
             makes_rings: has(&rings),
             may_start_threads: may_have(&[libc::SYS_clone, libc::SYS_clone3]),
             may_handle_signals: may_have(&[libc::SYS_rt_sigaction]),
-            may_protect_pages: may_have(&[libc::SYS_mprotect, libc::SYS_pkey_mprotect]),
+            may_protect_pages: may_have(&protecting),
+            protects_pages: has(&protecting),
         }
     }
 }

@@ -112,6 +112,11 @@ impl Members {
             .filter_map(|member| Some((&*member.source, member.addresses()?)))
     }
 
+    /// Where the connector and the libraries that it links are mapped.
+    pub fn linked(&self) -> impl Iterator<Item = Range<usize>> {
+        self.first.members.iter().filter_map(Member::addresses)
+    }
+
     /// Those that are loaded, and that the image has opened with `dlopen`.
     pub fn opened(&self) -> impl Iterator<Item = (&Source, Range<usize>)> {
         let members = self.generations().skip(1).flat_map(|generation| &generation.members);

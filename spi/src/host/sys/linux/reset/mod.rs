@@ -11,6 +11,7 @@
 
 mod handles;
 mod obstacles;
+mod protections;
 mod snapshot;
 pub(super) mod thread_locals;
 

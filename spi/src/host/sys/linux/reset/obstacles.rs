@@ -8,34 +8,35 @@ use crate::host::sys::linux::linker::objects::LinkMap;
 use crate::host::sys::linux::linker::tls_descriptors::relocations;
 
 /// The end of the sentence "It was not reset, because".
-pub(crate) type Obstacle = &'static str;
+pub(crate) type Obstacle = String;
 
 /// Each reset reads it all, so past this an unloading is as cheap.
 const MAX_DATA_BYTES: usize = 8 << 20;
 
 /// Looks at an image that has just been linked. `files` are its members, each with the linker's record.
 pub(super) fn before_use(ledger: &Ledger, files: &[(&Source, &LinkMap)]) -> Result<(), Obstacle> {
-    let any = |test: &dyn Fn(&Source) -> bool| files.iter().any(|(file, _)| test(file));
     let data = files.iter().flat_map(|(file, map)| file.facts.writable(map.base));
     if data.map(|range| range.len()).sum::<usize>() > MAX_DATA_BYTES {
-        return Err("it has more than 8 MiB of static data");
+        return Err("it has more than 8 MiB of static data".to_owned());
     }
-    if any(&|file| file.facts.has_writable_code()) {
-        return Err("its code is writable");
-    }
-    if any(&|file| file.raw_calls.get().is_none_or(|calls| calls.may_protect_pages)) {
-        return Err("it may change the protection of its pages by a raw system call");
-    }
-    if files.iter().any(|(_, map)| reaches_thread_locals_unseen(map)) {
-        return Err("it has `initial-exec` thread-locals, or reaches some through descriptors");
-    }
-    // Such a library may reach them in those ways.
-    if any(&|file| file.facts.exports_thread_locals) && ledger.members.import(c"dlopen") {
-        return Err("it exports thread-locals, and may open other libraries");
+    for &(file, map) in files {
+        let what = if file.facts.has_writable_code() {
+            "has writable code"
+        } else if file.raw_calls.get().is_none_or(|calls| calls.protects_pages) {
+            "calls `mprotect` by a raw system call"
+        } else if reaches_thread_locals_unseen(map) {
+            "has `initial-exec` thread-locals, or reaches some through descriptors"
+        } else if file.facts.exports_thread_locals && ledger.members.import(c"dlopen") {
+            // Such a library may reach them in those ways.
+            "exports thread-locals, and the image may open other libraries"
+        } else {
+            continue;
+        };
+        return Err(format!("{} {what}", file.path().display()));
     }
     // The data may refer to that, and it will be swept.
     if ledger.usage() != Default::default() || ledger.identity.has_asked() || ledger.members.generations().count() > 1 {
-        return Err("a function that the linker has called has taken something from the process");
+        return Err("a function that the linker has called has taken something from the process".to_owned());
     }
     Ok(())
 }
@@ -43,15 +44,16 @@ pub(super) fn before_use(ledger: &Ledger, files: &[(&Source, &LinkMap)]) -> Resu
 /// Looks at an image whose finalisers have run, and whose own handles have been closed.
 pub(crate) fn after_use(ledger: &Ledger, snapshot: &Snapshot) -> Result<(), Obstacle> {
     if snapshot.is_held() {
-        return Err("something else has opened it");
+        return Err("something else has opened it".to_owned());
     }
     // The linker may have bound such a library to the image, and only an unloading shows that.
     if ledger.uses_shared_libraries || !ledger.linker.0.locked().reached.is_empty() {
-        return Err("it uses a library that the process shares");
+        return Err("it uses a library that the process shares".to_owned());
     }
     let pages = ledger.mappings.locked_if_used();
-    if pages.is_some_and(|pages| ledger.members.mapped().any(|(_, file)| pages.has_altered(file))) {
-        return Err("it has changed the mapping of its own code or data");
+    let is_altered = pages.is_some_and(|pages| ledger.members.linked().any(|file| pages.has_altered(file)));
+    if is_altered || !snapshot.is_protected_as_before(ledger) {
+        return Err("it has changed the mapping of its own code or data".to_owned());
     }
     Ok(())
 }

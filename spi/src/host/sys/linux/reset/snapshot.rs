@@ -2,7 +2,9 @@
 
 use super::handles::HandleCount;
 use super::obstacles::{self, Obstacle};
+use super::protections::Protections;
 use super::thread_locals::Module;
+use crate::host::sys::linux::family::Source;
 use crate::host::sys::linux::intercept::imports::pointer;
 use crate::host::sys::linux::ledger::Ledger;
 
@@ -14,6 +16,8 @@ pub(crate) struct Snapshot {
     data: Vec<(usize, Box<[u8]>)>,
     thread_locals: Vec<Module>,
     handles: Vec<HandleCount>,
+    /// If it makes raw system calls that could be any.
+    protections: Option<Protections>,
     /// Of the pages that the linker has relocated, and then made read-only.
     relocated_bytes: usize,
 }
@@ -26,7 +30,10 @@ impl Snapshot {
         // SAFETY: the caller's promise.
         let files: Vec<_> = unsafe { ledger.members.link_maps() }.collect();
         obstacles::before_use(ledger, &files)?;
+        let may_protect = |(file, _): &(&Source, _)| file.raw_calls.get().is_some_and(|calls| calls.may_protect_pages);
+        let protections = || Protections::of(ledger).ok_or("`/proc` does not show how its pages are protected");
         let mut snapshot = Self {
+            protections: files.iter().any(may_protect).then(protections).transpose()?,
             data: Vec::new(),
             thread_locals: Vec::new(),
             handles: Vec::new(),
@@ -46,6 +53,11 @@ impl Snapshot {
             snapshot.relocated_bytes += file.facts.relocated(map.base).len();
         }
         Ok(snapshot)
+    }
+
+    /// Whether no raw system call has changed how its pages are mapped.
+    pub(super) fn is_protected_as_before(&self, ledger: &Ledger) -> bool {
+        self.protections.is_none() || Protections::of(ledger) == self.protections
     }
 
     /// Whether somebody has a handle to one of its files that was not there at first.
