@@ -81,10 +81,6 @@ fn exports_and_job_files_read_alike_however_they_were_saved() {
             .flat_map(u16::to_le_bytes)
             .collect::<Vec<_>>()
     };
-    let gzip = |bytes: &[u8]| {
-        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-        encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
-    };
     let lines = "{\"n\":0}\n{\"n\":{\"$numberLong\":\"1\"}}\n";
     let dump = numbered(0..2, 1)
         .flat_map(|it| it.to_vec().unwrap())
@@ -114,6 +110,24 @@ fn exports_and_job_files_read_alike_however_they_were_saved() {
         }
         assert_eq!(numbers(&workspace.path("out")), [0, 0, 1, 1], "{name}");
     }
+}
+
+#[test]
+fn a_gzipped_file_with_a_wrong_checksum_fails_its_job() {
+    let dump = numbered(0..5000, 1).flat_map(|it| it.to_vec().unwrap()).collect();
+    for (name, bytes) in [("in.bson.gz", dump), ("in.json.gz", b"{\"n\":0}\n".repeat(5000))] {
+        let workspace = Workspace::new();
+        let mut packed = gzip(&bytes);
+        // The checksum and the length are the last eight bytes.
+        *packed.iter_mut().nth_back(5).unwrap() ^= 1;
+        workspace.write(name, packed);
+        workspace.fail(&format!("path = '{name}'"), "path = 'out'", 1, &[name, "checksum"]);
+    }
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
 }
 
 #[test]

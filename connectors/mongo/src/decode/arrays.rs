@@ -33,6 +33,11 @@ impl Spread {
     /// The offsets of all rows, given where each value's part of the data `ends`.
     pub fn offsets(&self, ends: &[u32]) -> OffsetBuffer<i32> {
         let mut offsets = Vec::with_capacity(self.len + 1);
+        if self.rows.len() == self.len {
+            offsets.push(0);
+            offsets.extend(ends.iter().map(|end| end.cast_signed()));
+            return OffsetBuffer::new(offsets.into());
+        }
         let mut start = 0;
         for (&row, &end) in self.rows.iter().zip(ends) {
             offsets.resize(row as usize + 1, start);

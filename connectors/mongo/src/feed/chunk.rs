@@ -26,6 +26,16 @@ pub enum Place {
 pub trait Framer: Send + Sync {
     /// Appends the next document to `bson` and says where it was, or returns `None` at the end.
     fn next(&mut self, bson: &mut Vec<u8>) -> Result<Option<Place>, (Place, String)>;
+
+    /// Appends any sound documents that are at hand already, in one step, and notes the range and the place of each.
+    fn next_at_hand(
+        &mut self,
+        _bson: &mut Vec<u8>,
+        _ranges: &mut Vec<Range<usize>>,
+        _places: &mut Vec<Place>,
+    ) -> Result<(), (Place, String)> {
+        Ok(())
+    }
 }
 
 pub struct Chunk {
@@ -52,6 +62,7 @@ impl Chunk {
         {
             ranges.push(start..bytes.len());
             places.push(place);
+            framer.next_at_hand(&mut bytes, &mut ranges, &mut places)?;
         }
         Ok(Self {
             buffer: Buffer::Own(bytes),

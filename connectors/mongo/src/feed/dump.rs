@@ -1,6 +1,7 @@
 //! mongodump's format: BSON documents, one after another.
 
 use std::io::{self, BufRead, Read};
+use std::ops::Range;
 
 use super::chunk::{Framer, Place};
 use crate::json::MAX_DOCUMENT_BYTES;
@@ -51,14 +52,14 @@ impl<R: BufRead> Dump<R> {
         Ok(true)
     }
 
+    /// An error must not be put off until the next read: a gzip decoder reports a wrong checksum only once.
+    fn buffered(&mut self) -> Result<&[u8], String> {
+        self.input.fill_buf().map_err(|error| error.to_string())
+    }
+
     fn document(&mut self, bson: &mut Vec<u8>) -> Result<usize, String> {
-        if shortcuts::are_on()
-            && let Ok(buffered) = self.input.fill_buf()
-            && let Some(length) = buffered
-                .first_chunk()
-                .map(|length| u32::from_le_bytes(*length) as usize)
-            && let Some(document @ [_, _, _, _, .., 0]) = buffered.get(..length)
-        {
+        if let Some(document) = first_document(self.buffered()?) {
+            let length = document.len();
             bson.extend_from_slice(document);
             self.input.consume(length);
             return Ok(length);
@@ -100,6 +101,36 @@ impl<R: BufRead + Send + Sync> Framer for Dump<R> {
         let length = self.document(bson).map_err(|problem| (place, problem))?;
         self.offset += length as u64;
         Ok((length > 0).then_some(place))
+    }
+
+    fn next_at_hand(
+        &mut self,
+        bson: &mut Vec<u8>,
+        ranges: &mut Vec<Range<usize>>,
+        places: &mut Vec<Place>,
+    ) -> Result<(), (Place, String)> {
+        let offset = self.offset;
+        let buffered = self.buffered().map_err(|problem| (Place::Offset(offset), problem))?;
+        let mut taken = 0;
+        while let Some(document) = first_document(&buffered[taken..]) {
+            let start = bson.len() + taken;
+            ranges.push(start..start + document.len());
+            places.push(Place::Offset(offset + taken as u64));
+            taken += document.len();
+        }
+        bson.extend_from_slice(&buffered[..taken]);
+        self.skip(taken);
+        Ok(())
+    }
+}
+
+/// The document that `bytes` start with, if all of it is there and it ends as it should.
+#[inline]
+fn first_document(bytes: &[u8]) -> Option<&[u8]> {
+    let length = u32::from_le_bytes(*bytes.first_chunk()?) as usize;
+    match bytes.get(..length)? {
+        document @ [_, _, _, _, .., 0] if shortcuts::are_on() => Some(document),
+        _ => None,
     }
 }
 
