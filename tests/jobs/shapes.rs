@@ -114,7 +114,7 @@ fn nested_values_come_back_with_their_nulls_and_empties_in_place() {
 }
 
 #[test]
-fn a_column_has_a_dictionary_unless_it_is_empty_or_keeps_rising() {
+fn a_column_has_a_dictionary_only_if_its_values_repeat() {
     let workspace = Workspace::new();
     let document = |n: i64| doc! { "n": n, "id": format!("{n:05}"), "k": n / 2, "none": null };
     workspace.succeed(&workspace.dump("in.bson", (0..10_000).map(document)), "path = 'out'");

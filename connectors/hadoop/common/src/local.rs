@@ -12,12 +12,17 @@ use unmoor_spi::Handle;
 
 use crate::runtime;
 
+const WRITE_BEHIND_BYTES: u64 = 2 << 20;
+
 pub struct Local;
 
 struct NewFile {
     /// The open file, or `None` once it is closed.
     file: Option<File>,
     path: String,
+    /// The bytes so far, and the first of them that the disk has not been asked to take.
+    length: u64,
+    unsent: u64,
 }
 
 struct OldFile {
@@ -107,6 +112,8 @@ impl FileSystem for Local {
         Ok(Handle::new(NewFile {
             file: Some(doing("create", path, File::create_new(path))?),
             path: path.to_owned(),
+            length: 0,
+            unsent: 0,
         }))
     }
 
@@ -234,10 +241,28 @@ impl Input for OldFile {
     }
 }
 
+impl NewFile {
+    /// Has the disk work while the job does, so that closing has little to wait for. On this advice Linux starts to
+    /// write the range's dirty pages, and keeps them cached.
+    fn write_behind(&mut self) {
+        let pending = self.length - self.unsent;
+        if let Some(file) = &self.file
+            && pending >= WRITE_BEHIND_BYTES
+        {
+            #[cfg(target_os = "linux")]
+            let _ = rustix::fs::fadvise(file, self.unsent, pending.try_into().ok(), rustix::fs::Advice::DontNeed);
+            self.unsent = self.length;
+        }
+    }
+}
+
 impl Output for NewFile {
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
         let file = self.file.as_mut().ok_or_else(|| io::Error::other("it is closed"));
-        doing("write", &self.path, file.and_then(|file| file.write_all(bytes)))
+        doing("write", &self.path, file.and_then(|file| file.write_all(bytes)))?;
+        self.length += bytes.len() as u64;
+        self.write_behind();
+        Ok(())
     }
 
     fn close(&mut self) -> Result<(), Error> {

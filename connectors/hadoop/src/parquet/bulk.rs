@@ -148,6 +148,12 @@ fn extend_words(words: &mut Vec<i64>, array: &dyn Array, runs: &[Run]) {
             runs,
             |word| word,
         ),
+        DataType::Boolean => {
+            let flags = array.as_boolean().values();
+            for run in runs {
+                words.extend(run.rows.clone().map(|row| i64::from(flags.value(row))));
+            }
+        }
         _ => words.extend(runs.iter().flat_map(|run| run.rows.clone()).map(integers(array))),
     }
 }

@@ -4,25 +4,21 @@
 //! arrive, and many are encoded one after another when the group ends.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
+use parquet::basic::Compression;
 use parquet::errors::Result;
-use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
 use parquet::schema::types::ColumnDescPtr;
 use unmoor_hadoop_services::Output;
 use unmoor_spi::Handle;
 
 use super::bulk::Slice;
 use super::container::{Closing, Container};
-use super::leaf::Leaf;
+use super::encoding::Leaf;
 use super::piece::{Path, Piece};
 use super::schema::{self, Format};
 use crate::table::shape::Column;
 
 const MAX_ENCODERS: usize = 12;
-
-/// After so many rising values, no repeats are expected.
-const RISING_VALUES: usize = 4096;
 
 /// By column, how many timestamps some readers get wrong.
 pub type Outliers = BTreeMap<String, u64>;
@@ -30,8 +26,7 @@ pub type Outliers = BTreeMap<String, u64>;
 pub struct ParquetFile {
     container: Container,
     leaves: Vec<(ColumnDescPtr, Path)>,
-    /// The writer's properties, without a dictionary and with one.
-    properties: [WriterPropertiesPtr; 2],
+    compression: Compression,
     empty: Piece,
     open: Piece,
     /// The row group's rows that come before those of `open`, and are not yet encoded.
@@ -47,10 +42,6 @@ impl ParquetFile {
     pub fn new(output: Handle<dyn Output>, columns: &[Column], format: Format) -> Result<Self> {
         let container = Container::new(output, schema::message(columns, format.timestamps)?)?;
         let empty = Piece::new(columns);
-        let properties = [false, true].map(|has_dictionary| {
-            let builder = WriterProperties::builder().set_compression(format.compression);
-            Arc::new(builder.set_dictionary_enabled(has_dictionary).build())
-        });
         Ok(Self {
             leaves: container
                 .schema()
@@ -60,7 +51,7 @@ impl ParquetFile {
                 .zip(empty.leaves())
                 .collect(),
             container,
-            properties,
+            compression: format.compression,
             open: empty.clone(),
             empty,
             waiting: Vec::new(),
@@ -88,13 +79,9 @@ impl ParquetFile {
             return Ok(());
         }
         self.end_piece();
-        let has_value = |(_, path): &(_, Path)| self.waiting.iter().any(|piece| piece.values(path).len() > 0);
-        if self.encoders.is_empty() && self.leaves.len() <= MAX_ENCODERS && self.leaves.iter().all(has_value) {
-            self.encoders = self
-                .leaves
-                .iter()
-                .map(|leaf| encoder(leaf, &self.waiting, &self.properties))
-                .collect();
+        if self.encoders.is_empty() && self.leaves.len() <= MAX_ENCODERS {
+            let encoder = |(column, _): &(ColumnDescPtr, Path)| Leaf::new(column.clone(), self.compression);
+            self.encoders = self.leaves.iter().map(encoder).collect();
         }
         if !self.encoders.is_empty() {
             for mut piece in self.waiting.drain(..) {
@@ -142,34 +129,22 @@ impl ParquetFile {
         self.bytes = 0;
         let mut pieces = std::mem::take(&mut self.waiting);
         let mut encoders = self.encoders.drain(..);
-        self.container
-            .append_group(self.leaves.iter().map(|described @ (column, path)| {
-                let mut leaf = encoders
-                    .next()
-                    .unwrap_or_else(|| encoder(described, &pieces, &self.properties));
-                for piece in pieces.iter_mut() {
-                    leaf.write(piece.take(path))?;
-                }
-                if leaf.outliers > 0 {
-                    *outliers.entry(column.path().parts()[0].clone()).or_default() += leaf.outliers;
-                }
-                leaf.finish()
-            }))
+        self.container.append_group(self.leaves.iter().map(|(column, path)| {
+            let mut leaf = encoders
+                .next()
+                .unwrap_or_else(|| Leaf::new(column.clone(), self.compression));
+            for piece in pieces.iter_mut() {
+                leaf.write(piece.take(path))?;
+            }
+            if leaf.outliers > 0 {
+                *outliers.entry(column.path().parts()[0].clone()).or_default() += leaf.outliers;
+            }
+            leaf.finish()
+        }))
     }
 
     pub fn close(mut self, outliers: &mut Outliers) -> Result<Closing> {
         self.end_group(outliers)?;
         self.container.close()
     }
-}
-
-/// A leaf's encoder. It has a dictionary, unless the first values show that one would be of no use.
-fn encoder((column, path): &(ColumnDescPtr, Path), pieces: &[Piece], properties: &[WriterPropertiesPtr; 2]) -> Leaf {
-    let first = pieces
-        .iter()
-        .map(|piece| piece.values(path))
-        .find(|values| values.len() > 0);
-    // Hive 3's vectorized reader throws on a dictionary that is empty.
-    let has_dictionary = first.is_some_and(|values| values.len() < RISING_VALUES || !values.is_rising());
-    Leaf::new(column.clone(), properties[usize::from(has_dictionary)].clone())
 }

@@ -1,13 +1,13 @@
 //! Parquet that Hive 2 to 4 and Spark all read.
 //!
 //! Older Hive needs INT96 timestamps and fixed-length decimals, which `ArrowWriter` cannot write.
-//! So rows are taken apart here, and go to the crate's column writers.
+//! So rows are taken apart and encoded here, and the crate makes files of their pages.
 
 mod bulk;
 mod container;
+mod encoding;
 mod file;
 mod found;
-mod leaf;
 mod piece;
 mod portable;
 mod remote;

@@ -2,6 +2,7 @@
 //! worked out only when a leaf is encoded.
 
 use std::iter::repeat_n;
+use std::ops::Range;
 
 use unmoor_records::ColumnType;
 
@@ -47,6 +48,7 @@ pub enum Values {
 pub type Path = Vec<usize>;
 
 /// A leaf's entries: each a value, or the NULL or empty list that stands where its values would.
+#[derive(Clone, Default)]
 pub struct Levels {
     /// For each entry, how many of the optional and repeated levels above it are present.
     pub definitions: Vec<i16>,
@@ -77,18 +79,6 @@ impl Piece {
     pub fn shrink(&mut self) {
         for column in &mut self.columns {
             column.shrink();
-        }
-    }
-
-    pub fn values(&self, leaf: &[usize]) -> &Values {
-        let mut node = &self.columns[leaf[0]];
-        let mut path = leaf[1..].iter();
-        loop {
-            node = match &node.content {
-                Content::Leaf(values) => return values,
-                Content::Struct(fields) => &fields[*path.next().expect("a path ends at a leaf")],
-                Content::List { item, .. } => item,
-            }
         }
     }
 
@@ -135,29 +125,49 @@ impl Values {
         }
     }
 
-    /// Whether each value is greater than the one before, as ids, counters and times are.
-    pub fn is_rising(&self) -> bool {
+    pub fn bytes(&self) -> usize {
         match self {
-            Self::Words(words) => words.is_sorted_by(|a, b| a < b),
-            Self::Bytes { ends, bytes } => ends
-                .array_windows()
-                .map(|&[start, end]| &bytes[start as usize..end as usize])
-                .is_sorted_by(|a, b| a < b),
+            Self::Words(words) => size_of_val(&**words),
+            Self::Bytes { bytes, .. } => bytes.len(),
         }
+    }
+
+    /// Some values of a leaf that has words.
+    pub fn words(&self, range: Range<usize>) -> impl Iterator<Item = i64> {
+        let Self::Words(words) = self else {
+            unreachable!("the values and the Parquet type are both made from the column's type")
+        };
+        words[range].iter().copied()
+    }
+
+    /// Some values of a leaf that has bytes.
+    pub fn slices(&self, range: Range<usize>) -> impl Iterator<Item = &[u8]> {
+        let Self::Bytes { ends, bytes } = self else {
+            unreachable!("the values and the Parquet type are both made from the column's type")
+        };
+        let mut start = ends[..range.start].last().map_or(0, |&end| end as usize);
+        ends[range]
+            .iter()
+            .map(move |&end| &bytes[std::mem::replace(&mut start, end as usize)..end as usize])
     }
 }
 
+/// The float that a word stands for.
+pub fn float(word: i64) -> f64 {
+    f64::from_bits(word.cast_unsigned())
+}
+
 impl Levels {
+    /// The first entry from `entry` on that starts a row, or else the end.
+    pub fn row_start_from(&self, entry: usize) -> usize {
+        let onward = self.repetitions.iter().skip(entry);
+        entry + onward.take_while(|&&depth| depth > 0).count()
+    }
+
     /// Replaces the entry of each list that has items by an entry for each item, and returns those.
     fn unfold(&mut self, lists: &[u32], lengths: &[u32], depth: i16) -> Vec<u32> {
         self.repetitions.resize(self.definitions.len(), 0);
-        let folded = std::mem::replace(
-            self,
-            Self {
-                definitions: Vec::new(),
-                repetitions: Vec::new(),
-            },
-        );
+        let folded = std::mem::take(self);
         let mut items = Vec::new();
         let mut copied = 0;
         for (&list, &length) in lists.iter().zip(lengths).filter(|(_, length)| **length > 0) {

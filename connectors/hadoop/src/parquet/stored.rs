@@ -8,14 +8,13 @@ use parquet::column::writer::ColumnCloseResult;
 use parquet::data_type::Int32Type;
 use parquet::errors::Result;
 use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::properties::WriterProperties;
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::file::statistics::Statistics;
 use unmoor_hadoop_services::{Input, Output};
 use unmoor_spi::Handle;
 
 use super::container::Container;
-use super::leaf::Leaf;
+use super::encoding::Leaf;
 use super::piece::{Levels, Values};
 use super::remote::Remote;
 use super::{portable, schema};
@@ -99,18 +98,12 @@ fn has_empty_dictionary(chunk: &ColumnChunkMetaData) -> bool {
 /// Encodes the levels of a column that has no values again.
 fn without_dictionary(pages: Remote, chunk: &ColumnChunkMetaData, rows: usize) -> Result<(Remote, ColumnCloseResult)> {
     let column = chunk.column_descr_ptr();
-    let properties = WriterProperties::builder()
-        .set_compression(chunk.compression())
-        .set_dictionary_enabled(false);
-    let mut leaf = Leaf::new(column.clone(), Arc::new(properties.build()));
+    let mut leaf = Leaf::new(column.clone(), chunk.compression());
     let pages = Box::new(SerializedPageReader::new(Arc::new(pages), chunk, rows, None)?);
     // With no value to decode, any type will do.
     let mut reader = ColumnReaderImpl::<Int32Type>::new(column.clone(), pages);
     loop {
-        let mut levels = Levels {
-            definitions: Vec::new(),
-            repetitions: Vec::new(),
-        };
+        let mut levels = Levels::default();
         let definitions = Some(&mut levels.definitions);
         let repetitions = Some(&mut levels.repetitions);
         if reader
