@@ -25,6 +25,7 @@ mod model;
 mod mongo;
 mod neighbours;
 mod nights;
+mod oplog;
 mod readers;
 mod released;
 mod reloading;

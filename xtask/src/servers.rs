@@ -23,6 +23,11 @@ impl Servers {
         self.named_or(MONGO, || Ok([Server::mongod()?]))
     }
 
+    /// A server for a replica set, which is still to be initiated.
+    pub fn replica(&mut self) -> io::Result<String> {
+        Ok(self.keep([Server::replica()?]))
+    }
+
     pub fn secure_mongo(&mut self) -> io::Result<String> {
         Ok(self.keep([Server::secure_mongod()?]))
     }

@@ -226,22 +226,33 @@ impl Tables<'_> {
     }
 
     pub fn later_night(&mut self) -> Comparisons {
+        let uri = self.servers.replica()?;
+        output(self.built.worker().args(["initiate", &uri]))?;
+        Ok(vec![self.nights("replicated", &uri)?])
+    }
+
+    pub fn standalone_night(&mut self) -> Comparisons {
         let uri = self.servers.mongo()?;
+        Ok(vec![self.nights("standalone", &uri)?])
+    }
+
+    /// Compares a night on a large collection with one on a small collection, on a server of this `kind`.
+    fn nights(&self, kind: &str, uri: &str) -> anyhow::Result<Comparison> {
         let night = |count: u64| {
-            let collection = format!("orders_{count}");
-            let source = self.jobs.server_source(&uri, count)? + NIGHTLY_SOURCE;
-            let sink = format!("{NIGHTLY_SINK}\npath = \"{collection}\"");
-            let job = self.jobs.write(&collection, &source, &sink)?;
-            let mut night = self.built.measure(&["night", &uri, &collection]);
+            let name = format!("{kind}_{count}");
+            let source = self.jobs.collection(uri, &name, "flat", count)? + NIGHTLY_SOURCE;
+            let sink = format!("{NIGHTLY_SINK}\npath = \"{name}\"");
+            let job = self.jobs.write(&name, &source, &sink)?;
+            let mut night = self.built.measure(&["night", uri, &name]);
             // The first is the first load.
             output(night.arg(job))?;
             anyhow::Ok(night)
         };
-        Ok(vec![Comparison::new(
-            "a night with 1,000 new documents of 5,000,000",
+        Ok(Comparison::new(
+            format!("a night with 1,000 new documents of 5,000,000, {kind}"),
             night(5_000_000)?,
             vec![("of 50,000", night(50_000)?, Some(3.0))],
-        )])
+        ))
     }
 
     pub fn memory(&self) -> Comparisons {

@@ -52,6 +52,8 @@ enum Command {
     Write { path: PathBuf, count: u64, shape: Shape },
     /// Write this many documents as mongodump would, each with three of this many keys
     Sparse { path: PathBuf, count: u64, keys: u64 },
+    /// Make a replica set of one server
+    Initiate { uri: String },
     /// Create a secured server's first user
     CreateUser {
         uri: String,
@@ -93,6 +95,7 @@ fn main() -> anyhow::Result<()> {
         Command::Sparse { path, count, keys } => {
             documents::write(&path, (0..count).map(|n| documents::sparse(n, keys)))
         }
+        Command::Initiate { uri } => mongo::initiate(&uri),
         Command::CreateUser { uri, user, password } => mongo::create_user(&uri, &user, &password),
         Command::Drain {
             uri,

@@ -1,5 +1,7 @@
 //! The driver, used directly.
 
+use std::time::Duration;
+
 use bson::{Document, doc};
 use futures::TryStreamExt;
 use mongodb::{Client, IndexModel};
@@ -44,6 +46,22 @@ pub fn add(uri: &str, collection: &str, count: u64) -> anyhow::Result<()> {
         if count > 0 {
             let documents = (start..start + count).map(|n| Shape::Flat.document(n));
             collection.insert_many(documents).await?;
+        }
+        Ok(())
+    })
+}
+
+/// Makes a replica set of this one server, and waits until it takes writes.
+pub fn initiate(uri: &str) -> anyhow::Result<()> {
+    with_client(uri, async |client| {
+        let admin = client.database("admin");
+        admin.run_command(doc! { "replSetInitiate": {} }).await?;
+        while !admin
+            .run_command(doc! { "hello": 1 })
+            .await?
+            .get_bool("isWritablePrimary")?
+        {
+            tokio::time::sleep(Duration::from_millis(50)).await;
         }
         Ok(())
     })

@@ -50,11 +50,20 @@ impl ReadView {
 
     /// Moves the clock to a session's. Call it with each session that has read something which later reads must see.
     pub(super) fn advance(&mut self, session: &ClientSession) {
-        self.clock = self.clock.take().map(|clock| Clock::of(session).unwrap_or(clock));
+        // Sessions that run side by side end in any order.
+        if let (Some(own), Some(other)) = (&mut self.clock, Clock::of(session))
+            && other.operation >= own.operation
+        {
+            *own = other;
+        }
     }
 }
 
 impl Clock {
+    pub fn time(&self) -> Timestamp {
+        self.operation
+    }
+
     pub(super) fn of(session: &ClientSession) -> Option<Self> {
         Some(Self {
             operation: session.operation_time()?,

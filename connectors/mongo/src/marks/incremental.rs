@@ -10,6 +10,7 @@ use unmoor_spi::Handle;
 
 use super::confirmation::Confirmation;
 use super::index::Index;
+use super::oplog::Checkpoint;
 use super::origin::{SourceIdentity, checksum};
 use super::position::{Position, describe};
 use super::review::Redone;
@@ -182,7 +183,8 @@ impl IncrementalRun<'_> {
         let Some(top) = new_top.clone().or_else(|| survey.roster.top().cloned()) else {
             return Ok(None);
         };
-        survey.look_behind(!is_another_collection).await?;
+        let checkpoint = Checkpoint::of(collection, &survey.read_view).await?;
+        survey.look_behind(checkpoint, is_another_collection).await?;
         if is_another_collection {
             self.check_restored(&survey).await?;
         }
@@ -204,6 +206,7 @@ impl IncrementalRun<'_> {
             None => {
                 contents.loads += 1;
                 contents.last_id = last_id;
+                contents.checkpoint = checkpoint;
                 let field = self.job.field.clone();
                 Position {
                     field,

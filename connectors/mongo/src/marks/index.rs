@@ -1,4 +1,4 @@
-//! What a survey asks the server about the job's field. Each answer is no older than the one before.
+//! What a survey asks the server about the job's field. Each answer is no older than those that came before its question.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -20,6 +20,10 @@ const ORDERED: [&str; 5] = ["number", "string", "objectId", "date", "timestamp"]
 
 const WITNESSES: i64 = 8;
 
+/// So many questions at once keep the server at work while the job goes through an answer.
+const QUESTIONS_AT_ONCE: usize = 3;
+
+#[derive(Clone)]
 pub struct Index {
     pub collection: Arc<Collection>,
     pub field: String,
@@ -52,6 +56,14 @@ impl Index {
             name,
             can_hash,
         })
+    }
+
+    /// How many pages to ask about at once. With no index, each question is a pass over the whole collection.
+    pub fn at_once(&self) -> usize {
+        match self.name {
+            Some(_) => QUESTIONS_AT_ONCE.min(self.collection.parallelism.unwrap_or(usize::MAX)),
+            None => 1,
+        }
     }
 
     /// A value of the type that most documents have.
@@ -141,6 +153,21 @@ impl Index {
         })
         .await?;
         Ok(has_any)
+    }
+
+    /// Those of the documents with these `ids` that meet `condition`. No other document is read.
+    pub async fn among(&self, ids: Vec<Bson>, condition: Document) -> Result<Vec<Sighting>, Error> {
+        let mut sightings = Vec::new();
+        let stages = [
+            doc! { "$match": self.collection.selection([doc! { "_id": { "$in": ids } }, condition]) },
+            doc! { "$project": { "v": format!("${}", self.field) } },
+        ];
+        self.run(stages, Some(Hint::Keys(doc! { "_id": 1 })), &mut |found| {
+            sightings.push(Sighting(found.to_owned()));
+            Ok(())
+        })
+        .await?;
+        Ok(sightings)
     }
 
     /// The digest of the documents that meet `condition`, or `None` if the server cannot make one.

@@ -4,7 +4,7 @@
 //! the table also keeps a `roster` of every document that it has. A job
 //!
 //! 1. checks that the mark and the roster are its own (`origin`, `incremental`);
-//! 2. makes a `survey`: it holds the roster against the server behind the mark, and lists what is beyond it;
+//! 2. makes a `survey`: it holds the roster against the server `behind` the mark, and lists what is `beyond` it;
 //! 3. reads just the documents that this has found (`selection`);
 //! 4. corrects the roster by what the read has really brought (`confirmation`), and commits it with the rows.
 //!
@@ -12,10 +12,13 @@
 //! the mark's type. A *sighting* is a document's `_id` and value as a survey finds them, and a *key* is their hash.
 
 mod adoption;
+mod behind;
+mod beyond;
 mod confirmation;
 mod incremental;
 mod index;
 mod key;
+mod oplog;
 mod origin;
 mod position;
 mod review;

@@ -39,7 +39,7 @@ impl Redone {
 pub struct Review<'a> {
     read_view: &'a ReadView,
     redone: Redone,
-    page: Page,
+    are_strays: bool,
     /// The roster's entries in order, each with whether its document has been seen.
     entries: Vec<(Entry, bool)>,
     /// The documents of the redone loads.
@@ -58,7 +58,7 @@ impl<'a> Review<'a> {
         Self {
             read_view,
             redone,
-            page,
+            are_strays: page == Page::Strays,
             entries,
             again,
             unloaded,
@@ -73,7 +73,7 @@ impl<'a> Review<'a> {
     }
 
     pub fn see(&mut self, sighting: Sighting) -> Result<(), Error> {
-        let key = if self.page == Page::Strays {
+        let key = if self.are_strays {
             sighting.stray_key()
         } else {
             sighting.key()?
@@ -135,6 +135,6 @@ impl<'a> Review<'a> {
 
 /// Whether no other document has this sighting's `_id`. Drivers make an ObjectId anew for each document.
 pub fn has_unique_id(read_view: &ReadView, sighting: &Sighting) -> bool {
-    let is_made = matches!(sighting.id(), RawBsonRef::ObjectId(_));
-    read_view.has_unique_ids() || (is_made && read_view.kind == Kind::Unknown && !read_view.is_sharded)
+    let is_made = || matches!(sighting.id(), RawBsonRef::ObjectId(_));
+    read_view.has_unique_ids() || (is_made() && read_view.kind == Kind::Unknown && !read_view.is_sharded)
 }

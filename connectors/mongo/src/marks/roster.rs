@@ -3,12 +3,15 @@
 //! It is cut into pages by the field's values, so that a job fetches only those whose documents have changed.
 //! `contents` lists the pages, in BSON. Each page is its entries in order, as little-endian numbers.
 
+use std::ops::Range;
+
 use bson::{Bson, Document, doc};
 use serde::{Deserialize, Serialize};
 use unmoor_records::{Error, Shelf};
 use unmoor_spi::Handle;
 
 use super::key::Key;
+use super::oplog::Checkpoint;
 use super::origin::SourceIdentity;
 
 const VERSION: u32 = 1;
@@ -39,6 +42,12 @@ pub struct Contents {
     pub last_id: Option<Bson>,
     /// Fingerprints of the last few documents, by which a restored collection is known again.
     pub witnesses: Vec<i64>,
+    /// When the survey of the last load began.
+    #[serde(default)]
+    pub checkpoint: Option<Checkpoint>,
+    /// The last load whose survey has taken a digest's word for a page of ranges, or 0 if none has.
+    #[serde(default)]
+    pub trusting_load: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -88,6 +97,8 @@ impl Contents {
             ahead,
             last_id: None,
             witnesses,
+            checkpoint: None,
+            trusting_load: 0,
         }
     }
 
@@ -130,19 +141,11 @@ impl Roster {
         self.ranges().chain([Page::Strays, Page::Ahead])
     }
 
-    /// The condition for the documents of the range `at` that position.
-    pub fn range(&self, at: usize) -> Document {
+    /// The condition for the documents of the ranges at these `positions`, of which there must be one at least.
+    pub fn span(&self, positions: Range<usize>) -> Document {
         let ranges = &self.contents.ranges;
-        between(
-            &self.contents.field,
-            at.checked_sub(1).map(|before| &ranges[before].0),
-            &ranges[at].0,
-        )
-    }
-
-    /// The condition for the documents of the range `at` that position, and of all ranges before it.
-    pub fn up_to(&self, at: usize) -> Document {
-        between(&self.contents.field, None, &self.contents.ranges[at].0)
+        let low = positions.start.checked_sub(1).map(|before| &ranges[before].0);
+        between(&self.contents.field, low, &ranges[positions.end - 1].0)
     }
 
     /// Takes in the values up to `top`: on the last page if that has fewer entries than `capacity`, or else on a new one.
@@ -205,10 +208,8 @@ impl Roster {
         let summary = self.summary_mut(page);
         summary.entries = entries.len() as i64;
         summary.loads = (loads().min().unwrap_or(0), loads().max().unwrap_or(0));
-        self.shelf.put(
-            &page.name(),
-            &entries.iter().copied().flat_map(Entry::to_bytes).collect::<Vec<_>>(),
-        )
+        let bytes: Vec<_> = entries.into_iter().map(Entry::to_bytes).collect();
+        self.shelf.put(&page.name(), bytes.as_flattened())
     }
 
     pub fn add(&mut self, page: Page, mut more: Vec<Entry>) -> Result<(), Error> {
@@ -240,13 +241,12 @@ impl Digest {
 }
 
 impl Entry {
-    fn to_bytes(self) -> impl Iterator<Item = u8> + use<> {
-        self.key
-            .id
-            .to_le_bytes()
-            .into_iter()
-            .chain(self.key.rank.to_le_bytes())
-            .chain(self.load.to_le_bytes())
+    fn to_bytes(self) -> [u8; ENTRY_BYTES] {
+        let mut bytes = [0; ENTRY_BYTES];
+        bytes[..8].copy_from_slice(&self.key.id.to_le_bytes());
+        bytes[8..16].copy_from_slice(&self.key.rank.to_le_bytes());
+        bytes[16..].copy_from_slice(&self.load.to_le_bytes());
+        bytes
     }
 
     fn from_bytes(bytes: &[u8; ENTRY_BYTES]) -> Self {

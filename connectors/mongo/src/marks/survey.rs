@@ -8,16 +8,9 @@ use unmoor_records::Error;
 use super::index::Index;
 use super::key::{Key, Sighting, has_order};
 use super::review::{Redone, Review, has_unique_id};
-use super::roster::{Entry, Page, Roster, between, unlike};
+use super::roster::{Entry, Page, Roster, unlike};
 use super::selection::{List, Selection, WholeRange};
-use crate::feed::{ReadView, needs_its_own_index};
-
-/// How many documents a page takes. With no index each page costs a pass over the collection, so it takes more.
-const PAGE_ENTRIES: i64 = 1 << 16;
-const UNINDEXED_PAGE_ENTRIES: i64 = 1 << 20;
-
-/// Each page is compared with the server at least once in so many runs.
-const ROUND: usize = 16;
+use crate::feed::ReadView;
 
 /// Fewer documents than this are listed even if they are a whole range.
 const MIN_RANGE_DOCUMENTS: usize = 20_000;
@@ -58,67 +51,18 @@ impl Survey {
     pub fn condition(&self, page: Page) -> Option<Document> {
         let field = &self.index.field;
         match page {
-            Page::Range(at) => Some(self.roster.range(at)),
+            Page::Range(at) => Some(self.roster.span(at..at + 1)),
             Page::Strays => Some(unlike(field, &self.specimen)),
             Page::Ahead => self.far_ahead.as_ref().map(|far| doc! { field: { "$gt": far } }),
         }
     }
 
-    /// Compares each page that may have changed with the server. `trusts_digests` is false for another collection.
-    pub async fn look_behind(&mut self, trusts_digests: bool) -> Result<(), Error> {
-        let has_newer_ids = match self.roster.ranges().rev().nth(1) {
-            Some(Page::Range(at)) if self.redone.is_open_ended() => self.has_newer_id(self.roster.up_to(at)).await?,
-            _ => false,
-        };
-        for page in self.roster.pages() {
-            let Some(condition) = self.condition(page) else {
-                continue;
-            };
-            let must_look = self.is_redone(page)
-                || (self.redone.is_open_ended()
-                    && (!trusts_digests || self.may_have_changed(page, &condition, has_newer_ids).await?));
-            if must_look {
-                self.review(page, condition).await?;
-            }
-        }
-        Ok(())
-    }
-
-    fn is_redone(&self, page: Page) -> bool {
+    pub fn is_redone(&self, page: Page) -> bool {
         self.redone.overlaps(self.roster.summary(page).loads)
     }
 
-    /// Whether `page` has to be reviewed. A digest misses a document that has taken the place of a deleted one with
-    /// just the same value. Such a document most often has a newer `_id`, and for the rest, each page is due now and
-    /// then.
-    async fn may_have_changed(&self, page: Page, condition: &Document, has_newer_ids: bool) -> Result<bool, Error> {
-        if self.is_due(page) {
-            return Ok(true);
-        }
-        let Some(digest) = self.roster.summary(page).digest else {
-            return Ok(true);
-        };
-        let is_small = digest.count < PAGE_ENTRIES / 16;
-        Ok(is_small
-            || self.index.digest(condition.clone()).await? != Some(digest)
-            || ((has_newer_ids || !matches!(page, Page::Range(_))) && self.has_newer_id(condition.clone()).await?))
-    }
-
-    /// Whether a page is to be reviewed in this run, whatever its digest. The last range always is.
-    fn is_due(&self, page: Page) -> bool {
-        let Page::Range(at) = page else { return false };
-        at + 1 == self.roster.ranges().len() || at % ROUND == self.roster.contents.loads as usize % ROUND
-    }
-
-    async fn has_newer_id(&self, condition: Document) -> Result<bool, Error> {
-        match &self.roster.contents.last_id {
-            Some(_) if needs_its_own_index(&Bson::from(&self.index.collection.filter)) => Ok(true),
-            Some(id) => self.index.has_id_above(id, condition).await,
-            None => Ok(false),
-        }
-    }
-
-    async fn review(&mut self, page: Page, condition: Document) -> Result<(), Error> {
+    /// Compares all documents of `page`, which are those that meet `condition`, with its entries.
+    pub async fn review(&mut self, page: Page, condition: Document) -> Result<(), Error> {
         let mut review = Review::new(&self.read_view, self.redone, page);
         // All of an old page's documents may have expired, and its entries are then not fetched.
         let mut is_fetched = false;
@@ -164,15 +108,24 @@ impl Survey {
         let is_all_redone = kept == 0 && unloaded.len() == 0;
         let redone = self.redone.first..=self.redone.last.unwrap_or(last_load);
         self.select(page, is_all_redone.then(|| whole(redone, &again)), again)?;
-        if self.redone.is_open_ended() && unloaded.len() > 0 {
-            self.findings.arrivals.insert(page, unloaded);
-            Selection::check_room(self.findings.arrivals.values())?;
+        if self.redone.is_open_ended() {
+            self.findings.arrive(page, unloaded)?;
         }
         Ok(())
     }
 
+    /// Compares some documents of `page` with its entries. The page must have none of a redone load.
+    pub fn review_some(&mut self, page: Page, sightings: Vec<Sighting>) -> Result<(), Error> {
+        let mut review = Review::new(&self.read_view, self.redone, page);
+        review.expect(self.roster.entries(page)?);
+        for sighting in sightings {
+            review.see(sighting)?;
+        }
+        self.findings.arrive(page, review.unloaded)
+    }
+
     /// Selects the documents of `list` for the read. `whole` is the range that has just these, if there is one.
-    fn select(&mut self, page: Page, whole: Option<WholeRange>, list: List) -> Result<(), Error> {
+    pub fn select(&mut self, page: Page, whole: Option<WholeRange>, list: List) -> Result<(), Error> {
         let is_large = list.len() >= MIN_RANGE_DOCUMENTS || !self.selection.has_room_for(&list);
         match whole {
             Some(range) if is_large => self.selection.ranges.push(range),
@@ -247,86 +200,6 @@ impl Survey {
         Ok(loads)
     }
 
-    /// Enters and selects the documents above the roster's top and up to `top`, that also meet `condition`.
-    pub async fn look_beyond(&mut self, top: Bson, condition: &Document) -> Result<(), Error> {
-        let ahead = self.roster.entries(Page::Ahead)?;
-        let cuts = self.cuts(top).await?;
-        // Writers are still at work there, so those ranges are listed however large they are.
-        let first_listed = cuts.len().saturating_sub(2);
-        for (number, cut) in cuts.into_iter().enumerate() {
-            let range = doc! { "$and": [between(&self.index.field, self.roster.top(), &cut), condition] };
-            let page = self.roster.extend(cut, self.capacity());
-            let mut review = Review::new(&self.read_view, self.redone, page);
-            // Their time has come, and the table has them already.
-            review.expect(ahead.clone());
-            let digest = self.index.scan(range.clone(), |found| review.see(found)).await?;
-
-            let mut entries = review.new_entries(self.roster.contents.loads + 1);
-            entries.extend(review.found());
-            let Review {
-                again, unloaded, kept, ..
-            } = review;
-            self.roster.add(page, entries)?;
-            let summary = self.roster.summary_mut(page);
-            summary.digest = summary.digest.zip(digest).map(|(before, more)| before.and(more));
-            let prefers_list = number >= first_listed && self.selection.has_room_for(&unloaded);
-            let is_all_new = kept == 0 && again.len() == 0;
-            let load = self.roster.contents.loads + 1;
-            let whole = WholeRange {
-                page,
-                condition: range,
-                digest,
-                loads: load..=load,
-                ids: unloaded.ids,
-            };
-            self.select(page, (is_all_new && !prefers_list).then_some(whole), unloaded)?;
-            self.select(page, None, again)?;
-        }
-        Ok(())
-    }
-
-    fn capacity(&self) -> i64 {
-        if self.index.name.is_some() {
-            PAGE_ENTRIES
-        } else {
-            UNINDEXED_PAGE_ENTRIES
-        }
-    }
-
-    /// The values at which pages end, from the roster's top on. The server picks them, so equal values stay together.
-    async fn cuts(&self, top: Bson) -> Result<Vec<Bson>, Error> {
-        let last_page = self
-            .roster
-            .ranges()
-            .next_back()
-            .map_or(0, |page| self.roster.summary(page).entries);
-        let mut room = if last_page < self.capacity() {
-            self.capacity() - last_page
-        } else {
-            self.capacity()
-        };
-        let mut cuts: Vec<Bson> = Vec::new();
-        loop {
-            let mut below_top = doc! { "$lt": &top };
-            below_top.extend(
-                cuts.last()
-                    .or(self.roster.top())
-                    .map(|low| ("$gt".to_owned(), low.clone())),
-            );
-            let Some(cut) = self
-                .index
-                .nth(doc! { &self.index.field: below_top }, 1, room - 1)
-                .await?
-            else {
-                break;
-            };
-            cuts.push(cut);
-            room = self.capacity();
-        }
-        cuts.push(top);
-        Ok(cuts)
-    }
-
     /// Takes the redone loads' missing documents out of the roster, so that one is loaded if it comes back.
     /// Returns how many of those neither this job nor the next brings under any value.
     pub async fn forget_missing(&mut self) -> Result<usize, Error> {
@@ -374,6 +247,13 @@ impl Survey {
 }
 
 impl Findings {
+    fn arrive(&mut self, page: Page, unloaded: List) -> Result<(), Error> {
+        if unloaded.len() > 0 {
+            self.arrivals.insert(page, unloaded);
+        }
+        Selection::check_room(self.arrivals.values())
+    }
+
     fn note(&mut self, page: Page, list: &List) {
         let kind = match page {
             Page::Range(_) => Irregular::Late,

@@ -3,9 +3,17 @@
 use bson::{RawBsonRef, RawDocumentBuf, cstr};
 use twox_hash::XxHash64;
 
+use crate::shortcuts;
+
 /// Hashes a value. A whole number has one hash as an int, a long or a double, as MongoDB takes those for equal.
 pub fn fingerprint(value: RawBsonRef<'_>) -> u64 {
     let value = match value {
+        // The document below, without its allocation: a length, a type, an empty key, the id and a NUL.
+        RawBsonRef::ObjectId(id) if shortcuts::are_on() => {
+            let mut holder = *b"\x13\0\0\0\x07\0............\0";
+            holder[6..18].copy_from_slice(&id.bytes());
+            return XxHash64::oneshot(0, &holder);
+        }
         RawBsonRef::Int32(number) => RawBsonRef::Int64(number.into()),
         RawBsonRef::Double(number) if number as i64 as f64 == number => RawBsonRef::Int64(number as i64),
         other => other,
@@ -18,6 +26,13 @@ pub fn fingerprint(value: RawBsonRef<'_>) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_shortcut_for_an_object_id_gives_its_fingerprint() {
+        let id = RawBsonRef::ObjectId((*b"twelve bytes").into());
+        let [general, quick] = shortcuts::both_ways(|| fingerprint(id));
+        assert_eq!(general, quick);
+    }
 
     #[test]
     fn a_number_has_one_fingerprint_whatever_its_type() {
