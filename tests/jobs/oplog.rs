@@ -8,7 +8,7 @@ use unmoor_tests::eventually;
 use crate::marks::{BY_AT, OUT};
 use crate::mongo::{DATABASE, insert, name, with_client, with_collection};
 use crate::replicas::ReplicaSet;
-use crate::resuming::admin;
+use crate::resuming::{admin, on_get_more};
 use crate::*;
 
 /// Enough for a night to ask the oplog.
@@ -140,13 +140,22 @@ fn a_transaction_of_several_batches_is_loaded_whole() {
 }
 
 #[test]
-fn a_document_is_found_when_an_update_of_another_field_makes_it_match() {
-    let Some(shop) = Shop::open((0..COUNT).map(|n| order(n, n)), "filter = '{ state: 1 }'", None) else {
+fn of_all_updates_only_those_of_the_filters_fields_are_looked_at() {
+    let Some(shop) = Shop::open(
+        (0..COUNT).map(|n| order(n, n)),
+        "filter = '{ $or: [{ state: 1 }] }'",
+        None,
+    ) else {
         return;
     };
     shop.set(7, doc! { "state": 0 });
     assert_eq!(shop.night(), COUNT as u64 - 1);
     shop.set(7, doc! { "state": 1 });
+    shop.with(async |orders| {
+        orders
+            .update_many(doc! { "n": { "$lt": 1000 } }, doc! { "$set": { "seen": true } })
+            .await
+    });
     assert_eq!([shop.cheap_night(), shop.cheap_night()], [1, 0]);
 }
 
@@ -163,8 +172,6 @@ fn a_document_is_found_when_only_the_time_makes_it_match() {
         };
         let soon = DateTime::now().saturating_add_millis(3000);
         shop.insert([due(0, soon)]);
-        // The next night's oplog starts with the last write before this night.
-        shop.set(1, doc! { "state": 1 });
         shop.night();
         eventually(|| DateTime::now() > soon);
         shop.night();
@@ -226,4 +233,55 @@ fn the_oplog_is_not_trusted_across_a_restart() {
     assert_eq!(shop.night(), 0);
     assert!(shop.keys_examined() >= COUNT);
     assert_eq!(shop.cheap_night(), 0);
+}
+
+#[test]
+fn an_oplog_that_is_slower_than_the_timeout_fails_no_job() {
+    let Some(mut shop) = Shop::open((0..COUNT).map(|n| order(n, n)), "", None) else {
+        return;
+    };
+    shop.night();
+    shop.insert([order(-1, 7)]);
+    shop.source = shop
+        .source
+        .replace(&shop.set.uri, &format!("{}&socketTimeoutMS=450", shop.set.uri));
+    let delay = doc! { "blockConnection": true, "blockTimeMS": 2000 };
+    on_get_more(&shop.set.members[0], doc! { "times": 1 }, delay);
+    assert_eq!(shop.night(), 1);
+}
+
+#[test]
+fn documents_that_a_reload_under_another_filter_has_dropped_come_again() {
+    let Some(shop) = Shop::open((0..COUNT).map(|n| order(n, n)), "", None) else {
+        return;
+    };
+    let load = |day: &str, options: &str| {
+        let sink =
+            format!("{OUT}\npartition_by = ['dt']\nconstants.dt = '{day}'\nmode = 'overwrite'\nreplace.dt = '{day}'");
+        let mut job = shop.workspace.job(&(shop.source.clone() + options), &sink);
+        succeeded(job.args(["--allow=changed_source", "--allow=fewer_rows"]));
+    };
+    load("a", "");
+    shop.insert([order(COUNT, COUNT)]);
+    load("b", "");
+    load("a", "filter = '{ n: { $gte: 100 } }'");
+    load("c", "");
+    assert!(shop.loaded().into_iter().eq(0..=COUNT));
+}
+
+#[test]
+fn a_late_document_whose_id_has_a_key_twice_is_not_passed_over() {
+    let Some(shop) = Shop::open((0..COUNT).map(|n| order(n, n)), "", None) else {
+        return;
+    };
+    shop.night();
+    let twice = bson::rawdoc! { "_id": { "a": 1, "a": 2 }, "n": -1_i64, "at": 7 };
+    shop.with(async |orders| {
+        orders
+            .clone_with_type::<bson::RawDocumentBuf>()
+            .insert_one(twice)
+            .await
+            .map(drop)
+    });
+    shop.workspace.fail(&shop.source, OUT, 1, &["has a key twice"]);
 }

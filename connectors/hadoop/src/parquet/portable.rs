@@ -56,7 +56,7 @@ pub fn fit_statistics(mut summary: ColumnCloseResult) -> Result<ColumnCloseResul
         return Ok(summary);
     };
     let statistics = match statistics {
-        // Engines disagree on where NaN sorts, so any bounds beside one would hide rows from some.
+        // Only a file that is being mended has bounds beside a NaN, which hide rows from some engines.
         Statistics::Float(of) if has_nan(of) => Statistics::Float(without_bounds(of)),
         Statistics::Double(of) if has_nan(of) => Statistics::Double(without_bounds(of)),
         Statistics::Float(of) => Statistics::Float(with_bounds(of, lower, upper)),

@@ -124,12 +124,15 @@ impl<R: BufRead + Send + Sync> Framer for Dump<R> {
     }
 }
 
-/// The document that `bytes` start with, if all of it is there and it ends as it should.
+/// A shortcut to the document that `bytes` start with, if all of it is there and it ends as it should.
 #[inline]
 fn first_document(bytes: &[u8]) -> Option<&[u8]> {
+    if !shortcuts::are_on() {
+        return None;
+    }
     let length = u32::from_le_bytes(*bytes.first_chunk()?) as usize;
     match bytes.get(..length)? {
-        document @ [_, _, _, _, .., 0] if shortcuts::are_on() => Some(document),
+        document @ [_, _, _, _, .., 0] => Some(document),
         _ => None,
     }
 }

@@ -171,16 +171,11 @@ pub fn within<'a>(find: Find<'a, Document>, from: &Bson, to: &Bson) -> Find<'a, 
 }
 
 pub fn needs_its_own_index(filter: &Bson) -> bool {
-    has_operator(filter, &["$text", "$near", "$nearSphere"])
-}
-
-/// Whether `filter` has any of these `operators`, at any depth.
-pub fn has_operator(filter: &Bson, operators: &[&str]) -> bool {
     match filter {
-        Bson::Document(conditions) => conditions
-            .iter()
-            .any(|(key, inner)| operators.contains(&key.as_str()) || has_operator(inner, operators)),
-        Bson::Array(alternatives) => alternatives.iter().any(|inner| has_operator(inner, operators)),
+        Bson::Document(conditions) => conditions.iter().any(|(key, inner)| {
+            ["$text", "$near", "$nearSphere"].contains(&key.as_str()) || needs_its_own_index(inner)
+        }),
+        Bson::Array(alternatives) => alternatives.iter().any(needs_its_own_index),
         _ => false,
     }
 }

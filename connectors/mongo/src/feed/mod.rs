@@ -25,7 +25,7 @@ mod uuids;
 pub use archive::{Member, Selection, is_internal};
 pub use chunk::Chunk;
 pub use delivery::{Deliveries, Delivery, IdSum};
-pub use ids::{Ids, has_operator, needs_its_own_index};
+pub use ids::{Ids, needs_its_own_index};
 pub use input::{Feed, Input, Next};
 pub use read_view::{Kind, ReadView};
 pub use resuming::keeps_id;

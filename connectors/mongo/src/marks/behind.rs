@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use unmoor_records::Error;
 
 use super::key::Sighting;
-use super::oplog::Checkpoint;
+use super::oplog::{Allowance, Checkpoint};
 use super::roster::Page;
 use super::survey::Survey;
 use crate::feed::needs_its_own_index;
@@ -26,11 +26,15 @@ const FEW_DOCUMENTS: i64 = 4096;
 const MIN_OPLOG_TIME: Duration = Duration::from_millis(500);
 const DIGEST_MICROS_FOR_A_DOCUMENT: u64 = 2;
 
+/// Finding the page of one written document takes about as long as the digests of so many.
+const DIGESTS_FOR_AN_ID: usize = 64;
+const MIN_OPLOG_IDS: usize = 20_000;
+
 /// What tells whether a page has changed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Evidence {
     /// Nothing does, so it is reviewed.
-    None,
+    Lacking,
     /// Its digest does. With `has_newer_ids`, some page may have a document that is newer than the last run.
     Digest { has_newer_ids: bool },
     /// The oplog has named its documents that were written.
@@ -40,10 +44,10 @@ enum Evidence {
 impl Survey {
     /// Finds what has changed behind the mark, up to the checkpoint `now`.
     pub async fn look_behind(&mut self, now: Option<Checkpoint>, is_another_collection: bool) -> Result<(), Error> {
-        let written = self.written_until(now).await?;
+        let written = self.written_until(now).await;
         let evidence = match written {
             Some(_) => Evidence::Oplog,
-            None if is_another_collection => Evidence::None,
+            None if is_another_collection => Evidence::Lacking,
             None => Evidence::Digest {
                 has_newer_ids: self.old_ranges_have_newer_ids().await?,
             },
@@ -71,15 +75,17 @@ impl Survey {
     }
 
     /// The ids of the documents that were written behind the mark since the last run, if an oplog can tell.
-    async fn written_until(&self, now: Option<Checkpoint>) -> Result<Option<Vec<Bson>>, Error> {
-        let (Some(now), Some(earlier), Some(top)) = (now, self.roster.contents.checkpoint, self.roster.top()) else {
-            return Ok(None);
-        };
+    async fn written_until(&self, now: Option<Checkpoint>) -> Option<Vec<Bson>> {
         if !self.redone.is_open_ended() || self.roster.len() < FEW_DOCUMENTS {
-            return Ok(None);
+            return None;
         }
-        let digests = Duration::from_micros(self.roster.len().unsigned_abs() * DIGEST_MICROS_FOR_A_DOCUMENT);
-        now.written_since(earlier, &self.index, top, digests.max(MIN_OPLOG_TIME))
+        let documents = self.roster.len().unsigned_abs();
+        let allowance = Allowance {
+            time: Duration::from_micros(documents * DIGEST_MICROS_FOR_A_DOCUMENT).max(MIN_OPLOG_TIME),
+            ids: (documents as usize / DIGESTS_FOR_AN_ID).max(MIN_OPLOG_IDS),
+        };
+        let earlier = self.roster.contents.checkpoint?;
+        now?.written_since(earlier, &self.index, self.roster.top()?, allowance)
             .await
     }
 
@@ -117,14 +123,16 @@ impl Survey {
         Ok(is_wanted.then_some(condition))
     }
 
-    /// A digest misses a document that has taken the place of a deleted one with
-    /// just the same value. Such a document most often has a newer `_id`, and for the rest, each page gets its turn.
+    /// Whether `page` may have changes that only a review would find. What an oplog names is found without one.
+    ///
+    /// A digest misses a document that has taken the place of a deleted one with just the same value. Such a document
+    /// most often has a newer `_id`. For the rest each page gets its turn, even if the oplog has taken over since.
     async fn may_have_changed(&self, page: Page, condition: &Document, evidence: Evidence) -> Result<bool, Error> {
         let Some(digest) = self.roster.summary(page).digest else {
             return Ok(true);
         };
         let may_have_newer_id = match (page, evidence) {
-            (_, Evidence::None) => return Ok(true),
+            (_, Evidence::Lacking) => return Ok(true),
             (Page::Range(at), Evidence::Oplog) => return Ok(self.is_round_unfinished() && self.has_its_turn(at)),
             (Page::Range(at), _) if self.is_last_range(at) || self.has_its_turn(at) => return Ok(true),
             (Page::Range(_), Evidence::Digest { has_newer_ids }) => has_newer_ids,

@@ -183,7 +183,7 @@ impl IncrementalRun<'_> {
         let Some(top) = new_top.clone().or_else(|| survey.roster.top().cloned()) else {
             return Ok(None);
         };
-        let checkpoint = Checkpoint::of(collection, &survey.read_view).await?;
+        let checkpoint = Checkpoint::of(&survey.index, &survey.read_view).await?;
         survey.look_behind(checkpoint, is_another_collection).await?;
         if is_another_collection {
             self.check_restored(&survey).await?;
@@ -202,7 +202,12 @@ impl IncrementalRun<'_> {
             contents.witnesses = witnesses;
         }
         let mark = match &self.window.until {
-            Some(mark) => mark.clone(),
+            Some(mark) => {
+                // Under another filter or collection, this run may have dropped entries of documents that nobody has written.
+                let is_alike = |earlier: &Checkpoint| checkpoint.is_some_and(|own| own.has_scope_of(*earlier));
+                contents.checkpoint = contents.checkpoint.filter(is_alike);
+                mark.clone()
+            }
             None => {
                 contents.loads += 1;
                 contents.last_id = last_id;

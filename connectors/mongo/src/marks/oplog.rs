@@ -12,11 +12,8 @@ use unmoor_records::Error;
 
 use super::index::Index;
 use super::key::has_order;
-use crate::feed::{Chunk, Collection, ReadView, has_operator};
-use crate::value::fingerprint;
-
-/// By these, a filter can come to match a document that nobody has written.
-const UNSTEADY_OPERATORS: [&str; 4] = ["$expr", "$where", "$sampleRate", "$text"];
+use crate::feed::{Chunk, Kind, ReadView};
+use crate::value::{faithful, fingerprint};
 
 /// The most bytes of ids, which have to fit in one query.
 const MAX_ID_BYTES: usize = 8 << 20;
@@ -29,23 +26,31 @@ pub struct Checkpoint {
     time: Timestamp,
 }
 
+/// How much an answer may cost, before digests are the cheaper way.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    pub time: Duration,
+    pub ids: usize,
+}
+
 /// A change event, as [`stages`] leaves it.
 #[derive(Deserialize)]
 struct Event {
     kind: String,
-    key: Option<Document>,
+    key: Option<RawDocumentBuf>,
     /// The paths that an update has set or removed.
     paths: Option<Vec<String>>,
 }
 
 impl Checkpoint {
     /// The moment of `read_view`, or `None` if no oplog can vouch for this job's documents.
-    pub async fn of(collection: &Collection, read_view: &ReadView) -> Result<Option<Self>, Error> {
+    pub async fn of(index: &Index, read_view: &ReadView) -> Result<Option<Self>, Error> {
+        let collection = &*index.collection;
         let (Some(clock), Some(identity)) = (&read_view.clock, &read_view.identity) else {
             return Ok(None);
         };
-        // A shard that leaves its cluster takes its oplog along.
-        if read_view.is_sharded || has_operator(&Bson::from(&collection.filter), &UNSTEADY_OPERATORS) {
+        // A shard that leaves its cluster takes its oplog along, and a clustered collection is scanned for a list of ids.
+        if read_view.is_sharded || read_view.kind == Kind::Clustered || watched_keys(index).is_none() {
             return Ok(None);
         }
         let greeting = collection.greeting().await?;
@@ -68,25 +73,51 @@ impl Checkpoint {
         }))
     }
 
+    /// Whether the two are of one job, one collection and one run of its server.
+    pub fn has_scope_of(self, other: Self) -> bool {
+        self.scope == other.scope
+    }
+
     /// The `_id` of each document that may have come to lie at or below `top` between `earlier` and this checkpoint.
-    /// `None` if the server cannot tell them all, or takes longer than `patience`.
+    /// `None` if the server does not tell them all within the `allowance`.
     pub async fn written_since(
         self,
         earlier: Self,
         index: &Index,
         top: &Bson,
-        patience: Duration,
-    ) -> Result<Option<Vec<Bson>>, Error> {
-        if self.scope != earlier.scope || self.time < earlier.time {
-            return Ok(None);
+        allowance: Allowance,
+    ) -> Option<Vec<Bson>> {
+        if !self.has_scope_of(earlier) || self.time < earlier.time {
+            return None;
         }
-        let reading = read(index, stages(earlier.time, &index.field, top), self.time);
-        tokio::time::timeout(patience, reading).await.unwrap_or(Ok(None))
+        let reading = read(index, stages(earlier.time, &index.field, top), self.time, allowance.ids);
+        tokio::time::timeout(allowance.time, reading).await.ok()?
     }
 }
 
-/// A change stream from `start` on, without the writes that cannot put a document at or below `top`.
-fn stages(start: Timestamp, field: &str, top: &Bson) -> [Document; 3] {
+/// The top-level keys that decide whether and where the job sees a document. `None` if more than keys decides that.
+fn watched_keys(index: &Index) -> Option<HashSet<&str>> {
+    let mut keys = HashSet::from([first_key(&index.field)]);
+    let mut conditions = vec![&index.collection.filter];
+    while let Some(condition) = conditions.pop() {
+        for (path, inner) in condition {
+            match path.as_str() {
+                "$and" | "$or" | "$nor" => conditions.extend(inner.as_array()?.iter().filter_map(Bson::as_document)),
+                // By `$expr`, for one, a filter can come to match a document that nobody has written.
+                operator if operator.starts_with('$') => return None,
+                path => _ = keys.insert(first_key(path)),
+            }
+        }
+    }
+    Some(keys)
+}
+
+/// A change stream of what comes `after` a time, without the writes that cannot put a document at or below `top`.
+fn stages(after: Timestamp, field: &str, top: &Bson) -> [Document; 3] {
+    let start = Timestamp {
+        increment: after.increment.saturating_add(1),
+        ..after
+    };
     let mut wanted = doc! { "operationType": { "$ne": "delete" } };
     // A change stream compares strings without the collection's collation.
     if has_order(top) {
@@ -103,38 +134,38 @@ fn stages(start: Timestamp, field: &str, top: &Bson) -> [Document; 3] {
 }
 
 /// Collects the ids of a change stream's events, until it has passed the time `end`.
-async fn read(index: &Index, stages: [Document; 3], end: Timestamp) -> Result<Option<Vec<Bson>>, Error> {
+///
+/// It gives up at any failure. The server refuses a user who lacks `changeStream`, and a start that its oplog no longer
+/// has. If the server itself has failed, the survey's next question reports that.
+async fn read(index: &Index, stages: [Document; 3], end: Timestamp, max_ids: usize) -> Option<Vec<Bson>> {
     let collection = &*index.collection;
-    let documents = collection.documents().await?;
-    let mut session = collection.session(false).await?;
+    let watched = watched_keys(index)?;
+    let documents = collection.documents().await.ok()?;
+    let mut session = collection.session(false).await.ok()?;
     let opening = documents
         .aggregate(stages)
         .batch_size(1 << 14)
         .max_await_time(Duration::from_millis(1))
         .session(&mut session)
         .batch();
-    // The server refuses a user who lacks `changeStream`, and a start that its oplog no longer has.
-    let Some(mut cursor) = collection.try_ask(opening).await? else {
-        return Ok(None);
-    };
+    let mut cursor = opening.await.ok()?;
     let mut batches = cursor.stream(&mut session);
     let mut ids = Ids::default();
-    while let Some(Some(batch)) = collection.try_ask(batches.try_next()).await? {
-        let Some(reached) = time_reached(batch.as_raw_document()) else {
-            break;
-        };
-        let events = Chunk::of_reply(batch)?;
+    loop {
+        let batch = batches.try_next().await.ok()??;
+        let reached = time_reached(batch.as_raw_document())?;
+        let events = Chunk::of_reply(batch).ok()?;
         for at in 0..events.len() {
-            if ids.take(events.document(at)?, index).is_none() {
-                return Ok(None);
-            }
+            ids.take(events.document(at).ok()?, &watched)?;
+        }
+        if ids.all.len() > max_ids || ids.bytes > MAX_ID_BYTES {
+            return None;
         }
         // The events of one transaction share a time, and may fill several batches.
         if reached > end || (reached == end && events.is_empty()) {
-            return Ok(Some(ids.all));
+            return Some(ids.all);
         }
     }
-    Ok(None)
 }
 
 /// How far the server has searched its oplog. A resume token starts with the byte 0x82 and that time, in hexadecimal.
@@ -157,24 +188,21 @@ struct Ids {
 }
 
 impl Ids {
-    /// Keeps the event's id if it matters. Returns `None` if no list of ids can stand for the events so far.
-    fn take(&mut self, event: &RawDocument, index: &Index) -> Option<()> {
+    /// Keeps the event's id if it matters. Returns `None` for an event that no id can stand for.
+    fn take(&mut self, event: &RawDocument, watched: &HashSet<&str>) -> Option<()> {
         let Event { kind, key, paths } = bson::deserialize_from_slice(event.as_bytes()).ok()?;
         let matters = match kind.as_str() {
             "insert" | "replace" => true,
-            "update" if !index.collection.filter.is_empty() => true,
-            "update" => paths?.iter().any(|path| first_key(path) == first_key(&index.field)),
+            "update" => paths?.iter().any(|path| watched.contains(first_key(path))),
             // The collection was dropped or renamed.
             _ => return None,
         };
-        let mut key = key?;
-        let encoded = key.to_vec().ok()?;
-        let size = encoded.len();
-        if matters && self.keys.insert(encoded) {
-            self.all.push(key.remove("_id")?);
-            self.bytes += size;
+        let key = key?;
+        if matters && self.keys.insert(key.as_bytes().to_vec()) {
+            self.all.push(faithful(&key)?.remove("_id")?);
+            self.bytes += key.as_bytes().len();
         }
-        (self.bytes <= MAX_ID_BYTES).then_some(())
+        Some(())
     }
 }
 

@@ -3,7 +3,7 @@
 use bson::error::ErrorKind;
 use bson::raw::RawElement;
 use bson::spec::{BinarySubtype, ElementType};
-use bson::{Binary, RawBson, RawBsonRef, RawDocument};
+use bson::{Binary, Document, RawBson, RawBsonRef, RawDocument};
 
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
@@ -135,4 +135,10 @@ impl From<bson::error::Error> for Fault {
 
 fn is_not_utf8(error: &bson::error::Error) -> bool {
     matches!(error.kind, ErrorKind::Utf8Encoding { .. })
+}
+
+/// `raw` as a tree, unless that would be another document: a tree keeps only one of two equal keys.
+pub fn faithful(raw: &RawDocument) -> Option<Document> {
+    let tree = Document::try_from(raw).ok()?;
+    (tree.to_vec().ok()?.len() == raw.as_bytes().len()).then_some(tree)
 }

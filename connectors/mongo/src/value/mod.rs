@@ -10,6 +10,6 @@ mod walk;
 
 pub use byte_order::ByteOrder;
 pub use decimal::Decimal;
-pub use element::{Fault, Literal, Value};
+pub use element::{Fault, Literal, Value, faithful};
 pub use fingerprint::fingerprint;
 pub use walk::{Head, Plain, Walk, elements};

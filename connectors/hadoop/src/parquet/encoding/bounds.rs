@@ -84,6 +84,7 @@ impl Bound {
     }
 }
 
+/// A bound that is a zero gets its sign later, from [`fit_statistics`](crate::parquet::portable::fit_statistics).
 pub fn statistics(column: &ColumnDescriptor, bounds: Option<&Bounds>, nulls: u64) -> Statistics {
     let physical = column.physical_type();
     // A NaN is at one of the ends. Engines disagree on where it sorts, so any bounds beside one would hide rows from some.

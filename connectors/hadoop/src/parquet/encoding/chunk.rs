@@ -13,7 +13,6 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::bounds::{Bounds, statistics};
-use super::values::DictionaryPage;
 
 /// About the size of a page's header.
 const HEADER_BYTES: usize = 32;
@@ -51,10 +50,6 @@ impl Chunk {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.pages.is_empty()
-    }
-
     /// Adds a data page, whose `bytes` are its levels and then its values in that `encoding`.
     pub fn push(&mut self, bytes: &[u8], encoding: Encoding, contents: Contents) -> Result<()> {
         let page = Page::DataPage {
@@ -70,17 +65,20 @@ impl Chunk {
         Ok(())
     }
 
-    pub fn finish(mut self, dictionary: Option<DictionaryPage>) -> Result<(Bytes, ColumnCloseResult)> {
-        let dictionary_offset = dictionary.is_some().then_some(0);
-        if let Some(DictionaryPage { plain, count }) = dictionary {
-            let page = Page::DictionaryPage {
-                buf: compress(&plain, self.compression)?,
-                num_values: count as u32,
-                encoding: Encoding::PLAIN,
-                is_sorted: false,
-            };
-            self.pages.insert(0, CompressedPage::new(page, plain.len()));
-        }
+    /// Gives the pages their dictionary, which has `count` values.
+    pub fn set_dictionary(&mut self, plain: &[u8], count: usize) -> Result<()> {
+        let page = Page::DictionaryPage {
+            buf: compress(plain, self.compression)?,
+            num_values: count as u32,
+            encoding: Encoding::PLAIN,
+            is_sorted: false,
+        };
+        self.pages.insert(0, CompressedPage::new(page, plain.len()));
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<(Bytes, ColumnCloseResult)> {
+        let has_dictionary = self.pages.len() > self.contents.len();
         let encodings = self.pages.iter().map(CompressedPage::encoding).chain([Encoding::RLE]);
         let bounds = self.contents.iter().filter_map(|page| page.bounds.clone());
         let nulls = self.contents.iter().map(Contents::nulls).sum();
@@ -90,7 +88,7 @@ impl Chunk {
             .set_page_encoding_stats(self.count_encodings())
             .set_num_values(self.contents.iter().map(|page| page.entries as i64).sum())
             .set_statistics(statistics(&self.column, bounds.reduce(Bounds::union).as_ref(), nulls))
-            .set_dictionary_page_offset(dictionary_offset);
+            .set_dictionary_page_offset(has_dictionary.then_some(0));
         let column_index = self.column_index()?;
 
         let room = self.pages.iter().map(|page| HEADER_BYTES + page.compressed_size());

@@ -3,15 +3,20 @@
 use std::hash::Hash;
 use std::hint::black_box;
 
+const MAX_BYTES: usize = 1 << 20;
+
 /// So many values are looked up together. Their slots stay in the first cache meanwhile.
 const BATCH: usize = 128;
 
 #[derive(Default)]
 pub struct Dictionary {
     /// The values in the plain encoding, in the order in which they first came.
-    pub plain: Vec<u8>,
-    /// Each value's hash, by its index.
+    plain: Vec<u8>,
+    /// Each value's hash and its start in `plain`, by its index.
     hashes: Vec<u32>,
+    starts: Vec<u32>,
+    /// How many values have been looked up.
+    searches: usize,
     /// A hash table that is at most half full. A value is in the first free slot from that of its hash on.
     slots: Vec<Slot>,
     hasher: ahash::RandomState,
@@ -45,6 +50,25 @@ impl Dictionary {
         self.hashes.len()
     }
 
+    pub fn is_full(&self) -> bool {
+        self.plain.len() >= MAX_BYTES
+    }
+
+    pub fn has_repeats(&self) -> bool {
+        self.searches > self.len()
+    }
+
+    pub fn plain(&self) -> &[u8] {
+        &self.plain
+    }
+
+    /// One value, in the plain encoding.
+    pub fn value(&self, index: u32) -> &[u8] {
+        let start = self.starts[index as usize] as usize;
+        let next = self.starts.get(index as usize + 1);
+        &self.plain[start..next.map_or(self.plain.len(), |&next| next as usize)]
+    }
+
     /// Appends the index of each of the `values` to `indices`, and takes in those that are new.
     pub fn look_up(&mut self, mut values: impl Iterator<Item = impl Plain>, indices: &mut Vec<u32>) {
         let mut batch = Vec::with_capacity(BATCH);
@@ -54,6 +78,7 @@ impl Dictionary {
             if batch.is_empty() {
                 return;
             }
+            self.searches += batch.len();
             self.make_room(batch.len());
             self.fetch(batch.iter().map(|&(_, hash)| hash));
             indices.extend(batch.drain(..).map(|(value, hash)| self.index(value, hash)));
@@ -84,6 +109,7 @@ impl Dictionary {
         let start = self.plain.len() as u32;
         self.slots[at] = Slot { index, start };
         self.hashes.push(hash);
+        self.starts.push(start);
         value.write(&mut self.plain);
         index
     }
@@ -94,14 +120,14 @@ impl Dictionary {
         if needed <= self.slots.len() {
             return;
         }
-        let old = std::mem::replace(&mut self.slots, vec![FREE; needed.next_power_of_two()]);
+        self.slots = vec![FREE; needed.next_power_of_two()];
         let mask = self.slots.len() - 1;
-        for slot in old.into_iter().filter(|slot| slot.index != FREE.index) {
-            let mut at = self.hashes[slot.index as usize] as usize & mask;
+        for (index, (&hash, &start)) in (0..).zip(self.hashes.iter().zip(&self.starts)) {
+            let mut at = hash as usize & mask;
             while self.slots[at].index != FREE.index {
                 at = (at + 1) & mask;
             }
-            self.slots[at] = slot;
+            self.slots[at] = Slot { index, start };
         }
     }
 }

@@ -11,7 +11,7 @@ use parquet::schema::types::ColumnDescPtr;
 use super::bounds::Bounds;
 use super::chunk::{Chunk, Contents};
 use super::hybrid;
-use super::values::PageValues;
+use super::values::ValueEncoder;
 use crate::parquet::piece::{Levels, Values};
 
 /// A page ends soon after it has so many rows or so many bytes.
@@ -27,10 +27,8 @@ pub struct Leaf {
     chunk: Chunk,
     /// The open page.
     levels: Levels,
-    values: PageValues,
+    values: ValueEncoder,
     contents: Contents,
-    /// Room in which each page is put together.
-    page: Vec<u8>,
     /// The number of its INT96 values that a reader in nanoseconds cannot hold.
     pub outliers: u64,
 }
@@ -40,9 +38,8 @@ impl Leaf {
         Self {
             chunk: Chunk::new(column.clone(), compression),
             levels: Levels::default(),
-            values: PageValues::new(&column),
+            values: ValueEncoder::new(&column),
             contents: Contents::default(),
-            page: Vec::new(),
             outliers: 0,
             column,
         }
@@ -96,35 +93,22 @@ impl Leaf {
     }
 
     fn is_page_full(&self) -> bool {
-        // The first page waits for a value, since it decides on the dictionary.
-        if self.chunk.is_empty() && self.contents.values == 0 {
-            return false;
-        }
         let bytes = self.values.bytes() + size_of_val(&*self.levels.definitions);
         self.contents.rows >= PAGE_ROWS || bytes >= PAGE_BYTES || self.values.has_full_dictionary()
     }
 
     fn end_page(&mut self, is_last: bool) -> Result<()> {
-        self.page.clear();
-        write_levels(
-            &mut self.levels.repetitions,
-            self.column.max_rep_level(),
-            &mut self.page,
-        );
-        write_levels(
-            &mut self.levels.definitions,
-            self.column.max_def_level(),
-            &mut self.page,
-        );
-        let encoding = self.values.end_page(is_last, &mut self.page);
-        self.chunk
-            .push(&self.page, encoding, std::mem::take(&mut self.contents))
+        let mut levels = Vec::new();
+        write_levels(&mut self.levels.repetitions, self.column.max_rep_level(), &mut levels);
+        write_levels(&mut self.levels.definitions, self.column.max_def_level(), &mut levels);
+        let contents = std::mem::take(&mut self.contents);
+        self.values.end_page(levels, contents, is_last, &mut self.chunk)
     }
 
     /// Closes the column, and returns its pages and what the footer is to say of them.
     pub fn finish(mut self) -> Result<(Bytes, ColumnCloseResult)> {
         self.end_page(true)?;
-        self.chunk.finish(self.values.into_dictionary())
+        self.chunk.finish()
     }
 }
 

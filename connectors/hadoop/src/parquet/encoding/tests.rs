@@ -351,21 +351,30 @@ fn the_last_millisecond_of_1969_is_on_the_day_before() {
 fn a_dictionary_is_kept_for_as_long_as_it_pays() {
     use Encoding::{PLAIN, RLE_DICTIONARY};
     // A dictionary's own page is plain, and comes first.
-    for (distinct, nulls, expected) in [
-        (100, 0, &[PLAIN, RLE_DICTIONARY][..]),
-        (100_000, 0, &[PLAIN, RLE_DICTIONARY, PLAIN]),
-        (u64::MAX, 0, &[PLAIN]),
-        (100, 100, &[PLAIN]),
+    for (distinct, nulls, is_list, expected) in [
+        (100, 0, false, &[PLAIN, RLE_DICTIONARY][..]),
+        (100, 0, true, &[PLAIN, RLE_DICTIONARY]),
+        (100_000, 0, false, &[PLAIN, RLE_DICTIONARY, PLAIN]),
+        (100_000, 0, true, &[PLAIN]),
+        (u64::MAX, 0, false, &[PLAIN]),
+        (100, 100, false, &[PLAIN]),
     ] {
         let draw = Draw {
             rows: 50_000,
             distinct,
             nulls,
+            is_list,
             ..SMALL
         };
         let summary = check::<ByteArrayType>("binary", "(STRING)", draw, |n| bytes(format!("{n:040}")));
         assert_eq!(encodings(&summary), expected, "{draw:?}");
     }
+
+    // As with a row for each device in turn, the first repeat comes after the first page.
+    let count = std::cell::Cell::new(0);
+    let draw = Draw { rows: 50_000, ..SMALL };
+    let summary = check::<Int64Type>("int64", "", draw, |_| long(count.replace(count.get() + 1) % 22_000));
+    assert_eq!(encodings(&summary), [PLAIN, RLE_DICTIONARY]);
 }
 
 #[test]

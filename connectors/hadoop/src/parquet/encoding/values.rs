@@ -1,49 +1,52 @@
-//! The values of a column's open page: indices into a dictionary for as long as that pays, and then the values themselves.
+//! Encodes a column's values: as indices into a dictionary for as long as that pays, and otherwise as they are.
+//!
+//! Pages of indices wait until it is known whether the dictionary stays. If it does not, they are written with their
+//! values after all. So no column has a dictionary without a repeat, and none has an empty one, on which Hive 3's
+//! vectorized reader throws.
 
 use std::ops::Range;
 
 use parquet::basic::{Encoding, Type};
+use parquet::errors::Result;
 use parquet::schema::types::ColumnDescriptor;
 
+use super::chunk::{Chunk, Contents};
 use super::dictionary::{Dictionary, Plain, Prefixed};
 use super::hybrid;
 use crate::parquet::piece::{Values, float};
 
-const MAX_DICTIONARY_BYTES: usize = 1 << 20;
-
-/// After so many values without a repeat, none is expected.
-const DISTINCT_VALUES: usize = 4096;
-
-pub struct PageValues {
+pub struct ValueEncoder {
     physical: Type,
     /// The bytes of a decimal.
     width: usize,
+    is_in_list: bool,
     /// The dictionary, while values go into it.
     dictionary: Option<Dictionary>,
-    /// The dictionary that earlier pages refer to, once it takes no more values.
-    closed: Option<DictionaryPage>,
-    /// Indices into the dictionary, or booleans.
+    waiting: Vec<Indexed>,
+    /// The open page's indices into the dictionary, or its booleans.
     numbers: Vec<u32>,
+    /// The open page's values, once there is no dictionary.
     plain: Vec<u8>,
-    is_first_page: bool,
 }
 
-pub struct DictionaryPage {
-    pub plain: Vec<u8>,
-    pub count: usize,
+/// A page that has ended, and whose values are in the dictionary.
+struct Indexed {
+    levels: Vec<u8>,
+    indices: Vec<u32>,
+    contents: Contents,
 }
 
-impl PageValues {
+impl ValueEncoder {
     pub fn new(column: &ColumnDescriptor) -> Self {
         let physical = column.physical_type();
         Self {
             physical,
             width: column.type_length().max(0) as usize,
+            is_in_list: column.max_rep_level() > 0,
             dictionary: (physical != Type::BOOLEAN).then(Dictionary::default),
-            closed: None,
+            waiting: Vec::new(),
             numbers: Vec::new(),
             plain: Vec::new(),
-            is_first_page: true,
         }
     }
 
@@ -73,62 +76,80 @@ impl PageValues {
         }
     }
 
+    /// The size of the open page's values.
     pub fn bytes(&self) -> usize {
         size_of_val(&*self.numbers) + self.plain.len()
     }
 
     /// Whether the page has to end, for the next one to go on without the dictionary.
     pub fn has_full_dictionary(&self) -> bool {
-        let bytes = self.dictionary.as_ref().map(|dictionary| dictionary.plain.len());
-        bytes >= Some(MAX_DICTIONARY_BYTES)
+        self.dictionary.as_ref().is_some_and(Dictionary::is_full)
     }
 
-    /// Moves the page's values to `out`, and says how they are encoded.
-    pub fn end_page(&mut self, is_last: bool, out: &mut Vec<u8>) -> Encoding {
-        let has_seen_enough = is_last || self.numbers.len() >= DISTINCT_VALUES || self.has_full_dictionary();
-        let may_give_up = std::mem::take(&mut self.is_first_page) && has_seen_enough;
-        // Without a repeat the dictionary is the page itself. This also leaves a column of NULLs without one, and Hive 3's
-        // vectorized reader throws on a dictionary that is empty.
-        let has_no_repeat = |dictionary: &mut Dictionary| may_give_up && dictionary.len() == self.numbers.len();
-        if let Some(dictionary) = self.dictionary.take_if(has_no_repeat) {
-            self.plain = dictionary.plain;
+    /// Ends the open page, which has these encoded `levels`. By the last page, `chunk` has them all.
+    pub fn end_page(
+        &mut self,
+        mut levels: Vec<u8>,
+        contents: Contents,
+        is_last: bool,
+        chunk: &mut Chunk,
+    ) -> Result<()> {
+        if let Some(dictionary) = self.dictionary.take() {
+            let indices = std::mem::replace(&mut self.numbers, Vec::with_capacity(contents.values));
+            self.waiting.push(Indexed {
+                levels,
+                indices,
+                contents,
+            });
+            return self.settle(dictionary, is_last, chunk);
         }
-
-        let encoding = match &self.dictionary {
-            Some(dictionary) => {
-                let width = hybrid::width(dictionary.len() - 1);
-                out.push(width as u8);
-                hybrid::encode(&self.numbers, width, out);
-                Encoding::RLE_DICTIONARY
-            }
-            None if self.physical == Type::BOOLEAN => {
-                hybrid::pack(&self.numbers, 1, out);
-                Encoding::PLAIN
-            }
-            None => {
-                out.append(&mut self.plain);
-                Encoding::PLAIN
-            }
-        };
-        self.numbers.clear();
-        if self.has_full_dictionary() {
-            self.closed = self.dictionary.take().map(DictionaryPage::from);
+        if self.physical == Type::BOOLEAN {
+            hybrid::pack(&self.numbers, 1, &mut levels);
+            self.numbers.clear();
+        } else {
+            levels.append(&mut self.plain);
         }
-        encoding
+        chunk.push(&levels, Encoding::PLAIN, contents)
     }
 
-    /// The dictionary that any of the pages refer to.
-    pub fn into_dictionary(self) -> Option<DictionaryPage> {
-        self.closed.or(self.dictionary.map(DictionaryPage::from))
-    }
-}
-
-impl From<Dictionary> for DictionaryPage {
-    fn from(dictionary: Dictionary) -> Self {
-        Self {
-            count: dictionary.len(),
-            plain: dictionary.plain,
+    /// Writes the waiting pages if their encoding is certain, and keeps the dictionary if it takes more values.
+    fn settle(&mut self, dictionary: Dictionary, is_last: bool, chunk: &mut Chunk) -> Result<()> {
+        let is_closed = is_last || dictionary.is_full();
+        // Hive 3's vectorized reader throws on a list that has plain pages after its pages of indices.
+        let is_sure_to_stay = dictionary.has_repeats() && (is_last || !self.is_in_list);
+        if is_sure_to_stay {
+            self.write_indices(&dictionary, chunk)?;
         }
+        if !is_closed {
+            self.dictionary = Some(dictionary);
+            Ok(())
+        } else if is_sure_to_stay {
+            chunk.set_dictionary(dictionary.plain(), dictionary.len())
+        } else {
+            self.write_values(&dictionary, chunk)
+        }
+    }
+
+    fn write_indices(&mut self, dictionary: &Dictionary, chunk: &mut Chunk) -> Result<()> {
+        let width = hybrid::width(dictionary.len().saturating_sub(1));
+        for page in self.waiting.drain(..) {
+            let mut bytes = page.levels;
+            bytes.push(width as u8);
+            hybrid::encode(&page.indices, width, &mut bytes);
+            chunk.push(&bytes, Encoding::RLE_DICTIONARY, page.contents)?;
+        }
+        Ok(())
+    }
+
+    fn write_values(&mut self, dictionary: &Dictionary, chunk: &mut Chunk) -> Result<()> {
+        for page in self.waiting.drain(..) {
+            let mut bytes = page.levels;
+            for index in page.indices {
+                bytes.extend_from_slice(dictionary.value(index));
+            }
+            chunk.push(&bytes, Encoding::PLAIN, page.contents)?;
+        }
+        Ok(())
     }
 }
 
