@@ -75,12 +75,23 @@ impl Shop {
         executor.unwrap().get_i64("scanned").unwrap()
     }
 
-    /// A night's rows, for a night that must not go through the old documents.
-    fn cheap_night(&self) -> u64 {
+    /// A night's rows, and the keys that the server has gone through for it.
+    fn watched_night(&self) -> (u64, i64) {
         let before = self.keys_examined();
-        let rows = self.night();
-        let keys = self.keys_examined() - before;
+        (self.night(), self.keys_examined() - before)
+    }
+
+    /// A night that must not go through the old documents.
+    fn cheap_night(&self) -> u64 {
+        let (rows, keys) = self.watched_night();
         assert!(keys < 500, "the server went through {keys} keys");
+        rows
+    }
+
+    /// A night that must not rely on the oplog.
+    fn thorough_night(&self) -> u64 {
+        let (rows, keys) = self.watched_night();
+        assert!(keys >= COUNT, "the server went through only {keys} keys");
         rows
     }
 
@@ -209,7 +220,7 @@ fn a_night_without_the_oplog_misses_nothing() {
         [order(-1, 7)],
     );
     rename("aside", "orders");
-    assert_eq!([shop.night(), shop.cheap_night()], [1, 0]);
+    assert_eq!([shop.thorough_night(), shop.cheap_night()], [1, 0]);
 
     // The server fails the stream as it does when its oplog has moved past the start.
     const HISTORY_LOST: i32 = 286;
@@ -217,7 +228,7 @@ fn a_night_without_the_oplog_misses_nothing() {
     let failure = doc! { "failCommands": ["getMore"], "errorCode": HISTORY_LOST, "appName": "unmoor" };
     let fail_point = doc! { "configureFailPoint": "failCommand", "mode": { "times": 1 }, "data": failure };
     admin(&shop.set.members[0], fail_point);
-    assert_eq!([shop.night(), shop.cheap_night()], [1, 0]);
+    assert_eq!([shop.thorough_night(), shop.cheap_night()], [1, 0]);
     assert!(shop.loaded().into_iter().eq(-2..COUNT));
 }
 
@@ -230,9 +241,7 @@ fn the_oplog_is_not_trusted_across_a_restart() {
     shop.set.members[0].stop();
     shop.set.members[0].start().unwrap();
     shop.set(0, doc! { "state": 2 });
-    assert_eq!(shop.night(), 0);
-    assert!(shop.keys_examined() >= COUNT);
-    assert_eq!(shop.cheap_night(), 0);
+    assert_eq!([shop.thorough_night(), shop.cheap_night()], [0, 0]);
 }
 
 #[test]
@@ -247,7 +256,7 @@ fn an_oplog_that_is_slower_than_the_timeout_fails_no_job() {
         .replace(&shop.set.uri, &format!("{}&socketTimeoutMS=450", shop.set.uri));
     let delay = doc! { "blockConnection": true, "blockTimeMS": 2000 };
     on_get_more(&shop.set.members[0], doc! { "times": 1 }, delay);
-    assert_eq!(shop.night(), 1);
+    assert_eq!(shop.thorough_night(), 1);
 }
 
 #[test]
