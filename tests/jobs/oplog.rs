@@ -1,6 +1,6 @@
 //! On a replica set, a night looks only at the documents that were written since the last, and misses none.
 
-use bson::{Bson, DateTime};
+use bson::{Bson, DateTime, RawDocumentBuf, rawdoc};
 use mongodb::IndexModel;
 use mongodb::options::{Collation, CollationStrength};
 use unmoor_tests::eventually;
@@ -279,18 +279,33 @@ fn documents_that_a_reload_under_another_filter_has_dropped_come_again() {
 }
 
 #[test]
-fn a_late_document_whose_id_has_a_key_twice_is_not_passed_over() {
-    let Some(shop) = Shop::open((0..COUNT).map(|n| order(n, n)), "", None) else {
+fn a_late_document_that_no_query_can_ask_for_is_not_passed_over() {
+    let Some(shop) = Shop::open((0..COUNT).map(|n| order(n, format!("{n}"))), "", None) else {
         return;
     };
     shop.night();
-    let twice = bson::rawdoc! { "_id": { "a": 1, "a": 2 }, "n": -1_i64, "at": 7 };
-    shop.with(async |orders| {
-        orders
-            .clone_with_type::<bson::RawDocumentBuf>()
-            .insert_one(twice)
-            .await
-            .map(drop)
-    });
-    shop.workspace.fail(&shop.source, OUT, 1, &["has a key twice"]);
+    // The text `~~` stands for bytes that are not UTF-8.
+    for (document, problem) in [
+        (
+            rawdoc! { "_id": { "a": 1, "a": 2 }, "at": "7" },
+            "an `_id` with a key twice",
+        ),
+        (rawdoc! { "_id": "~~", "at": "7" }, "an `_id` that is not UTF-8"),
+        (
+            rawdoc! { "_id": -1, "at": "7~~" },
+            "an `incremental_field` that is not UTF-8",
+        ),
+    ] {
+        let bytes = document
+            .as_bytes()
+            .iter()
+            .map(|&byte| if byte == b'~' { 0xff } else { byte });
+        let document = RawDocumentBuf::from_bytes(bytes.collect()).unwrap();
+        let insertion = rawdoc! { "insert": name(&shop.source), "documents": [document] };
+        with_client(&shop.set.uri, async |client| {
+            client.database(DATABASE).run_raw_command(insertion).await
+        });
+        shop.workspace.fail(&shop.source, OUT, 1, &[problem]);
+        shop.with(async |orders| orders.delete_many(doc! { "n": null }).await);
+    }
 }

@@ -125,10 +125,13 @@ impl Values {
         }
     }
 
-    pub fn bytes(&self) -> usize {
+    /// The size of some values.
+    pub fn bytes(&self, range: Range<usize>) -> usize {
         match self {
-            Self::Words(words) => size_of_val(&**words),
-            Self::Bytes { bytes, .. } => bytes.len(),
+            Self::Words(words) => size_of_val(&words[range]),
+            Self::Bytes { ends, .. } => {
+                start_of(ends, range.end) - start_of(ends, range.start) + size_of_val(&ends[range])
+            }
         }
     }
 
@@ -145,11 +148,15 @@ impl Values {
         let Self::Bytes { ends, bytes } = self else {
             unreachable!("the values and the Parquet type are both made from the column's type")
         };
-        let mut start = ends[..range.start].last().map_or(0, |&end| end as usize);
+        let mut start = start_of(ends, range.start);
         ends[range]
             .iter()
             .map(move |&end| &bytes[std::mem::replace(&mut start, end as usize)..end as usize])
     }
+}
+
+fn start_of(ends: &[u32], value: usize) -> usize {
+    ends[..value].last().map_or(0, |&end| end as usize)
 }
 
 /// The float that a word stands for.

@@ -17,7 +17,6 @@ use super::read_view::ReadView;
 use super::unwanted::Wanted;
 use crate::login::Login;
 use crate::runtime;
-use crate::value::faithful;
 
 pub struct Collection {
     pub login: Login,
@@ -88,12 +87,7 @@ pub enum Cause {
 
 impl Part {
     pub fn condition(&self) -> Result<Document, Error> {
-        faithful(&self.condition).ok_or_else(|| {
-            Error::failed(
-                "a new document cannot be asked for, since its `_id` has a key twice, or its `_id` or its \
-                 `incremental_field` has text that is not UTF-8: mend that document",
-            )
-        })
+        Document::try_from(&*self.condition).map_err(Error::failed)
     }
 }
 

@@ -3,7 +3,7 @@
 use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
 use unmoor_records::Error;
 
-use crate::value::{Value, fingerprint, text};
+use crate::value::{Value, elements, faithful, fingerprint, text};
 
 /// The key of a document in the roster. Tables keep keys, so every later release must compute the same ones.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,6 +45,9 @@ impl Sighting {
                      mend that document, or leave it out with a `filter` and run once with `--allow changed_source`"
                 )));
             }
+            RawBsonRef::Null if self.0.get("v").is_err() => {
+                return Err(self.refuse("an `incremental_field` that is not UTF-8"));
+            }
             RawBsonRef::DateTime(moment) => moment.timestamp_millis().cast_unsigned() ^ 1 << 63,
             RawBsonRef::Timestamp(stamp) => u64::from(stamp.time) << 32 | u64::from(stamp.increment),
             value @ RawBsonRef::ObjectId(id) => {
@@ -58,22 +61,45 @@ impl Sighting {
         };
         Ok(Key {
             rank,
-            ..self.stray_key()
+            ..self.stray_key()?
         })
     }
 
     /// The key of a stray: a document that has no value of the mark's type.
-    pub fn stray_key(&self) -> Key {
-        Key {
-            id: fingerprint(self.id()),
+    pub fn stray_key(&self) -> Result<Key, Error> {
+        let id = self
+            .0
+            .get("_id")
+            .map_err(|_| self.refuse("an `_id` that is not UTF-8"))?;
+        Ok(Key {
+            id: fingerprint(id.unwrap_or(RawBsonRef::Null)),
             rank: 0,
+        })
+    }
+
+    /// Fails if a query for this document's `_id` would not reach the server as it is.
+    pub fn check_id(&self) -> Result<(), Error> {
+        match self.id() {
+            RawBsonRef::Document(id) if faithful(id).is_none() => {
+                Err(self.refuse("an `_id` with a key twice, or with text that is not UTF-8"))
+            }
+            _ => Ok(()),
         }
+    }
+
+    fn refuse(&self, oddity: &str) -> Error {
+        Error::failed(format!(
+            "{self} has {oddity}, which no query can ask for: \
+             mend that document, or leave it out with a `filter` and run once with `--allow changed_source`"
+        ))
     }
 }
 
 impl std::fmt::Display for Sighting {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "_id {}", text::describe(Value::from(self.id())))
+        let id = elements(&self.0).flatten().find(|(key, _)| *key == "_id");
+        let id = id.map_or(Value::Bson(RawBsonRef::Null), |(_, id)| id);
+        write!(f, "_id {}", text::describe(id))
     }
 }
 

@@ -15,6 +15,9 @@ use super::key::has_order;
 use crate::feed::{Chunk, Kind, ReadView};
 use crate::value::{faithful, fingerprint};
 
+/// The wire version of MongoDB 8.0. The change streams of some earlier versions leave out what `applyOps` writes.
+const FIRST_TO_TELL_ALL: i32 = 25;
+
 /// The most bytes of ids, which have to fit in one query.
 const MAX_ID_BYTES: usize = 8 << 20;
 
@@ -54,6 +57,9 @@ impl Checkpoint {
             return Ok(None);
         }
         let greeting = collection.greeting().await?;
+        if greeting.get_i32("maxWireVersion").unwrap_or(0) < FIRST_TO_TELL_ALL {
+            return Ok(None);
+        }
         let topology = greeting.get_document("topologyVersion");
         let Ok(process) = topology.and_then(|topology| topology.get_object_id("processId")) else {
             return Ok(None);
@@ -127,7 +133,8 @@ fn stages(after: Timestamp, field: &str, top: &Bson) -> [Document; 3] {
     let truncated = doc! { "$ifNull": ["$updateDescription.truncatedArrays.field", []] };
     let paths = doc! { "$concatArrays": [set, "$updateDescription.removedFields", truncated] };
     [
-        doc! { "$changeStream": { "startAtOperationTime": start } },
+        // If the server is a shard, documents also come to it from other shards.
+        doc! { "$changeStream": { "startAtOperationTime": start, "showMigrationEvents": true } },
         doc! { "$match": wanted },
         doc! { "$project": { "kind": "$operationType", "key": "$documentKey", "paths": paths } },
     ]

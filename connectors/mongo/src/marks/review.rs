@@ -74,7 +74,7 @@ impl<'a> Review<'a> {
 
     pub fn see(&mut self, sighting: Sighting) -> Result<(), Error> {
         let key = if self.are_strays {
-            sighting.stray_key()
+            sighting.stray_key()?
         } else {
             sighting.key()?
         };

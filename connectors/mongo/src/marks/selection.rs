@@ -123,6 +123,9 @@ impl Selection {
     }
 
     pub fn list(&mut self, page: Page, list: List) -> Result<(), Error> {
+        for (_, sighting) in &list.sightings {
+            sighting.check_id()?;
+        }
         self.room = self.room.checked_sub(list.bytes).ok_or_else(too_many)?;
         self.listed
             .extend(list.sightings.into_iter().map(|(key, sighting)| (page, key, sighting)));

@@ -230,7 +230,7 @@ impl Survey {
         {
             // Those that only wait for their lag.
             let keep = |found: Sighting| {
-                lost.remove(&found.stray_key().id);
+                lost.remove(&found.stray_key()?.id);
                 Ok(())
             };
             self.index

@@ -31,6 +31,8 @@ pub struct Contents {
     /// The number of values, NULLs and empty lists.
     pub entries: usize,
     pub values: usize,
+    /// The size of the values as a piece holds them.
+    pub bytes: usize,
     pub bounds: Option<Bounds>,
 }
 

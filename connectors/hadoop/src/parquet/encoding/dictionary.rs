@@ -5,6 +5,9 @@ use std::hint::black_box;
 
 const MAX_BYTES: usize = 1 << 20;
 
+/// The slots for so many values, and for a few more, take 2 MiB.
+const MAX_VALUES: usize = 120_000;
+
 /// So many values are looked up together. Their slots stay in the first cache meanwhile.
 const BATCH: usize = 128;
 
@@ -51,7 +54,7 @@ impl Dictionary {
     }
 
     pub fn is_full(&self) -> bool {
-        self.plain.len() >= MAX_BYTES
+        self.plain.len() >= MAX_BYTES || self.len() >= MAX_VALUES
     }
 
     pub fn has_repeats(&self) -> bool {

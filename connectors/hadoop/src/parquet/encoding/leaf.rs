@@ -14,7 +14,7 @@ use super::hybrid;
 use super::values::ValueEncoder;
 use crate::parquet::piece::{Levels, Values};
 
-/// A page ends soon after it has so many rows or so many bytes.
+/// A page ends soon after it has so many rows or so many bytes before they are encoded.
 const PAGE_ROWS: usize = 20_000;
 const PAGE_BYTES: usize = 1 << 20;
 
@@ -52,7 +52,7 @@ impl Leaf {
             self.outliers += values.words(0..values.len()).filter(overflows).count() as u64;
         }
         let entries = levels.definitions.len();
-        let step = (entries * STEP_BYTES / values.bytes().max(1)).clamp(1, STEP_ENTRIES);
+        let step = (entries * STEP_BYTES / values.bytes(0..values.len()).max(1)).clamp(1, STEP_ENTRIES);
         let mut start = 0;
         let mut first_value = 0;
         while start < entries {
@@ -89,11 +89,12 @@ impl Leaf {
         let earlier = self.contents.bounds.take();
         self.contents.bounds = earlier.into_iter().chain(bounds).reduce(Bounds::union);
         self.contents.values += range.len();
+        self.contents.bytes += values.bytes(range.clone());
         self.values.extend(values, range);
     }
 
     fn is_page_full(&self) -> bool {
-        let bytes = self.values.bytes() + size_of_val(&*self.levels.definitions);
+        let bytes = self.contents.bytes + size_of_val(&*self.levels.definitions);
         self.contents.rows >= PAGE_ROWS || bytes >= PAGE_BYTES || self.values.has_full_dictionary()
     }
 

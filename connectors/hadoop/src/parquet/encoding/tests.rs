@@ -384,14 +384,26 @@ fn large_values_make_many_pages_and_sorted_pages_say_so() {
         distinct: u64::MAX,
         ..SMALL
     };
-    let summary = check::<ByteArrayType>("binary", "", draw, |n| bytes(n.to_string().repeat(5000)));
-    let pages = summary.offset_index.unwrap();
-    assert!(
-        pages
-            .page_locations()
-            .iter()
-            .all(|page| page.compressed_page_size < 5 << 18)
-    );
+    // In the list, the first values take no room until the dictionary is given up.
+    for (is_list, repeats) in [(false, 0), (true, 100)] {
+        let count = std::cell::Cell::new(0);
+        let number = |n| {
+            if count.replace(count.get() + 1) < repeats {
+                u64::MAX
+            } else {
+                n
+            }
+        };
+        let draw = Draw { is_list, ..draw };
+        let summary = check::<ByteArrayType>("binary", "", draw, |n| bytes(number(n).to_string().repeat(5000)));
+        let pages = summary.offset_index.unwrap();
+        assert!(
+            pages
+                .page_locations()
+                .iter()
+                .all(|page| page.compressed_page_size < 3 << 19)
+        );
+    }
 
     let draw = Draw { rows: 65_000, ..SMALL };
     for (turn, order) in [

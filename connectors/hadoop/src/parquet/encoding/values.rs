@@ -76,11 +76,6 @@ impl ValueEncoder {
         }
     }
 
-    /// The size of the open page's values.
-    pub fn bytes(&self) -> usize {
-        size_of_val(&*self.numbers) + self.plain.len()
-    }
-
     /// Whether the page has to end, for the next one to go on without the dictionary.
     pub fn has_full_dictionary(&self) -> bool {
         self.dictionary.as_ref().is_some_and(Dictionary::is_full)
