@@ -49,7 +49,7 @@ impl Survey {
                 digest,
             })
         };
-        let mut scans = stream::iter(0..cuts.len()).map(|at| scan(at)).buffered(index.at_once());
+        let mut scans = stream::iter(0..cuts.len()).map(scan).buffered(index.at_once());
         let mut left = cuts.len();
         while let Some(found) = scans.try_next().await? {
             self.enter_range(found, left <= BUSY_RANGES)?;
