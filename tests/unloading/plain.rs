@@ -45,9 +45,13 @@ fn add(lease: &Lease, number: c_int) -> c_int {
     unsafe { lease.symbol::<Add>("plain_add").unwrap()(number) }
 }
 
+pub fn number(lease: &Lease, name: &str) -> c_int {
+    // SAFETY: the tests name functions that have this signature.
+    unsafe { lease.symbol::<Number>(name).unwrap()() }
+}
+
 fn version(lease: &Lease) -> c_int {
-    // SAFETY: that is its signature.
-    unsafe { lease.symbol::<Number>("plain_version").unwrap()() }
+    number(lease, "plain_version")
 }
 
 in_both_modes! {

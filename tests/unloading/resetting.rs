@@ -1,8 +1,5 @@
 //! Images that are reset in place. Most other tests of this suite also run in that mode.
 
-#![allow(unsafe_code)]
-
-use std::ffi::c_int;
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::{fs, thread};
@@ -13,6 +10,7 @@ use unmoor_tests::build::native;
 use unmoor_tests::process::scratch;
 use unmoor_tests::{assert_contains, isolated};
 
+use crate::plain::number as call;
 use crate::*;
 
 /// The connector, its own library and libstdc++, by the kernel's count.
@@ -38,11 +36,6 @@ fn build(flags: &[&str]) -> PathBuf {
 
 fn resetting() -> Engine {
     Engine::new(config().reset(true))
-}
-
-fn call(lease: &Lease, name: &str) -> c_int {
-    // SAFETY: the fixture's functions all have this signature.
-    unsafe { lease.symbol::<unsafe extern "C" fn() -> c_int>(name).unwrap()() }
 }
 
 /// Runs one job, which has to find all fresh, and returns why its image was not reset.

@@ -4,8 +4,9 @@ use bson::{Bson, Document, doc};
 use futures::{StreamExt, TryStreamExt, stream};
 use unmoor_records::Error;
 
+use super::index::Digest;
 use super::review::Review;
-use super::roster::{Digest, Page, between};
+use super::roster::{Page, between};
 use super::selection::WholeRange;
 use super::survey::Survey;
 

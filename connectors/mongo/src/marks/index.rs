@@ -8,10 +8,10 @@ use bson::{Bson, Document, RawBsonRef, RawDocument, doc};
 use futures::TryStreamExt;
 use mongodb::action::Action;
 use mongodb::options::Hint;
+use serde::{Deserialize, Serialize};
 use unmoor_records::Error;
 
 use super::key::Sighting;
-use super::roster::Digest;
 use crate::feed::{Chunk, Collection};
 use crate::value::fingerprint;
 
@@ -31,6 +31,22 @@ pub struct Index {
     pub name: Option<String>,
     /// Whether the server can hash a value, as it can from MongoDB 4.4.10 on.
     can_hash: bool,
+}
+
+/// The number of some documents, and the sum of the hashes of their values. The field's index alone gives both.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digest {
+    pub count: i64,
+    pub sum: i64,
+}
+
+impl Digest {
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            count: self.count + other.count,
+            sum: self.sum + other.sum,
+        }
+    }
 }
 
 impl Index {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use unmoor_records::{Error, Shelf};
 use unmoor_spi::Handle;
 
+use super::index::Digest;
 use super::key::Key;
 use super::oplog::Checkpoint;
 use super::origin::SourceIdentity;
@@ -66,13 +67,6 @@ pub struct Summary {
     pub loads: (u32, u32),
     /// The digest of the page's documents on the server, when all of those were last seen to be loaded.
     pub digest: Option<Digest>,
-}
-
-/// The number of some documents, and the sum of the hashes of their values. The field's index alone gives both.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Digest {
-    pub count: i64,
-    pub sum: i64,
 }
 
 /// A document that the table has. It stays when the document is deleted, which may yet be undone.
@@ -227,15 +221,6 @@ impl Page {
             Self::Range(at) => format!("range-{at}"),
             Self::Strays => "strays".to_owned(),
             Self::Ahead => "ahead".to_owned(),
-        }
-    }
-}
-
-impl Digest {
-    pub fn and(self, other: Self) -> Self {
-        Self {
-            count: self.count + other.count,
-            sum: self.sum + other.sum,
         }
     }
 }

@@ -10,9 +10,9 @@ use bson::{Document, RawArrayBuf, RawDocumentBuf, doc, rawdoc};
 use mongodb::options::Hint;
 use unmoor_records::Error;
 
-use super::index::Index;
+use super::index::{Digest, Index};
 use super::key::{Key, Sighting};
-use super::roster::{Digest, Page};
+use super::roster::Page;
 use crate::feed::{Collection, IdSum, Kind, Part, ReadView};
 use crate::value::fingerprint;
 

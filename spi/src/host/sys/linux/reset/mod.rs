@@ -20,8 +20,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use libloading::Library;
 
-pub(super) use obstacles::{Obstacle, after_use};
-pub(super) use snapshot::Snapshot;
+pub(super) use obstacles::Obstacle;
+pub(super) use snapshot::{Snapshot, after_use};
 
 use crate::fork::generation::lost_in_a_fork;
 use crate::host::sys::linux::family::Family;

@@ -1,6 +1,5 @@
-//! What keeps an image from being reset. It is then unloaded, which is right whatever it has done.
+//! What keeps an image from being reset, however it is used. It is then unloaded, which is always right.
 
-use super::Snapshot;
 use crate::host::sys::linux::arch;
 use crate::host::sys::linux::family::Source;
 use crate::host::sys::linux::ledger::Ledger;
@@ -37,23 +36,6 @@ pub(super) fn before_use(ledger: &Ledger, files: &[(&Source, &LinkMap)]) -> Resu
     // The data may refer to that, and it will be swept.
     if ledger.usage() != Default::default() || ledger.identity.has_asked() || ledger.members.generations().count() > 1 {
         return Err("a function that the linker has called has taken something from the process".to_owned());
-    }
-    Ok(())
-}
-
-/// Looks at an image whose finalisers have run, and whose own handles have been closed.
-pub(crate) fn after_use(ledger: &Ledger, snapshot: &Snapshot) -> Result<(), Obstacle> {
-    if snapshot.is_held() {
-        return Err("something else has opened it".to_owned());
-    }
-    // The linker may have bound such a library to the image, and only an unloading shows that.
-    if ledger.uses_shared_libraries || !ledger.linker.0.locked().reached.is_empty() {
-        return Err("it uses a library that the process shares".to_owned());
-    }
-    let pages = ledger.mappings.locked_if_used();
-    let is_altered = pages.is_some_and(|pages| ledger.members.linked().any(|file| pages.has_altered(file)));
-    if is_altered || !snapshot.is_protected_as_before(ledger) {
-        return Err("it has changed the mapping of its own code or data".to_owned());
     }
     Ok(())
 }

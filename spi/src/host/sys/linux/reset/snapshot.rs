@@ -91,3 +91,20 @@ impl Snapshot {
         (2 * saved + self.relocated_bytes) as u64
     }
 }
+
+/// Looks for an obstacle in an image whose finalisers have run, and whose own handles have been closed.
+pub(crate) fn after_use(ledger: &Ledger, snapshot: &Snapshot) -> Result<(), Obstacle> {
+    if snapshot.is_held() {
+        return Err("something else has opened it".to_owned());
+    }
+    // The linker may have bound such a library to the image, and only an unloading shows that.
+    if ledger.uses_shared_libraries || !ledger.linker.0.locked().reached.is_empty() {
+        return Err("it uses a library that the process shares".to_owned());
+    }
+    let pages = ledger.mappings.locked_if_used();
+    let is_altered = pages.is_some_and(|pages| ledger.members.linked().any(|file| pages.has_altered(file)));
+    if is_altered || !snapshot.is_protected_as_before(ledger) {
+        return Err("it has changed the mapping of its own code or data".to_owned());
+    }
+    Ok(())
+}

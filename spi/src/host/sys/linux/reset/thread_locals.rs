@@ -9,7 +9,6 @@ use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use super::Obstacle;
 use crate::host::sys::linux::arch::TlsLookup;
 use crate::host::sys::linux::elf::Facts;
 use crate::host::sys::linux::intercept::imports::{Word, pointer};
@@ -44,7 +43,7 @@ impl Module {
     /// # Safety
     ///
     /// The file is loaded until the result is dropped, and none of its code runs at that time.
-    pub unsafe fn register(facts: &Facts, file: &LinkMap) -> Result<Option<Self>, Obstacle> {
+    pub unsafe fn register(facts: &Facts, file: &LinkMap) -> Result<Option<Self>, String> {
         let number = file.tls_module();
         let Some((first_values, _)) = facts.thread_locals(file.base).filter(|_| number != 0) else {
             return Ok(None);
