@@ -60,6 +60,19 @@ impl Shop {
         insert(&self.set.uri, &self.source, documents);
     }
 
+    /// Inserts `document` with a byte that is not UTF-8 for each `~`.
+    fn insert_garbled(&self, document: &RawDocumentBuf) {
+        let bytes = document
+            .as_bytes()
+            .iter()
+            .map(|&byte| if byte == b'~' { 0xff } else { byte });
+        let document = RawDocumentBuf::from_bytes(bytes.collect()).unwrap();
+        let insertion = rawdoc! { "insert": name(&self.source), "documents": [document] };
+        with_client(&self.set.uri, async |client| {
+            client.database(DATABASE).run_raw_command(insertion).await
+        });
+    }
+
     fn set(&self, id: i64, fields: Document) {
         self.with(async |orders| orders.update_one(doc! { "_id": id }, doc! { "$set": fields }).await);
     }
@@ -284,7 +297,6 @@ fn a_late_document_that_no_query_can_ask_for_is_not_passed_over() {
         return;
     };
     shop.night();
-    // The text `~~` stands for bytes that are not UTF-8.
     for (document, problem) in [
         (
             rawdoc! { "_id": { "a": 1, "a": 2 }, "at": "7" },
@@ -296,16 +308,19 @@ fn a_late_document_that_no_query_can_ask_for_is_not_passed_over() {
             "an `incremental_field` that is not UTF-8",
         ),
     ] {
-        let bytes = document
-            .as_bytes()
-            .iter()
-            .map(|&byte| if byte == b'~' { 0xff } else { byte });
-        let document = RawDocumentBuf::from_bytes(bytes.collect()).unwrap();
-        let insertion = rawdoc! { "insert": name(&shop.source), "documents": [document] };
-        with_client(&shop.set.uri, async |client| {
-            client.database(DATABASE).run_raw_command(insertion).await
-        });
+        shop.insert_garbled(&document);
         shop.workspace.fail(&shop.source, OUT, 1, &[problem]);
         shop.with(async |orders| orders.delete_many(doc! { "n": null }).await);
     }
+}
+
+#[test]
+fn a_first_value_that_is_not_utf8_does_not_pass_for_an_empty_collection() {
+    let Some(shop) = Shop::open([order(0, "b")], "", None) else {
+        return;
+    };
+    shop.with(async |orders| orders.drop().await);
+    shop.insert_garbled(&rawdoc! { "_id": -1, "at": "a~" });
+    shop.insert([order(0, "b")]);
+    shop.workspace.fail(&shop.source, OUT, 1, &["not UTF-8"]);
 }

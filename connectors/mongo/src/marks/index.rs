@@ -113,7 +113,7 @@ impl Index {
         ];
         // One that cannot be read is no specimen.
         let found = self.first(condition, stages).await?;
-        Ok(found.and_then(|found| Bson::try_from(found.value()).ok()))
+        Ok(found.and_then(|found| found.readable_value()))
     }
 
     pub async fn has_any(&self, condition: Document) -> Result<bool, Error> {
@@ -240,8 +240,10 @@ impl Index {
         stages: impl IntoIterator<Item = Document>,
     ) -> Result<Option<Bson>, Error> {
         let found = self.first(condition, stages).await?;
+        let unreadable =
+            || Error::failed("a document has an `incremental_field` that is not UTF-8: mend that document");
         found
-            .map(|found| Bson::try_from(found.value()).map_err(Error::failed))
+            .map(|found| found.readable_value().ok_or_else(unreadable))
             .transpose()
     }
 

@@ -32,6 +32,11 @@ impl Sighting {
         field(&self.0, "v")
     }
 
+    /// The value, unless it has text that is not UTF-8.
+    pub fn readable_value(&self) -> Option<bson::Bson> {
+        self.0.get("v").ok()??.try_into().ok()
+    }
+
     pub fn hash(&self) -> Option<i64> {
         self.0.get_i64("h").ok()
     }

@@ -123,9 +123,6 @@ impl Selection {
     }
 
     pub fn list(&mut self, page: Page, list: List) -> Result<(), Error> {
-        for (_, sighting) in &list.sightings {
-            sighting.check_id()?;
-        }
         self.room = self.room.checked_sub(list.bytes).ok_or_else(too_many)?;
         self.listed
             .extend(list.sightings.into_iter().map(|(key, sighting)| (page, key, sighting)));
@@ -161,6 +158,9 @@ impl Selection {
             ));
         }
 
+        for (.., sighting) in &self.listed {
+            sighting.check_id()?;
+        }
         let strays = RawDocumentBuf::try_from(strays).map_err(Error::failed)?;
         let most = if read_view.has_unique_ids() {
             PART_DOCUMENTS
