@@ -136,7 +136,7 @@ impl<'a> Field<'a> {
 }
 
 /// Appends a number, seven bits to a byte, the lowest first. The top bit says that more follow.
-fn put_number(mut number: usize, out: &mut Vec<u8>) {
+pub fn put_number(mut number: usize, out: &mut Vec<u8>) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
         number >>= 7;

@@ -1,5 +1,7 @@
 //! Parquet's encoding for small numbers: a run of one number is counted, and the numbers between runs are bit-packed.
 
+use crate::write::pack::put_number;
+
 /// Numbers are packed in groups of so many. A shorter run is not worth counting.
 const GROUP: usize = 8;
 
@@ -30,7 +32,7 @@ pub fn encode(numbers: &[impl Number], width: u32, out: &mut Vec<u8>) {
         }
         run += numbers[at + run..].iter().take_while(|next| **next == first).count();
         write_packed(&numbers[unwritten..at], width, out);
-        write_varint(run << 1, out);
+        put_number(run << 1, out);
         out.extend_from_slice(&first.into().to_le_bytes()[..width.div_ceil(8) as usize]);
         at += run;
         unwritten = at;
@@ -40,7 +42,7 @@ pub fn encode(numbers: &[impl Number], width: u32, out: &mut Vec<u8>) {
 
 fn write_packed(numbers: &[impl Number], width: u32, out: &mut Vec<u8>) {
     for some in numbers.chunks(MAX_PACKED) {
-        write_varint(some.len().div_ceil(GROUP) << 1 | 1, out);
+        put_number(some.len().div_ceil(GROUP) << 1 | 1, out);
         pack(some, width, out);
     }
 }
@@ -61,12 +63,4 @@ pub fn pack(numbers: &[impl Number], width: u32, out: &mut Vec<u8>) {
     }
     out.extend_from_slice(&pending.to_le_bytes());
     out.resize(end, 0);
-}
-
-fn write_varint(mut number: usize, out: &mut Vec<u8>) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
 }
