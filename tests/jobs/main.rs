@@ -38,6 +38,7 @@ mod shards;
 mod signals;
 mod splits;
 mod stagers;
+mod sweeps;
 mod trying;
 mod variables;
 mod week;

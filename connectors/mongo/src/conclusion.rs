@@ -63,6 +63,6 @@ impl Conclusion for ReadConclusion {
         let Some(confirmation) = self.confirmation else {
             return Ok(());
         };
-        confirmation.confirm(&self.deliveries, &|| self.supervisor.go_on())
+        confirmation.confirm(&self.deliveries, &self.supervisor)
     }
 }

@@ -10,6 +10,7 @@ use unmoor_spi::Handle;
 
 use crate::decode::Inference;
 use crate::feed::{Chunk, Feed, Format, Input, Next, Spool};
+use crate::marks::{Share, Sieve};
 use crate::value::ByteOrder;
 
 /// The size at which a sample of a given number of documents ends early.
@@ -57,7 +58,7 @@ impl Sample {
     pub fn usual(input: &Input, grows: bool) -> Self {
         match input {
             Input::Files(_) if !input.is_pipe() => Self::All,
-            Input::Server(collection, _) if grows || collection.bounds.is_some() => Self::All,
+            Input::Server(collection, _) if grows || collection.is_incremental() => Self::All,
             _ => Self::First(10_000),
         }
     }
@@ -75,26 +76,34 @@ pub enum Keep {
 pub struct Replay {
     pub input: Input,
     legacy_uuid: Option<ByteOrder>,
+    /// For the input of a sweep.
+    share: Option<Share>,
     kept: VecDeque<Chunk>,
     spool: Option<Spool>,
     /// The pass over the input. It starts when it is first needed, so that no cursor waits for its reader.
-    feed: Option<Feed>,
+    pass: Option<Pass>,
+}
+
+struct Pass {
+    feed: Feed,
+    sieve: Option<Sieve>,
 }
 
 impl Replay {
-    pub fn new(input: Input, legacy_uuid: Option<ByteOrder>) -> Self {
+    pub fn new(input: Input, legacy_uuid: Option<ByteOrder>, share: Option<Share>) -> Self {
         Self {
             input,
             legacy_uuid,
+            share,
             kept: VecDeque::new(),
             spool: None,
-            feed: None,
+            pass: None,
         }
     }
 
     /// Whether the replay goes on with a pass that has begun, and so will not open its input afresh.
     pub fn has_begun(&self) -> bool {
-        self.feed.is_some()
+        self.pass.is_some()
     }
 
     /// The next chunk, from the sample first and then from the input. `room` is memory that the chunk may reuse.
@@ -103,10 +112,16 @@ impl Replay {
             return Ok(Next::Chunk(chunk));
         }
         self.spool.take_if(|spool| spool.is_empty());
-        match &mut self.spool {
-            Some(spool) => Ok(spool.pop(room).map_err(cannot_spool)?.map_or(Next::NotYet, Next::Chunk)),
-            None => self.read(room),
+        if let Some(spool) = &mut self.spool {
+            return Ok(spool.pop(room).map_err(cannot_spool)?.map_or(Next::NotYet, Next::Chunk));
         }
+        let next = self.read(room)?;
+        if let (Next::End, Some(pass)) = (&next, &mut self.pass)
+            && let Some(sieve) = pass.sieve.take()
+        {
+            sieve.finish();
+        }
+        Ok(next)
     }
 
     /// Reads the `sample` into `inference`. Afterwards the replay yields every document, from the first.
@@ -170,7 +185,7 @@ impl Replay {
         }
         go_on_after(unreported)?;
         if !has_all {
-            self.feed = None;
+            self.pass = None;
         }
         Ok(inference)
     }
@@ -186,10 +201,29 @@ impl Replay {
     }
 
     fn read(&mut self, room: Vec<u8>) -> Result<Next, Error> {
-        let feed = self.feed.take().map_or_else(|| Feed::start(&self.input), Ok)?;
-        Ok(match (self.feed.insert(feed).next(room)?, self.legacy_uuid) {
-            (Next::Chunk(chunk), Some(order)) => Next::Chunk(order.standardise(chunk)),
-            (next, _) => next,
+        let pass = self.pass.take().map_or_else(|| self.start(), Ok)?;
+        let Pass { feed, sieve } = self.pass.insert(pass);
+        let mut chunk = match feed.next(room)? {
+            Next::Chunk(chunk) => chunk,
+            other => return Ok(other),
+        };
+        // The sieve has to see each `_id` as the server has it.
+        if let Some(sieve) = sieve {
+            sieve.sift(&mut chunk)?;
+        }
+        if chunk.is_empty() {
+            return Ok(Next::NotYet);
+        }
+        Ok(Next::Chunk(match self.legacy_uuid {
+            Some(order) => order.standardise(chunk),
+            None => chunk,
+        }))
+    }
+
+    fn start(&self) -> Result<Pass, Error> {
+        Ok(Pass {
+            sieve: self.share.map(Sieve::new).transpose()?,
+            feed: Feed::start(&self.input)?,
         })
     }
 

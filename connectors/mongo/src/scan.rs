@@ -10,7 +10,7 @@ use crate::columns::{self, Choice};
 use crate::conclusion::ReadConclusion;
 use crate::decode::{self, ColumnSpec};
 use crate::feed::{Input, Section};
-use crate::marks::Surveyed;
+use crate::marks::Sweep;
 use crate::reader::Documents;
 use crate::sample::{Keep, Replay, Sample, Sampling};
 use crate::settings::{self, Handling, Settings};
@@ -56,15 +56,13 @@ impl Scan for MongoScan {
 
         let mut conclusion = ReadConclusion::new(supervisor.clone());
         let mut mark = None;
+        let mut sweep = None;
         if let (Some(incremental), Input::Server(collection, _)) = (&incremental, &input) {
-            let Surveyed {
-                bounds,
-                end,
-                confirmation,
-            } = incremental.survey(collection, request.loaded, &supervisor)?;
-            input = Input::Server(collection.within(bounds).into(), None);
-            mark = end;
-            conclusion.confirmation = confirmation;
+            let surveyed = incremental.survey(collection, request.loaded, request.is_remote, &supervisor)?;
+            input = Input::Server(surveyed.collection.into(), None);
+            sweep = surveyed.sweep;
+            mark = surveyed.end;
+            conclusion.confirmation = surveyed.confirmation;
         }
 
         let is_declared = declared.is_some();
@@ -84,9 +82,9 @@ impl Scan for MongoScan {
         supervisor.go_on()?;
 
         let (plan, columns) = match extents {
-            None => plan_whole(input, choice, handling, &supervisor)?,
+            None => plan_whole(input, sweep.as_deref(), choice, handling, &supervisor)?,
             Some(extents) => {
-                let division = splits.divide(&input, extents, choice, &handling, &supervisor)?;
+                let division = splits.divide(&input, sweep.as_deref(), extents, choice, &handling, &supervisor)?;
                 let plan = Plan::divided(division.columns.clone(), division.splits);
                 (
                     Plan {
@@ -110,13 +108,14 @@ impl Scan for MongoScan {
 /// Plans one stream. What inference reads of it is kept, and not read again.
 fn plan_whole(
     input: Input,
+    sweep: Option<&Sweep>,
     choice: Choice,
     handling: Handling,
     supervisor: &Handle<dyn Supervisor>,
 ) -> Result<(Plan, Columns), Error> {
     let takes_others = choice.takes_others();
     let sample = choice.sample;
-    let mut feed = Replay::new(input, handling.legacy_uuid);
+    let mut feed = Replay::new(input, handling.legacy_uuid, sweep.map(Sweep::add_share));
     let specs: Vec<ColumnSpec> = choice.choose(supervisor, |start, grows| {
         let sample = sample.unwrap_or_else(|| Sample::usual(&feed.input, grows));
         let sampling = Sampling::new(supervisor);

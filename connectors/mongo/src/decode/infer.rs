@@ -65,19 +65,21 @@ impl Inference {
     }
 
     pub fn add(&mut self, document: &RawDocument) -> Result<(), String> {
-        match self
-            .root
-            .add(Value::Bson(RawBsonRef::Document(document)), 0, &mut self.count)
-        {
-            Err(Fault::Corrupt(problem)) => Err(problem),
-            _ if let Some(key) = &self.count.long_key => Err(format!(
+        let document = Value::Bson(RawBsonRef::Document(document));
+        // A bad value is for the decoder to deal with.
+        if let Err(Fault::Corrupt(problem)) = self.root.add(document, 0, &mut self.count) {
+            return Err(problem);
+        }
+        if let Some(key) = &self.count.long_key {
+            return Err(format!(
                 "the key `{key}...` has more than {MAX_KEY_BYTES} bytes, which is the limit: if such keys are data, \
                  declare the columns, with a `map<string,string>` for the object that has them"
-            )),
-            _ if self.count.fields > MAX_FIELDS => Err(self.too_many_fields()),
-            // A bad value is for the decoder to deal with.
-            _ => Ok(()),
+            ));
         }
+        if self.count.fields > MAX_FIELDS {
+            return Err(self.too_many_fields());
+        }
+        Ok(())
     }
 
     /// Adds what `later` has seen, as if this inference had gone on to its documents.

@@ -147,6 +147,19 @@ impl Chunk {
         self.ranges = kept.map(|at| self.ranges[at].clone()).collect();
     }
 
+    /// Keeps those of a reply's documents that pass.
+    pub fn try_retain(&mut self, mut passes: impl FnMut(&RawDocument) -> Result<bool, Error>) -> Result<(), Error> {
+        let mut kept = 0;
+        for at in 0..self.len() {
+            if passes(self.document(at)?)? {
+                self.ranges.swap(kept, at);
+                kept += 1;
+            }
+        }
+        self.ranges.truncate(kept);
+        Ok(())
+    }
+
     pub fn bytes(&self) -> &[u8] {
         match &self.buffer {
             Buffer::Reply(reply) => reply.as_raw_document().as_bytes(),

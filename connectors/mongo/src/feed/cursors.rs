@@ -72,7 +72,7 @@ impl Collection {
         let Some(batch) = self.try_ask(async { first.await?.try_next().await }).await?.flatten() else {
             return Ok(None);
         };
-        Ok(wanted.exclusion(&Chunk::of_reply(batch)?))
+        Ok(wanted.exclusion(&Chunk::of_reply(batch)?, self.swept_field.as_deref()))
     }
 
     /// Does one cursor's work to its end, and returns the number of documents.

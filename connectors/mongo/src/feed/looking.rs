@@ -29,6 +29,11 @@ impl Collection {
         Ok(lock(read_view).clone())
     }
 
+    /// The read view, if the job has looked already.
+    pub(super) fn known_read_view(&self) -> Option<ReadView> {
+        self.read_view.get().map(|read_view| lock(read_view).clone())
+    }
+
     /// Adopts the `read_view` of a job that has looked already, perhaps in another process.
     pub fn adopt(&self, read_view: ReadView) {
         _ = self.read_view.set(Mutex::new(read_view));
@@ -87,10 +92,7 @@ impl Collection {
     /// What a member says of itself.
     pub async fn greeting(&self) -> Result<Document, Error> {
         let database = self.database().await?;
-        let member = self
-            .read_view
-            .get()
-            .and_then(|read_view| lock(read_view).member.clone());
+        let member = self.known_read_view().and_then(|read_view| read_view.member);
         self.ask(
             database
                 .run_command(doc! { "isMaster": 1 })

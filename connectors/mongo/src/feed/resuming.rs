@@ -67,6 +67,7 @@ impl Collection {
         let is_by_id = match ids {
             Ids::Span(_) => true,
             Ids::Part(_) => self.bounds.as_ref().is_some_and(|bounds| bounds.is_by_id),
+            Ids::All if self.swept_field.as_deref() == Some("_id") => true,
             // A long read then goes from one snapshot to the next. A capped collection's own order means something.
             Ids::All => read_view.clock.is_some() && read_view.kind != Kind::Capped && self.index.is_none(),
             Ids::MaxKey => false,

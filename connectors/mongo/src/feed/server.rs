@@ -30,6 +30,8 @@ pub struct Collection {
     pub index: Option<String>,
     /// The documents to read, if the job reads only what is new.
     pub bounds: Option<Bounds>,
+    /// The `incremental_field` of a first load that reads every document, and sifts them by that field itself.
+    pub swept_field: Option<String>,
     pub deliveries: Mutex<Deliveries>,
     pub read_view: OnceCell<Mutex<ReadView>>,
     /// The fields that the columns want, or `None` if any field may be wanted.
@@ -110,6 +112,29 @@ impl Collection {
     /// This collection, for a read of only the documents within `bounds`.
     pub fn within(&self, bounds: Bounds) -> Self {
         Self {
+            read_view: OnceCell::from(Mutex::new(bounds.read_view.clone())),
+            bounds: Some(bounds),
+            ..self.unread()
+        }
+    }
+
+    /// This collection, for a read of all documents that are then sifted by `field`.
+    pub fn for_sweep(&self, field: String) -> Self {
+        Self {
+            read_view: OnceCell::new_with(self.known_read_view().map(Mutex::new)),
+            swept_field: Some(field),
+            ..self.unread()
+        }
+    }
+
+    /// Whether the job reads only what is new.
+    pub fn is_incremental(&self) -> bool {
+        self.bounds.is_some() || self.swept_field.is_some()
+    }
+
+    /// The same settings, with nothing that a read has found.
+    fn unread(&self) -> Self {
+        Self {
             login: self.login.clone(),
             database: self.database.clone(),
             name: self.name.clone(),
@@ -117,8 +142,9 @@ impl Collection {
             projection: self.projection.clone(),
             pipeline: self.pipeline.clone(),
             index: self.index.clone(),
-            read_view: OnceCell::from(Mutex::new(bounds.read_view.clone())),
-            bounds: Some(bounds),
+            read_view: OnceCell::new(),
+            bounds: None,
+            swept_field: None,
             deliveries: Mutex::default(),
             wanted: self.wanted.clone(),
             resumptions: AtomicU64::default(),

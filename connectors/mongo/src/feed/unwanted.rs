@@ -27,14 +27,16 @@ impl Wanted {
             .map(Self)
     }
 
-    /// The projection that leaves out what is unwanted in `sample`, if anything is.
-    pub fn exclusion(&self, sample: &Chunk) -> Option<Document> {
+    /// The projection that leaves out what is unwanted in `sample`, if anything is. The path `needed` stays.
+    pub fn exclusion(&self, sample: &Chunk, needed: Option<&str>) -> Option<Document> {
+        let needed = needed.and_then(|path| path.split('.').next());
         let documents = (0..sample.len()).flat_map(|at| sample.document(at));
         let keys = documents.flat_map(Walk::new).flatten().map(|(key, _)| key);
         // Messages name a document by its `_id`. To a projection, dots and dollars are syntax.
         let can_go = |key: &&str| *key != "_id" && !key.is_empty() && !key.contains(['.', '$']);
         let unwanted = keys
             .filter(can_go)
+            .filter(|key| Some(*key) != needed)
             .filter(|key| !self.0.contains(&key.to_lowercase()))
             .take(MAX_KEYS);
         Some(unwanted.map(|key| (key.to_owned(), Bson::Int32(0))).collect()).filter(|all: &Document| !all.is_empty())

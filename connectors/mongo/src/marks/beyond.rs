@@ -67,12 +67,12 @@ impl Survey {
             digest,
         } = found;
         let load = self.roster.contents.loads + 1;
-        let page = self.roster.extend(top.clone(), self.capacity());
+        let page = self.roster.extend(top.clone(), self.page_capacity());
         let mut entries = review.new_entries(load);
         entries.extend(review.found());
         self.roster.add(page, entries)?;
         let summary = self.roster.summary_mut(page);
-        summary.digest = summary.digest.zip(digest).map(|(before, more)| before.and(more));
+        summary.digest = Digest::of_both(summary.digest, digest);
 
         let Review {
             again, unloaded, kept, ..
@@ -90,7 +90,7 @@ impl Survey {
         self.select(page, None, again)
     }
 
-    fn capacity(&self) -> i64 {
+    pub fn page_capacity(&self) -> i64 {
         if self.index.name.is_some() {
             PAGE_ENTRIES
         } else {
@@ -102,10 +102,10 @@ impl Survey {
     async fn cuts(&self, top: Bson) -> Result<Vec<Bson>, Error> {
         let last_page = self.roster.ranges().next_back();
         let taken = last_page.map_or(0, |page| self.roster.summary(page).entries);
-        let mut room = if taken < self.capacity() {
-            self.capacity() - taken
+        let mut room = if taken < self.page_capacity() {
+            self.page_capacity() - taken
         } else {
-            self.capacity()
+            self.page_capacity()
         };
         let mut cuts: Vec<Bson> = Vec::new();
         loop {
@@ -118,7 +118,7 @@ impl Survey {
                 break;
             };
             cuts.push(cut);
-            room = self.capacity();
+            room = self.page_capacity();
         }
         cuts.push(top);
         Ok(cuts)

@@ -1,33 +1,45 @@
 //! Makes the roster say what the read has really brought, before both are committed.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
-use unmoor_records::Error;
+use unmoor_records::{Error, Supervisor};
+use unmoor_spi::Handle;
 
 use super::key::{Key, Sighting};
 use super::review::Review;
 use super::roster::{Entry, Page};
 use super::selection::{Expected, WholeRange};
 use super::survey::Survey;
+use super::sweep::Sweep;
 use crate::feed::{Deliveries, Delivery};
 use crate::runtime;
 
 /// A survey whose documents are being read.
 pub struct Confirmation {
     survey: Survey,
+    expectation: Expectation,
+}
+
+pub(super) enum Expectation {
     /// What the survey has found for each part of the read, in their order.
-    parts: Vec<Expected>,
+    Parts(Vec<Expected>),
+    Sweep(Arc<Sweep>),
 }
 
 impl Confirmation {
-    pub(super) fn new(survey: Survey, parts: Vec<Expected>) -> Self {
-        Self { survey, parts }
+    pub(super) fn new(survey: Survey, expectation: Expectation) -> Self {
+        Self { survey, expectation }
     }
 
     /// Corrects the roster by the read's `deliveries`, or fails if the next run might miss or double a row.
-    pub fn confirm(mut self, deliveries: &Deliveries, go_on: &dyn Fn() -> Result<(), Error>) -> Result<(), Error> {
-        let confirmed = runtime::finish(self.survey.confirm(&self.parts, deliveries), go_on);
-        confirmed.map_err(|error| self.survey.index.collection.name_in(error))
+    pub fn confirm(mut self, deliveries: &Deliveries, supervisor: &Handle<dyn Supervisor>) -> Result<(), Error> {
+        let survey = &mut self.survey;
+        let confirmed = match &self.expectation {
+            Expectation::Parts(parts) => runtime::finish(survey.confirm(parts, deliveries), &|| supervisor.go_on()),
+            Expectation::Sweep(sweep) => sweep.fill(survey, supervisor),
+        };
+        confirmed.map_err(|error| survey.index.collection.name_in(error))
     }
 }
 

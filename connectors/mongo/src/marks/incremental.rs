@@ -8,7 +8,7 @@ use bson::{Bson, DateTime, Timestamp, doc};
 use unmoor_records::{Error, Loaded, Mark, Shelf, Supervisor, Window};
 use unmoor_spi::Handle;
 
-use super::confirmation::Confirmation;
+use super::confirmation::{Confirmation, Expectation};
 use super::index::Index;
 use super::oplog::Checkpoint;
 use super::origin::{SourceIdentity, checksum};
@@ -16,7 +16,8 @@ use super::position::{Position, describe};
 use super::review::Redone;
 use super::roster::{Contents, Roster, damage, unlike};
 use super::selection::Selection;
-use super::survey::{Irregular, Survey};
+use super::survey::Survey;
+use super::sweep::Sweep;
 use crate::feed::{Bounds, Collection, Kind};
 use crate::runtime;
 
@@ -40,6 +41,7 @@ struct IncrementalRun<'a> {
     job: &'a Incremental,
     window: Window,
     shelf: Handle<dyn Shelf>,
+    is_remote: bool,
     supervisor: &'a Handle<dyn Supervisor>,
 }
 
@@ -53,20 +55,29 @@ struct Horizon {
 
 /// What a survey has found.
 pub struct Surveyed {
-    /// The documents to read.
-    pub bounds: Bounds,
+    /// The collection, for a read of just the new documents or for the `sweep`.
+    pub collection: Collection,
+    pub sweep: Option<Arc<Sweep>>,
     /// The mark at which those documents end. `None` if there is nothing to load, and never was.
     pub end: Option<Mark>,
     /// The check to make once the documents have been read.
     pub confirmation: Option<Confirmation>,
 }
 
+/// How a run has ended its look at the collection.
+struct Outcome {
+    survey: Survey,
+    sweep: Option<Arc<Sweep>>,
+    mark: Mark,
+}
+
 impl Incremental {
-    /// Finds the documents of `collection` that are not `loaded` yet.
+    /// Finds the documents of `collection` that are not `loaded` yet. With `is_remote`, other processes read them.
     pub fn survey(
         &self,
         collection: &Arc<Collection>,
         loaded: Option<Loaded>,
+        is_remote: bool,
         supervisor: &Handle<dyn Supervisor>,
     ) -> Result<Surveyed, Error> {
         let Some(Loaded {
@@ -82,6 +93,7 @@ impl Incremental {
             job: self,
             window,
             shelf,
+            is_remote,
             supervisor,
         };
         let found = runtime::finish(run.survey(collection), &go_on).map_err(|error| collection.name_in(error))?;
@@ -91,13 +103,27 @@ impl Incremental {
             is_by_id: self.field == "_id",
             read_view,
         };
-        let Some((mut survey, mark)) = found else {
+        let Some(Outcome {
+            mut survey,
+            sweep,
+            mark,
+        }) = found
+        else {
             return Ok(Surveyed {
-                bounds,
+                collection: collection.within(bounds),
+                sweep: None,
                 end: None,
                 confirmation: None,
             });
         };
+        if let Some(sweep) = sweep {
+            return Ok(Surveyed {
+                collection: collection.for_sweep(self.field.clone()),
+                sweep: Some(sweep.clone()),
+                end: Some(mark),
+                confirmation: Some(Confirmation::new(survey, Expectation::Sweep(sweep))),
+            });
+        }
 
         let strays = unlike(&self.field, &survey.specimen);
         let (parts, expected) = survey
@@ -107,16 +133,17 @@ impl Incremental {
             .unzip();
         bounds.parts = parts;
         Ok(Surveyed {
-            bounds,
+            collection: collection.within(bounds),
+            sweep: None,
             end: Some(mark),
-            confirmation: Some(Confirmation::new(survey, expected)),
+            confirmation: Some(Confirmation::new(survey, Expectation::Parts(expected))),
         })
     }
 }
 
 impl IncrementalRun<'_> {
     /// Makes the survey, and returns it with the new mark. `None` if there is nothing to load, and never was.
-    async fn survey(&self, collection: &Arc<Collection>) -> Result<Option<(Survey, Mark)>, Error> {
+    async fn survey(&self, collection: &Arc<Collection>) -> Result<Option<Outcome>, Error> {
         let read_view = collection.read_view().await?;
         let origin = SourceIdentity::of(collection, &read_view, &self.job.selection);
         self.check_other_rows(&origin)?;
@@ -184,15 +211,16 @@ impl IncrementalRun<'_> {
             return Ok(None);
         };
         let checkpoint = Checkpoint::of(&survey.index, &survey.read_view).await?;
-        survey.look_behind(checkpoint, is_another_collection).await?;
-        if is_another_collection {
-            self.check_restored(&survey).await?;
+        let is_first = needs_adoption && marks.is_empty() && survey.redone.is_open_ended();
+        let sweep = if is_first && !self.is_remote {
+            Sweep::plan(&mut survey, &top).await?
+        } else {
+            None
+        };
+        if sweep.is_none() {
+            self.search(&mut survey, checkpoint, new_top, is_another_collection)
+                .await?;
         }
-        survey.take_arrivals()?;
-        if let Some(top) = new_top {
-            survey.look_beyond(top, &doc! {}).await?;
-        }
-        self.check_missing(survey.forget_missing().await?)?;
         self.report(&survey);
 
         let witnesses = survey.index.witnesses(&top).await?;
@@ -225,7 +253,26 @@ impl IncrementalRun<'_> {
             }
         };
         survey.roster.save()?;
-        Ok(Some((survey, mark)))
+        Ok(Some(Outcome { survey, sweep, mark }))
+    }
+
+    /// Finds and selects the documents behind the mark, and those beyond it up to `new_top`.
+    async fn search(
+        &self,
+        survey: &mut Survey,
+        checkpoint: Option<Checkpoint>,
+        new_top: Option<Bson>,
+        is_another_collection: bool,
+    ) -> Result<(), Error> {
+        survey.look_behind(checkpoint, is_another_collection).await?;
+        if is_another_collection {
+            self.check_restored(survey).await?;
+        }
+        survey.take_arrivals()?;
+        if let Some(top) = new_top {
+            survey.look_beyond(top, &doc! {}).await?;
+        }
+        self.check_missing(survey.forget_missing().await?)
     }
 
     fn ask(&self, loss: &str, message: &str) -> Result<(), Error> {
@@ -397,17 +444,7 @@ impl IncrementalRun<'_> {
 
     fn report(&self, survey: &Survey) {
         let field = &self.job.field;
-        for (kind, (count, example)) in &survey.findings.irregular {
-            let (name, what) = match kind {
-                Irregular::Late => ("late_documents", "have arrived behind the mark".to_owned()),
-                Irregular::Stray => ("stray_documents", format!("have no `{field}`, or one of another type")),
-                Irregular::Ahead => ("future_documents", format!("are more than a day ahead in `{field}`")),
-            };
-            self.supervisor.count(name, *count as u64);
-            self.supervisor.note(&format!(
-                "documents that {what} are loaded all the same: {count}, such as {example}"
-            ));
-        }
+        survey.findings.report(field, self.supervisor);
         if survey.index.name.is_none() && matches!(survey.read_view.kind, Kind::Plain | Kind::Capped) {
             let collection = &survey.index.collection;
             self.supervisor.note(&format!(

@@ -18,6 +18,9 @@ use crate::value::fingerprint;
 /// The types that a mark can have.
 const ORDERED: [&str; 5] = ["number", "string", "objectId", "date", "timestamp"];
 
+/// Hashes are cut down to this, so that the sum of billions is still a whole number.
+pub const HASH_MODULUS: i64 = 1 << 31;
+
 const WITNESSES: i64 = 8;
 
 /// So many questions at once keep the server at work while the job goes through an answer.
@@ -46,6 +49,11 @@ impl Digest {
             count: self.count + other.count,
             sum: self.sum + other.sum,
         }
+    }
+
+    /// The digest of two sets of documents together, if each has one.
+    pub fn of_both(one: Option<Self>, other: Option<Self>) -> Option<Self> {
+        Some(one?.and(other?))
     }
 }
 
@@ -136,6 +144,18 @@ impl Index {
         };
         found.key()?;
         Bson::try_from(found.value()).map(Some).map_err(Error::failed)
+    }
+
+    /// About `size` documents at random, whatever the job's filter. `None` if the server refuses.
+    pub async fn sample(&self, size: u64) -> Result<Option<Vec<Sighting>>, Error> {
+        let stages = [
+            doc! { "$sample": { "size": size as i64 } },
+            doc! { "$project": { "_id": 0, "v": format!("${}", self.field) } },
+        ];
+        let documents = self.collection.documents().await?;
+        let sampling = documents.aggregate(stages).with_type();
+        let sampling = async { sampling.await?.map_ok(Sighting).try_collect().await };
+        self.collection.try_ask(sampling).await
     }
 
     /// The highest `_id` of all documents, whatever the job's filter.
@@ -317,9 +337,9 @@ fn is_ordered_alike(one: &Bson, other: &Bson) -> bool {
     kind(one) == kind(other) && kind(one) != ElementType::Array
 }
 
-/// An expression for a hash of `field`, small enough that the sum of billions is still a whole number.
+/// An expression for a hash of `field`.
 fn hash(field: &str) -> Document {
-    doc! { "$mod": [{ "$toHashedIndexKey": format!("${field}") }, 1_i64 << 31] }
+    doc! { "$mod": [{ "$toHashedIndexKey": format!("${field}") }, HASH_MODULUS] }
 }
 
 /// The name of an index that a plan follows, if its first key is `field`.

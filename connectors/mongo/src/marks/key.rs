@@ -23,6 +23,47 @@ pub fn has_order(value: &bson::Bson) -> bool {
     !matches!(value, bson::Bson::String(_) | bson::Bson::Symbol(_))
 }
 
+/// The [`Key::rank`] of a value of the mark's type.
+pub fn rank(value: RawBsonRef<'_>) -> u64 {
+    match value {
+        RawBsonRef::DateTime(moment) => moment.timestamp_millis().cast_unsigned() ^ 1 << 63,
+        RawBsonRef::Timestamp(stamp) => u64::from(stamp.time) << 32 | u64::from(stamp.increment),
+        RawBsonRef::ObjectId(id) => {
+            (id.timestamp().timestamp_millis().cast_unsigned() / 1000) << 32 | fingerprint(value) >> 32
+        }
+        RawBsonRef::Int32(number) => rank_of(number.into()),
+        RawBsonRef::Int64(number) => rank_of(number as f64),
+        RawBsonRef::Double(number) => rank_of(number),
+        RawBsonRef::Decimal128(number) => rank_of(number.to_string().parse().unwrap_or(f64::NAN)),
+        text => fingerprint(text),
+    }
+}
+
+impl Key {
+    pub const BYTES: usize = 16;
+
+    /// The key of `document` at this `rank`. `None` if its `_id` is not UTF-8.
+    pub fn of(document: &RawDocument, rank: u64) -> Option<Self> {
+        let id = document.get("_id").ok()?.unwrap_or(RawBsonRef::Null);
+        Some(Self {
+            id: fingerprint(id),
+            rank,
+        })
+    }
+
+    pub fn to_bytes(self) -> [u8; Self::BYTES] {
+        (u128::from(self.rank) << 64 | u128::from(self.id)).to_le_bytes()
+    }
+
+    pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
+        let both = u128::from_le_bytes(*bytes);
+        Self {
+            id: both as u64,
+            rank: (both >> 64) as u64,
+        }
+    }
+}
+
 impl Sighting {
     pub fn id(&self) -> RawBsonRef<'_> {
         field(&self.0, "_id")
@@ -43,43 +84,18 @@ impl Sighting {
 
     /// The key of a document that has a value of the mark's type.
     pub fn key(&self) -> Result<Key, Error> {
-        let rank = match self.value() {
-            RawBsonRef::Array(_) => {
-                return Err(Error::failed(format!(
-                    "{self} has an array on the path of its `incremental_field`, and that has no order: \
-                     mend that document, or leave it out with a `filter` and run once with `--allow changed_source`"
-                )));
-            }
+        match self.value() {
+            RawBsonRef::Array(_) => Err(self.refuse_array()),
             RawBsonRef::Null if self.0.get("v").is_err() => {
-                return Err(self.refuse("an `incremental_field` that is not UTF-8"));
+                Err(self.refuse("an `incremental_field` that is not UTF-8"))
             }
-            RawBsonRef::DateTime(moment) => moment.timestamp_millis().cast_unsigned() ^ 1 << 63,
-            RawBsonRef::Timestamp(stamp) => u64::from(stamp.time) << 32 | u64::from(stamp.increment),
-            value @ RawBsonRef::ObjectId(id) => {
-                (id.timestamp().timestamp_millis().cast_unsigned() / 1000) << 32 | fingerprint(value) >> 32
-            }
-            RawBsonRef::Int32(number) => rank_of(number.into()),
-            RawBsonRef::Int64(number) => rank_of(number as f64),
-            RawBsonRef::Double(number) => rank_of(number),
-            RawBsonRef::Decimal128(number) => rank_of(number.to_string().parse().unwrap_or(f64::NAN)),
-            text => fingerprint(text),
-        };
-        Ok(Key {
-            rank,
-            ..self.stray_key()?
-        })
+            value => Key::of(&self.0, rank(value)).ok_or_else(|| self.refuse_id()),
+        }
     }
 
     /// The key of a stray: a document that has no value of the mark's type.
     pub fn stray_key(&self) -> Result<Key, Error> {
-        let id = self
-            .0
-            .get("_id")
-            .map_err(|_| self.refuse("an `_id` that is not UTF-8"))?;
-        Ok(Key {
-            id: fingerprint(id.unwrap_or(RawBsonRef::Null)),
-            rank: 0,
-        })
+        Key::of(&self.0, 0).ok_or_else(|| self.refuse_id())
     }
 
     /// Fails if a query for this document's `_id` would not reach the server as it is.
@@ -90,6 +106,17 @@ impl Sighting {
             }
             _ => Ok(()),
         }
+    }
+
+    pub fn refuse_array(&self) -> Error {
+        Error::failed(format!(
+            "{self} has an array on the path of its `incremental_field`, and that has no order: \
+             mend that document, or leave it out with a `filter` and run once with `--allow changed_source`"
+        ))
+    }
+
+    pub fn refuse_id(&self) -> Error {
+        self.refuse("an `_id` that is not UTF-8")
     }
 
     fn refuse(&self, oddity: &str) -> Error {

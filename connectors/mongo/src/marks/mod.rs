@@ -8,6 +8,8 @@
 //! 3. reads just the documents that this has found (`selection`);
 //! 4. corrects the roster by what the read has really brought (`confirmation`), and commits it with the rows.
 //!
+//! A first load of a whole collection skips the survey: its `sweep` makes the roster from what it reads.
+//!
 //! A *load* is the documents of one run, and loads are numbered from 1. A *stray* is a document that has no value of
 //! the mark's type. A *sighting* is a document's `_id` and value as a survey finds them, and a *key* is their hash.
 
@@ -18,13 +20,19 @@ mod confirmation;
 mod incremental;
 mod index;
 mod key;
+mod ledger;
 mod oplog;
 mod origin;
 mod position;
 mod review;
 mod roster;
+mod scale;
 mod selection;
+mod sieve;
 mod survey;
+mod sweep;
 
 pub use confirmation::Confirmation;
-pub use incremental::{Incremental, Surveyed};
+pub use incremental::Incremental;
+pub use sieve::Sieve;
+pub use sweep::{Share, Sweep};

@@ -17,7 +17,7 @@ use super::origin::SourceIdentity;
 
 const VERSION: u32 = 1;
 const CONTENTS: &str = "contents";
-const ENTRY_BYTES: usize = 20;
+const ENTRY_BYTES: usize = Key::BYTES + size_of::<u32>();
 
 pub struct Roster {
     shelf: Handle<dyn Shelf>,
@@ -146,15 +146,18 @@ impl Roster {
     pub fn extend(&mut self, top: Bson, capacity: i64) -> Page {
         match self.contents.ranges.last_mut() {
             Some((old_top, summary)) if summary.entries < capacity => *old_top = top,
-            _ => self.contents.ranges.push((
-                top,
-                Summary {
-                    digest: Some(Digest::default()),
-                    ..Summary::default()
-                },
-            )),
+            _ => self.add_range(top),
         }
         Page::Range(self.contents.ranges.len() - 1)
+    }
+
+    /// Adds an empty page for the values up to `top`.
+    pub fn add_range(&mut self, top: Bson) {
+        let summary = Summary {
+            digest: Some(Digest::default()),
+            ..Summary::default()
+        };
+        self.contents.ranges.push((top, summary));
     }
 
     pub fn len(&self) -> i64 {
@@ -228,20 +231,16 @@ impl Page {
 impl Entry {
     fn to_bytes(self) -> [u8; ENTRY_BYTES] {
         let mut bytes = [0; ENTRY_BYTES];
-        bytes[..8].copy_from_slice(&self.key.id.to_le_bytes());
-        bytes[8..16].copy_from_slice(&self.key.rank.to_le_bytes());
-        bytes[16..].copy_from_slice(&self.load.to_le_bytes());
+        bytes[..Key::BYTES].copy_from_slice(&self.key.to_bytes());
+        bytes[Key::BYTES..].copy_from_slice(&self.load.to_le_bytes());
         bytes
     }
 
     fn from_bytes(bytes: &[u8; ENTRY_BYTES]) -> Self {
-        let number = |bytes: &[u8]| bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte));
+        let [key @ .., a, b, c, d] = bytes;
         Self {
-            key: Key {
-                id: number(&bytes[..8]),
-                rank: number(&bytes[8..16]),
-            },
-            load: number(&bytes[16..]) as u32,
+            key: Key::from_bytes(key),
+            load: u32::from_le_bytes([*a, *b, *c, *d]),
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bson::{Bson, Document, doc};
-use unmoor_records::Error;
+use unmoor_records::{Error, Supervisor};
+use unmoor_spi::Handle;
 
 use super::index::Index;
 use super::key::{Key, Sighting, has_order};
@@ -37,11 +38,11 @@ pub struct Findings {
     /// Whether any document was found in the roster.
     pub has_known: bool,
     /// How many documents are loaded out of their turn, and one of them, by where they were found.
-    pub irregular: BTreeMap<Irregular, (usize, String)>,
+    irregular: BTreeMap<Irregular, (usize, String)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Irregular {
+enum Irregular {
     Late,
     Stray,
     Ahead,
@@ -255,13 +256,39 @@ impl Findings {
     }
 
     fn note(&mut self, page: Page, list: &List) {
+        if let Some(example) = list.example() {
+            self.count(page, list.len(), || example.to_string());
+        }
+    }
+
+    /// Counts documents of `page` that are loaded out of their turn.
+    pub fn count(&mut self, page: Page, count: usize, example: impl FnOnce() -> String) {
         let kind = match page {
             Page::Range(_) => Irregular::Late,
             Page::Strays => Irregular::Stray,
             Page::Ahead => Irregular::Ahead,
         };
-        if let Some(example) = list.example() {
-            self.irregular.entry(kind).or_insert((0, example.to_string())).0 += list.len();
+        self.irregular.entry(kind).or_insert_with(|| (0, example())).0 += count;
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (kind, (count, example)) in other.irregular {
+            self.irregular.entry(kind).or_insert((0, example)).0 += count;
+        }
+    }
+
+    /// Tells the job of the documents that are loaded out of their turn.
+    pub fn report(&self, field: &str, supervisor: &Handle<dyn Supervisor>) {
+        for (kind, (count, example)) in &self.irregular {
+            let (name, what) = match kind {
+                Irregular::Late => ("late_documents", "have arrived behind the mark".to_owned()),
+                Irregular::Stray => ("stray_documents", format!("have no `{field}`, or one of another type")),
+                Irregular::Ahead => ("future_documents", format!("are more than a day ahead in `{field}`")),
+            };
+            supervisor.count(name, *count as u64);
+            supervisor.note(&format!(
+                "documents that {what} are loaded all the same: {count}, such as {example}"
+            ));
         }
     }
 }

@@ -127,6 +127,7 @@ pub fn database(options: &Options, zone: Option<&TimeZone>, supervisor: &impl Su
         pipeline,
         index: index.map(str::to_owned),
         bounds: None,
+        swept_field: None,
         deliveries: Default::default(),
         read_view: Default::default(),
         wanted: None,

@@ -10,8 +10,9 @@ use unmoor_records::{Error, Split};
 use crate::bad_values::Run;
 use crate::decode::{ColumnOrigin, ColumnSpec};
 use crate::feed::{Bounds, Format, Ids, Input, ReadView, Section, read_range};
+use crate::marks::Share;
 
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;
 
 #[derive(Serialize, Deserialize)]
 pub struct SplitData {
@@ -21,6 +22,8 @@ pub struct SplitData {
     pub extent: Extent,
     /// For a read of only what is new, this split's share of the documents.
     pub bounds: Option<Bounds>,
+    /// In place of bounds, for a first load that is a sweep.
+    pub share: Option<Share>,
     /// Where each column comes from.
     pub origins: Vec<ColumnOrigin>,
     /// Which of the job's columns those are. `None` for all.
@@ -47,7 +50,14 @@ pub struct Piece {
 
 impl SplitData {
     /// The split for a `extent` of the `whole` input.
-    pub fn new(mut extent: Extent, whole: &Input, columns: &[ColumnSpec], takes_others: bool, run: Run) -> Self {
+    pub fn new(
+        mut extent: Extent,
+        share: Option<Share>,
+        whole: &Input,
+        columns: &[ColumnSpec],
+        takes_others: bool,
+        run: Run,
+    ) -> Self {
         let bounds = match (&mut extent, whole) {
             (Extent::Ids(ids, _), Input::Server(collection, _)) => {
                 collection.bounds.as_ref().map(|all| all.share_of(ids))
@@ -60,6 +70,7 @@ impl SplitData {
             id: ObjectId::new(),
             extent,
             bounds,
+            share,
             origins,
             used: None,
             takes_others,

@@ -15,6 +15,7 @@ use crate::bad_values::Run;
 use crate::columns::{self, Choice};
 use crate::decode::{self, ColumnOrigin, Inference};
 use crate::feed::{Input, Wanted, cuts};
+use crate::marks::Sweep;
 use crate::reader::Documents;
 use crate::runtime;
 use crate::sample::{Keep, Replay, Sample, Sampling};
@@ -86,6 +87,7 @@ impl Splits {
     pub fn divide(
         &self,
         input: &Input,
+        sweep: Option<&Sweep>,
         extents: Vec<Extent>,
         choice: Choice,
         handling: &Handling,
@@ -93,19 +95,22 @@ impl Splits {
     ) -> Result<Division, Error> {
         let takes_others = choice.takes_others();
         let sample = choice.sample;
-        let replay = |input| Replay::new(input, handling.legacy_uuid);
+        let shares: Vec<_> = extents.iter().map(|_| sweep.map(Sweep::add_share)).collect();
+        let replay = |input, share| Replay::new(input, handling.legacy_uuid, share);
         let mut sampled = Vec::new();
         let columns = choice.choose(supervisor, |start, grows| {
             let sample = sample.unwrap_or_else(|| Sample::usual(input, grows));
             let sampling = Sampling::new(supervisor);
             let go_on = |documents| sampling.go_on_after(documents);
             if let Sample::First(_) = sample {
-                return replay(input.clone()).infer(start(), sample, Keep::Nothing, &go_on);
+                // A sample that is not replayed hands nothing in, so any share will do.
+                return replay(input.clone(), shares[0]).infer(start(), sample, Keep::Nothing, &go_on);
             }
             sampled = extents
                 .iter()
-                .map(|extent| extent.within(input).map(replay))
-                .collect::<Result<_, _>>()?;
+                .zip(&shares)
+                .map(|(extent, &share)| Ok(replay(extent.within(input)?, share)))
+                .collect::<Result<_, Error>>()?;
             let inference = infer_at_once(&mut sampled, start, &go_on)?;
             sampling.finish(sample);
             Ok(inference)
@@ -114,7 +119,8 @@ impl Splits {
         let run = Run::begin(handling.record.as_deref());
         let splits: Vec<_> = extents
             .into_iter()
-            .map(|extent| SplitData::new(extent, input, &columns, takes_others, run.clone()))
+            .zip(shares)
+            .map(|(extent, share)| SplitData::new(extent, share, input, &columns, takes_others, run.clone()))
             .collect();
         *self.sampled() = splits.iter().map(|split| split.id).zip(sampled).collect();
         self.opened().clear();
@@ -137,6 +143,7 @@ impl Splits {
             id,
             extent,
             bounds,
+            share,
             origins,
             used,
             takes_others,
@@ -147,12 +154,16 @@ impl Splits {
         if decode::schema(&columns) != schema.0 {
             return Err(Error::Invalid("the split was made for other columns".to_owned()));
         }
-        // Without its bounds, a job for what is new would read everything again.
-        if bounds.is_some() != incremental.is_some() {
-            return Err(Error::Invalid("the split was made for other options".to_owned()));
-        }
-        if let (Some(bounds), Input::Server(collection, _)) = (bounds, &mut input) {
-            *collection = collection.within(bounds).into();
+        match (incremental, bounds, share, &mut input) {
+            (None, None, None, _) => {}
+            (Some(_), Some(bounds), None, Input::Server(collection, _)) => {
+                *collection = collection.within(bounds).into()
+            }
+            (Some(job), None, Some(_), Input::Server(collection, _)) => {
+                *collection = collection.for_sweep(job.field).into()
+            }
+            // With neither, a job for what is new would read everything again.
+            _ => return Err(Error::Invalid("the split was made for other options".to_owned())),
         }
         if takes_others {
             input.want_all_fields();
@@ -171,7 +182,7 @@ impl Splits {
         let feed = match sampled {
             // A pruned split asks its server for fewer fields than the sample has.
             Some((_, feed)) if feed.has_begun() && used.is_none() => feed,
-            _ => Replay::new(extent.within(&input)?, handling.legacy_uuid),
+            _ => Replay::new(extent.within(&input)?, handling.legacy_uuid, share),
         };
         run.is_repeat = !self.opened().insert(id);
         let documents = Documents::new(feed, columns, handling, run);

@@ -78,6 +78,17 @@ impl Decimal {
             .checked_mul(10_i128.checked_pow((self.exponent + i32::from(scale)).try_into().ok()?)?)
     }
 
+    /// The least whole number that is not below this one, or the nearest that an `i128` has.
+    pub fn ceiling(self) -> i128 {
+        let Ok(places @ 1..) = u32::try_from(-self.exponent) else {
+            let farthest = if self.digits < 0 { i128::MIN } else { i128::MAX };
+            return self.unscaled(0).unwrap_or(farthest);
+        };
+        // It is not whole, since `digits` has no trailing zero.
+        let toward_zero = 10_i128.checked_pow(places).map_or(0, |unit| self.digits / unit);
+        toward_zero + i128::from(self.digits > 0)
+    }
+
     /// Rounds to at most `places` after the point. A half goes away from zero, as in Hive's `round`.
     pub fn rounded(self, places: u8) -> Self {
         let Ok(excess @ 1..) = u32::try_from(-self.exponent - i32::from(places)) else {
