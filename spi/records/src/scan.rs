@@ -43,6 +43,7 @@ pub struct Request {
     /// About how many splits the job could use. A source may make more, fewer or none.
     pub splits: u32,
     /// Whether the rows are read in another process, so that even one split is better than a [`Rows::Whole`].
+    /// If not, the loader that has planned the splits also opens them.
     pub is_remote: bool,
 }
 
