@@ -44,10 +44,6 @@ impl Collection {
             Ids::Part(part) => [self.parts()[*part].index.clone().map(AccessPath::Along), None],
             Ids::Span(_) | Ids::MaxKey => [snapshot, None],
             Ids::All if is_resumable => [snapshot, fixed_order],
-            // A document that is deleted and inserted again moves to the end, where a cursor that starts there has been.
-            Ids::All if self.swept_field.is_some() => {
-                [Some(AccessPath::Along(Hint::Keys(doc! { "$natural": -1 }))), None]
-            }
             Ids::All if fixed_order.is_none() => [None, None],
             // A snapshot ends after some minutes, and this read cannot go on from there.
             Ids::All if self.is_short() => [snapshot, fixed_order],
