@@ -75,18 +75,21 @@ impl Partitions {
 
     /// The number of each row's partition.
     pub fn assign(&mut self, arrays: &[ArrayRef], rows: usize) -> Result<Vec<u32>, Error> {
-        if arrays.is_empty() {
-            return Ok(vec![self.number(&[])?; rows]);
-        }
+        // As with constants, or a day's rows in the order of their times.
+        let are_all_alike = rows > 1 && arrays.iter().all(|array| is_uniform(array));
+        let (looked_at, each_stands_for) = if are_all_alike { (1, rows) } else { (rows, 1) };
         let mut values = vec![String::new(); arrays.len()];
-        let number = |row| {
+        let mut numbers = Vec::with_capacity(rows);
+        for row in 0..looked_at {
             for (at, (value, array)) in values.iter_mut().zip(arrays).enumerate() {
                 write_value(array, &self.keys[at].kind, row, value)?;
-                self.nulled[at] += u64::from(value == DEFAULT && array.is_valid(row));
+                if value == DEFAULT && array.is_valid(row) {
+                    self.nulled[at] += each_stands_for as u64;
+                }
             }
-            self.number(&values)
-        };
-        (0..rows).map(number).collect()
+            numbers.extend(std::iter::repeat_n(self.number(&values)?, each_stands_for));
+        }
+        Ok(numbers)
     }
 
     /// The number of the partition that has these values, one for each key.
@@ -204,6 +207,12 @@ pub fn escape(text: &str) -> String {
         .collect()
 }
 
+/// Whether each value of `array`, which must not be empty, equals the next.
+fn is_uniform(array: &dyn Array) -> bool {
+    let pairs = array.len() - 1;
+    *array.slice(0, pairs) == *array.slice(1, pairs)
+}
+
 fn write_value(array: &dyn Array, kind: &ColumnType, row: usize, out: &mut String) -> Result<(), Error> {
     let moment = |since: SignedDuration| {
         DateTime::from(date(1970, 1, 1))
@@ -259,15 +268,13 @@ mod tests {
 
     use super::*;
 
+    fn by_k(kind: ColumnType, limit: usize) -> Partitions {
+        let name = "k".to_owned();
+        Partitions::new(vec![Column { name, kind }], limit, None)
+    }
+
     fn names(kind: ColumnType, array: impl Array + 'static, limit: usize) -> Result<Vec<String>, Error> {
-        let mut partitions = Partitions::new(
-            vec![Column {
-                name: "k".to_owned(),
-                kind,
-            }],
-            limit,
-            None,
-        );
+        let mut partitions = by_k(kind, limit);
         let rows = array.len();
         partitions.assign(&[Arc::new(array)], rows)?;
         Ok(partitions.all.into_iter().map(|partition| partition.name).collect())
@@ -294,6 +301,22 @@ mod tests {
             names(ColumnType::Timestamp, moments, 9).unwrap(),
             ["k=1970-01-01 00%3A00%3A00", "k=1969-12-31 23%3A59%3A59.999"]
         );
+    }
+
+    #[test]
+    fn rows_share_a_partition_only_if_all_their_values_are_alike() {
+        for (texts, numbers, nulled) in [
+            ([Some("a"), Some("a"), Some("a")], [0, 0, 0], 0),
+            ([Some("a"), Some("a"), Some("b")], [0, 0, 1], 0),
+            ([Some("a"), None, Some("a")], [0, 1, 0], 0),
+            ([Some(""), Some(""), Some("")], [0, 0, 0], 3),
+            ([Some(""), Some(""), None], [0, 0, 0], 2),
+        ] {
+            let mut partitions = by_k(ColumnType::String, 9);
+            let array = Arc::new(StringArray::from(texts.to_vec()));
+            assert_eq!(partitions.assign(&[array], 3).unwrap(), numbers);
+            assert_eq!(partitions.nulled, [nulled]);
+        }
     }
 
     #[test]
