@@ -56,6 +56,19 @@ pub fn insert(uri: &str, source: &str, documents: impl IntoIterator<Item = Docum
     with_collection(uri, source, async |collection| collection.insert_many(documents).await);
 }
 
+/// Inserts what no driver would write: `document`, with other bytes in the place of some.
+pub fn insert_raw(uri: &str, source: &str, document: &bson::RawDocument, (some, other): (&[u8; 2], &[u8; 2])) {
+    let mut bytes = document.as_bytes().to_vec();
+    if let Some(at) = bytes.windows(2).position(|pair| pair == some) {
+        bytes[at..at + 2].copy_from_slice(other);
+    }
+    let document = bson::RawDocumentBuf::from_bytes(bytes).unwrap();
+    let insertion = bson::rawdoc! { "insert": name(source), "documents": [document] };
+    with_client(uri, async |client| {
+        client.database(DATABASE).run_raw_command(insertion).await
+    });
+}
+
 /// A server of the test's own that wants TLS and a password, and its URI with both.
 pub fn secured() -> Option<(Server, String)> {
     let server = or_skip(Server::secure_mongod())?;

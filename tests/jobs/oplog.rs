@@ -6,7 +6,7 @@ use mongodb::options::{Collation, CollationStrength};
 use unmoor_tests::eventually;
 
 use crate::marks::{BY_AT, OUT};
-use crate::mongo::{DATABASE, insert, name, with_client, with_collection};
+use crate::mongo::{DATABASE, insert, insert_raw, name, with_client, with_collection};
 use crate::replicas::ReplicaSet;
 use crate::resuming::{admin, on_get_more};
 use crate::*;
@@ -60,17 +60,9 @@ impl Shop {
         insert(&self.set.uri, &self.source, documents);
     }
 
-    /// Inserts `document` with a byte that is not UTF-8 for each `~`.
+    /// Inserts `document` with bytes that are not UTF-8 for its `~~`.
     fn insert_garbled(&self, document: &RawDocumentBuf) {
-        let bytes = document
-            .as_bytes()
-            .iter()
-            .map(|&byte| if byte == b'~' { 0xff } else { byte });
-        let document = RawDocumentBuf::from_bytes(bytes.collect()).unwrap();
-        let insertion = rawdoc! { "insert": name(&self.source), "documents": [document] };
-        with_client(&self.set.uri, async |client| {
-            client.database(DATABASE).run_raw_command(insertion).await
-        });
+        insert_raw(&self.set.uri, &self.source, document, (b"~~", b"\xff\xff"));
     }
 
     fn set(&self, id: i64, fields: Document) {
@@ -312,6 +304,13 @@ fn a_late_document_that_no_query_can_ask_for_is_not_passed_over() {
         shop.workspace.fail(&shop.source, OUT, 1, &[problem]);
         shop.with(async |orders| orders.delete_many(doc! { "n": null }).await);
     }
+    let pattern = bson::Regex {
+        pattern: bson::cstr!("a").into(),
+        options: bson::cstr!("im").into(),
+    };
+    let unsorted = rawdoc! { "_id": { "r": pattern }, "at": "7" };
+    insert_raw(&shop.set.uri, &shop.source, &unsorted, (b"im", b"mi"));
+    shop.workspace.fail(&shop.source, OUT, 1, &["an unusual spelling"]);
 }
 
 #[test]
@@ -320,7 +319,7 @@ fn a_first_value_that_is_not_utf8_does_not_pass_for_an_empty_collection() {
         return;
     };
     shop.with(async |orders| orders.drop().await);
-    shop.insert_garbled(&rawdoc! { "_id": -1, "at": "a~" });
+    shop.insert_garbled(&rawdoc! { "_id": -1, "at": "a~~" });
     shop.insert([order(0, "b")]);
     shop.workspace.fail(&shop.source, OUT, 1, &["not UTF-8"]);
 }

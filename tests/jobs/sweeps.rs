@@ -2,12 +2,12 @@
 
 use bson::oid::ObjectId;
 use bson::spec::BinarySubtype;
-use bson::{Binary, Bson, DateTime, Timestamp, bson};
+use bson::{Binary, Bson, DateTime, Timestamp, bson, rawdoc};
 use serde_json::json;
 use unmoor_servers::Server;
 
 use crate::marks::{BY_AT, OUT, at, seconds_ago};
-use crate::mongo::{collection, insert, with_collection};
+use crate::mongo::{collection, insert, insert_raw, name, with_collection};
 use crate::replicas::interrupted;
 use crate::resuming::{admin, on_get_more};
 use crate::*;
@@ -30,13 +30,13 @@ fn documents_examined(server: &Server) -> i64 {
 fn the_pages_and_digests_of_a_first_load_are_the_servers() {
     const TWO_PAGES: i64 = 70_000;
     // So few that each page ends at a value which many documents have.
-    const VALUES: i64 = 12;
+    const VALUES: i64 = 24;
     let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else {
         return;
     };
     let uri = mongod.uri();
     let kinds: [fn(i64) -> Bson; 5] = [
-        |k| DateTime::from_millis(k - 6).into(),
+        |k| DateTime::from_millis(k - 12).into(),
         |k| ObjectId::from_parts(7, [200; 5], [0, k as u8 % 2, 250 - k as u8]).into(),
         |k| {
             Timestamp {
@@ -45,7 +45,7 @@ fn the_pages_and_digests_of_a_first_load_are_the_servers() {
             }
             .into()
         },
-        |k| [bson!(k as i32 - 8), bson!(k as f64 - 8.5), bson!(k - 8)][k as usize % 3].clone(),
+        |k| [bson!(k as i32 - 20), bson!(k as f64 - 20.5), bson!(k - 20)][k as usize % 3].clone(),
         // Doubles do not tell these apart.
         |k| ((1_i64 << 60) + k).into(),
     ];
@@ -68,7 +68,7 @@ fn the_pages_and_digests_of_a_first_load_are_the_servers() {
         );
         // The first page is passed over only if its digest is right.
         let (rows, examined) = night();
-        assert!(rows == 0 && examined < TWO_PAGES, "kind {kind}: {rows}, {examined}");
+        assert!(rows == 0 && examined < TWO_PAGES / 2, "kind {kind}: {rows}, {examined}");
         // A document that was entered on the wrong page would now be loaded again.
         insert(&uri, &source, (-VALUES..0).map(document));
         assert_eq!(night().0, VALUES, "kind {kind}");
@@ -136,7 +136,13 @@ fn a_first_load_takes_and_leaves_the_documents_that_a_survey_does() {
             bson!([{ "at": [&usual] }]),
         ] {
             insert(&uri, &source, [doc! { "_id": "list", "n": 99_i64, "in": holder }]);
-            workspace.fail(&source, OUT, 1, &["_id \"list\" has an array on the path"]);
+            let words = [name(&source), "_id \"list\" has an array on the path"];
+            workspace.fail(&source, OUT, 1, &words);
+            assert_failed(
+                workspace.job(&source, OUT).arg("--dry-run").output().unwrap(),
+                1,
+                &words,
+            );
             with_collection(&uri, &source, async |orders| orders.delete_one(doc! { "n": 99 }).await);
         }
     }
@@ -151,7 +157,7 @@ fn a_document_that_changes_during_a_first_load_is_loaded_once() {
     let uri = mongod.uri();
     let document = |n: i64| doc! { "_id": n, "n": n, "at": n };
     let source = collection(&uri, (0..COUNT).map(document)) + BY_AT;
-    // Whichever way the cursor goes, it has passed one of each pair and not the other.
+    // The cursor has passed the first of each pair, and not the second.
     let [replaced, lowered, emptied] = [1, 2, 3].map(|n| [n, COUNT - 1 - n]);
     let among = |ids: [i64; 2]| doc! { "_id": { "$in": ids.to_vec() } };
     let output = interrupted(&workspace, &mut workspace.job(&source, OUT), &mongod, || {
@@ -164,7 +170,7 @@ fn a_document_that_changes_during_a_first_load_is_loaded_once() {
         });
     });
     assert!(output.status.success(), "{output:?}");
-    assert_eq!([0; 2].map(|_| workspace.succeed(&source, OUT)), [2, 0]);
+    assert_eq!(workspace.succeed(&source, OUT), 0);
     assert!(numbers(&workspace.path("out")).into_iter().eq(-1..COUNT));
 }
 
@@ -206,4 +212,21 @@ fn the_roster_of_a_first_load_has_legacy_uuids_as_the_server_does() {
     };
     let source = collection(&uri, [doc! { "_id": id, "n": 0_i64, "at": 0 }]) + BY_AT + "legacy_uuid = 'java'";
     assert_eq!([0; 2].map(|_| workspace.succeed(&source, OUT)), [1, 0]);
+}
+
+#[test]
+fn a_key_that_is_not_utf8_does_not_hide_the_field_behind_it() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
+        return;
+    };
+    let old = doc! { "n": 0_i64, "in": { "at": seconds_ago(9000) } };
+    let source = collection(&uri, [old]) + &BY_AT.replace("'at'", "'in.at'");
+    let young = rawdoc! { "_id": 1, "n": 1_i64, "in": { "caf~": 1, "at": seconds_ago(30) } };
+    insert_raw(&uri, &source, &young, (b"f~", b"f\xe9"));
+    let nights = ["", "lag_seconds = 0"].map(|lag| workspace.succeed(&format!("{source}{lag}"), OUT));
+    assert_eq!((nights, numbers(&workspace.path("out"))), ([1, 1], vec![0, 1]));
+
+    let rare = rawdoc! { "_id": 2, "n": 2_i64, "in": { "caf~": bson::RawBson::MinKey, "at": seconds_ago(30) } };
+    insert_raw(&uri, &source, &rare, (b"f~", b"f\xe9"));
+    workspace.fail(&source, "path = 'other'", 1, &["_id 2 has a key that is not UTF-8"]);
 }

@@ -208,8 +208,8 @@ impl Replay {
             other => return Ok(other),
         };
         // The sieve has to see each `_id` as the server has it.
-        if let Some(sieve) = sieve {
-            sieve.sift(&mut chunk)?;
+        if let (Some(sieve), Input::Server(collection, _)) = (sieve, &self.input) {
+            sieve.sift(&mut chunk).map_err(|error| collection.name_in(error))?;
         }
         if chunk.is_empty() {
             return Ok(Next::NotYet);

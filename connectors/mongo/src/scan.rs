@@ -58,7 +58,9 @@ impl Scan for MongoScan {
         let mut mark = None;
         let mut sweep = None;
         if let (Some(incremental), Input::Server(collection, _)) = (&incremental, &input) {
-            let surveyed = incremental.survey(collection, request.loaded, request.is_remote, &supervisor)?;
+            // A dry run reads no rows, so only a survey can tell it of odd documents.
+            let may_sweep = !request.is_remote && !request.is_dry_run;
+            let surveyed = incremental.survey(collection, request.loaded, may_sweep, &supervisor)?;
             input = Input::Server(surveyed.collection.into(), None);
             sweep = surveyed.sweep;
             mark = surveyed.end;

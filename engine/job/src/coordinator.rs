@@ -81,7 +81,7 @@ pub fn run(
     options.progress.enter(Phase::Sampling);
     // A query's sources have columns of their own.
     let wanted = if job.is_query() { None } else { columns };
-    let (inputs, reads) = plan_reads(scans, wanted, loaded, splitting)?;
+    let (inputs, reads) = plan_reads(scans, wanted, loaded, splitting, options.mode == Mode::DryRun)?;
     let Planned { plan, columns, tasks } = executor.plan(inputs, context)?;
     if options.mode == Mode::DryRun {
         let target = sink.attribute(transaction.describe(columns))?;
@@ -167,6 +167,7 @@ fn plan_reads<'a>(
     wanted: Option<Columns>,
     mut loaded: Option<Loaded>,
     Splitting { splits, is_remote }: Splitting,
+    is_dry_run: bool,
 ) -> Result<(Vec<Input>, Reads<'a>), Error> {
     let mut inputs = Vec::new();
     let mut reads = Reads::default();
@@ -178,6 +179,7 @@ fn plan_reads<'a>(
             loaded,
             splits,
             is_remote,
+            is_dry_run,
         };
         let Plan {
             rows,

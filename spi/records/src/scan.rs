@@ -45,6 +45,8 @@ pub struct Request {
     /// Whether the rows are read in another process, so that even one split is better than a [`Rows::Whole`].
     /// If not, the loader that has planned the splits also opens them.
     pub is_remote: bool,
+    /// Whether the job ends with the plan. It then reads no row, and calls no [`Conclusion`].
+    pub is_dry_run: bool,
 }
 
 impl Request {
@@ -55,6 +57,7 @@ impl Request {
             loaded: None,
             splits: 1,
             is_remote: false,
+            is_dry_run: false,
         }
     }
 }

@@ -212,22 +212,42 @@ impl Tables<'_> {
     }
 
     pub fn first_night(&mut self) -> Comparisons {
-        let uri = self.servers.mongo()?;
-        let source = self.jobs.server_source(&uri, 1_000_000)?;
-        output(self.built.worker().args(["add", &uri, "orders_1000000", "0"]))?;
-        let afresh = format!("{NIGHTLY_SINK}\npath = \"first\"\nmode = \"overwrite\"\nreplace = \"table\"");
-        let first = self.jobs.write("first", &(source.clone() + NIGHTLY_SOURCE), &afresh)?;
-        let plain = self.jobs.write("plain", &source, FOLDER)?;
-        Ok(vec![Comparison::new(
-            "the nightly job's first load of 1,000,000 documents",
+        let standalone = self.servers.mongo()?;
+        let replicated = self.replica_set()?;
+        Ok(vec![
+            self.first_load("standalone", &standalone, 1_000_000)?,
+            // So many are read in the order of `_id`.
+            self.first_load("standalone", &standalone, 2_000_000)?,
+            self.first_load("replicated", &replicated, 1_000_000)?,
+        ])
+    }
+
+    /// Compares the nightly job's first load with a plain job, on a server of this `kind`.
+    fn first_load(&self, kind: &str, uri: &str, count: u64) -> anyhow::Result<Comparison> {
+        let name = format!("first_{kind}_{count}");
+        let source = self.jobs.collection(uri, &name, "flat", count)?;
+        output(self.built.worker().args(["add", uri, &name, "0"]))?;
+        let afresh = format!("{NIGHTLY_SINK}\npath = \"{name}\"\nmode = \"overwrite\"\nreplace = \"table\"");
+        let first = self.jobs.write(&name, &(source.clone() + NIGHTLY_SOURCE), &afresh)?;
+        let plain = self.jobs.write(&format!("plain_{name}"), &source, FOLDER)?;
+        Ok(Comparison::new(
+            format!(
+                "the nightly job's first load of {} documents, {kind}",
+                indicatif::HumanCount(count)
+            ),
             self.on(Unit::Seconds, &first),
             vec![("a plain job", self.on(Unit::Seconds, &plain), Some(1.3))],
-        )])
+        ))
+    }
+
+    fn replica_set(&mut self) -> anyhow::Result<String> {
+        let uri = self.servers.replica()?;
+        output(self.built.worker().args(["initiate", &uri]))?;
+        Ok(uri)
     }
 
     pub fn later_night(&mut self) -> Comparisons {
-        let uri = self.servers.replica()?;
-        output(self.built.worker().args(["initiate", &uri]))?;
+        let uri = self.replica_set()?;
         Ok(vec![self.nights("replicated", &uri)?])
     }
 

@@ -41,7 +41,7 @@ struct IncrementalRun<'a> {
     job: &'a Incremental,
     window: Window,
     shelf: Handle<dyn Shelf>,
-    is_remote: bool,
+    may_sweep: bool,
     supervisor: &'a Handle<dyn Supervisor>,
 }
 
@@ -72,12 +72,13 @@ struct Outcome {
 }
 
 impl Incremental {
-    /// Finds the documents of `collection` that are not `loaded` yet. With `is_remote`, other processes read them.
+    /// Finds the documents of `collection` that are not `loaded` yet. With `may_sweep`, this image will read
+    /// them all.
     pub fn survey(
         &self,
         collection: &Arc<Collection>,
         loaded: Option<Loaded>,
-        is_remote: bool,
+        may_sweep: bool,
         supervisor: &Handle<dyn Supervisor>,
     ) -> Result<Surveyed, Error> {
         let Some(Loaded {
@@ -93,7 +94,7 @@ impl Incremental {
             job: self,
             window,
             shelf,
-            is_remote,
+            may_sweep,
             supervisor,
         };
         let found = runtime::finish(run.survey(collection), &go_on).map_err(|error| collection.name_in(error))?;
@@ -118,7 +119,7 @@ impl Incremental {
         };
         if let Some(sweep) = sweep {
             return Ok(Surveyed {
-                collection: collection.for_sweep(self.field.clone()),
+                collection: sweep.input(collection),
                 sweep: Some(sweep.clone()),
                 end: Some(mark),
                 confirmation: Some(Confirmation::new(survey, Expectation::Sweep(sweep))),
@@ -128,7 +129,8 @@ impl Incremental {
         let strays = unlike(&self.field, &survey.specimen);
         let (parts, expected) = survey
             .selection
-            .take_parts(&survey.index, &bounds.read_view, &strays)?
+            .take_parts(&survey.index, &bounds.read_view, &strays)
+            .map_err(|error| collection.name_in(error))?
             .into_iter()
             .unzip();
         bounds.parts = parts;
@@ -212,8 +214,9 @@ impl IncrementalRun<'_> {
         };
         let checkpoint = Checkpoint::of(&survey.index, &survey.read_view).await?;
         let is_first = needs_adoption && marks.is_empty() && survey.redone.is_open_ended();
-        let sweep = if is_first && !self.is_remote {
-            Sweep::plan(&mut survey, &top).await?
+        let sweep = if is_first && self.may_sweep {
+            let documents = collection.estimate().await?;
+            Sweep::plan(&survey, &top, documents.unwrap_or(u64::MAX))
         } else {
             None
         };

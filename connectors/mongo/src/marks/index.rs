@@ -146,18 +146,6 @@ impl Index {
         Bson::try_from(found.value()).map(Some).map_err(Error::failed)
     }
 
-    /// About `size` documents at random, whatever the job's filter. `None` if the server refuses.
-    pub async fn sample(&self, size: u64) -> Result<Option<Vec<Sighting>>, Error> {
-        let stages = [
-            doc! { "$sample": { "size": size as i64 } },
-            doc! { "$project": { "_id": 0, "v": format!("${}", self.field) } },
-        ];
-        let documents = self.collection.documents().await?;
-        let sampling = documents.aggregate(stages).with_type();
-        let sampling = async { sampling.await?.map_ok(Sighting).try_collect().await };
-        self.collection.try_ask(sampling).await
-    }
-
     /// The highest `_id` of all documents, whatever the job's filter.
     pub async fn last_id(&self) -> Result<Option<Bson>, Error> {
         let mut last = None;

@@ -146,18 +146,19 @@ impl Roster {
     pub fn extend(&mut self, top: Bson, capacity: i64) -> Page {
         match self.contents.ranges.last_mut() {
             Some((old_top, summary)) if summary.entries < capacity => *old_top = top,
-            _ => self.add_range(top),
+            _ => return self.add_range(top),
         }
         Page::Range(self.contents.ranges.len() - 1)
     }
 
     /// Adds an empty page for the values up to `top`.
-    pub fn add_range(&mut self, top: Bson) {
+    pub fn add_range(&mut self, top: Bson) -> Page {
         let summary = Summary {
             digest: Some(Digest::default()),
             ..Summary::default()
         };
         self.contents.ranges.push((top, summary));
+        Page::Range(self.contents.ranges.len() - 1)
     }
 
     pub fn len(&self) -> i64 {

@@ -72,7 +72,7 @@ impl Scale {
     /// What the server adds to a digest for `value`. Hashed indexes keep this hash, so no release of MongoDB changes it.
     ///
     /// A decimal has none here. Neither that nor a wrong hash can hide a document: the next run just reviews the page.
-    pub fn hash(self, value: RawBsonRef<'_>) -> Option<i64> {
+    pub fn hash(self, value: RawBsonRef<'_>) -> Option<i32> {
         let seed = 0_i32;
         let mut md5 = Md5::new();
         md5.update(seed.to_le_bytes());
@@ -83,7 +83,8 @@ impl Scale {
             RawBsonRef::Decimal128(_) => return None,
             whole => md5.update((self.point(whole)? as i64).to_le_bytes()),
         }
-        Some(i64::from_le_bytes(*md5.finalize().first_chunk()?) % HASH_MODULUS)
+        let hash = i64::from_le_bytes(*md5.finalize().first_chunk()?);
+        Some((hash % HASH_MODULUS) as i32)
     }
 }
 

@@ -1,8 +1,8 @@
 //! A first load that makes its roster from the documents that it reads.
 //!
 //! A survey has the server look each document up before the read does so again. But a table that has nothing yet wants
-//! nearly everything. So a *sweep* reads the whole collection as a plain job would. Each reader has a `sieve`, which drops
-//! the documents that are too young and enters the others in a `ledger`. At the end the ledgers become the roster.
+//! nearly everything. So a *sweep* reads the whole collection as a plain job would. Each reader has a `sieve`, which leaves
+//! young documents to a later run and enters the others in a `ledger`. At the end the ledgers are cut into the roster's pages.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
@@ -13,14 +13,19 @@ use unmoor_records::{Error, Supervisor};
 use unmoor_spi::Handle;
 
 use super::index::Digest;
-use super::ledger::{Ledger, cannot_keep};
+use super::ledger::{Ledger, Merge, cannot_keep};
 use super::roster::{Entry, Page};
 use super::scale::Scale;
 use super::survey::{Findings, Survey};
-use crate::feed::Kind;
+use crate::feed::{Collection, Kind};
 
-/// So many values are sampled for each page. The pages' sizes then differ by about a fifth.
-const SAMPLES_FOR_A_PAGE: u64 = 32;
+/// The points of the documents that belong to no range. They come after all others.
+pub(super) const STRAYS: i128 = i128::MAX - 1;
+pub(super) const AHEAD: i128 = i128::MAX;
+
+/// A plain cursor meets a document again that is deleted and inserted meanwhile. For so many documents, a reader keeps
+/// their ids in memory to notice that. More are read in the order of `_id`, which costs the server more.
+const MAX_SHORT_DOCUMENTS: u64 = 1_500_000;
 
 /// The sweeps of this image. Ledgers are too large for a tally, so the reader of a split finds its sweep here.
 static SWEEPS: Mutex<Vec<Weak<Sweep>>> = Mutex::new(Vec::new());
@@ -29,9 +34,11 @@ pub struct Sweep {
     id: ObjectId,
     pub(super) path: Vec<String>,
     pub(super) scale: Scale,
-    /// The points at which the pages end. The last is the new mark.
-    ends: Vec<i128>,
-    far_ahead: Option<i128>,
+    /// The new mark, and its point.
+    top: Bson,
+    pub(super) last: i128,
+    pub(super) far_ahead: Option<i128>,
+    pub(super) is_short: bool,
     /// For each share, the work of the last reader that has got to its end.
     results: Mutex<Vec<Option<Sifted>>>,
 }
@@ -51,38 +58,39 @@ pub(super) struct Sifted {
 }
 
 impl Sweep {
-    /// Plans a sweep up to `top`, and gives the empty roster its pages. `None` if the job needs a survey.
-    pub(super) async fn plan(survey: &mut Survey, top: &Bson) -> Result<Option<Arc<Self>>, Error> {
+    /// Plans a sweep up to `top`, for an empty roster and about so many `documents`. `None` if the job needs a survey.
+    pub(super) fn plan(survey: &Survey, top: &Bson, documents: u64) -> Option<Arc<Self>> {
         let path: Vec<_> = survey.index.field.split('.').map(str::to_owned).collect();
-        let (true, Some(scale)) = (can_sweep(survey, &path), Scale::ending_at(top)) else {
-            return Ok(None);
-        };
-        let point = |value: &Bson| scale.point(RawBson::try_from(value.clone()).ok()?.as_raw_bson_ref());
-        let Some(last) = point(top) else {
-            return Ok(None);
-        };
-        let Some(mut ends) = cuts(survey, scale).await? else {
-            return Ok(None);
-        };
-        ends.retain(|&end| end < last && scale.value_at(end).is_some());
-        for end in ends.iter().filter_map(|&end| scale.value_at(end)) {
-            survey.roster.add_range(end);
+        let is_short = documents <= MAX_SHORT_DOCUMENTS;
+        let may_resume = survey.index.collection.resume != Some(false);
+        if !(can_sweep(survey, &path) && (is_short || may_resume)) {
+            return None;
         }
-        ends.push(last);
-        survey.roster.add_range(top.clone());
-
+        let scale = Scale::ending_at(top)?;
+        let point = |value: &Bson| scale.point(RawBson::try_from(value.clone()).ok()?.as_raw_bson_ref());
         let sweep = Arc::new(Self {
             id: ObjectId::new(),
             path,
             scale,
-            ends,
+            top: top.clone(),
+            last: point(top)?,
             far_ahead: survey.far_ahead.as_ref().and_then(point),
+            is_short,
             results: Mutex::default(),
         });
         let mut sweeps = lock(&SWEEPS);
         sweeps.retain(|other| other.strong_count() > 0);
         sweeps.push(Arc::downgrade(&sweep));
-        Ok(Some(sweep))
+        Some(sweep)
+    }
+
+    /// The collection, as this sweep has to read it.
+    pub fn input(&self, collection: &Collection) -> Collection {
+        let mut collection = collection.for_sweep(self.path.join("."));
+        if !self.is_short {
+            collection.resume = Some(true);
+        }
+        collection
     }
 
     /// Gives one more reader a share. The roster is not complete until that share has been read to its end.
@@ -95,22 +103,13 @@ impl Sweep {
         }
     }
 
-    pub(super) fn of(share: Share) -> Result<Arc<Self>, Error> {
+    pub fn of(share: Share) -> Result<Arc<Self>, Error> {
         let sweeps = lock(&SWEEPS);
         let mut alive = sweeps.iter().filter_map(Weak::upgrade);
         alive.find(|sweep| sweep.id == share.sweep).ok_or_else(|| {
             let problem = "the split is of a job that has ended, or was planned by another loader without `is_remote`";
             Error::Invalid(problem.to_owned())
         })
-    }
-
-    /// The page for a value that lies at `point`, or `None` if its document is left to a later run.
-    pub(super) fn page(&self, point: i128) -> Option<Page> {
-        let at = self.ends.partition_point(|&end| end < point);
-        if at < self.ends.len() {
-            return Some(Page::Range(at));
-        }
-        self.far_ahead.is_some_and(|far| point > far).then_some(Page::Ahead)
     }
 
     pub(super) fn hand_in(&self, share: Share, sifted: Sifted) {
@@ -122,28 +121,84 @@ impl Sweep {
     /// Enters all that the readers have brought in the roster of `survey`.
     pub(super) fn fill(&self, survey: &mut Survey, supervisor: &Handle<dyn Supervisor>) -> Result<(), Error> {
         let results = std::mem::take(&mut *lock(&self.results));
-        let Some(results) = results.into_iter().collect::<Option<Vec<_>>>() else {
+        let Some(mut results) = results.into_iter().collect::<Option<Vec<_>>>() else {
             let problem = "not all rows were read, and the mark would move past the others: nothing is published";
             return Err(Error::failed(problem));
         };
-        let load = survey.roster.contents.loads;
-        for page in survey.roster.pages() {
+        let mut lines = Merge::of(results.iter_mut().map(|sifted| &mut sifted.ledger)).map_err(cannot_keep)?;
+        let mut has_ended = false;
+        while !has_ended {
             supervisor.go_on()?;
-            let mut entries = Vec::new();
-            let mut digest = Some(Digest::default());
-            for Sifted { ledger, .. } in &results {
-                let keys = ledger.keys(page).map_err(cannot_keep)?;
-                entries.extend(keys.into_iter().map(|key| Entry { key, load }));
-                digest = Digest::of_both(digest, ledger.digest(page));
-            }
-            survey.roster.add(page, entries)?;
-            survey.roster.summary_mut(page).digest = digest;
+            let mut draft = Draft::new(survey);
+            let end = self.take_range(&mut lines, &mut draft, survey.page_capacity())?;
+            has_ended = end.is_none();
+            let page = survey.roster.add_range(end.unwrap_or_else(|| self.top.clone()));
+            draft.enter(page, survey)?;
+        }
+        for (page, point) in [(Page::Strays, STRAYS), (Page::Ahead, AHEAD)] {
+            let mut draft = Draft::new(survey);
+            draft.take_all_at(point, &mut lines)?;
+            draft.enter(page, survey)?;
         }
         for sifted in results {
             survey.findings.merge(sifted.findings);
         }
         survey.findings.report(&survey.index.field, supervisor);
         survey.roster.save()
+    }
+
+    /// Takes the `lines` of the next page of ranges. Returns its highest value, or `None` if it is the last.
+    fn take_range(&self, lines: &mut Merge<'_>, draft: &mut Draft, capacity: i64) -> Result<Option<Bson>, Error> {
+        while let Some(point) = lines.next_point().filter(|&point| point <= self.last) {
+            draft.take_all_at(point, lines)?;
+            if draft.entries.len() as i64 >= capacity
+                && point < self.last
+                && let Some(end) = self.scale.value_at(point)
+            {
+                return Ok(Some(end));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// A page that is being filled.
+struct Draft {
+    load: u32,
+    entries: Vec<Entry>,
+    digest: Option<Digest>,
+}
+
+impl Draft {
+    fn new(survey: &Survey) -> Self {
+        Self {
+            load: survey.roster.contents.loads,
+            entries: Vec::new(),
+            digest: Some(Digest::default()),
+        }
+    }
+
+    /// Equal values stay together, since no condition could part them.
+    fn take_all_at(&mut self, point: i128, lines: &mut Merge<'_>) -> Result<(), Error> {
+        while lines.next_point() == Some(point)
+            && let Some(line) = lines.pop().map_err(cannot_keep)?
+        {
+            let own = line.hash.map(|hash| Digest {
+                count: 1,
+                sum: hash.into(),
+            });
+            self.digest = Digest::of_both(self.digest, own);
+            self.entries.push(Entry {
+                key: line.key,
+                load: self.load,
+            });
+        }
+        Ok(())
+    }
+
+    fn enter(self, page: Page, survey: &mut Survey) -> Result<(), Error> {
+        survey.roster.summary_mut(page).digest = self.digest;
+        survey.roster.add(page, self.entries)
     }
 }
 
@@ -155,29 +210,6 @@ fn can_sweep(survey: &Survey, path: &[String]) -> bool {
     // To the server, a number in a path is also a position in an array.
     let has_number = path.iter().any(|key| key.bytes().all(|byte| byte.is_ascii_digit()));
     is_whole && !has_number && survey.read_view.kind == Kind::Plain && survey.read_view.has_unique_ids()
-}
-
-/// Rising points that cut a sample of the values into pages. `None` if the server gives no sample.
-async fn cuts(survey: &Survey, scale: Scale) -> Result<Option<Vec<i128>>, Error> {
-    let Some(documents) = survey.index.collection.estimate().await? else {
-        return Ok(None);
-    };
-    let pages = documents.div_ceil(survey.page_capacity().unsigned_abs());
-    if pages <= 1 {
-        return Ok(Some(Vec::new()));
-    }
-    let Some(sample) = survey.index.sample(pages * SAMPLES_FOR_A_PAGE).await? else {
-        return Ok(None);
-    };
-    let mut points: Vec<_> = sample.iter().filter_map(|found| scale.point(found.value())).collect();
-    points.sort_unstable();
-    let mut cuts: Vec<_> = points
-        .into_iter()
-        .step_by(SAMPLES_FOR_A_PAGE as usize)
-        .skip(1)
-        .collect();
-    cuts.dedup();
-    Ok(Some(cuts))
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -159,8 +159,8 @@ impl Splits {
             (Some(_), Some(bounds), None, Input::Server(collection, _)) => {
                 *collection = collection.within(bounds).into()
             }
-            (Some(job), None, Some(_), Input::Server(collection, _)) => {
-                *collection = collection.for_sweep(job.field).into()
+            (Some(_), None, Some(share), Input::Server(collection, _)) => {
+                *collection = Sweep::of(share)?.input(collection).into()
             }
             // With neither, a job for what is new would read everything again.
             _ => return Err(Error::Invalid("the split was made for other options".to_owned())),

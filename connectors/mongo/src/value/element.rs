@@ -137,8 +137,9 @@ fn is_not_utf8(error: &bson::error::Error) -> bool {
     matches!(error.kind, ErrorKind::Utf8Encoding { .. })
 }
 
-/// `raw` as a tree, unless that would be another document: a tree keeps only one of two equal keys.
+/// `raw` as a tree, unless that would be another document: a tree keeps only one of two equal keys, and sorts
+/// a regular expression's options.
 pub fn faithful(raw: &RawDocument) -> Option<Document> {
     let tree = Document::try_from(raw).ok()?;
-    (tree.to_vec().ok()?.len() == raw.as_bytes().len()).then_some(tree)
+    (tree.to_vec().ok()? == raw.as_bytes()).then_some(tree)
 }

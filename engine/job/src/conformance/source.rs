@@ -58,10 +58,10 @@ pub fn check_source(source: Handle<dyn Source>, options: &str) -> Result<usize, 
         let (rows, _) = read_plan(
             &source,
             Request {
-                wanted: None,
                 loaded: first_load(),
                 splits,
                 is_remote: true,
+                ..Request::whole(None)
             },
         )?;
         require(
