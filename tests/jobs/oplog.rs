@@ -310,7 +310,7 @@ fn a_late_document_that_no_query_can_ask_for_is_not_passed_over() {
     };
     let unsorted = rawdoc! { "_id": { "r": pattern }, "at": "7" };
     insert_raw(&shop.set.uri, &shop.source, &unsorted, (b"im", b"mi"));
-    shop.workspace.fail(&shop.source, OUT, 1, &["an unusual spelling"]);
+    shop.workspace.fail(&shop.source, OUT, 1, &["options out of order"]);
 }
 
 #[test]

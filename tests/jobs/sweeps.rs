@@ -150,10 +150,26 @@ fn a_first_load_takes_and_leaves_the_documents_that_a_survey_does() {
 
 #[test]
 fn a_document_that_changes_during_a_first_load_is_loaded_once() {
+    change_documents_during_a_first_load(false, 0);
+}
+
+#[test]
+fn a_first_load_of_too_many_ids_to_remember_goes_by_their_order() {
+    // The new document has a lower `_id` than the cursor has reached.
+    change_documents_during_a_first_load(true, 1);
+}
+
+fn change_documents_during_a_first_load(is_size_unknown: bool, rows_next_night: u64) {
     const COUNT: i64 = 30_000;
     let (Some(mongod), workspace) = (or_skip(Server::mongod()), Workspace::new()) else {
         return;
     };
+    if is_size_unknown {
+        admin(
+            &mongod,
+            doc! { "configureFailPoint": "maxTimeAlwaysTimeOut", "mode": "alwaysOn" },
+        );
+    }
     let uri = mongod.uri();
     let document = |n: i64| doc! { "_id": n, "n": n, "at": n };
     let source = collection(&uri, (0..COUNT).map(document)) + BY_AT;
@@ -170,7 +186,7 @@ fn a_document_that_changes_during_a_first_load_is_loaded_once() {
         });
     });
     assert!(output.status.success(), "{output:?}");
-    assert_eq!(workspace.succeed(&source, OUT), 0);
+    assert_eq!(workspace.succeed(&source, OUT), rows_next_night);
     assert!(numbers(&workspace.path("out")).into_iter().eq(-1..COUNT));
 }
 
@@ -221,12 +237,8 @@ fn a_key_that_is_not_utf8_does_not_hide_the_field_behind_it() {
     };
     let old = doc! { "n": 0_i64, "in": { "at": seconds_ago(9000) } };
     let source = collection(&uri, [old]) + &BY_AT.replace("'at'", "'in.at'");
-    let young = rawdoc! { "_id": 1, "n": 1_i64, "in": { "caf~": 1, "at": seconds_ago(30) } };
+    let young = rawdoc! { "_id": 1, "n": 1_i64, "in": { "caf~": bson::RawBson::MinKey, "at": seconds_ago(30) } };
     insert_raw(&uri, &source, &young, (b"f~", b"f\xe9"));
     let nights = ["", "lag_seconds = 0"].map(|lag| workspace.succeed(&format!("{source}{lag}"), OUT));
     assert_eq!((nights, numbers(&workspace.path("out"))), ([1, 1], vec![0, 1]));
-
-    let rare = rawdoc! { "_id": 2, "n": 2_i64, "in": { "caf~": bson::RawBson::MinKey, "at": seconds_ago(30) } };
-    insert_raw(&uri, &source, &rare, (b"f~", b"f\xe9"));
-    workspace.fail(&source, "path = 'other'", 1, &["_id 2 has a key that is not UTF-8"]);
 }

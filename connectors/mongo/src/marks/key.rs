@@ -102,7 +102,8 @@ impl Sighting {
     pub fn check_id(&self) -> Result<(), Error> {
         match self.id() {
             RawBsonRef::Document(id) if faithful(id).is_none() => {
-                Err(self.refuse("an `_id` with a key twice, with text that is not UTF-8, or in an unusual spelling"))
+                Err(self.refuse(
+                "an `_id` with a key twice, text that is not UTF-8, or an array's keys or a regular expression's options out of order"))
             }
             _ => Ok(()),
         }
@@ -113,10 +114,6 @@ impl Sighting {
             "{self} has an array on the path of its `incremental_field`, and that has no order: \
              mend that document, or leave it out with a `filter` and run once with `--allow changed_source`"
         ))
-    }
-
-    pub fn refuse_key(&self) -> Error {
-        self.refuse("a key that is not UTF-8 on the way to its `incremental_field`")
     }
 
     pub fn refuse_id(&self) -> Error {

@@ -23,6 +23,7 @@ mod key;
 mod ledger;
 mod oplog;
 mod origin;
+mod path;
 mod position;
 mod review;
 mod roster;

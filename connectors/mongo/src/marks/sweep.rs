@@ -25,7 +25,7 @@ pub(super) const AHEAD: i128 = i128::MAX;
 
 /// A plain cursor meets a document again that is deleted and inserted meanwhile. For so many documents, a reader keeps
 /// their ids in memory to notice that. More are read in the order of `_id`, which costs the server more.
-const MAX_SHORT_DOCUMENTS: u64 = 1_500_000;
+const MAX_REMEMBERED_IDS: u64 = 1_500_000;
 
 /// The sweeps of this image. Ledgers are too large for a tally, so the reader of a split finds its sweep here.
 static SWEEPS: Mutex<Vec<Weak<Sweep>>> = Mutex::new(Vec::new());
@@ -38,7 +38,7 @@ pub struct Sweep {
     top: Bson,
     pub(super) last: i128,
     pub(super) far_ahead: Option<i128>,
-    pub(super) is_short: bool,
+    pub(super) remembers_ids: bool,
     /// For each share, the work of the last reader that has got to its end.
     results: Mutex<Vec<Option<Sifted>>>,
 }
@@ -61,9 +61,9 @@ impl Sweep {
     /// Plans a sweep up to `top`, for an empty roster and about so many `documents`. `None` if the job needs a survey.
     pub(super) fn plan(survey: &Survey, top: &Bson, documents: u64) -> Option<Arc<Self>> {
         let path: Vec<_> = survey.index.field.split('.').map(str::to_owned).collect();
-        let is_short = documents <= MAX_SHORT_DOCUMENTS;
+        let remembers_ids = documents <= MAX_REMEMBERED_IDS;
         let may_resume = survey.index.collection.resume != Some(false);
-        if !(can_sweep(survey, &path) && (is_short || may_resume)) {
+        if !(can_sweep(survey, &path) && (remembers_ids || may_resume)) {
             return None;
         }
         let scale = Scale::ending_at(top)?;
@@ -75,7 +75,7 @@ impl Sweep {
             top: top.clone(),
             last: point(top)?,
             far_ahead: survey.far_ahead.as_ref().and_then(point),
-            is_short,
+            remembers_ids,
             results: Mutex::default(),
         });
         let mut sweeps = lock(&SWEEPS);
@@ -87,7 +87,7 @@ impl Sweep {
     /// The collection, as this sweep has to read it.
     pub fn input(&self, collection: &Collection) -> Collection {
         let mut collection = collection.for_sweep(self.path.join("."));
-        if !self.is_short {
+        if !self.remembers_ids {
             collection.resume = Some(true);
         }
         collection

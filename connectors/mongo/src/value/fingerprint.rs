@@ -15,7 +15,10 @@ pub fn fingerprint(value: RawBsonRef<'_>) -> u64 {
             return XxHash64::oneshot(0, &holder);
         }
         RawBsonRef::Int32(number) => RawBsonRef::Int64(number.into()),
-        RawBsonRef::Double(number) if number as i64 as f64 == number => RawBsonRef::Int64(number as i64),
+        // 2^63 would be cut down to the highest long, which is another number.
+        RawBsonRef::Double(number) if number as i64 as f64 == number && number < i64::MAX as f64 => {
+            RawBsonRef::Int64(number as i64)
+        }
         other => other,
     };
     let mut holder = RawDocumentBuf::new();
@@ -42,5 +45,7 @@ mod tests {
             [XxHash64::oneshot(0, b"\x0f\0\0\0\x12\0\x07\0\0\0\0\0\0\0\0"); 3]
         );
         assert_ne!(sevens[0], fingerprint(RawBsonRef::Double(7.5)));
+        let [highest, above] = [RawBsonRef::Int64(i64::MAX), RawBsonRef::Double(i64::MAX as f64)].map(fingerprint);
+        assert_ne!(highest, above);
     }
 }
