@@ -64,7 +64,7 @@ impl Ledger {
         let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
         let file = self.file.insert(file);
         for lines in self.unfiled.chunks(4096) {
-            let bytes: Vec<_> = lines.iter().map(Line::to_bytes).collect();
+            let bytes: Vec<_> = lines.iter().map(|line| line.to_bytes()).collect();
             file.write_all(bytes.as_flattened())?;
         }
         self.unfiled.clear();
@@ -135,7 +135,7 @@ impl Run<'_> {
 }
 
 impl Line {
-    fn to_bytes(&self) -> [u8; LINE_BYTES] {
+    fn to_bytes(self) -> [u8; LINE_BYTES] {
         let mut bytes = [0; LINE_BYTES];
         bytes[..16].copy_from_slice(&self.point.to_le_bytes());
         bytes[16..32].copy_from_slice(&self.key.to_bytes());
@@ -170,7 +170,7 @@ mod tests {
         let line = |id: u64| Line {
             point: i128::from(id * 7919 % 100_003) - 50_000,
             key: Key { id, rank: !id },
-            hash: (id % 5 > 0).then_some(1000 - id as i32),
+            hash: (!id.is_multiple_of(5)).then_some(1000 - id as i32),
         };
         let mut ledgers: [Ledger; 3] = Default::default();
         for id in 0..count {
