@@ -19,17 +19,19 @@ pub struct Sieve {
     sweep: Arc<Sweep>,
     share: Share,
     sifted: Sifted,
-    /// The fingerprints of the ids so far, if the sweep remembers those.
-    seen: HashSet<u64>,
+    /// The fingerprints of the ids so far, if the cursor could meet one again.
+    seen: Option<HashSet<u64, ahash::RandomState>>,
 }
 
 impl Sieve {
     pub fn new(share: Share) -> Result<Self, Error> {
+        let sweep = Sweep::of(share)?;
+        let with_room = |ids| HashSet::with_capacity_and_hasher(ids as usize, Default::default());
         Ok(Self {
-            sweep: Sweep::of(share)?,
+            seen: sweep.ids_to_remember().map(with_room),
+            sweep,
             share,
             sifted: Sifted::default(),
-            seen: HashSet::new(),
         })
     }
 
@@ -63,7 +65,7 @@ impl Sieve {
             None => (STRAYS, 0, Some(Page::Strays)),
         };
         let key = Key::of(document, rank).ok_or_else(|| sighting().refuse_id())?;
-        if self.sweep.remembers_ids && !self.seen.insert(key.id) {
+        if self.seen.as_mut().is_some_and(|seen| !seen.insert(key.id)) {
             return Ok(false);
         }
         if let Some(page) = irregular_page {

@@ -38,7 +38,8 @@ pub struct Sweep {
     top: Bson,
     pub(super) last: i128,
     pub(super) far_ahead: Option<i128>,
-    pub(super) remembers_ids: bool,
+    /// About how many documents there are, if a reader can remember the ids of so many.
+    few_documents: Option<u64>,
     /// For each share, the work of the last reader that has got to its end.
     results: Mutex<Vec<Option<Sifted>>>,
 }
@@ -61,9 +62,9 @@ impl Sweep {
     /// Plans a sweep up to `top`, for an empty roster and about so many `documents`. `None` if the job needs a survey.
     pub(super) fn plan(survey: &Survey, top: &Bson, documents: u64) -> Option<Arc<Self>> {
         let path: Vec<_> = survey.index.field.split('.').map(str::to_owned).collect();
-        let remembers_ids = documents <= MAX_REMEMBERED_IDS;
+        let few_documents = (documents <= MAX_REMEMBERED_IDS).then_some(documents);
         let may_resume = survey.index.collection.resume != Some(false);
-        if !(can_sweep(survey, &path) && (remembers_ids || may_resume)) {
+        if !(can_sweep(survey, &path) && (few_documents.is_some() || may_resume)) {
             return None;
         }
         let scale = Scale::ending_at(top)?;
@@ -75,7 +76,7 @@ impl Sweep {
             top: top.clone(),
             last: point(top)?,
             far_ahead: survey.far_ahead.as_ref().and_then(point),
-            remembers_ids,
+            few_documents,
             results: Mutex::default(),
         });
         let mut sweeps = lock(&SWEEPS);
@@ -87,7 +88,7 @@ impl Sweep {
     /// The collection, as this sweep has to read it.
     pub fn input(&self, collection: &Collection) -> Collection {
         let mut collection = collection.for_sweep(self.path.join("."));
-        if !self.remembers_ids {
+        if self.few_documents.is_none() {
             collection.resume = Some(true);
         }
         collection
@@ -110,6 +111,12 @@ impl Sweep {
             let problem = "the split is of a job that has ended, or was planned by another loader without `is_remote`";
             Error::Invalid(problem.to_owned())
         })
+    }
+
+    /// About how many ids a reader has to remember. `None` if it reads in their order, as one of several does.
+    pub(super) fn ids_to_remember(&self) -> Option<u64> {
+        let is_undivided = lock(&self.results).len() == 1;
+        self.few_documents.filter(|_| is_undivided)
     }
 
     pub(super) fn hand_in(&self, share: Share, sifted: Sifted) {
