@@ -1,6 +1,6 @@
 //! Finds out a job's read view, and keeps its reads within it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bson::{Document, doc};
@@ -12,6 +12,7 @@ use unmoor_records::Error;
 
 use super::read_view::{Clock, Kind, ReadView};
 use super::server::{Collection, Failure};
+use crate::runtime::lock;
 
 /// How long a job waits for a majority to have the newest writes, before it starts without them.
 const MAJORITY_WAIT: Duration = Duration::from_secs(1);
@@ -210,10 +211,6 @@ impl Collection {
         }
         Ok(())
     }
-}
-
-fn lock(read_view: &Mutex<ReadView>) -> MutexGuard<'_, ReadView> {
-    read_view.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Selects `member`, or else whichever server the connection string prefers.

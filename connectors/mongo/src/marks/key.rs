@@ -102,8 +102,9 @@ impl Sighting {
     pub fn check_id(&self) -> Result<(), Error> {
         match self.id() {
             RawBsonRef::Document(id) if faithful(id).is_none() => {
-                Err(self.refuse(
-                "an `_id` with a key twice, text that is not UTF-8, or an array's keys or a regular expression's options out of order"))
+                let oddity = "an `_id` with a key twice, text that is not UTF-8, \
+                              or an array's keys or a regular expression's options out of order";
+                Err(self.refuse(oddity))
             }
             _ => Ok(()),
         }

@@ -20,6 +20,7 @@ const MERGE_BYTES: usize = 4 << 20;
 const MIN_LINES_IN_A_READ: usize = 64;
 
 const LINE_BYTES: usize = size_of::<i128>() + Key::BYTES + size_of::<i32>();
+const RUN_BYTES: u64 = (RUN_LINES * LINE_BYTES) as u64;
 
 /// No hash has this value, since they are remainders of a division by its negative.
 const NO_HASH: i32 = i32::MIN;
@@ -36,8 +37,8 @@ pub struct Line {
 pub struct Ledger {
     unfiled: Vec<Line>,
     file: Option<File>,
-    /// Where in the file each run lies.
-    runs: Vec<Range<u64>>,
+    /// How many runs the file has, one after another.
+    runs: u64,
 }
 
 /// The lines of several ledgers, by rising points.
@@ -68,8 +69,7 @@ impl Ledger {
             file.write_all(bytes.as_flattened())?;
         }
         self.unfiled.clear();
-        let start = self.runs.last().map_or(0, |run| run.end);
-        self.runs.push(start..start + (RUN_LINES * LINE_BYTES) as u64);
+        self.runs += 1;
         Ok(())
     }
 }
@@ -82,9 +82,9 @@ impl<'a> Merge<'a> {
             at_hand.sort_unstable_by_key(|line| Reverse(line.point));
             runs.push(Run { at_hand, rest: None });
             if let Some(file) = &ledger.file {
-                runs.extend(ledger.runs.iter().map(|range| Run {
+                runs.extend((0..ledger.runs).map(|run| Run {
                     at_hand: Vec::new(),
-                    rest: Some((file, range.clone())),
+                    rest: Some((file, run * RUN_BYTES..(run + 1) * RUN_BYTES)),
                 }));
             }
         }
@@ -122,7 +122,9 @@ impl<'a> Merge<'a> {
 
 impl Run<'_> {
     fn next_point(&mut self, bytes_in_a_read: u64) -> io::Result<Option<i128>> {
-        if let (true, Some((file, rest))) = (self.at_hand.is_empty(), &mut self.rest) {
+        if self.at_hand.is_empty()
+            && let Some((file, rest)) = &mut self.rest
+        {
             let length = bytes_in_a_read.min(rest.end - rest.start);
             let mut bytes = vec![0; length as usize];
             file.read_exact_at(&mut bytes, rest.start)?;

@@ -4,7 +4,7 @@
 //! nearly everything. So a *sweep* reads the whole collection as a plain job would. Each reader has a `sieve`, which leaves
 //! young documents to a later run and enters the others in a `ledger`. At the end the ledgers are cut into the roster's pages.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use bson::oid::ObjectId;
 use bson::{Bson, RawBson};
@@ -18,6 +18,7 @@ use super::roster::{Entry, Page};
 use super::scale::Scale;
 use super::survey::{Findings, Survey};
 use crate::feed::{Collection, Kind};
+use crate::runtime::lock;
 
 /// The points of the documents that belong to no range. They come after all others.
 pub(super) const STRAYS: i128 = i128::MAX - 1;
@@ -64,7 +65,8 @@ impl Sweep {
         let path: Vec<_> = survey.index.field.split('.').map(str::to_owned).collect();
         let few_documents = (documents <= MAX_REMEMBERED_IDS).then_some(documents);
         let may_resume = survey.index.collection.resume != Some(false);
-        if !(can_sweep(survey, &path) && (few_documents.is_some() || may_resume)) {
+        let can_avoid_repeats = few_documents.is_some() || may_resume;
+        if !can_sweep(survey, &path) || !can_avoid_repeats {
             return None;
         }
         let scale = Scale::ending_at(top)?;
@@ -116,7 +118,7 @@ impl Sweep {
     /// About how many ids a reader has to remember. `None` if it reads in their order, as one of several does.
     pub(super) fn ids_to_remember(&self) -> Option<u64> {
         let is_undivided = lock(&self.results).len() == 1;
-        self.few_documents.filter(|_| is_undivided)
+        if is_undivided { self.few_documents } else { None }
     }
 
     pub(super) fn hand_in(&self, share: Share, sifted: Sifted) {
@@ -217,8 +219,4 @@ fn can_sweep(survey: &Survey, path: &[String]) -> bool {
     // To the server, a number in a path is also a position in an array.
     let has_number = path.iter().any(|key| key.bytes().all(|byte| byte.is_ascii_digit()));
     is_whole && !has_number && survey.read_view.kind == Kind::Plain && survey.read_view.has_unique_ids()
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
