@@ -131,7 +131,6 @@ impl Run {
             live: VecDeque::new(),
             gone: VecDeque::new(),
             has_lasting_code: false,
-
             is_over: false,
         })
     }
@@ -162,6 +161,12 @@ impl Run {
             if is_sampled {
                 self.sample(cycle)?;
             }
+            // A sample unmaps the images that were reset, and in a short run every cycle follows one.
+            if is_sampled && self.check.reset && cycle < self.check.cycles {
+                self.doing("running a job for the next one to follow")?;
+                // A job that cannot be loaded is left for the next cycle to tell of.
+                _ = self.run_unjudged(&self.worker);
+            }
         }
 
         self.doing("ending the threads that exercised it")?;
@@ -178,12 +183,16 @@ impl Run {
     fn find_causes(self) -> io::Result<()> {
         let cycle = || {
             self.doing("tracing")?;
-            let lease = self.acquire(0).map_err(io::Error::other)?;
-            _ = caller(self.work)?.exercise(&lease)?;
-            self.engine.release(lease);
-            Ok(())
+            self.run_unjudged(&caller(self.work)?)
         };
         self.tell(Event::Causes(causes::find(cycle)?))
+    }
+
+    fn run_unjudged(&self, caller: &Caller) -> io::Result<()> {
+        let lease = self.acquire(0).map_err(io::Error::other)?;
+        _ = caller.exercise(&lease)?;
+        self.engine.release(lease);
+        Ok(())
     }
 
     fn acquire(&self, cycle: u64) -> Result<Lease, Error> {
