@@ -6,7 +6,7 @@ use std::{fs, thread};
 
 use unmoor_engine::{Footprint, PlainLibrary};
 use unmoor_fixtures::host;
-use unmoor_tests::build::native;
+use unmoor_tests::build::{native, unmoor};
 use unmoor_tests::process::scratch;
 use unmoor_tests::{assert_contains, isolated};
 
@@ -86,16 +86,16 @@ isolated! {
         lasting_thread.join().unwrap();
     }
 
-    fn a_thread_local_that_another_thread_has_changed_is_fresh_when_it_is_found_by_name() {
+    fn a_thread_local_is_fresh_when_the_linker_shows_it_before_its_first_use() {
         let engine = resetting();
         let library = PlainLibrary::new(build(&[]));
-        for _ in 0..3 {
+        for function in [["fresh_use_by_name"; 3], ["fresh_use_by_list"; 3]].concat() {
             let lease = engine.acquire("job", [&library]).unwrap();
-            assert_eq!(call(&lease, "fresh_use_by_name"), 0);
+            assert_eq!(call(&lease, function), 0, "{function}");
             // The releasing thread wipes its own.
             thread::scope(|scope| _ = scope.spawn(|| engine.release(lease)));
         }
-        assert_eq!(engine.counters().resets, 3);
+        assert_eq!(engine.counters().resets, 6);
     }
 
     fn jobs_that_overlap_have_an_image_each() {
@@ -127,10 +127,13 @@ isolated! {
         let engine = resetting();
         for (flag, function, why) in [
             ("-O1", "fresh_protect", "changed the mapping"),
+            ("-O1", "fresh_move", "changed the mapping"),
             ("-DRAW", "fresh_protect_unseen", "changed the mapping"),
             ("-DLARGE", "fresh_use", "8 MiB"),
             ("-mtls-dialect=gnu2", "fresh_use", "descriptors"),
             ("-Wl,--undefined=dlopen", "fresh_use", "may open other libraries"),
+            ("-DCHOOSING=block = (int *)calloc(1, 4)", "fresh_use_chosen", "the linker has called"),
+            ("-DCHOOSING=signal(SIGUSR1, [](int) {})", "fresh_use_chosen", "the linker has called"),
         ] {
             let library = build(&[flag]);
             for _ in 0..2 {
@@ -140,6 +143,7 @@ isolated! {
         }
         // A raw system call that could be any is no obstacle by itself.
         assert_eq!(job(&engine, &build(&["-DRAW"]), "fresh_use"), None);
+        assert_eq!(job(&engine, &build(&["-DCHOOSING="]), "fresh_use_chosen"), None);
     }
 
     fn reset_images_count_against_the_limit_follow_upgrades_and_go_at_shutdown() {
@@ -180,11 +184,28 @@ isolated! {
     }
 
     fn a_forked_child_does_not_take_its_parents_image() {
-        let library = build(&[]);
+        let library = PlainLibrary::new(build(&["-DCHOOSING="]));
         let engine = resetting();
-        assert_eq!(job(&engine, &library, "fresh_use"), None);
-        assert!(host::in_child(|| job(&engine, &library, "fresh_use").is_none() && mapped_files() == FILES));
-        assert_eq!(job(&engine, &library, "fresh_use"), None);
+        let linked_at = || {
+            let lease = engine.acquire("job", [&library]).unwrap();
+            let moment = call(&lease, "fresh_linked_at");
+            engine.release(lease);
+            moment
+        };
+        let first = linked_at();
+        assert!(host::in_child(|| linked_at() != first && mapped_files() == FILES));
+        assert_eq!(linked_at(), first);
+    }
+
+    fn even_a_short_check_runs_its_cycles_on_images_that_were_reset() {
+        let mut check = unmoor();
+        check.arg("check").arg(build(&["-DCHOOSING="]));
+        check.args(["--call=fresh_tell_link", "--reset", "--cycles=12", "--overlap=1"]);
+        let output = check.output().unwrap();
+        let told = String::from_utf8_lossy(&output.stderr);
+        let links = Vec::from_iter(told.lines().filter(|line| line.starts_with("linked at")));
+        let reuses = links.array_windows().filter(|[last, next]| last == next).count();
+        assert_eq!((output.status.code(), reuses), (Some(0), 11), "{output:?}");
     }
 }
 

@@ -265,7 +265,7 @@ impl Members {
         // SAFETY: the caller's promise, and a file that has a stamp has thread-locals.
         unsafe {
             for (file, map) in self.link_maps() {
-                if file.facts.exports_thread_locals && file.facts.stamp_at.is_some() {
+                if file.facts.stamp_at.is_some() {
                     Renewing::address_of(&[map.tls_module(), 0]);
                 }
             }

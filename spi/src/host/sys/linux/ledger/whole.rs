@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::constructors::Constructors;
@@ -48,6 +48,8 @@ pub(crate) struct Ledger {
     pub thunks: Table,
     /// The linker's, from before its constructors run.
     pub handle: OnceLock<usize>,
+    /// Whether a wrapper was called before then. The linker runs a file's functions that choose between versions of a symbol.
+    pub was_called_early: AtomicBool,
     pub heap: Heap,
     pub identity: Identity,
     pub threads: threads::Threads,
@@ -103,6 +105,7 @@ impl Ledger {
             gate,
             thunks,
             handle: OnceLock::new(),
+            was_called_early: false.into(),
             heap: Heap::new(spare),
             identity: Identity::default(),
             threads: threads::Threads::default(),
@@ -126,6 +129,13 @@ impl Ledger {
 
     pub fn connector(&self) -> &str {
         &self.manifest.name
+    }
+
+    #[inline]
+    pub fn note_call(&self) {
+        if self.handle.get().is_none() {
+            self.was_called_early.store(true, Ordering::Relaxed);
+        }
     }
 
     /// From now on, code that the ledger does not see calls the image or is called by it, through no interface.

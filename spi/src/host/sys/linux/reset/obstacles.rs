@@ -1,5 +1,7 @@
 //! What keeps an image from being reset, however it is used. It is then unloaded, which is always right.
 
+use std::sync::atomic::Ordering;
+
 use crate::host::sys::linux::arch;
 use crate::host::sys::linux::family::Source;
 use crate::host::sys::linux::ledger::Ledger;
@@ -33,9 +35,9 @@ pub(super) fn before_use(ledger: &Ledger, files: &[(&Source, &LinkMap)]) -> Resu
         };
         return Err(format!("{} {what}", file.path().display()));
     }
-    // The data may refer to that, and it will be swept.
-    if ledger.usage() != Default::default() || ledger.identity.has_asked() || ledger.members.generations().count() > 1 {
-        return Err("a function that the linker has called has taken something from the process".to_owned());
+    // The linker would not call it again. Nor can the ledger tell yet which calls are the image's, so any call counts.
+    if ledger.was_called_early.load(Ordering::Relaxed) || ledger.thunks.used().next().is_some() {
+        return Err("a function that the linker has called may have taken something from the process".to_owned());
     }
     Ok(())
 }

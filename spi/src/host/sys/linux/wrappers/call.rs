@@ -46,21 +46,25 @@ impl Call {
     #[inline]
     pub fn note<T>(self, work: impl FnOnce(&Ledger) -> T) -> Option<T> {
         in_ledger(|| {
-            self.binding()
-                .ledger_slot
+            self.binding().ledger_slot.with(|ledger| {
                 // SAFETY: the ledger slot has a `Ledger` or null, and keeps it alive meanwhile.
-                .with(|ledger| unsafe { ledger.cast::<Ledger>().as_ref() }.map(work))
+                let ledger = unsafe { ledger.cast::<Ledger>().as_ref() }?;
+                ledger.note_call();
+                Some(work(ledger))
+            })
         })
     }
 
     /// The ledger, for work that blocks or runs the image's code.
     pub fn ledger(self) -> Option<Arc<Ledger>> {
         // SAFETY: the ledger slot has the pointer of an `Arc`, and keeps that alive meanwhile.
-        self.binding().ledger_slot.with(|ledger| unsafe {
+        let ledger = self.binding().ledger_slot.with(|ledger| unsafe {
             let ledger = std::ptr::NonNull::new(ledger.cast_mut())?.cast::<Ledger>().as_ptr();
             Arc::increment_strong_count(ledger);
             Some(Arc::from_raw(ledger))
-        })
+        })?;
+        ledger.note_call();
+        Some(ledger)
     }
 
     /// As [`Self::note`], for something that the call made. If it returns to another library, which

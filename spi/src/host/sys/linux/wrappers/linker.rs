@@ -25,6 +25,7 @@ pub(super) fn functions() -> Functions {
         "dlsym dlvsym" => look_up,
         "dladdr dladdr1" => describe,
         "dlinfo" => inform,
+        "dl_iterate_phdr" => list,
     }
 }
 
@@ -241,6 +242,9 @@ unsafe extern "C-unwind" fn inform(call: Call, handle: Word, request: Word, answ
     };
     // SAFETY: these are the image's arguments, and that request comes with room for a path.
     unsafe {
+        if int(request) == libc::RTLD_DI_TLS_DATA {
+            call.note(|ledger| ledger.members.renew_thread_locals());
+        }
         let result = int(call.forward([handle, request, answer]));
         if int(request) == libc::RTLD_DI_ORIGIN
             && let Some(folder) = call.note(folder).flatten()
@@ -248,5 +252,14 @@ unsafe extern "C-unwind" fn inform(call: Call, handle: Word, request: Word, answ
             libc::strcpy(pointer(answer), folder.as_ptr());
         }
         result
+    }
+}
+
+/// The list of files also shows this thread's thread-locals.
+unsafe extern "C-unwind" fn list(call: Call, visit: Word, state: Word) -> c_int {
+    // SAFETY: the image is calling, and these are its arguments.
+    unsafe {
+        call.note(|ledger| ledger.members.renew_thread_locals());
+        int(call.forward([visit, state]))
     }
 }

@@ -92,18 +92,38 @@ pub(super) fn unmap(call: Call, [address, length, ..]: [Word; 6], make: impl Fn(
 pub(super) fn remap(call: Call, [old, old_length, length, flags, new, _]: [Word; 6], make: impl Fn() -> Word) -> Word {
     let from = pages(old, old_length);
     let is_fixed = int(flags) & libc::MREMAP_FIXED != 0;
+    let keeps_old = int(flags) & libc::MREMAP_DONTUNMAP != 0;
     recording(call, make, |held, make, _| {
         // With no length it duplicates a shared mapping, and the duplicate is the caller's.
         let is_own = from.is_empty() || held.own.overlaps(from.clone());
         if is_fixed && is_own && new.is_multiple_of(page_size()) {
             held.claim(pages(new, length));
         }
+        held.make_room();
         let result = make();
-        if result != FAILED && is_own {
-            if int(flags) & libc::MREMAP_DONTUNMAP == 0 {
+        if result == FAILED {
+            return result;
+        }
+        let to = pages(result, length);
+        if is_own {
+            if !keeps_old {
                 held.own.remove(from);
             }
-            held.own.insert(if is_fixed { 0..0 } else { pages(result, length) });
+            held.own.insert(if is_fixed { 0..0 } else { to });
+            return result;
+        }
+        if keeps_old {
+            held.note_altered(from);
+        } else {
+            let hole = if result == old {
+                to.end.min(from.end)
+            } else {
+                from.start
+            };
+            held.note_unmapped(hole..from.end, true);
+        }
+        if is_fixed {
+            held.note_altered(to);
         }
         result
     })
