@@ -99,6 +99,8 @@ fn a_first_load_takes_and_leaves_the_documents_that_a_survey_does() {
             bson!(["7"]),
             bson!([[&usual]]),
             bson!({ "at": &usual }),
+            // It has no order, but is not yet due.
+            bson!([seconds_ago(-3600)]),
         ];
         let values = [&usual; 20].into_iter().chain(odd).chain(&strays);
         let holders = values.map(|value| bson!({ "at": value }));
@@ -144,6 +146,29 @@ fn a_first_load_takes_and_leaves_the_documents_that_a_survey_does() {
                 &words,
             );
             with_collection(&uri, &source, async |orders| orders.delete_one(doc! { "n": 99 }).await);
+        }
+    }
+}
+
+#[test]
+fn a_first_load_with_no_date_that_is_old_enough_still_loads_what_is_due() {
+    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
+        return;
+    };
+    for (first, count) in [
+        (at(0, seconds_ago(-1_000_000)), "future_documents"),
+        (at(0, Bson::Null), "stray_documents"),
+    ] {
+        for filter in ["", SURVEY] {
+            let source = collection(&uri, [first.clone(), at(1, seconds_ago(5))]) + BY_AT + filter;
+            let out = unique("out");
+            let night = |more: &str| {
+                let result = workspace.result(&format!("{source}{more}"), &format!("path = '{out}'"));
+                json!([result["rows"], result["counts"][count]])
+            };
+            assert_eq!([night(""), night("")], [json!([1, 1]), json!([0, null])], "{count}");
+            assert_eq!(night("lag_seconds = 0"), json!([1, null]));
+            assert_eq!(numbers(&workspace.path(&out)), [0, 1]);
         }
     }
 }

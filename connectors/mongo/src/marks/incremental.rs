@@ -14,7 +14,7 @@ use super::oplog::Checkpoint;
 use super::origin::{SourceIdentity, checksum};
 use super::position::{Position, describe};
 use super::review::Redone;
-use super::roster::{Contents, Roster, damage, unlike};
+use super::roster::{Contents, Page, Roster, damage, unlike};
 use super::selection::Selection;
 use super::survey::Survey;
 use super::sweep::Sweep;
@@ -457,7 +457,7 @@ impl IncrementalRun<'_> {
     }
 }
 
-/// The highest value above the roster's top, and up to `last`.
+/// Where the load ends: at the highest value above the roster's top, and up to `last`.
 async fn new_top(survey: &Survey, last: Option<Bson>) -> Result<Option<Bson>, Error> {
     let field = &survey.index.field;
     let within = |side: &str, value: &Bson| {
@@ -471,7 +471,15 @@ async fn new_top(survey: &Survey, last: Option<Bson>) -> Result<Option<Bson>, Er
         // The specimen itself is there.
         (None, None) => within("$gte", &survey.specimen),
     };
-    survey.index.nth(condition, -1, 0).await
+    let highest = survey.index.nth(condition, -1, 0).await?;
+    if highest.is_some() || survey.roster.top().is_some() {
+        return Ok(highest);
+    }
+    // A first load needs a mark, even if all that is due lies out of the order.
+    let irregular = [Page::Strays, Page::Ahead].map(|page| survey.condition(page));
+    let irregular = doc! { "$or": Vec::from_iter(irregular.into_iter().flatten()) };
+    let has_irregular = survey.index.has_any(irregular).await?;
+    Ok(if has_irregular { last } else { None })
 }
 
 fn second(millis: i64) -> u32 {

@@ -46,22 +46,27 @@ impl Sieve {
     }
 
     fn admit(&mut self, document: &RawDocument) -> Result<bool, Error> {
-        let Sweep {
-            scale, last, far_ahead, ..
-        } = *self.sweep;
+        let scale = self.sweep.scale;
         // Only for messages, which go by the `_id`.
         let sighting = || Sighting(document.to_owned());
         let value = match Element::document(document.as_bytes()).follow(&self.sweep.path) {
-            Some((array, rest)) if array.kind == ElementType::Array && self.has_comparable(array, rest) => {
-                return Err(sighting().refuse_array());
+            Some((array, rest)) if array.kind == ElementType::Array => {
+                let points = self.points_in(array, rest);
+                if points.iter().any(|&point| self.is_due(point)) {
+                    return Err(sighting().refuse_array());
+                }
+                if !points.is_empty() {
+                    return Ok(false);
+                }
+                RawBsonRef::Null
             }
             Some((element, [])) => element.scalar().unwrap_or(RawBsonRef::Null),
             _ => RawBsonRef::Null,
         };
         let (point, rank, irregular_page) = match scale.point(value) {
-            Some(point) if point <= last => (point, rank(value), None),
-            Some(point) if far_ahead.is_some_and(|far| point > far) => (AHEAD, rank(value), Some(Page::Ahead)),
-            Some(_) => return Ok(false),
+            Some(point) if !self.is_due(point) => return Ok(false),
+            Some(point) if point <= self.sweep.last => (point, rank(value), None),
+            Some(_) => (AHEAD, rank(value), Some(Page::Ahead)),
             None => (STRAYS, 0, Some(Page::Strays)),
         };
         let key = Key::of(document, rank).ok_or_else(|| sighting().refuse_id())?;
@@ -77,17 +82,23 @@ impl Sieve {
         Ok(true)
     }
 
-    /// Whether a condition on the field would find a value of the mark's type, at `path` in any item of `array`.
-    fn has_comparable(&self, array: Element<'_>, path: &[String]) -> bool {
-        array.children().any(|(_, item)| match item.follow(path) {
-            // The server does not look into an array that lies right within another.
-            _ if item.kind == ElementType::Array => false,
-            Some((inner, rest)) if inner.kind == ElementType::Array => self.has_comparable(inner, rest),
-            Some((element, [])) => element
-                .scalar()
-                .and_then(|value| self.sweep.scale.point(value))
-                .is_some(),
-            _ => false,
-        })
+    /// Whether a value at `point` is old enough, or else too far ahead to be waited for.
+    fn is_due(&self, point: i128) -> bool {
+        point <= self.sweep.last || self.sweep.far_ahead.is_some_and(|far| point > far)
+    }
+
+    /// The values of the mark's type that a condition on the field would find, at `path` in the items of `array`.
+    fn points_in(&self, array: Element<'_>, path: &[String]) -> Vec<i128> {
+        let mut points = Vec::new();
+        for (_, item) in array.children() {
+            match item.follow(path) {
+                // The server does not look into an array that lies right within another.
+                _ if item.kind == ElementType::Array => {}
+                Some((inner, rest)) if inner.kind == ElementType::Array => points.extend(self.points_in(inner, rest)),
+                Some((element, [])) => points.extend(element.scalar().and_then(|value| self.sweep.scale.point(value))),
+                _ => {}
+            }
+        }
+        points
     }
 }

@@ -1,11 +1,12 @@
 //! A hash of a value. Tables keep these, so every later release must give the same.
 
-use bson::{RawBsonRef, RawDocumentBuf, cstr};
+use bson::{Decimal128, RawBsonRef, RawDocumentBuf, cstr};
 use twox_hash::XxHash64;
 
+use super::Decimal;
 use crate::shortcuts;
 
-/// Hashes a value. A whole number has one hash as an int, a long or a double, as MongoDB takes those for equal.
+/// Hashes a value. A whole number has one hash whatever its type, as MongoDB takes those for equal.
 pub fn fingerprint(value: RawBsonRef<'_>) -> u64 {
     let value = match value {
         // The document below, without its allocation: a length, a type, an empty key, the id and a NUL.
@@ -19,11 +20,16 @@ pub fn fingerprint(value: RawBsonRef<'_>) -> u64 {
         RawBsonRef::Double(number) if number as i64 as f64 == number && number < i64::MAX as f64 => {
             RawBsonRef::Int64(number as i64)
         }
+        RawBsonRef::Decimal128(number) => whole(number).map_or(value, RawBsonRef::Int64),
         other => other,
     };
     let mut holder = RawDocumentBuf::new();
     holder.append(cstr!(""), value);
     XxHash64::oneshot(0, holder.as_bytes())
+}
+
+fn whole(number: Decimal128) -> Option<i64> {
+    Decimal::parse(&number.to_string())?.unscaled(0)?.try_into().ok()
 }
 
 #[cfg(test)]
@@ -45,6 +51,9 @@ mod tests {
             [XxHash64::oneshot(0, b"\x0f\0\0\0\x12\0\x07\0\0\0\0\0\0\0\0"); 3]
         );
         assert_ne!(sevens[0], fingerprint(RawBsonRef::Double(7.5)));
+        let decimal = |text: &str| fingerprint(RawBsonRef::Decimal128(text.parse().unwrap()));
+        assert_eq!(["7", "7.00", "0.7E+1"].map(decimal), sevens);
+        assert_ne!(sevens[0], decimal("7.5"));
         let [highest, above] = [RawBsonRef::Int64(i64::MAX), RawBsonRef::Double(i64::MAX as f64)].map(fingerprint);
         assert_ne!(highest, above);
     }

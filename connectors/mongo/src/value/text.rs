@@ -136,7 +136,8 @@ pub fn describe(value: Value<'_>) -> String {
     let mut text = Vec::new();
     match value {
         Value::Garbled(bytes) => text.extend(bytes),
-        _ => _ = write(value, &mut text),
+        // It stops at what has no spelling.
+        _ => write(value, &mut text).unwrap_or_else(|_| text.extend(b"...")),
     }
     let text = String::from_utf8_lossy(&text);
     let short = if text.chars().nth(60).is_some() {
