@@ -39,7 +39,7 @@ fn past_the_budget_nothing_is_published_however_the_job_is_divided() {
         assert_failed(
             job(policy, limit, threads).output().unwrap(),
             1,
-            &["13 of ", shown, "nothing is published"],
+            &[" 13 ", shown, "nothing is published"],
         );
         assert_eq!(numbers(&workspace.path("out")), [-1]);
     }
@@ -70,7 +70,7 @@ fn the_record_has_each_id_field_and_reason_also_of_a_job_that_fails() {
         &source("on_bad_value = 'skip'\nmax_bad_documents = 0"),
         OVERWRITE,
         1,
-        &["1 of the first 2"],
+        &["at least 1 "],
     );
 
     let lines = results(&fs::read_to_string(workspace.path("bad/values.jsonl")).unwrap());

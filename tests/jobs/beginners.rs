@@ -94,6 +94,9 @@ fn a_connection_string_gives_a_file_for_its_database_and_its_password_is_never_s
         1,
         &[&format!("the database `{name}`"), "?authSource=admin"],
     );
+    // A gap in the advice would show this password.
+    let guessed = format!("uri = '{}'\ncollection = 'a'", uri.replace("hunter2", "looked"));
+    workspace.fail(&guessed, "path = 'out'", 1, &["the user was looked for"]);
     seen += &fs::read_to_string(workspace.path("job.toml")).unwrap();
     assert!(!seen.contains("hunter2"), "{seen}");
 }

@@ -141,19 +141,20 @@ impl Login {
 
     /// The driver's error, without the password even if the driver or a server has quoted it.
     pub fn explain(&self, error: &DriverError) -> String {
-        let message = match &*error.kind {
-            ErrorKind::ServerSelection { message, .. } => format!("no server could be reached: {message}"),
-            kind @ ErrorKind::Authentication { .. } => format!("{kind}{}", self.advice_on_logins()),
+        let quoted = match &*error.kind {
+            ErrorKind::ServerSelection { message, .. } => message.clone(),
             kind => kind.to_string(),
         };
-        match self
-            .uri
-            .credential
-            .as_ref()
-            .and_then(|credential| credential.password.as_deref())
-        {
-            Some(password) if !password.is_empty() => message.replace(password, "***"),
-            _ => message,
+        let credential = self.uri.credential.as_ref();
+        let quoted = match credential.and_then(|credential| credential.password.as_deref()) {
+            Some(password) if !password.is_empty() => quoted.replace(password, "***"),
+            _ => quoted,
+        };
+        // A gap in our own words would give the password away.
+        match &*error.kind {
+            ErrorKind::ServerSelection { .. } => format!("no server could be reached: {quoted}"),
+            ErrorKind::Authentication { .. } => quoted + &self.advice_on_logins(),
+            _ => quoted,
         }
     }
 }

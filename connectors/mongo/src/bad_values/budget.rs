@@ -99,9 +99,14 @@ impl Spending {
             }
             Some(_) => return Ok(()),
         };
-        let read = if is_no_more { "" } else { "the first " };
+        // Other splits may have read any number.
+        let count = if is_no_more {
+            format!("{bad} of {documents}")
+        } else {
+            format!("at least {bad}")
+        };
         Err(Error::failed(format!(
-            "{bad} of {read}{documents} documents have bad values, and `max_bad_documents` is {limit}, so nothing is published. {} \
+            "{count} documents have bad values, and `max_bad_documents` is {limit}, so nothing is published. {} \
              Mend those documents or their column's type, or raise the limit, up to `max_bad_documents = \"100%\"`",
             self.details()
         )))
@@ -129,7 +134,7 @@ impl Spending {
         let record = self
             .record
             .as_ref()
-            .map(|path| format!(" All are listed in {path}."))
+            .map(|path| format!(" Those that were read are listed in {path}."))
             .unwrap_or_default();
         format!(
             "The first is in {}.{record}",

@@ -8,6 +8,8 @@ use crate::json::{Cause, Dialect, Parser, Problem, quick};
 /// The longest text of one document. Text is longer than BSON: canonical numbers are up to five times so.
 const MAX_TEXT_BYTES: usize = 128 << 20;
 
+const MAX_COMMENT_BYTES: usize = 64 << 10;
+
 pub struct Export<R> {
     input: R,
     has_ended: bool,
@@ -97,20 +99,24 @@ impl<R: Read> Export<R> {
 
     /// Skips a comment, and returns whether there was one. Graphical clients number their documents so: `/* 1 */`.
     fn skip_comment(&mut self) -> Result<bool, String> {
-        const MAX_BYTES: usize = 64 << 10;
-        while self.text.len() - self.at < MAX_BYTES && !self.has_ended {
+        while self.text.len() - self.at <= MAX_COMMENT_BYTES && !self.has_ended {
             self.read_more()?;
         }
-        let text = &self.text[self.at..];
+        let rest = &self.text[self.at..];
+        let text = &rest[..rest.len().min(MAX_COMMENT_BYTES)];
+        let is_the_end = text.len() == rest.len();
         let length = match text {
-            [b'/', b'*', rest @ ..] => rest.windows(2).position(|pair| pair == b"*/").map(|end| end + 4),
-            [b'/', b'/', ..] | [b'#', ..] => text
-                .iter()
-                .position(|&byte| byte == b'\n')
-                .or(self.has_ended.then_some(text.len())),
-            _ => None,
+            [b'/', b'*', inside @ ..] => inside.windows(2).position(|pair| pair == b"*/").map(|end| end + 4),
+            [b'/', b'/', ..] | [b'#', ..] => memchr::memchr(b'\n', text).or(is_the_end.then_some(text.len())),
+            _ => return Ok(false),
         };
-        let Some(length) = length else { return Ok(false) };
+        let length = match length {
+            Some(length) => length,
+            None if is_the_end => {
+                return Err("the file is truncated: the comment that starts here never ends".to_owned());
+            }
+            None => return Err("a comment is longer than 64 KiB, which is the limit".to_owned()),
+        };
         self.pass(length);
         Ok(true)
     }
@@ -244,7 +250,13 @@ mod tests {
             ("{}\n{\"a\": 1\n{\"a\": 2}\n", 2, "not valid JSON"),
             ("{}\n{\"a\": \"x\n{\"a\": 2}\n", 2, "not valid JSON"),
             ("{}\na,b\n", 2, "found `a`"),
-            ("/* 1\n*/{}// 2\n# 3\n/* {}", 4, "found `/`"),
+            ("/* 1\n*/{}// 2\n# 3\n/* {}", 4, "comment that starts here never ends"),
+            ("{}\n/{}", 2, "found `/`"),
+            (
+                &format!("{{}}\n/*{}*/{{}}", "x".repeat(MAX_COMMENT_BYTES)),
+                2,
+                "longer than 64 KiB",
+            ),
             ("{\"a\": {\"$oid\": \"zz\"}}", 1, "Extended JSON"),
             (&"{\"a\":".repeat(5000), 1, "100 levels deep in field `a`"),
         ] {
