@@ -92,6 +92,7 @@ isolated! {
         for function in [["fresh_use_by_name"; 3], ["fresh_use_by_list"; 3]].concat() {
             let lease = engine.acquire("job", [&library]).unwrap();
             assert_eq!(call(&lease, function), 0, "{function}");
+            assert_eq!(call(&lease, "fresh_list_on_new_thread"), 0);
             // The releasing thread wipes its own.
             thread::scope(|scope| _ = scope.spawn(|| engine.release(lease)));
         }

@@ -12,7 +12,7 @@ use crate::host::sys::linux::family::{Family, Namespace, Source};
 use crate::host::sys::linux::intercept::imports::{Word, pointer};
 use crate::host::sys::linux::linker::objects::LinkMap;
 use crate::host::sys::linux::linker::{libraries, tls_descriptors};
-use crate::host::sys::linux::reset::thread_locals::Renewing;
+use crate::host::sys::linux::reset::thread_locals::{self, Renewing};
 
 pub(crate) struct Members {
     first: Generation,
@@ -265,9 +265,23 @@ impl Members {
         // SAFETY: the caller's promise, and a file that has a stamp has thread-locals.
         unsafe {
             for (file, map) in self.link_maps() {
-                if file.facts.stamp_at.is_some() {
+                if file.facts.exports_thread_locals && file.facts.stamp_at.is_some() {
                     Renewing::address_of(&[map.tls_module(), 0]);
                 }
+            }
+        }
+    }
+
+    /// As [`Self::renew_thread_locals`], for a `block` that the linker is about to show. It allocates nothing.
+    ///
+    /// # Safety
+    ///
+    /// The files are mapped. `block` is null, or this thread's block for the file that has this `base` and `module`.
+    pub unsafe fn renew_block(&self, base: usize, module: usize, block: *mut u8) {
+        // SAFETY: the caller's promise. A file of another image is left alone, since it may be on its way out.
+        unsafe {
+            if !block.is_null() && self.link_maps().any(|(_, map)| map.base == base) {
+                thread_locals::renew(module, block);
             }
         }
     }

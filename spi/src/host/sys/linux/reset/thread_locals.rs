@@ -82,16 +82,28 @@ pub(crate) struct Renewing;
 impl TlsLookup for Renewing {
     unsafe extern "C" fn address_of(variable: &[usize; 2]) -> Word {
         let [module, offset] = *variable;
-        // SAFETY: the caller's promise. A file that is in use keeps its entry, and this thread's block for it has a stamp.
+        // SAFETY: the caller's promise.
         unsafe {
             let address = __tls_get_addr(variable);
-            if let Some(blocks) = MODULES.get(module).and_then(|entry| entry.load(Acquire).as_ref()) {
-                let block = pointer::<u8>(address.wrapping_sub(offset));
-                if !blocks.is_current(block) {
-                    blocks.renew(block);
-                }
-            }
+            renew(module, pointer(address.wrapping_sub(offset)));
             address
+        }
+    }
+}
+
+/// Renews `block` if its file has been reset since this thread last used it.
+///
+/// # Safety
+///
+/// It is this thread's block for the file with the number `module`, and that file is in use.
+#[inline]
+pub(crate) unsafe fn renew(module: usize, block: *mut u8) {
+    // SAFETY: a file that is in use keeps its entry, and a file with an entry has a stamp in each block.
+    unsafe {
+        if let Some(blocks) = MODULES.get(module).and_then(|entry| entry.load(Acquire).as_ref())
+            && !blocks.is_current(block)
+        {
+            blocks.renew(block);
         }
     }
 }

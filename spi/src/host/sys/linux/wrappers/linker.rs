@@ -240,12 +240,14 @@ unsafe extern "C-unwind" fn inform(call: Call, handle: Word, request: Word, answ
         let member = ledger.members.called(unsafe { LinkMap::of(handle) }.file())?;
         CString::new(member.source.path().parent()?.as_os_str().as_bytes()).ok()
     };
-    // SAFETY: these are the image's arguments, and that request comes with room for a path.
+    // SAFETY: these are the image's arguments, and `answer` has room for what the request gives.
     unsafe {
-        if int(request) == libc::RTLD_DI_TLS_DATA {
-            call.note(|ledger| ledger.members.renew_thread_locals());
-        }
         let result = int(call.forward([handle, request, answer]));
+        if int(request) == libc::RTLD_DI_TLS_DATA && result == 0 {
+            let file = LinkMap::of(handle);
+            let block = *pointer::<*mut u8>(answer);
+            call.note(|ledger| ledger.members.renew_block(file.base, file.tls_module(), block));
+        }
         if int(request) == libc::RTLD_DI_ORIGIN
             && let Some(folder) = call.note(folder).flatten()
         {
@@ -255,11 +257,30 @@ unsafe extern "C-unwind" fn inform(call: Call, handle: Word, request: Word, answ
     }
 }
 
-/// The list of files also shows this thread's thread-locals.
-unsafe extern "C-unwind" fn list(call: Call, visit: Word, state: Word) -> c_int {
-    // SAFETY: the image is calling, and these are its arguments.
+type Visit = unsafe extern "C-unwind" fn(&libc::dl_phdr_info, Word, Word) -> c_int;
+
+/// A call of `dl_iterate_phdr`.
+struct Listing {
+    call: Call,
+    visit: Visit,
+    state: Word,
+}
+
+/// The list of files also shows this thread's thread-locals. Unwinders ask for it within signal handlers.
+unsafe extern "C-unwind" fn list(call: Call, visit: Visit, state: Word) -> c_int {
+    let listing = Listing { call, visit, state };
+    let show = (show as *const ()).expose_provenance();
+    // SAFETY: `show` takes the listing back as what it is, before this returns.
+    int(unsafe { call.forward([show, (&raw const listing).expose_provenance()]) })
+}
+
+unsafe extern "C-unwind" fn show(file: &libc::dl_phdr_info, size: Word, listing: &Listing) -> c_int {
+    let base = file.dlpi_addr as usize;
+    let block = file.dlpi_tls_data.cast();
+    // SAFETY: the image is calling, and these are the linker's arguments for the image's function.
     unsafe {
-        call.note(|ledger| ledger.members.renew_thread_locals());
-        int(call.forward([visit, state]))
+        let renew = |ledger: &Ledger| ledger.members.renew_block(base, file.dlpi_tls_modid, block);
+        listing.call.note(renew);
+        (listing.visit)(file, size, listing.state)
     }
 }
