@@ -14,7 +14,7 @@ use super::oplog::Checkpoint;
 use super::origin::{SourceIdentity, checksum};
 use super::position::{Position, describe};
 use super::review::Redone;
-use super::roster::{Contents, Page, Roster, damage, unlike};
+use super::roster::{Contents, Roster, damage, unlike};
 use super::selection::Selection;
 use super::survey::Survey;
 use super::sweep::Sweep;
@@ -226,7 +226,10 @@ impl IncrementalRun<'_> {
         }
         self.report(&survey);
 
-        let witnesses = survey.index.witnesses(&top).await?;
+        let mut witnesses = survey.index.witnesses(survey.index.at(&top)).await?;
+        if witnesses.is_empty() && is_first {
+            witnesses = survey.index.witnesses(survey.out_of_order()).await?;
+        }
         let contents = &mut survey.roster.contents;
         contents.origin = origin.clone();
         if !witnesses.is_empty() {
@@ -324,14 +327,11 @@ impl IncrementalRun<'_> {
             return Ok(());
         };
         let before = &survey.roster.contents.witnesses;
-        if survey
-            .index
-            .witnesses(top)
-            .await?
-            .iter()
-            .any(|witness| before.contains(witness))
-        {
-            return Ok(());
+        for condition in [survey.index.at(top), survey.out_of_order()] {
+            let witnesses = survey.index.witnesses(condition).await?;
+            if witnesses.iter().any(|witness| before.contains(witness)) {
+                return Ok(());
+            }
         }
         let problem = format!(
             "it was dropped and made again, and is not known to have the document of the table's mark {}. Its documents that have the `_id` \
@@ -476,10 +476,8 @@ async fn new_top(survey: &Survey, last: Option<Bson>) -> Result<Option<Bson>, Er
         return Ok(highest);
     }
     // A first load needs a mark, even if all that is due lies out of the order.
-    let irregular = [Page::Strays, Page::Ahead].map(|page| survey.condition(page));
-    let irregular = doc! { "$or": Vec::from_iter(irregular.into_iter().flatten()) };
-    let has_irregular = survey.index.has_any(irregular).await?;
-    Ok(if has_irregular { last } else { None })
+    let has_any_due = survey.index.has_any(survey.out_of_order()).await?;
+    Ok(if has_any_due { last } else { None })
 }
 
 fn second(millis: i64) -> u32 {

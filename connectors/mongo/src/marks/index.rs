@@ -229,12 +229,17 @@ impl Index {
         Ok(self.can_hash.then_some(digest))
     }
 
-    /// The fingerprints of a few whole documents whose value is `top`.
-    pub async fn witnesses(&self, top: &Bson) -> Result<Vec<i64>, Error> {
+    /// The condition for the documents whose value is `top`.
+    pub fn at(&self, top: &Bson) -> Document {
+        // A router of MongoDB 8.0 fails to sort what it has matched by an equal `_id`.
+        doc! { &self.field: { "$in": [top] } }
+    }
+
+    /// The fingerprints of a few whole documents that meet `condition`.
+    pub async fn witnesses(&self, condition: Document) -> Result<Vec<i64>, Error> {
         let mut witnesses = Vec::new();
         let stages = [doc! { "$sort": { "_id": 1 } }, doc! { "$limit": WITNESSES }];
-        // A router of MongoDB 8.0 fails to sort what it has matched by an equal `_id`.
-        self.select(doc! { &self.field: { "$in": [top] } }, stages, &mut |found| {
+        self.select(condition, stages, &mut |found| {
             witnesses.push(fingerprint(RawBsonRef::Document(found)).cast_signed());
             Ok(())
         })

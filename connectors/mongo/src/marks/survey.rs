@@ -58,6 +58,14 @@ impl Survey {
         }
     }
 
+    /// The condition for the strays and the documents that are far ahead.
+    pub fn out_of_order(&self) -> Document {
+        let conditions = [Page::Strays, Page::Ahead]
+            .into_iter()
+            .filter_map(|page| self.condition(page));
+        doc! { "$or": Vec::from_iter(conditions) }
+    }
+
     pub fn is_redone(&self, page: Page) -> bool {
         self.redone.overlaps(self.roster.summary(page).loads)
     }
