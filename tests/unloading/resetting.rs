@@ -89,14 +89,14 @@ isolated! {
     fn a_thread_local_is_fresh_when_the_linker_shows_it_before_its_first_use() {
         let engine = resetting();
         let library = PlainLibrary::new(build(&[]));
-        for function in [["fresh_use_by_name"; 3], ["fresh_use_by_list"; 3]].concat() {
+        for function in [["fresh_use_by_name"; 3], ["fresh_use_by_list"; 3], ["fresh_use_by_info"; 3]].concat() {
             let lease = engine.acquire("job", [&library]).unwrap();
             assert_eq!(call(&lease, function), 0, "{function}");
             assert_eq!(call(&lease, "fresh_list_on_new_thread"), 0);
             // The releasing thread wipes its own.
             thread::scope(|scope| _ = scope.spawn(|| engine.release(lease)));
         }
-        assert_eq!(engine.counters().resets, 6);
+        assert_eq!(engine.counters().resets, 9);
     }
 
     fn jobs_that_overlap_have_an_image_each() {

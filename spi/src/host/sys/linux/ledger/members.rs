@@ -276,13 +276,13 @@ impl Members {
     ///
     /// # Safety
     ///
-    /// The files are mapped. `block` is null, or this thread's block for the file that has this `base` and `module`.
+    /// `block` is null, or this thread's block for the file that has this `base` and `module`, which stays loaded.
     pub unsafe fn renew_block(&self, base: usize, module: usize, block: *mut u8) {
-        // SAFETY: the caller's promise. A file of another image is left alone, since it may be on its way out.
-        unsafe {
-            if !block.is_null() && self.link_maps().any(|(_, map)| map.base == base) {
-                thread_locals::renew(module, block);
-            }
+        // A file of another image is left alone, since it may be on its way out. It may lie where a closed one did.
+        let is_own = !self.are_closed() && self.linked().any(|file| file.start == base);
+        if is_own && !block.is_null() {
+            // SAFETY: the caller's promise.
+            unsafe { thread_locals::renew(module, block) };
         }
     }
 

@@ -4,10 +4,9 @@
 //! The copy of a file has one more word at the end of its block, the *stamp*, which counts the resets that this block
 //! has seen. And the copy's calls of `__tls_get_addr`, which precede each use of a thread-local, lead to [`Renewing`].
 
-use std::ops::Range;
-use std::ptr::{NonNull, null_mut};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use crate::host::sys::linux::arch::TlsLookup;
 use crate::host::sys::linux::elf::Facts;
@@ -17,62 +16,58 @@ use crate::host::sys::linux::linker::tls_descriptors::__tls_get_addr;
 use crate::host::sys::linux::os::thread_state::SignalsBlocked;
 
 /// By the linker's number for a file's thread-locals. It gives out the lowest that is free.
-static MODULES: [AtomicPtr<Blocks>; 4096] = [const { AtomicPtr::new(null_mut()) }; _];
+///
+/// No entry is ever freed, since a thread that lists the linker's files may read one while its image closes.
+/// Entries are boxed, since `unmoor check` takes a static that points into an image for a fault.
+static MODULES: [OnceLock<Box<Blocks>>; 4096] = [const { OnceLock::new() }; _];
 
 /// What all threads' blocks for one file have in common.
+#[derive(Default)]
 struct Blocks {
     /// Whatever hands the image to a thread orders this.
     resets: AtomicUsize,
-    first_values: Range<usize>,
+    /// An address in the file's mapping, or 0 while the entry is unused. It is written last, and publishes the rest.
+    first_values: AtomicUsize,
+    first_values_length: AtomicUsize,
     /// Where in a block the stamp is. The thread-locals end there.
-    stamp_at: usize,
+    stamp_at: AtomicUsize,
 }
 
-/// One file's entry in [`MODULES`], which it removes when it is dropped.
-pub(super) struct Module {
-    number: usize,
-    blocks: NonNull<Blocks>,
-}
-
-// SAFETY: it owns its `Blocks`, which any thread may use.
-unsafe impl Send for Module {}
+/// One file's entry in [`MODULES`], which it gives up when it is dropped.
+pub(super) struct Module(&'static Blocks);
 
 impl Module {
     /// `None` if the file has no thread-locals.
     ///
     /// # Safety
     ///
-    /// The file is loaded until the result is dropped, and none of its code runs at that time.
+    /// The file is loaded until the result is dropped.
     pub unsafe fn register(facts: &Facts, file: &LinkMap) -> Result<Option<Self>, String> {
         let number = file.tls_module();
         let Some((first_values, _)) = facts.thread_locals(file.base).filter(|_| number != 0) else {
             return Ok(None);
         };
         let stamp_at = facts.stamp_at.ok_or("its thread-locals have no room for a stamp")?;
-        let entry = MODULES
+        let blocks = MODULES
             .get(number)
-            .ok_or("the process has thousands of files with thread-locals")?;
-        let blocks = NonNull::from(Box::leak(Box::new(Blocks {
-            resets: 0.into(),
-            first_values,
-            stamp_at,
-        })));
-        entry.store(blocks.as_ptr(), Release);
-        Ok(Some(Self { number, blocks }))
+            .ok_or("the process has thousands of files with thread-locals")?
+            .get_or_init(Box::default);
+        blocks.resets.store(0, Relaxed);
+        blocks.first_values_length.store(first_values.len(), Relaxed);
+        blocks.stamp_at.store(stamp_at, Relaxed);
+        blocks.first_values.store(first_values.start, Release);
+        Ok(Some(Self(blocks)))
     }
 
     /// Has each thread renew its block when it next uses that.
     pub fn outdate(&self) {
-        // SAFETY: it lives until `drop`.
-        unsafe { self.blocks.as_ref() }.resets.fetch_add(1, Relaxed);
+        self.0.resets.fetch_add(1, Relaxed);
     }
 }
 
 impl Drop for Module {
     fn drop(&mut self) {
-        MODULES[self.number].store(null_mut(), Release);
-        // SAFETY: it came from a box, and only the file's code, of which none runs, finds it in the table.
-        drop(unsafe { Box::from_raw(self.blocks.as_ptr()) });
+        self.0.first_values.store(0, Release);
     }
 }
 
@@ -95,15 +90,17 @@ impl TlsLookup for Renewing {
 ///
 /// # Safety
 ///
-/// It is this thread's block for the file with the number `module`, and that file is in use.
+/// It is this thread's block for the file with the number `module`, and that file stays loaded meanwhile.
 #[inline]
 pub(crate) unsafe fn renew(module: usize, block: *mut u8) {
-    // SAFETY: a file that is in use keeps its entry, and a file with an entry has a stamp in each block.
+    let Some(blocks) = MODULES.get(module).and_then(OnceLock::get) else {
+        return;
+    };
+    let first_values = blocks.first_values.load(Acquire);
+    // SAFETY: no other file can have the number meanwhile, and a file with an entry has a stamp in each block.
     unsafe {
-        if let Some(blocks) = MODULES.get(module).and_then(|entry| entry.load(Acquire).as_ref())
-            && !blocks.is_current(block)
-        {
-            blocks.renew(block);
+        if first_values != 0 && !blocks.is_current(block) {
+            blocks.renew(block, pointer(first_values));
         }
     }
 }
@@ -113,27 +110,29 @@ impl Blocks {
     ///
     /// It is this thread's block for the file.
     unsafe fn is_current(&self, block: *mut u8) -> bool {
+        let stamp_at = self.stamp_at.load(Relaxed);
         // SAFETY: the caller's promise.
-        unsafe { block.add(self.stamp_at).cast::<usize>().read_unaligned() == self.resets.load(Relaxed) }
+        unsafe { block.add(stamp_at).cast::<usize>().read_unaligned() == self.resets.load(Relaxed) }
     }
 
     /// # Safety
     ///
-    /// It is this thread's block for the file.
+    /// It is this thread's block for the file, which has these `first_values` and stays loaded meanwhile.
     #[cold]
     #[inline(never)]
-    unsafe fn renew(&self, block: *mut u8) {
+    unsafe fn renew(&self, block: *mut u8, first_values: *const u8) {
         // A signal handler may use the block too. What it writes there must stay.
         let _blocked = SignalsBlocked::new();
+        let stamp_at = self.stamp_at.load(Relaxed);
+        let length = self.first_values_length.load(Relaxed).min(stamp_at);
         // SAFETY: the caller's promise, and the first values are in the file's mapping.
         unsafe {
             if self.is_current(block) {
                 return;
             }
-            block.write_bytes(0, self.stamp_at);
-            let length = self.first_values.len().min(self.stamp_at);
-            block.copy_from_nonoverlapping(pointer(self.first_values.start), length);
-            let stamp = block.add(self.stamp_at).cast::<usize>();
+            block.write_bytes(0, stamp_at);
+            block.copy_from_nonoverlapping(first_values, length);
+            let stamp = block.add(stamp_at).cast::<usize>();
             stamp.write_unaligned(self.resets.load(Relaxed));
         }
     }

@@ -277,7 +277,7 @@ unsafe extern "C-unwind" fn list(call: Call, visit: Visit, state: Word) -> c_int
 unsafe extern "C-unwind" fn show(file: &libc::dl_phdr_info, size: Word, listing: &Listing) -> c_int {
     let base = file.dlpi_addr as usize;
     let block = file.dlpi_tls_data.cast();
-    // SAFETY: the image is calling, and these are the linker's arguments for the image's function.
+    // SAFETY: these are the linker's arguments for the caller's function, and it keeps the file loaded meanwhile.
     unsafe {
         let renew = |ledger: &Ledger| ledger.members.renew_block(base, file.dlpi_tls_modid, block);
         listing.call.note(renew);
