@@ -22,6 +22,7 @@ const TRIAL_DOCUMENTS: u32 = 4096;
 const SECONDS_FOR_A_BYTE: f64 = 5e-9;
 
 /// What some cursors have brought at once.
+#[derive(Debug)]
 struct Trial {
     cursors: usize,
     documents: usize,
@@ -42,6 +43,7 @@ impl Collection {
         self.try_out(cursors(), 1).await?;
         let divided = self.try_out(cursors(), TRIAL_DOCUMENTS).await?;
         let whole = self.try_out([documents.find(doc! {})], TRIAL_DOCUMENTS).await?;
+        tracing::debug!(?divided, ?whole, "a trial of ranges against one cursor");
         Ok(divided.is_quicker_than(&whole))
     }
 
