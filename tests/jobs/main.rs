@@ -31,6 +31,7 @@ mod released;
 mod reloading;
 mod replacing;
 mod replicas;
+mod restores;
 mod resuming;
 mod serving;
 mod shapes;

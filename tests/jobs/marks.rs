@@ -261,22 +261,6 @@ fn documents_that_share_an_id_are_each_loaded_or_the_job_fails() {
 }
 
 #[test]
-fn a_restored_collection_goes_on_and_one_that_starts_again_is_refused() {
-    let (Some(uri), workspace) = (server(MONGO), Workspace::new()) else {
-        return;
-    };
-    let counted = |first: i64, count: i64| (0..count).map(move |id| doc! { "_id": id, "n": first + id, "at": id });
-    let source = collection(&uri, counted(0, 3)) + BY_AT;
-    workspace.result(&source, OUT);
-    with_collection(&uri, &source, async |orders| orders.drop().await);
-    insert(&uri, &source, counted(0, 4));
-    assert_eq!(workspace.result(&source, OUT)["rows"], 1);
-    with_collection(&uri, &source, async |orders| orders.drop().await);
-    insert(&uri, &source, counted(100, 2));
-    workspace.refuse("changed_source", &source, OUT, &["dropped and made again"]);
-}
-
-#[test]
 fn after_a_kill_at_any_step_the_next_run_neither_loses_nor_doubles_a_row() {
     let Some(uri) = server(MONGO) else { return };
     let workspace = Workspace::new();

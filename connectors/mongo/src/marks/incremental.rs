@@ -12,7 +12,7 @@ use super::confirmation::{Confirmation, Expectation};
 use super::index::Index;
 use super::oplog::Checkpoint;
 use super::origin::{SourceIdentity, checksum};
-use super::position::{Position, describe};
+use super::position::Position;
 use super::review::Redone;
 use super::roster::{Contents, Roster, damage, unlike};
 use super::selection::Selection;
@@ -226,15 +226,11 @@ impl IncrementalRun<'_> {
         }
         self.report(&survey);
 
-        let mut witnesses = survey.index.witnesses(survey.index.at(&top)).await?;
-        if witnesses.is_empty() && is_first {
-            witnesses = survey.index.witnesses(survey.out_of_order()).await?;
-        }
         let contents = &mut survey.roster.contents;
-        contents.origin = origin.clone();
-        if !witnesses.is_empty() {
-            contents.witnesses = witnesses;
+        if survey.read_view.identity.is_some() {
+            contents.provenance.renew_witnesses(&survey.index, &top).await?;
         }
+        contents.origin = origin.clone();
         let mark = match &self.window.until {
             Some(mark) => {
                 // Under another filter or collection, this run may have dropped entries of documents that nobody has written.
@@ -271,13 +267,11 @@ impl IncrementalRun<'_> {
         is_another_collection: bool,
     ) -> Result<(), Error> {
         survey.look_behind(checkpoint, is_another_collection).await?;
-        if is_another_collection {
-            self.check_restored(survey).await?;
-        }
         survey.take_arrivals()?;
         if let Some(top) = new_top {
             survey.look_beyond(top, &doc! {}).await?;
         }
+        self.check_restored(survey, is_another_collection).await?;
         self.check_missing(survey.forget_missing().await?)
     }
 
@@ -318,28 +312,21 @@ impl IncrementalRun<'_> {
         self.ask("changed_source", &problem)
     }
 
-    /// Checks a collection that was made again, since it may have other documents under the roster's ids and values.
-    async fn check_restored(&self, survey: &Survey) -> Result<(), Error> {
-        if !survey.findings.has_known {
-            return Ok(());
+    /// Checks that no document of a collection that was made again has been taken for another under the same id.
+    async fn check_restored(&self, survey: &mut Survey, is_another_collection: bool) -> Result<(), Error> {
+        let Contents { provenance, loads, .. } = &mut survey.roster.contents;
+        if is_another_collection {
+            provenance.doubt_until(*loads);
         }
-        let Some(top) = survey.roster.top() else {
-            return Ok(());
-        };
-        let before = &survey.roster.contents.witnesses;
-        for condition in [survey.index.at(top), survey.out_of_order()] {
-            let witnesses = survey.index.witnesses(condition).await?;
-            if witnesses.iter().any(|witness| before.contains(witness)) {
-                return Ok(());
-            }
+        provenance.hear_witnesses(&survey.index).await?;
+        if survey.findings.first_known.is_some_and(|load| provenance.doubts(load)) {
+            let problem = "it was dropped and made again, and is not known to be a copy of what was loaded. \
+                 Its documents that have the `_id` of a loaded one, and no higher value, would not be read. If they are new \
+                 documents, give this job a new `mark_name`, and run it once with `--allow unmarked_rows`";
+            self.ask("changed_source", problem)?;
+            provenance.end_doubt();
         }
-        let problem = format!(
-            "it was dropped and made again, and is not known to have the document of the table's mark {}. Its documents that have the `_id` \
-             and the value of a loaded one would not be read: to add them all, give this job a new `mark_name`, \
-             and run it once with `--allow unmarked_rows`",
-            describe(top)
-        );
-        self.ask("changed_source", &problem)
+        Ok(())
     }
 
     fn check_lacking(&self, lacking: &[((u32, u32), u64)], marks: &[Mark]) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bson::spec::ElementType;
-use bson::{Bson, Document, RawBsonRef, RawDocument, doc};
+use bson::{Bson, Document, RawDocument, doc};
 use futures::TryStreamExt;
 use mongodb::action::Action;
 use mongodb::options::Hint;
@@ -13,15 +13,12 @@ use unmoor_records::Error;
 
 use super::key::Sighting;
 use crate::feed::{Chunk, Collection};
-use crate::value::fingerprint;
 
 /// The types that a mark can have.
 const ORDERED: [&str; 5] = ["number", "string", "objectId", "date", "timestamp"];
 
 /// Hashes are cut down to this, so that the sum of billions is still a whole number.
 pub const HASH_MODULUS: i64 = 1 << 31;
-
-const WITNESSES: i64 = 8;
 
 /// So many questions at once keep the server at work while the job goes through an answer.
 const QUESTIONS_AT_ONCE: usize = 3;
@@ -235,18 +232,6 @@ impl Index {
         doc! { &self.field: { "$in": [top] } }
     }
 
-    /// The fingerprints of a few whole documents that meet `condition`.
-    pub async fn witnesses(&self, condition: Document) -> Result<Vec<i64>, Error> {
-        let mut witnesses = Vec::new();
-        let stages = [doc! { "$sort": { "_id": 1 } }, doc! { "$limit": WITNESSES }];
-        self.select(condition, stages, &mut |found| {
-            witnesses.push(fingerprint(RawBsonRef::Document(found)).cast_signed());
-            Ok(())
-        })
-        .await?;
-        Ok(witnesses)
-    }
-
     async fn value(
         &self,
         condition: Document,
@@ -285,7 +270,8 @@ impl Index {
         self.run([first].into_iter().chain(stages), None, visit).await
     }
 
-    async fn run(
+    /// Runs `stages` over all documents, whatever the job's filter.
+    pub async fn run(
         &self,
         stages: impl IntoIterator<Item = Document>,
         hint: Option<Hint>,

@@ -14,7 +14,7 @@ const VERSIONS: [i32; 2] = [1, 2];
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Position {
     pub field: String,
-    /// The highest value that was loaded in its turn.
+    /// The highest value that was loaded in its turn. Until one is old enough, it is the last that would have been.
     pub top: Bson,
     /// The load's number in the roster. `None` in version 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -79,7 +79,7 @@ impl Position {
 }
 
 /// Spells a mark's value for people to read.
-pub fn describe(value: &Bson) -> String {
+fn describe(value: &Bson) -> String {
     match value {
         Bson::String(text) => text.clone(),
         Bson::ObjectId(id) => id.to_hex(),

@@ -131,6 +131,11 @@ impl<'a> Review<'a> {
             .filter(|(_, is_seen)| *is_seen)
             .map(|(entry, _)| *entry)
     }
+
+    /// The loads that have brought the documents that were seen.
+    pub fn loads(&self) -> impl Iterator<Item = u32> {
+        self.found().map(|entry| entry.load)
+    }
 }
 
 /// Whether no other document has this sighting's `_id`. Drivers make an ObjectId anew for each document.

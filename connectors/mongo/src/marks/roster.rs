@@ -14,6 +14,7 @@ use super::index::Digest;
 use super::key::Key;
 use super::oplog::Checkpoint;
 use super::origin::SourceIdentity;
+use super::witnesses::Provenance;
 
 const VERSION: u32 = 1;
 const CONTENTS: &str = "contents";
@@ -41,8 +42,8 @@ pub struct Contents {
     ahead: Summary,
     /// The highest `_id` that the collection had.
     pub last_id: Option<Bson>,
-    /// Fingerprints of the last few documents, by which a restored collection is known again.
-    pub witnesses: Vec<i64>,
+    #[serde(default)]
+    pub provenance: Provenance,
     /// When the survey of the last load began.
     #[serde(default)]
     pub checkpoint: Option<Checkpoint>,
@@ -78,7 +79,7 @@ pub struct Entry {
 
 impl Contents {
     pub fn new(field: String, origin: SourceIdentity) -> Self {
-        let (adopted, gone, ranges, strays, ahead, witnesses) = Default::default();
+        let (adopted, gone, ranges, strays, ahead, provenance) = Default::default();
         Self {
             version: VERSION,
             field,
@@ -90,7 +91,7 @@ impl Contents {
             strays,
             ahead,
             last_id: None,
-            witnesses,
+            provenance,
             checkpoint: None,
             trusting_load: 0,
         }

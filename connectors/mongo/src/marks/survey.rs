@@ -35,8 +35,8 @@ pub struct Findings {
     arrivals: BTreeMap<Page, List>,
     /// The entries of the redone loads whose documents were not found again.
     missing: BTreeMap<Page, HashSet<Entry>>,
-    /// Whether any document was found in the roster.
-    pub has_known: bool,
+    /// The first load that any document was taken to be from.
+    pub first_known: Option<u32>,
     /// How many documents are loaded out of their turn, and one of them, by where they were found.
     irregular: BTreeMap<Irregular, (usize, String)>,
 }
@@ -94,10 +94,10 @@ impl Survey {
 
         let new_entries = review.new_entries(self.roster.contents.loads + 1);
         self.findings.missing.insert(page, review.missing().collect());
+        self.findings.recognise(review.loads());
         let Review {
             again, unloaded, kept, ..
         } = review;
-        self.findings.has_known |= kept + again.len() > 0;
         let is_all_loaded = self.redone.is_open_ended() || unloaded.len() == 0;
         self.roster.summary_mut(page).digest = if is_all_loaded { digest } else { None };
 
@@ -130,6 +130,7 @@ impl Survey {
         for sighting in sightings {
             review.see(sighting)?;
         }
+        self.findings.recognise(review.loads());
         self.findings.arrive(page, review.unloaded)
     }
 
@@ -156,6 +157,7 @@ impl Survey {
             );
         }
         let earlier_loads = self.earlier_loads(&arrivals)?;
+        self.findings.recognise(earlier_loads.values().copied());
         let mut by_page = BTreeMap::<Page, (List, Vec<Entry>)>::new();
         let mut seen = HashSet::new();
         for (page, key, sighting) in arrivals {
@@ -256,6 +258,11 @@ impl Survey {
 }
 
 impl Findings {
+    /// Notes that documents were taken for those of these `loads`.
+    pub fn recognise(&mut self, loads: impl Iterator<Item = u32>) {
+        self.first_known = loads.chain(self.first_known).min();
+    }
+
     fn arrive(&mut self, page: Page, unloaded: List) -> Result<(), Error> {
         if unloaded.len() > 0 {
             self.arrivals.insert(page, unloaded);
