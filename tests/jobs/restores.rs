@@ -1,8 +1,10 @@
-//! A collection that is dropped and made again: a copy goes on, and no other document passes for a loaded one.
+//! A collection that is dropped and made again: no other document passes for a loaded one.
 
 use std::ops::Range;
 
-use crate::marks::{BY_AT, OUT, seconds_ago};
+use bson::oid::ObjectId;
+
+use crate::marks::{BY_AT, OUT};
 use crate::mongo::{collection, insert, with_collection};
 use crate::*;
 
@@ -31,7 +33,7 @@ impl Loaded {
 
     fn is_refused(&self) {
         let words = ["dropped and made again"];
-        self.workspace.refuse("changed_source", &self.source, OUT, &words);
+        self.workspace.refuse("reused_ids", &self.source, OUT, &words);
     }
 
     fn add(&self, documents: impl IntoIterator<Item = Document>) {
@@ -58,13 +60,27 @@ fn counted(generation: i64, ids: Range<i64>) -> impl Iterator<Item = Document> {
 }
 
 #[test]
-fn a_restored_collection_goes_on_and_one_that_starts_again_is_refused() {
-    let Some(table) = Loaded::with(counted(0, 0..3)) else {
+fn a_backup_with_object_ids_goes_on_whatever_has_changed_since() {
+    let orders: Vec<_> = (0..5_i64)
+        .map(|n| doc! { "_id": ObjectId::new(), "n": n, "at": n })
+        .collect();
+    let Some(table) = Loaded::with(orders[..4].to_vec()) else {
         return;
     };
-    table.refill(counted(0, 0..4));
+    let mut lowered = orders[2].clone();
+    lowered.insert("at", 0);
+    table.refill([orders[0].clone(), lowered]);
+    assert_eq!(table.night(), 0);
+    table.add([orders[1].clone(), orders[4].clone()]);
     assert_eq!(table.night(), 1);
-    table.refill(counted(1, 0..2));
+}
+
+#[test]
+fn unchanged_documents_vouch_for_no_other() {
+    let Some(table) = Loaded::with(counted(0, 0..100)) else {
+        return;
+    };
+    table.refill(counted(1, 0..1).chain(counted(0, 1..100)));
     table.is_refused();
 }
 
@@ -73,11 +89,6 @@ fn a_night_that_finds_the_new_collection_empty_settles_nothing() {
     let Some(table) = Loaded::with(counted(0, 0..3)) else {
         return;
     };
-    table.empty();
-    assert_eq!(table.night(), 0);
-    table.add(counted(0, 0..3));
-    assert_eq!(table.night(), 0);
-
     table.empty();
     assert_eq!(table.night(), 0);
     table.add(counted(1, 0..2));
@@ -91,23 +102,23 @@ fn a_collection_with_new_ids_goes_on_and_vouches_for_none_of_the_old() {
     };
     table.refill(counted(1, 10..13));
     assert_eq!([table.night(), table.night()], [3, 0]);
-    table.refill(counted(1, 10..14));
+    table.add(counted(1, 13..14));
     assert_eq!(table.night(), 1);
     table.add(counted(1, 0..1));
     table.is_refused();
 }
 
 #[test]
-fn a_loss_that_was_allowed_is_not_asked_about_again() {
+fn a_copy_with_counted_ids_goes_on_once_it_has_been_allowed() {
     let Some(table) = Loaded::with(counted(0, 0..3)) else {
         return;
     };
-    table.refill(counted(1, 0..4));
+    table.refill(counted(0, 0..4));
     let mut job = table.workspace.job(&table.source, OUT);
-    assert_eq!(succeeded(job.args(["--allow", "changed_source"])), [1]);
+    assert_eq!(succeeded(job.args(["--allow", "reused_ids"])), [1]);
     assert_eq!(table.night(), 0);
     table.refill(counted(1, 0..4));
-    assert_eq!(table.night(), 0);
+    table.is_refused();
 }
 
 #[test]
@@ -122,29 +133,17 @@ fn other_documents_under_old_ids_do_not_pass_for_lowered_ones() {
 }
 
 #[test]
-fn settings_that_every_such_collection_has_vouch_for_no_other_document() {
-    let young = seconds_ago(-3600);
-    // None has the mark's value, since no date is old enough.
-    let with_settings = |n: i64| {
-        let settings = (0..9).map(|id| doc! { "_id": id, "n": 0_i64 });
-        settings.chain([doc! { "_id": 9, "n": n }, doc! { "_id": 10, "at": young }])
-    };
-    let Some(table) = Loaded::with(with_settings(1)) else {
+fn a_night_that_reads_a_view_forgets_no_collection() {
+    let Some(table) = Loaded::with(counted(0, 0..3)) else {
         return;
     };
-    // An update that a night has seen does not make a copy of it a stranger.
     with_collection(&table.uri, &table.source, async |orders| {
-        orders.replace_one(doc! { "_id": 9 }, doc! { "n": 2_i64 }).await
+        orders.drop().await?;
+        let database = orders.client().database(&orders.namespace().db);
+        let view = database.create_collection(orders.name());
+        view.view_on("nothing".to_owned()).pipeline([]).await
     });
     assert_eq!(table.night(), 0);
-    // Nor do more documents than there are witnesses.
-    let newer = (-20..0).chain(20..40).map(|id| doc! { "_id": id, "at": young });
-    table.refill(with_settings(2).chain(newer));
-    assert_eq!(table.night(), 0);
-
-    let Some(table) = Loaded::with(with_settings(1)) else {
-        return;
-    };
-    table.refill(with_settings(2));
+    table.refill(counted(1, 0..3));
     table.is_refused();
 }

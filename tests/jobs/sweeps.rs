@@ -60,7 +60,6 @@ fn the_pages_and_digests_of_a_first_load_are_the_servers() {
             (rows as i64, documents_examined(&mongod) - before)
         };
 
-        // The rest are those with the highest value, from which the witnesses are picked.
         let (rows, examined) = night();
         assert!(
             rows == TWO_PAGES && examined < TWO_PAGES * 3 / 2,
@@ -160,20 +159,14 @@ fn a_first_load_with_no_date_that_is_old_enough_still_loads_what_is_due() {
         (at(0, Bson::Null), "stray_documents"),
     ] {
         for filter in ["", SURVEY] {
-            let mut documents = [first.clone(), at(1, seconds_ago(5))];
-            for (document, id) in documents.iter_mut().zip(0..) {
-                document.insert("_id", id);
-            }
-            let source = collection(&uri, documents.clone()) + BY_AT + filter;
+            let documents = [first.clone(), at(1, seconds_ago(5))];
+            let source = collection(&uri, documents) + BY_AT + filter;
             let out = unique("out");
             let night = |more: &str| {
                 let result = workspace.result(&format!("{source}{more}"), &format!("path = '{out}'"));
                 json!([result["rows"], result["counts"][count]])
             };
             assert_eq!([night(""), night("")], [json!([1, 1]), json!([0, null])], "{count}");
-            // A restored collection is known again, though no document has the mark's value.
-            with_collection(&uri, &source, async |orders| orders.drop().await);
-            insert(&uri, &source, documents);
             assert_eq!(night("lag_seconds = 0"), json!([1, null]));
             assert_eq!(numbers(&workspace.path(&out)), [0, 1]);
         }

@@ -70,7 +70,7 @@ impl Survey {
         let page = self.roster.extend(top.clone(), self.page_capacity());
         let mut entries = review.new_entries(load);
         entries.extend(review.found());
-        self.findings.recognise(review.loads());
+        self.findings.presume(review.first_presumed);
         self.roster.add(page, entries)?;
         let summary = self.roster.summary_mut(page);
         summary.digest = Digest::of_both(summary.digest, digest);

@@ -227,10 +227,7 @@ impl IncrementalRun<'_> {
         self.report(&survey);
 
         let contents = &mut survey.roster.contents;
-        if survey.read_view.identity.is_some() {
-            contents.provenance.renew_witnesses(&survey.index, &top).await?;
-        }
-        contents.origin = origin.clone();
+        contents.origin.update(&origin);
         let mark = match &self.window.until {
             Some(mark) => {
                 // Under another filter or collection, this run may have dropped entries of documents that nobody has written.
@@ -271,7 +268,7 @@ impl IncrementalRun<'_> {
         if let Some(top) = new_top {
             survey.look_beyond(top, &doc! {}).await?;
         }
-        self.check_restored(survey, is_another_collection).await?;
+        self.check_reused_ids(survey, is_another_collection)?;
         self.check_missing(survey.forget_missing().await?)
     }
 
@@ -312,19 +309,21 @@ impl IncrementalRun<'_> {
         self.ask("changed_source", &problem)
     }
 
-    /// Checks that no document of a collection that was made again has been taken for another under the same id.
-    async fn check_restored(&self, survey: &mut Survey, is_another_collection: bool) -> Result<(), Error> {
-        let Contents { provenance, loads, .. } = &mut survey.roster.contents;
+    /// Checks that a collection which was made again has no document that would pass for a loaded one by its `_id` alone.
+    ///
+    /// The roster cannot tell a copy from a stranger. The doubt outlasts the night, since a new collection may be empty at first.
+    fn check_reused_ids(&self, survey: &mut Survey, is_another_collection: bool) -> Result<(), Error> {
+        let contents = &mut survey.roster.contents;
         if is_another_collection {
-            provenance.doubt_until(*loads);
+            contents.doubted_load = contents.loads;
         }
-        provenance.hear_witnesses(&survey.index).await?;
-        if survey.findings.first_known.is_some_and(|load| provenance.doubts(load)) {
-            let problem = "it was dropped and made again, and is not known to be a copy of what was loaded. \
-                 Its documents that have the `_id` of a loaded one, and no higher value, would not be read. If they are new \
-                 documents, give this job a new `mark_name`, and run it once with `--allow unmarked_rows`";
-            self.ask("changed_source", problem)?;
-            provenance.end_doubt();
+        let first_presumed = survey.findings.first_presumed;
+        if first_presumed.is_some_and(|load| load <= contents.doubted_load) {
+            let problem = "it was dropped and made again, and its documents that have the `_id` of a loaded one and no higher value \
+                 would not be read. If they are new documents, give this job a new `mark_name` and run it once with \
+                 `--allow unmarked_rows`. If they are copies, as after a restore, the table has them already";
+            self.ask("reused_ids", problem)?;
+            contents.doubted_load = 0;
         }
         Ok(())
     }

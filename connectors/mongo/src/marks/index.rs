@@ -226,12 +226,6 @@ impl Index {
         Ok(self.can_hash.then_some(digest))
     }
 
-    /// The condition for the documents whose value is `top`.
-    pub fn at(&self, top: &Bson) -> Document {
-        // A router of MongoDB 8.0 fails to sort what it has matched by an equal `_id`.
-        doc! { &self.field: { "$in": [top] } }
-    }
-
     async fn value(
         &self,
         condition: Document,
@@ -270,8 +264,7 @@ impl Index {
         self.run([first].into_iter().chain(stages), None, visit).await
     }
 
-    /// Runs `stages` over all documents, whatever the job's filter.
-    pub async fn run(
+    async fn run(
         &self,
         stages: impl IntoIterator<Item = Document>,
         hint: Option<Hint>,

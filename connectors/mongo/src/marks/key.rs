@@ -69,6 +69,11 @@ impl Sighting {
         field(&self.0, "_id")
     }
 
+    /// Whether the `_id` is an ObjectId, which drivers make anew for each document.
+    pub fn has_made_id(&self) -> bool {
+        matches!(self.id(), RawBsonRef::ObjectId(_))
+    }
+
     pub fn value(&self) -> RawBsonRef<'_> {
         field(&self.0, "v")
     }

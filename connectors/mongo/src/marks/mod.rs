@@ -32,7 +32,6 @@ mod selection;
 mod sieve;
 mod survey;
 mod sweep;
-mod witnesses;
 
 pub use confirmation::Confirmation;
 pub use incremental::Incremental;

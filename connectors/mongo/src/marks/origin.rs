@@ -27,6 +27,15 @@ impl SourceIdentity {
         }
     }
 
+    /// Becomes `later`. If that shows no UUID, as a view does not, the last one that was seen stays.
+    pub fn update(&mut self, later: &Self) {
+        let collection = later.collection.clone().or(self.collection.take());
+        *self = Self {
+            collection,
+            ..later.clone()
+        };
+    }
+
     /// Whether this is known to be another collection than `other`, whatever its name.
     pub fn has_another_identity(&self, other: &Self) -> bool {
         self.collection

@@ -1,6 +1,5 @@
 //! Holds some documents on the server against the roster's entries for them.
 
-use bson::RawBsonRef;
 use unmoor_records::Error;
 
 use super::key::{Key, Sighting};
@@ -50,6 +49,8 @@ pub struct Review<'a> {
     new_keys: Vec<(Key, bool)>,
     /// How many of the documents are in the table and stay there.
     pub kept: usize,
+    /// The first load that a document was taken to be from, by an `_id` that may be used again.
+    pub first_presumed: Option<u32>,
 }
 
 impl<'a> Review<'a> {
@@ -64,6 +65,7 @@ impl<'a> Review<'a> {
             unloaded,
             new_keys,
             kept: 0,
+            first_presumed: None,
         }
     }
 
@@ -89,6 +91,9 @@ impl<'a> Review<'a> {
         match equal.iter_mut().find(|(_, is_seen)| !is_seen) {
             Some((entry, is_seen)) => {
                 *is_seen = true;
+                if !sighting.has_made_id() {
+                    self.first_presumed = self.first_presumed.into_iter().chain([entry.load]).min();
+                }
                 if self.redone.contains(entry.load) {
                     self.again.push(key, sighting)
                 } else {
@@ -131,15 +136,9 @@ impl<'a> Review<'a> {
             .filter(|(_, is_seen)| *is_seen)
             .map(|(entry, _)| *entry)
     }
-
-    /// The loads that have brought the documents that were seen.
-    pub fn loads(&self) -> impl Iterator<Item = u32> {
-        self.found().map(|entry| entry.load)
-    }
 }
 
-/// Whether no other document has this sighting's `_id`. Drivers make an ObjectId anew for each document.
+/// Whether no other document has this sighting's `_id`.
 pub fn has_unique_id(read_view: &ReadView, sighting: &Sighting) -> bool {
-    let is_made = || matches!(sighting.id(), RawBsonRef::ObjectId(_));
-    read_view.has_unique_ids() || (is_made() && read_view.kind == Kind::Unknown && !read_view.is_sharded)
+    read_view.has_unique_ids() || (sighting.has_made_id() && read_view.kind == Kind::Unknown && !read_view.is_sharded)
 }

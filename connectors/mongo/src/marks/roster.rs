@@ -14,7 +14,6 @@ use super::index::Digest;
 use super::key::Key;
 use super::oplog::Checkpoint;
 use super::origin::SourceIdentity;
-use super::witnesses::Provenance;
 
 const VERSION: u32 = 1;
 const CONTENTS: &str = "contents";
@@ -42,8 +41,9 @@ pub struct Contents {
     ahead: Summary,
     /// The highest `_id` that the collection had.
     pub last_id: Option<Bson>,
+    /// The loads up to this one came from an earlier collection, whose ids may stand for other documents in this one.
     #[serde(default)]
-    pub provenance: Provenance,
+    pub doubted_load: u32,
     /// When the survey of the last load began.
     #[serde(default)]
     pub checkpoint: Option<Checkpoint>,
@@ -79,7 +79,7 @@ pub struct Entry {
 
 impl Contents {
     pub fn new(field: String, origin: SourceIdentity) -> Self {
-        let (adopted, gone, ranges, strays, ahead, provenance) = Default::default();
+        let (adopted, gone, ranges, strays, ahead) = Default::default();
         Self {
             version: VERSION,
             field,
@@ -91,7 +91,7 @@ impl Contents {
             strays,
             ahead,
             last_id: None,
-            provenance,
+            doubted_load: 0,
             checkpoint: None,
             trusting_load: 0,
         }

@@ -35,8 +35,8 @@ pub struct Findings {
     arrivals: BTreeMap<Page, List>,
     /// The entries of the redone loads whose documents were not found again.
     missing: BTreeMap<Page, HashSet<Entry>>,
-    /// The first load that any document was taken to be from.
-    pub first_known: Option<u32>,
+    /// The first load that a document was taken to be from, by an `_id` that may be used again.
+    pub first_presumed: Option<u32>,
     /// How many documents are loaded out of their turn, and one of them, by where they were found.
     irregular: BTreeMap<Irregular, (usize, String)>,
 }
@@ -94,7 +94,7 @@ impl Survey {
 
         let new_entries = review.new_entries(self.roster.contents.loads + 1);
         self.findings.missing.insert(page, review.missing().collect());
-        self.findings.recognise(review.loads());
+        self.findings.presume(review.first_presumed);
         let Review {
             again, unloaded, kept, ..
         } = review;
@@ -130,7 +130,7 @@ impl Survey {
         for sighting in sightings {
             review.see(sighting)?;
         }
-        self.findings.recognise(review.loads());
+        self.findings.presume(review.first_presumed);
         self.findings.arrive(page, review.unloaded)
     }
 
@@ -157,7 +157,6 @@ impl Survey {
             );
         }
         let earlier_loads = self.earlier_loads(&arrivals)?;
-        self.findings.recognise(earlier_loads.values().copied());
         let mut by_page = BTreeMap::<Page, (List, Vec<Entry>)>::new();
         let mut seen = HashSet::new();
         for (page, key, sighting) in arrivals {
@@ -166,6 +165,9 @@ impl Survey {
             }
             let (list, entries) = by_page.entry(page).or_default();
             let earlier_load = earlier_loads.get(&key).copied();
+            if !sighting.has_made_id() {
+                self.findings.presume(earlier_load);
+            }
             entries.push(Entry {
                 key,
                 load: earlier_load.unwrap_or(self.roster.contents.loads + 1),
@@ -258,9 +260,8 @@ impl Survey {
 }
 
 impl Findings {
-    /// Notes that documents were taken for those of these `loads`.
-    pub fn recognise(&mut self, loads: impl Iterator<Item = u32>) {
-        self.first_known = loads.chain(self.first_known).min();
+    pub fn presume(&mut self, load: Option<u32>) {
+        self.first_presumed = self.first_presumed.into_iter().chain(load).min();
     }
 
     fn arrive(&mut self, page: Page, unloaded: List) -> Result<(), Error> {
