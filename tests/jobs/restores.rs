@@ -6,6 +6,7 @@ use bson::oid::ObjectId;
 
 use crate::marks::{BY_AT, OUT};
 use crate::mongo::{collection, insert, with_collection};
+use crate::sweeps::index_at;
 use crate::*;
 
 /// A table that has had its first load, and the collection that this came from.
@@ -32,7 +33,7 @@ impl Loaded {
     }
 
     fn is_refused(&self) {
-        let words = ["dropped and made again"];
+        let words = ["made again or moved"];
         self.workspace.refuse("reused_ids", &self.source, OUT, &words);
     }
 
@@ -80,8 +81,9 @@ fn unchanged_documents_vouch_for_no_other() {
     let Some(table) = Loaded::with(counted(0, 0..100)) else {
         return;
     };
-    table.refill(counted(1, 0..1).chain(counted(0, 1..100)));
-    table.is_refused();
+    table.refill(counted(1, 0..1).chain(counted(0, 1..200)));
+    let words = ["no higher value: 100, such as"];
+    table.workspace.refuse("reused_ids", &table.source, OUT, &words);
 }
 
 #[test]
@@ -146,4 +148,39 @@ fn a_night_that_reads_a_view_forgets_no_collection() {
     assert_eq!(table.night(), 0);
     table.refill(counted(1, 0..3));
     table.is_refused();
+}
+
+/// The sink of a job that replaces the rows of one day.
+fn day(name: &str) -> String {
+    format!("{OUT}\npartition_by = ['dt']\nconstants.dt = '{name}'\nmode = 'overwrite'\nreplace.dt = '{name}'")
+}
+
+#[test]
+fn a_day_that_is_loaded_again_does_not_lose_its_rows_to_newer_documents_with_their_ids() {
+    let Some(table) = Loaded::with(counted(0, 0..3)) else {
+        return;
+    };
+    let workspace = Workspace::new();
+    assert_eq!(workspace.succeed(&table.source, &day("a")), 3);
+    table.refill((0..3_i64).map(|id| doc! { "_id": id, "n": id, "at": 100 + id }));
+    let words = ["3 of the documents"];
+    workspace.refuse("fewer_rows", &table.source, &day("a"), &words);
+}
+
+#[test]
+fn a_reload_of_a_past_day_leaves_no_page_trusted() {
+    const TWO_PAGES: i64 = 70_000;
+    let Some(table) = Loaded::with(counted(0, 0..1)) else {
+        return;
+    };
+    table.add(counted(0, 1..TWO_PAGES));
+    index_at(&table.uri, &table.source);
+    let workspace = Workspace::new();
+    let load = |name: &str| workspace.succeed(&table.source, &day(name));
+    assert_eq!(["a", "b", "c"].map(load), [TWO_PAGES as u64, 0, 0]);
+    // Just the first page, whose digest is then as it was.
+    table.refill(counted(1, 0..1 << 16));
+    index_at(&table.uri, &table.source);
+    assert_eq!(load("b"), 0);
+    workspace.refuse("reused_ids", &table.source, &day("d"), &["65536"]);
 }

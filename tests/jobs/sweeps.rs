@@ -15,7 +15,7 @@ use crate::*;
 /// Any filter makes a first load a survey.
 const SURVEY: &str = "filter = '{ n: { $gte: 0 } }'\n";
 
-fn index_at(uri: &str, source: &str) {
+pub fn index_at(uri: &str, source: &str) {
     let index = mongodb::IndexModel::builder().keys(doc! { "at": 1 }).build();
     with_collection(uri, source, async |orders| orders.create_index(index).await);
 }

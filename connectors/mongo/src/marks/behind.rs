@@ -33,8 +33,6 @@ const MIN_OPLOG_IDS: usize = 20_000;
 /// What tells whether a page has changed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Evidence {
-    /// Nothing does, so it is reviewed.
-    Lacking,
     /// Its digest does. With `has_newer_ids`, some page may have a document that is newer than the last run.
     Digest { has_newer_ids: bool },
     /// The oplog has named its documents that were written.
@@ -43,11 +41,10 @@ enum Evidence {
 
 impl Survey {
     /// Finds what has changed behind the mark, up to the checkpoint `now`.
-    pub async fn look_behind(&mut self, now: Option<Checkpoint>, is_another_collection: bool) -> Result<(), Error> {
+    pub async fn look_behind(&mut self, now: Option<Checkpoint>) -> Result<(), Error> {
         let written = self.written_until(now).await;
         let evidence = match written {
             Some(_) => Evidence::Oplog,
-            None if is_another_collection => Evidence::Lacking,
             None => Evidence::Digest {
                 has_newer_ids: self.old_ranges_have_newer_ids().await?,
             },
@@ -132,7 +129,6 @@ impl Survey {
             return Ok(true);
         };
         let may_have_newer_id = match (page, evidence) {
-            (_, Evidence::Lacking) => return Ok(true),
             (Page::Range(at), Evidence::Oplog) => return Ok(self.is_round_unfinished() && self.has_its_turn(at)),
             (Page::Range(at), _) if self.is_last_range(at) || self.has_its_turn(at) => return Ok(true),
             (Page::Range(_), Evidence::Digest { has_newer_ids }) => has_newer_ids,

@@ -34,12 +34,13 @@ impl Survey {
         let index = self.index.clone();
         let read_view = self.read_view.clone();
         let redone = self.redone;
+        let doubted_load = self.roster.contents.doubted_load;
         let old_top = self.roster.top().cloned();
         let scan = async |at: usize| {
             let low = cuts[..at].last().or(old_top.as_ref());
             let top = &cuts[at];
             let condition = doc! { "$and": [between(&index.field, low, top), condition] };
-            let mut review = Review::new(&read_view, redone, Page::Range(at));
+            let mut review = Review::new(&read_view, redone, Page::Range(at)).doubting(doubted_load);
             // Their time has come, and the table has them already.
             review.expect(ahead.clone());
             let digest = index.scan(condition.clone(), |found| review.see(found)).await?;
@@ -70,7 +71,7 @@ impl Survey {
         let page = self.roster.extend(top.clone(), self.page_capacity());
         let mut entries = review.new_entries(load);
         entries.extend(review.found());
-        self.findings.presume(review.first_presumed);
+        self.findings.reuse.merge(&review.reuse);
         self.roster.add(page, entries)?;
         let summary = self.roster.summary_mut(page);
         summary.digest = Digest::of_both(summary.digest, digest);

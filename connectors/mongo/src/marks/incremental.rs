@@ -194,6 +194,9 @@ impl IncrementalRun<'_> {
         } else {
             Vec::new()
         };
+        if is_another_collection {
+            survey.roster.doubt();
+        }
         survey.redone = self.redone(&survey.roster.contents)?;
         lacking.retain(|(loads, _)| !survey.redone.overlaps(*loads));
         self.check_lacking(&lacking, &marks)?;
@@ -221,8 +224,7 @@ impl IncrementalRun<'_> {
             None
         };
         if sweep.is_none() {
-            self.search(&mut survey, checkpoint, new_top, is_another_collection)
-                .await?;
+            self.search(&mut survey, checkpoint, new_top).await?;
         }
         self.report(&survey);
 
@@ -261,15 +263,18 @@ impl IncrementalRun<'_> {
         survey: &mut Survey,
         checkpoint: Option<Checkpoint>,
         new_top: Option<Bson>,
-        is_another_collection: bool,
     ) -> Result<(), Error> {
-        survey.look_behind(checkpoint, is_another_collection).await?;
+        survey.look_behind(checkpoint).await?;
         survey.take_arrivals()?;
         if let Some(top) = new_top {
             survey.look_beyond(top, &doc! {}).await?;
         }
-        self.check_reused_ids(survey, is_another_collection)?;
-        self.check_missing(survey.forget_missing().await?)
+        let missing = survey.forget_missing().await?;
+        if let Some(problem) = survey.findings.reuse.problem() {
+            self.ask("reused_ids", &problem)?;
+            survey.roster.contents.doubted_load = 0;
+        }
+        self.check_missing(missing)
     }
 
     fn ask(&self, loss: &str, message: &str) -> Result<(), Error> {
@@ -307,25 +312,6 @@ impl IncrementalRun<'_> {
              to add this job's rows from the start, give it a new `mark_name` and run it once with `--allow unmarked_rows`, or load the table afresh with `replace = \"table\"`"
         );
         self.ask("changed_source", &problem)
-    }
-
-    /// Checks that a collection which was made again has no document that would pass for a loaded one by its `_id` alone.
-    ///
-    /// The roster cannot tell a copy from a stranger. The doubt outlasts the night, since a new collection may be empty at first.
-    fn check_reused_ids(&self, survey: &mut Survey, is_another_collection: bool) -> Result<(), Error> {
-        let contents = &mut survey.roster.contents;
-        if is_another_collection {
-            contents.doubted_load = contents.loads;
-        }
-        let first_presumed = survey.findings.first_presumed;
-        if first_presumed.is_some_and(|load| load <= contents.doubted_load) {
-            let problem = "it was dropped and made again, and its documents that have the `_id` of a loaded one and no higher value \
-                 would not be read. If they are new documents, give this job a new `mark_name` and run it once with \
-                 `--allow unmarked_rows`. If they are copies, as after a restore, the table has them already";
-            self.ask("reused_ids", problem)?;
-            contents.doubted_load = 0;
-        }
-        Ok(())
     }
 
     fn check_lacking(&self, lacking: &[((u32, u32), u64)], marks: &[Mark]) -> Result<(), Error> {

@@ -25,6 +25,7 @@ mod oplog;
 mod origin;
 mod path;
 mod position;
+mod reuse;
 mod review;
 mod roster;
 mod scale;

@@ -3,6 +3,7 @@
 use unmoor_records::Error;
 
 use super::key::{Key, Sighting};
+use super::reuse::Reuse;
 use super::roster::{Entry, Page};
 use super::selection::List;
 use crate::feed::{Kind, ReadView};
@@ -49,8 +50,7 @@ pub struct Review<'a> {
     new_keys: Vec<(Key, bool)>,
     /// How many of the documents are in the table and stay there.
     pub kept: usize,
-    /// The first load that a document was taken to be from, by an `_id` that may be used again.
-    pub first_presumed: Option<u32>,
+    pub reuse: Reuse,
 }
 
 impl<'a> Review<'a> {
@@ -65,8 +65,14 @@ impl<'a> Review<'a> {
             unloaded,
             new_keys,
             kept: 0,
-            first_presumed: None,
+            reuse: Reuse::default(),
         }
+    }
+
+    /// Counts the ids that may have been used again since `doubted_load`.
+    pub fn doubting(mut self, doubted_load: u32) -> Self {
+        self.reuse = Reuse::of(doubted_load);
+        self
     }
 
     /// Sets the entries to compare with, which must be in order. Call it before the first document.
@@ -91,9 +97,7 @@ impl<'a> Review<'a> {
         match equal.iter_mut().find(|(_, is_seen)| !is_seen) {
             Some((entry, is_seen)) => {
                 *is_seen = true;
-                if !sighting.has_made_id() {
-                    self.first_presumed = self.first_presumed.into_iter().chain([entry.load]).min();
-                }
+                self.reuse.see(&sighting, entry.load);
                 if self.redone.contains(entry.load) {
                     self.again.push(key, sighting)
                 } else {

@@ -174,6 +174,14 @@ impl Roster {
         }
     }
 
+    /// Doubts all loads so far, since they came from another collection. Its digests say nothing of this one.
+    pub fn doubt(&mut self) {
+        self.contents.doubted_load = self.contents.loads;
+        for page in Vec::from_iter(self.pages()) {
+            self.summary_mut(page).digest = None;
+        }
+    }
+
     pub fn summary_mut(&mut self, page: Page) -> &mut Summary {
         match page {
             Page::Range(at) => &mut self.contents.ranges[at].1,

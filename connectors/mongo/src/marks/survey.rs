@@ -8,6 +8,7 @@ use unmoor_spi::Handle;
 
 use super::index::Index;
 use super::key::{Key, Sighting, has_order};
+use super::reuse::Reuse;
 use super::review::{Redone, Review, has_unique_id};
 use super::roster::{Entry, Page, Roster, unlike};
 use super::selection::{List, Selection, WholeRange};
@@ -35,8 +36,7 @@ pub struct Findings {
     arrivals: BTreeMap<Page, List>,
     /// The entries of the redone loads whose documents were not found again.
     missing: BTreeMap<Page, HashSet<Entry>>,
-    /// The first load that a document was taken to be from, by an `_id` that may be used again.
-    pub first_presumed: Option<u32>,
+    pub reuse: Reuse,
     /// How many documents are loaded out of their turn, and one of them, by where they were found.
     irregular: BTreeMap<Irregular, (usize, String)>,
 }
@@ -72,7 +72,8 @@ impl Survey {
 
     /// Compares all documents of `page`, which are those that meet `condition`, with its entries.
     pub async fn review(&mut self, page: Page, condition: Document) -> Result<(), Error> {
-        let mut review = Review::new(&self.read_view, self.redone, page);
+        let doubted_load = self.roster.contents.doubted_load;
+        let mut review = Review::new(&self.read_view, self.redone, page).doubting(doubted_load);
         // All of an old page's documents may have expired, and its entries are then not fetched.
         let mut is_fetched = false;
         let mut fetch = |review: &mut Review<'_>| {
@@ -94,7 +95,7 @@ impl Survey {
 
         let new_entries = review.new_entries(self.roster.contents.loads + 1);
         self.findings.missing.insert(page, review.missing().collect());
-        self.findings.presume(review.first_presumed);
+        self.findings.reuse.merge(&review.reuse);
         let Review {
             again, unloaded, kept, ..
         } = review;
@@ -125,12 +126,13 @@ impl Survey {
 
     /// Compares some documents of `page` with its entries. The page must have none of a redone load.
     pub fn review_some(&mut self, page: Page, sightings: Vec<Sighting>) -> Result<(), Error> {
-        let mut review = Review::new(&self.read_view, self.redone, page);
+        let doubted_load = self.roster.contents.doubted_load;
+        let mut review = Review::new(&self.read_view, self.redone, page).doubting(doubted_load);
         review.expect(self.roster.entries(page)?);
         for sighting in sightings {
             review.see(sighting)?;
         }
-        self.findings.presume(review.first_presumed);
+        self.findings.reuse.merge(&review.reuse);
         self.findings.arrive(page, review.unloaded)
     }
 
@@ -159,14 +161,15 @@ impl Survey {
         let earlier_loads = self.earlier_loads(&arrivals)?;
         let mut by_page = BTreeMap::<Page, (List, Vec<Entry>)>::new();
         let mut seen = HashSet::new();
+        let mut reuse = Reuse::of(self.roster.contents.doubted_load);
         for (page, key, sighting) in arrivals {
             if has_unique_id(&self.read_view, &sighting) && !seen.insert(key.id) {
                 continue;
             }
             let (list, entries) = by_page.entry(page).or_default();
             let earlier_load = earlier_loads.get(&key).copied();
-            if !sighting.has_made_id() {
-                self.findings.presume(earlier_load);
+            if let Some(load) = earlier_load {
+                reuse.see(&sighting, load);
             }
             entries.push(Entry {
                 key,
@@ -176,6 +179,7 @@ impl Survey {
                 list.push(key, sighting);
             }
         }
+        self.findings.reuse.merge(&reuse);
         for (page, (list, entries)) in by_page {
             self.findings.note(page, &list);
             self.roster.add(page, entries)?;
@@ -217,9 +221,15 @@ impl Survey {
     /// Returns how many of those neither this job nor the next brings under any value.
     pub async fn forget_missing(&mut self) -> Result<usize, Error> {
         let mut lost = HashSet::new();
+        // Another document may have one of these ids now, so to find it again proves nothing.
+        let mut doubted = HashSet::new();
         for (page, missing) in std::mem::take(&mut self.findings.missing) {
             if !missing.is_empty() {
-                lost.extend(missing.iter().map(|entry| entry.key.id));
+                for entry in &missing {
+                    let is_doubted = entry.load <= self.roster.contents.doubted_load;
+                    let ids = if is_doubted { &mut doubted } else { &mut lost };
+                    ids.insert(entry.key.id);
+                }
                 let mut entries = self.roster.entries(page)?;
                 entries.retain(|entry| !missing.contains(entry));
                 self.roster.set_entries(page, entries)?;
@@ -255,15 +265,11 @@ impl Survey {
             .contents
             .gone
             .extract_if(.., |(loads, _)| self.redone.overlaps(*loads));
-        Ok(lost.len() + gone.map(|(_, count)| count as usize).sum::<usize>())
+        Ok(lost.len() + doubted.len() + gone.map(|(_, count)| count as usize).sum::<usize>())
     }
 }
 
 impl Findings {
-    pub fn presume(&mut self, load: Option<u32>) {
-        self.first_presumed = self.first_presumed.into_iter().chain(load).min();
-    }
-
     fn arrive(&mut self, page: Page, unloaded: List) -> Result<(), Error> {
         if unloaded.len() > 0 {
             self.arrivals.insert(page, unloaded);
