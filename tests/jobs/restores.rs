@@ -33,7 +33,7 @@ impl Loaded {
     }
 
     fn is_refused(&self) {
-        let words = ["made again or moved"];
+        let words = ["made again or copied to another server"];
         self.workspace.refuse("reused_ids", &self.source, OUT, &words);
     }
 
@@ -165,6 +165,19 @@ fn a_day_that_is_loaded_again_does_not_lose_its_rows_to_newer_documents_with_the
     table.refill((0..3_i64).map(|id| doc! { "_id": id, "n": id, "at": 100 + id }));
     let words = ["3 of the documents"];
     workspace.refuse("fewer_rows", &table.source, &day("a"), &words);
+}
+
+#[test]
+fn a_day_that_is_loaded_again_finds_an_updated_copy_by_its_object_id() {
+    let id = ObjectId::new();
+    let order = |at: i64| doc! { "_id": id, "n": at, "at": at };
+    let Some(table) = Loaded::with([order(1)]) else {
+        return;
+    };
+    let workspace = Workspace::new();
+    assert_eq!(workspace.succeed(&table.source, &day("a")), 1);
+    table.refill([order(2)]);
+    assert_eq!(workspace.succeed(&table.source, &day("a")), 1);
 }
 
 #[test]

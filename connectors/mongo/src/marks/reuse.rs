@@ -39,9 +39,9 @@ impl Reuse {
     pub fn problem(&self) -> Option<String> {
         let (count, example) = (self.count, self.example.as_ref()?);
         Some(format!(
-            "the collection was made again or moved, and has documents with the `_id` of a loaded one and no higher value: \
-             {count}, such as {example}. New documents would need `replace = \"table\"` or a new `mark_name`, \
-             since this job takes them for copies of the loaded ones"
+            "the collection was made again or copied to another server, and has documents with the `_id` of a loaded one \
+             and no higher value: {count}, such as {example}. New documents would need `replace = \"table\"` \
+             or a new `mark_name`, since this job takes them for copies of the loaded ones"
         ))
     }
 }

@@ -221,15 +221,10 @@ impl Survey {
     /// Returns how many of those neither this job nor the next brings under any value.
     pub async fn forget_missing(&mut self) -> Result<usize, Error> {
         let mut lost = HashSet::new();
-        // Another document may have one of these ids now, so to find it again proves nothing.
-        let mut doubted = HashSet::new();
+        let doubted = self.doubted_and_missing().await?;
         for (page, missing) in std::mem::take(&mut self.findings.missing) {
             if !missing.is_empty() {
-                for entry in &missing {
-                    let is_doubted = entry.load <= self.roster.contents.doubted_load;
-                    let ids = if is_doubted { &mut doubted } else { &mut lost };
-                    ids.insert(entry.key.id);
-                }
+                lost.extend(missing.iter().map(|entry| entry.key.id));
                 let mut entries = self.roster.entries(page)?;
                 entries.retain(|entry| !missing.contains(entry));
                 self.roster.set_entries(page, entries)?;
@@ -260,12 +255,30 @@ impl Survey {
                 .scan(doc! { &self.index.field: { "$gt": top } }, keep)
                 .await?;
         }
+        lost.extend(doubted);
         let gone = self
             .roster
             .contents
             .gone
             .extract_if(.., |(loads, _)| self.redone.overlaps(*loads));
-        Ok(lost.len() + doubted.len() + gone.map(|(_, count)| count as usize).sum::<usize>())
+        Ok(lost.len() + gone.map(|(_, count)| count as usize).sum::<usize>())
+    }
+
+    /// The ids of the doubted loads' missing documents. To find one again proves nothing, unless it is an ObjectId.
+    async fn doubted_and_missing(&self) -> Result<HashSet<u64>, Error> {
+        let missing = self.findings.missing.values().flatten();
+        let doubted = missing.filter(|entry| entry.load <= self.roster.contents.doubted_load);
+        let mut ids: HashSet<_> = doubted.map(|entry| entry.key.id).collect();
+        if !ids.is_empty() {
+            let clear = |found: Sighting| {
+                if found.has_made_id() {
+                    ids.remove(&found.stray_key()?.id);
+                }
+                Ok(())
+            };
+            self.index.scan(doc! {}, clear).await?;
+        }
+        Ok(ids)
     }
 }
 
