@@ -37,7 +37,8 @@ impl Reuse {
 
     /// What to ask the user, if anything.
     pub fn problem(&self) -> Option<String> {
-        let (count, example) = (self.count, self.example.as_ref()?);
+        let example = self.example.as_ref()?;
+        let count = self.count;
         Some(format!(
             "the collection was made again or copied to another server, and has documents with the `_id` of a loaded one \
              and no higher value: {count}, such as {example}. New documents would need `replace = \"table\"` \
